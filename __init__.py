@@ -1,0 +1,70 @@
+"""Reinforcement-learning environments that come with their exact answers."""
+
+from importlib import import_module as _import_module
+from importlib.metadata import version as _version
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
+
+from exactgym.envs import make_aec_env, register
+from exactgym.games import Game, InputError, Outcome, VectorGame
+
+if _TYPE_CHECKING:
+    from exactgym.agents.callback import ExactCallback
+    from exactgym.agents.evaluation import Evaluation
+    from exactgym.agents.scoring import evaluate, exploitability, solve, to_arrays, tournament
+    from exactgym.agents.solution import Solution
+    from exactgym.agents.vec_env import make_vec_env
+    from exactgym.envs.single import from_arrays
+    from exactgym.exact.limits import InexactWarning
+    from exactgym.experiments.results import load_results
+    from exactgym.experiments.runs import load_run
+
+__all__ = [
+    "Evaluation",
+    "ExactCallback",
+    "Game",
+    "InexactWarning",
+    "InputError",
+    "Outcome",
+    "Solution",
+    "VectorGame",
+    "evaluate",
+    "exploitability",
+    "from_arrays",
+    "load_results",
+    "load_run",
+    "make_aec_env",
+    "make_vec_env",
+    "register",
+    "solve",
+    "to_arrays",
+    "tournament",
+]
+__version__ = _version("exactgym")
+
+# These need Numba, torch or pandas, so they are imported on first use.
+_HOMES = {
+    "agents.callback": ["ExactCallback"],
+    "agents.evaluation": ["Evaluation"],
+    "agents.scoring": ["evaluate", "exploitability", "solve", "to_arrays", "tournament"],
+    "agents.solution": ["Solution"],
+    "agents.vec_env": ["make_vec_env"],
+    "envs.single": ["from_arrays"],
+    "exact.limits": ["InexactWarning"],
+    "experiments.results": ["load_results"],
+    "experiments.runs": ["load_run"],
+}
+
+
+def __getattr__(name: str) -> _Any:
+    if name in ("exact", "testing"):
+        return _import_module(f"exactgym.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(_import_module(f"exactgym.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'exactgym' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,150 @@
+"""Building and training Stable-Baselines3 models from plain settings."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import sb3_contrib
+import stable_baselines3 as sb3
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from ..exact.problem import Problem
+from ..games.base import Array
+from .settings import NETWORK, OWN
+from .vec_env import GameVecEnv
+
+ALGORITHMS: dict[str, Any] = {
+    "ppo": sb3.PPO,
+    "a2c": sb3.A2C,
+    "dqn": sb3.DQN,
+    "qr-dqn": sb3_contrib.QRDQN,
+    "maskable-ppo": sb3_contrib.MaskablePPO,
+    "sac": sb3.SAC,
+    "td3": sb3.TD3,
+}
+ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh, "elu": torch.nn.ELU, "silu": torch.nn.SiLU}
+
+
+class Rescaled(VecEnvWrapper):
+    """Shows the agent scale · reward, plus `shift` when an episode ends by the game's rules."""
+
+    def __init__(self, venv: VecEnv, scale: float, shift: float) -> None:
+        super().__init__(venv)
+        self.scale, self.shift = np.float32(scale), np.float32(shift)
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        rewards = rewards * self.scale + self.shift * dones
+        if self.shift and self.venv.get_attr("_limit", 0)[0]:
+            rewards[[i for i in np.flatnonzero(dones) if infos[i]["TimeLimit.truncated"]]] -= self.shift
+        return observations, rewards, dones, infos
+
+
+@cache
+def _exploring_apart(algorithm: Any) -> Any:
+    """SB3's DQN flips one coin for a whole batch and then samples in a Python loop. This flips
+    one for each environment. The zip that it saves is an ordinary one."""
+
+    class Batched(algorithm):  # type: ignore[misc]
+        def _sample_action(self, learning_starts: int, *_: Any) -> tuple[Array, Array]:
+            dice = self.action_space.np_random
+            actions = dice.integers(self.action_space.n, size=self.n_envs)
+            if self.num_timesteps >= learning_starts:
+                greedy = np.flatnonzero(dice.random(self.n_envs) >= self.exploration_rate)
+                if len(greedy):
+                    actions[greedy] = self.policy.predict(self._last_obs[greedy], deterministic=True)[0]
+            return actions, actions
+
+    return Batched
+
+
+def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: int | None) -> Any:
+    """An untrained model. `settings` are checked ones, from `settings_for`."""
+    own = {name: settings.get(name, default) for name, default in OWN.items()}
+    env: VecEnv = GameVecEnv(problem, own["n_envs"], own["episode_steps"] or None, None, own["random_starts"])
+    scale, shift = own["reward_scale"], own["reward_shift"]
+    if (scale, shift) != (1, 0):
+        env = Rescaled(env, scale, shift)
+    network = {name: settings[name] for name in NETWORK if name in settings}
+    if "activation" in network:
+        network["activation_fn"] = ACTIVATIONS[network.pop("activation")]
+    arguments = {name: value for name, value in settings.items() if name not in OWN and name not in NETWORK}
+    if own["learning_rate_decay"] != 1:
+        rate = arguments["learning_rate"]
+        arguments["learning_rate"] = LinearSchedule(rate, rate * own["learning_rate_decay"], 1.0)
+    if own["noise"]:
+        arguments["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, own["noise"]))
+    kind = ALGORITHMS[algorithm]
+    if algorithm in ("dqn", "qr-dqn") and own["n_envs"] > 1:
+        kind = _exploring_apart(kind)
+    model = kind("MlpPolicy", env, policy_kwargs=network or None, seed=seed, device="cpu", **arguments)
+    model.set_logger(Logger(None, []))
+    model.exactgym_rewards = [scale, shift]  # for `critic_error`; saved in the zip as plain JSON
+    return model
+
+
+class _Coach(BaseCallback):
+    """Lowers the entropy bonus, averages the late weights, and shows the model to `watch`."""
+
+    def __init__(self, settings: Mapping[str, Any], points: int, watch: Callable[[int, Any], None]) -> None:
+        super().__init__()
+        self.own = {name: settings.get(name, default) for name, default in OWN.items()}
+        self.ent_coef, self.points, self.watch = settings.get("ent_coef"), points, watch
+        self.shown, self.averaged = 0, 0
+        self.sums: list[torch.Tensor] = []
+
+    def _add_weights(self) -> None:
+        weights = [each.detach().double() for each in self.model.policy.parameters()]
+        self.sums = [a + b for a, b in zip(self.sums, weights, strict=True)] if self.sums else weights
+        self.averaged += 1
+
+    def _on_rollout_start(self) -> None:
+        done = self.model.num_timesteps / self.own["steps"]
+        if self.own["ent_coef_decay"] != 1 and isinstance(self.ent_coef, float):
+            bonus = self.ent_coef * (1 + (self.own["ent_coef_decay"] - 1) * done)
+            self.model.ent_coef = bonus  # type: ignore[attr-defined]
+        if done > 1 - self.own["average"]:
+            self._add_weights()
+        if int(done * self.points) > self.shown:
+            self.shown = int(done * self.points)
+            self.watch(self.model.num_timesteps, self.model)
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_training_end(self) -> None:
+        if self.averaged:
+            self._add_weights()
+            with torch.no_grad():
+                for weights, total in zip(self.model.policy.parameters(), self.sums, strict=True):
+                    weights.copy_(total / self.averaged)
+
+
+def learn_network(
+    problem: Problem,
+    algorithm: str,
+    settings: Mapping[str, Any],
+    seed: int,
+    points: int,
+    watch: Callable[[int, Any], None],
+) -> Any:
+    """Train on one thread. `watch` sees the model before, about `points` times during, and after."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        model = build(problem, algorithm, settings, seed)
+        watch(0, model)
+        model.learn(settings["steps"], _Coach(settings, points, watch), log_interval=None)
+        watch(model.num_timesteps, model)
+    finally:
+        torch.set_num_threads(threads)
+    return model

@@ -1,0 +1,92 @@
+"""The PettingZoo environment, for two agents that take turns."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ..exact.finite import BothSeats
+from ..games.base import VectorGame
+from ..games.checks import InputError
+from ..games.listed import Listed
+from . import render
+from .registry import rules_for
+from .simulator import TableSimulator
+from .view import action_space, observation_space
+
+try:
+    from pettingzoo import AECEnv
+except ModuleNotFoundError as error:
+    raise InputError(
+        "This needs PettingZoo. In the project's folder, run: pip install '.[pettingzoo]'"
+    ) from error
+
+
+class GameAECEnv(AECEnv):  # type: ignore[misc]
+    """Each agent sees what it would in the Gymnasium environment, from its own side."""
+
+    def __init__(self, game: Any, render_mode: str | None = None, **settings: Any) -> None:
+        super().__init__()
+        rules, _ = rules_for(game, settings)
+        if rules.players != 2 or not isinstance(rules, VectorGame | Listed):
+            raise InputError(
+                f"{game!r} is not a finite game in which two players take turns. Use the dice race, "
+                "Pig, or your own game with players = 2."
+            )
+        if "opponent" in settings:
+            raise InputError("Both players are agents here, so there is no opponent to set.")
+        self.metadata = render.METADATA | {"name": "exactgym_v0", "is_parallelizable": False}
+        self.render_mode = render.checked_mode(render_mode)
+        self._problem = BothSeats(rules)
+        self._simulator = TableSimulator(self._problem, 1)
+        self.possible_agents = ["player_0", "player_1"]
+        self.observation_spaces = {a: observation_space(self._problem) for a in self.possible_agents}
+        self.action_spaces = {a: action_space(self._problem) for a in self.possible_agents}
+
+    def observation_space(self, agent: str) -> gym.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gym.Space[Any]:
+        return self.action_spaces[agent]
+
+    def observe(self, agent: str) -> Any:
+        self._simulator.require_started()
+        game, state = self._problem.game, self._simulator.states()
+        return game.observe(state if agent == "player_0" else game.swap(state))[0]
+
+    def _hand_over(self) -> None:
+        second = 2 * self._simulator.rows[0] >= len(self._problem.legal)
+        self.agent_selection = self.possible_agents[int(second)]
+        mask = self._simulator.masks()[0].astype(np.int8)
+        self.infos = {a: {"action_mask": mask * (a == self.agent_selection)} for a in self.agents}
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        if seed is not None:
+            self._simulator.seed([seed])
+        self._simulator.reset(options=options)
+        self.agents = list(self.possible_agents)
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = dict.fromkeys(self.agents, False)
+        self._hand_over()
+
+    def step(self, action: Any) -> None:
+        self._simulator.require_started()
+        if self.terminations[self.agent_selection]:
+            self._was_dead_step(action)
+            return
+        (reward,), (done,) = self._simulator.step([action])
+        self._cumulative_rewards[self.agent_selection] = 0.0
+        rest = self._problem.game.total * done - reward
+        self.rewards = {"player_0": float(reward), "player_1": float(rest)}
+        self.terminations = dict.fromkeys(self.agents, bool(done))
+        self._hand_over()
+        self._accumulate_rewards()
+
+    def render(self) -> Any:
+        self._simulator.require_started()
+        return render.frames(self._problem.game, self._simulator.states(), self.render_mode)[0]
+
+    def close(self) -> None:
+        """Nothing is held open."""

@@ -1,0 +1,50 @@
+"""Frames: a state in words, with a bar for each of its gauges."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..games.base import Array, Gauge, Rules
+from ..games.checks import one_of
+
+METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
+COLOURS = ("#0072B2", "#E69F00", "#009E73")
+
+
+def checked_mode(mode: str | None) -> str | None:
+    return None if mode is None else one_of("render_mode", mode, METADATA["render_modes"])
+
+
+def _filled(gauge: Gauge) -> float:
+    return min(max(gauge.value / gauge.full, 0), 1)
+
+
+def as_text(game: Rules, state: Sequence[Any]) -> str:
+    gauges, lines = game.gauges(state), [game.describe(state)]
+    width = max((len(gauge.label) for gauge in gauges), default=0)
+    for gauge in gauges:
+        bar = "#" * round(30 * _filled(gauge))
+        lines.append(f"{gauge.label:>{width}} [{bar:.<30}] {gauge.value:.4g}")
+    return "\n".join(lines) + "\n"
+
+
+def as_image(game: Rules, state: Sequence[Any]) -> Array:
+    from PIL import Image, ImageDraw, ImageFont
+
+    image = Image.new("RGB", (480, 160), "white")
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(16)
+    pen.text((16, 12), game.describe(state), "black", font)
+    for i, gauge in enumerate(game.gauges(state)[: len(COLOURS)]):
+        top = 48 + 36 * i
+        pen.text((16, top + 2), gauge.label, "black", font)
+        pen.rectangle((130, top, 410, top + 24), "#E5E5E5")
+        if _filled(gauge):
+            pen.rectangle((130, top, 130 + 280 * _filled(gauge), top + 24), COLOURS[i])
+        pen.text((418, top + 2), f"{gauge.value:.4g}", "black", font)
+    return np.array(image)
+
+
+def frames(game: Rules, states: Array, mode: str | None) -> list[Any]:
+    draw = as_text if mode == "ansi" else as_image
+    return [None if mode is None else draw(game, state) for state in states.T.tolist()]

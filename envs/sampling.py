@@ -1,0 +1,169 @@
+"""Kernels that draw episodes from a table, and the random streams that they use.
+
+Each environment owns one SplitMix64 stream (Steele, Lea and Flood, 2014), a single uint64, so its
+episodes do not depend on the others. An edge is drawn in constant time by Walker's alias method.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..exact.jit import inlined, kernel
+from ..exact.table import CHANCE, Table
+from ..games.base import Array
+
+# A *code* says where an edge leads: 2 · place, plus 1 if the edge pays a reward. A place is a row
+# (decisions, then finals) or, after those, a chance node.
+CUT, CODE, OTHER_CODE, OTHER_EDGE = range(4)
+LONGEST_WAIT = 100_000_000
+
+
+@inlined
+def _bits(state: np.uint64) -> np.uint64:
+    z = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inlined
+def _next(streams: Array, i: int) -> np.uint64:
+    streams[i] += np.uint64(0x9E3779B97F4A7C15)
+    return _bits(streams[i])
+
+
+@kernel
+def uniforms(streams: Array, envs: Array) -> Array:
+    """The next number, strictly between 0 and 1, from each listed environment's stream."""
+    out = np.empty(len(envs))
+    for k, i in enumerate(envs):
+        out[k] = ((_next(streams, i) >> np.uint64(12)) + 0.5) * 2.0**-52
+    return out
+
+
+@kernel
+def _alias(first_edge: Array, prob: Array, code: Array, entry: Array) -> None:
+    """Give each edge's equal slot a cut, below which it is itself and above it another edge."""
+    widest = np.max(np.diff(first_edge))
+    share, small, large = np.empty(widest), np.empty(widest, np.int64), np.empty(widest, np.int64)
+    for c in range(len(first_edge) - 1):
+        first, n = first_edge[c], first_edge[c + 1] - first_edge[c]
+        smalls = larges = 0
+        for k in range(n):
+            e = first + k
+            share[k] = prob[e] * n
+            entry[e, CUT], entry[e, CODE], entry[e, OTHER_CODE] = 0, code[e], code[e]
+            entry[e, OTHER_EDGE] = e
+            if share[k] < 1:
+                small[smalls], smalls = k, smalls + 1
+            else:
+                large[larges], larges = k, larges + 1
+        while smalls and larges:
+            smalls -= 1
+            k, giver = small[smalls], large[larges - 1]
+            e = first + k
+            entry[e, CUT] = min(share[k] * 2.0**32, 2.0**32 - 1)
+            entry[e, OTHER_CODE], entry[e, OTHER_EDGE] = code[first + giver], first + giver
+            share[giver] -= 1 - share[k]
+            if share[giver] < 1:
+                small[smalls], smalls, larges = giver, smalls + 1, larges - 1
+
+
+@inlined
+def _draw(span: Array, entry: Array, pay: Array, bits: np.uint64, choice: np.uint64, reward: Array, i: int) -> np.uint32:
+    """The place that one draw of `choice` leads to. Any reward is added to reward[i]."""
+    e = span[choice, 0] + (((bits >> np.uint64(32)) * span[choice, 1]) >> np.uint64(32))
+    other = np.uint32(bits) >= entry[e, CUT]
+    code = entry[e, CODE + np.uint64(other)]
+    if code & 1:
+        reward[i] += pay[entry[e, OTHER_EDGE] if other else e]
+    return code >> np.uint32(1)
+
+
+@kernel
+def advance(
+    span: Array,
+    entry: Array,
+    pay: Array,
+    sizes: Array,
+    actions: Array,
+    restart: Array,
+    others_step: bool,
+    streams: Array,
+    rows: Array,
+    owed: Array,
+    reward: Array,
+    done: Array,
+) -> bool:
+    """Start a new episode where `restart` says; step the others, if `others_step`.
+
+    What is earned before the first decision is `owed`, and paid with the first step. Returns
+    False if chance never hands the move back.
+    """
+    decisions, stops, width = np.uint64(sizes[0]), np.uint64(sizes[1]), np.uint64(sizes[2])
+    opening, shift = np.uint64(sizes[3]), decisions * width - stops
+    waiting, count = np.empty(len(rows), np.uint32), 0
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        if restart[i] or (others_step and row < decisions):
+            choice = opening + shift if restart[i] else row * width + np.uint64(actions[i])
+            rows[i] = row = np.uint64(_draw(span, entry, pay, _next(streams, i), choice, reward, i))
+            waiting[count] = i
+            count += row >= stops
+    for _ in range(LONGEST_WAIT):  # in passes, so that memory is read for many games at once
+        if not count:
+            break
+        count, pending = 0, count
+        for k in range(pending):
+            i = waiting[k]
+            choice = np.uint64(rows[i]) + shift
+            rows[i] = row = np.uint64(_draw(span, entry, pay, _next(streams, i), choice, reward, i))
+            waiting[count] = i
+            count += row >= stops
+    for i in range(len(rows)):
+        steps, total = others_step & ~restart[i], reward[i] + owed[i]
+        owed[i] = reward[i] if restart[i] else 0.0 if steps else owed[i]
+        reward[i], done[i] = total if steps else 0.0, steps & (rows[i] >= sizes[0])
+    return count == 0
+
+
+@kernel
+def first_outside(actions: Array, skip: Array, count: int) -> int:
+    """The first position not skipped whose action is not in range(count), or -1."""
+    wrong = False
+    for i in range(len(actions)):
+        wrong |= (np.uint64(actions[i]) >= np.uint64(count)) & ~skip[i]
+    if wrong:
+        for i in range(len(actions)):
+            if not (skip[i] or 0 <= actions[i] < count):
+                return i
+    return -1
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """A table laid out for drawing."""
+
+    span: Array  # (choices, 2): first edge and number of edges; the decisions' come first
+    entry: Array  # (edges, 4)
+    pay: Array
+    sizes: Array  # decisions, decisions and finals, actions, and the place that play starts from
+
+
+def sampler(table: Table, random_starts: Array | None = None) -> Sampler:
+    """`random_starts` gives each row's chance of replacing the real start."""
+    graph, (rows, actions) = table.graph, table.legal.shape
+    rolling, stops = np.flatnonzero(table.kind == CHANCE), rows + len(table.finals)
+    place = table.row.astype(np.uint32)
+    place[rolling] = stops + np.arange(len(rolling))
+    first_edge, prob, pay, opening = graph.first_edge, table.prob, table.reward, place[table.opening]
+    code = 2 * place[graph.successor] + (pay != 0)
+    choices = np.concatenate([table.choice.ravel(), graph.first_choice[rolling]])
+    if random_starts is not None:  # one more chance node, before the real opening
+        code = np.concatenate([code, 2 * np.append(np.arange(rows), opening)]).astype(np.uint32)
+        prob = np.concatenate([prob, random_starts, [max(1 - random_starts.sum(), 0)]])
+        first_edge, choices = np.append(first_edge, len(prob)), np.append(choices, graph.choices)
+        opening = stops + len(rolling)
+    entry = np.empty((len(prob), 4), np.uint32)
+    _alias(first_edge, prob, code, entry)
+    span = np.stack([first_edge[choices], np.diff(first_edge)[choices]], axis=1).astype(np.uint32)
+    return Sampler(span, entry, pay, np.array([rows, stops, actions, opening], np.int64))

@@ -1,0 +1,98 @@
+"""The Gymnasium environment."""
+
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ..exact.export import Transitions
+from ..exact.finite import TableProblem
+from ..games.base import Array
+from ..games.checks import InputError
+from ..games.matrices import list_arrays
+from . import render
+from .continuous import simulator_for
+from .registry import problem_for
+from .simulator import stream_from
+from .view import action_space, observation_space
+
+
+class GameEnv(gym.Env[Any, Any]):
+    """Any exactgym game. Each game's page in `docs/games` gives its rules, settings and spaces."""
+
+    metadata = render.METADATA
+
+    def __init__(
+        self, game: Any, render_mode: str | None = None, random_starts: float = 0.0, **settings: Any
+    ) -> None:
+        self.render_mode = render.checked_mode(render_mode)
+        self._problem = problem_for(game, settings)
+        self._simulator = simulator_for(self._problem, 1, random_starts)
+        self.observation_space = observation_space(self._problem)
+        self.action_space = action_space(self._problem)
+        self._seeded_by: np.random.Generator | None = None
+        self._over = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "P"}
+
+    def _info(self) -> dict[str, Any]:
+        masked = self._problem.game.masked
+        return {"action_mask": self.action_masks().astype(np.int8)} if masked else {}
+
+    def _observation(self) -> Any:
+        seen = self._simulator.observe()[0]
+        return seen if seen.ndim else int(seen)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
+        if self._seeded_by is not self.np_random:
+            self._seeded_by = self.np_random
+            self._simulator.streams[0] = stream_from(self.np_random)
+        self._simulator.reset(options=options)
+        self._over = False
+        return self._observation(), self._info()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self._over:
+            raise gym.error.ResetNeeded("This episode is over. Call reset() before another step.")
+        reward, done = self._simulator.step([action])
+        self._over = bool(done[0])
+        return self._observation(), float(reward[0]), self._over, False, self._info()
+
+    def action_masks(self) -> Array:
+        """Which actions are legal now. A masked one forfeits the game."""
+        if not self._problem.actions:
+            raise InputError("A Box action has no masks. Set paces=N for discrete actions.")
+        return self._simulator.masks()[0]
+
+    def render(self) -> Any:
+        self._simulator.require_started()
+        return render.frames(self._problem.game, self._simulator.states(), self.render_mode)[0]
+
+    @cached_property
+    def P(self) -> Transitions:
+        """The transition table, as Gymnasium's toy-text environments offer it."""
+        if not isinstance(self._problem, TableProblem):
+            raise AttributeError("P: this game is not finite, so it has no transition table.")
+        return Transitions(self._problem)
+
+    @property
+    def initial_state_distrib(self) -> Array:
+        """The chance of each of `P`'s states being an episode's first."""
+        return self.P.start()
+
+
+def from_arrays(P: Any, R: Any, discount: float, start: Any = 0) -> gym.Env[Any, Any]:
+    """An environment from arrays in pymdptoolbox's layout.
+
+    Args:
+        P: shape (actions, states, states), or one dense or sparse matrix for each action.
+        R: shape (states,), (states, actions), or as `P`.
+        discount: from 0 to 1.
+        start: a state's number, or a probability for each state.
+    """
+    return GameEnv(list_arrays(P, R, discount, start))

@@ -1,0 +1,367 @@
+"""The continuous dice race, by finite volumes.
+
+Each player's way from their start to the target is cut into n equal cells. A score is either
+still at the start (level 0) or taken to be spread evenly over a cell (levels 1 to n), which makes
+the race a finite game whose value differs from the true one by O(1/n²). A policy is asked at two
+points of each cell, placed by a low-discrepancy sequence so that its borders do not line up with
+the grid. Richardson extrapolation from n/2 and n cells removes the 1/n² term. The error estimate
+is how far that moved from the extrapolation one grid coarser, and at least a tenth of the change
+from n/2 to n cells. The grid is refined until the estimate is under 1e-4.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..games.base import Array, Rule
+from ..games.checks import InputError
+from ..games.continuous_race import ContinuousDiceRace
+from ..games.densities import DEFAULT, Density
+from .jit import summing
+from .limits import label_error, progress, reserve
+from .problem import Optimum, Play, Problem, as_probabilities, tied
+
+TOLERANCE = 1e-4
+FINEST = 2048
+BEST = np.empty((0, 0, 0))  # in place of a policy: play the best die
+
+
+@summing
+def _dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for k in range(len(a)):
+        total += a[k] * b[k]
+    return total
+
+
+@summing
+def _mix(stay: Array, onward: Array, policy: Array, loop: float, sign: float) -> float:
+    """The mean of stay · loop + onward under `policy`; without one, the best for `sign`."""
+    total = 0.0 if len(policy) else -np.inf
+    for d in range(len(stay)):
+        q = stay[d] * loop + onward[d]
+        total = total + policy[d] * q if len(policy) else max(total, sign * q)
+    return total if len(policy) else sign * total
+
+
+@summing
+def _backward_row(
+    i: int,
+    my_moves: Array,
+    my_reach: Array,
+    my_wins: Array,
+    their_moves: Array,
+    their_reach: Array,
+    mine: Array,
+    theirs: Array,
+    again: float,
+    after_me: Array,
+    after_them: Array,
+    q: Array,
+    their_q: Array,
+    waiting: Array,
+) -> None:
+    """Values at my level i. after_me[j, i] and after_them[j] are mine once a player has rolled.
+
+    `again` is the chance that the same player rolls next. A roll can stay inside its cell, so
+    the two players' values there depend on each other and are iterated.
+    """
+    n = q.shape[1]
+    my_onward, their_onward = np.empty(len(my_moves)), np.empty(len(their_moves))
+    my_stay, their_stay, none = my_moves[:, i, i].copy(), np.empty(len(their_moves)), np.empty(0)
+    for j in range(n - 1, -1, -1):
+        for d in range(len(my_moves)):
+            ahead = slice(i + 1, min(n, i + my_reach[d]))
+            my_onward[d] = my_wins[d, i] + _dot(my_moves[d, i][ahead], after_me[j][ahead])
+        for d in range(len(their_moves)):
+            ahead = slice(j + 1, min(n, j + their_reach[d]))
+            their_onward[d] = _dot(their_moves[d, j][ahead], after_them[ahead])
+            their_stay[d] = their_moves[d, j, j]
+        me, them = mine[i, j] if len(mine) else none, theirs[j, i] if len(theirs) else none
+        v = w = 0.5
+        for _ in range(10_000):
+            before = v
+            v = _mix(my_stay, my_onward, me, again * v + (1 - again) * w, 1.0)
+            last, w = w, _mix(their_stay, their_onward, them, again * w + (1 - again) * v, -1.0)
+            if abs(v - before) + abs(w - last) < 1e-15:
+                break
+        after_me[j, i], after_them[j] = again * v + (1 - again) * w, again * w + (1 - again) * v
+        waiting[i, j] = w
+        for d in range(len(my_moves)):
+            q[i, j, d] = my_stay[d] * after_me[j, i] + my_onward[d]
+        for d in range(len(their_moves)):
+            their_q[j, i, d] = 1 - their_stay[d] * after_them[j] - their_onward[d]
+
+
+@summing
+def _forward_row(
+    i: int,
+    my_moves: Array,
+    my_reach: Array,
+    their_moves: Array,
+    their_reach: Array,
+    mine: Array,
+    theirs: Array,
+    again: float,
+    after_me: Array,
+    after_them: Array,
+    visits: Array,
+) -> None:
+    """Visits at my level i, from the probability that arrives by my roll and by theirs."""
+    n = len(visits)
+    for j in range(n):
+        a = b = 0.0
+        for d in range(len(my_moves)):
+            a += mine[i, j, d] * my_moves[d, i, i]
+        for d in range(len(their_moves)):
+            b += theirs[j, i, d] * their_moves[d, j, j]
+        to_me = again * after_me[j, i] + (1 - again) * after_them[j]
+        to_them = again * after_them[j] + (1 - again) * after_me[j, i]
+        det = (1 - again * a) * (1 - again * b) - (1 - again) ** 2 * a * b
+        visits[i, j] = x = ((1 - again * b) * to_me + (1 - again) * b * to_them) / det
+        y = ((1 - again * a) * to_them + (1 - again) * a * to_me) / det
+        for d in range(len(my_moves)):
+            if mine[i, j, d] > 0:
+                for k in range(i + 1, min(n, i + my_reach[d])):
+                    after_me[j, k] += x * mine[i, j, d] * my_moves[d, i, k]
+        for d in range(len(their_moves)):
+            if theirs[j, i, d] > 0:
+                for k in range(j + 1, min(n, j + their_reach[d])):
+                    after_them[k] += y * theirs[j, i, d] * their_moves[d, j, k]
+
+
+class _Moves(NamedTuple):
+    odds: Array  # [die, from level, to level]
+    reach: Array  # by die: it never climbs this many levels
+    wins: Array  # [die, level]
+
+
+def _moves(dice: tuple[Density, ...], distance: float, n: int) -> _Moves:
+    from scipy.linalg import toeplitz
+
+    h, odds, reach = distance / n, np.zeros((len(dice), n + 1, n + 1)), []
+    for d, die in enumerate(dice):
+        # From a cell, the chance of climbing at most k is the mean of the cdf over cell k.
+        within = die.cdf(h * (np.arange(n)[:, None] + (np.arange(256) + 0.5) / 256)).mean(axis=1)
+        climbs = np.diff(within, prepend=0)
+        odds[d, 0, 1:] = np.diff(die.cdf(h * np.arange(n + 1)))
+        odds[d, 1:, 1:] = toeplitz(np.eye(1, n)[0] * climbs[0], climbs)
+        reach.append(3 + np.flatnonzero(np.append(1.0, climbs))[-1])
+    return _Moves(odds, np.array(reach), 1 - odds.sum(axis=2))
+
+
+class _Grid(NamedTuple):
+    """A solved or evaluated grid. Arrays are [my level, their level], from the mover's side."""
+
+    value: float
+    mine: Array
+    theirs: Array
+    q: Array
+    their_q: Array
+
+
+class ContinuousProblem(Problem):
+    game: ContinuousDiceRace
+    finite = False
+
+    def __init__(self, game: ContinuousDiceRace, opponent: str | Rule | None = None) -> None:
+        super().__init__(game, opponent)
+        hosted = self.opponent == "standard" and "standard" not in game.actions
+        self.their_dice = DEFAULT[:1] if hosted else game.dice
+
+    def opponent_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.policies(), "standard"]))
+
+    def against(self, opponent: str | Rule, other_side: bool = False) -> Problem:
+        game = self.game
+        if other_side:
+            game = replace(game, start=game.start[::-1], first=game.turns == "coin" or not game.first)
+        return ContinuousProblem(game, opponent)
+
+    def remapped(self, meaning: Array) -> Problem:
+        raise InputError("The continuous dice race cannot be solved through action wrappers.")
+
+    def _points(self, n: int, start: tuple[float, ...], u: Any = 0.5, v: Any = 0.5) -> Array:
+        """(2, (n + 1)²): the point at fractions u and v through each cell."""
+        level = np.indices((n + 1, n + 1)).reshape(2, -1)
+        through = np.maximum(level - 1 + np.stack(np.broadcast_arrays(u, v, level[0])[:2]), 0)
+        origin = np.array(start)[:, None]
+        return origin + (self.game.target - origin) * through * (level > 0) / n
+
+    def _on_grid(self, policy: Rule, n: int, start: tuple[float, ...], dice: int) -> Array:
+        count = np.arange((n + 1) ** 2) + 1
+        u, v = (count * step % 1 for step in (0.7548776662466927, 0.5698402909980532))
+        total = np.zeros((len(count), dice))
+        for points in (self._points(n, start, u, v), self._points(n, start, 1 - u, 1 - v)):
+            for first in range(0, len(count), 50_000):
+                part = slice(first, first + 50_000)
+                total[part] += as_probabilities(policy(points[:, part]), dice) / 2
+        return total.reshape(n + 1, n + 1, dice)
+
+    def their_policy(self, state: Array) -> Array:
+        """The opponent's picks among `their_dice`, in states seen from their side."""
+        if len(self.their_dice) == 1:
+            return np.zeros(state.shape[1], np.int64)
+        return (self.opponent if callable(self.opponent) else self.policy(self.opponent))(state)
+
+    @cached_property
+    def _setups(self) -> dict[int, tuple[_Moves, _Moves, Array]]:
+        return {}
+
+    def _setup(self, n: int) -> tuple[_Moves, _Moves, Array]:
+        """My moves, their moves and their policy on n cells."""
+        if n not in self._setups:
+            game = self.game
+            reserve(80 * len(game.dice) * n * n, f"target (now {game.target:g}) or the number of dice")
+            theirs = BEST
+            if self.opponent != "equilibrium":
+                theirs = self._on_grid(self.their_policy, n, game.start[::-1], len(self.their_dice))
+            mine = _moves(game.dice, game.target - game.start[0], n)
+            self._setups[n] = mine, _moves(self.their_dice, game.target - game.start[1], n), theirs
+        return self._setups[n]
+
+    @property
+    def _again(self) -> float:
+        return 0.5 if self.game.turns == "coin" else 0.0
+
+    def _backward(self, n: int, policy: Rule | None) -> _Grid:
+        me, them, theirs = self._setup(n)
+        mine = BEST if policy is None else self._on_grid(policy, n, self.game.start, len(me.odds))
+        after_me, after_them, waiting = np.zeros((n + 1, n + 1)), np.zeros(n + 1), np.zeros((n + 1, n + 1))
+        q, their_q = (np.zeros((n + 1, n + 1, len(side.odds))) for side in (me, them))
+        for i in range(n, -1, -1):
+            _backward_row(i, *me, *them[:2], mine, theirs, self._again, after_me, after_them, q, their_q, waiting)
+            progress.get()(f"Solving on {n} cells", n - i, n)
+        value = after_them[0] if self.game.first else after_me[0, 0]
+        return _Grid(float(value), mine, theirs, q, their_q)
+
+    def _refined(self, solve: Callable[[int], _Grid], n: int) -> tuple[dict[int, _Grid], float, float]:
+        """Grids up to the first of n or more cells that is fine enough, the value, and its error."""
+        grids = {size: solve(size) for size in (n // 4, n // 2, n)}
+        while True:
+            coarse, middle, fine = (grids[size].value for size in (n // 4, n // 2, n))
+            value, before = fine + (fine - middle) / 3, middle + (middle - coarse) / 3
+            error = max(abs(value - before), abs(fine - middle) / 10, 1e-6)
+            if error <= TOLERANCE or 2 * n > FINEST:
+                return grids, min(max(value, 0.0), 1.0), label_error(error, TOLERANCE, 1.0)
+            n *= 2
+            grids[n] = solve(n)
+
+    @cached_property
+    def _solved(self) -> tuple[int, _Grid, float]:
+        game = self.game
+        # A grid whose cells hide a die's spread would agree with coarser ones and still be wrong.
+        spread = min(np.ptp(d.quantile(np.array([0.1, 0.9]))) for d in (*game.dice, *self.their_dice))
+        needed = 4 * (game.target - min(game.start)) / spread
+        if needed > FINEST:
+            raise InputError(
+                f"target={game.target:g} is too far for a die whose rolls spread over only "
+                f"{spread:.3g}: it needs more than {FINEST} cells. Lower target or widen the die."
+            )
+        grids, value, error = self._refined(
+            lambda n: self._backward(n, None), 1 << max(7, int(np.ceil(np.log2(needed))))
+        )
+        return max(grids), grids[max(grids)]._replace(value=value), error
+
+    @property
+    def cells(self) -> int:
+        return self._solved[0]
+
+    @cached_property
+    def states(self) -> Array:
+        return self._points(self.cells, self.game.start)
+
+    def observe(self, state: Array) -> Array:
+        return self.game.observe(state)
+
+    def legal_in(self, state: Array) -> Array:
+        return self.game.legal(state)
+
+    @cached_property
+    def optimum(self) -> Optimum:
+        _, grid, error = self._solved
+        q = grid.q.reshape(-1, grid.q.shape[2])
+        return Optimum(grid.value, error, q.max(axis=1), q, tied(q).argmax(axis=1))
+
+    def q_between(self, state: Array) -> Array:
+        """Optimal action values at any scores, interpolated between the cells' centres."""
+        from scipy.ndimage import map_coordinates
+
+        n, q, origin = self.cells, self._solved[1].q, np.array(self.game.start)[:, None]
+        cells = n * (state - origin) / (self.game.target - origin)
+        if (cells < -1e-3).any():
+            raise InputError(
+                f"The scores {self.game.describe(state[:, cells.min(axis=0).argmin()].tolist())} lie "
+                f"before start={self.game.start}. Solve with a start that is not past them."
+            )
+        level = np.where(cells < 0.5, 2 * cells, cells + 0.5)
+        return np.stack([map_coordinates(each, level, order=1, mode="nearest") for each in q.transpose(2, 0, 1)], 1)
+
+    def advise(self, observations: Array, step: int = 0) -> tuple[Array, Array]:
+        state = self.game.scores(observations)
+        q = self.q_between(state) * (state.max(axis=0) < self.game.target)[:, None]
+        return q, tied(q).argmax(axis=1)
+
+    def _optimal(self, state: Array) -> Any:
+        return tied(self.q_between(state)).argmax(axis=1)
+
+    @cached_property
+    def _minimax(self) -> "ContinuousProblem":
+        low = min(self.game.start)
+        return ContinuousProblem(replace(self.game, start=(low, low)), "equilibrium")
+
+    def equilibrium(self, state: Array) -> Array:
+        return self._minimax._optimal(state)
+
+    def play(self, policy: Rule) -> "ContinuousPlay":
+        if policy == self._optimal:
+            n, grid, error = self._solved
+            mine = as_probabilities(self.optimum.actions, len(self.actions)).reshape(grid.q.shape)
+            return ContinuousPlay(self, grid._replace(mine=mine), grid.value, error)
+        n = self.cells
+        grids, value, error = self._refined(lambda size: self._backward(size, policy), n)
+        return ContinuousPlay(self, grids[n], value, error)
+
+    def forward(self, grid: _Grid) -> Array:
+        n, (me, them, theirs) = self.cells, self._setup(self.cells)
+        if theirs is BEST:
+            theirs = 1.0 * (grid.their_q.argmax(axis=2)[..., None] == np.arange(len(them.odds)))
+        after_me, visits = np.zeros((n + 1, n + 1)), np.zeros((n + 1, n + 1))
+        after_me[0, 0] = not self.game.first
+        for i in range(n + 1):
+            after_them = np.eye(1, n + 1)[0] * (i == 0 and self.game.first)
+            _forward_row(i, *me[:2], *them[:2], grid.mine, theirs, self._again, after_me, after_them, visits)
+        return visits.ravel()
+
+    def unplayed(self, grid: _Grid) -> float:
+        """The chance that the opponent wins before I ever roll."""
+        _, them, theirs = self._setup(self.cells)
+        mass = np.eye(1, self.cells + 1)[0] * (self._again or not self.game.first)
+        lost = 0.0
+        for j in range(len(mass)):
+            mix = np.eye(len(them.odds))[grid.their_q[j, 0].argmax()] if theirs is BEST else theirs[j, 0]
+            moves = self._again * (mix @ them.odds[:, j])
+            rolls = mass[j] / (1 - moves[j])
+            mass, lost = mass + rolls * moves, lost + rolls * (mix @ them.wins[:, j])
+        return float(lost)
+
+
+class ContinuousPlay(Play):
+    problem: ContinuousProblem
+
+    def __init__(self, problem: ContinuousProblem, grid: _Grid, value: float, error: float) -> None:
+        super().__init__(problem)
+        self._grid, self.value, self.error = grid, value, error
+        self.choices, self.q = (x.reshape(-1, x.shape[2]) for x in (grid.mine, grid.q))
+        self.values = (self.choices * self.q).sum(axis=1)
+
+    @cached_property
+    def visits(self) -> Array:
+        return self.problem.forward(self._grid)
+
+    @cached_property
+    def length(self) -> float:
+        return float(self.visits.sum()) + self.problem.unplayed(self._grid)

@@ -1,0 +1,121 @@
+"""A one-player table with its chance nodes multiplied out, for other libraries."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..games.base import Array
+from .finite import TableProblem
+from .limits import reserve
+from .table import CHANCE, Table
+
+
+class Arrays(NamedTuple):
+    """A finite game in the layout that pymdptoolbox and `from_arrays` use.
+
+    States are the rows of `solve(env).observations`, then one state in which all play ends.
+    The value from the start is `start_reward + start @ values`.
+    """
+
+    P: list[Any]  # for each action, a sparse (states, states) matrix
+    R: Array  # (states, actions)
+    discount: float
+    start: Array
+    start_reward: float  # earned before the first decision, as when the opponent moves first
+
+
+def _arrivals(table: Table, choices: Array) -> tuple[Any, Any]:
+    """(choices, decisions and finals): the chance of stopping there next, and chance × reward."""
+    graph, rolling = table.graph, table.kind == CHANCE
+    stops = np.concatenate([table.decisions, table.finals])
+    odds, pay = graph.matrix(table.prob), graph.matrix(table.prob * table.reward)
+    onward = graph.first_choice[:-1][rolling]
+    odds_on, pay_on = odds[onward], pay[onward]
+    odds, pay = odds[choices], pay[choices]
+    total_odds, total_pay = odds[:, stops], pay[:, stops]
+    while (odds := odds[:, rolling]).nnz and odds.data.max() > 1e-18:
+        reserve(100 * (total_odds.nnz + 4 * odds.nnz), "the game's size, or use alternate turns")
+        odds, pay = odds @ odds_on, pay[:, rolling] @ odds_on + odds @ pay_on
+        total_odds, total_pay = total_odds + odds[:, stops], total_pay + pay[:, stops]
+    total_odds.sum_duplicates()
+    total_pay.sum_duplicates()
+    return total_odds, total_pay
+
+
+def to_arrays(problem: TableProblem) -> Arrays:
+    from scipy import sparse
+
+    table = problem.table
+    rows, actions = table.legal.shape
+    odds, pay = _arrivals(table, table.choice.T.ravel())
+    merged = sparse.hstack([odds[:, :rows], odds[:, rows:].sum(axis=1)[:, None]], format="csr")
+    rest = sparse.csr_array(([1.0], ([0], [rows])), shape=(1, rows + 1))
+    first, earned = problem.opening
+    return Arrays(
+        [
+            sparse.csr_matrix(sparse.vstack([merged[a * rows : (a + 1) * rows], rest]))
+            for a in range(actions)
+        ],
+        np.vstack([pay.sum(axis=1).reshape(actions, rows).T, np.zeros(actions)]),
+        problem.discount,
+        np.append(first, max(1 - first.sum(), 0)),
+        earned,
+    )
+
+
+class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]]):
+    """`P[state][action] = [(probability, next state, mean reward, done), ...]`, as in Gymnasium.
+
+    A state is its observation where that is `Discrete`. Otherwise it is its row of
+    `solve(env).observations`, and the states that end an episode are numbered after those.
+    """
+
+    def __init__(self, problem: TableProblem) -> None:
+        self._table = table = problem.table
+        self._rows, self._actions = table.legal.shape
+        self._numbers = np.arange(self._rows + len(table.finals))
+        self._count = len(self._numbers)
+        if isinstance(problem.space, int):
+            endings = problem.game.observe(problem.final_states)
+            self._numbers, self._count = np.concatenate([problem.observations, endings]), problem.space
+        self._row = np.full(self._count, -1)
+        self._row[self._numbers[: self._rows]] = np.arange(self._rows)
+
+    @cached_property
+    def _matrices(self) -> tuple[Any, Any]:
+        opening = self._table.graph.first_choice[self._table.opening]
+        return _arrivals(self._table, np.append(self._table.choice.ravel(), opening))
+
+    def _outcomes(self, choice: int) -> list[tuple[float, int, float, bool]]:
+        odds, pay = (
+            dict(zip(m.indices[span].tolist(), m.data[span].tolist(), strict=True))
+            for m in self._matrices
+            for span in [slice(*m.indptr[choice : choice + 2])]
+        )
+        return [
+            (p, int(self._numbers[stop]), pay.get(stop, 0.0) / p, stop >= self._rows)
+            for stop, p in odds.items()
+            if p
+        ]
+
+    def start(self) -> Array:
+        chances = np.zeros(self._count)
+        for p, state, _, _ in self._outcomes(self._rows * self._actions):
+            chances[state] += p
+        return chances
+
+    def __getitem__(self, state: int) -> dict[int, list[tuple[float, int, float, bool]]]:
+        if not 0 <= state < self._count:
+            raise KeyError(state)
+        row, actions = self._row[state], range(self._actions)
+        if row < 0:
+            return {a: [(1.0, int(state), 0.0, True)] for a in actions}
+        return {a: self._outcomes(row * self._actions + a) for a in actions}
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self._count))
+
+    def __len__(self) -> int:
+        return self._count

@@ -1,0 +1,180 @@
+"""What a game's rules must say.
+
+Vocabulary: a *state* is a few numbers, as seen by the player about to move. Methods take a batch
+of states as one array of shape (coordinates, n), so `mine, theirs = state` unpacks it. An
+*action* is an index into `actions`. An *outcome* is one thing that can follow an action.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .checks import several, whole
+
+Array: TypeAlias = NDArray[Any]
+Rule: TypeAlias = Callable[[Array], Any]
+"""A policy over states: gives actions (n,), probabilities (n, actions) or `Box` actions (n, 1)."""
+
+
+class Outcome(NamedTuple):
+    """One thing that can follow an action. In a `VectorGame` each field broadcasts over states."""
+
+    prob: Any
+    state: Any  # as seen by whoever moves next
+    reward: Any = 0.0  # to the player who just moved
+    ends: Any = False
+    passes: Any = False  # the other player moves next
+
+
+class Layout(NamedTuple):
+    """Where states lie in a picture of a policy. Without `y`, the action is drawn against `x`."""
+
+    x: Array
+    x_label: str
+    y: Array | None = None
+    y_label: str = ""
+    shown: Array | None = None  # where states share a cell, those whose action is drawn
+    note: str = ""
+    y_names: tuple[str, ...] = ()
+
+
+class Gauge(NamedTuple):
+    """One bar of a rendered frame."""
+
+    label: str
+    value: float
+    full: float
+
+
+class Rules:
+    """What every game offers, finite or not. Most of it has a usable default."""
+
+    players = 1
+    total = 0.0  # two players: what the ending pays to both together; 1 makes values win chances
+    discount = 1.0
+    forfeit: float | None = None  # the reward for a masked action; None means 0
+    masked = False  # whether `legal` ever says no
+    payoff = "expected return"
+    opponent = "optimal"  # two players: who is faced unless the user says otherwise
+    baseline = "random"  # the named policy that gains are measured from
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The name of each action; empty where the action is a number in `Box(-1, 1, (1,))`."""
+        raise NotImplementedError
+
+    @property
+    def space(self) -> int | tuple[Array, Array] | None:
+        """How many observations there are, or their bounds; None has them found from the table."""
+        return None
+
+    def observe(self, state: Array) -> Array:
+        """What the mover sees: integers (n,) or floats (n, features). It must tell states apart."""
+        return state.T.astype(np.float32)
+
+    def legal(self, state: Array) -> Array:
+        """(n, actions) booleans."""
+        return np.ones((state.shape[1], len(self.actions)), dtype=bool)
+
+    def swap(self, state: Array) -> Array:
+        """Two players: the same positions as the other player sees them."""
+        return state
+
+    def policies(self) -> dict[str, Rule]:
+        """Named policies, besides `optimal`, `equilibrium` and `random`."""
+        return {}
+
+    def practice(self, state: Array) -> Array:
+        """Relative chance of each decision state as a random start."""
+        return np.ones(state.shape[1])
+
+    def read_state(self, value: Any) -> tuple[Any, ...]:
+        """A state from what a user typed or passed to `reset`."""
+        return tuple(whole("A coordinate of the state", x) for x in several("state", value, "0,0"))
+
+    def describe(self, state: Sequence[Any]) -> str:
+        """One state in words that can follow "at"."""
+        return f"state {tuple(int(x) for x in state)}"
+
+    def name_action(self, action: Any) -> str:
+        return self.actions[int(action)]
+
+    def verb(self, action: Any) -> str:
+        """An action in words that can follow "it"."""
+        return f"picks {self.name_action(action)}"
+
+    def gauges(self, state: Sequence[Any]) -> list[Gauge]:
+        return []
+
+    def quantities(self, state: Array) -> dict[str, Array]:
+        """What a simple rule may ask about, by name."""
+        return {f"coordinate {i}": column for i, column in enumerate(state)}
+
+    def layout(self, state: Array) -> Layout:
+        (x_label, x), *rest = self.quantities(state).items()
+        return Layout(x, x_label, rest[0][1], rest[0][0]) if rest else Layout(x, x_label)
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that rebuild these rules, in their one normal spelling."""
+        return settings_of(self)
+
+    def _set(self, **fields: Any) -> None:
+        """Store checked settings on a frozen dataclass."""
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+
+class VectorGame(Rules):
+    """A finite game whose rules work on whole arrays of integer states: the fast way to write one.
+
+    Give `actions`, `openings` and `outcomes`. Every state that they can reach is found for you.
+    """
+
+    def openings(self) -> Iterable[Outcome]:
+        """Where play starts. `passes=True` lets the opponent move first."""
+        raise NotImplementedError
+
+    def outcomes(self, state: Array, action: int) -> Iterable[Outcome]:
+        """All that can follow `action`. It is ignored in states where the action is illegal."""
+        raise NotImplementedError
+
+    def deciding(self, state: Array) -> Array:
+        """Which states ask for an action. In the others `chance` moves."""
+        return np.ones(state.shape[1], dtype=bool)
+
+    def chance(self, state: Array) -> Iterable[Outcome]:
+        raise NotImplementedError
+
+    def seeds(self) -> Array | None:
+        """States to include even if play cannot reach them. They are numbered first, in order."""
+        return None
+
+    def size(self) -> tuple[int, int, str]:
+        """About how many states and outcomes there are, and which setting makes them fewer."""
+        return 0, 0, "the game's size"
+
+    def hosting(self, opponent: str) -> "VectorGame":
+        """These rules with one more action, if the named opponent needs one that I lack."""
+        return self
+
+
+def always(action: int) -> Rule:
+    return lambda state: np.full(state.shape[1], action)
+
+
+def settings_of(game: object) -> dict[str, Any]:
+    """A dataclass's fields as JSON values."""
+    if not dataclasses.is_dataclass(game):
+        return {}
+    return {f.name: jsonable(getattr(game, f.name)) for f in dataclasses.fields(game) if f.init}
+
+
+def jsonable(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): jsonable(each) for key, each in value.items()}
+    return [jsonable(each) for each in value] if isinstance(value, tuple | list) else value
