@@ -156,7 +156,7 @@ class Evaluation:
         reward scale. An error for a policy that has none."""
         from .critics import critic_error
 
-        return critic_error(self._view, self._model(), self._play)
+        return critic_error(self._view, self._model())
 
     def policy_gradient(self) -> Array:
         """For PPO, MaskablePPO and A2C: the exact gradient of the sampled policy's value.

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..envs.simulator import TableSimulator
 from ..exact.finite import BothSeats, TableProblem
-from ..exact.jit import inlined, kernel
+from ..exact.jit import kernel
 from ..exact.problem import Problem
 from ..games.base import Array
 
@@ -20,64 +20,62 @@ METHODS = ("q-learning", "double-q-learning", "expected-sarsa")
 SNAPSHOTS = 200
 
 
-@inlined
-def _greedy(q: Array, legal: Array, row: int, first: int, last: int) -> int:
-    """The best legal action by the sum of tables `first` and `last`."""
-    best, most = 0, -np.inf
-    for a in range(q.shape[2]):
-        worth = q[row, first, a] + q[row, last, a] if legal[row, a] else -np.inf
-        best, most = a if worth > most else best, max(worth, most)
-    return best
+@kernel
+def _look(
+    q: Array, barred: Array, rows: Array, luck: Array, softness: float, ahead: Array, best: Array
+) -> None:
+    """The value of each row, and its best action. A row past the table is an episode's end.
+
+    `q` is (rows, tables, actions) and `barred` is -inf for masked actions. With two tables, the
+    one that `luck` picks chooses the action and the other prices it. `softness` mixes in the mean
+    over legal actions, as expected SARSA does.
+    """
+    count, last, width = q.shape[0], q.shape[1] - 1, q.shape[2]
+    for i in range(len(rows)):
+        t, mine = np.uint64(min(rows[i], count - 1)), np.uint64(last & luck[i])
+        pick, most = 0, -np.inf
+        for a in range(width):
+            worth = q[t, mine, a] + barred[t, a]
+            pick += (a - pick) * (worth > most)
+            most = max(worth, most)
+        value = q[t, np.uint64(last) - mine, np.uint64(pick)]
+        if softness > 0:
+            total = allowed = 0.0
+            for a in range(width):
+                total += q[t, 0, a] * (barred[t, a] == 0)
+                allowed += barred[t, a] == 0
+            value += softness * (total / allowed - value)
+        ahead[i], best[i] = value * (rows[i] < count), pick
 
 
 @kernel
-def _learn(
-    q: Array,
-    counts: Array,
-    legal: Array,
-    before: Array,
-    actions: Array,
-    rewards: Array,
-    carry: Array,
-    after: Array,
-    skip: Array,
-    memory: float,
-    softness: float,
-    epsilon: float,
-    luck: Array,
+def _update(
+    q: Array, counts: Array, rows: Array, actions: Array, luck: Array, skip: Array, target: Array, memory: float
 ) -> None:
-    """Move q[before, action] towards reward + carry · value(after); then pick the next actions.
+    count, tables, width = q.shape
+    flat, visits, cell = q.reshape(-1), counts.reshape(-1), np.empty(len(rows), np.uint64)
+    rate = np.empty(len(rows))
+    for i in range(len(rows)):
+        cell[i] = (min(rows[i], count - 1) * tables + (tables - 1 & luck[i])) * width + actions[i]
+    for i in range(len(rows)):
+        counted = (rows[i] < count) & ~skip[i]
+        visits[cell[i]] = seen = visits[cell[i]] + counted
+        rate[i] = counted * memory / (memory - 1 + max(seen, 1))
+    for i in range(len(rows)):
+        flat[cell[i]] += rate[i] * (target[i] - flat[cell[i]])
 
-    `q` is (rows, tables, actions). With two tables one picks the next action and the other prices
-    it. `softness` mixes in the mean over legal actions, as expected SARSA does. A row past the
-    table is the end of an episode.
-    """
-    rows, last, width = q.shape[0], q.shape[1] - 1, q.shape[2]
-    for i in range(len(before)):
-        s, a, t = before[i], actions[i], after[i]
-        mine = last & luck[i]
-        target, best = rewards[i], 0
-        if t < rows:
-            best = _greedy(q, legal, t, mine, mine)
-            ahead = q[t, last - mine, best]
-            if softness > 0:
-                total = allowed = 0.0
-                for b in range(width):
-                    total, allowed = total + q[t, 0, b] * legal[t, b], allowed + legal[t, b]
-                ahead += softness * (total / allowed - ahead)
-            target += carry[i] * ahead
-        if s < rows and not skip[i]:
-            counts[s, mine, a] += 1
-            q[s, mine, a] += memory / (memory - 1 + counts[s, mine, a]) * (target - q[s, mine, a])
-        if t < rows:
-            best = _greedy(q, legal, t, 0, last) if last else best
-            bits = luck[i]
-            pick = ((bits & 0xFFFFFFFF) * width) >> 32
-            while not legal[t, pick]:
-                bits = (bits * 6364136223846793005 + 1442695040888963407) >> 1
-                pick = ((bits >> 16 & 0xFFFFFFFF) * width) >> 32
-            best = pick if luck[i] >> 32 & 0xFFFFFF < epsilon * 2.0**24 else best
-        actions[i] = best
+
+@kernel
+def _explore(barred: Array, masked: bool, rows: Array, luck: Array, epsilon: float, actions: Array) -> None:
+    """Swap each action, with chance `epsilon`, for a legal one drawn evenly."""
+    count, width = barred.shape
+    for i in range(len(rows)):
+        bits = luck[i]
+        pick = ((bits & 0xFFFFFFFF) * width) >> 32
+        while masked and barred[min(rows[i], count - 1), pick] < 0:
+            bits = bits * 6364136223846793005 + 1442695040888963407
+            pick = ((bits >> 32 & 0xFFFFFFFF) * width) >> 32
+        actions[i] += (pick - actions[i]) * (luck[i] >> 32 & 0xFFFFFF < epsilon * 2.0**24)
 
 
 class TabularModel:
@@ -126,6 +124,7 @@ def learn_table(
     tables = 2 if method == "double-q-learning" else 1
     q = np.full((len(legal), tables, legal.shape[1]), float(settings["initial_q"]))
     counts, total, averaged = np.zeros(q.shape, np.uint32), np.zeros(legal.shape), 0
+    barred = np.where(legal, 0, -np.inf).astype(np.float32)
     gamma, limit = float(settings["gamma"]), settings["episode_steps"]
     rounds = -(-steps // count)
     snapshot_every = max(1, int(rounds * settings["average"]) // SNAPSHOTS, q.size // count)
@@ -143,11 +142,11 @@ def learn_table(
         sample = before, rewards, carry, simulator.rows
         before, rewards, carry, after = sample if turned is None else turned(before, rewards, done, simulator.rows)
         epsilon = settings["epsilon"] * (1 + (settings["epsilon_decay"] - 1) * turn / rounds)
-        _learn(
-            q, counts, legal, before, actions, rewards, carry, after, restart,
-            float(settings["memory"]), epsilon * (method == "expected-sarsa"), epsilon,
-            bits.random_raw(count).view(np.int64),
-        )  # fmt: skip
+        luck, softness = bits.random_raw(count).view(np.int64), epsilon * (method == "expected-sarsa")
+        ahead, following = np.empty(count), np.empty(count, np.int64)
+        _look(q, barred, after, luck, softness, ahead, following)
+        _update(q, counts, before, actions, luck, restart, rewards + carry * ahead, settings["memory"])
+        _explore(barred, problem.game.masked, after, luck, epsilon, actions := following)
         if limit:
             age = np.where(restart, 0, age + 1)
             done |= age >= limit

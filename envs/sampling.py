@@ -15,6 +15,8 @@ from ..games.base import Array
 # A *code* says where an edge leads: 2 · place, plus 1 if the edge pays a reward. A place is a row
 # (decisions, then finals) or, after those, a chance node.
 CUT, CODE, OTHER_CODE, OTHER_EDGE = range(4)
+GAMMA = np.uint64(0x9E3779B97F4A7C15)
+IDLE = np.uint32(2**32 - 1)  # in place of a choice: nothing to draw
 LONGEST_WAIT = 100_000_000
 
 
@@ -25,18 +27,13 @@ def _bits(state: np.uint64) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@inlined
-def _next(streams: Array, i: int) -> np.uint64:
-    streams[i] += np.uint64(0x9E3779B97F4A7C15)
-    return _bits(streams[i])
-
-
 @kernel
 def uniforms(streams: Array, envs: Array) -> Array:
     """The next number, strictly between 0 and 1, from each listed environment's stream."""
     out = np.empty(len(envs))
     for k, i in enumerate(envs):
-        out[k] = ((_next(streams, i) >> np.uint64(12)) + 0.5) * 2.0**-52
+        streams[i] += GAMMA
+        out[k] = ((_bits(streams[i]) >> np.uint64(12)) + 0.5) * 2.0**-52
     return out
 
 
@@ -69,14 +66,30 @@ def _alias(first_edge: Array, prob: Array, code: Array, entry: Array) -> None:
 
 
 @inlined
-def _draw(span: Array, entry: Array, pay: Array, bits: np.uint64, choice: np.uint64, reward: Array, i: int) -> np.uint32:
-    """The place that one draw of `choice` leads to. Any reward is added to reward[i]."""
-    e = span[choice, 0] + (((bits >> np.uint64(32)) * span[choice, 1]) >> np.uint64(32))
-    other = np.uint32(bits) >= entry[e, CUT]
-    code = entry[e, CODE + np.uint64(other)]
-    if code & 1:
-        reward[i] += pay[entry[e, OTHER_EDGE] if other else e]
-    return code >> np.uint32(1)
+def _slot(first: np.uint32, count: np.uint32, bits: np.uint64) -> np.uint64:
+    return first + (((bits >> np.uint64(32)) * count) >> np.uint64(32))
+
+
+@kernel
+def _draw_all(
+    span: Array, entry: Array, pay: Array, streams: Array, choice: Array, code: Array, reward: Array
+) -> None:
+    """Draw an edge of each choice. Short loops without branches let memory reads overlap."""
+    n, last = len(choice), np.uint32(len(span) - 1)
+    edge, luck = np.empty(n, np.uint32), np.empty(n, np.uint32)
+    for i in range(n):
+        streams[i] = state = streams[i] + GAMMA * np.uint64(choice[i] != IDLE)
+        bits, c = _bits(state), min(choice[i], last)
+        edge[i], luck[i] = _slot(span[c, 0], span[c, 1], bits), bits
+    paid = np.uint32(0)
+    for i in range(n):
+        code[i] = entry[edge[i], np.uint64(CODE) + np.uint64(luck[i] >= entry[edge[i], CUT])]
+        paid |= code[i]
+    if paid & 1:
+        for i in range(n):
+            if code[i] & 1 and choice[i] != IDLE:
+                e = edge[i]
+                reward[i] += pay[entry[e, OTHER_EDGE] if luck[i] >= entry[e, CUT] else e]
 
 
 @kernel
@@ -99,31 +112,40 @@ def advance(
     What is earned before the first decision is `owed`, and paid with the first step. Returns
     False if chance never hands the move back.
     """
-    decisions, stops, width = np.uint64(sizes[0]), np.uint64(sizes[1]), np.uint64(sizes[2])
-    opening, shift = np.uint64(sizes[3]), decisions * width - stops
-    waiting, count = np.empty(len(rows), np.uint32), 0
-    for i in range(len(rows)):
-        row = np.uint64(rows[i])
-        if restart[i] or (others_step and row < decisions):
-            choice = opening + shift if restart[i] else row * width + np.uint64(actions[i])
-            rows[i] = row = np.uint64(_draw(span, entry, pay, _next(streams, i), choice, reward, i))
-            waiting[count] = i
-            count += row >= stops
-    for _ in range(LONGEST_WAIT):  # in passes, so that memory is read for many games at once
-        if not count:
-            break
-        count, pending = 0, count
-        for k in range(pending):
-            i = waiting[k]
-            choice = np.uint64(rows[i]) + shift
-            rows[i] = row = np.uint64(_draw(span, entry, pay, _next(streams, i), choice, reward, i))
-            waiting[count] = i
-            count += row >= stops
-    for i in range(len(rows)):
+    u32 = np.uint32
+    decisions, stops, width = u32(sizes[0]), u32(sizes[1]), u32(sizes[2])
+    shift, n = u32(decisions * width - stops), len(rows)  # from a chance node's place to its choice
+    opening, choice, code = u32(sizes[3] + shift), np.empty(n, u32), np.empty(n, u32)
+    for i in range(n):
+        row = u32(rows[i])
+        mine = u32(row * width + u32(actions[i])) if others_step & (row < decisions) else IDLE
+        choice[i] = opening if restart[i] else mine
+    waiting, waited = n if others_step else int(restart.sum()), 0
+    while 3 * waiting > n and waited < LONGEST_WAIT:
+        _draw_all(span, entry, pay, streams, choice, code, reward)
+        waiting, waited = 0, waited + n
+        for i in range(n):
+            place, drawn = u32(code[i] >> 1), choice[i] != IDLE
+            rows[i] = np.int64(place) if drawn else rows[i]
+            choice[i] = u32(place + shift) if drawn & (place >= stops) else IDLE
+            waiting += choice[i] != IDLE
+    for i in range(n if waiting else 0):  # the stragglers, one by one
+        waited = 0
+        while choice[i] != IDLE:
+            streams[i] += GAMMA
+            bits, c = _bits(streams[i]), choice[i]
+            e = _slot(span[c, 0], span[c, 1], bits)
+            e = np.uint64(entry[e, OTHER_EDGE]) if u32(bits) >= entry[e, CUT] else e
+            reward[i] += pay[e] if entry[e, CODE] & 1 else 0.0
+            rows[i] = place = u32(entry[e, CODE] >> 1)
+            choice[i], waited = u32(place + shift) if place >= stops else IDLE, waited + 1
+            if waited > LONGEST_WAIT:
+                return False
+    for i in range(n):
         steps, total = others_step & ~restart[i], reward[i] + owed[i]
         owed[i] = reward[i] if restart[i] else 0.0 if steps else owed[i]
-        reward[i], done[i] = total if steps else 0.0, steps & (rows[i] >= sizes[0])
-    return count == 0
+        reward[i], done[i] = total if steps else 0.0, steps & (u32(rows[i]) >= decisions)
+    return True
 
 
 @kernel

@@ -227,9 +227,9 @@ class ContinuousProblem(Problem):
     def _again(self) -> float:
         return 0.5 if self.game.turns == "coin" else 0.0
 
-    def _backward(self, n: int, policy: Rule | None) -> _Grid:
+    def _backward(self, n: int, policy: Rule | Array) -> _Grid:
         me, them, theirs = self._setup(n)
-        mine = BEST if policy is None else self._on_grid(policy, n, self.game.start, len(me.odds))
+        mine = self._on_grid(policy, n, self.game.start, len(me.odds)) if callable(policy) else policy
         after_me, after_them, waiting = np.zeros((n + 1, n + 1)), np.zeros(n + 1), np.zeros((n + 1, n + 1))
         q, their_q = (np.zeros((n + 1, n + 1, len(side.odds))) for side in (me, them))
         for i in range(n, -1, -1):
@@ -262,7 +262,7 @@ class ContinuousProblem(Problem):
                 f"{spread:.3g}: it needs more than {FINEST} cells. Lower target or widen the die."
             )
         grids, value, error = self._refined(
-            lambda n: self._backward(n, None), 1 << max(7, int(np.ceil(np.log2(needed))))
+            lambda n: self._backward(n, BEST), 1 << max(7, int(np.ceil(np.log2(needed))))
         )
         return max(grids), grids[max(grids)]._replace(value=value), error
 
@@ -324,6 +324,18 @@ class ContinuousProblem(Problem):
         n = self.cells
         grids, value, error = self._refined(lambda size: self._backward(size, policy), n)
         return ContinuousPlay(self, grids[n], value, error)
+
+    def coarse(self) -> "ContinuousProblem":
+        """This problem on one small grid: quick enough to search with, and not exact."""
+        rough = ContinuousProblem(self.game, self.opponent)
+        rough._solved = 128, rough._backward(128, BEST), np.inf
+        return rough
+
+    def play_by_row(self, choices: Array) -> Play:
+        """On this grid alone, without an error estimate."""
+        side = self.cells + 1
+        grid = self._backward(self.cells, as_probabilities(choices, len(self.actions)).reshape(side, side, -1))
+        return ContinuousPlay(self, grid, grid.value, np.inf)
 
     def forward(self, grid: _Grid) -> Array:
         n, (me, them, theirs) = self.cells, self._setup(self.cells)

@@ -70,6 +70,8 @@ class Tabulated:
 
 
 class TableProblem(Problem):
+    fair_forfeit = True  # whether a forfeit that beats legal play is an error in the rules
+
     def __init__(
         self,
         game: Rules,
@@ -170,7 +172,7 @@ class TableProblem(Problem):
         else:
             v, error = system.solve(guess=self._guess())
         q, values = self.system.q(v)[table.choice], v[table.decisions]
-        if not table.legal.all():
+        if self.fair_forfeit and not table.legal.all():
             for row in np.flatnonzero(q.max(axis=1) > values + error + 100 * TIE)[:1]:
                 where = self.game.describe(table.states[:, table.decisions[row]].tolist())
                 raise InputError(
@@ -203,6 +205,12 @@ class TableProblem(Problem):
         )
         steps = 1.0 * graph.per_edge(self.table.kind[graph.owner] != CHANCE)
         return int(System(each_edge, np.ones(len(steps)), steps).solve()[0].max())
+
+    def rewarded(self, reward: Array, discount: float) -> "TableProblem":
+        """This problem with other rewards, by edge, and another discount."""
+        variant = Variant(self, replace(self.table, reward=reward), self.layers, discount)
+        variant.fair_forfeit = False
+        return variant
 
     def remapped(self, meaning: Array) -> Problem:
         return Variant(self, derive.remap(self.table, meaning), 1, self.discount, meaning)

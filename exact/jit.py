@@ -22,7 +22,7 @@ def kernel(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    return _compiled(function, inline="always")
+    return _compiled(function, forceinline=True)
 
 
 def summing(function: F) -> F:

@@ -135,6 +135,9 @@ class Problem:
     def play(self, policy: Rule) -> Play:
         raise NotImplementedError
 
+    def play_by_row(self, choices: Array) -> Play:
+        return self.play(lambda state: choices)
+
     def equilibrium(self, state: Array) -> Array:
         raise NotImplementedError
 

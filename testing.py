@@ -1,0 +1,116 @@
+"""For authors of RL code: check in seconds, on tiny games, that an algorithm reaches the optimum."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import gymnasium as gym
+
+from .agents.evaluation import Evaluation
+from .agents.plugins import keywords, stages
+from .agents.scoring import evaluate
+from .envs.registry import GAMES, find, is_game
+from .envs.single import GameEnv
+from .games import Game, InputError, Outcome
+from .games.checks import number, one_of
+
+__all__ = ["PROBES", "assert_learns"]
+
+
+class _Probe(Game):
+    """`moves[state][action]` lists the outcomes."""
+
+    start: Any = 0
+    moves: tuple[tuple[list[Outcome], ...], ...]
+
+    def actions(self, state: int) -> Iterable[int]:
+        return range(len(self.moves[state]))
+
+    def outcomes(self, state: int, action: int) -> Iterator[Outcome]:
+        yield from self.moves[state][action]
+
+
+def _to(state: int, reward: float = 0.0, ends: bool = False) -> list[Outcome]:
+    return [Outcome(1.0, state, reward, ends)]
+
+
+class _Bandit(_Probe):
+    """A sure 0.5, or 1 with chance 0.8, or 2 with chance 0.1. Catches rewards that are not
+    averaged, a flipped sign, and too little exploration."""
+
+    moves = (
+        (
+            _to(0, 0.5, True),
+            [Outcome(0.8, 0, 1.0, True), Outcome(0.2, 0, 0.0, True)],
+            [Outcome(0.1, 0, 2.0, True), Outcome(0.9, 0, 0.0, True)],
+        ),
+    )
+
+
+class _Delay(_Probe):
+    """Take 0.3 now, or make three right moves for 1. Catches value that does not flow back, as
+    with a lost discount, and a mean or a wrong axis in place of the greatest next value."""
+
+    moves = (
+        (_to(0, 0.3, True), _to(1)),
+        (_to(2), _to(1, 0.0, True)),
+        (_to(2, 0.0, True), _to(2, 1.0, True)),
+    )
+
+
+class _Ending(_Probe):
+    """Stopping for 0.4 shows, as its last observation, a state that is worth 1. Catches
+    bootstrapping through the end of an episode."""
+
+    moves = ((_to(1, 0.4, True), _to(1)), (_to(2, 0.0, True), _to(2, 1.0, True)))
+
+
+class _Cue(_Probe):
+    """The right action depends on where play starts. Catches observations that are ignored or are
+    stored one step out of line."""
+
+    start = {0: 0.5, 1: 0.5}  # noqa: RUF012
+    moves = ((_to(1, 1.0, True), _to(1, 0.0, True)), (_to(0, 0.0, True), _to(0, 1.0, True)))
+
+
+PROBES: dict[str, type[Game]] = {"bandit": _Bandit, "cue": _Cue, "delay": _Delay, "ending": _Ending}
+
+
+def assert_learns(
+    train: Callable[..., Any],
+    game: Any,
+    *,
+    seeds: Iterable[int] = (0, 1, 2),
+    steps: int = 5_000,
+    max_regret: float = 0.01,
+    **settings: Any,
+) -> list[Evaluation]:
+    """Train once for each seed, and fail unless every greedy policy is within `max_regret`.
+
+    Args:
+        train: called as `train(env)` on a seeded Gymnasium environment, with `steps` and `seed`
+            too if it takes them. It returns any policy that `evaluate` accepts.
+        game: one of `PROBES`, a game's name or class, or an environment.
+        settings: the game's.
+    """
+    __tracebackhide__ = True
+    max_regret, results, failures = number("max_regret", max_regret, 0), [], []
+    if isinstance(game, str) and "/" not in game:
+        game = one_of("game", game, [*PROBES, *GAMES])
+    rules = (PROBES.get(game) or find(game).game) if isinstance(game, str) else game
+    for seed in seeds:
+        env: gym.Env[Any, Any] = GameEnv(rules, **settings) if is_game(rules) else game
+        env.reset(seed=seed)
+        env.action_space.seed(seed)
+        given = keywords(train, {"steps": steps, "seed": seed}, {})
+        *_, (_, policy) = stages(train, env, given, steps)
+        results.append(result := evaluate(env, policy))
+        if not result.regret <= max_regret:
+            failures.append(f"seed {seed}: value {result.value:.4g} against the optimum {result.optimal:.4g}")
+            failures += [f"    {mistake}" for mistake in result.mistakes(3)]
+    if not results:
+        raise InputError("seeds is empty, so nothing would be checked. Give at least one.")
+    if failures:
+        about = " ".join((rules.__doc__ or "").split()) if rules in PROBES.values() else ""
+        heading = f"The agent did not come within {max_regret:g} of the optimum of {game!r}. {about}"
+        raise AssertionError("\n".join([heading.strip(), *failures]))
+    return results
