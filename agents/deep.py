@@ -1,6 +1,7 @@
 """Building and training Stable-Baselines3 models from plain settings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -13,9 +14,9 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from torch.distributions import Distribution
 
 from ..exact.problem import Problem
-from ..games.base import Array
 from .settings import NETWORK, OWN
 from .vec_env import GameVecEnv
 
@@ -50,12 +51,17 @@ class Rescaled(VecEnvWrapper):
 
 
 @cache
-def _exploring_apart(algorithm: Any) -> Any:
-    """SB3's DQN flips one coin for a whole batch and then samples in a Python loop. This flips
-    one for each environment. The zip that it saves is an ordinary one."""
+def _batched(algorithm: Any) -> Any:
+    """`algorithm` without its Python loops over environments. The zips it saves are ordinary."""
 
     class Batched(algorithm):  # type: ignore[misc]
-        def _sample_action(self, learning_starts: int, *_: Any) -> tuple[Array, Array]:
+        def _update_info_buffer(self, infos: Any, dones: Any = None) -> None:
+            """SB3 would search every info for episode statistics, which ours do not hold."""
+
+        def _sample_action(self, learning_starts: int, *others: Any) -> Any:
+            """SB3's DQN flips one coin for the whole batch; this flips one for each environment."""
+            if not hasattr(self, "exploration_rate"):
+                return super()._sample_action(learning_starts, *others)
             dice = self.action_space.np_random
             actions = dice.integers(self.action_space.n, size=self.n_envs)
             if self.num_timesteps >= learning_starts:
@@ -65,6 +71,19 @@ def _exploring_apart(algorithm: Any) -> Any:
             return actions, actions
 
     return Batched
+
+
+@contextmanager
+def lean_torch() -> Iterator[None]:
+    """One thread, so that results do not depend on the machine's size; and no argument checks."""
+    threads, checking = torch.get_num_threads(), Distribution._validate_args
+    torch.set_num_threads(1)
+    Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        Distribution.set_default_validate_args(checking)
 
 
 def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: int | None) -> Any:
@@ -83,9 +102,7 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
         arguments["learning_rate"] = LinearSchedule(rate, rate * own["learning_rate_decay"], 1.0)
     if own["noise"]:
         arguments["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, own["noise"]))
-    kind = ALGORITHMS[algorithm]
-    if algorithm in ("dqn", "qr-dqn") and own["n_envs"] > 1:
-        kind = _exploring_apart(kind)
+    kind = _batched(ALGORITHMS[algorithm]) if own["n_envs"] > 1 else ALGORITHMS[algorithm]
     model = kind("MlpPolicy", env, policy_kwargs=network or None, seed=seed, device="cpu", **arguments)
     model.set_logger(Logger(None, []))
     model.exactgym_rewards = [scale, shift]  # for `critic_error`; saved in the zip as plain JSON
@@ -137,14 +154,10 @@ def learn_network(
     points: int,
     watch: Callable[[int, Any], None],
 ) -> Any:
-    """Train on one thread. `watch` sees the model before, about `points` times during, and after."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
+    """`watch` sees the model before, about `points` times during, and after."""
+    with lean_torch():
         model = build(problem, algorithm, settings, seed)
         watch(0, model)
         model.learn(settings["steps"], _Coach(settings, points, watch), log_interval=None)
         watch(model.num_timesteps, model)
-    finally:
-        torch.set_num_threads(threads)
     return model

@@ -156,12 +156,18 @@ def _draw_single(figure: "Figure", picture: Picture, name: str) -> None:
     axes.legend(frameon=False)
 
 
-def draw(picture: Picture, name: str = "this policy") -> "Figure":
+def draw(picture: Picture, name: str | None = "this policy") -> "Figure":
+    """Without a `name`, a map shows the optimal policy alone."""
     from matplotlib.figure import Figure
 
     kind = picture.labels["kind"]
-    figure = Figure(figsize=(7 if kind == "single" else 10.5, 3.9), layout="constrained")
-    {"map": _draw_maps, "line": _draw_lines, "single": _draw_single}[kind](figure, picture, literal(name))
+    alone = kind == "map" and name is None
+    figure = Figure(figsize=(6 if alone or kind == "single" else 10.5, 5.5 if alone else 3.9), layout="constrained")
+    if alone:
+        draw_actions({figure.subplots(): picture.arrays["optimal"]}, picture)
+    else:
+        drawer = {"map": _draw_maps, "line": _draw_lines, "single": _draw_single}[kind]
+        drawer(figure, picture, literal(name or "chosen"))
     if picture.labels["note"]:
         figure.suptitle(literal(picture.labels["note"]), fontsize="small")
     return figure

@@ -8,11 +8,12 @@ from importlib import resources
 from typing import Any
 
 from ..envs.registry import BUILT_IN
+from ..exact.duel import DuelProblem
 from ..exact.finite import TableProblem
 from ..exact.problem import Problem
 from ..games.checks import InputError, flag, is_list, number, one_of, unknown, whole
 
-TABULAR = ("q-learning", "double-q-learning", "expected-sarsa")
+TABULAR = ("q-learning", "double-q-learning", "expected-sarsa", "self-play")
 DEEP = ("ppo", "a2c", "dqn", "qr-dqn", "maskable-ppo", "sac", "td3")
 AGENTS = (*DEEP, *TABULAR, *(f"{name}-default" for name in DEEP))
 
@@ -57,6 +58,8 @@ def unfit(agent: str, problem: Problem) -> str:
         return "it needs discrete actions (set paces=N)"
     if algorithm in TABULAR and not isinstance(problem, TableProblem):
         return "it needs finitely many states"
+    if algorithm == "self-play" and (problem.game.players < 2 or isinstance(problem, DuelProblem)):
+        return "it needs two players who take turns"
     return ""
 
 
@@ -75,7 +78,7 @@ def _layer(table: Mapping[str, Any], game: str, problem: Problem) -> dict[str, A
 
 
 @cache
-def _accepted(algorithm: str) -> dict[str, Any]:
+def accepted_settings(algorithm: str) -> dict[str, Any]:
     """Every setting that the algorithm takes, with a value of the right kind."""
     if algorithm in TABULAR:
         return {k: v for k, v in _ready()["q-learning"].items() if not isinstance(v, dict)} | {
@@ -117,7 +120,7 @@ def _checked(name: str, value: Any, example: Any) -> Any:
 
 
 def check_settings(algorithm: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    accepted = _accepted(algorithm)
+    accepted = accepted_settings(algorithm)
     for name in settings:
         if name not in accepted:
             raise unknown(f"{algorithm} setting", name, sorted(accepted))
@@ -133,7 +136,7 @@ def settings_for(agent: str, game: str, problem: Problem, overrides: Mapping[str
     """The complete, checked settings of a built-in agent on a game."""
     if reason := unfit(agent, problem):
         able = ", ".join(name for name in (*DEEP, *TABULAR) if not unfit(name, problem))
-        raise InputError(f"{agent} cannot learn {game}: {reason}. Choose from: {able}.")
+        raise InputError(f"{agent} cannot learn {game}: {reason}. Choose from: {able}. In a study, games = [...] keeps an agent to some games.")
     algorithm = algorithm_of(agent)
     if agent != algorithm:
         return check_settings(algorithm, {"steps": _ready()["default"][algorithm], **overrides})

@@ -1,4 +1,4 @@
-"""Tabular Q-learning, double Q-learning and expected SARSA.
+"""Tabular Q-learning, double Q-learning, expected SARSA, and Q-learning by self-play.
 
 The learner is handed batches of sampled (state, action, reward, next state) and the action masks,
 and nothing else. Each cell steps by h / (h - 1 + visits), which forgets early targets quickly
@@ -16,7 +16,6 @@ from ..exact.jit import kernel
 from ..exact.problem import Problem
 from ..games.base import Array
 
-METHODS = ("q-learning", "double-q-learning", "expected-sarsa")
 SNAPSHOTS = 200
 
 
@@ -83,9 +82,9 @@ class TabularModel:
 
     always_greedy = True
 
-    def __init__(self, problem: Problem, q: Array, gamma: float = 1.0) -> None:
+    def __init__(self, problem: Problem, q: Array, gamma: float, actions: Array | None = None) -> None:
         self._problem, self.q, self.gamma = problem, q, gamma
-        self.actions = np.where(problem.legal, q, -np.inf).argmax(axis=1)
+        self.actions = np.where(problem.legal, q, -np.inf).argmax(axis=1) if actions is None else actions
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
@@ -109,10 +108,10 @@ def _from_the_movers_side(rows: int, total: float) -> Callable[..., tuple[Array,
 
 
 def learn_table(
-    problem: TableProblem, method: str, settings: Mapping[str, Any], seed: int, points: int, self_play: bool = False
+    problem: TableProblem, method: str, settings: Mapping[str, Any], seed: int, points: int
 ) -> Iterator[tuple[int, TabularModel]]:
     """Yield the steps taken and the model, at the start and `points` more times."""
-    legal, steps = problem.legal, settings["steps"]
+    legal, steps, self_play = problem.legal, settings["steps"], method == "self-play"
     count = max(1, min(settings["n_envs"], steps // 200))
     world = BothSeats(problem.game, tabulated=problem.tabulated) if self_play else problem
     simulator = TableSimulator(world, count, settings["random_starts"])

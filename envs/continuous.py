@@ -90,13 +90,13 @@ class DensitySimulator(_StateSimulator):
             gain[picks == die] = dice[die].quantile(luck[picks == die])
         self._state[side, envs] = np.minimum(self._state[side, envs] + gain, self.problem.game.target)
 
-    def _over(self, envs: Array) -> Array:
-        return self._state[:, envs].max(axis=0) >= self.problem.game.target
+    def decided(self) -> Array:
+        return self._state.max(axis=0) >= self.problem.game.target
 
     def _their_turns(self, envs: Array) -> None:
         problem, coin = self.problem, self.problem.game.turns == "coin"
         while True:
-            envs = envs[~self._over(envs)]
+            envs = envs[~self.decided()[envs]]
             envs = envs[self.draw(envs) < 0.5] if coin else envs
             if not len(envs):
                 return
@@ -119,10 +119,10 @@ class DensitySimulator(_StateSimulator):
         self._state[:, envs] = mine, low + self.draw(envs) * (high - low)
 
     def _play(self, envs: Array, actions: Array) -> tuple[Any, Any]:
-        live = ~self._over(envs)
+        live = ~self.decided()[envs]
         self._roll(0, envs[live], self.problem.game.dice, actions[live])
         self._their_turns(envs)
-        return self._state[0, envs] >= self.problem.game.target, self._over(envs)
+        return self._state[0, envs] >= self.problem.game.target, self.decided()[envs]
 
 
 def simulator_for(problem: Problem, count: int, random_starts: float = 0.0) -> Simulator:

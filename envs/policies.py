@@ -35,8 +35,8 @@ def _check_spaces(policy: Any, view: View) -> None:
         trained, given = getattr(policy, name, None), getattr(view, name)
         if isinstance(trained, spaces.Space) and trained != given:
             raise InputError(
-                f"This model was trained for the {name.replace('_', ' ')} {_short(trained)}, but the "
-                f"environment's is {_short(given)}. Use the game, settings and wrappers that it was "
+                f"This model was trained for the {name.replace('_', ' ')} {describe_space(trained)}, but the "
+                f"environment's is {describe_space(given)}. Use the game, settings and wrappers that it was "
                 "trained with."
             )
     scaling = policy.get_vec_normalize_env() if hasattr(policy, "get_vec_normalize_env") else None
@@ -48,7 +48,7 @@ def _check_spaces(policy: Any, view: View) -> None:
         )
 
 
-def _short(space: spaces.Space[Any]) -> str:
+def describe_space(space: spaces.Space[Any]) -> str:
     if isinstance(space, spaces.Box):
         return f"Box({space.low.min():g} to {space.high.max():g}, shape {space.shape}, {space.dtype})"
     return str(space)

@@ -108,6 +108,10 @@ class Simulator:
     def states(self, envs: Array | slice = slice(None)) -> Array:
         raise NotImplementedError
 
+    def decided(self) -> Array:
+        """Which games are over, as one can be before the first decision."""
+        return self._nobody
+
     def tour(self, states: Array) -> Iterator[int]:
         """Stand in each of `states` in turn. Only for a throwaway copy of a single simulator."""
         raise NotImplementedError
@@ -176,6 +180,9 @@ class TableSimulator(Simulator):
 
     def states(self, envs: Array | slice = slice(None)) -> Array:
         return self._tables.states[:, self.rows[envs]]
+
+    def decided(self) -> Array:
+        return self.rows >= self.problem.states.shape[1]
 
     def tour(self, states: Array) -> Iterator[int]:
         self.started = True

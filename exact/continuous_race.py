@@ -246,6 +246,9 @@ class ContinuousProblem(Problem):
             value, before = fine + (fine - middle) / 3, middle + (middle - coarse) / 3
             error = max(abs(value - before), abs(fine - middle) / 10, 1e-6)
             if error <= TOLERANCE or 2 * n > FINEST:
+                opening = (4 * grids[n].q[0, 0] - grids[n // 2].q[0, 0]) / 3
+                for grid in grids.values():
+                    grid.q[0, 0] = opening.clip(0, 1)
                 return grids, min(max(value, 0.0), 1.0), label_error(error, TOLERANCE, 1.0)
             n *= 2
             grids[n] = solve(n)

@@ -11,7 +11,7 @@ from ..games.checks import InputError
 from . import derive
 from .endless import solve_endless, trapped
 from .graph import Graph
-from .limits import TIE
+from .limits import TIE, reserve_table
 from .lookup import Lookup
 from .problem import Optimum, Play, Problem, tied
 from .system import System
@@ -95,6 +95,10 @@ class TableProblem(Problem):
 
     def against(self, opponent: str | Rule, other_side: bool = False) -> Problem:
         return type(self)(self.game, opponent, other_side, self.tabulated)
+
+    def check_size(self) -> None:
+        if isinstance(self.game, VectorGame):
+            reserve_table(*self.game.size())
 
     def equilibrium(self, state: Array) -> Array:
         return self.tabulated.minimax[1]

@@ -135,6 +135,9 @@ class Problem:
     def play(self, policy: Rule) -> Play:
         raise NotImplementedError
 
+    def check_size(self) -> None:
+        """Refuse now, if training would later find the game too big."""
+
     def play_by_row(self, choices: Array) -> Play:
         return self.play(lambda state: choices)
 

@@ -1,0 +1,66 @@
+"""The `exactgym` command. Each command imports what it needs when it runs, to start quickly."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from ...games.checks import InputError
+from ..user_code import blame
+from . import answering, judging, playing, studying
+
+__all__ = ["main"]
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for _panel in (
+    {"list": answering.list_everything, "solve": answering.solve, "evaluate": judging.evaluate},
+    {"train": studying.train, "compare": studying.compare, "run": studying.run, "report": studying.report},
+    {"advise": answering.advise, "play": playing.play, "distill": judging.distill},
+    {"tournament": judging.tournament, "reproduce": answering.reproduce, "answers": answering.answers},
+):
+    for _name, _command in _panel.items():
+        app.command(_name)(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("exactgym"))
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Reinforcement-learning environments that come with their exact answers.
+
+    Start with `exactgym list`, or `exactgym compare` to train agents against the optimum.
+    """
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> None:
+    """Exit status: 2 for a user's mistake, 1 for a failed run or write, 130 after Ctrl-C."""
+    try:
+        app(prog_name="exactgym")
+    except InputError as error:
+        _fail(str(error), 2)
+    except Exception as error:
+        if (where := blame(error)) is not None:
+            _fail(where, 2)
+        if isinstance(error, OSError):
+            place = f" ({error.filename})" if error.filename else ""
+            chosen = isinstance(error, PermissionError | FileExistsError | NotADirectoryError | FileNotFoundError)
+            fix = "Choose another path." if chosen else "Finished runs are safe; the same command resumes a study."
+            _fail(f"{error.strerror or error}{place}. {fix}", 2 if chosen else 1)
+        raise

@@ -1,0 +1,138 @@
+"""What the commands share: options, output and progress bars."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ...exact.limits import progress
+from ...games.checks import unknown
+from ..sheets import Sheet
+from ..storage import to_json
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from ...exact.problem import Problem
+
+GameName = Annotated[
+    str,
+    typer.Argument(
+        metavar="GAME",
+        help="A game from `exactgym list`, or your own as module:Name or file.py:Name.",
+        show_default=False,
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="A setting, such as target=50 or fencers=0.25,0.5,0.75. Repeat it for more.",
+        show_default=False,
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+POLICY_HELP = (
+    "A named policy, a run folder, an SB3 model zip, or your own function as module:name. A run "
+    "folder is safe to load. A bare zip is unpickled, so trust it as you would a script."
+)
+
+
+class Output:
+    """Collects what a command says: lines and sheets for people, `document` for --json."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.document: dict[str, Any] = {}
+        self._as_json, self._stream = as_json, sys.stdout
+        self._bars: Progress | None = None
+        self._doing = ""
+
+    def _advance(self, what: str, done: int, total: int) -> None:
+        if not sys.stderr.isatty():
+            if what != self._doing and what.startswith("Training"):
+                print(f"{what}...", file=sys.stderr)
+                self._doing = what
+            return
+        if self._bars is None:
+            from rich.console import Console
+            from rich.progress import Progress, TimeElapsedColumn
+
+            columns = *Progress.get_default_columns()[:3], TimeElapsedColumn()
+            self._bars = Progress(*columns, console=Console(stderr=True), transient=True)
+            self._bars.add_task(what)
+            self._bars.start()
+        if what.startswith(("Training", "Searching", "Writing")):
+            self._doing = what
+        if self._doing in ("", what):  # the solves inside a longer job stay out of its bar
+            self._bars.update(self._bars.task_ids[0], description=what, completed=done, total=total)
+
+    def rest(self) -> None:
+        if self._bars is not None:
+            self._bars.stop()
+            self._bars, self._doing = None, ""
+
+    def say(self, *parts: str | Sheet) -> None:
+        if self._as_json:
+            return
+        self.rest()
+        for part in parts:
+            print(_as_text(part) if isinstance(part, Sheet) else part, file=self._stream)
+
+
+def _as_text(sheet: Sheet) -> str:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    headers = (
+        Column(Text(name), justify="right" if right else "left", overflow="fold", no_wrap=right)
+        for name, right in zip(sheet.columns, sheet.numeric, strict=True)
+    )
+    table = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in sheet.cells:
+        table.add_row(*map(Text, row))
+    console = Console(file=sys.__stdout__, width=None if os.isatty(1) else 200)
+    with console.capture() as captured:
+        console.print(table)
+    lines = ["", sheet.title, *(line.rstrip() for line in captured.get().splitlines()), sheet.note]
+    return "\n".join(line for i, line in enumerate(lines) if line or not i)
+
+
+@contextmanager
+def reporting(as_json: bool) -> Iterator[Output]:
+    """Whatever else is printed meanwhile, by a user's game for one, goes to standard error."""
+    out = Output(as_json)
+    token = progress.set(out._advance)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield out
+    finally:
+        progress.reset(token)
+        out.rest()
+    if as_json:
+        sys.stdout.write(to_json(out.document))
+
+
+def named_policy(name: str, problem: "Problem") -> Any:
+    """What POLICY_HELP describes, as `evaluate` takes it."""
+    from ...games.checks import plain_name
+    from ..user_code import is_reference, locate
+
+    names, path = problem.opponent_names(), Path(name)
+    if name in names or (plain_name(name) in map(plain_name, names) and not path.exists()):
+        return name
+    if not path.exists() and Path(f"{name}.zip").is_file():
+        path = Path(f"{name}.zip")
+    if not path.exists() and is_reference(name):
+        return locate(name).load()
+    if not path.exists() and len(path.parts) == 1 and not path.suffix:
+        raise unknown("policy, run folder or model file", name, problem.policies())
+    from ..models import load_policy
+
+    return load_policy(path, problem)
