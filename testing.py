@@ -105,12 +105,16 @@ def assert_learns(
         *_, (_, policy) = stages(train, env, given, steps)
         results.append(result := evaluate(env, policy))
         if not result.regret <= max_regret:
-            failures.append(f"seed {seed}: value {result.value:.4g} against the optimum {result.optimal:.4g}")
+            failures.append(
+                f"seed {seed}: value {result.value:.4g} against the optimum {result.optimal:.4g}"
+            )
             failures += [f"    {mistake}" for mistake in result.mistakes(3)]
     if not results:
         raise InputError("seeds is empty, so nothing would be checked. Give at least one.")
     if failures:
         about = " ".join((rules.__doc__ or "").split()) if rules in PROBES.values() else ""
-        heading = f"The agent did not come within {max_regret:g} of the optimum of {game!r}. {about}"
+        heading = (
+            f"The agent did not come within {max_regret:g} of the optimum of {game!r}. {about}"
+        )
         raise AssertionError("\n".join([heading.strip(), *failures]))
     return results

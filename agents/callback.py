@@ -37,7 +37,9 @@ class ExactCallback(BaseCallback):
             self.curve.pop()
         self.curve.append({"steps": self.model.num_timesteps, **point})
         if self.verbose:
-            print(f"{self.model.num_timesteps:,} steps: value {result.value:.6f}, regret {result.regret:.6f}")
+            print(
+                f"{self.model.num_timesteps:,} steps: value {result.value:.6f}, regret {result.regret:.6f}"
+            )
 
     def _on_training_start(self) -> None:
         self._record()

@@ -38,7 +38,9 @@ def shown_rewards(view: View, model: Any) -> tuple[Callable[[Array], Array], flo
     return lambda rewards: scale * pay(rewards), shift
 
 
-def _table_truths(problem: TableProblem, play: Play, gamma: float, pay: Any, shift: float) -> tuple[Play, Array]:
+def _table_truths(
+    problem: TableProblem, play: Play, gamma: float, pay: Any, shift: float
+) -> tuple[Play, Array]:
     """The policy's values and the optimal q, under the model's discount and rewards."""
     table, graph = problem.table, problem.table.graph
     amounts, which = np.unique(np.append(table.reward, 0), return_inverse=True)
@@ -47,7 +49,9 @@ def _table_truths(problem: TableProblem, play: Play, gamma: float, pay: Any, shi
     if table.reward[~ends].any() and len(table.decisions) + len(table.finals) + 1 < graph.nodes:
         slope = np.polyfit(amounts, paid, 1)[0]  # a step's reward is then a sum over several edges
         if not np.allclose(paid, idle + slope * amounts, rtol=1e-6):
-            raise InputError("A reward wrapper is not linear, so the critic's true target is unknown.")
+            raise InputError(
+                "A reward wrapper is not linear, so the critic's true target is unknown."
+            )
     decided = graph.per_edge(np.isin(graph.owner, table.decisions))
     scaled = problem.rewarded(paid[which[:-1]] - idle + idle * decided + shift * ends, gamma)
     return scaled.play_by_row(play.choices), scaled.optimum.q
@@ -88,7 +92,9 @@ def critic_error(view: View, model: Any) -> CriticError:
         elif gamma == 1 and lost == shift:
             own, best = play.q if kind == "Q" else play.values[:, None], problem.optimum.q
         else:
-            raise InputError("In the continuous dice race a critic can only be scored with gamma=1.")
+            raise InputError(
+                "In the continuous dice race a critic can only be scored with gamma=1."
+            )
         own, best = (lost + (won - lost) * each for each in (own, best))
     counted = np.ones(own.shape, dtype=bool)
     if problem.actions:

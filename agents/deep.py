@@ -13,7 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch.distributions import Distribution
 
 from ..exact.problem import Problem
@@ -29,25 +29,43 @@ ALGORITHMS: dict[str, Any] = {
     "sac": sb3.SAC,
     "td3": sb3.TD3,
 }
-ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh, "elu": torch.nn.ELU, "silu": torch.nn.SiLU}
+ACTIVATIONS = {
+    "relu": torch.nn.ReLU,
+    "tanh": torch.nn.Tanh,
+    "elu": torch.nn.ELU,
+    "silu": torch.nn.SiLU,
+}
 
 
-class Rescaled(VecEnvWrapper):
-    """Shows the agent scale · reward, plus `shift` when an episode ends by the game's rules."""
+class _Training(GameVecEnv):
+    """Shows the agent scale · reward, plus `shift` when an episode ends by the game's rules.
 
-    def __init__(self, venv: VecEnv, scale: float, shift: float) -> None:
-        super().__init__(venv)
-        self.scale, self.shift = np.float32(scale), np.float32(shift)
+    SB3's algorithms read infos only where a time limit cut an episode short, so without a limit
+    every step shares one list of empty ones.
+    """
 
-    def reset(self) -> Any:
-        return self.venv.reset()
+    def __init__(self, problem: Problem, own: Mapping[str, Any]) -> None:
+        super().__init__(
+            problem, own["n_envs"], own["episode_steps"] or None, None, own["random_starts"]
+        )
+        self._scale, self._shift = np.float32(own["reward_scale"]), np.float32(own["reward_shift"])
+        self._blank: list[dict[str, Any]] = [{}] * self.num_envs
 
-    def step_wait(self) -> Any:
-        observations, rewards, dones, infos = self.venv.step_wait()
-        rewards = rewards * self.scale + self.shift * dones
-        if self.shift and self.venv.get_attr("_limit", 0)[0]:
-            rewards[[i for i in np.flatnonzero(dones) if infos[i]["TimeLimit.truncated"]]] -= self.shift
-        return observations, rewards, dones, infos
+    def step_wait(self) -> VecEnvStepReturn:
+        if self._limit:
+            observations, rewards, dones, infos = super().step_wait()
+            ended = dones.copy()
+            ended[dones] = [not infos[i]["TimeLimit.truncated"] for i in np.flatnonzero(dones)]
+        else:
+            rewards, ended = self._simulator.step(self._actions)
+            self._simulator.reset(ended)
+            observations, dones, infos = self._simulator.observe(), ended, self._blank
+        return (
+            observations,
+            rewards.astype(np.float32) * self._scale + self._shift * ended,
+            dones,
+            infos,
+        )
 
 
 @cache
@@ -58,6 +76,16 @@ def _batched(algorithm: Any) -> Any:
         def _update_info_buffer(self, infos: Any, dones: Any = None) -> None:
             """SB3 would search every info for episode statistics, which ours do not hold."""
 
+        def _store_transition(
+            self, buffer: Any, action: Any, seen: Any, reward: Any, dones: Any, infos: Any
+        ) -> None:
+            if self.env._limit:
+                super()._store_transition(buffer, action, seen, reward, dones, infos)
+                return
+            buffer.handle_timeout_termination = False
+            buffer.add(self._last_obs, seen, action, reward, dones, infos)
+            self._last_obs: Any = seen
+
         def _sample_action(self, learning_starts: int, *others: Any) -> Any:
             """SB3's DQN flips one coin for the whole batch; this flips one for each environment."""
             if not hasattr(self, "exploration_rate"):
@@ -67,7 +95,9 @@ def _batched(algorithm: Any) -> Any:
             if self.num_timesteps >= learning_starts:
                 greedy = np.flatnonzero(dice.random(self.n_envs) >= self.exploration_rate)
                 if len(greedy):
-                    actions[greedy] = self.policy.predict(self._last_obs[greedy], deterministic=True)[0]
+                    actions[greedy] = self.policy.predict(
+                        self._last_obs[greedy], deterministic=True
+                    )[0]
             return actions, actions
 
     return Batched
@@ -89,30 +119,40 @@ def lean_torch() -> Iterator[None]:
 def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: int | None) -> Any:
     """An untrained model. `settings` are checked ones, from `settings_for`."""
     own = {name: settings.get(name, default) for name, default in OWN.items()}
-    env: VecEnv = GameVecEnv(problem, own["n_envs"], own["episode_steps"] or None, None, own["random_starts"])
-    scale, shift = own["reward_scale"], own["reward_shift"]
-    if (scale, shift) != (1, 0):
-        env = Rescaled(env, scale, shift)
     network = {name: settings[name] for name in NETWORK if name in settings}
     if "activation" in network:
         network["activation_fn"] = ACTIVATIONS[network.pop("activation")]
-    arguments = {name: value for name, value in settings.items() if name not in OWN and name not in NETWORK}
+    arguments = {
+        name: value for name, value in settings.items() if name not in OWN and name not in NETWORK
+    }
     if own["learning_rate_decay"] != 1:
         rate = arguments["learning_rate"]
         arguments["learning_rate"] = LinearSchedule(rate, rate * own["learning_rate_decay"], 1.0)
     if own["noise"]:
         arguments["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, own["noise"]))
     kind = _batched(ALGORITHMS[algorithm]) if own["n_envs"] > 1 else ALGORITHMS[algorithm]
-    model = kind("MlpPolicy", env, policy_kwargs=network or None, seed=seed, device="cpu", **arguments)
+    model = kind(
+        "MlpPolicy",
+        _Training(problem, own),
+        policy_kwargs=network or None,
+        seed=seed,
+        device="cpu",
+        **arguments,
+    )
     model.set_logger(Logger(None, []))
-    model.exactgym_rewards = [scale, shift]  # for `critic_error`; saved in the zip as plain JSON
+    model.exactgym_rewards = [
+        own["reward_scale"],
+        own["reward_shift"],
+    ]  # for `critic_error`; saved in the zip as plain JSON
     return model
 
 
 class _Coach(BaseCallback):
     """Lowers the entropy bonus, averages the late weights, and shows the model to `watch`."""
 
-    def __init__(self, settings: Mapping[str, Any], points: int, watch: Callable[[int, Any], None]) -> None:
+    def __init__(
+        self, settings: Mapping[str, Any], points: int, watch: Callable[[int, Any], None]
+    ) -> None:
         super().__init__()
         self.own = {name: settings.get(name, default) for name, default in OWN.items()}
         self.ent_coef, self.points, self.watch = settings.get("ent_coef"), points, watch
@@ -121,7 +161,9 @@ class _Coach(BaseCallback):
 
     def _add_weights(self) -> None:
         weights = [each.detach().double() for each in self.model.policy.parameters()]
-        self.sums = [a + b for a, b in zip(self.sums, weights, strict=True)] if self.sums else weights
+        self.sums = (
+            [a + b for a, b in zip(self.sums, weights, strict=True)] if self.sums else weights
+        )
         self.averaged += 1
 
     def _on_rollout_start(self) -> None:

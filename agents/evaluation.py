@@ -53,7 +53,9 @@ class Evaluation:
         note: what else a reader of `optimal` must know, or "".
     """
 
-    def __init__(self, view: View, play: Play, policy: Any, deterministic: bool, scored: str) -> None:
+    def __init__(
+        self, view: View, play: Play, policy: Any, deterministic: bool, scored: str
+    ) -> None:
         self._view, self._play, self._problem = view, play, view.problem
         self._policy, self._version = policy, _weights_version(policy)
         self.value, self.error, self.optimal = play.value, play.error, view.problem.optimum.value
@@ -128,7 +130,10 @@ class Evaluation:
             gaps = problem.optimum.values[i] - problem.optimum.q[i]
             shares = play.probabilities[i]
             chosen = (shares * (gaps + TIE)).argmax()
-            gain, often = gaps[chosen], "" if shares[chosen] > 0.9995 else f" {shares[chosen]:.1%} of the time"
+            gain, often = (
+                gaps[chosen],
+                "" if shares[chosen] > 0.9995 else f" {shares[chosen]:.1%} of the time",
+            )
             often += "" if problem.legal[row, chosen] else ", which is masked"
         elif self.scored == "sampled" or play.error:
             often = " (the median of its draws)"
@@ -148,7 +153,9 @@ class Evaluation:
 
     def _model(self) -> Any:
         if _weights_version(self._policy) != self._version:
-            raise InputError("The model has been trained since it was evaluated. Evaluate it again.")
+            raise InputError(
+                "The model has been trained since it was evaluated. Evaluate it again."
+            )
         return self._policy
 
     def critic_error(self) -> "CriticError":
@@ -168,7 +175,12 @@ class Evaluation:
         return exact_gradient(self._view, self._model())
 
     def gradient_cosine(
-        self, estimate: Any = None, *, steps: int = 65_536, gae_lambda: float | None = None, seed: int = 0
+        self,
+        estimate: Any = None,
+        *,
+        steps: int = 65_536,
+        gae_lambda: float | None = None,
+        seed: int = 0,
     ) -> float:
         """The cosine between `policy_gradient()` and your `estimate` of it, flat or by parameter.
 
@@ -185,4 +197,6 @@ class Evaluation:
 
 
 def _short(number: float) -> str:
-    return np.format_float_positional(number, precision=2 if number < 10 else 3, fractional=False, trim="-")
+    return np.format_float_positional(
+        number, precision=2 if number < 10 else 3, fractional=False, trim="-"
+    )

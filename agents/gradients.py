@@ -48,19 +48,28 @@ def exact_gradient(view: View, model: Any) -> Array:
     choices = reader(problem.states) if problem.finite else None
     play = problem.play(reader if choices is None else lambda state: choices)
     if not np.isfinite(play.visits).all():
-        raise InputError("This policy can play for ever, so its value has no gradient. Add a discount.")
+        raise InputError(
+            "This policy can play for ever, so its value has no gradient. Add a discount."
+        )
     with resting(model, gradients=True) as network:
         if isinstance(problem, PaceProblem):
             assert isinstance(choices, Noisy)
             z, weight, wins = problem.quadrature(choices, problem.pieces(choices), 16)
-            normal = network.get_distribution(tensor(network, view.observe(problem.states))).distribution
+            normal = network.get_distribution(
+                tensor(network, view.observe(problem.states))
+            ).distribution
             scale = play.visits / floats(normal.stddev)[:, 0]  # the score function of a Gaussian
             by_mean, by_spread = (scale * (weight * wins * x).sum(axis=1) for x in (z, z**2 - 1))
             return _gradient(
-                network, [_weighted(normal.mean[:, 0], by_mean) + _weighted(normal.stddev[:, 0], by_spread)]
+                network,
+                [_weighted(normal.mean[:, 0], by_mean) + _weighted(normal.stddev[:, 0], by_spread)],
             )
         advantage = np.where(play.visits[:, None] > 0, play.q - play.values[:, None], 0)
-        push = (play.visits[:, None] * advantage).reshape(problem.layers, -1, play.q.shape[1]).sum(axis=0)
+        push = (
+            (play.visits[:, None] * advantage)
+            .reshape(problem.layers, -1, play.q.shape[1])
+            .sum(axis=0)
+        )
         return _gradient(
             network,
             (
@@ -73,19 +82,31 @@ def exact_gradient(view: View, model: Any) -> Array:
         )
 
 
-def sampled_gradient(view: View, model: Any, steps: int, gae_lambda: float | None, seed: int) -> Array:
+def sampled_gradient(
+    view: View, model: Any, steps: int, gae_lambda: float | None, seed: int
+) -> Array:
     """The estimate of generalised advantage estimation, from whole episodes. It has its own dice."""
     problem, masked = view.problem, Reader(model, view).masked
-    if view.act is not None or problem.meaning is not None or problem.layers > 1 or not hasattr(model, "gamma"):
+    if (
+        view.act is not None
+        or problem.meaning is not None
+        or problem.layers > 1
+        or not hasattr(model, "gamma")
+    ):
         raise InputError(
             "A gradient is only sampled for a whole model, without action wrappers or a time limit. "
             "Pass your own estimate."
         )
-    decay = model.gamma * probability("gae_lambda", model.gae_lambda if gae_lambda is None else gae_lambda)
+    decay = model.gamma * probability(
+        "gae_lambda", model.gae_lambda if gae_lambda is None else gae_lambda
+    )
     length = problem.play(SampledReader(model, view)).length
     if not np.isfinite(length):
         raise InputError("Episodes never end under this policy, so whole ones cannot be sampled.")
-    simulator, dice = simulator_for(problem, max(1, round(steps / length))), np.random.default_rng(seed)
+    simulator, dice = (
+        simulator_for(problem, max(1, round(steps / length))),
+        np.random.default_rng(seed),
+    )
     simulator.seed(int(dice.integers(2**63)))
     simulator.reset()
     pay, shift = shown_rewards(view, model)
@@ -96,10 +117,15 @@ def sampled_gradient(view: View, model: Any, steps: int, gae_lambda: float | Non
 
     with resting(model) as network:
         while len(envs):
-            x, masks = tensor(network, view.observe(simulator.states(envs))), simulator.masks()[envs]
+            x, masks = (
+                tensor(network, view.observe(simulator.states(envs))),
+                simulator.masks()[envs],
+            )
             own = law(network, x, masks).distribution
             if problem.actions:
-                drawn = (dice.random((len(envs), 1)) > floats(own.probs).cumsum(axis=1)[:, :-1]).sum(axis=1)
+                drawn = (
+                    dice.random((len(envs), 1)) > floats(own.probs).cumsum(axis=1)[:, :-1]
+                ).sum(axis=1)
             else:
                 drawn = floats(own.mean) + floats(own.stddev) * dice.standard_normal((len(envs), 1))
             actions = np.zeros((simulator.count, *drawn.shape[1:]), drawn.dtype)
@@ -119,7 +145,12 @@ def sampled_gradient(view: View, model: Any, steps: int, gae_lambda: float | Non
     drawn, weights = np.concatenate([t[2] for t in trail]), np.concatenate(advantages[::-1])
     with resting(model, gradients=True) as network:
         parts = (
-            _weighted(law(network, x[at], masks[at]).log_prob(torch.as_tensor(drawn[at], device=x.device)), weights[at])
+            _weighted(
+                law(network, x[at], masks[at]).log_prob(
+                    torch.as_tensor(drawn[at], device=x.device)
+                ),
+                weights[at],
+            )
             for first in range(0, len(x), 4096)
             for at in [slice(first, first + 4096)]
         )
@@ -131,7 +162,10 @@ def cosine(exact: Array, estimate: Any, model: Any) -> float:
     if isinstance(estimate, list | tuple):
         weights = list(getattr(model, "policy", model).parameters())
         if len(estimate) == len(weights):
-            parts = [torch.zeros_like(w) if g is None else g for g, w in zip(estimate, weights, strict=True)]
+            parts = [
+                torch.zeros_like(w) if g is None else g
+                for g, w in zip(estimate, weights, strict=True)
+            ]
             estimate = torch.cat([torch.as_tensor(part).flatten() for part in parts])
     vector = floats(torch.as_tensor(estimate))
     if vector.shape != exact.shape:

@@ -74,7 +74,10 @@ class SampledReader(Reader):
     def ask(self, observations: Array, **extra: Any) -> Any:
         with resting(self.policy) as network:
             if q_network(network) is not None:
-                count, explore = len(self.view.problem.actions), getattr(self.policy, "exploration_rate", 0.0)
+                count, explore = (
+                    len(self.view.problem.actions),
+                    getattr(self.policy, "exploration_rate", 0.0),
+                )
                 greedy = as_probabilities(super().ask(observations), count)
                 return (1 - explore) * greedy + explore / count
             if self.view.problem.actions:
@@ -95,4 +98,6 @@ class SampledReader(Reader):
                 spread = log_spread.exp()
             else:
                 return super().__call__(state)
-            return noisy_action(self.view, floats(mean)[:, 0], floats(spread)[:, 0], network.squash_output)
+            return noisy_action(
+                self.view, floats(mean)[:, 0], floats(spread)[:, 0], network.squash_output
+            )

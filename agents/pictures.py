@@ -70,10 +70,17 @@ def picture_of(play: Play) -> Picture:
     if kind == "map":
         legal = problem.legal
         indifferent = (tied(best.q[:rows], legal) == legal).all(axis=1) & (legal.sum(axis=1) > 1)
-        arrays = _maps(layout, {"learned": chosen, "optimal": np.where(indifferent, NO_MATTER, ideal)}, regret)
+        arrays = _maps(
+            layout, {"learned": chosen, "optimal": np.where(indifferent, NO_MATTER, ideal)}, regret
+        )
     else:
         order = np.argsort(layout.x, kind="stable")
-        arrays = {"x": layout.x[order], "learned": chosen[order], "optimal": ideal[order], "regret": regret[order]}
+        arrays = {
+            "x": layout.x[order],
+            "learned": chosen[order],
+            "optimal": ideal[order],
+            "regret": regret[order],
+        }
         if kind == "single":
             arrays |= {"x": offered, "y": best.q[0]}
     note = "; ".join(filter(None, [layout.note, "actions at step 0" * (problem.layers > 1)]))
@@ -94,21 +101,32 @@ def draw_actions(panels: dict["Axes", Array], picture: Picture) -> None:
     from matplotlib.colors import to_rgba
     from matplotlib.patches import Patch
 
-    names, used = picture.labels["actions"], np.concatenate([grid.ravel() for grid in panels.values()])
+    names, used = (
+        picture.labels["actions"],
+        np.concatenate([grid.ravel() for grid in panels.values()]),
+    )
     counts = np.bincount(used[used >= 0], minlength=len(names))
     few = len(names) <= len(COLOURS)
     order = np.arange(len(names)) if few else np.argsort(-counts, kind="stable")[: len(COLOURS)]
     palette = np.array([to_rgba("#8C8C8C")] * len(names) + [to_rgba("white"), to_rgba("#E3E3E3")])
     palette[order] = [to_rgba(colour) for colour in COLOURS[: len(order)]]
     for axes, grid in panels.items():
-        axes.pcolormesh(picture.arrays["x"], picture.arrays["y"], palette[grid], shading="nearest", rasterized=True)
+        axes.pcolormesh(
+            picture.arrays["x"],
+            picture.arrays["y"],
+            palette[grid],
+            shading="nearest",
+            rasterized=True,
+        )
         _frame(axes, picture)
     keys = [Patch(color=palette[a], label=literal(names[a])) for a in order if counts[a]]
     if counts.sum() > counts[order].sum():
         keys.append(Patch(color="#8C8C8C", label="others"))
     if (used == NO_MATTER).any():
         keys.append(Patch(color=palette[NO_MATTER], label="all equally good"))
-    next(iter(panels)).figure.legend(handles=keys, loc="outside lower center", ncols=5, frameon=False)
+    next(iter(panels)).figure.legend(
+        handles=keys, loc="outside lower center", ncols=5, frameon=False
+    )
 
 
 def _draw_maps(figure: "Figure", picture: Picture, name: str) -> None:
@@ -119,7 +137,15 @@ def _draw_maps(figure: "Figure", picture: Picture, name: str) -> None:
     draw_actions({learned: arrays["learned"], optimal: arrays["optimal"]}, picture)
     regret = arrays["regret"].clip(0)
     norm = PowerNorm(0.5, 0, max(float(regret.max()), 1e-9))
-    mesh = lost.pcolormesh(arrays["x"], arrays["y"], regret, shading="nearest", cmap="magma_r", norm=norm, rasterized=True)
+    mesh = lost.pcolormesh(
+        arrays["x"],
+        arrays["y"],
+        regret,
+        shading="nearest",
+        cmap="magma_r",
+        norm=norm,
+        rasterized=True,
+    )
     figure.colorbar(mesh, ax=lost, label=f"{picture.labels['payoff']} lost")
     _frame(lost, picture)
     for axes, title in ((learned, name), (optimal, "optimal"), (lost, "regret by state")):
@@ -130,7 +156,9 @@ def _draw_maps(figure: "Figure", picture: Picture, name: str) -> None:
 def _draw_lines(figure: "Figure", picture: Picture, name: str) -> None:
     policy, lost = figure.subplots(1, 2, sharex=True)
     arrays, labels = picture.arrays, picture.labels
-    policy.plot(arrays["x"], arrays["optimal"], "o", color="black", mfc="none", ms=7, label="optimal")
+    policy.plot(
+        arrays["x"], arrays["optimal"], "o", color="black", mfc="none", ms=7, label="optimal"
+    )
     policy.plot(arrays["x"], arrays["learned"], "x", color=COLOURS[5], ms=5, label=name)
     policy.set(title="policy", xlabel=literal(labels["x"]), ylabel=labels["y"])
     if labels["actions"]:
@@ -139,7 +167,9 @@ def _draw_lines(figure: "Figure", picture: Picture, name: str) -> None:
         policy.set_yticks(ticks, [literal(labels["actions"][a]) for a in ticks])
     policy.legend(frameon=False)
     lost.vlines(arrays["x"], 0, arrays["regret"], color=COLOURS[0], lw=3)
-    lost.set(title="regret by state", xlabel=literal(labels["x"]), ylabel=f"{labels['payoff']} lost")
+    lost.set(
+        title="regret by state", xlabel=literal(labels["x"]), ylabel=f"{labels['payoff']} lost"
+    )
 
 
 def _draw_single(figure: "Figure", picture: Picture, name: str) -> None:
@@ -150,7 +180,11 @@ def _draw_single(figure: "Figure", picture: Picture, name: str) -> None:
         words = literal(names[int(pick)]) if names else f"{pick:.4g}"
         colour = "black" if key == "optimal" else COLOURS[5]
         axes.axvline(pick, ls=style.lstrip("k"), color=colour, label=f"{label}: {words}")
-    axes.set(title="the worth of each choice", xlabel=picture.labels["y"], ylabel=picture.labels["payoff"])
+    axes.set(
+        title="the worth of each choice",
+        xlabel=picture.labels["y"],
+        ylabel=picture.labels["payoff"],
+    )
     if 0 < len(names) <= 8:
         axes.set_xticks(arrays["x"], map(literal, names))
     axes.legend(frameon=False)
@@ -162,7 +196,10 @@ def draw(picture: Picture, name: str | None = "this policy") -> "Figure":
 
     kind = picture.labels["kind"]
     alone = kind == "map" and name is None
-    figure = Figure(figsize=(6 if alone or kind == "single" else 10.5, 5.5 if alone else 3.9), layout="constrained")
+    figure = Figure(
+        figsize=(6 if alone or kind == "single" else 10.5, 5.5 if alone else 3.9),
+        layout="constrained",
+    )
     if alone:
         draw_actions({figure.subplots(): picture.arrays["optimal"]}, picture)
     else:

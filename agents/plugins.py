@@ -7,7 +7,9 @@ from typing import Any
 from ..games.checks import InputError, unknown
 
 
-def keywords(train: Callable[..., Any], offered: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+def keywords(
+    train: Callable[..., Any], offered: Mapping[str, Any], settings: Mapping[str, Any]
+) -> dict[str, Any]:
     """The arguments after the environment: all `settings`, and those `offered` that it takes."""
     signature = inspect.signature(train)
     taken = list(signature.parameters.values())
@@ -16,7 +18,9 @@ def keywords(train: Callable[..., Any], offered: Mapping[str, Any], settings: Ma
     for name in settings:
         if name not in names and not anything:
             raise unknown("agent setting", name, names)
-    given = {name: value for name, value in offered.items() if anything or name in names} | dict(settings)
+    given = {name: value for name, value in offered.items() if anything or name in names} | dict(
+        settings
+    )
     try:
         signature.bind(None, **given)
     except TypeError as error:
@@ -27,7 +31,9 @@ def keywords(train: Callable[..., Any], offered: Mapping[str, Any], settings: Ma
     return given
 
 
-def stages(train: Callable[..., Any], env: Any, given: Mapping[str, Any], steps: int) -> Iterator[tuple[int, Any]]:
+def stages(
+    train: Callable[..., Any], env: Any, given: Mapping[str, Any], steps: int
+) -> Iterator[tuple[int, Any]]:
     """(steps taken, policy) for each that the function yields, or for the one that it returns."""
     result = train(env, **given)
     stage = None

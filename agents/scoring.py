@@ -73,7 +73,9 @@ def _two_player(env: Any) -> View:
     if view.problem.game.players != 2:
         raise InputError("This game has one player, so there is nobody to play against it.")
     if view.problem.layers > 1 or view.problem.meaning is not None:
-        raise InputError("Seats cannot be swapped under a TimeLimit or an action wrapper. Remove it.")
+        raise InputError(
+            "Seats cannot be swapped under a TimeLimit or an action wrapper. Remove it."
+        )
     return replace(view, problem=view.problem.against("random"))
 
 
@@ -100,7 +102,8 @@ def tournament(env: Any, policies: Sequence[Any], deterministic: bool = True) ->
     view = _two_player(env)
     players = [_as_opponent(policy, view, deterministic) for policy in policies]
     rules = [
-        view.problem.policy(view.problem.opponent_name(p)) if isinstance(p, str) else p for p in players
+        view.problem.policy(view.problem.opponent_name(p)) if isinstance(p, str) else p
+        for p in players
     ]
     if view.problem.finite:  # ask each policy once
         rules = [_fixed(rule(view.problem.states)) for rule in rules]
@@ -119,7 +122,9 @@ def to_arrays(env: Any) -> export.Arrays:
     """A finite game, with its opponent folded in, as SciPy sparse matrices."""
     problem = view_of(env).problem
     if not isinstance(problem, TableProblem):
-        raise InputError("This game is not finite, so it has no matrices. For the time trial, set paces=N.")
+        raise InputError(
+            "This game is not finite, so it has no matrices. For the time trial, set paces=N."
+        )
     if problem.layers > 1:
         raise InputError("Matrices cannot hold a TimeLimit. Pass env.unwrapped to leave it out.")
     return export.to_arrays(problem)

@@ -95,14 +95,19 @@ def accepted_settings(algorithm: str) -> dict[str, Any]:
         if name in _OPTIONAL_NUMBERS or isinstance(p.default, int | float | str)
     }
     taken = inspect.signature(kind.policy_aliases["MlpPolicy"].__init__).parameters
-    found |= {name: value for name, value in NETWORK.items() if name in taken or name == "activation"}
+    found |= {
+        name: value for name, value in NETWORK.items() if name in taken or name == "activation"
+    }
     barred = {"noise": algorithm not in ("sac", "td3"), "ent_coef_decay": "gae_lambda" not in found}
     return {**{name: value for name, value in OWN.items() if not barred.get(name)}, **found}
 
 
 def _checked(name: str, value: Any, example: Any) -> Any:
     if name == "net_arch":
-        return [whole("A layer in net_arch", x, 1, 2**14) for x in (value if is_list(value) else [value])]
+        return [
+            whole("A layer in net_arch", x, 1, 2**14)
+            for x in (value if is_list(value) else [value])
+        ]
     if name == "activation":
         from .deep import ACTIVATIONS
 
@@ -116,7 +121,9 @@ def _checked(name: str, value: Any, example: Any) -> Any:
         return whole(name, value, -1 if signed else 0 if name in _FROM_ZERO else 1)
     if name in _SIGNED:
         return number(name, value)
-    return number(name, value, 1 if name == "memory" else 0, 1 if name.startswith(_SHARES) else 1e300)
+    return number(
+        name, value, 1 if name == "memory" else 0, 1 if name.startswith(_SHARES) else 1e300
+    )
 
 
 def check_settings(algorithm: str, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -132,17 +139,28 @@ def check_settings(algorithm: str, settings: Mapping[str, Any]) -> dict[str, Any
     return checked
 
 
-def settings_for(agent: str, game: str, problem: Problem, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def settings_for(
+    agent: str, game: str, problem: Problem, overrides: Mapping[str, Any]
+) -> dict[str, Any]:
     """The complete, checked settings of a built-in agent on a game."""
     if reason := unfit(agent, problem):
         able = ", ".join(name for name in (*DEEP, *TABULAR) if not unfit(name, problem))
-        raise InputError(f"{agent} cannot learn {game}: {reason}. Choose from: {able}. In a study, games = [...] keeps an agent to some games.")
+        raise InputError(
+            f"{agent} cannot learn {game}: {reason}. Choose from: {able}. In a study, games = [...] keeps an agent to some games."
+        )
     algorithm = algorithm_of(agent)
     if agent != algorithm:
         return check_settings(algorithm, {"steps": _ready()["default"][algorithm], **overrides})
-    found = {"gamma": problem.discount} | _layer(_ready()[agent], game, problem)
+    ready = _layer(_ready()[agent], game, problem)  # a `like` may bring names that are not its own
+    found = {"gamma": problem.discount} | {
+        k: v for k, v in ready.items() if k in accepted_settings(agent)
+    }
+    if problem.actions:
+        found.pop("log_std_init", None)
     if isinstance(problem, TableProblem) and game not in BUILT_IN and problem.endless:
-        found["episode_steps"] = 200  # or an agent that never finishes would never see the start again
+        found["episode_steps"] = (
+            200  # or an agent that never finishes would never see the start again
+        )
     elif algorithm in TABULAR:
         found["episode_steps"] = 0
     found = check_settings(algorithm, found | dict(overrides))

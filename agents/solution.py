@@ -76,7 +76,11 @@ class Solution:
         good = tied(best.q).reshape(shape)
         for layer in good:
             np.logical_and.at(layer, twin, layer.copy())
-        if not self._problem.actions or not good.any(axis=2).all() or getattr(self._problem, "endless", 0):
+        if (
+            not self._problem.actions
+            or not good.any(axis=2).all()
+            or getattr(self._problem, "endless", 0)
+        ):
             raise refusal(", ".join(self._view.wrappers), "hides differences between states")
         return good.argmax(axis=2).ravel()
 
@@ -106,7 +110,9 @@ class Solution:
         return given.reshape(-1, *shape), given.shape == shape
 
     def _rows(self, batch: Array) -> Array:
-        return self._problem.rows_seen(batch) if self._lookup is None else self._lookup.require(batch)
+        return (
+            self._problem.rows_seen(batch) if self._lookup is None else self._lookup.require(batch)
+        )
 
     def _advise(self, batch: Array, step: int) -> tuple[Array, Array]:
         step = whole("step", step, 0) * (self.horizon is not None)
@@ -130,7 +136,9 @@ class Solution:
                 raise InputError(f"actions is {actions!r}, but they must lie in {space}.")
             rows = np.arange(problem.states.shape[1])[:, None]
             asked = np.tile(asked.astype(np.float64), (len(rows), 1))
-            q = problem.worth(rows, asked if self._view.act is None else self._view.act(rows, asked))
+            q = problem.worth(
+                rows, asked if self._view.act is None else self._view.act(rows, asked)
+            )
             q = np.vstack([q, np.zeros(q.shape[1])])[self._rows(batch).clip(max=len(rows))]
         else:
             q = self._advise(batch, step)[0]
@@ -151,5 +159,7 @@ class Solution:
         if self._wrapped_actions is None:
             actions = self._advise(batch, step)[1]
         else:
-            actions = self._wrapped_actions[self._rows(batch).clip(max=len(self._wrapped_actions) - 1)]
+            actions = self._wrapped_actions[
+                self._rows(batch).clip(max=len(self._wrapped_actions) - 1)
+            ]
         return (actions[0] if single else actions), None

@@ -49,7 +49,14 @@ def _look(
 
 @kernel
 def _update(
-    q: Array, counts: Array, rows: Array, actions: Array, luck: Array, skip: Array, target: Array, memory: float
+    q: Array,
+    counts: Array,
+    rows: Array,
+    actions: Array,
+    luck: Array,
+    skip: Array,
+    target: Array,
+    memory: float,
 ) -> None:
     count, tables, width = q.shape
     flat, visits, cell = q.reshape(-1), counts.reshape(-1), np.empty(len(rows), np.uint64)
@@ -65,7 +72,9 @@ def _update(
 
 
 @kernel
-def _explore(barred: Array, masked: bool, rows: Array, luck: Array, epsilon: float, actions: Array) -> None:
+def _explore(
+    barred: Array, masked: bool, rows: Array, luck: Array, epsilon: float, actions: Array
+) -> None:
     """Swap each action, with chance `epsilon`, for a legal one drawn evenly."""
     count, width = barred.shape
     for i in range(len(rows)):
@@ -82,12 +91,20 @@ class TabularModel:
 
     always_greedy = True
 
-    def __init__(self, problem: Problem, q: Array, gamma: float, actions: Array | None = None) -> None:
+    def __init__(
+        self, problem: Problem, q: Array, gamma: float, actions: Array | None = None
+    ) -> None:
         self._problem, self.q, self.gamma = problem, q, gamma
-        self.actions = np.where(problem.legal, q, -np.inf).argmax(axis=1) if actions is None else actions
+        self.actions = (
+            np.where(problem.legal, q, -np.inf).argmax(axis=1) if actions is None else actions
+        )
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
     ) -> tuple[Array, None]:
         given, shape = np.asarray(observation), self._problem.observations.shape[1:]
         rows = self._problem.rows_seen(given.reshape(-1, *shape))
@@ -139,12 +156,19 @@ def learn_table(
         before = simulator.rows.copy()
         rewards, done = simulator.step(actions, restart)
         sample = before, rewards, carry, simulator.rows
-        before, rewards, carry, after = sample if turned is None else turned(before, rewards, done, simulator.rows)
+        before, rewards, carry, after = (
+            sample if turned is None else turned(before, rewards, done, simulator.rows)
+        )
         epsilon = settings["epsilon"] * (1 + (settings["epsilon_decay"] - 1) * turn / rounds)
-        luck, softness = bits.random_raw(count).view(np.int64), epsilon * (method == "expected-sarsa")
+        luck, softness = (
+            bits.random_raw(count).view(np.int64),
+            epsilon * (method == "expected-sarsa"),
+        )
         ahead, following = np.empty(count), np.empty(count, np.int64)
         _look(q, barred, after, luck, softness, ahead, following)
-        _update(q, counts, before, actions, luck, restart, rewards + carry * ahead, settings["memory"])
+        _update(
+            q, counts, before, actions, luck, restart, rewards + carry * ahead, settings["memory"]
+        )
         _explore(barred, problem.game.masked, after, luck, epsilon, actions := following)
         if limit:
             age = np.where(restart, 0, age + 1)

@@ -152,7 +152,9 @@ class _Wrapped:
 
     def _act(self, actions: Array, space: spaces.Space[Any]) -> Array:
         rows, width = actions.shape
-        flat = actions.reshape(-1, *(space.shape or ())).astype(space.dtype if not space.shape else float)
+        flat = actions.reshape(-1, *(space.shape or ())).astype(
+            space.dtype if not space.shape else float
+        )
         for change in self.effects.actions:
             flat = change(flat)
         if self.effects.action:
@@ -165,11 +167,19 @@ class _Wrapped:
             flat = np.array(done)
         count = len(self.problem.actions)
         slack = 0 if count else 1e-6  # float32 wrappers overshoot the bounds by a rounding
-        if flat.size != actions.size or flat.dtype.kind not in ("iu" if count else "iuf") or not (
-            ((flat >= 0) & (flat < count)).all() if count else (np.abs(flat) <= 1 + slack).all()
+        if (
+            flat.size != actions.size
+            or flat.dtype.kind not in ("iu" if count else "iuf")
+            or not (
+                ((flat >= 0) & (flat < count)).all() if count else (np.abs(flat) <= 1 + slack).all()
+            )
         ):
             raise refusal(self.names, "gives actions outside the game's action space")
-        return flat.reshape(actions.shape).astype(np.int64) if count else flat.reshape(actions.shape).astype(float).clip(-1, 1)
+        return (
+            flat.reshape(actions.shape).astype(np.int64)
+            if count
+            else flat.reshape(actions.shape).astype(float).clip(-1, 1)
+        )
 
     def act(self, actions: Array, space: spaces.Space[Any]) -> Array:
         """The game's own action for each of (rows, n) wrapped ones."""
@@ -193,7 +203,9 @@ def _same(one: _Wrapped, other: _Wrapped) -> bool:
     if a is not b:
         if not (isinstance(a, TableProblem) and isinstance(b, TableProblem)):
             return a.game == b.game and (a.opponent == b.opponent or callable(a.opponent))
-        tables = [(p.table.graph.successor, p.table.prob, p.table.reward, p.observations) for p in (a, b)]
+        tables = [
+            (p.table.graph.successor, p.table.prob, p.table.reward, p.observations) for p in (a, b)
+        ]
         if not all(map(np.array_equal, *tables)):
             return False
     if not one.effects.observation:
@@ -222,7 +234,11 @@ def view_of(env: Any, discount: float | None = None) -> View:
         if isinstance(action_space, spaces.Discrete) and action_space.start == 0 and problem.finite:
             offered = np.tile(np.arange(action_space.n), (problem.states.shape[1], 1))
             problem = problem.remapped(wrapped.act(offered, action_space))
-        elif isinstance(action_space, spaces.Box) and action_space.shape == (1,) and not problem.actions:
+        elif (
+            isinstance(action_space, spaces.Box)
+            and action_space.shape == (1,)
+            and not problem.actions
+        ):
 
             def act(rows: Array, actions: Array) -> Array:
                 return wrapped.act(actions, action_space)

@@ -69,7 +69,9 @@ class GameVecEnv(VecEnv):
             self._steps[dones] = 0
         if len(ended := np.flatnonzero(dones)):
             cut = (~terminated[ended]).tolist()
-            for i, last, truncated in zip(ended.tolist(), simulator.observe(ended), cut, strict=True):
+            for i, last, truncated in zip(
+                ended.tolist(), simulator.observe(ended), cut, strict=True
+            ):
                 info = infos[i]
                 info["terminal_observation"], info["TimeLimit.truncated"] = last, truncated
             simulator.reset(dones)
@@ -87,7 +89,11 @@ class GameVecEnv(VecEnv):
         return self._frames("rgb_array")
 
     def render(self, mode: str | None = None) -> Any:
-        return "\n".join(self._frames("ansi")) if (mode or self.render_mode) == "ansi" else super().render(mode)
+        return (
+            "\n".join(self._frames("ansi"))
+            if (mode or self.render_mode) == "ansi"
+            else super().render(mode)
+        )
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         if attr_name in self._stored:
@@ -108,7 +114,9 @@ class GameVecEnv(VecEnv):
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> Any:
         if method_name not in ("action_masks", "render"):
-            raise AttributeError(f"{method_name}: these environments offer action_masks and render.")
+            raise AttributeError(
+                f"{method_name}: these environments offer action_masks and render."
+            )
         results = self._frames(self.render_mode) if method_name == "render" else self.action_masks()
         return results if indices is None else [results[i] for i in self._get_indices(indices)]
 

@@ -23,7 +23,9 @@ BOOKKEEPING = frozenset(
 )
 
 
-def refusal(name: str, why: str = "changes the problem in a way that cannot be followed") -> InputError:
+def refusal(
+    name: str, why: str = "changes the problem in a way that cannot be followed"
+) -> InputError:
     return InputError(
         f"The wrapper {name} {why}, so the result would not be exact. Remove it from the "
         "environment that you solve or evaluate on."
@@ -108,7 +110,7 @@ class Effects:
                 self.observations.append(wrapper.normalize_obs)
                 self.normalized = True
                 self.names.append(name)
-        elif stepper != "Rescaled":
+        else:
             self._add_transform(wrapper, name, stepper)
 
     def _add_transform(self, wrapper: Any, name: str, stepper: str | None) -> None:
@@ -119,7 +121,9 @@ class Effects:
         elif stepper == "VectorObservationWrapper" or (
             stepper == "NormalizeObservation" and isinstance(wrapper, vector.VectorWrapper)
         ):
-            self.observations.append(_in_batches(_still(wrapper, wrapper.observations), wrapper.num_envs))
+            self.observations.append(
+                _in_batches(_still(wrapper, wrapper.observations), wrapper.num_envs)
+            )
         elif stepper == "VectorActionWrapper":
             self.actions.append(_in_batches(wrapper.actions, wrapper.num_envs))
         elif "Stack" in name:

@@ -40,7 +40,9 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         self._problem = BothSeats(rules)
         self._simulator = TableSimulator(self._problem, 1)
         self.possible_agents = ["player_0", "player_1"]
-        self.observation_spaces = {a: observation_space(self._problem) for a in self.possible_agents}
+        self.observation_spaces = {
+            a: observation_space(self._problem) for a in self.possible_agents
+        }
         self.action_spaces = {a: action_space(self._problem) for a in self.possible_agents}
 
     def observation_space(self, agent: str) -> gym.Space[Any]:

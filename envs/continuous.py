@@ -88,7 +88,9 @@ class DensitySimulator(_StateSimulator):
         luck, gain = self.draw(envs), np.empty(len(envs))
         for die in np.unique(picks):
             gain[picks == die] = dice[die].quantile(luck[picks == die])
-        self._state[side, envs] = np.minimum(self._state[side, envs] + gain, self.problem.game.target)
+        self._state[side, envs] = np.minimum(
+            self._state[side, envs] + gain, self.problem.game.target
+        )
 
     def decided(self) -> Array:
         return self._state.max(axis=0) >= self.problem.game.target

@@ -15,7 +15,8 @@ from .view import View
 def is_network(policy: Any) -> bool:
     """Whether this is an SB3 model or policy. It does not import torch to find out."""
     return any(
-        kind.__module__.startswith("stable_baselines3.") and kind.__name__ in ("BaseAlgorithm", "BasePolicy")
+        kind.__module__.startswith("stable_baselines3.")
+        and kind.__name__ in ("BaseAlgorithm", "BasePolicy")
         for kind in type(policy).__mro__
     )
 
@@ -50,7 +51,9 @@ def _check_spaces(policy: Any, view: View) -> None:
 
 def describe_space(space: spaces.Space[Any]) -> str:
     if isinstance(space, spaces.Box):
-        return f"Box({space.low.min():g} to {space.high.max():g}, shape {space.shape}, {space.dtype})"
+        return (
+            f"Box({space.low.min():g} to {space.high.max():g}, shape {space.shape}, {space.dtype})"
+        )
     return str(space)
 
 
@@ -88,7 +91,9 @@ class Reader:
         seen = self.view.observe(state)
         masks = self.view.masks(state) if self.masked else None
         parts = [slice(first, first + self.batch) for first in range(0, len(seen), self.batch)]
-        return [(seen[at], {} if masks is None else {"action_masks": masks[at].copy()}) for at in parts]
+        return [
+            (seen[at], {} if masks is None else {"action_masks": masks[at].copy()}) for at in parts
+        ]
 
     def _answers(self, state: Array, **extra: Any) -> Array:
         return np.concatenate(
@@ -146,7 +151,9 @@ class Reader:
             raise InputError(f"At {where} the policy returned {answer}. It must return {need}.")
         if self.view.act is not None:
             return self.view.act(np.arange(len(answers))[:, None], answers)
-        return answers / answers.sum(axis=1, keepdims=True) if count and answers.ndim == 2 else answers
+        return (
+            answers / answers.sum(axis=1, keepdims=True) if count and answers.ndim == 2 else answers
+        )
 
 
 def _recurrent() -> InputError:
@@ -164,5 +171,7 @@ def greedy_rule(policy: Any, view: View) -> Rule:
     if reader.trusted:
         for weights in getattr(policy, "policy", policy).parameters():
             if not np.isfinite(weights.detach().cpu().numpy()).all():
-                raise InputError("This model's weights hold NaN or infinity: its training diverged.")
+                raise InputError(
+                    "This model's weights hold NaN or infinity: its training diverged."
+                )
     return reader

@@ -177,7 +177,12 @@ def sampler(table: Table, random_starts: Array | None = None) -> Sampler:
     rolling, stops = np.flatnonzero(table.kind == CHANCE), rows + len(table.finals)
     place = table.row.astype(np.uint32)
     place[rolling] = stops + np.arange(len(rolling))
-    first_edge, prob, pay, opening = graph.first_edge, table.prob, table.reward, place[table.opening]
+    first_edge, prob, pay, opening = (
+        graph.first_edge,
+        table.prob,
+        table.reward,
+        place[table.opening],
+    )
     code = 2 * place[graph.successor] + (pay != 0)
     choices = np.concatenate([table.choice.ravel(), graph.first_choice[rolling]])
     if random_starts is not None:  # one more chance node, before the real opening

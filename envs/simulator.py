@@ -138,8 +138,12 @@ class _Tables:
         self.arrays = drawn.span, drawn.entry, drawn.pay, drawn.sizes
         self.states = np.concatenate([problem.states, problem.final_states], axis=1)
         last = problem.game.observe(problem.final_states)
-        self.observations = np.concatenate([problem.observations, last], dtype=problem.observations.dtype)
-        self.masks = np.concatenate([problem.legal, np.ones((len(last), len(problem.actions)), bool)])
+        self.observations = np.concatenate(
+            [problem.observations, last], dtype=problem.observations.dtype
+        )
+        self.masks = np.concatenate(
+            [problem.legal, np.ones((len(last), len(problem.actions)), bool)]
+        )
 
 
 _shared: WeakKeyDictionary[Problem, dict[float, _Tables]] = WeakKeyDictionary()

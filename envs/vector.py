@@ -69,8 +69,14 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         options: dict[str, Any] | None = None,
     ) -> tuple[Array, dict[str, Any]]:
         where = (options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool))
-        if not (isinstance(where, np.ndarray) and where.dtype == bool and where.shape == (self.num_envs,)):
-            raise InputError(f"reset_mask is {where!r}. Give a bool array of shape ({self.num_envs},).")
+        if not (
+            isinstance(where, np.ndarray)
+            and where.dtype == bool
+            and where.shape == (self.num_envs,)
+        ):
+            raise InputError(
+                f"reset_mask is {where!r}. Give a bool array of shape ({self.num_envs},)."
+            )
         if seed is not None:
             kept = self._simulator.streams.copy()
             self._simulator.seed(seed)

@@ -13,7 +13,9 @@ from ..games.base import Array
 
 def observation_space(problem: Problem) -> spaces.Space[Any]:
     space = problem.space
-    return spaces.Discrete(space) if isinstance(space, int) else spaces.Box(*space, dtype=np.float32)
+    return (
+        spaces.Discrete(space) if isinstance(space, int) else spaces.Box(*space, dtype=np.float32)
+    )
 
 
 def action_space(problem: Problem) -> spaces.Space[Any]:
@@ -27,7 +29,9 @@ class View:
     observation_space: spaces.Space[Any]
     action_space: spaces.Space[Any]
     see: Callable[[Array], Array] | None = None  # states to wrapped observations
-    act: Callable[[Array, Array], Array] | None = None  # (rows, wrapped `Box` actions) to the game's
+    act: Callable[[Array, Array], Array] | None = (
+        None  # (rows, wrapped `Box` actions) to the game's
+    )
     mask: Callable[[Array], Array] | None = None  # states to a wrapper's own action masks
     pay: Callable[[Array], Array] | None = None  # rewards as the agent is shown them
     wrappers: tuple[str, ...] = ()  # those that change observations or actions

@@ -26,6 +26,11 @@ from .problem import Optimum, Play, Problem, as_probabilities, tied
 
 TOLERANCE = 1e-4
 FINEST = 2048
+# How a cell's point moves from level to level: by the golden ratio along a row or column, and by
+# powers of the plastic number along a diagonal, which is where policies tend to have borders.
+JITTER = np.array(
+    [[0.7548776662 - 0.6180339887, 0.6180339887], [0.6180339887, 0.569840291 - 0.6180339887]]
+)
 BEST = np.empty((0, 0, 0))  # in place of a policy: play the best die
 
 
@@ -178,7 +183,9 @@ class ContinuousProblem(Problem):
     def against(self, opponent: str | Rule, other_side: bool = False) -> Problem:
         game = self.game
         if other_side:
-            game = replace(game, start=game.start[::-1], first=game.turns == "coin" or not game.first)
+            game = replace(
+                game, start=game.start[::-1], first=game.turns == "coin" or not game.first
+            )
         return ContinuousProblem(game, opponent)
 
     def remapped(self, meaning: Array) -> Problem:
@@ -192,11 +199,10 @@ class ContinuousProblem(Problem):
         return origin + (self.game.target - origin) * through * (level > 0) / n
 
     def _on_grid(self, policy: Rule, n: int, start: tuple[float, ...], dice: int) -> Array:
-        count = np.arange((n + 1) ** 2) + 1
-        u, v = (count * step % 1 for step in (0.7548776662466927, 0.5698402909980532))
-        total = np.zeros((len(count), dice))
+        u, v = (0.3 + JITTER @ np.indices((n + 1, n + 1)).reshape(2, -1)) % 1
+        total = np.zeros((len(u), dice))
         for points in (self._points(n, start, u, v), self._points(n, start, 1 - u, 1 - v)):
-            for first in range(0, len(count), 50_000):
+            for first in range(0, len(u), 50_000):
                 part = slice(first, first + 50_000)
                 total[part] += as_probabilities(policy(points[:, part]), dice) / 2
         return total.reshape(n + 1, n + 1, dice)
@@ -215,7 +221,9 @@ class ContinuousProblem(Problem):
         """My moves, their moves and their policy on n cells."""
         if n not in self._setups:
             game = self.game
-            reserve(80 * len(game.dice) * n * n, f"target (now {game.target:g}) or the number of dice")
+            reserve(
+                80 * len(game.dice) * n * n, f"target (now {game.target:g}) or the number of dice"
+            )
             theirs = BEST
             if self.opponent != "equilibrium":
                 theirs = self._on_grid(self.their_policy, n, game.start[::-1], len(self.their_dice))
@@ -229,16 +237,36 @@ class ContinuousProblem(Problem):
 
     def _backward(self, n: int, policy: Rule | Array) -> _Grid:
         me, them, theirs = self._setup(n)
-        mine = self._on_grid(policy, n, self.game.start, len(me.odds)) if callable(policy) else policy
-        after_me, after_them, waiting = np.zeros((n + 1, n + 1)), np.zeros(n + 1), np.zeros((n + 1, n + 1))
+        mine = (
+            self._on_grid(policy, n, self.game.start, len(me.odds)) if callable(policy) else policy
+        )
+        after_me, after_them, waiting = (
+            np.zeros((n + 1, n + 1)),
+            np.zeros(n + 1),
+            np.zeros((n + 1, n + 1)),
+        )
         q, their_q = (np.zeros((n + 1, n + 1, len(side.odds))) for side in (me, them))
         for i in range(n, -1, -1):
-            _backward_row(i, *me, *them[:2], mine, theirs, self._again, after_me, after_them, q, their_q, waiting)
+            _backward_row(
+                i,
+                *me,
+                *them[:2],
+                mine,
+                theirs,
+                self._again,
+                after_me,
+                after_them,
+                q,
+                their_q,
+                waiting,
+            )
             progress.get()(f"Solving on {n} cells", n - i, n)
         value = after_them[0] if self.game.first else after_me[0, 0]
         return _Grid(float(value), mine, theirs, q, their_q)
 
-    def _refined(self, solve: Callable[[int], _Grid], n: int) -> tuple[dict[int, _Grid], float, float]:
+    def _refined(
+        self, solve: Callable[[int], _Grid], n: int
+    ) -> tuple[dict[int, _Grid], float, float]:
         """Grids up to the first of n or more cells that is fine enough, the value, and its error."""
         grids = {size: solve(size) for size in (n // 4, n // 2, n)}
         while True:
@@ -257,7 +285,9 @@ class ContinuousProblem(Problem):
     def _solved(self) -> tuple[int, _Grid, float]:
         game = self.game
         # A grid whose cells hide a die's spread would agree with coarser ones and still be wrong.
-        spread = min(np.ptp(d.quantile(np.array([0.1, 0.9]))) for d in (*game.dice, *self.their_dice))
+        spread = min(
+            np.ptp(d.quantile(np.array([0.1, 0.9]))) for d in (*game.dice, *self.their_dice)
+        )
         needed = 4 * (game.target - min(game.start)) / spread
         if needed > FINEST:
             raise InputError(
@@ -301,7 +331,13 @@ class ContinuousProblem(Problem):
                 f"before start={self.game.start}. Solve with a start that is not past them."
             )
         level = np.where(cells < 0.5, 2 * cells, cells + 0.5)
-        return np.stack([map_coordinates(each, level, order=1, mode="nearest") for each in q.transpose(2, 0, 1)], 1)
+        return np.stack(
+            [
+                map_coordinates(each, level, order=1, mode="nearest")
+                for each in q.transpose(2, 0, 1)
+            ],
+            1,
+        )
 
     def advise(self, observations: Array, step: int = 0) -> tuple[Array, Array]:
         state = self.game.scores(observations)
@@ -337,7 +373,9 @@ class ContinuousProblem(Problem):
     def play_by_row(self, choices: Array) -> Play:
         """On this grid alone, without an error estimate."""
         side = self.cells + 1
-        grid = self._backward(self.cells, as_probabilities(choices, len(self.actions)).reshape(side, side, -1))
+        grid = self._backward(
+            self.cells, as_probabilities(choices, len(self.actions)).reshape(side, side, -1)
+        )
         return ContinuousPlay(self, grid, grid.value, np.inf)
 
     def forward(self, grid: _Grid) -> Array:
@@ -348,7 +386,9 @@ class ContinuousProblem(Problem):
         after_me[0, 0] = not self.game.first
         for i in range(n + 1):
             after_them = np.eye(1, n + 1)[0] * (i == 0 and self.game.first)
-            _forward_row(i, *me[:2], *them[:2], grid.mine, theirs, self._again, after_me, after_them, visits)
+            _forward_row(
+                i, *me[:2], *them[:2], grid.mine, theirs, self._again, after_me, after_them, visits
+            )
         return visits.ravel()
 
     def unplayed(self, grid: _Grid) -> float:
@@ -357,7 +397,11 @@ class ContinuousProblem(Problem):
         mass = np.eye(1, self.cells + 1)[0] * (self._again or not self.game.first)
         lost = 0.0
         for j in range(len(mass)):
-            mix = np.eye(len(them.odds))[grid.their_q[j, 0].argmax()] if theirs is BEST else theirs[j, 0]
+            mix = (
+                np.eye(len(them.odds))[grid.their_q[j, 0].argmax()]
+                if theirs is BEST
+                else theirs[j, 0]
+            )
             moves = self._again * (mix @ them.odds[:, j])
             rolls = mass[j] / (1 - moves[j])
             mass, lost = mass + rolls * moves, lost + rolls * (mix @ them.wins[:, j])

@@ -94,7 +94,9 @@ def remap(table: Table, meaning: Array) -> Table:
     first_choice = offsets(counts)
     choices = np.repeat(table.graph.first_choice[:-1], counts)
     choices[first_choice[table.decisions][:, None] + np.arange(meaning.shape[1])] += meaning
-    first_edge, successor, prob, reward = _copied(table, choices, np.ones(len(choices)), len(choices), 0.0)
+    first_edge, successor, prob, reward = _copied(
+        table, choices, np.ones(len(choices)), len(choices), 0.0
+    )
     legal = np.take_along_axis(table.legal, meaning, axis=1)
     legal[~legal.any(axis=1)] = True  # only forfeits are left there
     graph = Graph(first_choice, first_edge, successor)
@@ -108,7 +110,9 @@ def unroll(table: Table, horizon: int) -> Table:
     and its decisions are made final to serve as the end of time.
     """
     graph, copies = table.graph, horizon + 1
-    reserve_table(copies * graph.nodes / 3, copies * len(table.prob) / 2, f"the time limit (now {horizon})")
+    reserve_table(
+        copies * graph.nodes / 3, copies * len(table.prob) / 2, f"the time limit (now {horizon})"
+    )
     deciding = table.kind == DECISION
     layer = np.arange(copies)[:, None] + deciding[graph.successor]
     successor = (graph.successor + graph.nodes * (layer % copies)).astype(np.uint32).ravel()

@@ -73,7 +73,9 @@ def _words(tree: Tree, verb: Callable[[int], str], binary: set[str]) -> list[str
             return
         tests = []
         for name, (low, high) in spans.items():
-            bounds = [f"over {low:.4g}"] * (low > -np.inf) + [f"at most {high:.4g}"] * (high < np.inf)
+            bounds = [f"over {low:.4g}"] * (low > -np.inf) + [f"at most {high:.4g}"] * (
+                high < np.inf
+            )
             plain = name if low > -np.inf else name.replace(" is ", " is not ")
             tests.append(plain if name in binary else f"{name} is {' and '.join(bounds)}")
         yield f"if {', and '.join(tests)}: it {verb(node)}" if tests else f"it always {verb(node)}"
@@ -84,8 +86,17 @@ def _words(tree: Tree, verb: Callable[[int], str], binary: set[str]) -> list[str
 class _Search:
     """`judge` gives a tree's score, and by row and action the first-order worth of a change."""
 
-    def __init__(self, game: Rules, states: Array, legal: Array, judge: Callable[[Array], tuple[float, Callable[[], Array]]], effort: int) -> None:
-        self.quantities = {k: np.asarray(x, dtype=np.float64) for k, x in game.quantities(states).items()}
+    def __init__(
+        self,
+        game: Rules,
+        states: Array,
+        legal: Array,
+        judge: Callable[[Array], tuple[float, Callable[[], Array]]],
+        effort: int,
+    ) -> None:
+        self.quantities = {
+            k: np.asarray(x, dtype=np.float64) for k, x in game.quantities(states).items()
+        }
         self.levels = {k: np.unique(x, return_inverse=True) for k, x in self.quantities.items()}
         self.legal, self.judge, self.effort = legal, judge, effort
         self.score = cache(lambda tree: self._judge(tree)[0])
@@ -93,27 +104,39 @@ class _Search:
     def _judge(self, tree: Tree) -> tuple[float, Callable[[], Array]]:
         return self.judge(_legal(_apply(tree, self.quantities), self.legal))
 
-    def _nodes(self, tree: Tree, rows: Array, path: Path = ()) -> Iterator[tuple[Path, Tree, Array]]:
+    def _nodes(
+        self, tree: Tree, rows: Array, path: Path = ()
+    ) -> Iterator[tuple[Path, Tree, Array]]:
         yield path, tree, rows
         if isinstance(tree, Split):
             yes = self.quantities[tree.quantity][rows] <= tree.at_most
             yield from self._nodes(tree.yes, rows[yes], (*path, True))
             yield from self._nodes(tree.no, rows[~yes], (*path, False))
 
-    def _questions(self, rows: Array, yes: Array, no: Array) -> Iterator[tuple[float, str, float, int, int]]:
+    def _questions(
+        self, rows: Array, yes: Array, no: Array
+    ) -> Iterator[tuple[float, str, float, int, int]]:
         """For each quantity, its best thresholds, with the best column of `yes` and of `no`."""
         for name, (levels, level) in self.levels.items():
             present = np.bincount(level[rows], minlength=len(levels)) > 0
             if present.sum() < 2:
                 continue
             left, right = (
-                np.stack([np.bincount(level[rows], x, len(levels))[present] for x in side.T], 1).cumsum(axis=0)
+                np.stack(
+                    [np.bincount(level[rows], x, len(levels))[present] for x in side.T], 1
+                ).cumsum(axis=0)
                 for side in (yes, no)
             )
             left, right = left[:-1], (right[-1] - right)[:-1]
             total = left.max(axis=1) + right.max(axis=1)
             for k in np.argsort(-total, kind="stable")[:2]:
-                yield total[k], name, float(levels[present][k]), int(left[k].argmax()), int(right[k].argmax())
+                yield (
+                    total[k],
+                    name,
+                    float(levels[present][k]),
+                    int(left[k].argmax()),
+                    int(right[k].argmax()),
+                )
 
     def _edits(self, tree: Tree, grow: bool) -> list[Tree]:
         worth = self._judge(tree)[1]()
@@ -128,9 +151,13 @@ class _Search:
                     found.append((total - before, _put(tree, path, Split(*split))))  # type: ignore[arg-type]
             elif not grow and isinstance(node, Split):
                 seen = {k: x[rows] for k, x in self.quantities.items()}
-                yes, no = (np.take_along_axis(here, _apply(side, seen)[:, None], 1) for side in node[2:])  # type: ignore[arg-type]
+                yes, no = (
+                    np.take_along_axis(here, _apply(side, seen)[:, None], 1) for side in node[2:]
+                )  # type: ignore[arg-type]
                 for total, name, at_most, _, _ in self._questions(rows, yes, no):
-                    found.append((total - before, _put(tree, path, Split(name, at_most, node.yes, node.no))))
+                    found.append(
+                        (total - before, _put(tree, path, Split(name, at_most, node.yes, node.no)))
+                    )
             elif not grow and len(rows):
                 totals = here.sum(axis=0)
                 found.append((totals.max() - before, _put(tree, path, int(totals.argmax()))))
@@ -155,7 +182,9 @@ class _Search:
             progress.get()("Searching trees", size, most)
             yield best
             if size < most:
-                grown = dict.fromkeys(edit for tree in beam for edit in self._edits(tree, grow=True))
+                grown = dict.fromkeys(
+                    edit for tree in beam for edit in self._edits(tree, grow=True)
+                )
                 promising = sorted(grown, key=self.score, reverse=True)[: 2 * self.effort]
                 polished = {self.score(tree): tree for tree in map(self._polish, promising)}
                 beam = [polished[score] for score in sorted(polished, reverse=True)[: self.effort]]
@@ -163,7 +192,9 @@ class _Search:
 
 def _menu(problem: PaceProblem, target: Play) -> Array:
     """The real-valued actions that leaves choose among."""
-    return np.unique(np.concatenate([MENU[::10], target.choices[:, 0], problem.optimum.actions[:, 0]]))
+    return np.unique(
+        np.concatenate([MENU[::10], target.choices[:, 0], problem.optimum.actions[:, 0]])
+    )
 
 
 def distill(problem: Problem, policy: Rule | None, sizes: Sequence[int]) -> list[SimpleRule]:
@@ -213,5 +244,7 @@ def distill(problem: Problem, policy: Rule | None, sizes: Sequence[int]) -> list
         actions = _apply(tree, game.quantities(problem.states))
         actions = actions if menu is not None else _legal(actions, problem.legal)
         lines = _words(tree, lambda a: game.verb(a if menu is None else menu[a]), binary)
-        rules.append(SimpleRule(tree, problem.play(rule).value, by_likeness(actions)[0], lines, rule))
+        rules.append(
+            SimpleRule(tree, problem.play(rule).value, by_likeness(actions)[0], lines, rule)
+        )
     return rules

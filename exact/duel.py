@@ -64,7 +64,9 @@ def _equilibrium(dice: tuple[Die, ...]) -> Array:
         curvature = edge[tight] @ (np.diag(p) - np.outer(p, p)) @ edge[tight].T
         prices[tight] += np.linalg.lstsq(curvature, edge[tight] @ p, rcond=1e-12)[0]
     if (edge @ p).max() > 1e-12:
-        raise InputError("The equilibrium of these dice could not be found to 1e-12. Use fewer dice.")
+        raise InputError(
+            "The equilibrium of these dice could not be found to 1e-12. Use fewer dice."
+        )
     mixture = np.zeros(len(dice))
     mixture[used] = p
     return mixture
@@ -136,4 +138,6 @@ class DuelProblem(TableProblem):
         if isinstance(picks, str) and picks not in self.policies():
             return tabulate(DuelAgainst(dice, _odds(dice, (STANDARD,))[..., 0]))
         picks = self.policy(picks)(self.states) if isinstance(picks, str) else picks
-        return tabulate(DuelAgainst(dice, _odds(dice, dice) @ as_probabilities(picks, len(dice))[0]))
+        return tabulate(
+            DuelAgainst(dice, _odds(dice, dice) @ as_probabilities(picks, len(dice))[0])
+        )

@@ -79,7 +79,10 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
         self._count = len(self._numbers)
         if isinstance(problem.space, int):
             endings = problem.game.observe(problem.final_states)
-            self._numbers, self._count = np.concatenate([problem.observations, endings]), problem.space
+            self._numbers, self._count = (
+                np.concatenate([problem.observations, endings]),
+                problem.space,
+            )
         self._row = np.full(self._count, -1)
         self._row[self._numbers[: self._rows]] = np.arange(self._rows)
 

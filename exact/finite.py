@@ -59,7 +59,9 @@ class Tabulated:
         table, graph = self.table, self.table.graph
         if graph.endless.any():
             stays = table.mean(1.0 * ~graph.endless[graph.successor]) == 0
-            where = name_choice(self.game, table, int((stays & graph.endless[graph.owner]).argmax()))
+            where = name_choice(
+                self.game, table, int((stays & graph.endless[graph.owner]).argmax())
+            )
             raise InputError(
                 f"The players can keep this game going for ever, as with {where}, so it has no "
                 "equilibrium to compute. Remove that choice, or name another opponent."
@@ -83,7 +85,9 @@ class TableProblem(Problem):
         super().__init__(game, opponent)
         self.other_side, self.discount = other_side, float(game.discount)
         if callable(self.opponent):  # asked now, so that training it further changes nothing here
-            self.opponent = self.opponent(self.tabulated.table.states[:, self.tabulated.table.decisions])
+            self.opponent = self.opponent(
+                self.tabulated.table.states[:, self.tabulated.table.decisions]
+            )
 
     def opponent_names(self) -> list[str]:
         names = super().opponent_names()
@@ -149,7 +153,9 @@ class TableProblem(Problem):
         first = table.graph.first_edge[table.graph.first_choice[table.opening] + np.arange(2)]
         edges = slice(*first)
         if (table.kind[table.graph.successor[edges]] != CHANCE).all():
-            reached = np.bincount(table.graph.successor[edges], table.prob[edges], table.graph.nodes)
+            reached = np.bincount(
+                table.graph.successor[edges], table.prob[edges], table.graph.nodes
+            )
             return reached[table.decisions], float(table.prob[edges] @ table.reward[edges])
         weight = table.weights(None)
         visits = plain.visits(weight, table.opening)
@@ -205,7 +211,9 @@ class TableProblem(Problem):
         """The most steps that an episode can have, from any state."""
         graph = self.table.graph
         each_edge = Graph(
-            graph.first_edge[graph.first_choice], np.arange(len(graph.successor) + 1), graph.successor
+            graph.first_edge[graph.first_choice],
+            np.arange(len(graph.successor) + 1),
+            graph.successor,
         )
         steps = 1.0 * graph.per_edge(self.table.kind[graph.owner] != CHANCE)
         return int(System(each_edge, np.ones(len(steps)), steps).solve()[0].max())
@@ -264,7 +272,9 @@ class Variant(TableProblem):
         if meaning is None:
             return own
         if own.ndim == 2 and meaning.dtype.kind == "i":
-            first = (meaning[:, :, None] == meaning[:, None]).argmax(axis=1) == np.arange(meaning.shape[1])
+            first = (meaning[:, :, None] == meaning[:, None]).argmax(axis=1) == np.arange(
+                meaning.shape[1]
+            )
             mixed = np.take_along_axis(own, meaning, axis=1) * first
         else:
             same = meaning == own.reshape(-1, 1)
@@ -325,7 +335,9 @@ class TablePlay(Play):
     def _entries(self, discount: float) -> Array:
         """By node: visits, with play that stays for ever counted only where it settles."""
         table, weight = self.problem.table, self.weight
-        system = self.problem.system if discount == self.problem.discount else table.system(discount)
+        system = (
+            self.problem.system if discount == self.problem.discount else table.system(discount)
+        )
         if discount == 1 and self.problem.endless:
             weight = weight * ~self._trapped[0][table.graph.owner]
         if discount == 1:

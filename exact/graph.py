@@ -105,4 +105,6 @@ class Graph:
         from scipy import sparse
 
         used = np.flatnonzero(weight)
-        return sparse.csr_array((weight[used], (self.owner[used], used)), (self.nodes, self.choices))
+        return sparse.csr_array(
+            (weight[used], (self.owner[used], used)), (self.nodes, self.choices)
+        )

@@ -31,7 +31,9 @@ def reserve(size: float, advice: str) -> None:
     except ValueError:
         limit = 0.0
     if not limit > 0:
-        raise InputError(f"{MEMORY_VARIABLE} is {text!r}. Set it to a number of gigabytes, such as 8.")
+        raise InputError(
+            f"{MEMORY_VARIABLE} is {text!r}. Set it to a number of gigabytes, such as 8."
+        )
     if size > limit * 1e9:
         raise InputError(
             f"This game needs about {min(size, 1e300) / 1e9:,.3g} GB of memory, over the limit of "
@@ -44,7 +46,9 @@ def reserve_table(states: float, outcomes: float, advice: str) -> None:
     """`reserve` for a table and all that solving and simulating it add."""
     reserve(300 * states + 90 * outcomes, advice)
     if states >= 2**30:
-        raise InputError(f"This game has {states:,} states, more than a table holds. Lower {advice}.")
+        raise InputError(
+            f"This game has {states:,} states, more than a table holds. Lower {advice}."
+        )
 
 
 def endless_play() -> InputError:

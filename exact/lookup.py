@@ -43,7 +43,9 @@ class Lookup:
         """The first index that holds each row, or -1."""
         wanted = self._normal(rows)
         at = self._order[self._sorted.searchsorted(_hashes(wanted)).clip(max=len(self._order) - 1)]
-        same = self._rows[at] == (wanted if self._dtype is np.float32 else rows.reshape(wanted.shape))
+        same = self._rows[at] == (
+            wanted if self._dtype is np.float32 else rows.reshape(wanted.shape)
+        )
         return np.where(same.all(axis=1), at, -1)
 
     def require(self, observations: Array) -> Array:

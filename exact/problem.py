@@ -153,7 +153,9 @@ class Problem:
         if horizon is None and discount in (None, 1):
             return self
         what = "a discount" if horizon is None else f"TimeLimit({horizon})"
-        raise InputError(f"{type(self.game).__name__} cannot be solved exactly under {what}. Remove it.")
+        raise InputError(
+            f"{type(self.game).__name__} cannot be solved exactly under {what}. Remove it."
+        )
 
     def remapped(self, meaning: Array) -> "Problem":
         """This problem where action a, in row r, stands for meaning[r, a]."""

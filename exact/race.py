@@ -77,7 +77,12 @@ class RaceProblem(TableProblem):
         """The dice that the opponent picks the best of, or None if a table is needed."""
         game = self.game
         positive = all(min(die.faces) > 0 for die in game.dice)
-        if game.turns == "coin" or not positive or self.other_side or not isinstance(self.opponent, str):
+        if (
+            game.turns == "coin"
+            or not positive
+            or self.other_side
+            or not isinstance(self.opponent, str)
+        ):
             return None
         if self.opponent == "equilibrium":
             return [die.odds() for die in game.dice]
@@ -105,7 +110,8 @@ class RaceProblem(TableProblem):
         (i, j), n = state - self.game.floor, self.game.span
         w = self._waiting
         return np.stack(
-            [sum(p * w[np.minimum(i + f, n), j] for f, p in die.odds()) for die in self.game.dice], 1
+            [sum(p * w[np.minimum(i + f, n), j] for f, p in die.odds()) for die in self.game.dice],
+            1,
         )
 
     def value(self) -> tuple[float, float]:

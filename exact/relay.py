@@ -111,7 +111,9 @@ def relay_optimum(**settings: Any) -> float:
         if leg == len(game.targets):
             return np.repeat([1.0, 0.0], game.targets[-1])
         pick, later = game.pick_of_leg[leg], game.pick_of_leg[leg + 1 :]
-        options = [places] if pick < len(places) else [(*places, f) for f in squad if f not in picked]
+        options = (
+            [places] if pick < len(places) else [(*places, f) for f in squad if f not in picked]
+        )
         results = []
         for option in options:
             kept = tuple(f if k in later else -1 for k, f in enumerate(option))

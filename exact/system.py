@@ -125,7 +125,9 @@ class System:
         pending = np.eye(1, graph.nodes, source)[0] if isinstance(source, int) else source.copy()
         visits = np.zeros(graph.nodes)
         while cursor[0] < count:
-            sweeps.flow(*graph.arrays, self.coef, weight, *blocks[:2], pending, visits, cursor, patience)
+            sweeps.flow(
+                *graph.arrays, self.coef, weight, *blocks[:2], pending, visits, cursor, patience
+            )
             if cursor[1] >= patience:
                 nodes = blocks.nodes(count - 1 - cursor[0])
                 moves = graph.mixer(weight)[nodes] @ graph.matrix(self.coef)

@@ -84,7 +84,11 @@ def _append(
                 elif chance[k, i] != 0:
                     for d in range(width):
                         keys[nodes, d] = after[k, d, i]
-                    prob[edges], reward[edges], passes[edges] = chance[k, i], paid[k, i], turns[k, i]
+                    prob[edges], reward[edges], passes[edges] = (
+                        chance[k, i],
+                        paid[k, i],
+                        turns[k, i],
+                    )
                 else:
                     continue
                 at = _slot(keys, slots, nodes)
@@ -146,7 +150,9 @@ class _Builder:
         for where, outcomes in listed:
             at = slice(None) if where.all() else where
             for prob, state, reward, ends, passes in outcomes:
-                if len(state) != self.width - 1 or any(np.result_type(x).kind == "f" for x in state):
+                if len(state) != self.width - 1 or any(
+                    np.result_type(x).kind == "f" for x in state
+                ):
                     raise InputError(
                         f"{type(self.game).__name__} gives the state {state!r}, but every state "
                         f"must be {self.width - 1} integers, as the opening is."
@@ -170,12 +176,16 @@ class _Builder:
         if asked:
             legal[deciding] = game.legal(mine)
         groups = [(deciding, game.outcomes(mine, a) if asked else ()) for a in range(self.actions)]
-        luck = self.openings if first == self.opening else game.chance(rolled) if rolling.any() else ()
+        luck = (
+            self.openings if first == self.opening else game.chance(rolled) if rolling.any() else ()
+        )
         branches = self._branches([*groups, (rolling, luck)], n)
 
         widest = len(branches[1]) + self.actions
         reserve_table(self.used[NODES], self.used[EDGES], self.advice)
-        self.edges = [_longer(x, self.used[EDGES] + n * widest, self.used[EDGES]) for x in self.edges]
+        self.edges = [
+            _longer(x, self.used[EDGES] + n * widest, self.used[EDGES]) for x in self.edges
+        ]
         choices = self.used[CHOICES] + 1
         self.first_edge = _longer(self.first_edge, choices + n * self.actions, choices)
         done = 0
@@ -194,7 +204,11 @@ class _Builder:
     def table(self) -> Table:
         first, batch = 0, 512
         while first < self.used[NODES]:
-            limit = self.opening + (first == self.opening) if first <= self.opening else self.used[NODES]
+            limit = (
+                self.opening + (first == self.opening)
+                if first <= self.opening
+                else self.used[NODES]
+            )
             stop = int(min(first + batch, limit))
             widest = self._expand(first, stop)
             first, batch = stop, max(1024, min(BATCH // widest, 4 * batch))

@@ -13,7 +13,9 @@ _one_at_a_time = threading.Lock()  # SB3 seeds the whole process, and Dask's tas
 
 
 def _on_worker(plan: Plan, versions: dict[str, str]) -> Result:
-    if differing := [f"{k} {v}, not {versions[k]}" for k, v in library_versions().items() if v != versions[k]]:
+    if differing := [
+        f"{k} {v}, not {versions[k]}" for k, v in library_versions().items() if v != versions[k]
+    ]:
         return f"The worker has {'; '.join(differing)}. Install the client's versions there."
     with _one_at_a_time:
         return attempt(plan)
@@ -24,13 +26,17 @@ def run_on_cluster(plans: Sequence[Plan], address: str) -> Iterator[tuple[Plan, 
     try:
         from distributed import Client, KilledWorker, wait
     except ModuleNotFoundError:
-        raise InputError("--scheduler needs Dask. In the project's folder, run: pip install '.[dask]'") from None
+        raise InputError(
+            "--scheduler needs Dask. In the project's folder, run: pip install '.[dask]'"
+        ) from None
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("--scheduler is empty. Give an address, such as tcp://127.0.0.1:8786.")
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address} ({error}). Start one, or correct it.") from None
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start one, or correct it."
+        ) from None
     with client:
         if not client.nthreads():
             print(f"{address} has no workers yet; waiting for some.", file=sys.stderr)

@@ -33,8 +33,15 @@ def circles(counts: Sequence[int]) -> Figure:
         for bits in range(1, 2**count):
             inside, area = region == bits, list(found.areas.values())[bits.bit_count() - 1]
             spot = x[inside].mean() + 1j * y[inside].mean()
-            spot *= 1.15 if bits.bit_count() == 1 else 1  # a crescent's centroid hugs its inner edge
+            spot *= (
+                1.15 if bits.bit_count() == 1 else 1
+            )  # a crescent's centroid hugs its inner edge
             axes.text(spot.real, spot.imag, f"{area:.3f}", ha="center", va="center")
-        axes.set(xlim=(-1.6, 1.6), ylim=(-1.4, 1.6), aspect=1, title=f"centres {found.distance:.7f} apart")
+        axes.set(
+            xlim=(-1.6, 1.6),
+            ylim=(-1.4, 1.6),
+            aspect=1,
+            title=f"centres {found.distance:.7f} apart",
+        )
         axes.axis("off")
     return figure

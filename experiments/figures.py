@@ -12,7 +12,9 @@ from ..agents.pictures import COLOURS, literal
 from .findings import MOST_COMPARED, Group
 from .statistics import performance_profile
 
-_LINES = [colour for colour in COLOURS if colour not in ("#F0E442", "#000000")]  # faint; the optimum's
+_LINES = [
+    colour for colour in COLOURS if colour not in ("#F0E442", "#000000")
+]  # faint; the optimum's
 
 
 def style(index: int) -> dict[str, Any]:
@@ -23,7 +25,9 @@ def style(index: int) -> dict[str, Any]:
 
 def encoded(figure: Figure, kind: str, dpi: int = 130) -> bytes:
     buffer = BytesIO()
-    figure.savefig(buffer, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None)
+    figure.savefig(
+        buffer, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None
+    )
     return buffer.getvalue()
 
 
@@ -46,7 +50,10 @@ def curves(groups: list[Group], agents: list[str]) -> Figure:
     figure = Figure(figsize=(10.5, 4), layout="constrained")
     panels = figure.subplots(1, 2 + bool(playing_itself))
     value, regret, floor = panels[0], panels[1], max(1e-6, run["error"])
-    looks = {g.agent: style(agents.index(g.agent) if len(agents) <= 12 else i) for i, g in enumerate(groups)}
+    looks = {
+        g.agent: style(agents.index(g.agent) if len(agents) <= 12 else i)
+        for i, g in enumerate(groups)
+    }
     keys = [_band(value, group, "value", looks[group.agent]) for group in groups]
     for group in groups:
         _band(regret, group, "regret", looks[group.agent], floor)
@@ -68,7 +75,9 @@ def curves(groups: list[Group], agents: list[str]) -> Figure:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.set(xlabel="training steps")
         axes.grid(alpha=0.25)
-    figure.legend(keys, [key.get_label() for key in keys], loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(
+        keys, [key.get_label() for key in keys], loc="outside lower center", ncols=4, frameon=False
+    )
     return figure
 
 
@@ -82,5 +91,7 @@ def profiles(gains: dict[str, dict[str, list[float]]], agents: list[str]) -> Fig
     axes.set(xlabel="gain", ylabel="share of runs above that gain", ylim=(-0.03, 1.03))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.25)
-    figure.legend(keys, [key.get_label() for key in keys], loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(
+        keys, [key.get_label() for key in keys], loc="outside lower center", ncols=3, frameon=False
+    )
     return figure

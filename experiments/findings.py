@@ -50,7 +50,9 @@ class Group:
         if self.value > constant["value"] + slack:
             return ""
         if constant["value"] >= optimal - slack:
-            return f"no better than a constant action, but one ({constant['action']}) is optimal here"
+            return (
+                f"no better than a constant action, but one ({constant['action']}) is optimal here"
+            )
         return f"no better than a constant action ({constant['action']})"
 
 
@@ -60,7 +62,9 @@ def by_game(runs: Iterable[dict[str, Any]]) -> dict[str, list[Group]]:
     for run in runs:
         found[run["game_label"]][run["agent_label"]].append(run)
     return {
-        game: sorted((Group(game, *pair) for pair in agents.items()), key=lambda group: -group.value)
+        game: sorted(
+            (Group(game, *pair) for pair in agents.items()), key=lambda group: -group.value
+        )
         for game, agents in found.items()
     }
 
@@ -74,7 +78,9 @@ def verdict(groups: list[Group]) -> str:
         text += f" That covers {percent(gain)} of the way from {run['baseline']} to the optimum."
     if run["error"] > 1e-9:
         text += f" Values here are integrated, with an estimated error of {run['error']:.0e}."
-    return text + "".join(f" {group.agent} is {group.remark}." for group in groups[:MOST_COMPARED] if group.remark)
+    return text + "".join(
+        f" {group.agent} is {group.remark}." for group in groups[:MOST_COMPARED] if group.remark
+    )
 
 
 def _interval(estimate: Estimate, form: str) -> str:
@@ -86,14 +92,36 @@ def _interval(estimate: Estimate, form: str) -> str:
 def main_sheet(games: dict[str, list[Group]]) -> Sheet:
     rows = [
         [
-            *(g.game, g.agent, len(g.runs), g.median("untrained"), g.value, g.median("sampled_value")),
-            *(float(g.typical["optimal"]), g.typical["optimal"] - g.value, percent(g.median("gain"))),
+            *(
+                g.game,
+                g.agent,
+                len(g.runs),
+                g.median("untrained"),
+                g.value,
+                g.median("sampled_value"),
+            ),
+            *(
+                float(g.typical["optimal"]),
+                g.typical["optimal"] - g.value,
+                percent(g.median("gain")),
+            ),
             f"{g.median('seconds'):.0f}",
         ]
         for groups in games.values()
         for g in groups
     ]
-    columns = ["game", "agent", "seeds", "untrained", "greedy", "sampled", "optimal", "regret", "gain", "seconds"]
+    columns = [
+        "game",
+        "agent",
+        "seeds",
+        "untrained",
+        "greedy",
+        "sampled",
+        "optimal",
+        "regret",
+        "gain",
+        "seconds",
+    ]
     note = (
         "Exact values, as medians over seeds. Greedy takes the policy's best action; sampled draws "
         "from its own distribution. Gain is the greedy policy's share of the way from the game's "
@@ -110,7 +138,11 @@ def ladder(groups: list[Group]) -> Sheet:
     for group in groups:
         how = "trained, greedy" if group.typical["scored"] == "greedy" else "trained, as given"
         ways = {how: "value", "trained, sampled": "sampled_value", "untrained, greedy": "untrained"}
-        rows += [(group.agent, way, v) for way, key in ways.items() if (v := group.median(key)) is not None]
+        rows += [
+            (group.agent, way, v)
+            for way, key in ways.items()
+            if (v := group.median(key)) is not None
+        ]
     rows += [(name, "named baseline", value) for name, value in run["baselines"].items()]
     kind = "best constant action" if constant["complete"] else "best constant action of those tried"
     rows.append((constant["action"], kind, constant["value"]))
@@ -130,10 +162,24 @@ def learning(groups: list[Group], goal: float | None) -> Sheet:
         area = np.median([statistics.regret_area(*curve) for curve in group.curves()])
         steps = "never" if np.isinf(np.median(needed)) else f"{np.median(needed):,.0f}"
         reached = f"{np.isfinite(needed).sum()} of {len(needed)}"
-        rows.append([group.agent, middle.value, _interval(middle, ".5f"), float(area), steps, reached])
-    columns = ["agent", "interquartile mean", "95% interval", "mean regret", f"steps to regret {target:.3g}", "seeds that reach it"]
+        rows.append(
+            [group.agent, middle.value, _interval(middle, ".5f"), float(area), steps, reached]
+        )
+    columns = [
+        "agent",
+        "interquartile mean",
+        "95% interval",
+        "mean regret",
+        f"steps to regret {target:.3g}",
+        "seeds that reach it",
+    ]
     note = "Mean regret is the area under the regret curve over its length."
-    return Sheet("", columns, rows, note + (" The regret asked for is a tenth of the baseline's." if goal is None else ""))
+    return Sheet(
+        "",
+        columns,
+        rows,
+        note + (" The regret asked for is a tenth of the baseline's." if goal is None else ""),
+    )
 
 
 def misranked(groups: list[Group]) -> Sheet | None:
@@ -143,7 +189,9 @@ def misranked(groups: list[Group]) -> Sheet | None:
         return None  # the formula needs a payoff of 0 or 1
     rows = []
     for one, other in combinations(groups[:4], 2):
-        pairs = [(max(a, b), min(a, b)) for a in one.each("value")[:5] for b in other.each("value")[:5]]
+        pairs = [
+            (max(a, b), min(a, b)) for a in one.each("value")[:5] for b in other.each("value")[:5]
+        ]
         if pairs := [(a, b) for a, b in pairs if a - b > 1e-9]:
             wrong = (np.mean([statistics.misranking(a, b, n) for a, b in pairs]) for n in EPISODES)
             gap = float(np.mean([a - b for a, b in pairs]))
@@ -160,7 +208,9 @@ def gains(games: dict[str, list[Group]]) -> dict[str, dict[str, list[float]]]:
         for group in groups:
             if scores := group.each("gain"):
                 found[group.agent][group.game] = scores
-    return dict(sorted(found.items(), key=lambda item: -np.median(np.concatenate(list(item[1].values())))))
+    return dict(
+        sorted(found.items(), key=lambda item: -np.median(np.concatenate(list(item[1].values()))))
+    )
 
 
 def overall(games: dict[str, list[Group]]) -> list[Sheet]:
@@ -168,18 +218,41 @@ def overall(games: dict[str, list[Group]]) -> list[Sheet]:
     middles, duels = [], []
     for agent, tasks in scores.items():
         middle = statistics.interquartile_mean(list(tasks.values()))
-        middles.append([agent, len(tasks), sum(map(len, tasks.values())), percent(middle.value), _interval(middle, ".1%")])
-    values = {(group.agent, group.game): group.each("value") for groups in games.values() for group in groups}
+        middles.append(
+            [
+                agent,
+                len(tasks),
+                sum(map(len, tasks.values())),
+                percent(middle.value),
+                _interval(middle, ".1%"),
+            ]
+        )
+    values = {
+        (group.agent, group.game): group.each("value")
+        for groups in games.values()
+        for group in groups
+    }
     for one, other in combinations(list(scores)[:MOST_COMPARED], 2):
         if shared := [game for game in games if (one, game) in values and (other, game) in values]:
-            chance = statistics.probability_of_improvement(*([values[a, g] for g in shared] for a in (one, other)))
+            chance = statistics.probability_of_improvement(
+                *([values[a, g] for g in shared] for a in (one, other))
+            )
             duels.append([one, other, len(shared), percent(chance.value), _interval(chance, ".1%")])
     note = (
         f"Intervals are by stratified bootstrap and need {FEWEST_SEEDS} seeds on every game; below 10 "
         "they run narrow. Compare agents only if they played the same games."
     )
     sheets = [
-        Sheet("Interquartile mean of the gain", ["agent", "games", "runs", "gain", "95% interval"], middles, note),
-        Sheet("The chance that a run of one agent beats a run of another", ["agent", "against", "shared games", "chance", "95% interval"], duels),
+        Sheet(
+            "Interquartile mean of the gain",
+            ["agent", "games", "runs", "gain", "95% interval"],
+            middles,
+            note,
+        ),
+        Sheet(
+            "The chance that a run of one agent beats a run of another",
+            ["agent", "against", "shared games", "chance", "95% interval"],
+            duels,
+        ),
     ]
     return [sheet for sheet in sheets if sheet.rows]

@@ -19,7 +19,14 @@ from ..games.checks import InputError
 from .runs import read_run
 
 # By the package that holds the policy's class; the zip does not name its algorithm.
-_FAMILIES = {"dqn": "DQN", "qrdqn": "QRDQN", "sac": "SAC", "tqc": "TQC", "td3": "TD3", "maskable": "MaskablePPO"}
+_FAMILIES = {
+    "dqn": "DQN",
+    "qrdqn": "QRDQN",
+    "sac": "SAC",
+    "tqc": "TQC",
+    "td3": "TD3",
+    "maskable": "MaskablePPO",
+}
 
 
 def _broken(path: Path, error: object) -> InputError:
@@ -36,7 +43,12 @@ def _algorithm(data: Mapping[str, Any]) -> str:
     for part in parts:
         if part in _FAMILIES:
             return _FAMILIES[part]
-    hints = {"clip_range": "PPO", "cg_damping": "TRPO", "n_quantiles": "QRDQN", "exploration_rate": "DQN"}
+    hints = {
+        "clip_range": "PPO",
+        "cg_damping": "TRPO",
+        "n_quantiles": "QRDQN",
+        "exploration_rate": "DQN",
+    }
     hints |= {"target_entropy": "SAC", "policy_delay": "TD3"}
     return next((name for key, name in hints.items() if key in data), "A2C")
 
@@ -68,7 +80,9 @@ def _restore_network(path: Path, record: Mapping[str, Any], problem: Problem) ->
     if record["algorithm"] in ("dqn", "qr-dqn", "sac", "td3"):
         settings["buffer_size"] = 1
     with torch.random.fork_rng(devices=[]):
-        model = build(problem, record["algorithm"], check_settings(record["algorithm"], settings), None)
+        model = build(
+            problem, record["algorithm"], check_settings(record["algorithm"], settings), None
+        )
     try:
         with zipfile.ZipFile(path) as archive:
             weights = BytesIO(archive.read("policy.pth"))
@@ -89,9 +103,13 @@ def _restore_table(path: Path, record: Mapping[str, Any], problem: Problem) -> A
     rows = lookup.find(problem.observations)
     if (rows < 0).any():
         where = problem.game.describe(problem.states[:, rows.argmin()].tolist())
-        raise InputError(f"This run's table has no entry for {where}. Use the settings that it was trained with.")
+        raise InputError(
+            f"This run's table has no entry for {where}. Use the settings that it was trained with."
+        )
     if q is not None:
-        return TabularModel(problem, q[rows].astype(np.float64), record["agent_settings"]["gamma"], actions[rows])
+        return TabularModel(
+            problem, q[rows].astype(np.float64), record["agent_settings"]["gamma"], actions[rows]
+        )
     return lambda observations: actions[lookup.find(np.asarray(observations))]
 
 

@@ -52,7 +52,12 @@ def make_agent(name: str, task: Task, overrides: Mapping[str, Any], folder: Path
     if not callable(train := code.load()):
         raise InputError(f"{name} is not a function. An agent is a function that trains on an env.")
     keywords(train, {"steps": 0, "seed": 0}, own)
-    return Agent(code.name, own | {"steps": whole("steps", overrides.get("steps", PLUGIN_STEPS), 1)}, own, code)
+    return Agent(
+        code.name,
+        own | {"steps": whole("steps", overrides.get("steps", PLUGIN_STEPS), 1)},
+        own,
+        code,
+    )
 
 
 def _canonical(value: Any) -> Any:
@@ -75,8 +80,12 @@ class Plan:
     def id(self) -> str:
         """A hash of all that decides the result."""
         agent = [self.agent.name, self.agent.settings, self.agent.code and self.agent.code.digest]
-        decisive = _canonical(jsonable([self.task.fingerprint, agent, self.seed, library_versions()]))
-        return hashlib.sha256(json.dumps(decisive, sort_keys=True, default=repr).encode()).hexdigest()[:20]
+        decisive = _canonical(
+            jsonable([self.task.fingerprint, agent, self.seed, library_versions()])
+        )
+        return hashlib.sha256(
+            json.dumps(decisive, sort_keys=True, default=repr).encode()
+        ).hexdigest()[:20]
 
     def entry(self) -> dict[str, Any]:
         """How a study lists this run."""

@@ -29,7 +29,9 @@ def _picture(run: dict[str, Any]) -> Picture:
         with np.load(run["folder"] / "picture.npz", allow_pickle=False) as stored:
             return Picture(run["picture"], dict(stored))
     except (OSError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{run['folder']} is damaged ({error}). Delete it and run the study again.") from None
+        raise InputError(
+            f"{run['folder']} is damaged ({error}). Delete it and run the study again."
+        ) from None
 
 
 class _Album:
@@ -70,13 +72,23 @@ def write_report(stored: Stored, folder: Path, regret: float | None = None) -> P
                 "ladder": findings.ladder(groups),
                 "learning": findings.learning(groups, stored.regret if regret is None else regret),
                 "misranked": findings.misranked(groups) if drawn else None,
-                "curves": drawn and album.add(figures.curves(groups, agents), number, "curves", game),
-                "settings": to_json({"game": groups[0].typical["settings"]} | {g.agent: g.typical["agent_settings"] for g in groups}),
+                "curves": drawn
+                and album.add(figures.curves(groups, agents), number, "curves", game),
+                "settings": to_json(
+                    {"game": groups[0].typical["settings"]}
+                    | {g.agent: g.typical["agent_settings"] for g in groups}
+                ),
                 "policies": [
                     {
                         "agent": group.agent,
                         "seed": group.typical["seed"],
-                        "image": album.add(draw(_picture(group.typical), group.agent[:36]), number, "policy", game, group.agent),
+                        "image": album.add(
+                            draw(_picture(group.typical), group.agent[:36]),
+                            number,
+                            "policy",
+                            game,
+                            group.agent,
+                        ),
                         "lines": in_words(group.typical["diagnosis"]),
                         "mistakes": group.typical["diagnosis"]["mistakes"],
                     }
@@ -98,7 +110,9 @@ def write_report(stored: Stored, folder: Path, regret: float | None = None) -> P
     )
     runs, curves = tables(stored)
     outputs: dict[str, str | bytes] = {"runs.csv": to_csv(runs), "curves.csv": to_csv(curves)}
-    for name, content in (outputs | {"table.md": main.markdown(), "table.tex": main.latex(), "report.html": page}).items():
+    for name, content in (
+        outputs | {"table.md": main.markdown(), "table.tex": main.latex(), "report.html": page}
+    ).items():
         write_file(folder / name, content)
     album.drop_stale()
     progress.get()("Writing the report", 1, 1)

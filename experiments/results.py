@@ -18,7 +18,16 @@ if TYPE_CHECKING:
 FORMAT = 1
 OUTPUTS = ("report.html", "runs.csv", "curves.csv", "table.md", "table.tex", "figures")
 KEYS = ("id", "game", "agent", "seed", "game_label", "agent_label")
-SCORES = ("value", "optimal", "regret", "gain", "sampled_value", "untrained", "exploitability", "error")
+SCORES = (
+    "value",
+    "optimal",
+    "regret",
+    "gain",
+    "sampled_value",
+    "untrained",
+    "exploitability",
+    "error",
+)
 
 
 @dataclass(frozen=True)
@@ -55,17 +64,23 @@ def read_stored(folder: Path) -> Stored:
     except NewerFormatError:
         raise
     except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{folder / 'study.json'} is damaged ({error!r}). Delete it and the report, and run the study again.") from None
+        raise InputError(
+            f"{folder / 'study.json'} is damaged ({error!r}). Delete it and the report, and run the study again."
+        ) from None
 
 
 def run_row(run: dict[str, Any]) -> dict[str, Any]:
     """A run as one flat record."""
     row = {key: run.get(key) for key in (*KEYS, *SCORES, "steps", "seconds")}
-    row["regret_area"] = regret_area(*zip(*((p["steps"], p["regret"]) for p in run["curve"]), strict=True))
+    row["regret_area"] = regret_area(
+        *zip(*((p["steps"], p["regret"]) for p in run["curve"]), strict=True)
+    )
     row |= {key: run["diagnosis"][key] for key in ("optimal_share", "episode_length")}
     for prefix, settings in (("game", run["settings"]), ("agent", run["agent_settings"])):
         for name, value in settings.items():
-            row[f"{prefix}.{name}"] = write_value(value) if isinstance(value, list | dict) else value
+            row[f"{prefix}.{name}"] = (
+                write_value(value) if isinstance(value, list | dict) else value
+            )
     return row
 
 
@@ -79,9 +94,14 @@ class Results(NamedTuple):
 def tables(stored: Stored) -> Results:
     import pandas as pd
 
-    points = [{key: run[key] for key in KEYS} | point for run in stored.runs for point in run["curve"]]
+    points = [
+        {key: run[key] for key in KEYS} | point for run in stored.runs for point in run["curve"]
+    ]
     if not stored.runs:
-        return Results(pd.DataFrame(columns=[*KEYS, *SCORES]), pd.DataFrame(columns=[*KEYS, "steps", "value", "regret"]))
+        return Results(
+            pd.DataFrame(columns=[*KEYS, *SCORES]),
+            pd.DataFrame(columns=[*KEYS, "steps", "value", "regret"]),
+        )
     runs = pd.DataFrame(map(run_row, stored.runs)).astype(dict.fromkeys(SCORES, float))
     return Results(runs, pd.DataFrame(points))
 
@@ -111,7 +131,9 @@ def write_tensorboard(stored: Stored, folder: Path) -> None:
         raise InputError("--tensorboard needs it installed: pip install '.[tensorboard]'") from None
     for run in stored.runs:
         parts = (run["game_label"], run["agent_label"], f"seed-{run['seed']}-{run['id'][:8]}")
-        home = folder.joinpath("tensorboard", *(re.sub(r"[^\w=-]+", "_", part)[:80] for part in parts))
+        home = folder.joinpath(
+            "tensorboard", *(re.sub(r"[^\w=-]+", "_", part)[:80] for part in parts)
+        )
         if not home.exists():
             with SummaryWriter(home) as writer:
                 for point in run["curve"]:

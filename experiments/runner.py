@@ -31,7 +31,9 @@ def claimed(folder: Path) -> Iterator[None]:
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
-        raise InputError(f"Another process is using {folder}. Wait for it, or choose another --out.") from None
+        raise InputError(
+            f"Another process is using {folder}. Wait for it, or choose another --out."
+        ) from None
     with lock:
         yield
 
@@ -50,7 +52,12 @@ def run_study(study: Study, folder: Path, workers: int, scheduler: str | None) -
     for litter in (*folder.glob(f"{UNFINISHED}*"), *folder.glob(f"*/{UNFINISHED}*")):
         shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
     failures: dict[str, str] = {}
-    listing = {"format": FORMAT, "title": study.title, "regret": study.regret, "source": study.source}
+    listing = {
+        "format": FORMAT,
+        "title": study.title,
+        "regret": study.regret,
+        "source": study.source,
+    }
     listing |= {"runs": [plan.entry() for plan in study.plans], "failures": failures}
     write_file(folder / "study.json", to_json(listing))
 
@@ -58,7 +65,9 @@ def run_study(study: Study, folder: Path, workers: int, scheduler: str | None) -
     done = 0
 
     def show(underway: float = 0.0) -> None:
-        progress.get()(f"Training {len(missing)} runs", int(100 * (done + underway)), 100 * len(missing))
+        progress.get()(
+            f"Training {len(missing)} runs", int(100 * (done + underway)), 100 * len(missing)
+        )
 
     if not missing:
         return 0
@@ -77,7 +86,11 @@ def run_study(study: Study, folder: Path, workers: int, scheduler: str | None) -
                     failures[plan.id] = result
                 else:
                     try:
-                        write_folder(home, result, home.with_name(f"{plan.id}.damaged-{uuid.uuid4().hex[:8]}"))
+                        write_folder(
+                            home,
+                            result,
+                            home.with_name(f"{plan.id}.damaged-{uuid.uuid4().hex[:8]}"),
+                        )
                     except OSError as error:
                         failures[plan.id] = f"It could not be saved: {error.strerror}."
                 done += 1

@@ -14,7 +14,9 @@ from .user_code import is_reference
 FORMAT = 1
 _NEEDED = {
     **dict.fromkeys(("id", "game", "agent", "payoff", "baseline"), str),
-    **dict.fromkeys(("settings", "agent_settings", "files", "baselines", "diagnosis", "picture"), dict),
+    **dict.fromkeys(
+        ("settings", "agent_settings", "files", "baselines", "diagnosis", "picture"), dict
+    ),
     **dict.fromkeys(("value", "optimal", "regret", "steps", "seed", "seconds"), int | float),
     **dict.fromkeys(("curve", "spaces"), list),
 }
@@ -29,7 +31,9 @@ def read_run(folder: Path) -> dict[str, Any]:
     for name, size in record["files"].items():
         file = folder / Path(name).name
         if not file.is_file() or file.stat().st_size != size:
-            raise InputError(f"{file} is damaged: it should hold {size} bytes. Restore it or train again.")
+            raise InputError(
+                f"{file} is damaged: it should hold {size} bytes. Restore it or train again."
+            )
     return record
 
 
@@ -39,7 +43,9 @@ def check_free(folder: Path, overwrite: bool) -> None:
         if not (folder / "run.json").is_file():
             raise InputError(f"{folder} exists and is not a run. Choose another --out.")
         if not overwrite:
-            raise InputError(f"{folder} already holds a run. Choose another --out, or add --overwrite.")
+            raise InputError(
+                f"{folder} already holds a run. Choose another --out, or add --overwrite."
+            )
     probe = folder.resolve().with_name(f".{uuid.uuid4().hex}")
     probe.mkdir(parents=True)
     probe.rmdir()
@@ -72,6 +78,10 @@ def load_run(folder: str | PathLike[str], env: Any = None) -> Any:
     if env is not None:
         return restore(Path(folder), record, view_of(env).problem)
     if is_reference(record["game"]):
-        raise InputError(f"This run's game is {record['game']}, which is not imported for you. Pass env.")
-    settings = record["settings"] | ({"opponent": "random"} if "opponent" in record["settings"] else {})
+        raise InputError(
+            f"This run's game is {record['game']}, which is not imported for you. Pass env."
+        )
+    settings = record["settings"] | (
+        {"opponent": "random"} if "opponent" in record["settings"] else {}
+    )
     return restore(Path(folder), record, problem_for(record["game"], settings))

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "\n": " "}
+_LATEX |= {
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "\n": " ",
+}
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -34,7 +41,10 @@ class Sheet:
     def numeric(self) -> list[bool]:
         """By column, whether to align it to the right."""
         columns = zip(*self.cells, strict=True) if self.rows else [[]] * len(self.columns)
-        return [all(re.fullmatch(r"([-+]?\d[-+\d.,e%: ()to]*|never|-?inf)?", c) for c in cells) for cells in columns]
+        return [
+            all(re.fullmatch(r"([-+]?\d[-+\d.,e%: ()to]*|never|-?inf)?", c) for c in cells)
+            for cells in columns
+        ]
 
     def records(self) -> list[dict[str, Any]]:
         keys = [re.sub(r"\W+", "_", name).strip("_") for name in self.columns]
@@ -42,7 +52,9 @@ class Sheet:
 
     def markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:
-            safe = (re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(cell.split())) for cell in cells)
+            safe = (
+                re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(cell.split())) for cell in cells
+            )
             return f"| {' | '.join(safe)} |\n"
 
         rule = line(["---:" if right else "---" for right in self.numeric])
@@ -50,7 +62,10 @@ class Sheet:
 
     def latex(self) -> str:
         def line(cells: Sequence[str]) -> str:
-            safe = (re.sub(r"[\\~^<>|\[\]\n&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), c) for c in cells)
+            safe = (
+                re.sub(r"[\\~^<>|\[\]\n&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), c)
+                for c in cells
+            )
             return " & ".join(safe) + " \\\\\n"
 
         alignment = "".join("r" if right else "l" for right in self.numeric)

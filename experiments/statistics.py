@@ -62,10 +62,15 @@ def interquartile_mean(scores: Sequence[ArrayLike]) -> Estimate:
 
 def performance_profile(scores: Sequence[ArrayLike], thresholds: ArrayLike) -> Array:
     """The share of runs that score above each threshold, with tasks weighted equally."""
-    return np.mean([(np.asarray(task)[:, None] > np.asarray(thresholds)).mean(axis=0) for task in scores], axis=0)
+    return np.mean(
+        [(np.asarray(task)[:, None] > np.asarray(thresholds)).mean(axis=0) for task in scores],
+        axis=0,
+    )
 
 
-def probability_of_improvement(scores: Sequence[ArrayLike], others: Sequence[ArrayLike]) -> Estimate:
+def probability_of_improvement(
+    scores: Sequence[ArrayLike], others: Sequence[ArrayLike]
+) -> Estimate:
     """The chance that a run beats one of `others` on the same task, ties counting half."""
     from scipy.stats import rankdata
 
@@ -82,7 +87,9 @@ def probability_of_improvement(scores: Sequence[ArrayLike], others: Sequence[Arr
 
 def steps_to_regret(steps: Sequence[int], regrets: Sequence[float], goal: float) -> float:
     """The first point of a curve whose regret is at most `goal`; infinite if there is none."""
-    return next((s for s, regret in zip(steps, regrets, strict=True) if regret <= goal + 1e-12), np.inf)
+    return next(
+        (s for s, regret in zip(steps, regrets, strict=True) if regret <= goal + 1e-12), np.inf
+    )
 
 
 def regret_area(steps: Sequence[int], regrets: Sequence[float]) -> float:
@@ -97,4 +104,7 @@ def misranking(better: float, worse: float, episodes: int) -> float:
     from scipy.stats import binom
 
     wins, (p, q) = np.arange(episodes + 1), np.clip([better, worse], 0, 1)
-    return float(binom.pmf(wins, episodes, p) @ (binom.sf(wins, episodes, q) + binom.pmf(wins, episodes, q) / 2))
+    return float(
+        binom.pmf(wins, episodes, p)
+        @ (binom.sf(wins, episodes, q) + binom.pmf(wins, episodes, q) / 2)
+    )

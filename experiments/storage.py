@@ -42,7 +42,9 @@ def read_json(path: Path, what: str, newest: int) -> dict[str, Any]:
     except FileNotFoundError:
         raise InputError(f"{path.parent} is not a {what} folder: it has no {path.name}.") from None
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{path} is damaged ({error!r}). Restore it, or run the {what} again.") from None
+        raise InputError(
+            f"{path} is damaged ({error!r}). Restore it, or run the {what} again."
+        ) from None
     if version > newest:
         raise NewerFormatError(
             f"{path} has format {version}, but this exactgym reads up to {newest}. Upgrade exactgym."

@@ -66,9 +66,13 @@ def _value(name: str, value: Any) -> Any:
         raise InputError(
             f"{name} is {value:.3f}, which could mean {value:.0f} or {value * 1000:.0f}. Write one of those."
         )
-    if isinstance(value, str) and re.fullmatch(r"[-+\d._eE]+|true|false", value.strip(), re.IGNORECASE):
+    if isinstance(value, str) and re.fullmatch(
+        r"[-+\d._eE]+|true|false", value.strip(), re.IGNORECASE
+    ):
         text = value.strip()
-        return _value(name, _Grouped(text) if re.fullmatch(r"[1-9]\d{0,2}\.000", text) else read_value(text))
+        return _value(
+            name, _Grouped(text) if re.fullmatch(r"[1-9]\d{0,2}\.000", text) else read_value(text)
+        )
     if isinstance(value, list):
         return [_value(name, each) for each in value]
     return float(value) if isinstance(value, float) else value
@@ -96,19 +100,29 @@ def _cases(entry: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
         swept = {k: _value(k, v) for k, v in _table(entry.get("sweep", {})).items()}
         for name, values in swept.items():
             if not isinstance(values, list) or not values:
-                raise InputError(f"{name} is {values!r}, but a sweep lists its values: {name} = [1, 2].")
+                raise InputError(
+                    f"{name} is {values!r}, but a sweep lists its values: {name} = [1, 2]."
+                )
             if name in fixed or name in entry.keys() & {"steps"}:
                 raise InputError(f"{name} is both set and swept. Keep one of the two.")
     for values in product(*swept.values()):
         case = dict(zip(swept, values, strict=True))
-        words = [str(entry["label"]), *(f"{k}={write_value(v)}" for k, v in case.items())] if "label" in entry else []
+        words = (
+            [str(entry["label"]), *(f"{k}={write_value(v)}" for k, v in case.items())]
+            if "label" in entry
+            else []
+        )
         yield fixed | case, " ".join(words)
 
 
-def _entries(study: Mapping[str, Any], key: str, allowed: tuple[str, ...]) -> list[tuple[str, dict[str, Any]]]:
+def _entries(
+    study: Mapping[str, Any], key: str, allowed: tuple[str, ...]
+) -> list[tuple[str, dict[str, Any]]]:
     listed = study.get(key)
     if not isinstance(listed, list) or not listed:
-        raise InputError(f'The study lists no {key}. Add a [[{key}]] table, with two brackets, and name = "...".')
+        raise InputError(
+            f'The study lists no {key}. Add a [[{key}]] table, with two brackets, and name = "...".'
+        )
     entries = []
     for i, given in enumerate(listed):
         with _at(place := f"[[{key}]] number {i + 1}"):
@@ -127,7 +141,9 @@ def _told_apart(plans: list[Plan]) -> list[Plan]:
         budgets[plan.game_label, plan.agent_label].add(plan.agent.settings["steps"])
     varied = {agent for (_, agent), steps in budgets.items() if len(steps) > 1}
     plans = [
-        replace(p, agent_label=f"{p.agent_label} steps={p.agent.settings['steps']}") if p.agent_label in varied else p
+        replace(p, agent_label=f"{p.agent_label} steps={p.agent.settings['steps']}")
+        if p.agent_label in varied
+        else p
         for p in plans
     ]
     meaning: dict[tuple[str, ...], Any] = {}
@@ -135,15 +151,21 @@ def _told_apart(plans: list[Plan]) -> list[Plan]:
         agent = p.agent.name, p.agent.settings, p.agent.code
         for label, meant in (((p.game_label,), p.task), ((p.game_label, p.agent_label), agent)):
             if meaning.setdefault(label, meant) != meant:
-                raise InputError(f"Two different entries are both called {label[-1]!r}. Give each its own label.")
+                raise InputError(
+                    f"Two different entries are both called {label[-1]!r}. Give each its own label."
+                )
     return plans
 
 
-def plan_study(document: Mapping[str, Any], source: str, folder: Path = Path(), places: bool = True) -> Study:
+def plan_study(
+    document: Mapping[str, Any], source: str, folder: Path = Path(), places: bool = True
+) -> Study:
     """Every run that `document` names. With `places`, errors say which entry is at fault."""
     study = _table(document, _TOP)
     if whole("format", study.get("format", FORMAT), 1) > FORMAT:
-        raise InputError(f"format is {study['format']}, but this exactgym reads up to {FORMAT}. Upgrade it.")
+        raise InputError(
+            f"format is {study['format']}, but this exactgym reads up to {FORMAT}. Upgrade it."
+        )
     seeds, budget = _seeds(study.get("seeds", 1)), _steps(study)
     games, agents = _entries(study, "games", _GAME), _entries(study, "agents", _AGENT)
     known: dict[str, list[int]] = defaultdict(list)  # what an agent's `games` may say
@@ -167,7 +189,9 @@ def plan_study(document: Mapping[str, Any], source: str, folder: Path = Path(), 
             with _at(game_place * places):
                 task = make_task(game["name"], settings, folder)
                 task.problem.check_size()
-            game_label = game_label or " ".join([task.label, *(f"{k}={v}" for k, v in starts.items())])
+            game_label = game_label or " ".join(
+                [task.label, *(f"{k}={v}" for k, v in starts.items())]
+            )
             for place, agent in agents:
                 with _at(f"{place}, on {game_label}" * places):
                     if wanted(agent, i):
@@ -176,18 +200,27 @@ def plan_study(document: Mapping[str, Any], source: str, folder: Path = Path(), 
             if len(plans) > MOST_RUNS:
                 raise InputError(f"The study has over {MOST_RUNS:,} runs. Sweep fewer values.")
             del vars(task)["problem"]  # a sweep of big games must not hold them all
-    regret = None if "regret" not in study else number("regret", _value("regret", study["regret"]), 0)
+    regret = (
+        None if "regret" not in study else number("regret", _value("regret", study["regret"]), 0)
+    )
     return Study(_told_apart(plans), str(study.get("title", "exactgym study")), regret, source)
 
 
 def _plans(
-    task: Task, game_label: str, entry: Mapping[str, Any], inherited: dict[str, Any], seeds: list[int], folder: Path
+    task: Task,
+    game_label: str,
+    entry: Mapping[str, Any],
+    inherited: dict[str, Any],
+    seeds: list[int],
+    folder: Path,
 ) -> Iterator[Plan]:
     seeds = _seeds(entry["seeds"]) if "seeds" in entry else seeds
     for settings, label in _cases(entry):
         if "steps" in settings and "steps" in entry:
             raise InputError("steps is given twice. Keep one of the two.")
-        agent = make_agent(agent_name(entry["name"]), task, inherited | _steps(entry) | settings, folder)
+        agent = make_agent(
+            agent_name(entry["name"]), task, inherited | _steps(entry) | settings, folder
+        )
         agent = replace(agent, changed={k: v for k, v in agent.changed.items() if k in settings})
         yield from (Plan(task, agent, seed, game_label, label or agent.label()) for seed in seeds)
 

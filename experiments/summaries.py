@@ -23,12 +23,17 @@ def _some(low: float, high: float, count: int) -> Array:
 
 def _race(problem: Problem) -> dict[str, Sheet]:
     game: Any = problem.game
-    scores = _some(max(0, *game.start) if not problem.finite else max(game.floor, 0), game.target, 7)
+    scores = _some(
+        max(0, *game.start) if not problem.finite else max(game.floor, 0), game.target, 7
+    )
     scores = scores.astype(np.int64) if problem.finite else scores
     grid = np.stack([x.ravel() for x in np.meshgrid(scores, scores, indexing="ij")])
     q, best = problem.advise(game.observe(grid))
     names = np.where(tied(q).all(axis=1) & (q.shape[1] > 1), "any", np.array(game.actions)[best])
-    rows = [[f"{s:g}", *row] for s, row in zip(scores, names.reshape(len(scores), -1).tolist(), strict=True)]
+    rows = [
+        [f"{s:g}", *row]
+        for s, row in zip(scores, names.reshape(len(scores), -1).tolist(), strict=True)
+    ]
     columns = ["my score", *(f"against {s:g}" for s in scores)]
     return {"policy": Sheet("The best die, by my score and theirs", columns, rows)}
 
@@ -57,12 +62,31 @@ def _goalie(problem: Problem) -> dict[str, Sheet]:
     late, best, rows = problem.play(problem.policy("last-minute")), problem.optimum, []
     for deficit, ticks in pull_times(problem).items():
         row = problem.row_of((max(ticks, 1), -deficit))
-        rows.append([deficit, clock(ticks) if ticks else "never", 10 * ticks, float(best.values[row] - late.values[row])])
+        rows.append(
+            [
+                deficit,
+                clock(ticks) if ticks else "never",
+                10 * ticks,
+                float(best.values[row] - late.values[row]),
+            ]
+        )
     note = "The cost is in standings points, from that moment, for a team that never pulls before 1:00."
-    values = {name: problem.play(problem.policy(name)).value for name in ("optimal", "last-minute", "never-pull")}
+    values = {
+        name: problem.play(problem.policy(name)).value
+        for name in ("optimal", "last-minute", "never-pull")
+    }
     return {
-        "pull_times": Sheet("When to pull", ["deficit", "from", "seconds left", "cost of waiting for 1:00"], rows, note),
-        "policies": Sheet("Over the whole game", ["policy", "value", "cost"], [[k, v, best.value - v] for k, v in values.items()]),
+        "pull_times": Sheet(
+            "When to pull",
+            ["deficit", "from", "seconds left", "cost of waiting for 1:00"],
+            rows,
+            note,
+        ),
+        "policies": Sheet(
+            "Over the whole game",
+            ["policy", "value", "cost"],
+            [[k, v, best.value - v] for k, v in values.items()],
+        ),
     }
 
 
@@ -71,13 +95,20 @@ def _relay(problem: Problem) -> dict[str, Sheet]:
         return _any_game(problem)
     orders, names = problem.orders, problem.actions  # type: ignore[attr-defined]
     rows = [
-        [", ".join(names[i].removeprefix("fencer ") for i in o.order), o.value, " ".join(percent(w, 2) for w in o.leg_wins), " ".join(f"{p:.2f}" for p in o.points)]
+        [
+            ", ".join(names[i].removeprefix("fencer ") for i in o.order),
+            o.value,
+            " ".join(percent(w, 2) for w in o.leg_wins),
+            " ".join(f"{p:.2f}" for p in o.points),
+        ]
         for o in orders[:12]
     ]
     columns = ["order", "value", "first to each target", "points fenced in each leg"]
     if len(orders[0].points) > 4:
         rows, columns = [row[:2] for row in rows], columns[:2]
-    note = f"Picking on seeing the score adds {max(problem.optimum.value - orders[0].value, 0):.10f}."
+    note = (
+        f"Picking on seeing the score adds {max(problem.optimum.value - orders[0].value, 0):.10f}."
+    )
     adaptive = problem.game.settings()["ordering"] == "adaptive"
     title = f"Fixed line-ups ({len(rows)} of {len(orders)}), by when each fencer first fences"
     return {"orders": Sheet(title, columns, rows, note * adaptive)}
@@ -87,7 +118,11 @@ def _time_trial(problem: Problem) -> dict[str, Sheet]:
     game, best = problem.game, problem.optimum
     actions = problem.policy("optimal")(problem.states)
     rows = [
-        [game.describe(problem.states[:, i].tolist()), game.name_action(actions[i]), float(best.values[i])]
+        [
+            game.describe(problem.states[:, i].tolist()),
+            game.name_action(actions[i]),
+            float(best.values[i]),
+        ]
         for i in range(min(len(actions), 25))
     ]
     return {"policy": Sheet("The best pace", ["state", "action", "value"], rows)}
@@ -101,15 +136,31 @@ def _duel(problem: Problem) -> dict[str, Sheet]:
     def listed(dice: Array) -> Any:
         return "; ".join(np.array(duel.names)[dice]) if len(order) <= 8 else int(dice.sum())
 
-    rows = [[duel.names[i], float(duel.equilibrium[i]), float(worth[i]), listed(duel.beats[i]), listed(duel.beats[:, i])] for i in shown]
-    unbeaten = [name for name, beaten in zip(duel.names, duel.beats.any(axis=0), strict=True) if not beaten]
+    rows = [
+        [
+            duel.names[i],
+            float(duel.equilibrium[i]),
+            float(worth[i]),
+            listed(duel.beats[i]),
+            listed(duel.beats[:, i]),
+        ]
+        for i in shown
+    ]
+    unbeaten = [
+        name for name, beaten in zip(duel.names, duel.beats.any(axis=0), strict=True) if not beaten
+    ]
     note = f"Of {len(order)} dice, {len(unbeaten)} are beaten by no other{': ' * bool(unbeaten)}{'; '.join(unbeaten[:8])}."
     rings = {n: duel.cycles(n) for n in range(3, min(len(order), 5 if len(order) <= 12 else 3) + 1)}
-    cycles = [[n, len(found), " > ".join((*found[0], found[0][0])) if found else ""] for n, found in rings.items()]
+    cycles = [
+        [n, len(found), " > ".join((*found[0], found[0][0])) if found else ""]
+        for n, found in rings.items()
+    ]
     columns = ["die", "equilibrium share", "against this opponent", "beats", "loses to"]
     return {
         "dice": Sheet("The equilibrium of greatest entropy", columns, rows, note),
-        "cycles": Sheet("Rings in which each die beats the next", ["length", "count", "for example"], cycles),
+        "cycles": Sheet(
+            "Rings in which each die beats the next", ["length", "count", "for example"], cycles
+        ),
     }
 
 
@@ -117,11 +168,20 @@ def _any_game(problem: Problem) -> dict[str, Sheet]:
     best, game = problem.optimum, problem.game
     visits = problem.play(problem.policy("optimal")).visits
     rows = [
-        [game.describe(problem.states[:, i].tolist()), problem.actions[best.actions[i]], float(best.values[i]), float(visits[i])]
+        [
+            game.describe(problem.states[:, i].tolist()),
+            problem.actions[best.actions[i]],
+            float(best.values[i]),
+            float(visits[i]),
+        ]
         for i in np.argsort(-visits, kind="stable")[:12]
         if visits[i] > 0
     ]
-    return {"policy": Sheet("Where perfect play goes most", ["state", "action", "value", "visits"], rows)}
+    return {
+        "policy": Sheet(
+            "Where perfect play goes most", ["state", "action", "value", "visits"], rows
+        )
+    }
 
 
 _SUMMARIES: dict[type, Callable[[Problem], dict[str, Sheet]]] = {
@@ -146,7 +206,9 @@ def choices_at(problem: Problem, state: tuple[Any, ...]) -> list[tuple[Any, floa
     if isinstance(game, TimeTrial) and not problem.actions:
         row = np.array(problem.row_of(state))
         best = min(1 / game.left, game.leader_pace[state[1]])
-        actions = np.unique(game.action_for([best, best / 2, min(1.01 * best, 1), min(2 * best, 1), 0.5]))
+        actions = np.unique(
+            game.action_for([best, best / 2, min(1.01 * best, 1), min(2 * best, 1), 0.5])
+        )
         pairs = zip(actions.tolist(), problem.worth(row, actions).tolist(), strict=True)  # type: ignore[attr-defined]
     else:
         if isinstance(game, ContinuousDiceRace):  # solved afresh from there, not interpolated

@@ -50,7 +50,11 @@ class Task:
     @cached_property
     def fingerprint(self) -> dict[str, Any]:
         """What decides the game, besides our own version."""
-        found = {"name": self.name, "settings": self.settings, "code": self.code and self.code.digest}
+        found = {
+            "name": self.name,
+            "settings": self.settings,
+            "code": self.code and self.code.digest,
+        }
         if isinstance(dice := self.settings.get("dice"), dict):
             found["actions"] = list(dice)  # their order matters, and hashing sorts keys
         if (path := stored_opponent(self.settings)) is not None:
@@ -76,7 +80,9 @@ def _pose(game: Any, settings: Mapping[str, Any]) -> Problem:
     return problem_for(game, {**settings, "opponent": opponent})
 
 
-def _normal(game: Any, problem: Problem, given: Mapping[str, Any], built_in: bool) -> dict[str, Any]:
+def _normal(
+    game: Any, problem: Problem, given: Mapping[str, Any], built_in: bool
+) -> dict[str, Any]:
     settings = problem.game.settings() if built_in else defaults(game) | dict(given)
     if game.players == 2:
         named = isinstance(problem.opponent, str)

@@ -40,7 +40,9 @@ def _own_agent(plan: Plan, problem: Problem, watch: Callable[[int, Any], None]) 
         torch.set_num_threads(1)
     env.reset(seed=plan.seed)
     env.action_space.seed(plan.seed)
-    for stage in stages(train, env, keywords(train, {"steps": steps, "seed": plan.seed}, settings), steps):
+    for stage in stages(
+        train, env, keywords(train, {"steps": steps, "seed": plan.seed}, settings), steps
+    ):
         watch(*stage)
 
 
@@ -72,7 +74,9 @@ def _model_files(plan: Plan, problem: Problem, model: Any, result: Evaluation) -
         model.save(buffer)
         files["model.zip"] = buffer.getvalue()
     if isinstance(model, TabularModel):
-        files["model.npz"] = _npz(observations=problem.observations, q=model.q.astype(np.float32), actions=model.actions)
+        files["model.npz"] = _npz(
+            observations=problem.observations, q=model.q.astype(np.float32), actions=model.actions
+        )
     elif plan.agent.code is not None and problem.finite:  # what it does needs none of its code
         files["model.npz"] = _npz(observations=problem.observations, actions=result._play.choices)
     return files

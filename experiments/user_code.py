@@ -44,7 +44,9 @@ class UserCode:
         if self.module is not None:
             found = locate(self.name)
             if found.digest != self.digest:
-                raise InputError(f"{self.module} here differs from the one that the study began with.")
+                raise InputError(
+                    f"{self.module} here differs from the one that the study began with."
+                )
             return sys.modules[self.module]
         key = f"_exactgym_user_{self.digest[:16]}"
         if key not in sys.modules:
@@ -89,4 +91,6 @@ def locate(reference: str, folder: Path = Path()) -> UserCode:
             "Write module:Name for a module that Python can import, or file.py:Name."
         ) from None
     _files.add(file)
-    return UserCode(f"{where}:{attribute}", attribute, where, file, Path(file).read_bytes() if file else b"")
+    return UserCode(
+        f"{where}:{attribute}", attribute, where, file, Path(file).read_bytes() if file else b""
+    )

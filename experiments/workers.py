@@ -104,7 +104,10 @@ def run_locally(
                 except (EOFError, OSError):
                     workers.remove(worker)
                     worker.process.join(5)
-                    yield plan, f"Its worker process crashed or was killed (exit status {worker.stop()})."
+                    yield (
+                        plan,
+                        f"Its worker process crashed or was killed (exit status {worker.stop()}).",
+                    )
                     continue
                 if isinstance(message, float):
                     worker.done = min(message, 1)

@@ -46,7 +46,9 @@ def yardsticks(problem: Problem) -> Yardsticks:
             if name not in skipped or name == problem.game.baseline
         }
         action = max(constants, key=constants.__getitem__)
-        _known[problem] = Yardsticks(named, {"action": action, "value": constants[action], "complete": complete})
+        _known[problem] = Yardsticks(
+            named, {"action": action, "value": constants[action], "complete": complete}
+        )
     return _known[problem]
 
 

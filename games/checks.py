@@ -26,7 +26,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     hint = f" Did you mean {plain[near[0]]!r}?" if near else ""
     listed = ", ".join(names[:40]) + (f" and {len(names) - 40} more" if len(names) > 40 else "")
     return InputError(
-        f"Unknown {what} {name!r}.{hint} " + (f"Choose from: {listed}." if names else "There are none.")
+        f"Unknown {what} {name!r}.{hint} "
+        + (f"Choose from: {listed}." if names else "There are none.")
     )
 
 

@@ -17,7 +17,9 @@ def _parse(text: str) -> Any:
     """The SciPy distribution that `gamma(2, scale=1.75)` names. Nothing is evaluated."""
     from scipy import stats
 
-    families = [name for name in dir(stats) if isinstance(getattr(stats, name), stats.rv_continuous)]
+    families = [
+        name for name in dir(stats) if isinstance(getattr(stats, name), stats.rv_continuous)
+    ]
     family, _, rest = text.partition("(")
     if family.strip() not in families:
         raise unknown("SciPy density", family.strip(), families)
@@ -39,7 +41,9 @@ def _spell(law: Any) -> Any:
 
     family = getattr(law, "dist", None)
     name = getattr(family, "name", "")
-    if not isinstance(family, stats.rv_continuous) or type(family) is not type(getattr(stats, name, 0)):
+    if not isinstance(family, stats.rv_continuous) or type(family) is not type(
+        getattr(stats, name, 0)
+    ):
         return law
     keys = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
     given = {"loc": 0, "scale": 1} | dict(zip(keys, law.args, strict=False)) | law.kwds
@@ -111,7 +115,9 @@ def read_densities(value: Any) -> tuple[Density, ...]:
         items = list(value) if is_list(value) else [value]
         dice = [_checked(None, each) for each in items]
         if not all(isinstance(each, Density) for each in items):
-            families = [d.source.partition("(")[0] if isinstance(d.source, str) else "die" for d in dice]
+            families = [
+                d.source.partition("(")[0] if isinstance(d.source, str) else "die" for d in dice
+            ]
             names = [f if families.count(f) == 1 else f"{f}#{i}" for i, f in enumerate(families)]
             dice = [Density(name, die.source) for name, die in zip(names, dice, strict=True)]
     if not dice:

@@ -88,7 +88,9 @@ def read_dice(value: Any) -> tuple[Die, ...]:
         else:
             dice = _named_by_faces(_faces(str(i + 1), each) for i, each in enumerate(items))
     if not dice:
-        raise InputError(f"dice is {value!r}, which holds no die. Try 'elgee' or [[1,2,3],[0,0,6]].")
+        raise InputError(
+            f"dice is {value!r}, which holds no die. Try 'elgee' or [[1,2,3],[0,0,6]]."
+        )
     return dice
 
 

@@ -33,7 +33,7 @@ class GoaliePull(VectorGame):
     conceding: float = 0.0430
     points: tuple[float, ...] = (2, 1.5, 0)
 
-    payoff = "standings points"
+    payoff = "points total"
     baseline = "never-pull"
 
     def __post_init__(self) -> None:

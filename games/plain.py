@@ -71,7 +71,9 @@ class _Search:
         return self.numbers[label]
 
     def fault(self, label: Any, action: Any, problem: str) -> InputError:
-        return InputError(f"{self.name}: in state {self.state(label)!r}, action {action!r} {problem}")
+        return InputError(
+            f"{self.name}: in state {self.state(label)!r}, action {action!r} {problem}"
+        )
 
     def branches(self, label: Any, action: Any) -> Iterator[tuple[float, Any, float, bool, bool]]:
         outcomes = self.game.outcomes(self.state(label), action)
@@ -159,8 +161,12 @@ def list_game(game: Game, first: bool = True) -> Listed:
     try:
         starts = {game.start: 1.0} if starts is None else starts
     except TypeError:
-        raise InputError(f"{search.name}.start is {game.start!r}, which is not hashable. Use a tuple.") from None
-    opening = {((s, 0) if search.horizon else s): probability("start", p) for s, p in starts.items()}
+        raise InputError(
+            f"{search.name}.start is {game.start!r}, which is not hashable. Use a tuple."
+        ) from None
+    opening = {
+        ((s, 0) if search.horizon else s): probability("start", p) for s, p in starts.items()
+    }
     for label in opening:
         search.visit(label)
     search.run()

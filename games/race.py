@@ -82,7 +82,8 @@ class Race(Rules):
         return named
 
     def practice(self, state: Array) -> Array:
-        return np.where(np.abs(state[0] - state[1]) <= 15, 1.0, 0.02)
+        """Mostly close games."""
+        return np.exp(-(((state[0] - state[1]) / 6) ** 2) / 2) + 0.003
 
     def describe(self, state: Sequence[Any]) -> str:
         mine, theirs = (f"{round(float(score), 2):g}" for score in state)

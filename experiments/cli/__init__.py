@@ -12,13 +12,25 @@ from . import answering, judging, playing, studying
 __all__ = ["main"]
 
 app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 for _panel in (
     {"list": answering.list_everything, "solve": answering.solve, "evaluate": judging.evaluate},
-    {"train": studying.train, "compare": studying.compare, "run": studying.run, "report": studying.report},
+    {
+        "train": studying.train,
+        "compare": studying.compare,
+        "run": studying.run,
+        "report": studying.report,
+    },
     {"advise": answering.advise, "play": playing.play, "distill": judging.distill},
-    {"tournament": judging.tournament, "reproduce": answering.reproduce, "answers": answering.answers},
+    {
+        "tournament": judging.tournament,
+        "reproduce": answering.reproduce,
+        "answers": answering.answers,
+    },
 ):
     for _name, _command in _panel.items():
         app.command(_name)(_command)
@@ -35,7 +47,8 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _about(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Reinforcement-learning environments that come with their exact answers.
@@ -60,7 +73,13 @@ def main() -> None:
             _fail(where, 2)
         if isinstance(error, OSError):
             place = f" ({error.filename})" if error.filename else ""
-            chosen = isinstance(error, PermissionError | FileExistsError | NotADirectoryError | FileNotFoundError)
-            fix = "Choose another path." if chosen else "Finished runs are safe; the same command resumes a study."
+            chosen = isinstance(
+                error, PermissionError | FileExistsError | NotADirectoryError | FileNotFoundError
+            )
+            fix = (
+                "Choose another path."
+                if chosen
+                else "Finished runs are safe; the same command resumes a study."
+            )
             _fail(f"{error.strerror or error}{place}. {fix}", 2 if chosen else 1)
         raise

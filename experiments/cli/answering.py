@@ -23,16 +23,32 @@ def list_everything(as_json: AsJson = False) -> None:
         for entry in GAMES.values():
             task = make_task(entry.name, {})
             problem, about = task.problem, (entry.game.__doc__ or "").partition("\n")[0]
-            settings = task.settings | {k: v for k, v in defaults(entry.game).items() if k == "opponent"}
+            settings = task.settings | {
+                k: v for k, v in defaults(entry.game).items() if k == "opponent"
+            }
             policies = list(problem.policies())
             agents = [name for name in AGENTS if not unfit(name, problem)]
-            games.append({"name": entry.name, "id": entry.id, "about": about, "settings": settings, "policies": policies, "agents": agents})
+            games.append(
+                {
+                    "name": entry.name,
+                    "id": entry.id,
+                    "about": about,
+                    "settings": settings,
+                    "policies": policies,
+                    "agents": agents,
+                }
+            )
             out.say(
                 f"{entry.name}  ({entry.id})",
                 f"  {about}",
                 "  settings: " + " ".join(f"{k}={write_value(v)}" for k, v in settings.items()),
-                "  policies: " + ", ".join(policies if len(policies) < 12 else [*policies[:3], "and each die by its faces"]),
-                "  agents:   " + ", ".join(name for name in agents if not name.endswith("-default")) + "\n",
+                "  policies: "
+                + ", ".join(
+                    policies if len(policies) < 12 else [*policies[:3], "and each die by its faces"]
+                ),
+                "  agents:   "
+                + ", ".join(name for name in agents if not name.endswith("-default"))
+                + "\n",
             )
         out.say(
             "circles\n  The equal-area circle problems, for `solve` only.\n  settings: circles=2\n",
@@ -57,7 +73,9 @@ def _circles(out: Output, settings: dict[str, Any]) -> None:
 def solve(
     game: GameName,
     settings: Settings = None,
-    figure: Annotated[Path | None, typer.Option(help="Also draw it, to a .png, .pdf or .svg file.")] = None,
+    figure: Annotated[
+        Path | None, typer.Option(help="Also draw it, to a .png, .pdf or .svg file.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """The optimum, and the optimal policy in short. GAME may also be `circles`."""
@@ -72,11 +90,21 @@ def solve(
             task = make_task(game, given)
             problem = task.problem
             (value, error), sheets = problem.value(), summarise(problem)
-            out.document = {"game": task.name, "settings": task.settings, "value": value, "error": error}
+            out.document = {
+                "game": task.name,
+                "settings": task.settings,
+                "value": value,
+                "error": error,
+            }
             out.document |= {key: sheet.records() for key, sheet in sheets.items()}
-            number = f"{value:.12f}" if error < 1e-9 else f"{value:.6f} (estimated error {error:.0e})"
+            number = (
+                f"{value:.12f}" if error < 1e-9 else f"{value:.6f} (estimated error {error:.0e})"
+            )
             against = f" against {task.settings['opponent']}" if problem.game.players == 2 else ""
-            out.say(f"{task.label}: the optimal {problem.game.payoff}{against} is {number}", *sheets.values())
+            out.say(
+                f"{task.label}: the optimal {problem.game.payoff}{against} is {number}",
+                *sheets.values(),
+            )
         if figure is not None:
             from ...agents.pictures import draw, picture_of
             from .. import drawings
@@ -84,7 +112,9 @@ def solve(
             if problem is None:
                 drawings.save(drawings.circles([int(given.get("circles", 2))]), figure)
             else:
-                drawings.save(draw(picture_of(problem.play(problem.policy("optimal"))), None), figure)
+                drawings.save(
+                    draw(picture_of(problem.play(problem.policy("optimal"))), None), figure
+                )
 
 
 def advise(
@@ -117,7 +147,9 @@ def advise(
             chances = problem.opening[0] if isinstance(problem, TableProblem) else None
             position = tuple(problem.states[:, 0 if chances is None else chances.argmax()].tolist())
             certain = problem.states.shape[1] == 1 if chances is None else chances.max() > 1 - 1e-9
-            hint = "" if certain else "Play can start elsewhere too; choose a position with --state."
+            hint = (
+                "" if certain else "Play can start elsewhere too; choose a position with --state."
+            )
         ranked = choices_at(problem, position)
         rows = [[rules.name_action(a), value, ranked[0][1] - value] for a, value in ranked]
         out.document = {"game": task.name, "state": rules.describe(position), "value": ranked[0][1]}
@@ -140,7 +172,9 @@ def reproduce(as_json: AsJson = False) -> None:
         for source in dict.fromkeys(claim.source for claim in found):
             rows = [[c.name, c.printed, c.shown, c.agrees] for c in found if c.source == source]
             out.say(Sheet(source, ["claim", "published", "computed", "agrees"], rows))
-        out.say(f"\n{sum(claim.agrees for claim in found)} of {len(found)} agree to the published precision.")
+        out.say(
+            f"\n{sum(claim.agrees for claim in found)} of {len(found)} agree to the published precision."
+        )
         out.say(*(f"{c.name} {c.shown}, not {c.printed}. {c.why}" for c in found if not c.agrees))
 
 

@@ -94,7 +94,9 @@ def _as_text(sheet: Sheet) -> str:
         Column(Text(name), justify="right" if right else "left", overflow="fold", no_wrap=right)
         for name, right in zip(sheet.columns, sheet.numeric, strict=True)
     )
-    table = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = Table(
+        *headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
     for row in sheet.cells:
         table.add_row(*map(Text, row))
     console = Console(file=sys.__stdout__, width=None if os.isatty(1) else 200)

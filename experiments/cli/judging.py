@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from ..tasks import Task
 
 Sampled = Annotated[
-    bool, typer.Option("--sampled", help="Score a model's own action distribution, not its greedy action.")
+    bool,
+    typer.Option(
+        "--sampled", help="Score a model's own action distribution, not its greedy action."
+    ),
 ]
 
 
@@ -42,12 +45,20 @@ def evaluate(
     settings: Settings = None,
     sampled: Sampled = False,
     heat_map: Annotated[
-        Path | None, typer.Option(help="Draw the policy and its regret by state, to a .png, .pdf or .svg file.")
+        Path | None,
+        typer.Option(help="Draw the policy and its regret by state, to a .png, .pdf or .svg file."),
     ] = None,
     gradient: Annotated[
-        int, typer.Option(metavar="STEPS", min=0, help="For PPO and A2C: compare the exact policy gradient with one sampled from this many steps.")
+        int,
+        typer.Option(
+            metavar="STEPS",
+            min=0,
+            help="For PPO and A2C: compare the exact policy gradient with one sampled from this many steps.",
+        ),
     ] = 0,
-    exploit: Annotated[bool, typer.Option("--exploitability", help="For two players: also its exploitability.")] = False,
+    exploit: Annotated[
+        bool, typer.Option("--exploitability", help="For two players: also its exploitability.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """A policy's true value and regret, and where it goes wrong."""
@@ -70,11 +81,16 @@ def evaluate(
         way = "" if result.scored == "as given" else f" ({result.scored})"
         out.say(
             f"{policy}{way} on {task.label}, {task.problem.game.payoff}:",
-            *(f"  {name:<8} {round(x, 12) + 0.0:.{12 if error < 1e-9 else 6}f}" for name, x in scores.items()),
+            *(
+                f"  {name:<8} {round(x, 12) + 0.0:.{12 if error < 1e-9 else 6}f}"
+                for name, x in scores.items()
+            ),
             *([f"  estimated error {error:.0e}"] * (error >= 1e-9)),
             *in_words(found),
         )
-        if mistakes := [[m["text"], f"{m['visits']:.3g}", f"{m['regret']:.2e}"] for m in found["mistakes"]]:
+        if mistakes := [
+            [m["text"], f"{m['visits']:.3g}", f"{m['regret']:.2e}"] for m in found["mistakes"]
+        ]:
             out.say(Sheet("Its costliest mistakes", ["mistake", "visits", "regret"], mistakes))
         if heat_map is not None:
             from ..drawings import save
@@ -84,7 +100,9 @@ def evaluate(
 
 def tournament(
     game: GameName,
-    policies: Annotated[list[str], typer.Argument(metavar="POLICY...", help=POLICY_HELP, show_default=False)],
+    policies: Annotated[
+        list[str], typer.Argument(metavar="POLICY...", help=POLICY_HELP, show_default=False)
+    ],
     settings: Settings = None,
     sampled: Sampled = False,
     as_json: AsJson = False,
@@ -98,13 +116,32 @@ def tournament(
         players = [named_policy(name, task.problem) for name in policies]
         seated = scoring.tournament(task.problem, players, not sampled)
         both = (seated + task.problem.game.total - seated.T) / 2
-        out.document = {"game": task.name, "policies": policies, "values": seated, "both_seats": both}
+        out.document = {
+            "game": task.name,
+            "policies": policies,
+            "values": seated,
+            "both_seats": both,
+        }
         first = "moves first" if task.settings.get("first", True) else "moves second"
-        first = "has my seat" if task.settings.get("turns") == "coin" or task.name == "dice-duel" else first
+        first = (
+            "has my seat"
+            if task.settings.get("turns") == "coin" or task.name == "dice-duel"
+            else first
+        )
         note = "" if task.problem.finite else "These values are integrated, to about 1e-4."
         for title, table in ((f"when it {first}", seated), ("over both seats", both)):
-            rows = [[name, *row.tolist(), float(row.mean())] for name, row in zip(policies, table, strict=True)]
-            out.say(Sheet(f"Each row's {task.problem.game.payoff} {title}", ["", *policies, "mean"], rows, note))
+            rows = [
+                [name, *row.tolist(), float(row.mean())]
+                for name, row in zip(policies, table, strict=True)
+            ]
+            out.say(
+                Sheet(
+                    f"Each row's {task.problem.game.payoff} {title}",
+                    ["", *policies, "mean"],
+                    rows,
+                    note,
+                )
+            )
 
 
 def distill(
@@ -125,10 +162,16 @@ def distill(
     from ..yardsticks import gain, yardsticks
 
     with reporting(as_json) as out:
-        sizes = [whole("leaves", n, 1, 64) for n in several("leaves", read_value(leaves), "2,3,5,8")]
+        sizes = [
+            whole("leaves", n, 1, 64) for n in several("leaves", read_value(leaves), "2,3,5,8")
+        ]
         task = _task_for(game, settings, policy)
         problem, named = task.problem, yardsticks(task.problem).named
-        rule = None if policy == "optimal" else rule_for(named_policy(policy, problem), View.of(problem))[0]
+        rule = (
+            None
+            if policy == "optimal"
+            else rule_for(named_policy(policy, problem), View.of(problem))[0]
+        )
         baseline = problem.game.baseline if problem.game.baseline in named else "random"
         optimal = problem.optimum.value
 
@@ -137,14 +180,26 @@ def distill(
 
         def words(value: float) -> str:
             kept = scored(value)["gain"]
-            return f"{value:.6f}" + ("" if kept is None else f", {percent(kept)} of the optimal gain")
+            return f"{value:.6f}" + (
+                "" if kept is None else f", {percent(kept)} of the optimal gain"
+            )
 
         others = {k: v for k, v in named.items() if k not in (*problem.actions, "random", baseline)}
         others |= {} if rule is None else {policy: problem.play(rule).value}
-        out.say(f"{task.label}: {baseline} scores {named[baseline]:.6f} and optimal play {optimal:.6f}.")
+        out.say(
+            f"{task.label}: {baseline} scores {named[baseline]:.6f} and optimal play {optimal:.6f}."
+        )
         out.say(*(f"{name} scores {words(value)}." for name, value in others.items()))
-        out.document = {"game": task.name, "policy": policy, "optimal": optimal, "baseline": baseline}
-        out.document |= {"others": {name: scored(value) for name, value in others.items()}, "rules": []}
+        out.document = {
+            "game": task.name,
+            "policy": policy,
+            "optimal": optimal,
+            "baseline": baseline,
+        }
+        out.document |= {
+            "others": {name: scored(value) for name, value in others.items()},
+            "rules": [],
+        }
         for size, found in zip(sizes, trees.distill(problem, rule, sizes), strict=True):
             entry = {"leaves": size, **scored(found.value), "agreement": found.agreement}
             out.document["rules"].append(entry | {"rule": found.lines})

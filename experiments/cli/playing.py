@@ -33,14 +33,20 @@ def _numbered(game: Rules) -> bool:
 
 
 def _ask(game: Rules, legal: list[int], stream: Any) -> Any:
-    menu = "  ".join(game.actions[a] if _numbered(game) else f"[{a}] {game.actions[a]}" for a in legal[:10])
+    menu = "  ".join(
+        game.actions[a] if _numbered(game) else f"[{a}] {game.actions[a]}" for a in legal[:10]
+    )
     menu += f"  ... ({len(legal)} in all)" * (len(legal) > 10)
     while True:
-        print(f"{menu or 'Your pace, as a chance of finishing'}\n> ", end="", file=stream, flush=True)
+        print(
+            f"{menu or 'Your pace, as a chance of finishing'}\n> ", end="", file=stream, flush=True
+        )
         line = sys.stdin.readline()
         if not line:
             print(file=stream)
-            raise InputError("The input ended before the game did. Give a choice for every move, or q to quit.")
+            raise InputError(
+                "The input ended before the game did. Give a choice for every move, or q to quit."
+            )
         if line.strip().lower() in {"q", "quit"} - set(game.actions):
             return None
         try:
@@ -63,7 +69,10 @@ def play(
     with reporting(as_json) as out:
         problem: Any = make_task(game, read_settings(settings)).problem
         rules, env = problem.game, GameEnv(problem, render_mode="ansi")
-        print(f"Perfect play has a {rules.payoff} of {problem.value()[0]:.4f}. Type q to quit.", file=stream)
+        print(
+            f"Perfect play has a {rules.payoff} of {problem.value()[0]:.4f}. Type q to quit.",
+            file=stream,
+        )
         observation, _ = env.reset(seed=seed)
         moves, payoff, over = [], 0.0, False
         while not over:
@@ -75,7 +84,9 @@ def play(
                 payoff, over = env.step(env.action_space.sample())[1:3]
                 break
             print(f"\n{env.render()}", end="", file=stream)
-            action = _ask(rules, np.flatnonzero(env.action_masks()).tolist() if rules.actions else [], stream)
+            action = _ask(
+                rules, np.flatnonzero(env.action_masks()).tolist() if rules.actions else [], stream
+            )
             if action is None:
                 break
             if rules.actions:
@@ -84,12 +95,26 @@ def play(
                 row = problem.rows_seen(seen)[0]
                 cost = float(problem.optimum.values[row] - problem.worth(row, action))
             about = "" if problem.finite else "about "
-            verdict = f"That cost {about}{cost:.3g}; {rules.name_action(best)} was best." if cost > 1e-12 else "Best choice."
+            verdict = (
+                f"That cost {about}{cost:.3g}; {rules.name_action(best)} was best."
+                if cost > 1e-12
+                else "Best choice."
+            )
             print(verdict, file=stream)
-            moves.append({"state": rules.describe(state), "choice": rules.name_action(action), "best": rules.name_action(best), "cost": max(cost, 0)})
+            moves.append(
+                {
+                    "state": rules.describe(state),
+                    "choice": rules.name_action(action),
+                    "best": rules.name_action(best),
+                    "cost": max(cost, 0),
+                }
+            )
             observation, reward, over, _, _ = env.step(action)
             payoff += reward
         total = sum(move["cost"] for move in moves)
         ending = f"\n{env.render()}Game over: you scored {payoff:g}." if over else "\nYou quit."
-        print(f"{ending} Your {len(moves)} choices cost {total:.4f} in {rules.payoff} in all.", file=stream)
+        print(
+            f"{ending} Your {len(moves)} choices cost {total:.4f} in {rules.payoff} in all.",
+            file=stream,
+        )
         out.document = {"finished": over, "payoff": payoff, "cost": total, "moves": moves}

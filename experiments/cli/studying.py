@@ -29,9 +29,20 @@ AnySettings = Annotated[
         show_default=False,
     ),
 ]
-Steps = Annotated[str | None, typer.Option(metavar="N", help="Training steps, such as 200000 or 1e6. By default, the agent's own budget.")]
-Workers = Annotated[int | None, typer.Option(min=1, help="Local worker processes. By default, one for each core, up to 8.")]
-Tensorboard = Annotated[bool, typer.Option("--tensorboard", help="Also write the curves as TensorBoard logs.")]
+Steps = Annotated[
+    str | None,
+    typer.Option(
+        metavar="N",
+        help="Training steps, such as 200000 or 1e6. By default, the agent's own budget.",
+    ),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, help="Local worker processes. By default, one for each core, up to 8."),
+]
+Tensorboard = Annotated[
+    bool, typer.Option("--tensorboard", help="Also write the curves as TensorBoard logs.")
+]
 CORE_GAMES = ("dice-race", "fencing-relay", "time-trial")
 
 
@@ -39,12 +50,18 @@ def _budget(steps: str | None) -> dict[str, int]:
     return {} if steps is None else {"steps": whole("steps", read_value(steps), 1)}
 
 
-def _divided(settings: list[str] | None, games: list[Any], agents: list[str]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+def _divided(
+    settings: list[str] | None, games: list[Any], agents: list[str]
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """The settings of each game, and those left for the agents."""
     from ...agents.settings import AGENTS, accepted_settings, algorithm_of
 
     given, known = read_settings(settings), [defaults(game) for game in games]
-    rest = {k.removeprefix("agent."): v for k, v in given.items() if not any(k in each for each in known)}
+    rest = {
+        k.removeprefix("agent."): v
+        for k, v in given.items()
+        if not any(k in each for each in known)
+    }
     if rest and set(agents) <= set(AGENTS):
         names = {name for agent in agents for name in accepted_settings(algorithm_of(agent))}
         for name in rest.keys() - names:
@@ -54,12 +71,25 @@ def _divided(settings: list[str] | None, games: list[Any], agents: list[str]) ->
 
 def train(
     game: GameName,
-    agent: Annotated[str, typer.Option(help="An agent from `exactgym list`, or your own as module:function.", show_default=False)],
-    out_folder: Annotated[Path, typer.Option("--out", help="The run's folder, which must be new or empty.", show_default=False)],
+    agent: Annotated[
+        str,
+        typer.Option(
+            help="An agent from `exactgym list`, or your own as module:function.",
+            show_default=False,
+        ),
+    ],
+    out_folder: Annotated[
+        Path,
+        typer.Option(
+            "--out", help="The run's folder, which must be new or empty.", show_default=False
+        ),
+    ],
     seed: Annotated[int, typer.Option(help="The same seed gives the same run.")] = 0,
     steps: Steps = None,
     settings: AnySettings = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run that is there.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a run that is there.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Train one agent, with an exact learning curve, and store it as a run."""
@@ -81,13 +111,19 @@ def train(
         points = run["curve"][:-1][:: max(1, len(run["curve"]) // 10)] + run["curve"][-1:]
         columns = list(points[0])
         out.say(
-            Sheet(f"{plan.agent.label()} on {task.label}, seed {seed}", columns, [[f"{p['steps']:,}", *(float(p[c]) for c in columns[1:])] for p in points]),
+            Sheet(
+                f"{plan.agent.label()} on {task.label}, seed {seed}",
+                columns,
+                [[f"{p['steps']:,}", *(float(p[c]) for c in columns[1:])] for p in points],
+            ),
             f"\nIts {run['payoff']} is {run['value']:.6f} ({run['scored']}); the optimum is {run['optimal']:.6f}.",
         )
         if run["sampled_value"] is not None:
             out.say(f"Sampling from its own distribution, it scores {run['sampled_value']:.6f}.")
         if run["gain"] is not None:
-            out.say(f"It covers {percent(run['gain'])} of the way from {run['baseline']} to the optimum.")
+            out.say(
+                f"It covers {percent(run['gain'])} of the way from {run['baseline']} to the optimum."
+            )
         if remark := Group("", "", [run]).remark:
             out.say(f"It is {remark}.")
         out.say(f"Trained in {run['seconds']:.0f} s and saved in {out_folder}.")
@@ -105,16 +141,30 @@ def _publish(out: Output, folder: Path, tensorboard: bool, regret: float | None 
         if tensorboard:
             results.write_tensorboard(stored, folder)
         if games:
-            out.say(findings.main_sheet(games), "", *(f"{game}: {findings.verdict(groups)}" for game, groups in games.items()))
+            out.say(
+                findings.main_sheet(games),
+                "",
+                *(f"{game}: {findings.verdict(groups)}" for game, groups in games.items()),
+            )
         out.say(f"\nThe report is {out.document['report']}")
     finally:
         out.rest()
         for run in stored.failed:
-            print(f"Failed: {run['game_label']}, {run['agent_label']}, seed {run['seed']}: {run['error']}", file=sys.stderr)
+            print(
+                f"Failed: {run['game_label']}, {run['agent_label']}, seed {run['seed']}: {run['error']}",
+                file=sys.stderr,
+            )
     return stored
 
 
-def _carry_out(out: Output, study: "Study", folder: Path, workers: int | None, scheduler: str | None = None, tensorboard: bool = False) -> bool:
+def _carry_out(
+    out: Output,
+    study: "Study",
+    folder: Path,
+    workers: int | None,
+    scheduler: str | None = None,
+    tensorboard: bool = False,
+) -> bool:
     """Whether every run finished."""
     from ..runner import claimed, run_study
     from ..workers import usable_cores
@@ -125,42 +175,65 @@ def _carry_out(out: Output, study: "Study", folder: Path, workers: int | None, s
     out.document |= {"trained": trained, "reused": len(stored.runs) - trained}
     out.say(f"{trained} runs were trained and {len(stored.runs) - trained} were already there.")
     if stored.failed:
-        print(f"{len(stored.failed)} runs failed. The same command tries them again.", file=sys.stderr)
+        print(
+            f"{len(stored.failed)} runs failed. The same command tries them again.", file=sys.stderr
+        )
     return not stored.failed
 
 
-def _line_up(games: list[str], agents: list[str] | None, settings: list[str] | None, budget: dict[str, int]) -> dict[str, Any]:
+def _line_up(
+    games: list[str], agents: list[str] | None, settings: list[str] | None, budget: dict[str, int]
+) -> dict[str, Any]:
     """The study that `compare` stands for."""
     from ...agents.settings import unfit
     from ..plans import agent_name
     from ..tasks import game_class, make_task
 
-    short = tomllib.loads(resources.files("exactgym.experiments").joinpath("compare.toml").read_text("utf-8"))
+    short = tomllib.loads(
+        resources.files("exactgym.experiments").joinpath("compare.toml").read_text("utf-8")
+    )
     found = [game_class(game) for game in games]
     usual = [short.get(name, short["other"]) for name, _, _ in found]
     agents = None if agents is None else list(map(agent_name, agents))
-    own, overrides = _divided(settings, [game for _, game, _ in found], agents or [a for each in usual for a in each])
+    own, overrides = _divided(
+        settings, [game for _, game, _ in found], agents or [a for each in usual for a in each]
+    )
     study: dict[str, Any] = {"title": "Agents against the optimum", "games": [], "agents": []}
     for game, (name, _, _), given, budgets in zip(games, found, own, usual, strict=True):
         problem = make_task(game, given).problem
         able = [agent for agent in agents or budgets if ":" in agent or not unfit(agent, problem)]
         if not able:
-            raise InputError(f"No agent is left for {name}: " + "; ".join(f"{a}, as {unfit(a, problem)}" for a in agents or budgets) + ".")
+            raise InputError(
+                f"No agent is left for {name}: "
+                + "; ".join(f"{a}, as {unfit(a, problem)}" for a in agents or budgets)
+                + "."
+            )
         for agent in set(agents or ()) - set(able):
             print(f"Leaving out {agent} on {name}: {unfit(agent, problem)}.", file=sys.stderr)
         study["games"].append({"name": game, "settings": given})
         for agent in able:
             steps = {"steps": budgets[agent]} if budgets.get(agent) else {}
-            study["agents"].append({"name": agent, "games": [name], "settings": steps | overrides | budget})
+            study["agents"].append(
+                {"name": agent, "games": [name], "settings": steps | overrides | budget}
+            )
     return study
 
 
 def compare(
-    games: Annotated[list[str] | None, typer.Argument(metavar="[GAME]...", help=f"By default: {', '.join(CORE_GAMES)}.", show_default=False)] = None,
-    agents: Annotated[str | None, typer.Option(metavar="A,B", help="By default, two that suit each game.")] = None,
+    games: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[GAME]...", help=f"By default: {', '.join(CORE_GAMES)}.", show_default=False
+        ),
+    ] = None,
+    agents: Annotated[
+        str | None, typer.Option(metavar="A,B", help="By default, two that suit each game.")
+    ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="How many seeds, from 0.")] = 1,
     steps: Steps = None,
-    out_folder: Annotated[Path, typer.Option("--out", help="The study's folder. Runs already there are reused.")] = Path("runs/compare"),
+    out_folder: Annotated[
+        Path, typer.Option("--out", help="The study's folder. Runs already there are reused.")
+    ] = Path("runs/compare"),
     settings: AnySettings = None,
     workers: Workers = None,
     as_json: AsJson = False,
@@ -171,19 +244,35 @@ def compare(
     with reporting(as_json) as out:
         chosen = None if agents is None else [name.strip() for name in agents.split(",")]
         document = _line_up(games or list(CORE_GAMES), chosen, settings, _budget(steps))
-        options = [("--agents", agents), ("--seeds", seeds), ("--steps", steps), *(("--set", s) for s in settings or ())]
+        options = [
+            ("--agents", agents),
+            ("--seeds", seeds),
+            ("--steps", steps),
+            *(("--set", s) for s in settings or ()),
+        ]
         words = [str(word) for option in options if option[1] is not None for word in option]
         command = shlex.join(["exactgym", "compare", *(games or ()), *words])
-        finished = _carry_out(out, plan_study(document | {"seeds": seeds}, command, places=False), out_folder, workers)
+        finished = _carry_out(
+            out, plan_study(document | {"seeds": seeds}, command, places=False), out_folder, workers
+        )
     raise typer.Exit(0 if finished else 1)
 
 
 def run(
-    study_file: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.", show_default=False)],
-    out_folder: Annotated[Path | None, typer.Option("--out", help="The study's folder. Runs already there are reused.")] = None,
+    study_file: Annotated[
+        Path, typer.Argument(metavar="STUDY.toml", help="The study file.", show_default=False)
+    ],
+    out_folder: Annotated[
+        Path | None,
+        typer.Option("--out", help="The study's folder. Runs already there are reused."),
+    ] = None,
     workers: Workers = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file and list its runs, without training.")] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the file and list its runs, without training.")
+    ] = False,
     tensorboard: Tensorboard = False,
     as_json: AsJson = False,
 ) -> None:
@@ -196,25 +285,50 @@ def run(
         if dry_run:
             runs = [
                 plan.entry()
-                | {"steps": plan.agent.settings["steps"], "settings": plan.task.settings, "agent_settings": plan.agent.settings}
+                | {
+                    "steps": plan.agent.settings["steps"],
+                    "settings": plan.task.settings,
+                    "agent_settings": plan.agent.settings,
+                }
                 | {"finished": out_folder is not None and is_finished(out_folder, plan)}
                 for plan in study.plans
             ]
-            rows = [[r["id"], r["game_label"], r["agent_label"], r["seed"], f"{r['steps']:,}", r["finished"]] for r in runs]
+            rows = [
+                [
+                    r["id"],
+                    r["game_label"],
+                    r["agent_label"],
+                    r["seed"],
+                    f"{r['steps']:,}",
+                    r["finished"],
+                ]
+                for r in runs
+            ]
             out.document = {"runs": runs}
-            out.say(Sheet(f"{len(runs)} runs", ["id", "game", "agent", "seed", "steps", "finished"], rows))
+            out.say(
+                Sheet(
+                    f"{len(runs)} runs", ["id", "game", "agent", "seed", "steps", "finished"], rows
+                )
+            )
         elif out_folder is None:
             raise InputError("A study needs a folder for its runs. Add --out DIR, or --dry-run.")
         elif workers and scheduler is not None:
-            raise InputError("--workers counts local processes, and --scheduler uses a cluster's. Give one.")
+            raise InputError(
+                "--workers counts local processes, and --scheduler uses a cluster's. Give one."
+            )
         else:
             finished = _carry_out(out, study, out_folder, workers, scheduler, tensorboard)
     raise typer.Exit(0 if finished else 1)
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder, or a run's.", show_default=False)],
-    regret: Annotated[float | None, typer.Option(help="Give the steps taken to reach this regret.")] = None,
+    folder: Annotated[
+        Path,
+        typer.Argument(metavar="DIR", help="A study's folder, or a run's.", show_default=False),
+    ],
+    regret: Annotated[
+        float | None, typer.Option(help="Give the steps taken to reach this regret.")
+    ] = None,
     tensorboard: Tensorboard = False,
     as_json: AsJson = False,
 ) -> None:
