@@ -35,8 +35,9 @@ def reserve(size: float, advice: str) -> None:
             f"{MEMORY_VARIABLE} is {text!r}. Set it to a number of gigabytes, such as 8."
         )
     if size > limit * 1e9:
+        needed = float(f"{min(size, 1e300) / 1e9:.3g}")
         raise InputError(
-            f"This game needs about {min(size, 1e300) / 1e9:,.3g} GB of memory, over the limit of "
+            f"This game needs about {needed:,g} GB of memory, over the limit of "
             f"{limit:g} GB. Lower {advice}; or raise the limit with the environment variable "
             f"{MEMORY_VARIABLE}."
         )

@@ -96,7 +96,7 @@ class RaceProblem(TableProblem):
         """W, counted from the floor."""
         game, n = self.game, self.game.span
         assert self._their_dice is not None
-        reserve(8 * n * (n + 1), f"target (now {game.target})")
+        reserve(8 * n * (n + 1), game.size()[2])
         w, v = np.empty((n + 1, n)), np.zeros(2 * n)
         w[n] = 1
         dice = (*_packed([die.odds() for die in game.dice]), *_packed(self._their_dice))

@@ -135,7 +135,8 @@ def _entries(
 
 def _told_apart(plans: list[Plan]) -> list[Plan]:
     """One plan for each identity, with labels that never pool different things."""
-    plans = list({plan.id: plan for plan in reversed(plans)}.values())[::-1]
+    first: dict[str, Plan] = {}
+    plans = [plan for plan in plans if first.setdefault(plan.id, plan) is plan]
     budgets = defaultdict(set)
     for plan in plans:
         budgets[plan.game_label, plan.agent_label].add(plan.agent.settings["steps"])
