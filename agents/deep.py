@@ -148,7 +148,7 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
 
 
 class _Coach(BaseCallback):
-    """Lowers the entropy bonus, averages the late weights, and shows the model to `watch`."""
+    """Lowers the exploration, averages the late weights, and shows the model to `watch`."""
 
     def __init__(
         self, settings: Mapping[str, Any], points: int, watch: Callable[[int, Any], None]
@@ -171,6 +171,9 @@ class _Coach(BaseCallback):
         if self.own["ent_coef_decay"] != 1 and isinstance(self.ent_coef, float):
             bonus = self.ent_coef * (1 + (self.own["ent_coef_decay"] - 1) * done)
             self.model.ent_coef = bonus  # type: ignore[attr-defined]
+        if self.own["log_std_fall"] and hasattr(self.model.policy, "log_std"):
+            log_std, start = self.model.policy.log_std, self.model.policy.log_std_init
+            log_std.data.fill_(start - self.own["log_std_fall"] * done)  # type: ignore[operator]
         if done > 1 - self.own["average"]:
             self._add_weights()
         if int(done * self.points) > self.shown:

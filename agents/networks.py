@@ -7,12 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
 
 from ..envs.policies import Reader
 from ..envs.view import View
+from ..exact.jit import kernel
 from ..exact.problem import Noisy, as_probabilities
 from ..games.base import Array
 from ..games.checks import InputError
+
+_PLAIN_LAYERS = (torch.nn.Linear, torch.nn.Tanh, torch.nn.ReLU, torch.nn.ELU, torch.nn.SiLU)
 
 
 @contextmanager
@@ -57,6 +63,60 @@ def noisy_action(view: View, mean: Array, spread: Array, squashed: bool) -> Nois
         return drawn if view.act is None else view.act(rows, drawn)
 
     return Noisy(action)
+
+
+def is_stock_actor_critic(model: Any) -> bool:
+    """Whether predict() is known to be the argmax of the actor's layers, in any mode."""
+    network = getattr(model, "policy", model)
+    return (
+        type(network) is ActorCriticPolicy
+        and type(model).predict in (BaseAlgorithm.predict, ActorCriticPolicy.predict)
+        and not {"predict", "_predict", "get_distribution"} & {*vars(model), *vars(network)}
+        and isinstance(network.action_space, spaces.Discrete)
+        and isinstance(network.observation_space, spaces.Box)
+        and len(network.observation_space.shape) == 1
+        and type(network.pi_features_extractor) is FlattenExtractor
+        and type(network.mlp_extractor) is MlpExtractor
+        and all(type(layer) in _PLAIN_LAYERS for layer in network.mlp_extractor.policy_net)
+    )
+
+
+@kernel
+def _clear_winners(logits: Array, actions: Array) -> None:
+    """Each row's argmax; -1 where float32 probabilities might tie, or a logit is not finite."""
+    for i in range(len(logits)):
+        best, top, second, size = 0, -np.inf, -np.inf, 1.0
+        for a in range(logits.shape[1]):
+            x = logits[i, a]
+            best, second, size = a if x > top else best, max(second, min(top, x)), size + abs(x)
+            top = max(top, x)
+        actions[i] = best if top - second > 1e-6 * size else -1
+
+
+class LogitReader(Reader):
+    """A stock PPO or A2C network's greedy actions, without the cost of its distribution."""
+
+    def ask(self, observations: Array, **extra: Any) -> Any:
+        network, actions = (
+            getattr(self.policy, "policy", self.policy),
+            np.empty(len(observations), np.int64),
+        )
+        with torch.no_grad():
+            x = torch.from_numpy(observations.astype(np.float32)).to(
+                network.action_net.weight.device
+            )
+            logits = network.action_net(network.mlp_extractor.forward_actor(x)).cpu()
+            _clear_winners(logits.numpy(), actions)
+            if len(close := np.flatnonzero(actions < 0)):
+                if not np.isfinite(rest := logits.numpy()[close]).all():
+                    raise InputError(
+                        "This model gives NaN or infinite logits: its training diverged."
+                    )
+                near = torch.from_numpy(rest)  # rounded step for step as predict() does
+                actions[close] = (
+                    (near - near.logsumexp(-1, keepdim=True)).softmax(-1).argmax(-1).numpy()
+                )
+        return actions
 
 
 class SampledReader(Reader):

@@ -31,6 +31,11 @@ def solve(env: Any, *, discount: float | None = None) -> Solution:
 
 def rule_for(policy: Any, view: View, deterministic: bool = True) -> tuple[Rule, str]:
     """A policy as a rule over states, and which of its behaviours that is."""
+    if deterministic and is_network(policy):
+        from .networks import LogitReader, is_stock_actor_critic
+
+        if is_stock_actor_critic(policy):
+            return LogitReader(policy, view), "greedy"
     rule = greedy_rule(policy, view)
     if not hasattr(policy, "predict"):
         return rule, "as given"

@@ -28,6 +28,7 @@ OWN: dict[str, Any] = {
     "average": 0.0,
     "learning_rate_decay": 1.0,
     "ent_coef_decay": 1.0,
+    "log_std_fall": 0.0,
     "noise": 0.0,
 }
 NETWORK: dict[str, Any] = {
@@ -98,7 +99,11 @@ def accepted_settings(algorithm: str) -> dict[str, Any]:
     found |= {
         name: value for name, value in NETWORK.items() if name in taken or name == "activation"
     }
-    barred = {"noise": algorithm not in ("sac", "td3"), "ent_coef_decay": "gae_lambda" not in found}
+    barred = {
+        "noise": algorithm not in ("sac", "td3"),
+        "ent_coef_decay": "gae_lambda" not in found,
+        "log_std_fall": "log_std_init" not in found or algorithm == "sac",
+    }
     return {**{name: value for name, value in OWN.items() if not barred.get(name)}, **found}
 
 

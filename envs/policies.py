@@ -34,7 +34,7 @@ def takes(function: Any, name: str) -> bool:
 def _check_spaces(policy: Any, view: View) -> None:
     for name in ("observation_space", "action_space"):
         trained, given = getattr(policy, name, None), getattr(view, name)
-        if isinstance(trained, spaces.Space) and trained != given:
+        if isinstance(trained, spaces.Space) and trained is not given and trained != given:
             raise InputError(
                 f"This model was trained for the {name.replace('_', ' ')} {describe_space(trained)}, but the "
                 f"environment's is {describe_space(given)}. Use the game, settings and wrappers that it was "
@@ -163,15 +163,15 @@ def _recurrent() -> InputError:
     )
 
 
+def _check_weights(policy: Any) -> None:
+    for weights in getattr(policy, "policy", policy).parameters() if is_network(policy) else ():
+        if not np.isfinite(weights.detach().cpu().numpy()).all():
+            raise InputError("This model's weights hold NaN or infinity: its training diverged.")
+
+
 def greedy_rule(policy: Any, view: View) -> Rule:
     """Any policy that `evaluate` accepts; a model plays greedily."""
     if isinstance(policy, str):
         return view.problem.policy(policy)
-    reader = Reader(policy, view)
-    if reader.trusted:
-        for weights in getattr(policy, "policy", policy).parameters():
-            if not np.isfinite(weights.detach().cpu().numpy()).all():
-                raise InputError(
-                    "This model's weights hold NaN or infinity: its training diverged."
-                )
-    return reader
+    _check_weights(policy)
+    return Reader(policy, view)

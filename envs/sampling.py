@@ -65,31 +65,43 @@ def _alias(first_edge: Array, prob: Array, code: Array, entry: Array) -> None:
                 small[smalls], smalls, larges = giver, smalls + 1, larges - 1
 
 
-@inlined
-def _slot(first: np.uint32, count: np.uint32, bits: np.uint64) -> np.uint64:
-    return first + (((bits >> np.uint64(32)) * count) >> np.uint64(32))
-
-
 @kernel
 def _draw_all(
     span: Array, entry: Array, pay: Array, streams: Array, choice: Array, code: Array, reward: Array
 ) -> None:
     """Draw an edge of each choice. Short loops without branches let memory reads overlap."""
-    n, last = len(choice), np.uint32(len(span) - 1)
-    edge, luck = np.empty(n, np.uint32), np.empty(n, np.uint32)
+    u32, u64 = np.uint32, np.uint64
+    n, last = len(choice), u32(len(span) - 1)
+    edge, luck, flat = np.empty(n, u32), np.empty(n, u64), entry.reshape(-1)
     for i in range(n):
-        streams[i] = state = streams[i] + GAMMA * np.uint64(choice[i] != IDLE)
-        bits, c = _bits(state), min(choice[i], last)
-        edge[i], luck[i] = _slot(span[c, 0], span[c, 1], bits), bits
-    paid = np.uint32(0)
+        streams[i] = state = streams[i] + (GAMMA if choice[i] != IDLE else u64(0))
+        luck[i] = _bits(state)
+    for i in range(n):  # the high half of the luck picks a slot, and the low half a side of its cut
+        both = span[min(choice[i], last)]
+        edge[i] = u32(both) + (((luck[i] >> u64(32)) * (both >> u64(32))) >> u64(32))
+    paid = u32(0)
     for i in range(n):
-        code[i] = entry[edge[i], np.uint64(CODE) + np.uint64(luck[i] >= entry[edge[i], CUT])]
-        paid |= code[i]
+        at = u64(edge[i]) * u64(4)
+        code[i] = drawn = flat[at + u64(CODE) + u64(u32(luck[i]) >= flat[at])]
+        paid |= drawn
     if paid & 1:
         for i in range(n):
             if code[i] & 1 and choice[i] != IDLE:
                 e = edge[i]
-                reward[i] += pay[entry[e, OTHER_EDGE] if luck[i] >= entry[e, CUT] else e]
+                reward[i] += pay[entry[e, OTHER_EDGE] if u32(luck[i]) >= entry[e, CUT] else e]
+
+
+@kernel
+def _move(code: Array, stops: np.uint32, shift: np.uint32, choice: Array, places: Array) -> int:
+    """Go where each draw led, and note the choice to draw next. Returns how many have one."""
+    u32, waiting = np.uint32, np.uint32(0)
+    for i in range(len(choice)):
+        place, drawn, before = u32(code[i] >> u32(1)), choice[i] != IDLE, places[i]
+        goes_on = drawn & (place >= stops)
+        places[i] = before + (place - before) * drawn
+        choice[i] = u32(place + shift) | u32(u32(goes_on) - u32(1))  # all ones is IDLE
+        waiting = u32(waiting + u32(goes_on))
+    return int(waiting)
 
 
 @kernel
@@ -120,32 +132,26 @@ def advance(
         row = u32(rows[i])
         mine = u32(row * width + u32(actions[i])) if others_step & (row < decisions) else IDLE
         choice[i] = opening if restart[i] else mine
-    waiting, waited = n if others_step else int(restart.sum()), 0
-    while 3 * waiting > n and waited < LONGEST_WAIT:
-        _draw_all(span, entry, pay, streams, choice, code, reward)
-        waiting, waited = 0, waited + n
-        for i in range(n):
-            place, drawn = u32(code[i] >> 1), choice[i] != IDLE
-            rows[i] = np.int64(place) if drawn else rows[i]
-            choice[i] = u32(place + shift) if drawn & (place >= stops) else IDLE
-            waiting += choice[i] != IDLE
-    for i in range(n if waiting else 0):  # the stragglers, one by one
-        waited = 0
-        while choice[i] != IDLE:
-            streams[i] += GAMMA
-            bits, c = _bits(streams[i]), choice[i]
-            e = _slot(span[c, 0], span[c, 1], bits)
-            e = np.uint64(entry[e, OTHER_EDGE]) if u32(bits) >= entry[e, CUT] else e
-            reward[i] += pay[e] if entry[e, CODE] & 1 else 0.0
-            rows[i] = place = u32(entry[e, CODE] >> 1)
-            choice[i], waited = u32(place + shift) if place >= stops else IDLE, waited + 1
-            if waited > LONGEST_WAIT:
-                return False
+    waiting = n if others_step else int(restart.sum())
+    envs, dice, places, earned, packed = rows[:0], streams, rows, reward, False
+    for _ in range(LONGEST_WAIT // n + 100_000):
+        if 2 * waiting < len(choice):  # pack those still waiting for chance into shorter arrays
+            for k, i in enumerate(envs):
+                streams[i], rows[i], reward[i] = dice[k], places[k], earned[k]
+            if not waiting:
+                break
+            kept = np.flatnonzero(choice != IDLE)
+            envs, choice, packed = envs[kept] if packed else kept, choice[kept], True
+            dice, places, earned = streams[envs], rows[envs], reward[envs]
+        _draw_all(span, entry, pay, dice, choice, code, earned)
+        waiting = _move(code, stops, shift, choice, places)
     for i in range(n):
+        done[i] = others_step & ~restart[i] & (u32(rows[i]) >= decisions)
+    for i in range(n if sizes[4] else 0):
         steps, total = others_step & ~restart[i], reward[i] + owed[i]
         owed[i] = reward[i] if restart[i] else 0.0 if steps else owed[i]
-        reward[i], done[i] = total if steps else 0.0, steps & (u32(rows[i]) >= decisions)
-    return True
+        reward[i] = total if steps else 0.0
+    return waiting == 0
 
 
 @kernel
@@ -165,10 +171,12 @@ def first_outside(actions: Array, skip: Array, count: int) -> int:
 class Sampler:
     """A table laid out for drawing."""
 
-    span: Array  # (choices, 2): first edge and number of edges; the decisions' come first
+    span: Array  # by choice, the decisions' first: its first edge + 2³² · its number of edges
     entry: Array  # (edges, 4)
     pay: Array
-    sizes: Array  # decisions, decisions and finals, actions, and the place that play starts from
+    sizes: (
+        Array  # decisions, decisions and finals, actions, the opening's place, whether it can pay
+    )
 
 
 def sampler(table: Table, random_starts: Array | None = None) -> Sampler:
@@ -185,6 +193,8 @@ def sampler(table: Table, random_starts: Array | None = None) -> Sampler:
     )
     code = 2 * place[graph.successor] + (pay != 0)
     choices = np.concatenate([table.choice.ravel(), graph.first_choice[rolling]])
+    first = slice(*first_edge[graph.first_choice[table.opening] + np.arange(2)])
+    early = pay[first].any() or (table.kind[graph.successor[first]] == CHANCE).any()
     if random_starts is not None:  # one more chance node, before the real opening
         code = np.concatenate([code, 2 * np.append(np.arange(rows), opening)]).astype(np.uint32)
         prob = np.concatenate([prob, random_starts, [max(1 - random_starts.sum(), 0)]])
@@ -192,5 +202,5 @@ def sampler(table: Table, random_starts: Array | None = None) -> Sampler:
         opening = stops + len(rolling)
     entry = np.empty((len(prob), 4), np.uint32)
     _alias(first_edge, prob, code, entry)
-    span = np.stack([first_edge[choices], np.diff(first_edge)[choices]], axis=1).astype(np.uint32)
-    return Sampler(span, entry, pay, np.array([rows, stops, actions, opening], np.int64))
+    span = (first_edge[choices] | np.diff(first_edge)[choices] << 32).astype(np.uint64)
+    return Sampler(span, entry, pay, np.array([rows, stops, actions, opening, early], np.int64))

@@ -195,7 +195,7 @@ class TableSimulator(Simulator):
             yield i
 
     def observe(self, envs: Array | slice = slice(None)) -> Array:
-        return self._tables.observations.take(self.rows[envs], axis=0)
+        return self._tables.observations.take(self.rows[envs], axis=0, mode="clip")
 
     def masks(self) -> Array:
         return self._tables.masks.take(self.rows, axis=0)

@@ -9,8 +9,12 @@ of work and keep their place in `cursor` = (blocks done, sweeps of this block), 
 import numpy as np
 
 from ..games.base import Array
-from .jit import inlined, kernel
+from .jit import kernel
 
+U = np.uint64  # an unsigned index spares Numba its check for negative ones
+LARGE = 1000  # nodes in a block that is worth `_follow`
+INNER = 30  # sweeps of `_follow` for each full one
+WIDE = 12  # edges in a choice that is not
 WORK = 2_000_000  # node updates between returns to Python
 
 
@@ -69,19 +73,14 @@ def components(
     return blocks
 
 
-@inlined
-def _ahead(first_edge: Array, successor: Array, coef: Array, v: Array, choice: int) -> float:
-    total = 0.0
-    for e in range(first_edge[choice], first_edge[choice + 1]):
-        total += coef[np.uint64(e)] * v[successor[np.uint64(e)]]
-    return total
-
-
 @kernel
 def look_ahead(first_edge: Array, successor: Array, coef: Array, v: Array, out: Array) -> None:
     """out[c] += Σ_e coef[e] · v[successor[e]]"""
     for c in range(len(out)):
-        out[c] += _ahead(first_edge, successor, coef, v, c)
+        total = out[c]
+        for e in range(U(first_edge[c]), U(first_edge[c + 1])):
+            total += coef[e] * v[successor[e]]
+        out[c] = total
 
 
 @kernel
@@ -89,9 +88,77 @@ def dot_by_choice(first_edge: Array, prob: Array, amount: Array, out: Array) -> 
     """out[c] = Σ_e prob[e] · amount[e]"""
     for c in range(len(out)):
         total = 0.0
-        for e in range(first_edge[c], first_edge[c + 1]):
+        for e in range(U(first_edge[c]), U(first_edge[c + 1])):
             total += prob[e] * amount[e]
         out[c] = total
+
+
+@kernel
+def _sweep(
+    first_choice: Array,
+    first_edge: Array,
+    successor: Array,
+    coef: Array,
+    base: Array,
+    weight: Array,
+    nodes: Array,
+    v: Array,
+    best: Array,
+) -> tuple[float, float]:
+    """Update `nodes` in turn. Returns the greatest change and value; `best` may get each best choice."""
+    change = size = 0.0
+    averaging = len(weight) > 0
+    for k in range(len(nodes)):
+        node = U(nodes[k])
+        first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
+        new = 0.0 if averaging or first == stop else -np.inf
+        pick = first
+        for c in range(first, stop):
+            if averaging and weight[c] == 0:
+                continue
+            q = base[c]
+            for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
+                q += coef[e] * v[successor[e]]
+            pick = c if q > new else pick
+            new = new + weight[c] * q if averaging else max(new, q)
+        step = abs(new - v[node])
+        change, size, v[node] = max(change, step), max(size, abs(new)), new
+        if len(best):
+            best[k] = pick
+    return change, size
+
+
+@kernel
+def _follow(
+    first_edge: Array,
+    successor: Array,
+    coef: Array,
+    base: Array,
+    nodes: Array,
+    best: Array,
+    v: Array,
+) -> None:
+    """Sweep to and fro over the best choices alone, as modified policy iteration does.
+
+    They are copied to rows of one width, which makes such a sweep about ten times cheaper.
+    """
+    n, width = len(nodes), 0
+    for c in best:
+        width = max(width, first_edge[c + 1] - first_edge[c])
+    if width > WIDE:
+        return
+    target, share, paid = np.zeros((n, width), np.uint32), np.zeros((n, width)), base[best]
+    for k in range(n):
+        first = first_edge[best[k]]
+        for j in range(first_edge[best[k] + 1] - first):
+            target[k, j], share[k, j] = successor[first + j], coef[first + j]
+    for sweep in range(INNER):
+        for step in range(n):
+            k = U(step if sweep & 1 else n - 1 - step)
+            total = paid[k]
+            for j in range(width):
+                total += share[k, j] * v[target[k, j]]
+            v[nodes[k]] = total
 
 
 @kernel
@@ -110,6 +177,7 @@ def settle(
     absolute: float,
     relative: float,
     patience: int,
+    discounted: bool,
 ) -> None:
     """Gauss-Seidel value iteration: one pass over a plain block, sweeps until a cyclic one rests.
 
@@ -119,25 +187,19 @@ def settle(
     work = 0
     while cursor[0] < len(cyclic) and cursor[1] < patience and work < WORK:
         block = cursor[0]
-        change = size = 0.0
-        for k in range(bounds[block], bounds[block + 1]):
-            node = order[k]
-            first, stop = first_choice[node], first_choice[node + 1]
-            if len(weight):
-                new = 0.0
-                for c in range(first, stop):
-                    if weight[c] > 0:
-                        new += weight[c] * (base[c] + _ahead(first_edge, successor, coef, v, c))
-            else:
-                new = -np.inf if stop > first else 0.0
-                for c in range(first, stop):
-                    new = max(new, base[c] + _ahead(first_edge, successor, coef, v, c))
-            change, size = max(change, abs(new - v[node])), max(size, abs(new))
-            v[node] = new
-        work += bounds[block + 1] - bounds[block]
-        cursor[1] += 1
+        nodes = order[bounds[block] : bounds[block + 1]]
+        hasten = (
+            discounted and 2 <= cursor[1] < patience // 2 and len(nodes) > LARGE and not len(weight)
+        )
+        best = np.empty(len(nodes), np.int64) if hasten else cursor[:0]
+        change, size = _sweep(
+            first_choice, first_edge, successor, coef, base, weight, nodes, v, best
+        )
+        work, cursor[1] = work + len(nodes) * (1 + 4 * hasten), cursor[1] + 1
         if not cyclic[block] or change <= max(absolute, relative * size):
             cursor[0], cursor[1] = block + 1, 0
+        elif hasten:
+            _follow(first_edge, successor, coef, base, nodes, best, v)
 
 
 @kernel

@@ -82,7 +82,7 @@ class System:
             patience, slack = 1500 << rounds, 4.0**rounds  # rounding noise may never rest
             sweeps.settle(
                 *graph.arrays, self.coef, self.base, weight, *blocks, v, cursor,
-                tolerance, ROUNDING * slack, patience,
+                tolerance, ROUNDING * slack, patience, self.steps is not None,
             )  # fmt: skip
             progress.get()("Solving", int(blocks.bounds[cursor[0]]), graph.nodes)
             if cursor[1] >= patience:

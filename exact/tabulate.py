@@ -1,5 +1,6 @@
 """From rules to a table: find every state, number it, and check what the rules say about it."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -42,6 +43,23 @@ def _rehash(keys: Array, slots: Array, count: int) -> None:
 
 
 @kernel
+def _among_seeds(after: Array, low: Array, sides: Array, box: Array, known: Array) -> None:
+    """The node of each outcome that is a seed, else -1: a far cheaper lookup than hashing."""
+    for k in range(len(after)):
+        cell = known[k]
+        for i in range(len(cell)):
+            cell[i] = -after[k, len(sides), i]  # negative from here on means not in the box
+        for d in range(len(sides)):
+            for i in range(len(cell)):
+                x = after[k, d, i] - low[d]
+                cell[i] = (
+                    cell[i] * sides[d] + x if (cell[i] >= 0) & (x >= 0) & (x < sides[d]) else -1
+                )
+        for i in range(len(cell)):
+            cell[i] = box[cell[i]]
+
+
+@kernel
 def _append(
     first: int,
     resume: int,
@@ -52,6 +70,7 @@ def _append(
     chance: Array,
     paid: Array,
     turns: Array,
+    known: Array,
     forfeit: float,
     keys: Array,
     slots: Array,
@@ -77,31 +96,45 @@ def _append(
             masked = a < actions and not legal[i, a]
             for k in range(groups[a], groups[a] + 1 if masked else groups[a + 1]):
                 if masked:
-                    for d in range(width - 1):
-                        keys[nodes, d] = keys[first + i, d]
-                    keys[nodes, width - 1] = 1
-                    prob[edges], reward[edges], passes[edges] = 1.0, forfeit, False
+                    prob[edges], reward[edges], passes[edges], node = 1.0, forfeit, False, -1
                 elif chance[k, i] != 0:
-                    for d in range(width):
-                        keys[nodes, d] = after[k, d, i]
                     prob[edges], reward[edges], passes[edges] = (
                         chance[k, i],
                         paid[k, i],
                         turns[k, i],
                     )
+                    node = known[k, i]
                 else:
                     continue
-                at = _slot(keys, slots, nodes)
-                if slots[at] < 0:
-                    slots[at] = nodes
-                    nodes += 1
-                successor[edges] = slots[at]
+                if node < 0:
+                    for d in range(width):
+                        keys[nodes, d] = keys[first + i, d] if masked else after[k, d, i]
+                    keys[nodes, width - 1] |= masked
+                    at = _slot(keys, slots, nodes)
+                    if slots[at] < 0:
+                        slots[at] = nodes
+                        nodes += 1
+                    node = slots[at]
+                successor[edges] = node
                 edges += 1
             choices += 1
             first_edge[choices] = edges
         i += 1
     used[NODES], used[CHOICES], used[EDGES] = nodes, choices, edges
     return i
+
+
+def _boxed(seeds: Array | None, width: int) -> tuple[Array, Array, Array]:
+    """The corner and sides of a box around the seeds, and each cell's node, with -1 appended."""
+    if seeds is not None and seeds.size:
+        low, sides = seeds.min(axis=1).astype(np.int64), np.ptp(seeds, axis=1).astype(np.int64) + 1
+        if (volume := math.prod(sides.tolist())) <= 4 * seeds.shape[1]:
+            box = np.full(volume + 1, -1, np.int32)
+            box[np.ravel_multi_index(tuple(seeds - low[:, None]), sides)] = np.arange(
+                seeds.shape[1]
+            )
+            return low, sides, box
+    return np.zeros(width, np.int64), np.zeros(width, np.int64), np.full(1, -1, np.int32)
 
 
 def _longer(array: Array, size: int, used: int) -> Array:
@@ -128,6 +161,7 @@ class _Builder:
             self.keys[:count, :-1] = seeds.T
         self.keys[count, :-1], self.keys[count, -1] = self.openings[0].state, -1  # the opening
         self.opening, self.used = count, np.array([count + 1, 0, 0])
+        self.box = _boxed(seeds, self.width - 1)
         self.first_edge = np.zeros(1, np.int64)
         room = outcomes + 2 * BATCH
         self.edges: list[Array] = [np.empty(room, t) for t in (np.uint32, float, float, bool)]
@@ -181,6 +215,8 @@ class _Builder:
         )
         branches = self._branches([*groups, (rolling, luck)], n)
 
+        known = np.empty(branches[2].shape, np.int64)
+        _among_seeds(branches[1], *self.box, known)
         widest = len(branches[1]) + self.actions
         reserve_table(self.used[NODES], self.used[EDGES], self.advice)
         self.edges = [
@@ -191,7 +227,7 @@ class _Builder:
         done = 0
         while True:
             done = _append(
-                first, done, kind, legal, *branches, float(game.forfeit or 0),
+                first, done, kind, legal, *branches, known, float(game.forfeit or 0),
                 self.keys, self.slots, self.used, self.first_edge, *self.edges,
             )  # fmt: skip
             if done == n:

@@ -50,9 +50,7 @@ class Group:
         if self.value > constant["value"] + slack:
             return ""
         if constant["value"] >= optimal - slack:
-            return (
-                f"no better than a constant action, but one ({constant['action']}) is optimal here"
-            )
+            return f"no better than a constant action, as the optimum here is one ({constant['action']})"
         return f"no better than a constant action ({constant['action']})"
 
 
@@ -72,15 +70,17 @@ def by_game(runs: Iterable[dict[str, Any]]) -> dict[str, list[Group]]:
 def verdict(groups: list[Group]) -> str:
     best, run = groups[0], groups[0].typical
     seeds = f"the median of {len(best.runs)} seeds" if len(best.runs) > 1 else "one seed"
-    text = f"{best.agent} {'does best, reaching' if len(groups) > 1 else 'reaches'} {best.value:.4f} ({seeds}). "
-    text += f"The optimal {run['payoff']} is {run['optimal']:.4f}."
+    text = f"The optimal {run['payoff']} is {run['optimal']:.4f}. {best.agent} "
+    text += f"{'does best with' if len(groups) > 1 else 'reaches'} {best.value:.4f} ({seeds})"
     if (gain := best.median("gain")) is not None:
-        text += f" That covers {percent(gain)} of the way from {run['baseline']} to the optimum."
+        text += f", {percent(gain)} of the way there from {run['baseline']}"
     if run["error"] > 1e-9:
-        text += f" Values here are integrated, with an estimated error of {run['error']:.0e}."
-    return text + "".join(
-        f" {group.agent} is {group.remark}." for group in groups[:MOST_COMPARED] if group.remark
-    )
+        text += f". Values here are integrated, with an estimated error of {run['error']:.0e}"
+    if weak := [group for group in groups if group.remark]:
+        names = ", ".join(group.agent for group in weak[:MOST_COMPARED])
+        names += f" and {len(weak) - MOST_COMPARED} more" * (len(weak) > MOST_COMPARED)
+        text += f". {names} {'is' if len(weak) == 1 else 'are'} {weak[0].remark}"
+    return text + "."
 
 
 def _interval(estimate: Estimate, form: str) -> str:

@@ -198,7 +198,7 @@ def _line_up(
     own, overrides = _divided(
         settings, [game for _, game, _ in found], agents or [a for each in usual for a in each]
     )
-    study: dict[str, Any] = {"title": "Agents against the optimum", "games": [], "agents": []}
+    study: dict[str, Any] = {"title": "exactgym comparison", "games": [], "agents": []}
     for game, (name, _, _), given, budgets in zip(games, found, own, usual, strict=True):
         problem = make_task(game, given).problem
         able = [agent for agent in agents or budgets if ":" in agent or not unfit(agent, problem)]

@@ -1,0 +1,237 @@
+"""Stepping, evaluating and training. Stepping is timed for a million steps."""
+
+import time
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import exactgym
+from measure import Work, row, scaled, versus
+
+ENVS = 4096
+RACE = "exactgym/DiceRace-v0"
+EPISODES = 1.96**2 * 0.25 / 0.001**2  # for a 95% interval of 0.001 either way, near one half
+
+
+def stepping(envs: Any, rounds: int) -> Work:
+    """With random actions drawn beforehand. Steps that only reset an episode are not counted."""
+    envs.reset(seed=0)
+    actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(31, ENVS))
+    ended = [envs.step(actions[k % 31])[2].mean() for k in range(rounds)]
+
+    def work() -> None:
+        for k in range(rounds):
+            envs.step(actions[k % 31])
+
+    return scaled(work, 1e6 / (rounds * ENVS * (1 - np.mean(ended))))
+
+
+def race_steps(mode: str, target: int) -> Work:
+    envs = gym.make_vec(RACE, ENVS, mode, target=target, observation="scores")
+    return stepping(envs, 1 if mode == "sync" else 300)
+
+
+def cart_pole_steps(_: int) -> Work:
+    return stepping(gym.make_vec("CartPole-v1", ENVS), 300)
+
+
+def pig_steps(target: int) -> Work:
+    """Both sides play at random among legal moves; a step is one of the first player's."""
+    envs = gym.make_vec("exactgym/Pig-v0", ENVS, target=target, opponent="random")
+    coins, masks = (
+        np.random.default_rng(0).integers(2, size=(31, ENVS)),
+        [envs.reset(seed=0)[1]["action_mask"]],
+    )
+
+    def work() -> None:
+        steps = 0
+        for k in range(200):
+            *_, done, _, info = envs.step(coins[k % 31] & masks.pop()[:, 1])
+            masks.append(info["action_mask"])
+            steps += ENVS - np.count_nonzero(done)
+        scaled(work, 1e6 / steps)
+
+    return work
+
+
+def open_spiel_steps(target: int) -> Work:
+    """Through OpenSpiel's own interface for agents, which gives observations, masks and rewards."""
+    from open_spiel.python import rl_environment
+
+    env, coins = (
+        rl_environment.Environment("pig", winscore=target),
+        np.random.default_rng(0).integers(2, size=997),
+    )
+    env.seed(0)
+
+    def work() -> None:
+        now, steps = env.reset(), 0
+        for k in range(3000):
+            now = env.reset() if now.last() else now
+            player = now.observations["current_player"]
+            legal = now.observations["legal_actions"][player]
+            now, steps = env.step([legal[coins[k % 997] % len(legal)]]), steps + (player == 0)
+        scaled(work, 1e6 / steps)
+
+    return work
+
+
+def open_spiel_bare_steps(target: int) -> Work:
+    """Its bare game state, with no observations: the least that Python can ask of it."""
+    import pyspiel
+
+    game, dice = (
+        pyspiel.load_game("pig", {"winscore": target}),
+        np.random.default_rng(0).integers(6, size=997).tolist(),
+    )
+
+    def work() -> None:
+        state, steps = game.new_initial_state(), 0
+        for k in range(50_000):
+            state = game.new_initial_state() if state.is_terminal() else state
+            legal, steps = state.legal_actions(), steps + (state.current_player() == 0)
+            state.apply_action(legal[dice[k % 997] % len(legal)])
+        scaled(work, 1e6 / steps)
+
+    return work
+
+
+def steps() -> None:
+    native = partial(race_steps, "vector_entry_point")
+    versus(
+        "dice race steps; target",
+        native,
+        {"native vector CartPole": cart_pole_steps},
+        [10, 100, 316],
+        4,
+    )
+    versus(
+        "dice race steps; target",
+        native,
+        {"SyncVectorEnv": partial(race_steps, "sync")},
+        [10, 100, 316],
+        200,
+    )
+    versus(
+        "Pig steps; target",
+        pig_steps,
+        {"OpenSpiel's rl_environment": open_spiel_steps},
+        [10, 100, 215],
+        100,
+    )
+    versus(
+        "Pig steps; target",
+        pig_steps,
+        {"OpenSpiel's bare state": open_spiel_bare_steps},
+        [10, 100],
+        None,
+    )
+
+
+def with_network(how: str, target: int) -> Work:
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.monitor import Monitor
+
+    env = gym.make(RACE, target=target, observation="scores")
+    model = PPO("MlpPolicy", env, seed=0, device="cpu")
+    exactgym.evaluate(env, model)  # the table and the optimum are kept from one call to the next
+    if how == "exact":
+        return lambda: exactgym.evaluate(env, model).value
+    if how == "evaluate_policy":
+        return scaled(lambda: evaluate_policy(model, Monitor(env), 30) and None, EPISODES / 30)
+    if how == "forward":
+        states, policy = torch.tensor(exactgym.solve(env).observations), model.policy
+
+        def forward() -> None:  # the actor's layers alone: no critic, no distribution
+            with torch.no_grad():
+                policy.action_net(policy.mlp_extractor.forward_actor(states))
+
+        return forward
+    envs = gym.make_vec(RACE, ENVS, target=target, observation="scores")
+
+    def sample() -> None:
+        observations, episodes = envs.reset(seed=0)[0], 0
+        while episodes < 4 * ENVS:
+            observations, _, done, _, _ = envs.step(
+                model.predict(observations, deterministic=True)[0]
+            )
+            episodes += done.sum()
+        scaled(sample, EPISODES / episodes)
+
+    return sample
+
+
+def evaluation() -> None:
+    exact, work = partial(with_network, "exact"), "evaluating a default PPO network; target"
+    versus(
+        work,
+        exact,
+        {"its forward pass alone": partial(with_network, "forward")},
+        [10, 100, 316],
+        1 / 1.5,
+    )
+    versus(
+        work,
+        exact,
+        {"evaluate_policy to ±0.001": partial(with_network, "evaluate_policy")},
+        [10, 100, 316],
+        50_000,
+    )
+    versus(
+        work,
+        exact,
+        {"sampling our vector env to ±0.001": partial(with_network, "sample")},
+        [10, 100, 316],
+        None,
+    )
+
+
+def learning(agent: str, count: int) -> Work:
+    from exactgym.agents.deep import learn_network
+    from exactgym.agents.settings import settings_for
+    from exactgym.envs.registry import problem_for
+
+    problem = problem_for("dice-race", {})
+    count = count if agent == "ppo" else count // 100
+    settings = settings_for(agent, "dice-race", problem, {"steps": count})
+
+    def work() -> None:
+        model = learn_network(problem, "ppo", settings, 0, 1, lambda *_: None)
+        scaled(work, 1e6 / model.num_timesteps)
+
+    return work
+
+
+def training() -> None:
+    versus(
+        "PPO training, for a million steps; measured over",
+        partial(learning, "ppo"),
+        {"default PPO on one env": partial(learning, "ppo-default")},
+        [1000, 400_000],
+        50,
+    )
+    from stable_baselines3.common.vec_env import VecEnv
+
+    inside, step = [], VecEnv.step
+
+    def timed(env: VecEnv, actions: Any) -> Any:
+        started, result = time.perf_counter(), step(env, actions)
+        inside.append(time.perf_counter() - started)
+        return result
+
+    learning("ppo", 1000)()
+    VecEnv.step, started = timed, time.perf_counter()  # type: ignore[method-assign, assignment]
+    learning("ppo", 2_000_000)()
+    share, VecEnv.step = sum(inside) / (time.perf_counter() - started), step  # type: ignore[method-assign]
+    row(
+        "share of that training spent simulating",
+        2_000_000,
+        f"{share:.1%}",
+        "",
+        "",
+        f"under 10%: {'met' if share < 0.1 else 'NOT MET'}",
+    )

@@ -1,0 +1,36 @@
+"""Print the table in docs/performance.md. Name some parts to run only those. Linux only."""
+
+import os
+import sys
+
+os.environ.update(
+    dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+)
+os.environ.setdefault("EXACTGYM_MEMORY_GB", "12")
+
+
+def main() -> None:
+    import commands
+    import playing
+    import solving
+
+    from measure import row
+
+    parts = {
+        part.__name__: part
+        for part in (
+            *(commands.start_up, commands.workers, commands.many_runs),
+            *(solving.race, solving.lake, solving.pig, solving.stretch),
+            *(playing.steps, playing.evaluation, playing.training),
+        )
+    }
+    if strangers := set(sys.argv[1:]) - set(parts):
+        sys.exit(f"Unknown part {', '.join(strangers)}. Choose from: {', '.join(parts)}.")
+    row("work", "size", "exactgym", "peer", "ratio", "target")
+    row(*["---"] * 6)
+    for name in sys.argv[1:] or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""Solving. Our time includes building our table from the rules; a peer's set-up is not counted."""
+
+import contextlib
+import io
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import exactgym
+from exactgym.exact.finite import TableProblem
+from exactgym.exact.race import RaceProblem
+from exactgym.games import DiceRace, Pig
+from measure import Work, alone, versus
+
+ELGEE = ([1, 2, 3, 4, 5, 6], [6, 6, 5, 1, 1, 1], [4, 4, 3, 3, 3, 3])
+WILD = [ELGEE[0], [100, -16, -16, -16, -16, -15]]
+
+
+def race_arrays(target: int) -> tuple[list[Any], Any]:
+    """The race against the standard die, written without exactgym. The last state ends play."""
+
+    def climb(die: list[int]) -> Any:
+        return sum(sparse.eye_array(target, k=face, format="csr") / 6 for face in die)
+
+    P, R = [], []
+    for die in ELGEE:
+        moves = sparse.kron(climb(die), climb(ELGEE[0]), format="csr")
+        over = sparse.csr_array((1 - moves.sum(axis=1)).round(15)[:, None])
+        P.append(sparse.csr_matrix(sparse.block_array([[moves, over], [None, np.ones((1, 1))]])))
+        R.append(np.append(np.repeat(1 - climb(die).sum(axis=1), target), 0))
+    return P, np.stack(R, axis=1)
+
+
+def lake_arrays(size: int) -> tuple[list[Any], Any]:
+    """Slippery FrozenLake on Gymnasium's own random map, with its usual share of holes."""
+    from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv, generate_random_map
+
+    table = FrozenLakeEnv(desc=generate_random_map(size, seed=0)).P
+    P, R = [], np.zeros((size * size, 4))
+    for a in range(4):
+        s, p, t, r = np.array([(s, p, t, r) for s in table for p, t, r, _ in table[s][a]]).T
+        P.append(sparse.csr_matrix((p, (s.astype(int), t.astype(int))), (len(table),) * 2))
+        R[:, a] = np.bincount(s.astype(int), p * r)
+    return P, R
+
+
+def quantecon(arrays: Any, discount: float, method: str, size: int) -> Work:
+    from quantecon.markov import DiscreteDP
+
+    warnings.simplefilter("ignore")
+    P, R = arrays(size)
+    states, actions = R.shape
+    s, a = np.divmod(np.arange(R.size), actions)
+    # Its own methods refuse a discount of 1, so they get the nearest that changes no digit compared.
+    beta = discount if method == "bellman" else min(discount, 1 - 1e-13)
+    problem = DiscreteDP(R.ravel(), sparse.vstack(P, format="csr")[a * states + s], beta, s, a)
+
+    def iterate() -> Any:
+        v = np.zeros(states)
+        while np.abs(-v + (v := problem.bellman_operator(v))).max() > 1e-12:
+            pass
+        return v
+
+    def work() -> Any:
+        # Asked for the 1e-10 that we promise; undiscounted, for a last change of about 1e-12.
+        epsilon = 2e-10 if discount < 1 else 10.0
+        v = (
+            iterate()
+            if method == "bellman"
+            else problem.solve(method, epsilon=epsilon, max_iter=10**5, v_init=np.zeros(states)).v
+        )
+        return (
+            v[0] - v[-1] if discount == 1 else v
+        )  # its modified policy iteration shifts all values
+
+    return work
+
+
+def mdptoolbox(size: int) -> Work:
+    from mdptoolbox.mdp import ValueIteration
+
+    warnings.simplefilter("ignore")
+    P, R = race_arrays(size)
+    with contextlib.redirect_stdout(io.StringIO()):
+        solver = ValueIteration(P, R, 1, epsilon=1e-12, max_iter=10**5)
+
+    def work() -> float:
+        solver.V, solver.iter = np.zeros(len(R)), 0
+        solver.run()
+        return solver.V[0]
+
+    return work
+
+
+def ours(kind: type, game: Any, opponent: str, size: int) -> Work:
+    return lambda: kind(game(size), opponent).value()[0]
+
+
+def our_lake(size: int) -> Work:
+    P, R = lake_arrays(size)
+    return lambda: exactgym.solve(exactgym.from_arrays(P, R, 0.99)).values
+
+
+def open_spiel(target: int) -> Work:
+    import pyspiel
+    from open_spiel.python.algorithms.value_iteration import value_iteration
+
+    game = pyspiel.load_game("pig", {"winscore": target, "horizon": 10**6})
+    return lambda: (
+        (value_iteration(game, -1, 1e-10, cyclic_game=True)[str(game.new_initial_state())] + 1) / 2
+    )
+
+
+def wild(floor: int) -> DiceRace:
+    return DiceRace(dice=WILD, floor=floor)
+
+
+def race() -> None:
+    game, peer = partial(DiceRace, observation="scores"), partial(quantecon, race_arrays, 1.0)
+    bellman = {"QuantEcon's Bellman operator": partial(peer, "bellman")}
+    versus(
+        "dice race by table; target",
+        partial(ours, TableProblem, game, "standard"),
+        bellman,
+        [10, 300, 949],
+        10,
+    )
+    peers = {f"QuantEcon {method}": partial(peer, method) for method in ("mpi", "vi", "pi")}
+    table_free = partial(ours, RaceProblem, game, "standard")
+    versus(
+        "dice race, table-free; target",
+        table_free,
+        peers | {"pymdptoolbox": mdptoolbox},
+        [10, 300, 949],
+        100,
+    )
+
+
+def lake() -> None:
+    peers = {
+        f"QuantEcon {m}": partial(quantecon, lake_arrays, 0.99, m) for m in ("mpi", "vi", "pi")
+    }
+    versus("slippery FrozenLake; side", our_lake, peers, [8, 100, 316], 2)
+
+
+def pig() -> None:
+    peers = {"OpenSpiel's value iteration": open_spiel}
+    versus(
+        "Pig, both optimal; target",
+        partial(ours, TableProblem, Pig, "optimal"),
+        peers,
+        [4, 20, 44],
+        100,
+        1e-8,
+    )
+
+
+def stretch() -> None:
+    by_table = partial(ours, TableProblem)
+    alone("Pig, both optimal; target", partial(by_table, Pig, "optimal"), 4, 100, 5)
+    alone(
+        "331 dice, both optimal; target",
+        partial(by_table, partial(DiceRace, dice="equal-sum"), "optimal"),
+        4,
+        100,
+        5,
+    )
+    alone(
+        "dice race, both optimal; target",
+        partial(ours, RaceProblem, DiceRace, "optimal"),
+        10,
+        10_000,
+        5,
+        2000,
+    )
+    for floor in (0, -100, -300):
+        alone(
+            "the wild die, both optimal; floor", partial(by_table, wild, "optimal"), 0, floor, None
+        )

@@ -1,0 +1,87 @@
+"""The README, the docs and the examples do what they say."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import exactgym
+from helpers import ROOT, cli, python
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+SLOW = ("compare", "run", "report", "answers", "play")  # other tests run these at a smaller size
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [p for p in PAGES if blocks(p, language)], ids=lambda p: p.stem
+    )
+
+
+@pages_with("python")
+def test_python_examples_run_and_print_what_they_say(page, tmp_path):
+    code = "\n".join(blocks(page, "python"))
+    printed = python(code, cwd=tmp_path)
+    for promised in re.findall(r"^print\(.*\)  # (.*?)(?:\.\.\.)?$", code, re.MULTILINE):
+        assert promised in printed
+
+
+@pages_with("sh")
+def test_commands_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    for line in "".join(blocks(page, "sh")).splitlines():
+        words = shlex.split(line, comments=True)
+        if words[:1] == ["exactgym"]:
+            more = ["--help"] if words[1] in SLOW else ["--steps", "2000"] * (words[1] == "train")
+            said = cli(*words[1:], *more)
+            assert said.status == 0, (line, said.err)
+
+
+@pages_with("toml")
+def test_study_files_are_sound(page, tmp_path):
+    for text in blocks(page, "toml"):
+        (tmp_path / "study.toml").write_text(text)
+        assert cli("run", tmp_path / "study.toml", "--dry-run", "--json").json["runs"]
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    ]
+    assert len(links) > 20
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_names_everything_public():
+    text = (ROOT / "docs/api.md").read_text()
+    assert [
+        name for name in (*exactgym.__all__, *exactgym.exact.__all__) if f"`{name}" not in text
+    ] == []
+
+
+def test_the_answers_are_what_the_solvers_say_now(tmp_path):
+    assert cli("answers", "--out", tmp_path).status == 0
+    assert (tmp_path / "answers.md").read_text() == (ROOT / "docs/answers.md").read_text()
+
+
+def test_the_tutorials_game_is_the_example_and_is_short():
+    source = (ROOT / "examples/gambler.py").read_text()
+    assert source in blocks(ROOT / "docs/own-games.md", "python")
+    assert len(source.splitlines()) < 30
+
+
+def test_the_plain_pytorch_agent_learns():
+    command = [sys.executable, ROOT / "examples/plain_torch_agent.py", "--steps", "600000"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    first, *_, last = map(float, re.findall(r"regret (\S+)", printed))
+    assert last < min(first / 3, 0.02)

@@ -1,0 +1,134 @@
+import pytest
+
+from exactgym import InputError
+from exactgym.experiments.study import read_study
+from helpers import ROOT, cli
+
+PLAIN = """seeds = 5
+steps = 200_000
+
+[[games]]
+name = "dice-race"
+settings = { opponent = "optimal" }
+sweep = { target = [30, 100] }
+
+[[agents]]
+name = "ppo"
+sweep = { learning_rate = [3e-4, 1e-3] }
+
+[[agents]]
+name = "q-learning"
+steps = 1000000
+"""
+
+
+@pytest.fixture
+def ids(tmp_path):
+    def read(text=PLAIN, encoding="utf-8"):
+        (tmp_path / "s.toml").write_bytes(text.encode(encoding))
+        return [plan.id for plan in read_study(tmp_path / "s.toml").plans]
+
+    return read
+
+
+def test_a_dry_run_lists_every_run_and_writes_nothing(tmp_path):
+    (tmp_path / "s.toml").write_text(PLAIN)
+    runs = cli("run", tmp_path / "s.toml", "--out", tmp_path / "out", "--dry-run", "--json").json[
+        "runs"
+    ]
+    assert len({run["id"] for run in runs}) == len(runs) == 2 * 3 * 5
+    assert {(run["agent_label"], run["steps"]) for run in runs} == {
+        ("ppo learning_rate=0.0003", 200_000),
+        ("ppo learning_rate=0.001", 200_000),
+        ("q-learning", 10**6),
+    }
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("seeds", "\ufeffseeds"),
+        ("\n", "\r\n"),
+        ("1000000", "1e6"),
+        ("1000000", "1_000_000"),
+        ("1000000", '"1e6"'),
+        ("dice-race", "Dice-Race"),
+        ("dice-race", "dice_race"),
+        ("dice-race", "exactgym/DiceRace-v0"),
+        ("q-learning", "Q_Learning"),
+        ("seeds = 5", "Seeds = [0, 1, 2, 3, 4]"),
+        ('"optimal"', '"equilibrium", first = true, dice = "elgee", start = [0, 0]'),
+        ("[30, 100]", "[30.0, 1e2]"),
+        ("learning_rate", "learning-rate"),
+    ],
+)
+def test_other_spellings_name_the_same_runs(ids, old, new):
+    assert ids(PLAIN.replace(old, new)) == ids()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kept"),
+    [
+        ("seeds = 5", "seeds = 6", 30),
+        ("200_000", "200_001", 10),
+        ('"optimal"', '"safe"', 0),
+        ("1e-3", "2e-3", 20),
+        ("30,", "31,", 15),
+    ],
+)
+def test_only_unchanged_runs_keep_their_identity(ids, old, new, kept):
+    assert len(set(ids(PLAIN.replace(old, new))) & set(ids())) == kept
+
+
+def test_the_order_of_named_dice_and_a_users_source_are_part_of_the_identity(ids, tmp_path):
+    one, other = (
+        PLAIN.replace('opponent = "optimal"', f"dice = {{ {d} }}")
+        for d in ("a = [1], b = [2]", "b = [2], a = [1]")
+    )
+    assert not set(ids(one)) & set(ids(other))
+    study = 'games = ["g.py:Gambler"]\nagents = ["q-learning"]'
+    (tmp_path / "g.py").write_text(source := (ROOT / "examples/gambler.py").read_text())
+    before = ids(study)
+    (tmp_path / "g.py").write_text(source.replace("reward=won", "reward=2 * won"))
+    assert ids(study) != before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("seeds", "seed", "'seed'. Did you mean 'seeds'"),
+        ("seeds = 5", "seeds = [1, 1]", "different seeds"),
+        ("seeds = 5", "seeds = 0", "at least 1"),
+        ("seeds = 5", "format = 2", "Upgrade"),
+        ("200_000", "200.000", "could mean 200 or 200000"),
+        ("200_000", "200,000", "line 2.*steps = 200,000"),
+        ("200_000", "1.5", "whole number"),
+        ('"ppo"', "“ppo”", "not valid TOML"),
+        ("[[games]]", "[games]", "two brackets"),
+        ("target =", "targets =", r"\[\[games\]\] number 1.*Did you mean 'target'"),
+        ("[30, 100]", "[30, -1]", "target is -1"),
+        ("[30, 100]", "[30, 100000]", "GB of memory"),
+        ("[30, 100]", "30", "lists its values"),
+        ('opponent = "optimal"', "target = 9", "both set and swept"),
+        ('settings = { opponent = "optimal" }', 'opponent = "optimal"', "inside settings"),
+        ("learning_rate", "lr_rate", r"\[\[agents\]\] number 1.*Did you mean 'learning_rate'"),
+        ("3e-4", '"fast"', "learning_rate is 'fast'"),
+        ('"q-learning"', '"sac"', r"number 2.*continuous action"),
+        ("steps = 1000000", 'games = ["pig"]', "Unknown game of this study"),
+        ("steps = 1000000", 'label = "ppo learning_rate=0.001"\nsteps = 200_000', "both called"),
+    ],
+)
+def test_errors_name_the_key_and_the_fix(ids, old, new, message):
+    with pytest.raises(InputError, match=message):
+        ids(PLAIN.replace(old, new))
+
+
+def test_another_encoding_is_named(ids):
+    with pytest.raises(InputError, match="UTF-8"):
+        ids(encoding="utf-16")
+
+
+@pytest.mark.parametrize("name", ["all_games", "race_length", "ranking"])
+def test_the_shipped_studies_are_sound(name):
+    assert len(read_study(ROOT / f"experiments/{name}.toml").plans) >= 15
