@@ -13,7 +13,7 @@ test: .venv/.installed-test
 lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	cd .venv && MYPYPATH=link bin/mypy --config-file ../pyproject.toml
+	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
 bench: .venv/.installed-bench  ## Or some of them: make bench ONLY="steps solve"

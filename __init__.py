@@ -11,6 +11,7 @@ from exactgym.games import Game, InputError, Outcome, VectorGame
 if _TYPE_CHECKING:
     from exactgym.agents.callback import ExactCallback
     from exactgym.agents.evaluation import Evaluation
+    from exactgym.agents.learning import train
     from exactgym.agents.scoring import evaluate, exploitability, solve, to_arrays, tournament
     from exactgym.agents.solution import Solution
     from exactgym.agents.vec_env import make_vec_env
@@ -39,6 +40,7 @@ __all__ = [
     "solve",
     "to_arrays",
     "tournament",
+    "train",
 ]
 __version__ = _version("exactgym")
 
@@ -46,6 +48,7 @@ __version__ = _version("exactgym")
 _HOMES = {
     "agents.callback": ["ExactCallback"],
     "agents.evaluation": ["Evaluation"],
+    "agents.learning": ["train"],
     "agents.scoring": ["evaluate", "exploitability", "solve", "to_arrays", "tournament"],
     "agents.solution": ["Solution"],
     "agents.vec_env": ["make_vec_env"],

@@ -1,4 +1,4 @@
-"""For authors of RL code: check in seconds, on tiny games, that an algorithm reaches the optimum."""
+"""Check in seconds, on tiny games, that your own RL algorithm reaches the optimum."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any

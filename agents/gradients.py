@@ -85,7 +85,7 @@ def exact_gradient(view: View, model: Any) -> Array:
 def sampled_gradient(
     view: View, model: Any, steps: int, gae_lambda: float | None, seed: int
 ) -> Array:
-    """The estimate of generalised advantage estimation, from whole episodes. It has its own dice."""
+    """By generalised advantage estimation, from whole episodes and with its own random numbers."""
     problem, masked = view.problem, Reader(model, view).masked
     if (
         view.act is not None
@@ -94,8 +94,8 @@ def sampled_gradient(
         or not hasattr(model, "gamma")
     ):
         raise InputError(
-            "A gradient is only sampled for a whole model, without action wrappers or a time limit. "
-            "Pass your own estimate."
+            "A gradient is only sampled for a whole model, without action wrappers or a time limit."
+            " Pass your own estimate."
         )
     decay = model.gamma * probability(
         "gae_lambda", model.gae_lambda if gae_lambda is None else gae_lambda

@@ -84,7 +84,11 @@ def picture_of(play: Play) -> Picture:
         if kind == "single":
             arrays |= {"x": offered, "y": best.q[0]}
     note = "; ".join(filter(None, [layout.note, "actions at step 0" * (problem.layers > 1)]))
-    labels = {"kind": kind, "x": layout.x_label, "y": layout.y_label if kind == "map" else level}
+    labels: dict[str, Any] = {
+        "kind": kind,
+        "x": layout.x_label,
+        "y": layout.y_label if kind == "map" else level,
+    }
     labels |= {"note": note, "payoff": game.payoff, "y_names": list(layout.y_names)}
     return Picture(labels | {"actions": list(problem.actions)}, arrays)
 

@@ -25,8 +25,8 @@ def keywords(
         signature.bind(None, **given)
     except TypeError as error:
         raise InputError(
-            f"The agent {getattr(train, '__name__', train)}{signature} cannot be called ({error}). It "
-            f"must take the environment first, and may take {' and '.join(offered)} by name."
+            f"The agent {getattr(train, '__name__', train)}{signature} cannot be called ({error})."
+            f" It must take the environment first, and may take {' and '.join(offered)} by name."
         ) from None
     return given
 
@@ -44,6 +44,6 @@ def stages(
         yield int(stage[0]), stage[1]
     if stage is None:
         raise InputError(
-            f"The agent {getattr(train, '__name__', train)} gave no policy. It must return one that "
-            "`evaluate` accepts, or yield (steps so far, policy) as it trains."
+            f"The agent {getattr(train, '__name__', train)} gave no policy. It must return one that"
+            " `evaluate` accepts, or yield (steps so far, policy) as it trains."
         )

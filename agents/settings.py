@@ -151,7 +151,8 @@ def settings_for(
     if reason := unfit(agent, problem):
         able = ", ".join(name for name in (*DEEP, *TABULAR) if not unfit(name, problem))
         raise InputError(
-            f"{agent} cannot learn {game}: {reason}. Choose from: {able}. In a study, games = [...] keeps an agent to some games."
+            f"{agent} cannot learn {game}: {reason}. Choose from: {able}. In a study, games = [...]"
+            " keeps an agent to some games."
         )
     algorithm = algorithm_of(agent)
     if agent != algorithm:

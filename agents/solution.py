@@ -24,7 +24,10 @@ def read_only(array: Array) -> Array:
 def time_note(layers: int) -> str:
     if layers == 1:
         return ""
-    return f"The time limit of {layers} steps counts: the optimum is that of an agent that knows the step."
+    return (
+        f"The time limit of {layers} steps counts: the optimum is that of an agent that knows the"
+        " step."
+    )
 
 
 def wrapped_best_actions(view: View) -> Array:
@@ -79,7 +82,7 @@ class Solution:
         if (
             not self._problem.actions
             or not good.any(axis=2).all()
-            or getattr(self._problem, "endless", 0)
+            or getattr(self._problem, "endless", False)
         ):
             raise refusal(", ".join(self._view.wrappers), "hides differences between states")
         return good.argmax(axis=2).ravel()

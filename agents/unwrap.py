@@ -3,14 +3,13 @@
 import copy
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ..envs.registry import is_game, problem_for
+from ..envs.registry import is_game
 from ..envs.single import GameEnv
 from ..envs.view import View
 from ..exact.finite import TableProblem
@@ -99,7 +98,7 @@ def _problem_in(env: Any, effects: Effects) -> Problem:
 
 
 def _visiting(env: Any, state: Array) -> Iterator[int]:
-    """Put `env` in each state in turn, for wrappers that look past their argument, then restore it."""
+    """Put `env` in each state in turn, for wrappers that read it, and then restore it."""
     if not isinstance(env, GameEnv):
         before = dict(vars(env))
         try:
@@ -151,7 +150,7 @@ class _Wrapped:
         return self._steady(lambda: self._see(state))
 
     def _act(self, actions: Array, space: spaces.Space[Any]) -> Array:
-        rows, width = actions.shape
+        width = actions.shape[1]
         flat = actions.reshape(-1, *(space.shape or ())).astype(
             space.dtype if not space.shape else float
         )
@@ -220,7 +219,7 @@ def view_of(env: Any, discount: float | None = None) -> View:
         env = GameEnv(env)
     outer, members = Effects(), []
     for member in _peel(env, outer):
-        effects = replace(outer, **{k: list(v) for k, v in vars(outer).items() if type(v) is list})
+        effects = outer.branch()
         (bare,) = _peel(member, effects)
         members.append(_Wrapped(bare, _problem_in(bare, effects), effects))
     wrapped, effects = members[0], members[0].effects

@@ -3,7 +3,7 @@ something that cannot, for which it is refused by name."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -85,6 +85,11 @@ class Effects:
     mask: Callable[[], Any] | None = None
     normalized: bool = False
     names: list[str] = field(default_factory=list)
+
+    def branch(self) -> "Effects":
+        """A copy to which one environment of a vector can add its own wrappers."""
+        lists: dict[str, Any] = {k: list(v) for k, v in vars(self).items() if isinstance(v, list)}
+        return replace(self, **lists)
 
     def limit(self, steps: int | None) -> None:
         if steps is not None:

@@ -2,7 +2,7 @@
 
 Each side lives in its own process on one core, so that its peak memory is its own. After a warm-up
 on a tiny case the sides take turns, and the ratio is the median over those turns, so a slow spell
-of the machine hits both. Memory is how far the resident set grew from building the case and working on it.
+of the machine hits both. Memory is how far the resident set grew, building the case included.
 """
 
 import multiprocessing

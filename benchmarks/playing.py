@@ -191,16 +191,11 @@ def evaluation() -> None:
 
 
 def learning(agent: str, count: int) -> Work:
-    from exactgym.agents.deep import learn_network
-    from exactgym.agents.settings import settings_for
-    from exactgym.envs.registry import problem_for
-
-    problem = problem_for("dice-race", {})
+    env = gym.make(RACE)
     count = count if agent == "ppo" else count // 100
-    settings = settings_for(agent, "dice-race", problem, {"steps": count})
 
     def work() -> None:
-        model = learn_network(problem, "ppo", settings, 0, 1, lambda *_: None)
+        model = exactgym.train(env, agent, steps=count)
         scaled(work, 1e6 / model.num_timesteps)
 
     return work

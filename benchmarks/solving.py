@@ -54,7 +54,7 @@ def quantecon(arrays: Any, discount: float, method: str, size: int) -> Work:
     P, R = arrays(size)
     states, actions = R.shape
     s, a = np.divmod(np.arange(R.size), actions)
-    # Its own methods refuse a discount of 1, so they get the nearest that changes no digit compared.
+    # Its own methods refuse a discount of 1, so they get one that changes no digit compared.
     beta = discount if method == "bellman" else min(discount, 1 - 1e-13)
     problem = DiscreteDP(R.ravel(), sparse.vstack(P, format="csr")[a * states + s], beta, s, a)
 

@@ -30,8 +30,8 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         rules, _ = rules_for(game, settings)
         if rules.players != 2 or not isinstance(rules, VectorGame | Listed):
             raise InputError(
-                f"{game!r} is not a finite game in which two players take turns. Use the dice race, "
-                "Pig, or your own game with players = 2."
+                f"{game!r} is not a finite game in which two players take turns. Use the dice race,"
+                " Pig, or your own game with players = 2."
             )
         if "opponent" in settings:
             raise InputError("Both players are agents here, so there is no opponent to set.")

@@ -36,9 +36,9 @@ def _check_spaces(policy: Any, view: View) -> None:
         trained, given = getattr(policy, name, None), getattr(view, name)
         if isinstance(trained, spaces.Space) and trained is not given and trained != given:
             raise InputError(
-                f"This model was trained for the {name.replace('_', ' ')} {describe_space(trained)}, but the "
-                f"environment's is {describe_space(given)}. Use the game, settings and wrappers that it was "
-                "trained with."
+                f"This model was trained for the {name.replace('_', ' ')}"
+                f" {describe_space(trained)}, but the environment's is {describe_space(given)}. Use"
+                " the game, settings and wrappers that it was trained with."
             )
     scaling = policy.get_vec_normalize_env() if hasattr(policy, "get_vec_normalize_env") else None
     if scaling is not None and scaling.norm_obs and not view.normalized:

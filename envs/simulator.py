@@ -27,7 +27,7 @@ class Simulator:
     def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
         self.problem, self.count = problem, whole("The number of environments", count, 1, 10**8)
         self.random_starts = probability("random_starts", random_starts)
-        self.streams = np.zeros(self.count, np.uint64)
+        self.streams: Array = np.zeros(self.count, np.uint64)
         self.started = False
         self._nobody = np.zeros(self.count, dtype=bool)
         self.seed(None)
@@ -95,7 +95,8 @@ class Simulator:
         if wrong >= 0:
             where = f" of environment {wrong}" if self.count > 1 else ""
             raise InputError(
-                f"The action {actions[wrong]}{where} is outside the action space. Actions are {space}."
+                f"The action {actions[wrong]}{where} is outside the action space. Actions are"
+                f" {space}."
             )
         return actions
 

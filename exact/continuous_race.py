@@ -19,8 +19,8 @@ import numpy as np
 from ..games.base import Array, Rule
 from ..games.checks import InputError
 from ..games.continuous_race import ContinuousDiceRace
-from ..games.densities import DEFAULT, Density
-from .jit import summing
+from ..games.densities import DEFAULT
+from .cells import Moves, backward_row, cell_moves, forward_row
 from .limits import label_error, progress, reserve
 from .problem import Optimum, Play, Problem, as_probabilities, tied
 
@@ -32,130 +32,6 @@ JITTER = np.array(
     [[0.7548776662 - 0.6180339887, 0.6180339887], [0.6180339887, 0.569840291 - 0.6180339887]]
 )
 BEST = np.empty((0, 0, 0))  # in place of a policy: play the best die
-
-
-@summing
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for k in range(len(a)):
-        total += a[k] * b[k]
-    return total
-
-
-@summing
-def _mix(stay: Array, onward: Array, policy: Array, loop: float, sign: float) -> float:
-    """The mean of stay · loop + onward under `policy`; without one, the best for `sign`."""
-    total = 0.0 if len(policy) else -np.inf
-    for d in range(len(stay)):
-        q = stay[d] * loop + onward[d]
-        total = total + policy[d] * q if len(policy) else max(total, sign * q)
-    return total if len(policy) else sign * total
-
-
-@summing
-def _backward_row(
-    i: int,
-    my_moves: Array,
-    my_reach: Array,
-    my_wins: Array,
-    their_moves: Array,
-    their_reach: Array,
-    mine: Array,
-    theirs: Array,
-    again: float,
-    after_me: Array,
-    after_them: Array,
-    q: Array,
-    their_q: Array,
-    waiting: Array,
-) -> None:
-    """Values at my level i. after_me[j, i] and after_them[j] are mine once a player has rolled.
-
-    `again` is the chance that the same player rolls next. A roll can stay inside its cell, so
-    the two players' values there depend on each other and are iterated.
-    """
-    n = q.shape[1]
-    my_onward, their_onward = np.empty(len(my_moves)), np.empty(len(their_moves))
-    my_stay, their_stay, none = my_moves[:, i, i].copy(), np.empty(len(their_moves)), np.empty(0)
-    for j in range(n - 1, -1, -1):
-        for d in range(len(my_moves)):
-            ahead = slice(i + 1, min(n, i + my_reach[d]))
-            my_onward[d] = my_wins[d, i] + _dot(my_moves[d, i][ahead], after_me[j][ahead])
-        for d in range(len(their_moves)):
-            ahead = slice(j + 1, min(n, j + their_reach[d]))
-            their_onward[d] = _dot(their_moves[d, j][ahead], after_them[ahead])
-            their_stay[d] = their_moves[d, j, j]
-        me, them = mine[i, j] if len(mine) else none, theirs[j, i] if len(theirs) else none
-        v = w = 0.5
-        for _ in range(10_000):
-            before = v
-            v = _mix(my_stay, my_onward, me, again * v + (1 - again) * w, 1.0)
-            last, w = w, _mix(their_stay, their_onward, them, again * w + (1 - again) * v, -1.0)
-            if abs(v - before) + abs(w - last) < 1e-15:
-                break
-        after_me[j, i], after_them[j] = again * v + (1 - again) * w, again * w + (1 - again) * v
-        waiting[i, j] = w
-        for d in range(len(my_moves)):
-            q[i, j, d] = my_stay[d] * after_me[j, i] + my_onward[d]
-        for d in range(len(their_moves)):
-            their_q[j, i, d] = 1 - their_stay[d] * after_them[j] - their_onward[d]
-
-
-@summing
-def _forward_row(
-    i: int,
-    my_moves: Array,
-    my_reach: Array,
-    their_moves: Array,
-    their_reach: Array,
-    mine: Array,
-    theirs: Array,
-    again: float,
-    after_me: Array,
-    after_them: Array,
-    visits: Array,
-) -> None:
-    """Visits at my level i, from the probability that arrives by my roll and by theirs."""
-    n = len(visits)
-    for j in range(n):
-        a = b = 0.0
-        for d in range(len(my_moves)):
-            a += mine[i, j, d] * my_moves[d, i, i]
-        for d in range(len(their_moves)):
-            b += theirs[j, i, d] * their_moves[d, j, j]
-        to_me = again * after_me[j, i] + (1 - again) * after_them[j]
-        to_them = again * after_them[j] + (1 - again) * after_me[j, i]
-        det = (1 - again * a) * (1 - again * b) - (1 - again) ** 2 * a * b
-        visits[i, j] = x = ((1 - again * b) * to_me + (1 - again) * b * to_them) / det
-        y = ((1 - again * a) * to_them + (1 - again) * a * to_me) / det
-        for d in range(len(my_moves)):
-            if mine[i, j, d] > 0:
-                for k in range(i + 1, min(n, i + my_reach[d])):
-                    after_me[j, k] += x * mine[i, j, d] * my_moves[d, i, k]
-        for d in range(len(their_moves)):
-            if theirs[j, i, d] > 0:
-                for k in range(j + 1, min(n, j + their_reach[d])):
-                    after_them[k] += y * theirs[j, i, d] * their_moves[d, j, k]
-
-
-class _Moves(NamedTuple):
-    odds: Array  # [die, from level, to level]
-    reach: Array  # by die: it never climbs this many levels
-    wins: Array  # [die, level]
-
-
-def _moves(dice: tuple[Density, ...], distance: float, n: int) -> _Moves:
-    from scipy.linalg import toeplitz
-
-    h, odds, reach = distance / n, np.zeros((len(dice), n + 1, n + 1)), []
-    for d, die in enumerate(dice):
-        # From a cell, the chance of climbing at most k is the mean of the cdf over cell k.
-        within = die.cdf(h * (np.arange(n)[:, None] + (np.arange(256) + 0.5) / 256)).mean(axis=1)
-        climbs = np.diff(within, prepend=0)
-        odds[d, 0, 1:] = np.diff(die.cdf(h * np.arange(n + 1)))
-        odds[d, 1:, 1:] = toeplitz(np.eye(1, n)[0] * climbs[0], climbs)
-        reach.append(3 + np.flatnonzero(np.append(1.0, climbs))[-1])
-    return _Moves(odds, np.array(reach), 1 - odds.sum(axis=2))
 
 
 class _Grid(NamedTuple):
@@ -214,10 +90,10 @@ class ContinuousProblem(Problem):
         return (self.opponent if callable(self.opponent) else self.policy(self.opponent))(state)
 
     @cached_property
-    def _setups(self) -> dict[int, tuple[_Moves, _Moves, Array]]:
+    def _setups(self) -> dict[int, tuple[Moves, Moves, Array]]:
         return {}
 
-    def _setup(self, n: int) -> tuple[_Moves, _Moves, Array]:
+    def _setup(self, n: int) -> tuple[Moves, Moves, Array]:
         """My moves, their moves and their policy on n cells."""
         if n not in self._setups:
             game = self.game
@@ -226,9 +102,14 @@ class ContinuousProblem(Problem):
             )
             theirs = BEST
             if self.opponent != "equilibrium":
-                theirs = self._on_grid(self.their_policy, n, game.start[::-1], len(self.their_dice))
-            mine = _moves(game.dice, game.target - game.start[0], n)
-            self._setups[n] = mine, _moves(self.their_dice, game.target - game.start[1], n), theirs
+                dice = len(self.their_dice)
+                theirs = self._on_grid(self.their_policy, n, game.start[::-1], dice)
+            mine = cell_moves(game.dice, game.target - game.start[0], n)
+            self._setups[n] = (
+                mine,
+                cell_moves(self.their_dice, game.target - game.start[1], n),
+                theirs,
+            )
         return self._setups[n]
 
     @property
@@ -247,7 +128,7 @@ class ContinuousProblem(Problem):
         )
         q, their_q = (np.zeros((n + 1, n + 1, len(side.odds))) for side in (me, them))
         for i in range(n, -1, -1):
-            _backward_row(
+            backward_row(
                 i,
                 *me,
                 *them[:2],
@@ -267,7 +148,7 @@ class ContinuousProblem(Problem):
     def _refined(
         self, solve: Callable[[int], _Grid], n: int
     ) -> tuple[dict[int, _Grid], float, float]:
-        """Grids up to the first of n or more cells that is fine enough, the value, and its error."""
+        """Grids up to the first of n or more cells that is fine enough; the value; its error."""
         grids = {size: solve(size) for size in (n // 4, n // 2, n)}
         while True:
             coarse, middle, fine = (grids[size].value for size in (n // 4, n // 2, n))
@@ -327,8 +208,8 @@ class ContinuousProblem(Problem):
         cells = n * (state - origin) / (self.game.target - origin)
         if (cells < -1e-3).any():
             raise InputError(
-                f"The scores {self.game.describe(state[:, cells.min(axis=0).argmin()].tolist())} lie "
-                f"before start={self.game.start}. Solve with a start that is not past them."
+                f"The scores {self.game.describe(state[:, cells.min(axis=0).argmin()].tolist())}"
+                f" lie before start={self.game.start}. Solve with a start that is not past them."
             )
         level = np.where(cells < 0.5, 2 * cells, cells + 0.5)
         return np.stack(
@@ -386,7 +267,7 @@ class ContinuousProblem(Problem):
         after_me[0, 0] = not self.game.first
         for i in range(n + 1):
             after_them = np.eye(1, n + 1)[0] * (i == 0 and self.game.first)
-            _forward_row(
+            forward_row(
                 i, *me[:2], *them[:2], grid.mine, theirs, self._again, after_me, after_them, visits
             )
         return visits.ravel()

@@ -153,7 +153,7 @@ class _Search:
                 seen = {k: x[rows] for k, x in self.quantities.items()}
                 yes, no = (
                     np.take_along_axis(here, _apply(side, seen)[:, None], 1) for side in node[2:]
-                )  # type: ignore[arg-type]
+                )
                 for total, name, at_most, _, _ in self._questions(rows, yes, no):
                     found.append(
                         (total - before, _put(tree, path, Split(name, at_most, node.yes, node.no)))
@@ -175,7 +175,8 @@ class _Search:
     def grow(self, most: int) -> Iterator[Tree]:
         """The best tree found with at most 1, 2, ... `most` leaves."""
         ranked = np.argsort(-self._judge(0)[1]().sum(axis=0), kind="stable")[: 4 * self.effort]
-        beam: list[Tree] = sorted(map(int, ranked), key=self.score, reverse=True)[: self.effort]
+        beam: list[Tree] = ranked.tolist()
+        beam = sorted(beam, key=self.score, reverse=True)[: self.effort]
         best = beam[0]
         for size in range(1, most + 1):
             best = beam[0] if beam and self.score(beam[0]) > self.score(best) + 1e-13 else best
@@ -190,6 +191,10 @@ class _Search:
                 beam = [polished[score] for score in sorted(polished, reverse=True)[: self.effort]]
 
 
+def _counted(play: Play) -> Array:
+    return np.nan_to_num(play.visits, posinf=1e6)
+
+
 def _menu(problem: PaceProblem, target: Play) -> Array:
     """The real-valued actions that leaves choose among."""
     return np.unique(
@@ -201,7 +206,7 @@ def distill(problem: Problem, policy: Rule | None, sizes: Sequence[int]) -> list
     """For each size, the tree of greatest value found; or the one most like `policy`, if given."""
     game, menu = problem.game, None
     target = problem.play(problem.policy("optimal") if policy is None else policy)
-    visits = np.nan_to_num(target.visits, posinf=1e6)
+    visits = _counted(target)
     arena = problem if problem.finite else problem.coarse()  # type: ignore[attr-defined]
     if isinstance(problem, PaceProblem):
         menu = _menu(problem, target)
@@ -225,8 +230,7 @@ def distill(problem: Problem, policy: Rule | None, sizes: Sequence[int]) -> list
 
     def by_value(actions: Array) -> tuple[float, Callable[[], Array]]:
         play = arena.play_by_row(actions)
-        counts = lambda: np.nan_to_num(play.visits, posinf=1e6)[:, None]  # noqa: E731
-        return play.value, lambda: folded(counts() * play.q.clip(-1e12))
+        return play.value, lambda: folded(_counted(play)[:, None] * play.q.clip(-1e12))
 
     def by_likeness(actions: Array) -> tuple[float, Callable[[], Array]]:
         return float(alike[np.arange(len(actions)), actions].sum()), lambda: alike

@@ -41,7 +41,7 @@ def _support(edge: Array) -> Array:
 
 @lru_cache(maxsize=8)
 def _equilibrium(dice: tuple[Die, ...]) -> Array:
-    """The equilibrium of greatest entropy: p ∝ exp(-λ · edge) on the support, with λ from the dual."""
+    """The equilibrium of greatest entropy: p ∝ exp(-λ · edge) on the support, λ from the dual."""
     from scipy.optimize import minimize
     from scipy.special import logsumexp, softmax
 

@@ -1,5 +1,7 @@
 """Finding rows of an array by their contents."""
 
+from typing import Any
+
 import numpy as np
 
 from ..games.base import Array
@@ -29,7 +31,7 @@ class Lookup:
     """Rows are compared as float32, the precision of observations, unless they are integers."""
 
     def __init__(self, rows: Array) -> None:
-        self._dtype = np.float32 if rows.dtype.kind == "f" else np.int64
+        self._dtype: Any = np.float32 if rows.dtype.kind == "f" else np.int64
         self._rows = self._normal(rows)
         hashes = _hashes(self._rows)
         self._order = np.argsort(hashes, kind="stable")

@@ -40,7 +40,7 @@ def tied(q: Array, legal: Array | bool = True) -> Array:
 
 
 class Play:
-    """How one policy fares, by row. All but `value`, `error` and `values` is worked out on demand."""
+    """How one policy fares, by row. Only `value`, `error` and `values` are found at once."""
 
     value: float
     error: float

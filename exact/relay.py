@@ -59,7 +59,7 @@ class _Legs:
         self.matrix = cache(self._matrix)
 
     def _matrix(self, leg: int, fencer: int) -> Array:
-        return _leg(*self.targets[leg : leg + 2], self.game.point_odds[fencer, leg])
+        return _leg(self.targets[leg], self.targets[leg + 1], self.game.point_odds[fencer, leg])
 
     def fence(self, order: Sequence[int]) -> RelayOrder:
         scores, wins, totals = np.ones(1), [], [0.0]

@@ -6,12 +6,14 @@ an earlier block, block b being order[bounds[b]:bounds[b + 1]]. Long kernels do 
 of work and keep their place in `cursor` = (blocks done, sweeps of this block), so Ctrl-C works.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..games.base import Array
 from .jit import kernel
 
-U = np.uint64  # an unsigned index spares Numba its check for negative ones
+U: Any = np.uint64  # an unsigned index spares Numba its check for negative ones
 LARGE = 1000  # nodes in a block that is worth `_follow`
 INNER = 30  # sweeps of `_follow` for each full one
 WIDE = 12  # edges in a choice that is not
@@ -105,7 +107,7 @@ def _sweep(
     v: Array,
     best: Array,
 ) -> tuple[float, float]:
-    """Update `nodes` in turn. Returns the greatest change and value; `best` may get each best choice."""
+    """Update `nodes` in turn. Gives the greatest change and value, and fills `best` if asked."""
     change = size = 0.0
     averaging = len(weight) > 0
     for k in range(len(nodes)):

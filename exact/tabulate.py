@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -174,7 +175,9 @@ class _Builder:
         self.slots = np.full(1 << (2 * len(self.keys)).bit_length(), -1, np.int32)
         _rehash(self.keys, self.slots, self.used[NODES])
 
-    def _branches(self, groups: list[tuple[Array, Iterable[Outcome]]], n: int) -> tuple[Array, ...]:
+    def _branches(
+        self, groups: list[tuple[Array, Iterable[Outcome]]], n: int
+    ) -> tuple[Array, Array, Array, Array, Array]:
         """Every group's outcomes, each for the states that its mask picks, stacked."""
         listed = [(where, list(outcomes)) for where, outcomes in groups]
         count = sum(len(outcomes) for _, outcomes in listed)
@@ -271,7 +274,7 @@ def _from_lists(game: Listed) -> Table:
     kept = slice(None) if game.prob.all() else game.prob != 0
     starts = np.flatnonzero(game.start)
 
-    def column(listed: Array, forfeits: object, opening: object) -> Array:
+    def column(listed: Array, forfeits: Any, opening: Any) -> Array:
         parts = np.broadcast_to(forfeits, barred.shape), np.broadcast_to(opening, starts.shape)
         return np.concatenate([listed[kept], *parts])
 

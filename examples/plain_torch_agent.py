@@ -47,7 +47,8 @@ def main() -> None:
             update % max(updates // 10, 1) == 0
         ):  # the score is only printed: the agent never sees it
             print(
-                f"{update * args.num_envs:>10,} steps  regret {exactgym.evaluate(envs, greedy).regret:.5f}"
+                f"{update * args.num_envs:>10,} steps  regret"
+                f" {exactgym.evaluate(envs, greedy).regret:.5f}"
             )
         here = torch.as_tensor(observation)
         choice = torch.distributions.Categorical(logits=actor(here))

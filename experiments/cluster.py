@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from ..games.checks import InputError
 from .plans import Plan, library_versions
@@ -32,7 +33,7 @@ def run_on_cluster(plans: Sequence[Plan], address: str) -> Iterator[tuple[Plan, 
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("--scheduler is empty. Give an address, such as tcp://127.0.0.1:8786.")
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Start one, or correct it."
@@ -40,7 +41,8 @@ def run_on_cluster(plans: Sequence[Plan], address: str) -> Iterator[tuple[Plan, 
     with client:
         if not client.nthreads():
             print(f"{address} has no workers yet; waiting for some.", file=sys.stderr)
-        queue, pending = iter(plans), {}
+        queue = iter(plans)
+        pending: dict[Any, Plan] = {}
         while True:
             room = max(2 * len(client.nthreads()), 2) - len(pending)  # so results do not pile up
             for plan in islice(queue, max(room, 0)):

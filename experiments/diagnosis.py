@@ -34,9 +34,10 @@ def in_words(found: Mapping[str, Any]) -> list[str]:
     ]
     if critic := found["critic"]:
         lines.append(
-            f"Its {'critic' if critic['kind'] == 'V' else 'Q-function'} is off by {critic['own']:.3g} "
-            f"from its own policy's true values and by {critic['optimal']:.3g} from the optimal ones "
-            f"(root mean square by visits, in its own rewards, gamma {critic['gamma']:g})."
+            f"Its {'critic' if critic['kind'] == 'V' else 'Q-function'} is off by"
+            f" {critic['own']:.3g} from its own policy's true values and by {critic['optimal']:.3g}"
+            " from the optimal ones (root mean square by visits, in its own rewards, gamma"
+            f" {critic['gamma']:g})."
         )
     if (gradient := found["gradient"]) and gradient["cosine"] is not None:
         lines.append(

@@ -92,6 +92,10 @@ def profiles(gains: dict[str, dict[str, list[float]]], agents: list[str]) -> Fig
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.25)
     figure.legend(
-        keys, [key.get_label() for key in keys], loc="outside lower center", ncols=3, frameon=False
+        keys,
+        [str(key.get_label()) for key in keys],
+        loc="outside lower center",
+        ncols=3,
+        frameon=False,
     )
     return figure

@@ -50,7 +50,10 @@ class Group:
         if self.value > constant["value"] + slack:
             return ""
         if constant["value"] >= optimal - slack:
-            return f"no better than a constant action, as the optimum here is one ({constant['action']})"
+            return (
+                "no better than a constant action, as the optimum here is one"
+                f" ({constant['action']})"
+            )
         return f"no better than a constant action ({constant['action']})"
 
 
@@ -197,7 +200,10 @@ def misranked(groups: list[Group]) -> Sheet | None:
             gap = float(np.mean([a - b for a, b in pairs]))
             rows.append([one.agent, other.agent, gap, *(percent(float(share)) for share in wrong)])
     columns = ["agent", "against", "true gap", *(f"wrong after {n:,} episodes" for n in EPISODES)]
-    note = "The exact chance that counting sampled wins picks the worse policy, over pairs of runs (five seeds each at most)."
+    note = (
+        "The exact chance that counting sampled wins picks the worse policy, over pairs of runs"
+        " (five seeds each at most)."
+    )
     return Sheet("What sampling would have said", columns, rows, note) if rows else None
 
 
@@ -239,8 +245,8 @@ def overall(games: dict[str, list[Group]]) -> list[Sheet]:
             )
             duels.append([one, other, len(shared), percent(chance.value), _interval(chance, ".1%")])
     note = (
-        f"Intervals are by stratified bootstrap and need {FEWEST_SEEDS} seeds on every game; below 10 "
-        "they run narrow. Compare agents only if they played the same games."
+        f"Intervals are by stratified bootstrap and need {FEWEST_SEEDS} seeds on every game; below"
+        " 10 they run narrow. Compare agents only if they played the same games."
     )
     sheets = [
         Sheet(

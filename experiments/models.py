@@ -118,9 +118,9 @@ def restore(folder: Path, record: Mapping[str, Any], problem: Problem) -> Any:
     spaces = [describe_space(view.observation_space), describe_space(view.action_space)]
     if spaces != record["spaces"]:
         raise InputError(
-            f"The run in {folder} was trained on {record['game']} for the spaces "
-            f"{' and '.join(map(str, record['spaces']))}, but this game's are {' and '.join(spaces)}. "
-            "Use the game and settings that it was trained with."
+            f"The run in {folder} was trained on {record['game']} for the spaces"
+            f" {' and '.join(map(str, record['spaces']))}, but this game's are"
+            f" {' and '.join(spaces)}. Use the game and settings that it was trained with."
         )
     if record.get("algorithm") in DEEP:
         return _restore_network(folder / "model.zip", record, problem)

@@ -97,7 +97,3 @@ class Plan:
             "game_label": self.game_label or self.task.label,
             "agent_label": self.agent_label or self.agent.label(),
         }
-
-
-def read_seed(value: Any) -> int:
-    return whole("seed", value, 0, 2**32 - 1)

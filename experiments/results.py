@@ -65,7 +65,8 @@ def read_stored(folder: Path) -> Stored:
         raise
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"{folder / 'study.json'} is damaged ({error!r}). Delete it and the report, and run the study again."
+            f"{folder / 'study.json'} is damaged ({error!r}). Delete it and the report, and run the"
+            " study again."
         ) from None
 
 

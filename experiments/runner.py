@@ -48,7 +48,7 @@ def is_finished(folder: Path, plan: Plan) -> bool:
 
 
 def run_study(study: Study, folder: Path, workers: int, scheduler: str | None) -> int:
-    """Train and store the missing runs, in a folder that is `claimed`. Returns how many finished."""
+    """Train and store the missing runs, in a `claimed` folder. Returns how many finished."""
     for litter in (*folder.glob(f"{UNFINISHED}*"), *folder.glob(f"*/{UNFINISHED}*")):
         shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
     failures: dict[str, str] = {}

@@ -26,7 +26,7 @@ def read_run(folder: Path) -> dict[str, Any]:
     """The record of a run, once it is known to be whole."""
     record = read_json(folder / "run.json", "run", FORMAT)
     for key, kind in _NEEDED.items():
-        if not isinstance(record.get(key), kind):  # type: ignore[arg-type]
+        if not isinstance(record.get(key), kind):
             raise InputError(f"{folder / 'run.json'} is damaged: its {key!r} is missing or wrong.")
     for name, size in record["files"].items():
         file = folder / Path(name).name

@@ -69,7 +69,6 @@ class Sheet:
             return " & ".join(safe) + " \\\\\n"
 
         alignment = "".join("r" if right else "l" for right in self.numeric)
-        return (
-            f"% Needs \\usepackage{{booktabs}}\n\\begin{{tabular}}{{{alignment}}}\n\\toprule\n"
-            f"{line(self.columns)}\\midrule\n{''.join(map(line, self.cells))}\\bottomrule\n\\end{{tabular}}\n"
-        )
+        head = "% Needs \\usepackage{booktabs}\n\\begin{tabular}{" + alignment + "}\n\\toprule\n"
+        body = line(self.columns) + "\\midrule\n" + "".join(map(line, self.cells))
+        return head + body + "\\bottomrule\n\\end{tabular}\n"

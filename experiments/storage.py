@@ -47,7 +47,8 @@ def read_json(path: Path, what: str, newest: int) -> dict[str, Any]:
         ) from None
     if version > newest:
         raise NewerFormatError(
-            f"{path} has format {version}, but this exactgym reads up to {newest}. Upgrade exactgym."
+            f"{path} has format {version}, but this exactgym reads up to {newest}. Upgrade"
+            " exactgym."
         )
     return document
 
@@ -78,7 +79,7 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], aside: Path | None = None) -> None:
-    """Create `folder` in one step. What stands there is first moved to `aside`, if that is given."""
+    """Create `folder` in one step. What stands there is first moved to `aside`, if given."""
     folder = folder.resolve()
     spare = _spare(folder)
     try:

@@ -10,8 +10,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from ..agents.learning import read_seed
 from ..games.checks import InputError, number, one_of, plain_name, unknown, whole
-from .plans import Plan, agent_name, make_agent, read_seed
+from .plans import Plan, agent_name, make_agent
 from .tasks import Task, game_class, make_task
 from .typed import read_value, setting_name, write_value
 
@@ -64,7 +65,8 @@ def _table(value: Any, allowed: tuple[str, ...] | None = None) -> dict[str, Any]
 def _value(name: str, value: Any) -> Any:
     if isinstance(value, _Grouped) and value.is_integer():
         raise InputError(
-            f"{name} is {value:.3f}, which could mean {value:.0f} or {value * 1000:.0f}. Write one of those."
+            f"{name} is {value:.3f}, which could mean {value:.0f} or {value * 1000:.0f}. Write one"
+            " of those."
         )
     if isinstance(value, str) and re.fullmatch(
         r"[-+\d._eE]+|true|false", value.strip(), re.IGNORECASE
@@ -142,9 +144,11 @@ def _told_apart(plans: list[Plan]) -> list[Plan]:
         budgets[plan.game_label, plan.agent_label].add(plan.agent.settings["steps"])
     varied = {agent for (_, agent), steps in budgets.items() if len(steps) > 1}
     plans = [
-        replace(p, agent_label=f"{p.agent_label} steps={p.agent.settings['steps']}")
-        if p.agent_label in varied
-        else p
+        (
+            replace(p, agent_label=f"{p.agent_label} steps={p.agent.settings['steps']}")
+            if p.agent_label in varied
+            else p
+        )
         for p in plans
     ]
     meaning: dict[tuple[str, ...], Any] = {}

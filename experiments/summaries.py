@@ -70,7 +70,10 @@ def _goalie(problem: Problem) -> dict[str, Sheet]:
                 float(best.values[row] - late.values[row]),
             ]
         )
-    note = "The cost is in standings points, from that moment, for a team that never pulls before 1:00."
+    note = (
+        "The cost is in standings points, from that moment, for a team that never pulls before"
+        " 1:00."
+    )
     values = {
         name: problem.play(problem.policy(name)).value
         for name in ("optimal", "last-minute", "never-pull")
@@ -147,9 +150,12 @@ def _duel(problem: Problem) -> dict[str, Sheet]:
         for i in shown
     ]
     unbeaten = [
-        name for name, beaten in zip(duel.names, duel.beats.any(axis=0), strict=True) if not beaten
+        name for name, beaten in zip(duel.names, duel.beats.sum(axis=0), strict=True) if not beaten
     ]
-    note = f"Of {len(order)} dice, {len(unbeaten)} are beaten by no other{': ' * bool(unbeaten)}{'; '.join(unbeaten[:8])}."
+    note = (
+        f"Of {len(order)} dice, {len(unbeaten)} are beaten by no"
+        f" other{': ' * bool(unbeaten)}{'; '.join(unbeaten[:8])}."
+    )
     rings = {n: duel.cycles(n) for n in range(3, min(len(order), 5 if len(order) <= 12 else 3) + 1)}
     cycles = [
         [n, len(found), " > ".join((*found[0], found[0][0])) if found else ""]

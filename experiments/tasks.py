@@ -50,7 +50,7 @@ class Task:
     @cached_property
     def fingerprint(self) -> dict[str, Any]:
         """What decides the game, besides our own version."""
-        found = {
+        found: dict[str, Any] = {
             "name": self.name,
             "settings": self.settings,
             "code": self.code and self.code.digest,

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from ..agents.evaluation import Evaluation
+from ..agents.learning import learn
 from ..agents.pictures import picture_of
 from ..agents.plugins import keywords, stages
 from ..agents.scoring import exploitability, score
 from ..agents.settings import TABULAR, algorithm_of
-from ..agents.tabular import TabularModel, learn_table
+from ..agents.tabular import TabularModel
 from ..envs.policies import describe_space, is_network
 from ..envs.single import GameEnv
 from ..envs.view import View
-from ..exact.finite import TableProblem
 from ..exact.limits import progress
 from ..exact.problem import Problem
 from .diagnosis import diagnose
@@ -51,14 +51,8 @@ def _learn(plan: Plan, problem: Problem, watch: Callable[[int, Any], None]) -> N
     points = 20 if rows < 50_000 else 8 if rows < 200_000 else 4  # a point costs an evaluation
     if plan.agent.code is not None:
         _own_agent(plan, problem, watch)
-    elif name in TABULAR:
-        assert isinstance(problem, TableProblem)
-        for stage in learn_table(problem, name, settings, plan.seed, points):
-            watch(*stage)
     else:
-        from ..agents.deep import learn_network
-
-        learn_network(problem, algorithm_of(name), settings, plan.seed, points, watch)
+        learn(problem, name, settings, plan.seed, points, watch)
 
 
 def _npz(**arrays: Any) -> bytes:

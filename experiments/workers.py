@@ -88,7 +88,8 @@ def run_locally(
     plans: Sequence[Plan], count: int, underway: Callable[[float], None]
 ) -> Iterator[tuple[Plan, Result]]:
     """Each plan with its result, as they finish. `underway` hears how much is partly done."""
-    queue, workers = list(reversed(plans)), []
+    queue = list(reversed(plans))
+    workers: list[_Worker] = []
     try:
         while queue or workers:
             while queue and len(workers) < count:

@@ -29,8 +29,8 @@ def _constants(problem: Problem) -> tuple[dict[str, float], bool]:
     if len(tried) > MOST_CONSTANTS:  # those that look best where perfect play goes
         visits = np.nan_to_num(problem.play(problem.policy("optimal")).visits, posinf=1e6)
         tried = np.argsort(-visits @ best.q, kind="stable")[:MOST_CONSTANTS]
-    values = {problem.actions[a]: problem.play(always(a)).value for a in tried}
-    return values, len(tried) == len(problem.actions) or len(best.q) == 1
+    scores = {problem.actions[a]: problem.play(always(a)).value for a in tried.tolist()}
+    return scores, len(tried) == len(problem.actions) or len(best.q) == 1
 
 
 _known: WeakKeyDictionary[Problem, Yardsticks] = WeakKeyDictionary()

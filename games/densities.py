@@ -39,13 +39,13 @@ def _spell(law: Any) -> Any:
     """The normal text for one of SciPy's named distributions; any other object stays itself."""
     from scipy import stats
 
-    family = getattr(law, "dist", None)
+    family: Any = getattr(law, "dist", None)
     name = getattr(family, "name", "")
     if not isinstance(family, stats.rv_continuous) or type(family) is not type(
         getattr(stats, name, 0)
     ):
         return law
-    keys = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    keys = [*(law.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
     given = {"loc": 0, "scale": 1} | dict(zip(keys, law.args, strict=False)) | law.kwds
     return f"{name}({', '.join(f'{key}={number(key, given[key])!r}' for key in keys)})"
 

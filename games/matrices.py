@@ -84,7 +84,7 @@ def _rewards(given: Any, states: int, actions: int, s: Array, a: Array, t: Array
     from scipy import sparse
 
     given = given.toarray() if sparse.issparse(given) else given
-    head = next(iter(given), 0) if is_list(given) else 0
+    head: Any = next(iter(given), 0) if is_list(given) else 0
     if sparse.issparse(head) or (is_list(head) and is_list(next(iter(head), 0))):
         matrices = _matrices("R", given)
         shape = (len(matrices), *matrices[0].shape)

@@ -30,7 +30,7 @@ class Game:
         raise InputError(f"{type(self).__name__} has no actions(self, state) method. Add one.")
 
     def outcomes(self, state: Any, action: Any) -> Iterable[Outcome | tuple[Any, ...]]:
-        """Each `(probability, next state, reward, ends, passes)`; the last three may be left out."""
+        """Each `(probability, next state, reward, ends, passes)`, the last three optional."""
         raise InputError(f"{type(self).__name__} has no outcomes(self, state, action). Add it.")
 
     def observe(self, state: Any) -> Any:
@@ -52,8 +52,8 @@ class _Search:
         self.horizon = None if game.horizon is None else whole("horizon", game.horizon, 1)
         if self.players == 2 and game.total and (self.discount < 1 or self.horizon):
             raise InputError(
-                f"{self.name} has total={game.total} with a discount or horizon, so play could stop "
-                "with nobody paid. Use total=0, with rewards such as +1 and -1."
+                f"{self.name} has total={game.total} with a discount or horizon, so play could stop"
+                " with nobody paid. Use total=0, with rewards such as +1 and -1."
             )
         self.numbers: dict[Any, int] = {}
         self.labels: list[Any] = []
@@ -198,7 +198,7 @@ def list_game(game: Game, first: bool = True) -> Listed:
         labels=states,
         action_names=tuple(map(str, actions)),
         mask=mask,
-        choice=renumber[s] * len(actions) + reorder[a],
+        choice=renumber[np.array(s, int)] * len(actions) + reorder[np.array(a, int)],
         prob=np.array(prob, dtype=np.float64),
         successor=np.array([numbers[label] for label in after], dtype=np.int64),
         reward=np.array(reward, dtype=np.float64),

@@ -61,7 +61,7 @@ class TimeTrial(VectorGame):
             else 1 + 2 * np.log(q) / np.log(10.0 * self.teams)
         )
         action: Array = np.clip(exact, -1, 1).astype(dtype)
-        step = np.asarray(np.finfo(action.dtype).epsneg, dtype=dtype)
+        step: Array = np.asarray(np.finfo(action.dtype).epsneg, dtype=dtype)
         while (slow := self.pace(action) > q).any():
             action = np.where(slow, action - step, action)
         return action

@@ -3,6 +3,7 @@ import pickle
 import shutil
 import zipfile
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import sb3_contrib
@@ -174,7 +175,8 @@ def test_a_mistake_exits_with_2_and_one_message(args, message, tmp_path, monkeyp
 
 def test_an_error_in_a_users_file_is_shown_with_its_line(tmp_path):
     (tmp_path / "g.py").write_text(
-        "import exactgym\nprint('hello')\nclass G(exactgym.Game):\n    start = 0\n    def actions(self, s): return 1 / s\n"
+        "import exactgym\nprint('hello')\nclass G(exactgym.Game):\n    start = 0\n    def"
+        " actions(self, s): return 1 / s\n"
     )
     said = cli("solve", f"{tmp_path}/g.py:G", "--json")
     assert (said.status, said.out) == (2, "")
@@ -239,41 +241,40 @@ def test_self_play_ends_far_less_exploitable_than_the_standard_die(tmp_path):
     assert run["exploitability"] < exactgym.exploitability(env, "standard") / 4
 
 
-def test_a_learner_never_touches_the_solver(monkeypatch):
-    from exactgym.agents.deep import learn_network
-    from exactgym.agents.settings import settings_for
-    from exactgym.agents.tabular import learn_table
-    from exactgym.envs.registry import problem_for
-    from exactgym.exact.system import System
+@pytest.mark.parametrize("agent", ["q-learning", "ppo", "dqn"])
+def test_a_learner_never_touches_the_solver(agent, monkeypatch):
+    monkeypatch.setattr("exactgym.exact.system.System.solve", None)
+    env = make("DiceRace", target=17)
+    model = exactgym.train(env, agent, steps=2000)
+    assert env.action_space.contains(model.predict(env.reset()[0], deterministic=True)[0])
 
-    problem = problem_for("dice-race", {"target": 17})
-    monkeypatch.setattr(System, "solve", None)
-    settings = {
-        agent: settings_for(agent, "dice-race", problem, {"steps": 2000})
-        for agent in ("q-learning", "ppo")
-    }
-    assert list(learn_table(problem, "q-learning", settings["q-learning"], 0, 1))[-1][0] >= 2000
-    assert (
-        learn_network(problem, "ppo", settings["ppo"], 0, 1, lambda *_: None).num_timesteps >= 2000
-    )
+
+@pytest.mark.parametrize("agent", ["q-learning", "dqn"])
+def test_agents_learn_a_gymnasium_game_with_its_time_limit(agent):
+    env = gym.make("FrozenLake-v1", is_slippery=False)
+    model = exactgym.train(env, agent, steps=100_000, gamma=0.9, random_starts=0.5)
+    assert exactgym.evaluate(env, model).value == 1
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored") / "run"
-    return folder, cli(
-        "train",
-        *small("dice-race"),
-        "--agent",
-        "ppo",
-        "--steps",
-        2000,
-        "--set",
-        "net_arch=8",
-        "--out",
+    return (
         folder,
-        "--json",
-    ).json
+        cli(
+            "train",
+            *small("dice-race"),
+            "--agent",
+            "ppo",
+            "--steps",
+            2000,
+            "--set",
+            "net_arch=8",
+            "--out",
+            folder,
+            "--json",
+        ).json,
+    )
 
 
 def test_a_runs_zip_is_an_ordinary_one(stored):

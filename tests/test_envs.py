@@ -258,9 +258,9 @@ def test_pettingzoo_play_averages_to_the_exact_value():
 
 def test_solving_imports_neither_torch_nor_matplotlib():
     code = (
-        "import sys, gymnasium, exactgym; assert 'numba' not in sys.modules;"
-        "env = gymnasium.make('exactgym/DiceRace-v0'); exactgym.solve(env); exactgym.evaluate(env, 'safe');"
-        "print({'torch', 'matplotlib', 'pandas'} & set(sys.modules))"
+        "import sys, gymnasium, exactgym; assert 'numba' not in sys.modules;env ="
+        " gymnasium.make('exactgym/DiceRace-v0'); exactgym.solve(env); exactgym.evaluate(env,"
+        " 'safe');print({'torch', 'matplotlib', 'pandas'} & set(sys.modules))"
     )
     assert python(code).strip() == "set()"
 

@@ -82,8 +82,9 @@ def test_swapping_the_teams_turns_w_into_one_minus_w(settings):
 @pytest.mark.parametrize("squad", [MATRIX, [*MATRIX, [0.7, 0.3, 0.55]]])
 def test_the_fie_relay_matches_a_recursion_over_its_printed_order(squad):
     bouts = [
-        sorted(map(int, bout.split("-"))) for bout in "3-6 5-1 2-4 6-1 3-4 5-2 1-4 6-2 3-5".split()
-    ]  # noqa: SIM905
+        sorted(map(int, bout.split("-")))
+        for bout in ["3-6", "5-1", "2-4", "6-1", "3-4", "5-2", "1-4", "6-2", "3-5"]
+    ]
 
     @cache
     def wins(line_up, mine, theirs):

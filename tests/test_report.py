@@ -14,7 +14,10 @@ from helpers import assert_mean_is, cli
 NASTY = "=1+1 <script>alert(1)</script> $x^$ | 50%_&"
 STUDY = f"""title = "<b>mine</b>"
 seeds = 5
-games = [{{ name = "dice-race", settings = {{ target = 10 }} }}, {{ name = "fencing-relay", settings = {{ targets = [2, 4, 6] }} }}]
+games = [
+    {{ name = "dice-race", settings = {{ target = 10 }} }},
+    {{ name = "fencing-relay", settings = {{ targets = [2, 4, 6] }} }},
+]
 
 [[agents]]
 name = "q-learning"

@@ -14,9 +14,9 @@ def write_answers(folder: Path) -> Path:
     page = Page(folder)
     page.say(
         "# Answers",
-        "The open questions of the puzzles that these games come from. `exactgym answers --out docs` "
-        "computes every number and figure here and writes this page. A *point* is one percentage "
-        "point of win probability. Dice races are to 100.",
+        "The open questions of the puzzles that these games come from. `exactgym answers --out"
+        " docs` computes every number and figure here and writes this page. A *point* is one"
+        " percentage point of win probability. Dice races are to 100.",
     )
     sections = [
         *(dice.switching, dice.opponents, dice.end_games, dice.simple_rules, dice.all_dice),

@@ -28,7 +28,7 @@ def _play(problem: Problem, name: str = "optimal") -> Play:
     return problem.play(problem.policy(name))
 
 
-def _grid(by_row: Array) -> Array:
+def _grid(by_row: Any) -> Array:
     """[their score, my score], as the maps have it."""
     return by_row.reshape(100, 100).T
 
@@ -81,9 +81,9 @@ def switching(page: Page) -> None:
         figure.suptitle(f"{dice} dice, {turns} turns")
         _switching_panels(figure, first, seats)
     page.say(
-        "Against a perfect opponent: roll risky when behind and safe when ahead, but how far behind "
-        "or ahead depends on the dice and on how much of the race is left. Each cell gives the "
-        "greatest lead at which risky is the one best die, and the least at which safe is."
+        "Against a perfect opponent: roll risky when behind and safe when ahead, but how far behind"
+        " or ahead depends on the dice and on how much of the race is left. Each cell gives the"
+        " greatest lead at which risky is the one best die, and the least at which safe is."
     )
     page.table(["dice", "turns", *(f"my score {m}" for m in (25, 50, 75, 90))], edges)
     page.say(
@@ -121,11 +121,11 @@ def opponents(page: Page) -> None:
     most = max(rows, key=lambda row: float(row[4]))
     page.say(
         "## Does it depend on the opponent, and by how much?",
-        f"Yes, though mostly by little. In {rows[0][1]} of the 10,000 states no die is best against both a standard "
-        f"and a perfect opponent, and knowing that you face the standard one is worth {rows[0][4]} "
-        f"points. It is worth most, {most[4]} points, against {most[0]}. "
-        "The table is for the first player with the `elgee` dice; the equilibrium policy "
-        "plays the same whoever it faces.",
+        f"Yes, though mostly by little. In {rows[0][1]} of the 10,000 states no die is best against"
+        " both a standard and a perfect opponent, and knowing that you face the standard one is"
+        f" worth {rows[0][4]} points. It is worth most, {most[4]} points, against {most[0]}. The"
+        " table is for the first player with the `elgee` dice; the equilibrium policy plays the"
+        " same whoever it faces.",
     )
     page.table(
         [
@@ -172,11 +172,11 @@ def end_games(page: Page) -> None:
     }
     page.say(
         "## Why does the risky die gain at 94-94 and lose at 96-96?",
-        "Near the end a die's mean hardly matters. What counts is how many rolls it needs to cover "
-        f"the exact distance. From 94 it needs 6, which {at_once[risky, 6]} risky faces give at once "
-        f"and only {at_once[standard, 6]} standard face does. From 96 it needs 4, which "
-        f"{at_once[risky, 4]} risky and {at_once[standard, 4]} standard faces give. So risky has no "
-        "head start there, its sixes are wasted, and each of its misses is a 1.",
+        "Near the end a die's mean hardly matters. What counts is how many rolls it needs to cover"
+        f" the exact distance. From 94 it needs 6, which {at_once[risky, 6]} risky faces give at"
+        f" once and only {at_once[standard, 6]} standard face does. From 96 it needs 4, which"
+        f" {at_once[risky, 4]} risky and {at_once[standard, 4]} standard faces give. So risky has"
+        " no head start there, its sixes are wasted, and each of its misses is a 1.",
     )
     page.table(
         ["tied at", "mean rolls, standard", "mean rolls, risky"],
@@ -184,8 +184,9 @@ def end_games(page: Page) -> None:
     )
     same = all(edge[way, "risky", 94] > 0 > edge[way, "risky", 96] for way in ways)
     page.say(
-        f"With alternate turns risky's signs are {'the same' if same else 'not all the same'}, whoever rolls first. These are the "
-        "points gained by always rolling one die in place of the standard one, against a standard opponent:"
+        f"With alternate turns risky's signs are {'the same' if same else 'not all the same'},"
+        " whoever rolls first. These are the points gained by always rolling one die in place of"
+        " the standard one, against a standard opponent:"
     )
     cells = list(product(("risky", "safe"), (94, 96)))
     page.table(
@@ -229,14 +230,14 @@ def simple_rules(page: Page) -> None:
     even = _race(dice="equal-mean")
     page.say(
         "## Is there a simple rule?",
-        f"A fair one: five leaves keep {kept(whole, found['whole game'][2].value)} of what perfect "
-        "play gains over always rolling standard. The rule of thumb (risky behind, safe ahead, "
-        f"standard level) keeps {kept(whole, _play(whole, 'rule-of-thumb').value)} over a whole game, "
-        "because both special dice have a lower mean. With the `equal-mean` dice it keeps "
-        f"{kept(even, _play(even, 'rule-of-thumb').value)}.",
-        "The table gives the share kept from each start, rolling first against a standard opponent. "
-        "The trees are the best that `exactgym distill` finds from 0-0 and from 90-90. Their values "
-        "are exact, but the search is local, so better trees may exist.",
+        f"A fair one: five leaves keep {kept(whole, found['whole game'][2].value)} of what perfect"
+        " play gains over always rolling standard. The rule of thumb (risky behind, safe ahead,"
+        f" standard level) keeps {kept(whole, _play(whole, 'rule-of-thumb').value)} over a whole"
+        " game, because both special dice have a lower mean. With the `equal-mean` dice it keeps"
+        f" {kept(even, _play(even, 'rule-of-thumb').value)}.",
+        "The table gives the share kept from each start, rolling first against a standard opponent."
+        " The trees are the best that `exactgym distill` finds from 0-0 and from 90-90. Their"
+        " values are exact, but the search is local, so better trees may exist.",
     )
     rows = [
         [name, *(kept(p, p.play(rule).value) for p in problems)] for name, rule in rules.items()
@@ -258,11 +259,12 @@ def all_dice(page: Page) -> None:
     used = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
     page.say(
         "## Which of the 331 dice does an optimal player ever use?",
-        f"With alternate turns and both players perfect, {len(used)} dice are the one best die at some "
-        f"score that play reaches, and {np.count_nonzero(states)} at some score at all. In the other "
-        f"{percent(1 - shares.sum())} of rolls several dice tie, as when any of them wins at once. "
-        f"The most used five make {percent(shares[used[:5]].sum())} of all rolls. The standard die is "
-        f"the one best at {states[first.actions.index('standard')]} of the 10,000 scores.",
+        f"With alternate turns and both players perfect, {len(used)} dice are the one best die at"
+        f" some score that play reaches, and {np.count_nonzero(states)} at some score at all. In"
+        f" the other {percent(1 - shares.sum())} of rolls several dice tie, as when any of them"
+        f" wins at once. The most used five make {percent(shares[used[:5]].sum())} of all rolls."
+        f" The standard die is the one best at {states[first.actions.index('standard')]} of the"
+        " 10,000 scores.",
     )
     page.table(
         ["die", "scores where it alone is best", "share of all rolls"],

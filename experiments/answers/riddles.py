@@ -42,10 +42,10 @@ def star_fencer(page: Page) -> None:
         )
     page.say(
         "## What is a star fencer worth?",
-        f"More last than first. Beside two even team-mates, a fencer who wins {rows[3][0]} of the "
-        f"points takes the team from 50% to {rows[3][1]} fencing last, and to {rows[3][2]} fencing "
-        "first. The last leg has no ceiling but the match's: a star who starts behind simply fences "
-        "more points. The relay is to 15, 30 and 45.",
+        f"More last than first. Beside two even team-mates, a fencer who wins {rows[3][0]} of the"
+        f" points takes the team from 50% to {rows[3][1]} fencing last, and to {rows[3][2]} fencing"
+        " first. The last leg has no ceiling but the match's: a star who starts behind simply"
+        " fences more points. The relay is to 15, 30 and 45.",
     )
     page.table(
         [
@@ -67,8 +67,10 @@ def adapting(page: Page) -> None:
     rows, most = [], 0.0
     for targets in TARGETS:
         gains = {
-            squad: exact.relay_optimum(fencers=squad, targets=targets)
-            - exact.relay_orders(fencers=squad, targets=targets)[0].value
+            squad: (
+                exact.relay_optimum(fencers=squad, targets=targets)
+                - exact.relay_orders(fencers=squad, targets=targets)[0].value
+            )
             for squad in _squads(targets)
         }
         best, helped = max(gains, key=gains.__getitem__), sum(x > 1e-9 for x in gains.values())
@@ -83,10 +85,11 @@ def adapting(page: Page) -> None:
         most = max(most, gains[best])
     page.say(
         "## When does adapting the order help?",
-        "Seldom, and by very little. Picking on seeing the score helps only if the best order for those who remain "
-        "depends on that score. The table tries every squad of different fencers from "
-        f"{', '.join(map(str, LEVELS))}. The most that adapting adds is {points(most)} points; in the "
-        f"published relay it adds {points(exact.relay_optimum() - exact.relay_orders()[0].value, 6)}.",
+        "Seldom, and by very little. Picking on seeing the score helps only if the best order for"
+        " those who remain depends on that score. The table tries every squad of different fencers"
+        f" from {', '.join(map(str, LEVELS))}. The most that adapting adds is {points(most)}"
+        " points; in the published relay it adds"
+        f" {points(exact.relay_optimum() - exact.relay_orders()[0].value, 6)}.",
     )
     page.table(["targets", "squads that it helps", "most points added", "for the squad"], rows)
 
@@ -110,9 +113,9 @@ def weakest_first(page: Page) -> None:
         )
     page.say(
         "## When is weakest-first wrong?",
-        "When a later leg is much shorter than an earlier one. A short leg hides a weak fencer, and a long one gives a "
-        "strong fencer more points, which can outweigh fencing late. These are the same squads, "
-        "with the order fixed in advance.",
+        "When a later leg is much shorter than an earlier one. A short leg hides a weak fencer, and"
+        " a long one gives a strong fencer more points, which can outweigh fencing late. These are"
+        " the same squads, with the order fixed in advance.",
     )
     page.table(
         ["targets", "squads where it is wrong", "most points lost", "where the best order is"], rows
@@ -124,9 +127,9 @@ def positions(page: Page) -> None:
     values = np.array([exact.time_trial_optimum(position=place) for place in places])
     page.say(
         "## What is each starting position in the time trial worth?",
-        f"Among 20 teams the last wins {values[-1] / values[0]:.1f} times as often as the first, and "
-        f"only the last {np.count_nonzero(values > 1 / 20)} do better than an even share. A late team "
-        "knows the pace to beat and has few rivals left to beat it.",
+        f"Among 20 teams the last wins {values[-1] / values[0]:.1f} times as often as the first,"
+        f" and only the last {np.count_nonzero(values > 1 / 20)} do better than an even share. A"
+        " late team knows the pace to beat and has few rivals left to beat it.",
     )
     page.table(
         ["position", "wins"] * 4,
@@ -148,8 +151,8 @@ def circles(page: Page) -> None:
     two, three = (exact.equal_area_circles(count).distance for count in (2, 3))
     page.say(
         "## How far apart are the equal-area circles?",
-        f"Two unit circles cut three equal areas at a distance of {two:.10f}. Three cannot make their "
-        f"seven regions equal; the largest and the smallest come closest at {three:.10f}.",
+        f"Two unit circles cut three equal areas at a distance of {two:.10f}. Three cannot make"
+        f" their seven regions equal; the largest and the smallest come closest at {three:.10f}.",
     )
     page.figure(
         "circles", "Two and three circles, with the area of each region", drawings.circles([2, 3])

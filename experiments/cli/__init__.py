@@ -17,23 +17,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _panel in (
-    {"list": answering.list_everything, "solve": answering.solve, "evaluate": judging.evaluate},
-    {
-        "train": studying.train,
-        "compare": studying.compare,
-        "run": studying.run,
-        "report": studying.report,
-    },
-    {"advise": answering.advise, "play": playing.play, "distill": judging.distill},
-    {
-        "tournament": judging.tournament,
-        "reproduce": answering.reproduce,
-        "answers": answering.answers,
-    },
-):
-    for _name, _command in _panel.items():
-        app.command(_name)(_command)
+app.command("list")(answering.list_everything)
+app.command()(answering.solve)
+app.command()(judging.evaluate)
+app.command()(studying.train)
+app.command()(studying.compare)
+app.command()(studying.run)
+app.command()(studying.report)
+app.command()(answering.advise)
+app.command()(playing.play)
+app.command()(judging.distill)
+app.command()(judging.tournament)
+app.command()(answering.reproduce)
+app.command()(answering.answers)
 
 
 def _show_version(asked: bool) -> None:

@@ -173,7 +173,8 @@ def reproduce(as_json: AsJson = False) -> None:
             rows = [[c.name, c.printed, c.shown, c.agrees] for c in found if c.source == source]
             out.say(Sheet(source, ["claim", "published", "computed", "agrees"], rows))
         out.say(
-            f"\n{sum(claim.agrees for claim in found)} of {len(found)} agree to the published precision."
+            f"\n{sum(claim.agrees for claim in found)} of {len(found)} agree to the published"
+            " precision."
         )
         out.say(*(f"{c.name} {c.shown}, not {c.printed}. {c.why}" for c in found if not c.agrees))
 

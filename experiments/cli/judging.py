@@ -53,7 +53,10 @@ def evaluate(
         typer.Option(
             metavar="STEPS",
             min=0,
-            help="For PPO and A2C: compare the exact policy gradient with one sampled from this many steps.",
+            help=(
+                "For PPO and A2C: compare the exact policy gradient with one sampled from this many"
+                " steps."
+            ),
         ),
     ] = 0,
     exploit: Annotated[
@@ -204,7 +207,8 @@ def distill(
             entry = {"leaves": size, **scored(found.value), "agreement": found.agreement}
             out.document["rules"].append(entry | {"rule": found.lines})
             out.say(
-                f"\nAt most {size} leaves: {words(found.value)}; agrees with {policy} on {percent(found.agreement)} of its decisions",
+                f"\nAt most {size} leaves: {words(found.value)}; agrees with {policy} on"
+                f" {percent(found.agreement)} of its decisions",
                 *(f"  {line}" for line in found.lines),
             )
         if problem.game.masked:

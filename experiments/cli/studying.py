@@ -24,8 +24,10 @@ AnySettings = Annotated[
     typer.Option(
         "--set",
         metavar="NAME=VALUE",
-        help="A setting of the game (target=50) or the agent (learning_rate=1e-3). Repeat it for "
-        "more. If both have the name, the agent's is agent.NAME.",
+        help=(
+            "A setting of the game (target=50) or the agent (learning_rate=1e-3). Repeat it for "
+            "more. If both have the name, the agent's is agent.NAME."
+        ),
         show_default=False,
     ),
 ]
@@ -93,9 +95,10 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train one agent, with an exact learning curve, and store it as a run."""
+    from ...agents.learning import read_seed
     from .. import training
     from ..findings import Group
-    from ..plans import Plan, agent_name, make_agent, read_seed
+    from ..plans import Plan, agent_name, make_agent
     from ..runs import check_free, read_run, save_run
     from ..tasks import game_class, make_task
 
@@ -116,13 +119,15 @@ def train(
                 columns,
                 [[f"{p['steps']:,}", *(float(p[c]) for c in columns[1:])] for p in points],
             ),
-            f"\nIts {run['payoff']} is {run['value']:.6f} ({run['scored']}); the optimum is {run['optimal']:.6f}.",
+            f"\nIts {run['payoff']} is {run['value']:.6f} ({run['scored']}); the optimum is"
+            f" {run['optimal']:.6f}.",
         )
         if run["sampled_value"] is not None:
             out.say(f"Sampling from its own distribution, it scores {run['sampled_value']:.6f}.")
         if run["gain"] is not None:
             out.say(
-                f"It covers {percent(run['gain'])} of the way from {run['baseline']} to the optimum."
+                f"It covers {percent(run['gain'])} of the way from {run['baseline']} to the"
+                " optimum."
             )
         if remark := Group("", "", [run]).remark:
             out.say(f"It is {remark}.")
@@ -151,7 +156,8 @@ def _publish(out: Output, folder: Path, tensorboard: bool, regret: float | None 
         out.rest()
         for run in stored.failed:
             print(
-                f"Failed: {run['game_label']}, {run['agent_label']}, seed {run['seed']}: {run['error']}",
+                f"Failed: {run['game_label']}, {run['agent_label']}, seed {run['seed']}:"
+                f" {run['error']}",
                 file=sys.stderr,
             )
     return stored
