@@ -17,7 +17,7 @@ from ..games.plain import Game, list_game
 if TYPE_CHECKING:
     from ..exact.problem import Problem
 
-ENV_SETTINGS = {"random_starts": 0.0}
+ENV_SETTINGS = ("random_starts",)
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,8 @@ def rules_for(game: Any, settings: Mapping[str, Any]) -> tuple[Rules, Any]:
         raise InputError(f"{game!r} is not a game. Give a game's name, or subclass exactgym.Game.")
     known, given = defaults(game), dict(settings)
     for name in given:
+        if name in ENV_SETTINGS:
+            raise InputError(f"{name} only changes how an agent trains, so it has no use here.")
         if name not in known:
             raise unknown("setting", name, [*known, *ENV_SETTINGS])
     for name in known:

@@ -15,6 +15,7 @@ from .limits import progress, reserve_table
 from .table import CHANCE, DECISION, FINAL, Table
 
 BATCH = 150_000  # outcomes handled at a time, to stay in cache
+DEEPEST = 20_000  # batches, for a game that does not state its size
 NODES, CHOICES, EDGES = range(3)
 
 
@@ -243,6 +244,12 @@ class _Builder:
     def table(self) -> Table:
         first, batch = 0, 512
         while first < self.used[NODES]:
+            if len(self.kinds) > DEEPEST and not self.states:
+                where = self.game.describe(self.keys[first, :-1].tolist())
+                raise InputError(
+                    f"New states, such as {where}, still appear after {DEEPEST:,} moves, so they "
+                    "may never end. Bound the state, or list the states in seeds()."
+                )
             limit = (
                 self.opening + (first == self.opening)
                 if first <= self.opening

@@ -240,6 +240,7 @@ def read_study(path: Path) -> Study:
     try:
         document = tomllib.loads(text, parse_float=_read_float)
     except tomllib.TOMLDecodeError as error:
+        text = text.replace("\N{NO-BREAK SPACE}", "<a no-break space>")
         at = re.search(r"line (\d+)", str(error))
         line = f" The line is: {text.split(chr(10))[int(at[1]) - 1].strip()}" if at else ""
         raise InputError(

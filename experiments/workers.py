@@ -1,5 +1,6 @@
 """Local worker processes. Each trains one run at a time, so a crash costs that run alone."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -11,6 +12,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeAlias
 
+from ..agents.settings import TABULAR
 from ..exact.limits import progress
 from ..exact.problem import Problem
 from ..games.checks import InputError
@@ -34,6 +36,9 @@ def attempt(plan: Plan) -> Result:
         return str(error)
     except (Exception, SystemExit) as error:
         return blame(error) or "".join(traceback.format_exception_only(error)).strip()
+    finally:
+        if plan.agent.name not in TABULAR:
+            gc.collect()  # a model and its buffers sit in reference cycles
 
 
 def _serve(pipe: Connection) -> None:

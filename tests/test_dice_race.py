@@ -42,6 +42,7 @@ COIN, EVEN = {"turns": "coin"}, {"dice": "equal-mean"}
         ("optimal", "optimal", {"dice": "equal-sum", "target": 30}, "0.5381590772"),
         ("optimal", "optimal", {"dice": WILD}, f"{6 / 11:.12f}"),
         ("optimal", "optimal", {"dice": WILD, "floor": -100}, "0.5262491897"),
+        ("optimal", "optimal", {"dice": WILD, "floor": -300}, "0.5248746124"),
         (
             "6,6,0,0,0,0",
             "standard",

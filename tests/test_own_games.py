@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from hypothesis import given
 from hypothesis import strategies as st
 from quantecon.markov import DiscreteDP, backward_induction
@@ -181,6 +182,35 @@ def test_a_vectorised_game_is_the_same_game():
     assert solve(gym.make(exactgym.register(FastGambler))).value == pytest.approx(
         solve(Gambler(start=37)).value, abs=1e-10
     )
+
+
+def test_a_vectorised_game_whose_states_never_end_is_refused():
+    class Onward(exactgym.VectorGame):
+        actions = ("on",)
+
+        def openings(self):
+            yield Outcome(1.0, (0,))
+
+        def outcomes(self, state, action):
+            yield Outcome(1.0, (state[0] + 1,))
+
+    with pytest.raises(InputError, match="may never end"):
+        solve(Onward)
+
+
+def test_a_large_discounted_lake_matches_quantecon():
+    env = gym.make("FrozenLake-v1", desc=generate_random_map(45, seed=1)).unwrapped
+    moves = [(4 * s + a, *each) for s in env.P for a in range(4) for each in env.P[s][a]]
+    pair, p, after, reward, _ = map(np.array, zip(*moves, strict=True))
+    pairs = np.divmod(np.arange(4 * 45**2), 4)
+    peer = DiscreteDP(
+        np.bincount(pair, p * reward), sparse.csr_matrix((p, (pair, after))), 0.99, *pairs
+    )
+    best = solve(env, discount=0.99)
+    assert best.values == pytest.approx(
+        peer.solve("vi", epsilon=1e-12, max_iter=10**4).v, abs=1e-11
+    )
+    assert best.error < 1e-10
 
 
 END = [(1, "end", 0, True)]

@@ -299,3 +299,34 @@ def test_a_cluster_gives_the_same_numbers_and_redoes_a_lost_workers_run(
             == 0
         )
     assert curves(lab.folder / "far") == curves(alone / "out")
+
+
+CORRIDOR = """
+import exactgym
+
+class Corridor(exactgym.Game):
+    start = 0
+
+    def actions(self, place):
+        return ["back", "on"]
+
+    def outcomes(self, place, move):
+        after = max(place + (1 if move == "on" else -1), 0)
+        yield 1, after, -1, after == 4
+
+def staged(env, steps):
+    yield 0, lambda observations: observations * 0
+    yield steps, lambda observations: observations * 0
+"""
+
+
+def test_a_module_works_in_workers_and_an_infinite_regret_is_reported(tmp_path):
+    (tmp_path / "corridor_game.py").write_text(CORRIDOR)
+    agents = "q-learning,corridor_game:staged"
+    command = [*COMMAND, "compare", "corridor_game:Corridor", "--agents", agents, "--json"]
+    done = subprocess.run(
+        [*command, "--steps", "20000", "--workers", "1"], cwd=tmp_path, capture_output=True
+    )
+    assert (done.returncode, done.stderr.decode()) == (0, "Training 2 runs...\n")
+    assert [run["value"] for run in json.loads(done.stdout)["runs"]] == [-4, "-Infinity"]
+    assert exactgym.load_results(tmp_path / "runs/compare").runs["regret"][1] == float("inf")

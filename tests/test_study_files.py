@@ -105,6 +105,7 @@ def test_the_order_of_named_dice_and_a_users_source_are_part_of_the_identity(ids
         ("200_000", "200,000", "line 2.*steps = 200,000"),
         ("200_000", "1.5", "whole number"),
         ('"ppo"', "“ppo”", "not valid TOML"),
+        ("seeds = 5", "seeds\N{NO-BREAK SPACE}= 5", "no-break space"),
         ("[[games]]", "[games]", "two brackets"),
         ("target =", "targets =", r"\[\[games\]\] number 1.*Did you mean 'target'"),
         ("[30, 100]", "[30, -1]", "target is -1"),
