@@ -20,7 +20,7 @@ def main() -> None:
         part.__name__: part
         for part in (
             *(commands.start_up, commands.workers, commands.many_runs),
-            *(solving.race, solving.lake, solving.pig, solving.stretch),
+            *(solving.race, solving.bellman, solving.lake, solving.pig, solving.stretch),
             *(playing.steps, playing.evaluation, playing.training),
         )
     }

@@ -118,18 +118,16 @@ def wild(floor: int) -> DiceRace:
     return DiceRace(dice=WILD, floor=floor)
 
 
+def table_free(size: int) -> Work:
+    """What `solve(env)` does for this game."""
+    return ours(RaceProblem, DiceRace, "standard", size)
+
+
+BELLMAN = {"QuantEcon's Bellman operator": partial(quantecon, race_arrays, 1.0, "bellman")}
+
+
 def race() -> None:
-    game, peer = partial(DiceRace, observation="scores"), partial(quantecon, race_arrays, 1.0)
-    bellman = {"QuantEcon's Bellman operator": partial(peer, "bellman")}
-    versus(
-        "dice race by table; target",
-        partial(ours, TableProblem, game, "standard"),
-        bellman,
-        [10, 300, 949],
-        10,
-    )
-    peers = {f"QuantEcon {method}": partial(peer, method) for method in ("mpi", "vi", "pi")}
-    table_free = partial(ours, RaceProblem, game, "standard")
+    peers = {f"QuantEcon {m}": partial(quantecon, race_arrays, 1.0, m) for m in ("mpi", "vi", "pi")}
     versus(
         "dice race, table-free; target",
         table_free,
@@ -137,6 +135,12 @@ def race() -> None:
         [10, 300, 949],
         100,
     )
+
+
+def bellman() -> None:
+    versus("dice race, table-free; target", table_free, BELLMAN, [10, 300], 10)
+    by_table = partial(ours, TableProblem, DiceRace, "standard")
+    versus("dice race by table; target", by_table, BELLMAN, [10, 300, 949], 10)
 
 
 def lake() -> None:

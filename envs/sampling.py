@@ -14,7 +14,7 @@ from ..games.base import Array
 
 # A *code* says where an edge leads: 2 · place, plus 1 if the edge pays a reward. A place is a row
 # (decisions, then finals) or, after those, a chance node.
-CUT, CODE, OTHER_CODE, OTHER_EDGE = range(4)
+CUT, CODE, OTHER_CODE = range(3)
 GAMMA = np.uint64(0x9E3779B97F4A7C15)
 IDLE = np.uint32(2**32 - 1)  # in place of a choice: nothing to draw
 LONGEST_WAIT = 100_000_000
@@ -38,8 +38,8 @@ def uniforms(streams: Array, envs: Array) -> Array:
 
 
 @kernel
-def _alias(first_edge: Array, prob: Array, code: Array, entry: Array) -> None:
-    """Give each edge's equal slot a cut, below which it is itself and above it another edge."""
+def _alias(first_edge: Array, prob: Array, code: Array, entry: Array, other: Array) -> None:
+    """Give each edge's equal slot a cut, below which it is itself and above it `other`."""
     widest = np.max(np.diff(first_edge))
     share, small, large = np.empty(widest), np.empty(widest, np.int64), np.empty(widest, np.int64)
     for c in range(len(first_edge) - 1):
@@ -49,7 +49,7 @@ def _alias(first_edge: Array, prob: Array, code: Array, entry: Array) -> None:
             e = first + k
             share[k] = prob[e] * n
             entry[e, CUT], entry[e, CODE], entry[e, OTHER_CODE] = 0, code[e], code[e]
-            entry[e, OTHER_EDGE] = e
+            other[e] = e
             if share[k] < 1:
                 small[smalls], smalls = k, smalls + 1
             else:
@@ -59,7 +59,7 @@ def _alias(first_edge: Array, prob: Array, code: Array, entry: Array) -> None:
             k, giver = small[smalls], large[larges - 1]
             e = first + k
             entry[e, CUT] = min(share[k] * 2.0**32, 2.0**32 - 1)
-            entry[e, OTHER_CODE], entry[e, OTHER_EDGE] = code[first + giver], first + giver
+            entry[e, OTHER_CODE], other[e] = code[first + giver], first + giver
             share[giver] -= 1 - share[k]
             if share[giver] < 1:
                 small[smalls], smalls, larges = giver, smalls + 1, larges - 1
@@ -67,7 +67,14 @@ def _alias(first_edge: Array, prob: Array, code: Array, entry: Array) -> None:
 
 @kernel
 def _draw_all(
-    span: Array, entry: Array, pay: Array, streams: Array, choice: Array, code: Array, reward: Array
+    span: Array,
+    entry: Array,
+    other: Array,
+    pay: Array,
+    streams: Array,
+    choice: Array,
+    code: Array,
+    reward: Array,
 ) -> None:
     """Draw an edge of each choice. Short loops without branches let memory reads overlap."""
     u32, u64 = np.uint32, np.uint64
@@ -81,14 +88,14 @@ def _draw_all(
         edge[i] = u32(both) + (((luck[i] >> u64(32)) * (both >> u64(32))) >> u64(32))
     paid = u32(0)
     for i in range(n):
-        at = u64(edge[i]) * u64(4)
+        at = u64(edge[i]) * u64(3)
         code[i] = drawn = flat[at + u64(CODE) + u64(u32(luck[i]) >= flat[at])]
         paid |= drawn
     if paid & 1:
         for i in range(n):
             if code[i] & 1 and choice[i] != IDLE:
                 e = edge[i]
-                reward[i] += pay[entry[e, OTHER_EDGE] if u32(luck[i]) >= entry[e, CUT] else e]
+                reward[i] += pay[other[e] if u32(luck[i]) >= entry[e, CUT] else e]
 
 
 @kernel
@@ -108,6 +115,7 @@ def _move(code: Array, stops: np.uint32, shift: np.uint32, choice: Array, places
 def advance(
     span: Array,
     entry: Array,
+    other: Array,
     pay: Array,
     sizes: Array,
     actions: Array,
@@ -143,7 +151,7 @@ def advance(
             kept = np.flatnonzero(choice != IDLE)
             envs, choice, packed = envs[kept] if packed else kept, choice[kept], True
             dice, places, earned = streams[envs], rows[envs], reward[envs]
-        _draw_all(span, entry, pay, dice, choice, code, earned)
+        _draw_all(span, entry, other, pay, dice, choice, code, earned)
         waiting = _move(code, stops, shift, choice, places)
     for i in range(n):
         done[i] = others_step & ~restart[i] & (u32(rows[i]) >= decisions)
@@ -172,7 +180,8 @@ class Sampler:
     """A table laid out for drawing."""
 
     span: Array  # by choice, the decisions' first: its first edge + 2³² · its number of edges
-    entry: Array  # (edges, 4)
+    entry: Array  # (edges, 3): all that most draws read, kept small to stay in cache
+    other: Array
     pay: Array
     sizes: (
         Array  # decisions, decisions and finals, actions, the opening's place, whether it can pay
@@ -200,7 +209,9 @@ def sampler(table: Table, random_starts: Array | None = None) -> Sampler:
         prob = np.concatenate([prob, random_starts, [max(1 - random_starts.sum(), 0)]])
         first_edge, choices = np.append(first_edge, len(prob)), np.append(choices, graph.choices)
         opening = stops + len(rolling)
-    entry = np.empty((len(prob), 4), np.uint32)
-    _alias(first_edge, prob, code, entry)
+    entry, other = np.empty((len(prob), 3), np.uint32), np.empty(len(prob), np.uint32)
+    _alias(first_edge, prob, code, entry, other)
     span = (first_edge[choices] | np.diff(first_edge)[choices] << 32).astype(np.uint64)
-    return Sampler(span, entry, pay, np.array([rows, stops, actions, opening, early], np.int64))
+    return Sampler(
+        span, entry, other, pay, np.array([rows, stops, actions, opening, early], np.int64)
+    )

@@ -136,7 +136,7 @@ class _Tables:
             starts = problem.game.practice(problem.states)
             starts = random_starts * starts / starts.sum()
         drawn = sampling.sampler(problem.table, starts)
-        self.arrays = drawn.span, drawn.entry, drawn.pay, drawn.sizes
+        self.arrays = drawn.span, drawn.entry, drawn.other, drawn.pay, drawn.sizes
         self.states = np.concatenate([problem.states, problem.final_states], axis=1)
         last = problem.game.observe(problem.final_states)
         self.observations = np.concatenate(
