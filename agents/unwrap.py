@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any
 
 import gymnasium as gym
@@ -195,22 +196,31 @@ class _Wrapped:
         return rewards
 
 
-def _same(one: _Wrapped, other: _Wrapped) -> bool:
-    a, b = one.problem, other.problem
-    if (one.effects.names, one.effects.horizon) != (other.effects.names, other.effects.horizon):
-        return False
-    if a is not b:
-        if not (isinstance(a, TableProblem) and isinstance(b, TableProblem)):
-            return a.game == b.game and (a.opponent == b.opponent or callable(a.opponent))
-        tables = [
-            (p.table.graph.successor, p.table.prob, p.table.reward, p.observations) for p in (a, b)
-        ]
-        if not all(map(np.array_equal, *tables)):
-            return False
-    if not one.effects.observation:
+def _same_problem(a: Problem, b: Problem) -> bool:
+    if a is b:
         return True
-    sample = a.states[:, :: max(1, a.states.shape[1] // 16)]
-    return np.array_equal(one.see(sample), other.see(sample))
+    if not (isinstance(a, TableProblem) and isinstance(b, TableProblem)):
+        mine, theirs = (getattr(p.opponent, "policy", p.opponent) for p in (a, b))
+        return a.game == b.game and mine == theirs
+    tables = [
+        (p.table.graph.successor, p.table.prob, p.table.reward, p.observations, p.discount)
+        for p in (a, b)
+    ]
+    return all(map(np.array_equal, *tables))
+
+
+def _traits(member: Any, wrapped: _Wrapped) -> tuple[Any, ...]:
+    """What one environment's own wrappers do, on a few states and actions."""
+    effects, states, seen, done = wrapped.effects, wrapped.problem.states, None, []
+    if effects.observation:
+        seen = wrapped.see(states[:, :: max(1, states.shape[1] // 16)]).tolist()
+    if effects.action:
+        space = copy.deepcopy(member.action_space)
+        space.seed(0)
+        for _ in _visiting(wrapped.env, states[:, np.zeros(32, int)]):
+            action = reduce(lambda a, change: change(a), effects.action, space.sample())
+            done.append(np.asarray(action).tolist())
+    return effects.names, effects.horizon, seen, done
 
 
 def view_of(env: Any, discount: float | None = None) -> View:
@@ -218,13 +228,19 @@ def view_of(env: Any, discount: float | None = None) -> View:
     if isinstance(env, str | Problem) or is_game(env):
         env = GameEnv(env)
     outer, members = Effects(), []
-    for member in _peel(env, outer):
+    for member in (inside := _peel(env, outer)):
         effects = outer.branch()
         (bare,) = _peel(member, effects)
         members.append(_Wrapped(bare, _problem_in(bare, effects), effects))
     wrapped, effects = members[0], members[0].effects
-    if not all(_same(wrapped, other) for other in members[1:]):
-        raise _unlike()
+    if len(members) > 1:
+        traits = _traits(inside[0], wrapped)
+        for member, other in zip(inside[1:], members[1:], strict=True):
+            if (
+                not _same_problem(wrapped.problem, other.problem)
+                or _traits(member, other) != traits
+            ):
+                raise _unlike()
 
     observation_space = getattr(env, "single_observation_space", None) or env.observation_space
     action_space = getattr(env, "single_action_space", None) or env.action_space

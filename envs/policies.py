@@ -31,6 +31,14 @@ def takes(function: Any, name: str) -> bool:
         return False
 
 
+def _last_seen_was_scaled(model: Any) -> bool:
+    """A saved model lacks VecNormalize's statistics, but its last observations give them away."""
+    last, space = getattr(model, "_last_obs", None), getattr(model, "observation_space", None)
+    if getattr(model, "_last_original_obs", None) is None or not isinstance(space, spaces.Box):
+        return False
+    return bool(((last < space.low) | (last > space.high)).any())
+
+
 def _check_spaces(policy: Any, view: View) -> None:
     for name in ("observation_space", "action_space"):
         trained, given = getattr(policy, name, None), getattr(view, name)
@@ -41,10 +49,11 @@ def _check_spaces(policy: Any, view: View) -> None:
                 " the game, settings and wrappers that it was trained with."
             )
     scaling = policy.get_vec_normalize_env() if hasattr(policy, "get_vec_normalize_env") else None
-    if scaling is not None and scaling.norm_obs and not view.normalized:
+    scaled = scaling.norm_obs if scaling is not None else _last_seen_was_scaled(policy)
+    if scaled and not view.normalized:
         raise InputError(
             "This model was trained under VecNormalize, but here its observations would not be "
-            "scaled. Evaluate it on that environment, model.get_env(); as an opponent, wrap it in "
+            "scaled. Evaluate it on that VecNormalize environment; as an opponent, wrap it in "
             "a function that calls normalize_obs first."
         )
 

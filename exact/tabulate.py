@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..games.base import Array, Outcome, Rules, VectorGame
-from ..games.checks import InputError
+from ..games.checks import InputError, probability
 from ..games.listed import Listed
 from .graph import Graph, offsets
 from .jit import inlined, kernel
@@ -359,6 +359,11 @@ def _check(game: Rules, table: Table) -> None:
 def tabulate(game: Rules) -> Table:
     """The table of a finite game. Broken rules are reported with the state and action at fault."""
     assert isinstance(game, Listed | VectorGame)
+    if probability("discount", game.discount) < 1 and game.players == 2:
+        raise InputError(
+            f"discount is {game.discount}, but a two-player VectorGame cannot have one. Give each "
+            "move an outcome that ends the game instead."
+        )
     table = _from_lists(game) if isinstance(game, Listed) else _Builder(game).table()
     _check(game, table)
     return table

@@ -146,7 +146,21 @@ def test_a_vector_of_different_games_is_refused():
         )
 
 
-def test_vec_normalize_is_applied_and_left_untouched():
+def test_a_vector_whose_action_wrappers_differ_is_refused():
+    def shifted(by):
+        env = case("race")
+        return lambda: wrappers.TransformAction(env, lambda a: (a + by) % 3, env.action_space)
+
+    alike = vec_env.DummyVecEnv([shifted(1), shifted(1)])
+    assert (
+        evaluate(alike, lambda o: np.zeros(len(o), int)).value
+        == evaluate(case("race"), "risky").value
+    )
+    with pytest.raises(InputError, match="differ"):
+        solve(vec_env.DummyVecEnv([shifted(1), shifted(2)]))
+
+
+def test_vec_normalize_is_applied_and_left_untouched(tmp_path):
     envs = vec_env.VecNormalize(sb3_batch("race", 64, seed=0))
     model = shaken(PPO, envs, n_steps=8, n_epochs=1).learn(1024)
     before = envs.obs_rms.mean.copy(), envs.obs_rms.count, envs.training
@@ -160,8 +174,12 @@ def test_vec_normalize_is_applied_and_left_untouched():
         envs.training,
     )
     assert evaluate(envs, solve(envs)).regret == pytest.approx(0, abs=1e-12)
-    with pytest.raises(InputError, match="VecNormalize"):
-        evaluate(case("race"), model)
+    model.save(tmp_path / "model")
+    loaded = PPO.load(tmp_path / "model")
+    assert evaluate(envs, loaded).value == by_hand.value
+    for forgetful in (model, loaded):
+        with pytest.raises(InputError, match="VecNormalize"):
+            evaluate(case("race"), forgetful)
 
 
 @pytest.mark.parametrize("vector", [False, True])

@@ -196,6 +196,8 @@ def test_a_vectorised_game_whose_states_never_end_is_refused():
 
     with pytest.raises(InputError, match="may never end"):
         solve(Onward)
+    with pytest.raises(InputError, match="two-player VectorGame"):
+        solve(type("Pair", (Onward,), {"players": 2, "discount": 0.9}))
 
 
 def test_a_large_discounted_lake_matches_quantecon():
