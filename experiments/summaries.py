@@ -106,7 +106,7 @@ def _relay(problem: Problem) -> dict[str, Sheet]:
         ]
         for o in orders[:12]
     ]
-    columns = ["order", "value", "first to each target", "points fenced in each leg"]
+    columns = ["order", "value", "first to each target", "points by leg"]
     if len(orders[0].points) > 4:
         rows, columns = [row[:2] for row in rows], columns[:2]
     note = (

@@ -69,6 +69,15 @@ def test_the_report_comes_back_from_stored_results(study, tmp_path):
     assert len(list(folder.glob("tensorboard/**/events.*"))) == 14
 
 
+def test_a_narrow_terminal_breaks_no_word_or_number(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.isatty", lambda descriptor: True)
+    monkeypatch.setenv("COLUMNS", "40")
+    folder = shutil.copytree(study, tmp_path / "copy")
+    lines = [line.split() for line in cli("report", folder).out.splitlines()]
+    optimal = f"{exactgym.load_results(study).runs['optimal'][0]:.6f}"
+    assert any(words[:1] == ["q-learning"] and optimal in words for words in lines)
+
+
 @pytest.mark.parametrize("width", [1280, 375])
 def test_the_page_works_offline_in_a_browser(study, width):
     from playwright.sync_api import sync_playwright

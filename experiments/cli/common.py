@@ -100,6 +100,12 @@ def _as_text(sheet: Sheet) -> str:
     for row in sheet.cells:
         table.add_row(*map(Text, row))
     console = Console(file=sys.__stdout__, width=None if os.isatty(1) else 200)
+    # Text wraps between words to fit the terminal, but no word or number is ever broken.
+    least = sum(
+        2 + max(len(word) for cell in cells for word in ([cell] if right else cell.split() or [""]))
+        for *cells, right in zip(sheet.columns, *sheet.cells, sheet.numeric, strict=True)
+    )
+    console.width = max(console.width, least)
     with console.capture() as captured:
         console.print(table)
     lines = ["", sheet.title, *(line.rstrip() for line in captured.get().splitlines()), sheet.note]

@@ -4,6 +4,7 @@ import shlex
 import sys
 import tomllib
 from importlib import resources
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -145,12 +146,10 @@ def _publish(out: Output, folder: Path, tensorboard: bool, regret: float | None 
         out.document["report"] = str(write_report(stored, folder, regret))
         if tensorboard:
             results.write_tensorboard(stored, folder)
-        if games:
-            out.say(
-                findings.main_sheet(games),
-                "",
-                *(f"{game}: {findings.verdict(groups)}" for game, groups in games.items()),
-            )
+        for game, groups in games.items():  # one narrow table each, to fit 80 columns
+            wide, kept = findings.main_sheet({game: groups}), itemgetter(1, 3, 4, 5, 6, 7, 8)
+            rows = list(map(kept, wide.rows))
+            out.say(Sheet(game, kept(wide.columns), rows, findings.verdict(groups)))
         out.say(f"\nThe report is {out.document['report']}")
     finally:
         out.rest()
