@@ -50,7 +50,7 @@ def _among_seeds(after: Array, low: Array, sides: Array, box: Array, known: Arra
     for k in range(len(after)):
         cell = known[k]
         for i in range(len(cell)):
-            cell[i] = -after[k, len(sides), i]  # negative from here on means not in the box
+            cell[i] = -1 if after[k, len(sides), i] else 0  # -1 stands for outside the box
         for d in range(len(sides)):
             for i in range(len(cell)):
                 x = after[k, d, i] - low[d]
@@ -182,7 +182,7 @@ class _Builder:
         """Every group's outcomes, each for the states that its mask picks, stacked."""
         listed = [(where, list(outcomes)) for where, outcomes in groups]
         count = sum(len(outcomes) for _, outcomes in listed)
-        after = np.empty((count, self.width, n), np.int64)
+        after = np.zeros((count, self.width, n), np.int64)  # a group leaves other states' unset
         chance, paid, turns = np.empty((count, n)), np.empty((count, n)), np.empty((count, n), bool)
         k = 0
         for where, outcomes in listed:

@@ -183,8 +183,10 @@ def test_a_pickled_env_carries_on_alike(name):
 def test_every_kind_renders(name):
     text, image = case(name, render_mode="ansi"), batch(name, 2, render_mode="rgb_array")
     text.reset(seed=0), image.reset(seed=0)
-    before = text.render()
-    text.step(text.action_space.sample())
+    before, done = text.render(), False
+    text.action_space.seed(0)
+    while not done:
+        done = text.step(0 if name == "pig" else text.action_space.sample())[2]
     assert text.render() != before
     frames = image.render()
     assert (len(frames), frames[0].dtype, frames[0].shape[2]) == (2, np.uint8, 3) and frames[

@@ -200,6 +200,14 @@ def test_a_vectorised_game_whose_states_never_end_is_refused():
         solve(type("Pair", (Onward,), {"players": 2, "discount": 0.9}))
 
 
+def test_a_seed_lookup_stays_in_its_box_whatever_marks_an_ending():
+    from exactgym.exact.tabulate import _among_seeds, _boxed
+
+    after, known = np.array([[[1, 1, 1, 9, -9], [0, 1, -(2**40), 0, 0]]]), np.empty((1, 5), int)
+    _among_seeds(after, *_boxed(np.array([[0, 1, 2]]), 1), known)
+    assert known.tolist() == [[1, -1, -1, -1, -1]]
+
+
 def test_a_large_discounted_lake_matches_quantecon():
     env = gym.make("FrozenLake-v1", desc=generate_random_map(45, seed=1)).unwrapped
     moves = [(4 * s + a, *each) for s in env.P for a in range(4) for each in env.P[s][a]]

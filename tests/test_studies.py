@@ -67,6 +67,8 @@ class Lab:
 
 @contextmanager
 def started(command, **options):
+    # A shell starts background jobs deaf to Ctrl-C, and their children would inherit that.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
         list(map(str, command)), start_new_session=True, text=True, **options
     ) as process:
