@@ -65,18 +65,20 @@ def _study(folder: Path, seeds: int, agent: str, steps: int, target: int) -> lis
 
 
 def workers() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        command = _study(Path(name), 8, "ppo", 3_000_000, 100)
-        one, two = (run(*command, f"{name}/{n}", "--workers", n) for n in (1, 2))
-    ratio = one[0] / two[0]
-    row(
-        "a study with 2 workers; PPO runs",
-        8,
-        _shown(two),
-        f"1 worker: {_shown(one)}",
-        f"{ratio:.2f}× faster",
-        _verdict("1.7× faster", ratio >= 1.7),
-    )
+    """Starting up and reporting are not shared out, so a short study gains less."""
+    for millions in (3, 8):
+        with tempfile.TemporaryDirectory() as name:
+            command = _study(Path(name), 8, "ppo", millions * 10**6, 100)
+            one, two = (run(*command, f"{name}/{n}", "--workers", n) for n in (1, 2))
+        ratio = one[0] / two[0]
+        row(
+            "a study of 8 PPO runs, 2 workers; million steps each",
+            millions,
+            _shown(two),
+            f"1 worker: {_shown(one)}",
+            f"{ratio:.2f}× faster",
+            _verdict("1.7× faster", ratio >= 1.7),
+        )
 
 
 def many_runs() -> None:
