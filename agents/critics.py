@@ -101,7 +101,7 @@ def critic_error(view: View, model: Any) -> CriticError:
         legal = np.tile(problem.legal, (problem.layers, 1))
         counted = legal if kind == "Q" else counted
         best = best if kind == "Q" else np.where(legal, best, -np.inf).max(axis=1, keepdims=True)
-    visits = 1.0 * np.isinf(play.visits) if np.isinf(play.visits).any() else play.visits
+    visits = play.emphasis
     seen, estimates = visits > 0, np.tile(estimates, (problem.layers, 1))
 
     def error(truth: Array) -> float:

@@ -94,8 +94,7 @@ class Evaluation:
     @property
     def optimal_share(self) -> float:
         """The share of decisions that are optimal, by visits. If play never ends, of its tail."""
-        visits = self._play.visits
-        visits = 1.0 * np.isinf(visits) if np.isinf(visits).any() else visits
+        visits = self._play.emphasis
         return float(visits @ self._play.right / visits.sum()) if visits.any() else 1.0
 
     @property

@@ -191,10 +191,6 @@ class _Search:
                 beam = [polished[score] for score in sorted(polished, reverse=True)[: self.effort]]
 
 
-def _counted(play: Play) -> Array:
-    return np.nan_to_num(play.visits, posinf=1e6)
-
-
 def _menu(problem: PaceProblem, target: Play) -> Array:
     """The real-valued actions that leaves choose among."""
     return np.unique(
@@ -206,7 +202,7 @@ def distill(problem: Problem, policy: Rule | None, sizes: Sequence[int]) -> list
     """For each size, the tree of greatest value found; or the one most like `policy`, if given."""
     game, menu = problem.game, None
     target = problem.play(problem.policy("optimal") if policy is None else policy)
-    visits = _counted(target)
+    visits = target.capped_visits
     arena = problem if problem.finite else problem.coarse()  # type: ignore[attr-defined]
     if isinstance(problem, PaceProblem):
         menu = _menu(problem, target)
@@ -230,7 +226,7 @@ def distill(problem: Problem, policy: Rule | None, sizes: Sequence[int]) -> list
 
     def by_value(actions: Array) -> tuple[float, Callable[[], Array]]:
         play = arena.play_by_row(actions)
-        return play.value, lambda: folded(_counted(play)[:, None] * play.q.clip(-1e12))
+        return play.value, lambda: folded(play.capped_visits[:, None] * play.q.clip(-1e12))
 
     def by_likeness(actions: Array) -> tuple[float, Callable[[], Array]]:
         return float(alike[np.arange(len(actions)), actions].sum()), lambda: alike

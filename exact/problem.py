@@ -65,6 +65,17 @@ class Play:
         """Expected steps in an episode."""
         raise NotImplementedError
 
+    @property
+    def emphasis(self) -> Array:
+        """Weights for a mean over decisions: the visits, or if play never ends, its tail alone."""
+        endless = np.isinf(self.visits)
+        return 1.0 * endless if endless.any() else self.visits
+
+    @property
+    def capped_visits(self) -> Array:
+        """For ranking: visits, with a large number standing in for infinitely many."""
+        return np.nan_to_num(self.visits, posinf=1e6)
+
     @cached_property
     def probabilities(self) -> Array:
         return as_probabilities(self.choices, self.problem.optimum.q.shape[1])

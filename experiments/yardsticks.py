@@ -27,7 +27,7 @@ def _constants(problem: Problem) -> tuple[dict[str, float], bool]:
         return {game.name_action(actions[values.argmax()]): float(values.max())}, True
     best, tried = problem.optimum, np.arange(len(problem.actions))
     if len(tried) > MOST_CONSTANTS:  # those that look best where perfect play goes
-        visits = np.nan_to_num(problem.play(problem.policy("optimal")).visits, posinf=1e6)
+        visits = problem.play(problem.policy("optimal")).capped_visits
         tried = np.argsort(-visits @ best.q, kind="stable")[:MOST_CONSTANTS]
     scores = {problem.actions[a]: problem.play(always(a)).value for a in tried.tolist()}
     return scores, len(tried) == len(problem.actions) or len(best.q) == 1
