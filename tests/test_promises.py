@@ -1,64 +1,139 @@
 """What was released keeps working, and what was stored keeps opening.
 
-These expectations may grow, but no line of them may change. The fixtures are never regenerated.
+`fixtures/public.txt` and `fixtures/release-1` were recorded from the first release, and the stored
+runs and studies beside them were written by it. None of them is ever regenerated.
 """
 
+import hashlib
 import inspect
 import json
+import re
 import shutil
 
 import gymnasium as gym
 import pytest
-import typer
+from gymnasium.envs.registration import EnvSpec
 
 import exactgym
-from exactgym.experiments import statistics
-from exactgym.experiments.cli import app
-from helpers import ROOT, cli
-
-FIXTURES = ROOT / "tests/fixtures"
+import surface
+from helpers import cli
+from surface import FIXTURES
 
 
-def signature(thing):
-    found = inspect.signature(thing)
-    bare = [p.replace(annotation=p.empty) for p in found.parameters.values()]
-    return str(found.replace(parameters=bare, return_annotation=found.empty))
+def released(name):
+    return json.loads((FIXTURES / "release-1" / name).read_text())
 
 
-def surface():
-    """Every public name, signature, environment and flag, one to a line."""
-    for module in (exactgym, exactgym.exact, exactgym.testing, statistics):
-        for name in module.__all__:
-            thing, path = getattr(module, name), f"{module.__name__}.{name}"
-            made_by_users = inspect.isfunction(thing) or name in ("Outcome", "ExactCallback")
-            yield path + (signature(thing) if made_by_users else "")
-    env = gym.make("exactgym/DiceRace-v0", target=3)
-    for thing in (
-        exactgym.solve(env),
-        exactgym.evaluate(env, "safe"),
-        exactgym.Game(),
-        exactgym.VectorGame(),
-    ):
-        for name in dir(thing):
-            method = getattr(type(thing), name, None)
-            if not name.startswith("_"):
-                yield f"{type(thing).__name__}.{name}" + (
-                    signature(method) if inspect.isfunction(method) else ""
-                )
-    for game in cli("list", "--json").json["games"][:7]:
-        env = gym.make(game["id"])
-        yield f"{game['id']} {game['name']} {env.observation_space.shape} {env.action_space}"
-        yield from (
-            f"{game['id']} {name}={json.dumps(value)}" for name, value in game["settings"].items()
-        )
-        yield from (f"{game['id']} policy {name}" for name in game["policies"][:8])
-        yield from (f"{game['id']} agent {name}" for name in game["agents"])
-    for name, command in typer.main.get_command(app).commands.items():
-        yield from (f"exactgym {name} {parameter.opts[0]}" for parameter in command.params)
+def test_the_record_of_the_release_never_changes():
+    files = [FIXTURES / "public.txt", *sorted(FIXTURES.glob("release-1/*"))]
+    digest = hashlib.sha256("".join(file.read_text() for file in files).encode())
+    assert digest.hexdigest()[:16] == "7fd4b0e410403469"
 
 
-def test_the_public_surface_is_the_pinned_one():
-    assert sorted(surface()) == (FIXTURES / "public.txt").read_text().splitlines()
+def parsed(signature):
+    scope = {}
+    exec(f"def function{signature}: ...", scope)
+    return inspect.signature(scope["function"])
+
+
+def allows_every_call(new, old):
+    """Whether each call that the signature `old` took means the same under `new`."""
+    new, old = parsed(new).parameters, parsed(old).parameters
+    for position, (name, was) in enumerate(old.items()):
+        if was.kind in (was.VAR_POSITIONAL, was.VAR_KEYWORD):
+            kept = any(now.kind is was.kind for now in new.values())
+        elif (now := new.get(name)) is None:
+            kept = False
+        else:
+            in_place = now.kind is was.kind and list(new).index(name) == position
+            by_name = now.kind in (now.KEYWORD_ONLY, now.POSITIONAL_OR_KEYWORD)
+            passed_alike = by_name if was.kind is was.KEYWORD_ONLY else in_place
+            kept = passed_alike and was.default in (was.empty, now.default)
+        if not kept:
+            return False
+    added = [now for name, now in new.items() if name not in old]
+    return all(
+        now.default is not now.empty or now.kind in (now.VAR_POSITIONAL, now.VAR_KEYWORD)
+        for now in added
+    )
+
+
+@pytest.mark.parametrize(
+    ("new", "allowed"),
+    [
+        ("(a, b=1, *, c=2, **rest)", True),
+        ("(a=0, b=1, d=3, *, e=4, c=2, **more)", True),
+        ("(a, b=1, c=2, **rest)", True),
+        ("(x, b=1, *, c=2, **rest)", False),
+        ("(a, d=3, b=1, *, c=2, **rest)", False),
+        ("(a, b=5, *, c=2, **rest)", False),
+        ("(a, b, *, c=2, **rest)", False),
+        ("(a, *, b=1, c=2, **rest)", False),
+        ("(a, /, b=1, *, c=2, **rest)", False),
+        ("(a, b=1, *, c=2, d, **rest)", False),
+        ("(a, b=1, *, c=2)", False),
+    ],
+)
+def test_the_check_on_signatures_tells_an_addition_from_a_break(new, allowed):
+    assert allows_every_call(new, "(a, b=1, *, c=2, **rest)") is allowed
+
+
+def signatures(lines):
+    """By name. A line that is no function stands for itself."""
+    calls = (re.fullmatch(r"([\w.]+)(\(.*\))|(.*)", line) for line in lines)
+    return {call[1] or call[3]: call[2] or "" for call in calls}
+
+
+def broken(new, old):
+    return [
+        name
+        for name, was in old.items()
+        if name not in new or (was and not (new[name] and allows_every_call(new[name], was)))
+    ]
+
+
+def test_every_call_that_the_release_allowed_is_still_allowed():
+    old = signatures((FIXTURES / "public.txt").read_text().splitlines())
+    assert broken(signatures(surface.public_lines()), old) == []
+
+
+@pytest.mark.parametrize("module", released("exports.json"))
+def test_every_package_still_exports_what_it_did(module):
+    assert broken(surface.exported(module), released("exports.json")[module]) == []
+
+
+@pytest.mark.parametrize("command", released("json-keys.json"))
+def test_every_command_still_gives_its_json_keys(command, tmp_path):
+    if command.startswith("report"):  # with a run missing, for the keys of a failure
+        shutil.copytree(FIXTURES / "study-1", tmp_path, dirs_exist_ok=True)
+        shutil.rmtree(min((tmp_path / "runs").iterdir()))
+    now = surface.json_keys(command, tmp_path)
+    assert [key for key in released("json-keys.json")[command] if key not in now] == []
+
+
+@pytest.mark.parametrize("folder", released("result-columns.json"))
+def test_the_results_keep_their_columns_in_order(folder):
+    now = surface.result_columns(FIXTURES / folder)
+    for table, columns in released("result-columns.json")[folder].items():
+        assert [name for name in now[table] if name in columns] == columns
+
+
+def test_a_stored_spec_makes_the_same_environments():
+    spec = EnvSpec.from_json((FIXTURES / "release-1/env-spec.json").read_text())
+    played = {
+        "single": surface.play_single(gym.make(spec)),
+        "native": surface.play_native(gym.make_vec(spec, 3)),
+    }
+    assert played == released("episodes.json")["env-spec"]
+    assert exactgym.solve(gym.make(spec)).value == pytest.approx(
+        released("values.json")["env-spec"]["optimal"], abs=1e-12
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in released("values.json") if name != "env-spec"])
+def test_values_and_seeded_episodes_are_the_released_ones(name):
+    assert surface.values(name) == pytest.approx(released("values.json")[name], abs=1e-10)
+    assert surface.seeded_episodes(name) == released("episodes.json")[name]
 
 
 @pytest.mark.parametrize("name", ["run-1-ppo", "run-1-q-learning"])
