@@ -10,15 +10,15 @@ from exactgym.games import Game, InputError, Outcome, VectorGame
 
 if _TYPE_CHECKING:
     from exactgym.agents.callback import ExactCallback
-    from exactgym.agents.evaluation import Evaluation
-    from exactgym.agents.learning import train
-    from exactgym.agents.scoring import evaluate, exploitability, solve, to_arrays, tournament
-    from exactgym.agents.solution import Solution
-    from exactgym.agents.vec_env import make_vec_env
+    from exactgym.agents.training import train
+    from exactgym.core.limits import InexactWarning
+    from exactgym.envs.sb3_vector import make_vec_env
     from exactgym.envs.single import from_arrays
-    from exactgym.exact.limits import InexactWarning
-    from exactgym.experiments.results import load_results
-    from exactgym.experiments.runs import load_run
+    from exactgym.evaluation.api import evaluate, exploitability, solve, to_arrays, tournament
+    from exactgym.evaluation.result import Evaluation
+    from exactgym.evaluation.solution import Solution
+    from exactgym.experiments.store.results import load_results
+    from exactgym.experiments.store.run import load_run
 
 __all__ = [
     "Evaluation",
@@ -47,15 +47,15 @@ __version__ = _version("exactgym")
 # These need Numba, torch or pandas, so they are imported on first use.
 _HOMES = {
     "agents.callback": ["ExactCallback"],
-    "agents.evaluation": ["Evaluation"],
-    "agents.learning": ["train"],
-    "agents.scoring": ["evaluate", "exploitability", "solve", "to_arrays", "tournament"],
-    "agents.solution": ["Solution"],
-    "agents.vec_env": ["make_vec_env"],
+    "agents.training": ["train"],
+    "core.limits": ["InexactWarning"],
+    "envs.sb3_vector": ["make_vec_env"],
     "envs.single": ["from_arrays"],
-    "exact.limits": ["InexactWarning"],
-    "experiments.results": ["load_results"],
-    "experiments.runs": ["load_run"],
+    "evaluation.api": ["evaluate", "exploitability", "solve", "to_arrays", "tournament"],
+    "evaluation.result": ["Evaluation"],
+    "evaluation.solution": ["Solution"],
+    "experiments.store.results": ["load_results"],
+    "experiments.store.run": ["load_run"],
 }
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from .agents.evaluation import Evaluation
-from .agents.plugins import keywords, stages
-from .agents.scoring import evaluate
+from .agents.custom import keywords, stages
+from .core.checks import number, one_of
 from .envs.registry import GAMES, find, is_game
 from .envs.single import GameEnv
+from .evaluation.api import evaluate
+from .evaluation.result import Evaluation
 from .games import Game, InputError, Outcome
-from .games.checks import number, one_of
 
 __all__ = ["PROBES", "assert_learns"]
 

@@ -1,3 +1,3 @@
-"""Scoring, diagnosing and training agents. Only the modules that need torch import it."""
+"""Learners. They see sampled observations and rewards, and never a table or a solution."""
 
 __all__: list[str] = []

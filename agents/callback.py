@@ -4,8 +4,8 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from ..games.checks import whole
-from .scoring import evaluate
+from ..core.checks import whole
+from ..evaluation.api import evaluate
 
 
 class ExactCallback(BaseCallback):

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..envs.simulator import TableSimulator
-from ..exact.finite import BothSeats, TableProblem
-from ..exact.jit import kernel
+from ..core.jit import kernel
+from ..envs.simulators.base import TableSimulator
 from ..exact.problem import Problem
+from ..exact.table_problem import BothSeats, TableProblem
 from ..games.base import Array
 
 SNAPSHOTS = 200

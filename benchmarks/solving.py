@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 import exactgym
-from exactgym.exact.finite import TableProblem
-from exactgym.exact.race import RaceProblem
+from exactgym.exact.builtin.dice_race import RaceProblem
+from exactgym.exact.table_problem import TableProblem
 from exactgym.games import DiceRace, Pig
 from measure import Work, alone, versus
 

@@ -5,14 +5,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..exact.finite import BothSeats
+from ..core.checks import InputError
+from ..exact.table_problem import BothSeats
 from ..games.base import VectorGame
-from ..games.checks import InputError
-from ..games.listed import Listed
+from ..games.explicit import Listed
+from ..policies.view import action_space, observation_space
 from . import render
 from .registry import rules_for
-from .simulator import TableSimulator
-from .view import action_space, observation_space
+from .simulators.base import TableSimulator
 
 try:
     from pettingzoo import AECEnv

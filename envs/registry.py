@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from .. import games
+from ..core.checks import InputError, is_list, one_of, unknown
 from ..games.base import Rules, VectorGame
-from ..games.checks import InputError, is_list, one_of, unknown
-from ..games.plain import Game, list_game
+from ..games.game import Game, list_game
 
 if TYPE_CHECKING:
     from ..exact.problem import Problem
@@ -134,10 +134,10 @@ def rules_for(game: Any, settings: Mapping[str, Any]) -> tuple[Rules, Any]:
 
 
 def problem_for(game: Any, settings: Mapping[str, Any]) -> "Problem":
-    from ..exact.pose import pose
+    from ..exact.dispatch import pose
     from ..exact.problem import Problem
-    from .policies import greedy_rule, is_network
-    from .view import View
+    from ..policies.functions import greedy_rule, is_network
+    from ..policies.view import View
 
     if isinstance(game, Problem):
         return game

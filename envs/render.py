@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.checks import one_of
 from ..games.base import Array, Gauge, Rules
-from ..games.checks import one_of
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
 COLOURS = ("#0072B2", "#E69F00", "#009E73")

@@ -6,16 +6,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ..core.checks import InputError
 from ..exact.export import Transitions
-from ..exact.finite import TableProblem
+from ..exact.table_problem import TableProblem
 from ..games.base import Array
-from ..games.checks import InputError
-from ..games.matrices import list_arrays
+from ..games.from_tables import list_arrays
+from ..policies.view import action_space, observation_space
 from . import render
-from .continuous import simulator_for
 from .registry import problem_for
-from .simulator import stream_from
-from .view import action_space, observation_space
+from .simulators.base import stream_from
+from .simulators.continuous import simulator_for
 
 
 class GameEnv(gym.Env[Any, Any]):

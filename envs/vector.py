@@ -8,12 +8,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from ..core.checks import InputError, one_of, whole
 from ..games.base import Array
-from ..games.checks import InputError, one_of, whole
+from ..policies.view import action_space, observation_space
 from . import render
-from .continuous import simulator_for
 from .registry import problem_for
-from .view import action_space, observation_space
+from .simulators.continuous import simulator_for
 
 
 class GameVectorEnv(VectorEnv[Any, Any, Any]):

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.limits import reserve
 from ..games.base import Array
-from .finite import TableProblem
-from .limits import reserve
-from .table import CHANCE, Table
+from .mdp.table import CHANCE, Table
+from .table_problem import TableProblem
 
 
 class Arrays(NamedTuple):

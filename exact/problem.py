@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.arrays import Lookup
+from ..core.checks import InputError, one_of
+from ..core.limits import TIE
 from ..games.base import Array, Rule, Rules
-from ..games.checks import InputError, one_of
-from .limits import TIE
-from .lookup import Lookup
 
 
 class Optimum(NamedTuple):

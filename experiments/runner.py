@@ -8,14 +8,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..exact.limits import progress
-from ..games.checks import InputError
-from .plans import Plan
-from .results import FORMAT, OUTPUTS
-from .runs import read_run
-from .storage import UNFINISHED, NewerFormatError, read_json, to_json, write_file, write_folder
+from ..core.checks import InputError
+from ..core.limits import progress
+from .executors.local import run_locally
+from .plan import Plan
+from .store.files import UNFINISHED, NewerFormatError, read_json, to_json, write_file, write_folder
+from .store.results import FORMAT, OUTPUTS
+from .store.run import read_run
 from .study import Study
-from .workers import run_locally
 
 
 @contextmanager
@@ -74,7 +74,7 @@ def run_study(study: Study, folder: Path, workers: int, scheduler: str | None) -
     if scheduler is None:
         results = run_locally(missing, workers, show)
     else:
-        from .cluster import run_on_cluster
+        from .executors.dask_cluster import run_on_cluster
 
         results = run_on_cluster(missing, scheduler)
     show()

@@ -10,11 +10,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ..agents.learning import read_seed
-from ..games.checks import InputError, number, one_of, plain_name, unknown, whole
-from .plans import Plan, agent_name, make_agent
-from .tasks import Task, game_class, make_task
-from .typed import read_value, setting_name, write_value
+from ..agents.training import read_seed
+from ..core.checks import InputError, number, one_of, plain_name, unknown, whole
+from .parsing import read_value, setting_name, write_value
+from .plan import Plan, agent_name, make_agent
+from .task import Task, game_class, make_task
 
 FORMAT = 1
 MOST_RUNS = 1_000_000

@@ -1,15 +1,15 @@
 """Rules: frozen dataclasses in plain NumPy, with no randomness and no Gymnasium."""
 
+from ..core.checks import InputError
 from .base import Outcome, VectorGame
-from .checks import InputError
-from .continuous_race import ContinuousDiceRace
-from .dice_race import DiceRace
-from .duel import DiceDuel
-from .goalie import GoaliePull
-from .pig import Pig
-from .plain import Game
-from .relay import FencingRelay
-from .time_trial import TimeTrial
+from .builtin.continuous_race import ContinuousDiceRace
+from .builtin.dice_duel import DiceDuel
+from .builtin.dice_race import DiceRace
+from .builtin.fencing_relay import FencingRelay
+from .builtin.goalie_pull import GoaliePull
+from .builtin.pig import Pig
+from .builtin.time_trial import TimeTrial
+from .game import Game
 
 __all__ = [
     "ContinuousDiceRace",

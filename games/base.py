@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .checks import several, whole
+from ..core.checks import several, whole
 
 Array: TypeAlias = NDArray[Any]
 Rule: TypeAlias = Callable[[Array], Any]

@@ -10,8 +10,8 @@ import sb3_contrib
 import stable_baselines3 as sb3
 
 import exactgym
-from exactgym.agents.settings import AGENTS
-from exactgym.experiments.typed import read_value
+from exactgym.agents.catalog import AGENTS
+from exactgym.experiments.parsing import read_value
 from helpers import ROOT, case, cli, make
 
 SMALL = {
@@ -243,7 +243,7 @@ def test_self_play_ends_far_less_exploitable_than_the_standard_die(tmp_path):
 
 @pytest.mark.parametrize("agent", ["q-learning", "ppo", "dqn"])
 def test_a_learner_never_touches_the_solver(agent, monkeypatch):
-    monkeypatch.setattr("exactgym.exact.system.System.solve", None)
+    monkeypatch.setattr("exactgym.exact.mdp.bellman.System.solve", None)
     env = make("DiceRace", target=17)
     model = exactgym.train(env, agent, steps=2000)
     assert env.action_space.contains(model.predict(env.reset()[0], deterministic=True)[0])

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import exactgym
-from exactgym.games.dice import read_dice
+from exactgym.games.builtin.dice import read_dice
 from helpers import make
 
 WILD = [[1, 2, 3, 4, 5, 6], [100, -16, -16, -16, -16, -15]]

@@ -12,7 +12,7 @@ from scipy import integrate, optimize, sparse, special, stats
 
 import exactgym
 from exactgym import exact
-from exactgym.exact.circles import region_areas
+from exactgym.exact.builtin.circles import region_areas
 from helpers import cli, make
 
 

@@ -201,7 +201,7 @@ def test_a_vectorised_game_whose_states_never_end_is_refused():
 
 
 def test_a_seed_lookup_stays_in_its_box_whatever_marks_an_ending():
-    from exactgym.exact.tabulate import _among_seeds, _boxed
+    from exactgym.exact.mdp.build import _among_seeds, _boxed
 
     after, known = np.array([[[1, 1, 1, 9, -9], [0, 1, -(2**40), 0, 0]]]), np.empty((1, 5), int)
     _among_seeds(after, *_boxed(np.array([[0, 1, 2]]), 1), known)

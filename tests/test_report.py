@@ -8,7 +8,7 @@ from scipy import stats
 
 import exactgym
 from exactgym.experiments import statistics
-from exactgym.experiments.sheets import Sheet
+from exactgym.experiments.reports.text_table import Sheet
 from helpers import assert_mean_is, cli
 
 NASTY = "=1+1 <script>alert(1)</script> $x^$ | 50%_&"

@@ -5,9 +5,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from ...games.checks import InputError
-from ..user_code import blame
-from . import answering, judging, playing, studying
+from ...core.checks import InputError
+from ...core.user_code import blame
+from . import evaluate as judging
+from . import play as playing
+from . import solve as answering
+from . import train as studying
 
 __all__ = ["main"]
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ...exact.limits import progress
-from ...games.checks import unknown
-from ..sheets import Sheet
-from ..storage import to_json
+from ...core.checks import unknown
+from ...core.limits import progress
+from ..reports.text_table import Sheet
+from ..store.files import to_json
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -129,8 +129,8 @@ def reporting(as_json: bool) -> Iterator[Output]:
 
 def named_policy(name: str, problem: "Problem") -> Any:
     """What POLICY_HELP describes, as `evaluate` takes it."""
-    from ...games.checks import plain_name
-    from ..user_code import is_reference, locate
+    from ...core.checks import plain_name
+    from ...core.user_code import is_reference, locate
 
     names, path = problem.opponent_names(), Path(name)
     if name in names or (plain_name(name) in map(plain_name, names) and not path.exists()):
@@ -141,6 +141,6 @@ def named_policy(name: str, problem: "Problem") -> Any:
         return locate(name).load()
     if not path.exists() and len(path.parts) == 1 and not path.suffix:
         raise unknown("policy, run folder or model file", name, problem.policies())
-    from ..models import load_policy
+    from ..store.checkpoints import load_policy
 
     return load_policy(path, problem)

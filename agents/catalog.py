@@ -1,0 +1,182 @@
+"""The agents, where each applies, and their settings, which `settings.toml` holds."""
+
+import inspect
+import tomllib
+from collections.abc import Mapping
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from ..core.checks import InputError, flag, is_list, number, one_of, unknown, whole
+from ..envs.registry import BUILT_IN
+from ..exact.builtin.dice_duel import DuelProblem
+from ..exact.problem import Problem
+from ..exact.table_problem import TableProblem
+
+TABULAR = ("q-learning", "double-q-learning", "expected-sarsa", "self-play")
+DEEP = ("ppo", "a2c", "dqn", "qr-dqn", "maskable-ppo", "sac", "td3")
+AGENTS = (*DEEP, *TABULAR, *(f"{name}-default" for name in DEEP))
+
+# Our own settings for networks, with values that change nothing. `settings.toml` explains them.
+OWN: dict[str, Any] = {
+    "steps": 0,
+    "n_envs": 1,
+    "random_starts": 0.0,
+    "episode_steps": 0,
+    "reward_scale": 1.0,
+    "reward_shift": 0.0,
+    "average": 0.0,
+    "learning_rate_decay": 1.0,
+    "ent_coef_decay": 1.0,
+    "log_std_fall": 0.0,
+    "noise": 0.0,
+}
+NETWORK: dict[str, Any] = {
+    "net_arch": [],
+    "activation": "",
+    "log_std_init": 0.0,
+    "ortho_init": True,
+    "n_quantiles": 0,
+    "n_critics": 0,
+}
+_SHARES = ("gamma", "gae_lambda", "tau", "average", "random_starts", "epsilon", "exploration_")
+_FROM_ZERO = ("learning_starts", "episode_steps")
+_SIGNED = ("reward_shift", "log_std_init", "initial_q", "target_entropy")
+_NOT_SETTINGS = {"self", "policy", "env", "seed", "device", "verbose", "stats_window_size"}
+_OPTIONAL_NUMBERS = ("clip_range_vf", "target_kl", "max_grad_norm")
+
+
+def algorithm_of(agent: str) -> str:
+    return agent.removesuffix("-default")
+
+
+def unfit(agent: str, problem: Problem) -> str:
+    """Why `agent` cannot learn `problem`, or ""."""
+    algorithm = algorithm_of(agent)
+    if algorithm in ("sac", "td3") and problem.actions:
+        return "it needs a continuous action"
+    if algorithm not in ("ppo", "a2c", "sac", "td3") and not problem.actions:
+        return "it needs discrete actions (set paces=N)"
+    if algorithm in TABULAR and not isinstance(problem, TableProblem):
+        return "it needs finitely many states"
+    if algorithm == "self-play" and (problem.game.players < 2 or isinstance(problem, DuelProblem)):
+        return "it needs two players who take turns"
+    return ""
+
+
+@cache
+def _ready() -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath("settings.toml").read_text("utf-8"))
+
+
+def _layer(table: Mapping[str, Any], game: str, problem: Problem) -> dict[str, Any]:
+    """An agent's general settings, then the game's, then those for the game's case."""
+    found = _layer(_ready()[table["like"]], game, problem) if "like" in table else {}
+    case = "behind" if getattr(problem.game, "position", 1) > 1 else ""
+    for part in (table, table.get(game, {}), table.get(game, {}).get(case, {})):
+        found |= {k: v for k, v in part.items() if k != "like" and not isinstance(v, dict)}
+    return found
+
+
+@cache
+def accepted_settings(algorithm: str) -> dict[str, Any]:
+    """Every setting that the algorithm takes, with a value of the right kind."""
+    if algorithm in TABULAR:
+        return {k: v for k, v in _ready()["q-learning"].items() if not isinstance(v, dict)} | {
+            "gamma": 1.0,
+            "episode_steps": 0,
+        }
+    from .sb3 import ALGORITHMS
+
+    kind = ALGORITHMS[algorithm]
+    found = {
+        name: 0.0 if name in _OPTIONAL_NUMBERS else p.default
+        for name, p in inspect.signature(kind.__init__).parameters.items()
+        if name not in _NOT_SETTINGS and name[0] != "_"
+        if name in _OPTIONAL_NUMBERS or isinstance(p.default, int | float | str)
+    }
+    taken = inspect.signature(kind.policy_aliases["MlpPolicy"].__init__).parameters
+    found |= {
+        name: value for name, value in NETWORK.items() if name in taken or name == "activation"
+    }
+    barred = {
+        "noise": algorithm not in ("sac", "td3"),
+        "ent_coef_decay": "gae_lambda" not in found,
+        "log_std_fall": "log_std_init" not in found or algorithm == "sac",
+    }
+    return {**{name: value for name, value in OWN.items() if not barred.get(name)}, **found}
+
+
+def _checked(name: str, value: Any, example: Any) -> Any:
+    if name == "net_arch":
+        return [
+            whole("A layer in net_arch", x, 1, 2**14)
+            for x in (value if is_list(value) else [value])
+        ]
+    if name == "activation":
+        from .sb3 import ACTIVATIONS
+
+        return one_of("activation", value, ACTIVATIONS)
+    if isinstance(example, bool):
+        return flag(name, value)
+    if isinstance(example, str) and value == "auto":
+        return value
+    if isinstance(example, int):
+        signed = name in ("gradient_steps", "sde_sample_freq")
+        return whole(name, value, -1 if signed else 0 if name in _FROM_ZERO else 1)
+    if name in _SIGNED:
+        return number(name, value)
+    return number(
+        name, value, 1 if name == "memory" else 0, 1 if name.startswith(_SHARES) else 1e300
+    )
+
+
+def check_settings(algorithm: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    accepted = accepted_settings(algorithm)
+    for name in settings:
+        if name not in accepted:
+            raise unknown(f"{algorithm} setting", name, sorted(accepted))
+    checked = {name: _checked(name, settings[name], accepted[name]) for name in sorted(settings)}
+    if algorithm in ("ppo", "maskable-ppo"):
+        rollout = checked.get("n_steps", 2) * checked.get("n_envs", 1)
+        if min(checked.get("batch_size", 2), rollout) < 2:
+            raise InputError("PPO needs batch_size, and n_steps times n_envs, to be at least 2.")
+    return checked
+
+
+def settings_for(
+    agent: str, game: str, problem: Problem, overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The complete, checked settings of a built-in agent on a game."""
+    if reason := unfit(agent, problem):
+        able = ", ".join(name for name in (*DEEP, *TABULAR) if not unfit(name, problem))
+        raise InputError(
+            f"{agent} cannot learn {game}: {reason}. Choose from: {able}. In a study, games = [...]"
+            " keeps an agent to some games."
+        )
+    algorithm = algorithm_of(agent)
+    if agent != algorithm:
+        return check_settings(algorithm, {"steps": _ready()["default"][algorithm], **overrides})
+    ready = _layer(_ready()[agent], game, problem)  # a `like` may bring names that are not its own
+    found = {"gamma": problem.discount} | {
+        k: v for k, v in ready.items() if k in accepted_settings(agent)
+    }
+    if problem.actions:
+        found.pop("log_std_init", None)
+    if isinstance(problem, TableProblem) and game not in BUILT_IN and problem.endless:
+        found["episode_steps"] = (
+            200  # or an agent that never finishes would never see the start again
+        )
+    elif algorithm in TABULAR:
+        found["episode_steps"] = 0
+    found = check_settings(algorithm, found | dict(overrides))
+    if algorithm in DEEP and "n_envs" not in overrides:
+        # A short budget gets fewer environments, so that it is kept and still holds some updates.
+        most = max(2, found["steps"] // (16 * found.get("n_steps", found.get("train_freq", 1))))
+        if most < found["n_envs"]:
+            found["n_envs"] = 1 << most.bit_length() - 1
+    if "n_steps" in found and "batch_size" in found and "batch_size" not in overrides:
+        found["batch_size"] = min(found["batch_size"], found["n_steps"] * found["n_envs"])
+    if "buffer_size" in found:
+        found["buffer_size"] = min(found["buffer_size"], found["steps"] + found["n_envs"])
+    return found

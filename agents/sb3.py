@@ -1,0 +1,208 @@
+"""Building and training Stable-Baselines3 models from plain settings."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+import sb3_contrib
+import stable_baselines3 as sb3
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+from torch.distributions import Distribution
+
+from ..envs.sb3_vector import GameVecEnv
+from ..exact.problem import Problem
+from .catalog import NETWORK, OWN
+
+ALGORITHMS: dict[str, Any] = {
+    "ppo": sb3.PPO,
+    "a2c": sb3.A2C,
+    "dqn": sb3.DQN,
+    "qr-dqn": sb3_contrib.QRDQN,
+    "maskable-ppo": sb3_contrib.MaskablePPO,
+    "sac": sb3.SAC,
+    "td3": sb3.TD3,
+}
+ACTIVATIONS = {
+    "relu": torch.nn.ReLU,
+    "tanh": torch.nn.Tanh,
+    "elu": torch.nn.ELU,
+    "silu": torch.nn.SiLU,
+}
+
+
+class _Training(GameVecEnv):
+    """Shows the agent scale · reward, plus `shift` when an episode ends by the game's rules.
+
+    SB3's algorithms read infos only where a time limit cut an episode short, so without a limit
+    every step shares one list of empty ones.
+    """
+
+    def __init__(self, problem: Problem, own: Mapping[str, Any]) -> None:
+        super().__init__(
+            problem, own["n_envs"], own["episode_steps"] or None, None, own["random_starts"]
+        )
+        self._scale, self._shift = np.float32(own["reward_scale"]), np.float32(own["reward_shift"])
+        self._blank: list[dict[str, Any]] = [{}] * self.num_envs
+
+    def step_wait(self) -> VecEnvStepReturn:
+        if self._limit:
+            observations, rewards, dones, infos = super().step_wait()
+            ended = dones.copy()
+            ended[dones] = [not infos[i]["TimeLimit.truncated"] for i in np.flatnonzero(dones)]
+        else:
+            rewards, ended = self._simulator.step(self._actions)
+            self._simulator.reset(ended)
+            observations, dones, infos = self._simulator.observe(), ended, self._blank
+        return (
+            observations,
+            rewards.astype(np.float32) * self._scale + self._shift * ended,
+            dones,
+            infos,
+        )
+
+
+@cache
+def _batched(algorithm: Any) -> Any:
+    """`algorithm` without its Python loops over environments. The zips it saves are ordinary."""
+
+    class Batched(algorithm):  # type: ignore[misc]
+        def _update_info_buffer(self, infos: Any, dones: Any = None) -> None:
+            """SB3 would search every info for episode statistics, which ours do not hold."""
+
+        def _store_transition(
+            self, buffer: Any, action: Any, seen: Any, reward: Any, dones: Any, infos: Any
+        ) -> None:
+            if self.env._limit:
+                super()._store_transition(buffer, action, seen, reward, dones, infos)
+                return
+            buffer.handle_timeout_termination = False
+            buffer.add(self._last_obs, seen, action, reward, dones, infos)
+            self._last_obs: Any = seen
+
+        def _sample_action(self, learning_starts: int, *others: Any) -> Any:
+            """SB3's DQN flips one coin for the whole batch; this flips one for each environment."""
+            if not hasattr(self, "exploration_rate"):
+                return super()._sample_action(learning_starts, *others)
+            dice = self.action_space.np_random
+            actions = dice.integers(self.action_space.n, size=self.n_envs)
+            if self.num_timesteps >= learning_starts:
+                greedy = np.flatnonzero(dice.random(self.n_envs) >= self.exploration_rate)
+                if len(greedy):
+                    actions[greedy] = self.policy.predict(
+                        self._last_obs[greedy], deterministic=True
+                    )[0]
+            return actions, actions
+
+    return Batched
+
+
+@contextmanager
+def lean_torch() -> Iterator[None]:
+    """One thread, so that results do not depend on the machine's size; and no argument checks."""
+    threads, checking = torch.get_num_threads(), Distribution._validate_args
+    torch.set_num_threads(1)
+    Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        Distribution.set_default_validate_args(checking)
+
+
+def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: int | None) -> Any:
+    """An untrained model. `settings` are checked ones, from `settings_for`."""
+    own = {name: settings.get(name, default) for name, default in OWN.items()}
+    network = {name: settings[name] for name in NETWORK if name in settings}
+    if "activation" in network:
+        network["activation_fn"] = ACTIVATIONS[network.pop("activation")]
+    arguments = {
+        name: value for name, value in settings.items() if name not in OWN and name not in NETWORK
+    }
+    if own["learning_rate_decay"] != 1:
+        rate = arguments["learning_rate"]
+        arguments["learning_rate"] = LinearSchedule(rate, rate * own["learning_rate_decay"], 1.0)
+    if own["noise"]:
+        arguments["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, own["noise"]))
+    kind = _batched(ALGORITHMS[algorithm]) if own["n_envs"] > 1 else ALGORITHMS[algorithm]
+    model = kind(
+        "MlpPolicy",
+        _Training(problem, own),
+        policy_kwargs=network or None,
+        seed=seed,
+        device="cpu",
+        **arguments,
+    )
+    model.set_logger(Logger(None, []))
+    model.exactgym_rewards = [
+        own["reward_scale"],
+        own["reward_shift"],
+    ]  # for `critic_error`; saved in the zip as plain JSON
+    return model
+
+
+class _Coach(BaseCallback):
+    """Lowers the exploration, averages the late weights, and shows the model to `watch`."""
+
+    def __init__(
+        self, settings: Mapping[str, Any], points: int, watch: Callable[[int, Any], None]
+    ) -> None:
+        super().__init__()
+        self.own = {name: settings.get(name, default) for name, default in OWN.items()}
+        self.ent_coef, self.points, self.watch = settings.get("ent_coef"), points, watch
+        self.shown, self.averaged = 0, 0
+        self.sums: list[torch.Tensor] = []
+
+    def _add_weights(self) -> None:
+        weights = [each.detach().double() for each in self.model.policy.parameters()]
+        self.sums = (
+            [a + b for a, b in zip(self.sums, weights, strict=True)] if self.sums else weights
+        )
+        self.averaged += 1
+
+    def _on_rollout_start(self) -> None:
+        done = self.model.num_timesteps / self.own["steps"]
+        if self.own["ent_coef_decay"] != 1 and isinstance(self.ent_coef, float):
+            bonus = self.ent_coef * (1 + (self.own["ent_coef_decay"] - 1) * done)
+            self.model.ent_coef = bonus  # type: ignore[attr-defined]
+        if self.own["log_std_fall"] and hasattr(self.model.policy, "log_std"):
+            log_std, start = self.model.policy.log_std, self.model.policy.log_std_init
+            log_std.data.fill_(start - self.own["log_std_fall"] * done)  # type: ignore[operator]
+        if done > 1 - self.own["average"]:
+            self._add_weights()
+        if int(done * self.points) > self.shown:
+            self.shown = int(done * self.points)
+            self.watch(self.model.num_timesteps, self.model)
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_training_end(self) -> None:
+        if self.averaged:
+            self._add_weights()
+            with torch.no_grad():
+                for weights, total in zip(self.model.policy.parameters(), self.sums, strict=True):
+                    weights.copy_(total / self.averaged)
+
+
+def learn_network(
+    problem: Problem,
+    algorithm: str,
+    settings: Mapping[str, Any],
+    seed: int,
+    points: int,
+    watch: Callable[[int, Any], None],
+) -> Any:
+    """`watch` sees the model before, about `points` times during, and after."""
+    with lean_torch():
+        model = build(problem, algorithm, settings, seed)
+        watch(0, model)
+        model.learn(settings["steps"], _Coach(settings, points, watch), log_interval=None)
+        watch(model.num_timesteps, model)
+    return model

@@ -1,0 +1,57 @@
+"""Training any built-in agent."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..core.checks import InputError, one_of, whole
+from ..envs.registry import BUILT_IN, GAMES
+from ..envs.unwrap.resolve import view_of
+from ..exact.problem import Problem
+from ..exact.table_problem import TableProblem, Variant
+from .catalog import AGENTS, TABULAR, algorithm_of, settings_for
+from .tabular import learn_table
+
+
+def read_seed(value: Any) -> int:
+    return whole("seed", value, 0, 2**32 - 1)
+
+
+def learn(
+    problem: Problem,
+    agent: str,
+    settings: Mapping[str, Any],
+    seed: int,
+    points: int,
+    watch: Callable[[int, Any], None],
+) -> Any:
+    """`watch` is shown the steps and the model before, about `points` times during, and after."""
+    if agent not in TABULAR:
+        from .sb3 import learn_network
+
+        return learn_network(problem, algorithm_of(agent), settings, seed, points, watch)
+    assert isinstance(problem, TableProblem)
+    for steps, model in learn_table(problem, agent, settings, seed, points):
+        watch(steps, model)
+    return model
+
+
+def train(env: Any, agent: str, *, seed: int = 0, **settings: Any) -> Any:
+    """Train a built-in agent on `env`'s game, through the batched simulator, and return the model.
+
+    Args:
+        env: as for `solve`, without wrappers that change observations or actions.
+        agent: a name from `exactgym list`, such as "ppo" or "q-learning".
+        settings: changes to the agent's ready settings, such as `steps=1_000_000`.
+    """
+    view, agent = view_of(env), one_of("agent", agent, AGENTS)
+    if view.wrappers:
+        raise InputError(
+            f"The batched simulator cannot apply {', '.join(view.wrappers)}. Remove the wrappers, "
+            "or train on this environment with Stable-Baselines3 directly."
+        )
+    problem = view.problem
+    if isinstance(problem, Variant):  # a time limit
+        problem, settings = problem.original, {"episode_steps": problem.layers} | settings
+    name = next((n for n in BUILT_IN if GAMES[n].game is type(problem.game)), "this game")
+    ready = settings_for(agent, name, problem, settings)
+    return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None)

@@ -1,0 +1,1 @@
+"""What every folder needs: checks on input, limits, progress, arrays and compiled kernels."""

@@ -1,0 +1,57 @@
+"""Finding rows of an array by their contents."""
+
+from typing import Any
+
+import numpy as np
+
+from ..games.base import Array
+from .checks import InputError
+
+
+def _hashes(rows: Array) -> Array:
+    bits = rows.view(np.uint32 if rows.dtype == np.float32 else np.uint64)
+    hashes = np.zeros(len(rows), np.uint64)
+    for first in range(0, len(rows), 4096):  # in pieces that stay in cache
+        part = hashes[first : first + 4096]
+        for column in bits[first : first + 4096].T:
+            part += column
+            part *= np.uint64(0x9E3779B97F4A7C15)
+            part ^= part >> np.uint64(31)
+    return hashes
+
+
+def unseen(observation: Array) -> InputError:
+    return InputError(
+        f"The observation {observation.tolist()} is not one that this environment gives. "
+        "Pass observations unchanged, from an environment with the same settings and wrappers."
+    )
+
+
+class Lookup:
+    """Rows are compared as float32, the precision of observations, unless they are integers."""
+
+    def __init__(self, rows: Array) -> None:
+        self._dtype: Any = np.float32 if rows.dtype.kind == "f" else np.int64
+        self._rows = self._normal(rows)
+        hashes = _hashes(self._rows)
+        self._order = np.argsort(hashes, kind="stable")
+        self._sorted = hashes[self._order]
+
+    def _normal(self, rows: Array) -> Array:
+        flat = rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
+        return np.ascontiguousarray(flat, dtype=self._dtype) + self._dtype(0)  # -0.0 becomes 0.0
+
+    def find(self, rows: Array) -> Array:
+        """The first index that holds each row, or -1."""
+        wanted = self._normal(rows)
+        at = self._order[self._sorted.searchsorted(_hashes(wanted)).clip(max=len(self._order) - 1)]
+        same = self._rows[at] == (
+            wanted if self._dtype is np.float32 else rows.reshape(wanted.shape)
+        )
+        return np.where(same.all(axis=1), at, -1)
+
+    def require(self, observations: Array) -> Array:
+        found = self.find(observations)
+        if (found < 0).any():
+            raise unseen(observations[found.argmin()])
+        return found

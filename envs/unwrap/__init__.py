@@ -1,0 +1,1 @@
+"""From a user's environment and its wrappers to the problem inside."""

@@ -1,0 +1,1 @@
+"""`solve`, `evaluate` and all that they say about a policy. Start at `api`."""

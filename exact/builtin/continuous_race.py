@@ -1,0 +1,307 @@
+"""The continuous dice race, by finite volumes.
+
+Each player's way from their start to the target is cut into n equal cells. A score is either
+still at the start (level 0) or taken to be spread evenly over a cell (levels 1 to n), which makes
+the race a finite game whose value differs from the true one by O(1/n²). A policy is asked at two
+points of each cell, placed by a low-discrepancy sequence so that its borders do not line up with
+the grid. Richardson extrapolation from n/2 and n cells removes the 1/n² term. The error estimate
+is how far that moved from the extrapolation one grid coarser, and at least a tenth of the change
+from n/2 to n cells. The grid is refined until the estimate is under 1e-4.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.checks import InputError
+from ...core.limits import label_error, progress, reserve
+from ...games.base import Array, Rule
+from ...games.builtin.continuous_race import ContinuousDiceRace
+from ...games.builtin.densities import DEFAULT
+from ..problem import Optimum, Play, Problem, as_probabilities, tied
+from .finite_volumes import Moves, backward_row, cell_moves, forward_row
+
+TOLERANCE = 1e-4
+FINEST = 2048
+# How a cell's point moves from level to level: by the golden ratio along a row or column, and by
+# powers of the plastic number along a diagonal, which is where policies tend to have borders.
+JITTER = np.array(
+    [[0.7548776662 - 0.6180339887, 0.6180339887], [0.6180339887, 0.569840291 - 0.6180339887]]
+)
+BEST = np.empty((0, 0, 0))  # in place of a policy: play the best die
+
+
+class _Grid(NamedTuple):
+    """A solved or evaluated grid. Arrays are [my level, their level], from the mover's side."""
+
+    value: float
+    mine: Array
+    theirs: Array
+    q: Array
+    their_q: Array
+
+
+class ContinuousProblem(Problem):
+    game: ContinuousDiceRace
+    finite = False
+
+    def __init__(self, game: ContinuousDiceRace, opponent: str | Rule | None = None) -> None:
+        super().__init__(game, opponent)
+        hosted = self.opponent == "standard" and "standard" not in game.actions
+        self.their_dice = DEFAULT[:1] if hosted else game.dice
+
+    def opponent_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.policies(), "standard"]))
+
+    def against(self, opponent: str | Rule, other_side: bool = False) -> Problem:
+        game = self.game
+        if other_side:
+            game = replace(
+                game, start=game.start[::-1], first=game.turns == "coin" or not game.first
+            )
+        return ContinuousProblem(game, opponent)
+
+    def remapped(self, meaning: Array) -> Problem:
+        raise InputError("The continuous dice race cannot be solved through action wrappers.")
+
+    def _points(self, n: int, start: tuple[float, ...], u: Any = 0.5, v: Any = 0.5) -> Array:
+        """(2, (n + 1)²): the point at fractions u and v through each cell."""
+        level = np.indices((n + 1, n + 1)).reshape(2, -1)
+        through = np.maximum(level - 1 + np.stack(np.broadcast_arrays(u, v, level[0])[:2]), 0)
+        origin = np.array(start)[:, None]
+        return origin + (self.game.target - origin) * through * (level > 0) / n
+
+    def _on_grid(self, policy: Rule, n: int, start: tuple[float, ...], dice: int) -> Array:
+        u, v = (0.3 + JITTER @ np.indices((n + 1, n + 1)).reshape(2, -1)) % 1
+        total = np.zeros((len(u), dice))
+        for points in (self._points(n, start, u, v), self._points(n, start, 1 - u, 1 - v)):
+            for first in range(0, len(u), 50_000):
+                part = slice(first, first + 50_000)
+                total[part] += as_probabilities(policy(points[:, part]), dice) / 2
+        return total.reshape(n + 1, n + 1, dice)
+
+    def their_policy(self, state: Array) -> Array:
+        """The opponent's picks among `their_dice`, in states seen from their side."""
+        if len(self.their_dice) == 1:
+            return np.zeros(state.shape[1], np.int64)
+        return (self.opponent if callable(self.opponent) else self.policy(self.opponent))(state)
+
+    @cached_property
+    def _setups(self) -> dict[int, tuple[Moves, Moves, Array]]:
+        return {}
+
+    def _setup(self, n: int) -> tuple[Moves, Moves, Array]:
+        """My moves, their moves and their policy on n cells."""
+        if n not in self._setups:
+            game = self.game
+            reserve(
+                80 * len(game.dice) * n * n, f"target (now {game.target:g}) or the number of dice"
+            )
+            theirs = BEST
+            if self.opponent != "equilibrium":
+                dice = len(self.their_dice)
+                theirs = self._on_grid(self.their_policy, n, game.start[::-1], dice)
+            mine = cell_moves(game.dice, game.target - game.start[0], n)
+            self._setups[n] = (
+                mine,
+                cell_moves(self.their_dice, game.target - game.start[1], n),
+                theirs,
+            )
+        return self._setups[n]
+
+    @property
+    def _again(self) -> float:
+        return 0.5 if self.game.turns == "coin" else 0.0
+
+    def _backward(self, n: int, policy: Rule | Array) -> _Grid:
+        me, them, theirs = self._setup(n)
+        mine = (
+            self._on_grid(policy, n, self.game.start, len(me.odds)) if callable(policy) else policy
+        )
+        after_me, after_them, waiting = (
+            np.zeros((n + 1, n + 1)),
+            np.zeros(n + 1),
+            np.zeros((n + 1, n + 1)),
+        )
+        q, their_q = (np.zeros((n + 1, n + 1, len(side.odds))) for side in (me, them))
+        for i in range(n, -1, -1):
+            backward_row(
+                i,
+                *me,
+                *them[:2],
+                mine,
+                theirs,
+                self._again,
+                after_me,
+                after_them,
+                q,
+                their_q,
+                waiting,
+            )
+            progress.get()(f"Solving on {n} cells", n - i, n)
+        value = after_them[0] if self.game.first else after_me[0, 0]
+        return _Grid(float(value), mine, theirs, q, their_q)
+
+    def _refined(
+        self, solve: Callable[[int], _Grid], n: int
+    ) -> tuple[dict[int, _Grid], float, float]:
+        """Grids up to the first of n or more cells that is fine enough; the value; its error."""
+        grids = {size: solve(size) for size in (n // 4, n // 2, n)}
+        while True:
+            coarse, middle, fine = (grids[size].value for size in (n // 4, n // 2, n))
+            value, before = fine + (fine - middle) / 3, middle + (middle - coarse) / 3
+            error = max(abs(value - before), abs(fine - middle) / 10, 1e-6)
+            if error <= TOLERANCE or 2 * n > FINEST:
+                opening = (4 * grids[n].q[0, 0] - grids[n // 2].q[0, 0]) / 3
+                for grid in grids.values():
+                    grid.q[0, 0] = opening.clip(0, 1)
+                return grids, min(max(value, 0.0), 1.0), label_error(error, TOLERANCE, 1.0)
+            n *= 2
+            grids[n] = solve(n)
+
+    @cached_property
+    def _solved(self) -> tuple[int, _Grid, float]:
+        game = self.game
+        # A grid whose cells hide a die's spread would agree with coarser ones and still be wrong.
+        spread = min(
+            np.ptp(d.quantile(np.array([0.1, 0.9]))) for d in (*game.dice, *self.their_dice)
+        )
+        needed = 4 * (game.target - min(game.start)) / spread
+        if needed > FINEST:
+            raise InputError(
+                f"target={game.target:g} is too far for a die whose rolls spread over only "
+                f"{spread:.3g}: it needs more than {FINEST} cells. Lower target or widen the die."
+            )
+        grids, value, error = self._refined(
+            lambda n: self._backward(n, BEST), 1 << max(7, int(np.ceil(np.log2(needed))))
+        )
+        return max(grids), grids[max(grids)]._replace(value=value), error
+
+    @property
+    def cells(self) -> int:
+        return self._solved[0]
+
+    @cached_property
+    def states(self) -> Array:
+        return self._points(self.cells, self.game.start)
+
+    def observe(self, state: Array) -> Array:
+        return self.game.observe(state)
+
+    def legal_in(self, state: Array) -> Array:
+        return self.game.legal(state)
+
+    @cached_property
+    def optimum(self) -> Optimum:
+        _, grid, error = self._solved
+        q = grid.q.reshape(-1, grid.q.shape[2])
+        return Optimum(grid.value, error, q.max(axis=1), q, tied(q).argmax(axis=1))
+
+    def q_between(self, state: Array) -> Array:
+        """Optimal action values at any scores, interpolated between the cells' centres."""
+        from scipy.ndimage import map_coordinates
+
+        n, q, origin = self.cells, self._solved[1].q, np.array(self.game.start)[:, None]
+        cells = n * (state - origin) / (self.game.target - origin)
+        if (cells < -1e-3).any():
+            raise InputError(
+                f"The scores {self.game.describe(state[:, cells.min(axis=0).argmin()].tolist())}"
+                f" lie before start={self.game.start}. Solve with a start that is not past them."
+            )
+        level = np.where(cells < 0.5, 2 * cells, cells + 0.5)
+        return np.stack(
+            [
+                map_coordinates(each, level, order=1, mode="nearest")
+                for each in q.transpose(2, 0, 1)
+            ],
+            1,
+        )
+
+    def advise(self, observations: Array, step: int = 0) -> tuple[Array, Array]:
+        state = self.game.scores(observations)
+        q = self.q_between(state) * (state.max(axis=0) < self.game.target)[:, None]
+        return q, tied(q).argmax(axis=1)
+
+    def _optimal(self, state: Array) -> Any:
+        return tied(self.q_between(state)).argmax(axis=1)
+
+    @cached_property
+    def _minimax(self) -> "ContinuousProblem":
+        low = min(self.game.start)
+        return ContinuousProblem(replace(self.game, start=(low, low)), "equilibrium")
+
+    def equilibrium(self, state: Array) -> Array:
+        return self._minimax._optimal(state)
+
+    def play(self, policy: Rule) -> "ContinuousPlay":
+        if policy == self._optimal:
+            n, grid, error = self._solved
+            mine = as_probabilities(self.optimum.actions, len(self.actions)).reshape(grid.q.shape)
+            return ContinuousPlay(self, grid._replace(mine=mine), grid.value, error)
+        n = self.cells
+        grids, value, error = self._refined(lambda size: self._backward(size, policy), n)
+        return ContinuousPlay(self, grids[n], value, error)
+
+    def coarse(self) -> "ContinuousProblem":
+        """This problem on one small grid: quick enough to search with, and not exact."""
+        rough = ContinuousProblem(self.game, self.opponent)
+        rough._solved = 128, rough._backward(128, BEST), np.inf
+        return rough
+
+    def play_by_row(self, choices: Array) -> Play:
+        """On this grid alone, without an error estimate."""
+        side = self.cells + 1
+        grid = self._backward(
+            self.cells, as_probabilities(choices, len(self.actions)).reshape(side, side, -1)
+        )
+        return ContinuousPlay(self, grid, grid.value, np.inf)
+
+    def forward(self, grid: _Grid) -> Array:
+        n, (me, them, theirs) = self.cells, self._setup(self.cells)
+        if theirs is BEST:
+            theirs = 1.0 * (grid.their_q.argmax(axis=2)[..., None] == np.arange(len(them.odds)))
+        after_me, visits = np.zeros((n + 1, n + 1)), np.zeros((n + 1, n + 1))
+        after_me[0, 0] = not self.game.first
+        for i in range(n + 1):
+            after_them = np.eye(1, n + 1)[0] * (i == 0 and self.game.first)
+            forward_row(
+                i, *me[:2], *them[:2], grid.mine, theirs, self._again, after_me, after_them, visits
+            )
+        return visits.ravel()
+
+    def unplayed(self, grid: _Grid) -> float:
+        """The chance that the opponent wins before I ever roll."""
+        _, them, theirs = self._setup(self.cells)
+        mass = np.eye(1, self.cells + 1)[0] * (self._again or not self.game.first)
+        lost = 0.0
+        for j in range(len(mass)):
+            mix = (
+                np.eye(len(them.odds))[grid.their_q[j, 0].argmax()]
+                if theirs is BEST
+                else theirs[j, 0]
+            )
+            moves = self._again * (mix @ them.odds[:, j])
+            rolls = mass[j] / (1 - moves[j])
+            mass, lost = mass + rolls * moves, lost + rolls * (mix @ them.wins[:, j])
+        return float(lost)
+
+
+class ContinuousPlay(Play):
+    problem: ContinuousProblem
+
+    def __init__(self, problem: ContinuousProblem, grid: _Grid, value: float, error: float) -> None:
+        super().__init__(problem)
+        self._grid, self.value, self.error = grid, value, error
+        self.choices, self.q = (x.reshape(-1, x.shape[2]) for x in (grid.mine, grid.q))
+        self.values = (self.choices * self.q).sum(axis=1)
+
+    @cached_property
+    def visits(self) -> Array:
+        return self.problem.forward(self._grid)
+
+    @cached_property
+    def length(self) -> float:
+        return float(self.visits.sum()) + self.problem.unplayed(self._grid)

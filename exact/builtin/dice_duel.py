@@ -1,0 +1,143 @@
+"""The dice duel as a matrix game.
+
+With edge[i, j] = P(i beats j) - P(j beats i), a mixture p is an equilibrium when no die has an
+edge over it: edge @ p <= 0.
+"""
+
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.checks import InputError, whole
+from ...core.limits import reserve
+from ...games.base import Array
+from ...games.builtin.dice import STANDARD, Die, read_dice
+from ...games.builtin.dice_duel import PICKING, DiceDuel, DuelAgainst, duel_odds
+from ..mdp.build import tabulate
+from ..mdp.table import Table
+from ..problem import Problem, as_probabilities
+from ..table_problem import TableProblem, Tabulated
+
+
+def _odds(mine: tuple[Die, ...], theirs: tuple[Die, ...]) -> Array:
+    reserve(200 * len(mine) * len(theirs), f"the number of dice (now {len(mine)})")
+    return duel_odds(mine, theirs)
+
+
+def _support(edge: Array) -> Array:
+    """The dice that some equilibrium uses.
+
+    A symmetric game has an equilibrium in which each die is either used or strictly worse
+    (Tucker's theorem), and the linear program finds it by making the least of those margins large.
+    """
+    from scipy.optimize import linprog
+
+    n = len(edge)
+    rows = np.block([[edge, np.zeros((n, 1))], [edge - np.eye(n), np.ones((n, 1))]])
+    found = linprog(-np.eye(n + 1)[n], rows, np.zeros(2 * n), [[1.0] * n + [0.0]], [1.0])
+    return found.x[:n] > -edge @ found.x[:n]
+
+
+@lru_cache(maxsize=8)
+def _equilibrium(dice: tuple[Die, ...]) -> Array:
+    """The equilibrium of greatest entropy: p ∝ exp(-λ · edge) on the support, λ from the dual."""
+    from scipy.optimize import minimize
+    from scipy.special import logsumexp, softmax
+
+    loses, _, wins = _odds(dice, dice)
+    used = _support(wins - loses)
+    edge = (wins - loses)[:, used]
+
+    def dual(prices: Array) -> tuple[float, Array]:
+        return logsumexp(-prices @ edge), -edge @ softmax(-prices @ edge)
+
+    bounds = [(None if free else 0, None) for free in used]
+    options = {"ftol": 0, "gtol": 1e-13, "maxiter": 20_000, "maxfun": 50_000}
+    prices = minimize(dual, np.zeros(len(dice)), jac=True, bounds=bounds, options=options).x
+    tight = used | (prices > 1e-7)
+    for _ in range(50):  # Newton's method makes the tight constraints hold to rounding
+        p = softmax(-prices @ edge)
+        tight |= edge @ p > 1e-14
+        if np.abs(edge[tight] @ p).max() < 1e-15:
+            break
+        curvature = edge[tight] @ (np.diag(p) - np.outer(p, p)) @ edge[tight].T
+        prices[tight] += np.linalg.lstsq(curvature, edge[tight] @ p, rcond=1e-12)[0]
+    if (edge @ p).max() > 1e-12:
+        raise InputError(
+            "The equilibrium of these dice could not be found to 1e-12. Use fewer dice."
+        )
+    mixture = np.zeros(len(dice))
+    mixture[used] = p
+    return mixture
+
+
+class Duel(NamedTuple):
+    """A set of dice, solved."""
+
+    names: tuple[str, ...]
+    scores: Array  # [i, j]: what die i scores against die j, a tie counting half
+    beats: Array  # [i, j]: whether i wins more often than it loses
+    equilibrium: Array
+
+    def cycles(self, length: int = 3) -> list[tuple[str, ...]]:
+        """Every ring of `length` dice in which each beats the next, and the last the first."""
+        paths = np.arange(len(self.names))[:, None]
+        for step in range(whole("length", length, 3) - 1, 0, -1):
+            reserve(40 * len(paths) * len(self.names), f"length (now {length})")
+            free = self.beats[paths[:, -1]] & (np.arange(len(self.names)) > paths[:, :1])
+            np.put_along_axis(free, paths, False, axis=1)
+            if step == 1:
+                free &= self.beats.T[paths[:, 0]]
+            path, die = np.nonzero(free)
+            paths = np.column_stack([paths[path], die])
+        return list(map(tuple, np.array(self.names, dtype=object)[paths].tolist()))
+
+
+def dice_duel(dice: Any = "equal-sum") -> Duel:
+    """Who beats whom, and the equilibrium of greatest entropy. `dice` is as in `DiceDuel-v0`."""
+    dice = read_dice(dice)
+    loses, ties, wins = _odds(dice, dice)
+    names = tuple(die.name for die in dice)
+    return Duel(names, wins + ties / 2, wins > loses, _equilibrium(dice).copy())
+
+
+class DuelProblem(TableProblem):
+    """The opponent's pick is hidden, so their mixture is folded into each of my dice's odds."""
+
+    game: DiceDuel
+
+    def __init__(
+        self,
+        game: DiceDuel,
+        opponent: Any = None,
+        other_side: bool = False,  # the two seats are alike
+        tabulated: Tabulated | None = None,
+    ) -> None:
+        Problem.__init__(self, game, opponent)
+        self.tabulated = Tabulated(game)
+        if callable(self.opponent):
+            self.opponent = self.opponent(self.states)
+
+    def opponent_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.policies(), "standard"]))
+
+    @cached_property
+    def states(self) -> Array:
+        return np.array([[PICKING]])
+
+    def equilibrium(self, state: Array) -> Array:
+        return _equilibrium(self.game.dice)[None]
+
+    def _guess(self) -> None:
+        return None
+
+    @cached_property
+    def table(self) -> Table:
+        dice, picks = self.game.dice, self.opponent
+        if isinstance(picks, str) and picks not in self.policies():
+            return tabulate(DuelAgainst(dice, _odds(dice, (STANDARD,))[..., 0]))
+        picks = self.policy(picks)(self.states) if isinstance(picks, str) else picks
+        return tabulate(
+            DuelAgainst(dice, _odds(dice, dice) @ as_probabilities(picks, len(dice))[0])
+        )

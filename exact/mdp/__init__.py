@@ -1,0 +1,1 @@
+"""A finite MDP as one sparse table: building it, transforming it and solving it."""

@@ -1,0 +1,93 @@
+"""A finite game as one flat, sparse table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...games.base import Array
+from . import kernels as sweeps
+from .bellman import System
+from .graph import Graph
+
+DECISION, CHANCE, FINAL = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Nodes, their choices, and each choice's edges.
+
+    A DECISION node has one choice for each action, a masked one being the forfeit. A CHANCE node
+    has one choice and a FINAL node none. A decision's rank among decisions is its *row*.
+    """
+
+    graph: Graph
+    states: Array  # (coordinates, nodes)
+    kind: Array
+    prob: Array  # by edge
+    reward: Array  # by edge, to the mover
+    legal: Array  # (rows, actions)
+    opening: int  # the chance node that play starts from
+    passes: Array | None = None  # by edge; None once there is a single player
+
+    @cached_property
+    def decisions(self) -> Array:
+        return np.flatnonzero(self.kind == DECISION)
+
+    @cached_property
+    def finals(self) -> Array:
+        return np.flatnonzero(self.kind == FINAL)
+
+    @cached_property
+    def row(self) -> Array:
+        """By node: decisions are numbered first, then finals; -1 for chance."""
+        row = np.full(self.graph.nodes, -1, np.int32)
+        shown = np.concatenate([self.decisions, self.finals])
+        row[shown] = np.arange(len(shown))
+        return row
+
+    @cached_property
+    def first_action(self) -> Array:
+        """By row, the choice that is action 0."""
+        return self.graph.first_choice[self.decisions]
+
+    @property
+    def choice(self) -> Array:
+        """(rows, actions): the choice that each action is."""
+        return self.first_action[:, None] + np.arange(self.legal.shape[1])
+
+    @cached_property
+    def _chance_weight(self) -> Array:
+        weight = np.zeros(self.graph.choices)
+        weight[self.graph.first_choice[:-1][self.kind == CHANCE]] = 1
+        return weight
+
+    def weights(self, policy: Array | None) -> Array:
+        """By choice, from actions or probabilities by row. None stops play at every decision."""
+        weight = self._chance_weight.copy()
+        if policy is not None and policy.ndim == 1:
+            weight[self.first_action + policy] = 1
+        elif policy is not None:
+            weight[self.choice] = policy
+        return weight
+
+    def mean(self, by_edge: Array) -> Array:
+        out = np.empty(self.graph.choices)
+        sweeps.dot_by_choice(self.graph.first_edge, self.prob, by_edge, out)
+        return out
+
+    def system(self, discount: float = 1.0, reward: Array | None = None) -> System:
+        """The one-player equations. The discount falls on arriving at a decision."""
+        base = self.mean(self.reward if reward is None else reward)
+        if discount == 1:
+            return System(self.graph, self.prob, base)
+        coef = self.prob * np.where(self.kind == CHANCE, 1, discount)[self.graph.successor]
+        plain = np.count_nonzero(self.kind == CHANCE) == 1
+        return System(self.graph, coef, base, 1 + 1 / (1 - discount) if plain else None)
+
+    def minimax_system(self, total: float) -> System:
+        """The two-player equations: what the next mover does not get of `total` is the mover's."""
+        assert self.passes is not None
+        handed = self.passes & (self.kind != FINAL)[self.graph.successor]
+        base = self.mean(self.reward + total * handed)
+        return System(self.graph, np.where(self.passes, -self.prob, self.prob), base)

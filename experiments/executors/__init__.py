@@ -1,0 +1,1 @@
+"""Where a study's runs are trained: in local processes, or on a Dask cluster."""

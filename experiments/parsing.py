@@ -1,0 +1,93 @@
+"""Values as people type them after `--set name=`."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ..core.checks import InputError
+
+_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """At each separator that is outside brackets and quotes."""
+    parts, depth, quote = [""], 0, ""
+    for letter in text:
+        if quote:
+            quote = "" if letter == quote else quote
+        elif letter in "'\"":
+            quote = letter
+        else:
+            depth += (letter in "([{") - (letter in ")]}")
+        if depth < 0:
+            break
+        if letter == separator and not depth and not quote:
+            parts.append("")
+        else:
+            parts[-1] += letter
+    if depth or quote:
+        raise InputError(f"The brackets or quotes in {text!r} do not match. Close each one.")
+    return parts
+
+
+def _items(text: str) -> list[str]:
+    parts = _split(text, ",")
+    return parts if parts[-1].strip() else parts[:-1]
+
+
+def _pair(text: str) -> tuple[str, Any]:
+    for separator in ":=":
+        name, *rest = _split(text, separator)
+        if rest:
+            return name.strip().strip("'\""), read_value(separator.join(rest))
+    raise InputError(f"{text.strip()!r} has no name. Inside braces write name: value.")
+
+
+def read_value(text: str) -> Any:
+    """`50`, `1e6`, `false`, `equal-mean`, `0.25,0.5`, `[[1,2],[0,6]]` or `{big: [0,6]}`."""
+    text = text.strip()
+    if len(_split(text, ",")) > 1:
+        return [read_value(part) for part in _items(text)]
+    ends, inside = text[:1] + text[-1:], text[1:-1]
+    if ends in ("[]", "()"):
+        return [read_value(part) for part in _items(inside)]
+    if ends == "{}":
+        return dict(map(_pair, _items(inside)))
+    if ends in ("''", '""'):
+        return inside
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    if (fraction := re.fullmatch(r"(-?\d+)/([1-9]\d*)", text)) is not None:
+        return int(fraction[1]) / int(fraction[2])
+    return _WORDS.get(text.lower(), text)
+
+
+def setting_name(name: str) -> str:
+    return name.strip().replace("-", "_")
+
+
+def read_settings(pairs: Iterable[str] | None) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not (equals and name.strip() and value.strip()):
+            raise InputError(f"--set {pair!r} needs a name and a value, as in --set target=50.")
+        if setting_name(name) in settings:
+            raise InputError(f"--set gives {name} twice. Keep one of them.")
+        settings[setting_name(name)] = read_value(value)
+    return settings
+
+
+def write_value(value: Any, nested: bool = False) -> str:
+    """The text that `read_value` turns back into `value`."""
+    if isinstance(value, list | tuple):
+        items = ",".join(write_value(each, True) for each in value)
+        return f"[{items}]" if nested or len(value) < 2 or items.startswith("[") else items
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{k}:{write_value(v, True)}" for k, v in value.items()) + "}"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

@@ -1,0 +1,99 @@
+"""One run before it is trained, and the identity that says when two runs are the same."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..agents.catalog import AGENTS, settings_for
+from ..agents.custom import keywords
+from ..core.checks import InputError, one_of, whole
+from ..core.user_code import UserCode, is_reference, locate
+from ..games.base import jsonable
+from .parsing import write_value
+from .task import Task
+
+LIBRARIES = ("exactgym", "gymnasium", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
+PLUGIN_STEPS = 100_000
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    return {name: version(name).partition("+")[0] for name in LIBRARIES}
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    settings: dict[str, Any]  # all of them, steps included
+    changed: dict[str, Any]
+    code: UserCode | None = None
+
+    def label(self) -> str:
+        shown = {k: v for k, v in self.changed.items() if k != "steps"}
+        return " ".join([self.name, *(f"{k}={write_value(v)}" for k, v in shown.items())])
+
+
+def agent_name(name: str) -> str:
+    return name if is_reference(name) else one_of("agent", name, AGENTS)
+
+
+def make_agent(name: str, task: Task, overrides: Mapping[str, Any], folder: Path = Path()) -> Agent:
+    """Check an agent's name and settings against a game."""
+    name = agent_name(name)
+    if name in AGENTS:
+        settings = settings_for(name, task.name, task.problem, overrides)
+        return Agent(name, settings, {key: settings[key] for key in overrides})
+    code, own = locate(name, folder), {k: v for k, v in overrides.items() if k != "steps"}
+    if not callable(train := code.load()):
+        raise InputError(f"{name} is not a function. An agent is a function that trains on an env.")
+    keywords(train, {"steps": 0, "seed": 0}, own)
+    return Agent(
+        code.name,
+        own | {"steps": whole("steps", overrides.get("steps", PLUGIN_STEPS), 1)},
+        own,
+        code,
+    )
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _canonical(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_canonical(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Task
+    agent: Agent
+    seed: int
+    game_label: str = ""  # labels are for reports, and no part of the identity
+    agent_label: str = ""
+
+    @cached_property
+    def id(self) -> str:
+        """A hash of all that decides the result."""
+        agent = [self.agent.name, self.agent.settings, self.agent.code and self.agent.code.digest]
+        decisive = _canonical(
+            jsonable([self.task.fingerprint, agent, self.seed, library_versions()])
+        )
+        return hashlib.sha256(
+            json.dumps(decisive, sort_keys=True, default=repr).encode()
+        ).hexdigest()[:20]
+
+    def entry(self) -> dict[str, Any]:
+        """How a study lists this run."""
+        return {
+            "id": self.id,
+            "game": self.task.name,
+            "agent": self.agent.name,
+            "seed": self.seed,
+            "game_label": self.game_label or self.task.label,
+            "agent_label": self.agent_label or self.agent.label(),
+        }

@@ -1,0 +1,1 @@
+"""What the commands report, as records, tables, figures and pages."""

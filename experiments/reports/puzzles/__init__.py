@@ -1,0 +1,1 @@
+"""The source puzzles: their published figures, and their open questions."""

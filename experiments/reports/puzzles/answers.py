@@ -1,0 +1,33 @@
+"""`docs/answers.md`: the source puzzles' open questions, answered by the solvers when asked."""
+
+from pathlib import Path
+
+from ....core.limits import progress
+from ...store.files import write_file
+from . import dice, riddles
+from .page import Page
+
+
+def write_answers(folder: Path) -> Path:
+    page = Page(folder)
+    page.say(
+        "# Answers",
+        "The open questions of the puzzles that these games come from. `exactgym answers --out"
+        " docs` computes every number and figure here and writes this page. A *point* is one"
+        " percentage point of win probability. Dice races are to 100.",
+    )
+    sections = [
+        *(dice.switching, dice.opponents, dice.end_games, dice.simple_rules, dice.all_dice),
+        *(
+            riddles.star_fencer,
+            riddles.adapting,
+            riddles.weakest_first,
+            riddles.positions,
+            riddles.circles,
+        ),
+    ]
+    for done, section in enumerate(sections):
+        progress.get()("Writing the answers", done, len(sections))
+        section(page)
+    write_file(folder / "answers.md", "\n\n".join(page.parts) + "\n")
+    return folder / "answers.md"

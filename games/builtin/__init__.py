@@ -1,0 +1,1 @@
+"""The games that ship with exactgym, and the parts that they share."""

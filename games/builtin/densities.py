@@ -1,0 +1,125 @@
+"""Dice that are probability densities on the non-negative reals."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...core.checks import InputError, is_list, number, unknown
+from ..base import Array
+from .dice import check_die_name
+
+
+def _parse(text: str) -> Any:
+    """The SciPy distribution that `gamma(2, scale=1.75)` names. Nothing is evaluated."""
+    from scipy import stats
+
+    families = [
+        name for name in dir(stats) if isinstance(getattr(stats, name), stats.rv_continuous)
+    ]
+    family, _, rest = text.partition("(")
+    if family.strip() not in families:
+        raise unknown("SciPy density", family.strip(), families)
+    try:
+        call: Any = ast.parse(f"f({rest or ')'}", mode="eval").body
+        args = [number("A parameter", ast.literal_eval(x)) for x in call.args]
+        kwds = {x.arg: number(x.arg, ast.literal_eval(x.value)) for x in call.keywords}
+        return getattr(stats, family.strip())(*args, **kwds)
+    except (SyntaxError, ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"Cannot read the density {text!r} ({error}). Write a SciPy name with its parameters, "
+            "such as uniform(0, 7) or gamma(2, scale=1.75)."
+        ) from None
+
+
+def _spell(law: Any) -> Any:
+    """The normal text for one of SciPy's named distributions; any other object stays itself."""
+    from scipy import stats
+
+    family: Any = getattr(law, "dist", None)
+    name = getattr(family, "name", "")
+    if not isinstance(family, stats.rv_continuous) or type(family) is not type(
+        getattr(stats, name, 0)
+    ):
+        return law
+    keys = [*(law.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given = {"loc": 0, "scale": 1} | dict(zip(keys, law.args, strict=False)) | law.kwds
+    return f"{name}({', '.join(f'{key}={number(key, given[key])!r}' for key in keys)})"
+
+
+@dataclass(frozen=True)
+class Density:
+    name: str
+    source: Any  # text for `_parse`, or a SciPy distribution that has no name
+
+    @cached_property
+    def law(self) -> Any:
+        return _parse(self.source) if isinstance(self.source, str) else self.source
+
+    def cdf(self, x: Array) -> Array:
+        return np.asarray(self.law.cdf(x))
+
+    def quantile(self, u: Array) -> Array:
+        return np.asarray(self.law.ppf(u) if hasattr(self.law, "ppf") else self.law.icdf(u))
+
+
+DEFAULT = (
+    Density("standard", "uniform(loc=0.0, scale=7.0)"),
+    Density("risky", "expon(loc=0.0, scale=3.5)"),
+    Density("safe", "uniform(loc=2.5, scale=2.0)"),
+)
+
+
+def _checked(name: str | None, value: Any) -> Density:
+    if isinstance(value, Density):
+        return value
+    from scipy import stats
+
+    law = _parse(value) if isinstance(value, str) else value
+    if isinstance(law, stats.rv_continuous) and not law.shapes:
+        law = law()
+    discrete = isinstance(getattr(law, "dist", law), stats.rv_discrete) or any(
+        kind.__name__ == "DiscreteDistribution" for kind in type(law).__mro__
+    )
+    if discrete or isinstance(law, stats.rv_continuous) or not hasattr(law, "pdf"):
+        raise InputError(
+            f"The die {value!r} is not a density with its parameters. Give a continuous SciPy "
+            "distribution, such as scipy.stats.uniform(0, 7), or that as text: 'uniform(0, 7)'."
+        )
+    source = _spell(law)
+    label = source if isinstance(source, str) else name or "given"
+    with np.errstate(all="ignore"):
+        low, mean = float(law.support()[0]), float(law.mean())
+    if np.isnan(low):
+        raise InputError(f"The density {label} has parameters that SciPy rejects. Correct them.")
+    if low < 0:
+        raise InputError(
+            f"The density {label} has negative support, from {low:g}, but scores never fall. "
+            "Shift or truncate it to start at 0 or later."
+        )
+    if not np.isfinite(mean):
+        raise InputError(f"The density {label} has no finite mean. Choose a lighter tail.")
+    return Density(name or "", source)
+
+
+def read_densities(value: Any) -> tuple[Density, ...]:
+    """Dice from None (the defaults), one density, a list of them, or a mapping from names."""
+    if value is None:
+        return DEFAULT
+    if isinstance(value, Mapping):
+        dice = [_checked(check_die_name(name), each) for name, each in value.items()]
+    else:
+        items = list(value) if is_list(value) else [value]
+        dice = [_checked(None, each) for each in items]
+        if not all(isinstance(each, Density) for each in items):
+            families = [
+                d.source.partition("(")[0] if isinstance(d.source, str) else "die" for d in dice
+            ]
+            names = [f if families.count(f) == 1 else f"{f}#{i}" for i, f in enumerate(families)]
+            dice = [Density(name, die.source) for name, die in zip(names, dice, strict=True)]
+    if not dice:
+        raise InputError(f"dice is {value!r}, which holds no die. Try ['uniform(0, 7)'].")
+    return tuple(dice)

@@ -1,0 +1,104 @@
+"""Dice and the built-in sets of them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+from ...core.checks import InputError, is_list, one_of, whole
+
+RESERVED = ("optimal", "equilibrium", "random", "rule-of-thumb")
+
+
+class Die(NamedTuple):
+    name: str
+    faces: tuple[int, ...]
+
+    def odds(self) -> list[tuple[int, float]]:
+        """Each distinct face with its probability."""
+        return [(face, n / len(self.faces)) for face, n in sorted(Counter(self.faces).items())]
+
+
+STANDARD = Die("standard", (1, 2, 3, 4, 5, 6))
+
+
+def _named_by_faces(dice: Iterable[tuple[int, ...]]) -> tuple[Die, ...]:
+    seen: Counter[str] = Counter()
+    named = []
+    for faces in dice:
+        name = "standard" if tuple(sorted(faces)) == STANDARD.faces else ",".join(map(str, faces))
+        seen[name] += 1
+        named.append(Die(name if seen[name] == 1 else f"{name}#{seen[name]}", faces))
+    return tuple(named)
+
+
+@cache
+def _equal_sum(lowest: int) -> tuple[Die, ...]:
+    fives = combinations_with_replacement(range(lowest, 11), 5)
+    return _named_by_faces((*f, 21 - sum(f)) for f in fives if 21 - sum(f) >= f[-1])
+
+
+SETS = {
+    "elgee": lambda: (STANDARD, Die("risky", (6, 6, 5, 1, 1, 1)), Die("safe", (4, 4, 3, 3, 3, 3))),
+    "equal-mean": lambda: (
+        STANDARD,
+        Die("risky", (6, 6, 6, 1, 1, 1)),
+        Die("safe", (4, 4, 4, 3, 3, 3)),
+    ),
+    "equal-sum": lambda: _equal_sum(0),
+    "equal-sum-positive": lambda: _equal_sum(1),
+    "efron": lambda: _named_by_faces(
+        [(4, 4, 4, 4, 0, 0), (3, 3, 3, 3, 3, 3), (6, 6, 2, 2, 2, 2), (5, 5, 5, 1, 1, 1)]
+    ),
+}
+
+
+def _faces(label: str, value: Any) -> tuple[int, ...]:
+    if not is_list(value):
+        raise InputError(
+            f"Die {label} is {value!r}, but a die is a list of faces. "
+            "Write the dice like [[1,2,3],[0,0,6]]."
+        )
+    faces = tuple(whole(f"A face of die {label}", face, -(10**9), 10**9) for face in value)
+    if not faces:
+        raise InputError(f"Die {label} has no faces. Give it at least one, or remove it.")
+    return faces
+
+
+def check_die_name(name: Any) -> str:
+    if not isinstance(name, str) or not name or name in RESERVED:
+        raise InputError(
+            f"A die cannot be called {name!r}: its name is also a policy's. "
+            f"Use any text but {', '.join(RESERVED)}."
+        )
+    return name
+
+
+def read_dice(value: Any) -> tuple[Die, ...]:
+    """Dice from a set's name, a list of face lists, or a mapping from name to faces."""
+    if isinstance(value, str):
+        return SETS[one_of("set of dice", value, SETS)]()  # type: ignore[no-untyped-call]
+    if isinstance(value, Mapping):
+        dice = tuple(Die(check_die_name(k), _faces(repr(k), v)) for k, v in value.items())
+    else:
+        items = tuple(value) if is_list(value) else ()
+        if all(isinstance(each, Die) for each in items):
+            dice = items
+        else:
+            dice = _named_by_faces(_faces(str(i + 1), each) for i, each in enumerate(items))
+    if not dice:
+        raise InputError(
+            f"dice is {value!r}, which holds no die. Try 'elgee' or [[1,2,3],[0,0,6]]."
+        )
+    return dice
+
+
+def write_dice(dice: tuple[Die, ...]) -> Any:
+    """The shortest setting that `read_dice` turns into these dice."""
+    for name in SETS:
+        if read_dice(name) == dice:
+            return name
+    if _named_by_faces(die.faces for die in dice) == dice:
+        return [list(die.faces) for die in dice]
+    return {die.name: list(die.faces) for die in dice}

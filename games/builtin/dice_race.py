@@ -1,0 +1,115 @@
+"""The dice race: Don Elgee's model of pulling the goalie."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...core.checks import InputError, one_of, several, whole
+from ..base import Array, Outcome, VectorGame
+from .dice import STANDARD, read_dice, write_dice
+from .race import Race, feature_bounds, race_features
+
+
+@dataclass(frozen=True)
+class DiceRace(Race, VectorGame):
+    """Pick a die, roll it, add the face to your score; the first to `target` wins."""
+
+    target: int = 100
+    dice: Any = "elgee"
+    turns: str = "alternate"
+    first: bool = True
+    start: tuple[int, int] = (0, 0)
+    floor: int = 0
+    observation: str = "features"
+
+    def __post_init__(self) -> None:
+        self._set(
+            target=whole("target", self.target, 1),
+            floor=whole("floor", self.floor),
+            dice=read_dice(self.dice),
+            observation=one_of("observation", self.observation, ("features", "scores", "index")),
+        )
+        if self.floor >= self.target:
+            raise InputError(f"floor is {self.floor}, but it must be below target={self.target}.")
+        self._check_turns()
+        self._set(start=self.read_state(self.start, "start"))
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return tuple(die.name for die in self.dice)
+
+    @property
+    def span(self) -> int:
+        """How many scores a player can have while the game lasts."""
+        return self.target - self.floor
+
+    def _next_roll(self, prob: float, mine: Any, theirs: Any, passes: bool) -> Iterator[Outcome]:
+        wins = mine >= self.target
+        turns = ((0.5, False), (0.5, True)) if self.turns == "coin" else ((1.0, passes),)
+        for share, other in turns:
+            state = (theirs, mine) if other else (mine, theirs)
+            yield Outcome(prob * share, state, reward=wins, ends=wins, passes=other)
+
+    def openings(self) -> Iterator[Outcome]:
+        return self._next_roll(1.0, *self.start, passes=not self.first)
+
+    def outcomes(self, state: Array, action: int) -> Iterator[Outcome]:
+        mine, theirs = state
+        for face, prob in self.dice[action].odds():
+            score = np.minimum(np.maximum(mine + face, self.floor), self.target)
+            yield from self._next_roll(prob, score, theirs, passes=True)
+
+    def seeds(self) -> Array:
+        return np.indices((self.span, self.span)).reshape(2, -1) + self.floor
+
+    def size(self) -> tuple[int, int, str]:
+        branches = sum(len(die.odds()) for die in self.dice) * (2 if self.turns == "coin" else 1)
+        advice = f"target (now {self.target}) or the number of dice (now {len(self.dice)})"
+        if self.floor < 0:
+            advice += f", or raise floor (now {self.floor})"
+        return self.span**2, self.span**2 * branches, advice
+
+    def hosting(self, opponent: str) -> "DiceRace":
+        if opponent == "standard" and opponent not in self.actions:
+            return replace(self, dice=(*self.dice, STANDARD))
+        return self
+
+    @property
+    def space(self) -> int | tuple[Array, Array]:
+        if self.observation == "index":
+            return self.span * (self.span + 2)
+        if self.observation == "scores":
+            return np.full(2, self.floor / self.target, np.float32), np.ones(2, np.float32)
+        return feature_bounds()
+
+    def observe(self, state: Array) -> Array:
+        if self.observation == "scores":
+            return (state.T / self.target).astype(np.float32, order="C")
+        if self.observation == "features":
+            return race_features(self.target - state[0], self.target - state[1], self.span)
+        (mine, theirs), n = state - self.floor, self.span
+        # Unfinished games come first, then those that I won, then those that I lost.
+        return np.select(
+            [mine == n, theirs == n], [n * n + theirs, n * n + n + mine], mine * n + theirs
+        )
+
+    def scores(self, observations: Array) -> Array:
+        """The inverse of `observe`."""
+        n = self.span
+        if self.observation == "index":
+            row, column = np.divmod(observations, n)
+            mine = np.select([row == n, row > n], [n, column], row)
+            return np.stack([mine, np.where(row > n, n, column)]) + self.floor
+        head = observations[:, :2].T.astype(np.float64)
+        scaled = self.observation == "scores"
+        scores = head * self.target if scaled else self.target - (head + 1) * n / 2
+        return np.rint(scores).astype(np.int64).clip(self.floor, self.target)
+
+    def read_state(self, value: Any, name: str = "state") -> tuple[int, ...]:
+        scores = tuple(whole(f"A score in {name}", x) for x in several(name, value, "94,99", 2))
+        return self._check_unfinished(name, scores, self.floor)
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"dice": write_dice(self.dice)}

@@ -1,0 +1,239 @@
+"""The fencing relay, point by point."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ...core.checks import InputError, is_list, one_of, probability, several, whole
+from ..base import Array, Gauge, Layout, Outcome, Rule, VectorGame
+
+# (our place in the line-up, their fencer); the FIE numbers their three 4, 5 and 6.
+FIE = ((3, 3), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 1), (2, 3), (3, 2))
+MOST_FENCERS = 60  # who has been picked is kept in the bits of one integer
+
+
+def _read_fencers(value: Any) -> tuple[Any, ...]:
+    rows = several("fencers", value, "0.75,0.25,0.5")
+    if len(rows) > MOST_FENCERS:
+        raise InputError(f"fencers lists {len(rows)}, but a squad has at most {MOST_FENCERS}.")
+    if not any(map(is_list, rows)):
+        return tuple(probability("A value in fencers", p) for p in rows)
+    matrix = [several("A row of fencers", row, "[0.6,0.5,0.4]") for row in rows]
+    if len({len(row) for row in matrix}) > 1:
+        raise InputError(
+            f"fencers is ragged: its rows have {[len(row) for row in matrix]} values. "
+            "Give each of our fencers one point probability against each of theirs."
+        )
+    return tuple(tuple(probability("A value in fencers", p) for p in row) for row in matrix)
+
+
+@dataclass(frozen=True)
+class FencingRelay(VectorGame):
+    """Pick who fences each leg; legs end at running scores, and the last target wins.
+
+    A state is (mine, theirs, picked, *places). `picked` has a bit for each fencer already in the
+    line-up. Each place holds its fencer's index plus 1, or 0 if it is open or has no bout left.
+    """
+
+    fencers: tuple[Any, ...] = (0.75, 0.25, 0.5)
+    targets: Any = None  # 15, 30, 45; with a schedule, 5 more for each bout
+    ordering: str = "adaptive"
+    schedule: Any = None
+
+    masked = True
+    payoff = "win probability"
+    baseline = "second-best-order"
+
+    def __post_init__(self) -> None:
+        self._set(
+            fencers=_read_fencers(self.fencers),
+            ordering=one_of("ordering", self.ordering, ("adaptive", "fixed")),
+        )
+        if isinstance(self.schedule, str):
+            self._set(schedule=one_of("schedule", self.schedule, ("fie",)))
+        elif self.schedule is not None:
+            pairs = several("schedule", self.schedule, "[[1,1],[2,2]]")
+            bouts = [several("A bout in schedule", pair, "[1,2]", 2) for pair in pairs]
+            self._set(schedule=tuple(tuple(whole("schedule", x, 1) for x in b) for b in bouts))
+        elif is_list(self.fencers[0]):
+            raise InputError(
+                "fencers is a matrix, but nothing says who meets whom. "
+                "Set schedule='fie', or list the bouts as [our place, their fencer]."
+            )
+        self._check_targets()
+        self._check_bouts()
+
+    def _check_targets(self) -> None:
+        usual = (15, 30, 45) if self.schedule is None else range(5, 5 * len(self.bouts) + 1, 5)
+        given = several("targets", usual if self.targets is None else self.targets, "15,30,45")
+        self._set(targets=tuple(whole("A value in targets", t, 1) for t in given))
+        if any(a >= b for a, b in pairwise(self.targets)):
+            raise InputError(
+                f"targets is {self.targets}, but they are running scores, so each must rise above "
+                "the one before, as in 15,30,45."
+            )
+        if len(self.targets) != len(self.bouts):
+            raise InputError(
+                f"targets has {len(self.targets)} values but schedule has {len(self.bouts)} "
+                "bouts. Give one target for each bout."
+            )
+
+    def _check_bouts(self) -> None:
+        ours = len(self.fencers)
+        if self.schedule is None and len(self.targets) > ours:
+            raise InputError(
+                f"targets has {len(self.targets)} legs but fencers lists only {ours}, and each "
+                "fences once. Add fencers or remove targets."
+            )
+        theirs = len(self.fencers[0]) if is_list(self.fencers[0]) else math.inf
+        for place, rival in self.bouts:
+            if place > ours or rival > theirs:
+                side, missing, size = (
+                    ("our", place, ours) if place > ours else ("their", rival, theirs)
+                )
+                raise InputError(
+                    f"schedule names {side} fencer {missing}, but fencers has only {size} on that "
+                    "side. Count each side from 1, or add the fencer."
+                )
+
+    @property
+    def bouts(self) -> tuple[tuple[int, ...], ...]:
+        """(our place, their fencer) for each leg, both counted from 1."""
+        if self.schedule is None:
+            return tuple((leg + 1, 1) for leg in range(len(self.targets)))
+        return FIE if self.schedule == "fie" else self.schedule
+
+    @cached_property
+    def places(self) -> tuple[int, ...]:
+        """The places of the line-up in the order that they first fence, and so are filled."""
+        return tuple(dict.fromkeys(place for place, _ in self.bouts))
+
+    @cached_property
+    def pick_of_leg(self) -> Array:
+        """Which of the coach's picks, first, second and so on, fences each leg."""
+        return np.array([self.places.index(place) for place, _ in self.bouts])
+
+    @cached_property
+    def point_odds(self) -> Array:
+        """(fencers, legs): the chance of each point, were that fencer to fence that leg."""
+        return np.array(
+            [[f[rival - 1] if is_list(f) else f for _, rival in self.bouts] for f in self.fencers]
+        )
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        if is_list(self.fencers[0]):
+            return tuple(f"fencer {i}" for i in range(len(self.fencers)))
+        return tuple(f"fencer {i} ({p:g})" for i, p in enumerate(self.fencers))
+
+    def _leg(self, mine: Any, theirs: Any) -> Any:
+        return np.searchsorted(self.targets[:-1], np.maximum(mine, theirs), side="right")
+
+    def _tidy(self, mine: Any, theirs: Any, picked: Any, places: Any) -> tuple[Any, ...]:
+        """Forget what can no longer matter, so that equal positions are one state."""
+        leg = self._leg(mine, theirs)
+        last = [np.flatnonzero(self.pick_of_leg == k)[-1] for k in range(len(self.places))]
+        return (mine, theirs, picked, *(x * (leg <= last[k]) for k, x in enumerate(places)))
+
+    def openings(self) -> Iterator[Outcome]:
+        yield Outcome(1.0, (0,) * (3 + len(self.places)))
+
+    def deciding(self, state: Array) -> Array:
+        picks = np.bitwise_count(state[2])
+        if self.ordering == "fixed":
+            return picks < len(self.places)
+        return picks <= self.pick_of_leg[self._leg(state[0], state[1])]
+
+    def legal(self, state: Array) -> Array:
+        return (state[2][:, None] >> np.arange(len(self.fencers))) & 1 == 0
+
+    def outcomes(self, state: Array, action: int) -> Iterator[Outcome]:
+        mine, theirs, picked, *places = state
+        picks = np.bitwise_count(picked)
+        filled = (np.where(picks == k, action + 1, x) for k, x in enumerate(places))
+        yield Outcome(1.0, (mine, theirs, picked | 1 << action, *filled))
+
+    def chance(self, state: Array) -> Iterator[Outcome]:
+        mine, theirs, picked, *places = state
+        leg = self._leg(mine, theirs)
+        fencer = state[3 + self.pick_of_leg[leg], np.arange(len(leg))] - 1
+        p, last = self.point_odds[fencer, leg], self.targets[-1]
+        won, lost = mine + 1 == last, theirs + 1 == last
+        yield Outcome(p, self._tidy(mine + 1, theirs, picked, places), reward=won, ends=won)
+        yield Outcome(1 - p, self._tidy(mine, theirs + 1, picked, places), ends=lost)
+
+    def size(self) -> tuple[int, int, str]:
+        n, states = len(self.fencers), 0
+        for leg, (before, target) in enumerate(pairwise((0, *self.targets))):
+            fixed = self.ordering == "fixed"
+            picks = len(self.places) if fixed else int(self.pick_of_leg[: leg + 1].max()) + 1
+            kept = len({k for k in self.pick_of_leg[leg:] if k < picks})
+            states += math.comb(n, picks) * math.perm(picks, kept) * (target**2 - before**2)
+        advice = f"the number of fencers (now {n}) or the last of targets (now {self.targets[-1]})"
+        return states, 2 * states, advice
+
+    @property
+    def space(self) -> tuple[Array, Array]:
+        width = 3 + len(self.fencers) * (1 + len(self.places))
+        return np.full(width, -4, np.float32), np.full(width, 4, np.float32)
+
+    def observe(self, state: Array) -> Array:
+        mine, theirs, _, *places = state
+        last, fencer = self.targets[-1], np.arange(1, len(self.fencers) + 1)
+        head = np.stack([mine / last, theirs / last, np.clip((mine - theirs) / 10, -4, 4)], axis=1)
+        parts = [head, self.legal(state), *(x[:, None] == fencer for x in places)]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def in_order(self, order: Sequence[int]) -> Rule:
+        """The policy that picks the first fencer of `order`, or failing that any, who is free."""
+        ranked = np.array([*order, *(i for i in range(len(self.fencers)) if i not in order)])
+        return lambda state: ranked[self.legal(state)[:, ranked].argmax(axis=1)]
+
+    def policies(self) -> dict[str, Rule]:
+        strongest = np.argsort(-self.point_odds.mean(axis=1), kind="stable")[: len(self.places)]
+        return {
+            "weakest-first": self.in_order(strongest[::-1].tolist()),
+            "strongest-first": self.in_order(strongest.tolist()),
+            "as-listed": self.in_order([]),
+        }
+
+    def read_state(self, value: Any) -> tuple[int, ...]:
+        given = several("state", value, "7,15,1 (the score, then the fencers picked so far)")
+        given = several("state", given[:2], "7,15", 2) + given[2:]
+        mine, theirs, *order = (whole("A number in state", x, 0) for x in given)
+        if max(mine, theirs) >= self.targets[-1]:
+            raise InputError(f"state is {given}, but at {mine}-{theirs} the relay is already over.")
+        squad, places = len(self.fencers), len(self.places)
+        if len(set(order)) < len(order) or len(order) >= places or max([0, *order]) >= squad:
+            raise InputError(
+                f"state lists the picks {order}, but they must be fewer than {places} different "
+                f"fencers from 0 to {squad - 1}."
+            )
+        filled = [i + 1 for i in order] + [0] * (places - len(order))
+        return tuple(map(int, self._tidy(mine, theirs, sum(1 << i for i in order), filled)))
+
+    def _picked(self, state: Sequence[Any]) -> str:
+        placed = [int(x) - 1 for x in state[3:] if x]
+        done = [i for i in range(len(self.fencers)) if state[2] >> i & 1 and i not in placed]
+        return ", ".join(map(str, done + placed)) or "nobody"
+
+    def describe(self, state: Sequence[Any]) -> str:
+        return f"{state[0]}-{state[1]} with {self._picked(state)} picked"
+
+    def gauges(self, state: Sequence[Any]) -> list[Gauge]:
+        return [Gauge("us", state[0], self.targets[-1]), Gauge("them", state[1], self.targets[-1])]
+
+    def quantities(self, state: Array) -> dict[str, Array]:
+        free = {f"fencer {i} is free": column for i, column in enumerate(self.legal(state).T)}
+        return {"picks made": np.bitwise_count(state[2]), "our lead": state[0] - state[1], **free}
+
+    def layout(self, state: Array) -> Layout:
+        keys = np.vstack([np.bitwise_count(state[2]), state[2:]])
+        _, first, row = np.unique(keys, axis=1, return_index=True, return_inverse=True)
+        names = tuple(self._picked(state[:, i].tolist()) for i in first)
+        return Layout(state[0] - state[1], "our lead", row, "already picked", y_names=names)

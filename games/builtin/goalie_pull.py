@@ -1,0 +1,139 @@
+"""When to pull the goalie, after Asness and Brown's model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core.checks import InputError, number, probability, several, whole
+from ..base import Array, Gauge, Layout, Outcome, Rule, VectorGame, always
+from .race import nearness
+
+KEEP, PULL = 0, 1
+TICKS_A_MINUTE = 6
+CLOSE = 5  # leads up to this size get a feature each
+
+
+def clock(ticks: int) -> str:
+    return f"{ticks // TICKS_A_MINUTE}:{ticks % TICKS_A_MINUTE}0"
+
+
+@dataclass(frozen=True)
+class GoaliePull(VectorGame):
+    """Every ten seconds, keep the goalie or pull them for an attacker.
+
+    A state is (ticks left, my lead). A lead, tie and deficit at the end pay `points`.
+    """
+
+    ticks: int = 360
+    lead: int = 0
+    even: float = 0.0065
+    scoring: float = 0.0197
+    conceding: float = 0.0430
+    points: tuple[float, ...] = (2, 1.5, 0)
+
+    payoff = "points total"
+    baseline = "never-pull"
+
+    def __post_init__(self) -> None:
+        ticks, lead = self.read_state((self.ticks, self.lead))
+        self._set(
+            ticks=ticks,
+            lead=lead,
+            points=tuple(number("points", x) for x in several("points", self.points, "2,1.5,0", 3)),
+            **{k: probability(k, getattr(self, k)) for k in ("even", "scoring", "conceding")},
+        )
+        for rates, chance in (
+            ("even for both sides", 2 * self.even),
+            ("scoring and conceding", self.scoring + self.conceding),
+        ):
+            if chance > 1:
+                raise InputError(
+                    f"The rates {rates} sum to {chance:g}, past 1, but at most one goal falls in "
+                    "a tick. Lower them."
+                )
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return ("keep", "pull")
+
+    def openings(self) -> Iterator[Outcome]:
+        yield Outcome(1.0, (self.ticks, self.lead))
+
+    def outcomes(self, state: Array, action: int) -> Iterator[Outcome]:
+        left, lead = state
+        up, down = (self.scoring, self.conceding) if action == PULL else (self.even, self.even)
+        for change, prob in ((1, up), (-1, down), (0, 1 - (up + down))):
+            paid = np.array(self.points)[1 - np.sign(lead + change)]
+            yield Outcome(prob, (left - 1, lead + change), (left == 1) * paid, ends=left == 1)
+
+    @property
+    def _widest(self) -> int:
+        return self.ticks + max(abs(self.lead), CLOSE)
+
+    def seeds(self) -> Array:
+        """Every close score at every time, and all that can follow one."""
+        left, lead = np.indices((self.ticks, 2 * (self.ticks + CLOSE) + 1)).reshape(2, -1)
+        left, lead = left + 1, lead - self.ticks - CLOSE
+        return np.stack([left, lead])[:, np.abs(lead) <= self.ticks + CLOSE - left]
+
+    def size(self) -> tuple[int, int, str]:
+        states = self.ticks * (self.ticks + 2 * CLOSE) * (1 if abs(self.lead) <= CLOSE else 2)
+        return states, 6 * states, f"ticks (now {self.ticks})"
+
+    @property
+    def space(self) -> tuple[Array, Array]:
+        return np.full(2 * CLOSE + 5, -1, np.float32), np.ones(2 * CLOSE + 5, np.float32)
+
+    def observe(self, state: Array) -> Array:
+        left, lead = state
+        near = np.clip(lead, -CLOSE, CLOSE)
+        head = [
+            2 * left / self.ticks - 1,
+            2 * np.log1p(left) / np.log1p(self.ticks) - 1,
+            lead / self._widest,
+            near / CLOSE,
+        ]
+        parts = [np.stack(head, axis=1), nearness(near + CLOSE + 1, 2 * CLOSE + 1)]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def policies(self) -> dict[str, Rule]:
+        return {
+            "never-pull": always(KEEP),
+            "always-pull": always(PULL),
+            "last-minute": lambda s: np.where((s[0] <= TICKS_A_MINUTE) & (s[1] < 0), PULL, KEEP),
+        }
+
+    def practice(self, state: Array) -> Array:
+        return 1.0 * (np.abs(state[1]) < CLOSE)
+
+    def read_state(self, value: Any) -> tuple[int, ...]:
+        ticks, lead = several("state", value, "36,-1 (ticks left, lead)", 2)
+        if whole("ticks", ticks) < 1:
+            raise InputError(f"ticks is {ticks}, so the game is already over. Give at least 1.")
+        return int(ticks), whole("lead", lead, -(10**6), 10**6)
+
+    def describe(self, state: Sequence[Any]) -> str:
+        left, lead = state
+        score = "level" if lead == 0 else f"{abs(lead)} {'up' if lead > 0 else 'down'}"
+        return f"{clock(left)} left, {score}"
+
+    def verb(self, action: Any) -> str:
+        return f"{self.name_action(action)}s the goalie"
+
+    def gauges(self, state: Sequence[Any]) -> list[Gauge]:
+        left, lead = state
+        return [
+            Gauge("ticks left", left, self.ticks),
+            Gauge("lead", max(lead, 0), CLOSE),
+            Gauge("deficit", max(-lead, 0), CLOSE),
+        ]
+
+    def quantities(self, state: Array) -> dict[str, Array]:
+        return {"ticks left": state[0], "my lead": state[1]}
+
+    def layout(self, state: Array) -> Layout:
+        left, lead = state
+        near, note = np.clip(lead, -CLOSE, CLOSE), f"wider leads count towards ±{CLOSE}"
+        return Layout(left / TICKS_A_MINUTE, "minutes left", near, "my lead", near == lead, note)

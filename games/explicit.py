@@ -1,0 +1,110 @@
+"""A finite game given by listing every outcome, as plain rules, `P` tables and arrays all are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.checks import InputError
+from .base import Array, Rule, Rules
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Rules):
+    """A state is (its number,). The first `len(mask)` ask for an action; the rest only end play.
+
+    `choice` numbers each outcome's (state, action) as state * actions + action.
+    """
+
+    labels: Sequence[Any]
+    action_names: tuple[str, ...]
+    mask: Array
+    choice: Array
+    prob: Array
+    successor: Array
+    reward: Array
+    ends: Array
+    start: Array  # the chance of starting in each state
+    passes: Array | None = None  # given for two players only
+    first: bool = True
+    features: Array | None = None  # by state; without them a state's number is its observation
+    total: float = 0.0
+    discount: float = 1.0
+    forfeit: float | None = None
+    timed: bool = False  # labels are (state, moves made)
+    named: dict[str, Array] = field(default_factory=dict)  # each named policy's action by state
+    given: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._set(players=1 if self.passes is None else 2, masked=not self.mask.all())
+        if self.total == 1:
+            self._set(payoff="win probability")
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return self.action_names
+
+    @property
+    def space(self) -> int | None:
+        return len(self.labels) if self.features is None else None
+
+    def observe(self, state: Array) -> Array:
+        return state[0].copy() if self.features is None else self.features[state[0]]
+
+    def legal(self, state: Array) -> Array:
+        return self.mask[np.minimum(state[0], len(self.mask) - 1)]
+
+    def policies(self) -> dict[str, Rule]:
+        def looked_up(actions: Array) -> Rule:
+            return lambda state: actions[state[0]]
+
+        return {name: looked_up(actions) for name, actions in self.named.items()}
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {self.labels[i]: i for i in range(len(self.mask))}
+
+    def read_state(self, value: Any) -> tuple[int, ...]:
+        label = _hashable(value)
+        for each in ((label, 0), label) if self.timed else (label,):
+            if each in self._numbers:
+                return (self._numbers[each],)
+        raise InputError(
+            f"state is {value!r}, but play never asks for an action there: it is already over or "
+            f"cannot be reached. Give a state such as {self.labels[0]!r}."
+        )
+
+    def describe(self, state: Sequence[Any]) -> str:
+        label = self.labels[state[0]]
+        return f"state {label[0]!r} after {label[1]} moves" if self.timed else f"state {label!r}"
+
+    @cached_property
+    def _quantities(self) -> dict[str, Array]:
+        labels = [label[0] for label in self.labels] if self.timed else self.labels
+        try:
+            numbers = np.array(labels, dtype=np.float64).reshape(len(labels), -1)
+            if not (numbers.size and np.isfinite(numbers).all()):
+                raise ValueError
+        except (ValueError, TypeError):
+            found = {"the state's number": np.arange(len(labels))}
+        else:
+            plain = [f"state[{i}]" for i in range(numbers.shape[1])]
+            names = getattr(labels[0], "_fields", plain if len(plain) > 1 else ["the state"])
+            found = dict(zip(names, numbers.T, strict=True))
+        if self.timed:
+            found["moves made"] = np.array([label[1] for label in self.labels])
+        return found
+
+    def quantities(self, state: Array) -> dict[str, Array]:
+        return {name: column[state[0]] for name, column in self._quantities.items()}
+
+    def settings(self) -> dict[str, Any]:
+        return dict(self.given)
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return tuple(value.items())
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple | np.ndarray) else value
