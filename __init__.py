@@ -17,8 +17,8 @@ if _TYPE_CHECKING:
     from exactgym.evaluation.api import evaluate, exploitability, solve, to_arrays, tournament
     from exactgym.evaluation.result import Evaluation
     from exactgym.evaluation.solution import Solution
-    from exactgym.experiments.store.results import load_results
-    from exactgym.experiments.store.run import load_run
+    from exactgym.experiments.reports.export import load_results
+    from exactgym.experiments.store.checkpoints import load_run
 
 __all__ = [
     "Evaluation",
@@ -54,8 +54,8 @@ _HOMES = {
     "evaluation.api": ["evaluate", "exploitability", "solve", "to_arrays", "tournament"],
     "evaluation.result": ["Evaluation"],
     "evaluation.solution": ["Solution"],
-    "experiments.store.results": ["load_results"],
-    "experiments.store.run": ["load_run"],
+    "experiments.reports.export": ["load_results"],
+    "experiments.store.checkpoints": ["load_run"],
 }
 
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from .agents.custom import keywords, stages
 from .core.checks import number, one_of
-from .envs.registry import GAMES, find, is_game
+from .envs.registry import GAMES, find_game, is_game
 from .envs.single import GameEnv
 from .evaluation.api import evaluate
 from .evaluation.result import Evaluation
@@ -96,14 +96,15 @@ def assert_learns(
     max_regret, results, failures = number("max_regret", max_regret, 0), [], []
     if isinstance(game, str) and "/" not in game:
         game = one_of("game", game, [*PROBES, *GAMES])
-    rules = (PROBES.get(game) or find(game).game) if isinstance(game, str) else game
+    rules = (PROBES.get(game) or find_game(game).game) if isinstance(game, str) else game
     for seed in seeds:
         env: gym.Env[Any, Any] = GameEnv(rules, **settings) if is_game(rules) else game
         env.reset(seed=seed)
         env.action_space.seed(seed)
         given = keywords(train, {"steps": steps, "seed": seed}, {})
         *_, (_, policy) = stages(train, env, given, steps)
-        results.append(result := evaluate(env, policy))
+        result = evaluate(env, policy)
+        results.append(result)
         if not result.regret <= max_regret:
             failures.append(
                 f"seed {seed}: value {result.value:.4g} against the optimum {result.optimal:.4g}"

@@ -1,6 +1,5 @@
 """The agents, where each applies, and their settings, which `settings.toml` holds."""
 
-import inspect
 import tomllib
 from collections.abc import Mapping
 from functools import cache
@@ -9,7 +8,7 @@ from typing import Any
 
 from ..core.checks import InputError, flag, is_list, number, one_of, unknown, whole
 from ..envs.registry import BUILT_IN
-from ..exact.builtin.dice_duel import DuelProblem
+from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.problem import Problem
 from ..exact.table_problem import TableProblem
 
@@ -17,33 +16,9 @@ TABULAR = ("q-learning", "double-q-learning", "expected-sarsa", "self-play")
 DEEP = ("ppo", "a2c", "dqn", "qr-dqn", "maskable-ppo", "sac", "td3")
 AGENTS = (*DEEP, *TABULAR, *(f"{name}-default" for name in DEEP))
 
-# Our own settings for networks, with values that change nothing. `settings.toml` explains them.
-OWN: dict[str, Any] = {
-    "steps": 0,
-    "n_envs": 1,
-    "random_starts": 0.0,
-    "episode_steps": 0,
-    "reward_scale": 1.0,
-    "reward_shift": 0.0,
-    "average": 0.0,
-    "learning_rate_decay": 1.0,
-    "ent_coef_decay": 1.0,
-    "log_std_fall": 0.0,
-    "noise": 0.0,
-}
-NETWORK: dict[str, Any] = {
-    "net_arch": [],
-    "activation": "",
-    "log_std_init": 0.0,
-    "ortho_init": True,
-    "n_quantiles": 0,
-    "n_critics": 0,
-}
 _SHARES = ("gamma", "gae_lambda", "tau", "average", "random_starts", "epsilon", "exploration_")
 _FROM_ZERO = ("learning_starts", "episode_steps")
 _SIGNED = ("reward_shift", "log_std_init", "initial_q", "target_entropy")
-_NOT_SETTINGS = {"self", "policy", "env", "seed", "device", "verbose", "stats_window_size"}
-_OPTIONAL_NUMBERS = ("clip_range_vf", "target_kl", "max_grad_norm")
 
 
 def algorithm_of(agent: str) -> str:
@@ -52,14 +27,14 @@ def algorithm_of(agent: str) -> str:
 
 def unfit(agent: str, problem: Problem) -> str:
     """Why `agent` cannot learn `problem`, or ""."""
-    algorithm = algorithm_of(agent)
-    if algorithm in ("sac", "td3") and problem.actions:
+    algorithm, space = algorithm_of(agent), problem.action_space
+    if algorithm in ("sac", "td3") and isinstance(space, DiscreteActions):
         return "it needs a continuous action"
-    if algorithm not in ("ppo", "a2c", "sac", "td3") and not problem.actions:
-        return "it needs discrete actions (set paces=N)"
+    if algorithm not in ("ppo", "a2c", "sac", "td3") and isinstance(space, BoxActions):
+        return f"it needs discrete actions (set {space.discrete_setting})"
     if algorithm in TABULAR and not isinstance(problem, TableProblem):
         return "it needs finitely many states"
-    if algorithm == "self-play" and (problem.game.players < 2 or isinstance(problem, DuelProblem)):
+    if algorithm == "self-play" and not (problem.game.players == 2 and problem.game._takes_turns):
         return "it needs two players who take turns"
     return ""
 
@@ -72,8 +47,8 @@ def _ready() -> dict[str, Any]:
 def _layer(table: Mapping[str, Any], game: str, problem: Problem) -> dict[str, Any]:
     """An agent's general settings, then the game's, then those for the game's case."""
     found = _layer(_ready()[table["like"]], game, problem) if "like" in table else {}
-    case = "behind" if getattr(problem.game, "position", 1) > 1 else ""
-    for part in (table, table.get(game, {}), table.get(game, {}).get(case, {})):
+    own = table.get(game, {}) if game in BUILT_IN else {}
+    for part in (table, own, own.get(problem.game._tuning_case, {})):
         found |= {k: v for k, v in part.items() if k != "like" and not isinstance(v, dict)}
     return found
 
@@ -86,25 +61,9 @@ def accepted_settings(algorithm: str) -> dict[str, Any]:
             "gamma": 1.0,
             "episode_steps": 0,
         }
-    from .sb3 import ALGORITHMS
+    from . import sb3
 
-    kind = ALGORITHMS[algorithm]
-    found = {
-        name: 0.0 if name in _OPTIONAL_NUMBERS else p.default
-        for name, p in inspect.signature(kind.__init__).parameters.items()
-        if name not in _NOT_SETTINGS and name[0] != "_"
-        if name in _OPTIONAL_NUMBERS or isinstance(p.default, int | float | str)
-    }
-    taken = inspect.signature(kind.policy_aliases["MlpPolicy"].__init__).parameters
-    found |= {
-        name: value for name, value in NETWORK.items() if name in taken or name == "activation"
-    }
-    barred = {
-        "noise": algorithm not in ("sac", "td3"),
-        "ent_coef_decay": "gae_lambda" not in found,
-        "log_std_fall": "log_std_init" not in found or algorithm == "sac",
-    }
-    return {**{name: value for name, value in OWN.items() if not barred.get(name)}, **found}
+    return sb3.accepted_settings(algorithm)
 
 
 def _checked(name: str, value: Any, example: Any) -> Any:
@@ -161,12 +120,10 @@ def settings_for(
     found = {"gamma": problem.discount} | {
         k: v for k, v in ready.items() if k in accepted_settings(agent)
     }
-    if problem.actions:
+    if isinstance(problem.action_space, DiscreteActions):
         found.pop("log_std_init", None)
-    if isinstance(problem, TableProblem) and game not in BUILT_IN and problem.endless:
-        found["episode_steps"] = (
-            200  # or an agent that never finishes would never see the start again
-        )
+    if isinstance(problem, TableProblem) and game not in BUILT_IN and problem.mdp.endless:
+        found["episode_steps"] = 200  # or an agent that never finishes would never start again
     elif algorithm in TABULAR:
         found["episode_steps"] = 0
     found = check_settings(algorithm, found | dict(overrides))

@@ -1,5 +1,6 @@
 """Building and training Stable-Baselines3 models from plain settings."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -18,7 +19,6 @@ from torch.distributions import Distribution
 
 from ..envs.sb3_vector import GameVecEnv
 from ..exact.problem import Problem
-from .catalog import NETWORK, OWN
 
 ALGORITHMS: dict[str, Any] = {
     "ppo": sb3.PPO,
@@ -37,7 +37,54 @@ ACTIVATIONS = {
 }
 
 
-class _Training(GameVecEnv):
+# Our own settings for networks, with values that change nothing. `settings.toml` explains them.
+OWN: dict[str, Any] = {
+    "steps": 0,
+    "n_envs": 1,
+    "random_starts": 0.0,
+    "episode_steps": 0,
+    "reward_scale": 1.0,
+    "reward_shift": 0.0,
+    "average": 0.0,
+    "learning_rate_decay": 1.0,
+    "ent_coef_decay": 1.0,
+    "log_std_fall": 0.0,
+    "noise": 0.0,
+}
+NETWORK: dict[str, Any] = {
+    "net_arch": [],
+    "activation": "",
+    "log_std_init": 0.0,
+    "ortho_init": True,
+    "n_quantiles": 0,
+    "n_critics": 0,
+}
+_NOT_SETTINGS = {"self", "policy", "env", "seed", "device", "verbose", "stats_window_size"}
+_OPTIONAL_NUMBERS = ("clip_range_vf", "target_kl", "max_grad_norm")
+
+
+def accepted_settings(algorithm: str) -> dict[str, Any]:
+    """Ours, and the numbers and flags that SB3's class takes, each with a value of its kind."""
+    kind = ALGORITHMS[algorithm]
+    found = {
+        name: 0.0 if name in _OPTIONAL_NUMBERS else p.default
+        for name, p in inspect.signature(kind.__init__).parameters.items()
+        if name not in _NOT_SETTINGS and name[0] != "_"
+        if name in _OPTIONAL_NUMBERS or isinstance(p.default, int | float | str)
+    }
+    taken = inspect.signature(kind.policy_aliases["MlpPolicy"].__init__).parameters
+    found |= {
+        name: value for name, value in NETWORK.items() if name in taken or name == "activation"
+    }
+    barred = {
+        "noise": algorithm not in ("sac", "td3"),
+        "ent_coef_decay": "gae_lambda" not in found,
+        "log_std_fall": "log_std_init" not in found or algorithm == "sac",
+    }
+    return {**{name: value for name, value in OWN.items() if not barred.get(name)}, **found}
+
+
+class _TrainingEnv(GameVecEnv):
     """Shows the agent scale · reward, plus `shift` when an episode ends by the game's rules.
 
     SB3's algorithms read infos only where a time limit cut an episode short, so without a limit
@@ -52,14 +99,15 @@ class _Training(GameVecEnv):
         self._blank: list[dict[str, Any]] = [{}] * self.num_envs
 
     def step_wait(self) -> VecEnvStepReturn:
-        if self._limit:
+        simulator = self._batch.simulator
+        if self._batch.limit:
             observations, rewards, dones, infos = super().step_wait()
             ended = dones.copy()
             ended[dones] = [not infos[i]["TimeLimit.truncated"] for i in np.flatnonzero(dones)]
         else:
-            rewards, ended = self._simulator.step(self._actions)
-            self._simulator.reset(ended)
-            observations, dones, infos = self._simulator.observe(), ended, self._blank
+            rewards, ended = simulator.step(self._actions)
+            simulator.reset(ended)
+            observations, dones, infos = simulator.observe(), ended, self._blank
         return (
             observations,
             rewards.astype(np.float32) * self._scale + self._shift * ended,
@@ -79,7 +127,7 @@ def _batched(algorithm: Any) -> Any:
         def _store_transition(
             self, buffer: Any, action: Any, seen: Any, reward: Any, dones: Any, infos: Any
         ) -> None:
-            if self.env._limit:
+            if self.env._batch.limit:
                 super()._store_transition(buffer, action, seen, reward, dones, infos)
                 return
             buffer.handle_timeout_termination = False
@@ -90,10 +138,10 @@ def _batched(algorithm: Any) -> Any:
             """SB3's DQN flips one coin for the whole batch; this flips one for each environment."""
             if not hasattr(self, "exploration_rate"):
                 return super()._sample_action(learning_starts, *others)
-            dice = self.action_space.np_random
-            actions = dice.integers(self.action_space.n, size=self.n_envs)
+            rng = self.action_space.np_random
+            actions = rng.integers(self.action_space.n, size=self.n_envs)
             if self.num_timesteps >= learning_starts:
-                greedy = np.flatnonzero(dice.random(self.n_envs) >= self.exploration_rate)
+                greedy = np.flatnonzero(rng.random(self.n_envs) >= self.exploration_rate)
                 if len(greedy):
                     actions[greedy] = self.policy.predict(
                         self._last_obs[greedy], deterministic=True
@@ -133,21 +181,29 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
     kind = _batched(ALGORITHMS[algorithm]) if own["n_envs"] > 1 else ALGORITHMS[algorithm]
     model = kind(
         "MlpPolicy",
-        _Training(problem, own),
+        _TrainingEnv(problem, own),
         policy_kwargs=network or None,
         seed=seed,
         device="cpu",
         **arguments,
     )
     model.set_logger(Logger(None, []))
-    model.exactgym_rewards = [
-        own["reward_scale"],
-        own["reward_shift"],
-    ]  # for `critic_error`; saved in the zip as plain JSON
+    # For `critic_error`. It is saved in the zip as plain JSON.
+    model.exactgym_rewards = [own["reward_scale"], own["reward_shift"]]
     return model
 
 
-class _Coach(BaseCallback):
+def build_for_weights(problem: Problem, algorithm: str, settings: Mapping[str, Any]) -> Any:
+    """A model to load weights into: no replay buffer to speak of, and no random numbers spent."""
+    kept = (*NETWORK, "gamma", "gae_lambda", "use_sde", "reward_scale", "reward_shift")
+    needed = {name: value for name, value in settings.items() if name in kept}
+    if "buffer_size" in accepted_settings(algorithm):
+        needed["buffer_size"] = 1
+    with torch.random.fork_rng(devices=[]):
+        return build(problem, algorithm, needed, None)
+
+
+class _ScheduleAndAverage(BaseCallback):
     """Lowers the exploration, averages the late weights, and shows the model to `watch`."""
 
     def __init__(
@@ -203,6 +259,8 @@ def learn_network(
     with lean_torch():
         model = build(problem, algorithm, settings, seed)
         watch(0, model)
-        model.learn(settings["steps"], _Coach(settings, points, watch), log_interval=None)
+        model.learn(
+            settings["steps"], _ScheduleAndAverage(settings, points, watch), log_interval=None
+        )
         watch(model.num_timesteps, model)
     return model

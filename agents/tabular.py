@@ -10,33 +10,34 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.jit import kernel
-from ..envs.simulators.base import TableSimulator
-from ..exact.problem import Problem
-from ..exact.table_problem import BothSeats, TableProblem
-from ..games.base import Array
+from ..envs.simulators.table import TableSimulator
+from ..exact.game_problem import BothSeats, GameProblem
+from ..exact.table_problem import TableProblem
+from ..policies.tabular import TabularModel
 
 SNAPSHOTS = 200
 
 
 @kernel
 def _look(
-    q: Array, barred: Array, rows: Array, luck: Array, softness: float, ahead: Array, best: Array
+    q: Array, barred: Array, rows: Array, bits: Array, softness: float, ahead: Array, best: Array
 ) -> None:
     """The value of each row, and its best action. A row past the table is an episode's end.
 
     `q` is (rows, tables, actions) and `barred` is -inf for masked actions. With two tables, the
-    one that `luck` picks chooses the action and the other prices it. `softness` mixes in the mean
+    one that `bits` picks chooses the action and the other prices it. `softness` mixes in the mean
     over legal actions, as expected SARSA does.
     """
     count, last, width = q.shape[0], q.shape[1] - 1, q.shape[2]
     for i in range(len(rows)):
-        t, mine = np.uint64(min(rows[i], count - 1)), np.uint64(last & luck[i])
+        t, mine = np.uint64(min(rows[i], count - 1)), np.uint64(last & bits[i])
         pick, most = 0, -np.inf
         for a in range(width):
-            worth = q[t, mine, a] + barred[t, a]
-            pick += (a - pick) * (worth > most)
-            most = max(worth, most)
+            q_a = q[t, mine, a] + barred[t, a]
+            pick += (a - pick) * (q_a > most)
+            most = max(q_a, most)
         value = q[t, np.uint64(last) - mine, np.uint64(pick)]
         if softness > 0:
             total = allowed = 0.0
@@ -53,7 +54,7 @@ def _update(
     counts: Array,
     rows: Array,
     actions: Array,
-    luck: Array,
+    bits: Array,
     skip: Array,
     target: Array,
     memory: float,
@@ -62,7 +63,7 @@ def _update(
     flat, visits, cell = q.reshape(-1), counts.reshape(-1), np.empty(len(rows), np.uint64)
     rate = np.empty(len(rows))
     for i in range(len(rows)):
-        cell[i] = (min(rows[i], count - 1) * tables + (tables - 1 & luck[i])) * width + actions[i]
+        cell[i] = (min(rows[i], count - 1) * tables + (tables - 1 & bits[i])) * width + actions[i]
     for i in range(len(rows)):
         counted = (rows[i] < count) & ~skip[i]
         visits[cell[i]] = seen = visits[cell[i]] + counted
@@ -73,43 +74,17 @@ def _update(
 
 @kernel
 def _explore(
-    barred: Array, masked: bool, rows: Array, luck: Array, epsilon: float, actions: Array
+    barred: Array, masked: bool, rows: Array, bits: Array, epsilon: float, actions: Array
 ) -> None:
     """Swap each action, with chance `epsilon`, for a legal one drawn evenly."""
     count, width = barred.shape
     for i in range(len(rows)):
-        bits = luck[i]
-        pick = ((bits & 0xFFFFFFFF) * width) >> 32
+        word = bits[i]
+        pick = ((word & 0xFFFFFFFF) * width) >> 32
         while masked and barred[min(rows[i], count - 1), pick] < 0:
-            bits = bits * 6364136223846793005 + 1442695040888963407
-            pick = ((bits >> 32 & 0xFFFFFFFF) * width) >> 32
-        actions[i] += (pick - actions[i]) * (luck[i] >> 32 & 0xFFFFFF < epsilon * 2.0**24)
-
-
-class TabularModel:
-    """Greedy play from a table of action values, with SB3's `predict`."""
-
-    always_greedy = True
-
-    def __init__(
-        self, problem: Problem, q: Array, gamma: float, actions: Array | None = None
-    ) -> None:
-        self._problem, self.q, self.gamma = problem, q, gamma
-        self.actions = (
-            np.where(problem.legal, q, -np.inf).argmax(axis=1) if actions is None else actions
-        )
-
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = True,
-    ) -> tuple[Array, None]:
-        given, shape = np.asarray(observation), self._problem.observations.shape[1:]
-        rows = self._problem.rows_seen(given.reshape(-1, *shape))
-        actions = np.append(self.actions, 0)[rows.clip(max=len(self.actions))]
-        return (actions[0] if given.shape == shape else actions), None
+            word = word * 6364136223846793005 + 1442695040888963407
+            pick = ((word >> 32 & 0xFFFFFFFF) * width) >> 32
+        actions[i] += (pick - actions[i]) * (bits[i] >> 32 & 0xFFFFFF < epsilon * 2.0**24)
 
 
 def _from_the_movers_side(rows: int, total: float) -> Callable[..., tuple[Array, ...]]:
@@ -128,14 +103,16 @@ def learn_table(
     problem: TableProblem, method: str, settings: Mapping[str, Any], seed: int, points: int
 ) -> Iterator[tuple[int, TabularModel]]:
     """Yield the steps taken and the model, at the start and `points` more times."""
-    legal, steps, self_play = problem.legal, settings["steps"], method == "self-play"
+    legal, steps, self_play = problem.index.legal, settings["steps"], method == "self-play"
     count = max(1, min(settings["n_envs"], steps // 200))
-    world = BothSeats(problem.game, tabulated=problem.tabulated) if self_play else problem
+    world = (
+        BothSeats(problem.game_table) if self_play and isinstance(problem, GameProblem) else problem
+    )
     simulator = TableSimulator(world, count, settings["random_starts"])
     turned = _from_the_movers_side(len(legal), problem.game.total) if self_play else None
     env_seed, own_seed = np.random.SeedSequence(seed).generate_state(2)
     simulator.seed(env_seed)
-    bits = np.random.SFC64(own_seed)
+    rng = np.random.SFC64(own_seed)
 
     tables = 2 if method == "double-q-learning" else 1
     q = np.full((len(legal), tables, legal.shape[1]), float(settings["initial_q"]))
@@ -160,16 +137,17 @@ def learn_table(
             sample if turned is None else turned(before, rewards, done, simulator.rows)
         )
         epsilon = settings["epsilon"] * (1 + (settings["epsilon_decay"] - 1) * turn / rounds)
-        luck, softness = (
-            bits.random_raw(count).view(np.int64),
+        bits, softness = (
+            rng.random_raw(count).view(np.int64),
             epsilon * (method == "expected-sarsa"),
         )
         ahead, following = np.empty(count), np.empty(count, np.int64)
-        _look(q, barred, after, luck, softness, ahead, following)
+        _look(q, barred, after, bits, softness, ahead, following)
         _update(
-            q, counts, before, actions, luck, restart, rewards + carry * ahead, settings["memory"]
+            q, counts, before, actions, bits, restart, rewards + carry * ahead, settings["memory"]
         )
-        _explore(barred, problem.game.masked, after, luck, epsilon, actions := following)
+        _explore(barred, problem.game.masked, after, bits, epsilon, following)
+        actions = following
         if limit:
             age = np.where(restart, 0, age + 1)
             done |= age >= limit

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..core.checks import InputError, one_of, whole
-from ..envs.registry import BUILT_IN, GAMES
+from ..envs.registry import built_in_name
 from ..envs.unwrap.resolve import view_of
+from ..exact.derived import DerivedProblem
 from ..exact.problem import Problem
-from ..exact.table_problem import TableProblem, Variant
+from ..exact.table_problem import TableProblem
 from .catalog import AGENTS, TABULAR, algorithm_of, settings_for
 from .tabular import learn_table
 
@@ -50,8 +51,7 @@ def train(env: Any, agent: str, *, seed: int = 0, **settings: Any) -> Any:
             "or train on this environment with Stable-Baselines3 directly."
         )
     problem = view.problem
-    if isinstance(problem, Variant):  # a time limit
-        problem, settings = problem.original, {"episode_steps": problem.layers} | settings
-    name = next((n for n in BUILT_IN if GAMES[n].game is type(problem.game)), "this game")
-    ready = settings_for(agent, name, problem, settings)
+    if isinstance(problem, DerivedProblem):  # a time limit
+        problem, settings = problem.original, {"episode_steps": problem.horizon} | settings
+    ready = settings_for(agent, built_in_name(problem.game) or "this game", problem, settings)
     return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None)

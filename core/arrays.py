@@ -1,11 +1,36 @@
-"""Finding rows of an array by their contents."""
+"""Small tools for NumPy arrays, and finding an array's rows by their contents."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..games.base import Array
-from .checks import InputError
+Array: TypeAlias = NDArray[Any]
+
+
+def offsets(counts: Any) -> Array:
+    """Where each run begins, and the last one ends, given the runs' lengths."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def as_probabilities(choices: Array, actions: int) -> Array:
+    """(n, actions), from actions (n,) or from what are probabilities already."""
+    return choices if choices.ndim == 2 else 1.0 * (choices[:, None] == np.arange(actions))
+
+
+def jsonable(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): jsonable(each) for key, each in value.items()}
+    return [jsonable(each) for each in value] if isinstance(value, tuple | list) else value
 
 
 def _hashes(rows: Array) -> Array:
@@ -18,13 +43,6 @@ def _hashes(rows: Array) -> Array:
             part *= np.uint64(0x9E3779B97F4A7C15)
             part ^= part >> np.uint64(31)
     return hashes
-
-
-def unseen(observation: Array) -> InputError:
-    return InputError(
-        f"The observation {observation.tolist()} is not one that this environment gives. "
-        "Pass observations unchanged, from an environment with the same settings and wrappers."
-    )
 
 
 class Lookup:
@@ -49,9 +67,3 @@ class Lookup:
             wanted if self._dtype is np.float32 else rows.reshape(wanted.shape)
         )
         return np.where(same.all(axis=1), at, -1)
-
-    def require(self, observations: Array) -> Array:
-        found = self.find(observations)
-        if (found < 0).any():
-            raise unseen(observations[found.argmin()])
-        return found

@@ -1,9 +1,7 @@
-"""How much memory a game may take, how exact is exact, and how long work shows its progress."""
+"""How much memory a game may take, and how exact is exact."""
 
 import os
 import warnings
-from collections.abc import Callable
-from contextvars import ContextVar
 
 from .checks import InputError
 
@@ -12,11 +10,6 @@ DEFAULT_MEMORY_GB = 4.0
 TIE = 1e-12  # actions this close to the best are all optimal
 EXACT = 1e-10  # the error bound promised where states repeat
 USELESS = 1e-6  # a bound past this is refused; one in between is warned about
-
-# The command line sets this to draw a bar: (what is being done, how much is done, out of).
-progress: ContextVar[Callable[[str, int, int], None]] = ContextVar(
-    "progress", default=lambda *_: None
-)
 
 
 class InexactWarning(UserWarning):
@@ -55,7 +48,7 @@ def reserve_table(states: float, outcomes: float, advice: str) -> None:
 def endless_play() -> InputError:
     return InputError(
         "Play can go on for so long that float64 cannot give a trustworthy value. Make the game "
-        "end sooner: lower the target, drop dice that move backwards, or add a discount or horizon."
+        "end sooner, or add a discount or a horizon."
     )
 
 

@@ -1,7 +1,8 @@
-"""A user's own game or agent, named as `module:Name` or `file.py:Name`."""
+"""A user's own code: loading it as `module:Name` or `file.py:Name`, and looking into it."""
 
 import hashlib
 import importlib
+import inspect
 import sys
 import traceback
 from dataclasses import dataclass
@@ -16,6 +17,17 @@ _files: set[str] = set()  # those loaded so far, so that errors in them can be t
 
 def is_reference(name: str) -> bool:
     return ":" in name and not name.startswith("exactgym:exactgym/")
+
+
+def takes(function: Any, name: str) -> bool:
+    """Whether `function` has a parameter called `name`."""
+    code = getattr(function, "__code__", None)
+    if code is not None and not hasattr(function, "__wrapped__"):  # far quicker than a signature
+        return name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    try:
+        return name in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False
 
 
 def blame(error: BaseException) -> str | None:

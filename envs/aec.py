@@ -6,13 +6,13 @@ import gymnasium as gym
 import numpy as np
 
 from ..core.checks import InputError
-from ..exact.table_problem import BothSeats
+from ..exact.game_problem import BothSeats, GameTable
 from ..games.base import VectorGame
-from ..games.explicit import Listed
+from ..games.explicit import ExplicitMDP
 from ..policies.view import action_space, observation_space
 from . import render
-from .registry import rules_for
-from .simulators.base import TableSimulator
+from .problems import rules_for
+from .simulators.table import TableSimulator
 
 try:
     from pettingzoo import AECEnv
@@ -28,16 +28,16 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
     def __init__(self, game: Any, render_mode: str | None = None, **settings: Any) -> None:
         super().__init__()
         rules, _ = rules_for(game, settings)
-        if rules.players != 2 or not isinstance(rules, VectorGame | Listed):
+        if rules.players != 2 or not isinstance(rules, VectorGame | ExplicitMDP):
             raise InputError(
-                f"{game!r} is not a finite game in which two players take turns. Use the dice race,"
-                " Pig, or your own game with players = 2."
+                f"{game!r} is not a finite game in which two players take turns. Give one "
+                "that is, such as your own with players = 2."
             )
         if "opponent" in settings:
             raise InputError("Both players are agents here, so there is no opponent to set.")
         self.metadata = render.METADATA | {"name": "exactgym_v0", "is_parallelizable": False}
         self.render_mode = render.checked_mode(render_mode)
-        self._problem = BothSeats(rules)
+        self._problem = BothSeats(GameTable(rules))
         self._simulator = TableSimulator(self._problem, 1)
         self.possible_agents = ["player_0", "player_1"]
         self.observation_spaces = {
@@ -57,7 +57,7 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         return game.observe(state if agent == "player_0" else game.swap(state))[0]
 
     def _hand_over(self) -> None:
-        second = 2 * self._simulator.rows[0] >= len(self._problem.legal)
+        second = 2 * self._simulator.rows[0] >= len(self._problem.index)
         self.agent_selection = self.possible_agents[int(second)]
         mask = self._simulator.masks()[0].astype(np.int8)
         self.infos = {a: {"action_mask": mask * (a == self.agent_selection)} for a in self.agents}
@@ -87,8 +87,7 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         self._accumulate_rewards()
 
     def render(self) -> Any:
-        self._simulator.require_started()
-        return render.frames(self._problem.game, self._simulator.states(), self.render_mode)[0]
+        return render.frames(self._simulator, self.render_mode)[0]
 
     def close(self) -> None:
         """Nothing is held open."""

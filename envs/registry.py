@@ -1,37 +1,35 @@
-"""Which games there are, and how a name and settings become a problem."""
+"""Which games there are, by name and by Gymnasium id."""
 
-import copy
-import inspect
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 
 from .. import games
-from ..core.checks import InputError, is_list, one_of, unknown
-from ..games.base import Rules, VectorGame
-from ..games.game import Game, list_game
-
-if TYPE_CHECKING:
-    from ..exact.problem import Problem
-
-ENV_SETTINGS = ("random_starts",)
+from ..core.checks import InputError, one_of
+from ..core.user_code import UserCode, is_reference, locate
+from ..games.base import BaseGame, VectorGame
+from ..games.game import Game
 
 
 @dataclass(frozen=True)
 class Entry:
-    name: str
-    id: str
+    """What a game's name stands for."""
+
+    name: str  # in its normal spelling
     game: Any  # a class of rules, or one game of such a class
+    id: str | None = None  # if it is registered
+    code: UserCode | None = None  # if it was named by its file or module
 
 
 GAMES: dict[str, Entry] = {}
 
 
-def is_game(game: Any) -> bool:
-    return issubclass(game if isinstance(game, type) else type(game), Game | Rules)
+def is_game(game: Any, kind: Any = Game | BaseGame) -> bool:
+    """Whether `game` is a subclass of `kind`, or an instance."""
+    return issubclass(game if isinstance(game, type) else type(game), kind)
 
 
 def _enter(game: Any, name: str | None, stored: Any = None) -> str:
@@ -53,7 +51,7 @@ def _enter(game: Any, name: str | None, stored: Any = None) -> str:
         vector_entry_point="exactgym.envs.vector:GameVectorEnv",
         kwargs={"game": stored or name},
     )
-    GAMES[name] = Entry(name, env_id, game)
+    GAMES[name] = Entry(name, game, env_id)
     return env_id
 
 
@@ -68,7 +66,7 @@ def register(game: Any, name: str | None = None) -> str:
     Returns:
         The environment's id, such as "exactgym/Gambler-v0".
     """
-    if not issubclass(game if isinstance(game, type) else type(game), Game | VectorGame):
+    if not is_game(game, Game | VectorGame):
         raise InputError(f"{game!r} is not a game. Subclass exactgym.Game or exactgym.VectorGame.")
     return _enter(game, name, stored=game)
 
@@ -87,65 +85,24 @@ for _game in (
 BUILT_IN = tuple(GAMES)
 
 
-def find(name: str) -> Entry:
-    """By command-line name, class name or environment id."""
+def find_game(name: str, folder: Path = Path()) -> Entry:
+    """By command-line name, class name or environment id; or as `file.py:Name` or `module:Name`.
+
+    Those last two are imported, from `folder`.
+    """
+    name = name.strip()
     for entry in GAMES.values():
-        title = entry.id.removeprefix("exactgym/")
+        title = str(entry.id).removeprefix("exactgym/")
         if name.removeprefix("exactgym:") in (entry.id, title, title.rpartition("-v")[0]):
             return entry
-    return GAMES[one_of("game", name, GAMES)]
-
-
-def defaults(game: Any) -> dict[str, Any]:
-    """Every setting that `game` takes, with its default."""
-    found = {}
-    if isinstance(game, type):
-        for p in inspect.signature(game).parameters.values():
-            if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL):
-                found[p.name] = p.default
-    if game.players == 2:
-        found["opponent"] = getattr(game, "opponent", "optimal")
-        if issubclass(game if isinstance(game, type) else type(game), Game):
-            found.setdefault("first", True)
-    return found
-
-
-def rules_for(game: Any, settings: Mapping[str, Any]) -> tuple[Rules, Any]:
-    """The rules that `settings` describe, and the opponent that they name."""
-    game = find(game).game if isinstance(game, str) else game
+    if not is_reference(name):
+        return GAMES[one_of("game", name, GAMES)]
+    code = locate(name, folder)
+    game = code.load()
     if not is_game(game):
-        raise InputError(f"{game!r} is not a game. Give a game's name, or subclass exactgym.Game.")
-    known, given = defaults(game), dict(settings)
-    for name in given:
-        if name in ENV_SETTINGS:
-            raise InputError(f"{name} only changes how an agent trains, so it has no use here.")
-        if name not in known:
-            raise unknown("setting", name, [*known, *ENV_SETTINGS])
-    for name in known:
-        if known[name] is inspect.Parameter.empty and name not in given:
-            raise InputError(f"The setting {name!r} has no default. Give it a value.")
-    opponent = given.pop("opponent", known.get("opponent")) if game.players == 2 else None
-    if is_list(opponent) or type(opponent) is int:  # a die named by its faces
-        opponent = ",".join(map(str, opponent if is_list(opponent) else [opponent]))  # type: ignore[arg-type]
-    plain = issubclass(game if isinstance(game, type) else type(game), Game)
-    first = given.pop("first", True) if plain and game.players == 2 else True
-    made = game(**given) if isinstance(game, type) else game
-    return (list_game(made, first) if plain else made), opponent
+        raise InputError(f"{name} is not a game. It must subclass exactgym.Game or VectorGame.")
+    return Entry(code.name, game, code=code)
 
 
-def problem_for(game: Any, settings: Mapping[str, Any]) -> "Problem":
-    from ..exact.dispatch import pose
-    from ..exact.problem import Problem
-    from ..policies.functions import greedy_rule, is_network
-    from ..policies.view import View
-
-    if isinstance(game, Problem):
-        return game
-    rules, opponent = rules_for(game, settings)
-    if opponent is None or isinstance(opponent, str):
-        return pose(rules, opponent)
-    neutral = pose(rules, "random")
-    rule = greedy_rule(opponent, View.of(neutral))
-    if not neutral.finite and is_network(opponent):  # it is asked as play goes on, so freeze it
-        rule = greedy_rule(copy.deepcopy(getattr(opponent, "policy", opponent)), View.of(neutral))
-    return neutral.against(rule)
+def built_in_name(game: BaseGame) -> str | None:
+    return next((name for name in BUILT_IN if GAMES[name].game is type(game)), None)

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.checks import one_of
-from ..games.base import Array, Gauge, Rules
+from ..games.base import BaseGame, Gauge
+from .simulators.base import Simulator
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
 COLOURS = ("#0072B2", "#E69F00", "#009E73")
@@ -20,7 +22,7 @@ def _filled(gauge: Gauge) -> float:
     return min(max(gauge.value / gauge.full, 0), 1)
 
 
-def as_text(game: Rules, state: Sequence[Any]) -> str:
+def as_text(game: BaseGame, state: Sequence[Any]) -> str:
     gauges, lines = game.gauges(state), [game.describe(state)]
     width = max((len(gauge.label) for gauge in gauges), default=0)
     for gauge in gauges:
@@ -29,7 +31,7 @@ def as_text(game: Rules, state: Sequence[Any]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_image(game: Rules, state: Sequence[Any]) -> Array:
+def as_image(game: BaseGame, state: Sequence[Any]) -> Array:
     from PIL import Image, ImageDraw, ImageFont
 
     image = Image.new("RGB", (480, 160), "white")
@@ -45,6 +47,9 @@ def as_image(game: Rules, state: Sequence[Any]) -> Array:
     return np.array(image)
 
 
-def frames(game: Rules, states: Array, mode: str | None) -> list[Any]:
+def frames(simulator: Simulator, mode: str | None) -> list[Any]:
+    """One for each of its episodes."""
+    simulator.require_started()
+    game, states = simulator.problem.game, simulator.states().T.tolist()
     draw = as_text if mode == "ansi" else as_image
-    return [None if mode is None else draw(game, state) for state in states.T.tolist()]
+    return [None if mode is None else draw(game, state) for state in states]

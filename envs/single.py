@@ -6,16 +6,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.checks import InputError
+from ..exact.actions import BoxActions
 from ..exact.export import Transitions
 from ..exact.table_problem import TableProblem
-from ..games.base import Array
 from ..games.from_tables import list_arrays
 from ..policies.view import action_space, observation_space
 from . import render
-from .registry import problem_for
+from .problems import problem_for
 from .simulators.base import stream_from
-from .simulators.continuous import simulator_for
+from .simulators.dispatch import simulator_for
 
 
 class GameEnv(gym.Env[Any, Any]):
@@ -65,13 +66,15 @@ class GameEnv(gym.Env[Any, Any]):
 
     def action_masks(self) -> Array:
         """Which actions are legal now. A masked one forfeits the game."""
-        if not self._problem.actions:
-            raise InputError("A Box action has no masks. Set paces=N for discrete actions.")
+        space = self._problem.action_space
+        if isinstance(space, BoxActions):
+            raise InputError(
+                f"A Box action has no masks. Set {space.discrete_setting} for discrete actions."
+            )
         return self._simulator.masks()[0]
 
     def render(self) -> Any:
-        self._simulator.require_started()
-        return render.frames(self._problem.game, self._simulator.states(), self.render_mode)[0]
+        return render.frames(self._simulator, self.render_mode)[0]
 
     @cached_property
     def P(self) -> Transitions:

@@ -8,12 +8,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from ..core.checks import InputError, one_of, whole
-from ..games.base import Array
-from ..policies.view import action_space, observation_space
+from ..core.arrays import Array
+from ..core.checks import InputError, one_of
 from . import render
-from .registry import problem_for
-from .simulators.continuous import simulator_for
+from .batch import Batch
 
 
 class GameVectorEnv(VectorEnv[Any, Any, Any]):
@@ -37,30 +35,23 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         self.autoreset_mode = autoreset_mode
         self.metadata = self.metadata | {"autoreset_mode": autoreset_mode}
         self.render_mode = render.checked_mode(render_mode)
-        self._problem = problem_for(game, settings)
-        self._simulator = simulator_for(self._problem, num_envs, random_starts)
-        self.num_envs = self._simulator.count
-        self.single_observation_space = observation_space(self._problem)
-        self.single_action_space = action_space(self._problem)
+        self._batch = Batch(game, settings, num_envs, max_episode_steps, random_starts)
+        self.num_envs = self._batch.count
+        self.single_observation_space, self.single_action_space = self._batch.spaces()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        unlimited = max_episode_steps in (None, -1)
-        self._limit = None if unlimited else whole("max_episode_steps", max_episode_steps, 1)
-        self._steps = np.zeros(self.num_envs, np.int64)
         self._over = np.zeros(self.num_envs, dtype=bool)
 
     def _info(self, where: Array | None = None) -> dict[str, Any]:
-        if not self._problem.game.masked:
+        if not self._batch.problem.game.masked:
             return {}
         where = np.ones(self.num_envs, dtype=bool) if where is None else where.copy()
         masks = self.action_masks() & where[:, None]
         return {"action_mask": masks.view(np.int8), "_action_mask": where}
 
     def _restart(self, where: Array, options: dict[str, Any] | None = None) -> None:
-        self._simulator.reset(where, options)
+        self._batch.reset(where, options)
         self._over = self._over & ~where
-        if self._limit:
-            self._steps[where] = 0
 
     def reset(
         self,
@@ -77,26 +68,24 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
             raise InputError(
                 f"reset_mask is {where!r}. Give a bool array of shape ({self.num_envs},)."
             )
+        simulator = self._batch.simulator
         if seed is not None:
-            kept = self._simulator.streams.copy()
-            self._simulator.seed(seed)
-            self._simulator.streams[~where] = kept[~where]
+            kept = simulator.streams.copy()
+            simulator.seed(seed)
+            simulator.streams[~where] = kept[~where]
             if isinstance(seed, int | np.integer):
                 super().reset(seed=int(seed))
         self._restart(np.ascontiguousarray(where), options)
-        return self._simulator.observe(), self._info(where)
+        return simulator.observe(), self._info(where)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        mode, simulator, restart = self.autoreset_mode, self._simulator, self._over
+        mode, simulator, restart = self.autoreset_mode, self._batch.simulator, self._over
         if mode is AutoresetMode.DISABLED and restart.any():
             raise gym.error.ResetNeeded(
                 f"Environment {restart.argmax()} has finished and autoreset is disabled. "
                 "Call reset(options={'reset_mask': mask}) first."
             )
-        reward, terminated = simulator.step(actions, restart)
-        if self._limit:
-            self._steps = np.where(restart, 0, self._steps + 1)
-        truncated = self._steps >= self._limit if self._limit else np.zeros(self.num_envs, bool)
+        reward, terminated, truncated = self._batch.step(actions, restart)
         self._over = over = terminated | truncated
         final: dict[str, Any] = {}
         if mode is AutoresetMode.SAME_STEP and over.any():
@@ -109,8 +98,7 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
 
     def action_masks(self) -> Array:
         """(num_envs, actions): which actions are legal now."""
-        return self._simulator.masks()
+        return self._batch.simulator.masks()
 
     def render(self) -> tuple[Any, ...]:
-        self._simulator.require_started()
-        return tuple(render.frames(self._problem.game, self._simulator.states(), self.render_mode))
+        return tuple(self._batch.frames(self.render_mode))

@@ -1,55 +1,75 @@
 """What a trained agent is held against: named policies and the best constant action."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..exact.box_problem import PaceProblem
-from ..exact.builtin.time_trial import leaders
+from ..exact.box_problem import BoxProblem
 from ..exact.problem import Problem
 from ..games.base import always
 
 MOST_CONSTANTS = 12
 
 
-class Yardsticks(NamedTuple):
+@dataclass(frozen=True)
+class BestConstant:
+    """The best policy that takes one action everywhere."""
+
+    action: Any  # its name, which a user's game may give as a number or a tuple
+    value: float
+    complete: bool  # whether every action was tried
+
+
+class Baselines(NamedTuple):
     named: dict[str, float]
-    constant: dict[str, Any]  # action, value, and whether every action was tried
+    constant: BestConstant
 
 
-def _constants(problem: Problem) -> tuple[dict[str, float], bool]:
-    if isinstance(problem, PaceProblem):
-        game = problem.game
-        paces = np.concatenate([problem.best_pace, np.geomspace(0.1 / game.teams, 1, 2000)])
-        actions, rows = game.action_for(paces), np.arange(problem.states.shape[1])[:, None]
-        values = leaders(game)[1] @ problem.worth(rows, actions)
-        return {game.name_action(actions[values.argmax()]): float(values.max())}, True
-    best, tried = problem.optimum, np.arange(len(problem.actions))
-    if len(tried) > MOST_CONSTANTS:  # those that look best where perfect play goes
-        visits = problem.play(problem.policy("optimal")).capped_visits
+def _box_baselines(problem: BoxProblem) -> Baselines:
+    actions = problem.constant_actions()
+    values = problem.start_probs @ problem.q(actions)
+    name = problem.game.name_action(actions[values.argmax()])
+    return Baselines(_named(problem, {}, ()), BestConstant(name, float(values.max()), True))
+
+
+def _discrete_baselines(problem: Problem) -> Baselines:
+    names, best = problem.game.actions, problem.optimum
+    tried = np.arange(len(names))
+    if len(names) > MOST_CONSTANTS:  # those that look best where perfect play goes
+        visits = problem.evaluate("optimal").capped_visits
         tried = np.argsort(-visits @ best.q, kind="stable")[:MOST_CONSTANTS]
-    scores = {problem.actions[a]: problem.play(always(a)).value for a in tried.tolist()}
-    return scores, len(tried) == len(problem.actions) or len(best.q) == 1
+    values = {names[a]: problem.evaluate(always(a)).value for a in tried.tolist()}
+    action = max(values, key=values.__getitem__)
+    constant = BestConstant(action, values[action], len(tried) == len(names) or len(best.q) == 1)
+    return Baselines(_named(problem, values, names if len(names) > 4 else ()), constant)
 
 
-_known: WeakKeyDictionary[Problem, Yardsticks] = WeakKeyDictionary()
+def _named(problem: Problem, known: dict[str, float], skipped: Sequence[str]) -> dict[str, float]:
+    return {
+        name: known[name] if name in known else problem.evaluate(policy).value
+        for name, policy in problem.policies().items()
+        if name not in ("optimal", "equilibrium", *skipped) or name == problem.game.baseline
+    }
 
 
-def yardsticks(problem: Problem) -> Yardsticks:
+_known: WeakKeyDictionary[Problem, Baselines] = WeakKeyDictionary()
+
+
+def baselines(problem: Problem) -> Baselines:
     if problem not in _known:
-        constants, complete = _constants(problem)
-        skipped = {"optimal", "equilibrium", *(problem.actions if len(problem.actions) > 4 else ())}
-        named = {
-            name: constants[name] if name in constants else problem.play(rule).value
-            for name, rule in problem.policies().items()
-            if name not in skipped or name == problem.game.baseline
-        }
-        action = max(constants, key=constants.__getitem__)
-        _known[problem] = Yardsticks(
-            named, {"action": action, "value": constants[action], "complete": complete}
-        )
+        if isinstance(problem, BoxProblem):
+            _known[problem] = _box_baselines(problem)
+        else:
+            _known[problem] = _discrete_baselines(problem)
     return _known[problem]
+
+
+def baseline_name(problem: Problem, known: Mapping[str, float]) -> str:
+    """The policy that gains are measured from: the game's choice, if it is among `known`."""
+    return problem.game.baseline if problem.game.baseline in known else "random"
 
 
 def gain(value: float, baseline: float, optimal: float) -> float | None:

@@ -8,15 +8,18 @@ exact, but a better tree of the same size may exist.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..core.limits import progress
-from ..exact.box_problem import MENU, PaceProblem
-from ..exact.problem import Noisy, Play, Problem
-from ..games.base import Array, Rule, Rules
+from ..core.arrays import Array
+from ..core.progress import show_progress
+from ..exact.actions import BoxActions
+from ..exact.box_problem import ACTION_GRID
+from ..exact.derived import with_action_map
+from ..exact.problem import Problem
+from ..games.base import BaseGame, Policy
 
 
 class Split(NamedTuple):
@@ -61,7 +64,7 @@ class SimpleRule:
     value: float
     agreement: float  # with the policy being distilled, by its visits
     lines: list[str]  # the tree in words, one leaf a line
-    rule: Rule
+    policy: Policy
 
 
 def _words(tree: Tree, verb: Callable[[int], str], binary: set[str]) -> list[str]:
@@ -84,11 +87,11 @@ def _words(tree: Tree, verb: Callable[[int], str], binary: set[str]) -> list[str
 
 
 class _Search:
-    """`judge` gives a tree's score, and by row and action the first-order worth of a change."""
+    """`judge` gives a tree's score, and by row and action the first-order value of a change."""
 
     def __init__(
         self,
-        game: Rules,
+        game: BaseGame,
         states: Array,
         legal: Array,
         judge: Callable[[Array], tuple[float, Callable[[], Array]]],
@@ -139,13 +142,13 @@ class _Search:
                 )
 
     def _edits(self, tree: Tree, grow: bool) -> list[Tree]:
-        worth = self._judge(tree)[1]()
-        fallback = worth[np.arange(len(worth)), self.legal.argmax(axis=1)]
-        worth = np.where(self.legal, worth, fallback[:, None])
-        now = worth[np.arange(len(worth)), _apply(tree, self.quantities)]
+        q = self._judge(tree)[1]()
+        fallback = q[np.arange(len(q)), self.legal.argmax(axis=1)]
+        q = np.where(self.legal, q, fallback[:, None])
+        now = q[np.arange(len(q)), _apply(tree, self.quantities)]
         found: list[tuple[float, Tree]] = []
-        for path, node, rows in self._nodes(tree, np.flatnonzero(np.ptp(worth, axis=1) > 0)):
-            before, here = now[rows].sum(), worth[rows]
+        for path, node, rows in self._nodes(tree, np.flatnonzero(np.ptp(q, axis=1) > 0)):
+            before, here = now[rows].sum(), q[rows]
             if leaves(node) == (1 if grow else 2):
                 for total, *split in self._questions(rows, here, here):
                     found.append((total - before, _put(tree, path, Split(*split))))  # type: ignore[arg-type]
@@ -180,7 +183,7 @@ class _Search:
         best = beam[0]
         for size in range(1, most + 1):
             best = beam[0] if beam and self.score(beam[0]) > self.score(best) + 1e-13 else best
-            progress.get()("Searching trees", size, most)
+            show_progress("Searching trees", size, most)
             yield best
             if size < most:
                 grown = dict.fromkeys(
@@ -191,60 +194,51 @@ class _Search:
                 beam = [polished[score] for score in sorted(polished, reverse=True)[: self.effort]]
 
 
-def _menu(problem: PaceProblem, target: Play) -> Array:
-    """The real-valued actions that leaves choose among."""
-    return np.unique(
-        np.concatenate([MENU[::10], target.choices[:, 0], problem.optimum.actions[:, 0]])
-    )
-
-
-def distill(problem: Problem, policy: Rule | None, sizes: Sequence[int]) -> list[SimpleRule]:
+def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> list[SimpleRule]:
     """For each size, the tree of greatest value found; or the one most like `policy`, if given."""
-    game, menu = problem.game, None
-    target = problem.play(problem.policy("optimal") if policy is None else policy)
+    game, target = problem.game, problem.evaluate("optimal" if policy is None else policy)
     visits = target.capped_visits
-    arena = problem if problem.finite else problem.coarse()  # type: ignore[attr-defined]
-    if isinstance(problem, PaceProblem):
-        menu = _menu(problem, target)
-        arena = problem.remapped(np.tile(menu, (len(visits), 1)))
+    searched = problem.coarse() if policy is None else problem
+    menu = None  # the real-valued actions that leaves choose among
+    if isinstance(problem.action_space, BoxActions):
+        known = ACTION_GRID[::10], target.choices[:, 0], problem.optimum.actions[:, 0]
+        menu = np.unique(np.concatenate(known))
+        searched = with_action_map(problem, np.tile(menu, (len(visits), 1)))
         likeness = 1.0 * (np.abs(menu - target.choices) <= 1e-6)
     else:
         likeness = target.probabilities
-    layers, states = arena.layers, arena.states
 
-    def folded(by_row: Array) -> Array:
-        return by_row.reshape(layers, -1, by_row.shape[1]).sum(axis=0)
+    def over_steps(by_row: Array) -> Array:
+        return by_row.reshape(problem.stages, -1, by_row.shape[1]).sum(axis=0)
 
-    alike = folded(visits[:, None] * likeness) / max(visits.sum(), 1e-300)
-
-    def as_rule(tree: Tree) -> Rule:
-        def rule(state: Array) -> Array | Noisy:
-            actions = _apply(tree, game.quantities(state))
-            return _legal(actions, problem.legal_in(state)) if menu is None else menu[actions, None]
-
-        return rule
+    alike = over_steps(visits[:, None] * likeness) / max(visits.sum(), 1e-300)
 
     def by_value(actions: Array) -> tuple[float, Callable[[], Array]]:
-        play = arena.play_by_row(actions)
-        return play.value, lambda: folded(play.capped_visits[:, None] * play.q.clip(-1e12))
+        values = searched.evaluate_choices(actions)
+        return values.value, lambda: over_steps(
+            values.capped_visits[:, None] * values.q.clip(-1e12)
+        )
 
     def by_likeness(actions: Array) -> tuple[float, Callable[[], Array]]:
         return float(alike[np.arange(len(actions)), actions].sum()), lambda: alike
 
-    if policy is not None and not problem.finite:
-        arena, states = problem, problem.states
-    work = states.shape[1] * layers * len(arena.actions)
+    def leaf_actions(tree: Tree, states: Array) -> Array:
+        actions = _apply(tree, game.quantities(states))
+        return _legal(actions, problem.index.legal_in(states)) if menu is None else actions
+
+    def act(tree: Tree, states: Array) -> Array:
+        actions = leaf_actions(tree, states)
+        return actions if menu is None else menu[actions, None]
+
+    legal, judge = searched.index.legal, by_value if policy is None else by_likeness
+    work = legal.size * problem.stages
     effort = 6 if work < 100_000 and problem.finite else 2 if work < 400_000 else 1
-    search = _Search(game, states, arena.legal, by_value if policy is None else by_likeness, effort)
+    search = _Search(game, searched.states, legal, judge, effort)
     trees = list(search.grow(max(sizes)))
     binary = {name for name in search.quantities if " is " in name}
     rules = []
-    for size in sizes:
-        tree, rule = trees[size - 1], as_rule(trees[size - 1])
-        actions = _apply(tree, game.quantities(problem.states))
-        actions = actions if menu is not None else _legal(actions, problem.legal)
+    for tree in (trees[size - 1] for size in sizes):
+        acting, agreement = partial(act, tree), by_likeness(leaf_actions(tree, problem.states))[0]
         lines = _words(tree, lambda a: game.verb(a if menu is None else menu[a]), binary)
-        rules.append(
-            SimpleRule(tree, problem.play(rule).value, by_likeness(actions)[0], lines, rule)
-        )
+        rules.append(SimpleRule(tree, problem.evaluate(acting).value, agreement, lines, acting))
     return rules

@@ -2,172 +2,131 @@
 
     ∇J = Σ_s visits(s) · Σ_a ∇π(a | s) · Q^π(s, a)
 
-J is the game's own payoff under the sampled policy. Visits and Q^π are exact; ∇π is torch's.
+J is the game's own payoff under the sampled policy. Visits and Q^π are exact; ∇π is the policy's.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
+from ..core.arrays import Array
 from ..core.checks import InputError, probability
-from ..envs.simulators.continuous import simulator_for
-from ..exact.box_problem import PaceProblem
-from ..exact.problem import Noisy
-from ..games.base import Array
-from ..policies.functions import Reader, is_network
-from ..policies.sb3 import SampledReader, floats, resting, tensor
-from ..policies.view import View
+from ..envs.simulators.dispatch import simulator_for
+from ..exact.actions import DiscreteActions
+from ..exact.box_problem import BoxProblem, ContinuousPolicy
+from ..policies.adapt import as_policy
+from ..policies.base import Critic, Parameters, PolicyAdapter
 from .critics import shown_rewards
 
 
-def has_gradient(model: Any) -> bool:
-    return is_network(model) and hasattr(getattr(model, "policy", model), "get_distribution")
-
-
-def _gradient(network: Any, parts: Iterable[torch.Tensor]) -> Array:
-    """Of the sum of `parts`, flat. The network's own `.grad` is left alone."""
-    weights = list(network.parameters())
-    return sum(  # type: ignore[return-value]
-        np.concatenate(
-            [floats(g).ravel() for g in torch.autograd.grad(part, weights, materialize_grads=True)]
-        )
-        for part in parts
-    )
-
-
-def _weighted(values: torch.Tensor, weights: Array) -> torch.Tensor:
-    return (values.double() * torch.as_tensor(weights, device=values.device)).sum()
-
-
-def exact_gradient(view: View, model: Any) -> Array:
-    if not has_gradient(model):
+def _parameters(policy: PolicyAdapter) -> Parameters:
+    if policy.parameters is None:
         raise InputError("Only PPO, MaskablePPO and A2C models have a policy gradient here.")
-    problem, reader = view.problem, SampledReader(model, view)
-    choices = reader(problem.states) if problem.finite else None
-    play = problem.play(reader if choices is None else lambda state: choices)
-    if not np.isfinite(play.visits).all():
+    return policy.parameters
+
+
+def _sampling(policy: PolicyAdapter) -> PolicyAdapter:
+    return as_policy(policy.source, policy.view, deterministic=False)
+
+
+def exact_gradient(policy: PolicyAdapter) -> Array:
+    parameters, view, problem = _parameters(policy), policy.view, policy.view.problem
+    sampling, observations = _sampling(policy), view.observe(problem.states)
+    if isinstance(problem, BoxProblem):
+        choices = sampling(problem.states)
+        assert isinstance(choices, ContinuousPolicy)
+        z, weight, q = problem.quadrature(choices, problem.pieces(choices))
+        scale = problem.start_probs / parameters.gaussian(observations)[1][:, 0]
+        # The score function of a Gaussian.
+        by_mean, by_std = (scale * (weight * q * score).sum(axis=1) for score in (z, z**2 - 1))
+        return parameters.gaussian_gradient(observations, by_mean, by_std)
+    values = sampling.evaluate()
+    if not np.isfinite(values.visits).all():
         raise InputError(
             "This policy can play for ever, so its value has no gradient. Add a discount."
         )
-    with resting(model, gradients=True) as network:
-        if isinstance(problem, PaceProblem):
-            assert isinstance(choices, Noisy)
-            z, weight, wins = problem.quadrature(choices, problem.pieces(choices), 16)
-            normal = network.get_distribution(
-                tensor(network, view.observe(problem.states))
-            ).distribution
-            scale = play.visits / floats(normal.stddev)[:, 0]  # the score function of a Gaussian
-            by_mean, by_spread = (scale * (weight * wins * x).sum(axis=1) for x in (z, z**2 - 1))
-            return _gradient(
-                network,
-                [_weighted(normal.mean[:, 0], by_mean) + _weighted(normal.stddev[:, 0], by_spread)],
-            )
-        advantage = np.where(play.visits[:, None] > 0, play.q - play.values[:, None], 0)
-        push = (
-            (play.visits[:, None] * advantage)
-            .reshape(problem.layers, -1, play.q.shape[1])
-            .sum(axis=0)
-        )
-        return _gradient(
-            network,
-            (
-                _weighted(
-                    network.get_distribution(tensor(network, seen), **masks).distribution.probs,
-                    push[k * reader.batch : (k + 1) * reader.batch],
-                )
-                for k, (seen, masks) in enumerate(reader.batches(problem.states))
-            ),
-        )
+    visits = values.visits[:, None]
+    advantage = np.where(visits > 0, values.q - values.values[:, None], 0)
+    weights = (visits * advantage).reshape(problem.stages, len(observations), -1).sum(axis=0)
+    return parameters.probability_gradient(observations, view.masks(problem.states), weights)
+
+
+class _Step(NamedTuple):
+    """One step of each episode that is still running."""
+
+    observations: Array
+    masks: Array
+    actions: Array  # as drawn, before any clipping
+    rewards: Array  # as the model is shown them
+    values: Array  # its critic's
+    done: Array
+
+
+def _rollout(policy: PolicyAdapter, critic: Critic, episodes: int, seed: int) -> list[_Step]:
+    view, parameters, rng = policy.view, _parameters(policy), np.random.default_rng(seed)
+    simulator = simulator_for(view.problem, episodes)
+    simulator.seed(int(rng.integers(2**63)))
+    simulator.reset()
+    envs, steps = np.arange(episodes), []
+    while len(envs):
+        states = simulator.states(envs)
+        seen = view.observe(states)
+        masks = simulator.masks()[envs] if view.mask is None else view.mask(states)
+        if isinstance(view.problem.action_space, DiscreteActions):
+            bounds = parameters.probabilities(seen, masks).cumsum(axis=1)[:, :-1]
+            drawn = played = (rng.random((len(envs), 1)) > bounds).sum(axis=1)
+        else:
+            mean, std = parameters.gaussian(seen)
+            drawn = mean + std * rng.standard_normal((len(envs), 1))
+            played = drawn.clip(-1, 1)
+        actions = np.zeros((episodes, *played.shape[1:]), played.dtype)
+        actions[envs] = played
+        rewards, done = (each[envs] for each in simulator.step(actions))
+        shown = shown_rewards(view, critic, rewards) + critic.reward_shift * done
+        steps.append(_Step(seen, masks, drawn, shown, critic.estimate(seen)[:, 0], done))
+        envs = envs[~done]
+    return steps
+
+
+def _advantages(steps: list[_Step], gamma: float, gae_lambda: float) -> Array:
+    """A_t = r_t + gamma · V_(t+1) - V_t + gamma · gae_lambda · A_(t+1)"""
+    advantages, later, next_values = [], np.empty(0), np.empty(0)
+    for step in reversed(steps):
+        advantage = step.rewards - step.values
+        advantage[~step.done] += gamma * next_values + gamma * gae_lambda * later
+        advantages.append(advantage)
+        later, next_values = advantage, step.values
+    return np.concatenate(advantages[::-1])
 
 
 def sampled_gradient(
-    view: View, model: Any, steps: int, gae_lambda: float | None, seed: int
+    policy: PolicyAdapter, steps: int, gae_lambda: float | None, seed: int
 ) -> Array:
     """By generalised advantage estimation, from whole episodes and with its own random numbers."""
-    problem, masked = view.problem, Reader(model, view).masked
-    if (
-        view.act is not None
-        or problem.meaning is not None
-        or problem.layers > 1
-        or not hasattr(model, "gamma")
-    ):
+    parameters, critic, problem = _parameters(policy), policy.critic, policy.view.problem
+    renamed = policy.view.act is not None or problem.action_map is not None
+    if renamed or problem.stages > 1 or critic is None:
         raise InputError(
             "A gradient is only sampled for a whole model, without action wrappers or a time limit."
             " Pass your own estimate."
         )
-    decay = model.gamma * probability(
-        "gae_lambda", model.gae_lambda if gae_lambda is None else gae_lambda
+    gae_lambda = probability(
+        "gae_lambda", parameters.gae_lambda if gae_lambda is None else gae_lambda
     )
-    length = problem.play(SampledReader(model, view)).length
+    length = _sampling(policy).evaluate().length
     if not np.isfinite(length):
         raise InputError("Episodes never end under this policy, so whole ones cannot be sampled.")
-    simulator, dice = (
-        simulator_for(problem, max(1, round(steps / length))),
-        np.random.default_rng(seed),
-    )
-    simulator.seed(int(dice.integers(2**63)))
-    simulator.reset()
-    pay, shift = shown_rewards(view, model)
-    envs, trail = np.arange(simulator.count), []
-
-    def law(network: Any, x: torch.Tensor, masks: Array) -> Any:
-        return network.get_distribution(x, **({"action_masks": masks} if masked else {}))
-
-    with resting(model) as network:
-        while len(envs):
-            x, masks = (
-                tensor(network, view.observe(simulator.states(envs))),
-                simulator.masks()[envs],
-            )
-            own = law(network, x, masks).distribution
-            if problem.actions:
-                drawn = (
-                    dice.random((len(envs), 1)) > floats(own.probs).cumsum(axis=1)[:, :-1]
-                ).sum(axis=1)
-            else:
-                drawn = floats(own.mean) + floats(own.stddev) * dice.standard_normal((len(envs), 1))
-            actions = np.zeros((simulator.count, *drawn.shape[1:]), drawn.dtype)
-            actions[envs] = drawn if problem.actions else drawn.clip(-1, 1)
-            rewards, done = (each[envs] for each in simulator.step(actions))
-            values = floats(network.predict_values(x))[:, 0]
-            trail.append((x, masks, drawn, pay(rewards) + shift * done, values, done))
-            envs = envs[~done]
-
-    advantages, later, next_values = [], np.empty(0), np.empty(0)
-    for *_, rewards, values, done in reversed(trail):
-        advantage = rewards - values
-        advantage[~done] += model.gamma * next_values + decay * later
-        advantages.append(advantage)
-        later, next_values = advantage, values
-    x, masks = torch.cat([t[0] for t in trail]), np.concatenate([t[1] for t in trail])
-    drawn, weights = np.concatenate([t[2] for t in trail]), np.concatenate(advantages[::-1])
-    with resting(model, gradients=True) as network:
-        parts = (
-            _weighted(
-                law(network, x[at], masks[at]).log_prob(
-                    torch.as_tensor(drawn[at], device=x.device)
-                ),
-                weights[at],
-            )
-            for first in range(0, len(x), 4096)
-            for at in [slice(first, first + 4096)]
-        )
-        return _gradient(network, parts) / simulator.count
+    episodes = max(1, round(steps / length))
+    rollout = _rollout(policy, critic, episodes, seed)
+    every = _Step(*map(np.concatenate, zip(*rollout, strict=True)))
+    advantages = _advantages(rollout, critic.gamma, gae_lambda)
+    total = parameters.log_prob_gradient(every.observations, every.masks, every.actions, advantages)
+    return total / episodes
 
 
-def cosine(exact: Array, estimate: Any, model: Any) -> float:
+def cosine(policy: PolicyAdapter, exact: Array, estimate: Any) -> float:
     """NaN if either vector is 0."""
-    if isinstance(estimate, list | tuple):
-        weights = list(getattr(model, "policy", model).parameters())
-        if len(estimate) == len(weights):
-            parts = [
-                torch.zeros_like(w) if g is None else g
-                for g, w in zip(estimate, weights, strict=True)
-            ]
-            estimate = torch.cat([torch.as_tensor(part).flatten() for part in parts])
-    vector = floats(torch.as_tensor(estimate))
+    vector = _parameters(policy).flatten(estimate)
     if vector.shape != exact.shape:
         raise InputError(
             f"The estimate has shape {vector.shape}, but the policy has {len(exact)} weights. Give "

@@ -1,87 +1,88 @@
-"""The time trial with a real-valued pace: one decision, scored by the closed forms."""
+"""Problems of one decision, won or lost, whose action is a real number.
 
-from functools import cached_property
-from typing import Any
+A random action is a monotone function of a standard normal z, so its value is an integral over z.
+That is cut wherever q has a kink or a jump, and each piece is done by Gauss-Legendre quadrature.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.limits import TIE, reserve
-from ..games.base import Array, Rule
-from ..games.builtin.time_trial import TimeTrial
-from ..games.explicit import Listed
-from .builtin.time_trial import leaders, win_chance
-from .mdp.build import tabulate
-from .problem import Noisy, Optimum, Play, Problem
-from .table_problem import Variant
+from ..core.limits import TIE
+from ..games.explicit import ExplicitMDP
+from .actions import BoxActions
+from .mdp.build import build_table
+from .mdp.table import Table
+from .policy_values import PolicyValues
+from .problem import Problem
 
 REACH = 9.0  # standard deviations; the normal tails beyond hold 2e-19
-MENU = np.linspace(-1, 1, 201)  # the actions whose values `q_values` gives unless told others
+ACTION_GRID = np.linspace(-1, 1, 201)  # the actions that `Optimum.q` is given for
 
 
-class PaceProblem(Problem):
-    game: TimeTrial
+class ContinuousPolicy(NamedTuple):
+    """Random `Box` actions in n states: `action(z)`, monotone, for standard normal z of (n, k)."""
 
-    @cached_property
-    def states(self) -> Array:
-        return self.game.seeds()
+    action: Callable[[Array], Array]
 
-    @cached_property
-    def final_states(self) -> Array:
-        return np.array([[0, 0], [0, 0], [0, 1]])
 
-    def worth(self, rows: Array, actions: Array) -> Array:
-        """The win probability of each action in its row; the two broadcast."""
-        return win_chance(self.game, self.game.pace(actions), leaders(self.game)[0][rows])
+class Quadrature(NamedTuple):
+    """Each is (rows, nodes)."""
 
-    @cached_property
-    def best_pace(self) -> Array:
-        return np.minimum(leaders(self.game)[0], 1 / self.game.left)
+    z: Array
+    weight: Array
+    q: Array
 
-    @cached_property
-    def optimum(self) -> Optimum:
-        leader, chance = leaders(self.game)
-        values = win_chance(self.game, self.best_pace, leader)
-        q = self.worth(np.arange(len(leader))[:, None], MENU)
-        actions = self.game.action_for(self.best_pace, np.float32)[:, None]
-        return Optimum(float(chance @ values), 0.0, values, q, actions)
 
-    def _optimal(self, state: Array) -> Any:
-        return self.game.action_for(self.best_pace)[:, None]
+class BoxProblem(Problem):
+    """Subclasses give `states`, `start_probs`, `optimum`, `q`, `kinks` and `constant_actions`."""
 
-    def _random(self, state: Array) -> Any:
+    action_space: BoxActions
+
+    def q(self, actions: Array, rows: Any = None) -> Array:
+        """The win probability of actions (rows, k), or of those that broadcast with `rows`."""
+        raise NotImplementedError
+
+    def kinks(self) -> Array:
+        """(rows, k): the actions at which q is not smooth."""
+        raise NotImplementedError
+
+    def constant_actions(self) -> Array:
+        """Candidates for the best single action to take in every state."""
+        raise NotImplementedError
+
+    def _random(self, states: Array) -> ContinuousPolicy:
         from scipy.special import ndtr
 
-        return Noisy(lambda rows, z: 2 * ndtr(z) - 1)
+        return ContinuousPolicy(lambda z: 2 * ndtr(z) - 1)
 
-    def play(self, policy: Rule) -> "PacePlay":
-        return PacePlay(self, policy(self.states))
+    def evaluate_choices(self, choices: Array | ContinuousPolicy) -> PolicyValues:
+        return BoxPolicyValues(self, choices)
 
-    def limited(self, horizon: int | None, discount: float | None) -> Problem:
-        return self  # an episode has one step
-
-    def remapped(self, meaning: Array) -> Problem:
-        rows, actions = meaning.shape
-        wins = self.worth(np.arange(rows)[:, None], meaning).ravel()
-        menu = Listed(
-            labels=range(rows),
-            action_names=("",) * actions,
-            mask=np.ones(meaning.shape, dtype=bool),
+    def table_of(self, offered: Array) -> Table:
+        """The table in which row r has only the actions offered[r]."""
+        wins = self.q(offered).ravel()
+        listed = ExplicitMDP(
+            labels=range(len(offered)),
+            action_names=("",) * offered.shape[1],
+            mask=np.ones(offered.shape, dtype=bool),
             choice=np.tile(np.arange(wins.size), 2),
             prob=np.concatenate([wins, 1 - wins]),
             successor=np.zeros(2 * wins.size, np.int64),
             reward=np.repeat([1.0, 0.0], wins.size),
             ends=np.ones(2 * wins.size, dtype=bool),
-            start=leaders(self.game)[1],
+            start=self.start_probs,
         )
-        return Variant(self, tabulate(menu), 1, 1.0, meaning)
+        return build_table(listed)
 
-    def pieces(self, noisy: Noisy) -> Array:
-        """(rows, n): points in z between which the win probability is smooth and gentle."""
-        game, rows = self.game, np.arange(self.states.shape[1])[:, None]
-        reserve(600 * len(rows) * (game.left + 100), f"teams (now {game.teams})")
-        grid = np.broadcast_to(np.linspace(-REACH, REACH, 25), (len(rows), 25))
-        rises = np.diff(noisy.action(rows, grid), axis=1)
+    def pieces(self, policy: ContinuousPolicy) -> Array:
+        """(rows, k): points in z between which q is smooth and gentle."""
+        kinks, rows = self.kinks(), len(self.index)
+        grid = np.broadcast_to(np.linspace(-REACH, REACH, 25), (rows, 25))
+        rises = np.diff(policy.action(grid), axis=1)
         sign = np.where(rises.sum(axis=1, keepdims=True) < 0, -1, 1)
         if (sign * rises < 0).any():
             raise InputError(
@@ -89,48 +90,43 @@ class PaceProblem(Problem):
                 "integrated through it. Remove the wrapper, or use deterministic=True."
             )
         towards_bounds = 1 - 4.0 ** -np.arange(1, 20)
-        kinks = game.action_for(1 / np.arange(1, game.left + 1))
-        levels = np.concatenate([kinks, np.linspace(-1, 1, 9), towards_bounds, -towards_bounds])
-        cliff = game.action_for(leaders(game)[0])[:, None]
-        levels = np.hstack([np.broadcast_to(levels, (len(rows), len(levels))), cliff])
+        fixed = np.concatenate([np.linspace(-1, 1, 9), towards_bounds, -towards_bounds])
         # Where the action stops moving is a kink too, wherever a wrapper has put the bounds.
-        levels = np.hstack([levels, noisy.action(rows, grid[:, [0, -1]])])
-        top = levels >= levels[:, -2:].max(axis=1, keepdims=True)
+        bounds = policy.action(grid[:, [0, -1]])
+        levels = np.hstack([kinks, np.broadcast_to(fixed, (rows, len(fixed))), bounds])
+        top = levels >= bounds.max(axis=1, keepdims=True)
         low, high = np.full(levels.shape, -REACH), np.full(levels.shape, REACH)
         for _ in range(56):
             middle = (low + high) / 2
-            action = noisy.action(rows, sign * middle)
+            action = policy.action(sign * middle)
             above = np.where(top, action >= levels, action > levels)
             low, high = np.where(above, low, middle), np.where(above, middle, high)
         return np.sort(np.hstack([sign * high, grid]), axis=1)
 
-    def quadrature(self, noisy: Noisy, pieces: Array, points: int) -> tuple[Array, Array, Array]:
-        """Gauss-Legendre nodes z, their normal weights and the win probability at each, by row."""
+    def quadrature(self, policy: ContinuousPolicy, pieces: Array, points: int = 16) -> Quadrature:
         x, w = np.polynomial.legendre.leggauss(points)
-        half, rows = np.diff(pieces)[..., None] / 2, np.arange(len(pieces))[:, None]
+        half = np.diff(pieces)[..., None] / 2
         z = (pieces[:, :-1, None] + half * (x + 1)).reshape(len(pieces), -1)
         weight = (half * w).reshape(z.shape) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
-        return z, weight, self.worth(rows, noisy.action(rows, z))
+        return Quadrature(z, weight, self.q(policy.action(z)))
 
 
-class PacePlay(Play):
-    problem: PaceProblem
-
-    def __init__(self, problem: PaceProblem, choices: Array | Noisy) -> None:
-        super().__init__(problem)
-        rows, best = np.arange(problem.states.shape[1]), problem.optimum.values
-        self.visits, self.length, self.q = leaders(problem.game)[1], 1.0, problem.optimum.q
-        if isinstance(choices, Noisy):
+class BoxPolicyValues(PolicyValues):
+    def __init__(self, problem: BoxProblem, choices: Array | ContinuousPolicy) -> None:
+        super().__init__(lambda: problem.optimum)
+        rows, best = len(problem.index), problem.optimum.values
+        self.visits, self.length, self.q = problem.start_probs, 1.0, problem.optimum.q
+        if isinstance(choices, ContinuousPolicy):
             pieces = problem.pieces(choices)
-            _, coarse_weight, coarse = problem.quadrature(choices, pieces, 8)
-            _, weight, wins = problem.quadrature(choices, pieces, 16)
-            self.choices = choices.action(rows[:, None], np.zeros((len(rows), 1)))
+            coarse = problem.quadrature(choices, pieces, 8)
+            _, weight, wins = problem.quadrature(choices, pieces)
+            self.choices = choices.action(np.zeros((rows, 1)))
             self.values = (weight * wins).sum(axis=1)
-            gap = np.abs(self.values - (coarse_weight * coarse).sum(axis=1))
+            gap = np.abs(self.values - (coarse.weight * coarse.q).sum(axis=1))
             self.error = float(self.visits @ gap) + 1e-14
         else:
             self.choices, self.error = choices, 0.0
-            weight, wins = np.ones((len(rows), 1)), problem.worth(rows[:, None], choices)
+            weight, wins = np.ones((rows, 1)), problem.q(choices)
             self.values = wins[:, 0]
         self.value, self.costs = float(self.visits @ self.values), best - self.values
-        self.right = (weight * (wins >= best[:, None] - TIE)).sum(axis=1)
+        self.optimal_prob = (weight * (wins >= best[:, None] - TIE)).sum(axis=1)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.limits import reserve
-from ..games.base import Array
 from .mdp.table import CHANCE, Table
+from .problem import observation_bounds
 from .table_problem import TableProblem
 
 
@@ -36,7 +37,7 @@ def _arrivals(table: Table, choices: Array) -> tuple[Any, Any]:
     odds, pay = odds[choices], pay[choices]
     total_odds, total_pay = odds[:, stops], pay[:, stops]
     while (odds := odds[:, rolling]).nnz and odds.data.max() > 1e-18:
-        reserve(100 * (total_odds.nnz + 4 * odds.nnz), "the game's size, or use alternate turns")
+        reserve(100 * (total_odds.nnz + 4 * odds.nnz), "the game's size")
         odds, pay = odds @ odds_on, pay[:, rolling] @ odds_on + odds @ pay_on
         total_odds, total_pay = total_odds + odds[:, stops], total_pay + pay[:, stops]
     total_odds.sum_duplicates()
@@ -52,7 +53,7 @@ def to_arrays(problem: TableProblem) -> Arrays:
     odds, pay = _arrivals(table, table.choice.T.ravel())
     merged = sparse.hstack([odds[:, :rows], odds[:, rows:].sum(axis=1)[:, None]], format="csr")
     rest = sparse.csr_array(([1.0], ([0], [rows])), shape=(1, rows + 1))
-    first, earned = problem.opening
+    first, earned = problem.mdp.opening
     return Arrays(
         [
             sparse.csr_matrix(sparse.vstack([merged[a * rows : (a + 1) * rows], rest]))
@@ -77,11 +78,12 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
         self._rows, self._actions = table.legal.shape
         self._numbers = np.arange(self._rows + len(table.finals))
         self._count = len(self._numbers)
-        if isinstance(problem.space, int):
+        space = observation_bounds(problem)
+        if isinstance(space, int):
             endings = problem.game.observe(problem.final_states)
             self._numbers, self._count = (
-                np.concatenate([problem.observations, endings]),
-                problem.space,
+                np.concatenate([problem.index.observations, endings]),
+                space,
             )
         self._row = np.full(self._count, -1)
         self._row[self._numbers[: self._rows]] = np.arange(self._rows)

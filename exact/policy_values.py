@@ -1,84 +1,141 @@
-"""How one policy fares on a table: values, visits, and regret by state."""
+"""Policy evaluation: one policy's values, visits, and regret by state.
 
+regret = Σ_s visits(s) · cost(s)        cost(s) = V*(s) - Σ_a π(a | s) · Q*(s, a)
+"""
+
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..games.base import Array
+from ..core.arrays import Array, as_probabilities
 from .mdp.end_components import trapped
-from .problem import Play
-
-if TYPE_CHECKING:
-    from .table_problem import TableProblem
+from .mdp.finite_mdp import FiniteMDP
+from .optimum import Optimum, tied
 
 
-class TablePlay(Play):
-    problem: "TableProblem"
+class PolicyValues:
+    """How one policy fares, by row. Only `value`, `error` and `values` are found at once."""
 
-    def __init__(self, problem: "TableProblem", choices: Array) -> None:
-        super().__init__(problem)
-        table, system = problem.table, problem.system
-        if len(choices) < len(table.decisions):
-            choices = np.concatenate([choices] * problem.layers)
+    value: float
+    error: float
+    values: Array
+    choices: Array  # actions (rows,), probabilities (rows, actions), or median `Box` actions
+
+    def __init__(self, optimum: Callable[[], Optimum]) -> None:
+        """`optimum` is only called for what is measured against it."""
+        self._optimum = optimum
+
+    @cached_property
+    def visits(self) -> Array:
+        """Expected visits, discounted; infinite where play stays for ever."""
+        raise NotImplementedError
+
+    @cached_property
+    def q(self) -> Array:
+        """The value of each action when this policy plays on."""
+        raise NotImplementedError
+
+    @cached_property
+    def length(self) -> float:
+        """Expected steps in an episode."""
+        raise NotImplementedError
+
+    @property
+    def state_weights(self) -> Array:
+        """Weights for a mean over decisions: the visits, or if play never ends, its tail alone."""
+        endless = np.isinf(self.visits)
+        return 1.0 * endless if endless.any() else self.visits
+
+    @property
+    def capped_visits(self) -> Array:
+        """For ranking: visits, with a large number standing in for infinitely many."""
+        return np.nan_to_num(self.visits, posinf=1e6)
+
+    @cached_property
+    def probabilities(self) -> Array:
+        return as_probabilities(self.choices, self._optimum().q.shape[1])
+
+    @cached_property
+    def costs(self) -> Array:
+        """What one visit loses against the best action, if play were perfect afterwards."""
+        best = self._optimum()
+        return (self.probabilities * (best.values[:, None] - best.q)).sum(axis=1)
+
+    @cached_property
+    def regrets(self) -> Array:
+        return self.visits * self.costs
+
+    @cached_property
+    def optimal_prob(self) -> Array:
+        """The chance that the action is optimal."""
+        return (self.probabilities * tied(self._optimum().q)).sum(axis=1)
+
+
+class TablePolicyValues(PolicyValues):
+    def __init__(self, mdp: FiniteMDP, choices: Array, optimum: Callable[[], Optimum]) -> None:
+        super().__init__(optimum)
+        self._mdp, table = mdp, mdp.table
+        if len(choices) < len(table.decisions):  # it does the same on every step
+            choices = np.concatenate([choices] * (len(table.decisions) // len(choices)))
         self.choices, self.weight = choices, table.weights(choices)
-        weight = self.weight
-        if problem.discount == 1 and problem.endless:
-            _ = problem.optimum  # refuses rules whose loops gain reward
+        if mdp.discount == 1 and mdp.endless:
+            optimum()  # refuses rules whose loops gain reward
             recurring, doomed = self._trapped
-            weight = weight * ~(recurring | doomed)[table.graph.owner]
-        self._v, self.error = system.solve(weight)
-        if weight is not self.weight:
-            self._v[self._trapped[1]] = -np.inf
-        self.value, self.values = problem.from_start(self._v), self._v[table.decisions]
+            leaving = self.weight * ~(recurring | doomed)[table.graph.owner]
+            self._v, self.error = mdp.equations.solve(leaving)
+            self._v[doomed] = -np.inf
+        else:
+            self._v, self.error = mdp.equations.solve(self.weight)
+        self.value, self.values = mdp.from_start(self._v), self._v[table.decisions]
 
     @cached_property
     def _trapped(self) -> tuple[Array, Array]:
-        if self.problem.endless:
-            return trapped(self.problem.system, self.weight)
-        return (np.zeros(self.problem.table.graph.nodes, dtype=bool),) * 2
+        if self._mdp.endless:
+            return trapped(self._mdp.equations, self.weight)
+        return (np.zeros(self._mdp.table.graph.nodes, dtype=bool),) * 2
 
     def _entries(self, discount: float) -> Array:
         """By node: visits, with play that stays for ever counted only where it settles."""
-        table, weight = self.problem.table, self.weight
-        system = (
-            self.problem.system if discount == self.problem.discount else table.system(discount)
+        table, weight = self._mdp.table, self.weight
+        equations = (
+            self._mdp.equations if discount == self._mdp.discount else table.equations(discount)
         )
-        if discount == 1 and self.problem.endless:
+        if discount == 1 and self._mdp.endless:
             weight = weight * ~self._trapped[0][table.graph.owner]
         if discount == 1:
-            return system.visits(weight, table.opening)
+            return equations.visits(weight, table.opening)
         source = np.zeros(table.graph.nodes)
-        source[table.decisions] = self.problem.opening[0]
-        return system.visits(weight, source)
+        source[table.decisions] = self._mdp.opening.probs
+        return equations.visits(weight, source)
 
     @cached_property
     def entries(self) -> Array:
-        return self._entries(self.problem.discount)
+        return self._entries(self._mdp.discount)
 
     @cached_property
     def _stays(self) -> Array:
         """By node, whether play can come to recur there for ever, undiscounted."""
-        graph = self.problem.table.graph
-        settled = self._trapped[0] & (self.entries > 0) & (self.problem.discount == 1)
+        graph = self._mdp.table.graph
+        settled = self._trapped[0] & (self.entries > 0) & (self._mdp.discount == 1)
         if not settled.any():
             return settled
         return graph.reaching(settled, self.weight > 0)[0] & self._trapped[0]
 
     @cached_property
     def visits(self) -> Array:
-        return np.where(self._stays, np.inf, self.entries)[self.problem.table.decisions]
+        return np.where(self._stays, np.inf, self.entries)[self._mdp.table.decisions]
 
     @cached_property
     def regrets(self) -> Array:
         """Staying for ever gives up all that could still be had; that is charged on settling."""
-        table, best = self.problem.table, self.problem.optimum
+        table, best = self._mdp.table, self._optimum()
         rows = table.decisions
         regrets = self.entries[rows] * self.costs
         settled = self._stays & (self.entries > 0)
         if settled.any():
             # Chance nodes pass their share on to the decisions that follow them.
-            arrived = self.problem.system.visits(table.weights(None), self.entries * settled)
+            arrived = self._mdp.equations.visits(table.weights(None), self.entries * settled)
             here = self._stays[rows] & (arrived[rows] > 0)
             regrets[self._stays[rows]] = 0
             regrets[here] = arrived[rows][here] * (best.values - self.values)[here]
@@ -86,12 +143,12 @@ class TablePlay(Play):
 
     @cached_property
     def q(self) -> Array:
-        return self.problem.system.q(self._v)[self.problem.table.choice]
+        return self._mdp.equations.q(self._v)[self._mdp.table.choice]
 
     @cached_property
     def length(self) -> float:
-        entries = self.entries if self.problem.discount == 1 else self._entries(1.0)
+        entries = self.entries if self._mdp.discount == 1 else self._entries(1.0)
         if entries[self._trapped[0]].any():
             return np.inf
-        unplayed = max(1 - self.problem.opening[0].sum(), 0)  # such an episode still has one step
-        return float(entries[self.problem.table.decisions].sum() + unplayed)
+        unplayed = max(1 - self._mdp.opening.probs.sum(), 0)  # such an episode still has one step
+        return float(entries[self._mdp.table.decisions].sum() + unplayed)

@@ -2,19 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..agents.catalog import AGENTS, settings_for
+from ..agents.catalog import AGENTS, accepted_settings, algorithm_of, settings_for
 from ..agents.custom import keywords
-from ..core.checks import InputError, one_of, whole
+from ..core.arrays import jsonable
+from ..core.checks import InputError, one_of, unknown, whole
 from ..core.user_code import UserCode, is_reference, locate
-from ..games.base import jsonable
+from ..envs.problems import defaults
+from ..envs.registry import Entry
+from ..exact.problem import Problem
 from .parsing import write_value
+from .store.results import RunEntry
 from .task import Task
 
 LIBRARIES = ("exactgym", "gymnasium", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
@@ -42,14 +46,32 @@ def agent_name(name: str) -> str:
     return name if is_reference(name) else one_of("agent", name, AGENTS)
 
 
-def make_agent(name: str, task: Task, overrides: Mapping[str, Any], folder: Path = Path()) -> Agent:
+def divide_settings(
+    settings: Mapping[str, Any], games: Sequence[Entry], agents: Sequence[str]
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The settings of each game, and those left for the agents."""
+    known = [defaults(entry.game) for entry in games]
+    of_games = [name for each in known for name in each]
+    rest = {k.removeprefix("agent."): v for k, v in settings.items() if k not in of_games}
+    if rest and set(agents) <= set(AGENTS):
+        of_agents = {name for agent in agents for name in accepted_settings(algorithm_of(agent))}
+        for name in rest:
+            if name not in of_agents:
+                raise unknown("setting", name, [*of_games, *sorted(of_agents)])
+    return [{k: v for k, v in settings.items() if k in each} for each in known], rest
+
+
+def make_agent(
+    name: str, task: Task, problem: Problem, overrides: Mapping[str, Any], folder: Path = Path()
+) -> Agent:
     """Check an agent's name and settings against a game."""
     name = agent_name(name)
     if name in AGENTS:
-        settings = settings_for(name, task.name, task.problem, overrides)
+        settings = settings_for(name, task.name, problem, overrides)
         return Agent(name, settings, {key: settings[key] for key in overrides})
     code, own = locate(name, folder), {k: v for k, v in overrides.items() if k != "steps"}
-    if not callable(train := code.load()):
+    train = code.load()
+    if not callable(train):
         raise InputError(f"{name} is not a function. An agent is a function that trains on an env.")
     keywords(train, {"steps": 0, "seed": 0}, own)
     return Agent(
@@ -87,13 +109,6 @@ class Plan:
             json.dumps(decisive, sort_keys=True, default=repr).encode()
         ).hexdigest()[:20]
 
-    def entry(self) -> dict[str, Any]:
-        """How a study lists this run."""
-        return {
-            "id": self.id,
-            "game": self.task.name,
-            "agent": self.agent.name,
-            "seed": self.seed,
-            "game_label": self.game_label or self.task.label,
-            "agent_label": self.agent_label or self.agent.label(),
-        }
+    def entry(self) -> RunEntry:
+        labels = self.game_label or self.task.label, self.agent_label or self.agent.label()
+        return RunEntry(self.id, self.task.name, self.agent.name, self.seed, *labels)

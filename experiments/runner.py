@@ -1,31 +1,59 @@
-"""The one runner: train whatever a study's folder still lacks."""
+"""The one runner: train whatever a study's folder still lacks, and report on it."""
 
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from ..core.checks import InputError
-from ..core.limits import progress
-from .executors.local import run_locally
+from ..core.progress import show_progress
+from .executors.attempt import Result
+from .executors.dask_cluster import run_on_cluster
+from .executors.local import run_locally, usable_cores
+from .line_up import line_up
 from .plan import Plan
-from .store.files import UNFINISHED, NewerFormatError, read_json, to_json, write_file, write_folder
-from .store.results import FORMAT, OUTPUTS
-from .store.run import read_run
-from .study import Study
+from .reports.study_report import REPORT_FILES, Report, write_report
+from .store.files import UNFINISHED, write_folder
+from .store.results import (
+    STUDY_FORMAT,
+    StudyIndex,
+    check_format,
+    is_finished,
+    run_folder,
+    write_index,
+)
+from .study import Study, read_study
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    plan: Plan
+    finished: bool
+
+
+@dataclass(frozen=True)
+class StudyOutcome:
+    report: Report
+    trained: int
+
+    @property
+    def reused(self) -> int:
+        return len(self.report.study.runs) - self.trained
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def _claimed(folder: Path) -> Iterator[None]:
     """Hold a study's folder. The system lets go of the lock however this process ends."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder for the study.")
     if (folder / "study.json").exists():
-        read_json(folder / "study.json", "study", FORMAT)
-    elif clashes := [name for name in (*OUTPUTS, "run.json") if (folder / name).exists()]:
+        check_format(folder)
+    elif clashes := [name for name in (*REPORT_FILES, "run.json") if (folder / name).exists()]:
         raise InputError(f"{folder} is not a study but has a {clashes[0]}. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -38,64 +66,93 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
 
 
-def is_finished(folder: Path, plan: Plan) -> bool:
+def _store(folder: Path, plan: Plan, result: Result) -> str | None:
+    """Why the run failed, if it did."""
+    if isinstance(result, str):
+        return result
+    home = run_folder(folder, plan.id)
     try:
-        return bool(read_run(folder / "runs" / plan.id)["id"] == plan.id)
-    except NewerFormatError:
-        raise
-    except InputError:
-        return False
+        write_folder(home, result, home.with_name(f"{plan.id}.damaged-{uuid.uuid4().hex[:8]}"))
+    except OSError as error:
+        return f"It could not be saved: {error.strerror}."
+    return None
 
 
-def run_study(study: Study, folder: Path, workers: int, scheduler: str | None) -> int:
-    """Train and store the missing runs, in a `claimed` folder. Returns how many finished."""
+def _train_missing(study: Study, folder: Path, workers: int | None, scheduler: str | None) -> int:
+    """Returns how many finished."""
     for litter in (*folder.glob(f"{UNFINISHED}*"), *folder.glob(f"*/{UNFINISHED}*")):
         shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
-    failures: dict[str, str] = {}
-    listing = {
-        "format": FORMAT,
-        "title": study.title,
-        "regret": study.regret,
-        "source": study.source,
-    }
-    listing |= {"runs": [plan.entry() for plan in study.plans], "failures": failures}
-    write_file(folder / "study.json", to_json(listing))
-
-    missing = [plan for plan in study.plans if not is_finished(folder, plan)]
-    done = 0
-
-    def show(underway: float = 0.0) -> None:
-        progress.get()(
-            f"Training {len(missing)} runs", int(100 * (done + underway)), 100 * len(missing)
-        )
-
+    entries = tuple(plan.entry() for plan in study.plans)
+    index = StudyIndex(STUDY_FORMAT, study.title, study.regret, study.source, entries, {})
+    write_index(folder, index)
+    missing = [plan for plan in study.plans if not is_finished(folder, plan.id)]
     if not missing:
         return 0
-    if scheduler is None:
-        results = run_locally(missing, workers, show)
-    else:
-        from .executors.dask_cluster import run_on_cluster
+    done, failures = 0, {}
 
+    def show(underway: float = 0.0) -> None:
+        doing = f"Training {len(missing)} runs"
+        show_progress(doing, int(100 * (done + underway)), 100 * len(missing))
+
+    if scheduler is None:
+        results = run_locally(missing, workers or min(usable_cores(), 8), show)
+    else:
         results = run_on_cluster(missing, scheduler)
     show()
     try:
         with closing(results):  # type: ignore[type-var]
             for plan, result in results:
-                home = folder / "runs" / plan.id
-                if isinstance(result, str):
-                    failures[plan.id] = result
-                else:
-                    try:
-                        write_folder(
-                            home,
-                            result,
-                            home.with_name(f"{plan.id}.damaged-{uuid.uuid4().hex[:8]}"),
-                        )
-                    except OSError as error:
-                        failures[plan.id] = f"It could not be saved: {error.strerror}."
+                if (why := _store(folder, plan, result)) is not None:
+                    failures[plan.id] = why
                 done += 1
                 show()
     finally:
         if failures:
-            write_file(folder / "study.json", to_json(listing))
+            write_index(folder, replace(index, failures=failures))
     return done - len(failures)
+
+
+def run_study(
+    study: Study,
+    folder: Path,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    tensorboard: bool = False,
+) -> StudyOutcome:
+    with _claimed(folder):
+        trained = _train_missing(study, folder, workers, scheduler)
+        return StudyOutcome(write_report(folder, tensorboard=tensorboard), trained)
+
+
+def run_study_file(
+    path: Path, folder: Path | None, workers: int | None, scheduler: str | None, tensorboard: bool
+) -> StudyOutcome:
+    study = read_study(path)
+    if folder is None:
+        raise InputError("A study needs a folder for its runs. Add --out DIR, or --dry-run.")
+    if workers and scheduler is not None:
+        raise InputError(
+            "--workers counts local processes, and --scheduler uses a cluster's. Give one."
+        )
+    return run_study(study, folder, workers, scheduler, tensorboard)
+
+
+def planned_runs(path: Path, folder: Path | None) -> list[PlannedRun]:
+    """What `run_study_file` would find. Nothing is written."""
+    plans = read_study(path).plans
+    return [PlannedRun(p, folder is not None and is_finished(folder, p.id)) for p in plans]
+
+
+def compare_agents(
+    games: Sequence[str],
+    agents: Sequence[str] | None,
+    settings: Mapping[str, Any],
+    budget: Mapping[str, int],
+    seeds: int,
+    *,
+    command: str,
+    folder: Path,
+    workers: int | None,
+) -> StudyOutcome:
+    """`command` is what the report says to type to repeat it."""
+    return run_study(line_up(games, agents, settings, budget, seeds, command), folder, workers)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..games.base import Array
+from ..core.arrays import Array
 
 __all__ = [
     "Estimate",
@@ -40,9 +40,9 @@ def _bootstrap(samples: Sequence[ArrayLike], statistic: Callable[..., Array]) ->
     value = float(statistic(*arrays))
     if min(map(len, arrays)) < FEWEST_SEEDS or not np.isfinite(value):
         return Estimate(value, None, None)
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     draws = [
-        statistic(*(each[dice.integers(len(each), size=(250, len(each)))] for each in arrays))
+        statistic(*(each[rng.integers(len(each), size=(250, len(each)))] for each in arrays))
         for _ in range(RESAMPLES // 250)
     ]
     low, high = np.percentile(draws, [2.5, 97.5], method="nearest")

@@ -12,11 +12,13 @@ from typing import Any
 
 from ..agents.training import read_seed
 from ..core.checks import InputError, number, one_of, plain_name, unknown, whole
+from ..envs.registry import find_game
+from ..exact.problem import Problem
 from .parsing import read_value, setting_name, write_value
-from .plan import Plan, agent_name, make_agent
-from .task import Task, game_class, make_task
+from .plan import Plan, make_agent
+from .task import Task, make_task
 
-FORMAT = 1
+FILE_FORMAT = 1
 MOST_RUNS = 1_000_000
 _TOP = ("format", "title", "seeds", "steps", "regret", "games", "agents")
 _GAME = ("name", "label", "settings", "sweep", "steps")
@@ -44,7 +46,7 @@ def _at(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}" if place else str(error)) from None
+        raise InputError(f"{place}: {error}") from None
 
 
 def _table(value: Any, allowed: tuple[str, ...] | None = None) -> dict[str, Any]:
@@ -135,7 +137,7 @@ def _entries(
     return entries
 
 
-def _told_apart(plans: list[Plan]) -> list[Plan]:
+def told_apart(plans: list[Plan]) -> list[Plan]:
     """One plan for each identity, with labels that never pool different things."""
     first: dict[str, Plan] = {}
     plans = [plan for plan in plans if first.setdefault(plan.id, plan) is plan]
@@ -162,21 +164,21 @@ def _told_apart(plans: list[Plan]) -> list[Plan]:
     return plans
 
 
-def plan_study(
-    document: Mapping[str, Any], source: str, folder: Path = Path(), places: bool = True
-) -> Study:
-    """Every run that `document` names. With `places`, errors say which entry is at fault."""
+def _plan_study(document: Mapping[str, Any], source: str, folder: Path) -> Study:
+    """Every run that `document` names. Errors say which entry is at fault."""
     study = _table(document, _TOP)
-    if whole("format", study.get("format", FORMAT), 1) > FORMAT:
+    if whole("format", study.get("format", FILE_FORMAT), 1) > FILE_FORMAT:
         raise InputError(
-            f"format is {study['format']}, but this exactgym reads up to {FORMAT}. Upgrade it."
+            f"format is {study['format']}, but this exactgym reads up to {FILE_FORMAT}. Upgrade it."
         )
     seeds, budget = _seeds(study.get("seeds", 1)), _steps(study)
     games, agents = _entries(study, "games", _GAME), _entries(study, "agents", _AGENT)
     known: dict[str, list[int]] = defaultdict(list)  # what an agent's `games` may say
+    found = []
     for i, (place, game) in enumerate(games):
-        with _at(place * places):
-            known[game_class(game["name"], folder)[0]].append(i)
+        with _at(place):
+            found.append(find_game(game["name"], folder))
+            known[found[i].name].append(i)
             if "label" in game:
                 known[str(game["label"])].append(i)
 
@@ -187,32 +189,32 @@ def plan_study(
 
     plans: list[Plan] = []
     for i, (game_place, game) in enumerate(games):
-        with _at(game_place * places):
+        with _at(game_place):
             cases, own_budget = list(_cases(game)), _steps(game)
         for settings, game_label in cases:
             starts = {k: settings.pop(k) for k in ("random_starts",) if k in settings}
-            with _at(game_place * places):
-                task = make_task(game["name"], settings, folder)
-                task.problem.check_size()
+            with _at(game_place):
+                task, problem = make_task(found[i], settings, folder)
+                problem.check_size()
             game_label = game_label or " ".join(
                 [task.label, *(f"{k}={v}" for k, v in starts.items())]
             )
             for place, agent in agents:
-                with _at(f"{place}, on {game_label}" * places):
+                with _at(f"{place}, on {game_label}"):
                     if wanted(agent, i):
                         inherited = budget | own_budget | starts
-                        plans += _plans(task, game_label, agent, inherited, seeds, folder)
+                        plans += _plans(task, problem, game_label, agent, inherited, seeds, folder)
             if len(plans) > MOST_RUNS:
                 raise InputError(f"The study has over {MOST_RUNS:,} runs. Sweep fewer values.")
-            del vars(task)["problem"]  # a sweep of big games must not hold them all
     regret = (
         None if "regret" not in study else number("regret", _value("regret", study["regret"]), 0)
     )
-    return Study(_told_apart(plans), str(study.get("title", "exactgym study")), regret, source)
+    return Study(told_apart(plans), str(study.get("title", "exactgym study")), regret, source)
 
 
 def _plans(
     task: Task,
+    problem: Problem,
     game_label: str,
     entry: Mapping[str, Any],
     inherited: dict[str, Any],
@@ -224,7 +226,7 @@ def _plans(
         if "steps" in settings and "steps" in entry:
             raise InputError("steps is given twice. Keep one of the two.")
         agent = make_agent(
-            agent_name(entry["name"]), task, inherited | _steps(entry) | settings, folder
+            entry["name"], task, problem, inherited | _steps(entry) | settings, folder
         )
         agent = replace(agent, changed={k: v for k, v in agent.changed.items() if k in settings})
         yield from (Plan(task, agent, seed, game_label, label or agent.label()) for seed in seeds)
@@ -248,4 +250,4 @@ def read_study(path: Path) -> Study:
             "write numbers like 1_000_000, 1e6 or 0.5."
         ) from None
     with _at(str(path)):
-        return plan_study(document, text, path.parent)
+        return _plan_study(document, text, path.parent)

@@ -7,23 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..core.checks import InputError
-from ..core.user_code import UserCode, is_reference, locate
-from ..envs.registry import defaults, find, is_game, problem_for
+from ..core.arrays import jsonable
+from ..core.user_code import UserCode
+from ..envs.problems import against, defaults, problem_for, rules_for
+from ..envs.registry import Entry
+from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
-from ..games.base import jsonable
 from .parsing import write_value
 
-
-def game_class(name: str, folder: Path = Path()) -> tuple[str, Any, UserCode | None]:
-    """A game's normal name, its class, and its source if it is a user's."""
-    if not is_reference(name):
-        entry = find(name.strip())
-        return entry.name, entry.game, None
-    code = locate(name, folder)
-    if not is_game(game := code.load()):
-        raise InputError(f"{name} is not a game. It must subclass exactgym.Game or VectorGame.")
-    return code.name, game, code
+# Hashing sorts a table's keys, so a run's id also lists those of this setting in their order.
+# The ids of stored runs depend on its name.
+_ORDERED_SETTING = "dice"
 
 
 def stored_opponent(settings: Mapping[str, Any], folder: Path = Path()) -> Path | None:
@@ -40,9 +34,6 @@ class Task:
     changed: dict[str, Any] = field(compare=False)  # those that differ from the defaults
     code: UserCode | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "problem"}
-
     @property
     def label(self) -> str:
         return " ".join([self.name, *(f"{k}={write_value(v)}" for k, v in self.changed.items())])
@@ -55,60 +46,61 @@ class Task:
             "settings": self.settings,
             "code": self.code and self.code.digest,
         }
-        if isinstance(dice := self.settings.get("dice"), dict):
-            found["actions"] = list(dice)  # their order matters, and hashing sorts keys
+        if isinstance(self.settings.get(_ORDERED_SETTING), dict):
+            found["actions"] = list(self.settings[_ORDERED_SETTING])
         if (path := stored_opponent(self.settings)) is not None:
             files = sorted(path.glob("model.*")) if path.is_dir() else [path]
             found["opponent"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
         return found
 
-    def pose(self) -> Problem:
-        return _pose(self.name if self.code is None else self.code.load(), self.settings)
-
-    @cached_property
-    def problem(self) -> Problem:
-        return self.pose()
+    def make_problem(self) -> Problem:
+        """Anew, for a worker that was sent this task."""
+        return _problem(self.name if self.code is None else self.code.load(), self.settings)
 
 
-def _pose(game: Any, settings: Mapping[str, Any]) -> Problem:
+def _problem(game: Any, settings: Mapping[str, Any]) -> Problem:
     path = stored_opponent(settings)
     if path is None:
         return problem_for(game, settings)
     from .store.checkpoints import load_policy
 
-    opponent = load_policy(path, problem_for(game, {**settings, "opponent": "random"}))
-    return problem_for(game, {**settings, "opponent": opponent})
+    problem = problem_for(game, {**settings, "opponent": "random"})
+    return against(problem, load_policy(path, problem))
 
 
-def _normal(
-    game: Any, problem: Problem, given: Mapping[str, Any], built_in: bool
-) -> dict[str, Any]:
-    settings = problem.game.settings() if built_in else defaults(game) | dict(given)
-    if game.players == 2:
-        named = isinstance(problem.opponent, str)
-        settings["opponent"] = problem.opponent if named else given["opponent"]
-    # A default that is not plain data cannot have been typed, so it is left to the class.
-    plain = (str, int, float, list, tuple, dict, type(None))
-    return {name: value for name, value in settings.items() if isinstance(value, plain)}
+def _typed_as(usual: Any, value: Any) -> Any:
+    """A user's game gets the types that its defaults have."""
+    if type(usual) is int and isinstance(value, float) and value.is_integer():
+        return int(value)
+    return tuple(value) if isinstance(usual, tuple) and isinstance(value, list) else value
 
 
-def make_task(name: str, settings: Mapping[str, Any], folder: Path = Path()) -> Task:
-    """Check a game's name and settings. Paths are taken from `folder`."""
-    name, game, code = game_class(name, folder)
-    usual, given = defaults(game), dict(settings)
-    for key, value in settings.items():  # a user's game gets the types that its defaults have
-        if type(usual.get(key)) is int and isinstance(value, float) and value.is_integer():
-            given[key] = int(value)
-        elif isinstance(usual.get(key), tuple) and isinstance(value, list):
-            given[key] = tuple(value)
+def _built_in_defaults(game: Any) -> dict[str, Any]:
+    """In their normal spelling."""
+    rules, opponent = rules_for(game, {})
+    return rules.settings() | {"opponent": opponent and opponent_name(rules, opponent)}
+
+
+def make_task(
+    game: Entry, settings: Mapping[str, Any], folder: Path = Path()
+) -> tuple[Task, Problem]:
+    """Check a game's settings, and make its problem. Paths are taken from `folder`."""
+    usual = defaults(game.game)
+    given = {name: _typed_as(usual.get(name), value) for name, value in settings.items()}
     if (path := stored_opponent(given, folder)) is not None:
         given["opponent"] = str(path) if path.parent != Path() else f"./{path}"
-    problem = _pose(game, given)
-    full = _normal(game, problem, given, code is None)
-    usual = _normal(game, problem_for(game, {}), {}, True) if code is None else usual
+    problem = _problem(game.game, given)
+
+    if game.code is None:
+        full, usual = problem.game.settings(), _built_in_defaults(game.game)
+    else:
+        full = usual | given
+    if problem.opponent is not None:
+        full["opponent"] = problem.opponent.name or given["opponent"]
+    # A default that is not plain data cannot have been typed, so it is left to the class.
+    plain = (str, int, float, list, tuple, dict, type(None))
+    full = {name: value for name, value in full.items() if isinstance(value, plain)}
     changed = {k: v for k, v in full.items() if k in given and jsonable(v) != jsonable(usual[k])}
     if changed.get("opponent") == "equilibrium":
         changed["opponent"] = "optimal"
-    task = Task(name, full, changed, code)
-    vars(task)["problem"] = problem
-    return task
+    return Task(game.name, full, changed, game.code), problem

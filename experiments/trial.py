@@ -1,32 +1,53 @@
-"""Carrying out one plan: train, score along the way, and return the run's files."""
+"""Carrying out one plan: train, score along the way, and give the run's record and files."""
 
 import platform
 import random
 import sys
 import time
-from collections.abc import Callable
-from io import BytesIO
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..agents.catalog import TABULAR, algorithm_of
 from ..agents.custom import keywords, stages
-from ..agents.tabular import TabularModel
-from ..agents.training import learn
-from ..core.limits import progress
+from ..agents.training import learn, read_seed
+from ..core.progress import show_progress
+from ..envs.registry import find_game
 from ..envs.single import GameEnv
-from ..evaluation.api import exploitability, score
-from ..evaluation.baselines import gain, yardsticks
+from ..evaluation.api import exploitability
+from ..evaluation.baselines import baseline_name, baselines, gain
 from ..evaluation.diagnosis import diagnose
-from ..evaluation.policy_maps import picture_of
+from ..evaluation.policy_maps import policy_map
 from ..evaluation.result import Evaluation
+from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
-from ..policies.functions import describe_space, is_network
+from ..policies.adapt import as_policy
+from ..policies.base import PolicyAdapter
 from ..policies.view import View
-from .plan import Plan, library_versions
-from .store.files import to_json
-from .store.run import FORMAT
+from .plan import Plan, agent_name, divide_settings, library_versions, make_agent
+from .store.checkpoints import checkpoint_files, describe_spaces
+from .store.files import to_json, to_npz
+from .store.run import RUN_FORMAT, CurvePoint, Run, check_free, save_run
+from .task import make_task
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A finished run."""
+
+    plan: Plan
+    run: Run
+    files: dict[str, bytes]  # all of its folder
+
+
+class _Checkpoint(NamedTuple):
+    steps: int
+    policy: PolicyAdapter
+    values: PolicyValues
+    result: Evaluation
 
 
 def _own_agent(plan: Plan, problem: Problem, watch: Callable[[int, Any], None]) -> None:
@@ -47,7 +68,7 @@ def _own_agent(plan: Plan, problem: Problem, watch: Callable[[int, Any], None]) 
 
 
 def _learn(plan: Plan, problem: Problem, watch: Callable[[int, Any], None]) -> None:
-    name, settings, rows = plan.agent.name, plan.agent.settings, problem.states.shape[1]
+    name, settings, rows = plan.agent.name, plan.agent.settings, len(problem.index)
     points = 20 if rows < 50_000 else 8 if rows < 200_000 else 4  # a point costs an evaluation
     if plan.agent.code is not None:
         _own_agent(plan, problem, watch)
@@ -55,88 +76,96 @@ def _learn(plan: Plan, problem: Problem, watch: Callable[[int, Any], None]) -> N
         learn(problem, name, settings, plan.seed, points, watch)
 
 
-def _npz(**arrays: Any) -> bytes:
-    buffer = BytesIO()
-    np.savez_compressed(buffer, **arrays)
-    return buffer.getvalue()
+def _train(plan: Plan, view: View) -> tuple[dict[int, CurvePoint], _Checkpoint]:
+    """The exact learning curve, by steps, and the last policy."""
+    curve: dict[int, CurvePoint] = {}
+    latest: list[_Checkpoint] = []
+
+    def watch(steps: int, model: Any) -> None:
+        policy = as_policy(model, view)
+        values = policy.evaluate()
+        result = Evaluation(policy, values)
+        exploited = exploitability(view.problem, model) if plan.agent.name == "self-play" else None
+        curve[steps] = CurvePoint(steps, result.value, result.regret, exploited)
+        latest[:] = [_Checkpoint(steps, policy, values, result)]
+        show_progress("Training", steps, plan.agent.settings["steps"])
+
+    _learn(plan, view.problem, watch)
+    return curve, latest[0]
 
 
-def _model_files(plan: Plan, problem: Problem, model: Any, result: Evaluation) -> dict[str, bytes]:
-    files = {}
-    if is_network(model) and hasattr(model, "learn"):
-        buffer = BytesIO()
-        model.save(buffer)
-        files["model.zip"] = buffer.getvalue()
-    if isinstance(model, TabularModel):
-        files["model.npz"] = _npz(
-            observations=problem.observations, q=model.q.astype(np.float32), actions=model.actions
-        )
-    elif plan.agent.code is not None and problem.finite:  # what it does needs none of its code
-        files["model.npz"] = _npz(observations=problem.observations, actions=result._play.choices)
-    return files
+def _trial(plan: Plan, problem: Problem) -> Trial:
+    started, view = time.perf_counter(), View.of(problem)
+    curve, (steps, policy, values, result) = _train(plan, view)
+    named, constant = baselines(problem)
+    untrained = curve[0].value if 0 in curve else None
+    starts = named | ({} if untrained is None else {"untrained": untrained})
+    baseline = baseline_name(problem, starts)
+    sampled = as_policy(policy.source, view, deterministic=False) if policy.can_sample else None
+
+    picture, users_own = policy_map(problem, values), plan.agent.code is not None
+    choices = values.choices if users_own and problem.finite else None
+    files = checkpoint_files(policy, choices) | {"picture.npz": to_npz(picture.arrays())}
+    run = Run(
+        format=RUN_FORMAT,
+        id=plan.id,
+        game=plan.task.name,
+        settings=plan.task.settings,
+        agent=plan.agent.name,
+        algorithm=None if users_own else algorithm_of(plan.agent.name),
+        agent_settings=plan.agent.settings,
+        seed=plan.seed,
+        versions=library_versions() | {"python": platform.python_version()},
+        spaces=describe_spaces(view),
+        exploration_rate=policy.exploration_rate,
+        steps=steps,
+        payoff=problem.game.payoff,
+        value=result.value,
+        optimal=result.optimal,
+        regret=result.regret,
+        error=max(result.error, problem.optimum.error),
+        scored=result.scored,
+        sampled_value=None if sampled is None else sampled.evaluate().value,
+        exploitability=curve[steps].exploitability,
+        untrained=untrained,
+        baseline=baseline,
+        gain=gain(result.value, starts[baseline], result.optimal),
+        baselines=named,
+        constant=constant,
+        curve=tuple(curve.values()),
+        diagnosis=diagnose(result, min(steps, 16_384) if problem.finite else 0),
+        picture=picture.labels,
+        files={name: len(content) for name, content in files.items()},
+        seconds=time.perf_counter() - started,
+    )
+    return Trial(plan, run, files | {"run.json": to_json(run.document()).encode()})
 
 
-def train(plan: Plan, problem: Problem) -> dict[str, bytes]:
-    """The files of the finished run, by name."""
+def run_trial(plan: Plan, problem: Problem) -> Trial:
     if plan.agent.code is not None or plan.agent.name in TABULAR:
-        return _train(plan, problem)
+        return _trial(plan, problem)
     from ..agents.sb3 import lean_torch
 
     with lean_torch():
-        return _train(plan, problem)
+        return _trial(plan, problem)
 
 
-def _train(plan: Plan, problem: Problem) -> dict[str, bytes]:
-    started, view = time.perf_counter(), View.of(problem)
-    curve: dict[int, dict[str, float]] = {}
-    latest: list[Any] = []
-
-    def watch(steps: int, model: Any) -> None:
-        result = score(view, model)
-        curve[steps] = {"steps": steps, "value": result.value, "regret": result.regret}
-        if plan.agent.name == "self-play":
-            curve[steps]["exploitability"] = exploitability(problem, model)
-        latest[:] = steps, model, result
-        progress.get()("Training", steps, plan.agent.settings["steps"])
-
-    _learn(plan, problem, watch)
-    steps, model, result = latest
-    has_dice = is_network(model) and not getattr(model, "use_sde", False)
-    marks, untrained = yardsticks(problem), curve[0]["value"] if 0 in curve else None
-    starts = marks.named | ({} if untrained is None else {"untrained": untrained})
-    baseline = problem.game.baseline if problem.game.baseline in starts else "random"
-    picture = picture_of(result._play)
-    files = _model_files(plan, problem, model, result) | {"picture.npz": _npz(**picture.arrays)}
-    record = {
-        "format": FORMAT,
-        "id": plan.id,
-        "game": plan.task.name,
-        "settings": plan.task.settings,
-        "agent": plan.agent.name,
-        "algorithm": None if plan.agent.code else algorithm_of(plan.agent.name),
-        "agent_settings": plan.agent.settings,
-        "seed": plan.seed,
-        "versions": library_versions() | {"python": platform.python_version()},
-        "spaces": [describe_space(view.observation_space), describe_space(view.action_space)],
-        "exploration_rate": getattr(model, "exploration_rate", None),
-        "steps": steps,
-        "payoff": problem.game.payoff,
-        "value": result.value,
-        "optimal": result.optimal,
-        "regret": result.regret,
-        "error": max(result.error, problem.optimum.error),
-        "scored": result.scored,
-        "sampled_value": score(view, model, deterministic=False).value if has_dice else None,
-        "exploitability": curve[steps].get("exploitability"),
-        "untrained": untrained,
-        "baseline": baseline,
-        "gain": gain(result.value, starts[baseline], result.optimal),
-        "baselines": marks.named,
-        "constant": marks.constant,
-        "curve": list(curve.values()),
-        "diagnosis": diagnose(result, min(steps, 16_384) if problem.finite else 0),
-        "picture": picture.labels,
-        "files": {name: len(content) for name, content in files.items()},
-        "seconds": time.perf_counter() - started,
-    }
-    return files | {"run.json": to_json(record).encode()}
+def train_run(
+    game: str,
+    agent: str,
+    settings: Mapping[str, Any],
+    budget: Mapping[str, int],
+    seed: int,
+    folder: Path,
+    overwrite: bool,
+) -> Trial:
+    """Train one agent and store the run. `settings` are the game's and the agent's."""
+    entry = find_game(game)
+    (own,), overrides = divide_settings(settings, [entry], [agent_name(agent)])
+    task, problem = make_task(entry, own)
+    problem.check_size()
+    check_free(folder, overwrite)
+    plan = Plan(task, make_agent(agent, task, problem, {**overrides, **budget}), read_seed(seed))
+    trial = run_trial(plan, problem)
+    save_run(folder, trial.files, overwrite)
+    return trial

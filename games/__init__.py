@@ -1,7 +1,7 @@
 """Rules: frozen dataclasses in plain NumPy, with no randomness and no Gymnasium."""
 
 from ..core.checks import InputError
-from .base import Outcome, VectorGame
+from .base import Gauge, Layout, Outcome, VectorGame
 from .builtin.continuous_race import ContinuousDiceRace
 from .builtin.dice_duel import DiceDuel
 from .builtin.dice_race import DiceRace
@@ -17,8 +17,10 @@ __all__ = [
     "DiceRace",
     "FencingRelay",
     "Game",
+    "Gauge",
     "GoaliePull",
     "InputError",
+    "Layout",
     "Outcome",
     "Pig",
     "TimeTrial",

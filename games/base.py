@@ -6,17 +6,19 @@ of states as one array of shape (coordinates, n), so `mine, theirs = state` unpa
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..core.arrays import Array, jsonable
 from ..core.checks import several, whole
 
-Array: TypeAlias = NDArray[Any]
-Rule: TypeAlias = Callable[[Array], Any]
-"""A policy over states: gives actions (n,), probabilities (n, actions) or `Box` actions (n, 1)."""
+Policy: TypeAlias = Callable[[Array], Any]
+"""From n states to its *choices*: actions (n,), probabilities (n, actions) or `Box` actions (n, 1).
+
+Under a time limit, one that depends on the step gives a block of n rows for each step.
+"""
 
 
 class Outcome(NamedTuple):
@@ -49,7 +51,7 @@ class Gauge(NamedTuple):
     full: float
 
 
-class Rules:
+class BaseGame:
     """What every game offers, finite or not. Most of it has a usable default."""
 
     players = 1
@@ -63,7 +65,7 @@ class Rules:
 
     @property
     def actions(self) -> tuple[str, ...]:
-        """The name of each action; empty where the action is a number in `Box(-1, 1, (1,))`."""
+        """The name of each discrete action."""
         raise NotImplementedError
 
     @property
@@ -83,7 +85,7 @@ class Rules:
         """Two players: the same positions as the other player sees them."""
         return state
 
-    def policies(self) -> dict[str, Rule]:
+    def policies(self) -> dict[str, Policy]:
         """Named policies, besides `optimal`, `equilibrium` and `random`."""
         return {}
 
@@ -121,13 +123,35 @@ class Rules:
         """The settings that rebuild these rules, in their one normal spelling."""
         return settings_of(self)
 
+    # What built-in games tell the rest of the library. The underscores keep these clear of the
+    # attributes of a user's subclass.
+
+    _takes_turns = True  # two players: False if they choose at the same time
+    _wins_or_loses = False  # whether every return is known to be 0 or 1
+    _guests: tuple[str, ...] = ()  # opponents that can be named even if I cannot play as they do
+
+    @property
+    def _tuning_case(self) -> str:
+        """The part of `agents/settings.toml`, inside this game's, that these settings call for."""
+        return ""
+
+    @property
+    def _start_state(self) -> tuple[Any, ...] | None:
+        """The position that play starts from, where a setting names it."""
+        return None
+
+    @property
+    def _moves_first(self) -> bool | None:
+        """Two players: whether the first move is mine; None if it is not one player's for sure."""
+        return None
+
     def _set(self, **fields: Any) -> None:
         """Store checked settings on a frozen dataclass."""
         for name, value in fields.items():
             object.__setattr__(self, name, value)
 
 
-class VectorGame(Rules):
+class VectorGame(BaseGame):
     """A finite game whose rules work on whole arrays of integer states: the fast way to write one.
 
     Give `actions`, `openings` and `outcomes`. Every state that they can reach is found for you.
@@ -160,8 +184,13 @@ class VectorGame(Rules):
         """These rules with one more action, if the named opponent needs one that I lack."""
         return self
 
+    @property
+    def _moves_first(self) -> bool | None:
+        mine = {not opening.passes for opening in self.openings()}
+        return mine.pop() if len(mine) == 1 else None
 
-def always(action: int) -> Rule:
+
+def always(action: int) -> Policy:
     return lambda state: np.full(state.shape[1], action)
 
 
@@ -170,11 +199,3 @@ def settings_of(game: object) -> dict[str, Any]:
     if not dataclasses.is_dataclass(game):
         return {}
     return {f.name: jsonable(getattr(game, f.name)) for f in dataclasses.fields(game) if f.init}
-
-
-def jsonable(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): jsonable(each) for key, each in value.items()}
-    return [jsonable(each) for each in value] if isinstance(value, tuple | list) else value

@@ -1,4 +1,4 @@
-"""A finite game given by listing every outcome, as plain rules, `P` tables and arrays all are."""
+"""An MDP given by listing every outcome, as plain rules, `P` tables and arrays all are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.checks import InputError
-from .base import Array, Rule, Rules
+from .base import BaseGame, Policy
 
 
 @dataclass(frozen=True, eq=False)
-class Listed(Rules):
+class ExplicitMDP(BaseGame):
     """A state is (its number,). The first `len(mask)` ask for an action; the rest only end play.
 
     `choice` numbers each outcome's (state, action) as state * actions + action.
@@ -50,14 +51,18 @@ class Listed(Rules):
     def space(self) -> int | None:
         return len(self.labels) if self.features is None else None
 
+    @property
+    def _moves_first(self) -> bool:
+        return self.first
+
     def observe(self, state: Array) -> Array:
         return state[0].copy() if self.features is None else self.features[state[0]]
 
     def legal(self, state: Array) -> Array:
         return self.mask[np.minimum(state[0], len(self.mask) - 1)]
 
-    def policies(self) -> dict[str, Rule]:
-        def looked_up(actions: Array) -> Rule:
+    def policies(self) -> dict[str, Policy]:
+        def looked_up(actions: Array) -> Policy:
             return lambda state: actions[state[0]]
 
         return {name: looked_up(actions) for name, actions in self.named.items()}

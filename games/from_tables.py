@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.checks import InputError, is_list, probability, whole
-from .base import Array
-from .explicit import Listed
+from .explicit import ExplicitMDP
 
 
 def _start(start: Any, states: int) -> Array:
@@ -20,8 +20,10 @@ def _start(start: Any, states: int) -> Array:
     return chances
 
 
-def _unmasked(states: int, actions: int, start: Any, discount: float, **outcomes: Any) -> Listed:
-    return Listed(
+def _unmasked(
+    states: int, actions: int, start: Any, discount: float, **outcomes: Any
+) -> ExplicitMDP:
+    return ExplicitMDP(
         labels=range(states),
         action_names=tuple(f"action {a}" for a in range(actions)),
         mask=np.ones((states, actions), dtype=bool),
@@ -31,7 +33,7 @@ def _unmasked(states: int, actions: int, start: Any, discount: float, **outcomes
     )
 
 
-def list_transitions(table: Any, states: int, actions: int, start: Any) -> Listed:
+def list_transitions(table: Any, states: int, actions: int, start: Any) -> ExplicitMDP:
     """From `table[state][action] = [(probability, next state, reward, done), ...]`."""
     rows = []
     for s in range(states):
@@ -45,7 +47,9 @@ def list_transitions(table: Any, states: int, actions: int, start: Any) -> Liste
                 ) from None
             rows += found
     choice, prob, successor, reward, ends = np.array(rows, dtype=np.float64).reshape(-1, 5).T
-    for i in np.flatnonzero(~np.isin(successor, np.arange(states)))[:1]:
+    outside = ~np.isin(successor, np.arange(states))
+    if outside.any():
+        i = outside.argmax()
         s, a = divmod(int(choice[i]), actions)
         raise InputError(
             f"In P, state {s}, action {a} leads to state {successor[i]:g}, but states run from 0 "
@@ -104,7 +108,7 @@ def _rewards(given: Any, states: int, actions: int, s: Array, a: Array, t: Array
     )
 
 
-def list_arrays(transitions: Any, rewards: Any, discount: float, start: Any) -> Listed:
+def list_arrays(transitions: Any, rewards: Any, discount: float, start: Any) -> ExplicitMDP:
     """From one transition matrix for each action. A state that only idles ends the episode."""
     from scipy import sparse
 

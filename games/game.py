@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.checks import InputError, flag, number, probability, unknown, whole
-from .base import Array, Outcome, settings_of
-from .explicit import Listed
+from .base import Outcome, settings_of
+from .explicit import ExplicitMDP
 
 
 class Game:
@@ -152,7 +153,7 @@ def _in_order(items: Iterable[Any]) -> list[Any]:
         return found
 
 
-def list_game(game: Game, first: bool = True) -> Listed:
+def list_game(game: Game, first: bool = True) -> ExplicitMDP:
     """Every reachable state and outcome of a plain game."""
     search = _Search(game)
     if not hasattr(game, "start"):
@@ -194,7 +195,7 @@ def list_game(game: Game, first: bool = True) -> Listed:
         return np.array([action_numbers[pick] for pick in picks])
 
     two = search.players == 2
-    return Listed(
+    return ExplicitMDP(
         labels=states,
         action_names=tuple(map(str, actions)),
         mask=mask,

@@ -1,73 +1,167 @@
-"""Reading an SB3 network's own action distribution."""
+"""The one module that reads the insides of Stable-Baselines3's models, and of their zips.
 
-from collections.abc import Iterator
+A *model* is an algorithm such as `PPO`, or its `policy` alone; its *network* is that policy.
+"""
+
+import copy
+import json
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
 
+from ..core.arrays import Array, as_probabilities
 from ..core.checks import InputError
 from ..core.jit import kernel
-from ..exact.problem import Noisy, as_probabilities
-from ..games.base import Array
-from .functions import Reader
+from ..exact.actions import BoxActions
+from ..exact.box_problem import ContinuousPolicy
+from .base import Critic, Parameters, PolicyAdapter
+from .functions import PredictAdapter, recurrent
 from .view import View
 
 _PLAIN_LAYERS = (torch.nn.Linear, torch.nn.Tanh, torch.nn.ReLU, torch.nn.ELU, torch.nn.SiLU)
 
 
-@contextmanager
-def resting(model: Any, gradients: bool = False) -> Iterator[Any]:
-    """The model's network in evaluation mode, which is undone afterwards."""
-    network = getattr(model, "policy", model)
-    training = network.training
-    network.set_training_mode(False)
-    try:
-        with torch.set_grad_enabled(gradients):
-            yield network
-    finally:
-        network.set_training_mode(training)
+def is_model(thing: Any) -> bool:
+    return isinstance(thing, BaseAlgorithm | BasePolicy)
 
 
-def tensor(network: Any, observations: Array) -> torch.Tensor:
-    return network.obs_to_tensor(observations.copy())[0]
+def _network(model: Any) -> Any:
+    return getattr(model, "policy", model)
 
 
-def floats(values: torch.Tensor) -> Array:
+def _floats(values: torch.Tensor) -> Array:
     return values.detach().cpu().numpy().astype(np.float64)
 
 
-def q_network(network: Any) -> Any:
+def _weighted(values: torch.Tensor, weights: Array) -> torch.Tensor:
+    return (values.double() * torch.as_tensor(weights, device=values.device)).sum()
+
+
+def _q_network(network: Any) -> Any:
     """The function from observations to action values of a DQN or QR-DQN, or None."""
     if hasattr(network, "quantile_net"):
         return lambda x: network.quantile_net(x).mean(dim=1)
     return getattr(network, "q_net", None)
 
 
-def noisy_action(view: View, mean: Array, spread: Array, squashed: bool) -> Noisy:
-    """PPO clips its Gaussian to the space; SAC squashes its own with tanh."""
-    space = view.action_space
-    assert isinstance(space, spaces.Box)
-    low, high = float(space.low[0]), float(space.high[0])
-
-    def action(rows: Array, z: Array) -> Array:
-        drawn = mean[rows] + spread[rows] * z
-        if squashed:
-            drawn = low + (high - low) * (np.tanh(drawn) + 1) / 2
-        drawn = drawn.clip(low, high)
-        return drawn if view.act is None else view.act(rows, drawn)
-
-    return Noisy(action)
+def _was_normalized(model: Any) -> bool:
+    """A saved model lacks VecNormalize's statistics, but its last observations give them away."""
+    scaling = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
+    if scaling is not None:
+        return bool(scaling.norm_obs)
+    last, space = getattr(model, "_last_obs", None), getattr(model, "observation_space", None)
+    if getattr(model, "_last_original_obs", None) is None or not isinstance(space, spaces.Box):
+        return False
+    return bool(((last < space.low) | (last > space.high)).any())
 
 
-def is_stock_actor_critic(model: Any) -> bool:
+def check_usable(model: Any, view: View) -> None:
+    if hasattr(_network(model), "lstm_actor"):
+        raise recurrent()
+    if _was_normalized(model) and not view.normalized:
+        raise InputError(
+            "This model was trained under VecNormalize, but here its observations would not be "
+            "scaled. Evaluate it on that VecNormalize environment; as an opponent, wrap it in "
+            "a function that calls normalize_obs first."
+        )
+
+
+def adapt(model: Any, view: View, deterministic: bool) -> PolicyAdapter:
+    if deterministic and _is_stock_actor_critic(model):
+        return _LogitAdapter(model, view)  # it checks the logits, which is quicker
+    if not all(torch.isfinite(weights).all() for weights in _network(model).parameters()):
+        raise InputError("This model's weights hold NaN or infinity: its training diverged.")
+    return (_GreedyAdapter if deterministic else _SampledAdapter)(model, view)
+
+
+class _GreedyAdapter(PredictAdapter):
+    repeatable = True
+
+    def __init__(self, model: Any, view: View) -> None:
+        super().__init__(model, view)
+        check_usable(model, view)
+        self.network = _network(model)
+        self.can_sample = not getattr(
+            getattr(self.network, "actor", self.network), "use_sde", False
+        )
+        self.exploration_rate = getattr(model, "exploration_rate", None)
+        # Small enough to stay in cache, one-hot observations included.
+        self.batch_size = max(16, min(2048, 2**22 // spaces.flatdim(view.observation_space)))
+
+    @contextmanager
+    def resting(self, gradients: bool = False) -> Iterator[Any]:
+        """The network in evaluation mode, which is undone afterwards."""
+        training = self.network.training
+        self.network.set_training_mode(False)
+        try:
+            with torch.set_grad_enabled(gradients):
+                yield self.network
+        finally:
+            self.network.set_training_mode(training)
+
+    def tensor(self, observations: Array) -> torch.Tensor:
+        return self.network.obs_to_tensor(observations.copy())[0]
+
+    def distribution(self, observations: Array, **masks: Any) -> Any:
+        """An actor-critic's. Call it while `resting`."""
+        return self.network.get_distribution(self.tensor(observations), **masks)
+
+    def _estimate(self, function: Any, observations: Array) -> Array:
+        with self.resting():
+            parts = [function(self.tensor(seen)) for _, seen, _ in self.batches(observations)]
+        return np.concatenate([_floats(part) for part in parts])
+
+    def _q_at_greedy_action(self, x: torch.Tensor) -> torch.Tensor:
+        return self.network.critic(x, self.network.actor._predict(x, True))[0]
+
+    @property
+    def critic(self) -> Critic | None:
+        network = self.network
+        state_values, action_values = getattr(network, "predict_values", None), _q_network(network)
+        if hasattr(network, "critic"):
+            action_values = self._q_at_greedy_action
+        if not hasattr(self.source, "gamma") or not (state_values or action_values):
+            return None
+        return Critic(
+            "V" if state_values else "Q",
+            partial(self._estimate, state_values or action_values),
+            float(self.source.gamma),
+            *getattr(self.source, "exactgym_rewards", ()),  # our own training leaves these
+        )
+
+    @property
+    def parameters(self) -> Parameters | None:
+        return _ActorParameters(self) if hasattr(self.network, "get_distribution") else None
+
+    def version(self) -> int:
+        return sum(weights._version for weights in self.network.parameters())  # torch counts edits
+
+    def frozen(self) -> PolicyAdapter:
+        return adapt(copy.deepcopy(self.network), self.view, self.scored == "greedy")
+
+    def zipped(self) -> bytes | None:
+        if not isinstance(self.source, BaseAlgorithm):
+            return None
+        buffer = BytesIO()
+        self.source.save(buffer)
+        return buffer.getvalue()
+
+
+def _is_stock_actor_critic(model: Any) -> bool:
     """Whether predict() is known to be the argmax of the actor's layers, in any mode."""
-    network = getattr(model, "policy", model)
+    network = _network(model)
     return (
         type(network) is ActorCriticPolicy
         and type(model).predict in (BaseAlgorithm.predict, ActorCriticPolicy.predict)
@@ -93,71 +187,185 @@ def _clear_winners(logits: Array, actions: Array) -> None:
         actions[i] = best if top - second > 1e-6 * size else -1
 
 
-class LogitReader(Reader):
+class _LogitAdapter(_GreedyAdapter):
     """A stock PPO or A2C network's greedy actions, without the cost of its distribution."""
 
     def ask(self, observations: Array, **extra: Any) -> Any:
-        network, actions = (
-            getattr(self.policy, "policy", self.policy),
-            np.empty(len(observations), np.int64),
-        )
+        network, actions = self.network, np.empty(len(observations), np.int64)
+        x = torch.from_numpy(observations.astype(np.float32)).to(network.action_net.weight.device)
         with torch.no_grad():
-            x = torch.from_numpy(observations.astype(np.float32)).to(
-                network.action_net.weight.device
-            )
             logits = network.action_net(network.mlp_extractor.forward_actor(x)).cpu()
-            _clear_winners(logits.numpy(), actions)
-            if len(close := np.flatnonzero(actions < 0)):
-                if not np.isfinite(rest := logits.numpy()[close]).all():
-                    raise InputError(
-                        "This model gives NaN or infinite logits: its training diverged."
-                    )
-                near = torch.from_numpy(rest)  # rounded step for step as predict() does
-                actions[close] = (
-                    (near - near.logsumexp(-1, keepdim=True)).softmax(-1).argmax(-1).numpy()
-                )
+        _clear_winners(logits.numpy(), actions)
+        close = np.flatnonzero(actions < 0)
+        if len(close):
+            near = logits[close]
+            if not torch.isfinite(near).all():
+                raise InputError("This model gives NaN or infinite logits: its training diverged.")
+            # Rounded step for step as predict() does.
+            actions[close] = (
+                (near - near.logsumexp(-1, keepdim=True)).softmax(-1).argmax(-1).numpy()
+            )
         return actions
 
 
-class SampledReader(Reader):
-    """A network as it acts under `predict(deterministic=False)`."""
+class _SampledAdapter(_GreedyAdapter):
+    """A model as it acts under `predict(deterministic=False)`."""
 
-    def __init__(self, policy: Any, view: View) -> None:
-        super().__init__(policy, view)
-        network = getattr(policy, "policy", policy)
-        if getattr(getattr(network, "actor", network), "use_sde", False):
+    scored = "sampled"
+
+    def __init__(self, model: Any, view: View) -> None:
+        super().__init__(model, view)
+        if not self.can_sample:
             raise InputError(
                 "With use_sde one noise draw lasts for many steps, so the sampled policy is not a "
                 "function of the state. Use deterministic=True."
             )
 
     def ask(self, observations: Array, **extra: Any) -> Any:
-        with resting(self.policy) as network:
-            if q_network(network) is not None:
-                count, explore = (
-                    len(self.view.problem.actions),
-                    getattr(self.policy, "exploration_rate", 0.0),
-                )
-                greedy = as_probabilities(super().ask(observations), count)
-                return (1 - explore) * greedy + explore / count
-            if self.view.problem.actions:
-                law = network.get_distribution(tensor(network, observations), **extra)
-                return floats(law.distribution.probs)
-        return super().ask(observations)  # TD3 adds noise only while it trains
+        space = self.view.problem.action_space
+        if isinstance(space, BoxActions):
+            return super().ask(observations)  # TD3 adds noise only while it trains
+        with self.resting() as network:
+            if _q_network(network) is None:
+                return _floats(self.distribution(observations, **extra).distribution.probs)
+            greedy = as_probabilities(super().ask(observations), space.n)
+        epsilon = self.exploration_rate or 0.0
+        return (1 - epsilon) * greedy + epsilon / space.n
 
-    def __call__(self, state: Array) -> Array | Noisy:
-        if self.view.problem.actions:
-            return super().__call__(state)
-        with resting(self.policy) as network:
-            x = tensor(network, self.view.observe(state))
-            if hasattr(network, "get_distribution"):
-                normal = network.get_distribution(x).distribution
-                mean, spread = normal.mean, normal.stddev
-            elif hasattr(network.actor, "get_action_dist_params"):
-                mean, log_spread, _ = network.actor.get_action_dist_params(x)
-                spread = log_spread.exp()
-            else:
-                return super().__call__(state)
-            return noisy_action(
-                self.view, floats(mean)[:, 0], floats(spread)[:, 0], network.squash_output
-            )
+    def _gaussian(self, observations: Array) -> tuple[Array, Array] | None:
+        if (parameters := self.parameters) is not None:
+            return parameters.gaussian(observations)
+        with self.resting() as network:
+            if not hasattr(network.actor, "get_action_dist_params"):
+                return None
+            mean, log_std, _ = network.actor.get_action_dist_params(self.tensor(observations))
+            return _floats(mean), _floats(log_std.exp())
+
+    def __call__(self, states: Array) -> Array | ContinuousPolicy:
+        view, space = self.view, self.view.action_space
+        gaussian = self._gaussian(view.observe(states)) if isinstance(space, spaces.Box) else None
+        if gaussian is None:
+            return super().__call__(states)
+        assert isinstance(space, spaces.Box)
+        (mean, std), low, high = gaussian, float(space.low[0]), float(space.high[0])
+
+        def action(z: Array) -> Array:
+            """PPO clips its Gaussian to the space; SAC squashes its own with tanh."""
+            drawn = mean + std * z
+            if self.network.squash_output:
+                drawn = low + (high - low) * (np.tanh(drawn) + 1) / 2
+            return view.own_actions(states, drawn.clip(low, high))
+
+        return ContinuousPolicy(action)
+
+
+class _ActorParameters:
+    """The `Parameters` of an actor-critic, in the order of `model.policy.parameters()`."""
+
+    def __init__(self, policy: _GreedyAdapter) -> None:
+        self._policy, self._weights = policy, list(policy.network.parameters())
+        self.gae_lambda: float | None = getattr(policy.source, "gae_lambda", None)
+
+    def probabilities(self, observations: Array, masks: Array) -> Array:
+        policy = self._policy
+        ((_, seen, masked),) = policy.batches(observations, masks, len(observations))
+        with policy.resting():
+            return _floats(policy.distribution(seen, **masked).distribution.probs)
+
+    def gaussian(self, observations: Array) -> tuple[Array, Array]:
+        with self._policy.resting():
+            normal = self._policy.distribution(observations).distribution
+            return _floats(normal.mean), _floats(normal.stddev)
+
+    def _gradient(
+        self,
+        objective: Callable[[Any, slice], torch.Tensor],
+        batches: Iterable[tuple[slice, Array, dict[str, Any]]],
+    ) -> Array:
+        """Of the sum of objective(distribution, part). The network's `.grad` is left alone."""
+        total = np.zeros(sum(weights.numel() for weights in self._weights))
+        with self._policy.resting(gradients=True):
+            for part, seen, masked in batches:
+                scalar = objective(self._policy.distribution(seen, **masked), part)
+                by_tensor = torch.autograd.grad(scalar, self._weights, materialize_grads=True)
+                total += np.concatenate([_floats(each).ravel() for each in by_tensor])
+        return total
+
+    def probability_gradient(self, observations: Array, masks: Array, weights: Array) -> Array:
+        def objective(law: Any, part: slice) -> torch.Tensor:
+            return _weighted(law.distribution.probs, weights[part])
+
+        return self._gradient(objective, self._policy.batches(observations, masks))
+
+    def gaussian_gradient(self, observations: Array, by_mean: Array, by_std: Array) -> Array:
+        def objective(law: Any, part: slice) -> torch.Tensor:
+            mean, std = law.distribution.mean[:, 0], law.distribution.stddev[:, 0]
+            return _weighted(mean, by_mean[part]) + _weighted(std, by_std[part])
+
+        return self._gradient(objective, self._policy.batches(observations))
+
+    def log_prob_gradient(
+        self, observations: Array, masks: Array, actions: Array, weights: Array
+    ) -> Array:
+        def objective(law: Any, part: slice) -> torch.Tensor:
+            taken = torch.as_tensor(actions[part], device=self._policy.network.device)
+            return _weighted(law.log_prob(taken), weights[part])
+
+        return self._gradient(objective, self._policy.batches(observations, masks, 4096))
+
+    def flatten(self, gradient: Any) -> Array:
+        if isinstance(gradient, list | tuple) and len(gradient) == len(self._weights):
+            parts = [
+                torch.zeros_like(weights) if each is None else torch.as_tensor(each)
+                for each, weights in zip(gradient, self._weights, strict=True)
+            ]
+            gradient = torch.cat([part.flatten() for part in parts])
+        return _floats(torch.as_tensor(gradient))
+
+
+# By the package that holds the policy's class; the zip does not name its algorithm.
+_FAMILIES = {
+    "dqn": "DQN",
+    "qrdqn": "QRDQN",
+    "sac": "SAC",
+    "tqc": "TQC",
+    "td3": "TD3",
+    "maskable": "MaskablePPO",
+}
+
+
+def _algorithm(data: Mapping[str, Any]) -> str:
+    parts = data["policy_class"]["__module__"].split(".")
+    if "recurrent" in parts:
+        return "RecurrentPPO"
+    for part in parts:
+        if part in _FAMILIES:
+            return _FAMILIES[part]
+    hints = {
+        "clip_range": "PPO",
+        "cg_damping": "TRPO",
+        "n_quantiles": "QRDQN",
+        "exploration_rate": "DQN",
+    }
+    hints |= {"target_entropy": "SAC", "policy_delay": "TD3"}
+    return next((name for key, name in hints.items() if key in data), "A2C")
+
+
+def load_zip(path: Path) -> Any:
+    """The model in a zip that `model.save` wrote. It is unpickled."""
+    import sb3_contrib
+
+    with zipfile.ZipFile(path) as archive:
+        name = _algorithm(json.loads(archive.read("data")))
+    kind = getattr(stable_baselines3, name, None) or getattr(sb3_contrib, name)
+    with path.open("rb") as file:
+        return kind.load(file, device="cpu", custom_objects={"buffer_size": 1, "n_envs": 1})
+
+
+def load_weights(model: Any, path: Path, exploration_rate: float | None) -> None:
+    """Give `model` the weights in such a zip. Nothing is unpickled."""
+    with zipfile.ZipFile(path) as archive:
+        weights = BytesIO(archive.read("policy.pth"))
+    model.policy.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+    if exploration_rate is not None:
+        model.exploration_rate = exploration_rate

@@ -1,24 +1,20 @@
-"""Many episodes of one problem at once. Every kind of environment is a thin face on this."""
+"""Many episodes of one problem at once, each with its own random stream."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
 
-from ...core.arrays import Lookup
+from ...core.arrays import Array
 from ...core.checks import InputError, probability, whole
-from ...core.limits import endless_play
+from ...exact.actions import DiscreteActions
 from ...exact.problem import Problem
-from ...exact.table_problem import TableProblem
-from ...games.base import Array
-from . import kernels as sampling
+from . import kernels
 
 
-def stream_from(generator: np.random.Generator) -> int:
-    return int(generator.integers(2**64, dtype=np.uint64))
+def stream_from(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**64, dtype=np.uint64))
 
 
 class Simulator:
@@ -48,7 +44,7 @@ class Simulator:
                 self.streams[i] = stream_from(np.random.default_rng(whole("seed", each, 0, 2**200)))
 
     def draw(self, envs: Array) -> Array:
-        return sampling.uniforms(self.streams, envs)
+        return kernels.uniforms(self.streams, envs)
 
     def reset(self, where: Array | None = None, options: dict[str, Any] | None = None) -> None:
         if where is None:
@@ -72,22 +68,21 @@ class Simulator:
         return self._step(self._checked(actions, restart), restart)
 
     def _checked(self, given: Any, skip: Array) -> Array:
-        choices = len(self.problem.actions)
         try:
             actions = np.asarray(given)
         except ValueError:
             actions = np.array(None)
-        kinds, shapes = "iu" if choices else "iuf", ((self.count,), (self.count, 1))
-        space = f"integers from 0 to {choices - 1}" if choices else "numbers from -1 to 1"
-        if actions.dtype.kind not in kinds or actions.shape not in shapes:
+        space = self.problem.action_space
+        kinds = "iu" if isinstance(space, DiscreteActions) else "iuf"
+        if actions.dtype.kind not in kinds or actions.shape not in ((self.count,), (self.count, 1)):
             what = repr(given) if actions.size < 9 else f"{actions.dtype} of shape {actions.shape}"
             raise InputError(
                 f"The actions given, {what}, are outside the action space. Give {space}, one for "
                 f"each of the {self.count} environment(s)."
             )
-        if choices:
+        if isinstance(space, DiscreteActions):
             actions = np.ascontiguousarray(actions.reshape(-1), dtype=np.int64)
-            wrong = sampling.first_outside(actions, skip, choices)
+            wrong = kernels.first_outside(actions, skip, space.n)
         else:
             actions = actions.reshape(-1).astype(np.float64)
             sound = skip | (np.abs(actions) <= 1)
@@ -104,7 +99,7 @@ class Simulator:
         return self.problem.game.observe(self.states(envs))
 
     def masks(self) -> Array:
-        return np.ones((self.count, len(self.problem.actions)), dtype=bool)
+        return self.problem.game.legal(self.states())
 
     def states(self, envs: Array | slice = slice(None)) -> Array:
         raise NotImplementedError
@@ -125,78 +120,3 @@ class Simulator:
 
     def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
         raise NotImplementedError
-
-
-class _Tables:
-    """What table simulators of one problem share. Arrays are by row, finals included."""
-
-    def __init__(self, problem: TableProblem, random_starts: float) -> None:
-        starts = None
-        if random_starts:
-            starts = problem.game.practice(problem.states)
-            starts = random_starts * starts / starts.sum()
-        drawn = sampling.sampler(problem.table, starts)
-        self.arrays = drawn.span, drawn.entry, drawn.other, drawn.pay, drawn.sizes
-        self.states = np.concatenate([problem.states, problem.final_states], axis=1)
-        last = problem.game.observe(problem.final_states)
-        self.observations = np.concatenate(
-            [problem.observations, last], dtype=problem.observations.dtype
-        )
-        self.masks = np.concatenate(
-            [problem.legal, np.ones((len(last), len(problem.actions)), bool)]
-        )
-
-
-_shared: WeakKeyDictionary[Problem, dict[float, _Tables]] = WeakKeyDictionary()
-
-
-class TableSimulator(Simulator):
-    problem: TableProblem
-
-    def __init__(self, problem: TableProblem, count: int, random_starts: float = 0.0) -> None:
-        super().__init__(problem, count, random_starts)
-        self.rows, self._owed = np.zeros(self.count, np.int64), np.zeros(self.count)
-
-    @cached_property
-    def _tables(self) -> _Tables:
-        made = _shared.setdefault(self.problem, {})
-        if self.random_starts not in made:
-            made[self.random_starts] = _Tables(self.problem, self.random_starts)
-        return made[self.random_starts]
-
-    def _advance(self, actions: Array, restart: Array, others_step: bool) -> tuple[Array, Array]:
-        reward, done = np.zeros(self.count), np.empty(self.count, dtype=bool)
-        if not sampling.advance(
-            *self._tables.arrays, actions, restart, others_step,
-            self.streams, self.rows, self._owed, reward, done,
-        ):  # fmt: skip
-            self.started = False
-            raise endless_play()
-        return reward, done
-
-    def _start(self, where: Array) -> None:
-        self._advance(self.rows, where, False)
-
-    def _place(self, where: Array, state: tuple[Any, ...]) -> None:
-        self.rows[where], self._owed[where] = self.problem.row_of(state), 0
-
-    def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
-        return self._advance(actions, restart, True)
-
-    def states(self, envs: Array | slice = slice(None)) -> Array:
-        return self._tables.states[:, self.rows[envs]]
-
-    def decided(self) -> Array:
-        return self.rows >= self.problem.states.shape[1]
-
-    def tour(self, states: Array) -> Iterator[int]:
-        self.started = True
-        for i, row in enumerate(Lookup(self._tables.states.T).find(states.T)):
-            self.rows = np.array([row])
-            yield i
-
-    def observe(self, envs: Array | slice = slice(None)) -> Array:
-        return self._tables.observations.take(self.rows[envs], axis=0, mode="clip")
-
-    def masks(self) -> Array:
-        return self._tables.masks.take(self.rows, axis=0)

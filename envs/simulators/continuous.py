@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...exact.box_problem import PaceProblem
-from ...exact.builtin.continuous_race import ContinuousProblem
-from ...exact.problem import Problem
-from ...exact.table_problem import TableProblem
-from ...games.base import Array
+from ...core.arrays import Array
+from ...exact.builtin.continuous_race import ContinuousRaceProblem
+from ...exact.builtin.time_trial import PaceProblem
 from ...games.builtin.densities import Density
-from .base import Simulator, TableSimulator
+from .base import Simulator
 
 
 class _StateSimulator(Simulator):
@@ -78,16 +76,18 @@ class PaceSimulator(_StateSimulator):
 
 
 class DensitySimulator(_StateSimulator):
-    problem: ContinuousProblem
+    problem: ContinuousRaceProblem
 
-    def __init__(self, problem: ContinuousProblem, count: int, random_starts: float = 0.0) -> None:
+    def __init__(
+        self, problem: ContinuousRaceProblem, count: int, random_starts: float = 0.0
+    ) -> None:
         super().__init__(problem, count, random_starts)
         self._state = np.zeros((2, self.count))
 
     def _roll(self, side: int, envs: Array, dice: tuple[Density, ...], picks: Array) -> None:
-        luck, gain = self.draw(envs), np.empty(len(envs))
+        uniform, gain = self.draw(envs), np.empty(len(envs))
         for die in np.unique(picks):
-            gain[picks == die] = dice[die].quantile(luck[picks == die])
+            gain[picks == die] = dice[die].quantile(uniform[picks == die])
         self._state[side, envs] = np.minimum(
             self._state[side, envs] + gain, self.problem.game.target
         )
@@ -125,12 +125,3 @@ class DensitySimulator(_StateSimulator):
         self._roll(0, envs[live], self.problem.game.dice, actions[live])
         self._their_turns(envs)
         return self._state[0, envs] >= self.problem.game.target, self.decided()[envs]
-
-
-def simulator_for(problem: Problem, count: int, random_starts: float = 0.0) -> Simulator:
-    if isinstance(problem, PaceProblem):
-        return PaceSimulator(problem, count, random_starts)
-    if isinstance(problem, ContinuousProblem):
-        return DensitySimulator(problem, count, random_starts)
-    assert isinstance(problem, TableProblem)
-    return TableSimulator(problem, count, random_starts)

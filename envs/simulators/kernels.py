@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.jit import inlined, kernel
 from ...exact.mdp.table import CHANCE, Table
-from ...games.base import Array
 
 # A *code* says where an edge leads: 2 · place, plus 1 if the edge pays a reward. A place is a row
 # (decisions, then finals) or, after those, a chance node.
@@ -21,7 +21,7 @@ LONGEST_WAIT = 100_000_000
 
 
 @inlined
-def _bits(state: np.uint64) -> np.uint64:
+def _mix(state: np.uint64) -> np.uint64:
     z = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
@@ -33,7 +33,7 @@ def uniforms(streams: Array, envs: Array) -> Array:
     out = np.empty(len(envs))
     for k, i in enumerate(envs):
         streams[i] += GAMMA
-        out[k] = ((_bits(streams[i]) >> np.uint64(12)) + 0.5) * 2.0**-52
+        out[k] = ((_mix(streams[i]) >> np.uint64(12)) + 0.5) * 2.0**-52
     return out
 
 
@@ -79,23 +79,23 @@ def _draw_all(
     """Draw an edge of each choice. Short loops without branches let memory reads overlap."""
     u32, u64 = np.uint32, np.uint64
     n, last = len(choice), u32(len(span) - 1)
-    edge, luck, flat = np.empty(n, u32), np.empty(n, u64), entry.reshape(-1)
+    edge, bits, flat = np.empty(n, u32), np.empty(n, u64), entry.reshape(-1)
     for i in range(n):
         streams[i] = state = streams[i] + (GAMMA if choice[i] != IDLE else u64(0))
-        luck[i] = _bits(state)
-    for i in range(n):  # the high half of the luck picks a slot, and the low half a side of its cut
+        bits[i] = _mix(state)
+    for i in range(n):  # the high half of the bits picks a slot, and the low half a side of its cut
         both = span[min(choice[i], last)]
-        edge[i] = u32(both) + (((luck[i] >> u64(32)) * (both >> u64(32))) >> u64(32))
+        edge[i] = u32(both) + (((bits[i] >> u64(32)) * (both >> u64(32))) >> u64(32))
     paid = u32(0)
     for i in range(n):
         at = u64(edge[i]) * u64(3)
-        code[i] = drawn = flat[at + u64(CODE) + u64(u32(luck[i]) >= flat[at])]
+        code[i] = drawn = flat[at + u64(CODE) + u64(u32(bits[i]) >= flat[at])]
         paid |= drawn
     if paid & 1:
         for i in range(n):
             if code[i] & 1 and choice[i] != IDLE:
                 e = edge[i]
-                reward[i] += pay[other[e] if u32(luck[i]) >= entry[e, CUT] else e]
+                reward[i] += pay[other[e] if u32(bits[i]) >= entry[e, CUT] else e]
 
 
 @kernel
@@ -141,17 +141,17 @@ def advance(
         mine = u32(row * width + u32(actions[i])) if others_step & (row < decisions) else IDLE
         choice[i] = opening if restart[i] else mine
     waiting = n if others_step else int(restart.sum())
-    envs, dice, places, earned, packed = rows[:0], streams, rows, reward, False
+    envs, rngs, places, earned, packed = rows[:0], streams, rows, reward, False
     for _ in range(LONGEST_WAIT // n + 100_000):
         if 2 * waiting < len(choice):  # pack those still waiting for chance into shorter arrays
             for k, i in enumerate(envs):
-                streams[i], rows[i], reward[i] = dice[k], places[k], earned[k]
+                streams[i], rows[i], reward[i] = rngs[k], places[k], earned[k]
             if not waiting:
                 break
             kept = np.flatnonzero(choice != IDLE)
             envs, choice, packed = envs[kept] if packed else kept, choice[kept], True
-            dice, places, earned = streams[envs], rows[envs], reward[envs]
-        _draw_all(span, entry, other, pay, dice, choice, code, earned)
+            rngs, places, earned = streams[envs], rows[envs], reward[envs]
+        _draw_all(span, entry, other, pay, rngs, choice, code, earned)
         waiting = _move(code, stops, shift, choice, places)
     for i in range(n):
         done[i] = others_step & ~restart[i] & (u32(rows[i]) >= decisions)

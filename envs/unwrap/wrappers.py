@@ -10,8 +10,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import vector
 
-from ...core.checks import InputError
-from ...games.base import Array
+from ...core.arrays import Array
+from ...policies.view import refusal
 
 LIBRARIES = ("gymnasium.", "stable_baselines3.", "sb3_contrib.", "exactgym.")
 BOOKKEEPING = frozenset(
@@ -21,15 +21,6 @@ BOOKKEEPING = frozenset(
         *("Monitor", "VecMonitor", "VecCheckNan", "VecVideoRecorder"),
     }
 )
-
-
-def refusal(
-    name: str, why: str = "changes the problem in a way that cannot be followed"
-) -> InputError:
-    return InputError(
-        f"The wrapper {name} {why}, so the result would not be exact. Remove it from the "
-        "environment that you solve or evaluate on."
-    )
 
 
 def _stepper(wrapper: Any) -> str | None:

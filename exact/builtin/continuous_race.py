@@ -16,12 +16,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError
-from ...core.limits import label_error, progress, reserve
-from ...games.base import Array, Rule
+from ...core.limits import label_error, reserve
+from ...core.progress import show_progress
+from ...games.base import Policy
 from ...games.builtin.continuous_race import ContinuousDiceRace
 from ...games.builtin.densities import DEFAULT
-from ..problem import Optimum, Play, Problem, as_probabilities, tied
+from ..actions import DiscreteActions
+from ..opponents import Opponent, read_opponent
+from ..optimum import Optimum, tied
+from ..policy_values import PolicyValues
+from ..problem import Problem
 from .finite_volumes import Moves, backward_row, cell_moves, forward_row
 
 TOLERANCE = 1e-4
@@ -44,28 +50,29 @@ class _Grid(NamedTuple):
     their_q: Array
 
 
-class ContinuousProblem(Problem):
+class ContinuousRaceProblem(Problem):
     game: ContinuousDiceRace
+    action_space: DiscreteActions
+    opponent: Opponent
     finite = False
 
-    def __init__(self, game: ContinuousDiceRace, opponent: str | Rule | None = None) -> None:
-        super().__init__(game, opponent)
-        hosted = self.opponent == "standard" and "standard" not in game.actions
-        self.their_dice = DEFAULT[:1] if hosted else game.dice
+    def __init__(self, game: ContinuousDiceRace, opponent: str | Policy | None = None) -> None:
+        super().__init__(game, DiscreteActions(game.actions), read_opponent(game, opponent))
+        guest = self.opponent.name == "standard" and "standard" not in game.actions
+        self.their_dice = DEFAULT[:1] if guest else game.dice
 
-    def opponent_names(self) -> list[str]:
-        return list(dict.fromkeys([*self.policies(), "standard"]))
+    def _from(self, start: Any) -> "ContinuousRaceProblem":
+        """This problem, unsolved, from another start."""
+        opponent = self.opponent.name or self.opponent.policy
+        return ContinuousRaceProblem(replace(self.game, start=start), opponent)
 
-    def against(self, opponent: str | Rule, other_side: bool = False) -> Problem:
+    def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:
         game = self.game
         if other_side:
             game = replace(
                 game, start=game.start[::-1], first=game.turns == "coin" or not game.first
             )
-        return ContinuousProblem(game, opponent)
-
-    def remapped(self, meaning: Array) -> Problem:
-        raise InputError("The continuous dice race cannot be solved through action wrappers.")
+        return ContinuousRaceProblem(game, opponent)
 
     def _points(self, n: int, start: tuple[float, ...], u: Any = 0.5, v: Any = 0.5) -> Array:
         """(2, (n + 1)²): the point at fractions u and v through each cell."""
@@ -74,7 +81,7 @@ class ContinuousProblem(Problem):
         origin = np.array(start)[:, None]
         return origin + (self.game.target - origin) * through * (level > 0) / n
 
-    def _on_grid(self, policy: Rule, n: int, start: tuple[float, ...], dice: int) -> Array:
+    def _on_grid(self, policy: Policy, n: int, start: tuple[float, ...], dice: int) -> Array:
         u, v = (0.3 + JITTER @ np.indices((n + 1, n + 1)).reshape(2, -1)) % 1
         total = np.zeros((len(u), dice))
         for points in (self._points(n, start, u, v), self._points(n, start, 1 - u, 1 - v)):
@@ -87,7 +94,7 @@ class ContinuousProblem(Problem):
         """The opponent's picks among `their_dice`, in states seen from their side."""
         if len(self.their_dice) == 1:
             return np.zeros(state.shape[1], np.int64)
-        return (self.opponent if callable(self.opponent) else self.policy(self.opponent))(state)
+        return (self.opponent.policy or self.policy(str(self.opponent.name)))(state)
 
     @cached_property
     def _setups(self) -> dict[int, tuple[Moves, Moves, Array]]:
@@ -101,7 +108,7 @@ class ContinuousProblem(Problem):
                 80 * len(game.dice) * n * n, f"target (now {game.target:g}) or the number of dice"
             )
             theirs = BEST
-            if self.opponent != "equilibrium":
+            if self.opponent.name != "equilibrium":
                 dice = len(self.their_dice)
                 theirs = self._on_grid(self.their_policy, n, game.start[::-1], dice)
             mine = cell_moves(game.dice, game.target - game.start[0], n)
@@ -116,7 +123,7 @@ class ContinuousProblem(Problem):
     def _again(self) -> float:
         return 0.5 if self.game.turns == "coin" else 0.0
 
-    def _backward(self, n: int, policy: Rule | Array) -> _Grid:
+    def _backward(self, n: int, policy: Policy | Array) -> _Grid:
         me, them, theirs = self._setup(n)
         mine = (
             self._on_grid(policy, n, self.game.start, len(me.odds)) if callable(policy) else policy
@@ -141,7 +148,7 @@ class ContinuousProblem(Problem):
                 their_q,
                 waiting,
             )
-            progress.get()(f"Solving on {n} cells", n - i, n)
+            show_progress(f"Solving on {n} cells", n - i, n)
         value = after_them[0] if self.game.first else after_me[0, 0]
         return _Grid(float(value), mine, theirs, q, their_q)
 
@@ -188,12 +195,6 @@ class ContinuousProblem(Problem):
     def states(self) -> Array:
         return self._points(self.cells, self.game.start)
 
-    def observe(self, state: Array) -> Array:
-        return self.game.observe(state)
-
-    def legal_in(self, state: Array) -> Array:
-        return self.game.legal(state)
-
     @cached_property
     def optimum(self) -> Optimum:
         _, grid, error = self._solved
@@ -225,39 +226,45 @@ class ContinuousProblem(Problem):
         q = self.q_between(state) * (state.max(axis=0) < self.game.target)[:, None]
         return q, tied(q).argmax(axis=1)
 
+    def action_values_at(self, state: tuple[Any, ...]) -> tuple[Array, Array]:
+        """Solved afresh from there, not interpolated."""
+        seen = self.game.observe(np.array(state)[:, None])
+        return np.arange(self.action_space.n), self._from(state).advise(seen)[0][0]
+
     def _optimal(self, state: Array) -> Any:
         return tied(self.q_between(state)).argmax(axis=1)
 
     @cached_property
-    def _minimax(self) -> "ContinuousProblem":
+    def _minimax(self) -> "ContinuousRaceProblem":
         low = min(self.game.start)
-        return ContinuousProblem(replace(self.game, start=(low, low)), "equilibrium")
+        return ContinuousRaceProblem(replace(self.game, start=(low, low)), "equilibrium")
 
-    def equilibrium(self, state: Array) -> Array:
+    def _equilibrium(self, state: Array) -> Array:
         return self._minimax._optimal(state)
 
-    def play(self, policy: Rule) -> "ContinuousPlay":
-        if policy == self._optimal:
+    def evaluate(self, policy: str | Policy) -> PolicyValues:
+        acting = self.policy(policy) if isinstance(policy, str) else policy
+        if acting == self._optimal:
             n, grid, error = self._solved
-            mine = as_probabilities(self.optimum.actions, len(self.actions)).reshape(grid.q.shape)
-            return ContinuousPlay(self, grid._replace(mine=mine), grid.value, error)
+            mine = as_probabilities(self.optimum.actions, self.action_space.n).reshape(grid.q.shape)
+            return GridPolicyValues(self, grid._replace(mine=mine), grid.value, error)
         n = self.cells
-        grids, value, error = self._refined(lambda size: self._backward(size, policy), n)
-        return ContinuousPlay(self, grids[n], value, error)
+        grids, value, error = self._refined(lambda size: self._backward(size, acting), n)
+        return GridPolicyValues(self, grids[n], value, error)
 
-    def coarse(self) -> "ContinuousProblem":
+    def coarse(self) -> "ContinuousRaceProblem":
         """This problem on one small grid: quick enough to search with, and not exact."""
-        rough = ContinuousProblem(self.game, self.opponent)
+        rough = self._from(self.game.start)
         rough._solved = 128, rough._backward(128, BEST), np.inf
         return rough
 
-    def play_by_row(self, choices: Array) -> Play:
+    def evaluate_choices(self, choices: Array) -> PolicyValues:
         """On this grid alone, without an error estimate."""
         side = self.cells + 1
         grid = self._backward(
-            self.cells, as_probabilities(choices, len(self.actions)).reshape(side, side, -1)
+            self.cells, as_probabilities(choices, self.action_space.n).reshape(side, side, -1)
         )
-        return ContinuousPlay(self, grid, grid.value, np.inf)
+        return GridPolicyValues(self, grid, grid.value, np.inf)
 
     def forward(self, grid: _Grid) -> Array:
         n, (me, them, theirs) = self.cells, self._setup(self.cells)
@@ -289,19 +296,20 @@ class ContinuousProblem(Problem):
         return float(lost)
 
 
-class ContinuousPlay(Play):
-    problem: ContinuousProblem
-
-    def __init__(self, problem: ContinuousProblem, grid: _Grid, value: float, error: float) -> None:
-        super().__init__(problem)
+class GridPolicyValues(PolicyValues):
+    def __init__(
+        self, problem: ContinuousRaceProblem, grid: _Grid, value: float, error: float
+    ) -> None:
+        super().__init__(lambda: problem.optimum)
+        self._problem = problem
         self._grid, self.value, self.error = grid, value, error
         self.choices, self.q = (x.reshape(-1, x.shape[2]) for x in (grid.mine, grid.q))
         self.values = (self.choices * self.q).sum(axis=1)
 
     @cached_property
     def visits(self) -> Array:
-        return self.problem.forward(self._grid)
+        return self._problem.forward(self._grid)
 
     @cached_property
     def length(self) -> float:
-        return float(self.visits.sum()) + self.problem.unplayed(self._grid)
+        return float(self.visits.sum()) + self._problem.unplayed(self._grid)

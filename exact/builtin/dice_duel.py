@@ -9,15 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError, whole
 from ...core.limits import reserve
-from ...games.base import Array
+from ...games.base import Policy
 from ...games.builtin.dice import STANDARD, Die, read_dice
 from ...games.builtin.dice_duel import PICKING, DiceDuel, DuelAgainst, duel_odds
-from ..mdp.build import tabulate
+from ..actions import DiscreteActions
+from ..mdp.build import build_table
 from ..mdp.table import Table
-from ..problem import Problem, as_probabilities
-from ..table_problem import TableProblem, Tabulated
+from ..opponents import Opponent, read_opponent
+from ..problem import Problem
+from ..table_problem import TableProblem
 
 
 def _odds(mine: tuple[Die, ...], theirs: tuple[Die, ...]) -> Array:
@@ -106,38 +109,28 @@ class DuelProblem(TableProblem):
     """The opponent's pick is hidden, so their mixture is folded into each of my dice's odds."""
 
     game: DiceDuel
+    opponent: Opponent
 
-    def __init__(
-        self,
-        game: DiceDuel,
-        opponent: Any = None,
-        other_side: bool = False,  # the two seats are alike
-        tabulated: Tabulated | None = None,
-    ) -> None:
-        Problem.__init__(self, game, opponent)
-        self.tabulated = Tabulated(game)
-        if callable(self.opponent):
-            self.opponent = self.opponent(self.states)
+    def __init__(self, game: DiceDuel, opponent: str | Policy | None = None) -> None:
+        seated = read_opponent(game, opponent)
+        picked = seated and seated.asked(lambda: self.states)
+        super().__init__(game, DiscreteActions(game.actions), picked)
 
-    def opponent_names(self) -> list[str]:
-        return list(dict.fromkeys([*self.policies(), "standard"]))
+    def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:
+        return DuelProblem(self.game, opponent)  # the two seats are alike
 
     @cached_property
     def states(self) -> Array:
         return np.array([[PICKING]])
 
-    def equilibrium(self, state: Array) -> Array:
-        return _equilibrium(self.game.dice)[None]
-
-    def _guess(self) -> None:
-        return None
+    def _equilibrium(self, states: Array) -> Array:
+        return self.index.select(_equilibrium(self.game.dice)[None], states)
 
     @cached_property
     def table(self) -> Table:
-        dice, picks = self.game.dice, self.opponent
-        if isinstance(picks, str) and picks not in self.policies():
-            return tabulate(DuelAgainst(dice, _odds(dice, (STANDARD,))[..., 0]))
-        picks = self.policy(picks)(self.states) if isinstance(picks, str) else picks
-        return tabulate(
-            DuelAgainst(dice, _odds(dice, dice) @ as_probabilities(picks, len(dice))[0])
-        )
+        dice, name, named = self.game.dice, self.opponent.name, self.policies()
+        if name is not None and name not in named:  # the guest, who brings a standard die
+            return build_table(DuelAgainst(dice, _odds(dice, (STANDARD,))[..., 0]))
+        picks: Any = self.opponent.choices if name is None else named[name](self.states)
+        odds = _odds(dice, dice) @ as_probabilities(picks, len(dice))[0]
+        return build_table(DuelAgainst(dice, odds))

@@ -10,18 +10,20 @@ as whole vectors and only W is kept: 8 bytes a state.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ...core.arrays import unseen
+from ...core.arrays import Array, offsets
 from ...core.jit import kernel
-from ...core.limits import progress, reserve
-from ...games.base import Array
+from ...core.limits import reserve
+from ...core.progress import show_progress
 from ...games.builtin.dice import STANDARD, Die
 from ...games.builtin.dice_race import DiceRace
-from ..mdp.graph import offsets
-from ..problem import tied
-from ..table_problem import TableProblem
+from ..game_problem import GameProblem
+from ..opponents import Opponent
+from ..optimum import tied
+from ..states import unseen
 
 
 @kernel
@@ -67,29 +69,25 @@ def _packed(dice: list[list[tuple[int, float]]]) -> tuple[Array, Array, Array]:
     return offsets([len(die) for die in dice]), np.array(faces, np.int64), np.array(odds)
 
 
-class RaceProblem(TableProblem):
+class RaceProblem(GameProblem):
     """Answers `solve` without a table where it can. Everything else uses the table."""
 
     game: DiceRace
+    opponent: Opponent
 
     @cached_property
     def _their_dice(self) -> list[list[tuple[int, float]]] | None:
         """The dice that the opponent picks the best of, or None if a table is needed."""
-        game = self.game
+        game, name = self.game, self.opponent.name
         positive = all(min(die.faces) > 0 for die in game.dice)
-        if (
-            game.turns == "coin"
-            or not positive
-            or self.other_side
-            or not isinstance(self.opponent, str)
-        ):
+        if game.turns == "coin" or not positive or self.opponent.other_side:
             return None
-        if self.opponent == "equilibrium":
+        if name == "equilibrium":
             return [die.odds() for die in game.dice]
-        if self.opponent == "random":
+        if name == "random":
             return [[(face, p / len(game.dice)) for die in game.dice for face, p in die.odds()]]
         fixed: dict[str, Die] = {die.name: die for die in (STANDARD, *game.dice)}
-        return [fixed[self.opponent].odds()] if self.opponent in fixed else None
+        return [fixed[name].odds()] if name in fixed else None
 
     @cached_property
     def _waiting(self) -> Array:
@@ -103,7 +101,7 @@ class RaceProblem(TableProblem):
         stride = max(1, 200_000_000 // (n * len(dice[1])))
         for top in range(n, 0, -stride):
             _rows(w, v, top, max(top - stride, 0), *dice)
-            progress.get()("Solving", n - max(top - stride, 0), n)
+            show_progress("Solving", n - max(top - stride, 0), n)
         return w
 
     def _q(self, state: Array) -> Array:
@@ -130,8 +128,13 @@ class RaceProblem(TableProblem):
         state = game.scores(whole).clip(game.floor, game.target)
         again = game.observe(state)
         given = observations if again.ndim == 1 else observations.astype(np.float32)
-        for i in np.argwhere(again != given)[:1, 0]:
-            raise unseen(observations[i])
+        if (again != given).any():
+            raise unseen(observations[np.argwhere(again != given)[0, 0]])
         live = state.max(axis=0) < game.target
         q = self._q(np.minimum(state, game.target - 1)) * live[:, None]
         return q, tied(q).argmax(axis=1)
+
+    def action_values_at(self, state: tuple[Any, ...]) -> tuple[Array, Array]:
+        if self._their_dice is None:
+            return super().action_values_at(state)
+        return np.arange(self.action_space.n), self._q(np.array(state)[:, None])[0]

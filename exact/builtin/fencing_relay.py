@@ -7,16 +7,18 @@ So a leg is a matrix from the scores that can end one leg to those that can end 
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import InputError, several, whole
 from ...core.limits import reserve
-from ...games.base import Array
+from ...games.base import Policy
 from ...games.builtin.fencing_relay import FencingRelay
+from ..game_problem import GameProblem
 
 MOST_ORDERS = 50_000
 
@@ -106,7 +108,7 @@ def relay_optimum(**settings: Any) -> float:
     reserve(8 * game.size()[0], f"the number of fencers (now {len(squad)})")
 
     @cache
-    def worth(leg: int, picked: frozenset[int], places: tuple[int, ...]) -> Array:
+    def value(leg: int, picked: frozenset[int], places: tuple[int, ...]) -> Array:
         """By the score that the leg starts from."""
         if leg == len(game.targets):
             return np.repeat([1.0, 0.0], game.targets[-1])
@@ -117,8 +119,26 @@ def relay_optimum(**settings: Any) -> float:
         results = []
         for option in options:
             kept = tuple(f if k in later else -1 for k, f in enumerate(option))
-            after = worth(leg + 1, picked | {option[pick]}, kept)
+            after = value(leg + 1, picked | {option[pick]}, kept)
             results.append(legs.matrix(leg, option[pick]) @ after)
         return np.max(results, axis=0)
 
-    return float(worth(0, frozenset(), ())[0])
+    return float(value(0, frozenset(), ())[0])
+
+
+class RelayProblem(GameProblem):
+    """Adds the named policies that need the line-ups ranked."""
+
+    game: FencingRelay
+
+    @cached_property
+    def orders(self) -> list[RelayOrder]:
+        return ranked_orders(self.game)
+
+    def policies(self) -> dict[str, Policy]:
+        def ranked(rank: int) -> Policy:
+            return lambda state: self.game.in_order(self.orders[: rank + 1][-1].order)(state)
+
+        if math.perm(len(self.game.fencers), len(self.game.places)) > MOST_ORDERS:
+            return super().policies()
+        return super().policies() | {"best-order": ranked(0), "second-best-order": ranked(1)}

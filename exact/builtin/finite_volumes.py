@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.jit import summing
-from ...games.base import Array
 from ...games.builtin.densities import Density
 
 

@@ -6,13 +6,18 @@ min(q, 1/k), which is q for k up to m = min(⌊1/q⌋, K - 1), and the product o
 rest telescopes to m / (K - 1). Both curves rise to one peak, at q = 1/K.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import probability
-from ...games.base import Array
+from ...core.limits import reserve
 from ...games.builtin.time_trial import TimeTrial
+from ..actions import BoxActions
+from ..box_problem import ACTION_GRID, BoxProblem
+from ..optimum import Optimum
 
 
 def win_chance(game: TimeTrial, pace: Array, leader: Array | float) -> Array:
@@ -51,3 +56,67 @@ def time_trial_optimum(**settings: Any) -> float:
     if game.paces is None:
         return float(chance @ win_chance(game, np.minimum(leader, 1 / game.left), leader))
     return float(chance @ [win_chance(game, game.grid, each).max() for each in leader])
+
+
+class PaceProblem(BoxProblem):
+    """The time trial with a real-valued pace. A row is the leader whom I find."""
+
+    game: TimeTrial
+
+    def __init__(self, game: TimeTrial) -> None:
+        paces = BoxActions("pace", "the chance of finishing", game.pace, game.action_for, "paces=N")
+        super().__init__(game, paces)
+
+    @cached_property
+    def states(self) -> Array:
+        return self.game.seeds()
+
+    @cached_property
+    def final_states(self) -> Array:
+        return np.array([[0, 0], [0, 0], [0, 1]])
+
+    @property
+    def start_probs(self) -> Array:
+        return leaders(self.game)[1]
+
+    @cached_property
+    def _leader_pace(self) -> Array:
+        return leaders(self.game)[0]
+
+    @cached_property
+    def _best_pace(self) -> Array:
+        return np.minimum(self._leader_pace, 1 / self.game.left)
+
+    def q(self, actions: Array, rows: Any = None) -> Array:
+        leader = self._leader_pace[:, None] if rows is None else self._leader_pace[rows]
+        return win_chance(self.game, self.game.pace(actions), leader)
+
+    @cached_property
+    def optimum(self) -> Optimum:
+        values = win_chance(self.game, self._best_pace, self._leader_pace)
+        actions = self.game.action_for(self._best_pace, np.float32)[:, None]
+        return Optimum(float(self.start_probs @ values), 0.0, values, self.q(ACTION_GRID), actions)
+
+    def _optimal(self, states: Array) -> Array:
+        """In float64, where `optimum.actions` are in an agent's float32."""
+        return self.game.action_for(self.index.select(self._best_pace, states))[:, None]
+
+    def kinks(self) -> Array:
+        """Each later rival's own pace, and the cliff at the leader's."""
+        game, rows = self.game, len(self.index)
+        reserve(600 * rows * (game.left + 100), f"teams (now {game.teams})")
+        rivals = np.broadcast_to(
+            game.action_for(1 / np.arange(1, game.left + 1)), (rows, game.left)
+        )
+        return np.hstack([rivals, game.action_for(self._leader_pace)[:, None]])
+
+    def constant_actions(self) -> Array:
+        spread = np.geomspace(0.1 / self.game.teams, 1, 2000)
+        return self.game.action_for(np.concatenate([self._best_pace, spread]))
+
+    def action_values_at(self, state: tuple[Any, ...]) -> tuple[Array, Array]:
+        row = self.index.row_of(state)
+        best = self._best_pace[row]
+        paces = [best, best / 2, min(1.01 * best, 1), min(2 * best, 1), 0.5]
+        actions = np.unique(self.game.action_for(paces))
+        return actions, self.q(actions, row)

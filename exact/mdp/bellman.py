@@ -17,9 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.limits import EXACT, USELESS, endless_play, label_error, progress
-from ...games.base import Array
-from . import kernels as sweeps
+from ...core.arrays import Array
+from ...core.limits import EXACT, USELESS, endless_play, label_error
+from ...core.progress import show_progress
+from . import kernels
 from .graph import Graph
 
 NO_WEIGHT = np.empty(0)
@@ -28,7 +29,7 @@ ROUNDS = 5  # of sweeps and then linear solves, before a block is given up
 
 
 @dataclass(frozen=True, eq=False)
-class System:
+class BellmanEquations:
     graph: Graph
     coef: Array
     base: Array  # -inf bars a choice
@@ -36,7 +37,7 @@ class System:
 
     def q(self, v: Array) -> Array:
         out = self.base.copy()
-        sweeps.look_ahead(self.graph.first_edge, self.graph.successor, self.coef, v, out)
+        kernels.look_ahead(self.graph.first_edge, self.graph.successor, self.coef, v, out)
         return out
 
     def backup(self, q: Array, weight: Array) -> Array:
@@ -80,11 +81,11 @@ class System:
         while cursor[0] < len(blocks.cyclic):
             rounds = rounds if cursor[0] == stuck else 0
             patience, slack = 1500 << rounds, 4.0**rounds  # rounding noise may never rest
-            sweeps.settle(
+            kernels.settle(
                 *graph.arrays, self.coef, self.base, weight, *blocks, v, cursor,
                 tolerance, ROUNDING * slack, patience, self.steps is not None,
             )  # fmt: skip
-            progress.get()("Solving", int(blocks.bounds[cursor[0]]), graph.nodes)
+            show_progress("Solving", int(blocks.bounds[cursor[0]]), graph.nodes)
             if cursor[1] >= patience:
                 rounds = rounds + 1 if cursor[0] == stuck else 1
                 stuck, cursor[1] = int(cursor[0]), 0
@@ -125,7 +126,7 @@ class System:
         pending = np.eye(1, graph.nodes, source)[0] if isinstance(source, int) else source.copy()
         visits = np.zeros(graph.nodes)
         while cursor[0] < count:
-            sweeps.flow(
+            kernels.flow(
                 *graph.arrays, self.coef, weight, *blocks[:2], pending, visits, cursor, patience
             )
             if cursor[1] >= patience:

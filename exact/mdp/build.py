@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array, offsets
 from ...core.checks import InputError, probability
 from ...core.jit import inlined, kernel
-from ...core.limits import progress, reserve_table
-from ...games.base import Array, Outcome, Rules, VectorGame
-from ...games.explicit import Listed
-from .graph import Graph, offsets
+from ...core.limits import reserve_table
+from ...core.progress import show_progress
+from ...games.base import BaseGame, Outcome, VectorGame
+from ...games.explicit import ExplicitMDP
+from .graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
 
 BATCH = 150_000  # outcomes handled at a time, to stay in cache
@@ -214,10 +216,10 @@ class _Builder:
         if asked:
             legal[deciding] = game.legal(mine)
         groups = [(deciding, game.outcomes(mine, a) if asked else ()) for a in range(self.actions)]
-        luck = (
+        by_chance = (
             self.openings if first == self.opening else game.chance(rolled) if rolling.any() else ()
         )
-        branches = self._branches([*groups, (rolling, luck)], n)
+        branches = self._branches([*groups, (rolling, by_chance)], n)
 
         known = np.empty(branches[2].shape, np.int64)
         _among_seeds(branches[1], *self.box, known)
@@ -258,7 +260,7 @@ class _Builder:
             stop = int(min(first + batch, limit))
             widest = self._expand(first, stop)
             first, batch = stop, max(1024, min(BATCH // widest, 4 * batch))
-            progress.get()("Listing states", first, max(int(self.used[NODES]), self.states))
+            show_progress("Listing states", first, max(int(self.used[NODES]), self.states))
         nodes, choices, edges = self.used
         kind = np.concatenate(self.kinds)
         successor, prob, reward, passes = (x[:edges] for x in self.edges)
@@ -275,7 +277,7 @@ class _Builder:
         )
 
 
-def _from_lists(game: Listed) -> Table:
+def _from_lists(game: ExplicitMDP) -> Table:
     (rows, actions), barred = game.mask.shape, np.flatnonzero(~game.mask.ravel())
     reserve_table(rows, len(game.prob) + len(barred), "the number of states or actions")
     kept = slice(None) if game.prob.all() else game.prob != 0
@@ -308,7 +310,7 @@ def _from_lists(game: Listed) -> Table:
     )
 
 
-def name_choice(game: Rules, table: Table, choice: int) -> str:
+def name_choice(game: BaseGame, table: Table, choice: int) -> str:
     """A choice in the user's words."""
     node = int(table.graph.owner[choice])
     if node == table.opening:
@@ -319,7 +321,7 @@ def name_choice(game: Rules, table: Table, choice: int) -> str:
     return f"{game.actions[choice - table.graph.first_choice[node]]!r} at {where}"
 
 
-def _check(game: Rules, table: Table) -> None:
+def _check(game: BaseGame, table: Table) -> None:
     graph = table.graph
     for sound, what, numbers in (
         (table.prob >= 0, "probability", table.prob),
@@ -345,8 +347,9 @@ def _check(game: Rules, table: Table) -> None:
     if not len(table.decisions):
         raise InputError("This game never asks for an action. Give it a state that does.")
     if not table.legal.all():
-        for node in table.decisions[~table.legal.any(axis=1)][:1]:
-            where = game.describe(table.states[:, node].tolist())
+        stuck = ~table.legal.any(axis=1)
+        if stuck.any():
+            where = game.describe(table.decision_states[:, stuck.argmax()].tolist())
             raise InputError(f"No action is legal at {where}. Allow one, or end the game before.")
         if game.forfeit is None and table.reward.min() < 0:
             raise InputError(
@@ -356,14 +359,16 @@ def _check(game: Rules, table: Table) -> None:
             )
 
 
-def tabulate(game: Rules) -> Table:
+def build_table(game: BaseGame) -> Table:
     """The table of a finite game. Broken rules are reported with the state and action at fault."""
-    assert isinstance(game, Listed | VectorGame)
+    assert isinstance(game, ExplicitMDP | VectorGame)
     if probability("discount", game.discount) < 1 and game.players == 2:
         raise InputError(
             f"discount is {game.discount}, but a two-player VectorGame cannot have one. Give each "
             "move an outcome that ends the game instead."
         )
-    table = _from_lists(game) if isinstance(game, Listed) else _Builder(game).table()
+    if not len(game.actions):
+        raise InputError(f"{type(game).__name__}.actions is empty. Name at least one action.")
+    table = _from_lists(game) if isinstance(game, ExplicitMDP) else _Builder(game).table()
     _check(game, table)
     return table

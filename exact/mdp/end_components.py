@@ -10,11 +10,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...core.arrays import Array, offsets
 from ...core.checks import InputError
 from ...core.limits import TIE
-from ...games.base import Array
-from .bellman import System
-from .graph import Graph, offsets
+from .bellman import BellmanEquations
+from .graph import Graph
 
 
 def end_components(graph: Graph, allowed: Array) -> tuple[Array, Array]:
@@ -38,14 +38,16 @@ def end_components(graph: Graph, allowed: Array) -> tuple[Array, Array]:
             kept &= ~broken
 
 
-def _merged(system: System, idle: Array, label: Array) -> tuple[System, Array]:
-    """`system` with each idle component's exits moved to one node, which may also stop for 0.
+def _merged(
+    equations: BellmanEquations, idle: Array, label: Array
+) -> tuple[BellmanEquations, Array]:
+    """`equations` with each idle component's exits moved to one node, which may also stop for 0.
 
     Also gives, for each new choice, the old one that it came from.
     """
     from scipy import sparse
 
-    graph, inner = system.graph, np.flatnonzero(idle)
+    graph, inner = equations.graph, np.flatnonzero(idle)
     members, first = np.unique(graph.owner[inner], return_index=True)
     leader = np.arange(graph.nodes)
     _, heads, group = np.unique(label[members], return_index=True, return_inverse=True)
@@ -57,23 +59,25 @@ def _merged(system: System, idle: Array, label: Array) -> tuple[System, Array]:
     exits = np.flatnonzero(~idle)
     owner = np.concatenate([leader[graph.owner[exits]], members])
     order = np.argsort(owner, kind="stable")
-    rows = sparse.vstack([graph.matrix(system.coef)[exits], links], format="csr")[order]
+    rows = sparse.vstack([graph.matrix(equations.coef)[exits], links], format="csr")[order]
     source = np.concatenate([exits, inner[first]])[order]
     first_choice = offsets(np.bincount(owner, minlength=graph.nodes))
     merged = Graph(first_choice, rows.indptr.astype(np.int64), rows.indices.astype(np.uint32))
-    return System(merged, rows.data, np.where(idle[source], 0, system.base[source])), source
+    return BellmanEquations(
+        merged, rows.data, np.where(idle[source], 0, equations.base[source])
+    ), source
 
 
-def _gainful_loop(system: System, looping: Array) -> int | None:
+def _gainful_loop(equations: BellmanEquations, looping: Array) -> int | None:
     """A choice on a loop that does not lose reward on average, found by linear programming."""
     from scipy import sparse
     from scipy.optimize import linprog
 
-    graph, choices = system.graph, np.flatnonzero(looping)
-    base = system.base[choices]
+    graph, choices = equations.graph, np.flatnonzero(looping)
+    base = equations.base[choices]
     if not (base > 0).any():
         return None
-    balance = graph.mixer(1.0 * looping)[:, choices] - graph.matrix(system.coef)[choices].T
+    balance = graph.mixer(1.0 * looping)[:, choices] - graph.matrix(equations.coef)[choices].T
     shares = linprog(
         -base / np.abs(base).max(),
         A_eq=sparse.vstack([balance, np.ones((1, len(choices)))]),
@@ -82,12 +86,14 @@ def _gainful_loop(system: System, looping: Array) -> int | None:
     return int(choices[(shares.x * base).argmax()]) if -shares.fun > -1e-9 else None
 
 
-def solve_endless(system: System, name: Callable[[int], str]) -> tuple[Array, float, Array]:
+def solve_endless(
+    equations: BellmanEquations, name: Callable[[int], str]
+) -> tuple[Array, float, Array]:
     """Optimal values, their error bound, and by node a best choice that does not dither."""
-    graph, usable = system.graph, np.isfinite(system.base)
-    unit = np.abs(system.base[usable]).max(initial=0)
-    idle, label = end_components(graph, usable & (np.abs(system.base) <= 1e-15 * unit))
-    merged, source = _merged(system, idle, label)
+    graph, usable = equations.graph, np.isfinite(equations.base)
+    unit = np.abs(equations.base[usable]).max(initial=0)
+    idle, label = end_components(graph, usable & (np.abs(equations.base) <= 1e-15 * unit))
+    merged, source = _merged(equations, idle, label)
 
     fix = "Add a discount below 1 or a horizon, or let the game end."
     loop = _gainful_loop(merged, end_components(merged.graph, np.isfinite(merged.base))[0])
@@ -99,7 +105,8 @@ def solve_endless(system: System, name: Callable[[int], str]) -> tuple[Array, fl
     idling = np.bincount(graph.owner, idle, graph.nodes) > 0
     for node in np.flatnonzero(~graph.reaching(graph.final | idling, usable)[0]):
         first, stop = graph.first_choice[node : node + 2]
-        if (paying := usable[first:stop] & (system.base[first:stop] < 0)).any():
+        paying = usable[first:stop] & (equations.base[first:stop] < 0)
+        if paying.any():
             raise InputError(
                 f"The undiscounted value is minus infinite: after {name(first + paying.argmax())} "
                 f"play never ends and keeps losing reward. {fix}"
@@ -108,27 +115,29 @@ def solve_endless(system: System, name: Callable[[int], str]) -> tuple[Array, fl
     v, error = merged.solve()
     tie = TIE * max(1, np.abs(v).max())
     resting = idling & (v <= tie)
-    best = system.q(v) >= v[graph.owner] - tie - 2 * error
+    best = equations.q(v) >= v[graph.owner] - tie - 2 * error
     route = graph.reaching(graph.final | resting, best)[1]
     rest = np.flatnonzero(idle & resting[graph.owner])[::-1]
     route[graph.owner[rest]] = rest
     return v, error, route
 
 
-def trapped(system: System, weight: Array) -> tuple[Array, Array]:
+def trapped(equations: BellmanEquations, weight: Array) -> tuple[Array, Array]:
     """Under a policy: the nodes that recur for ever, and those whose return is minus infinite.
 
-    Only for systems that `solve_endless` accepts, where a loop that pays anything loses.
+    Only for equations that `solve_endless` accepts, where a loop that pays anything loses.
     """
-    graph, used = system.graph, weight > 0
+    graph, used = equations.graph, weight > 0
     stuck = ~graph.reaching(graph.final, used)[0]
     if not stuck.any():
         return stuck, stuck
     from scipy.sparse.csgraph import connected_components
 
-    moves = (graph.mixer(1.0 * used) @ graph.matrix(system.coef)).tocoo()
+    moves = (graph.mixer(1.0 * used) @ graph.matrix(equations.coef)).tocoo()
     label = connected_components(moves, connection="strong")[1]
     recurring = stuck & ~np.isin(label, label[moves.row[label[moves.row] != label[moves.col]]])
-    unit = np.abs(system.base).max()
-    paying = np.bincount(graph.owner, used & (np.abs(system.base) > 1e-15 * unit), graph.nodes) > 0
+    unit = np.abs(equations.base).max()
+    paying = (
+        np.bincount(graph.owner, used & (np.abs(equations.base) > 1e-15 * unit), graph.nodes) > 0
+    )
     return recurring, graph.reaching(recurring & paying, used)[0]

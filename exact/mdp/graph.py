@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...games.base import Array
-from . import kernels as sweeps
+from ...core.arrays import Array
+from . import kernels
 
 
 class Blocks(NamedTuple):
@@ -19,11 +19,6 @@ class Blocks(NamedTuple):
 
     def nodes(self, block: int) -> Array:
         return self.order[self.bounds[block] : self.bounds[block + 1]]
-
-
-def offsets(counts: Any) -> Array:
-    """Where each run begins, and the last one ends, given the runs' lengths."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +53,7 @@ class Graph:
         n = self.nodes
         order, bounds, cyclic = np.empty(n, np.uint32), np.empty(n + 1, np.int64), np.empty(n, bool)
         first_out = self.first_edge[self.first_choice]
-        count = sweeps.components(first_out, self.successor, order, bounds, cyclic)
+        count = kernels.components(first_out, self.successor, order, bounds, cyclic)
         return Blocks(order, bounds[: count + 1].copy(), cyclic[:count].copy())
 
     @cached_property
@@ -81,7 +76,7 @@ class Graph:
         """
         allowed = np.ones(self.choices, dtype=bool) if allowed is None else allowed
         inside, route = goal.copy(), np.full(self.nodes, -1)
-        sweeps.attract(*self.arrays, allowed, *self.blocks[:2], inside, route, every)
+        kernels.attract(*self.arrays, allowed, *self.blocks[:2], inside, route, every)
         return inside, route
 
     def per_edge(self, by_choice: Array) -> Array:

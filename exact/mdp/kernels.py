@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.jit import kernel
-from ...games.base import Array
 
 U: Any = np.uint64  # an unsigned index spares Numba its check for negative ones
 LARGE = 1000  # nodes in a block that is worth `_follow`

@@ -1,13 +1,13 @@
 """A finite game as one flat, sparse table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ...games.base import Array
-from . import kernels as sweeps
-from .bellman import System
+from ...core.arrays import Array
+from . import kernels
+from .bellman import BellmanEquations
 from .graph import Graph
 
 DECISION, CHANCE, FINAL = range(3)
@@ -37,6 +37,11 @@ class Table:
     @cached_property
     def finals(self) -> Array:
         return np.flatnonzero(self.kind == FINAL)
+
+    @cached_property
+    def decision_states(self) -> Array:
+        """(coordinates, rows)"""
+        return self.states[:, self.decisions]
 
     @cached_property
     def row(self) -> Array:
@@ -73,21 +78,29 @@ class Table:
 
     def mean(self, by_edge: Array) -> Array:
         out = np.empty(self.graph.choices)
-        sweeps.dot_by_choice(self.graph.first_edge, self.prob, by_edge, out)
+        kernels.dot_by_choice(self.graph.first_edge, self.prob, by_edge, out)
         return out
 
-    def system(self, discount: float = 1.0, reward: Array | None = None) -> System:
+    def equations(self, discount: float = 1.0, reward: Array | None = None) -> BellmanEquations:
         """The one-player equations. The discount falls on arriving at a decision."""
         base = self.mean(self.reward if reward is None else reward)
         if discount == 1:
-            return System(self.graph, self.prob, base)
+            return BellmanEquations(self.graph, self.prob, base)
         coef = self.prob * np.where(self.kind == CHANCE, 1, discount)[self.graph.successor]
         plain = np.count_nonzero(self.kind == CHANCE) == 1
-        return System(self.graph, coef, base, 1 + 1 / (1 - discount) if plain else None)
+        return BellmanEquations(self.graph, coef, base, 1 + 1 / (1 - discount) if plain else None)
 
-    def minimax_system(self, total: float) -> System:
+    def without_forfeits(self, equations: BellmanEquations) -> BellmanEquations:
+        """`equations` with every masked action barred."""
+        if self.legal.all():
+            return equations
+        base = equations.base.copy()
+        base[self.choice[~self.legal]] = -np.inf
+        return replace(equations, base=base)
+
+    def minimax_equations(self, total: float) -> BellmanEquations:
         """The two-player equations: what the next mover does not get of `total` is the mover's."""
         assert self.passes is not None
         handed = self.passes & (self.kind != FINAL)[self.graph.successor]
         base = self.mean(self.reward + total * handed)
-        return System(self.graph, np.where(self.passes, -self.prob, self.prob), base)
+        return BellmanEquations(self.graph, np.where(self.passes, -self.prob, self.prob), base)

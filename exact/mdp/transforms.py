@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...core.arrays import Array, offsets
 from ...core.jit import kernel
 from ...core.limits import reserve_table
-from ...games.base import Array, Rules
-from .graph import Graph, offsets
+from ...games.base import BaseGame
+from .bellman import BellmanEquations
+from .graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
 
 
@@ -51,7 +53,7 @@ def _copied(table: Table, choices: Array, weight: Array, theirs: int, total: flo
     return [first_edge, *new]
 
 
-def seat(table: Table, game: Rules, opponent: Array | None, other_side: bool = False) -> Table:
+def seat(table: Table, game: BaseGame, opponent: Array | None, other_side: bool = False) -> Table:
     """A two-player table as one player meets it, with every reward being that player's.
 
     Node n of N is mine to move and node N + n the opponent's. Their decisions become chance
@@ -88,19 +90,29 @@ def seat(table: Table, game: Rules, opponent: Array | None, other_side: bool = F
     )
 
 
-def remap(table: Table, meaning: Array) -> Table:
-    """The table whose action a, in row r, is this table's action meaning[r, a]."""
-    counts = np.array([meaning.shape[1], 1, 0])[table.kind]
+def remap(table: Table, action_map: Array) -> Table:
+    """The table whose action a, in row r, is this table's action action_map[r, a]."""
+    counts = np.array([action_map.shape[1], 1, 0])[table.kind]
     first_choice = offsets(counts)
     choices = np.repeat(table.graph.first_choice[:-1], counts)
-    choices[first_choice[table.decisions][:, None] + np.arange(meaning.shape[1])] += meaning
+    choices[first_choice[table.decisions][:, None] + np.arange(action_map.shape[1])] += action_map
     first_edge, successor, prob, reward = _copied(
         table, choices, np.ones(len(choices)), len(choices), 0.0
     )
-    legal = np.take_along_axis(table.legal, meaning, axis=1)
+    legal = np.take_along_axis(table.legal, action_map, axis=1)
     legal[~legal.any(axis=1)] = True  # only forfeits are left there
     graph = Graph(first_choice, first_edge, successor)
     return replace(table, graph=graph, prob=prob, reward=reward, legal=legal)
+
+
+def longest_episode(table: Table) -> int:
+    """The most steps that an episode can have, from any state of a table without cycles."""
+    graph = table.graph
+    each_edge = Graph(
+        graph.first_edge[graph.first_choice], np.arange(len(graph.successor) + 1), graph.successor
+    )
+    steps = 1.0 * graph.per_edge(table.kind[graph.owner] != CHANCE)
+    return int(BellmanEquations(each_edge, np.ones(len(steps)), steps).solve()[0].max())
 
 
 def unroll(table: Table, horizon: int) -> Table:
@@ -114,8 +126,8 @@ def unroll(table: Table, horizon: int) -> Table:
         copies * graph.nodes / 3, copies * len(table.prob) / 2, f"the time limit (now {horizon})"
     )
     deciding = table.kind == DECISION
-    layer = np.arange(copies)[:, None] + deciding[graph.successor]
-    successor = (graph.successor + graph.nodes * (layer % copies)).astype(np.uint32).ravel()
+    copy = np.arange(copies)[:, None] + deciding[graph.successor]
+    successor = (graph.successor + graph.nodes * (copy % copies)).astype(np.uint32).ravel()
     kind = np.tile(table.kind, copies)
     kind[table.decisions] = FINAL
     choices = np.ones(copies * graph.choices, dtype=bool)

@@ -1,4 +1,8 @@
-"""The `exactgym` command. Each command imports what it needs when it runs, to start quickly."""
+"""The `exactgym` command.
+
+Each command calls one library function, and prints the record that it returns. It imports that
+function when it runs, so that the others start quickly.
+"""
 
 import sys
 from typing import Annotated, NoReturn
@@ -7,10 +11,7 @@ import typer
 
 from ...core.checks import InputError
 from ...core.user_code import blame
-from . import evaluate as judging
-from . import play as playing
-from . import solve as answering
-from . import train as studying
+from . import evaluate, play, solve, train
 
 __all__ = ["main"]
 
@@ -20,19 +21,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("list")(answering.list_everything)
-app.command()(answering.solve)
-app.command()(judging.evaluate)
-app.command()(studying.train)
-app.command()(studying.compare)
-app.command()(studying.run)
-app.command()(studying.report)
-app.command()(answering.advise)
-app.command()(playing.play)
-app.command()(judging.distill)
-app.command()(judging.tournament)
-app.command()(answering.reproduce)
-app.command()(answering.answers)
+app.command("list")(solve.list_everything)
+app.command()(solve.solve)
+app.command()(evaluate.evaluate)
+app.command()(train.train)
+app.command()(train.compare)
+app.command()(train.run)
+app.command()(train.report)
+app.command()(solve.advise)
+app.command()(play.play)
+app.command()(evaluate.distill)
+app.command()(evaluate.tournament)
+app.command()(solve.reproduce)
+app.command()(solve.answers)
 
 
 def _show_version(asked: bool) -> None:

@@ -4,20 +4,16 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ...core.checks import unknown
-from ...core.limits import progress
-from ..reports.text_table import Sheet
+from ...core.progress import progress_listener
+from ..reports.text_table import TextTable
 from ..store.files import to_json
 
 if TYPE_CHECKING:
     from rich.progress import Progress
-
-    from ...exact.problem import Problem
 
 GameName = Annotated[
     str,
@@ -37,6 +33,7 @@ Settings = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+INTEGRATED = "These values are integrated, to about 1e-4."
 POLICY_HELP = (
     "A named policy, a run folder, an SB3 model zip, or your own function as module:name. A run "
     "folder is safe to load. A bare zip is unpickled, so trust it as you would a script."
@@ -44,10 +41,11 @@ POLICY_HELP = (
 
 
 class Output:
-    """Collects what a command says: lines and sheets for people, `document` for --json."""
+    """Collects what a command says: lines and tables for people, `document` for --json."""
 
     def __init__(self, as_json: bool) -> None:
         self.document: dict[str, Any] = {}
+        self.status = 0  # to exit with
         self._as_json, self._stream = as_json, sys.stdout
         self._bars: Progress | None = None
         self._doing = ""
@@ -76,15 +74,15 @@ class Output:
             self._bars.stop()
             self._bars, self._doing = None, ""
 
-    def say(self, *parts: str | Sheet) -> None:
+    def say(self, *parts: str | TextTable) -> None:
         if self._as_json:
             return
         self.rest()
         for part in parts:
-            print(_as_text(part) if isinstance(part, Sheet) else part, file=self._stream)
+            print(_for_terminal(part) if isinstance(part, TextTable) else part, file=self._stream)
 
 
-def _as_text(sheet: Sheet) -> str:
+def _for_terminal(text: TextTable) -> str:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -92,23 +90,23 @@ def _as_text(sheet: Sheet) -> str:
 
     headers = (
         Column(Text(name), justify="right" if right else "left", overflow="fold", no_wrap=right)
-        for name, right in zip(sheet.columns, sheet.numeric, strict=True)
+        for name, right in zip(text.columns, text.numeric, strict=True)
     )
     table = Table(
         *headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
     )
-    for row in sheet.cells:
+    for row in text.cells:
         table.add_row(*map(Text, row))
     console = Console(file=sys.__stdout__, width=None if os.isatty(1) else 200)
     # Text wraps between words to fit the terminal, but no word or number is ever broken.
     least = sum(
         2 + max(len(word) for cell in cells for word in ([cell] if right else cell.split() or [""]))
-        for *cells, right in zip(sheet.columns, *sheet.cells, sheet.numeric, strict=True)
+        for *cells, right in zip(text.columns, *text.cells, text.numeric, strict=True)
     )
     console.width = max(console.width, least)
     with console.capture() as captured:
         console.print(table)
-    lines = ["", sheet.title, *(line.rstrip() for line in captured.get().splitlines()), sheet.note]
+    lines = ["", text.title, *(line.rstrip() for line in captured.get().splitlines()), text.note]
     return "\n".join(line for i, line in enumerate(lines) if line or not i)
 
 
@@ -116,31 +114,14 @@ def _as_text(sheet: Sheet) -> str:
 def reporting(as_json: bool) -> Iterator[Output]:
     """Whatever else is printed meanwhile, by a user's game for one, goes to standard error."""
     out = Output(as_json)
-    token = progress.set(out._advance)
+    token = progress_listener.set(out._advance)
     try:
         with redirect_stdout(sys.stderr):
             yield out
     finally:
-        progress.reset(token)
+        progress_listener.reset(token)
         out.rest()
     if as_json:
         sys.stdout.write(to_json(out.document))
-
-
-def named_policy(name: str, problem: "Problem") -> Any:
-    """What POLICY_HELP describes, as `evaluate` takes it."""
-    from ...core.checks import plain_name
-    from ...core.user_code import is_reference, locate
-
-    names, path = problem.opponent_names(), Path(name)
-    if name in names or (plain_name(name) in map(plain_name, names) and not path.exists()):
-        return name
-    if not path.exists() and Path(f"{name}.zip").is_file():
-        path = Path(f"{name}.zip")
-    if not path.exists() and is_reference(name):
-        return locate(name).load()
-    if not path.exists() and len(path.parts) == 1 and not path.suffix:
-        raise unknown("policy, run folder or model file", name, problem.policies())
-    from ..store.checkpoints import load_policy
-
-    return load_policy(path, problem)
+    if out.status:
+        raise typer.Exit(out.status)

@@ -1,17 +1,18 @@
 """Commands that score policies: evaluate, tournament and distill."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...core.checks import InputError, several, whole
 from ..parsing import read_settings, read_value
-from ..reports.text_table import Sheet, percent
-from .common import POLICY_HELP, AsJson, GameName, Settings, named_policy, reporting
+from ..reports.text_table import TextTable, percent
+from .common import INTEGRATED, POLICY_HELP, AsJson, GameName, Output, Settings, reporting
 
 if TYPE_CHECKING:
-    from ..task import Task
+    from ..reports.scores import Scorecard
+    from ..reports.simple_rules import Distilled, Scored
 
 Sampled = Annotated[
     bool,
@@ -19,24 +20,6 @@ Sampled = Annotated[
         "--sampled", help="Score a model's own action distribution, not its greedy action."
     ),
 ]
-
-
-def _task_for(game: str, settings: list[str] | None, policy: str) -> "Task":
-    """A run folder of this game brings its own settings, which --set then changes."""
-    from ..store.run import read_run
-    from ..task import game_class, make_task, stored_opponent
-
-    given = read_settings(settings)
-    if (Path(policy) / "run.json").exists():
-        record = read_run(Path(policy))
-        if record["game"] == game_class(game)[0]:
-            given = record["settings"] | given
-            if "opponent" not in read_settings(settings) and stored_opponent(given) is not None:
-                raise InputError(
-                    f"This run was trained against the model at {given['opponent']}, which is not "
-                    "loaded unasked. Name it, or another opponent, with --set opponent=..."
-                )
-    return make_task(game, given)
 
 
 def evaluate(
@@ -65,40 +48,39 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """A policy's true value and regret, and where it goes wrong."""
-    from ...evaluation import api as scoring
-    from ...evaluation.diagnosis import diagnose, in_words
+    from ..reports.scores import score_policy
 
     with reporting(as_json) as out:
-        task = _task_for(game, settings, policy)
-        player = named_policy(policy, task.problem)
-        result = scoring.evaluate(task.problem, player, not sampled)
-        if gradient:
-            result.policy_gradient()  # says why, if this policy has none
-        found = diagnose(result, gradient)
-        scores = {"value": result.value, "optimal": result.optimal, "regret": result.regret}
-        if exploit:
-            scores["exploitability"] = scoring.exploitability(task.problem, player, not sampled)
-        error = max(result.error, task.problem.optimum.error)
-        out.document = {"game": task.name, "settings": task.settings, "policy": policy, **scores}
-        out.document |= {"error": error, "scored": result.scored, **found}
-        way = "" if result.scored == "as given" else f" ({result.scored})"
-        out.say(
-            f"{policy}{way} on {task.label}, {task.problem.game.payoff}:",
-            *(
-                f"  {name:<8} {round(x, 12) + 0.0:.{12 if error < 1e-9 else 6}f}"
-                for name, x in scores.items()
-            ),
-            *([f"  estimated error {error:.0e}"] * (error >= 1e-9)),
-            *in_words(found),
+        card = score_policy(
+            game,
+            policy,
+            read_settings(settings),
+            sampled=sampled,
+            gradient_steps=gradient,
+            exploit=exploit,
+            heat_map=heat_map,
         )
-        if mistakes := [
-            [m["text"], f"{m['visits']:.3g}", f"{m['regret']:.2e}"] for m in found["mistakes"]
-        ]:
-            out.say(Sheet("Its costliest mistakes", ["mistake", "visits", "regret"], mistakes))
-        if heat_map is not None:
-            from ..reports.puzzles.circles import save
+        _show_scorecard(out, policy, card)
 
-            save(result.heat_map(), heat_map)
+
+def _show_scorecard(out: Output, policy: str, card: "Scorecard") -> None:
+    task, diagnosis, exact = card.task, card.diagnosis, card.error < 1e-9
+    scores = {"value": card.value, "optimal": card.optimal, "regret": card.regret}
+    if card.exploitability is not None:
+        scores["exploitability"] = card.exploitability
+    out.document = {"game": task.name, "settings": task.settings, "policy": policy, **scores}
+    out.document |= {"error": card.error, "scored": card.scored, **asdict(diagnosis)}
+
+    way = "" if card.scored == "as given" else f" ({card.scored})"
+    out.say(f"{policy}{way} on {task.label}, {card.payoff}:")
+    for name, score in scores.items():
+        out.say(f"  {name:<8} {round(score, 12) + 0.0:.{12 if exact else 6}f}")
+    if not exact:
+        out.say(f"  estimated error {card.error:.0e}")
+    out.say(*diagnosis.in_words())
+    if diagnosis.mistakes:
+        rows = [[m.text, f"{m.visits:.3g}", f"{m.regret:.2e}"] for m in diagnosis.mistakes]
+        out.say(TextTable("Its costliest mistakes", ["mistake", "visits", "regret"], rows))
 
 
 def tournament(
@@ -111,40 +93,23 @@ def tournament(
     as_json: AsJson = False,
 ) -> None:
     """The exact table of everyone against everyone, in a two-player game."""
-    from ...evaluation import api as scoring
-    from ..task import make_task
+    from ..reports.scores import play_tournament
 
     with reporting(as_json) as out:
-        task = make_task(game, read_settings(settings))
-        players = [named_policy(name, task.problem) for name in policies]
-        seated = scoring.tournament(task.problem, players, not sampled)
-        both = (seated + task.problem.game.total - seated.T) / 2
-        out.document = {
-            "game": task.name,
-            "policies": policies,
-            "values": seated,
-            "both_seats": both,
-        }
-        first = "moves first" if task.settings.get("first", True) else "moves second"
-        first = (
-            "has my seat"
-            if task.settings.get("turns") == "coin" or task.name == "dice-duel"
-            else first
-        )
-        note = "" if task.problem.finite else "These values are integrated, to about 1e-4."
-        for title, table in ((f"when it {first}", seated), ("over both seats", both)):
+        found = play_tournament(game, policies, read_settings(settings), sampled)
+        out.document = {"game": found.game, "policies": policies}
+        out.document |= {"values": found.values, "both_seats": found.both_seats}
+        seat = {True: "moves first", False: "moves second", None: "has my seat"}[found.moves_first]
+        for when, values in (
+            (f"when it {seat}", found.values),
+            ("over both seats", found.both_seats),
+        ):
             rows = [
                 [name, *row.tolist(), float(row.mean())]
-                for name, row in zip(policies, table, strict=True)
+                for name, row in zip(policies, values, strict=True)
             ]
-            out.say(
-                Sheet(
-                    f"Each row's {task.problem.game.payoff} {title}",
-                    ["", *policies, "mean"],
-                    rows,
-                    note,
-                )
-            )
+            title, note = f"Each row's {found.payoff} {when}", INTEGRATED * found.integrated
+            out.say(TextTable(title, ["", *policies, "mean"], rows, note))
 
 
 def distill(
@@ -159,57 +124,40 @@ def distill(
     For `optimal` the search is for the greatest value; for any other policy, for the tree that
     most often does the same.
     """
-    from ...evaluation import distill as trees
-    from ...evaluation.api import rule_for
-    from ...evaluation.baselines import gain, yardsticks
-    from ...policies.view import View
+    from ..reports.simple_rules import distill_policy
 
     with reporting(as_json) as out:
-        sizes = [
-            whole("leaves", n, 1, 64) for n in several("leaves", read_value(leaves), "2,3,5,8")
-        ]
-        task = _task_for(game, settings, policy)
-        problem, named = task.problem, yardsticks(task.problem).named
-        rule = (
-            None
-            if policy == "optimal"
-            else rule_for(named_policy(policy, problem), View.of(problem))[0]
-        )
-        baseline = problem.game.baseline if problem.game.baseline in named else "random"
-        optimal = problem.optimum.value
+        found = distill_policy(game, policy, read_settings(settings), read_value(leaves))
+        _show_distilled(out, policy, found)
 
-        def scored(value: float) -> dict[str, Any]:
-            return {"value": value, "gain": gain(value, named[baseline], optimal)}
 
-        def words(value: float) -> str:
-            kept = scored(value)["gain"]
-            return f"{value:.6f}" + (
-                "" if kept is None else f", {percent(kept)} of the optimal gain"
-            )
+def _show_distilled(out: Output, policy: str, found: "Distilled") -> None:
+    out.document = {
+        "game": found.task.name,
+        "policy": policy,
+        "optimal": found.optimal,
+        "baseline": found.baseline,
+        "others": {name: asdict(score) for name, score in found.others.items()},
+        "rules": [
+            {"leaves": t.leaves, **asdict(t.score), "agreement": t.agreement, "rule": t.lines}
+            for t in found.trees
+        ],
+    }
 
-        others = {k: v for k, v in named.items() if k not in (*problem.actions, "random", baseline)}
-        others |= {} if rule is None else {policy: problem.play(rule).value}
+    def words(score: "Scored") -> str:
+        kept = "" if score.gain is None else f", {percent(score.gain)} of the optimal gain"
+        return f"{score.value:.6f}{kept}"
+
+    out.say(
+        f"{found.task.label}: {found.baseline} scores {found.baseline_value:.6f} and optimal play "
+        f"{found.optimal:.6f}.",
+        *(f"{name} scores {words(score)}." for name, score in found.others.items()),
+    )
+    for tree in found.trees:
         out.say(
-            f"{task.label}: {baseline} scores {named[baseline]:.6f} and optimal play {optimal:.6f}."
+            f"\nAt most {tree.leaves} leaves: {words(tree.score)}; agrees with {policy} on "
+            f"{percent(tree.agreement)} of its decisions",
+            *(f"  {line}" for line in tree.lines),
         )
-        out.say(*(f"{name} scores {words(value)}." for name, value in others.items()))
-        out.document = {
-            "game": task.name,
-            "policy": policy,
-            "optimal": optimal,
-            "baseline": baseline,
-        }
-        out.document |= {
-            "others": {name: scored(value) for name, value in others.items()},
-            "rules": [],
-        }
-        for size, found in zip(sizes, trees.distill(problem, rule, sizes), strict=True):
-            entry = {"leaves": size, **scored(found.value), "agreement": found.agreement}
-            out.document["rules"].append(entry | {"rule": found.lines})
-            out.say(
-                f"\nAt most {size} leaves: {words(found.value)}; agrees with {policy} on"
-                f" {percent(found.agreement)} of its decisions",
-                *(f"  {line}" for line in found.lines),
-            )
-        if problem.game.masked:
-            out.say("\nWhere a rule's action is masked, it takes the first legal one.")
+    if found.masked:
+        out.say("\nWhere a rule's action is masked, it takes the first legal one.")

@@ -1,58 +1,94 @@
 """The play command."""
 
 import sys
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
-import numpy as np
 import typer
 
 from ...core.checks import InputError, number, plain_name, unknown
-from ...games.base import Rules
 from ..parsing import read_settings, read_value
-from .common import AsJson, GameName, Settings, reporting
+from .common import AsJson, GameName, Output, Settings, reporting
+
+if TYPE_CHECKING:
+    from ...exact.actions import ActionSpace
+    from ...exact.problem import Problem
+    from ..episode import Move
 
 
-def _action(text: str, game: Any, legal: list[int]) -> Any:
+def _numbered(names: Sequence[str]) -> bool:
+    """Whether some action is called by a number, which an index could be mistaken for."""
+    return any(name.isdecimal() for name in names)
+
+
+def _discrete_action(text: str, names: Sequence[str], legal: list[int]) -> int:
     """From an action's name, its number, or a start of its name that fits only one."""
-    if not game.actions:
-        return game.action_for(number("The pace", read_value(text), float(game.pace(-1)), 1))
-    names = {plain_name(game.actions[a]): a for a in legal}
-    starting = [a for name, a in names.items() if name.startswith(plain_name(text))]
-    if plain_name(text) in names:
-        return names[plain_name(text)]
-    if text.isdecimal() and int(text) in legal and not _numbered(game):
+    plain = {plain_name(names[a]): a for a in legal}
+    starting = [a for name, a in plain.items() if name.startswith(plain_name(text))]
+    if plain_name(text) in plain:
+        return plain[plain_name(text)]
+    if text.isdecimal() and int(text) in legal and not _numbered(names):
         return int(text)
     if len(starting) == 1 and not text.isdecimal():
         return starting[0]
-    raise unknown("choice", text, (game.actions[a] for a in legal))
+    raise unknown("choice", text, (names[a] for a in legal))
 
 
-def _numbered(game: Rules) -> bool:
-    """Whether some action is called by a number, which an index could be mistaken for."""
-    return any(name.isdecimal() for name in game.actions)
+def _question(space: "ActionSpace", legal: list[int]) -> tuple[str, Callable[[str], Any]]:
+    """What to ask, and how to read the answer."""
+    from ...exact.actions import BoxActions
 
-
-def _ask(game: Rules, legal: list[int], stream: Any) -> Any:
-    menu = "  ".join(
-        game.actions[a] if _numbered(game) else f"[{a}] {game.actions[a]}" for a in legal[:10]
-    )
-    menu += f"  ... ({len(legal)} in all)" * (len(legal) > 10)
-    while True:
-        print(
-            f"{menu or 'Your pace, as a chance of finishing'}\n> ", end="", file=stream, flush=True
+    if isinstance(space, BoxActions):
+        what, (low, high) = f"The {space.quantity}", space.to_quantity([-1, 1]).tolist()
+        return (
+            f"Your {space.quantity}, as {space.meaning}",
+            lambda text: space.from_quantity(number(what, read_value(text), low, high)),
         )
-        line = sys.stdin.readline()
-        if not line:
-            print(file=stream)
-            raise InputError(
-                "The input ended before the game did. Give a choice for every move, or q to quit."
-            )
-        if line.strip().lower() in {"q", "quit"} - set(game.actions):
-            return None
-        try:
-            return _action(line.strip(), game, legal)
-        except InputError as error:
-            print(error, file=stream)
+    names = space.names
+    menu = "  ".join(names[a] if _numbered(names) else f"[{a}] {names[a]}" for a in legal[:10])
+    menu += f"  ... ({len(legal)} in all)" * (len(legal) > 10)
+    return menu, lambda text: _discrete_action(text, names, legal)
+
+
+@dataclass(frozen=True)
+class _Terminal:
+    """The `Player` who reads and types."""
+
+    out: Output
+    stream: TextIO
+
+    def say(self, text: str, end: str = "\n") -> None:
+        self.out.rest()
+        print(text, end=end, file=self.stream, flush=True)
+
+    def begin(self, problem: "Problem", optimum: float) -> None:
+        self.say(f"Perfect play has a {problem.game.payoff} of {optimum:.4f}. Type q to quit.")
+
+    def choose(self, problem: "Problem", frame: str, legal: list[int]) -> Any:
+        question, read = _question(problem.action_space, legal)
+        self.say(f"\n{frame}", end="")
+        while True:
+            self.say(f"{question}\n> ", end="")
+            line = sys.stdin.readline()
+            if not line:
+                self.say("")
+                raise InputError(
+                    "The input ended before the game did. Give a choice for every move, or q to "
+                    "quit."
+                )
+            if line.strip().lower() in {"q", "quit"} - set(problem.game.actions):
+                return None
+            try:
+                return read(line.strip())
+            except InputError as error:
+                self.say(str(error))
+
+    def hear(self, problem: "Problem", move: "Move") -> None:
+        cost = f"{'' if problem.finite else 'about '}{move.cost:.3g}"
+        self.say(
+            f"That cost {cost}; {move.best} was best." if move.cost > 1e-12 else "Best choice."
+        )
 
 
 def play(
@@ -62,59 +98,17 @@ def play(
     as_json: AsJson = False,
 ) -> None:
     """Play in the terminal, and see what each of your choices cost."""
-    from ...envs.single import GameEnv
-    from ..task import make_task
+    from ..episode import play_episode
 
     stream = sys.stderr if as_json else sys.stdout
     with reporting(as_json) as out:
-        problem: Any = make_task(game, read_settings(settings)).problem
-        rules, env = problem.game, GameEnv(problem, render_mode="ansi")
-        print(
-            f"Perfect play has a {rules.payoff} of {problem.value()[0]:.4f}. Type q to quit.",
-            file=stream,
+        terminal = _Terminal(out, stream)
+        episode = play_episode(game, read_settings(settings), seed, terminal)
+        finished, moves = episode.last_frame is not None, episode.moves
+        out.document = {"finished": finished, "payoff": episode.payoff, "cost": episode.cost}
+        out.document["moves"] = [asdict(move) for move in moves]
+        ending = f"{episode.last_frame}Game over: you scored {episode.payoff:g}."
+        terminal.say(
+            f"\n{ending if finished else 'You quit.'} Your {len(moves)} choices cost "
+            f"{episode.cost:.4f} in {episode.problem.game.payoff} in all."
         )
-        observation, _ = env.reset(seed=seed)
-        moves, payoff, over = [], 0.0, False
-        while not over:
-            state = env._simulator.states()[:, 0].tolist()
-            seen = np.array([observation])
-            q, best = (each[0] for each in problem.advise(seen))
-            out.rest()
-            if env._simulator.decided()[0]:  # the opponent won before my first move
-                payoff, over = env.step(env.action_space.sample())[1:3]
-                break
-            print(f"\n{env.render()}", end="", file=stream)
-            action = _ask(
-                rules, np.flatnonzero(env.action_masks()).tolist() if rules.actions else [], stream
-            )
-            if action is None:
-                break
-            if rules.actions:
-                cost = float(q[best] - q[action])
-            else:
-                row = problem.rows_seen(seen)[0]
-                cost = float(problem.optimum.values[row] - problem.worth(row, action))
-            about = "" if problem.finite else "about "
-            verdict = (
-                f"That cost {about}{cost:.3g}; {rules.name_action(best)} was best."
-                if cost > 1e-12
-                else "Best choice."
-            )
-            print(verdict, file=stream)
-            moves.append(
-                {
-                    "state": rules.describe(state),
-                    "choice": rules.name_action(action),
-                    "best": rules.name_action(best),
-                    "cost": max(cost, 0),
-                }
-            )
-            observation, reward, over, _, _ = env.step(action)
-            payoff += reward
-        total = sum(move["cost"] for move in moves)
-        ending = f"\n{env.render()}Game over: you scored {payoff:g}." if over else "\nYou quit."
-        print(
-            f"{ending} Your {len(moves)} choices cost {total:.4f} in {rules.payoff} in all.",
-            file=stream,
-        )
-        out.document = {"finished": over, "payoff": payoff, "cost": total, "moves": moves}

@@ -1,24 +1,23 @@
 """Commands that train: train, compare, run and report."""
 
 import shlex
-import sys
-import tomllib
-from importlib import resources
+from dataclasses import asdict
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...core.checks import InputError, number, unknown, whole
-from ...envs.registry import defaults
+from ...core.checks import whole
+from ...core.progress import notice
 from ..parsing import read_settings, read_value
-from ..reports.text_table import Sheet, percent
+from ..reports.text_table import TextTable, percent
 from .common import AsJson, GameName, Output, reporting
 
 if TYPE_CHECKING:
-    from ..store.results import Stored
-    from ..study import Study
+    from ..reports.study_report import Report
+    from ..runner import PlannedRun, StudyOutcome
+    from ..trial import Trial
 
 AnySettings = Annotated[
     list[str] | None,
@@ -53,25 +52,6 @@ def _budget(steps: str | None) -> dict[str, int]:
     return {} if steps is None else {"steps": whole("steps", read_value(steps), 1)}
 
 
-def _divided(
-    settings: list[str] | None, games: list[Any], agents: list[str]
-) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The settings of each game, and those left for the agents."""
-    from ...agents.catalog import AGENTS, accepted_settings, algorithm_of
-
-    given, known = read_settings(settings), [defaults(game) for game in games]
-    rest = {
-        k.removeprefix("agent."): v
-        for k, v in given.items()
-        if not any(k in each for each in known)
-    }
-    if rest and set(agents) <= set(AGENTS):
-        names = {name for agent in agents for name in accepted_settings(algorithm_of(agent))}
-        for name in rest.keys() - names:
-            raise unknown("setting", name, [*(k for each in known for k in each), *sorted(names)])
-    return [{k: v for k, v in given.items() if k in each} for each in known], rest
-
-
 def train(
     game: GameName,
     agent: Annotated[
@@ -96,133 +76,74 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train one agent, with an exact learning curve, and store it as a run."""
-    from ...agents.training import read_seed
-    from .. import trial as training
-    from ..plan import Plan, agent_name, make_agent
-    from ..reports.comparison import Group
-    from ..store.run import check_free, read_run, save_run
-    from ..task import game_class, make_task
+    from ..trial import train_run
 
     with reporting(as_json) as out:
-        (own,), overrides = _divided(settings, [game_class(game)[1]], [agent_name(agent)])
-        task = make_task(game, own)
-        task.problem.check_size()
-        check_free(out_folder, overwrite)
-        plan = Plan(task, make_agent(agent, task, overrides | _budget(steps)), read_seed(seed))
-        save_run(out_folder, training.train(plan, task.problem), overwrite)
-        run = read_run(out_folder)
-        out.document = {key: run[key] for key in run if key not in ("picture", "files")}
-        points = run["curve"][:-1][:: max(1, len(run["curve"]) // 10)] + run["curve"][-1:]
-        columns = list(points[0])
-        out.say(
-            Sheet(
-                f"{plan.agent.label()} on {task.label}, seed {seed}",
-                columns,
-                [[f"{p['steps']:,}", *(float(p[c]) for c in columns[1:])] for p in points],
-            ),
-            f"\nIts {run['payoff']} is {run['value']:.6f} ({run['scored']}); the optimum is"
-            f" {run['optimal']:.6f}.",
-        )
-        if run["sampled_value"] is not None:
-            out.say(f"Sampling from its own distribution, it scores {run['sampled_value']:.6f}.")
-        if run["gain"] is not None:
-            out.say(
-                f"It covers {percent(run['gain'])} of the way from {run['baseline']} to the"
-                " optimum."
-            )
-        if remark := Group("", "", [run]).remark:
-            out.say(f"It is {remark}.")
-        out.say(f"Trained in {run['seconds']:.0f} s and saved in {out_folder}.")
+        given, budget = read_settings(settings), _budget(steps)
+        trial = train_run(game, agent, given, budget, seed, out_folder, overwrite)
+        _show_trial(out, trial, out_folder)
 
 
-def _publish(out: Output, folder: Path, tensorboard: bool, regret: float | None = None) -> "Stored":
-    from ..reports import comparison as findings
-    from ..reports.study_report import write_report
-    from ..store import results
+def _show_trial(out: Output, trial: "Trial", folder: Path) -> None:
+    from ..reports.comparison import constant_remark
 
-    stored = results.read_stored(folder)
-    games = findings.by_game(stored.runs)
-    out.document = {"runs": list(map(results.run_row, stored.runs)), "failed": stored.failed}
-    try:
-        out.document["report"] = str(write_report(stored, folder, regret))
-        if tensorboard:
-            results.write_tensorboard(stored, folder)
-        for game, groups in games.items():  # one narrow table each, to fit 80 columns
-            wide, kept = findings.main_sheet({game: groups}), itemgetter(1, 3, 4, 5, 6, 7, 8)
-            rows = list(map(kept, wide.rows))
-            out.say(Sheet(game, kept(wide.columns), rows, findings.verdict(groups)))
-        out.say(f"\nThe report is {out.document['report']}")
-    finally:
-        out.rest()
-        for run in stored.failed:
-            print(
-                f"Failed: {run['game_label']}, {run['agent_label']}, seed {run['seed']}:"
-                f" {run['error']}",
-                file=sys.stderr,
-            )
-    return stored
-
-
-def _carry_out(
-    out: Output,
-    study: "Study",
-    folder: Path,
-    workers: int | None,
-    scheduler: str | None = None,
-    tensorboard: bool = False,
-) -> bool:
-    """Whether every run finished."""
-    from ..executors.local import usable_cores
-    from ..runner import claimed, run_study
-
-    with claimed(folder):
-        trained = run_study(study, folder, workers or min(usable_cores(), 8), scheduler)
-        stored = _publish(out, folder, tensorboard)
-    out.document |= {"trained": trained, "reused": len(stored.runs) - trained}
-    out.say(f"{trained} runs were trained and {len(stored.runs) - trained} were already there.")
-    if stored.failed:
-        print(
-            f"{len(stored.failed)} runs failed. The same command tries them again.", file=sys.stderr
-        )
-    return not stored.failed
-
-
-def _line_up(
-    games: list[str], agents: list[str] | None, settings: list[str] | None, budget: dict[str, int]
-) -> dict[str, Any]:
-    """The study that `compare` stands for."""
-    from ...agents.catalog import unfit
-    from ..plan import agent_name
-    from ..task import game_class, make_task
-
-    short = tomllib.loads(
-        resources.files("exactgym.experiments").joinpath("compare.toml").read_text("utf-8")
+    plan, run = trial.plan, trial.run
+    out.document = {k: v for k, v in run.document().items() if k not in ("picture", "files")}
+    some = run.curve[:-1][:: max(1, len(run.curve) // 10)] + run.curve[-1:]
+    rows = [[f"{steps:,}", *scores] for steps, *scores in (p.document().values() for p in some)]
+    title = f"{plan.agent.label()} on {plan.task.label}, seed {run.seed}"
+    out.say(
+        TextTable(title, list(some[0].document()), rows),
+        f"\nIts {run.payoff} is {run.value:.6f} ({run.scored}); the optimum is {run.optimal:.6f}.",
     )
-    found = [game_class(game) for game in games]
-    usual = [short.get(name, short["other"]) for name, _, _ in found]
-    agents = None if agents is None else list(map(agent_name, agents))
-    own, overrides = _divided(
-        settings, [game for _, game, _ in found], agents or [a for each in usual for a in each]
+    if run.sampled_value is not None:
+        out.say(f"Sampling from its own distribution, it scores {run.sampled_value:.6f}.")
+    if run.gain is not None:
+        out.say(f"It covers {percent(run.gain)} of the way from {run.baseline} to the optimum.")
+    if remark := constant_remark(run.value, run):
+        out.say(f"It is {remark}.")
+    out.say(f"Trained in {run.seconds:.0f} s and saved in {folder}.")
+
+
+def _show_report(out: Output, report: "Report") -> None:
+    from ..reports.comparison import main_table, verdict
+    from ..reports.export import run_row
+
+    out.document = {
+        "runs": [run_row(stored) for stored in report.study.runs],
+        "failed": [asdict(each.entry) | {"error": each.error} for each in report.study.failed],
+        "report": str(report.page),
+    }
+    for game, groups in report.games.items():  # one narrow table each, to fit 80 columns
+        wide, kept = main_table({game: groups}), itemgetter(1, 3, 4, 5, 6, 7, 8)
+        out.say(TextTable(game, kept(wide.columns), list(map(kept, wide.rows)), verdict(groups)))
+    out.say(f"\nThe report is {report.page}")
+
+
+def _show_outcome(out: Output, outcome: "StudyOutcome") -> None:
+    _show_report(out, outcome.report)
+    out.document |= {"trained": outcome.trained, "reused": outcome.reused}
+    out.say(f"{outcome.trained} runs were trained and {outcome.reused} were already there.")
+    if failed := outcome.report.study.failed:
+        out.status = 1
+        notice(f"{len(failed)} runs failed. The same command tries them again.")
+
+
+def _show_planned(out: Output, runs: "list[PlannedRun]") -> None:
+    listed, rows = [], []
+    for each in runs:
+        entry, settings = each.plan.entry(), each.plan.agent.settings
+        labels, steps = (entry.game_label, entry.agent_label), settings["steps"]
+        rows.append([entry.id, *labels, entry.seed, f"{steps:,}", each.finished])
+        listed.append(
+            asdict(entry)
+            | {"steps": steps, "settings": each.plan.task.settings, "agent_settings": settings}
+            | {"finished": each.finished}
+        )
+    out.document = {"runs": listed}
+    out.say(
+        TextTable(f"{len(runs)} runs", ["id", "game", "agent", "seed", "steps", "finished"], rows)
     )
-    study: dict[str, Any] = {"title": "exactgym comparison", "games": [], "agents": []}
-    for game, (name, _, _), given, budgets in zip(games, found, own, usual, strict=True):
-        problem = make_task(game, given).problem
-        able = [agent for agent in agents or budgets if ":" in agent or not unfit(agent, problem)]
-        if not able:
-            raise InputError(
-                f"No agent is left for {name}: "
-                + "; ".join(f"{a}, as {unfit(a, problem)}" for a in agents or budgets)
-                + "."
-            )
-        for agent in set(agents or ()) - set(able):
-            print(f"Leaving out {agent} on {name}: {unfit(agent, problem)}.", file=sys.stderr)
-        study["games"].append({"name": game, "settings": given})
-        for agent in able:
-            steps = {"steps": budgets[agent]} if budgets.get(agent) else {}
-            study["agents"].append(
-                {"name": agent, "games": [name], "settings": steps | overrides | budget}
-            )
-    return study
 
 
 def compare(
@@ -245,23 +166,23 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Train agents, compare them with the optimum, and write report.html."""
-    from ..study import plan_study
+    from ..runner import compare_agents
 
+    options = [("--agents", agents), ("--seeds", seeds), ("--steps", steps)]
+    options += [("--set", each) for each in settings or ()]
+    words = [str(word) for option in options if option[1] is not None for word in option]
     with reporting(as_json) as out:
-        chosen = None if agents is None else [name.strip() for name in agents.split(",")]
-        document = _line_up(games or list(CORE_GAMES), chosen, settings, _budget(steps))
-        options = [
-            ("--agents", agents),
-            ("--seeds", seeds),
-            ("--steps", steps),
-            *(("--set", s) for s in settings or ()),
-        ]
-        words = [str(word) for option in options if option[1] is not None for word in option]
-        command = shlex.join(["exactgym", "compare", *(games or ()), *words])
-        finished = _carry_out(
-            out, plan_study(document | {"seeds": seeds}, command, places=False), out_folder, workers
+        outcome = compare_agents(
+            games or CORE_GAMES,
+            None if agents is None else [name.strip() for name in agents.split(",")],
+            read_settings(settings),
+            _budget(steps),
+            seeds,
+            command=shlex.join(["exactgym", "compare", *(games or ()), *words]),
+            folder=out_folder,
+            workers=workers,
         )
-    raise typer.Exit(0 if finished else 1)
+        _show_outcome(out, outcome)
 
 
 def run(
@@ -283,48 +204,15 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a study. The same command resumes it; the exit status is 1 if a run failed."""
-    from ..runner import is_finished
-    from ..study import read_study
+    from ..runner import planned_runs, run_study_file
 
     with reporting(as_json) as out:
-        study, finished = read_study(study_file), True
         if dry_run:
-            runs = [
-                plan.entry()
-                | {
-                    "steps": plan.agent.settings["steps"],
-                    "settings": plan.task.settings,
-                    "agent_settings": plan.agent.settings,
-                }
-                | {"finished": out_folder is not None and is_finished(out_folder, plan)}
-                for plan in study.plans
-            ]
-            rows = [
-                [
-                    r["id"],
-                    r["game_label"],
-                    r["agent_label"],
-                    r["seed"],
-                    f"{r['steps']:,}",
-                    r["finished"],
-                ]
-                for r in runs
-            ]
-            out.document = {"runs": runs}
-            out.say(
-                Sheet(
-                    f"{len(runs)} runs", ["id", "game", "agent", "seed", "steps", "finished"], rows
-                )
-            )
-        elif out_folder is None:
-            raise InputError("A study needs a folder for its runs. Add --out DIR, or --dry-run.")
-        elif workers and scheduler is not None:
-            raise InputError(
-                "--workers counts local processes, and --scheduler uses a cluster's. Give one."
-            )
+            _show_planned(out, planned_runs(study_file, out_folder))
         else:
-            finished = _carry_out(out, study, out_folder, workers, scheduler, tensorboard)
-    raise typer.Exit(0 if finished else 1)
+            _show_outcome(
+                out, run_study_file(study_file, out_folder, workers, scheduler, tensorboard)
+            )
 
 
 def report(
@@ -339,5 +227,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write the report again from stored results. Nothing is trained or imported."""
+    from ..reports.study_report import write_report
+
     with reporting(as_json) as out:
-        _publish(out, folder, tensorboard, None if regret is None else number("regret", regret, 0))
+        _show_report(out, write_report(folder, regret, tensorboard))

@@ -1,14 +1,14 @@
 """Running plans on a Dask cluster. Plans go out and files come back, so no disk is shared."""
 
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from ...core.checks import InputError
+from ...core.progress import notice
 from ..plan import Plan, library_versions
-from .local import Result, attempt
+from .attempt import Result, attempt
 
 _one_at_a_time = threading.Lock()  # SB3 seeds the whole process, and Dask's tasks are threads
 
@@ -40,7 +40,7 @@ def run_on_cluster(plans: Sequence[Plan], address: str) -> Iterator[tuple[Plan, 
         ) from None
     with client:
         if not client.nthreads():
-            print(f"{address} has no workers yet; waiting for some.", file=sys.stderr)
+            notice(f"{address} has no workers yet; waiting for some.")
         queue = iter(plans)
         pending: dict[Any, Plan] = {}
         while True:

@@ -1,44 +1,20 @@
 """Local worker processes. Each trains one run at a time, so a crash costs that run alone."""
 
-import gc
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any, TypeAlias
+from typing import Any
 
-from ...agents.catalog import TABULAR
-from ...core.checks import InputError
-from ...core.limits import progress
-from ...core.user_code import blame
-from ...exact.problem import Problem
+from ...core.progress import progress_listener
 from ..plan import Plan
-from ..task import Task
+from .attempt import Result, attempt
 
-Result: TypeAlias = dict[str, bytes] | str  # a run's files, or why it failed
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_posed: list[tuple[Task, Problem]] = []  # the last game, since a study's runs come game by game
-
-
-def attempt(plan: Plan) -> Result:
-    from ..trial import train
-
-    try:
-        if not _posed or _posed[0][0] != plan.task:
-            _posed[:] = [(plan.task, plan.task.pose())]
-        return train(plan, _posed[0][1])
-    except InputError as error:
-        return str(error)
-    except (Exception, SystemExit) as error:
-        return blame(error) or "".join(traceback.format_exception_only(error)).strip()
-    finally:
-        if plan.agent.name not in TABULAR:
-            gc.collect()  # a model and its buffers sit in reference cycles
 
 
 def _serve(pipe: Connection) -> None:
@@ -48,7 +24,9 @@ def _serve(pipe: Connection) -> None:
 
     threading.Thread(target=die_with_parent, daemon=True).start()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what an agent prints must not spoil --json
-    progress.set(lambda what, done, total: pipe.send(done / total) if what == "Training" else None)
+    progress_listener.set(
+        lambda what, done, total: pipe.send(done / total) if what == "Training" else None
+    )
     with suppress(EOFError, OSError):
         while True:
             pipe.send(attempt(pipe.recv()))

@@ -5,16 +5,35 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from ...envs.registry import BUILT_IN, GAMES
 from .. import statistics
 from ..statistics import FEWEST_SEEDS, Estimate
-from .text_table import Sheet, percent
+from ..store.results import StoredRun
+from ..store.run import Run
+from .text_table import TextTable, percent
 
 MOST_COMPARED = 8
 EPISODES = (100, 1000)
+
+
+Score: TypeAlias = Literal[
+    "value", "sampled_value", "untrained", "gain", "exploitability", "seconds"
+]
+CurveScore: TypeAlias = Literal["value", "regret", "exploitability"]
+
+
+def constant_remark(value: float, run: Run) -> str:
+    """Says so if `value` is no better than the best constant action of `run`'s game."""
+    constant, slack = run.constant, 1e-9 + 2 * run.error
+    if value > constant.value + slack:
+        return ""
+    if constant.value >= run.optimal - slack:
+        return f"no better than a constant action, as the optimum here is one ({constant.action})"
+    return f"no better than a constant action ({constant.action})"
 
 
 @dataclass(frozen=True)
@@ -23,45 +42,43 @@ class Group:
 
     game: str
     agent: str
-    runs: list[dict[str, Any]]
+    runs: list[StoredRun]
 
-    def each(self, key: str) -> list[float]:
-        return [run[key] for run in self.runs if run.get(key) is not None]
+    def each(self, score: Score) -> list[float]:
+        values = (getattr(stored.run, score) for stored in self.runs)
+        return [value for value in values if value is not None]
 
-    def median(self, key: str) -> float | None:
-        return float(np.median(values)) if (values := self.each(key)) else None
+    def median(self, score: Score) -> float | None:
+        values = self.each(score)
+        return float(np.median(values)) if values else None
 
     @cached_property
     def value(self) -> float:
         return float(np.median(self.each("value")))
 
     @cached_property
-    def typical(self) -> dict[str, Any]:
+    def middle(self) -> StoredRun:
         """The median run; of two, the worse."""
-        return sorted(self.runs, key=lambda run: run["value"])[(len(self.runs) - 1) // 2]
+        return sorted(self.runs, key=lambda stored: stored.run.value)[(len(self.runs) - 1) // 2]
 
-    def curves(self, key: str = "regret") -> list[tuple[list[int], list[float]]]:
-        return [([p["steps"] for p in r["curve"]], [p[key] for p in r["curve"]]) for r in self.runs]
+    @property
+    def typical(self) -> Run:
+        return self.middle.run
+
+    def curves(self, score: CurveScore = "regret") -> list[tuple[list[int], list[float]]]:
+        curves = [stored.run.curve for stored in self.runs]
+        return [([p.steps for p in curve], [getattr(p, score) for p in curve]) for curve in curves]
 
     @property
     def remark(self) -> str:
-        constant, optimal = self.typical["constant"], self.typical["optimal"]
-        slack = 1e-9 + 2 * self.typical["error"]
-        if self.value > constant["value"] + slack:
-            return ""
-        if constant["value"] >= optimal - slack:
-            return (
-                "no better than a constant action, as the optimum here is one"
-                f" ({constant['action']})"
-            )
-        return f"no better than a constant action ({constant['action']})"
+        return constant_remark(self.value, self.typical)
 
 
-def by_game(runs: Iterable[dict[str, Any]]) -> dict[str, list[Group]]:
+def by_game(runs: Iterable[StoredRun]) -> dict[str, list[Group]]:
     """Each game's groups, best first."""
-    found: dict[str, dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
-    for run in runs:
-        found[run["game_label"]][run["agent_label"]].append(run)
+    found: dict[str, dict[str, list[StoredRun]]] = defaultdict(lambda: defaultdict(list))
+    for stored in runs:
+        found[stored.entry.game_label][stored.entry.agent_label].append(stored)
     return {
         game: sorted(
             (Group(game, *pair) for pair in agents.items()), key=lambda group: -group.value
@@ -73,12 +90,12 @@ def by_game(runs: Iterable[dict[str, Any]]) -> dict[str, list[Group]]:
 def verdict(groups: list[Group]) -> str:
     best, run = groups[0], groups[0].typical
     seeds = f"the median of {len(best.runs)} seeds" if len(best.runs) > 1 else "one seed"
-    text = f"The optimal {run['payoff']} is {run['optimal']:.4f}. {best.agent} "
+    text = f"The optimal {run.payoff} is {run.optimal:.4f}. {best.agent} "
     text += f"{'does best with' if len(groups) > 1 else 'reaches'} {best.value:.4f} ({seeds})"
     if (gain := best.median("gain")) is not None:
-        text += f", {percent(gain)} of the way there from {run['baseline']}"
-    if run["error"] > 1e-9:
-        text += f". Values here are integrated, with an estimated error of {run['error']:.0e}"
+        text += f", {percent(gain)} of the way there from {run.baseline}"
+    if run.error > 1e-9:
+        text += f". Values here are integrated, with an estimated error of {run.error:.0e}"
     if weak := [group for group in groups if group.remark]:
         names = ", ".join(group.agent for group in weak[:MOST_COMPARED])
         names += f" and {len(weak) - MOST_COMPARED} more" * (len(weak) > MOST_COMPARED)
@@ -92,22 +109,12 @@ def _interval(estimate: Estimate, form: str) -> str:
     return f"{estimate.low:{form}} to {estimate.high:{form}}"
 
 
-def main_sheet(games: dict[str, list[Group]]) -> Sheet:
+def main_table(games: dict[str, list[Group]]) -> TextTable:
     rows = [
         [
-            *(
-                g.game,
-                g.agent,
-                len(g.runs),
-                g.median("untrained"),
-                g.value,
-                g.median("sampled_value"),
-            ),
-            *(
-                float(g.typical["optimal"]),
-                g.typical["optimal"] - g.value,
-                percent(g.median("gain")),
-            ),
+            *(g.game, g.agent, len(g.runs)),
+            *(g.median("untrained"), g.value, g.median("sampled_value")),
+            *(g.typical.optimal, g.typical.optimal - g.value, percent(g.median("gain"))),
             f"{g.median('seconds'):.0f}",
         ]
         for groups in games.values()
@@ -130,34 +137,38 @@ def main_sheet(games: dict[str, list[Group]]) -> Sheet:
         "from its own distribution. Gain is the greedy policy's share of the way from the game's "
         "baseline to the optimum."
     )
-    return Sheet("Agents against the optimum", columns, rows, note)
+    return TextTable("Agents against the optimum", columns, rows, note)
 
 
-def ladder(groups: list[Group]) -> Sheet:
+def ladder(groups: list[Group]) -> TextTable:
     """Everything that plays one game, best first."""
     run = groups[0].typical
-    constant = run["constant"]
-    rows = [("optimal", "exact solution", run["optimal"])]
+    constant = run.constant
+    rows = [("optimal", "exact solution", run.optimal)]
     for group in groups:
-        how = "trained, greedy" if group.typical["scored"] == "greedy" else "trained, as given"
-        ways = {how: "value", "trained, sampled": "sampled_value", "untrained, greedy": "untrained"}
+        how = "trained, greedy" if group.typical.scored == "greedy" else "trained, as given"
+        ways: dict[str, Score] = {
+            how: "value",
+            "trained, sampled": "sampled_value",
+            "untrained, greedy": "untrained",
+        }
         rows += [
             (group.agent, way, v)
             for way, key in ways.items()
             if (v := group.median(key)) is not None
         ]
-    rows += [(name, "named baseline", value) for name, value in run["baselines"].items()]
-    kind = "best constant action" if constant["complete"] else "best constant action of those tried"
-    rows.append((constant["action"], kind, constant["value"]))
+    rows += [(name, "named baseline", value) for name, value in run.baselines.items()]
+    kind = "best constant action" if constant.complete else "best constant action of those tried"
+    rows.append((constant.action, kind, constant.value))
     rows.sort(key=lambda row: -round(row[2], 12))
-    cells = [[name, way, float(value), float(run["optimal"] - value)] for name, way, value in rows]
-    return Sheet("", ["policy", "kind", run["payoff"], "regret"], cells)
+    cells = [[name, way, float(value), float(run.optimal - value)] for name, way, value in rows]
+    return TextTable("", ["policy", "kind", run.payoff, "regret"], cells)
 
 
-def learning(groups: list[Group], goal: float | None) -> Sheet:
+def learning(groups: list[Group], goal: float | None) -> TextTable:
     run = groups[0].typical
-    start = run["baselines"].get(run["baseline"], groups[0].median("untrained"))
-    default = 0.0 if start is None else max(run["optimal"] - start, 0) / 10
+    start = run.baselines.get(run.baseline, groups[0].median("untrained"))
+    default = 0.0 if start is None else max(run.optimal - start, 0) / 10
     target, rows = default if goal is None else goal, []
     for group in groups:
         middle = statistics.interquartile_mean([group.each("value")])
@@ -177,7 +188,7 @@ def learning(groups: list[Group], goal: float | None) -> Sheet:
         "seeds that reach it",
     ]
     note = "Mean regret is the area under the regret curve over its length."
-    return Sheet(
+    return TextTable(
         "",
         columns,
         rows,
@@ -185,10 +196,10 @@ def learning(groups: list[Group], goal: float | None) -> Sheet:
     )
 
 
-def misranked(groups: list[Group]) -> Sheet | None:
+def misranked(groups: list[Group]) -> TextTable | None:
     """How often sampled episodes would have picked the worse of two agents' runs."""
     run = groups[0].typical
-    if run["payoff"] != "win probability" or run["game"] == "dice-duel" or ":" in run["game"]:
+    if not (run.game in BUILT_IN and GAMES[run.game].game._wins_or_loses):
         return None  # the formula needs a payoff of 0 or 1
     rows = []
     for one, other in combinations(groups[:4], 2):
@@ -204,7 +215,7 @@ def misranked(groups: list[Group]) -> Sheet | None:
         "The exact chance that counting sampled wins picks the worse policy, over pairs of runs"
         " (five seeds each at most)."
     )
-    return Sheet("What sampling would have said", columns, rows, note) if rows else None
+    return TextTable("What sampling would have said", columns, rows, note) if rows else None
 
 
 def gains(games: dict[str, list[Group]]) -> dict[str, dict[str, list[float]]]:
@@ -219,7 +230,7 @@ def gains(games: dict[str, list[Group]]) -> dict[str, dict[str, list[float]]]:
     )
 
 
-def overall(games: dict[str, list[Group]]) -> list[Sheet]:
+def overall(games: dict[str, list[Group]]) -> list[TextTable]:
     scores = gains(games)
     middles, duels = [], []
     for agent, tasks in scores.items():
@@ -248,17 +259,17 @@ def overall(games: dict[str, list[Group]]) -> list[Sheet]:
         f"Intervals are by stratified bootstrap and need {FEWEST_SEEDS} seeds on every game; below"
         " 10 they run narrow. Compare agents only if they played the same games."
     )
-    sheets = [
-        Sheet(
+    tables = [
+        TextTable(
             "Interquartile mean of the gain",
             ["agent", "games", "runs", "gain", "95% interval"],
             middles,
             note,
         ),
-        Sheet(
+        TextTable(
             "The chance that a run of one agent beats a run of another",
             ["agent", "against", "shared games", "chance", "95% interval"],
             duels,
         ),
     ]
-    return [sheet for sheet in sheets if sheet.rows]
+    return [table for table in tables if table.rows]

@@ -1,6 +1,5 @@
 """Figures over a study's runs."""
 
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -8,13 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from ...evaluation.policy_maps import COLOURS, literal
+from ...evaluation.policy_plots import COLOURS, literal
 from ..statistics import performance_profile
-from .comparison import MOST_COMPARED, Group
+from .comparison import MOST_COMPARED, CurveScore, Group
 
-_LINES = [
-    colour for colour in COLOURS if colour not in ("#F0E442", "#000000")
-]  # faint; the optimum's
+# Yellow is too faint for a line, and black is the optimum's.
+_LINES = [colour for colour in COLOURS if colour not in ("#F0E442", "#000000")]
 
 
 def style(index: int) -> dict[str, Any]:
@@ -23,15 +21,9 @@ def style(index: int) -> dict[str, Any]:
     return {"color": _LINES[index % len(_LINES)], "ls": dashes[index % len(dashes)], "lw": 1.8}
 
 
-def encoded(figure: Figure, kind: str, dpi: int = 130) -> bytes:
-    buffer = BytesIO()
-    figure.savefig(
-        buffer, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None
-    )
-    return buffer.getvalue()
-
-
-def _band(axes: Axes, group: Group, key: str, look: dict[str, Any], floor: float = -np.inf) -> Any:
+def _band(
+    axes: Axes, group: Group, key: CurveScore, look: dict[str, Any], floor: float = -np.inf
+) -> Any:
     curves = group.curves(key)
     steps = np.array(max((x for x, _ in curves), key=len))
     values = np.maximum([np.interp(steps, *curve) for curve in curves], floor)
@@ -49,7 +41,7 @@ def curves(groups: list[Group], agents: list[str]) -> Figure:
     playing_itself = [group for group in groups if group.each("exploitability")]
     figure = Figure(figsize=(10.5, 4), layout="constrained")
     panels = figure.subplots(1, 2 + bool(playing_itself))
-    value, regret, floor = panels[0], panels[1], max(1e-6, run["error"])
+    value, regret, floor = panels[0], panels[1], max(1e-6, run.error)
     looks = {
         g.agent: style(agents.index(g.agent) if len(agents) <= 12 else i)
         for i, g in enumerate(groups)
@@ -60,14 +52,14 @@ def curves(groups: list[Group], agents: list[str]) -> Figure:
     for group in playing_itself:
         _band(panels[2], group, "exploitability", looks[group.agent], floor)
         panels[2].set(ylabel="exploitability", yscale="log")
-    keys.append(value.axhline(run["optimal"], color="black", lw=1, label="optimal"))
-    baseline = run["baselines"].get(run["baseline"])
+    keys.append(value.axhline(run.optimal, color="black", lw=1, label="optimal"))
+    baseline = run.baselines.get(run.baseline)
     if baseline is not None and np.isfinite(baseline):
-        keys.append(value.axhline(baseline, color="grey", ls=":", label=literal(run["baseline"])))
-        regret.axhline(max(run["optimal"] - baseline, floor), color="grey", ls=":")
-    value.set(ylabel=f"{run['payoff']} (exact, greedy)")
+        keys.append(value.axhline(baseline, color="grey", ls=":", label=literal(run.baseline)))
+        regret.axhline(max(run.optimal - baseline, floor), color="grey", ls=":")
+    value.set(ylabel=f"{run.payoff} (exact, greedy)")
     regret.set(ylabel=f"regret (shown down to {floor:.0e})", yscale="log")
-    budgets = [group.typical["steps"] for group in groups]
+    budgets = [group.typical.steps for group in groups]
     for axes in panels:
         if max(budgets) > 20 * min(budgets):
             axes.set_xscale("symlog", linthresh=10 ** int(np.log10(max(min(budgets) / 10, 1))))

@@ -1,14 +1,19 @@
 """Each game's optimal policy in short, for `exactgym solve`."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.limits import TIE
+from ...envs.registry import find_game
 from ...exact.builtin.dice_duel import dice_duel
-from ...exact.problem import Problem, tied
+from ...exact.builtin.fencing_relay import RelayProblem
+from ...exact.optimum import tied
+from ...exact.problem import Problem
 from ...games import (
     ContinuousDiceRace,
     DiceDuel,
@@ -18,10 +23,11 @@ from ...games import (
     Pig,
     TimeTrial,
 )
-from ...games.base import Array
 from ...games.builtin.goalie_pull import CLOSE, KEEP, PULL, clock
 from ...games.builtin.pig import HOLD
-from .text_table import Sheet, percent
+from ..task import Task, make_task
+from .figure_files import save_figure
+from .text_table import TextTable, percent
 
 
 def _some(low: float, high: float, count: int) -> Array:
@@ -29,7 +35,7 @@ def _some(low: float, high: float, count: int) -> Array:
     return np.unique(np.floor(high - np.geomspace(high - low, 1, count).round(9))).clip(low)
 
 
-def _race(problem: Problem) -> dict[str, Sheet]:
+def _race(problem: Problem) -> dict[str, TextTable]:
     game: Any = problem.game
     scores = _some(
         max(0, *game.start) if not problem.finite else max(game.floor, 0), game.target, 7
@@ -43,10 +49,10 @@ def _race(problem: Problem) -> dict[str, Sheet]:
         for s, row in zip(scores, names.reshape(len(scores), -1).tolist(), strict=True)
     ]
     columns = ["my score", *(f"against {s:g}" for s in scores)]
-    return {"policy": Sheet("The best die, by my score and theirs", columns, rows)}
+    return {"policy": TextTable("The best die, by my score and theirs", columns, rows)}
 
 
-def _pig(problem: Problem) -> dict[str, Sheet]:
+def _pig(problem: Problem) -> dict[str, TextTable]:
     (mine, theirs, pot), holds = problem.states, problem.optimum.actions == HOLD
     scores = np.unique(np.linspace(0, mine.max() + 1, 7)[:-1].astype(int))
 
@@ -56,7 +62,7 @@ def _pig(problem: Problem) -> dict[str, Sheet]:
 
     rows = [[int(i), *(threshold(i, j) for j in scores)] for i in scores]
     columns = ["my score", *(f"against {j}" for j in scores)]
-    return {"policy": Sheet("The least turn total at which to hold", columns, rows)}
+    return {"policy": TextTable("The least turn total at which to hold", columns, rows)}
 
 
 def pull_times(problem: Problem) -> dict[int, int]:
@@ -66,10 +72,10 @@ def pull_times(problem: Problem) -> dict[int, int]:
     return {d: int(left[pulls & (lead == -d)].max(initial=0)) for d in range(1, CLOSE + 1)}
 
 
-def _goalie(problem: Problem) -> dict[str, Sheet]:
-    late, best, rows = problem.play(problem.policy("last-minute")), problem.optimum, []
+def _goalie(problem: Problem) -> dict[str, TextTable]:
+    late, best, rows = problem.evaluate("last-minute"), problem.optimum, []
     for deficit, ticks in pull_times(problem).items():
-        row = problem.row_of((max(ticks, 1), -deficit))
+        row = problem.index.row_of((max(ticks, 1), -deficit))
         rows.append(
             [
                 deficit,
@@ -83,17 +89,16 @@ def _goalie(problem: Problem) -> dict[str, Sheet]:
         " 1:00."
     )
     values = {
-        name: problem.play(problem.policy(name)).value
-        for name in ("optimal", "last-minute", "never-pull")
+        name: problem.evaluate(name).value for name in ("optimal", "last-minute", "never-pull")
     }
     return {
-        "pull_times": Sheet(
+        "pull_times": TextTable(
             "When to pull",
             ["deficit", "from", "seconds left", "cost of waiting for 1:00"],
             rows,
             note,
         ),
-        "policies": Sheet(
+        "policies": TextTable(
             "Over the whole game",
             ["policy", "value", "cost"],
             [[k, v, best.value - v] for k, v in values.items()],
@@ -101,10 +106,11 @@ def _goalie(problem: Problem) -> dict[str, Sheet]:
     }
 
 
-def _relay(problem: Problem) -> dict[str, Sheet]:
+def _relay(problem: Problem) -> dict[str, TextTable]:
+    assert isinstance(problem, RelayProblem)
     if "best-order" not in problem.policies():
         return _any_game(problem)
-    orders, names = problem.orders, problem.actions  # type: ignore[attr-defined]
+    orders, names = problem.orders, problem.game.actions
     rows = [
         [
             ", ".join(names[i].removeprefix("fencer ") for i in o.order),
@@ -122,26 +128,26 @@ def _relay(problem: Problem) -> dict[str, Sheet]:
     )
     adaptive = problem.game.settings()["ordering"] == "adaptive"
     title = f"Fixed line-ups ({len(rows)} of {len(orders)}), by when each fencer first fences"
-    return {"orders": Sheet(title, columns, rows, note * adaptive)}
+    return {"orders": TextTable(title, columns, rows, note * adaptive)}
 
 
-def _time_trial(problem: Problem) -> dict[str, Sheet]:
+def _time_trial(problem: Problem) -> dict[str, TextTable]:
     game, best = problem.game, problem.optimum
     actions = problem.policy("optimal")(problem.states)
     rows = [
         [
-            game.describe(problem.states[:, i].tolist()),
+            problem.index.describe(i),
             game.name_action(actions[i]),
             float(best.values[i]),
         ]
         for i in range(min(len(actions), 25))
     ]
-    return {"policy": Sheet("The best pace", ["state", "action", "value"], rows)}
+    return {"policy": TextTable("The best pace", ["state", "action", "value"], rows)}
 
 
-def _duel(problem: Problem) -> dict[str, Sheet]:
-    duel, worth = dice_duel(problem.game.settings()["dice"]), problem.optimum.q[0]
-    order = np.lexsort((-worth.round(12), -duel.equilibrium.round(12)))
+def _duel(problem: Problem) -> dict[str, TextTable]:
+    duel, q = dice_duel(problem.game.settings()["dice"]), problem.optimum.q[0]
+    order = np.lexsort((-q.round(12), -duel.equilibrium.round(12)))
     shown = order[: max(8, np.count_nonzero(duel.equilibrium))]
 
     def listed(dice: Array) -> Any:
@@ -151,7 +157,7 @@ def _duel(problem: Problem) -> dict[str, Sheet]:
         [
             duel.names[i],
             float(duel.equilibrium[i]),
-            float(worth[i]),
+            float(q[i]),
             listed(duel.beats[i]),
             listed(duel.beats[:, i]),
         ]
@@ -171,20 +177,20 @@ def _duel(problem: Problem) -> dict[str, Sheet]:
     ]
     columns = ["die", "equilibrium share", "against this opponent", "beats", "loses to"]
     return {
-        "dice": Sheet("The equilibrium of greatest entropy", columns, rows, note),
-        "cycles": Sheet(
+        "dice": TextTable("The equilibrium of greatest entropy", columns, rows, note),
+        "cycles": TextTable(
             "Rings in which each die beats the next", ["length", "count", "for example"], cycles
         ),
     }
 
 
-def _any_game(problem: Problem) -> dict[str, Sheet]:
+def _any_game(problem: Problem) -> dict[str, TextTable]:
     best, game = problem.optimum, problem.game
-    visits = problem.play(problem.policy("optimal")).visits
+    visits = problem.evaluate("optimal").visits
     rows = [
         [
-            game.describe(problem.states[:, i].tolist()),
-            problem.actions[best.actions[i]],
+            problem.index.describe(i),
+            game.actions[best.actions[i]],
             float(best.values[i]),
             float(visits[i]),
         ]
@@ -192,13 +198,13 @@ def _any_game(problem: Problem) -> dict[str, Sheet]:
         if visits[i] > 0
     ]
     return {
-        "policy": Sheet(
+        "policy": TextTable(
             "Where perfect play goes most", ["state", "action", "value", "visits"], rows
         )
     }
 
 
-_SUMMARIES: dict[type, Callable[[Problem], dict[str, Sheet]]] = {
+_SUMMARIES: dict[type, Callable[[Problem], dict[str, TextTable]]] = {
     DiceRace: _race,
     ContinuousDiceRace: _race,
     Pig: _pig,
@@ -209,26 +215,24 @@ _SUMMARIES: dict[type, Callable[[Problem], dict[str, Sheet]]] = {
 }
 
 
-def summarise(problem: Problem) -> dict[str, Sheet]:
-    """By the key that each has in JSON."""
-    return _SUMMARIES.get(type(problem.game), _any_game)(problem)
+@dataclass(frozen=True)
+class OptimalPlay:
+    task: Task
+    payoff: str
+    opponent: str | None
+    value: float
+    error: float
+    tables: dict[str, TextTable]  # by the key that each has in JSON
 
 
-def choices_at(problem: Problem, state: tuple[Any, ...]) -> list[tuple[Any, float]]:
-    """Each legal action with its value under perfect play afterwards, best first."""
-    game, column = problem.game, np.array(state)[:, None]
-    if isinstance(game, TimeTrial) and not problem.actions:
-        row = np.array(problem.row_of(state))
-        best = min(1 / game.left, game.leader_pace[state[1]])
-        actions = np.unique(
-            game.action_for([best, best / 2, min(1.01 * best, 1), min(2 * best, 1), 0.5])
-        )
-        pairs = zip(actions.tolist(), problem.worth(row, actions).tolist(), strict=True)  # type: ignore[attr-defined]
-    else:
-        if isinstance(game, ContinuousDiceRace):  # solved afresh from there, not interpolated
-            problem = type(problem)(replace(game, start=state), problem.opponent)
-        elif not isinstance(game, DiceRace):
-            problem.row_of(state)
-        q, legal = problem.advise(game.observe(column))[0][0], np.flatnonzero(game.legal(column)[0])
-        pairs = zip(legal.tolist(), q[legal].tolist(), strict=True)
-    return sorted(pairs, key=lambda pair: -round(pair[1], 12))
+def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = None) -> OptimalPlay:
+    task, problem = make_task(find_game(game), settings)
+    value, error = problem.value()
+    tables = _SUMMARIES.get(type(problem.game), _any_game)(problem)
+    if figure is not None:
+        from ...evaluation.policy_maps import policy_map
+        from ...evaluation.policy_plots import plot_policy
+
+        save_figure(plot_policy(policy_map(problem, problem.evaluate("optimal")), None), figure)
+    opponent = None if problem.opponent is None else task.settings["opponent"]
+    return OptimalPlay(task, problem.game.payoff, opponent, value, error, tables)

@@ -2,37 +2,36 @@
 
 import base64
 import re
-import zipfile
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 from matplotlib.figure import Figure
 
-from ...core.checks import InputError
-from ...core.limits import progress
-from ...evaluation.diagnosis import in_words
-from ...evaluation.policy_maps import Picture, draw
+from ...core.checks import number
+from ...core.progress import notice, show_progress
+from ...evaluation.policy_plots import plot_policy
 from ..store.files import to_json, write_file
-from ..store.results import Stored, tables, to_csv
-from . import comparison as findings
-from . import figures
+from ..store.results import StoredStudy, read_results
+from ..store.run import read_policy_map
+from . import comparison, figures
+from .comparison import Group
+from .export import tables, to_csv, write_tensorboard
+from .figure_files import encoded
 
+REPORT_FILES = ("report.html", "runs.csv", "curves.csv", "table.md", "table.tex", "figures")
 MOST_CURVES = 12  # games with figures; tables cover them all
 MOST_PICTURES = 12
 _OURS = re.compile(r"(\d\d-(curves|policy)-[\w-]*|profiles)\.(png|pdf)")
 
 
-def _picture(run: dict[str, Any]) -> Picture:
-    try:
-        with np.load(run["folder"] / "picture.npz", allow_pickle=False) as stored:
-            return Picture(run["picture"], dict(stored))
-    except (OSError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{run['folder']} is damaged ({error}). Delete it and run the study again."
-        ) from None
+@dataclass(frozen=True)
+class Report:
+    study: StoredStudy
+    games: dict[str, list[Group]]
+    page: Path
 
 
 class _Album:
@@ -46,9 +45,9 @@ class _Album:
         name = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(words)).strip("-")[:100]
         while f"{name}.png" in self.names:
             name += "-"
-        png = figures.encoded(figure, "png")
+        png = encoded(figure, "png")
         figure.set_layout_engine("none")  # it is laid out now, and doing so again is slow
-        for kind, content in (("png", png), ("pdf", figures.encoded(figure, "pdf", 200))):
+        for kind, content in (("png", png), ("pdf", encoded(figure, "pdf", 200))):
             write_file(self.folder / f"{name}.{kind}", content)
             self.names.add(f"{name}.{kind}")
         return "data:image/png;base64," + base64.b64encode(png).decode()
@@ -59,62 +58,72 @@ class _Album:
                 path.unlink()
 
 
-def write_report(stored: Stored, folder: Path, regret: float | None = None) -> Path:
-    games, album = findings.by_game(stored.runs), _Album(folder / "figures")
-    agents = list(dict.fromkeys(run["agent_label"] for run in stored.runs))
-    pictured, sections = max(1, MOST_PICTURES // max(len(games), 1)), []
+def _policy_part(group: Group, album: _Album, number: str) -> dict[str, Any]:
+    figure = plot_policy(read_policy_map(group.middle.folder, group.typical), group.agent[:36])
+    return {
+        "agent": group.agent,
+        "seed": group.middle.entry.seed,
+        "image": album.add(figure, number, "policy", group.game, group.agent),
+        "diagnosis": group.typical.diagnosis,
+    }
+
+
+def _page(study: StoredStudy, games: dict[str, list[Group]], album: _Album) -> str:
+    agents = list(dict.fromkeys(stored.entry.agent_label for stored in study.runs))
+    most_pictured, sections = max(1, MOST_PICTURES // max(len(games), 1)), []
     for i, (game, groups) in enumerate(games.items()):
-        progress.get()("Writing the report", i, len(games))
+        show_progress("Writing the report", i, len(games))
         drawn, number = i < MOST_CURVES, f"{i + 1:02}"
+        pictured = groups[:most_pictured] if drawn else []
+        settings = {"game": groups[0].typical.settings}
+        settings |= {group.agent: group.typical.agent_settings for group in groups}
         sections.append(
             {
                 "game": game,
-                "verdict": findings.verdict(groups),
-                "ladder": findings.ladder(groups),
-                "learning": findings.learning(groups, stored.regret if regret is None else regret),
-                "misranked": findings.misranked(groups) if drawn else None,
+                "verdict": comparison.verdict(groups),
+                "ladder": comparison.ladder(groups),
+                "learning": comparison.learning(groups, study.regret),
+                "misranked": comparison.misranked(groups) if drawn else None,
                 "curves": drawn
                 and album.add(figures.curves(groups, agents), number, "curves", game),
-                "settings": to_json(
-                    {"game": groups[0].typical["settings"]}
-                    | {g.agent: g.typical["agent_settings"] for g in groups}
-                ),
-                "policies": [
-                    {
-                        "agent": group.agent,
-                        "seed": group.typical["seed"],
-                        "image": album.add(
-                            draw(_picture(group.typical), group.agent[:36]),
-                            number,
-                            "policy",
-                            game,
-                            group.agent,
-                        ),
-                        "lines": in_words(group.typical["diagnosis"]),
-                        "mistakes": group.typical["diagnosis"]["mistakes"],
-                    }
-                    for group in groups[: pictured * drawn]
-                ],
-                "unpictured": len(groups) - len(groups[: pictured * drawn]),
+                "settings": to_json(settings),
+                "policies": [_policy_part(group, album, number) for group in pictured],
+                "unpictured": len(groups) - len(pictured),
             }
         )
-    gains, main = findings.gains(games), findings.main_sheet(games)
+    gains = comparison.gains(games)
     template = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     pages = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    page = pages.from_string(template).render(
-        study=stored,
+    return pages.from_string(template).render(
+        study=study,
         sections=sections,
-        main=main,
-        overall=findings.overall(games),
+        main=comparison.main_table(games),
+        overall=comparison.overall(games),
         profiles=gains and album.add(figures.profiles(gains, agents), "profiles"),
-        versions=sorted({f"{k} {v}" for run in stored.runs for k, v in run["versions"].items()}),
+        versions=sorted({f"{k} {v}" for each in study.runs for k, v in each.run.versions.items()}),
     )
-    runs, curves = tables(stored)
-    outputs: dict[str, str | bytes] = {"runs.csv": to_csv(runs), "curves.csv": to_csv(curves)}
-    for name, content in (
-        outputs | {"table.md": main.markdown(), "table.tex": main.latex(), "report.html": page}
-    ).items():
+
+
+def write_report(folder: Path, regret: float | None = None, tensorboard: bool = False) -> Report:
+    """From what a study's folder, or a run's, holds. `regret` stands in for the study's own."""
+    goal = None if regret is None else number("regret", regret, 0)
+    study = read_results(folder)
+    study = study if goal is None else replace(study, regret=goal)
+    for failure in study.failed:  # before anything is written, which a full disk would stop
+        notice(f"Failed: {failure}")
+    games, album = comparison.by_game(study.runs), _Album(folder / "figures")
+    main, (runs, curves) = comparison.main_table(games), tables(study)
+    outputs: dict[str, str | bytes] = {
+        "runs.csv": to_csv(runs),
+        "curves.csv": to_csv(curves),
+        "table.md": main.markdown(),
+        "table.tex": main.latex(),
+        "report.html": _page(study, games, album),
+    }
+    for name, content in outputs.items():
         write_file(folder / name, content)
     album.drop_stale()
-    progress.get()("Writing the report", 1, 1)
-    return folder / "report.html"
+    show_progress("Writing the report", 1, 1)
+    if tensorboard:
+        write_tensorboard(study, folder)
+    return Report(study, games, folder / "report.html")

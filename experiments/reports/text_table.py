@@ -27,7 +27,7 @@ def _text(cell: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TextTable:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]

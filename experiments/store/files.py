@@ -1,4 +1,4 @@
-"""Writing files so that each is whole or absent, and reading versioned JSON."""
+"""Writing files so that each is whole or absent."""
 
 import json
 import math
@@ -6,11 +6,13 @@ import os
 import shutil
 import uuid
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from ...core.checks import InputError
-from ...games.base import jsonable
+import numpy as np
+
+from ...core.arrays import jsonable
 
 UNFINISHED = ".unfinished-"  # the prefix of whatever is still being written
 
@@ -30,31 +32,10 @@ def to_json(document: Any) -> str:
     return json.dumps(_finite(jsonable(document)), indent=1, default=repr) + "\n"
 
 
-def read_json(path: Path, what: str, newest: int) -> dict[str, Any]:
-    infinite = {"Infinity": math.inf, "-Infinity": -math.inf}
-
-    def restore(found: dict[str, Any]) -> dict[str, Any]:
-        return {k: infinite.get(v, v) if isinstance(v, str) else v for k, v in found.items()}
-
-    try:
-        document = json.loads(path.read_text("utf-8-sig"), object_hook=restore)
-        version = int(document["format"])
-    except FileNotFoundError:
-        raise InputError(f"{path.parent} is not a {what} folder: it has no {path.name}.") from None
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(
-            f"{path} is damaged ({error!r}). Restore it, or run the {what} again."
-        ) from None
-    if version > newest:
-        raise NewerFormatError(
-            f"{path} has format {version}, but this exactgym reads up to {newest}. Upgrade"
-            " exactgym."
-        )
-    return document
-
-
-class NewerFormatError(InputError):
-    """Stored by a later exactgym: sound, and not ours to replace."""
+def to_npz(arrays: Mapping[str, Any]) -> bytes:
+    buffer = BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    return buffer.getvalue()
 
 
 def _spare(path: Path) -> Path:

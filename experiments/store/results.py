@@ -1,142 +1,107 @@
-"""Reading a study's folder, and its runs as tidy tables."""
+"""A study's folder: `study.json`, which lists its runs, and those runs as they stand."""
 
-import re
-from dataclasses import dataclass
-from os import PathLike
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Annotated
+
+from pydantic import Field
 
 from ...core.checks import InputError
-from ..parsing import write_value
-from ..statistics import regret_area
-from .files import NewerFormatError, read_json
-from .run import read_run
+from .files import to_json, write_file
+from .records import NewerFormatError, Versioned, read_record
+from .run import Run, read_run
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-FORMAT = 1
-OUTPUTS = ("report.html", "runs.csv", "curves.csv", "table.md", "table.tex", "figures")
-KEYS = ("id", "game", "agent", "seed", "game_label", "agent_label")
-SCORES = (
-    "value",
-    "optimal",
-    "regret",
-    "gain",
-    "sampled_value",
-    "untrained",
-    "exploitability",
-    "error",
-)
+STUDY_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Stored:
-    """A study as its folder has it. Each run is its record, with its labels and `folder`."""
+class RunEntry:
+    """How a study lists one run."""
 
+    id: Annotated[str, Field(pattern="^[0-9a-f]+$")]  # it names a folder
+    game: str
+    agent: str
+    seed: int
+    game_label: str
+    agent_label: str
+
+
+@dataclass(frozen=True)
+class StudyIndex:
+    """`study.json`, field for field."""
+
+    format: int
+    title: str
+    regret: float | None
+    source: str
+    runs: tuple[RunEntry, ...]
+    failures: dict[str, str]  # by id, why it failed when it was last tried
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    entry: RunEntry
+    run: Run
+    folder: Path
+
+
+@dataclass(frozen=True)
+class FailedRun:
+    """Or one that has not been tried yet."""
+
+    entry: RunEntry
+    error: str
+
+    def __str__(self) -> str:
+        entry = self.entry
+        return f"{entry.game_label}, {entry.agent_label}, seed {entry.seed}: {self.error}"
+
+
+@dataclass(frozen=True)
+class StoredStudy:
     title: str
     source: str
     regret: float | None
-    runs: list[dict[str, Any]]
-    failed: list[dict[str, Any]]  # each with its `error`; runs not yet tried are among them
+    runs: list[StoredRun]
+    failed: list[FailedRun]
 
 
-def read_stored(folder: Path) -> Stored:
-    if (folder / "run.json").exists():
-        run = read_run(folder)
-        run |= {"game_label": run["game"], "agent_label": run["agent"], "folder": folder}
-        return Stored("exactgym run", "", None, [run], [])
-    listing = read_json(folder / "study.json", "study", FORMAT)
-    runs, failed = [], []
+def run_folder(study_folder: Path, run_id: str) -> Path:
+    return study_folder / "runs" / run_id
+
+
+def check_format(folder: Path) -> None:
+    read_record(folder / "study.json", Versioned, "study", STUDY_FORMAT)
+
+
+def write_index(folder: Path, index: StudyIndex) -> None:
+    write_file(folder / "study.json", to_json(asdict(index)))
+
+
+def is_finished(folder: Path, run_id: str) -> bool:
     try:
-        for entry in listing["runs"]:
-            if not re.fullmatch(r"[0-9a-f]+", entry["id"]):
-                raise ValueError(f"{entry['id']!r} is not a run's id")
-            home, names = folder / "runs" / entry["id"], {key: entry[key] for key in KEYS}
-            try:
-                runs.append(read_run(home) | names | {"folder": home})
-            except NewerFormatError:
-                raise
-            except InputError as error:
-                why = str(error) if home.exists() else "It has not been run yet."
-                failed.append(names | {"error": listing["failures"].get(entry["id"], why)})
-        return Stored(listing["title"], listing["source"], listing["regret"], runs, failed)
+        return read_run(run_folder(folder, run_id)).id == run_id
     except NewerFormatError:
         raise
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{folder / 'study.json'} is damaged ({error!r}). Delete it and the report, and run the"
-            " study again."
-        ) from None
+    except InputError:
+        return False
 
 
-def run_row(run: dict[str, Any]) -> dict[str, Any]:
-    """A run as one flat record."""
-    row = {key: run.get(key) for key in (*KEYS, *SCORES, "steps", "seconds")}
-    row["regret_area"] = regret_area(
-        *zip(*((p["steps"], p["regret"]) for p in run["curve"]), strict=True)
-    )
-    row |= {key: run["diagnosis"][key] for key in ("optimal_share", "episode_length")}
-    for prefix, settings in (("game", run["settings"]), ("agent", run["agent_settings"])):
-        for name, value in settings.items():
-            row[f"{prefix}.{name}"] = (
-                write_value(value) if isinstance(value, list | dict) else value
-            )
-    return row
-
-
-class Results(NamedTuple):
-    """Two pandas DataFrames that share the columns id, game, agent, seed and the two labels."""
-
-    runs: "pd.DataFrame"  # a row for each finished run
-    curves: "pd.DataFrame"  # a row for each point of each learning curve
-
-
-def tables(stored: Stored) -> Results:
-    import pandas as pd
-
-    points = [
-        {key: run[key] for key in KEYS} | point for run in stored.runs for point in run["curve"]
-    ]
-    if not stored.runs:
-        return Results(
-            pd.DataFrame(columns=[*KEYS, *SCORES]),
-            pd.DataFrame(columns=[*KEYS, "steps", "value", "regret"]),
-        )
-    runs = pd.DataFrame(map(run_row, stored.runs)).astype(dict.fromkeys(SCORES, float))
-    return Results(runs, pd.DataFrame(points))
-
-
-def load_results(folder: str | PathLike[str]) -> Results:
-    """The finished runs of a study's folder, or of one run's, as tidy tables."""
-    return tables(read_stored(Path(folder)))
-
-
-def to_csv(table: "pd.DataFrame") -> bytes:
-    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
-
-    def harmless(cell: Any) -> Any:
-        risky = isinstance(cell, str) and re.match(r"[\t\r\n]|\s*[=+\-@＝＋－＠]", cell)
-        return f"'{cell}" if risky else cell
-
-    text = table.select_dtypes(exclude="number").columns
-    safe = table.assign(**{name: table[name].map(harmless) for name in text})
-    return safe.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
-
-
-def write_tensorboard(stored: Stored, folder: Path) -> None:
-    """Each run's exact curve as TensorBoard logs. Those already written are left alone."""
-    try:
-        from torch.utils.tensorboard import SummaryWriter
-    except ImportError:
-        raise InputError("--tensorboard needs it installed: pip install '.[tensorboard]'") from None
-    for run in stored.runs:
-        parts = (run["game_label"], run["agent_label"], f"seed-{run['seed']}-{run['id'][:8]}")
-        home = folder.joinpath(
-            "tensorboard", *(re.sub(r"[^\w=-]+", "_", part)[:80] for part in parts)
-        )
-        if not home.exists():
-            with SummaryWriter(home) as writer:
-                for point in run["curve"]:
-                    for name in point.keys() - {"steps"}:
-                        writer.add_scalar(f"exact/{name}", point[name], point["steps"])
+def read_results(folder: Path) -> StoredStudy:
+    """A study's folder, or one run's as a study of one."""
+    if (folder / "run.json").exists():
+        run = read_run(folder)
+        entry = RunEntry(run.id, run.game, run.agent, run.seed, run.game, run.agent)
+        return StoredStudy("exactgym run", "", None, [StoredRun(entry, run, folder)], [])
+    index = read_record(folder / "study.json", StudyIndex, "study", STUDY_FORMAT)
+    runs, failed = [], []
+    for entry in index.runs:
+        home = run_folder(folder, entry.id)
+        try:
+            runs.append(StoredRun(entry, read_run(home), home))
+        except NewerFormatError:
+            raise
+        except InputError as error:
+            why = str(error) if home.exists() else "It has not been run yet."
+            failed.append(FailedRun(entry, index.failures.get(entry.id, why)))
+    return StoredStudy(index.title, index.source, index.regret, runs, failed)

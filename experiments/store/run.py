@@ -1,40 +1,105 @@
-"""Run folders: `run.json`, the model, and the arrays of its picture."""
+"""Run folders: `run.json`, the model, and the arrays of its policy map."""
 
 import shutil
 import uuid
+import zipfile
 from collections.abc import Mapping
-from os import PathLike
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, Field, ValidationInfo
 
 from ...core.checks import InputError
-from ...core.user_code import is_reference
-from .files import read_json, write_folder
+from ...evaluation.baselines import BestConstant
+from ...evaluation.diagnosis import Diagnosis
+from ...evaluation.policy_maps import MapLabels, PolicyMap
+from ...policies.base import Behaviour
+from .files import write_folder
+from .records import SettingValues, damaged, read_record
 
-FORMAT = 1
-_NEEDED = {
-    **dict.fromkeys(("id", "game", "agent", "payoff", "baseline"), str),
-    **dict.fromkeys(
-        ("settings", "agent_settings", "files", "baselines", "diagnosis", "picture"), dict
-    ),
-    **dict.fromkeys(("value", "optimal", "regret", "steps", "seed", "seconds"), int | float),
-    **dict.fromkeys(("curve", "spaces"), list),
-}
+RUN_FORMAT = 1
 
 
-def read_run(folder: Path) -> dict[str, Any]:
+@dataclass(frozen=True)
+class CurvePoint:
+    steps: int
+    value: float
+    regret: float
+    exploitability: float | None = None  # for self-play alone
+
+    def document(self) -> dict[str, float]:
+        return {name: each for name, each in vars(self).items() if each is not None}
+
+
+def _rate_of_ours(value: Any, fields: ValidationInfo) -> Any:
+    """The run of a user's own agent may hold whatever their policy had under that name."""
+    users_own = (fields.data or {}).get("algorithm") is None
+    return None if users_own and not isinstance(value, int | float) else value
+
+
+@dataclass(frozen=True)
+class Run:
+    """`run.json`, field for field. `docs/training.md` says what each means."""
+
+    format: int
+    id: str
+    game: str
+    settings: SettingValues
+    agent: str
+    algorithm: str | None
+    agent_settings: SettingValues
+    seed: int
+    versions: dict[str, str]
+    spaces: tuple[str, str]
+    exploration_rate: Annotated[float | None, BeforeValidator(_rate_of_ours)]
+    steps: int
+    payoff: str
+    value: float
+    optimal: float
+    regret: float
+    error: float
+    scored: Behaviour
+    sampled_value: float | None
+    exploitability: float | None
+    untrained: float | None
+    baseline: str
+    gain: float | None
+    baselines: dict[str, float]
+    constant: BestConstant
+    curve: Annotated[tuple[CurvePoint, ...], Field(min_length=1)]
+    diagnosis: Diagnosis
+    picture: MapLabels
+    files: dict[str, int]
+    seconds: float
+
+    def document(self) -> dict[str, Any]:
+        return vars(self) | {
+            "constant": asdict(self.constant),
+            "curve": [point.document() for point in self.curve],
+            "diagnosis": asdict(self.diagnosis),
+            "picture": asdict(self.picture),
+        }
+
+
+def read_run(folder: Path) -> Run:
     """The record of a run, once it is known to be whole."""
-    record = read_json(folder / "run.json", "run", FORMAT)
-    for key, kind in _NEEDED.items():
-        if not isinstance(record.get(key), kind):
-            raise InputError(f"{folder / 'run.json'} is damaged: its {key!r} is missing or wrong.")
-    for name, size in record["files"].items():
+    run = read_record(folder / "run.json", Run, "run", RUN_FORMAT)
+    for name, size in run.files.items():
         file = folder / Path(name).name
         if not file.is_file() or file.stat().st_size != size:
-            raise InputError(
-                f"{file} is damaged: it should hold {size} bytes. Restore it or train again."
-            )
-    return record
+            raise damaged(file, f"it should hold {size} bytes")
+    return run
+
+
+def read_policy_map(folder: Path, run: Run) -> PolicyMap:
+    path = folder / "picture.npz"
+    try:
+        with np.load(path, allow_pickle=False) as stored:
+            return PolicyMap(run.picture, **stored)
+    except (OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise damaged(path, error) from None
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
@@ -62,26 +127,3 @@ def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool = False) 
             if extra.name not in ("run.json", "model.zip", "model.npz", "picture.npz"):
                 extra.rename(folder / extra.name)
         shutil.rmtree(old)
-
-
-def load_run(folder: str | PathLike[str], env: Any = None) -> Any:
-    """A run's trained policy. Nothing is unpickled or imported, so a stranger's run is safe.
-
-    Args:
-        env: needed if the run's game is a user's own; by default the game that the run names.
-    """
-    from ...envs.registry import problem_for
-    from ...envs.unwrap.resolve import view_of
-    from .checkpoints import restore
-
-    record = read_run(Path(folder))
-    if env is not None:
-        return restore(Path(folder), record, view_of(env).problem)
-    if is_reference(record["game"]):
-        raise InputError(
-            f"This run's game is {record['game']}, which is not imported for you. Pass env."
-        )
-    settings = record["settings"] | (
-        {"opponent": "random"} if "opponent" in record["settings"] else {}
-    )
-    return restore(Path(folder), record, problem_for(record["game"], settings))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import InputError, number, several
-from ..base import Array
 from .densities import read_densities
 from .race import Race, feature_bounds, race_features
 

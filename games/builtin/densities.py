@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import InputError, is_list, number, unknown
-from ..base import Array
 from .dice import check_die_name
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..base import Array, Gauge, Outcome, Rule, Rules, VectorGame, always
+from ...core.arrays import Array
+from ..base import BaseGame, Gauge, Outcome, Policy, VectorGame, always
 from .dice import Die, read_dice, write_dice
 
 PICKING, LOST, TIED, WON = range(4)
@@ -24,7 +25,7 @@ def duel_odds(mine: Sequence[Die], theirs: Sequence[Die]) -> Array:
     return np.stack([pairs - wins - ties, ties, wins]) / pairs
 
 
-class _OneRoll(Rules):
+class _OneRoll(BaseGame):
     """The only state with a choice is PICKING; the others say how the duel ended."""
 
     payoff = "win probability"
@@ -43,6 +44,8 @@ class DiceDuel(_OneRoll):
 
     players = 2
     total = 1.0
+    _takes_turns = False
+    _guests = ("standard",)
 
     def __post_init__(self) -> None:
         self._set(dice=read_dice(self.dice))
@@ -54,7 +57,7 @@ class DiceDuel(_OneRoll):
     def observe(self, state: Array) -> Array:
         return np.stack([state[0] == PICKING, state[0] / WON], axis=1, dtype=np.float32)
 
-    def policies(self) -> dict[str, Rule]:
+    def policies(self) -> dict[str, Policy]:
         return {name: always(i) for i, name in enumerate(self.actions)}
 
     def describe(self, state: Sequence[Any]) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import InputError, one_of, several, whole
-from ..base import Array, Outcome, VectorGame
+from ..base import Outcome, VectorGame
 from .dice import STANDARD, read_dice, write_dice
 from .race import Race, feature_bounds, race_features
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import InputError, is_list, one_of, probability, several, whole
-from ..base import Array, Gauge, Layout, Outcome, Rule, VectorGame
+from ..base import Gauge, Layout, Outcome, Policy, VectorGame
 
 # (our place in the line-up, their fencer); the FIE numbers their three 4, 5 and 6.
 FIE = ((3, 3), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 1), (2, 3), (3, 2))
@@ -48,6 +49,7 @@ class FencingRelay(VectorGame):
     masked = True
     payoff = "win probability"
     baseline = "second-best-order"
+    _wins_or_loses = True
 
     def __post_init__(self) -> None:
         self._set(
@@ -189,12 +191,12 @@ class FencingRelay(VectorGame):
         parts = [head, self.legal(state), *(x[:, None] == fencer for x in places)]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
-    def in_order(self, order: Sequence[int]) -> Rule:
+    def in_order(self, order: Sequence[int]) -> Policy:
         """The policy that picks the first fencer of `order`, or failing that any, who is free."""
         ranked = np.array([*order, *(i for i in range(len(self.fencers)) if i not in order)])
         return lambda state: ranked[self.legal(state)[:, ranked].argmax(axis=1)]
 
-    def policies(self) -> dict[str, Rule]:
+    def policies(self) -> dict[str, Policy]:
         strongest = np.argsort(-self.point_odds.mean(axis=1), kind="stable")[: len(self.places)]
         return {
             "weakest-first": self.in_order(strongest[::-1].tolist()),

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import InputError, number, probability, several, whole
-from ..base import Array, Gauge, Layout, Outcome, Rule, VectorGame, always
+from ..base import Gauge, Layout, Outcome, Policy, VectorGame, always
 from .race import nearness
 
 KEEP, PULL = 0, 1
@@ -98,7 +99,7 @@ class GoaliePull(VectorGame):
         parts = [np.stack(head, axis=1), nearness(near + CLOSE + 1, 2 * CLOSE + 1)]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
-    def policies(self) -> dict[str, Rule]:
+    def policies(self) -> dict[str, Policy]:
         return {
             "never-pull": always(KEEP),
             "always-pull": always(PULL),

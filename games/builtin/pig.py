@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import InputError, flag, several, whole
-from ..base import Array, Gauge, Layout, Outcome, Rule, VectorGame
+from ..base import Gauge, Layout, Outcome, Policy, VectorGame
 
 ROLL, HOLD = 0, 1
 
@@ -29,6 +30,7 @@ class Pig(VectorGame):
     payoff = "win probability"
     opponent = "hold-at-20"
     baseline = "hold-at-20"
+    _wins_or_loses = True
 
     def __post_init__(self) -> None:
         self._set(target=whole("target", self.target, 1), first=flag("first", self.first))
@@ -39,6 +41,10 @@ class Pig(VectorGame):
     @property
     def actions(self) -> tuple[str, ...]:
         return ("roll", "hold")
+
+    @property
+    def _start_state(self) -> tuple[Any, ...]:
+        return self.start
 
     def openings(self) -> Iterator[Outcome]:
         mine, theirs, pot = self.start
@@ -90,7 +96,7 @@ class Pig(VectorGame):
         ]
         return np.stack(columns, axis=1, dtype=np.float32)
 
-    def policies(self) -> dict[str, Rule]:
+    def policies(self) -> dict[str, Policy]:
         return {"hold-at-20": lambda state: np.where(state[2] >= 20, HOLD, ROLL)}
 
     def practice(self, state: Array) -> Array:

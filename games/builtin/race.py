@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import InputError, flag, one_of
-from ..base import Array, Gauge, Layout, Rule, Rules, always
+from ..base import BaseGame, Gauge, Layout, Policy, always
 
 NEAR = 20  # distances to the target up to this many get a feature each
 
@@ -35,17 +36,28 @@ def feature_bounds() -> tuple[Array, Array]:
     return low, np.array([1, 1, 4, 4] + [1] * 2 * NEAR, dtype=np.float32)
 
 
-class Race(Rules):
+class Race(BaseGame):
     """Two players add rolls to their scores; a state is (mine, theirs)."""
 
     players = 2
     total = 1.0
     payoff = "win probability"
     opponent = "standard"
+    _wins_or_loses = True
+    _guests = ("standard",)
 
     target: Any
     turns: str
     first: bool
+    start: tuple[Any, ...]
+
+    @property
+    def _start_state(self) -> tuple[Any, ...]:
+        return self.start
+
+    @property
+    def _moves_first(self) -> bool | None:
+        return None if self.turns == "coin" else self.first
 
     def _check_turns(self) -> None:
         self._set(
@@ -72,7 +84,7 @@ class Race(Rules):
     def swap(self, state: Array) -> Array:
         return state[::-1]
 
-    def policies(self) -> dict[str, Rule]:
+    def policies(self) -> dict[str, Policy]:
         named = {name: always(i) for i, name in enumerate(self.actions)}
         if {"risky", "standard", "safe"} <= set(named):
             risky, standard, safe = map(self.actions.index, ("risky", "standard", "safe"))

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.checks import InputError, number, one_of, whole
-from ..base import Array, Gauge, Layout, Outcome, Rule, VectorGame
+from ..base import Gauge, Layout, Outcome, Policy, VectorGame
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class TimeTrial(VectorGame):
 
     payoff = "win probability"
     baseline = "untrained"
+    _wins_or_loses = True
 
     def __post_init__(self) -> None:
         self._set(
@@ -46,6 +48,10 @@ class TimeTrial(VectorGame):
     def left(self) -> int:
         """Teams still to ride when it is my turn, mine included."""
         return self.teams - self.position + 1
+
+    @property
+    def _tuning_case(self) -> str:
+        return "behind" if self.position > 1 else ""
 
     def pace(self, action: Any) -> Array:
         """The pace of an action from -1 to 1."""
@@ -134,7 +140,7 @@ class TimeTrial(VectorGame):
             return self.action_for(pace)[:, None]
         return np.maximum(np.searchsorted(self.grid, pace, side="right") - 1, 0)
 
-    def policies(self) -> dict[str, Rule]:
+    def policies(self) -> dict[str, Policy]:
         return {
             "match": lambda s: self._at_most(np.where(s[1], self.leader_pace[s[1]], 1 / self.left)),
             "even-odds": lambda s: self._at_most(np.full(s.shape[1], 0.5)),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ....core.limits import progress
+from ....core.progress import show_progress
 from ...store.files import write_file
 from . import dice, riddles
 from .page import Page
@@ -27,7 +27,7 @@ def write_answers(folder: Path) -> Path:
         ),
     ]
     for done, section in enumerate(sections):
-        progress.get()("Writing the answers", done, len(sections))
+        show_progress("Writing the answers", done, len(sections))
         section(page)
     write_file(folder / "answers.md", "\n\n".join(page.parts) + "\n")
     return folder / "answers.md"

@@ -1,26 +1,37 @@
-"""Saving a figure where a user asks, and the one figure that is of no game."""
+"""The equal-area circles: solved for the command line, and drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.patches import Circle
 
-from ....core.checks import one_of
-from ....evaluation.policy_maps import COLOURS
+from ....core.checks import unknown
 from ....exact import equal_area_circles
-from ...store.files import write_file
-from ..figures import encoded
+from ....exact.builtin.circles import Circles
+from ..figure_files import save_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-def save(figure: Figure, path: Path, dpi: int = 130) -> None:
-    kind = one_of("kind of figure file", path.suffix.lower(), (".png", ".pdf", ".svg"))
-    write_file(path, encoded(figure, kind[1:], dpi))
+def solve_circles(settings: Mapping[str, Any], figure: Path | None = None) -> Circles:
+    for name in settings:
+        if name != "circles":
+            raise unknown("setting", name, ["circles"])
+    found = equal_area_circles(**settings)
+    if figure is not None:
+        save_figure(plot_circles([len(found.areas)]), figure)
+    return found
 
 
-def circles(counts: Sequence[int]) -> Figure:
+def plot_circles(counts: Sequence[int]) -> "Figure":
     """The equal-area circles, with each region's area written in it."""
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Circle
+
+    from ....evaluation.policy_plots import COLOURS
+
     figure = Figure(figsize=(4.2 * len(counts), 4), layout="constrained")
     for axes, count in zip(figure.subplots(1, len(counts), squeeze=False)[0], counts, strict=True):
         found = equal_area_circles(count)
@@ -33,9 +44,8 @@ def circles(counts: Sequence[int]) -> Figure:
         for bits in range(1, 2**count):
             inside, area = region == bits, list(found.areas.values())[bits.bit_count() - 1]
             spot = x[inside].mean() + 1j * y[inside].mean()
-            spot *= (
-                1.15 if bits.bit_count() == 1 else 1
-            )  # a crescent's centroid hugs its inner edge
+            if bits.bit_count() == 1:  # a crescent's centroid hugs its inner edge
+                spot *= 1.15
             axes.text(spot.real, spot.imag, f"{area:.3f}", ha="center", va="center")
         axes.set(
             xlim=(-1.6, 1.6),

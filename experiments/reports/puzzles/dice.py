@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ....envs.registry import problem_for
+from ....core.arrays import Array
+from ....envs.problems import problem_for
 from ....evaluation.baselines import gain
 from ....evaluation.distill import distill
-from ....evaluation.policy_maps import COLOURS, draw_actions, picture_of
-from ....exact.problem import Play, Problem, tied
-from ....games.base import Array
+from ....evaluation.policy_maps import policy_map
+from ....evaluation.policy_plots import COLOURS, plot_actions
+from ....exact.optimum import tied
+from ....exact.policy_values import PolicyValues
+from ....exact.problem import Problem
 from ....games.builtin.dice import read_dice
 from ..text_table import percent
 from .page import Page, points
@@ -24,31 +27,27 @@ def _race(**settings: Any) -> Problem:
     return problem_for("dice-race", settings)
 
 
-def _play(problem: Problem, name: str = "optimal") -> Play:
-    return problem.play(problem.policy(name))
-
-
 def _grid(by_row: Any) -> Array:
     """[their score, my score], as the maps have it."""
     return by_row.reshape(100, 100).T
 
 
-def _switching_panels(figure: Any, problem: Problem, seats: dict[str, Play]) -> None:
+def _switching_panels(figure: Any, problem: Problem, seats: dict[str, PolicyValues]) -> None:
     best, (left, right) = problem.optimum, figure.subplots(1, 2, sharey=True)
-    if len(problem.actions) <= 3:
-        picture = picture_of(next(iter(seats.values())))
-        draw_actions({left: picture.arrays["optimal"]}, picture)
+    if len(problem.game.actions) <= 3:
+        picture = policy_map(problem, next(iter(seats.values())))
+        plot_actions({left: picture.optimal}, picture)
     else:
         spread = np.array([np.std(die.faces) for die in read_dice("equal-sum")])[best.actions]
         shown = np.where(tied(best.q).sum(axis=1) == 1, spread, np.nan)
         mesh = left.pcolormesh(_grid(shown), cmap="viridis")
         figure.colorbar(mesh, ax=left, label="its standard deviation (white: a tie)")
-    worth = 100 * (best.values - best.q[:, problem.actions.index("standard")])
-    mesh = right.pcolormesh(_grid(worth.clip(0.01, 10)), cmap="magma_r", norm="log")
+    advantage = 100 * (best.values - best.q[:, problem.game.actions.index("standard")])
+    mesh = right.pcolormesh(_grid(advantage.clip(0.01, 10)), cmap="magma_r", norm="log")
     figure.colorbar(mesh, ax=right, label="points over the standard die")
-    for play, dashes in zip(seats.values(), ("solid", "dashed"), strict=False):
+    for values, dashes in zip(seats.values(), ("solid", "dashed"), strict=False):
         right.contour(
-            _grid(play.visits), [0.002], colors=COLOURS[0], linestyles=dashes, linewidths=1
+            _grid(values.visits), [0.002], colors=COLOURS[0], linestyles=dashes, linewidths=1
         )
     left.set(title="the best die", xlabel="my score", ylabel="their score")
     right.set(title="what this one choice is worth", xlabel="my score")
@@ -61,12 +60,14 @@ def switching(page: Page) -> None:
         first = _race(dice=dice, turns=turns, opponent="optimal")
         sides = {"first": first, "second": first.against("optimal", True)}
         sides = sides if turns == "alternate" else {"either": first}
-        seats = {seat: _play(problem) for seat, problem in sides.items()}
+        seats = {seat: problem.evaluate("optimal") for seat, problem in sides.items()}
         for seat, problem in sides.items():
-            plain, play = _play(problem, "standard").value, seats[seat]
-            switches = ~tied(problem.optimum.q)[:, problem.actions.index("standard")]
-            share = percent(float(play.visits @ switches / play.visits.sum()))
-            values.append([dice, turns, seat, play.value, plain, points(play.value - plain), share])
+            plain, perfect = problem.evaluate("standard").value, seats[seat]
+            switches = ~tied(problem.optimum.q)[:, problem.game.actions.index("standard")]
+            share = percent(float(perfect.visits @ switches / perfect.visits.sum()))
+            values.append(
+                [dice, turns, seat, perfect.value, plain, points(perfect.value - plain), share]
+            )
         if dice != "equal-sum":
             q, theirs = first.optimum.q.reshape(100, 100, 3), np.arange(100)
             alone = [q[..., a] > np.delete(q, a, axis=2).max(axis=2) + 1e-12 for a in (1, 2)]
@@ -116,7 +117,7 @@ def opponents(page: Page) -> None:
     for name in ("standard", "risky", "safe", "rule-of-thumb", "random"):
         problem = _race(opponent=name)
         differing[name] = ~(tied(problem.optimum.q) & perfect).any(axis=1)
-        best, steady = problem.optimum.value, _play(problem, "equilibrium").value
+        best, steady = problem.optimum.value, problem.evaluate("equilibrium").value
         rows.append([name, int(differing[name].sum()), best, steady, points(best - steady)])
     most = max(rows, key=lambda row: float(row[4]))
     page.say(
@@ -163,7 +164,7 @@ def end_games(page: Page) -> None:
     for way, score in product(ways, scores):
         problem = _race(start=(score, score), **ways[way])
         for die in ("risky", "safe"):
-            edge[way, die, score] = _play(problem, die).value - _play(problem, "standard").value
+            edge[way, die, score] = problem.evaluate(die).value - problem.evaluate("standard").value
     standard, risky, _ = (die.faces for die in read_dice("elgee"))
     at_once = {
         (faces, need): sum(face >= need for face in faces)
@@ -215,7 +216,7 @@ def end_games(page: Page) -> None:
 
 def simple_rules(page: Page) -> None:
     def kept(problem: Problem, value: float) -> str:
-        return percent(gain(value, _play(problem, "standard").value, problem.optimum.value))
+        return percent(gain(value, problem.evaluate("standard").value, problem.optimum.value))
 
     whole, late = _race(), _race(start=(90, 90))
     found = {"whole game": distill(whole, None, SIZES), "end game": distill(late, None, SIZES)}
@@ -223,7 +224,7 @@ def simple_rules(page: Page) -> None:
     problems = [_race(start=start) for start in starts]
     rules = {"rule of thumb": whole.policy("rule-of-thumb")}
     rules |= {
-        f"{size} leaves, {name}": tree.rule
+        f"{size} leaves, {name}": tree.policy
         for name in found
         for size, tree in zip(SIZES, found[name], strict=True)
     }
@@ -232,15 +233,15 @@ def simple_rules(page: Page) -> None:
         "## Is there a simple rule?",
         f"A fair one: five leaves keep {kept(whole, found['whole game'][2].value)} of what perfect"
         " play gains over always rolling standard. The rule of thumb (risky behind, safe ahead,"
-        f" standard level) keeps {kept(whole, _play(whole, 'rule-of-thumb').value)} over a whole"
-        " game, because both special dice have a lower mean. With the `equal-mean` dice it keeps"
-        f" {kept(even, _play(even, 'rule-of-thumb').value)}.",
+        f" standard level) keeps {kept(whole, whole.evaluate('rule-of-thumb').value)} over a"
+        " whole game, because both special dice have a lower mean. With the `equal-mean` dice it"
+        f" keeps {kept(even, even.evaluate('rule-of-thumb').value)}.",
         "The table gives the share kept from each start, rolling first against a standard opponent."
         " The trees are the best that `exactgym distill` finds from 0-0 and from 90-90. Their"
         " values are exact, but the search is local, so better trees may exist.",
     )
     rows = [
-        [name, *(kept(p, p.play(rule).value) for p in problems)] for name, rule in rules.items()
+        [name, *(kept(p, p.evaluate(rule).value) for p in problems)] for name, rule in rules.items()
     ]
     page.table(["rule", *(f"from {a}-{b}" for a, b in starts)], rows)
     for (name, trees), problem in zip(found.items(), (whole, late), strict=True):
@@ -252,7 +253,9 @@ def simple_rules(page: Page) -> None:
 
 def all_dice(page: Page) -> None:
     first = _race(dice="equal-sum", opponent="optimal")
-    visits = _play(first).visits + _play(first.against("optimal", True)).visits
+    visits = (
+        first.evaluate("optimal").visits + first.against("optimal", True).evaluate("optimal").visits
+    )
     best = tied(first.optimum.q)
     needed = best & (best.sum(axis=1) == 1)[:, None]
     shares, states = visits @ needed / visits.sum(), needed.sum(axis=0)
@@ -263,11 +266,13 @@ def all_dice(page: Page) -> None:
         f" some score that play reaches, and {np.count_nonzero(states)} at some score at all. In"
         f" the other {percent(1 - shares.sum())} of rolls several dice tie, as when any of them"
         f" wins at once. The most used five make {percent(shares[used[:5]].sum())} of all rolls."
-        f" The standard die is the one best at {states[first.actions.index('standard')]} of the"
+        f" The standard die is the one best at {states[first.game.actions.index('standard')]} of the"
         " 10,000 scores.",
     )
     page.table(
         ["die", "scores where it alone is best", "share of all rolls"],
-        [[first.actions[i], int(states[i]), percent(shares[i], 2)] for i in used[:12]],
+        [[first.game.actions[i], int(states[i]), percent(shares[i], 2)] for i in used[:12]],
     )
-    page.say("The others, most used first: " + "; ".join(first.actions[i] for i in used[12:]) + ".")
+    page.say(
+        "The others, most used first: " + "; ".join(first.game.actions[i] for i in used[12:]) + "."
+    )

@@ -7,8 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from ..text_table import Sheet
-from .circles import save
+from ..figure_files import save_figure
+from ..text_table import TextTable
 
 
 def points(change: float, digits: int = 2) -> str:
@@ -24,8 +24,8 @@ class Page:
         self.parts += [textwrap.fill(text, 100, break_on_hyphens=False) for text in paragraphs]
 
     def table(self, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-        self.parts.append(Sheet("", columns, rows).markdown().rstrip())
+        self.parts.append(TextTable("", columns, rows).markdown().rstrip())
 
     def figure(self, name: str, about: str, figure: Figure) -> None:
-        save(figure, self.folder / "figures" / f"{name}.png", dpi=100)
+        save_figure(figure, self.folder / "figures" / f"{name}.png", dpi=100)
         self.parts.append(f"![{about}](figures/{name}.png)")

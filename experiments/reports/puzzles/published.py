@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from .... import exact
-from ....envs.registry import problem_for
+from ....envs.problems import problem_for
 from ....games.builtin.goalie_pull import clock
 from ..optimal_policies import pull_times
 
@@ -45,7 +45,7 @@ def _claim(name: str, source: str, printed: str, computed: float, why: str = "")
 
 def _value(game: str, policy: str = "optimal", **settings: Any) -> float:
     problem = problem_for(game, settings)
-    return problem.value()[0] if policy == "optimal" else problem.play(problem.policy(policy)).value
+    return problem.value()[0] if policy == "optimal" else problem.evaluate(policy).value
 
 
 def _dice_race() -> Iterator[Claim]:

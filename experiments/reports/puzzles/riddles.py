@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .... import exact
-from ....evaluation.policy_maps import COLOURS
+from ....evaluation.policy_plots import COLOURS
 from ..text_table import percent
-from . import circles as drawings
+from .circles import plot_circles
 from .page import Page, points
 
 LEVELS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
@@ -155,5 +155,5 @@ def circles(page: Page) -> None:
         f" their seven regions equal; the largest and the smallest come closest at {three:.10f}.",
     )
     page.figure(
-        "circles", "Two and three circles, with the area of each region", drawings.circles([2, 3])
+        "circles", "Two and three circles, with the area of each region", plot_circles([2, 3])
     )

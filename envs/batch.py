@@ -1,0 +1,55 @@
+"""What the two vector environments share: a simulator, a time limit and rendering."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.checks import whole
+from ..policies.view import action_space, observation_space
+from . import render
+from .problems import problem_for
+from .simulators.dispatch import simulator_for
+
+
+class Batch:
+    """`count` episodes of one game. When they restart is for the vector environment to say."""
+
+    def __init__(
+        self,
+        game: Any,
+        settings: Mapping[str, Any],
+        count: int,
+        max_episode_steps: int | None,
+        random_starts: float,
+    ) -> None:
+        self.problem = problem_for(game, settings)
+        self.simulator = simulator_for(self.problem, count, random_starts)
+        self.count = self.simulator.count
+        unlimited = max_episode_steps in (None, -1)
+        self.limit = None if unlimited else whole("max_episode_steps", max_episode_steps, 1)
+        self._steps = np.zeros(self.count, np.int64)
+
+    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        """One environment's observation space and action space."""
+        return observation_space(self.problem), action_space(self.problem)
+
+    def reset(self, where: Array | None = None, options: dict[str, Any] | None = None) -> None:
+        self.simulator.reset(where, options)
+        if self.limit:
+            self._steps[slice(None) if where is None else where] = 0
+
+    def step(self, actions: Any, restart: Array | None = None) -> tuple[Array, Array, Array]:
+        """Rewards, terminations and truncations. Where `restart` says, play starts instead."""
+        rewards, terminated = self.simulator.step(actions, restart)
+        if not self.limit:
+            return rewards, terminated, np.zeros(self.count, dtype=bool)
+        self._steps += 1
+        if restart is not None:
+            self._steps[restart] = 0
+        return rewards, terminated, self._steps >= self.limit
+
+    def frames(self, mode: str | None) -> list[Any]:
+        return render.frames(self.simulator, mode)

@@ -1,0 +1,90 @@
+"""Drawing episodes from the very table that the solver uses."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ...core.arrays import Array, Lookup
+from ...core.limits import endless_play
+from ...exact.problem import Problem
+from ...exact.table_problem import TableProblem
+from . import kernels
+from .base import Simulator
+
+
+class _Tables:
+    """What table simulators of one problem share. Arrays are by row, finals included."""
+
+    def __init__(self, problem: TableProblem, random_starts: float) -> None:
+        starts = None
+        if random_starts:
+            starts = problem.game.practice(problem.states)
+            starts = random_starts * starts / starts.sum()
+        drawn = kernels.sampler(problem.table, starts)
+        self.arrays = drawn.span, drawn.entry, drawn.other, drawn.pay, drawn.sizes
+        self.states = np.concatenate([problem.states, problem.final_states], axis=1)
+        last = problem.game.observe(problem.final_states)
+        self.observations = np.concatenate(
+            [problem.index.observations, last], dtype=problem.index.observations.dtype
+        )
+        self.masks = np.concatenate(
+            [problem.index.legal, np.ones((len(last), problem.action_space.n), bool)]
+        )
+
+
+_shared: WeakKeyDictionary[Problem, dict[float, _Tables]] = WeakKeyDictionary()
+
+
+class TableSimulator(Simulator):
+    problem: TableProblem
+
+    def __init__(self, problem: TableProblem, count: int, random_starts: float = 0.0) -> None:
+        super().__init__(problem, count, random_starts)
+        self.rows, self._owed = np.zeros(self.count, np.int64), np.zeros(self.count)
+
+    @cached_property
+    def _tables(self) -> _Tables:
+        made = _shared.setdefault(self.problem, {})
+        if self.random_starts not in made:
+            made[self.random_starts] = _Tables(self.problem, self.random_starts)
+        return made[self.random_starts]
+
+    def _advance(self, actions: Array, restart: Array, others_step: bool) -> tuple[Array, Array]:
+        reward, done = np.zeros(self.count), np.empty(self.count, dtype=bool)
+        if not kernels.advance(
+            *self._tables.arrays, actions, restart, others_step,
+            self.streams, self.rows, self._owed, reward, done,
+        ):  # fmt: skip
+            self.started = False
+            raise endless_play()
+        return reward, done
+
+    def _start(self, where: Array) -> None:
+        self._advance(self.rows, where, False)
+
+    def _place(self, where: Array, state: tuple[Any, ...]) -> None:
+        self.rows[where], self._owed[where] = self.problem.index.row_of(state), 0
+
+    def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
+        return self._advance(actions, restart, True)
+
+    def states(self, envs: Array | slice = slice(None)) -> Array:
+        return self._tables.states[:, self.rows[envs]]
+
+    def decided(self) -> Array:
+        return self.rows >= len(self.problem.index)
+
+    def tour(self, states: Array) -> Iterator[int]:
+        self.started = True
+        for i, row in enumerate(Lookup(self._tables.states.T).find(states.T)):
+            self.rows = np.array([row])
+            yield i
+
+    def observe(self, envs: Array | slice = slice(None)) -> Array:
+        return self._tables.observations.take(self.rows[envs], axis=0, mode="clip")
+
+    def masks(self) -> Array:
+        return self._tables.masks.take(self.rows, axis=0)

@@ -1,0 +1,117 @@
+"""Problems made from problems, to honour what wrappers do: limit time, and rename actions."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.checks import InputError
+from ..games.base import Policy
+from .actions import DiscreteActions
+from .box_problem import BoxProblem
+from .mdp import transforms
+from .mdp.table import Table
+from .problem import Problem
+from .states import StateIndex
+from .table_problem import TableProblem
+
+
+class DerivedProblem(TableProblem):
+    """A problem with a changed table. Its states stay the original's."""
+
+    def __init__(
+        self,
+        original: Problem,
+        table: Table,
+        discount: float,
+        horizon: int | None = None,
+        action_map: Array | None = None,
+    ) -> None:
+        self.original, self._table, self._renames = original, table, action_map is not None
+        action_space = original.action_space
+        if action_map is not None:
+            action_space = DiscreteActions(tuple(f"action {a}" for a in range(action_map.shape[1])))
+        super().__init__(
+            original.game,
+            action_space,
+            original.opponent,
+            discount=discount,
+            horizon=horizon,
+            action_map=original.action_map if action_map is None else action_map,
+        )
+
+    @cached_property
+    def table(self) -> Table:
+        return self._table
+
+    @cached_property
+    def states(self) -> Array:
+        return self.original.states
+
+    @cached_property
+    def final_states(self) -> Array:
+        return self.original.final_states
+
+    @cached_property
+    def index(self) -> StateIndex:
+        if self._renames:
+            return StateIndex(self.game, self.states, self.table.legal)
+        return self.original.index
+
+    def _renamed(self, policy: Policy, states: Array) -> Array:
+        """One of the original's policies, in this problem's actions."""
+        assert self.action_map is not None
+        own, offered = policy(states), self.index.select(self.action_map, states)
+        if own.ndim == 2 and offered.dtype.kind == "i":
+            first_alias = (offered[:, :, None] == offered[:, None]).argmax(axis=1)
+            is_first = first_alias == np.arange(offered.shape[1])
+            mixed = np.take_along_axis(own, offered, axis=1) * is_first
+        else:
+            same = offered == own.reshape(-1, 1)
+            mixed = 1.0 * (same & (same.cumsum(axis=1) == 1))
+        if not np.allclose(mixed.sum(axis=1), 1, rtol=0, atol=1e-12):
+            raise InputError("That policy needs an action that the action wrappers do not offer.")
+        return mixed
+
+    def policies(self) -> dict[str, Policy]:
+        named = self.original.policies()
+        if self._renames:
+            named = {name: partial(self._renamed, policy) for name, policy in named.items()}
+        return {**named, "optimal": self._optimal, "random": self._random}
+
+
+def with_limits(problem: Problem, horizon: int | None, discount: float | None) -> Problem:
+    """`problem` under a time limit or another discount. A limit that cannot bind is dropped."""
+    discount = problem.discount if discount is None else discount
+    if isinstance(problem, BoxProblem) or (horizon is None and discount == problem.discount):
+        return problem
+    if not isinstance(problem, TableProblem):
+        what = "a discount" if horizon is None else f"TimeLimit({horizon})"
+        raise InputError(
+            f"{type(problem.game).__name__} cannot be solved exactly under {what}. Remove it."
+        )
+    table = problem.table
+    if horizon is None:
+        return DerivedProblem(problem, table, discount)
+    if not table.graph.cyclic and transforms.longest_episode(table) <= horizon:
+        return with_limits(problem, None, discount)
+    return DerivedProblem(problem, transforms.unroll(table, horizon), discount, horizon)
+
+
+def with_action_map(problem: Problem, action_map: Array) -> Problem:
+    """The finite `problem` where action a, in row r, stands for its action_map[r, a]."""
+    if isinstance(problem, BoxProblem):
+        table = problem.table_of(action_map)
+    else:
+        assert isinstance(problem, TableProblem)
+        table = transforms.remap(problem.table, action_map)
+    return DerivedProblem(problem, table, problem.discount, action_map=action_map)
+
+
+def with_rewards(problem: TableProblem, reward: Array, discount: float) -> TableProblem:
+    """`problem` with other rewards, by edge, and another discount."""
+    table = replace(problem.table, reward=reward)
+    derived = DerivedProblem(problem, table, discount, problem.horizon)
+    derived.checks_forfeit = False
+    return derived

@@ -1,0 +1,137 @@
+"""Problems whose table is built from a game's rules."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.checks import InputError
+from ..core.limits import reserve_table
+from ..games.base import BaseGame, Policy, VectorGame
+from .actions import DiscreteActions
+from .mdp import transforms
+from .mdp.build import build_table
+from .mdp.table import CHANCE, FINAL, Table
+from .opponents import Minimax, host_of, read_opponent, seat_opponent, solve_minimax
+from .problem import Problem
+from .states import StateIndex, first_alike
+from .table_problem import TableProblem
+
+
+class GameTable:
+    """A game's own table and its equilibrium, shared by its problems whoever the opponent is."""
+
+    def __init__(self, game: BaseGame) -> None:
+        self.game = game
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GameTable, (self.game,)
+
+    @cached_property
+    def table(self) -> Table:
+        table = build_table(self.game)
+        if not type(self.game).__module__.startswith("exactgym.") or self.game.space is None:
+            self._check_observations(table.decision_states)
+        return table
+
+    def _check_observations(self, states: Array) -> None:
+        seen = self.game.observe(states)
+        twin = first_alike(seen)
+        repeated = twin != np.arange(len(seen))
+        if repeated.any():
+            row = repeated.argmax()
+            one, other = (self.game.describe(states[:, i].tolist()) for i in (twin[row], row))
+            raise InputError(
+                f"Two states, {one} and {other}, have the same observation {seen[row].tolist()}, "
+                "so no agent could tell them apart. Make observe() show the difference."
+            )
+
+    @cached_property
+    def index(self) -> StateIndex:
+        return StateIndex(self.game, self.table.decision_states)
+
+    @cached_property
+    def minimax(self) -> Minimax:
+        return solve_minimax(self.game, self.table)
+
+
+class GameProblem(TableProblem):
+    """A finite game, with its opponent seated if it has one."""
+
+    def __init__(
+        self,
+        game: BaseGame,
+        opponent: str | Policy | None = None,
+        other_side: bool = False,
+        game_table: GameTable | None = None,
+    ) -> None:
+        self.game_table = game_table or GameTable(game)
+        seated = read_opponent(game, opponent, other_side)
+        super().__init__(
+            game,
+            DiscreteActions(game.actions),
+            seated and seated.asked(lambda: self.game_table.index.states),
+            discount=float(game.discount),
+        )
+
+    def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:
+        return type(self)(self.game, opponent, other_side, self.game_table)
+
+    def check_size(self) -> None:
+        if isinstance(self.game, VectorGame):
+            reserve_table(*self.game.size())
+
+    @cached_property
+    def table(self) -> Table:
+        if self.opponent is None:
+            table = self.game_table.table
+        else:
+            own, named = lambda: self.game_table.table, self.policies()
+            table = seat_opponent(self.game, own, self.opponent, named)
+        if table.graph.endless.any():
+            self._check_turn_comes_back(table)
+        return table
+
+    def _check_turn_comes_back(self, table: Table) -> None:
+        returns = table.graph.reaching(table.kind != CHANCE)[0]
+        if not returns.all():
+            where = self.game.describe(table.states[:, returns.argmin()].tolist())
+            raise InputError(
+                f"From {where} the opponent, or chance, moves for ever and the turn never comes "
+                "back. Change that policy or rule."
+            )
+
+    @cached_property
+    def states(self) -> Array:
+        if self.opponent and host_of(self.game, self.opponent.name) is self.game:
+            return self.game_table.index.states  # known before anyone is seated
+        return self.table.decision_states
+
+    def _equilibrium(self, states: Array) -> Array:
+        return self.game_table.index.select(self.game_table.minimax.actions, states)
+
+    def _guess(self) -> Array | None:
+        if self.opponent is None or self.opponent.name != "equilibrium":
+            return None
+        v = self.game_table.minimax.values
+        return np.concatenate([v, self.game.total - v]) * (self.table.kind != FINAL)
+
+
+class BothSeats(TableProblem):
+    """A two-player game with nobody seated, for play between two agents.
+
+    The first half of the rows are player 0's to decide. States and rewards are all player 0's.
+    """
+
+    def __init__(self, game_table: GameTable) -> None:
+        super().__init__(game_table.game, DiscreteActions(game_table.game.actions))
+        self.game_table = game_table
+
+    @cached_property
+    def table(self) -> Table:
+        return transforms.seat(self.game_table.table, self.game, None)
+
+    @cached_property
+    def index(self) -> StateIndex:
+        return StateIndex(self.game, self.states, self.table.legal)

@@ -1,0 +1,95 @@
+"""Finding a problem's rows, from states or from observations."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array, Lookup, read_only
+from ..core.checks import InputError
+from ..games.base import BaseGame
+
+
+def unseen(observation: Array) -> InputError:
+    return InputError(
+        f"The observation {observation.tolist()} is not one that this environment gives. "
+        "Pass observations unchanged, from an environment with the same settings and wrappers."
+    )
+
+
+class StateIndex:
+    """A problem's decision states, with what an agent sees and may do in each."""
+
+    def __init__(self, game: BaseGame, states: Array, legal: Array | None = None) -> None:
+        """`legal` is given where the actions are not the game's own."""
+        self.game, self.states, self._legal = game, states, legal
+
+    def __len__(self) -> int:
+        return self.states.shape[1]
+
+    @cached_property
+    def observations(self) -> Array:
+        return read_only(self._observe(self.states))
+
+    def _observe(self, states: Array) -> Array:
+        seen = np.ascontiguousarray(self.game.observe(states))
+        return seen.astype(np.int64 if seen.ndim == 1 else np.float32, copy=False)
+
+    @cached_property
+    def legal(self) -> Array:
+        return self.game.legal(self.states) if self._legal is None else self._legal
+
+    def observe(self, states: Array) -> Array:
+        return self.observations if states is self.states else self._observe(states)
+
+    def legal_in(self, states: Array) -> Array:
+        if states is self.states or self._legal is not None:
+            return self.select(self.legal, states)
+        return self.game.legal(states)
+
+    def describe(self, row: int) -> str:
+        return self.game.describe(self.states[:, row].tolist())
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.states.T)
+
+    def rows_of(self, states: Array) -> Array:
+        if np.array_equal(states, self.states):
+            return np.arange(len(self))
+        fits = len(states) == len(self.states)
+        rows = self._lookup.find(states.T) if fits else np.full(states.shape[1], -1)
+        if (rows < 0).any():
+            state = tuple(states[:, rows.argmin()].tolist())
+            where = self.game.describe(state) if fits else state
+            raise InputError(f"Play never asks for an action at {where}. Choose another state.")
+        return rows
+
+    def row_of(self, state: Sequence[Any]) -> int:
+        return int(self.rows_of(np.array(state)[:, None])[0])
+
+    def select(self, by_row: Array, states: Array) -> Array:
+        """The entries of `by_row` for `states`; from each of its blocks, if it has one a step."""
+        if states is self.states:
+            return by_row
+        rest = by_row.shape[1:]
+        return by_row.reshape(-1, len(self), *rest)[:, self.rows_of(states)].reshape(-1, *rest)
+
+
+class ObservationIndex:
+    """Finds the row of an observation. One that ends an episode lies past the last row."""
+
+    def __init__(self, deciding: Array, final: Array) -> None:
+        self._lookup = Lookup(np.concatenate([deciding, final]))
+
+    def rows_of(self, observations: Array) -> Array:
+        rows = self._lookup.find(observations)
+        if (rows < 0).any():
+            raise unseen(observations[rows.argmin()])
+        return rows
+
+
+def first_alike(observations: Array) -> Array:
+    """For each row, the first that has the same observation."""
+    return Lookup(observations).find(observations)

@@ -1,0 +1,82 @@
+"""One episode played by a person, with the exact cost of each choice."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..envs.registry import find_game
+from ..envs.render import frames
+from ..envs.simulators.base import Simulator
+from ..envs.simulators.dispatch import simulator_for
+from ..exact.box_problem import BoxProblem
+from ..exact.problem import Problem
+from .task import make_task
+
+
+@dataclass(frozen=True)
+class Move:
+    state: str
+    choice: str
+    best: str
+    cost: float
+
+
+@dataclass(frozen=True)
+class Episode:
+    problem: Problem
+    moves: list[Move]
+    payoff: float
+    last_frame: str | None  # None if the player quit
+
+    @property
+    def cost(self) -> float:
+        return sum(move.cost for move in self.moves)
+
+
+class Player(Protocol):
+    def begin(self, problem: Problem, optimum: float) -> None: ...
+
+    def choose(self, problem: Problem, frame: str, legal: list[int]) -> Any:
+        """An action, or None to quit. `legal` lists the discrete ones."""
+
+    def hear(self, problem: Problem, move: Move) -> None: ...
+
+
+def _priced(problem: Problem, simulator: Simulator, action: Any) -> Move:
+    game, state = problem.game, simulator.states()[:, 0].tolist()
+    q, best = (each[0] for each in problem.advise(simulator.observe()))
+    if isinstance(problem, BoxProblem):
+        row = problem.index.row_of(state)
+        cost = float(problem.optimum.values[row] - problem.q(action, row))
+    else:
+        cost = float(q[best] - q[action])
+    return Move(
+        game.describe(state), game.name_action(action), game.name_action(best), max(cost, 0)
+    )
+
+
+def play_episode(
+    game: str, settings: Mapping[str, Any], seed: int | None, player: Player
+) -> Episode:
+    """`seed` gives the episode that `env.reset(seed=seed)` would."""
+    _, problem = make_task(find_game(game), settings)
+    player.begin(problem, problem.value()[0])
+    simulator = simulator_for(problem, 1)
+    simulator.seed([seed])
+    simulator.reset()
+    moves: list[Move] = []
+    payoff, over = 0.0, False
+    while not over:
+        action = 0  # any will do, if the opponent won before my first move
+        if not simulator.decided()[0]:
+            legal = np.flatnonzero(simulator.masks()[0]).tolist()
+            action = player.choose(problem, frames(simulator, "ansi")[0], legal)
+            if action is None:
+                return Episode(problem, moves, payoff, None)
+            moves.append(_priced(problem, simulator, action))
+            player.hear(problem, moves[-1])
+        (reward,), (over,) = simulator.step([action])
+        payoff += float(reward)
+    return Episode(problem, moves, payoff, frames(simulator, "ansi")[0])

@@ -1,0 +1,30 @@
+"""One run on a worker of either kind, where an error is a result and not the end."""
+
+import gc
+import traceback
+from typing import TypeAlias
+
+from ...agents.catalog import TABULAR
+from ...core.checks import InputError
+from ...core.user_code import blame
+from ...exact.problem import Problem
+from ..plan import Plan
+from ..task import Task
+from ..trial import run_trial
+
+Result: TypeAlias = dict[str, bytes] | str  # a run's files, or why it failed
+_last: list[tuple[Task, Problem]] = []  # the last game, since a study's runs come game by game
+
+
+def attempt(plan: Plan) -> Result:
+    try:
+        if not _last or _last[0][0] != plan.task:
+            _last[:] = [(plan.task, plan.task.make_problem())]
+        return run_trial(plan, _last[0][1]).files
+    except InputError as error:
+        return str(error)
+    except (Exception, SystemExit) as error:
+        return blame(error) or "".join(traceback.format_exception_only(error)).strip()
+    finally:
+        if plan.agent.name not in TABULAR:
+            gc.collect()  # a model and its buffers sit in reference cycles

@@ -1,0 +1,43 @@
+"""A policy as the command line names one: by name, run folder, SB3 zip or `module:function`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..core.checks import InputError, plain_name, unknown
+from ..core.user_code import is_reference, locate
+from ..envs.registry import find_game
+from ..exact.problem import Problem
+from .task import Task, make_task, stored_opponent
+
+
+def find_policy(name: str, problem: Problem) -> Any:
+    """As `evaluate` takes it."""
+    names, path = [*problem.policies(), *problem.game._guests], Path(name)
+    if name in names or (plain_name(name) in map(plain_name, names) and not path.exists()):
+        return name
+    if not path.exists() and Path(f"{name}.zip").is_file():
+        path = Path(f"{name}.zip")
+    if not path.exists() and is_reference(name):
+        return locate(name).load()
+    if not path.exists() and len(path.parts) == 1 and not path.suffix:
+        raise unknown("policy, run folder or model file", name, problem.policies())
+    from .store.checkpoints import load_policy
+
+    return load_policy(path, problem)
+
+
+def task_for_policy(game: str, settings: Mapping[str, Any], policy: str) -> tuple[Task, Problem]:
+    """A run folder of this game brings its own settings, which `settings` then change."""
+    entry, stored = find_game(game), {}
+    if (Path(policy) / "run.json").exists():
+        from .store.run import read_run
+
+        run = read_run(Path(policy))
+        stored = run.settings if run.game == entry.name else {}
+    if "opponent" not in settings and stored_opponent(stored) is not None:
+        raise InputError(
+            f"This run was trained against the model at {stored['opponent']}, which is not "
+            "loaded unasked. Name it, or another opponent, with --set opponent=..."
+        )
+    return make_task(entry, {**stored, **settings})

@@ -1,0 +1,80 @@
+"""The scores of policies named on the command line, alone or against each other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...core.arrays import Array
+from ...envs.registry import find_game
+from ...evaluation.api import evaluate, exploitability, tournament
+from ...evaluation.diagnosis import Diagnosis, diagnose
+from ..named_policy import find_policy, task_for_policy
+from ..task import Task, make_task
+from .figure_files import save_figure
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    task: Task
+    payoff: str
+    scored: str
+    value: float
+    optimal: float
+    regret: float
+    exploitability: float | None
+    error: float  # the greater of the value's and the optimum's
+    diagnosis: Diagnosis
+
+
+def score_policy(
+    game: str,
+    policy: str,
+    settings: Mapping[str, Any],
+    *,
+    sampled: bool = False,
+    gradient_steps: int = 0,
+    exploit: bool = False,
+    heat_map: Path | None = None,
+) -> Scorecard:
+    task, problem = task_for_policy(game, settings, policy)
+    player = find_policy(policy, problem)
+    result = evaluate(problem, player, not sampled)
+    if gradient_steps:
+        result.policy_gradient()  # says why, if this policy has none
+    card = Scorecard(
+        task=task,
+        payoff=problem.game.payoff,
+        scored=result.scored,
+        value=result.value,
+        optimal=result.optimal,
+        regret=result.regret,
+        exploitability=exploitability(problem, player, not sampled) if exploit else None,
+        error=max(result.error, problem.optimum.error),
+        diagnosis=diagnose(result, gradient_steps),
+    )
+    if heat_map is not None:
+        save_figure(result.heat_map(), heat_map)
+    return card
+
+
+@dataclass(frozen=True, eq=False)
+class Standings:
+    game: str
+    payoff: str
+    values: Array  # [row, column], with the row's policy in my seat
+    both_seats: Array
+    moves_first: bool | None  # my seat
+    integrated: bool
+
+
+def play_tournament(
+    game: str, policies: Sequence[str], settings: Mapping[str, Any], sampled: bool = False
+) -> Standings:
+    task, problem = make_task(find_game(game), settings)
+    rules = problem.game
+    values = tournament(problem, [find_policy(name, problem) for name in policies], not sampled)
+    both_seats = (values + rules.total - values.T) / 2
+    return Standings(
+        task.name, rules.payoff, values, both_seats, rules._moves_first, not problem.finite
+    )

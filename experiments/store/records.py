@@ -1,0 +1,90 @@
+"""Reading a versioned JSON file as a typed record. All that is stored as JSON is checked here."""
+
+import json
+import math
+import reprlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, reduce
+from operator import getitem
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import AfterValidator, TypeAdapter, ValidationError
+
+from ...core.checks import InputError
+
+Record = TypeVar("Record")
+_INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}  # as `to_json` spells them
+
+
+class NewerFormatError(InputError):
+    """Stored by a later exactgym: sound, and not ours to replace."""
+
+
+def _with_infinities(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_infinities(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_infinities(each) for each in value]
+    return _INFINITIES.get(value, value) if isinstance(value, str) else value
+
+
+SettingValues: TypeAlias = Annotated[dict[str, Any], AfterValidator(_with_infinities)]
+
+
+@dataclass(frozen=True)
+class Versioned:
+    format: int
+
+
+def damaged(path: Path, why: object) -> InputError:
+    return InputError(f"{path} is damaged: {why}. Restore it, or run it again.")
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def _validated(kind: type[Record], document: Any) -> Record:
+    """Nothing is coerced, but "Infinity" is read as a number wherever the field is one."""
+    try:
+        return _adapter(kind).validate_json(json.dumps(document), strict=True)
+    except ValidationError as error:
+        spelled = [
+            fault
+            for fault in error.errors()
+            if fault["type"] == "float_type" and fault["input"] in list(_INFINITIES)
+        ]
+        if not spelled:
+            raise
+    for fault in spelled:
+        *parents, name = fault["loc"]
+        reduce(getitem, parents, document)[name] = _INFINITIES[fault["input"]]
+    return _validated(kind, document)
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
+    where = f"its field {''.join(steps)[1:]!r}" if fault["loc"] else "it"
+    if fault["type"] == "missing":
+        return f"{where} is missing"
+    return f"{where} is {reprlib.repr(fault['input'])} ({fault['msg'].replace('Input', 'it')})"
+
+
+def read_record(path: Path, kind: type[Record], what: str, newest: int) -> Record:
+    """`what` is the folder's kind, in words, and `newest` the last format that we know."""
+    try:
+        document = json.loads(path.read_text("utf-8-sig"))
+        version = _validated(Versioned, document).format
+        if version <= newest:
+            return _validated(kind, document)
+    except FileNotFoundError:
+        raise InputError(f"{path.parent} is not a {what} folder: it has no {path.name}.") from None
+    except ValidationError as error:
+        raise damaged(path, _first_fault(error)) from None
+    except (OSError, ValueError) as error:
+        raise damaged(path, error) from None
+    raise NewerFormatError(
+        f"{path} has format {version}, but this exactgym reads up to {newest}. Upgrade exactgym."
+    )
