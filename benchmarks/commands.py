@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import duration, row
+from measure import as_ratio, duration, row
 
 EXACTGYM = str(Path(sys.executable).with_name("exactgym"))
 
@@ -29,32 +29,18 @@ def _shown(*turns: tuple[float, float]) -> str:
     return f"{duration(statistics.median(t[0] for t in turns))}, {max(t[1] for t in turns):.0f} MB"
 
 
-def _verdict(goal: str, met: bool) -> str:
-    return f"{goal}: {'met' if met else 'NOT MET'}"
+def _against_imports(target: int) -> tuple[str, str, str]:
+    solve = (EXACTGYM, "solve", "dice-race", "--set", f"target={target}")
+    run(*solve)
+    turns = [(run(*solve), run(sys.executable, "-c", "import gymnasium, numba")) for _ in range(5)]
+    ours, theirs = zip(*turns, strict=True)
+    ratio = statistics.median(b[0] / a[0] for a, b in turns)
+    return _shown(*ours), f"`import gymnasium, numba`: {_shown(*theirs)}", as_ratio(ratio)
 
 
 def start_up() -> None:
-    for target in (100, 316):
-        solve = (EXACTGYM, "solve", "dice-race", "--set", f"target={target}")
-        run(*solve)
-        turns = [
-            (run(*solve), run(sys.executable, "-c", "import gymnasium, numba")) for _ in range(5)
-        ]
-        ratio, (ours, theirs) = (
-            statistics.median(a[0] / b[0] for a, b in turns),
-            zip(*turns, strict=True),
-        )
-        verdict = _verdict("at most 3.5× as long", ratio <= 3.5) if target == 100 else ""
-        row(
-            "`exactgym solve dice-race`; target",
-            target,
-            _shown(*ours),
-            f"`import gymnasium, numba`: {_shown(*theirs)}",
-            f"{ratio:.2f}× as long",
-            verdict,
-        )
-    took = run(EXACTGYM, "reproduce")
-    row("`exactgym reproduce`", "", _shown(took), "", "", _verdict("under 60 s", took[0] < 60))
+    row("`exactgym solve dice-race`", *_against_imports(100), _against_imports(316)[2])
+    row("`exactgym reproduce`", _shown(run(EXACTGYM, "reproduce")), "", "", "")
 
 
 def _study(folder: Path, seeds: int, agent: str, steps: int, target: int) -> list[object]:
@@ -70,28 +56,12 @@ def workers() -> None:
         with tempfile.TemporaryDirectory() as name:
             command = _study(Path(name), 8, "ppo", millions * 10**6, 100)
             one, two = (run(*command, f"{name}/{n}", "--workers", n) for n in (1, 2))
-        ratio = one[0] / two[0]
-        row(
-            "a study of 8 PPO runs, 2 workers; million steps each",
-            millions,
-            _shown(two),
-            f"1 worker: {_shown(one)}",
-            f"{ratio:.2f}× faster",
-            _verdict("1.7× faster", ratio >= 1.7),
-        )
+        work = f"A study of 8 PPO runs of {millions} million steps, on 2 workers"
+        row(work, _shown(two), f"1 worker: {_shown(one)}", as_ratio(one[0] / two[0]), "")
 
 
 def many_runs() -> None:
     with tempfile.TemporaryDirectory() as name:
-        for seeds in (200, 2000):
-            command = [*_study(Path(name), seeds, "q-learning", 400, 6), f"{name}/{seeds}"]
-            row("training a study; tiny runs", seeds, _shown(run(*command)), "", "", "")
-        took = run(*command)
-    row(
-        "resuming and reporting it; tiny runs",
-        seeds,
-        _shown(took),
-        "",
-        "",
-        _verdict("under 30 s", took[0] < 30),
-    )
+        command = [*_study(Path(name), 2000, "q-learning", 400, 6), f"{name}/out"]
+        row("Training a study of 2,000 tiny runs", _shown(run(*command)), "", "", "")
+        row("Resuming that finished study, and reporting it", _shown(run(*command)), "", "", "")

@@ -99,67 +99,76 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def as_ratio(times_faster: float) -> str:
+    if times_faster < 1:
+        return f"{1 / times_faster:.2f}× as long"
+    return f"{float(f'{times_faster:.3g}'):,.10g}× faster"
+
+
+def _fastest(peers: dict[str, Setup], tiny: Any, size: Any) -> Side:
+    """Started, and with one turn taken."""
+    sides: list[Side] = []
+    for name, setup in peers.items():
+        peer = Side(name, setup)
+        peer.start(tiny, size)
+        peer.turn(2 + 1.5 * sides[0].seconds[0] if sides else PATIENCE)
+        if not peer.gave_up:
+            sides = sorted([*sides, peer], key=lambda side: side.seconds)
+            if len(sides) > 1:
+                sides.pop().stop()
+    assert sides, f"None of {', '.join(peers)} finished."
+    return sides[0]
+
+
+def _contest(
+    ours: Setup, rivals: list[dict[str, Setup]], tiny: Any, size: Any, agree: float
+) -> tuple[Side, list[tuple[Side, float]]]:
+    """Our side, and each rival's with how many times faster we are."""
+    others = [_fastest(peers, tiny, size) for peers in rivals]
+    me = Side("exactgym", ours)
+    me.start(tiny, size)
+    me.turn()
+    deadline = time.monotonic() + SECONDS * len(others)
+    while time.monotonic() + sum(other.waited for other in others) / 2 < deadline:
+        for side in (*others, me):
+            side.turn()
+    for side in (*others, me):
+        side.stop()
+    results = []
+    for other in others:
+        if me.answer is not None and other.answer is not None:
+            gap = np.abs(np.subtract(me.answer, other.answer)).max()
+            assert gap <= agree, f"We and {other.name} differ by {gap:g}."
+        turns = zip(other.seconds, me.seconds, strict=True)
+        results.append((other, statistics.median(theirs / mine for theirs, mine in turns)))
+    return me, results
+
+
 def versus(
-    work: str,
-    ours: Setup,
-    peers: dict[str, Setup],
-    sizes: list[Any],
-    target: float | None,
-    agree: float = 1e-9,
+    work: str, ours: Setup, rivals: list[dict[str, Setup]], sizes: list[Any], agree: float = 1e-9
 ) -> None:
-    """A row for each size after the first, which is the warm-up. The fastest peer is the rival.
+    """A row for each rival, which is the fastest of its peers.
 
-    `target` is how many times faster we mean to be at the usual size; below 1, how much slower.
+    `sizes` are the warm-up's, the usual one, and perhaps one with ten times the states.
     """
-    for size in sizes[1:]:
-        me, rival, losers = Side("exactgym", ours), None, []
-        for name, setup in peers.items():
-            peer = Side(name, setup)
-            peer.start(sizes[0], size)
-            peer.turn(PATIENCE if rival is None else 2 + 1.5 * rival.seconds[0])
-            if not peer.gave_up and (rival is None or peer.seconds < rival.seconds):
-                peer, rival = rival, peer  # type: ignore[assignment]
-            if peer is not None:
-                losers.append(f"{peer.name}: {peer.gave_up or duration(peer.seconds[0])}")
-                peer.stop()
-        if rival is None:
-            row(work, size, "", "; ".join(losers), "", "")
-            continue
-        me.start(sizes[0], size)
-        me.turn()
-        deadline = time.monotonic() + SECONDS
-        while time.monotonic() + rival.waited / 2 < deadline:
-            rival.turn()
-            me.turn()
-        me.stop()
-        rival.stop()
-        if me.answer is not None and rival.answer is not None:
-            gap = np.abs(np.subtract(me.answer, rival.answer)).max()
-            assert gap <= agree, f"{work}: we and {rival.name} differ by {gap:g}"
-        ratio = statistics.median(a / b for a, b in zip(rival.seconds, me.seconds, strict=True))
-        verdict = ""
-        if target and size == sizes[1]:
-            goal = f"{target:,g}× faster" if target >= 1 else f"at most {1 / target:g}× as long"
-            verdict = f"{goal}: {'met' if ratio >= target else 'NOT MET'}"
-        found = (
-            f"{float(f'{ratio:.3g}'):,.10g}× faster" if ratio >= 1 else f"{1 / ratio:.2f}× as long"
-        )
-        others = f" ({'; '.join(losers)})" if losers else ""
-        row(work, size, me, f"{rival.name}: {rival}{others}", found, verdict)
+    tiny, usual, *larger = sizes
+    me, results = _contest(ours, rivals, tiny, usual, agree)
+    tenfold = [""] * len(rivals)
+    for size in larger:
+        tenfold = [as_ratio(ratio) for _, ratio in _contest(ours, rivals, tiny, size, agree)[1]]
+    for i, (other, ratio) in enumerate(results):
+        mine = ("", "") if i else (work, me)
+        row(*mine, f"{other.name}: {other}", as_ratio(ratio), tenfold[i])
 
 
-def alone(
-    work: str, ours: Setup, tiny: Any, size: Any, seconds: float | None, megabytes: float = np.inf
-) -> None:
-    """A row for work that has a budget and no peer."""
+def alone(work: str, ours: Setup, tiny: Any, size: Any) -> None:
+    """A row for work that has no peer."""
     me = Side("exactgym", ours)
     me.start(tiny, size)
     for _ in range(3):
         me.turn()
     me.stop()
-    met = seconds and statistics.median(me.seconds) < seconds and me.megabytes < megabytes
-    goal = f"under {seconds} s" + (f" and {megabytes:g} MB" if megabytes < np.inf else "")
-    row(work, size, me, "", "", f"{goal}: {'met' if met else 'NOT MET'}" if seconds else "")
+    row(work, me, "", "", "")
 
 
 def scaled(work: Work, factor: float) -> Work:

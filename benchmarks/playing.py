@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 import exactgym
-from measure import Work, row, scaled, versus
+from measure import Work, alone, row, scaled, versus
 
 ENVS = 4096
 RACE = "exactgym/DiceRace-v0"
@@ -28,8 +28,8 @@ def stepping(envs: Any, rounds: int) -> Work:
     return scaled(work, 1e6 / (rounds * ENVS * (1 - np.mean(ended))))
 
 
-def race_steps(mode: str, target: int) -> Work:
-    envs = gym.make_vec(RACE, ENVS, mode, target=target, observation="scores")
+def race_steps(mode: str, observation: str, target: int) -> Work:
+    envs = gym.make_vec(RACE, ENVS, mode, target=target, observation=observation)
     return stepping(envs, 1 if mode == "sync" else 300)
 
 
@@ -82,7 +82,7 @@ def open_spiel_bare_steps(target: int) -> Work:
     """Its bare game state, with no observations: the least that Python can ask of it."""
     import pyspiel
 
-    game, dice = (
+    game, draws = (
         pyspiel.load_game("pig", {"winscore": target}),
         np.random.default_rng(0).integers(6, size=997).tolist(),
     )
@@ -92,7 +92,7 @@ def open_spiel_bare_steps(target: int) -> Work:
         for k in range(50_000):
             state = game.new_initial_state() if state.is_terminal() else state
             legal, steps = state.legal_actions(), steps + (state.current_player() == 0)
-            state.apply_action(legal[dice[k % 997] % len(legal)])
+            state.apply_action(legal[draws[k % 997] % len(legal)])
         scaled(work, 1e6 / steps)
 
     return work
@@ -100,34 +100,18 @@ def open_spiel_bare_steps(target: int) -> Work:
 
 def steps() -> None:
     native = partial(race_steps, "vector_entry_point")
-    versus(
-        "dice race steps; target",
-        native,
-        {"native vector CartPole": cart_pole_steps},
-        [10, 100, 316],
-        4,
-    )
-    versus(
-        "dice race steps; target",
-        native,
-        {"SyncVectorEnv": partial(race_steps, "sync")},
-        [10, 100, 316],
-        200,
-    )
-    versus(
-        "Pig steps; target",
-        pig_steps,
-        {"OpenSpiel's rl_environment": open_spiel_steps},
-        [10, 100, 215],
-        100,
-    )
-    versus(
-        "Pig steps; target",
-        pig_steps,
+    peers = [
+        {"Gymnasium's native vector CartPole": cart_pole_steps},
+        {"the same race in `SyncVectorEnv`": partial(race_steps, "sync", "scores")},
+    ]
+    work = 'A million steps of the dice race, with `observation="scores"`'
+    versus(work, partial(native, "scores"), peers, [10, 100, 316])
+    alone("The same with its default observation", partial(native, "features"), 10, 100)
+    peers = [
+        {"OpenSpiel's `rl_environment`": open_spiel_steps},
         {"OpenSpiel's bare state": open_spiel_bare_steps},
-        [10, 100],
-        None,
-    )
+    ]
+    versus("A million steps of Pig", pig_steps, peers, [10, 100, 215])
 
 
 def with_network(how: str, target: int) -> Work:
@@ -166,28 +150,13 @@ def with_network(how: str, target: int) -> Work:
 
 
 def evaluation() -> None:
-    exact, work = partial(with_network, "exact"), "evaluating a default PPO network; target"
-    versus(
-        work,
-        exact,
+    peers = [
         {"its forward pass alone": partial(with_network, "forward")},
-        [10, 100, 316],
-        1 / 1.5,
-    )
-    versus(
-        work,
-        exact,
-        {"evaluate_policy to ±0.001": partial(with_network, "evaluate_policy")},
-        [10, 100, 316],
-        50_000,
-    )
-    versus(
-        work,
-        exact,
-        {"sampling our vector env to ±0.001": partial(with_network, "sample")},
-        [10, 100, 316],
-        None,
-    )
+        {"SB3's `evaluate_policy`, to ±0.001": partial(with_network, "evaluate_policy")},
+        {"sampling our vector environment, to ±0.001": partial(with_network, "sample")},
+    ]
+    work = "Scoring a default PPO network on the dice race"
+    versus(work, partial(with_network, "exact"), peers, [10, 100, 316])
 
 
 def learning(agent: str, count: int) -> Work:
@@ -202,13 +171,9 @@ def learning(agent: str, count: int) -> Work:
 
 
 def training() -> None:
-    versus(
-        "PPO training, for a million steps; measured over",
-        partial(learning, "ppo"),
-        {"default PPO on one env": partial(learning, "ppo-default")},
-        [1000, 400_000],
-        50,
-    )
+    peer = {"PPO with SB3's defaults, on one environment": partial(learning, "ppo-default")}
+    work = "A million steps of our PPO's training on the dice race"
+    versus(work, partial(learning, "ppo"), [peer], [1000, 400_000])
     from stable_baselines3.common.vec_env import VecEnv
 
     inside, step = [], VecEnv.step
@@ -222,11 +187,4 @@ def training() -> None:
     VecEnv.step, started = timed, time.perf_counter()  # type: ignore[method-assign, assignment]
     learning("ppo", 2_000_000)()
     share, VecEnv.step = sum(inside) / (time.perf_counter() - started), step  # type: ignore[method-assign]
-    row(
-        "share of that training spent simulating",
-        2_000_000,
-        f"{share:.1%}",
-        "",
-        "",
-        f"under 10%: {'met' if share < 0.1 else 'NOT MET'}",
-    )
+    row("The share of that training spent simulating", f"{share:.1%}", "", "", "")

@@ -1,4 +1,4 @@
-"""Print the table in docs/performance.md. Name some parts to run only those. Linux only."""
+"""Print the rows of docs/performance.md. Name some parts to run only those. Linux only."""
 
 import os
 import sys
@@ -26,8 +26,8 @@ def main() -> None:
     }
     if strangers := set(sys.argv[1:]) - set(parts):
         sys.exit(f"Unknown part {', '.join(strangers)}. Choose from: {', '.join(parts)}.")
-    row("work", "size", "exactgym", "peer", "ratio", "target")
-    row(*["---"] * 6)
+    row("Work", "exactgym", "Peer", "Ratio", "At ten times the states")
+    row(*["---"] * 5)
     for name in sys.argv[1:] or parts:
         parts[name]()
 

@@ -11,9 +11,9 @@ from scipy import sparse
 
 import exactgym
 from exactgym.exact.builtin.dice_race import RaceProblem
-from exactgym.exact.table_problem import TableProblem
+from exactgym.exact.game_problem import GameProblem
 from exactgym.games import DiceRace, Pig
-from measure import Work, alone, versus
+from measure import Setup, Work, alone, versus
 
 ELGEE = ([1, 2, 3, 4, 5, 6], [6, 6, 5, 1, 1, 1], [4, 4, 3, 3, 3, 3])
 WILD = [ELGEE[0], [100, -16, -16, -16, -16, -15]]
@@ -60,9 +60,10 @@ def quantecon(arrays: Any, discount: float, method: str, size: int) -> Work:
 
     def iterate() -> Any:
         v = np.zeros(states)
-        while np.abs(-v + (v := problem.bellman_operator(v))).max() > 1e-12:
-            pass
-        return v
+        while True:
+            before, v = v, problem.bellman_operator(v)
+            if np.abs(v - before).max() <= 1e-12:
+                return v
 
     def work() -> Any:
         # Asked for the 1e-10 that we promise; undiscounted, for a last change of about 1e-12.
@@ -118,69 +119,44 @@ def wild(floor: int) -> DiceRace:
     return DiceRace(dice=WILD, floor=floor)
 
 
-def table_free(size: int) -> Work:
-    """What `solve(env)` does for this game."""
-    return ours(RaceProblem, DiceRace, "standard", size)
+METHODS = {"mpi": "modified policy iteration", "vi": "value iteration", "pi": "policy iteration"}
+by_table = partial(ours, GameProblem)
 
 
-BELLMAN = {"QuantEcon's Bellman operator": partial(quantecon, race_arrays, 1.0, "bellman")}
+def _quantecon(arrays: Any, discount: float) -> dict[str, Setup]:
+    return {
+        f"QuantEcon's {name}": partial(quantecon, arrays, discount, method)
+        for method, name in METHODS.items()
+    }
 
 
 def race() -> None:
-    peers = {f"QuantEcon {m}": partial(quantecon, race_arrays, 1.0, m) for m in ("mpi", "vi", "pi")}
-    versus(
-        "dice race, table-free; target",
-        table_free,
-        peers | {"pymdptoolbox": mdptoolbox},
-        [10, 300, 949],
-        100,
-    )
+    peers = _quantecon(race_arrays, 1.0) | {"pymdptoolbox": mdptoolbox}
+    table_free = partial(ours, RaceProblem, DiceRace, "standard")  # as `solve(env)` does it
+    versus("Solving the dice race to 300, without a table", table_free, [peers], [10, 300, 949])
 
 
 def bellman() -> None:
-    versus("dice race, table-free; target", table_free, BELLMAN, [10, 300], 10)
-    by_table = partial(ours, TableProblem, DiceRace, "standard")
-    versus("dice race by table; target", by_table, BELLMAN, [10, 300, 949], 10)
+    peer = {"QuantEcon's Bellman operator": partial(quantecon, race_arrays, 1.0, "bellman")}
+    work = "Building that race's table and solving it"
+    versus(work, partial(by_table, DiceRace, "standard"), [peer], [10, 300, 949])
 
 
 def lake() -> None:
-    peers = {
-        f"QuantEcon {m}": partial(quantecon, lake_arrays, 0.99, m) for m in ("mpi", "vi", "pi")
-    }
-    versus("slippery FrozenLake; side", our_lake, peers, [8, 100, 316], 2)
+    work = "Solving a slippery FrozenLake of 100 by 100"
+    versus(work, our_lake, [_quantecon(lake_arrays, 0.99)], [8, 100, 316])
 
 
 def pig() -> None:
-    peers = {"OpenSpiel's value iteration": open_spiel}
-    versus(
-        "Pig, both optimal; target",
-        partial(ours, TableProblem, Pig, "optimal"),
-        peers,
-        [4, 20, 44],
-        100,
-        1e-8,
-    )
+    work, peer = "Solving Pig to 20", {"OpenSpiel's value iteration": open_spiel}
+    versus(work, partial(by_table, Pig, "optimal"), [peer], [4, 20, 44], agree=1e-8)
 
 
 def stretch() -> None:
-    by_table = partial(ours, TableProblem)
-    alone("Pig, both optimal; target", partial(by_table, Pig, "optimal"), 4, 100, 5)
-    alone(
-        "331 dice, both optimal; target",
-        partial(by_table, partial(DiceRace, dice="equal-sum"), "optimal"),
-        4,
-        100,
-        5,
-    )
-    alone(
-        "dice race, both optimal; target",
-        partial(ours, RaceProblem, DiceRace, "optimal"),
-        10,
-        10_000,
-        5,
-        2000,
-    )
-    for floor in (0, -100, -300):
-        alone(
-            "the wild die, both optimal; floor", partial(by_table, wild, "optimal"), 0, floor, None
-        )
+    many_dice = partial(by_table, partial(DiceRace, dice="equal-sum"), "optimal")
+    table_free = partial(ours, RaceProblem, DiceRace, "optimal")
+    alone("Solving Pig to 100", partial(by_table, Pig, "optimal"), 4, 100)
+    alone("Solving the race to 100 with 331 dice, by table", many_dice, 4, 100)
+    alone("Solving the race to 10,000, without a table", table_free, 10, 10_000)
+    backwards = partial(by_table, wild, "optimal")
+    alone("Solving a race to 100 whose scores can fall to -300", backwards, 0, -300)

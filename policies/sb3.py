@@ -81,7 +81,8 @@ def check_usable(model: Any, view: View) -> None:
 def adapt(model: Any, view: View, deterministic: bool) -> PolicyAdapter:
     if deterministic and _is_stock_actor_critic(model):
         return _LogitAdapter(model, view)  # it checks the logits, which is quicker
-    if not all(torch.isfinite(weights).all() for weights in _network(model).parameters()):
+    weights = (each.detach().cpu().numpy() for each in _network(model).parameters())
+    if not all(np.isfinite(each).all() for each in weights):
         raise InputError("This model's weights hold NaN or infinity: its training diverged.")
     return (_GreedyAdapter if deterministic else _SampledAdapter)(model, view)
 

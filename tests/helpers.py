@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import runpy
 import subprocess
 import sys
 import time
@@ -12,8 +13,14 @@ from unittest import mock
 
 import gymnasium as gym
 import numpy as np
+import pytest
+import torch
+from hypothesis import strategies as st
+from sb3_contrib import QRDQN
+from stable_baselines3 import DQN, SAC, TD3
 
 import exactgym
+from exactgym import Game
 from exactgym.experiments.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -136,3 +143,69 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return found
+
+
+SMALL = {
+    "dice-race": ["target=12"],
+    "fencing-relay": ["targets=2,4,6"],
+    "time-trial": ["teams=5", "position=2"],
+    "pig": ["target=12"],
+    "goalie-pull": ["ticks=8", "lead=-1"],
+    "dice-duel": ["dice=efron"],
+    "continuous-dice-race": ["target=6"],
+}
+
+
+GAMBLER = f"{ROOT / 'examples/gambler.py'}:Gambler"
+
+
+def small(game):
+    return [
+        game,
+        *(word for pair in SMALL.get(game, ["goal=8", "start=3"]) for word in ("--set", pair)),
+    ]
+
+
+every_case = pytest.mark.parametrize("name", CASES)
+
+
+def shaken(kind, env, **options):
+    """An untrained model with weights large enough to depend on the state."""
+    options |= {"buffer_size": 1} if kind in (DQN, QRDQN, SAC, TD3) else {}
+    model = kind(
+        "MlpPolicy", env, seed=0, device="cpu", policy_kwargs={"net_arch": [16]}, **options
+    )
+    with torch.no_grad():
+        for weights in model.policy.parameters():
+            weights += 0.4 * torch.randn_like(weights)
+    model.exploration_rate = 0.3
+    return model
+
+
+Gambler = runpy.run_path(str(ROOT / "examples/gambler.py"))["Gambler"]
+
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def game(moves, **fields):
+    """From {state: {action: [outcomes]}}."""
+    methods = {
+        "actions": lambda self, s: moves.get(s, {}),
+        "outcomes": lambda self, s, a: moves[s][a],
+    }
+    return type("Tiny", (Game,), {"start": next(iter(moves))} | methods | fields)
+
+
+def random_mdp(seed, cyclic=True):
+    rng = np.random.default_rng(seed)
+    n, actions = rng.integers(2, 12), rng.integers(1, 4)
+    P = rng.random((actions, n, n)) * (rng.random((actions, n, n)) < 0.4)
+    P = P if cyclic else np.triu(P, 1)
+    P[:, :, -1] += P.sum(axis=2) == 0
+    R = rng.normal(size=(n, actions))
+    R[-1] *= cyclic
+    return P / P.sum(axis=2, keepdims=True), R, rng
+
+
+END = [(1, "end", 0, True)]

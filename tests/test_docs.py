@@ -69,6 +69,12 @@ def test_the_reference_names_everything_public():
     ] == []
 
 
+def test_the_manual_explains_every_hook_of_a_vector_game():
+    text = (ROOT / "docs/own-games.md").read_text().partition("## The fast form")[2]
+    hooks = [name for name in dir(exactgym.VectorGame) if not name.startswith("_")]
+    assert [name for name in hooks if not re.search(rf"`{name}[`(]", text)] == []
+
+
 def test_the_answers_are_what_the_solvers_say_now(tmp_path):
     assert cli("answers", "--out", tmp_path).status == 0
     assert (tmp_path / "answers.md").read_text() == (ROOT / "docs/answers.md").read_text()

@@ -266,8 +266,8 @@ def all_dice(page: Page) -> None:
         f" some score that play reaches, and {np.count_nonzero(states)} at some score at all. In"
         f" the other {percent(1 - shares.sum())} of rolls several dice tie, as when any of them"
         f" wins at once. The most used five make {percent(shares[used[:5]].sum())} of all rolls."
-        f" The standard die is the one best at {states[first.game.actions.index('standard')]} of the"
-        " 10,000 scores.",
+        f" The standard die is the one best at {states[first.game.actions.index('standard')]} of"
+        " the 10,000 scores.",
     )
     page.table(
         ["die", "scores where it alone is best", "share of all rolls"],

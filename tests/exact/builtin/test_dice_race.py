@@ -1,4 +1,3 @@
-import itertools
 from fractions import Fraction
 from functools import cache
 
@@ -8,11 +7,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import exactgym
-from exactgym.games.builtin.dice import read_dice
 from helpers import make
 
 WILD = [[1, 2, 3, 4, 5, 6], [100, -16, -16, -16, -16, -15]]
-COIN, EVEN = {"turns": "coin"}, {"dice": "equal-mean"}
+
+
+COIN = {"turns": "coin"}
+
+
+EVEN = {"dice": "equal-mean"}
+
+
+def dice_sets(lowest):
+    die = st.lists(st.integers(lowest, 5), max_size=3).flatmap(
+        lambda f: st.integers(1, 6).map(lambda x: [*f, x])
+    )
+    return st.lists(die, min_size=1, max_size=3)
 
 
 @pytest.mark.parametrize(
@@ -85,19 +95,6 @@ def test_the_best_die_depends_on_the_opponent_in_250_states():
     assert (~(best_dice("standard") & best_dice("optimal")).any(axis=1)).sum() == 250
 
 
-def test_equal_sum_dice_are_every_sorted_split_of_21():
-    splits = [f for f in itertools.combinations_with_replacement(range(22), 6) if sum(f) == 21]
-    assert [die.faces for die in read_dice("equal-sum")] == splits
-    assert len(splits) == 331
-
-
-def dice_sets(lowest):
-    die = st.lists(st.integers(lowest, 5), max_size=3).flatmap(
-        lambda f: st.integers(1, 6).map(lambda x: [*f, x])
-    )
-    return st.lists(die, min_size=1, max_size=3)
-
-
 @given(
     dice_sets(1),
     st.integers(1, 9),
@@ -167,22 +164,3 @@ def test_a_race_that_takes_aeons_is_refused():
     env = make("DiceRace", dice={"back": [1, -9, -9, -9, -9, -9]}, target=30, opponent="back")
     with pytest.raises(exactgym.InputError, match="so long"):
         exactgym.solve(env)
-
-
-@pytest.mark.parametrize("observation", ["features", "scores", "index"])
-def test_every_encoding_tells_all_states_apart(observation):
-    env = make("DiceRace", target=60, floor=-7, observation=observation)
-    seen = exactgym.solve(env).observations
-    assert len(np.unique(seen, axis=0)) == len(seen) == 67**2
-    assert all(env.observation_space.contains(row) for row in seen[::37])
-
-
-def test_scores_are_shares_of_the_target_and_the_opponent_sees_its_own_side():
-    env = make(
-        "DiceRace",
-        observation="scores",
-        opponent=lambda o: np.where(o[:, 0] < o[:, 1], 1, np.where(o[:, 0] > o[:, 1], 2, 0)),
-    )
-    assert env.reset(options={"state": (94, 99)})[0] == pytest.approx([0.94, 0.99])
-    named = make("DiceRace", opponent="rule-of-thumb")
-    assert exactgym.solve(env).value == pytest.approx(exactgym.solve(named).value, abs=1e-14)

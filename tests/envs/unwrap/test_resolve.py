@@ -1,0 +1,76 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import wrappers
+from stable_baselines3.common import vec_env
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import Monitor
+
+from exactgym import InputError, evaluate, solve
+from helpers import batch, case, make, sb3_batch
+
+
+def test_every_kind_of_vector_gives_the_same_answer():
+    expected = evaluate(case("race"), "risky").value
+    vectors = [
+        batch("race", 3),
+        sb3_batch("race", 3),
+        vec_env.VecMonitor(sb3_batch("race", 3)),
+        batch("race", 2, vectorization_mode="sync"),
+        make_vec_env("exactgym/DiceRace-v0", 2, env_kwargs={"target": 20}),
+        wrappers.vector.NormalizeReward(batch("race", 3)),
+        Monitor(
+            wrappers.TransformReward(
+                wrappers.RecordEpisodeStatistics(case("race")), lambda r: 5 * r
+            )
+        ),
+    ]
+    assert [evaluate(each, "risky").value for each in vectors] == [expected] * len(vectors)
+
+
+def test_environments_in_other_processes_are_read_or_refused():
+    limited = gym.make_vec(
+        "exactgym:exactgym/DiceRace-v0",
+        1,
+        "async",
+        {"context": "spawn"},
+        target=20,
+        max_episode_steps=5,
+    )
+    scaled = gym.make_vec(
+        "exactgym:exactgym/DiceRace-v0",
+        1,
+        "async",
+        {"context": "spawn"},
+        [wrappers.NormalizeObservation],
+        target=20,
+    )
+    try:
+        assert solve(limited).value == solve(case("race", max_episode_steps=5)).value
+        with pytest.raises(InputError, match="NormalizeObservation"):
+            solve(scaled)
+    finally:
+        limited.close(), scaled.close()
+
+
+def test_a_vector_of_different_games_is_refused():
+    with pytest.raises(InputError, match="differ"):
+        solve(
+            vec_env.DummyVecEnv(
+                [lambda: make("DiceRace", target=9), lambda: make("DiceRace", target=8)]
+            )
+        )
+
+
+def test_a_vector_whose_action_wrappers_differ_is_refused():
+    def shifted(by):
+        env = case("race")
+        return lambda: wrappers.TransformAction(env, lambda a: (a + by) % 3, env.action_space)
+
+    alike = vec_env.DummyVecEnv([shifted(1), shifted(1)])
+    assert (
+        evaluate(alike, lambda o: np.zeros(len(o), int)).value
+        == evaluate(case("race"), "risky").value
+    )
+    with pytest.raises(InputError, match="differ"):
+        solve(vec_env.DummyVecEnv([shifted(1), shifted(2)]))

@@ -1,0 +1,33 @@
+import gymnasium as gym
+import pytest
+
+import exactgym
+from exactgym import from_arrays, solve
+from helpers import case, make
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "race",
+        "race-coin",
+        "race-second",
+        "race-backwards",
+        "relay",
+        "pig",
+        "duel",
+        "trial-discrete",
+    ],
+)
+def test_an_exported_game_has_the_same_optimum(name):
+    env = case(name) if name != "race-coin" else make("DiceRace", target=9, turns="coin")
+    arrays, best = exactgym.to_arrays(env), solve(env)
+    again = solve(from_arrays(arrays.P, arrays.R, arrays.discount, arrays.start))
+    assert again.value + arrays.start_reward == pytest.approx(best.value, abs=1e-10)
+    assert again.values[:-1] == pytest.approx(best.values, abs=1e-10)
+
+    class Foreign(gym.Env):
+        P, initial_state_distrib = env.unwrapped.P, env.unwrapped.initial_state_distrib
+        observation_space, action_space = gym.spaces.Discrete(len(P)), env.action_space
+
+    assert solve(Foreign()).value == pytest.approx(best.value, abs=1e-10)

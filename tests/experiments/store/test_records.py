@@ -1,0 +1,134 @@
+"""Stored JSON is read as typed records, and what is wrong with it is named."""
+
+import dataclasses
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+
+import exactgym
+from exactgym import InputError
+from exactgym.experiments.store.files import to_json
+from exactgym.experiments.store.run import read_run
+from helpers import ROOT, cli
+from surface import FIXTURES
+
+FREE = ("settings", "agent_settings", "versions", "baselines", "files")  # their keys vary
+NAMES = ("constant.action", "picture.actions[0]")  # a game may name its actions by anything
+
+
+def fields(value, name=""):
+    """(name, holder, key) for every field, and for the first item of every list."""
+    keys = value if isinstance(value, dict) else range(isinstance(value, list) and len(value[:1]))
+    for key in keys:
+        inner = f"{name}[{key}]" if isinstance(key, int) else f"{name}.{key}".lstrip(".")
+        yield inner, value, key
+        yield from fields(value[key], inner)
+
+
+def complaint(path, document):
+    path.write_text(json.dumps(document))
+    with pytest.raises(InputError, match=f"{path.name} is damaged") as error:
+        exactgym.load_results(path.parent)
+    return str(error.value)
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(FIXTURES / "run-1-ppo", tmp_path / "run") / "run.json"
+
+
+@pytest.mark.parametrize("file", ["run-1-ppo/run.json", "study-1/study.json"])
+def test_a_field_that_is_missing_or_of_the_wrong_type_is_named(file, tmp_path):
+    path = shutil.copytree(FIXTURES, tmp_path / "copy") / file
+    document, checked = json.loads(path.read_text()), 0
+    for name, holder, key in list(fields(document)):
+        inside, right = name.partition(".")[0] if "." in name else "", holder[key]
+        if inside in FREE[:2]:
+            continue
+        wrongs = [7, [right]] if isinstance(right, str) else ["7", [[right]]]
+        wrongs += [True] * (not isinstance(right, bool))
+        for holder[key] in [] if name in NAMES else wrongs:
+            if not (
+                name.startswith("picture.") and isinstance(right, list) and holder[key] == [[right]]
+            ):
+                assert f"field '{name}" in complaint(path, document), name
+        if isinstance(key, str) and inside not in FREE:
+            del holder[key]
+            assert f"field {name!r} is missing" in complaint(path, document)
+        holder[key], checked = right, checked + 1
+    assert checked > 10
+    path.write_text(json.dumps(document))
+    assert len(exactgym.load_results(path.parent).runs)
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [({"curve": []}, "curve"), ({"value": None}, "value"), ({"spaces": ["one"]}, "spaces[1]")],
+)
+def test_every_command_that_reads_a_run_names_the_field(change, name, run):
+    run.write_text(json.dumps(json.loads(run.read_text()) | change))
+    for command in (["report"], ["evaluate", "dice-race"], ["distill", "dice-race"]):
+        said = cli(*command, run.parent)
+        assert (said.status, f"field {name!r}" in said.err) == (2, True)
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.rglob("run.json")), ids=lambda p: p.parent.name)
+def test_a_released_run_is_written_back_letter_for_letter(path):
+    record = read_run(path.parent)
+    assert to_json(record.document()) == path.read_text()
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        record.diagnosis.optimal_share = 1
+
+
+def test_infinity_is_a_number_only_where_the_field_is_one(run):
+    document = json.loads(run.read_text())
+    document["curve"][0]["value"] = document["baselines"]["safe"] = "-Infinity"
+    document["baseline"] = document["settings"]["limit"] = "Infinity"
+    run.write_text(json.dumps(document))
+    record = read_run(run.parent)
+    assert record.curve[0].value == record.baselines["safe"] == -math.inf
+    assert (record.baseline, record.settings["limit"]) == ("Infinity", math.inf)
+
+
+def test_what_the_release_wrote_for_a_users_own_game_and_agent_opens(run):
+    document = json.loads(run.read_text())
+    document |= {"algorithm": None, "exploration_rate": "<bound method Agent.exploration_rate>"}
+    document["constant"]["action"], document["picture"]["actions"] = 2, [0, 1, 2]
+    document["diagnosis"]["gradient"]["cosine"] = None
+    run.write_text(json.dumps(document))
+    assert cli("report", run.parent).status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "array"), [("regret", None), ("y", None), ("learned", np.zeros(3)), ("x", ["a"] * 10)]
+)
+def test_a_damaged_policy_map_names_the_array(name, array, run):
+    picture, document = run.with_name("picture.npz"), json.loads(run.read_text())
+    arrays = dict(np.load(picture)) | {name: array}
+    np.savez(picture, **{key: each for key, each in arrays.items() if each is not None})
+    document["files"]["picture.npz"] = picture.stat().st_size
+    run.write_text(json.dumps(document))
+    said = cli("report", run.parent)
+    assert (said.status, "picture.npz is damaged" in said.err, repr(name) in said.err) == (
+        2,
+        True,
+        True,
+    )
+
+
+def test_a_users_agent_that_returns_one_of_our_tables_is_restored(tmp_path):
+    agent = tmp_path / "agent.py"
+    agent.write_text(
+        "import exactgym\ndef mine(env): return exactgym.train(env, 'q-learning', steps=500)"
+    )
+    game, out = ["dice-race", "--set", "target=6"], tmp_path / "run"
+    trained = cli("train", *game, "--agent", f"{agent}:mine", "--out", out, "--json").json
+    assert cli("evaluate", "dice-race", out, "--json").json["value"] == trained["value"]
+
+
+def test_the_manual_explains_every_field_of_a_run(run):
+    manual = (ROOT / "docs/training.md").read_text()
+    assert [name for name in vars(read_run(run.parent)) if f"`{name}`" not in manual] == []

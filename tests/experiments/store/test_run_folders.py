@@ -1,0 +1,123 @@
+import json
+import pickle
+import shutil
+import zipfile
+
+import pytest
+import sb3_contrib
+import stable_baselines3 as sb3
+
+import exactgym
+from helpers import ROOT, case, cli, make, small
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored") / "run"
+    return (
+        folder,
+        cli(
+            "train",
+            *small("dice-race"),
+            "--agent",
+            "ppo",
+            "--steps",
+            2000,
+            "--set",
+            "net_arch=8",
+            "--out",
+            folder,
+            "--json",
+        ).json,
+    )
+
+
+def test_a_runs_zip_is_an_ordinary_one(stored):
+    model = sb3.PPO.load(stored[0] / "model.zip")
+    assert model.policy.net_arch == [8]
+    assert exactgym.evaluate(make("DiceRace", target=12), model).value == stored[1]["value"]
+    with zipfile.ZipFile(stored[0] / "model.zip") as archive:
+        data = json.loads(archive.read("data"))
+    assert not any("exactgym" in str(value) for value in data.values())
+
+
+def test_a_run_is_never_overwritten_silently(stored, tmp_path):
+    folder = shutil.copytree(stored[0], tmp_path / "run")
+    (folder / "notes.txt").write_text("mine")
+    again = ["train", *small("dice-race"), "--agent", "q-learning", "--steps", 500, "--out"]
+    assert "--overwrite" in cli(*again, folder).err
+    assert (folder / "model.zip").read_bytes() == (stored[0] / "model.zip").read_bytes()
+    assert "not a run" in cli(*again, tmp_path, "--overwrite").err
+    assert cli(*again, folder, "--overwrite").status == 0
+    assert {path.name for path in tmp_path.rglob("*")} == {
+        "run",
+        "run.json",
+        "model.npz",
+        "picture.npz",
+        "notes.txt",
+    }
+
+
+def test_a_run_can_be_the_opponent_or_be_scored_with_other_settings(stored):
+    model = exactgym.load_run(stored[0])
+    said = cli("solve", *small("dice-race"), "--set", f"opponent={stored[0]}", "--json").json
+    assert said["value"] == exactgym.solve(make("DiceRace", target=12, opponent=model)).value
+    said = cli(
+        "evaluate", "dice-race", stored[0], "--set", "target=20", "--gradient", 500, "--json"
+    ).json
+    assert said["value"] == exactgym.evaluate(case("race"), model).value
+    assert -1 <= said["gradient"]["cosine"] <= 1 and said["critic"]["own"] > 0
+    assert "was trained on dice-race" in cli("evaluate", "pig", stored[0]).err
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda f: (f / "model.zip").write_bytes(b"cut"), "damaged"),
+        (
+            lambda f: (f / "model.zip").write_bytes(bytes((f / "model.zip").stat().st_size)),
+            "not a model",
+        ),
+        (lambda f: (f / "run.json").write_text("{"), "damaged"),
+        (lambda f: (f / "run.json").write_text('{"format": 1}'), "damaged"),
+        (lambda f: (f / "run.json").write_text('{"format": 99}'), "Upgrade"),
+    ],
+)
+def test_a_broken_run_is_explained(change, message, stored, tmp_path):
+    change(folder := shutil.copytree(stored[0], tmp_path / "run"))
+    said = cli("evaluate", "dice-race", folder)
+    assert (said.status, message in said.err) == (2, True)
+
+
+def test_a_broken_or_unfit_zip_is_explained(tmp_path):
+    (tmp_path / "junk.zip").write_bytes(pickle.dumps([1]))
+    assert "not a model" in cli("evaluate", "dice-race", tmp_path / "junk.zip").err
+    sb3_contrib.RecurrentPPO("MlpLstmPolicy", case("race")).save(tmp_path / "lstm")
+    assert "recurrent" in cli("evaluate", "dice-race", tmp_path / "lstm").err
+
+
+def test_a_stored_run_never_triggers_an_import(tmp_path):
+    game = tmp_path / "own.py"
+    game.write_text(
+        (ROOT / "examples/gambler.py").read_text()
+        + "\ndef timid(env, stake=0):\n    return lambda o: o * 0 + stake\n"
+    )
+    run = cli(
+        "train",
+        *small(f"{game}:Gambler"),
+        "--agent",
+        f"{game}:timid",
+        "--set",
+        "stake=0",
+        "--out",
+        tmp_path / "run",
+        "--json",
+    ).json
+    assert run["value"] == pytest.approx((1 - 1.5**3) / (1 - 1.5**8), abs=1e-10)
+    assert (
+        cli("evaluate", f"{game}:Gambler", tmp_path / "run", "--json").json["value"] == run["value"]
+    )
+    game.unlink()
+    assert cli("report", tmp_path / "run").status == 0
+    with pytest.raises(exactgym.InputError, match="not imported for you"):
+        exactgym.load_run(tmp_path / "run")

@@ -1,0 +1,84 @@
+"""The shape of the code. `make lint` checks the order of the folders."""
+
+import ast
+import graphlib
+import importlib.util
+
+import pytest
+
+import exactgym
+from helpers import ROOT, python
+
+FOLDERS = ("core", "games", "exact", "policies", "envs", "evaluation", "agents", "experiments")
+
+
+def imports(root):
+    """By module, the modules of ours that it imports: at the top, in functions, or for typing."""
+    files = [
+        *root.glob("*.py"),
+        *(file for name in FOLDERS for file in root.glob(f"{name}/**/*.py")),
+    ]
+    paths = {file: ("exactgym", *file.relative_to(root).with_suffix("").parts) for file in files}
+    modules = {file: ".".join(path).removesuffix(".__init__") for file, path in paths.items()}
+    ours, graph = set(modules.values()), {}
+    for file, module in modules.items():
+        found = set()
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                found |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                written, package = (
+                    "." * node.level + (node.module or ""),
+                    ".".join(paths[file][:-1]),
+                )
+                base = importlib.util.resolve_name(written, package)
+                inner = (f"{base}.{alias.name}" for alias in node.names)
+                found |= {name if name in ours else base for name in inner}
+        graph[module] = found & ours
+    return graph
+
+
+def test_no_import_goes_in_a_circle():
+    graph = imports(ROOT)
+    assert "exactgym.policies.sb3" in graph["exactgym.policies.adapt"]  # it is inside a function
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph) > 100
+
+
+@pytest.mark.parametrize(
+    "back",
+    [
+        "def f():\n    from .a import x",
+        "if TYPE_CHECKING:\n    from . import a",
+        "import exactgym.core.a",
+        "from exactgym import name",
+    ],
+)
+def test_a_hidden_circle_would_be_found(back, tmp_path):
+    (tmp_path / "core").mkdir()
+    (tmp_path / "__init__.py").write_text("from .core.a import name")
+    (tmp_path / "core/a.py").write_text("from .b import y")
+    (tmp_path / "core/b.py").write_text(back)
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter(imports(tmp_path)).prepare()
+
+
+def test_no_module_hides_a_public_name():
+    assert not {path.stem for path in ROOT.iterdir()} & set(exactgym.__all__)
+
+
+def test_the_solve_command_imports_no_heavy_library():
+    code = (
+        "import sys; from exactgym.experiments.cli import app;"
+        "app(['solve', 'dice-race', '--set', 'target=5'], standalone_mode=False);"
+        "print({'torch', 'matplotlib', 'pandas'} & set(sys.modules))"
+    )
+    assert python(code).splitlines()[-1] == "set()"
+
+
+def test_solving_imports_neither_torch_nor_matplotlib():
+    code = (
+        "import sys, gymnasium, exactgym; assert 'numba' not in sys.modules;env ="
+        " gymnasium.make('exactgym/DiceRace-v0'); exactgym.solve(env); exactgym.evaluate(env,"
+        " 'safe');print({'torch', 'matplotlib', 'pandas'} & set(sys.modules))"
+    )
+    assert python(code).strip() == "set()"
