@@ -27,11 +27,7 @@ def _frame(axes: Axes, policy: PolicyMap) -> None:
 
 def plot_actions(panels: dict[Axes, Array], policy: PolicyMap) -> None:
     """Maps of actions that share one legend. The most used actions get the plainest colours."""
-
-    names, used = (
-        policy.labels.actions,
-        np.concatenate([grid.ravel() for grid in panels.values()]),
-    )
+    names, used = policy.labels.actions, np.concatenate([grid.ravel() for grid in panels.values()])
     counts = np.bincount(used[used >= 0], minlength=len(names))
     few = len(names) <= len(COLOURS)
     order = np.arange(len(names)) if few else np.argsort(-counts, kind="stable")[: len(COLOURS)]
@@ -57,7 +53,6 @@ def plot_actions(panels: dict[Axes, Array], policy: PolicyMap) -> None:
 
 
 def _plot_maps(figure: Figure, policy: PolicyMap, name: str) -> None:
-
     learned, optimal, lost = figure.subplots(1, 3, sharex=True, sharey=True)
     plot_actions({learned: policy.learned, optimal: policy.optimal}, policy)
     regret = policy.regret.clip(0)
@@ -115,7 +110,6 @@ def _plot_single(figure: Figure, policy: PolicyMap, name: str) -> None:
 
 def plot_policy(policy: PolicyMap, name: str | None = "this policy") -> Figure:
     """Without a `name`, a map shows the optimal policy alone."""
-
     kind = policy.labels.kind
     alone = kind == "map" and name is None
     figure = Figure(

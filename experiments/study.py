@@ -129,7 +129,8 @@ def _entries(
         )
     entries = []
     for i, given in enumerate(listed):
-        with _at(place := f"[[{key}]] number {i + 1}"):
+        place = f"[[{key}]] number {i + 1}"
+        with _at(place):
             entry = _table({"name": given} if isinstance(given, str) else given, allowed)
             if not isinstance(entry.get("name"), str):
                 raise InputError('It has no name. Add name = "...".')

@@ -62,10 +62,21 @@ def test_links_lead_somewhere():
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
+def test_source_files_that_the_docs_name_exist():
+    text = "".join(page.read_text() for page in PAGES)
+    named = re.findall(
+        r"`((?:core|games|exact|policies|envs|evaluation|agents|tests)/[\w/.]+)`", text
+    )
+    assert len(named) > 10
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
 def test_the_reference_names_everything_public():
     text = (ROOT / "docs/api.md").read_text()
     assert [
-        name for name in (*exactgym.__all__, *exactgym.exact.__all__) if f"`{name}" not in text
+        name
+        for name in (*exactgym.__all__, *exactgym.exact.__all__, *exactgym.games.__all__)
+        if f"`{name}" not in text
     ] == []
 
 

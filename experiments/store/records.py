@@ -45,10 +45,10 @@ def damaged(path: Path, why: object) -> InputError:
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def _validated(kind: type[Record], document: Any) -> Record:
+def _validated(kind: type[Record], text: str) -> Record:
     """Nothing is coerced, but "Infinity" is read as a number wherever the field is one."""
     try:
-        return _adapter(kind).validate_json(json.dumps(document), strict=True)
+        return _adapter(kind).validate_json(text, strict=True)
     except ValidationError as error:
         spelled = [
             fault
@@ -57,16 +57,19 @@ def _validated(kind: type[Record], document: Any) -> Record:
         ]
         if not spelled:
             raise
+    document = json.loads(text)
     for fault in spelled:
         *parents, name = fault["loc"]
         reduce(getitem, parents, document)[name] = _INFINITIES[fault["input"]]
-    return _validated(kind, document)
+    return _validated(kind, json.dumps(document))
 
 
 def _first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
-    where = f"its field {''.join(steps)[1:]!r}" if fault["loc"] else "it"
+    where = f"its field {''.join(steps)[1:]!r}"
+    if not fault["loc"]:
+        return f"it is no JSON object ({fault['msg']})"
     if fault["type"] == "missing":
         return f"{where} is missing"
     return f"{where} is {reprlib.repr(fault['input'])} ({fault['msg'].replace('Input', 'it')})"
@@ -75,10 +78,10 @@ def _first_fault(error: ValidationError) -> str:
 def read_record(path: Path, kind: type[Record], what: str, newest: int) -> Record:
     """`what` is the folder's kind, in words, and `newest` the last format that we know."""
     try:
-        document = json.loads(path.read_text("utf-8-sig"))
-        version = _validated(Versioned, document).format
+        text = path.read_text("utf-8-sig")
+        version = _validated(Versioned, text).format
         if version <= newest:
-            return _validated(kind, document)
+            return _validated(kind, text)
     except FileNotFoundError:
         raise InputError(f"{path.parent} is not a {what} folder: it has no {path.name}.") from None
     except ValidationError as error:
