@@ -16,7 +16,7 @@ lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/.installed-bench  ## Or some of them: make bench ONLY="steps solve"
+bench: .venv/.installed-bench  ## Or some of them: make bench ONLY="lake steps"
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 answers: .venv/.installed

@@ -1,6 +1,6 @@
 """What a trained agent is held against: named policies and the best constant action."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..exact.box_problem import BoxProblem
 from ..exact.problem import Problem
-from ..games.base import always
+from ..games.base import Always
 
 MOST_CONSTANTS = 12
 
@@ -32,7 +32,7 @@ def _box_baselines(problem: BoxProblem) -> Baselines:
     actions = problem.constant_actions()
     values = problem.start_probs @ problem.q(actions)
     name = problem.game.name_action(actions[values.argmax()])
-    return Baselines(_named(problem, {}, ()), BestConstant(name, float(values.max()), True))
+    return Baselines(_named(problem, {}), BestConstant(name, float(values.max()), True))
 
 
 def _discrete_baselines(problem: Problem) -> Baselines:
@@ -41,18 +41,22 @@ def _discrete_baselines(problem: Problem) -> Baselines:
     if len(names) > MOST_CONSTANTS:  # those that look best where perfect play goes
         visits = problem.evaluate("optimal").capped_visits
         tried = np.argsort(-visits @ best.q, kind="stable")[:MOST_CONSTANTS]
-    values = {names[a]: problem.evaluate(always(a)).value for a in tried.tolist()}
-    action = max(values, key=values.__getitem__)
-    constant = BestConstant(action, values[action], len(tried) == len(names) or len(best.q) == 1)
-    return Baselines(_named(problem, values, names if len(names) > 4 else ()), constant)
+    values = {a: problem.evaluate(Always(a)).value for a in tried.tolist()}
+    action, complete = max(values, key=values.__getitem__), len(tried) == len(names)
+    constant = BestConstant(names[action], values[action], complete or len(best.q) == 1)
+    return Baselines(_named(problem, values), constant)
 
 
-def _named(problem: Problem, known: dict[str, float], skipped: Sequence[str]) -> dict[str, float]:
-    return {
-        name: known[name] if name in known else problem.evaluate(policy).value
-        for name, policy in problem.policies().items()
-        if name not in ("optimal", "equilibrium", *skipped) or name == problem.game.baseline
-    }
+def _named(problem: Problem, constants: Mapping[int, float]) -> dict[str, float]:
+    """`constants` are known already, by action. Of many constant policies, none is listed."""
+    values = {}
+    for name, policy in problem.policies().items():
+        action = policy.action if isinstance(policy, Always) else -1
+        listed = name not in ("optimal", "equilibrium") and (action < 0 or len(constants) <= 4)
+        if listed or name == problem.game.baseline:
+            known = constants.get(action)
+            values[name] = problem.evaluate(policy).value if known is None else known
+    return values
 
 
 _known: WeakKeyDictionary[Problem, Baselines] = WeakKeyDictionary()

@@ -58,6 +58,7 @@ class _Step(NamedTuple):
     masks: Array
     actions: Array  # as drawn, before any clipping
     rewards: Array  # as the model is shown them
+    values: Array  # its critic's
     done: Array
 
 
@@ -82,20 +83,19 @@ def _rollout(policy: PolicyAdapter, critic: Critic, episodes: int, seed: int) ->
         actions[envs] = played
         rewards, done = (each[envs] for each in simulator.step(actions))
         shown = shown_rewards(view, critic, rewards) + critic.reward_shift * done
-        steps.append(_Step(seen, masks, drawn, shown, done))
+        steps.append(_Step(seen, masks, drawn, shown, critic.estimate(seen)[:, 0], done))
         envs = envs[~done]
     return steps
 
 
-def _advantages(steps: list[_Step], values: Array, gamma: float, gae_lambda: float) -> Array:
+def _advantages(steps: list[_Step], gamma: float, gae_lambda: float) -> Array:
     """A_t = r_t + gamma · V_(t+1) - V_t + gamma · gae_lambda · A_(t+1)"""
     advantages, later, next_values = [], np.empty(0), np.empty(0)
-    by_step = np.split(values, np.cumsum([len(step.done) for step in steps[:-1]], dtype=int))
-    for step, own_values in zip(reversed(steps), reversed(by_step), strict=True):
-        advantage = step.rewards - own_values
+    for step in reversed(steps):
+        advantage = step.rewards - step.values
         advantage[~step.done] += gamma * next_values + gamma * gae_lambda * later
         advantages.append(advantage)
-        later, next_values = advantage, own_values
+        later, next_values = advantage, step.values
     return np.concatenate(advantages[::-1])
 
 
@@ -117,10 +117,10 @@ def sampled_gradient(
     if not np.isfinite(length):
         raise InputError("Episodes never end under this policy, so whole ones cannot be sampled.")
     episodes = max(1, round(steps / length))
-    rollout = _rollout(policy, critic, episodes, seed)
+    with policy.resting():
+        rollout = _rollout(policy, critic, episodes, seed)
     every = _Step(*map(np.concatenate, zip(*rollout, strict=True)))
-    values = critic.estimate(every.observations)[:, 0]
-    advantages = _advantages(rollout, values, critic.gamma, gae_lambda)
+    advantages = _advantages(rollout, critic.gamma, gae_lambda)
     total = parameters.log_prob_gradient(every.observations, every.masks, every.actions, advantages)
     return total / episodes
 

@@ -19,9 +19,11 @@ MOST_CELLS = 160
 
 @dataclass(frozen=True)
 class MapLabels:
+    """The names of axes, rows and actions are as a game gives them, which need not be text."""
+
     kind: Literal["map", "line", "single"]  # actions over two axes; over one; in the only state
-    x: str
-    y: str
+    x: Any
+    y: Any
     note: str
     payoff: str
     y_names: tuple[Any, ...]
@@ -95,7 +97,7 @@ def policy_map(problem: Problem, values: PolicyValues) -> PolicyMap:
     notes = layout.note, "actions at step 0" * (problem.stages > 1)
     note = "; ".join(filter(None, notes))
     labels = MapLabels(
-        "line", str(layout.x_label), level, note, game.payoff, tuple(layout.y_names), names
+        "line", layout.x_label, level, note, str(game.payoff), tuple(layout.y_names), names
     )
     if rows == 1:
         return PolicyMap(replace(labels, kind="single"), offered, chosen, ideal, regret, best.q[0])
@@ -106,5 +108,5 @@ def policy_map(problem: Problem, values: PolicyValues) -> PolicyMap:
     indifferent = (tied(best.q[:rows], legal) == legal).all(axis=1) & (legal.sum(axis=1) > 1)
     actions = {"learned": chosen, "optimal": np.where(indifferent, NO_MATTER, ideal)}
     return PolicyMap(
-        replace(labels, kind="map", y=str(layout.y_label)), **_maps(layout, actions, regret)
+        replace(labels, kind="map", y=layout.y_label), **_maps(layout, actions, regret)
     )

@@ -37,14 +37,16 @@ def opponent_names(game: BaseGame) -> list[str]:
 
 def host_of(game: BaseGame, name: str | None) -> BaseGame:
     """The rules that the named opponent plays by: `game`, or `game` with an action that I lack."""
-    return game.hosting(name) if name and isinstance(game, VectorGame) else game
+    host = game.hosting(name) if name and isinstance(game, VectorGame) else game
+    return host if host is game or name in host.policies() else game
 
 
 def opponent_name(game: BaseGame, name: str) -> str:
     """The normal spelling. As an opponent, "optimal" means "equilibrium"."""
     known = opponent_names(game)
     if name not in known:  # a user's `hosting` may know it
-        known += [each for each in host_of(game, plain_name(name)).policies() if each not in known]
+        hosted = (each for each in (name, plain_name(name)) if host_of(game, each) is not game)
+        known += [each for each in dict.fromkeys(hosted) if each not in known]
     name = one_of("opponent", name, known)
     return "equilibrium" if name == "optimal" else name
 

@@ -119,7 +119,7 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         spaces=describe_spaces(view),
         exploration_rate=policy.exploration_rate,
         steps=steps,
-        payoff=problem.game.payoff,
+        payoff=str(problem.game.payoff),
         value=result.value,
         optimal=result.optimal,
         regret=result.regret,

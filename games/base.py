@@ -190,8 +190,14 @@ class VectorGame(BaseGame):
         return mine.pop() if len(mine) == 1 else None
 
 
-def always(action: int) -> Policy:
-    return lambda state: np.full(state.shape[1], action)
+@dataclasses.dataclass(frozen=True)
+class Always:
+    """The policy that takes one action in every state."""
+
+    action: int
+
+    def __call__(self, state: Array) -> Array:
+        return np.full(state.shape[1], self.action)
 
 
 def settings_of(game: object) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The one policy type, and what it may offer besides its actions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -95,6 +96,11 @@ class PolicyAdapter:
     @property
     def parameters(self) -> Parameters | None:
         return None
+
+    @contextmanager
+    def resting(self) -> Iterator[Any]:
+        """Hold a network in evaluation mode, so that many small questions need not each set it."""
+        yield
 
     def version(self) -> int:
         """A number that changes when `source` is trained, as far as that can be seen."""

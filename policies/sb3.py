@@ -89,6 +89,7 @@ def adapt(model: Any, view: View, deterministic: bool) -> PolicyAdapter:
 
 class _GreedyAdapter(PredictAdapter):
     repeatable = True
+    _resting = False
 
     def __init__(self, model: Any, view: View) -> None:
         super().__init__(model, view)
@@ -104,13 +105,17 @@ class _GreedyAdapter(PredictAdapter):
     @contextmanager
     def resting(self, gradients: bool = False) -> Iterator[Any]:
         """The network in evaluation mode, which is undone afterwards."""
-        training = self.network.training
-        self.network.set_training_mode(False)
+        switches, training = not self._resting, self.network.training
+        if switches:
+            self.network.set_training_mode(False)
+            self._resting = True
         try:
             with torch.set_grad_enabled(gradients):
                 yield self.network
         finally:
-            self.network.set_training_mode(training)
+            if switches:
+                self._resting = False
+                self.network.set_training_mode(training)
 
     def tensor(self, observations: Array) -> torch.Tensor:
         return self.network.obs_to_tensor(observations.copy())[0]

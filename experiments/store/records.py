@@ -10,7 +10,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import AfterValidator, TypeAdapter, ValidationError
+from pydantic import AfterValidator, PositiveInt, TypeAdapter, ValidationError
 
 from ...core.checks import InputError
 
@@ -35,7 +35,7 @@ SettingValues: TypeAlias = Annotated[dict[str, Any], AfterValidator(_with_infini
 
 @dataclass(frozen=True)
 class Versioned:
-    format: int
+    format: PositiveInt
 
 
 def damaged(path: Path, why: object) -> InputError:

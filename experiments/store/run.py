@@ -36,7 +36,7 @@ class CurvePoint:
 def _rate_of_ours(value: Any, fields: ValidationInfo) -> Any:
     """The run of a user's own agent may hold whatever their policy had under that name."""
     users_own = (fields.data or {}).get("algorithm") is None
-    return None if users_own and not isinstance(value, int | float) else value
+    return None if users_own and type(value) not in (int, float) else value
 
 
 @dataclass(frozen=True)

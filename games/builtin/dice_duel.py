@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ..base import BaseGame, Gauge, Outcome, Policy, VectorGame, always
+from ..base import Always, BaseGame, Gauge, Outcome, Policy, VectorGame
 from .dice import Die, read_dice, write_dice
 
 PICKING, LOST, TIED, WON = range(4)
@@ -58,7 +58,7 @@ class DiceDuel(_OneRoll):
         return np.stack([state[0] == PICKING, state[0] / WON], axis=1, dtype=np.float32)
 
     def policies(self) -> dict[str, Policy]:
-        return {name: always(i) for i, name in enumerate(self.actions)}
+        return {name: Always(i) for i, name in enumerate(self.actions)}
 
     def describe(self, state: Sequence[Any]) -> str:
         return ("the pick", "a loss", "a tie", "a win")[state[0]]

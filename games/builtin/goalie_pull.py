@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, number, probability, several, whole
-from ..base import Gauge, Layout, Outcome, Policy, VectorGame, always
+from ..base import Always, Gauge, Layout, Outcome, Policy, VectorGame
 from .race import nearness
 
 KEEP, PULL = 0, 1
@@ -101,8 +101,8 @@ class GoaliePull(VectorGame):
 
     def policies(self) -> dict[str, Policy]:
         return {
-            "never-pull": always(KEEP),
-            "always-pull": always(PULL),
+            "never-pull": Always(KEEP),
+            "always-pull": Always(PULL),
             "last-minute": lambda s: np.where((s[0] <= TICKS_A_MINUTE) & (s[1] < 0), PULL, KEEP),
         }
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, one_of
-from ..base import BaseGame, Gauge, Layout, Policy, always
+from ..base import Always, BaseGame, Gauge, Layout, Policy
 
 NEAR = 20  # distances to the target up to this many get a feature each
 
@@ -85,7 +85,7 @@ class Race(BaseGame):
         return state[::-1]
 
     def policies(self) -> dict[str, Policy]:
-        named = {name: always(i) for i, name in enumerate(self.actions)}
+        named: dict[str, Policy] = {name: Always(i) for i, name in enumerate(self.actions)}
         if {"risky", "standard", "safe"} <= set(named):
             risky, standard, safe = map(self.actions.index, ("risky", "standard", "safe"))
             named["rule-of-thumb"] = lambda s: np.select(

@@ -46,6 +46,19 @@ def test_a_users_game_hosts_an_opponent_of_any_name():
         gym.make("exactgym/Stones-v0", opponent="dwarf")
 
 
+def test_a_host_may_be_a_fresh_copy_and_a_guest_may_have_capitals():
+    class Fresh(Stones):
+        def policies(self):
+            return {"Big_One": super().policies()["giant"]} if self.most == 3 else {}
+
+        def hosting(self, opponent):
+            return replace(self, most=3 if opponent == "Big_One" else 2)
+
+    env_id = exactgym.register(Fresh)
+    values = [exactgym.solve(gym.make(env_id, opponent=o)).value for o in ("Big_One", "optimal")]
+    assert values == [1, 1]  # against a perfect player I take one, and leave six
+
+
 def test_the_equilibrium_follows_the_state_where_a_host_numbers_states_otherwise():
     env = gym.make(exactgym.register(Stones), opponent="giant")
     stones = exactgym.solve(env).observations[:, 0]

@@ -16,7 +16,8 @@ from helpers import ROOT, cli
 from surface import FIXTURES
 
 FREE = ("settings", "agent_settings", "versions", "baselines", "files")  # their keys vary
-NAMES = ("constant.action", "picture.actions[0]")  # a game may name its actions by anything
+# A game may name its actions and axes by anything.
+NAMES = ("constant.action", "picture.actions[0]", "picture.x", "picture.y")
 
 
 def fields(value, name=""):
@@ -93,9 +94,11 @@ def test_infinity_is_a_number_only_where_the_field_is_one(run):
     assert (record.baseline, record.settings["limit"]) == ("Infinity", math.inf)
 
 
-def test_what_the_release_wrote_for_a_users_own_game_and_agent_opens(run):
+@pytest.mark.parametrize("rate", ["<bound method Agent.exploration_rate>", True])
+def test_what_the_release_wrote_for_a_users_own_game_and_agent_opens(rate, run):
     document = json.loads(run.read_text())
-    document |= {"algorithm": None, "exploration_rate": "<bound method Agent.exploration_rate>"}
+    document |= {"algorithm": None, "exploration_rate": rate}
+    document["picture"] |= {"x": 0, "y": None}
     document["constant"]["action"], document["picture"]["actions"] = 2, [0, 1, 2]
     document["diagnosis"]["gradient"]["cosine"] = None
     run.write_text(json.dumps(document))
