@@ -47,7 +47,7 @@ def _ready() -> dict[str, Any]:
 def _layer(table: Mapping[str, Any], game: str, problem: Problem) -> dict[str, Any]:
     """An agent's general settings, then the game's, then those for the game's case."""
     found = _layer(_ready()[table["like"]], game, problem) if "like" in table else {}
-    own = table.get(game, {}) if game in BUILT_IN else {}
+    own = table.get(game, {})
     for part in (table, own, own.get(problem.game._tuning_case, {})):
         found |= {k: v for k, v in part.items() if k != "like" and not isinstance(v, dict)}
     return found

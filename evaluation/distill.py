@@ -224,7 +224,7 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
 
     def leaf_actions(tree: Tree, states: Array) -> Array:
         actions = _apply(tree, game.quantities(states))
-        return _legal(actions, problem.index.legal_in(states)) if menu is None else actions
+        return _legal(actions, problem.legal_in(states)) if menu is None else actions
 
     def act(tree: Tree, states: Array) -> Array:
         actions = leaf_actions(tree, states)

@@ -98,9 +98,7 @@ class TablePolicyValues(PolicyValues):
     def _entries(self, discount: float) -> Array:
         """By node: visits, with play that stays for ever counted only where it settles."""
         table, weight = self._mdp.table, self.weight
-        equations = (
-            self._mdp.equations if discount == self._mdp.discount else table.equations(discount)
-        )
+        equations = self._mdp.undiscounted if discount == 1 else self._mdp.equations
         if discount == 1 and self._mdp.endless:
             weight = weight * ~self._trapped[0][table.graph.owner]
         if discount == 1:

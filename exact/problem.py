@@ -71,6 +71,13 @@ class Problem:
     def by_observation(self) -> ObservationIndex:
         return ObservationIndex(self.index.observations, self.game.observe(self.final_states))
 
+    def observe(self, states: Array) -> Array:
+        """Where states are not finite the index is left alone, since listing them means solving."""
+        return self.index.observe(states) if self.finite else self.game.observe(states)
+
+    def legal_in(self, states: Array) -> Array:
+        return self.index.legal_in(states) if self.finite else self.game.legal(states)
+
     @cached_property
     def optimum(self) -> Optimum:
         raise NotImplementedError
@@ -111,7 +118,7 @@ class Problem:
         return self.index.select(self.optimum.actions, states)
 
     def _random(self, states: Array) -> Any:
-        legal = self.index.legal_in(states) if self.finite else self.game.legal(states)
+        legal = self.legal_in(states)
         return legal / legal.sum(axis=1, keepdims=True)
 
     def _equilibrium(self, states: Array) -> Array:

@@ -63,14 +63,10 @@ class View:
         return cls(problem, observation_space(problem), action_space(problem))
 
     def observe(self, states: Array) -> Array:
-        problem = self.problem
-        own = problem.index.observe if problem.finite else problem.game.observe
-        return (self.see or own)(states)
+        return (self.see or self.problem.observe)(states)
 
     def masks(self, states: Array) -> Array:
-        problem = self.problem
-        own = problem.index.legal_in if problem.finite else problem.game.legal
-        return (self.mask or own)(states)
+        return (self.mask or self.problem.legal_in)(states)
 
     def own_actions(self, states: Array, actions: Array) -> Array:
         """The game's own for the agent's `Box` actions, k for each of the n states."""

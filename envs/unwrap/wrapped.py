@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from gymnasium import spaces
 from ...core.arrays import Array
 from ...exact.actions import DiscreteActions
 from ...exact.problem import Problem
-from ...policies.view import View, refusal
+from ...policies.view import refusal
 from ..single import GameEnv
 from .wrappers import Effects
 
@@ -43,10 +42,6 @@ class WrappedEnv:
         self.env, self.problem, self.effects = env, problem, effects
         self.names = ", ".join(effects.names)
 
-    @cached_property
-    def _bare(self) -> View:
-        return View.of(self.problem)
-
     def _steady(self, apply: Callable[[], Array]) -> Array:
         result = apply()
         if result.dtype.kind not in "iufb":
@@ -56,7 +51,7 @@ class WrappedEnv:
         return result
 
     def _see(self, state: Array) -> Array:
-        seen = self._bare.observe(state).copy()
+        seen = self.problem.observe(state).copy()
         if self.effects.observation:
             rows = []
             for i in visiting(self.env, state):
