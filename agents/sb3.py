@@ -59,6 +59,8 @@ NETWORK: dict[str, Any] = {
     "n_quantiles": 0,
     "n_critics": 0,
 }
+# Those that still matter once a model is trained.
+LASTING = (*NETWORK, "gamma", "gae_lambda", "use_sde", "reward_scale", "reward_shift")
 _NOT_SETTINGS = {"self", "policy", "env", "seed", "device", "verbose", "stats_window_size"}
 _OPTIONAL_NUMBERS = ("clip_range_vf", "target_kl", "max_grad_norm")
 
@@ -195,12 +197,9 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
 
 def build_for_weights(problem: Problem, algorithm: str, settings: Mapping[str, Any]) -> Any:
     """A model to load weights into: no replay buffer to speak of, and no random numbers spent."""
-    kept = (*NETWORK, "gamma", "gae_lambda", "use_sde", "reward_scale", "reward_shift")
-    needed = {name: value for name, value in settings.items() if name in kept}
-    if "buffer_size" in accepted_settings(algorithm):
-        needed["buffer_size"] = 1
+    buffer = {"buffer_size": 1} if "buffer_size" in accepted_settings(algorithm) else {}
     with torch.random.fork_rng(devices=[]):
-        return build(problem, algorithm, needed, None)
+        return build(problem, algorithm, {**settings, **buffer}, None)
 
 
 class _ScheduleAndAverage(BaseCallback):

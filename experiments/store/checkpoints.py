@@ -54,11 +54,12 @@ def _loading(path: Path) -> Iterator[None]:
 
 
 def _restore_network(path: Path, run: Run, problem: Problem) -> Any:
-    from ...agents.sb3 import build_for_weights
+    from ...agents.sb3 import LASTING, build_for_weights
     from ...policies.sb3 import load_weights
 
     algorithm = str(run.algorithm)
-    model = build_for_weights(problem, algorithm, check_settings(algorithm, run.agent_settings))
+    settings = {name: value for name, value in run.agent_settings.items() if name in LASTING}
+    model = build_for_weights(problem, algorithm, check_settings(algorithm, settings))
     with _loading(path):
         load_weights(model, path, run.exploration_rate)
     return model

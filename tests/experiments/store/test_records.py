@@ -122,6 +122,14 @@ def test_a_damaged_policy_map_names_the_array(name, array, run):
     )
 
 
+def test_a_training_setting_that_sb3_no_longer_has_does_not_stop_a_run_opening(run):
+    document = json.loads(run.read_text())
+    document["agent_settings"]["retired"] = 1
+    run.write_text(json.dumps(document))
+    said = cli("evaluate", "dice-race", run.parent, "--json").json
+    assert said["value"] == pytest.approx(document["value"], abs=1e-10)
+
+
 def test_a_users_agent_that_returns_one_of_our_tables_is_restored(tmp_path):
     agent = tmp_path / "agent.py"
     agent.write_text(
