@@ -12,7 +12,7 @@ if _TYPE_CHECKING:
     from exactgym.agents.callback import ExactCallback
     from exactgym.agents.training import train
     from exactgym.core.limits import InexactWarning
-    from exactgym.envs.sb3_vector import make_vec_env
+    from exactgym.envs.api import from_env, make_vec_env
     from exactgym.envs.single import from_arrays
     from exactgym.evaluation.api import evaluate, exploitability, solve, to_arrays, tournament
     from exactgym.evaluation.result import Evaluation
@@ -32,6 +32,7 @@ __all__ = [
     "evaluate",
     "exploitability",
     "from_arrays",
+    "from_env",
     "load_results",
     "load_run",
     "make_aec_env",
@@ -49,7 +50,7 @@ _HOMES = {
     "agents.callback": ["ExactCallback"],
     "agents.training": ["train"],
     "core.limits": ["InexactWarning"],
-    "envs.sb3_vector": ["make_vec_env"],
+    "envs.api": ["from_env", "make_vec_env"],
     "envs.single": ["from_arrays"],
     "evaluation.api": ["evaluate", "exploitability", "solve", "to_arrays", "tournament"],
     "evaluation.result": ["Evaluation"],

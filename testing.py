@@ -1,5 +1,6 @@
 """Check in seconds, on tiny games, that your own RL algorithm reaches the optimum."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -7,8 +8,11 @@ import gymnasium as gym
 
 from .agents.custom import keywords, stages
 from .core.checks import number, one_of
-from .envs.registry import GAMES, find_game, is_game
+from .envs.api import environment_for
+from .envs.foreign import Foreign, registered_id
+from .envs.registry import GAMES, as_game, is_game
 from .envs.single import GameEnv
+from .envs.unwrap.resolve import named_problem
 from .evaluation.api import evaluate
 from .evaluation.result import Evaluation
 from .games import Game, InputError, Outcome
@@ -89,16 +93,18 @@ def assert_learns(
     Args:
         train: called as `train(env)` on a seeded Gymnasium environment, with `steps` and `seed`
             too if it takes them. It returns any policy that `evaluate` accepts.
-        game: one of `PROBES`, a game's name or class, or an environment.
+        game: one of `PROBES`, an environment, or the id, name or class of one or of a game.
         settings: the game's.
     """
     __tracebackhide__ = True
     max_regret, results, failures = number("max_regret", max_regret, 0), [], []
-    if isinstance(game, str) and "/" not in game:
+    if isinstance(game, str) and not (re.search(r"[/:]|-v\d+$", game) or registered_id(game)):
         game = one_of("game", game, [*PROBES, *GAMES])
-    rules = (PROBES.get(game) or find_game(game).game) if isinstance(game, str) else game
+    rules = as_game(PROBES.get(game, game) if isinstance(game, str) else game)
     for seed in seeds:
         env: gym.Env[Any, Any] = GameEnv(rules, **settings) if is_game(rules) else game
+        if isinstance(rules, Foreign):
+            env = environment_for(named_problem(rules, settings))
         env.reset(seed=seed)
         env.action_space.seed(seed)
         given = keywords(train, {"steps": steps, "seed": seed}, {})
@@ -107,7 +113,8 @@ def assert_learns(
         results.append(result)
         if not result.regret <= max_regret:
             failures.append(
-                f"seed {seed}: value {result.value:.4g} against the optimum {result.optimal:.4g}"
+                f"seed {seed}: value {result.value:.4g} against the optimum "
+                f"{'of at most ' * result.is_upper_bound}{result.optimal:.4g}"
             )
             failures += [f"    {mistake}" for mistake in result.mistakes(3)]
     if not results:

@@ -6,6 +6,8 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
+import numpy as np
+
 from ..core.checks import InputError, flag, is_list, number, one_of, unknown, whole
 from ..envs.registry import BUILT_IN
 from ..exact.actions import BoxActions, DiscreteActions
@@ -32,6 +34,11 @@ def unfit(agent: str, problem: Problem) -> str:
         return "it needs a continuous action"
     if algorithm not in ("ppo", "a2c", "sac", "td3") and isinstance(space, BoxActions):
         return f"it needs discrete actions (set {space.discrete_setting})"
+    if (interface := problem.game._interface) is not None and algorithm not in TABULAR:
+        if np.any(interface.action_space.start):  # type: ignore[attr-defined]
+            return "it needs actions that count from 0"
+        if algorithm in ("dqn", "qr-dqn") and interface.action_space.shape:
+            return "it needs an action that is one number"
     if algorithm in TABULAR and not isinstance(problem, TableProblem):
         return "it needs finitely many states"
     if algorithm == "self-play" and not (problem.game.players == 2 and problem.game._takes_turns):
@@ -115,14 +122,18 @@ def settings_for(
         )
     algorithm = algorithm_of(agent)
     if agent != algorithm:
-        return check_settings(algorithm, {"steps": _ready()["default"][algorithm], **overrides})
+        limit = {} if problem.horizon is None else {"episode_steps": problem.horizon}
+        usual = {"steps": _ready()["default"][algorithm], **limit}
+        return check_settings(algorithm, {**usual, **overrides})
     ready = _layer(_ready()[agent], game, problem)  # a `like` may bring names that are not its own
     found = {"gamma": problem.discount} | {
         k: v for k, v in ready.items() if k in accepted_settings(agent)
     }
     if isinstance(problem.action_space, DiscreteActions):
         found.pop("log_std_init", None)
-    if isinstance(problem, TableProblem) and game not in BUILT_IN and problem.mdp.endless:
+    if problem.horizon is not None:
+        found["episode_steps"] = problem.horizon
+    elif isinstance(problem, TableProblem) and game not in BUILT_IN and problem.mdp.endless:
         found["episode_steps"] = 200  # or an agent that never finishes would never start again
     elif algorithm in TABULAR:
         found["episode_steps"] = 0

@@ -18,6 +18,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch.distributions import Distribution
 
 from ..envs.sb3_vector import GameVecEnv
+from ..envs.simulators.captured import CapturedSimulator
 from ..exact.problem import Problem
 
 ALGORITHMS: dict[str, Any] = {
@@ -97,12 +98,15 @@ class _TrainingEnv(GameVecEnv):
         super().__init__(
             problem, own["n_envs"], own["episode_steps"] or None, None, own["random_starts"]
         )
+        if isinstance(simulator := self._batch.simulator, CapturedSimulator):
+            simulator.interface = simulator.interface.flattened
+            self.observation_space = simulator.interface.observation_space
         self._scale, self._shift = np.float32(own["reward_scale"]), np.float32(own["reward_shift"])
         self._blank: list[dict[str, Any]] = [{}] * self.num_envs
 
     def step_wait(self) -> VecEnvStepReturn:
         simulator = self._batch.simulator
-        if self._batch.limit:
+        if self._batch.truncates:
             observations, rewards, dones, infos = super().step_wait()
             ended = dones.copy()
             ended[dones] = [not infos[i]["TimeLimit.truncated"] for i in np.flatnonzero(dones)]
@@ -129,7 +133,7 @@ def _batched(algorithm: Any) -> Any:
         def _store_transition(
             self, buffer: Any, action: Any, seen: Any, reward: Any, dones: Any, infos: Any
         ) -> None:
-            if self.env._batch.limit:
+            if self.env._batch.truncates:
                 super()._store_transition(buffer, action, seen, reward, dones, infos)
                 return
             buffer.handle_timeout_termination = False
@@ -192,6 +196,8 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
     model.set_logger(Logger(None, []))
     # For `critic_error`. It is saved in the zip as plain JSON.
     model.exactgym_rewards = [own["reward_scale"], own["reward_shift"]]
+    if problem.game._interface is not None:
+        model.exactgym_flattens = True
     return model
 
 

@@ -14,6 +14,7 @@ from ..core.arrays import Array
 from ..core.jit import kernel
 from ..envs.simulators.table import TableSimulator
 from ..exact.game_problem import BothSeats, GameProblem
+from ..exact.states import first_alike
 from ..exact.table_problem import TableProblem
 from ..policies.tabular import TabularModel
 
@@ -114,6 +115,11 @@ def learn_table(
     simulator.seed(env_seed)
     rng = np.random.SFC64(own_seed)
 
+    alike = None
+    if problem.game._interface is not None:
+        endings = len(legal) + np.arange(problem.final_states.shape[1])
+        alike = np.append(first_alike(problem.index.observations), endings)
+
     tables = 2 if method == "double-q-learning" else 1
     q = np.full((len(legal), tables, legal.shape[1]), float(settings["initial_q"]))
     counts, total, averaged = np.zeros(q.shape, np.uint32), np.zeros(legal.shape), 0
@@ -123,16 +129,21 @@ def learn_table(
     snapshot_every = max(1, int(rounds * settings["average"]) // SNAPSHOTS, q.size // count)
 
     def model() -> TabularModel:
-        return TabularModel(problem, total / averaged if averaged else q.mean(axis=1), gamma)
+        learned = total / averaged if averaged else q.mean(axis=1)
+        return TabularModel(problem, learned if alike is None else learned[alike[: len(q)]], gamma)
+
+    def seen() -> Array:
+        """Where state is hidden, one row stands for all that look alike."""
+        return simulator.rows.copy() if alike is None else alike[simulator.rows]
 
     yield 0, model()
     simulator.reset()
     actions, age = np.zeros(count, np.int64), np.zeros(count, np.int64)
     restart, carry = np.ones(count, dtype=bool), np.full(count, gamma)
     for turn in range(1, rounds + 1):
-        before = simulator.rows.copy()
+        before = seen()
         rewards, done = simulator.step(actions, restart)
-        sample = before, rewards, carry, simulator.rows
+        sample = before, rewards, carry, simulator.rows if alike is None else seen()
         before, rewards, carry, after = (
             sample if turned is None else turned(before, rewards, done, simulator.rows)
         )

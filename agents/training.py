@@ -5,8 +5,7 @@ from typing import Any
 
 from ..core.checks import InputError, one_of, whole
 from ..envs.registry import built_in_name
-from ..envs.unwrap.resolve import view_of
-from ..exact.derived import DerivedProblem
+from ..envs.unwrap.resolve import named_problem, view_of
 from ..exact.problem import Problem
 from ..exact.table_problem import TableProblem
 from .catalog import AGENTS, TABULAR, algorithm_of, settings_for
@@ -26,6 +25,7 @@ def learn(
     watch: Callable[[int, Any], None],
 ) -> Any:
     """`watch` is shown the steps and the model before, about `points` times during, and after."""
+    problem = problem.unlimited  # `settings` hold its time limit
     if agent not in TABULAR:
         from .sb3 import learn_network
 
@@ -50,8 +50,6 @@ def train(env: Any, agent: str, *, seed: int = 0, **settings: Any) -> Any:
             f"The batched simulator cannot apply {', '.join(view.wrappers)}. Remove the wrappers, "
             "or train on this environment with Stable-Baselines3 directly."
         )
-    problem = view.problem
-    if isinstance(problem, DerivedProblem):  # a time limit
-        problem, settings = problem.original, {"episode_steps": problem.horizon} | settings
+    problem = view.problem if view.mask is None else named_problem(env, {})  # masks and all
     ready = settings_for(agent, built_in_name(problem.game) or "this game", problem, settings)
     return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None)

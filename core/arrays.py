@@ -1,5 +1,7 @@
 """Small tools for NumPy arrays, and finding an array's rows by their contents."""
 
+import hashlib
+import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -12,6 +14,13 @@ Array: TypeAlias = NDArray[Any]
 def offsets(counts: Any) -> Array:
     """Where each run begins, and the last one ends, given the runs' lengths."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def spans(first: Array, picked: Array) -> Array:
+    """The indices from first[i] up to first[i + 1], for each i in `picked`."""
+    counts = first[picked + 1] - first[picked]
+    begins = offsets(counts)
+    return np.repeat(first[picked] - begins[:-1], counts) + np.arange(begins[-1])
 
 
 def read_only(array: Array) -> Array:
@@ -45,10 +54,23 @@ def _hashes(rows: Array) -> Array:
     return hashes
 
 
+def _as_integers(rows: Array) -> Array:
+    """Records and text as rows of integers. Anything else stays as it is."""
+    if rows.dtype.kind == "U":
+        digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in rows.flat)
+        return np.frombuffer(b"".join(digests), np.uint16).reshape(len(rows), 4)
+    if not rows.dtype.names:
+        return rows
+    fields = (_as_integers(rows[name]) for name in rows.dtype.names)
+    bits = ((f.astype(np.float32) + 0).view(np.int32) for f in fields)
+    return np.hstack([each.reshape(len(rows), math.prod(each.shape[1:])) for each in bits])
+
+
 class Lookup:
     """Rows are compared as float32, the precision of observations, unless they are integers."""
 
     def __init__(self, rows: Array) -> None:
+        rows = _as_integers(rows)
         self._dtype: Any = np.float32 if rows.dtype.kind == "f" else np.int64
         self._rows = self._normal(rows)
         hashes = _hashes(self._rows)
@@ -61,6 +83,7 @@ class Lookup:
 
     def find(self, rows: Array) -> Array:
         """The first index that holds each row, or -1."""
+        rows = _as_integers(rows)
         wanted = self._normal(rows)
         at = self._order[self._sorted.searchsorted(_hashes(wanted)).clip(max=len(self._order) - 1)]
         same = self._rows[at] == (

@@ -52,7 +52,7 @@ class UserCode:
     def digest(self) -> str:
         return hashlib.sha256(self.source.replace(b"\r\n", b"\n")).hexdigest()
 
-    def _module(self) -> ModuleType:
+    def imported(self) -> ModuleType:
         if self.module is not None:
             found = locate(self.name)
             if found.digest != self.digest:
@@ -74,7 +74,7 @@ class UserCode:
         return sys.modules[key]
 
     def load(self) -> Any:
-        module = self._module()
+        module = self.imported()
         if not hasattr(module, self.attribute):
             names = [name for name in vars(module) if not name.startswith("_")]
             raise unknown(f"name in {self.name.rpartition(':')[0]},", self.attribute, names)

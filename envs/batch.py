@@ -11,7 +11,7 @@ from ..core.checks import whole
 from ..policies.view import action_space, observation_space
 from . import render
 from .problems import problem_for
-from .simulators.dispatch import simulator_for
+from .simulators.dispatch import simulator_for_env
 
 
 class Batch:
@@ -25,11 +25,15 @@ class Batch:
         max_episode_steps: int | None,
         random_starts: float,
     ) -> None:
-        self.problem = problem_for(game, settings)
-        self.simulator = simulator_for(self.problem, count, random_starts)
+        limited = problem_for(game, settings)
+        self.problem = limited.unlimited
+        self.simulator = simulator_for_env(self.problem, count, random_starts)
         self.count = self.simulator.count
         unlimited = max_episode_steps in (None, -1)
         self.limit = None if unlimited else whole("max_episode_steps", max_episode_steps, 1)
+        if limited.horizon is not None:
+            self.limit = min(self.limit or limited.horizon, limited.horizon)
+        self.truncates = bool(self.limit) or self.simulator.truncates
         self._steps = np.zeros(self.count, np.int64)
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
@@ -44,12 +48,16 @@ class Batch:
     def step(self, actions: Any, restart: Array | None = None) -> tuple[Array, Array, Array]:
         """Rewards, terminations and truncations. Where `restart` says, play starts instead."""
         rewards, terminated = self.simulator.step(actions, restart)
+        truncated = np.zeros(self.count, dtype=bool)
+        if self.simulator.truncates:
+            truncated = self.simulator.truncated()
+            terminated &= ~truncated
         if not self.limit:
-            return rewards, terminated, np.zeros(self.count, dtype=bool)
+            return rewards, terminated, truncated
         self._steps += 1
         if restart is not None:
             self._steps[restart] = 0
-        return rewards, terminated, self._steps >= self.limit
+        return rewards, terminated, truncated | (self._steps >= self.limit)
 
     def frames(self, mode: str | None) -> list[Any]:
         return render.frames(self.simulator, mode)

@@ -11,6 +11,7 @@ from ..games.base import BaseGame
 from ..games.game import Game, list_game
 from ..policies.adapt import as_policy
 from ..policies.view import View
+from .foreign import Foreign
 from .registry import find_game, is_game
 
 ENV_SETTINGS = ("random_starts",)
@@ -18,6 +19,8 @@ ENV_SETTINGS = ("random_starts",)
 
 def defaults(game: Any) -> dict[str, Any]:
     """Every setting that `game` takes, with its default."""
+    if isinstance(game, Foreign):
+        return game.defaults()
     found = {}
     if isinstance(game, type):
         for p in inspect.signature(game).parameters.values():
@@ -47,6 +50,8 @@ def rules_for(game: Any, settings: Mapping[str, Any]) -> tuple[BaseGame, Any]:
     `game` is a name, a class of rules or one game of such a class.
     """
     game = find_game(game).game if isinstance(game, str) else game
+    if isinstance(game, Foreign):
+        raise InputError(f"{game.name} is an environment for one player, and no game of ours.")
     if not is_game(game):
         raise InputError(f"{game!r} is not a game. Give a game's name, or subclass exactgym.Game.")
     known, given = defaults(game), dict(settings)

@@ -8,10 +8,11 @@ from typing import Any
 import gymnasium as gym
 
 from .. import games
-from ..core.checks import InputError, one_of
+from ..core.checks import InputError, one_of, plain_name, unknown
 from ..core.user_code import UserCode, is_reference, locate
 from ..games.base import BaseGame, VectorGame
 from ..games.game import Game
+from .foreign import Foreign, registered_id
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,16 @@ class Entry:
     """What a game's name stands for."""
 
     name: str  # in its normal spelling
-    game: Any  # a class of rules, or one game of such a class
+    game: Any  # a class of rules, one game of such a class, or a `Foreign`
     id: str | None = None  # if it is registered
     code: UserCode | None = None  # if it was named by its file or module
 
 
 GAMES: dict[str, Entry] = {}
+ENTRY_POINTS: dict[str, Any] = {
+    "entry_point": "exactgym.envs.single:GameEnv",
+    "vector_entry_point": "exactgym.envs.vector:GameVectorEnv",
+}
 
 
 def is_game(game: Any, kind: Any = Game | BaseGame) -> bool:
@@ -45,12 +50,7 @@ def _enter(game: Any, name: str | None, stored: Any = None) -> str:
     if name in BUILT_IN:
         raise InputError(f"{name!r} is the name of a built-in game. Pass another as name=.")
     gym.registry.pop(env_id, None)
-    gym.register(
-        env_id,
-        entry_point="exactgym.envs.single:GameEnv",
-        vector_entry_point="exactgym.envs.vector:GameVectorEnv",
-        kwargs={"game": stored or name},
-    )
+    gym.register(env_id, kwargs={"game": stored or name}, **ENTRY_POINTS)
     GAMES[name] = Entry(name, game, env_id)
     return env_id
 
@@ -85,8 +85,27 @@ for _game in (
 BUILT_IN = tuple(GAMES)
 
 
+def game_in(code: UserCode) -> Any:
+    """What `module:Name` or `file.py:Name` stands for. The name may be an id that it registers."""
+    if not hasattr(code.imported(), code.attribute) and (found := registered_id(code.attribute)):
+        return Foreign(found)
+    game = code.load()
+    if is_game(game):
+        return game
+    if not callable(game) or (
+        isinstance(game, type)
+        and not hasattr(game, "observation_space")
+        and not hasattr(game, "step")
+    ):
+        raise InputError(
+            f"{code.name} is not a game. It must subclass exactgym.Game, VectorGame or "
+            "gymnasium.Env, or be a function that makes an environment."
+        )
+    return Foreign(game)
+
+
 def find_game(name: str, folder: Path = Path()) -> Entry:
-    """By command-line name, class name or environment id; or as `file.py:Name` or `module:Name`.
+    """By command-line name, class name or Gymnasium id; or as `file.py:Name` or `module:Name`.
 
     Those last two are imported, from `folder`.
     """
@@ -95,13 +114,30 @@ def find_game(name: str, folder: Path = Path()) -> Entry:
         title = str(entry.id).removeprefix("exactgym/")
         if name.removeprefix("exactgym:") in (entry.id, title, title.rpartition("-v")[0]):
             return entry
-    if not is_reference(name):
+    if is_reference(name):
+        code = locate(name, folder)
+        return Entry(code.name, game_in(code), code=code)
+    if plain_name(name) in GAMES or not (found := _their_id(name)):
         return GAMES[one_of("game", name, GAMES)]
-    code = locate(name, folder)
-    game = code.load()
-    if not is_game(game):
-        raise InputError(f"{name} is not a game. It must subclass exactgym.Game or VectorGame.")
-    return Entry(code.name, game, code=code)
+    return Entry(found, Foreign(found), found)
+
+
+def _their_id(name: str) -> str | None:
+    """One that is registered with Gymnasium. What only looks like one is refused here."""
+    theirs = [each for each in gym.registry if not each.startswith("exactgym/")]
+    spelled = (each for each in theirs if each.lower() == name.lower())
+    found = registered_id(name) or next(spelled, None)
+    if found is None and re.search(r"-v\d+$", name) and not name.startswith("exactgym"):
+        hint = str(unknown("Gymnasium id", name, theirs)).partition(" Choose from")[0]
+        raise InputError(f"{hint} If a module registers it, write module:{name}.")
+    return found
+
+
+def as_game(thing: Any) -> Any:
+    """What a name stands for; an environment's class as a `Foreign`; anything else as it is."""
+    if isinstance(thing, str):
+        return find_game(thing).game
+    return Foreign(thing) if isinstance(thing, type) and issubclass(thing, gym.Env) else thing
 
 
 def built_in_name(game: BaseGame) -> str | None:

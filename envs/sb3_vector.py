@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from ..core.arrays import Array
-from ..core.checks import InputError, whole
+from ..core.checks import InputError
 from ..exact.actions import BoxActions
 from . import render
 from .batch import Batch
@@ -59,7 +59,7 @@ class GameVecEnv(VecEnv):
         dones, infos = terminated | truncated, self._infos()
         ended = np.flatnonzero(dones)
         if len(ended):
-            endings = ended.tolist(), simulator.observe(ended), (~terminated[ended]).tolist()
+            endings = ended.tolist(), simulator.observe_each(ended), (~terminated[ended]).tolist()
             for i, last, cut_short in zip(*endings, strict=True):
                 info = infos[i]
                 info["terminal_observation"], info["TimeLimit.truncated"] = last, cut_short
@@ -114,14 +114,3 @@ class GameVecEnv(VecEnv):
 
     def close(self) -> None:
         """Nothing is held open."""
-
-
-def make_vec_env(game: Any, n_envs: int = 1, seed: int | None = None, **settings: Any) -> VecEnv:
-    """A game, by id, name or class, as a batched Stable-Baselines3 `VecEnv`.
-
-    `settings` are the game's, and also `render_mode`, `max_episode_steps` and `random_starts`.
-    """
-    env = GameVecEnv(game, n_envs, **settings)
-    if seed is not None:
-        env.seed(whole("seed", seed, 0, 2**200))
-    return env

@@ -16,7 +16,7 @@ from ..policies.view import action_space, observation_space
 from . import render
 from .problems import problem_for
 from .simulators.base import stream_from
-from .simulators.dispatch import simulator_for
+from .simulators.dispatch import simulator_for_env
 
 
 class GameEnv(gym.Env[Any, Any]):
@@ -29,7 +29,7 @@ class GameEnv(gym.Env[Any, Any]):
     ) -> None:
         self.render_mode = render.checked_mode(render_mode)
         self._problem = problem_for(game, settings)
-        self._simulator = simulator_for(self._problem, 1, random_starts)
+        self._simulator = simulator_for_env(self._problem, 1, random_starts)
         self.observation_space = observation_space(self._problem)
         self.action_space = action_space(self._problem)
         self._seeded_by: np.random.Generator | None = None
@@ -43,8 +43,8 @@ class GameEnv(gym.Env[Any, Any]):
         return {"action_mask": self.action_masks().astype(np.int8)} if masked else {}
 
     def _observation(self) -> Any:
-        seen = self._simulator.observe()[0]
-        return seen if seen.ndim else int(seen)
+        seen = self._simulator.observe_each()[0]
+        return int(seen) if isinstance(seen, np.integer) else seen
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -62,7 +62,8 @@ class GameEnv(gym.Env[Any, Any]):
             raise gym.error.ResetNeeded("This episode is over. Call reset() before another step.")
         reward, done = self._simulator.step([action])
         self._over = bool(done[0])
-        return self._observation(), float(reward[0]), self._over, False, self._info()
+        cut = self._simulator.truncates and bool(self._simulator.truncated()[0])
+        return self._observation(), float(reward[0]), self._over and not cut, cut, self._info()
 
     def action_masks(self) -> Array:
         """Which actions are legal now. A masked one forfeits the game."""

@@ -90,7 +90,7 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         final: dict[str, Any] = {}
         if mode is AutoresetMode.SAME_STEP and over.any():
             last = np.full(self.num_envs, None, dtype=object)
-            last[over] = np.fromiter(simulator.observe(over), dtype=object)
+            last[over] = np.fromiter(simulator.observe_each(over), dtype=object)
             final = {"final_obs": last, "_final_obs": over.copy()}
             final |= {"final_info": self._info(over), "_final_info": over.copy()}
             self._restart(over)

@@ -22,20 +22,25 @@ from .result import Evaluation
 from .solution import Solution
 
 
-def solve(env: Any, *, discount: float | None = None) -> Solution:
+def solve(env: Any, *, discount: float | None = None, **settings: Any) -> Solution:
     """The best that any agent can do in `env`, against its opponent.
 
     Args:
-        env: an exactgym environment, a Gymnasium environment with a `P` table, a vector
-            environment or SB3 VecEnv of either, or a game's name or class. A wrapper is honoured
-            exactly or refused.
+        env: a finite Gymnasium environment, a vector environment or SB3 VecEnv of them, or the
+            id, name or class of one or of a game. A wrapper is honoured exactly or refused.
         discount: in place of the game's own, which is 1 unless the game says otherwise.
+        settings: where `env` is a name or a class, those to make it with.
     """
-    return Solution(view_of(env, discount))
+    return Solution(view_of(env, discount, settings))
 
 
 def evaluate(
-    env: Any, policy: Any, deterministic: bool = True, *, discount: float | None = None
+    env: Any,
+    policy: Any,
+    deterministic: bool = True,
+    *,
+    discount: float | None = None,
+    **settings: Any,
 ) -> Evaluation:
     """A policy's true value and regret in `env`, without sampling.
 
@@ -45,8 +50,12 @@ def evaluate(
             a batch of observations to a batch of actions or of probabilities.
         deterministic: False scores a model's own action distribution, not its greedy action.
         discount: as for `solve`.
+        settings: as for `solve`.
     """
-    adapter = as_policy(policy, view_of(env, discount), flag("deterministic", deterministic))
+    view = view_of(env, discount, settings)
+    if isinstance(policy, Solution) and policy._needs_memory_in(view):
+        policy = "optimal"
+    adapter = as_policy(policy, view, flag("deterministic", deterministic))
     return Evaluation(adapter, adapter.evaluate(), deterministic)
 
 

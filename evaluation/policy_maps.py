@@ -77,7 +77,7 @@ def _maps(layout: Layout, actions: dict[str, Array], regret: Array) -> dict[str,
     return maps
 
 
-def policy_map(problem: Problem, values: PolicyValues) -> PolicyMap:
+def policy_map(problem: Problem, values: PolicyValues, is_upper_bound: bool = False) -> PolicyMap:
     game, best, space, rows = (
         problem.game,
         problem.optimum,
@@ -94,7 +94,8 @@ def policy_map(problem: Problem, values: PolicyValues) -> PolicyMap:
             space.to_quantity(a).ravel() for a in (chosen, ideal, ACTION_GRID)
         )
         level, names = f"{space.quantity} ({space.meaning})", ()
-    notes = layout.note, "actions at step 0" * (problem.stages > 1)
+    bound = "the optimal policy sees hidden state, so regret is at most this" * is_upper_bound
+    notes = layout.note, "actions at step 0" * (problem.stages > 1), bound
     note = "; ".join(filter(None, notes))
     labels = MapLabels(
         "line", layout.x_label, level, note, str(game.payoff), tuple(layout.y_names), names

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from ..core.arrays import Array
 from .policy_maps import NO_MATTER, PolicyMap
@@ -21,6 +22,12 @@ def literal(text: object) -> str:
 def _frame(axes: Axes, policy: PolicyMap) -> None:
     names = policy.labels.y_names
     axes.set(xlabel=literal(policy.labels.x), ylabel=literal(policy.labels.y))
+    for axis, cells in ((axes.xaxis, policy.x), (axes.yaxis, policy.y)):
+        if (cells % 1 == 0).all() and len(cells) < 9:
+            axis.set_major_locator(MaxNLocator(integer=True))
+    if policy.labels.y == "row":  # a map is read from the top
+        axes.yaxis.set_inverted(True)
+        axes.set_aspect("equal")
     if 0 < len(names) <= 20:
         axes.set_yticks(range(len(names)), map(literal, names))
 

@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..core.arrays import Array, read_only
 from ..core.checks import InputError, whole
 from ..exact.policy_values import PolicyValues
@@ -11,7 +13,7 @@ from .critics import CriticError, critic_error
 from .gradients import cosine, exact_gradient, sampled_gradient
 from .mistakes import Mistake, costliest_mistakes
 from .policy_maps import policy_map
-from .solution import time_note
+from .solution import bounded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,6 +25,7 @@ class Evaluation:
     Attributes:
         value: the policy's expected payoff from the start.
         optimal: that of the best reply to the same opponent, from the same seat.
+        is_upper_bound: whether state is hidden, so that `optimal` and `regret` are at most these.
         error: a bound on `value`'s error, or an estimate where something is integrated.
         deterministic: whether a model's greedy action was asked for.
         scored: "greedy" or "sampled" for a model; "as given" for a name or a function.
@@ -37,12 +40,29 @@ class Evaluation:
         self._values, self.value, self.error = values, values.value, values.error
         self.optimal = self._problem.optimum.value
         self.deterministic, self.scored = deterministic, policy.scored
-        self.note = time_note(self._problem.horizon)
+        self.note, self.is_upper_bound = policy.view.note, policy.view.is_upper_bound
+        if self._problem.game._interface is not None and not self._problem.index.legal.all():
+            self._check_no_error()
+
+    def _check_no_error(self) -> None:
+        """A captured environment may raise one for a masked action, which then has no value."""
+        index, values = self._problem.index, self._values
+        taken = (values.probabilities * ~np.tile(index.legal, (self._problem.stages, 1))).any(
+            axis=1
+        )
+        rows = np.flatnonzero(taken & (values.visits > 0))
+        if len(rows):
+            raise InputError(
+                f"At {index.describe(rows[0] % len(index))} this policy takes a masked action, for "
+                "which the environment raises an error. Use one that obeys action_masks(), such as "
+                "maskable-ppo."
+            )
 
     def __repr__(self) -> str:
         note = f", note={self.note!r}" if self.note else ""
+        optimal, regret = (bounded(x, self.is_upper_bound) for x in (self.optimal, self.regret))
         return (
-            f"Evaluation(value={self.value!r}, optimal={self.optimal!r}, regret={self.regret!r}, "
+            f"Evaluation(value={self.value!r}, optimal={optimal}, regret={regret}, "
             f"scored={self.scored!r}{note})"
         )
 
@@ -87,7 +107,7 @@ class Evaluation:
         """A Matplotlib figure of this policy, the optimal one, and regret by state."""
         from .policy_plots import plot_policy
 
-        return plot_policy(policy_map(self._problem, self._values))
+        return plot_policy(policy_map(self._problem, self._values, self.is_upper_bound))
 
     def _unchanged_policy(self) -> PolicyAdapter:
         if self._policy.version() != self._version:

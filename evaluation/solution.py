@@ -8,19 +8,16 @@ from gymnasium import spaces
 
 from ..core.arrays import Array, read_only
 from ..core.checks import InputError, whole
+from ..core.spaces import all_actions, columns, join, read_batch
 from ..exact.box_problem import ACTION_GRID, BoxProblem
-from ..exact.optimum import Optimum, tied
 from ..exact.states import ObservationIndex
-from ..exact.table_problem import TableProblem
 from ..policies.base import GreedyModel
 from ..policies.view import View
+from .look_alikes import LookAlikes
 
 
-def time_note(horizon: int | None) -> str:
-    if horizon is None:
-        return ""
-    steps = "1 step" if horizon == 1 else f"{horizon} steps"
-    return f"The time limit of {steps} counts: the optimum is that of an agent that knows the step."
+def bounded(number: float, is_upper_bound: bool) -> str:
+    return "at most " * is_upper_bound + repr(number)
 
 
 class Solution(GreedyModel):
@@ -29,6 +26,7 @@ class Solution(GreedyModel):
     Attributes:
         value: the optimal expected payoff from the start.
         error: a bound on `value`'s error; 0 where there is only rounding.
+        is_upper_bound: whether state is hidden, and `value` is that of an agent that sees it.
         horizon: the time limit, where one cuts episodes short; otherwise None.
         note: what else a reader of `value` must know, or "".
     """
@@ -36,63 +34,56 @@ class Solution(GreedyModel):
     def __init__(self, view: View) -> None:
         self._view, self._problem = view, view.problem
         self.value, self.error = view.problem.value()
-        self.horizon, self.note = view.problem.horizon, time_note(view.problem.horizon)
+        self.horizon, self.note, self.is_upper_bound = view.horizon, view.note, view.is_upper_bound
         self.observation_space, self.action_space = view.observation_space, view.action_space
         self._wrapped_actions = view.best_wrapped_actions()
-        self._wrapped_rows: ObservationIndex | None = None
-        if view.see is not None and view.problem.finite:  # now, while running statistics hold still
-            finals = view.see(view.problem.final_states)
-            self._wrapped_rows = ObservationIndex(self.observations, finals)
-            self._agreed = self._agreed_optimum(self._wrapped_rows.rows_of(self.observations))
+        self._sees_states = view.see is None and view.problem.game._interface is None
+        if self.is_upper_bound and isinstance(view.problem, BoxProblem):
+            raise view.refusal("hides differences between states")
 
-    def _agreed_optimum(self, twin: Array) -> Optimum:
-        """With the same action wherever a wrapper shows two states alike."""
-        problem, best = self._problem, self._problem.optimum
-        if (twin == np.arange(len(twin))).all():
-            return best
-        good = tied(best.q).reshape(problem.stages, len(twin), -1)
-        for stage in good:
-            np.logical_and.at(stage, twin, stage.copy())
-        sure_to_end = isinstance(problem, TableProblem) and not problem.mdp.endless
-        if not (sure_to_end and good.any(axis=2).all()):
-            raise self._view.refusal("hides differences between states")
-        return best._replace(actions=good.argmax(axis=2).ravel())
+    @cached_property
+    def _look_alikes(self) -> LookAlikes:
+        if not self._problem.finite:
+            raise self._view.refusal("hides the real-valued state")
+        return LookAlikes(self._view)
+
+    def _needs_memory_in(self, view: View) -> bool:
+        """Whether it is the optimum of `view`, and cannot be asked one observation at a time."""
+        mine, other = self._problem, view.problem
+        same = (mine.game, mine.horizon, mine.discount) == (
+            other.game,
+            other.horizon,
+            other.discount,
+        )
+        plain = not (
+            self._sees_states or self.is_upper_bound or view.wrappers or self._view.wrappers
+        )
+        return same and plain and self._look_alikes.needs_memory
 
     def __repr__(self) -> str:
         note = f", note={self.note!r}" if self.note else ""
-        return f"Solution(value={self.value!r}, error={self.error:.1e}{note})"
+        return f"Solution(value={bounded(self.value, self.is_upper_bound)}, error={self.error:.1e}{note})"
 
     @cached_property
-    def observations(self) -> Array:
-        """One row for each decision state."""
-        return read_only(self._view.observe(self._problem.states))
+    def observations(self) -> Any:
+        """One row for each decision state; for a `Dict` or `Tuple` space, in each of its parts."""
+        packed = self._view.observe(self._problem.states)
+        return join(self.observation_space, map(read_only, columns(packed)))
 
     @property
     def values(self) -> Array:
         """The optimal value of each row of `observations`, at step 0."""
         return read_only(self._problem.optimum.values[: len(self._problem.index)])
 
-    def _batch(self, observation: Any) -> tuple[Array, bool]:
-        shape, given = self.observation_space.shape or (), np.asarray(observation)
-        if given.dtype.kind not in "iufb" or shape not in (given.shape, given.shape[1:]):
-            raise InputError(
-                f"The observations are {given.dtype} of shape {given.shape}. Give one of shape "
-                f"{shape}, or a batch of them."
-            )
-        if not np.isfinite(given).all():
-            raise InputError("The observations hold NaN or infinity. Pass them unchanged.")
-        return given.reshape(-1, *shape), given.shape == shape
-
     def _rows(self, batch: Array) -> Array:
-        return (self._wrapped_rows or self._problem.by_observation).rows_of(batch)
-
-    def _advise(self, batch: Array, step: int) -> tuple[Array, Array]:
-        step = whole("step", step, 0) * (self.horizon is not None)
+        """Where no two states look alike."""
         if self._view.see is None:
-            return self._problem.advise(batch, step)
-        if self._wrapped_rows is None:
-            raise self._view.refusal("hides the real-valued state")
-        return self._agreed.at(self._rows(batch), len(self._problem.index), step)
+            return self._problem.by_observation.rows_of(batch)
+        finals = self._view.see(self._problem.final_states)
+        return ObservationIndex(self._view.see(self._problem.states), finals).rows_of(batch)
+
+    def _step(self, step: int) -> int:
+        return whole("step", step, 0) * (self.horizon is not None)
 
     def _box_q_values(self, problem: BoxProblem, batch: Array, actions: Any) -> Array:
         space, count = self.action_space, len(problem.index)
@@ -108,13 +99,17 @@ class Solution(GreedyModel):
     def q_values(self, observations: Any, step: int = 0, actions: Any = None) -> Array:
         """The value of each action, with perfect play afterwards; a masked one's is the forfeit.
 
-        For a `Box` action, of each of `actions`; by default 201 evenly spaced ones.
+        For a `Box` action, of each of `actions`; by default 201 evenly spaced ones. Where
+        states look alike it is their mean, by how often optimal play is in each.
         """
-        batch, single = self._batch(observations)
+        batch, single = read_batch(self.observation_space, observations)
         if isinstance(self._problem, BoxProblem):
             q = self._box_q_values(self._problem, batch, actions)
         else:
-            q = self._advise(batch, step)[0]
+            if self._sees_states:
+                q = self._problem.advise(batch, self._step(step))[0]
+            else:
+                q = self._look_alikes.q_values(batch, self._step(step))
             q = q if actions is None else q[:, actions]
         return q[0] if single else q
 
@@ -126,13 +121,25 @@ class Solution(GreedyModel):
         deterministic: bool = True,
         action_masks: Any = None,
         step: int = 0,
-    ) -> tuple[Array, None]:
-        """An optimal legal action for one observation or a batch, after `step` steps."""
-        batch, single = self._batch(observation)
-        if self._wrapped_actions is None:
-            actions = self._advise(batch, step)[1]
+    ) -> tuple[Array, Any]:
+        """An optimal legal action for one observation or a batch, after `step` steps.
+
+        Where optimal play needs memory it also gives a `state` to pass back, as recurrent models do.
+        """
+        (batch, single), memory = read_batch(self.observation_space, observation), None
+        if isinstance(self._problem, BoxProblem) and self._view.wrappers:
+            best = (
+                self._problem.optimum.actions
+                if self._wrapped_actions is None
+                else self._wrapped_actions
+            )
+            actions = best[self._rows(batch).clip(max=len(best) - 1)]
+        elif self._sees_states:
+            actions = self._problem.advise(batch, self._step(step))[1]
         else:
-            actions = self._wrapped_actions[
-                self._rows(batch).clip(max=len(self._wrapped_actions) - 1)
-            ]
-        return (actions[0] if single else actions), None
+            if self._look_alikes.needs_memory:
+                numbers, memory = self._look_alikes.remembering(batch, state, episode_start)
+            else:
+                numbers = self._look_alikes.actions(batch, self._step(step))
+            actions = all_actions(self.action_space)[numbers]
+        return (actions[0] if single else actions), memory

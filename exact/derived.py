@@ -41,6 +41,10 @@ class DerivedProblem(TableProblem):
             action_map=original.action_map if action_map is None else action_map,
         )
 
+    @property
+    def unlimited(self) -> Problem:
+        return self.original.unlimited if self.action_map is None else self
+
     @cached_property
     def table(self) -> Table:
         return self._table
@@ -93,7 +97,7 @@ def with_limits(problem: Problem, horizon: int | None, discount: float | None) -
         )
     table = problem.table
     if horizon is None:
-        return DerivedProblem(problem, table, discount)
+        return DerivedProblem(problem, table, discount, problem.horizon)
     if not table.graph.cyclic and transforms.longest_episode(table) <= horizon:
         return with_limits(problem, None, discount)
     return DerivedProblem(problem, transforms.unroll(table, horizon), discount, horizon)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from ..core.arrays import Array
 from ..core.limits import reserve
@@ -69,7 +70,7 @@ def to_arrays(problem: TableProblem) -> Arrays:
 class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]]):
     """`P[state][action] = [(probability, next state, mean reward, done), ...]`, as in Gymnasium.
 
-    A state is its observation where that is `Discrete`. Otherwise it is its row of
+    A state is its observation where that is `Discrete` and tells states apart. Otherwise it is its row of
     `solve(env).observations`, and the states that end an episode are numbered after those.
     """
 
@@ -79,7 +80,9 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
         self._numbers = np.arange(self._rows + len(table.finals))
         self._count = len(self._numbers)
         space = observation_bounds(problem)
-        if isinstance(space, int):
+        if problem.game._interface is not None:
+            self._number_as_captured(problem)
+        elif isinstance(space, int):
             endings = problem.game.observe(problem.final_states)
             self._numbers, self._count = (
                 np.concatenate([problem.index.observations, endings]),
@@ -87,6 +90,18 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
             )
         self._row = np.full(self._count, -1)
         self._row[self._numbers[: self._rows]] = np.arange(self._rows)
+
+    def _number_as_captured(self, problem: TableProblem) -> None:
+        """By observation only where that is a state's own number."""
+        interface, states = problem.game._interface, self._table.states[:, self._table.row >= 0]
+        assert interface is not None
+        space, seen = (
+            interface.observation_space,
+            interface.observations[problem.game.observe(states)],
+        )
+        if isinstance(space, spaces.Discrete) and 0 == space.start <= seen.min():
+            if len(np.unique(seen[: self._rows])) == self._rows and seen.max() < space.n:
+                self._numbers, self._count = seen, int(space.n)
 
     @cached_property
     def _matrices(self) -> tuple[Any, Any]:

@@ -48,6 +48,15 @@ class Problem:
             if not isinstance(getattr(kind, name, None), cached_property)
         }
 
+    def __deepcopy__(self, _: Any) -> "Problem":
+        """It never changes, and Gymnasium copies whatever a spec holds."""
+        return self
+
+    @property
+    def unlimited(self) -> "Problem":
+        """This problem without its time limit, which a simulator leaves to its environment."""
+        return self
+
     @cached_property
     def states(self) -> Array:
         """(coordinates, rows)"""

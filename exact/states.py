@@ -8,14 +8,8 @@ import numpy as np
 
 from ..core.arrays import Array, Lookup, read_only
 from ..core.checks import InputError
+from ..core.spaces import unseen
 from ..games.base import BaseGame
-
-
-def unseen(observation: Array) -> InputError:
-    return InputError(
-        f"The observation {observation.tolist()} is not one that this environment gives. "
-        "Pass observations unchanged, from an environment with the same settings and wrappers."
-    )
 
 
 class StateIndex:

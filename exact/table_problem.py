@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.limits import TIE
+from ..core.limits import EXACT, TIE, USELESS, label_error
 from .actions import DiscreteActions
 from .mdp.build import name_choice
 from .mdp.end_components import solve_endless
@@ -57,13 +57,32 @@ class TableProblem(Problem):
         else:
             v, error = legal_play.solve(guess=self._guess())
         q, values = mdp.equations.q(v)[table.choice], v[table.decisions]
-        if self.checks_forfeit and not table.legal.all():
+        if self.checks_forfeit and self.game._interface is None and not table.legal.all():
             self._check_forfeit(q, values, error)
         actions = tied(q, table.legal).argmax(axis=1)
         if route is not None:
             routed = route[table.decisions]
             actions = np.where(routed >= 0, routed - table.first_action, actions)
-        return Optimum(mdp.from_start(v), error, values, q, actions)
+        best = Optimum(mdp.from_start(v), error, values, q, actions)
+        if not self.game._lost:
+            return best
+        return best._replace(
+            error=error + self._lost_error(TablePolicyValues(mdp, actions, lambda: best))
+        )
+
+    def _lost_error(self, played: TablePolicyValues) -> float:
+        """For probability that the table leaves out: each step may meet it, and lose any value."""
+        steps = self.horizon or float(played.entries[self.table.decisions].sum())
+        size = float(np.abs(played.values[np.isfinite(played.values)]).max(initial=0))
+        allowed = self.table.graph.per_edge(self.table.weights(1.0 * self.table.legal) > 0)
+        at_stake = 2 * (size + float(np.abs(self.table.reward[allowed]).max()))
+        error, scale = (steps + 1) * self.game._lost * at_stake, max(size, 1)
+        if error > USELESS * scale:
+            raise InputError(
+                f"Outcomes too rare to list, {self.game._lost:.1e} of a step, could change this "
+                f"value by {error:.1e}. Bound the draws or the rewards that they lead to."
+            )
+        return label_error(error, EXACT * scale, USELESS * scale)
 
     def _check_forfeit(self, q: Array, values: Array, error: float) -> None:
         tempting = q.max(axis=1) > values + error + 100 * TIE
@@ -76,4 +95,7 @@ class TableProblem(Problem):
             )
 
     def evaluate_choices(self, choices: Array) -> TablePolicyValues:
-        return TablePolicyValues(self.mdp, choices, lambda: self.optimum)
+        values = TablePolicyValues(self.mdp, choices, lambda: self.optimum)
+        if self.game._lost:
+            values.error += self._lost_error(values)
+        return values

@@ -7,12 +7,15 @@ of states as one array of shape (coordinates, n), so `mine, theirs = state` unpa
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..core.arrays import Array, jsonable
 from ..core.checks import several, whole
+
+if TYPE_CHECKING:
+    from ..core.spaces import Interface
 
 Policy: TypeAlias = Callable[[Array], Any]
 """From n states to its *choices*: actions (n,), probabilities (n, actions) or `Box` actions (n, 1).
@@ -129,6 +132,8 @@ class BaseGame:
     _takes_turns = True  # two players: False if they choose at the same time
     _wins_or_loses = False  # whether every return is known to be 0 or 1
     _guests: tuple[str, ...] = ()  # opponents that can be named even if I cannot play as they do
+    _interface: "Interface | None" = None  # where observations and actions only number real ones
+    _lost = 0.0  # the most probability that the table leaves out of one step
 
     @property
     def _tuning_case(self) -> str:

@@ -37,6 +37,8 @@ class ExplicitMDP(BaseGame):
     timed: bool = False  # labels are (state, moves made)
     named: dict[str, Array] = field(default_factory=dict)  # each named policy's action by state
     given: dict[str, Any] = field(default_factory=dict)
+    grid: tuple[int, int] | None = None  # rows and columns, where observations are a map's cells
+    note: str = ""  # where the table came from, if from someone's environment
 
     def __post_init__(self) -> None:
         self._set(players=1 if self.passes is None else 2, masked=not self.mask.all())
@@ -102,7 +104,13 @@ class ExplicitMDP(BaseGame):
             found["moves made"] = np.array([label[1] for label in self.labels])
         return found
 
+    def _on_grid(self, cells: Array) -> dict[str, Array]:
+        assert self.grid is not None
+        return {"column": cells % self.grid[1], "row": cells // self.grid[1]}
+
     def quantities(self, state: Array) -> dict[str, Array]:
+        if self.grid is not None:
+            return self._on_grid(state[0])
         return {name: column[state[0]] for name, column in self._quantities.items()}
 
     def settings(self) -> dict[str, Any]:

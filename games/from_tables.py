@@ -1,5 +1,7 @@
 """Games from tables made elsewhere: Gymnasium's `P`, and arrays as pymdptoolbox lays them out."""
 
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,29 +35,67 @@ def _unmasked(
     )
 
 
+def _entries(table: Any, s: int, a: int, states: int) -> list[tuple[float, int, float, bool]]:
+    try:
+        found = [(float(p), t, float(r), bool(*done)) for p, t, r, *done in table[s][a]]
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"P has no sound entry for state {s}, action {a} ({error!r}). Each must list "
+            "(probability, next state, reward, done)."
+        ) from None
+    for _, t, _, _ in found:
+        if not (isinstance(t, Real) and 0 <= float(t) < states and t == int(float(t))):
+            raise InputError(
+                f"In P, state {s}, action {a} leads to state {t}, but states run from 0 to "
+                f"{states - 1}."
+            )
+    return found
+
+
+def _reached(game: ExplicitMDP) -> Array:
+    """By state, whether play can come to ask for an action there."""
+    from scipy.sparse import csgraph, csr_array
+
+    states, actions = game.mask.shape
+    goes, starts = (game.prob != 0) & ~game.ends, np.flatnonzero(game.start)
+    source = np.append(game.choice[goes] // actions, np.full(len(starts), states))
+    edges = np.ones(len(source)), (source, np.append(game.successor[goes], starts))
+    found = csgraph.breadth_first_order(csr_array(edges, (states + 1,) * 2), states)[0]
+    return np.isin(np.arange(states), found)
+
+
+def _ending_at(game: ExplicitMDP, idle: Array) -> ExplicitMDP:
+    """`game` where every action in the `idle` states ends play for nothing."""
+    actions = game.mask.shape[1]
+    kept, added = ~idle[game.choice // actions], np.flatnonzero(idle.repeat(actions))
+    new = {"choice": added, "prob": 1.0, "successor": added // actions, "reward": 0.0, "ends": True}
+    order = np.argsort(np.append(game.choice[kept], added), kind="stable")
+    columns: dict[str, Any] = {
+        name: np.append(getattr(game, name)[kept], np.broadcast_to(value, added.shape))[order]
+        for name, value in new.items()
+    }
+    return replace(game, **columns)
+
+
+def without_unreached(game: ExplicitMDP) -> ExplicitMDP:
+    reached = _reached(game)
+    return game if reached.all() else _ending_at(game, ~reached)
+
+
 def list_transitions(table: Any, states: int, actions: int, start: Any) -> ExplicitMDP:
-    """From `table[state][action] = [(probability, next state, reward, done), ...]`."""
-    rows = []
+    """From `table[state][action] = [(probability, next state, reward, done), ...]`.
+
+    `done` may be left out. A row that is missing or unsound is no fault if play never uses it.
+    """
+    rows, faults = [], {}
     for s in range(states):
         for a in range(actions):
             try:
-                found = [(s * actions + a, p, t, r, done) for p, t, r, done in table[s][a]]
-            except (LookupError, TypeError, ValueError) as error:
-                raise InputError(
-                    f"P has no sound entry for state {s}, action {a} ({error!r}). Each must list "
-                    "(probability, next state, reward, done)."
-                ) from None
-            rows += found
+                rows += [(s * actions + a, *entry) for entry in _entries(table, s, a, states)]
+            except InputError as fault:
+                faults.setdefault(s, fault)
     choice, prob, successor, reward, ends = np.array(rows, dtype=np.float64).reshape(-1, 5).T
-    outside = ~np.isin(successor, np.arange(states))
-    if outside.any():
-        i = outside.argmax()
-        s, a = divmod(int(choice[i]), actions)
-        raise InputError(
-            f"In P, state {s}, action {a} leads to state {successor[i]:g}, but states run from 0 "
-            f"to {states - 1}."
-        )
-    return _unmasked(
+    game = _unmasked(
         states,
         actions,
         start,
@@ -66,6 +106,15 @@ def list_transitions(table: Any, states: int, actions: int, start: Any) -> Expli
         reward=reward,
         ends=ends != 0,
     )
+    total = np.bincount(game.choice, prob + 0 * reward + 2 * (prob < 0), states * actions)
+    unsound = ~(np.abs(total - 1) <= 1e-9).reshape(states, actions).all(axis=1)
+    if not unsound.any():
+        return game
+    reached = _reached(game)
+    for s in faults:
+        if reached[s]:
+            raise faults[s]
+    return _ending_at(game, unsound & ~reached)
 
 
 def _matrices(name: str, value: Any) -> list[Any]:

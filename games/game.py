@@ -1,5 +1,7 @@
 """A game written in plain Python, one state at a time, and the search that lists its states."""
 
+import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -7,6 +9,9 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError, flag, number, probability, unknown, whole
+from ..core.entropy import without_draws
+from ..core.limits import reserve_table
+from ..core.progress import show_progress
 from .base import Outcome, settings_of
 from .explicit import ExplicitMDP
 
@@ -100,6 +105,34 @@ class _Search:
                 prob *= self.discount
             yield prob, after, reward, bool(ends), bool(passes)
 
+    def varying_most(self) -> str:
+        """Which parts of a state that is a tuple or a dataclass take the most values."""
+        states = [self.state(label) for label in self.labels[:: 1 + len(self.labels) // 20_000]]
+        values = defaultdict(set)
+        for state in states:
+            if dataclasses.is_dataclass(state):
+                named = [(f.name, getattr(state, f.name)) for f in dataclasses.fields(state)]
+            else:
+                items = state if isinstance(state, tuple) else ()
+                names = getattr(state, "_fields", (f"state[{i}]" for i in range(len(items))))
+                named = list(zip(names, items, strict=True))
+            for name, value in named:
+                values[name].add(repr(value))
+        most = sorted(values, key=lambda name: -len(values[name]))[:3]
+        listed = ", ".join(f"{name} ({len(values[name]):,} values or more)" for name in most)
+        return f" What varies most: {listed}." if most else ""
+
+    def check_memory(self) -> None:
+        """An outcome is a Python tuple here, and every state gets an outcome for every action."""
+        states, actions, rows = len(self.labels), len(self.actions), len(self.rows)
+        try:
+            reserve_table(states, 4 * rows + states * actions - len(self.legal), "those numbers")
+        except InputError as error:
+            raise InputError(
+                f"{self.name} has {states:,} states, {actions:,} action labels and {rows:,} "
+                f"outcomes so far.{self.varying_most()} {error}"
+            ) from None
+
     def run(self) -> None:
         for s, label in enumerate(self.labels):  # the list grows as it is walked
             legal = list(dict.fromkeys(self.game.actions(self.state(label)) or ()))
@@ -116,13 +149,19 @@ class _Search:
                         self.rows.append((s, a, prob, after, reward, ends, passes))
                         if not ends:
                             self.visit(after)
+                        if len(self.rows) % 1024 == 0:
+                            self.check_memory()
                 if len(self.labels) > self.game.max_states:
                     raise self.fault(
                         label,
                         action,
                         f"still leads to new states after {self.game.max_states:,} were found, so "
-                        "they may never end. Bound the state, or raise max_states on the class.",
+                        f"they may never end.{self.varying_most()} Bound the state, or raise "
+                        "max_states on the class.",
                     )
+            if s % 64 == 0:
+                self.check_memory()
+                show_progress("Listing states", s, len(self.labels))
 
 
 def _features(search: _Search, states: list[Any]) -> Array | None:
@@ -155,6 +194,11 @@ def _in_order(items: Iterable[Any]) -> list[Any]:
 
 def list_game(game: Game, first: bool = True) -> ExplicitMDP:
     """Every reachable state and outcome of a plain game."""
+    with without_draws(game):
+        return _listed(game, first)
+
+
+def _listed(game: Game, first: bool) -> ExplicitMDP:
     search = _Search(game)
     if not hasattr(game, "start"):
         raise InputError(f"{search.name} has no start. Set it to the first state.")
@@ -171,6 +215,7 @@ def list_game(game: Game, first: bool = True) -> ExplicitMDP:
     for label in opening:
         search.visit(label)
     search.run()
+    search.check_memory()
 
     deciding = _in_order(search.labels)
     endings = dict.fromkeys(row[3] for row in search.rows if row[3] not in search.numbers)

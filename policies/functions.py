@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from ..core.arrays import Array
 from ..core.checks import InputError
+from ..core.spaces import action_numbers, unpack
 from ..core.user_code import takes
 from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.box_problem import ContinuousPolicy
@@ -34,15 +35,22 @@ class FunctionAdapter(PolicyAdapter):
         super().__init__(source, view)
         for name in ("observation_space", "action_space"):
             trained, given = getattr(source, name, None), getattr(view, name)
-            if isinstance(trained, spaces.Space) and trained is not given and trained != given:
+            if isinstance(trained, spaces.Space) and not self.fits(trained, given):
                 raise InputError(
                     f"This model was trained for the {name.replace('_', ' ')} "
                     f"{describe_space(trained)}, but the environment's is {describe_space(given)}. "
                     "Use the game, settings and wrappers that it was trained with."
                 )
 
+    def fits(self, trained: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
+        return trained is given or trained == given
+
+    def handed(self, observations: Array) -> Any:
+        """A packed batch as users' code takes one, and for it to keep."""
+        return unpack(self.view.observation_space, observations)
+
     def ask(self, observations: Array, **extra: Any) -> Any:
-        return self.source(observations.copy())
+        return self.source(self.handed(observations))
 
     def batches(
         self, observations: Array, masks: Array | None = None, size: int | None = None
@@ -57,6 +65,7 @@ class FunctionAdapter(PolicyAdapter):
                 yield part, observations[part], {}
 
     def _answers(self, states: Array, **extra: Any) -> Array:
+        states, inverse = self.view.distinct(states)
         observations = self.view.observe(states)
         masks = self.view.masks(states) if self.takes_masks else None
         return np.concatenate(
@@ -64,13 +73,20 @@ class FunctionAdapter(PolicyAdapter):
                 self._shaped(self.ask(seen, **masked, **extra), len(seen))
                 for _, seen, masked in self.batches(observations, masks)
             ]
-        )
+        )[inverse]
 
     def __call__(self, states: Array) -> Array | ContinuousPolicy:
         horizon = self.view.problem.horizon
         if horizon is not None and self.takes_step:
             by_step = (self._answers(states, step=step) for step in range(horizon))
             return np.concatenate([self._checked(answers, states) for answers in by_step])
+        if self.view.steps is not None and self.takes_step:
+            steps = self.view.steps[states[0]]
+            by_step = (
+                self._answers(states[:, steps == t], step=t) for t in np.unique(steps).tolist()
+            )
+            answers = np.concatenate(list(by_step))[np.argsort(np.argsort(steps, kind="stable"))]
+            return self._checked(answers, states)
         answers = self._answers(states)
         choices = self._checked(answers, states)
         if not self.repeatable and not np.array_equal(answers, self._answers(states)):
@@ -87,10 +103,11 @@ class FunctionAdapter(PolicyAdapter):
             answer = np.array(None)
         space, kind, shape = self.view.problem.action_space, answer.dtype.kind, answer.shape
         if isinstance(space, DiscreteActions):
-            if kind in "iub" and shape == (n,):
+            each = (n, *(self.view.action_space.shape or ()))
+            if kind in "iub" and shape == each:
                 return answer.astype(np.int64, copy=False)
             fits = kind == "f" and shape == (n, space.n)
-            need = f"actions (integers, shape ({n},)) or probabilities (floats, shape {n, space.n})"
+            need = f"actions (integers, shape {each}) or probabilities (floats, shape {n, space.n})"
         else:
             fits, need = kind in "iuf" and shape == (n, 1), f"actions of shape ({n}, 1)"
         if not fits:
@@ -109,10 +126,15 @@ class FunctionAdapter(PolicyAdapter):
             sound = ((answers >= low) & (answers <= high))[:, 0]
             self._require(sound, f"a number from {low:g} to {high:g}", answers, states)
             return view.own_actions(states, answers)
-        if answers.ndim == 1:
-            sound = (answers >= 0) & (answers < space.n)
-            self._require(sound, f"an action from 0 to {space.n - 1}", answers, states)
-            return answers
+        if answers.dtype.kind == "i":
+            given = view.action_space
+            if isinstance(given, spaces.Discrete):
+                numbers = answers - given.start
+                need = f"an action from {given.start} to {given.start + given.n - 1}"
+            else:
+                numbers, need = action_numbers(given, answers), f"an action in {given}"
+            self._require((numbers >= 0) & (numbers < space.n), need, answers, states)
+            return numbers
         totals = answers.sum(axis=1, keepdims=True)
         sound = (answers >= 0).all(axis=1) & (np.abs(totals[:, 0] - 1) <= 1e-5)
         self._require(sound, "probabilities from 0 to 1 that sum to 1", answers, states)
@@ -137,7 +159,7 @@ class PredictAdapter(FunctionAdapter):
         self.takes_step = takes(source.predict, "step")
 
     def ask(self, observations: Array, **extra: Any) -> Any:
-        answer = self.source.predict(observations.copy(), deterministic=True, **extra)
+        answer = self.source.predict(self.handed(observations), deterministic=True, **extra)
         if not (isinstance(answer, tuple) and len(answer) == 2):
             raise InputError("The policy's predict() must return (actions, state), as SB3's does.")
         if answer[1] is not None:

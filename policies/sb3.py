@@ -19,11 +19,14 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
+from stable_baselines3.common.vec_env import VecTransposeImage
 
 from ..core.arrays import Array, as_probabilities
 from ..core.checks import InputError
 from ..core.jit import kernel
+from ..core.spaces import all_actions
 from ..exact.actions import BoxActions
 from ..exact.box_problem import ContinuousPolicy
 from .base import Critic, Parameters, PolicyAdapter
@@ -47,6 +50,15 @@ def _floats(values: torch.Tensor) -> Array:
 
 def _weighted(values: torch.Tensor, weights: Array) -> torch.Tensor:
     return (values.double() * torch.as_tensor(weights, device=values.device)).sum()
+
+
+def _probs(law: Any) -> torch.Tensor:
+    """By action number, from a distribution over `Discrete` or `MultiDiscrete` actions."""
+    laws = getattr(law, "distributions", None) or law.distribution
+    joint, *others = (each.probs for each in (laws if isinstance(laws, list) else [laws]))
+    for probs in others:
+        joint = (joint.double()[:, :, None] * probs.double()[:, None]).flatten(1)
+    return joint
 
 
 def _q_network(network: Any) -> Any:
@@ -79,6 +91,8 @@ def check_usable(model: Any, view: View) -> None:
 
 
 def adapt(model: Any, view: View, deterministic: bool) -> PolicyAdapter:
+    if getattr(model, "exactgym_flattens", False):  # our own training leaves this
+        view = view.flattened()
     if deterministic and _is_stock_actor_critic(model):
         return _LogitAdapter(model, view)  # it checks the logits, which is quicker
     weights = (each.detach().cpu().numpy() for each in _network(model).parameters())
@@ -102,6 +116,15 @@ class _GreedyAdapter(PredictAdapter):
         # Small enough to stay in cache, one-hot observations included.
         self.batch_size = max(16, min(2048, 2**22 // spaces.flatdim(view.observation_space)))
 
+    def fits(self, trained: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
+        """SB3 turns images channels first, and its models turn what they are given to match."""
+        if isinstance(trained, spaces.Dict) and isinstance(given, spaces.Dict):
+            same_keys = trained.keys() == given.keys()
+            return same_keys and all(self.fits(trained[key], given[key]) for key in given)
+        is_turned = is_image_space(given) and not is_image_space_channels_first(given)  # type: ignore[arg-type]
+        turned = VecTransposeImage.transpose_space(given) if is_turned else given  # type: ignore[arg-type]
+        return super().fits(trained, given) or trained == turned
+
     @contextmanager
     def resting(self, gradients: bool = False) -> Iterator[Any]:
         """The network in evaluation mode, which is undone afterwards."""
@@ -118,7 +141,7 @@ class _GreedyAdapter(PredictAdapter):
                 self.network.set_training_mode(training)
 
     def tensor(self, observations: Array) -> torch.Tensor:
-        return self.network.obs_to_tensor(observations.copy())[0]
+        return self.network.obs_to_tensor(self.handed(observations))[0]
 
     def distribution(self, observations: Array, **masks: Any) -> Any:
         """An actor-critic's. Call it while `resting`."""
@@ -233,7 +256,7 @@ class _SampledAdapter(_GreedyAdapter):
             return super().ask(observations)  # TD3 adds noise only while it trains
         with self.resting() as network:
             if _q_network(network) is None:
-                return _floats(self.distribution(observations, **extra).distribution.probs)
+                return _floats(_probs(self.distribution(observations, **extra)))
             greedy = as_probabilities(super().ask(observations), space.n)
         epsilon = self.exploration_rate or 0.0
         return (1 - epsilon) * greedy + epsilon / space.n
@@ -276,7 +299,7 @@ class _ActorParameters:
         policy = self._policy
         ((_, seen, masked),) = policy.batches(observations, masks, len(observations))
         with policy.resting():
-            return _floats(policy.distribution(seen, **masked).distribution.probs)
+            return _floats(_probs(policy.distribution(seen, **masked)))
 
     def gaussian(self, observations: Array) -> tuple[Array, Array]:
         with self._policy.resting():
@@ -299,7 +322,7 @@ class _ActorParameters:
 
     def probability_gradient(self, observations: Array, masks: Array, weights: Array) -> Array:
         def objective(law: Any, part: slice) -> torch.Tensor:
-            return _weighted(law.distribution.probs, weights[part])
+            return _weighted(_probs(law), weights[part])
 
         return self._gradient(objective, self._policy.batches(observations, masks))
 
@@ -313,6 +336,9 @@ class _ActorParameters:
     def log_prob_gradient(
         self, observations: Array, masks: Array, actions: Array, weights: Array
     ) -> Array:
+        if isinstance(space := self._policy.view.action_space, spaces.MultiDiscrete):
+            actions = all_actions(space)[actions]
+
         def objective(law: Any, part: slice) -> torch.Tensor:
             taken = torch.as_tensor(actions[part], device=self._policy.network.device)
             return _weighted(law.log_prob(taken), weights[part])

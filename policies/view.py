@@ -1,8 +1,9 @@
 """A problem as an agent meets it, through whatever wrappers stand between them."""
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,24 @@ from gymnasium import spaces
 
 from ..core.arrays import Array
 from ..core.checks import InputError
+from ..core.spaces import is_compound, parts
 from ..exact.actions import DiscreteActions
 from ..exact.box_problem import BoxProblem
 from ..exact.problem import Problem, observation_bounds
+from ..exact.states import first_alike
+from ..games.captured import CapturedMDP
+from ..games.explicit import ExplicitMDP
+
+
+def shown(problem: Problem, states: Array) -> Array:
+    """The observations of the problem's own environment, packed."""
+    interface, seen = problem.game._interface, problem.observe(states)
+    return seen if interface is None else interface.observations[seen]
 
 
 def observation_space(problem: Problem) -> spaces.Space[Any]:
+    if problem.game._interface is not None:
+        return copy.deepcopy(problem.game._interface.observation_space)
     bounds = observation_bounds(problem)
     if isinstance(bounds, int):
         return spaces.Discrete(bounds)
@@ -23,6 +36,8 @@ def observation_space(problem: Problem) -> spaces.Space[Any]:
 
 
 def action_space(problem: Problem) -> spaces.Space[Any]:
+    if problem.game._interface is not None and problem.action_map is None:
+        return copy.deepcopy(problem.game._interface.action_space)
     if isinstance(problem.action_space, DiscreteActions):
         return spaces.Discrete(problem.action_space.n)
     return spaces.Box(-1, 1, (1,), np.float32)
@@ -33,16 +48,16 @@ def describe_space(space: spaces.Space[Any]) -> str:
         return (
             f"Box({space.low.min():g} to {space.high.max():g}, shape {space.shape}, {space.dtype})"
         )
-    return str(space)
+    if is_compound(space):
+        listed = (f"{name}: {describe_space(part)}" for name, part in parts(space))
+        return f"{type(space).__name__}({', '.join(listed)})"
+    return str(space) if type(space).__module__.startswith("gymnasium.") else type(space).__name__
 
 
 def refusal(
-    name: str, why: str = "changes the problem in a way that cannot be followed"
+    name: str, why: str, fix: str = "Remove it from the environment that you solve or evaluate on."
 ) -> InputError:
-    return InputError(
-        f"The wrapper {name} {why}, so the result would not be exact. Remove it from the "
-        "environment that you solve or evaluate on."
-    )
+    return InputError(f"The wrapper {name} {why}, so the result would not be exact. {fix}")
 
 
 @dataclass(frozen=True)
@@ -63,10 +78,84 @@ class View:
         return cls(problem, observation_space(problem), action_space(problem))
 
     def observe(self, states: Array) -> Array:
-        return (self.see or self.problem.observe)(states)
+        """Packed, as `core.spaces` says."""
+        return shown(self.problem, states) if self.see is None else self.see(states)
 
     def masks(self, states: Array) -> Array:
-        return (self.mask or self.problem.legal_in)(states)
+        if self.mask is not None:
+            return self.mask(states)
+        game = self.problem.game
+        if isinstance(game, CapturedMDP) and self.problem.action_map is None:
+            return game.action_masks(states)
+        return self.problem.legal_in(states)
+
+    def distinct(self, states: Array) -> tuple[Array, Array | slice]:
+        """Fewer states that look as these do, and where among them each of these is found."""
+        game = self.problem.game
+        if not isinstance(game, CapturedMDP) or self.wrappers or self.mask is not None:
+            return states, slice(None)
+        _, first, inverse = np.unique(game.looks[states[0]], return_index=True, return_inverse=True)
+        return states[:, first], inverse
+
+    def flattened(self) -> "View":
+        """With the observations that our own networks are trained on."""
+        interface = self.problem.game._interface
+        if interface is None or self.see is not None:
+            return self
+        flat = interface.flattened
+        return replace(
+            self,
+            observation_space=flat.observation_space,
+            see=lambda states: flat.observations[self.problem.observe(states)],
+        )
+
+    @cached_property
+    def hides(self) -> bool:
+        """Whether wrappers that are no part of the problem make two of its observations alike."""
+        if self.see is None:
+            return False
+        own, states = self.problem.index.observations, self.problem.states
+        return bool((own[first_alike(self.see(states))] != own).any())
+
+    @property
+    def is_upper_bound(self) -> bool:
+        """Whether the problem's states hold more than an agent can know."""
+        game = self.problem.game
+        return (isinstance(game, CapturedMDP) and game.is_upper_bound) or self.hides
+
+    @property
+    def steps(self) -> Array | None:
+        """By state number, the steps taken, where the rules themselves count them."""
+        game = self.problem.game
+        return game.steps if isinstance(game, CapturedMDP) and self.problem.stages == 1 else None
+
+    @property
+    def horizon(self) -> int | None:
+        return self.problem.horizon if self.steps is None else int(self.steps.max()) + 1
+
+    @property
+    def note(self) -> str:
+        """What a reader of the optimum must know."""
+        game, horizon, notes = self.problem.game, self.horizon, []
+        if self.is_upper_bound:
+            notes.append(
+                "State is hidden: the optimum is at most this, that of an agent that sees it."
+            )
+        elif isinstance(game, CapturedMDP) and game.has_look_alikes:
+            notes.append("The optimum is that of an agent that remembers all it has seen.")
+        if horizon is not None:
+            steps = "1 step" if horizon == 1 else f"{horizon} steps"
+            notes.append(
+                f"The time limit of {steps} counts: the optimum is that of an agent that knows the "
+                "step."
+            )
+        if self.pay is not None:
+            notes.append(
+                "Reward wrappers are ignored: values are in the environment's own rewards."
+            )
+        if isinstance(game, ExplicitMDP) and game.note:
+            notes.append(game.note)
+        return " ".join(notes)
 
     def own_actions(self, states: Array, actions: Array) -> Array:
         """The game's own for the agent's `Box` actions, k for each of the n states."""

@@ -20,6 +20,8 @@ def stream_from(rng: np.random.Generator) -> int:
 class Simulator:
     """Subclasses give `_start`, `_place`, `_step` and `states`."""
 
+    truncates = False
+
     def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
         self.problem, self.count = problem, whole("The number of environments", count, 1, 10**8)
         self.random_starts = probability("random_starts", random_starts)
@@ -97,6 +99,14 @@ class Simulator:
 
     def observe(self, envs: Array | slice = slice(None)) -> Array:
         return self.problem.game.observe(self.states(envs))
+
+    def observe_each(self, envs: Array | slice = slice(None)) -> Any:
+        """To iterate over, one episode at a time."""
+        return self.observe(envs)
+
+    def truncated(self) -> Array:
+        """Which of the episodes that are over were cut short by the rules, where it `truncates`."""
+        return self._nobody
 
     def masks(self) -> Array:
         return self.problem.game.legal(self.states())

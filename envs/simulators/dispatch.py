@@ -5,6 +5,7 @@ from ...exact.builtin.time_trial import PaceProblem
 from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
 from .base import Simulator
+from .captured import CapturedSimulator
 from .continuous import DensitySimulator, PaceSimulator
 from .table import TableSimulator
 
@@ -16,3 +17,10 @@ def simulator_for(problem: Problem, count: int, random_starts: float = 0.0) -> S
         return DensitySimulator(problem, count, random_starts)
     assert isinstance(problem, TableProblem)
     return TableSimulator(problem, count, random_starts)
+
+
+def simulator_for_env(problem: Problem, count: int, random_starts: float = 0.0) -> Simulator:
+    """One that speaks in the environment's spaces, where the problem only numbers them."""
+    if problem.game._interface is not None:
+        return CapturedSimulator(problem, count, random_starts)
+    return simulator_for(problem, count, random_starts)

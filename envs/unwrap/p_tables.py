@@ -1,35 +1,204 @@
-"""Other people's environments that carry a transition table, `P`."""
+"""Environments that carry a transition table, `P`, which is used if they really play by it."""
 
-import copy
-from typing import Any
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import spaces
 
+from ...core.arrays import Array, offsets
 from ...core.checks import InputError
+from ...core.heap import Field
 from ...exact.game_problem import GameProblem
+from ...exact.mdp.beliefs import Outcomes
 from ...exact.problem import Problem
-from ...games.from_tables import list_transitions
+from ...exact.table_problem import TableProblem
+from ...games.captured import CapturedMDP
+from ...games.explicit import ExplicitMDP
+from ...games.from_tables import list_transitions, without_unreached
+from .capture.api import Captured, capture
+from .capture.assemble import grid_of
+from .capture.branches import Branches
+from .capture.driver import TERMINATED, Crash, Driver, Look, explaining
+from .capture.memo import remembered
+from .capture.real_play import Mismatch, Model, check_by_play
+from .capture.rig import Bench
+from .capture.search import Options
+from .capture.signals import Refusal
+from .stack import Role, Stack, library_owner, library_stepper
+from .wrapped import STATE
+
+_TOY_TEXT = ("FrozenLakeEnv", "TaxiEnv", "CliffWalkingEnv")
 
 
-def problem_from_p_table(env: Any) -> Problem:
-    """The problem of a Gymnasium environment that has a `P` table."""
-    name = type(env).__name__
-    both = getattr(env, "observation_space", None), getattr(env, "action_space", None)
-    sizes = [int(s.n) for s in both if isinstance(s, spaces.Discrete) and s.start == 0]
-    if len(sizes) < 2 or not hasattr(env, "P"):
+class PTable(NamedTuple):
+    problem: Problem
+    limit: int | None
+    hidden: frozenset[Field]  # the fields that vary, but for one that is the state's number
+
+
+def holder_of_p(stack: Stack) -> Any:
+    """The outermost layer with a `P` of its own over `Discrete` spaces, or None."""
+    for layer in reversed(stack.layers):
+        if "P" in getattr(layer, "__dict__", ()) or hasattr(type(layer), "P"):
+            both = (getattr(layer, name, None) for name in ("observation_space", "action_space"))
+            fits = all(isinstance(space, spaces.Discrete) and space.start == 0 for space in both)
+            return layer if fits and hasattr(layer, "P") else None
+    return None
+
+
+def has_step(stack: Stack) -> bool:
+    step = getattr(stack.bare, "step", None)
+    return bool(stack.having(Role.OTHER)) or (step is not None and library_owner(step) != "Env")
+
+
+def _is_toy_text(stack: Stack) -> bool:
+    """Whether it is one of those that only sample `P`, with no method replaced."""
+    env = stack.env
+    methods = [each for each in (*vars(type(env)).values(), *vars(env).values()) if callable(each)]
+    return (
+        library_stepper(env) == type(env).__name__ in _TOY_TEXT
+        and all(map(library_owner, methods))
+        and not getattr(env, "fickle_passenger", False)
+    )
+
+
+def _listed_start(stack: Stack) -> Array:
+    driver = Driver(stack, with_masks=False)
+
+    def work(bench: Bench) -> Array:
+        base, start = bench.snapshots.take(0), np.zeros(stack.env.observation_space.n)
+
+        def reset() -> Any:
+            bench.snapshots.restore(base, 0)
+            look = driver.reset()
+            bench.check()
+            return look.observation
+
+        for (state,), prob in Branches(bench.chance, reset).probs.items():
+            start[state] = prob
+        return start
+
+    try:
+        return driver.listing(work, Options.max_states)
+    except (Crash, Refusal, IndexError):
         raise InputError(
-            f"{name} cannot be solved: it is not an exactgym environment, and it has no transition "
-            "table `P` over Discrete spaces that start at 0. Write it as an exactgym.Game."
-        )
-    if getattr(env, "fickle_passenger", False):
-        raise InputError(f"{name} has fickle_passenger=True, which its P leaves out. Turn it off.")
-    start = getattr(env, "initial_state_distrib", getattr(env, "isd", None))
-    if start is None:
-        probe = copy.deepcopy(env)
-        start, *others = {int(probe.reset(seed=seed)[0]) for seed in range(1000)}
-        if others:
-            raise InputError(
-                f"{name} starts at random, and does not say how. Give it `initial_state_distrib`, "
-                "an array with each state's probability."
-            )
-    return GameProblem(list_transitions(env.P, sizes[0], sizes[1], start))
+            f"{stack.name} does not say how it starts. Give it `initial_state_distrib`, an array "
+            "with each state's probability."
+        ) from None
+
+
+def _read(stack: Stack) -> ExplicitMDP:
+    env, names = stack.env, ("initial_state_distrib", "isd")
+    given = (getattr(layer, name, None) for layer in reversed(stack.layers) for name in names)
+    start = next((each for each in given if each is not None), None)
+    sizes = int(env.observation_space.n), int(env.action_space.n)
+    game = list_transitions(env.P, *sizes, _listed_start(stack) if start is None else start)
+    return replace(game, grid=grid_of(stack.bare, env.observation_space))
+
+
+def _model(game: ExplicitMDP, limit: int | None) -> Model:
+    (states, actions), starts = game.mask.shape, np.flatnonzero(game.start)
+    order = np.flatnonzero(game.prob)  # they are in the order of their choices
+    counts = np.append(np.bincount(game.choice[order], minlength=states * actions), len(starts))
+    outcomes = Outcomes(
+        states,
+        actions,
+        offsets(counts),
+        np.append(game.prob[order], game.start[starts]),
+        np.append((game.successor + states * game.ends)[order], starts),
+        np.append(game.reward[order], np.zeros(len(starts))),
+    )
+    looks = [Look((s,), None, ending) for ending in (None, TERMINATED) for s in range(states)]
+    return Model(outcomes, looks, limit)
+
+
+def _agrees(table: ExplicitMDP, found: CapturedMDP) -> bool:
+    """Whether each captured state has just the outcomes that `table` gives its observation."""
+    seen, actions = found.interface.observations[found.shown], len(table.actions)
+    if found.steps is not None or found.truncated.any() or not found.mask.all():
+        return False
+    if seen.min() < 0 or seen.max() >= len(table.start):
+        return False
+    gap: dict[Any, float] = defaultdict(float)
+    for choice, *outcome, p in zip(*_columns(found, seen), strict=True):
+        gap[choice, *outcome] += p
+    rows = defaultdict(list)
+    for row, state in enumerate(seen[: len(found.mask)].tolist()):
+        rows[state].append(row)
+    for choice, *outcome, p in zip(*_columns(table, np.arange(len(table.start))), strict=True):
+        for row in rows[choice // actions]:
+            gap[row * actions + choice % actions, *outcome] -= p
+    start = np.bincount(seen, found.start, len(table.start))
+    return max(*map(abs, gap.values()), *np.abs(start - table.start)) <= 2e-13
+
+
+def _columns(game: ExplicitMDP, seen: Array) -> list[list[Any]]:
+    listed = game.choice, seen[game.successor], game.reward, game.ends, game.prob
+    return [each.tolist() for each in listed]
+
+
+def _hidden(stack: Stack, captured: Captured) -> frozenset[Field]:
+    game = captured.problem.game
+    assert isinstance(game, CapturedMDP)
+    rows, numbers = len(game.mask), game.variables.get(STATE)
+    seen = game.interface.observations[game.shown[:rows]]
+    is_number = numbers is not None and np.array_equal(numbers[:rows], seen)
+    state = {Field(type(stack.env), STATE)}
+    return captured.varying - state if is_number else captured.varying | state
+
+
+def _played_by(stack: Stack) -> tuple[PTable | None, set[Field]]:
+    """None if `P` is no sound table, or `step` does something else."""
+    kind, limit, also = type(stack.env), stack.limit, ""
+    try:
+        table = _read(stack)
+        GameProblem(table).table  # noqa: B018 - it checks the probabilities
+    except InputError:
+        return None, set()
+    if _is_toy_text(stack):
+        unused = hidden = {Field(kind, "lastaction"), Field(kind, "taxi_orientation")}
+    else:
+        try:
+            captured = capture(stack, Options(), with_masks=False)
+        except InputError as error:
+            also = f" Its step could not be followed, so that is all: {str(error).split('. ')[0]}."
+            steady = {"P", "observation_space", "action_space", "spec", "render_mode"}
+            unused, hidden = set(), {Field(kind, n) for n in {*vars(stack.env), STATE} - steady}
+        else:
+            game = captured.problem.game
+            assert isinstance(game, CapturedMDP)
+            if not _agrees(table, game):
+                return None, set(captured.unused)
+            also = " It also agrees with a capture of every step."
+            limit, unused, hidden = game.limit, set(captured.unused), {*_hidden(stack, captured)}
+    try:
+        checked = check_by_play(Driver(stack, with_masks=False), _model(table, limit))
+    except Mismatch:
+        return None, unused
+    note = f"The table P of {stack.name} was {checked}.{also}"
+    return PTable(GameProblem(replace(table, note=note)), limit, frozenset(hidden)), unused
+
+
+def p_table(holder: Any) -> PTable | None:
+    stack = Stack(holder)
+    if not has_step(stack):
+        note = f"The table P of {stack.name} was taken as given: there is no step to check it by."
+        return PTable(GameProblem(replace(_read(stack), note=note)), stack.limit, frozenset())
+    with explaining(stack.name):
+        return remembered(stack, "P", None, lambda: _played_by(stack))
+
+
+def finite_where_played(problem: Problem) -> Problem:
+    """Without a discount or a limit, rows of `P` that play never uses may be worth infinitely much."""
+    game = problem.game
+    if type(game) is ExplicitMDP and game.note and isinstance(problem, TableProblem):
+        pruned = without_unreached(game) if problem.mdp.endless else game
+        if pruned is not game:
+            try:
+                problem.optimum  # noqa: B018
+            except InputError:
+                note = f"{game.note} States that play cannot reach are given the value 0."
+                return GameProblem(replace(pruned, note=note))
+    return problem

@@ -1,107 +1,167 @@
-"""Running an environment's wrappers on any state that we choose."""
+"""The quick way with wrappers that only map observations, actions or masks: each is asked about
+every state of a table that is known already."""
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
 
 from ...core.arrays import Array
-from ...exact.actions import DiscreteActions
+from ...core.heap import Field
+from ...core.spaces import action_sizes, is_compound, one_by_one, pack, split
+from ...exact.actions import BoxActions
 from ...exact.problem import Problem
-from ...policies.view import refusal
+from ...policies.view import View, refusal, shown
 from ..single import GameEnv
-from .wrappers import Effects
+from .capture.branches import Chance
+from .capture.levels import Level
+from .pure import HIDDEN, Impure, PureCalls
+from .stack import Role, Stack, library_owner
+from .unwrapped import Tabled, Unwrapped, games_own
+
+STATE = "s"  # where environments with a `P` table keep their state, by toy-text's convention
 
 
-def visiting(env: Any, state: Array) -> Iterator[int]:
-    """Put `env` in each state in turn, for wrappers that read it, and then restore it."""
-    if not isinstance(env, GameEnv):
-        before = dict(vars(env))
-        try:
-            for i, number in enumerate(state[0].tolist()):
-                env.s = number
-                yield i
-        finally:
-            vars(env).clear()
-            vars(env).update(before)
-        return
-    simulator = env._simulator
-    try:
-        env._simulator = copy.copy(simulator)
-        yield from env._simulator.tour(state)
-    finally:
-        env._simulator = simulator
+def _stepped(*_: Any, **__: Any) -> NoReturn:
+    raise Impure("steps or resets the environment inside it")
 
 
-class WrappedEnv:
-    """Applies the wrappers of one environment."""
-
-    def __init__(self, env: Any, problem: Problem, effects: Effects) -> None:
-        self.env, self.problem, self.effects = env, problem, effects
-        self.names = ", ".join(effects.names)
-
-    def _steady(self, apply: Callable[[], Array]) -> Array:
-        result = apply()
-        if result.dtype.kind not in "iufb":
-            raise refusal(self.names, "gives values that are not plain arrays")
-        if not np.array_equal(result, apply(), equal_nan=True):
-            raise refusal(self.names, "is random or has a memory")
-        return result
-
-    def _see(self, state: Array) -> Array:
-        seen = self.problem.observe(state).copy()
-        if self.effects.observation:
-            rows = []
-            for i in visiting(self.env, state):
-                row = seen[i] if seen.ndim > 1 else int(seen[i])
-                for change in reversed(self.effects.observation):
-                    row = change(row)
-                rows.append(copy.copy(row))
-            seen = np.array(rows)
-        for change in reversed(self.effects.observations):
-            seen = np.asarray(change(seen))
-        return seen
-
-    def see(self, state: Array) -> Array:
-        return self._steady(lambda: self._see(state))
-
-    def _act(self, space: spaces.Space[Any], state: Array, actions: Array) -> Array:
-        width = actions.shape[1]
-        flat = actions.reshape(-1, *(space.shape or ())).astype(
-            float if space.shape else space.dtype
+class _Wrappers(PureCalls):
+    def __init__(self, stack: Stack, problem: Problem, hidden: frozenset[Field]) -> None:
+        """`hidden` are the bare environment's fields that vary, and that we cannot set."""
+        super().__init__(stack.layers)
+        self.stack, self.problem, self._own = stack, problem, Unwrapped.of(problem)
+        for wrapper in stack.having(Role.COUNTS, Role.RECORDS, Role.LIMITS, Role.PAYS):
+            self.forbid(wrapper, HIDDEN)
+        bare = self.namespace(stack.bare)
+        self._sets_state = not isinstance(stack.bare, GameEnv) and (
+            Field(bare.kind, STATE) not in hidden
         )
-        for change in self.effects.actions:
-            flat = change(flat)
-        if self.effects.action:
-            done = []
-            for i in visiting(self.env, state):
-                for action in flat[i * width : (i + 1) * width]:
-                    for change in self.effects.action:
-                        action = change(action)
-                    done.append(action)
-            flat = np.array(done)
-        own = self.problem.action_space
-        if flat.size == actions.size:
-            flat, kind = flat.reshape(actions.shape), flat.dtype.kind
-            if isinstance(own, DiscreteActions):
-                if kind in "iu" and ((flat >= 0) & (flat < own.n)).all():
-                    return flat.astype(np.int64)
-            elif kind in "iuf" and (np.abs(flat) <= 1 + 1e-6).all():  # float32 wrappers overshoot
-                return flat.astype(float).clip(-1, 1)
-        raise refusal(self.names, "gives actions outside the game's action space")
+        for space in self.heap.namespaces:
+            for field in (each for each in hidden if each.kind == space.kind):
+                self.levels.forbid((space, field.name), HIDDEN)
+        if self._sets_state:
+            self.levels.known[Field(bare.kind, STATE)] = Level.STATE
+            self.levels.vary((bare, STATE))
 
-    def act(self, space: spaces.Space[Any], state: Array, actions: Array) -> Array:
-        """The game's own for actions from `space`, k for each of the n states."""
-        return self._steady(lambda: self._act(space, state, actions))
+    def _is_visited(self, name: str) -> bool:
+        return self._sets_state and name == STATE
 
-    def mask(self, state: Array) -> Array:
-        ask = self.effects.mask
+    def _prepare(self, chance: Chance | None) -> None:
+        super()._prepare(chance)
+        bare = self.stack.bare
+        vars(bare).update(step=_stepped, reset=_stepped)
+        if isinstance(bare, GameEnv):
+            bare._simulator = copy.copy(bare._simulator)
+
+    def _visiting(self, states: Array) -> Iterator[int]:
+        """Put the bare environment in each state in turn, for wrappers that read it."""
+        bare = self.stack.bare
+        if isinstance(bare, GameEnv):
+            yield from bare._simulator.tour(states)
+            return
+        for i, number in enumerate(states[0].tolist()):
+            if self._sets_state:
+                vars(bare)[STATE] = number
+            yield i
+
+    def _each(self, states: Array, call: Callable[[int], Any]) -> list[Any]:
+        def checked(i: int) -> Any:
+            result = call(i)
+            if vars(self.stack.bare)[STATE] != states[0, i]:
+                raise Impure("changes the environment inside it")
+            return result
+
+        return self.run(partial(self._visiting, states), checked if self._sets_state else call)
+
+    def see(self, states: Array) -> Array:
+        space, inner = self.stack.env.observation_space, self._own.observation_space
+        changes = [wrapper.observation for wrapper in reversed(self.stack.having(Role.SHOWS))]
+        packed = shown(self.problem, states)
+
+        def call(i: int) -> list[Array]:
+            seen = one_by_one(inner, packed[i : i + 1])[0]
+            for change in changes:
+                seen = change(seen)
+            return [np.array(part) for part in split(space, seen)]
+
+        columns = [np.array(part) for part in zip(*self._each(states, call), strict=True)]
+        if any(column.dtype.kind not in "iufbU" for column in columns):
+            raise Impure("gives values that are not plain arrays")
+        return pack(space, columns)
+
+    def act(self, states: Array, actions: Array) -> Array:
+        """The game's own for the agent's actions, k for each of the n states."""
+        space, (count, width) = self.stack.env.action_space, actions.shape
+        changes = [wrapper.action for wrapper in self.stack.having(Role.ACTS)]
+        given = actions.reshape(-1, *space.shape).astype(float if space.shape else space.dtype)
+
+        def call(i: int) -> Array:
+            action = given[i].copy()
+            for change in changes:
+                action = change(action)
+            return np.array(action)
+
+        done = np.array(self._each(states.repeat(width, axis=1), call))
+        own = games_own(self.problem, done, (count, width))
+        if own is None:
+            raise refusal(", ".join(self.stack.changing), "gives actions outside the action space")
+        return own
+
+    def mask(self, states: Array) -> Array:
+        ask = self.stack.action_masks
         assert ask is not None
-        return np.array([ask() for _ in visiting(self.env, state)], dtype=bool)
+        masks = np.array(self._each(states, lambda _: np.array(ask(), dtype=bool).ravel()))
+        if masks.shape[1] != sum(action_sizes(self.stack.env.action_space)):
+            raise Impure("has masks that do not fit its actions")
+        return masks
 
-    def pay(self, rewards: Array) -> Array:
-        for change in reversed(self.effects.rewards):
-            rewards = np.asarray(change(rewards), dtype=np.float64)
-        return rewards
+
+def _refusing(names: str, function: Callable[..., Array], *args: Array) -> Array:
+    """Where there is no table to follow them on, impure wrappers are refused."""
+    try:
+        return function(*args)
+    except Impure as impure:
+        raise refusal(names, str(impure)) from None
+
+
+def _looked_up(table: Tabled, states: Array, actions: Array) -> Array:
+    return np.take_along_axis(table(states), actions, axis=1)
+
+
+def has_own_masks(stack: Stack) -> bool:
+    """Whether they are other than those of our environment."""
+    return stack.action_masks is not None and library_owner(stack.action_masks) != "GameEnv"
+
+
+def through_wrappers(
+    stack: Stack, inside: Unwrapped, hidden: frozenset[Field]
+) -> tuple[Unwrapped, set[Field]]:
+    """Also the fields that had no effect. It raises `Impure` where a capture is needed."""
+    problem, space, names = inside.problem, stack.env.action_space, ", ".join(stack.changing)
+    wrappers = _Wrappers(stack, problem, hidden)
+
+    def by_state(function: Callable[[Array], Array], with_finals: bool) -> Any:
+        if problem.finite:
+            return Tabled(problem, function, with_finals)
+        return partial(_refusing, names, function)
+
+    see = by_state(wrappers.see, True) if stack.having(Role.SHOWS) else None
+    mask, act = by_state(wrappers.mask, False) if has_own_masks(stack) else None, None
+    if stack.having(Role.ACTS):
+        if isinstance(space, spaces.Discrete) and space.start == 0 and problem.finite:
+            offered = np.tile(np.arange(space.n), (len(problem.index), 1))
+            act = partial(_looked_up, Tabled(problem, lambda s: wrappers.act(s, offered), False))
+        elif isinstance(problem.action_space, BoxActions) and space.shape == (1,):
+            act = partial(_refusing, names, wrappers.act)
+        else:
+            raise Impure(f"turns this game's actions into {space}")
+    seen_in = stack.env.observation_space
+    if see is not None and problem.finite and is_compound(seen_in):
+        if View(problem, seen_in, space, see).hides:
+            raise Impure("hides differences between states")
+    return replace(inside, see=see, act=act, mask=mask), wrappers.unused()

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array, offsets
 from ...core.checks import InputError, probability
+from ...core.entropy import without_draws
 from ...core.jit import inlined, kernel
 from ...core.limits import reserve_table
 from ...core.progress import show_progress
@@ -369,6 +371,12 @@ def build_table(game: BaseGame) -> Table:
         )
     if not len(game.actions):
         raise InputError(f"{type(game).__name__}.actions is empty. Name at least one action.")
-    table = _from_lists(game) if isinstance(game, ExplicitMDP) else _Builder(game).table()
+    if isinstance(game, ExplicitMDP):
+        table = _from_lists(game)
+    else:
+        with (
+            nullcontext() if type(game).__module__.startswith("exactgym.") else without_draws(game)
+        ):
+            table = _Builder(game).table()
     _check(game, table)
     return table

@@ -1,0 +1,314 @@
+"""Everything that someone's objects hold and that their code can name, found by one walk.
+
+That is their attributes and containers, to any depth, and their classes, closures and globals.
+"""
+
+import enum
+import functools
+import random
+import sys
+import types
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Generator: TypeAlias = np.random.Generator | np.random.RandomState | random.Random
+ABSENT: Any = enum.Enum("Absent", "ABSENT").ABSENT  # type: ignore[attr-defined]
+ATOMS = frozenset(
+    {int, float, bool, str, bytes, complex, range, type(None)}
+    | {np.int64, np.float64, np.bool_, np.str_, np.bytes_}
+)
+# Objects of these packages are not looked into, and neither is the code of any library.
+_SEALED = {"exactgym", "logging", "matplotlib", "numba", "pandas", "pathlib", "pygame", "threading"}
+_SEALED |= {"_io", "_thread", "tqdm", "typing", "unittest"}
+_LIBRARIES = _SEALED | sys.stdlib_module_names
+_LIBRARIES |= {"gymnasium", "numpy", "PIL", "sb3_contrib", "scipy", "stable_baselines3", "torch"}
+
+
+def is_library(module: str | None) -> bool:
+    """Gymnasium's own environments count as users' code."""
+    name = module or ""
+    return name.partition(".")[0] in _LIBRARIES and not name.startswith("gymnasium.envs.toy")
+
+
+def is_tensor(value: Any) -> bool:
+    return "torch" in sys.modules and issubclass(type(value), sys.modules["torch"].Tensor)
+
+
+def is_singleton(value: Any) -> bool:
+    """Whether `value` is known by its identity alone, and has nothing inside that changes."""
+    return issubclass(type(value), enum.Enum | type | types.ModuleType | np.dtype | np.ufunc)
+
+
+def contents(container: Any) -> list[Any]:
+    """A dict's are its keys and then its values."""
+    if isinstance(container, dict):
+        return [*container, *container.values()]
+    return list(container.flat if isinstance(container, np.ndarray) else container)
+
+
+class Field(NamedTuple):
+    """An attribute, of every instance of one class; or a variable outside any instance."""
+
+    kind: Hashable  # the class, or the name of where the variable lives
+    name: str
+
+    def __str__(self) -> str:
+        return f"{getattr(self.kind, '__name__', self.kind)}.{self.name}"
+
+
+class _Attributes(MutableMapping[str, Any]):
+    """Those of an object with no `__dict__` to write to: slots, or a closure's cell."""
+
+    def __init__(self, owner: Any, names: dict[str, str]) -> None:
+        self._owner, self._names = owner, names
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return object.__getattribute__(self._owner, self._names[name])
+        except (AttributeError, ValueError):
+            raise KeyError(name) from None
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        object.__setattr__(self._owner, self._names[name], value)
+
+    def __delitem__(self, name: str) -> None:
+        object.__delattr__(self._owner, self._names[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._names if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class Namespace:
+    """The fields of one instance, class, module or closure."""
+
+    def __init__(self, owner: Any, kind: Hashable, fields: Any, names: Iterable[str]) -> None:
+        self.owner, self.kind, self.fields = owner, kind, fields
+        self.names = sorted(names)
+        self.ignored = set(fields).difference(self.names)  # names that the walk did not follow
+
+    @property
+    def is_instance(self) -> bool:
+        return isinstance(self.kind, type) and type(self.fields) is dict
+
+    def read(self) -> dict[str, Any]:
+        """The followed fields, and any that have appeared since."""
+        new = self.fields.keys() - self.ignored
+        return {n: self.fields[n] for n in (*self.names, *sorted(new)) if n in new}
+
+    def put(self, name: str, value: Any) -> None:
+        if type(self.fields) is not types.MappingProxyType:
+            if value is ABSENT:
+                self.fields.pop(name, None)
+            else:
+                self.fields[name] = value
+        elif value is not ABSENT:
+            setattr(self.owner, name, value)
+        elif name in self.fields:
+            delattr(self.owner, name)
+
+
+Slot: TypeAlias = tuple[Namespace, str]
+
+
+@functools.lru_cache(4096)
+def _names_in(code: types.CodeType) -> frozenset[str]:
+    """Those of the globals that `code` uses, mixed with those of attributes."""
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    return frozenset(code.co_names).union(*inner)
+
+
+def _slots(kind: type) -> list[str]:
+    owners = (vars(each) for each in kind.__mro__ if "__slots__" in vars(each))
+    return [n for own in owners for n in own if type(own[n]) is types.MemberDescriptorType]
+
+
+class Heap:
+    """Objects are numbered in the order found. Fields that `skip` picks are not followed."""
+
+    def __init__(self, roots: Sequence[Any], skip: Callable[[Field], bool] | None = None) -> None:
+        self.objects: list[Any] = []
+        self.numbers: dict[int, int] = {}  # by id
+        self.held: dict[int, Sequence[Any]] = {}  # by number: what it holds outside fields
+        self.namespaces: list[Namespace] = []
+        self.containers: list[Any] = []
+        self.arrays: list[Any] = []
+        self.generators: list[Generator] = []
+        self.natives: list[Any] = []  # those whose insides cannot be seen
+        self._skip, self._roots = skip, {id(root) for root in roots}
+        self._parents: dict[int, list[int | Slot]] = defaultdict(list)
+        self._shared: dict[int, Namespace] = {}  # modules and cells, by id
+        self._data: deque[Any] = deque()
+        self._code: deque[Any] = deque()
+        for root in roots:
+            self._number(root)
+        self._data.append(roots[0])
+        self._drain(self._data)
+        self._inner = len(self.objects)
+        self._data.extend(roots[1:])
+        while self._data or self._code:
+            self._drain(self._data)
+            self._drain(self._code)
+
+    def is_inner(self, thing: Any) -> bool:
+        """Whether `thing` is the first root, or data that hangs from it."""
+        number = self.numbers.get(id(thing), self._inner)
+        return number == 0 or len(self._roots) <= number < self._inner
+
+    def holders(self, thing: Any) -> list[Slot]:
+        """The fields that hold `thing`, directly or inside containers."""
+        found, ids = [], [id(thing)]
+        for each in ids:
+            for parent in self._parents.get(each, ()):
+                if not isinstance(parent, int):
+                    found.append(parent)
+                elif parent not in ids:
+                    ids.append(parent)
+        return found
+
+    def replace(self, old: Any, new: Any) -> None:
+        """Wherever `old` is a field, an item of a list or a value of a dict."""
+        for parent in self._parents.get(id(old), ()):
+            if not isinstance(parent, int):
+                parent[0].put(parent[1], new)
+            elif type(holder := self.objects[self.numbers[parent]]) in (list, dict):
+                for key in list(holder if type(holder) is dict else range(len(holder))):
+                    if holder[key] is old:
+                        holder[key] = new
+
+    def _number(self, thing: Any) -> None:
+        self.numbers[id(thing)] = len(self.objects)
+        self.objects.append(thing)
+
+    def _reach(self, thing: Any, parent: int | Slot) -> None:
+        kind = type(thing)
+        if kind in ATOMS or (kind is tuple and ATOMS.issuperset(map(type, thing))):
+            return
+        self._parents[id(thing)].append(parent)
+        if id(thing) not in self.numbers:
+            self._number(thing)
+            is_code = issubclass(kind, type | types.FunctionType)
+            (self._code if is_code else self._data).append(thing)
+
+    def _drain(self, queue: deque[Any]) -> None:
+        while queue:
+            thing = queue.popleft()
+            if held := self._open(thing):
+                self.held[self.numbers[id(thing)]] = held
+                if not ATOMS.issuperset(map(type, held)):
+                    for each in held:
+                        self._reach(each, id(thing))
+
+    def _follow(self, space: Namespace, names: Iterable[str]) -> None:
+        for name in names:
+            if name in space.fields and not (self._skip and self._skip(Field(space.kind, name))):
+                self._reach(space.fields[name], (space, name))
+
+    def _add(self, owner: Any, kind: Hashable, fields: Any, names: Iterable[str]) -> Namespace:
+        space = Namespace(owner, kind, fields, names)
+        self.namespaces.append(space)
+        self._follow(space, space.names)
+        return space
+
+    def _open(self, thing: Any) -> Sequence[Any]:
+        """Note `thing` by its kind, and give what it holds."""
+        kind = type(thing)
+        if kind is list or kind is dict:
+            return self._container(thing)
+        if issubclass(kind, type):
+            return self._class(thing)
+        if kind is types.FunctionType:
+            return self._function(thing)
+        if kind in (types.MethodType, types.BuiltinMethodType):
+            return [thing.__self__, getattr(thing, "__func__", thing.__name__)]
+        if kind is property:
+            return [thing.fget, thing.fset]
+        if kind in (staticmethod, classmethod):
+            return [thing.__func__]
+        if kind is functools.partial:
+            return [thing.func, thing.args, thing.keywords]
+        if kind is weakref.ref:
+            return [thing()]
+        if kind is types.MappingProxyType:
+            return [*thing, *thing.values()]
+        if issubclass(kind, Generator):
+            self.generators.append(thing)
+        elif issubclass(kind, np.ndarray) and thing.dtype.hasobject:
+            return self._container(thing)
+        elif issubclass(kind, np.ndarray) or is_tensor(thing):
+            self.arrays.append(thing)
+        elif not is_singleton(thing):
+            return self._instance(thing)
+        return ()
+
+    def _container(self, thing: Any) -> list[Any]:
+        self.containers.append(thing)
+        return contents(thing)
+
+    def _instance(self, thing: Any) -> list[Any]:
+        kind, held = type(thing), None
+        if isinstance(thing, list | dict | set | deque):
+            held = self._container(thing)
+        elif isinstance(thing, tuple | frozenset):
+            held = list(thing)
+        is_environment = hasattr(kind, "step") and hasattr(kind, "np_random")  # ours are opened
+        if is_environment or str(kind.__module__).partition(".")[0] not in _SEALED:
+            if slots := _slots(kind):
+                self._add(thing, kind, _Attributes(thing, {n: n for n in slots}), slots)
+                held = held or []
+            with suppress(AttributeError):
+                fields = object.__getattribute__(thing, "__dict__")
+                self._add(thing, kind, fields, fields)
+                held = held or []
+        if held is None:
+            self.natives.append(thing)
+        return [*(held or ()), kind]
+
+    def _class(self, kind: type) -> Sequence[Any]:
+        if is_library(kind.__module__) or issubclass(kind, enum.Enum):
+            return ()
+        names = [
+            name
+            for name, value in vars(kind).items()
+            if not name.startswith(("__", "_abc_")) or type(value) is types.FunctionType
+            if type(value) is not types.MemberDescriptorType
+        ]
+        self._add(kind, kind.__qualname__, vars(kind), names).ignored.add("__slotnames__")
+        return kind.__bases__
+
+    def _function(self, function: types.FunctionType) -> Sequence[Any]:
+        code = function.__code__
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if id(cell) not in self._shared:
+                place = function.__qualname__.partition(".<locals>")[0]
+                fields = _Attributes(cell, {name: "cell_contents"})
+                self._shared[id(cell)] = self._add(cell, place, fields, [name])
+        if vars(function):
+            self._add(function, function.__qualname__, vars(function), vars(function))
+        self._globals(function.__globals__, _names_in(code), set())
+        return [function.__defaults__, function.__kwdefaults__]
+
+    def _globals(self, module: dict[str, Any], names: frozenset[str], seen: set[int]) -> None:
+        """Follow `names` in a module, and in the user's modules that they stand for."""
+        if is_library(module.get("__name__")) or id(module) in seen:
+            return
+        seen.add(id(module))
+        if id(module) not in self._shared:
+            self._shared[id(module)] = self._add(None, module.get("__name__"), module, ())
+            self._shared[id(module)].ignored.add("__warningregistry__")
+        space = self._shared[id(module)]
+        new = sorted(names & space.ignored)
+        space.names += new
+        space.ignored.difference_update(new)
+        self._follow(space, new)
+        for name in sorted(names):
+            value = module.get(name, sys.modules.get(name))  # a function may import it
+            if type(value) is types.ModuleType:
+                self._globals(vars(value), names, seen)

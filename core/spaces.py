@@ -1,0 +1,191 @@
+"""Observations of any Gymnasium space as arrays, and numbering a space's actions.
+
+A *part* is a space that is no `Dict` or `Tuple`. A batch is *packed* into one array: as it is for
+a single part, and otherwise as records with one field for each part.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from .arrays import Array, Lookup
+from .checks import InputError
+
+Space = spaces.Space[Any]
+
+
+def is_compound(space: Space) -> bool:
+    return isinstance(space, spaces.Dict | spaces.Tuple)
+
+
+def _children(space: Space) -> list[tuple[Any, Space]]:
+    assert isinstance(space, spaces.Dict | spaces.Tuple)
+    return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+
+
+def parts(space: Space, name: str = "observation") -> list[tuple[str, Space]]:
+    """Each part, with a name for it."""
+    if not is_compound(space):
+        return [(name, space)]
+    top = name == "observation" and isinstance(space, spaces.Dict)
+    named = ((str(key) if top else f"{name}[{key!r}]", each) for key, each in _children(space))
+    return [part for inner, each in named for part in parts(each, inner)]
+
+
+def split(space: Space, value: Any) -> list[Any]:
+    """One observation, or a batch, by part."""
+    if not is_compound(space):
+        return [value]
+    return [part for key, each in _children(space) for part in split(each, value[key])]
+
+
+def join(space: Space, values: Iterator[Any]) -> Any:
+    """The reverse of `split`."""
+    if not is_compound(space):
+        return next(values)
+    joined = {key: join(each, values) for key, each in _children(space)}
+    return joined if isinstance(space, spaces.Dict) else tuple(joined.values())
+
+
+def pack(space: Space, columns: Sequence[Any]) -> Array:
+    """From a batch of each part."""
+    arrays = [np.asarray(column) for column in columns]
+    if not is_compound(space):
+        return arrays[0]
+    fields = [(f"f{i}", array.dtype, array.shape[1:]) for i, array in enumerate(arrays)]
+    packed = np.empty(len(arrays[0]), fields)
+    for (name, *_), array in zip(fields, arrays, strict=True):
+        packed[name] = array
+    return packed
+
+
+def columns(packed: Array) -> list[Array]:
+    return [packed[name] for name in packed.dtype.names] if packed.dtype.names else [packed]
+
+
+def unpack(space: Space, packed: Array) -> Any:
+    """A fresh batch as vector environments give one: an array, or a dict or tuple of them."""
+    return join(space, (column.copy() for column in columns(packed)))
+
+
+def one_by_one(space: Space, packed: Array) -> list[Any]:
+    """Fresh observations as single environments give them."""
+    listed = [each.tolist() if each.ndim == 1 else list(each.copy()) for each in columns(packed)]
+    return [join(space, iter(values)) for values in zip(*listed, strict=True)]
+
+
+def read_batch(space: Space, given: Any) -> tuple[Array, bool]:
+    """A user's observation, or batch of them, packed; and whether it was a single one."""
+    if is_compound(space):
+        if isinstance(given, np.ndarray) and given.dtype.names:
+            return given.reshape(-1), given.ndim == 0
+        if isinstance(given, list) and given and isinstance(given[0], tuple | Mapping):
+            rows = [split(space, each) for each in given]
+            return pack(space, list(zip(*rows, strict=True))), False
+    try:
+        arrays = [np.asarray(each) for each in split(space, given)]
+    except (LookupError, TypeError):
+        raise InputError(f"The observation {given!r} lacks a part of {space}.") from None
+    shapes = [part.shape or () for _, part in parts(space)]
+    single = arrays[0].shape == shapes[0]
+    for array, shape, (_, part) in zip(arrays, shapes, parts(space), strict=True):
+        kinds = "U" if part.dtype is not None and part.dtype.kind == "U" else "iufb"
+        if array.dtype.kind not in kinds or array.shape != arrays[0].shape[: not single] + shape:
+            raise InputError(
+                f"The observations are {array.dtype} of shape {array.shape}. Give one of shape "
+                f"{shape}, or a batch of them."
+            )
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise InputError("The observations hold NaN or infinity. Pass them unchanged.")
+    return pack(space, [array[None] if single else array for array in arrays]), single
+
+
+def unseen(observation: Any) -> InputError:
+    return InputError(
+        f"The observation {observation.tolist()} is not one that this environment gives. "
+        "Pass observations unchanged, from an environment with the same settings and wrappers."
+    )
+
+
+def action_sizes(space: Space) -> tuple[int, ...]:
+    """How many values each number of a `Discrete` or `MultiDiscrete` action has."""
+    if isinstance(space, spaces.MultiDiscrete):
+        return tuple(space.nvec.ravel().tolist())
+    assert isinstance(space, spaces.Discrete)
+    return (int(space.n),)
+
+
+def all_actions(space: Any) -> Array:
+    """By number. The last coordinate of a `MultiDiscrete` action changes fastest."""
+    sizes = action_sizes(space)
+    digits = np.stack(np.unravel_index(np.arange(math.prod(sizes)), sizes), axis=1)
+    return (digits.reshape(-1, *space.shape) + space.start).astype(space.dtype)
+
+
+def action_numbers(space: Any, actions: Array) -> Array:
+    """For a batch of integer actions; -1 for one that is outside the space."""
+    sizes = action_sizes(space)
+    digits = actions.reshape(len(actions), -1).astype(np.int64) - np.ravel(space.start)
+    numbers = np.ravel_multi_index(tuple(digits.T), sizes, mode="clip")
+    return np.where(((digits >= 0) & (digits < sizes)).all(axis=1), numbers, -1)
+
+
+def joint_mask(space: Space, masks: Array) -> Array:
+    """By action number, from masks as sb3-contrib lays them out: coordinate after coordinate."""
+    sizes = action_sizes(space)
+    joint = np.ones((len(masks), 1), dtype=bool)
+    for part in np.split(masks, np.cumsum(sizes)[:-1], axis=1):
+        joint = (joint[:, :, None] & part[:, None]).reshape(len(masks), -1)
+    return joint
+
+
+@dataclass(frozen=True, eq=False)
+class Interface:
+    """The spaces of someone's environment, for a game that numbers observations and actions."""
+
+    observation_space: Space
+    action_space: Space
+    observations: Array  # packed, by number
+
+    @cached_property
+    def actions(self) -> Array:
+        return all_actions(self.action_space)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.observations)
+
+    def numbers_of(self, observations: Array) -> Array:
+        numbers = self._lookup.find(observations)
+        if (numbers < 0).any():
+            raise unseen(observations[numbers.argmin()])
+        return numbers
+
+    @cached_property
+    def flattened(self) -> "Interface":
+        """With observations that an MLP can take, as `FlattenObservation` gives them if need be.
+
+        Text, which that wrapper cannot flatten, is one-hot if it varies and left out if not.
+        """
+        space = self.observation_space
+        start = getattr(space, "start", 0)
+        if not is_compound(space) and len(space.shape or ()) <= 1 and not np.any(start):
+            return self
+        blocks, low, high = [], [], []
+        for (_, part), column in zip(parts(space), columns(self.observations), strict=True):
+            if column.dtype.kind == "U":
+                texts = np.unique(column)
+                block, box = column[:, None] == texts[1:], spaces.Box(0, 1, (len(texts[1:]),))
+            else:
+                block = np.array([spaces.flatten(part, each) for each in column])
+                box = spaces.flatten_space(part)  # type: ignore[assignment]
+            blocks.append(block.astype(np.float32))
+            low.append(box.low.astype(np.float32))
+            high.append(box.high.astype(np.float32))
+        flat = spaces.Box(np.concatenate(low), np.concatenate(high))
+        return replace(self, observation_space=flat, observations=np.hstack(blocks))

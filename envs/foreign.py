@@ -1,0 +1,81 @@
+"""Someone's environment as a name stands for it: a Gymnasium id, a class or a function."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import find_highest_version, load_env_creator, parse_env_id
+
+from ..core.checks import InputError, unknown, whole
+from ..core.user_code import blame
+
+
+def registered_id(name: str) -> str | None:
+    """The Gymnasium id that `name` spells, with the latest version if it has none."""
+    try:
+        namespace, title, version = parse_env_id(name)
+    except gym.error.Error:
+        return None
+    if version is None and (latest := find_highest_version(namespace, title)) is not None:
+        name = f"{name}-v{latest}"
+    return name if name in gym.registry else None
+
+
+@dataclass(frozen=True)
+class Foreign:
+    maker: str | Callable[..., Any]
+
+    @property
+    def name(self) -> str:
+        return self.maker if isinstance(self.maker, str) else self.maker.__name__
+
+    def _creator(self) -> Any:
+        creator = gym.spec(self.maker).entry_point if isinstance(self.maker, str) else self.maker
+        try:
+            return load_env_creator(creator) if isinstance(creator, str) else creator
+        except (ImportError, gym.error.Error) as error:
+            raise InputError(f"{self.name} cannot be made: {error}") from None
+
+    def _parameters(self) -> tuple[dict[str, Any], bool]:
+        """With their defaults, through `**kwargs` to base classes; and whether any name goes."""
+        creator, found = self._creator(), {}
+        bases = creator.__mro__[:-1] if isinstance(creator, type) else ()
+        for each in [vars(k)["__init__"] for k in bases if "__init__" in vars(k)] or [creator]:
+            taken = list(inspect.signature(each).parameters.values())[each is not creator :]
+            named = (p for p in taken if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
+            found = {p.name: p.default for p in named} | found
+            if not any(p.kind is p.VAR_KEYWORD for p in taken):
+                return found, False
+        return found, True
+
+    def defaults(self) -> dict[str, Any]:
+        """Its own settings, and two that any environment takes."""
+        spec = gym.spec(self.maker) if isinstance(self.maker, str) else None
+        ours = {"max_episode_steps": spec and spec.max_episode_steps, "discount": 1.0}
+        return ours | self._parameters()[0] | (spec.kwargs if spec else {})
+
+    def make(self, settings: Mapping[str, Any]) -> tuple[Any, float | None]:
+        """The environment, and the discount that was asked for."""
+        (own, takes_any), given = self._parameters(), dict(settings)
+        for name in given.keys() - self.defaults().keys():
+            if not takes_any:
+                raise unknown("setting", name, self.defaults())
+        discount = None if "discount" in own else given.pop("discount", None)
+        is_id, limit = isinstance(self.maker, str), None
+        if "max_episode_steps" in given and (is_id or "max_episode_steps" not in own):
+            limit = given.pop("max_episode_steps")
+            limit = -1 if limit in (None, -1) else whole("max_episode_steps", limit, 1)
+        try:
+            if isinstance(self.maker, str):
+                return gym.make(self.maker, max_episode_steps=limit, **given), discount
+            env = self.maker(**given)
+            return env if limit in (None, -1) else gym.wrappers.TimeLimit(env, limit), discount
+        except InputError:
+            raise
+        except Exception as error:
+            why = blame(error) or f"{type(error).__name__}: {error}"
+            raise InputError(
+                f"{self.name} cannot be made with the settings {given} ({why})."
+            ) from error

@@ -1,0 +1,56 @@
+"""Episodes of a captured environment, with its own observations, actions and masks."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ...core.arrays import Array
+from ...core.checks import InputError
+from ...core.spaces import action_numbers, columns, join, one_by_one, parts
+from ...games.captured import CapturedMDP
+from .table import TableSimulator
+
+
+class CapturedSimulator(TableSimulator):
+    def __init__(self, problem: Any, count: int, random_starts: float = 0.0) -> None:
+        super().__init__(problem, count, random_starts)
+        self._game: CapturedMDP = problem.game
+        self.interface, self.truncates = self._game.interface, bool(self._game.truncated.any())
+
+    @cached_property
+    def _columns(self) -> list[Array]:
+        """By part and observation number, in the types that vector environments give."""
+        kinds = (part.dtype for _, part in parts(self.interface.observation_space))
+        listed = zip(columns(self.interface.observations), kinds, strict=True)
+        return [np.ascontiguousarray(column, kind) for column, kind in listed]
+
+    def _checked(self, given: Any, skip: Array) -> Array:
+        space: Any = self.interface.action_space
+        if isinstance(space, spaces.Discrete) and not space.start:
+            return super()._checked(given, skip)
+        actions = np.asarray(given)
+        if actions.dtype.kind in "iu" and actions.size == self.count * np.size(space.start):
+            numbers = action_numbers(space, actions.reshape(self.count, -1))
+            if (skip | (numbers >= 0)).all():
+                return numbers
+        raise InputError(
+            f"The actions given, {given!r:.80}, are outside the action space. Give one of {space} "
+            f"for each of the {self.count} environment(s)."
+        )
+
+    def observe(self, envs: Array | slice = slice(None)) -> Any:
+        numbers = super().observe(envs)
+        batches = (column.take(numbers, axis=0) for column in self._columns)
+        return join(self.interface.observation_space, batches)
+
+    def observe_each(self, envs: Array | slice = slice(None)) -> list[Any]:
+        packed = self.interface.observations[super().observe(envs)]
+        return one_by_one(self.interface.observation_space, packed)
+
+    def masks(self) -> Array:
+        return self._game.action_masks(self.states())
+
+    def truncated(self) -> Array:
+        return self._game.truncated[self.states()[0]]

@@ -1,0 +1,145 @@
+"""From what a search has listed to a game."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ....core.arrays import Array
+from ....core.spaces import Interface, all_actions, pack, parts
+from ....exact.mdp.beliefs import Beliefs, with_beliefs
+from ....games.captured import MOST_NUMBERS, CapturedMDP
+from ...single import GameEnv
+from .driver import TRUNCATED, Driver, Look, read_part
+from .own_games import ROW
+from .search import FAILED, Listing, Search
+from .snapshots import Snapshots, numbers_in
+
+
+def numbered(things: list[Any]) -> Array:
+    """Equal things get equal numbers."""
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(each, len(numbers)) for each in things])
+
+
+def beliefs_of(listing: Listing, most: int) -> Beliefs | None:
+    return with_beliefs(listing.outcomes, numbered(listing.looks), most)
+
+
+def variables_of(search: Search, snapshots: Snapshots, bare: Any) -> dict[str, Array]:
+    """By core, the first few numbers of the state that vary, for putting it into words."""
+    found: dict[str, Array] = {}
+    for i, field in enumerate(snapshots.fields):
+        values = [core[i] for core in search.states.cores]
+        listed = {each: numbers_in(each) for each in dict.fromkeys(values)}
+        widths = {len(each) if each else 0 for each in listed.values()}
+        if len(listed) == 1 or len(widths) > 1 or not 1 <= min(widths) <= 4:
+            continue
+        columns = np.array([listed[each] for each in values], dtype=np.float64).T
+        if field.name == ROW and isinstance(bare, GameEnv):
+            states = bare._simulator._tables.states  # type: ignore[attr-defined]
+            found = bare._problem.game.quantities(states[:, columns[0].astype(int)]) | found
+        elif len(columns) == 1:
+            found[field.name] = columns[0]
+        else:
+            found |= {f"{field.name}[{d}]": column for d, column in enumerate(columns)}
+    return dict([pair for pair in found.items() if np.ptp(pair[1])][:MOST_NUMBERS])
+
+
+def grid_of(bare: Any, space: spaces.Space[Any]) -> tuple[int, int] | None:
+    """The rows and columns of a map whose cells are the observations, as toy-text has them."""
+    fields = vars(bare)
+    for shape in ((fields.get("nrow"), fields.get("ncol")), fields.get("shape")):
+        is_pair = isinstance(shape, tuple) and len(shape) == 2
+        is_whole = is_pair and all(isinstance(n, int | np.integer) for n in shape)  # type: ignore[union-attr]
+        if is_whole and space == spaces.Discrete(max(1, shape[0] * shape[1])):  # type: ignore[index]
+            return int(shape[0]), int(shape[1])  # type: ignore[index]
+    return None
+
+
+def _interface(driver: Driver, looks: list[Look]) -> tuple[Interface, Array]:
+    """With the number of each look's observation."""
+    space = driver.observation_space
+    kinds = [part for _, part in parts(space)]
+    values = {
+        seen: [read_part(kind, part) for kind, part in zip(kinds, seen, strict=True)]
+        for seen in dict.fromkeys(look.observation for look in looks if look is not FAILED)
+    }
+    order = sorted(values, key=lambda seen: [np.ravel(part)[:8].tolist() for part in values[seen]])
+    numbers = {seen: i for i, seen in enumerate(order)}
+    observations = pack(space, list(zip(*(values[seen] for seen in order), strict=True)))
+    shown = np.array([numbers.get(look.observation, 0) for look in looks])
+    return Interface(*copy.deepcopy((space, driver.action_space)), observations), shown
+
+
+def _action_names(driver: Driver) -> tuple[str, ...]:
+    actions = all_actions(driver.action_space)
+    return tuple(
+        f"action {tuple(each.ravel().tolist()) if each.ndim else each}" for each in actions
+    )
+
+
+def _masks(looks: list[Look]) -> Array | None:
+    """Where an episode has ended, nothing is masked."""
+    if looks[0].mask is None:
+        return None
+    every = b"\1" * len(looks[0].mask)
+    flags = b"".join(look.mask or every for look in looks)
+    return np.frombuffer(flags, dtype=bool).reshape(len(looks), -1)
+
+
+def assemble(
+    driver: Driver,
+    listing: Listing,
+    beliefs: Beliefs | None,
+    variables: dict[str, Array],
+    lost: float,
+    note: str,
+) -> CapturedMDP:
+    """States are put in the order of their steps and observations."""
+    count = len(listing.looks)
+    mdp, source, certain, misplaced = beliefs or Beliefs(
+        listing.outcomes, np.arange(count), np.ones(count, dtype=bool), 0.0
+    )
+    rows, actions = mdp.rows, mdp.actions
+    interface, shown = _interface(driver, listing.looks)
+    row = source.clip(max=listing.outcomes.rows - 1)
+    steps = None if listing.steps is None else listing.steps[row]
+    by = (shown[source[:rows]], *([] if steps is None else [steps[:rows]]))
+    order = np.concatenate([np.lexsort(by), np.arange(rows, len(source))])
+    rank, source, row = np.argsort(order), source[order], row[order]
+    looks = [listing.looks[i] for i in source.tolist()]
+
+    starts = slice(mdp.first[-2], None)
+    owner = np.repeat(np.arange(rows * actions), np.diff(mdp.first[:-1]))
+    choice, successor = rank[owner // actions] * actions + owner % actions, rank[mdp.successor]
+    barred = np.zeros(rows * actions, dtype=bool)
+    barred[choice[np.array([look is FAILED for look in looks])[successor[: len(choice)]]]] = True
+    kept = np.flatnonzero(~barred[choice])
+    longest = listing.limit or (rows if steps is None else int(steps.max()) + 1)
+    masks = _masks(looks)
+    return CapturedMDP(
+        labels=range(len(looks)),
+        action_names=_action_names(driver),
+        mask=~barred.reshape(rows, actions),
+        choice=choice[kept],
+        prob=mdp.prob[kept],
+        successor=successor[kept],
+        reward=mdp.reward[kept],
+        ends=successor[kept] >= rows,
+        start=np.bincount(successor[starts], mdp.prob[starts], len(looks)),
+        forfeit=min(float(mdp.reward.min()), 0.0) * longest - 1,
+        grid=grid_of(driver.stack.bare, driver.observation_space),
+        note=note,
+        interface=interface,
+        shown=shown[source],
+        masks=masks,
+        truncated=np.array([look.ending == TRUNCATED for look in looks]),
+        steps=None if steps is None else steps[order],
+        variables={name: each[listing.cores[row]] for name, each in variables.items()},
+        certain=certain[order],
+        limit=listing.limit,
+        lost=lost + misplaced,
+        is_upper_bound=beliefs is None,
+    )

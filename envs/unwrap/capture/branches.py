@@ -1,0 +1,231 @@
+"""Every way that one call can go: it is run again for each outcome of each draw.
+
+A *path* says which outcome each draw has. A loop that draws again until it likes the result makes
+paths without end. If the outcomes that it rejects have probability q in all, and leave no trace,
+it comes to dividing the others by 1 - q. Such a loop is suspected where the same draw recurs at
+the same place, and confirmed by replay: "rejected k times, then x" must end exactly as "x" does,
+for k up to where q^k no longer counts.
+"""
+
+import math
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Generator, Hashable, Sequence
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias
+
+from ....core.progress import show_progress
+from .signals import Refusal, Stop, heeding, too_many_outcomes
+
+NEGLIGIBLE = 1e-18  # a tail or an endless path is cut here, and counted as lost
+CAPPED = 1e-7  # the most that may be lost to a loop's cap on tries, where listing it is too long
+MOST_DRAWS = 200_000  # in one call
+PAIRS = 300  # of a rejection and a way on, tried for each loop
+
+Path: TypeAlias = tuple[int, ...]
+
+
+class Draw(NamedTuple):
+    """One that was asked for past the end of the path."""
+
+    place: tuple[Any, ...]
+    probs: tuple[float, ...]
+
+
+class _Asked(Stop):
+    pass
+
+
+class Chance:
+    """Answers the draws of one call from a path; past its end, it samples or stops the call."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most  # ways that one call may go
+        self.begin(())
+
+    def begin(self, path: Path, rng: random.Random | None = None) -> None:
+        self.path, self._rng = list(path), rng
+        self.odds: list[float] = []  # of each outcome so far
+        self.lost = 0.0
+
+    def choose(self, probs: tuple[float, ...], lost: float = 0.0) -> int:
+        """One outcome's index. `lost` is the chance of those that `probs` leaves out."""
+        self.lost += lost
+        if len(probs) == 1:
+            return 0
+        at = len(self.odds)
+        if at == len(self.path):
+            if self._rng is None:
+                raise _Asked(Draw(_place(), probs))
+            if at == MOST_DRAWS:
+                raise _endless()
+            self.path += self._rng.choices(range(len(probs)), probs)
+        elif self.path[at] >= len(probs):
+            raise _Asked(None)
+        self.odds.append(probs[self.path[at]])
+        return self.path[at]
+
+
+def _place() -> tuple[Any, ...]:
+    """Where each function between here and `heeding` stands. Only equality is asked of it."""
+    frame: Any = sys._getframe(2)
+    place: list[Any] = []
+    while frame is not None and frame.f_code is not heeding.__code__:
+        place += id(frame.f_code), frame.f_lasti
+        frame = frame.f_back
+    return tuple(place)
+
+
+def _endless() -> Refusal:
+    return Refusal("keeps drawing random numbers in one call, perhaps for ever. Bound that loop.")
+
+
+class _Leaf(NamedTuple):
+    path: Path
+    odds: list[float]
+    prob: float
+    end: Hashable  # the call's result; a `Draw` that recurs; or None where the path was cut
+
+
+# A step of the recursion yields the steps that it calls, since paths can be thousands deep.
+_Walk: TypeAlias = Generator["_Walk", list[_Leaf], list[_Leaf]]
+
+
+class Branches:
+    """`call` must set up all that it depends on, and give a hashable result other than None."""
+
+    def __init__(self, chance: Chance, call: Callable[[], Hashable]) -> None:
+        self._chance, self._call, self._runs = chance, call, 0
+        self._rng: random.Random | None = None
+        self.paths: dict[Any, Path] = {}  # one for each result
+        self.probs: dict[Any, float] = defaultdict(float)
+        self.lost = 0.0
+        stack, leaves = [self._explore((), 1.0, frozenset())], None
+        while stack:
+            try:
+                stack.append(stack[-1].send(leaves))  # type: ignore[arg-type]
+                leaves = None
+            except StopIteration as done:
+                stack.pop()
+                leaves = done.value
+        for leaf in leaves or ():
+            self.probs[leaf.end] += leaf.prob
+            self.paths.setdefault(leaf.end, leaf.path)
+        self.lost += self.probs.pop(None, 0.0)
+        self.paths.pop(None, None)
+
+    @property
+    def _random(self) -> random.Random:
+        self._rng = self._rng or _Random(0)
+        return self._rng
+
+    def _run(self, path: Path, prob: float = 1.0, sample: bool = False) -> _Leaf:
+        self._runs += 1
+        if self._runs % 1024 == 0:
+            self._check_size()
+        end = replay(self._chance, self._call, path, self._random if sample else None)
+        self.lost = max(self.lost, self._chance.lost)
+        return _Leaf(tuple(self._chance.path), self._chance.odds, prob, end)
+
+    def _check_size(self) -> None:
+        most = self._chance.most
+        show_progress("Listing outcomes", self._runs, 2 * most)
+        if self._runs > 2 * most:
+            raise too_many_outcomes(f"over {most:,}")
+        if self._runs == 1024:  # among fewer than `most` results, these would all but surely repeat
+            seen = set()
+            for _ in range(math.isqrt(30 * most)):
+                end = replay(self._chance, self._call, (), self._random)
+                if end in seen:
+                    return
+                seen.add(end)
+            raise too_many_outcomes(f"far more than {most:,}")
+
+    def _explore(self, path: Path, prob: float, pending: frozenset[Draw]) -> _Walk:
+        """The leaves under `path`. A draw among `pending` has recurred, and is left as a leaf."""
+        leaf = self._run(path, prob)
+        if leaf.end is None:
+            raise Refusal(
+                "goes different ways when its random draws are the same, so something else decides"
+                ", such as the time or a generator that cannot be reached. Use self.np_random."
+            )
+        if type(leaf.end) is not Draw or leaf.end in pending:
+            return [leaf]
+        return (yield self._expand(leaf, pending))
+
+    def _expand(self, node: _Leaf, pending: frozenset[Draw]) -> _Walk:
+        draw, exits, returns = node.end, [], []
+        assert isinstance(draw, Draw)
+        inside = pending | {draw}
+        for i, p in enumerate(draw.probs):
+            for leaf in (yield self._explore((*node.path, i), node.prob * p, inside)):
+                (returns if type(leaf.end) is Draw and leaf.end == draw else exits).append(leaf)
+        if not returns:
+            return exits
+        witness = self._run(node.path, sample=True)
+        rejections, onward = [], []
+        for leaf in returns:
+            (rejections if self._same(node, [leaf], witness) else onward).append(leaf)
+        while True:
+            for leaf in onward:
+                cut = leaf.prob < NEGLIGIBLE
+                exits += [leaf._replace(end=None)] if cut else (yield self._expand(leaf, pending))
+            if not rejections:
+                return exits
+            onward, lost = self._doubted(node, rejections, [e for e in exits if e.end is not None])
+            if not onward:
+                break
+            rejections = [leaf for leaf in rejections if leaf not in onward]
+        scale = (1 - lost) * node.prob / sum(leaf.prob for leaf in exits)
+        exits = [leaf._replace(prob=leaf.prob * scale) for leaf in exits]
+        return [*exits, node._replace(prob=lost * node.prob, end=None)] if lost else exits
+
+    def _same(self, node: _Leaf, rejections: Sequence[_Leaf], leaf: _Leaf) -> bool:
+        """Whether, from `node`, these rejections and then the way to `leaf` end just as it does."""
+        at, path, odds = len(node.path), list(node.path), list(node.odds)
+        for each in (*rejections, leaf):
+            path += each.path[at:]
+            odds += each.odds[at:]
+        try:
+            again = self._run(tuple(path))
+        except Exception:  # as when a loop gives up
+            return False
+        return again.end == leaf.end and again.odds == odds
+
+    def _doubted(
+        self, node: _Leaf, rejections: list[_Leaf], exits: list[_Leaf]
+    ) -> tuple[list[_Leaf], float]:
+        """The rejections that do leave a trace; or none, and the share lost to a cap on tries."""
+        rng, q = self._random, sum(leaf.prob for leaf in rejections) / node.prob
+        if not exits or q**MOST_DRAWS > NEGLIGIBLE:
+            raise _endless()
+        pairs: Any = product(rejections, exits)
+        if len(rejections) * len(exits) > PAIRS:
+            pairs = [(rng.choice(rejections), rng.choice(exits)) for _ in range(PAIRS // 4)]
+        for rejection, leaf in pairs:
+            if not self._same(node, [rejection], leaf):
+                return [rejection], 0.0
+        tries = 1
+        while q**tries > NEGLIGIBLE:
+            more = tries + 1 + tries // 32 * (tries // 8)
+            if not self._same(node, rng.choices(rejections, k=more), rng.choice(exits)):
+                too_long = more * math.log(len(rejections)) > math.log(10_000)
+                return ([], q**tries) if too_long and q**tries < CAPPED else (rejections, 0.0)
+            tries = more
+        return [], 0.0
+
+
+_Random = random.Random  # the name in `random` is replaced during a capture
+
+
+def replay(
+    chance: Chance, call: Callable[[], Hashable], path: Path, rng: random.Random | None = None
+) -> Hashable:
+    """The result of `call` along `path`; the next `Draw`; or None if the path does not fit."""
+    chance.begin(path, rng)
+    try:
+        result = heeding(call)
+    except _Asked as asked:
+        return asked.args[0]
+    return result if len(chance.odds) == len(chance.path) else None

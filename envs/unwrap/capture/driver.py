@@ -1,0 +1,190 @@
+"""Resetting and stepping someone's environment, and reading what comes back."""
+
+import math
+import operator
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ....core.checks import InputError
+from ....core.spaces import action_sizes, all_actions, parts, split
+from ...single import GameEnv
+from ..stack import Role, Stack
+from .branches import Chance
+from .own_games import list_draws, play_apart
+from .rig import Rig
+from .signals import Refusal
+
+MOST_ACTIONS = 100_000
+TERMINATED, TRUNCATED = "terminated", "truncated"
+_OLD_GYM = (
+    "That is how the old `gym` did it. Port it to Gymnasium, or wrap it in shimmy's "
+    "GymV21CompatibilityV0."
+)
+
+
+class Look(NamedTuple):
+    """All that a reset or a step shows, besides its reward."""
+
+    observation: tuple[Hashable, ...]  # by part
+    mask: bytes | None
+    ending: str | None
+
+
+class Crash(Exception):
+    """The environment itself raised the error that caused this one."""
+
+
+def _part(space: Any, value: Any) -> Hashable:
+    """A number, a text, or an array's type and bytes: in the space's type unless that loses."""
+    if type(space) is spaces.Discrete:
+        return operator.index(value.item() if type(value) is np.ndarray else value)
+    if isinstance(value, str):
+        return str(value)
+    given = np.asarray(value)
+    if given.dtype != space.dtype or given.shape != space.shape:
+        if space.shape is None:
+            raise TypeError(f"{type(space).__name__} spaces are not covered")
+        given = given.astype(np.float64 if given.dtype.hasobject else given.dtype)
+        given = given.reshape(space.shape)
+        if np.array_equal(cast := given.astype(space.dtype), given):
+            given = cast
+    return given.dtype.str, (given + 0 if given.dtype.kind == "f" else given).tobytes()  # no -0.0
+
+
+def read_part(space: Any, part: Any) -> Any:
+    """The reverse of `_part`."""
+    return np.frombuffer(part[1], part[0]).reshape(space.shape) if type(part) is tuple else part
+
+
+def check_interface(stack: Stack) -> None:
+    """Refuse at once what is no Gymnasium environment, or has actions that cannot be listed."""
+    env, name = stack.env, type(stack.bare).__name__
+    both = [getattr(env, each, None) for each in ("observation_space", "action_space")]
+    if any(type(space).__module__.startswith("gym.") for space in both):
+        raise InputError(f"{name} has the spaces of `gym`, not of `gymnasium`. {_OLD_GYM}")
+    if not (all(isinstance(space, spaces.Space) for space in both) and hasattr(env, "__dict__")):
+        inside = next((n for n in ("env", "_env", "unwrapped") if hasattr(env, n)), None)
+        hint = f" If it wraps one, pass that, perhaps its `{inside}`." if inside else ""
+        raise InputError(
+            f"{env!r:.80} is not a Gymnasium environment: it lacks Gymnasium's observation_space or"
+            f" action_space. Give an environment, a vector of them, an id or a game's name.{hint}"
+        )
+    space = env.action_space
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        kind = "continuous, " * isinstance(space, spaces.Box)
+        raise InputError(
+            f"{stack.name} cannot be solved: its actions are {kind}{space}, and only Discrete and "
+            "MultiDiscrete ones can be listed. Offer a finite choice, as DiscretizeAction does."
+        )
+    if math.prod(action_sizes(space)) > MOST_ACTIONS:
+        raise InputError(
+            f"{stack.name} has {math.prod(action_sizes(space)):,} actions, over the limit of "
+            f"{MOST_ACTIONS:,}. Offer fewer."
+        )
+
+
+class Driver(Rig):
+    """A rig for one whole environment. Recorders and reward wrappers are left out."""
+
+    def __init__(self, stack: Stack, with_masks: bool = True) -> None:
+        super().__init__(stack.layers)
+        self.stack, self.env, self.pays = stack, stack.env, False
+        self.observation_space, self.action_space = (
+            self.env.observation_space,
+            self.env.action_space,
+        )
+        self._parts = [space for _, space in parts(self.observation_space)]
+        self._masks = stack.action_masks if with_masks else None
+        if isinstance(stack.bare, GameEnv) and self._masks == stack.bare.action_masks:
+            self._masks = self._masks if stack.bare._problem.game.masked else None
+        for wrapper in stack.having(Role.RECORDS, Role.PAYS):
+            self.forbid(wrapper, "but that wrapper is left out. Keep what you need in your own.")
+
+    def actions(self) -> list[Any]:
+        """By number, each as a function that gives a fresh one."""
+        listed = all_actions(self.action_space)
+        return [each.copy if each.ndim else each.item for each in listed]
+
+    def _prepare(self, chance: Chance | None) -> None:
+        super()._prepare(chance)
+        left_out = self.stack.having(Role.RECORDS, *[Role.PAYS] * (not self.pays))
+        for wrapper in reversed(left_out):
+            vars(wrapper).update(step=wrapper.env.step, reset=wrapper.env.reset)
+        for thing in self.heap.objects:
+            if issubclass(type(thing), GameEnv):
+                play_apart(thing) if chance is None else list_draws(thing, chance)
+        if vars(self.stack.bare).get("render_mode") == "human":
+            self.stack.bare.render_mode = None
+
+    def _look(self, observation: Any, ending: str | None) -> Look:
+        try:
+            seen = tuple(map(_part, self._parts, split(self.observation_space, observation)))
+        except (LookupError, TypeError, ValueError) as error:
+            raise Crash(f"its observation does not fit {self.observation_space}") from error
+        if self._masks is None or ending:
+            return Look(seen, None, ending)
+        try:
+            mask = np.asarray(self._masks()).astype(bool).ravel()
+        except Exception as error:
+            raise Crash("action_masks() failed") from error
+        if len(mask) != sum(action_sizes(self.action_space)):
+            raise Refusal(
+                f"has action_masks() that give {len(mask)} flags, which do not fit "
+                f"{self.action_space}. Give the outermost wrapper masks of its own."
+            )
+        return Look(seen, mask.tobytes(), None)
+
+    def reset(self, seed: int | None = None) -> Look:
+        try:
+            given = self.env.reset() if seed is None else self.env.reset(seed=seed)
+        except Exception as error:
+            if isinstance(error, TypeError) and (
+                "'seed'" in str(error) or "'options'" in str(error)
+            ):
+                raise Refusal(
+                    f"has a reset() that does not take Gymnasium's arguments ({error}). Write "
+                    "reset(self, *, seed=None, options=None)."
+                ) from None
+            raise Crash("reset() failed") from error
+        if not (type(given) is tuple and len(given) == 2 and isinstance(given[1], dict)):
+            raise Refusal(f"has a reset() that does not return (observation, info). {_OLD_GYM}")
+        return self._look(given[0], None)
+
+    def step(self, action: Any) -> tuple[Look, float]:
+        try:
+            given = self.env.step(action)
+        except Exception as error:
+            raise Crash(f"step({action}) failed") from error
+        if not (isinstance(given, tuple | list) and len(given) == 5):
+            raise Refusal(
+                "has a step() that does not return (observation, reward, terminated, truncated, "
+                f"info). {_OLD_GYM}"
+            )
+        observation, reward, terminated, truncated, _ = given
+        try:
+            reward = float(reward.item() if type(reward) is np.ndarray else reward)
+        except (TypeError, ValueError) as error:
+            raise Crash(f"the reward of step({action}) is not a number") from error
+        if not math.isfinite(reward):
+            raise Refusal(f"gives the reward {reward} for the action {action}. Make it finite.")
+        ending = TERMINATED if terminated else TRUNCATED if truncated else None
+        return self._look(observation, ending), reward
+
+
+@contextmanager
+def explaining(name: str) -> Iterator[None]:
+    """Turn what stops a capture of the environment `name` into the error that its user sees."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise InputError(f"{name} {refusal}") from None
+    except Crash as crash:
+        cause = crash.__cause__
+        raise InputError(
+            f"{name} cannot be solved, since {crash} ({type(cause).__name__}: {cause}). Every "
+            "action is tried in every state, unless action_masks() rules it out; mend that call."
+        ) from cause

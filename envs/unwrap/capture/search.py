@@ -1,0 +1,311 @@
+"""Finding every state of an environment, and every outcome of each action there."""
+
+import math
+from array import array
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ....core.arrays import Array, offsets, spans
+from ....core.progress import show_progress
+from ....core.spaces import joint_mask
+from ....exact.mdp.beliefs import Outcomes
+from .branches import Branches, Path, replay
+from .counters import Moment
+from .driver import TRUNCATED, Crash, Driver, Look
+from .rig import Bench
+from .signals import Refusal
+from .snapshots import Snapshot, is_unset
+from .states import States
+
+FAILED = Look((), None, "failed")  # where a masked action leads, if the environment raises for it
+
+
+@dataclass(frozen=True)
+class Options:
+    key: Callable[[Any], Hashable] | None = None
+    seeds: tuple[int, ...] | None = None
+    max_states: int = 500_000
+    key_covers: tuple[str, ...] | None = None  # for a key of ours, the only fields that it is for
+
+
+class Listing(NamedTuple):
+    """A table, and by state what it stands for."""
+
+    outcomes: Outcomes
+    looks: list[Look]
+    cores: Array  # by row
+    steps: Array | None  # by row
+    limit: int | None
+
+
+class _Expansion(NamedTuple):
+    """The outcomes of one action in one core, which hold on the steps from `first` to `last`."""
+
+    number: int
+    first: int
+    last: float
+    following: tuple[int, ...]  # the nodes among them
+
+
+class _Settled(Exception):
+    """The environment has filled in something that it lacked at first, and keeps it."""
+
+
+class Search:
+    def __init__(self, driver: Driver, bench: Bench, options: Options, base: Snapshot) -> None:
+        self._driver, self._bench, self._options = driver, bench, options
+        self._actions, self._snapshots = driver.actions(), bench.snapshots
+        if options.key_covers is not None:
+            bench.snapshots.key_covers(options.key_covers)
+        self.states = States(bench.snapshots, options.key and self._key, options.max_states)
+        self._with_rivals = options.key is not None and options.key_covers is None
+        self.lost = 0.0
+        self._first = array("q", [0])
+        self._prob, self._node, self._reward = array("d"), array("q"), array("d")
+        self._expansions: dict[int, list[_Expansion]] = {}  # by core and action, the latest
+        self._rivalled: set[int] = set()
+        start = Branches(bench.chance, lambda: self._reset(base, 0))
+        self._start, self._start_paths = self._record(start, Moment(0)), list(start.paths.items())
+        self._resets = 0
+
+    def _key(self) -> Hashable:
+        assert self._options.key is not None
+        try:
+            key = self._options.key(self._driver.stack.bare)
+            hash(key)
+        except Exception as error:
+            raise Crash("key= failed, or gave something that is not hashable") from error
+        return _plain(key)
+
+    def _reset(self, snapshot: Snapshot, t: int) -> tuple[int, float]:
+        bench, seeds = self._bench, self._options.seeds
+        self._snapshots.restore(snapshot, t)
+        if seeds is None:
+            look = self._driver.reset()
+        else:
+            seed = seeds[bench.chance.choose((1 / len(seeds),) * len(seeds))]
+            with bench.sources.seeding():
+                look = self._driver.reset(seed)
+        bench.check()
+        return self.states.number(look, 0, False, self._with_rivals), 0.0
+
+    def _branches(self, snapshot: Snapshot, action: int, moment: Moment) -> Branches:
+        def step() -> tuple[int, float]:
+            self._snapshots.restore(snapshot, moment)
+            look, reward = self._driver.step(self._actions[action]())
+            self._bench.check()
+            return self.states.number(look, moment.t + 1, True, self._with_rivals), reward
+
+        return Branches(self._bench.chance, step)
+
+    def _outcomes(self, node: int, action: int, moment: Moment, snapshot: Snapshot) -> Any:
+        """Each (node, reward) with its probability."""
+        try:
+            branches = self._branches(snapshot, action, moment)
+        except Crash:
+            mask = self.states.nodes[node][1].mask
+            flags = np.frombuffer(mask or b"", dtype=bool)[None]
+            if mask is None or joint_mask(self._driver.action_space, flags)[0, action]:
+                raise
+            self._bench.check()
+            return {(self.states.number_ending(FAILED), 0.0): 1.0}
+        self.lost = max(self.lost, branches.lost)
+        return branches.probs
+
+    def _record(self, outcomes: Any, moment: Moment) -> _Expansion:
+        if isinstance(outcomes, Branches):
+            self.lost, outcomes = max(self.lost, outcomes.lost), outcomes.probs
+        total = sum(outcomes.values())
+        for (node, reward), prob in outcomes.items():
+            self._prob.append(prob / total)
+            self._node.append(node)
+            self._reward.append(reward)
+        self._first.append(len(self._prob))
+        if len(self._first) % 64 == 0 or len(outcomes) > 1000:
+            self.states.reserve(len(self.states.nodes), len(self._prob))
+        following = tuple(dict.fromkeys(node for node, _ in outcomes if node >= 0))
+        return _Expansion(len(self._first) - 2, moment.first, moment.last, following)
+
+    def _edges(self, expansion: _Expansion) -> dict[tuple[int, float], float]:
+        span = slice(self._first[expansion.number], self._first[expansion.number + 1])
+        ends = zip(self._node[span], self._reward[span], strict=True)
+        return dict(zip(ends, self._prob[span], strict=True))
+
+    def _expand(self, node: int, t: int, keep: bool = True) -> list[_Expansion]:
+        """By action, for step t."""
+        core = self.states.nodes[node][0]
+        known = self._expansions.get(core, [])
+        if known and all(each.first <= t <= each.last for each in known):
+            return known
+        found = []
+        for action in range(len(self._actions)):
+            if known and known[action].first <= t <= known[action].last:
+                found.append(known[action])
+            else:
+                moment = Moment(t)
+                outcomes = self._outcomes(node, action, moment, self.states.cores[core])
+                found.append(self._record(outcomes, moment))
+        if keep:
+            self._expansions[core] = found
+        self._check_resets()
+        return found
+
+    def _check_resets(self) -> None:
+        """An episode must start the same way, whatever state the last one was left in."""
+        while self.states.unchecked:
+            snapshot, t = self.states.unchecked.pop()
+            self._resets += 1
+            expected, path = self._start_paths[self._resets % len(self._start_paths)]
+            found = replay(self._bench.chance, lambda: self._reset(snapshot, t), path)  # noqa: B023
+            if found != expected:
+                raise self._memory(snapshot, t, expected[0], found, path)
+
+    def _memory(self, left: Snapshot, t: int, node: int, found: Any, path: Path) -> BaseException:
+        cores, nodes, names = self.states.cores, self.states.nodes, self._snapshots.names
+        usual = cores[nodes[node][0]]
+        other = cores[nodes[found[0]][0]] if type(found) is tuple else left
+        differing = [i for i in range(len(usual)) if usual[i] != other[i]]
+        if differing and all(is_unset(usual[i], self._snapshots) for i in differing):
+            self._snapshots.restore(left, t)
+            return _Settled(self._snapshots.take(0))
+        listed = ", ".join(dict.fromkeys(names[i] for i in differing)) or "something"
+        return Refusal(
+            f"remembers {listed} from one episode to the next, so its episodes have no one value. "
+            "Have reset() set it; or, if it has no effect on play, say what does with "
+            "from_env(env, key=...)."
+        )
+
+    def check_key(self) -> None:
+        """A second snapshot with the same key must have the same outcomes as the first."""
+        nodes = {core: node for node, (core, _) in enumerate(self.states.nodes)}
+        for core, rival in list(self.states.rivals.items()):
+            for action, known in enumerate(self._expansions.get(core, ())):
+                outcomes = self._outcomes(nodes[core], action, Moment(known.first), rival)
+                if not _alike(outcomes, self._edges(known)):
+                    pairs = zip(self._snapshots.names, rival, self.states.cores[core], strict=True)
+                    raise Refusal(
+                        "has two states with one key that play differently, after the action "
+                        f"{self._actions[action]()}. They differ in "
+                        f"{', '.join(name for name, a, b in pairs if a != b)}. Add what matters of "
+                        "that to key=."
+                    )
+
+    def stationary(self) -> Listing | None:
+        """The table, if the step counts for nothing but a time limit."""
+        order, depth = list(self._start.following), dict.fromkeys(self._start.following, 0)
+        chosen: list[_Expansion] = []
+        for node in order:  # the list grows as it is walked
+            for expansion in self._expand(node, depth[node]):
+                if expansion.first > 0:
+                    return None
+                chosen.append(expansion)
+                for after in expansion.following:
+                    if after not in depth:
+                        depth[after] = depth[node] + 1
+                        order.append(after)
+            show_progress("Capturing states", len(chosen) // len(self._actions), len(order))
+        limit = min(each.last for each in chosen) + 2
+        if limit < math.inf and not all(self._ends_at(node, int(limit)) for node in order):
+            return None
+        rows = np.full(len(self.states.nodes), -1)
+        rows[order] = np.arange(len(order))
+        listing = self._listing(np.array(order), [each.number for each in chosen], None, rows.take)
+        return listing._replace(limit=int(limit) if limit < math.inf else None)
+
+    def _ends_at(self, node: int, limit: int) -> bool:
+        """Whether the last step is as any other, but for being truncated."""
+        states = self.states
+        usual = self._expansions[states.nodes[node][0]]
+        try:
+            last = self._expand(node, limit - 1, keep=False)
+        except Crash:
+            return False
+        for before, now in zip(usual, last, strict=True):
+            expected: dict[Any, float] = {}
+            for (after, reward), prob in self._edges(before).items():
+                if after >= 0:
+                    after = states.number_ending(Look(states.nodes[after][1][0], None, TRUNCATED))
+                expected[after, reward] = expected.get((after, reward), 0.0) + prob
+            if not _alike(expected, self._edges(now)):
+                return False
+        return True
+
+    def timed(self) -> Listing:
+        """The table whose states are a node and a step."""
+        layer: Sequence[int] = sorted(self._start.following)
+        nodes, steps, chosen = array("q"), array("q"), array("q")
+        t, outcomes, before = 0, 0, len(self._first)
+        while layer:
+            following: set[int] = set()
+            for node in layer:
+                for number, _, _, after in self._expand(node, t):
+                    chosen.append(number)
+                    following.update(after)
+                    outcomes += self._first[number + 1] - self._first[number]
+            nodes.extend(layer)
+            steps.extend([t] * len(layer))
+            self.states.reserve(len(nodes), outcomes)
+            runs = (len(self._first) - before) // len(self._actions)
+            self.states.check_count(max(runs, 5 * t, len(nodes) // 10), _UNENDING.format(t))
+            layer, t = sorted(following), t + 1
+            show_progress("Capturing steps", len(nodes), len(nodes) + len(layer))
+        width = len(self.states.nodes)
+        codes = np.array(steps) * width + np.array(nodes)
+        return self._listing(np.array(nodes), chosen, np.array(steps), codes.searchsorted, width)
+
+    def _listing(
+        self,
+        nodes: Array,
+        chosen: Sequence[int],
+        steps: Array | None,
+        row_of: Callable[[Array], Array],
+        width: int = 0,
+    ) -> Listing:
+        """`row_of` takes step · `width` + node."""
+        first, picked = np.array(self._first), np.append(chosen, self._start.number)
+        edges, counts, actions = spans(first, picked), np.diff(first)[picked], len(self._actions)
+        after = np.array(self._node)[edges]
+        arriving = (
+            0 if steps is None else np.repeat(np.append(steps.repeat(actions) + 1, 0), counts)
+        )
+        endings, ending = np.unique(-1 - after[after < 0], return_inverse=True)
+        successor = row_of(arriving * width + after.clip(0))
+        successor[after < 0] = len(nodes) + ending
+        prob, reward = np.array(self._prob)[edges], np.array(self._reward)[edges]
+        cores, looks = zip(*(self.states.nodes[node] for node in nodes.tolist()), strict=True)
+        return Listing(
+            Outcomes(len(nodes), actions, offsets(counts), prob, successor, reward),
+            [*looks, *(self.states.endings[i] for i in endings)],
+            np.array(cores),
+            steps,
+            None,
+        )
+
+
+_UNENDING = " It also reads a count of its steps, which has reached {:,}."
+
+
+def _alike(a: dict[Any, float], b: dict[Any, float]) -> bool:
+    return all(abs(a.get(end, 0) - b.get(end, 0)) <= 1e-13 for end in a.keys() | b.keys())
+
+
+def _plain(key: Any) -> Any:
+    """A key without the stand-ins for counters that it may hold."""
+    if isinstance(key, tuple):
+        return tuple(map(_plain, key))
+    return int(key) if isinstance(key, int) else key
+
+
+def settled_search(driver: Driver, bench: Bench, options: Options) -> tuple[Search, Listing]:
+    base = bench.snapshots.take(0)
+    while True:
+        try:
+            search = Search(driver, bench, options, base)
+            listing = search.stationary() or search.timed()
+            search.check_key()
+            return search, listing
+        except _Settled as settled:
+            base = settled.args[0]

@@ -1,0 +1,237 @@
+"""Taking over every source of random numbers that an environment can reach."""
+
+import copy
+import random
+import sys
+import threading
+import types
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import seeding
+
+from ....core.entropy import replaced, watching_entropy
+from ....core.heap import Generator, Heap
+from .branches import Chance
+from .signals import Refusal
+from .stand_ins import ListingGenerator, ListingRandom, ListingRandomState
+
+_MAKERS: dict[tuple[Any, str], Any] = {
+    (module, name): getattr(module, name)
+    for module, name in [
+        (np.random, "default_rng"),
+        (np.random, "RandomState"),
+        (random, "Random"),
+        (seeding, "np_random"),
+    ]
+}
+_RandomState, _Random = np.random.RandomState, random.Random
+_GLOBALS: dict[Any, Any] = {np.random: np.random.mtrand._rand, random: random._inst}  # type: ignore[attr-defined]
+
+
+class _Maker:
+    """Stands for a function or class that makes generators, in the thread that put it there."""
+
+    def __init__(self, original: Any, make: Callable[..., Any]) -> None:
+        self._original, self._make, self._thread = original, make, threading.get_ident()
+        self.active = True
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if not self.active or threading.get_ident() != self._thread:
+            return self._original(*args, **options)
+        return self._make(self._original, next(iter((*args, *options.values())), None))
+
+    def __instancecheck__(self, thing: Any) -> bool:
+        return isinstance(thing, self._original)
+
+    def __mro_entries__(self, _: Any) -> tuple[type]:
+        return (self._original,)
+
+    def __or__(self, other: Any) -> Any:
+        return self._original | other
+
+    __ror__ = __or__
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+
+class _Sources:
+    """A subclass says what becomes of each generator, old or new."""
+
+    def __init__(self, heap: Heap) -> None:
+        self._heap = heap
+        self._makers = {id(each): _Maker(each, self._make) for each in _MAKERS.values()}
+
+    def _make(self, maker: Any, seed: Any) -> Any:
+        raise NotImplementedError
+
+    def _substitute(self, value: Any) -> Any:
+        return self._makers.get(id(value), value)
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """What this writes into the heap is for the caller to undo."""
+        heap = self._heap
+        for thing in heap.objects:
+            if (new := self._substitute(thing)) is not thing:
+                heap.replace(thing, new)
+        with ExitStack() as stack:
+            for (module, name), original in _MAKERS.items():
+                maker = self._makers[id(original)]
+                stack.enter_context(replaced(module, name, maker))
+                stack.callback(setattr, maker, "active", False)
+            yield
+
+
+class SeededSources(_Sources):
+    """For real play that is the same each time. The generators' states are the caller's to save."""
+
+    def __init__(self, heap: Heap, seed: int) -> None:
+        super().__init__(heap)
+        self.rng = _Random(seed)
+        self._generators = [*_GLOBALS.values(), *heap.generators]
+        self._made: list[Generator] = []
+        self.reseed()
+
+    def _make(self, maker: Any, seed: Any) -> Any:
+        made = maker(self.rng.getrandbits(32) if seed is None else seed)
+        self._made = [*self._made[-64:], made[0] if isinstance(made, tuple) else made]
+        return made
+
+    def reseed(self) -> None:
+        """Go on with fresh numbers, whatever seeds the environment was given."""
+        for generator in (*self._generators, *self._made):
+            seed = self.rng.getrandbits(32)
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = type(generator.bit_generator)(seed).state  # type: ignore[call-arg]
+            elif isinstance(generator, _Random):
+                generator.seed(seed)
+            else:
+                bits = type(generator._bit_generator)(seed)
+                generator.set_state(_RandomState(bits).get_state(legacy=False))
+        if "torch" in sys.modules:
+            sys.modules["torch"].default_generator.manual_seed(self.rng.getrandbits(32))
+
+
+class ListingSources(_Sources):
+    """Each generator becomes a stand-in."""
+
+    def __init__(self, heap: Heap, chance: Chance) -> None:
+        super().__init__(heap)
+        self._chance, self._thread = chance, threading.get_ident()
+        self.generator = ListingGenerator(chance)
+        self._fresh = {kind: self._new(kind) for kind in (_RandomState, _Random)}
+        self._stand_ins: dict[int, Any] = {}
+        self._seeded: list[Any] | None = None  # the stand-ins that a seeded reset has made real
+        self._active = True
+
+    def _new(self, kind: type) -> Any:
+        stand_in = (ListingRandom if kind is _Random else ListingRandomState)(self._chance)
+        vars(stand_in)["seed"] = partial(self._seed, stand_in, kind)
+        return stand_in
+
+    def like(self, generator: Generator) -> Any:
+        """The stand-in for any generator of this kind."""
+        if isinstance(generator, np.random.Generator):
+            return self.generator
+        return self._fresh[_Random if isinstance(generator, _Random) else _RandomState]
+
+    def _stand_in(self, generator: Generator) -> Any:
+        if isinstance(generator, np.random.Generator):
+            return self.generator
+        if id(generator) not in self._stand_ins:
+            kind = _Random if isinstance(generator, _Random) else _RandomState
+            self._stand_ins[id(generator)] = self._new(kind)
+        return self._stand_ins[id(generator)]
+
+    def _method(self, generator: Generator, name: str, others: Generator) -> Callable[..., Any]:
+        stand_in = self._stand_in(generator)
+
+        def method(*args: Any, **options: Any) -> Any:
+            mine = threading.get_ident() == self._thread
+            source = (stand_in if mine else others) if self._active else generator
+            return getattr(source, name)(*args, **options)
+
+        return method
+
+    def _substitute(self, value: Any) -> Any:
+        if type(value) in (np.random.Generator, _RandomState, _Random, random.SystemRandom):
+            return self._stand_in(value)
+        if type(value) in (types.MethodType, types.BuiltinMethodType) and (
+            self._substitute(value.__self__) is not value.__self__
+        ):
+            return self._method(value.__self__, value.__name__, value.__self__)
+        if value is np.random.mtrand.seed:  # type: ignore[attr-defined]
+            return self._method(_GLOBALS[np.random], "seed", _GLOBALS[np.random])
+        return super()._substitute(value)
+
+    def _make(self, maker: Any, seed: Any) -> Any:
+        if seed is not None:
+            return maker(seed)
+        if maker is _MAKERS[seeding, "np_random"]:
+            return self.generator, 0
+        return self._fresh.get(maker, self.generator)
+
+    def _seed(self, stand_in: Any, kind: type, *args: Any, **options: Any) -> None:
+        seed = next(iter((*args, *options.values())), None)
+        if seed is None:
+            return
+        if self._seeded is None:
+            raise reseeds()
+        real = kind(seed)
+        public = (name for name in dir(real) if name[0] != "_" and name != "seed")
+        vars(stand_in).update({name: getattr(real, name) for name in public})
+        self._seeded.append(stand_in)
+
+    @contextmanager
+    def seeding(self) -> Iterator[None]:
+        """A stand-in that is given a seed draws for real, until the block ends."""
+        self._seeded = []
+        try:
+            yield
+        finally:
+            for stand_in in self._seeded:
+                for name in [name for name in vars(stand_in) if hasattr(type(stand_in), name)]:
+                    if name != "seed":
+                        del vars(stand_in)[name]
+            self._seeded = None
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        for thing in self._heap.objects:
+            if issubclass(type(thing), gym.Env | gym.Space) and not isinstance(thing, gym.Wrapper):
+                vars(thing).update(_np_random=self.generator, _np_random_seed=0)
+        with ExitStack() as stack:
+            stack.callback(setattr, self, "_active", False)
+            for module, generator in _GLOBALS.items():
+                others = copy.copy(generator)  # other threads must not seem to be an escape
+                for name in set(module.__all__) & set(dir(self._stand_in(generator))):
+                    stack.enter_context(
+                        replaced(module, name, self._method(generator, name, others))
+                    )
+            stack.enter_context(watching_entropy(_unreachable))
+            stack.enter_context(super().installed())
+            yield
+
+
+def reseeds() -> Refusal:
+    return Refusal(
+        "gives a generator a seed of its own, so its draws are one fixed sequence and not chance. "
+        "Seed only from reset's argument; to fix how episodes start, use from_env(env, seeds=[...])."
+    )
+
+
+def escapes(source: str) -> Refusal:
+    return Refusal(
+        f"draws from {source}, in a way that cannot be followed. Draw from self.np_random, and "
+        "pass that to libraries, as in scipy.stats' random_state=."
+    )
+
+
+def _unreachable() -> None:
+    raise escapes("the system's entropy, as os.urandom, uuid4 and a bare bit generator do")

@@ -1,0 +1,67 @@
+"""Calling wrappers' functions on inputs that we choose, and proving each call pure as it goes.
+
+A pure call draws no random number, keeps nothing that a later call reads, and reads nothing that
+changes as an episode goes on, except the state that it is being asked about.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .capture.branches import replay
+from .capture.rig import Bench, Rig
+from .capture.signals import Refusal
+
+HIDDEN = "which changes as play goes on"
+
+
+class Impure(Exception):
+    """Its text follows a wrapper's name."""
+
+
+class PureCalls(Rig):
+    def _is_visited(self, name: str) -> bool:
+        """Whether we ourselves set this field of the first root."""
+        return False
+
+    def _check_levels(self) -> None:
+        """What the wrappers may not read, they may not write either."""
+        for (space, name), field in self.levels.slots.items():
+            if field in self.levels.forbidden and name in space.fields:
+                raise Impure(f"writes to {field}")
+
+    def run(self, inputs: Callable[[], Iterable[Any]], call: Callable[[Any], Any]) -> list[Any]:
+        def work(bench: Bench) -> list[Any]:
+            snapshots, levels, results = bench.snapshots, self.levels, []
+            own = [
+                space.owner
+                for (space, name), field in levels.slots.items()
+                if field not in levels.forbidden and not self._is_visited(name)
+            ]
+            self._check_owners(own + levels.changing)
+            base, kept = snapshots.take(0), snapshots.take(0, outer_only=True)
+            snapshots.restore(base, 0)
+
+            def every_call() -> bool:
+                for each in inputs():
+                    results.append(call(each))
+                    bench.check()
+                    if own or levels.changing:
+                        self._check_levels()
+                        if snapshots.take(0, outer_only=True) != kept:
+                            raise Impure(f"has a memory, in {', '.join(snapshots.names)}")
+                        snapshots.restore(base, 0)
+                return True
+
+            if replay(bench.chance, every_call, ()) is not True:
+                raise Impure("is random")
+            self._check_levels()
+            return results
+
+        try:
+            return self.listing(work, most=10**9)
+        except Refusal as refusal:
+            raise Impure(str(refusal).partition(". ")[0].partition(", so ")[0]) from None
+
+    def _check_owners(self, owners: list[Any]) -> None:
+        if any(self.heap.is_inner(owner) for owner in owners):
+            raise Impure("changes the environment inside it")

@@ -1,0 +1,85 @@
+"""The problem of one environment: by a table that it has, or else by capture."""
+
+from dataclasses import replace
+from typing import Any
+
+from ...core.checks import InputError
+from ...core.heap import Field
+from ...exact.table_problem import TableProblem
+from ...games.captured import CapturedMDP
+from ...policies.view import refusal
+from ..single import GameEnv
+from .capture.api import capture
+from .capture.memo import remembered
+from .capture.search import Options
+from .p_tables import has_step, holder_of_p, p_table
+from .pure import Impure
+from .stack import Role, Stack, library_stepper
+from .unwrapped import Unwrapped, shortest
+from .wrapped import has_own_masks, through_wrappers
+
+
+def _known_table(stack: Stack) -> tuple[Stack, Unwrapped, frozenset[Field]] | None:
+    """The wrappers around a layer whose table is known; that table; and what else varies there."""
+    if isinstance(stack.bare, GameEnv):
+        if library_stepper(stack.bare) != "GameEnv":
+            return None
+        return stack, Unwrapped.of(stack.bare._problem), frozenset()
+    holder = holder_of_p(stack)
+    if holder is None or (around := Stack(stack.env, holder)).having(Role.OTHER):
+        return None
+    table = p_table(holder)
+    return table and (around, Unwrapped.of(table.problem, table.limit), table.hidden)
+
+
+def _by_known_table(stack: Stack) -> Unwrapped | None:
+    """None where it must be captured."""
+    known = _known_table(stack)
+    if known is None or known[0].having(Role.OTHER):
+        return None
+    around, found, hidden = known
+    if around.changing or has_own_masks(around):
+        inside = found
+
+        def follow() -> tuple[Unwrapped | None, set[Field]]:
+            try:
+                return through_wrappers(around, inside, hidden)
+            except Impure as impure:
+                if isinstance(inside.problem, TableProblem) and has_step(stack):
+                    return None, set()
+                raise refusal(", ".join(around.changing) or "ActionMasker", str(impure)) from None
+
+        # Only tables can be kept: any other answer goes on asking these very wrappers.
+        keeps = isinstance(inside.problem, TableProblem) and has_step(stack)
+        found = remembered(stack, inside.problem, None, follow) if keeps else follow()[0]
+    return found and replace(
+        found, horizon=shortest(found.horizon, around.limit), wrappers=around.changing
+    )
+
+
+def captured(stack: Stack, options: Options) -> Unwrapped:
+    """With every wrapper made part of the problem, but for those that change rewards."""
+    problem = capture(stack, options).problem
+    assert isinstance(problem.game, CapturedMDP)
+    return Unwrapped.of(problem, problem.game.limit)
+
+
+def unwrap_single(env: Any, options: Options | None = None) -> Unwrapped:
+    """With `options`, no wrapper is left to apply, and a key or seeds call for a capture."""
+    stack, found = Stack(env), None
+    if options is None or (options.key is None and options.seeds is None):
+        if options is None or not (stack.changing or has_own_masks(stack)):
+            found = _by_known_table(stack)
+    if found is None:
+        if not has_step(stack) and hasattr(env, "observation_space"):
+            raise InputError(
+                f"{stack.name} cannot be solved: it has no step(), and no transition table `P` "
+                "over Discrete spaces that start at 0 to stand for one."
+            )
+        found = captured(stack, options or Options())
+    return replace(
+        found,
+        observation_space=env.observation_space,
+        action_space=env.action_space,
+        rewards=tuple(stack.rewards()),
+    )

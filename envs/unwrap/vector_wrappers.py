@@ -1,0 +1,163 @@
+"""Wrappers around a whole vector of environments: applied if they only map a batch, or refused."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ...core.arrays import Array
+from ...core.entropy import replaced
+from ...core.spaces import Space, all_actions, pack, split, unpack
+from ...policies.view import refusal, shown
+from .pure import Impure, PureCalls
+from .stack import library_owner, library_stepper, reward_change
+from .unwrapped import Tabled, Unwrapped, games_own
+
+_MONITORS = {"VectorWrapper", "RecordEpisodeStatistics", "RecordVideo", "HumanRendering"}
+_MONITORS |= {"DictInfoToList", "VecMonitor", "VecCheckNan", "VecVideoRecorder"}
+_SHOWING = {"VectorObservationWrapper", "VectorizeTransformObservation", "NormalizeObservation"}
+
+
+def inner_of(env: Any) -> Any:
+    """What a vector wrapper wraps; None for anything else."""
+    if isinstance(env, gym.vector.VectorWrapper):
+        return env.env
+    is_sb3 = any(kind.__name__ == "VecEnvWrapper" for kind in type(env).__mro__)
+    return env.venv if is_sb3 else None
+
+
+def single_spaces(env: Any) -> tuple[Space, Space]:
+    if isinstance(env, gym.vector.VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    return env.observation_space, env.action_space
+
+
+class _Inside:
+    """Stands for the environments inside a wrapper, of which it may only ask the shape."""
+
+    def __init__(self, env: Any) -> None:
+        for name in ("observation_space", "action_space"):
+            setattr(self, name, getattr(env, name))
+            setattr(self, f"single_{name}", getattr(env, f"single_{name}", None))
+        self.num_envs = env.num_envs
+
+    def __getattr__(self, name: str) -> Any:
+        raise Impure(f"reads {name} from the environments inside it")
+
+
+class _BatchCalls(PureCalls):
+    def _check_owners(self, owners: list[Any]) -> None:
+        """All is the wrapper's own."""
+
+
+def _mapped(wrapper: Any, method: str, given: Space, made: Space, rows: Array) -> Array:
+    """A wrapper's method for any number of packed rows; it takes `num_envs` at a time."""
+    size, name = wrapper.num_envs, type(wrapper).__name__
+    batches = np.split(
+        np.resize(rows, (-(-len(rows) // size) * size, *rows.shape[1:])), -(-len(rows) // size)
+    )
+    if size > 1:  # so that the first batch is also seen in other places
+        batches.append(np.roll(batches[0], 1, axis=0))
+
+    def call(batch: Array) -> Array:
+        if hasattr(wrapper, "same_out"):  # Gymnasium's own buffer for the result
+            wrapper.out = gym.vector.utils.create_empty_array(made, size)
+        result = getattr(wrapper, method)(unpack(given, batch))
+        return pack(made, [np.array(part) for part in split(made, result)])
+
+    inside = "env" if isinstance(wrapper, gym.vector.VectorWrapper) else "venv"
+    try:
+        with replaced(wrapper, inside, _Inside(inner_of(wrapper))):
+            calls = _BatchCalls([gym.Env(), wrapper])
+            results = calls.run(lambda: batches, call)
+    except Impure as impure:
+        raise refusal(name, str(impure)) from None
+    if size > 1 and np.roll(results.pop(), -1, axis=0).tobytes() != results[0].tobytes():
+        raise refusal(name, "treats the environments inside it differently")
+    return np.concatenate(results)[: len(rows)]
+
+
+def _by_library(function: Any, given: Space, made: Space, rows: Array) -> Array:
+    return pack(made, split(made, function(unpack(given, rows))))
+
+
+def _showing(found: Unwrapped, change: Callable[[Array], Array], wrapper: Any) -> Unwrapped:
+    problem, inner = found.problem, found.see or partial(shown, found.problem)
+
+    def see(states: Array) -> Array:
+        return change(inner(states))
+
+    names = type(wrapper).__name__, *found.wrappers
+    return replace(found, see=Tabled(problem, see) if problem.finite else see, wrappers=names)
+
+
+def _acting(found: Unwrapped, wrapper: Any) -> Unwrapped:
+    name, outer, inner = type(wrapper).__name__, single_spaces(wrapper)[1], found.action_space
+
+    def act(states: Array, actions: Array) -> Array:
+        if isinstance(outer, spaces.Discrete):
+            done = _mapped(wrapper, "actions", outer, inner, all_actions(outer))[actions]
+        else:
+            done = _mapped(wrapper, "actions", outer, inner, actions.reshape(-1, 1).astype(float))
+        if found.act is None:
+            own = games_own(found.problem, done, actions.shape)
+        elif isinstance(inner, spaces.Discrete) and not np.isin(done, np.arange(inner.n)).all():
+            own = None
+        else:
+            own = found.act(states, done.reshape(actions.shape))
+        if own is None:
+            raise refusal(name, "gives actions outside the action space")
+        return own
+
+    return replace(found, act=act, wrappers=(name, *found.wrappers))
+
+
+def _rewards_in_batches(wrapper: Any, rewards: Array) -> Array:
+    size = wrapper.num_envs
+    padded = np.resize(rewards, (-(-len(rewards) // size), size))
+    return np.concatenate([np.array(wrapper.rewards(part)) for part in padded])[: len(rewards)]
+
+
+def _applied(found: Unwrapped, wrapper: Any) -> Unwrapped:
+    name, is_gym = type(wrapper).__name__, isinstance(wrapper, gym.vector.VectorWrapper)
+    methods = ("step", "reset") if is_gym else ("step", "step_async", "step_wait", "reset")
+    stepper, given = library_stepper(wrapper, methods), found.observation_space
+    made = single_spaces(wrapper)[0]
+
+    def by_method(method: str) -> Callable[[Array], Array]:
+        if library_owner(getattr(wrapper, method)) == stepper and not is_gym:
+            return partial(_by_library, getattr(wrapper, method), given, made)
+        return partial(_mapped, wrapper, method, given, made)
+
+    if stepper in _MONITORS:
+        return found
+    if stepper in ("VectorRewardWrapper", "NormalizeReward"):
+        by_batch = stepper == "VectorRewardWrapper"
+        pay = partial(_rewards_in_batches, wrapper) if by_batch else reward_change(wrapper)
+        return replace(found, rewards=(pay, *found.rewards))
+    if stepper == "VecNormalize":
+        found = replace(found, rewards=(wrapper.normalize_reward, *found.rewards))
+        if not wrapper.norm_obs:
+            return found
+        return replace(_showing(found, by_method("normalize_obs"), wrapper), normalized=True)
+    if stepper == "VecTransposeImage":
+        return _showing(found, by_method("transpose_observations"), wrapper)
+    if stepper in _SHOWING:
+        return _showing(found, by_method("observations"), wrapper)
+    if stepper == "VectorActionWrapper":
+        return _acting(found, wrapper)
+    raise refusal(
+        name,
+        "steps a whole vector of environments in a way that cannot be followed",
+        "Wrap each single environment instead, as FrameStackObservation does for past observations.",
+    )
+
+
+def through_vector_wrapper(found: Unwrapped, wrapper: Any) -> Unwrapped:
+    observation_space, action_space = single_spaces(wrapper)
+    found = _applied(found, wrapper)
+    return replace(found, observation_space=observation_space, action_space=action_space)
