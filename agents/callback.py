@@ -38,8 +38,8 @@ class ExactCallback(BaseCallback):
         self.curve.append({"steps": self.model.num_timesteps, **point})
         if self.verbose:
             print(
-                f"{self.model.num_timesteps:,} steps: value {result.value:.6f}, regret"
-                f" {result.regret:.6f}"
+                f"{self.model.num_timesteps:,} steps: value {result.value:.6f}, regret "
+                f"{'at most ' * result.is_upper_bound}{result.regret:.6f}"
             )
 
     def _on_training_start(self) -> None:

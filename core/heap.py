@@ -119,9 +119,9 @@ Slot: TypeAlias = tuple[Namespace, str]
 
 
 @functools.lru_cache(4096)
-def _names_in(code: types.CodeType) -> frozenset[str]:
+def names_in(code: types.CodeType) -> frozenset[str]:
     """Those of the globals that `code` uses, mixed with those of attributes."""
-    inner = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    inner = (names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
     return frozenset(code.co_names).union(*inner)
 
 
@@ -292,7 +292,7 @@ class Heap:
                 self._shared[id(cell)] = self._add(cell, place, fields, [name])
         if vars(function):
             self._add(function, function.__qualname__, vars(function), vars(function))
-        self._globals(function.__globals__, _names_in(code), set())
+        self._globals(function.__globals__, names_in(code), set())
         return [function.__defaults__, function.__kwdefaults__]
 
     def _globals(self, module: dict[str, Any], names: frozenset[str], seen: set[int]) -> None:

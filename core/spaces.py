@@ -20,7 +20,7 @@ Space = spaces.Space[Any]
 
 
 def is_compound(space: Space) -> bool:
-    return isinstance(space, spaces.Dict | spaces.Tuple)
+    return space.dtype is None and isinstance(space, spaces.Dict | spaces.Tuple)
 
 
 def _children(space: Space) -> list[tuple[Any, Space]]:

@@ -9,9 +9,9 @@ from ..core.arrays import Array, Lookup
 from ..core.checks import InputError
 from ..core.limits import EXACT
 from ..core.spaces import unseen
+from ..exact.notes import counted_steps
 from ..exact.optimum import tied
 from ..exact.table_problem import TableProblem
-from ..games.captured import CapturedMDP
 from ..policies.view import View
 
 OVER = -1  # in place of a row, for an observation that ends the episode
@@ -21,7 +21,7 @@ class LookAlikes:
     """A *class* is the rows that have one observation on one step."""
 
     def __init__(self, view: View) -> None:
-        problem, game = view.problem, view.problem.game
+        problem = view.problem
         self._view, self._problem, self._count = view, problem, len(problem.index)
         states = np.concatenate([problem.states, problem.final_states], axis=1)
         distinct, inverse = view.distinct(states)
@@ -30,8 +30,8 @@ class LookAlikes:
         self._looks = self._lookup.find(seen)[inverse]  # by row and then by ending
         self._looks_of_rows = np.tile(self._looks[: self._count], problem.stages)
         steps = np.arange(problem.stages).repeat(self._count)
-        if isinstance(game, CapturedMDP) and game.steps is not None:
-            steps = steps if problem.stages > 1 else game.steps[problem.states[0]]
+        if (counted := counted_steps(problem)) is not None:
+            steps = counted[problem.states[0]]
         self._span = int(steps.max()) + 2
         self._codes, self._first, self._class = np.unique(
             self._looks_of_rows * self._span + steps, return_index=True, return_inverse=True

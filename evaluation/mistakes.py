@@ -41,8 +41,8 @@ def _mistake(problem: Problem, values: PolicyValues, i: int) -> Mistake:
 
 
 def _in_words(problem: Problem, values: PolicyValues, i: int) -> str:
-    game, best, (step, row) = problem.game, problem.optimum, divmod(i, len(problem.index))
-    where = problem.index.describe(row) + ("" if problem.horizon is None else f" on step {step}")
+    game, best, row = problem.game, problem.optimum, i % len(problem.index)
+    where = problem.describe_row(i)
     if isinstance(problem.action_space, DiscreteActions):
         gaps, probs = best.values[i] - best.q[i], values.probabilities[i]
         chosen = (probs * (gaps + TIE)).argmax()

@@ -10,6 +10,7 @@ from ..core.arrays import Array, read_only
 from ..core.checks import InputError, whole
 from ..core.spaces import all_actions, columns, join, read_batch
 from ..exact.box_problem import ACTION_GRID, BoxProblem
+from ..exact.notes import horizon_of
 from ..exact.states import ObservationIndex
 from ..policies.base import GreedyModel
 from ..policies.view import View
@@ -34,7 +35,11 @@ class Solution(GreedyModel):
     def __init__(self, view: View) -> None:
         self._view, self._problem = view, view.problem
         self.value, self.error = view.problem.value()
-        self.horizon, self.note, self.is_upper_bound = view.horizon, view.note, view.is_upper_bound
+        self.horizon, self.note, self.is_upper_bound = (
+            horizon_of(view.problem),
+            view.note,
+            view.is_upper_bound,
+        )
         self.observation_space, self.action_space = view.observation_space, view.action_space
         self._wrapped_actions = view.best_wrapped_actions()
         self._sees_states = view.see is None and view.problem.game._interface is None

@@ -99,6 +99,10 @@ class Problem:
         """The optimal q and actions; all zero once the episode is over."""
         return self.optimum.at(self.by_observation.rows_of(observations), len(self.index), step)
 
+    def describe_row(self, row: int) -> str:
+        step, state = divmod(row, len(self.index))
+        return self.index.describe(state) + ("" if self.horizon is None else f" on step {step}")
+
     def action_values_at(self, state: tuple[Any, ...]) -> tuple[Array, Array]:
         """The actions to weigh in one state, and the optimal q of each."""
         row = self.index.row_of(state)

@@ -64,7 +64,7 @@ class TableProblem(Problem):
             routed = route[table.decisions]
             actions = np.where(routed >= 0, routed - table.first_action, actions)
         best = Optimum(mdp.from_start(v), error, values, q, actions)
-        if not self.game._lost:
+        if not any(self.game._lost):
             return best
         return best._replace(
             error=error + self._lost_error(TablePolicyValues(mdp, actions, lambda: best))
@@ -76,10 +76,11 @@ class TableProblem(Problem):
         size = float(np.abs(played.values[np.isfinite(played.values)]).max(initial=0))
         allowed = self.table.graph.per_edge(self.table.weights(1.0 * self.table.legal) > 0)
         at_stake = 2 * (size + float(np.abs(self.table.reward[allowed]).max()))
-        error, scale = (steps + 1) * self.game._lost * at_stake, max(size, 1)
+        lost = self.game._lost[0] + steps * self.game._lost[1]
+        error, scale = lost * at_stake, max(size, 1)
         if error > USELESS * scale:
             raise InputError(
-                f"Outcomes too rare to list, {self.game._lost:.1e} of a step, could change this "
+                f"Outcomes too rare to list, {lost:.1e} of an episode, could change this "
                 f"value by {error:.1e}. Bound the draws or the rewards that they lead to."
             )
         return label_error(error, EXACT * scale, USELESS * scale)
@@ -96,6 +97,6 @@ class TableProblem(Problem):
 
     def evaluate_choices(self, choices: Array) -> TablePolicyValues:
         values = TablePolicyValues(self.mdp, choices, lambda: self.optimum)
-        if self.game._lost:
+        if any(self.game._lost):
             values.error += self._lost_error(values)
         return values

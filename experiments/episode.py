@@ -44,11 +44,14 @@ class Player(Protocol):
     def hear(self, problem: Problem, move: Move) -> None: ...
 
 
-def _priced(problem: Problem, simulator: Simulator, action: Any) -> Move:
+def _priced(problem: Problem, simulator: Simulator, action: Any, step: int) -> Move:
     game, state = problem.game, simulator.states()[:, 0].tolist()
-    q, best = (each[0] for each in problem.advise(simulator.observe()))
+    if problem.finite:  # by state, since several may look alike
+        row = problem.index.row_of(state) + len(problem.index) * step * (problem.stages > 1)
+        q, best = problem.optimum.q[row], problem.optimum.actions[row]
+    else:
+        q, best = (each[0] for each in problem.advise(simulator.observe()))
     if isinstance(problem, BoxProblem):
-        row = problem.index.row_of(state)
         cost = float(problem.optimum.values[row] - problem.q(action, row))
     else:
         cost = float(q[best] - q[action])
@@ -63,7 +66,7 @@ def play_episode(
     """`seed` gives the episode that `env.reset(seed=seed)` would."""
     _, problem = make_task(find_game(game), settings)
     player.begin(problem, problem.value()[0])
-    simulator = simulator_for(problem, 1)
+    simulator = simulator_for(problem.unlimited, 1)
     simulator.seed([seed])
     simulator.reset()
     moves: list[Move] = []
@@ -75,8 +78,8 @@ def play_episode(
             action = player.choose(problem, frames(simulator, "ansi")[0], legal)
             if action is None:
                 return Episode(problem, moves, payoff, None)
-            moves.append(_priced(problem, simulator, action))
+            moves.append(_priced(problem, simulator, action, len(moves)))
             player.hear(problem, moves[-1])
         (reward,), (over,) = simulator.step([action])
-        payoff += float(reward)
+        payoff, over = payoff + float(reward), over or len(moves) == problem.horizon
     return Episode(problem, moves, payoff, frames(simulator, "ansi")[0])

@@ -9,8 +9,10 @@ from typing import Any
 
 from ..core.arrays import jsonable
 from ..core.user_code import UserCode
+from ..envs.foreign import Foreign
 from ..envs.problems import against, defaults, problem_for, rules_for
-from ..envs.registry import Entry
+from ..envs.registry import Entry, find_game, game_in
+from ..envs.unwrap.resolve import named_problem
 from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
 from .parsing import write_value
@@ -55,10 +57,14 @@ class Task:
 
     def make_problem(self) -> Problem:
         """Anew, for a worker that was sent this task."""
-        return _problem(self.name if self.code is None else self.code.load(), self.settings)
+        return _problem(
+            find_game(self.name).game if self.code is None else game_in(self.code), self.settings
+        )
 
 
 def _problem(game: Any, settings: Mapping[str, Any]) -> Problem:
+    if isinstance(game, Foreign):
+        return named_problem(game, settings)
     path = stored_opponent(settings)
     if path is None:
         return problem_for(game, settings)
@@ -87,6 +93,11 @@ def make_task(
     """Check a game's settings, and make its problem. Paths are taken from `folder`."""
     usual = defaults(game.game)
     given = {name: _typed_as(usual.get(name), value) for name, value in settings.items()}
+    if isinstance(game.game, Foreign):  # its defaults are its own, and need not be plain data
+        changed = {
+            k: v for k, v in given.items() if k not in usual or jsonable(v) != jsonable(usual[k])
+        }
+        return Task(game.name, changed, changed, game.code), _problem(game.game, changed)
     if (path := stored_opponent(given, folder)) is not None:
         given["opponent"] = str(path) if path.parent != Path() else f"./{path}"
     problem = _problem(game.game, given)

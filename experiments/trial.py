@@ -15,8 +15,8 @@ from ..agents.catalog import TABULAR, algorithm_of
 from ..agents.custom import keywords, stages
 from ..agents.training import learn, read_seed
 from ..core.progress import show_progress
+from ..envs.api import environment_for
 from ..envs.registry import find_game
-from ..envs.single import GameEnv
 from ..evaluation.api import exploitability
 from ..evaluation.baselines import baseline_name, baselines, gain
 from ..evaluation.diagnosis import diagnose
@@ -53,7 +53,7 @@ class _Checkpoint(NamedTuple):
 def _own_agent(plan: Plan, problem: Problem, watch: Callable[[int, Any], None]) -> None:
     assert plan.agent.code is not None
     train, settings = plan.agent.code.load(), dict(plan.agent.settings)
-    steps, env = settings.pop("steps"), GameEnv(problem)
+    steps, env = settings.pop("steps"), environment_for(problem)
     random.seed(plan.seed)
     np.random.seed(plan.seed)  # noqa: NPY002 - the user's code may draw from it
     if (torch := sys.modules.get("torch")) is not None:
@@ -103,7 +103,10 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
     baseline = baseline_name(problem, starts)
     sampled = as_policy(policy.source, view, deterministic=False) if policy.can_sample else None
 
-    picture, users_own = policy_map(problem, values), plan.agent.code is not None
+    picture, users_own = (
+        policy_map(problem, values, result.is_upper_bound),
+        plan.agent.code is not None,
+    )
     choices = values.choices if users_own and problem.finite else None
     files = checkpoint_files(policy, choices) | {"picture.npz": to_npz(picture.arrays())}
     run = Run(
@@ -124,6 +127,8 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         optimal=result.optimal,
         regret=result.regret,
         error=max(result.error, problem.optimum.error),
+        is_upper_bound=result.is_upper_bound,
+        note=result.note,
         scored=result.scored,
         sampled_value=None if sampled is None else sampled.evaluate().value,
         exploitability=curve[steps].exploitability,

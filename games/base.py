@@ -133,7 +133,7 @@ class BaseGame:
     _wins_or_loses = False  # whether every return is known to be 0 or 1
     _guests: tuple[str, ...] = ()  # opponents that can be named even if I cannot play as they do
     _interface: "Interface | None" = None  # where observations and actions only number real ones
-    _lost = 0.0  # the most probability that the table leaves out of one step
+    _lost = (0.0, 0.0)  # the most probability that the table leaves out: of the start, of a step
 
     @property
     def _tuning_case(self) -> str:

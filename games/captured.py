@@ -32,7 +32,7 @@ class CapturedMDP(ExplicitMDP):
     variables: dict[str, Array]  # by state, the numbers in it, or in a belief's likeliest state
     certain: Array  # by state, False for a belief that spreads over several
     limit: int | None  # a time limit, where that is all that the rules count steps for
-    lost: float  # the most probability that one step leaves out or misplaces
+    lost: tuple[float, float]  # the most probability that the start, and a step, leave out
     is_upper_bound: bool  # whether the states hold more than any agent can know
 
     def __post_init__(self) -> None:

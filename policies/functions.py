@@ -12,6 +12,7 @@ from ..core.spaces import action_numbers, unpack
 from ..core.user_code import takes
 from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.box_problem import ContinuousPolicy
+from ..exact.notes import counted_steps
 from .base import Behaviour, PolicyAdapter
 from .view import View, describe_space
 
@@ -80,8 +81,8 @@ class FunctionAdapter(PolicyAdapter):
         if horizon is not None and self.takes_step:
             by_step = (self._answers(states, step=step) for step in range(horizon))
             return np.concatenate([self._checked(answers, states) for answers in by_step])
-        if self.view.steps is not None and self.takes_step:
-            steps = self.view.steps[states[0]]
+        if self.takes_step and (counted := counted_steps(self.view.problem)) is not None:
+            steps = counted[states[0]]
             by_step = (
                 self._answers(states[:, steps == t], step=t) for t in np.unique(steps).tolist()
             )

@@ -14,10 +14,10 @@ from ..core.checks import InputError
 from ..core.spaces import is_compound, parts
 from ..exact.actions import DiscreteActions
 from ..exact.box_problem import BoxProblem
+from ..exact.notes import is_upper_bound, note_on
 from ..exact.problem import Problem, observation_bounds
 from ..exact.states import first_alike
 from ..games.captured import CapturedMDP
-from ..games.explicit import ExplicitMDP
 
 
 def shown(problem: Problem, states: Array) -> Array:
@@ -119,43 +119,11 @@ class View:
 
     @property
     def is_upper_bound(self) -> bool:
-        """Whether the problem's states hold more than an agent can know."""
-        game = self.problem.game
-        return (isinstance(game, CapturedMDP) and game.is_upper_bound) or self.hides
-
-    @property
-    def steps(self) -> Array | None:
-        """By state number, the steps taken, where the rules themselves count them."""
-        game = self.problem.game
-        return game.steps if isinstance(game, CapturedMDP) and self.problem.stages == 1 else None
-
-    @property
-    def horizon(self) -> int | None:
-        return self.problem.horizon if self.steps is None else int(self.steps.max()) + 1
+        return is_upper_bound(self.problem) or self.hides
 
     @property
     def note(self) -> str:
-        """What a reader of the optimum must know."""
-        game, horizon, notes = self.problem.game, self.horizon, []
-        if self.is_upper_bound:
-            notes.append(
-                "State is hidden: the optimum is at most this, that of an agent that sees it."
-            )
-        elif isinstance(game, CapturedMDP) and game.has_look_alikes:
-            notes.append("The optimum is that of an agent that remembers all it has seen.")
-        if horizon is not None:
-            steps = "1 step" if horizon == 1 else f"{horizon} steps"
-            notes.append(
-                f"The time limit of {steps} counts: the optimum is that of an agent that knows the "
-                "step."
-            )
-        if self.pay is not None:
-            notes.append(
-                "Reward wrappers are ignored: values are in the environment's own rewards."
-            )
-        if isinstance(game, ExplicitMDP) and game.note:
-            notes.append(game.note)
-        return " ".join(notes)
+        return note_on(self.problem, self.hides, self.pay is not None)
 
     def own_actions(self, states: Array, actions: Array) -> Array:
         """The game's own for the agent's `Box` actions, k for each of the n states."""

@@ -12,8 +12,10 @@ from ...core.checks import InputError
 from ...core.heap import Field
 from ...exact.game_problem import GameProblem
 from ...exact.mdp.beliefs import Outcomes
+from ...exact.mdp.build import build_table
 from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
+from ...games.base import BaseGame
 from ...games.captured import CapturedMDP
 from ...games.explicit import ExplicitMDP
 from ...games.from_tables import list_transitions, without_unreached
@@ -53,15 +55,11 @@ def has_step(stack: Stack) -> bool:
     return bool(stack.having(Role.OTHER)) or (step is not None and library_owner(step) != "Env")
 
 
-def _is_toy_text(stack: Stack) -> bool:
-    """Whether it is one of those that only sample `P`, with no method replaced."""
-    env = stack.env
+def _is_toy_text(env: Any) -> bool:
+    """Whether it is one of Gymnasium's that sample their `P`, with no method replaced."""
     methods = [each for each in (*vars(type(env)).values(), *vars(env).values()) if callable(each)]
-    return (
-        library_stepper(env) == type(env).__name__ in _TOY_TEXT
-        and all(map(library_owner, methods))
-        and not getattr(env, "fickle_passenger", False)
-    )
+    is_stock = library_stepper(env) == type(env).__name__ in _TOY_TEXT
+    return is_stock and all(map(library_owner, methods))
 
 
 def _listed_start(stack: Stack) -> Array:
@@ -114,10 +112,16 @@ def _model(game: ExplicitMDP, limit: int | None) -> Model:
     return Model(outcomes, looks, limit)
 
 
-def _agrees(table: ExplicitMDP, found: CapturedMDP) -> bool:
+def _agrees(table: ExplicitMDP, found: BaseGame, limit: int | None) -> bool:
     """Whether each captured state has just the outcomes that `table` gives its observation."""
+    assert isinstance(found, CapturedMDP)
     seen, actions = found.interface.observations[found.shown], len(table.actions)
-    if found.steps is not None or found.truncated.any() or not found.mask.all():
+    if (
+        found.limit != limit
+        or found.steps is not None
+        or found.truncated.any()
+        or not found.mask.all()
+    ):
         return False
     if seen.min() < 0 or seen.max() >= len(table.start):
         return False
@@ -151,34 +155,34 @@ def _hidden(stack: Stack, captured: Captured) -> frozenset[Field]:
 
 def _played_by(stack: Stack) -> tuple[PTable | None, set[Field]]:
     """None if `P` is no sound table, or `step` does something else."""
-    kind, limit, also = type(stack.env), stack.limit, ""
+    env, kind, is_toy_text = stack.env, type(stack.env), _is_toy_text(stack.env)
+    if is_toy_text and getattr(env, "fickle_passenger", False):  # which its `P` leaves out
+        return None, set()
     try:
         table = _read(stack)
-        GameProblem(table).table  # noqa: B018 - it checks the probabilities
+        build_table(table)  # it checks the probabilities
     except InputError:
         return None, set()
-    if _is_toy_text(stack):
-        unused = hidden = {Field(kind, "lastaction"), Field(kind, "taxi_orientation")}
+    try:
+        checked = check_by_play(Driver(stack, with_masks=False), _model(table, stack.limit))
+    except Mismatch:
+        return None, set()
+    note = f"The table P of {stack.name} was {checked}."
+    if is_toy_text:
+        unused, hidden = set(), {Field(kind, "lastaction"), Field(kind, "taxi_orientation")}
     else:
         try:
             captured = capture(stack, Options(), with_masks=False)
         except InputError as error:
-            also = f" Its step could not be followed, so that is all: {str(error).split('. ')[0]}."
+            note += f" That is all, since its step cannot be followed: {str(error).split('. ')[0]}."
             steady = {"P", "observation_space", "action_space", "spec", "render_mode"}
-            unused, hidden = set(), {Field(kind, n) for n in {*vars(stack.env), STATE} - steady}
+            unused, hidden = set(), {Field(kind, name) for name in {*vars(env), STATE} - steady}
         else:
-            game = captured.problem.game
-            assert isinstance(game, CapturedMDP)
-            if not _agrees(table, game):
-                return None, set(captured.unused)
-            also = " It also agrees with a capture of every step."
-            limit, unused, hidden = game.limit, set(captured.unused), {*_hidden(stack, captured)}
-    try:
-        checked = check_by_play(Driver(stack, with_masks=False), _model(table, limit))
-    except Mismatch:
-        return None, unused
-    note = f"The table P of {stack.name} was {checked}.{also}"
-    return PTable(GameProblem(replace(table, note=note)), limit, frozenset(hidden)), unused
+            unused, hidden = set(captured.unused), set(_hidden(stack, captured))
+            if not _agrees(table, captured.problem.game, stack.limit):
+                return None, unused
+            note += " It also agrees with a capture of every step."
+    return PTable(GameProblem(replace(table, note=note)), stack.limit, frozenset(hidden)), unused
 
 
 def p_table(holder: Any) -> PTable | None:

@@ -19,7 +19,10 @@ GameName = Annotated[
     str,
     typer.Argument(
         metavar="GAME",
-        help="A game from `exactgym list`, or your own as module:Name or file.py:Name.",
+        help=(
+            "A game from `exactgym list`, a Gymnasium id, or your own game or environment as "
+            "module:Name or file.py:Name."
+        ),
         show_default=False,
     ),
 ]

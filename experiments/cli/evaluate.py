@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..parsing import read_settings, read_value
-from ..reports.text_table import TextTable, percent
+from ..reports.text_table import TextTable, at_most, percent
 from .common import INTEGRATED, POLICY_HELP, AsJson, GameName, Output, Settings, reporting
 
 if TYPE_CHECKING:
@@ -70,14 +70,16 @@ def _show_scorecard(out: Output, policy: str, card: "Scorecard") -> None:
         scores["exploitability"] = card.exploitability
     out.document = {"game": task.name, "settings": task.settings, "policy": policy, **scores}
     out.document |= {"error": card.error, "scored": card.scored, **asdict(diagnosis)}
+    out.document |= {"is_upper_bound": card.is_upper_bound, "note": card.note}
 
     way = "" if card.scored == "as given" else f" ({card.scored})"
     out.say(f"{policy}{way} on {task.label}, {card.payoff}:")
     for name, score in scores.items():
-        out.say(f"  {name:<8} {round(score, 12) + 0.0:.{12 if exact else 6}f}")
+        bound = at_most(card.is_upper_bound and name != "value")
+        out.say(f"  {name:<8} {bound}{round(score, 12) + 0.0:.{12 if exact else 6}f}")
     if not exact:
         out.say(f"  estimated error {card.error:.0e}")
-    out.say(*diagnosis.in_words())
+    out.say(*filter(None, [card.note]), *diagnosis.in_words())
     if diagnosis.mistakes:
         rows = [[m.text, f"{m.visits:.3g}", f"{m.regret:.2e}"] for m in diagnosis.mistakes]
         out.say(TextTable("Its costliest mistakes", ["mistake", "visits", "regret"], rows))
@@ -136,6 +138,7 @@ def _show_distilled(out: Output, policy: str, found: "Distilled") -> None:
         "game": found.task.name,
         "policy": policy,
         "optimal": found.optimal,
+        "is_upper_bound": found.is_upper_bound,
         "baseline": found.baseline,
         "others": {name: asdict(score) for name, score in found.others.items()},
         "rules": [
@@ -150,7 +153,7 @@ def _show_distilled(out: Output, policy: str, found: "Distilled") -> None:
 
     out.say(
         f"{found.task.label}: {found.baseline} scores {found.baseline_value:.6f} and optimal play "
-        f"{found.optimal:.6f}.",
+        f"{at_most(found.is_upper_bound)}{found.optimal:.6f}.",
         *(f"{name} scores {words(score)}." for name, score in found.others.items()),
     )
     for tree in found.trees:

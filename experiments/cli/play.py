@@ -9,6 +9,7 @@ import typer
 
 from ...core.checks import InputError, number, plain_name, unknown
 from ..parsing import read_settings, read_value
+from ..reports.text_table import at_most
 from .common import AsJson, GameName, Output, Settings, reporting
 
 if TYPE_CHECKING:
@@ -63,7 +64,10 @@ class _Terminal:
         print(text, end=end, file=self.stream, flush=True)
 
     def begin(self, problem: "Problem", optimum: float) -> None:
-        self.say(f"Perfect play has a {problem.game.payoff} of {optimum:.4f}. Type q to quit.")
+        from ...exact.notes import is_upper_bound
+
+        best = f"{at_most(is_upper_bound(problem))}{optimum:.4f}"
+        self.say(f"Perfect play has a {problem.game.payoff} of {best}. Type q to quit.")
 
     def choose(self, problem: "Problem", frame: str, legal: list[int]) -> Any:
         question, read = _question(problem.action_space, legal)

@@ -8,7 +8,7 @@ import typer
 
 from ...core.checks import plain_name
 from ..parsing import read_settings, write_value
-from ..reports.text_table import TextTable
+from ..reports.text_table import TextTable, at_most
 from .common import INTEGRATED, AsJson, GameName, Output, Settings, reporting
 
 
@@ -54,10 +54,13 @@ def _solve_game(out: Output, game: str, settings: dict[str, Any], figure: Path |
     best = solve_game(game, settings, figure)
     task, value, error = best.task, best.value, best.error
     out.document = {"game": task.name, "settings": task.settings, "value": value, "error": error}
+    out.document |= {"is_upper_bound": best.is_upper_bound, "note": best.note}
     out.document |= {key: table.records() for key, table in best.tables.items()}
     number = f"{value:.12f}" if error < 1e-9 else f"{value:.6f} (estimated error {error:.0e})"
     against = "" if best.opponent is None else f" against {best.opponent}"
-    out.say(f"{task.label}: the optimal {best.payoff}{against} is {number}", *best.tables.values())
+    bound = at_most(best.is_upper_bound)
+    out.say(f"{task.label}: the optimal {best.payoff}{against} is {bound}{number}")
+    out.say(*filter(None, [best.note]), *best.tables.values())
 
 
 def solve(
@@ -97,12 +100,14 @@ def advise(
             "game": advice.game,
             "state": advice.state,
             "value": advice.choices[0].value,
+            "is_upper_bound": advice.is_upper_bound,
         }
         out.document["choices"] = [asdict(choice) for choice in advice.choices]
         rows = [[choice.name, choice.value, choice.cost] for choice in advice.choices]
         note = "Play can start elsewhere too; choose a position with --state." * advice.other_starts
         title = f"At {advice.state}, with perfect play afterwards"
-        columns = ["choice", advice.payoff, "cost"]
+        title += " by one who sees the hidden state" * advice.is_upper_bound
+        columns = ["choice", at_most(advice.is_upper_bound) + advice.payoff, "cost"]
         out.say(TextTable(title, columns, rows, note + INTEGRATED * advice.integrated))
 
 

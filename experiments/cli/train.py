@@ -11,7 +11,7 @@ import typer
 from ...core.checks import whole
 from ...core.progress import notice
 from ..parsing import read_settings, read_value
-from ..reports.text_table import TextTable, percent
+from ..reports.text_table import TextTable, at_most, percent
 from .common import AsJson, GameName, Output, reporting
 
 if TYPE_CHECKING:
@@ -91,10 +91,13 @@ def _show_trial(out: Output, trial: "Trial", folder: Path) -> None:
     out.document = {k: v for k, v in run.document().items() if k not in ("picture", "files")}
     some = run.curve[:-1][:: max(1, len(run.curve) // 10)] + run.curve[-1:]
     rows = [[f"{steps:,}", *scores] for steps, *scores in (p.document().values() for p in some)]
+    columns = [at_most(run.is_upper_bound and c == "regret") + c for c in some[0].document()]
     title = f"{plan.agent.label()} on {plan.task.label}, seed {run.seed}"
     out.say(
-        TextTable(title, list(some[0].document()), rows),
-        f"\nIts {run.payoff} is {run.value:.6f} ({run.scored}); the optimum is {run.optimal:.6f}.",
+        TextTable(title, columns, rows),
+        f"\nIts {run.payoff} is {run.value:.6f} ({run.scored}); the optimum is "
+        f"{at_most(run.is_upper_bound)}{run.optimal:.6f}.",
+        *filter(None, [run.note]),
     )
     if run.sampled_value is not None:
         out.say(f"Sampling from its own distribution, it scores {run.sampled_value:.6f}.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...core.checks import InputError
 from ...envs.registry import find_game
+from ...exact.notes import is_upper_bound
 from ...exact.problem import Problem
 from ..parsing import read_value
 from ..task import make_task
@@ -26,6 +27,7 @@ class Advice:
     choices: list[Choice]  # best first
     payoff: str
     integrated: bool
+    is_upper_bound: bool
     other_starts: bool  # whether `state` is only the likeliest of several starts
 
 
@@ -33,7 +35,7 @@ def _start(problem: Problem) -> tuple[tuple[Any, ...], bool]:
     """Where my first decision is most likely to be, and whether it can be elsewhere."""
     game = problem.game
     if game._start_state is None:
-        probs = problem.start_probs
+        probs = problem.start_probs[: len(problem.index)]
         return tuple(problem.states[:, probs.argmax()].tolist()), bool(probs.max() <= 1 - 1e-9)
     if game._moves_first is False:
         raise InputError("With first=false it is not my move at the start. Give --state.")
@@ -53,5 +55,11 @@ def advise_at(game: str, settings: Mapping[str, Any], state: str | None) -> Advi
     best = ranked[0][1]
     choices = [Choice(a, rules.name_action(a), value, best - value) for a, value in ranked]
     return Advice(
-        task.name, rules.describe(position), choices, rules.payoff, not problem.finite, other_starts
+        task.name,
+        rules.describe(position),
+        choices,
+        rules.payoff,
+        not problem.finite,
+        is_upper_bound(problem),
+        other_starts,
     )

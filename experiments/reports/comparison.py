@@ -14,7 +14,7 @@ from .. import statistics
 from ..statistics import FEWEST_SEEDS, Estimate
 from ..store.results import StoredRun
 from ..store.run import Run
-from .text_table import TextTable, percent
+from .text_table import TextTable, at_most, percent
 
 MOST_COMPARED = 8
 EPISODES = (100, 1000)
@@ -90,7 +90,9 @@ def by_game(runs: Iterable[StoredRun]) -> dict[str, list[Group]]:
 def verdict(groups: list[Group]) -> str:
     best, run = groups[0], groups[0].typical
     seeds = f"the median of {len(best.runs)} seeds" if len(best.runs) > 1 else "one seed"
-    text = f"The optimal {run.payoff} is {run.optimal:.4f}. {best.agent} "
+    text = (
+        f"The optimal {run.payoff} is {at_most(run.is_upper_bound)}{run.optimal:.4f}. {best.agent} "
+    )
     text += f"{'does best with' if len(groups) > 1 else 'reaches'} {best.value:.4f} ({seeds})"
     if (gain := best.median("gain")) is not None:
         text += f", {percent(gain)} of the way there from {run.baseline}"
@@ -109,12 +111,18 @@ def _interval(estimate: Estimate, form: str) -> str:
     return f"{estimate.low:{form}} to {estimate.high:{form}}"
 
 
+def _bounded(run: Run, number: float) -> float | str:
+    """An optimum or a regret, for a table."""
+    return f"at most {number:.6f}" if run.is_upper_bound else float(number)
+
+
 def main_table(games: dict[str, list[Group]]) -> TextTable:
     rows = [
         [
             *(g.game, g.agent, len(g.runs)),
             *(g.median("untrained"), g.value, g.median("sampled_value")),
-            *(g.typical.optimal, g.typical.optimal - g.value, percent(g.median("gain"))),
+            *(_bounded(g.typical, x) for x in (g.typical.optimal, g.typical.optimal - g.value)),
+            percent(g.median("gain")),
             f"{g.median('seconds'):.0f}",
         ]
         for groups in games.values()
@@ -144,7 +152,13 @@ def ladder(groups: list[Group]) -> TextTable:
     """Everything that plays one game, best first."""
     run = groups[0].typical
     constant = run.constant
-    rows = [("optimal", "exact solution", run.optimal)]
+    rows = [
+        (
+            "optimal",
+            "at most this: state is hidden" if run.is_upper_bound else "exact solution",
+            run.optimal,
+        )
+    ]
     for group in groups:
         how = "trained, greedy" if group.typical.scored == "greedy" else "trained, as given"
         ways: dict[str, Score] = {
@@ -161,8 +175,10 @@ def ladder(groups: list[Group]) -> TextTable:
     kind = "best constant action" if constant.complete else "best constant action of those tried"
     rows.append((constant.action, kind, constant.value))
     rows.sort(key=lambda row: -round(row[2], 12))
-    cells = [[name, way, float(value), float(run.optimal - value)] for name, way, value in rows]
-    return TextTable("", ["policy", "kind", run.payoff, "regret"], cells)
+    cells = [
+        [name, way, float(value), _bounded(run, run.optimal - value)] for name, way, value in rows
+    ]
+    return TextTable("", ["policy", "kind", run.payoff, "regret"], cells, run.note)
 
 
 def learning(groups: list[Group], goal: float | None) -> TextTable:
@@ -177,7 +193,14 @@ def learning(groups: list[Group], goal: float | None) -> TextTable:
         steps = "never" if np.isinf(np.median(needed)) else f"{np.median(needed):,.0f}"
         reached = f"{np.isfinite(needed).sum()} of {len(needed)}"
         rows.append(
-            [group.agent, middle.value, _interval(middle, ".5f"), float(area), steps, reached]
+            [
+                group.agent,
+                middle.value,
+                _interval(middle, ".5f"),
+                _bounded(run, area),
+                steps,
+                reached,
+            ]
         )
     columns = [
         "agent",

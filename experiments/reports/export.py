@@ -34,6 +34,7 @@ def run_row(stored: StoredRun) -> dict[str, Any]:
     row["regret_area"] = regret_area([p.steps for p in run.curve], [p.regret for p in run.curve])
     row["optimal_share"] = run.diagnosis.optimal_share
     row["episode_length"] = run.diagnosis.episode_length
+    row["is_upper_bound"] = run.is_upper_bound
     for prefix, settings in (("game", run.settings), ("agent", run.agent_settings)):
         for name, value in settings.items():
             row[f"{prefix}.{name}"] = (

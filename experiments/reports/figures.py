@@ -46,19 +46,20 @@ def curves(groups: list[Group], agents: list[str]) -> Figure:
         g.agent: style(agents.index(g.agent) if len(agents) <= 12 else i)
         for i, g in enumerate(groups)
     }
+    bound = ", at most" if run.is_upper_bound else ""
     keys = [_band(value, group, "value", looks[group.agent]) for group in groups]
     for group in groups:
         _band(regret, group, "regret", looks[group.agent], floor)
     for group in playing_itself:
         _band(panels[2], group, "exploitability", looks[group.agent], floor)
         panels[2].set(ylabel="exploitability", yscale="log")
-    keys.append(value.axhline(run.optimal, color="black", lw=1, label="optimal"))
+    keys.append(value.axhline(run.optimal, color="black", lw=1, label=f"optimal{bound}"))
     baseline = run.baselines.get(run.baseline)
     if baseline is not None and np.isfinite(baseline):
         keys.append(value.axhline(baseline, color="grey", ls=":", label=literal(run.baseline)))
         regret.axhline(max(run.optimal - baseline, floor), color="grey", ls=":")
     value.set(ylabel=f"{run.payoff} (exact, greedy)")
-    regret.set(ylabel=f"regret (shown down to {floor:.0e})", yscale="log")
+    regret.set(ylabel=f"regret{bound} (shown down to {floor:.0e})", yscale="log")
     budgets = [group.typical.steps for group in groups]
     for axes in panels:
         if max(budgets) > 20 * min(budgets):

@@ -12,6 +12,7 @@ from ...core.limits import TIE
 from ...envs.registry import find_game
 from ...exact.builtin.dice_duel import dice_duel
 from ...exact.builtin.fencing_relay import RelayProblem
+from ...exact.notes import is_upper_bound, note_on
 from ...exact.optimum import tied
 from ...exact.problem import Problem
 from ...games import (
@@ -189,7 +190,7 @@ def _any_game(problem: Problem) -> dict[str, TextTable]:
     visits = problem.evaluate("optimal").visits
     rows = [
         [
-            problem.index.describe(i),
+            problem.describe_row(i),
             game.actions[best.actions[i]],
             float(best.values[i]),
             float(visits[i]),
@@ -222,6 +223,8 @@ class OptimalPlay:
     opponent: str | None
     value: float
     error: float
+    is_upper_bound: bool
+    note: str
     tables: dict[str, TextTable]  # by the key that each has in JSON
 
 
@@ -233,6 +236,20 @@ def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = Non
         from ...evaluation.policy_maps import policy_map
         from ...evaluation.policy_plots import plot_policy
 
-        save_figure(plot_policy(policy_map(problem, problem.evaluate("optimal")), None), figure)
+        save_figure(
+            plot_policy(
+                policy_map(problem, problem.evaluate("optimal"), is_upper_bound(problem)), None
+            ),
+            figure,
+        )
     opponent = None if problem.opponent is None else task.settings["opponent"]
-    return OptimalPlay(task, problem.game.payoff, opponent, value, error, tables)
+    return OptimalPlay(
+        task,
+        problem.game.payoff,
+        opponent,
+        value,
+        error,
+        is_upper_bound(problem),
+        note_on(problem),
+        tables,
+    )

@@ -24,6 +24,8 @@ class Scorecard:
     regret: float
     exploitability: float | None
     error: float  # the greater of the value's and the optimum's
+    is_upper_bound: bool
+    note: str
     diagnosis: Diagnosis
 
 
@@ -51,6 +53,8 @@ def score_policy(
         regret=result.regret,
         exploitability=exploitability(problem, player, not sampled) if exploit else None,
         error=max(result.error, problem.optimum.error),
+        is_upper_bound=result.is_upper_bound,
+        note=result.note,
         diagnosis=diagnose(result, gradient_steps),
     )
     if heat_map is not None:

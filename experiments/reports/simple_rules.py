@@ -7,6 +7,7 @@ from typing import Any
 from ...core.checks import several, whole
 from ...evaluation.baselines import baseline_name, baselines, gain
 from ...evaluation.distill import distill
+from ...exact.notes import is_upper_bound
 from ...policies.adapt import as_policy
 from ...policies.view import View
 from ..named_policy import find_policy, task_for_policy
@@ -36,6 +37,7 @@ class Distilled:
     others: dict[str, Scored]  # the other named policies, and the one that was distilled
     trees: list[ScoredTree]
     masked: bool
+    is_upper_bound: bool
 
 
 def distill_policy(game: str, policy: str, settings: Mapping[str, Any], leaves: Any) -> Distilled:
@@ -60,4 +62,13 @@ def distill_policy(game: str, policy: str, settings: Mapping[str, Any], leaves: 
         for size, found in zip(sizes, distill(problem, target, sizes), strict=True)
     ]
     scores = {name: scored(value) for name, value in others.items()}
-    return Distilled(task, optimal, baseline, named[baseline], scores, trees, problem.game.masked)
+    return Distilled(
+        task,
+        optimal,
+        baseline,
+        named[baseline],
+        scores,
+        trees,
+        not problem.index.legal.all(),
+        is_upper_bound(problem),
+    )

@@ -80,6 +80,7 @@ def _page(study: StoredStudy, games: dict[str, list[Group]], album: _Album) -> s
         sections.append(
             {
                 "game": game,
+                "is_upper_bound": groups[0].typical.is_upper_bound,
                 "verdict": comparison.verdict(groups),
                 "ladder": comparison.ladder(groups),
                 "learning": comparison.learning(groups, study.regret),

@@ -72,3 +72,8 @@ class TextTable:
         head = "% Needs \\usepackage{booktabs}\n\\begin{tabular}{" + alignment + "}\n\\toprule\n"
         body = line(self.columns) + "\\midrule\n" + "".join(map(line, self.cells))
         return head + body + "\\bottomrule\n\\end{tabular}\n"
+
+
+def at_most(is_upper_bound: bool) -> str:
+    """To go before an optimum or a regret."""
+    return "at most " if is_upper_bound else ""

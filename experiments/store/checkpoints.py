@@ -2,24 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from ...agents.catalog import DEEP, check_settings
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError, number
-from ...core.user_code import is_reference
+from ...core.spaces import all_actions, read_batch
 from ...envs.problems import problem_for
-from ...envs.unwrap.resolve import view_of
+from ...envs.registry import GAMES
+from ...envs.unwrap.resolve import named_problem, view_of
 from ...exact.problem import Problem
+from ...exact.states import first_alike
 from ...policies.base import PolicyAdapter
 from ...policies.tabular import TabularModel
-from ...policies.view import View, describe_space
+from ...policies.view import View, describe_space, shown
 from .files import to_npz
 from .run import Run, read_run
+
+
+def _one_for_each(observations: Array, choices: Array) -> Array | None:
+    """A row for each observation; None if the choices also depend on the step or the masks."""
+    twin = np.resize(first_alike(observations), len(choices))
+    return np.unique(twin) if np.array_equal(choices, choices[twin]) else None
 
 
 def checkpoint_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, bytes]:
@@ -33,7 +43,13 @@ def checkpoint_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, 
         arrays = {"actions": choices}
     else:
         return files
-    observations = policy.view.problem.index.observations
+    problem = policy.view.problem
+    observations = shown(problem, problem.states)
+    if problem.game._interface is not None or problem.stages > 1:
+        kept = _one_for_each(observations, arrays["actions"])
+        if kept is None:
+            return files
+        observations, arrays = observations[kept], {k: each[kept] for k, each in arrays.items()}
     return files | {"model.npz": to_npz({"observations": observations, **arrays})}
 
 
@@ -65,23 +81,28 @@ def _restore_network(path: Path, run: Run, problem: Problem) -> Any:
     return model
 
 
+def _looked_up(view: View, lookup: Lookup, choices: Array, observations: Any) -> Array:
+    chosen = choices[lookup.find(read_batch(view.observation_space, observations)[0])]
+    return all_actions(view.action_space)[chosen] if chosen.dtype.kind == "i" else chosen
+
+
 def _restore_table(path: Path, run: Run, problem: Problem) -> Any:
     with _loading(path), np.load(path, allow_pickle=False) as stored:
         lookup, actions, q = Lookup(stored["observations"]), stored["actions"], stored.get("q")
-    rows = lookup.find(problem.index.observations)
+    rows = lookup.find(shown(problem, problem.states))
     if (rows < 0).any():
         where = problem.index.describe(int(rows.argmin()))
         raise InputError(
             f"This run's table has no entry for {where}. Use the settings that it was trained with."
         )
     if q is None or "gamma" not in run.agent_settings:
-        return lambda observations: actions[lookup.find(np.asarray(observations))]
+        return partial(_looked_up, View.of(problem), lookup, actions)
     gamma = number("This run's agent_settings.gamma", run.agent_settings["gamma"])
     return TabularModel(problem, q[rows].astype(np.float64), gamma, actions[rows])
 
 
 def restore(folder: Path, run: Run, problem: Problem) -> Any:
-    found = describe_spaces(View.of(problem))
+    found, problem = describe_spaces(View.of(problem)), problem.unlimited
     if found != run.spaces:
         raise InputError(
             f"The run in {folder} was trained on {run.game} for the spaces "
@@ -114,12 +135,16 @@ def load_run(folder: str | PathLike[str], env: Any = None) -> Any:
     """A run's trained policy. Nothing is unpickled or imported, so a stranger's run is safe.
 
     Args:
-        env: needed if the run's game is a user's own; by default the game that the run names.
+        env: needed if the run's game is neither ours nor one of Gymnasium's toy-text ones; by default the game that the run names.
     """
     run = read_run(Path(folder))
     if env is not None:
         return restore(Path(folder), run, view_of(env).problem)
-    if is_reference(run.game):
+    spec = gym.registry.get(run.game)
+    if spec is not None and str(spec.entry_point).startswith("gymnasium.envs.toy_text."):
+        settings = {name: each for name, each in run.settings.items() if name != "render_mode"}
+        return restore(Path(folder), run, named_problem(run.game, settings))
+    if run.game not in GAMES:
         raise InputError(f"This run's game is {run.game}, which is not imported for you. Pass env.")
     settings = run.settings | ({"opponent": "random"} if "opponent" in run.settings else {})
     return restore(Path(folder), run, problem_for(run.game, settings))

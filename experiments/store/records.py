@@ -3,7 +3,7 @@
 import json
 import math
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, reduce
 from operator import getitem
@@ -75,11 +75,22 @@ def _first_fault(error: ValidationError) -> str:
     return f"{where} is {reprlib.repr(fault['input'])} ({fault['msg'].replace('Input', 'it')})"
 
 
-def read_record(path: Path, kind: type[Record], what: str, newest: int) -> Record:
-    """`what` is the folder's kind, in words, and `newest` the last format that we know."""
+def read_record(
+    path: Path,
+    kind: type[Record],
+    what: str,
+    newest: int,
+    added: Mapping[int, dict[str, Any]] | None = None,
+) -> Record:
+    """`what` is the folder's kind, in words, and `newest` the last format that we know.
+
+    `added` has, by format, the fields that came with it and what they are in older records.
+    """
     try:
         text = path.read_text("utf-8-sig")
         version = _validated(Versioned, text).format
+        for since, fields in (added or {}).items():
+            text = json.dumps(json.loads(text) | fields) if version < since else text
         if version <= newest:
             return _validated(kind, text)
     except FileNotFoundError:

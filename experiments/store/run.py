@@ -19,7 +19,8 @@ from ...policies.base import Behaviour
 from .files import write_folder
 from .records import SettingValues, damaged, read_record
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
+_ADDED = {2: {"is_upper_bound": False, "note": ""}}
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Run:
     optimal: float
     regret: float
     error: float
+    is_upper_bound: bool
+    note: str
     scored: Behaviour
     sampled_value: float | None
     exploitability: float | None
@@ -85,7 +88,7 @@ class Run:
 
 def read_run(folder: Path) -> Run:
     """The record of a run, once it is known to be whole."""
-    run = read_record(folder / "run.json", Run, "run", RUN_FORMAT)
+    run = read_record(folder / "run.json", Run, "run", RUN_FORMAT, _ADDED)
     for name, size in run.files.items():
         file = folder / Path(name).name
         if not file.is_file() or file.stat().st_size != size:

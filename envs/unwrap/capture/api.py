@@ -1,6 +1,5 @@
 """Capturing one environment, from the search to the check."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from ....core.checks import InputError
@@ -8,8 +7,8 @@ from ....core.heap import Field
 from ....exact.game_problem import GameProblem
 from ..stack import Role, Stack
 from .assemble import assemble, beliefs_of, variables_of
+from .blackjack import for_blackjack
 from .driver import Driver, check_interface, explaining
-from .known_keys import HANDS, blackjack_key, is_plain_blackjack
 from .memo import remembered
 from .real_play import Mismatch, Model, check_by_play
 from .rig import Bench
@@ -23,8 +22,7 @@ class Captured(NamedTuple):
 
 
 def _capture(stack: Stack, options: Options, with_masks: bool) -> tuple[Captured, set[Field]]:
-    if options.key is None and is_plain_blackjack(stack):
-        options = replace(options, key=blackjack_key, key_covers=HANDS)
+    options = for_blackjack(stack, options)
     driver, most = Driver(stack, with_masks), options.max_states
 
     def work(bench: Bench) -> tuple:  # type: ignore[type-arg]
@@ -35,7 +33,12 @@ def _capture(stack: Stack, options: Options, with_masks: bool) -> tuple[Captured
             timed = search.timed()  # the limit may end episodes before beliefs grow too many
             beliefs = beliefs_of(timed, most)
             listing = listing if beliefs is None else timed
-        return listing, beliefs, variables_of(search, bench.snapshots, stack.bare), search.lost
+        return (
+            listing,
+            beliefs,
+            variables_of(search, bench.snapshots, stack.bare),
+            (search.lost_at_start, search.lost),
+        )
 
     listing, beliefs, variables, lost = driver.listing(work, most, options.seeds is not None)
     model = Model(listing.outcomes, listing.looks, listing.limit)

@@ -94,7 +94,7 @@ def assemble(
     listing: Listing,
     beliefs: Beliefs | None,
     variables: dict[str, Array],
-    lost: float,
+    lost: tuple[float, float],
     note: str,
 ) -> CapturedMDP:
     """States are put in the order of their steps and observations."""
@@ -140,6 +140,6 @@ def assemble(
         variables={name: each[listing.cores[row]] for name, each in variables.items()},
         certain=certain[order],
         limit=listing.limit,
-        lost=lost + misplaced,
+        lost=(lost[0], lost[1] + misplaced),
         is_upper_bound=beliefs is None,
     )

@@ -14,7 +14,7 @@ from ....core.heap import ABSENT, Heap, Namespace, Slot, contents, is_tensor
 from ....core.limits import reserve
 from .levels import Tripwire
 
-NEAR = 600  # items of data that are looked at after every call; the rest, after as many calls
+NEAR = 400  # items of data that are looked at after every call; the rest, after as many calls
 
 
 def as_array(thing: Any) -> Any:
@@ -168,7 +168,7 @@ class Watch:
         far.size += sum(2000 + len(saved) // 16 for _, saved in self._natives)
         near.close()
         far.close()
-        self._period = 1 + far.size // (NEAR // 4)
+        self._period = 1 + far.size // (NEAR // 8)
 
     def _pick(self, space: Namespace, group: _Group) -> None:
         own = {name for each, name in self._slots if each is space}

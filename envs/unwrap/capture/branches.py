@@ -93,9 +93,20 @@ _Walk: TypeAlias = Generator["_Walk", list[_Leaf], list[_Leaf]]
 
 
 class Branches:
-    """`call` must set up all that it depends on, and give a hashable result other than None."""
+    """`call` must set up all that it depends on, and give a hashable result other than None.
 
-    def __init__(self, chance: Chance, call: Callable[[], Hashable]) -> None:
+    `situation` is for code that we have read: asked at a draw, it gives all that the rest of the
+    call depends on, so that paths which meet there need be followed on only once; or None.
+    """
+
+    def __init__(
+        self,
+        chance: Chance,
+        call: Callable[[], Hashable],
+        situation: Callable[[Draw], Hashable] | None = None,
+    ) -> None:
+        self._situation = situation
+        self._met: dict[Hashable, dict[Hashable, float]] = {}
         self._chance, self._call, self._runs = chance, call, 0
         self._rng: random.Random | None = None
         self.paths: dict[Any, Path] = {}  # one for each result
@@ -152,7 +163,20 @@ class Branches:
             )
         if type(leaf.end) is not Draw or leaf.end in pending:
             return [leaf]
+        if not pending and self._situation and (situation := self._situation(leaf.end)):
+            return (yield self._meet(leaf, situation))
         return (yield self._expand(leaf, pending))
+
+    def _meet(self, node: _Leaf, situation: Hashable) -> _Walk:
+        assert isinstance(node.end, Draw)
+        if (node.end, situation) not in self._met:
+            ends: dict[Hashable, float] = defaultdict(float)
+            for i, p in enumerate(node.end.probs):
+                for leaf in (yield self._explore((*node.path, i), p, frozenset())):
+                    ends[leaf.end] += leaf.prob
+            self._met[node.end, situation] = ends
+        ends = self._met[node.end, situation]
+        return [_Leaf(node.path, node.odds, node.prob * p, end) for end, p in ends.items()]
 
     def _expand(self, node: _Leaf, pending: frozenset[Draw]) -> _Walk:
         draw, exits, returns = node.end, [], []

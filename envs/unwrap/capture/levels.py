@@ -5,12 +5,14 @@ without our knowing, and when it tries, the field is promoted and the search res
 is left out of the state in the end has had no effect on any step.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
+from types import FrameType, FunctionType
 from typing import Any, NoReturn
 
-from ....core.heap import ABSENT, Field, Heap, Slot
+from ....core.heap import ABSENT, Field, Heap, Slot, names_in
 from .signals import Refusal, Restart
 
 
@@ -48,6 +50,7 @@ class Levels:
         self.changing: list[Any] = []  # containers and arrays of the heap that vary
         self.forbidden: dict[Field, str] = {}  # those that must stay unread, and why
         self.sealed: set[Field] = set()  # histories whose items must not be reached
+        self.shadows: dict[Field, set[Slot]] = defaultdict(set)  # built-ins that it is passed to
         self.keeps_views = False  # whether arrays in the state share memory
         self.shares_big_arrays = True  # whether those that are made afresh then stay as they are
         self._wires: dict[Field, Any] = {}  # with what the class itself had under that name
@@ -91,6 +94,27 @@ class Levels:
                 raise Refusal(f"reads {field}, {self.forbidden[field]}")
             self.known[field] = max(level, self.known.get(field, level))
         raise Restart
+
+    def shadow(self, fields: Iterable[Field], frame: FrameType, builtins: tuple[str, ...]) -> None:
+        """Restart, if the code in `frame` may only have passed book-keeping to one of `builtins`.
+
+        Such as `float` must give a real number. Shadowed in its module, it can give an unseen one.
+        """
+        module = next((s for s in self._heap.namespaces if s.fields is frame.f_globals), None)
+        if module is None:
+            return
+        functions = (f for f in self._heap.objects if type(f) is FunctionType)
+        used = [names_in(f.__code__) for f in functions if f.__globals__ is module.fields]
+        tested = {name for names in used if "type" in names for name in names}  # type(x) is float
+        names = set(builtins) & set(frame.f_code.co_names) - module.fields.keys() - tested
+        for field in fields if names else ():
+            self.shadows[field] |= {(module, name) for name in names}
+        if names and all(self.known[field] is Level.ADDED_TO for field in fields):
+            raise Restart
+
+    def shadowed(self) -> set[Slot]:
+        useful = (each for field, each in self.shadows.items() if self.known[field] is Level.ADDED_TO)
+        return set().union(*useful)
 
     def vary(self, slot: Slot) -> None:
         """Count a field as varying, in every instance of its class."""

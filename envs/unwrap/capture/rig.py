@@ -18,7 +18,7 @@ from .levels import Level, Levels
 from .signals import Refusal, Restart
 from .snapshots import Snapshots
 from .sources import ListingSources, SeededSources, escapes
-from .unseen import Untouched
+from .unseen import Untouched, shadow_of
 
 Result = TypeVar("Result")
 _WRAPPERS_OWN = {"env", "_action_space", "_observation_space", "_metadata", "_cached_spec"}
@@ -119,6 +119,8 @@ class Rig:
                     for space, name in self._doubted:
                         if (field := Field(space.kind, name)) not in self.levels.known:
                             space.put(name, Untouched(self.levels, frozenset([field])))
+                    for space, name in self.levels.shadowed():
+                        space.put(name, shadow_of(name))
                     with self.levels.wired():
                         return self._attempt(work, Bench(self, sources, chance, seeded))
             except Restart:

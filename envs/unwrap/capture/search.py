@@ -4,7 +4,9 @@ import math
 from array import array
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from random import Random
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from ....core.arrays import Array, offsets, spans
 from ....core.progress import show_progress
 from ....core.spaces import joint_mask
 from ....exact.mdp.beliefs import Outcomes
-from .branches import Branches, Path, replay
+from .branches import Branches, Draw, Path, replay
 from .counters import Moment
 from .driver import TRUNCATED, Crash, Driver, Look
 from .rig import Bench
@@ -20,6 +22,7 @@ from .signals import Refusal
 from .snapshots import Snapshot, is_unset
 from .states import States
 
+SCOUTING = 300  # steps
 FAILED = Look((), None, "failed")  # where a masked action leads, if the environment raises for it
 
 
@@ -28,6 +31,7 @@ class Options:
     key: Callable[[Any], Hashable] | None = None
     seeds: tuple[int, ...] | None = None
     max_states: int = 500_000
+    situation: Callable[[Any, Draw], Hashable] | None = None  # for `Branches`
     key_covers: tuple[str, ...] | None = None  # for a key of ours, the only fields that it is for
 
 
@@ -67,9 +71,31 @@ class Search:
         self._prob, self._node, self._reward = array("d"), array("q"), array("d")
         self._expansions: dict[int, list[_Expansion]] = {}  # by core and action, the latest
         self._rivalled: set[int] = set()
+        self._scout(base)
         start = Branches(bench.chance, lambda: self._reset(base, 0))
-        self._start, self._start_paths = self._record(start, Moment(0)), list(start.paths.items())
+        self.lost_at_start = start.lost
+        self._start, self._start_paths = (
+            self._record(start.probs, Moment(0)),
+            list(start.paths.items()),
+        )
         self._resets = 0
+
+    def _scout(self, base: Snapshot) -> None:
+        """Play a little at random, since that finds most of the state at little cost."""
+        rng, node, t = Random(0), -1, 0
+        for _ in range(SCOUTING):
+            if node < 0 or t == SCOUTING // 3:
+                call, t = partial(self._reset, base, 0), 0
+            else:
+                snapshot = self.states.cores[self.states.nodes[node][0]]
+                call, t = (
+                    partial(self._step, snapshot, rng.randrange(len(self._actions)), Moment(t)),
+                    t + 1,
+                )
+            try:
+                node = cast(tuple[int, float], replay(self._bench.chance, call, (), rng))[0]
+            except Crash:  # the search will say whether that matters
+                node = -1
 
     def _key(self) -> Hashable:
         assert self._options.key is not None
@@ -78,7 +104,7 @@ class Search:
             hash(key)
         except Exception as error:
             raise Crash("key= failed, or gave something that is not hashable") from error
-        return _plain(key)
+        return key if self._options.key_covers else _plain(key)
 
     def _reset(self, snapshot: Snapshot, t: int) -> tuple[int, float]:
         bench, seeds = self._bench, self._options.seeds
@@ -92,14 +118,18 @@ class Search:
         bench.check()
         return self.states.number(look, 0, False, self._with_rivals), 0.0
 
-    def _branches(self, snapshot: Snapshot, action: int, moment: Moment) -> Branches:
-        def step() -> tuple[int, float]:
-            self._snapshots.restore(snapshot, moment)
-            look, reward = self._driver.step(self._actions[action]())
-            self._bench.check()
-            return self.states.number(look, moment.t + 1, True, self._with_rivals), reward
+    def _step(self, snapshot: Snapshot, action: int, moment: Moment) -> tuple[int, float]:
+        self._snapshots.restore(snapshot, moment)
+        look, reward = self._driver.step(self._actions[action]())
+        self._bench.check()
+        return self.states.number(look, moment.t + 1, True, self._with_rivals), reward
 
-        return Branches(self._bench.chance, step)
+    def _branches(self, snapshot: Snapshot, action: int, moment: Moment) -> Branches:
+        step = partial(self._step, snapshot, action, moment)
+        situation = self._options.situation
+        return Branches(
+            self._bench.chance, step, situation and partial(situation, self._driver.stack.bare)
+        )
 
     def _outcomes(self, node: int, action: int, moment: Moment, snapshot: Snapshot) -> Any:
         """Each (node, reward) with its probability."""
@@ -116,8 +146,6 @@ class Search:
         return branches.probs
 
     def _record(self, outcomes: Any, moment: Moment) -> _Expansion:
-        if isinstance(outcomes, Branches):
-            self.lost, outcomes = max(self.lost, outcomes.lost), outcomes.probs
         total = sum(outcomes.values())
         for (node, reward), prob in outcomes.items():
             self._prob.append(prob / total)

@@ -27,6 +27,7 @@ from ....core.heap import (
 from .backup import as_array, fill
 from .counters import Counter, Moment
 from .levels import Level, Levels, Tripwire, opaque
+from .proxy import Proxy
 from .signals import Restart, continuous
 from .sources import ListingSources, reseeds
 from .stand_ins import STAND_INS
@@ -319,7 +320,7 @@ class Snapshots:
             value.look()
         if kind is Uniform:
             raise continuous(f"a uniform one, which it keeps in {self._field}")
-        if kind in STAND_INS or kind is Tripwire or is_singleton(value):
+        if kind in (*STAND_INS, Proxy, Tripwire) or is_singleton(value):
             return self._identity(value)
         if issubclass(kind, Generator):
             if not self._seeded:

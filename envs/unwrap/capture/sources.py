@@ -17,6 +17,7 @@ from gymnasium.utils import seeding
 from ....core.entropy import replaced, watching_entropy
 from ....core.heap import Generator, Heap
 from .branches import Chance
+from .proxy import Proxy
 from .signals import Refusal
 from .stand_ins import ListingGenerator, ListingRandom, ListingRandomState
 
@@ -33,39 +34,17 @@ _RandomState, _Random = np.random.RandomState, random.Random
 _GLOBALS: dict[Any, Any] = {np.random: np.random.mtrand._rand, random: random._inst}  # type: ignore[attr-defined]
 
 
-class _Maker:
-    """Stands for a function or class that makes generators, in the thread that put it there."""
-
-    def __init__(self, original: Any, make: Callable[..., Any]) -> None:
-        self._original, self._make, self._thread = original, make, threading.get_ident()
-        self.active = True
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        if not self.active or threading.get_ident() != self._thread:
-            return self._original(*args, **options)
-        return self._make(self._original, next(iter((*args, *options.values())), None))
-
-    def __instancecheck__(self, thing: Any) -> bool:
-        return isinstance(thing, self._original)
-
-    def __mro_entries__(self, _: Any) -> tuple[type]:
-        return (self._original,)
-
-    def __or__(self, other: Any) -> Any:
-        return self._original | other
-
-    __ror__ = __or__
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
-
-
 class _Sources:
     """A subclass says what becomes of each generator, old or new."""
 
     def __init__(self, heap: Heap) -> None:
-        self._heap = heap
-        self._makers = {id(each): _Maker(each, self._make) for each in _MAKERS.values()}
+        self._heap, self._thread, self._active = heap, threading.get_ident(), True
+        self._makers = {id(each): Proxy(each, self._called) for each in _MAKERS.values()}
+
+    def _called(self, maker: Any, *args: Any, **options: Any) -> Any:
+        if not self._active or threading.get_ident() != self._thread:
+            return maker(*args, **options)
+        return self._make(maker, next(iter((*args, *options.values())), None))
 
     def _make(self, maker: Any, seed: Any) -> Any:
         raise NotImplementedError
@@ -81,10 +60,9 @@ class _Sources:
             if (new := self._substitute(thing)) is not thing:
                 heap.replace(thing, new)
         with ExitStack() as stack:
+            stack.callback(setattr, self, "_active", False)  # a module may have kept what it found
             for (module, name), original in _MAKERS.items():
-                maker = self._makers[id(original)]
-                stack.enter_context(replaced(module, name, maker))
-                stack.callback(setattr, maker, "active", False)
+                stack.enter_context(replaced(module, name, self._makers[id(original)]))
             yield
 
 
@@ -123,12 +101,11 @@ class ListingSources(_Sources):
 
     def __init__(self, heap: Heap, chance: Chance) -> None:
         super().__init__(heap)
-        self._chance, self._thread = chance, threading.get_ident()
+        self._chance = chance
         self.generator = ListingGenerator(chance)
         self._fresh = {kind: self._new(kind) for kind in (_RandomState, _Random)}
         self._stand_ins: dict[int, Any] = {}
         self._seeded: list[Any] | None = None  # the stand-ins that a seeded reset has made real
-        self._active = True
 
     def _new(self, kind: type) -> Any:
         stand_in = (ListingRandom if kind is _Random else ListingRandomState)(self._chance)
@@ -207,7 +184,6 @@ class ListingSources(_Sources):
             if issubclass(type(thing), gym.Env | gym.Space) and not isinstance(thing, gym.Wrapper):
                 vars(thing).update(_np_random=self.generator, _np_random_seed=0)
         with ExitStack() as stack:
-            stack.callback(setattr, self, "_active", False)
             for module, generator in _GLOBALS.items():
                 others = copy.copy(generator)  # other threads must not seem to be an escape
                 for name in set(module.__all__) & set(dir(self._stand_in(generator))):

@@ -15,6 +15,7 @@ from .branches import NEGLIGIBLE, Chance
 from .signals import Refusal, continuous, too_many_outcomes
 from .uniform import Uniform
 
+_NUMBERS = frozenset({int, float, np.int64, np.float64})
 Counts = tuple[Sequence[int], tuple[float, ...], float]  # values, their chances, and the tail's
 
 
@@ -73,7 +74,7 @@ class _Listing:
 
     def _each(self, draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
         """One draw, or an array of them, as NumPy broadcasts parameters."""
-        if size is None and all(type(each) in (int, float) for each in parameters):
+        if size is None and _NUMBERS.issuperset(map(type, parameters)):
             return draw(*parameters)
         arrays = [np.asarray(each) for each in parameters]
         shape = np.broadcast_shapes(*(each.shape for each in arrays)) if size is None else size
@@ -89,7 +90,13 @@ class _Listing:
 
         drawn = self._each(draw, size, dtype, *((0, low) if high is None else (low, high)))
         plain = dtype in (int, bool)
-        return drawn if np.ndim(drawn) else dtype(drawn) if plain else np.dtype(dtype).type(drawn)
+        return (
+            drawn
+            if type(drawn) is np.ndarray
+            else dtype(drawn)
+            if plain
+            else np.dtype(dtype).type(drawn)
+        )
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         def draw(low: float, high: float) -> Any:

@@ -59,7 +59,7 @@ class Uniform:
     def _below(self, other: Any) -> Any:
         if type(other) in (np.ndarray, list, tuple):
             cut = (np.asarray(other, dtype=np.float64) - self._shift) / self._scale
-            self._u.split(cut.ravel().tolist())
+            self._u.split((np.unique(cut) if cut.size > 32 else cut.ravel()).tolist())
         else:
             cut = (self._number(other) - self._shift) / self._scale
             self._u.split([cut])

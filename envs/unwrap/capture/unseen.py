@@ -1,5 +1,7 @@
 """What stands for a total or a history: it can be added to, but not looked at."""
 
+import builtins
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from ....core.heap import Field
 from .levels import Level, Levels
+from .proxy import Proxy
 
 _ADDING = {"add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "update"}
 _DERIVING = {"astype", "copy", "count", "flatten", "item", "max", "mean", "min", "sum", "tolist"}
@@ -51,14 +54,40 @@ class Unseen(Untouched):
         unseen = (each.fields for each in others if issubclass(type(each), Untouched))
         return Unseen(self.levels, self.fields.union(*unseen), self.has_items)
 
-    def __len__(self) -> int:
+    def _used_by(self, *names: str) -> None:
+        self.levels.shadow(self.fields, sys._getframe(2), names)
+
+    def _length(self) -> int:
         if self.length is None:
             untried = all(self.levels.known[field] < Level.LENGTH for field in self.fields)
             self.levels.promote(self.fields, Level.LENGTH if untried else Level.STATE)
         return self.length
 
+    def __len__(self) -> int:
+        if self.length is None:
+            self._used_by("len", "list", "tuple", "sorted")
+        return self._length()
+
     def __bool__(self) -> bool:
-        return len(self) > 0
+        if self.length is None:
+            self._used_by("max", "min", "bool")
+        return self._length() > 0
+
+    def __float__(self) -> NoReturn:
+        self._used_by("float")
+        self.look()
+
+    def __int__(self) -> NoReturn:
+        self._used_by("int")
+        self.look()
+
+    def __iter__(self) -> NoReturn:
+        self._used_by("list", "tuple", "sorted", "sum", "max", "min", "set")
+        self.look()
+
+    def __str__(self) -> NoReturn:
+        self._used_by("print", "str")
+        self.look()
 
     def __getitem__(self, key: Any) -> "Unseen":
         if not self.has_items:
@@ -102,6 +131,18 @@ class Unseen(Untouched):
 
     def __format__(self, spec: str) -> str:
         return "?" if "." in spec else self.look()  # a rounded figure is for people to read
+
+
+def _through(builtin: Any, *args: Any, **options: Any) -> Any:
+    unseen = next((each for each in args if type(each) is Unseen), None)
+    if unseen is None or (builtin is len and unseen.length is not None):
+        return builtin(*args, **options)
+    return unseen._derive(*args)
+
+
+def shadow_of(builtin: str) -> Proxy:
+    """A built-in that gives an `Unseen` for one."""
+    return Proxy(getattr(builtins, builtin), _through)
 
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
