@@ -14,6 +14,7 @@ import numpy as np
 from .checks import InputError
 from .heap import Generator, Heap
 
+_CALLERS = ("heeding", "list_game", "build_table")  # of ours, beneath which users' code runs
 # Held while a module's functions are replaced, which the whole process sees.
 patching = threading.RLock()
 
@@ -80,10 +81,9 @@ class GeneratorStates:
 def watching_entropy(notice: Callable[[], None]) -> Iterator[None]:
     """Call `notice` when this thread asks the system for randomness, as a new generator does."""
     thread, urandom, seed = threading.get_ident(), os.urandom, random.Random.seed
-    outside = len(_frames()) - 4  # frames that were there before the block, or nearly all
 
     def watched_urandom(size: int) -> bytes:
-        if threading.get_ident() == thread and not any(map(_is_loading, _frames()[:-outside])):
+        if threading.get_ident() == thread and not is_loading():
             notice()
         return urandom(size)
 
@@ -97,13 +97,18 @@ def watching_entropy(notice: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-def _frames() -> list[Any]:
-    return [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+def is_loading() -> bool:
+    """Whether a library is being imported or compiled, for the user's code that we are running.
 
-
-def _is_loading(frame: Any) -> bool:
-    """Libraries make generators and names for themselves as they are imported or compile."""
-    return str(frame.f_globals.get("__name__")).startswith(("importlib.", "numba."))
+    Libraries make generators and draw numbers for themselves at such times.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith(("importlib.", "numba.")):
+            return True
+        if frame.f_code.co_name in _CALLERS and module.startswith("exactgym."):
+            break
+    return False
 
 
 @contextmanager

@@ -25,6 +25,7 @@ ATOMS = frozenset(
 # Objects of these packages are not looked into, and neither is the code of any library.
 _SEALED = {"exactgym", "logging", "matplotlib", "numba", "pandas", "pathlib", "pygame", "threading"}
 _SEALED |= {"_io", "_thread", "tqdm", "typing", "unittest"}
+_SEALED |= {"IPython", "_pytest", "hypothesis", "loguru", "pytest", "rich", "tensorboard", "wandb"}
 _LIBRARIES = _SEALED | sys.stdlib_module_names
 _LIBRARIES |= {"gymnasium", "numpy", "PIL", "sb3_contrib", "scipy", "stable_baselines3", "torch"}
 

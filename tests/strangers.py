@@ -34,7 +34,7 @@ class GridWorld(gym.Env):
         self.total += reward
         self.visits[tuple(self.position)] += 1
         self.path.append(self.position)
-        info = {"total": float(self.total), "path": list(self.path), "episode": self.episodes}
+        info = {"total": float(self.total), "path": list(self.path), "episodes": self.episodes}
         return self.position.copy(), reward, won or fell, self.steps >= self.max_steps, info
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from ...core.arrays import Array, offsets, spans
 from ...core.progress import show_progress
 
-WORK = 1_500_000  # outcomes to weigh, besides a few passes over the table, before giving up
+UNLIKELY = 1e-20  # a belief lets go of a state below this, or evidence could mount for ever
 BITS = 2.0**44  # beliefs whose probabilities agree to this share count as one
 
 Belief = list[tuple[int, float]]
@@ -64,7 +64,8 @@ class _Search:
         self._edges: dict[int, list[tuple[float, int, float]]] = {}
 
     def _number(self, weights: dict[int, float], total: float) -> int:
-        belief = sorted((s, w / total) for s, w in weights.items() if w > 0)
+        belief = sorted((s, w / total) for s, w in weights.items() if w / total > UNLIKELY)
+        self.misplaced = max(self.misplaced, UNLIKELY * (len(weights) - len(belief)))
         if len(belief) == 1:
             return belief[0][0]
         rounded = tuple((s, _rounded(p)) for s, p in belief)
@@ -85,7 +86,7 @@ class _Search:
                 span = slice(mdp.first[choice], mdp.first[choice + 1])
                 listed = (each[span].tolist() for each in (mdp.prob, mdp.successor, mdp.reward))
                 self._edges[choice] = list(zip(*listed, strict=True))
-            self.work += len(self._edges[choice])
+            self.work += 2 + len(self._edges[choice])
             for prob, after, reward in self._edges[choice]:
                 weights = by_signal[self.looks[after], reward]
                 weights[after] = weights.get(after, 0.0) + weight * prob
@@ -99,10 +100,11 @@ def _rounded(p: float) -> float:
     return big - (big - p)
 
 
-def with_beliefs(mdp: Outcomes, looks: Array, most: int) -> Beliefs | None:
-    """None if there are too many. By state, `looks` numbers what an agent sees of it.
+def with_beliefs(mdp: Outcomes, looks: Array, most: int, work: int) -> Beliefs | None:
+    """None past `most` beliefs, or `work` outcomes weighed besides a few passes over the table.
 
-    No two endings may look alike, nor an ending and a state that goes on.
+    By state, `looks` numbers what an agent sees of it. No two endings may look alike, nor an
+    ending and a state that goes on.
     """
     rows, actions, states = mdp.rows, mdp.actions, len(looks)
     ambiguous, search = _ambiguous(mdp, looks), _Search(mdp, looks)
@@ -111,7 +113,7 @@ def with_beliefs(mdp: Outcomes, looks: Array, most: int) -> Beliefs | None:
     rewritten = ambiguous[:-1].reshape(rows, actions).any(axis=1).tolist()
     new = [search.update([(rows * actions, 1.0)])]  # choices, numbered after the original's
     order = list(dict.fromkeys(after for _, after, _ in new[0]))
-    met, source, budget = set(order), [], WORK + 3 * len(mdp.prob)
+    met, source, budget = set(order), [], work + 3 * len(mdp.prob)
     for done, number in enumerate(order):  # the list grows as it is walked
         if number < rows and not rewritten[number]:
             source.append(number * actions)

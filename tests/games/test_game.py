@@ -1,4 +1,6 @@
 import itertools
+import random
+import tracemalloc
 
 import gymnasium as gym
 import numpy as np
@@ -109,3 +111,60 @@ def test_discount_and_horizon():
 def test_broken_rules_name_the_state_and_action(broken, message):
     with pytest.raises(InputError, match=message):
         solve(broken)
+
+
+DIE = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    "roll",
+    [
+        lambda: random.randint(1, 6),
+        lambda: np.random.randint(1, 7),  # noqa: NPY002
+        lambda: DIE.integers(1, 7),
+        lambda: np.random.default_rng().integers(1, 7),
+        lambda: random.Random().randint(1, 6),
+    ],
+)
+def test_rules_that_draw_random_numbers_are_caught(roll):
+    class Careless(exactgym.Game):
+        start = 0
+
+        def actions(self, state):
+            return ["roll"]
+
+        def outcomes(self, state, action):
+            yield 1, 1, roll(), True
+
+    class CarelessVector(exactgym.VectorGame):
+        actions = ("roll",)
+
+        def openings(self):
+            yield exactgym.Outcome(1.0, (0,))
+
+        def outcomes(self, state, action):
+            yield exactgym.Outcome(1.0, state, roll(), True)
+
+    for kind in (Careless, CarelessVector):
+        with pytest.raises(exactgym.InputError, match="draw random numbers"):
+            exactgym.solve(kind)
+
+
+@pytest.mark.parametrize("outcomes", [1000, 1])
+def test_many_outcomes_or_action_labels_stop_before_the_memory_is_spent(outcomes, monkeypatch):
+    class Wide(exactgym.Game):
+        start = (0, 0)
+
+        def actions(self, state):
+            return [state if outcomes == 1 else "go"]
+
+        def outcomes(self, state, action):
+            return [(1 / outcomes, (0, state[1] + 1 + i)) for i in range(outcomes)]
+
+    monkeypatch.setenv("EXACTGYM_MEMORY_GB", "0.02")
+    tracemalloc.start()
+    with pytest.raises(exactgym.InputError, match=r"varies most: state\[1\].*EXACTGYM_MEMORY_GB"):
+        exactgym.solve(Wide)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.02e9

@@ -6,7 +6,7 @@ from ....core.checks import InputError
 from ....core.heap import Field
 from ....exact.game_problem import GameProblem
 from ..stack import Role, Stack
-from .assemble import assemble, beliefs_of, variables_of
+from .assemble import assemble, variables_of, with_memory
 from .blackjack import for_blackjack
 from .driver import Driver, check_interface, explaining
 from .memo import remembered
@@ -28,11 +28,7 @@ def _capture(stack: Stack, options: Options, with_masks: bool) -> tuple[Captured
     def work(bench: Bench) -> tuple:  # type: ignore[type-arg]
         search, listing = settled_search(driver, bench, options)
         bench.check(thorough=True)
-        beliefs = beliefs_of(listing, most)
-        if beliefs is None and listing.limit and listing.limit * listing.outcomes.rows <= most:
-            timed = search.timed()  # the limit may end episodes before beliefs grow too many
-            beliefs = beliefs_of(timed, most)
-            listing = listing if beliefs is None else timed
+        listing, beliefs = with_memory(search, listing, most)
         return (
             listing,
             beliefs,

@@ -16,6 +16,8 @@ from .own_games import ROW
 from .search import FAILED, Listing, Search
 from .snapshots import Snapshots, numbers_in
 
+WORK_A_STATE = 4  # outcomes weighed in listing beliefs, for each that `max_states` allows
+
 
 def numbered(things: list[Any]) -> Array:
     """Equal things get equal numbers."""
@@ -23,8 +25,20 @@ def numbered(things: list[Any]) -> Array:
     return np.array([numbers.setdefault(each, len(numbers)) for each in things])
 
 
-def beliefs_of(listing: Listing, most: int) -> Beliefs | None:
-    return with_beliefs(listing.outcomes, numbered(listing.looks), most)
+def with_memory(search: Search, listing: Listing, most: int) -> tuple[Listing, Beliefs | None]:
+    """Beliefs may be without number, and yet few up to a time limit. Then they count the steps."""
+
+    def beliefs_of(listing: Listing, work: int) -> Beliefs | None:
+        return with_beliefs(listing.outcomes, numbered(listing.looks), most, work)
+
+    work, size = WORK_A_STATE * most, len(listing.outcomes.prob)
+    if listing.limit is None or listing.limit * listing.outcomes.rows > most:
+        return listing, beliefs_of(listing, work)
+    if (beliefs := beliefs_of(listing, min(work, 100 * size))) is not None:
+        return listing, beliefs
+    if (beliefs := beliefs_of(timed := search.timed(), work)) is not None:
+        return timed, beliefs
+    return listing, beliefs_of(listing, work // 2)
 
 
 def variables_of(search: Search, snapshots: Snapshots, bare: Any) -> dict[str, Array]:

@@ -60,6 +60,7 @@ class Backup:
         writable = [each for each in heap.arrays if as_array(each).flags.writeable]
         reserve(sum(each.nbytes for each in writable), "the size of the environment's arrays")
         self._fields = [(space, space.read()) for space in heap.namespaces]
+        self._orders = [(s.fields, list(s.fields)) for s in heap.namespaces if s.is_instance]
         self._contents = [(each, contents(each)) for each in heap.containers]
         self.arrays = [(each, as_array(each).copy()) for each in writable]
         self.natives = [(each, saved) for each in heap.natives if (saved := pickled(each))]
@@ -70,6 +71,9 @@ class Backup:
             for name in (*saved, *now.keys() - saved.keys()):
                 if now.get(name, ABSENT) is not saved.get(name, ABSENT):
                     space.put(name, saved.get(name, ABSENT))
+        for fields, order in self._orders:
+            for name in order if list(fields) != order else ():
+                fields[name] = fields.pop(name)
         for container, items in self._contents:
             if not _identical(contents(container), items):
                 fill(container, items)

@@ -21,6 +21,7 @@ from .signals import Refusal, Stop, heeding, too_many_outcomes
 NEGLIGIBLE = 1e-18  # a tail or an endless path is cut here, and counted as lost
 CAPPED = 1e-7  # the most that may be lost to a loop's cap on tries, where listing it is too long
 MOST_DRAWS = 200_000  # in one call
+LONGEST_TRY = 4  # draws at one place, as for a cell's coordinates
 PAIRS = 300  # of a rejection and a way on, tried for each loop
 
 Path: TypeAlias = tuple[int, ...]
@@ -86,6 +87,14 @@ class _Leaf(NamedTuple):
     odds: list[float]
     prob: float
     end: Hashable  # the call's result; a `Draw` that recurs; or None where the path was cut
+    back_to: "_Leaf | None" = None  # for a rejection, the draw at which its try began
+
+
+class _Loop(NamedTuple):
+    """A draw that recurs, and one sampled way from it to the end of the call."""
+
+    node: _Leaf
+    way_on: _Leaf
 
 
 # A step of the recursion yields the steps that it calls, since paths can be thousands deep.
@@ -178,29 +187,41 @@ class Branches:
         ends = self._met[node.end, situation]
         return [_Leaf(node.path, node.odds, node.prob * p, end) for end, p in ends.items()]
 
-    def _expand(self, node: _Leaf, pending: frozenset[Draw]) -> _Walk:
-        draw, exits, returns = node.end, [], []
+    def _expand(
+        self, node: _Leaf, pending: frozenset[Draw], earlier: tuple[_Loop, ...] = ()
+    ) -> _Walk:
+        """`earlier` are the latest visits to this draw, since one try may make it several times."""
+        draw, leaves = node.end, []
         assert isinstance(draw, Draw)
-        inside = pending | {draw}
         for i, p in enumerate(draw.probs):
-            for leaf in (yield self._explore((*node.path, i), node.prob * p, inside)):
-                (returns if type(leaf.end) is Draw and leaf.end == draw else exits).append(leaf)
+            leaves += yield self._explore((*node.path, i), node.prob * p, pending | {draw})
+        exits, returns = [], []
+        for leaf in leaves:
+            recurs = type(leaf.end) is Draw and leaf.end == draw and leaf.back_to is None
+            (returns if recurs else exits).append(leaf)
         if not returns:
             return exits
-        witness = self._run(node.path, sample=True)
-        rejections, onward = [], []
+        loops = (_Loop(node, self._run(node.path, sample=True)), *earlier[: LONGEST_TRY - 1])
+        onward, rejections = [], []
         for leaf in returns:
-            (rejections if self._same(node, [leaf], witness) else onward).append(leaf)
+            back = next(
+                (loop.node for loop in loops if self._same(loop.node, [leaf], loop.way_on)), None
+            )
+            (onward if back is None else exits).append(leaf._replace(back_to=back))
         while True:
             for leaf in onward:
                 cut = leaf.prob < NEGLIGIBLE
-                exits += [leaf._replace(end=None)] if cut else (yield self._expand(leaf, pending))
+                further = leaf._replace(end=None if cut else draw, back_to=None)
+                exits += [further] if cut else (yield self._expand(further, pending, loops))
+            rejections += [leaf for leaf in exits if leaf.back_to is node]
+            exits = [leaf for leaf in exits if leaf.back_to is not node]
             if not rejections:
                 return exits
             onward, lost = self._doubted(node, rejections, [e for e in exits if e.end is not None])
             if not onward:
                 break
-            rejections = [leaf for leaf in rejections if leaf not in onward]
+            rejections = [leaf for leaf in rejections if not any(leaf is each for each in onward)]
+            loops = loops[1:]
         scale = (1 - lost) * node.prob / sum(leaf.prob for leaf in exits)
         exits = [leaf._replace(prob=leaf.prob * scale) for leaf in exits]
         return [*exits, node._replace(prob=lost * node.prob, end=None)] if lost else exits

@@ -4,15 +4,17 @@ import math
 import operator
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from ....core.checks import InputError
 from ....core.spaces import action_sizes, all_actions, parts, split
 from ...single import GameEnv
-from ..stack import Role, Stack
+from ..stack import Role, Stack, role_of
 from .branches import Chance
 from .own_games import list_draws, play_apart
 from .rig import Rig
@@ -87,6 +89,10 @@ def check_interface(stack: Stack) -> None:
         )
 
 
+def _inner(wrapper: Any, method: str, *args: Any, **options: Any) -> Any:
+    return getattr(wrapper.env, method)(*args, **options)
+
+
 class Driver(Rig):
     """A rig for one whole environment. Recorders and reward wrappers are left out."""
 
@@ -101,7 +107,10 @@ class Driver(Rig):
         self._masks = stack.action_masks if with_masks else None
         if isinstance(stack.bare, GameEnv) and self._masks == stack.bare.action_masks:
             self._masks = self._masks if stack.bare._problem.game.masked else None
-        for wrapper in stack.having(Role.RECORDS, Role.PAYS):
+        self._envs = [each for each in self.heap.objects if issubclass(type(each), gym.Env)]
+        wrappers = (each for each in self._envs if isinstance(each, gym.Wrapper))
+        self._recorders = [each for each in wrappers if role_of(each) is Role.RECORDS]
+        for wrapper in (*self._recorders, *stack.having(Role.PAYS)):
             self.forbid(wrapper, "but that wrapper is left out. Keep what you need in your own.")
 
     def actions(self) -> list[Any]:
@@ -111,14 +120,15 @@ class Driver(Rig):
 
     def _prepare(self, chance: Chance | None) -> None:
         super()._prepare(chance)
-        left_out = self.stack.having(Role.RECORDS, *[Role.PAYS] * (not self.pays))
-        for wrapper in reversed(left_out):
-            vars(wrapper).update(step=wrapper.env.step, reset=wrapper.env.reset)
-        for thing in self.heap.objects:
-            if issubclass(type(thing), GameEnv):
-                play_apart(thing) if chance is None else list_draws(thing, chance)
-        if vars(self.stack.bare).get("render_mode") == "human":
-            self.stack.bare.render_mode = None
+        for wrapper in (*self._recorders, *([] if self.pays else self.stack.having(Role.PAYS))):
+            vars(wrapper).update(
+                {name: partial(_inner, wrapper, name) for name in ("step", "reset")}
+            )
+        for env in self._envs:
+            if isinstance(env, GameEnv):
+                play_apart(env) if chance is None else list_draws(env, chance)
+            if vars(env).get("render_mode") == "human":
+                env.render_mode = None
 
     def _look(self, observation: Any, ending: str | None) -> Look:
         try:

@@ -113,7 +113,9 @@ class Levels:
             raise Restart
 
     def shadowed(self) -> set[Slot]:
-        useful = (each for field, each in self.shadows.items() if self.known[field] is Level.ADDED_TO)
+        useful = (
+            each for field, each in self.shadows.items() if self.known[field] is Level.ADDED_TO
+        )
         return set().union(*useful)
 
     def vary(self, slot: Slot) -> None:

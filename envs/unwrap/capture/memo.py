@@ -76,7 +76,7 @@ def _describe(heap: Heap, skip: Callable[[Field], bool]) -> list[Any]:
 def _fingerprints(stack: Stack, options: Any, skips: set[frozenset[Field]]) -> dict[Any, Any]:
     """For each set of fields to leave out. There is none if `reset` fails."""
     driver, found = Driver(stack, with_masks=False), {}
-    with driver.playing(seed=1_234_567_891):
+    with driver.playing(lambda: 1_234_567_891):  # one seed, however many generators it has by now
         try:
             driver.reset()
         except (Crash, Refusal):

@@ -6,6 +6,7 @@ step, and frequencies show only a large difference.
 """
 
 import math
+import random
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -159,12 +160,13 @@ def check_by_play(driver: Driver, model: Model, seeds: Sequence[int] | None = No
     """Raise a `Mismatch`, or say what was checked."""
     check, steps, episodes = _Check(driver, model), 0, 0
     longest = LONGEST if (model.limit or math.inf) > STEPS else max(model.limit or 0, LONGEST)
-    with driver.playing(SEED) as sources:
+    rng = random.Random(SEED)
+    with driver.playing(lambda: rng.getrandbits(32)) as sources:
         while steps + episodes < STEPS:
-            look = driver.reset(None if seeds is None else sources.rng.choice(seeds))
+            look = driver.reset(None if seeds is None else rng.choice(seeds))
             if seeds is not None:
                 sources.reseed()
-            steps, episodes = steps + check.episode(look, sources.rng, longest), episodes + 1
+            steps, episodes = steps + check.episode(look, rng, longest), episodes + 1
             show_progress("Checking against real play", steps + episodes, STEPS)
     check.check_frequencies()
     return f"checked against {steps:,} steps of real play in {episodes:,} episodes"

@@ -101,9 +101,9 @@ class Rig:
                 self.generators.restore()
 
     @contextmanager
-    def playing(self, seed: int) -> Iterator[SeededSources]:
+    def playing(self, next_seed: Callable[[], int]) -> Iterator[SeededSources]:
         with self._borrowed():
-            sources = SeededSources(self.heap, seed)
+            sources = SeededSources(self.heap, next_seed)
             with sources.installed():
                 self._prepare(None)
                 yield sources

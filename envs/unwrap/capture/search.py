@@ -207,9 +207,11 @@ class Search:
         )
 
     def check_key(self) -> None:
-        """A second snapshot with the same key must have the same outcomes as the first."""
+        """Other snapshots with the same key must have the same outcomes as the first."""
         nodes = {core: node for node, (core, _) in enumerate(self.states.nodes)}
-        for core, rival in list(self.states.rivals.items()):
+        for core, rival in [
+            (c, each) for c, rivals in self.states.rivals.items() for each in rivals
+        ]:
             for action, known in enumerate(self._expansions.get(core, ())):
                 outcomes = self._outcomes(nodes[core], action, Moment(known.first), rival)
                 if not _alike(outcomes, self._edges(known)):

@@ -261,6 +261,8 @@ class Snapshots:
         return Level.LENGTH in self._levels.known.values()
 
     def _counter(self, field: Field, slope: int, value: Any) -> Any:
+        if value is None:  # as in another instance of the class, which is never reset
+            return None
         is_counter = type(value) is Counter
         if self._counting:
             moved = value.moved if is_counter and value.field == field else 0

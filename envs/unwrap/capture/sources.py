@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import seeding
 
-from ....core.entropy import replaced, watching_entropy
+from ....core.entropy import is_loading, replaced, watching_entropy
 from ....core.heap import Generator, Heap
 from .branches import Chance
 from .proxy import Proxy
@@ -34,15 +34,34 @@ _RandomState, _Random = np.random.RandomState, random.Random
 _GLOBALS: dict[Any, Any] = {np.random: np.random.mtrand._rand, random: random._inst}  # type: ignore[attr-defined]
 
 
+def _seeded(maker: Any, seed: Any) -> Any:
+    """`RandomState(seed)` would first ask the system for entropy that it then throws away."""
+    if maker is not _RandomState or isinstance(seed, np.random.BitGenerator):
+        return maker(seed)
+    made = _RandomState(np.random.MT19937(0))
+    made.seed(seed)
+    return made
+
+
 class _Sources:
     """A subclass says what becomes of each generator, old or new."""
 
     def __init__(self, heap: Heap) -> None:
         self._heap, self._thread, self._active = heap, threading.get_ident(), True
+        self._modules = len(sys.modules)
         self._makers = {id(each): Proxy(each, self._called) for each in _MAKERS.values()}
 
+    def _is_the_users(self) -> bool:
+        """Whether a call comes from the environment, and not another thread or an import."""
+        if threading.get_ident() != self._thread:
+            return False
+        if len(sys.modules) != self._modules and is_loading():
+            return False
+        self._modules = len(sys.modules)
+        return True
+
     def _called(self, maker: Any, *args: Any, **options: Any) -> Any:
-        if not self._active or threading.get_ident() != self._thread:
+        if not self._active or not self._is_the_users():
             return maker(*args, **options)
         return self._make(maker, next(iter((*args, *options.values())), None))
 
@@ -69,22 +88,22 @@ class _Sources:
 class SeededSources(_Sources):
     """For real play that is the same each time. The generators' states are the caller's to save."""
 
-    def __init__(self, heap: Heap, seed: int) -> None:
+    def __init__(self, heap: Heap, next_seed: Callable[[], int]) -> None:
         super().__init__(heap)
-        self.rng = _Random(seed)
+        self._next_seed = next_seed
         self._generators = [*_GLOBALS.values(), *heap.generators]
         self._made: list[Generator] = []
         self.reseed()
 
     def _make(self, maker: Any, seed: Any) -> Any:
-        made = maker(self.rng.getrandbits(32) if seed is None else seed)
+        made = maker(self._next_seed() if seed is None else seed)
         self._made = [*self._made[-64:], made[0] if isinstance(made, tuple) else made]
         return made
 
     def reseed(self) -> None:
         """Go on with fresh numbers, whatever seeds the environment was given."""
         for generator in (*self._generators, *self._made):
-            seed = self.rng.getrandbits(32)
+            seed = self._next_seed()
             if isinstance(generator, np.random.Generator):
                 generator.bit_generator.state = type(generator.bit_generator)(seed).state  # type: ignore[call-arg]
             elif isinstance(generator, _Random):
@@ -93,7 +112,7 @@ class SeededSources(_Sources):
                 bits = type(generator._bit_generator)(seed)
                 generator.set_state(_RandomState(bits).get_state(legacy=False))
         if "torch" in sys.modules:
-            sys.modules["torch"].default_generator.manual_seed(self.rng.getrandbits(32))
+            sys.modules["torch"].default_generator.manual_seed(self._next_seed())
 
 
 class ListingSources(_Sources):
@@ -130,8 +149,7 @@ class ListingSources(_Sources):
         stand_in = self._stand_in(generator)
 
         def method(*args: Any, **options: Any) -> Any:
-            mine = threading.get_ident() == self._thread
-            source = (stand_in if mine else others) if self._active else generator
+            source = (stand_in if self._is_the_users() else others) if self._active else generator
             return getattr(source, name)(*args, **options)
 
         return method
@@ -149,7 +167,7 @@ class ListingSources(_Sources):
 
     def _make(self, maker: Any, seed: Any) -> Any:
         if seed is not None:
-            return maker(seed)
+            return _seeded(maker, seed)
         if maker is _MAKERS[seeding, "np_random"]:
             return self.generator, 0
         return self._fresh.get(maker, self.generator)
@@ -160,7 +178,7 @@ class ListingSources(_Sources):
             return
         if self._seeded is None:
             raise reseeds()
-        real = kind(seed)
+        real = _seeded(kind, seed)
         public = (name for name in dir(real) if name[0] != "_" and name != "seed")
         vars(stand_in).update({name: getattr(real, name) for name in public})
         self._seeded.append(stand_in)

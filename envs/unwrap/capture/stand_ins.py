@@ -223,7 +223,7 @@ class ListingGenerator(_Listing, np.random.Generator):  # type: ignore[misc]
 
 class ListingRandomState(_Listing, np.random.mtrand.RandomState):  # type: ignore[misc]
     def __init__(self, chance: Chance) -> None:
-        np.random.mtrand.RandomState.__init__(self, 0)
+        np.random.mtrand.RandomState.__init__(self, np.random.MT19937(0))
         self.chance = chance
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:  # type: ignore[override]

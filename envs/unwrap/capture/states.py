@@ -1,5 +1,6 @@
 """Numbering the states that a search meets, within the limits on their count and memory."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -28,7 +29,7 @@ class States:
         self.nodes: list[tuple[int, Look]] = []
         self.endings: list[Look] = []
         self.unchecked: list[tuple[Snapshot, int]] = []  # with its step: reset is yet to be tried
-        self.rivals: dict[int, Snapshot] = {}  # another snapshot that has a core's key
+        self.rivals: dict[int, list[Snapshot]] = defaultdict(list)  # others with a core's key
         self._cores: dict[Hashable, int] = {}
         self._left: set[Hashable] = set()  # by episodes that ended
         self._numbers: dict[Hashable, int] = {}
@@ -54,9 +55,10 @@ class States:
         core = self._cores.setdefault(identity, len(self.cores))
         if core == len(self.cores):
             self._add(snapshot or self._snapshots.take(t, counting), t)
-        elif with_rivals and core not in self.rivals:
-            if (rival := self._snapshots.take(t, counting)) != self.cores[core]:
-                self.rivals[core] = rival
+        elif with_rivals and len(self.rivals[core]) < (8 if core < 32 else 1):
+            rival = self._snapshots.take(t, counting)
+            if rival != self.cores[core] and rival not in self.rivals[core]:
+                self.rivals[core].append(rival)
         number = self._numbers.setdefault((core, look), len(self.nodes))
         if number == len(self.nodes):
             self.nodes.append((core, look))

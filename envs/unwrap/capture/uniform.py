@@ -57,6 +57,8 @@ class Uniform:
         return float
 
     def _below(self, other: Any) -> Any:
+        if other is self:  # as `searchsorted` asks
+            return False
         if type(other) in (np.ndarray, list, tuple):
             cut = (np.asarray(other, dtype=np.float64) - self._shift) / self._scale
             self._u.split((np.unique(cut) if cut.size > 32 else cut.ravel()).tolist())
@@ -66,7 +68,7 @@ class Uniform:
         return cut >= self._u.high if self._scale > 0 else cut <= self._u.low
 
     def _above(self, other: Any) -> Any:
-        return self._below(other) ^ True
+        return other is not self and self._below(other) ^ True
 
     __lt__ = __le__ = _below
     __gt__ = __ge__ = _above

@@ -1,3 +1,5 @@
+import random
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,7 +12,8 @@ from stable_baselines3.common import vec_env
 
 import exactgym
 from exactgym import InputError, evaluate, exact, solve
-from helpers import batch, case, make, sb3_batch, shaken
+from helpers import assert_mean_is, batch, case, make, sb3_batch, shaken
+from strangers import GridWorld, grid_optimum
 
 
 class Bonus(gym.Wrapper):
@@ -124,30 +127,126 @@ def test_a_discretised_pace_is_solved_on_its_grid():
     assert solve(env).value == pytest.approx(expected, abs=1e-14)
 
 
+def standard(observations):
+    return np.zeros(len(observations), int)
+
+
 @pytest.mark.parametrize(
-    ("wrap", "name"),
+    "wrap",
     [
-        (lambda e: wrappers.FrameStackObservation(e, 2), "FrameStackObservation"),
-        (lambda e: vec_env.VecFrameStack(vec_env.DummyVecEnv([lambda: e]), 2), "VecFrameStack"),
-        (lambda e: wrappers.StickyAction(e, 0.2), "StickyAction"),
-        (lambda e: wrappers.DelayObservation(e, 1), "DelayObservation"),
-        (lambda e: wrappers.TimeAwareObservation(wrappers.TimeLimit(e, 9)), "TimeAwareObservation"),
-        (lambda e: wrappers.MaxAndSkipObservation(e, 2), "MaxAndSkipObservation"),
-        (
-            lambda e: wrappers.TransformObservation(
-                e, lambda o: o + torch.rand(1).item(), e.observation_space
-            ),
-            "TransformObservation",
-        ),
-        (Bonus, "Bonus"),
+        lambda e: wrappers.FrameStackObservation(e, 2),
+        lambda e: wrappers.StickyAction(e, 0.2),
+        lambda e: wrappers.DelayObservation(e, 1),
+        lambda e: wrappers.TimeAwareObservation(wrappers.TimeLimit(e, 9)),
+        lambda e: wrappers.RepeatAction(e, 2),
+        Bonus,
     ],
 )
-def test_other_wrappers_are_refused_by_name(wrap, name):
-    with pytest.raises(InputError, match=name):
-        evaluate(wrap(case("race")), lambda o: np.zeros(len(o), int))
+def test_wrappers_with_a_memory_or_a_step_are_followed_on_our_games(wrap):
+    """None of them changes what always rolling the standard die wins."""
+    race = make("DiceRace", target=7, first=False)
+    expected = evaluate(race, "standard").value
+    assert evaluate(wrap(race), standard).value == pytest.approx(expected, abs=1e-12)
 
 
-def test_solve_refuses_a_wrapper_that_hides_the_state():
-    env = case("race")
-    with pytest.raises(InputError, match="hides"):
-        solve(wrappers.TransformObservation(env, lambda o: o[:1], gym.spaces.Box(-1, 1, (1,))))
+class Slip(gym.ActionWrapper):
+    def action(self, action):
+        return 1 if self.np_random.random() < 1e-5 else action
+
+
+def test_a_rare_slip_on_our_game_is_followed():
+    race = make("DiceRace", target=7)
+    expected = evaluate(race, lambda o: np.tile([1 - 1e-5, 1e-5, 0], (len(o), 1))).value
+    assert evaluate(Slip(race), standard).value == pytest.approx(expected, abs=1e-13)
+    assert abs(expected - evaluate(race, standard).value) > 1e-9
+
+
+class Remembers(gym.ObservationWrapper):
+    def observation(self, observation):
+        self.last = observation  # and never reads it
+        return observation
+
+
+def test_book_keeping_in_a_wrapper_needs_no_capture():
+    for name in ("race", "continuous"):
+        result = evaluate(Remembers(case(name)), standard)
+        assert (result.value, result.note) == (evaluate(case(name), standard).value, "")
+
+
+def noisy(env):
+    return wrappers.TransformObservation(env, lambda o: o + torch.rand(1).item(), None)
+
+
+@pytest.mark.parametrize(
+    ("make_env", "reason"),
+    [
+        (lambda: vec_env.VecFrameStack(sb3_batch("race", 1), 2), "VecFrameStack"),
+        (lambda: noisy(case("race")), "TransformObservation draws from torch"),
+        (lambda: noisy(case("continuous")), "TransformObservation draws from torch"),
+        (lambda: Bonus(case("continuous")), "Bonus .*infinitely many"),
+        (
+            lambda: wrappers.vector.TransformObservation(
+                batch("race", 2), lambda o: o * (random.random() > 1e-9)
+            ),
+            "TransformObservation is random",
+        ),
+        (
+            lambda: wrappers.vector.TransformObservation(
+                batch("race", 2), lambda o: o * [[1], [2]]
+            ),
+            "differently",
+        ),
+    ],
+)
+def test_what_cannot_be_followed_is_refused_by_name(make_env, reason):
+    with pytest.raises(InputError, match=reason):
+        evaluate(make_env(), standard)
+
+
+def test_a_wrapper_that_hides_the_state_keeps_the_informed_optimum_as_a_bound():
+    env = wrappers.TransformObservation(case("race"), lambda o: o[:1], gym.spaces.Box(-1, 1, (1,)))
+    best, result = solve(env), evaluate(env, standard)
+    assert [best.value, result.optimal] == pytest.approx([solve(case("race")).value] * 2, abs=1e-14)
+    assert best.is_upper_bound and result.is_upper_bound and not solve(case("race")).is_upper_bound
+    assert (repr(best).count("=at most"), repr(result).count("=at most")) == (1, 2)
+    with pytest.raises(InputError, match="upper bound"):
+        best.predict(best.observations)
+
+
+def test_a_reward_wrapper_is_ignored_unless_another_acts_on_what_it_pays():
+    class ShowsReward(gym.Wrapper):
+        def step(self, action):
+            seen, reward, *rest = self.env.step(action)
+            return seen * (reward > 0), reward, *rest
+
+    doubled = solve(wrappers.TransformReward(GridWorld(), lambda r: 2 * r))
+    assert doubled.value == pytest.approx(grid_optimum(), abs=1e-12)
+    assert "Reward wrappers are ignored" in doubled.note
+    with pytest.raises(InputError, match="reward wrapper pays"):
+        solve(ShowsReward(wrappers.TransformReward(GridWorld(), lambda r: r + 1)))
+
+
+def test_masks_pass_an_action_wrapper_unchanged_as_in_sb3_contrib():
+    relay = case("relay")
+    env = wrappers.TransformAction(relay, lambda a: (int(a) + 1) % 3, relay.action_space)
+    model = shaken(MaskablePPO, env)
+    played = []
+    for seed in range(300):
+        seen, over = env.reset(seed=seed)[0], False
+        while not over:
+            masks = env.get_wrapper_attr("action_masks")()
+            seen, reward, over, *_ = env.step(model.predict(seen, action_masks=masks)[0])
+        played.append(reward)
+    assert_mean_is(played, evaluate(env, model, deterministic=False).value, slack=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    "wrap",
+    [wrappers.vector.FlattenObservation, lambda e: wrappers.vector.DtypeObservation(e, np.float64)],
+)
+def test_gymnasiums_vector_observation_wrappers(wrap):
+    def behind(observations):
+        return (observations[:, 0] < observations[:, 1]).astype(int)
+
+    assert evaluate(wrap(batch("race", 3)), behind).value == evaluate(case("race"), behind).value

@@ -79,7 +79,10 @@ def test_every_command_that_reads_a_run_names_the_field(change, name, run):
 @pytest.mark.parametrize("path", sorted(FIXTURES.rglob("run.json")), ids=lambda p: p.parent.name)
 def test_a_released_run_is_written_back_letter_for_letter(path):
     record = read_run(path.parent)
-    assert to_json(record.document()) == path.read_text()
+    document = record.document()
+    if record.format == 1:
+        assert (document.pop("is_upper_bound"), document.pop("note")) == (False, "")
+    assert to_json(document) == path.read_text()
     with pytest.raises(dataclasses.FrozenInstanceError):
         record.diagnosis.optimal_share = 1
 

@@ -104,6 +104,7 @@ MEANS = {
     "only the 20th try": (lambda e: 2**20 * (until(random.random, lambda u: u < 0.5)[1] == 20), 1),
     "three tries at most": (lambda e: until(die(e), lambda x: x == 6, 3)[0] == 6, 91 / 216),
     "a far cap": (lambda e: until(die(e), lambda x: x > 3, 100)[0], 5),
+    "a pair again": (lambda e: sum(until(lambda: [die(e)() for _ in "xy"], lambda p: p[0] > p[1])[0]), 7),
     "three places": (three_places, 2 / 5 * 1 / 4),
     "a count of coins": (lambda e: sum(random.random() < 0.5 for _ in range(8)) == 8, 1 / 256),
 }  # fmt: skip

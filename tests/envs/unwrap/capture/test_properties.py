@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import brute_force
@@ -106,7 +106,9 @@ class Forgetful(gym.ActionWrapper):
 class Shown(gym.ObservationWrapper):
     def __init__(self, env):
         super().__init__(env)
-        self.observation_space = spaces.Box(-9, 9, np.shape(self.show(env.observation_space.sample())))
+        self.observation_space = spaces.Box(
+            -9, 9, np.shape(self.show(env.observation_space.sample()))
+        )
 
     def observation(self, seen):
         return np.asarray(self.show(seen), np.float32)
@@ -162,7 +164,7 @@ WRAPPERS = [Flip, FlipAtOne, RareSlip, Late, Forgetful, Blur, ShowClock, Flicker
 WRAPPERS += [RepeatCosts, sticky, stacked, repeated]
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60, phases=[Phase.generate], deadline=None, derandomize=True)
 @given(
     kind=st.sampled_from([Chain, WithTable]),
     start=st.sampled_from(["fixed", "hidden", "draw again", "shuffle"]),
