@@ -74,7 +74,7 @@ def test_a_study_sends_environments_to_workers(tmp_path):
             { name = "minigrid:MiniGrid-Empty-5x5-v0", settings = { max_steps = 12 } },
         ]
     """)
-    said = cli("run", tmp_path / "study.toml", "--out", tmp_path / "out", "--jobs", 2, "--json")
+    said = cli("run", tmp_path / "study.toml", "--out", tmp_path / "out", "--workers", 2, "--json")
     expected = [exactgym.solve("FrozenLake-v1").value, grid_optimum(3, 0), grid_optimum(3, 0.5)]
     assert [run["optimal"] for run in said.json["runs"]] == pytest.approx([*expected, 1 - 4.5 / 12])
 

@@ -76,7 +76,7 @@ def test_every_kind_of_space(shown, actions):
 
 
 def test_truncation_is_told_from_termination():
-    for original in (Corridor(), GridWorld(slip=0, max_steps=1)):
+    for original in (Corridor(), gym.wrappers.TimeLimit(Corridor(), 3)):
         env = from_env(original)
         envs, sb3 = gym.make_vec(env.spec, 2), exactgym.make_vec_env(original, 2, seed=0)
         env.reset(seed=1), envs.reset(seed=1), sb3.reset()
