@@ -50,6 +50,8 @@ def train(env: Any, agent: str, *, seed: int = 0, **settings: Any) -> Any:
             f"The batched simulator cannot apply {', '.join(view.wrappers)}. Remove the wrappers, "
             "or train on this environment with Stable-Baselines3 directly."
         )
-    problem = view.problem if view.mask is None else named_problem(env, {})  # masks and all
+    problem = view.problem
+    if view.mask and algorithm_of(agent) == "maskable-ppo" and problem.finite:
+        problem = named_problem(env, {})  # with the environment's own masks in it
     ready = settings_for(agent, built_in_name(problem.game) or "this game", problem, settings)
     return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None)

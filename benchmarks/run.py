@@ -10,6 +10,7 @@ os.environ.setdefault("EXACTGYM_MEMORY_GB", "12")
 
 
 def main() -> None:
+    import capturing
     import commands
     import playing
     import solving
@@ -22,6 +23,7 @@ def main() -> None:
             *(commands.start_up, commands.workers, commands.many_runs),
             *(solving.race, solving.bellman, solving.lake, solving.pig, solving.stretch),
             *(playing.steps, playing.evaluation, playing.training),
+            *(capturing.blackjack, capturing.capture),
         )
     }
     if strangers := set(sys.argv[1:]) - set(parts):

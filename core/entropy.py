@@ -59,8 +59,8 @@ class GeneratorStates:
 
     def __init__(self, others: Iterable[Generator] = ()) -> None:
         named: list[tuple[str, Any]] = [
-            ("the global generator of `random`", random._inst),  # type: ignore[attr-defined]
-            ("the global generator of `np.random`", np.random.mtrand._rand),  # type: ignore[attr-defined]
+            ("the global generator of `random`", random._inst),
+            ("the global generator of `np.random`", np.random.mtrand._rand),
             *((f"a {type(each).__name__} of its own", each) for each in others),
         ]
         if "torch" in sys.modules:

@@ -10,7 +10,7 @@ import sys
 import types
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
@@ -55,7 +55,7 @@ def contents(container: Any) -> list[Any]:
 class Field(NamedTuple):
     """An attribute, of every instance of one class; or a variable outside any instance."""
 
-    kind: Hashable  # the class, or the name of where the variable lives
+    kind: Any  # the class, or the name of where the variable lives
     name: str
 
     def __str__(self) -> str:
@@ -90,7 +90,7 @@ class _Attributes(MutableMapping[str, Any]):
 class Namespace:
     """The fields of one instance, class, module or closure."""
 
-    def __init__(self, owner: Any, kind: Hashable, fields: Any, names: Iterable[str]) -> None:
+    def __init__(self, owner: Any, kind: Any, fields: Any, names: Iterable[str]) -> None:
         self.owner, self.kind, self.fields = owner, kind, fields
         self.names = sorted(names)
         self.ignored = set(fields).difference(self.names)  # names that the walk did not follow
@@ -212,7 +212,7 @@ class Heap:
             if name in space.fields and not (self._skip and self._skip(Field(space.kind, name))):
                 self._reach(space.fields[name], (space, name))
 
-    def _add(self, owner: Any, kind: Hashable, fields: Any, names: Iterable[str]) -> Namespace:
+    def _add(self, owner: Any, kind: Any, fields: Any, names: Iterable[str]) -> Namespace:
         space = Namespace(owner, kind, fields, names)
         self.namespaces.append(space)
         self._follow(space, space.names)

@@ -40,7 +40,8 @@ class Foreign:
 
     def _parameters(self) -> tuple[dict[str, Any], bool]:
         """With their defaults, through `**kwargs` to base classes; and whether any name goes."""
-        creator, found = self._creator(), {}
+        creator = self._creator()
+        found: dict[str, Any] = {}
         bases = creator.__mro__[:-1] if isinstance(creator, type) else ()
         for each in [vars(k)["__init__"] for k in bases if "__init__" in vars(k)] or [creator]:
             taken = list(inspect.signature(each).parameters.values())[each is not creator :]

@@ -71,7 +71,7 @@ class Solution(GreedyModel):
 
     @cached_property
     def observations(self) -> Any:
-        """One row for each decision state; for a `Dict` or `Tuple` space, in each of its parts."""
+        """One row for each decision state; in each part, for a `Dict` or `Tuple` space."""
         packed = self._view.observe(self._problem.states)
         return join(self.observation_space, map(read_only, columns(packed)))
 
@@ -129,7 +129,7 @@ class Solution(GreedyModel):
     ) -> tuple[Array, Any]:
         """An optimal legal action for one observation or a batch, after `step` steps.
 
-        Where optimal play needs memory it also gives a `state` to pass back, as recurrent models do.
+        Where optimal play needs memory, it also gives a `state` to pass back.
         """
         (batch, single), memory = read_batch(self.observation_space, observation), None
         if isinstance(self._problem, BoxProblem) and self._view.wrappers:

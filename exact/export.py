@@ -70,8 +70,8 @@ def to_arrays(problem: TableProblem) -> Arrays:
 class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]]):
     """`P[state][action] = [(probability, next state, mean reward, done), ...]`, as in Gymnasium.
 
-    A state is its observation where that is `Discrete` and tells states apart. Otherwise it is its row of
-    `solve(env).observations`, and the states that end an episode are numbered after those.
+    A state is its observation where that is `Discrete` and tells states apart. Otherwise it is its
+    row of `solve(env).observations`, and the states that end an episode are numbered after those.
     """
 
     def __init__(self, problem: TableProblem) -> None:
@@ -99,9 +99,10 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
             interface.observation_space,
             interface.observations[problem.game.observe(states)],
         )
-        if isinstance(space, spaces.Discrete) and 0 == space.start <= seen.min():
-            if len(np.unique(seen[: self._rows])) == self._rows and seen.max() < space.n:
-                self._numbers, self._count = seen, int(space.n)
+        if not (isinstance(space, spaces.Discrete) and 0 == space.start <= seen.min()):
+            return
+        if len(np.unique(seen[: self._rows])) == self._rows and seen.max() < space.n:
+            self._numbers, self._count = seen, int(space.n)
 
     @cached_property
     def _matrices(self) -> tuple[Any, Any]:

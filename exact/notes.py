@@ -32,7 +32,8 @@ def note_on(problem: Problem, hides: bool = False, pays: bool = False) -> str:
     if horizon is not None:
         steps = "1 step" if horizon == 1 else f"{horizon} steps"
         notes.append(
-            f"The time limit of {steps} counts: the optimum is that of an agent that knows the step."
+            f"The time limit of {steps} counts: the optimum is that of an agent that knows the "
+            "step."
         )
     if pays:
         notes.append("Reward wrappers are ignored: values are in the environment's own rewards.")

@@ -87,7 +87,8 @@ def list_transitions(table: Any, states: int, actions: int, start: Any) -> Expli
 
     `done` may be left out. A row that is missing or unsound is no fault if play never uses it.
     """
-    rows, faults = [], {}
+    rows = []
+    faults: dict[int, InputError] = {}
     for s in range(states):
         for a in range(actions):
             try:

@@ -168,15 +168,16 @@ def _played_by(stack: Stack) -> tuple[PTable | None, set[Field]]:
     except Mismatch:
         return None, set()
     note = f"The table P of {stack.name} was {checked}."
+    unused: set[Field] = set()
     if is_toy_text:
-        unused, hidden = set(), {Field(kind, "lastaction"), Field(kind, "taxi_orientation")}
+        hidden = {Field(kind, "lastaction"), Field(kind, "taxi_orientation")}
     else:
         try:
             captured = capture(stack, Options(), with_masks=False)
         except InputError as error:
             note += f" That is all, since its step cannot be followed: {str(error).split('. ')[0]}."
             steady = {"P", "observation_space", "action_space", "spec", "render_mode"}
-            unused, hidden = set(), {Field(kind, name) for name in {*vars(env), STATE} - steady}
+            hidden = {Field(kind, name) for name in {*vars(env), STATE} - steady}
         else:
             unused, hidden = set(captured.unused), set(_hidden(stack, captured))
             if not _agrees(table, captured.problem.game, stack.limit):
@@ -195,7 +196,7 @@ def p_table(holder: Any) -> PTable | None:
 
 
 def finite_where_played(problem: Problem) -> Problem:
-    """Without a discount or a limit, rows of `P` that play never uses may be worth infinitely much."""
+    """Without a discount or a limit, rows of `P` that play never uses may have no value."""
     game = problem.game
     if type(game) is ExplicitMDP and game.note and isinstance(problem, TableProblem):
         pruned = without_unreached(game) if problem.mdp.endless else game

@@ -32,26 +32,31 @@ def _known_table(stack: Stack) -> tuple[Stack, Unwrapped, frozenset[Field]] | No
     return table and (around, Unwrapped.of(table.problem, table.limit), table.hidden)
 
 
+def _through(
+    stack: Stack, around: Stack, inside: Unwrapped, hidden: frozenset[Field]
+) -> Unwrapped | None:
+    """None if the wrappers `around` a known table are not pure, and so must be captured."""
+    can_be_captured = isinstance(inside.problem, TableProblem) and has_step(stack)
+
+    def follow() -> tuple[Unwrapped | None, set[Field]]:
+        try:
+            return through_wrappers(around, inside, hidden)
+        except Impure as impure:
+            if can_be_captured:
+                return None, set()
+            raise refusal(", ".join(around.changing) or "ActionMasker", str(impure)) from None
+
+    # Only tables can be kept: any other answer goes on asking these very wrappers.
+    return remembered(stack, inside.problem, None, follow) if can_be_captured else follow()[0]
+
+
 def _by_known_table(stack: Stack) -> Unwrapped | None:
     """None where it must be captured."""
     known = _known_table(stack)
     if known is None or known[0].having(Role.OTHER):
         return None
-    around, found, hidden = known
-    if around.changing or has_own_masks(around):
-        inside = found
-
-        def follow() -> tuple[Unwrapped | None, set[Field]]:
-            try:
-                return through_wrappers(around, inside, hidden)
-            except Impure as impure:
-                if isinstance(inside.problem, TableProblem) and has_step(stack):
-                    return None, set()
-                raise refusal(", ".join(around.changing) or "ActionMasker", str(impure)) from None
-
-        # Only tables can be kept: any other answer goes on asking these very wrappers.
-        keeps = isinstance(inside.problem, TableProblem) and has_step(stack)
-        found = remembered(stack, inside.problem, None, follow) if keeps else follow()[0]
+    around, inside, _ = known
+    found = _through(stack, *known) if around.changing or has_own_masks(around) else inside
     return found and replace(
         found, horizon=shortest(found.horizon, around.limit), wrappers=around.changing
     )
@@ -66,10 +71,11 @@ def captured(stack: Stack, options: Options) -> Unwrapped:
 
 def unwrap_single(env: Any, options: Options | None = None) -> Unwrapped:
     """With `options`, no wrapper is left to apply, and a key or seeds call for a capture."""
-    stack, found = Stack(env), None
-    if options is None or (options.key is None and options.seeds is None):
-        if options is None or not (stack.changing or has_own_masks(stack)):
-            found = _by_known_table(stack)
+    stack = Stack(env)
+    must_capture = options is not None and bool(
+        options.key or options.seeds or stack.changing or has_own_masks(stack)
+    )
+    found = None if must_capture else _by_known_table(stack)
     if found is None:
         if not has_step(stack) and hasattr(env, "observation_space"):
             raise InputError(

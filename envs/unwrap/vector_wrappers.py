@@ -153,7 +153,7 @@ def _applied(found: Unwrapped, wrapper: Any) -> Unwrapped:
     raise refusal(
         name,
         "steps a whole vector of environments in a way that cannot be followed",
-        "Wrap each single environment instead, as FrameStackObservation does for past observations.",
+        "Wrap each single environment instead, as with FrameStackObservation.",
     )
 
 

@@ -72,7 +72,8 @@ def _alike(a: Unwrapped, b: Unwrapped) -> bool:
         return False
     space, states = a.action_space, a.problem.states
     if isinstance(space, spaces.Box):
-        offered = np.linspace(*np.clip([space.low[0], space.high[0]], -1e6, 1e6), 33)
+        low, high = np.clip([space.low[0], space.high[0]], -1e6, 1e6)
+        offered = np.linspace(low, high, 33)
     else:
         offered = np.arange(getattr(space, "n", 1))
     asked = {"see": (), "mask": (), "act": (np.tile(offered, (states.shape[1], 1)),)}

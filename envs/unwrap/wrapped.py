@@ -161,7 +161,6 @@ def through_wrappers(
         else:
             raise Impure(f"turns this game's actions into {space}")
     seen_in = stack.env.observation_space
-    if see is not None and problem.finite and is_compound(seen_in):
-        if View(problem, seen_in, space, see).hides:
-            raise Impure("hides differences between states")
+    if problem.finite and is_compound(seen_in) and View(problem, seen_in, space, see).hides:
+        raise Impure("hides differences between states")
     return replace(inside, see=see, act=act, mask=mask), wrappers.unused()

@@ -18,12 +18,12 @@ from ...core.arrays import Array, offsets
 from ...core.jit import kernel
 from ...core.limits import reserve
 from ...core.progress import show_progress
+from ...core.spaces import unseen
 from ...games.builtin.dice import STANDARD, Die
 from ...games.builtin.dice_race import DiceRace
 from ..game_problem import GameProblem
 from ..opponents import Opponent
 from ..optimum import tied
-from ..states import unseen
 
 
 @kernel

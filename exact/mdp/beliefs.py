@@ -110,7 +110,7 @@ def with_beliefs(mdp: Outcomes, looks: Array, most: int, work: int) -> Beliefs |
     ambiguous, search = _ambiguous(mdp, looks), _Search(mdp, looks)
     if not ambiguous.any():
         return Beliefs(mdp, np.arange(states), np.ones(states, dtype=bool), 0.0)
-    rewritten = ambiguous[:-1].reshape(rows, actions).any(axis=1).tolist()
+    rewritten = ambiguous[:-1].reshape(rows, actions).sum(axis=1).tolist()
     new = [search.update([(rows * actions, 1.0)])]  # choices, numbered after the original's
     order = list(dict.fromkeys(after for _, after, _ in new[0]))
     met, source, budget = set(order), [], work + 3 * len(mdp.prob)

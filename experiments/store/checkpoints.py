@@ -135,11 +135,15 @@ def load_run(folder: str | PathLike[str], env: Any = None) -> Any:
     """A run's trained policy. Nothing is unpickled or imported, so a stranger's run is safe.
 
     Args:
-        env: needed if the run's game is neither ours nor one of Gymnasium's toy-text ones; by default the game that the run names.
+        env: by default the game that the run names, if it is ours or in Gymnasium's toy-text.
     """
     run = read_run(Path(folder))
     if env is not None:
-        return restore(Path(folder), run, view_of(env).problem)
+        view = view_of(env)
+        has_wrappers_in_it = run.note and (view.wrappers or view.mask)  # as a capture has
+        return restore(
+            Path(folder), run, named_problem(env, {}) if has_wrappers_in_it else view.problem
+        )
     spec = gym.registry.get(run.game)
     if spec is not None and str(spec.entry_point).startswith("gymnasium.envs.toy_text."):
         settings = {name: each for name, each in run.settings.items() if name != "render_mode"}

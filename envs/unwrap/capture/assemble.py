@@ -12,9 +12,10 @@ from ....exact.mdp.beliefs import Beliefs, with_beliefs
 from ....games.captured import MOST_NUMBERS, CapturedMDP
 from ...single import GameEnv
 from .driver import TRUNCATED, Driver, Look, read_part
+from .frozen import numbers_in
 from .own_games import ROW
 from .search import FAILED, Listing, Search
-from .snapshots import Snapshots, numbers_in
+from .snapshots import Snapshots
 
 WORK_A_STATE = 4  # outcomes weighed in listing beliefs, for each that `max_states` allows
 
@@ -66,9 +67,9 @@ def grid_of(bare: Any, space: spaces.Space[Any]) -> tuple[int, int] | None:
     fields = vars(bare)
     for shape in ((fields.get("nrow"), fields.get("ncol")), fields.get("shape")):
         is_pair = isinstance(shape, tuple) and len(shape) == 2
-        is_whole = is_pair and all(isinstance(n, int | np.integer) for n in shape)  # type: ignore[union-attr]
-        if is_whole and space == spaces.Discrete(max(1, shape[0] * shape[1])):  # type: ignore[index]
-            return int(shape[0]), int(shape[1])  # type: ignore[index]
+        is_whole = is_pair and all(isinstance(n, int | np.integer) for n in shape)
+        if is_whole and space == spaces.Discrete(max(1, shape[0] * shape[1])):
+            return int(shape[0]), int(shape[1])
     return None
 
 

@@ -195,14 +195,16 @@ class Branches:
         assert isinstance(draw, Draw)
         for i, p in enumerate(draw.probs):
             leaves += yield self._explore((*node.path, i), node.prob * p, pending | {draw})
-        exits, returns = [], []
+        exits: list[_Leaf] = []
+        returns: list[_Leaf] = []
         for leaf in leaves:
             recurs = type(leaf.end) is Draw and leaf.end == draw and leaf.back_to is None
             (returns if recurs else exits).append(leaf)
         if not returns:
             return exits
         loops = (_Loop(node, self._run(node.path, sample=True)), *earlier[: LONGEST_TRY - 1])
-        onward, rejections = [], []
+        onward: list[_Leaf] = []
+        rejections: list[_Leaf] = []
         for leaf in returns:
             back = next(
                 (loop.node for loop in loops if self._same(loop.node, [leaf], loop.way_on)), None

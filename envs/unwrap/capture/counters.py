@@ -35,7 +35,7 @@ class Counter:
         self.value, self.slope, self.moved = value, slope, moved
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return int
 
     def pinned(self) -> int:

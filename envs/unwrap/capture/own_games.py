@@ -82,7 +82,7 @@ def _listing_kind(simulator: type) -> type:
 
 def play_apart(env: GameEnv) -> None:
     """Give `env` a simulator of its own, without the starts that only serve training."""
-    env._simulator = type(env._simulator)(env._problem, 1)  # type: ignore[call-arg]
+    env._simulator = type(env._simulator)(env._problem, 1)
     env._seeded_by = None
 
 
@@ -94,7 +94,7 @@ def list_draws(env: GameEnv, chance: Chance) -> None:
             "and no randomness."
         )
     simulator: Any = copy.copy(env._simulator)
-    simulator.__class__ = _listing_kind(type(simulator))
+    simulator.__class__ = _listing_kind(simulator.__class__)
     vars(simulator).update(env=env, chance=chance, listed={}, started=True)
     simulator.streams = np.zeros(1, np.uint64)
     env._simulator, env._seeded_by = simulator, env.np_random

@@ -39,7 +39,7 @@ class _Check:
     def __init__(self, driver: Driver, model: Model) -> None:
         self.driver, self.model, self.actions = driver, model, driver.actions()
         self.tried: dict[int, int] = defaultdict(int)  # by choice
-        self.expected: dict[Hashable, float] = defaultdict(float)
+        self.expected: dict[Any, float] = defaultdict(float)
         self.seen: dict[Hashable, int] = defaultdict(int)
         self._edges: dict[int, list[tuple[float, int, float]]] = {}
         self._forecasts: dict[Hashable, dict[tuple[Look, float], dict[int, float]]] = {}
@@ -74,7 +74,7 @@ class _Check:
         values = (read_part(p, v) for (_, p), v in zip(parts(space), look.observation, strict=True))
         words = [f"observation {' '.join(str(join(space, values)).split()):.120}"]
         words += [] if reward is None else [f"reward {reward:g}"]
-        return ", ".join(words + [look.ending] * bool(look.ending))  # type: ignore[operator]
+        return ", ".join([*words, *filter(None, [look.ending])])
 
     def update(
         self, forecast: Any, look: Look, reward: float, cause: Any
@@ -140,7 +140,7 @@ class _Check:
         """By Chernoff's bound, which holds though each chance depends on the play before it."""
         for cell, expected in sorted(
             self.expected.items(), key=lambda pair: type(pair[0][0]) is int
-        ):  # type: ignore[index]
+        ):
             seen = self.seen[cell]
             if (seen * math.log(seen / expected) if seen else 0) - seen + expected > SURPRISE:
                 raise Mismatch(

@@ -14,12 +14,12 @@ from ....core.arrays import Array, offsets, spans
 from ....core.progress import show_progress
 from ....core.spaces import joint_mask
 from ....exact.mdp.beliefs import Outcomes
-from .branches import Branches, Draw, Path, replay
+from .branches import Branches, Draw, replay
 from .counters import Moment
 from .driver import TRUNCATED, Crash, Driver, Look
 from .rig import Bench
 from .signals import Refusal
-from .snapshots import Snapshot, is_unset
+from .snapshots import Snapshot
 from .states import States
 
 SCOUTING = 300  # steps
@@ -189,14 +189,14 @@ class Search:
             expected, path = self._start_paths[self._resets % len(self._start_paths)]
             found = replay(self._bench.chance, lambda: self._reset(snapshot, t), path)  # noqa: B023
             if found != expected:
-                raise self._memory(snapshot, t, expected[0], found, path)
+                raise self._memory(snapshot, t, expected[0], found)
 
-    def _memory(self, left: Snapshot, t: int, node: int, found: Any, path: Path) -> BaseException:
+    def _memory(self, left: Snapshot, t: int, node: int, found: Any) -> BaseException:
         cores, nodes, names = self.states.cores, self.states.nodes, self._snapshots.names
         usual = cores[nodes[node][0]]
         other = cores[nodes[found[0]][0]] if type(found) is tuple else left
         differing = [i for i in range(len(usual)) if usual[i] != other[i]]
-        if differing and all(is_unset(usual[i], self._snapshots) for i in differing):
+        if differing and all(self._snapshots.is_unset(usual[i]) for i in differing):
             self._snapshots.restore(left, t)
             return _Settled(self._snapshots.take(0))
         listed = ", ".join(dict.fromkeys(names[i] for i in differing)) or "something"

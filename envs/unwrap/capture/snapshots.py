@@ -1,8 +1,7 @@
 """An environment's state as one hashable value, from which it can also be put back.
 
-A *frozen* value is an atom, or a tuple that starts with the method which thaws it. Objects of the
-heap are frozen by identity, so constants cost nothing; those made since are frozen by content,
-with their aliases kept.
+Objects of the heap are frozen by identity, so constants cost nothing. Those made since are frozen
+by content, with their aliases kept.
 """
 
 import hashlib
@@ -26,6 +25,7 @@ from ....core.heap import (
 )
 from .backup import as_array, fill
 from .counters import Counter, Moment
+from .frozen import NUMBERS, Thawing, is_flat
 from .levels import Level, Levels, Tripwire, opaque
 from .proxy import Proxy
 from .signals import Restart, continuous
@@ -36,93 +36,13 @@ from .unseen import Unseen, Untouched
 
 BIG = 2**16  # bytes; a new array past this size is shared between snapshots, read-only
 Snapshot: TypeAlias = tuple[Any, ...]  # one frozen value for each of `Snapshots.names`
-_NUMBERS = (int, float, np.number)
 _HISTORIES = (list, deque, dict, set, np.ndarray)
 
 
-class _Thawing:
-    """Each method makes one kind of value. `made` lists the mutable ones, as they were frozen."""
-
-    def __init__(self, known: list[Any], levels: Levels, moment: Moment | int) -> None:
-        self.known, self.levels, self.moment = known, levels, moment
-        self.made: list[Any] = []
-
-    def __call__(self, frozen: Any) -> Any:
-        return frozen[0](self, *frozen[1:]) if type(frozen) is tuple else frozen
-
-    def _keep(self, value: Any) -> Any:
-        self.made.append(value)
-        return value
-
-    def same(self, number: int) -> Any:
-        return self.known[number]
-
-    def alias(self, number: int) -> Any:
-        return self.made[number]
-
-    def scalar(self, kind: type, value: Any) -> Any:
-        return kind(value)
-
-    def flat_tuple(self, items: tuple[Any, ...]) -> Any:
-        return items
-
-    def immutable(self, kind: Any, items: Any) -> Any:
-        base = tuple if issubclass(kind, tuple) else frozenset
-        return base.__new__(kind, map(self, items))
-
-    def flat(self, kind: type, items: Any) -> Any:
-        return self._keep(kind(items))
-
-    def container(self, kind: type, items: tuple[Any, ...]) -> Any:
-        made = self._keep(kind())
-        fill(made, [item[0](self, *item[1:]) if type(item) is tuple else item for item in items])
-        return made
-
-    def array(self, dtype: Any, shape: tuple[int, ...], data: Any) -> Any:
-        made = self._keep(np.empty(shape, dtype))
-        if dtype.hasobject:
-            fill(made, list(map(self, data)))
-        else:
-            made[...] = np.frombuffer(data, dtype).reshape(shape)
-        return made
-
-    def view(self, base: Any, *layout: Any) -> Any:
-        shape, dtype, offset, strides = layout
-        return self._keep(np.ndarray(shape, dtype, self(base).ravel("K"), offset, strides))
-
-    def tensor(self, array: Any) -> Any:
-        return self._keep(sys.modules["torch"].from_numpy(self(array)))
-
-    def instance(self, kind: type, *fields: Any) -> Any:
-        made: Any = self._keep(object.__new__(kind))
-        own = made.__dict__
-        for name, value in fields:
-            own[name] = value[0](self, *value[1:]) if type(value) is tuple else value
-        return made
-
-    def reduced(self, make: Any, args: Any, state: Any, items: Any, pairs: Any) -> Any:
-        """By the protocol of `pickle`."""
-        made = self._keep(self(make)(*self(args)))
-        state = self(state)
-        if state is not None and hasattr(made, "__setstate__"):
-            made.__setstate__(state)
-        elif state is not None:
-            for fields in state if type(state) is tuple else [state]:
-                for name, value in (fields or {}).items():
-                    object.__setattr__(made, name, value)
-        for item in self(items):
-            made.append(item)
-        for key, value in self(pairs):
-            made[key] = value
-        return made
-
-    def unseen(self, field: Field, *about: Any) -> Any:
-        return Unseen(self.levels, frozenset([field]), *about)
-
-    def counter(self, field: Field, at_start: int, slope: int) -> Any:
-        if isinstance(self.moment, int):
-            return at_start + slope * self.moment
-        return Counter(self.moment, field, at_start + slope * self.moment.t, slope)
+def _is_plain(kind: Any) -> bool:
+    """Whether an instance is nothing but its `__dict__`."""
+    is_bare = kind.__new__ is object.__new__ and kind.__basicsize__ <= Thawing.__basicsize__
+    return is_bare and bool(kind.__dictoffset__) and not hasattr(kind, "__slots__")
 
 
 class Snapshots:
@@ -147,13 +67,16 @@ class Snapshots:
         ends = (name.rpartition(".")[2] for name in self.names)
         self.outer = [i for i, name in enumerate(ends) if name not in names]
 
+    def is_unset(self, frozen: Any) -> bool:
+        return frozen is None or frozen == self._identity(ABSENT)
+
     @property
     def shares_big_arrays(self) -> bool:
         return bool(self._big)
 
     def restore(self, snapshot: Snapshot, moment: Moment | int) -> None:
         """For a plain step number, counters are plain integers."""
-        thaw = _Thawing(self._known, self._levels, moment)
+        thaw = Thawing(self._known, self._levels, moment)
         for fields, name in self._unread:
             fields.pop(name, None)
         for (space, name, _, _), frozen in zip(self._slots, snapshot):  # noqa: B905
@@ -202,22 +125,22 @@ class Snapshots:
         if level is Level.LENGTH:
             if kind in (list, deque):
                 self._hidden.append((field, value, True))
-                return _Thawing.unseen, field, False, len(value), getattr(value, "maxlen", None)
+                return Thawing.unseen, field, False, len(value), getattr(value, "maxlen", None)
             if kind is Unseen and value.length is not None:
-                return _Thawing.unseen, field, False, value.length, value.room
+                return Thawing.unseen, field, False, value.length, value.room
             if value is not None and value is not ABSENT:
                 self._levels.promote([field], Level.COUNTS_UP)
         if kind is Unseen:
             if value.fields != {field} and not value.has_items:  # two names for one history
                 value.look()
-            return _Thawing.unseen, field, value.has_items and field not in self._levels.sealed
+            return Thawing.unseen, field, value.has_items and field not in self._levels.sealed
         if value is None or value is ABSENT or kind in (bool, np.bool_):
             return self._freeze(value)
-        if kind in (Counter, Uniform) or issubclass(kind, (*_NUMBERS, str)):
+        if kind in (Counter, Uniform) or issubclass(kind, (*NUMBERS, str)):
             if not is_singleton(value):
-                return _Thawing.unseen, field, field not in self._levels.sealed
+                return Thawing.unseen, field, field not in self._levels.sealed
         elif issubclass(kind, (*_HISTORIES, tuple, Iterator)):
-            return _Thawing.unseen, field, self._hide(field, value)
+            return Thawing.unseen, field, self._hide(field, value)
         self._levels.promote([field], Level.STATE)
 
     def _hide(self, field: Field, history: Any) -> bool:
@@ -241,7 +164,8 @@ class Snapshots:
 
     def _check_aliases(self) -> None:
         """What is added to a history must not show under another name."""
-        levels, first = self._levels, {}
+        levels = self._levels
+        first: dict[int, Field] = {}
         for field, thing, is_whole in self._hidden:
             if type(thing) is tuple:
                 continue
@@ -273,13 +197,13 @@ class Snapshots:
                 return self._freeze(value)
             self._levels.promote([field], Level.STATE)
         now = value.value if is_counter else int(value)
-        return _Thawing.counter, field, now - slope * self._t, slope
+        return Thawing.counter, field, now - slope * self._t, slope
 
     def _identity(self, value: Any) -> Any:
         if id(value) not in self._numbers:
             self._numbers[id(value)] = len(self._known)
             self._known.append(value)
-        return _Thawing.same, self._numbers[id(value)]
+        return Thawing.same, self._numbers[id(value)]
 
     def _meet(self, value: Any) -> None:
         self._seen[id(value)] = len(self._seen)
@@ -294,22 +218,22 @@ class Snapshots:
             return value
         if kind is tuple:
             if ATOMS.issuperset(map(type, value)):
-                return _Thawing.flat_tuple, value
-            return _Thawing.immutable, tuple, self._all(value)
+                return Thawing.flat_tuple, value
+            return Thawing.immutable, tuple, self._all(value)
         if id(value) in self._seen:
-            return _Thawing.alias, self._seen[id(value)]
+            return Thawing.alias, self._seen[id(value)]
         if id(value) in self._numbers and not issubclass(kind, np.generic | Iterator | tuple):
-            return _Thawing.same, self._numbers[id(value)]
+            return Thawing.same, self._numbers[id(value)]
         if kind in self._plans:
             return self._instance(value)
         if kind in (list, set, dict):
             self._meet(value)
             if kind is not dict and ATOMS.issuperset(map(type, value)):
-                return _Thawing.flat, kind, (tuple if kind is list else frozenset)(value)
+                return Thawing.flat, kind, (tuple if kind is list else frozenset)(value)
             items = self._all(contents(value))
-            if kind is set and all(type(i) is not tuple or i[0] is _FLAT for i in items):
-                return _Thawing.container, kind, frozenset(items)
-            return _Thawing.container, kind, items
+            if kind is set and all(map(is_flat, items)):
+                return Thawing.container, kind, frozenset(items)
+            return Thawing.container, kind, items
         if kind is np.ndarray:
             return self._array(value)
         return self._rarer(value)
@@ -329,13 +253,11 @@ class Snapshots:
                 raise reseeds()
             return self._identity(self._sources.like(value))
         if issubclass(kind, np.number):
-            return _Thawing.scalar, kind, value.item()
+            return Thawing.scalar, kind, value.item()
         if issubclass(kind, tuple | frozenset):
             items = self._all(value)
-            is_flat = kind is frozenset and all(
-                type(i) is not tuple or i[0] is _FLAT for i in items
-            )
-            return _Thawing.immutable, kind, frozenset(items) if is_flat else items
+            unordered = kind is frozenset and all(map(is_flat, items))
+            return Thawing.immutable, kind, frozenset(items) if unordered else items
         if kind in (types.FunctionType, types.BuiltinFunctionType):
             name = getattr(sys.modules.get(value.__module__), value.__name__, None)
             if name is value or value.__module__.startswith("exactgym."):
@@ -343,18 +265,17 @@ class Snapshots:
         elif is_tensor(value):
             array = self._freeze(as_array(value).copy())
             self._meet(value)
-            return _Thawing.tensor, array
-        elif kind.__new__ is object.__new__ and kind.__basicsize__ <= _Thawing.__basicsize__:
-            if hasattr(value, "__dict__") and not hasattr(kind, "__slots__"):
-                self._plans[kind] = {}
-                return self._instance(value)
+            return Thawing.tensor, array
+        elif _is_plain(kind):
+            self._plans[kind] = {}
+            return self._instance(value)
         return self._reduced(value)
 
     def _instance(self, value: Any) -> Any:
         self._seen[id(value)] = len(self._seen)
         self._alive.append(value)
         kind = type(value)
-        plan, frozen = self._plans[kind], [_Thawing.instance, kind]
+        plan, frozen = self._plans[kind], [Thawing.instance, kind]
         for name, each in value.__dict__.items():
             level = plan.get(name)
             if level is None:
@@ -375,15 +296,15 @@ class Snapshots:
         made = self._freeze(make), self._freeze(args)
         self._meet(value)
         rest = self._all((state, tuple(items or ()), tuple(pairs or ())))
-        return _Thawing.reduced, *made, *rest
+        return Thawing.reduced, *made, *rest
 
     def _array(self, array: Any) -> Any:
         levels, base = self._levels, array.base if type(array.base) is np.ndarray else array
         if base is not array and (levels.keeps_views or id(base) in self._numbers):
             frozen, offset = self._freeze(base), array.ctypes.data - base.ctypes.data
-            if frozen[0] is not _Thawing.array or base.flags.c_contiguous:
+            if frozen[0] is not Thawing.array or base.flags.c_contiguous:
                 self._meet(array)
-                return _Thawing.view, frozen, array.shape, array.dtype, offset, array.strides
+                return Thawing.view, frozen, array.shape, array.dtype, offset, array.strides
             raise opaque(array, self._field)
         if id(base) in self._bases and not levels.keeps_views:
             levels.keeps_views = True
@@ -391,7 +312,7 @@ class Snapshots:
         self._bases.add(id(base))
         if array.dtype.hasobject:
             self._meet(array)
-            return _Thawing.array, array.dtype, array.shape, self._all(array.flat)
+            return Thawing.array, array.dtype, array.shape, self._all(array.flat)
         if array.nbytes > BIG and levels.shares_big_arrays:
             key = array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
             if key not in self._big:
@@ -399,44 +320,4 @@ class Snapshots:
                 self._big[key].flags.writeable = False
             return self._identity(self._big[key])
         self._meet(array)
-        return _Thawing.array, array.dtype, array.shape, array.tobytes()
-
-
-_FLAT = _Thawing.flat_tuple
-
-
-def numbers_in(frozen: Any) -> list[Any] | None:
-    """Those of a number, or of a flat tuple, list or array; None for anything else."""
-    if type(frozen) is not tuple:
-        items = [frozen]
-    elif frozen[0] in (_Thawing.flat_tuple, _Thawing.flat) and type(frozen[-1]) is tuple:
-        items = list(frozen[-1])
-    elif frozen[0] is _Thawing.scalar:
-        items = [frozen[-1]]
-    elif frozen[0] is _Thawing.array and frozen[1].kind in "iufb":
-        items = np.frombuffer(frozen[3], frozen[1]).tolist()
-    elif frozen[0] is _Thawing.immutable and type(frozen[2]) is tuple:
-        inner = [numbers_in(each) for each in frozen[2]]
-        items = [each[0] if each and len(each) == 1 else None for each in inner]
-    else:
-        return None
-    return items if all(isinstance(each, (*_NUMBERS, np.bool_)) for each in items) else None
-
-
-def has_fraction(frozen: Any) -> bool:
-    """Whether a number that is not whole lies anywhere in a frozen value."""
-    numbers = numbers_in(frozen)
-    if numbers is not None:
-        return any(isinstance(each, float) and not each.is_integer() for each in numbers)
-    return type(frozen) is tuple and any(map(has_fraction, frozen))
-
-
-def is_unset(frozen: Any, snapshots: Snapshots) -> bool:
-    return frozen is None or frozen == snapshots._identity(ABSENT)
-
-
-def size_of(frozen: Any) -> int:
-    """About how many bytes a frozen value takes."""
-    if type(frozen) in (tuple, frozenset):
-        return sys.getsizeof(frozen) + sum(map(size_of, frozen))
-    return sys.getsizeof(frozen) if type(frozen) in (bytes, float) else 0
+        return Thawing.array, array.dtype, array.shape, array.tobytes()

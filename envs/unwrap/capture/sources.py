@@ -31,7 +31,7 @@ _MAKERS: dict[tuple[Any, str], Any] = {
     ]
 }
 _RandomState, _Random = np.random.RandomState, random.Random
-_GLOBALS: dict[Any, Any] = {np.random: np.random.mtrand._rand, random: random._inst}  # type: ignore[attr-defined]
+_GLOBALS: dict[Any, Any] = {np.random: np.random.mtrand._rand, random: random._inst}
 
 
 def _seeded(maker: Any, seed: Any) -> Any:
@@ -105,7 +105,7 @@ class SeededSources(_Sources):
         for generator in (*self._generators, *self._made):
             seed = self._next_seed()
             if isinstance(generator, np.random.Generator):
-                generator.bit_generator.state = type(generator.bit_generator)(seed).state  # type: ignore[call-arg]
+                generator.bit_generator.state = type(generator.bit_generator)(seed).state
             elif isinstance(generator, _Random):
                 generator.seed(seed)
             else:
@@ -161,7 +161,7 @@ class ListingSources(_Sources):
             self._substitute(value.__self__) is not value.__self__
         ):
             return self._method(value.__self__, value.__name__, value.__self__)
-        if value is np.random.mtrand.seed:  # type: ignore[attr-defined]
+        if value is np.random.mtrand.seed:
             return self._method(_GLOBALS[np.random], "seed", _GLOBALS[np.random])
         return super()._substitute(value)
 
@@ -216,7 +216,7 @@ class ListingSources(_Sources):
 def reseeds() -> Refusal:
     return Refusal(
         "gives a generator a seed of its own, so its draws are one fixed sequence and not chance. "
-        "Seed only from reset's argument; to fix how episodes start, use from_env(env, seeds=[...])."
+        "Seed only from reset's argument; to fix the start, use from_env(env, seeds=[...])."
     )
 
 

@@ -127,7 +127,8 @@ class _Listing:
         if size is not None:
             drawn = [self.multinomial(n, pvals) for _ in range(math.prod(np.atleast_1d(size)))]
             return np.reshape(drawn, (*np.atleast_1d(size), -1))
-        counts, left = [], 1.0
+        counts: list[int] = []
+        left = 1.0
         for p in np.asarray(pvals, dtype=np.float64)[:-1].tolist():
             counts.append(
                 self.binomial(int(n) - sum(counts), 1.0 if p >= left - 1e-15 else p / left)
@@ -195,12 +196,12 @@ class _Listing:
         self._unlisted("state, by copying it")
 
 
-class ListingGenerator(_Listing, np.random.Generator):  # type: ignore[misc]
+class ListingGenerator(_Listing, np.random.Generator):
     def __init__(self, chance: Chance) -> None:
         np.random.Generator.__init__(self, np.random.PCG64(0))
         self.chance = chance
 
-    def integers(  # type: ignore[override]
+    def integers(
         self,
         low: Any,
         high: Any = None,
@@ -221,20 +222,20 @@ class ListingGenerator(_Listing, np.random.Generator):  # type: ignore[misc]
         self._unlisted("bit_generator")
 
 
-class ListingRandomState(_Listing, np.random.mtrand.RandomState):  # type: ignore[misc]
+class ListingRandomState(_Listing, np.random.mtrand.RandomState):
     def __init__(self, chance: Chance) -> None:
         np.random.mtrand.RandomState.__init__(self, np.random.MT19937(0))
         self.chance = chance
 
-    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:  # type: ignore[override]
+    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
         return self._integers(low, high, size, dtype, False)
 
-    def random(self, size: Any = None) -> Any:  # type: ignore[override]
+    def random(self, size: Any = None) -> Any:
         return self.uniform(size=size)
 
-    random_sample = sample = ranf = random  # type: ignore[assignment]
+    random_sample = sample = ranf = random
 
-    def rand(self, *shape: int) -> Any:  # type: ignore[override]
+    def rand(self, *shape: int) -> Any:
         return self.uniform(size=shape or None)
 
 
@@ -254,7 +255,7 @@ class ListingRandom(random.Random):
     def getrandbits(self, k: int) -> int:
         return self._numpy._below(2**k)
 
-    def shuffle(self, x: Any) -> None:  # type: ignore[override]
+    def shuffle(self, x: Any) -> None:
         self._numpy.shuffle(x)
 
     def binomialvariate(self, n: int = 1, p: float = 0.5) -> int:

@@ -7,8 +7,9 @@ from typing import Any
 from ....core.checks import InputError
 from ....core.limits import reserve_table
 from .driver import Look
+from .frozen import has_fraction, size_of
 from .signals import Refusal
-from .snapshots import Snapshot, Snapshots, has_fraction, size_of
+from .snapshots import Snapshot, Snapshots
 
 Key = Callable[[], Hashable]
 _FIXES = (
@@ -115,7 +116,8 @@ class States:
 
     def _values(self) -> dict[str, set[Any]]:
         """By name, each field's different values."""
-        sample, found = self.cores[:: 1 + len(self.cores) // 20_000], {}
+        sample = self.cores[:: 1 + len(self.cores) // 20_000]
+        found: dict[str, set[Any]] = {}
         for i, name in enumerate(self._snapshots.names):
             values = {snapshot[i] for snapshot in sample}
             if len(values) > len(found.get(name, "1")):

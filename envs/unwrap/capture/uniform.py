@@ -53,12 +53,13 @@ class Uniform:
         self._shift, self._scale = shift, scale
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return float
 
     def _below(self, other: Any) -> Any:
         if other is self:  # as `searchsorted` asks
             return False
+        cut: Any
         if type(other) in (np.ndarray, list, tuple):
             cut = (np.asarray(other, dtype=np.float64) - self._shift) / self._scale
             self._u.split((np.unique(cut) if cut.size > 32 else cut.ravel()).tolist())
@@ -129,7 +130,7 @@ class Uniform:
     def __round__(self, digits: int | None = None) -> float:
         if digits is None:
             return math.floor(self + 0.5)
-        return round(math.floor(self * 10**digits + 0.5) / 10**digits, digits)  # type: ignore[arg-type]
+        return round(math.floor(self * 10**digits + 0.5) / 10**digits, digits)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc in (np.floor, np.ceil):
@@ -145,7 +146,7 @@ class Uniform:
     def _refuse(self, *_: Any) -> NoReturn:
         raise continuous("a uniform one, whose very value is used")
 
-    __float__ = __abs__ = __pow__ = __rpow__ = __mod__ = __rtruediv__ = __hash__ = _refuse  # type: ignore[assignment]
+    __float__ = __abs__ = __pow__ = __rpow__ = __mod__ = __rtruediv__ = __hash__ = _refuse
     __format__ = __str__ = __reduce_ex__ = _refuse
 
     def __getattr__(self, name: str) -> Any:

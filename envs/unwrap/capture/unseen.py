@@ -30,7 +30,7 @@ class Untouched:
     def __getattr__(self, name: str) -> Any:
         self.look()
 
-    __class__ = property(look)  # type: ignore[assignment]
+    __class__ = property(look)
 
 
 class Unseen(Untouched):

@@ -50,6 +50,10 @@ def swallowing(env):
         return 100
 
 
+def unequal_pair(env):
+    return sum(until(lambda: [die(env)() for _ in "xy"], lambda pair: pair[0] > pair[1])[0])
+
+
 def die(env):
     return lambda: env.np_random.integers(1, 7)
 
@@ -90,7 +94,7 @@ MEANS = {
     "even choices": (lambda e: sum(random.choices([0, 3], k=2)), 3),
     "sample": (lambda e: max(random.sample(range(4), 2)), 14 / 6),
     "random.shuffle": (lambda e: shuffled(random.shuffle, [1, 2, 6])[0], 3),
-    "imported names": (lambda e: (imported_random() < 0.25) + randint(3), 1.25),
+    "imported names": (lambda e: (imported_random() < 0.25) + randint(3), 1.25),  # noqa: NPY002
     "a module's generator": (lambda e: MODULE_RNG.integers(3), 1),
     "new generators": (lambda e: default_rng().integers(3) + random.Random().randrange(5), 3),
     "a new RandomState": (lambda e: np.random.RandomState().randint(3), 1),
@@ -98,13 +102,13 @@ MEANS = {
     "a seeded constant": (lambda e: default_rng(5).integers(99) == default_rng(5).integers(99), 1),
     "under except": (swallowing, 2),
     "draw again": (lambda e: until(die(e), lambda x: x > 2)[0], 4.5),
-    "nearly always again": (lambda e: until(lambda: random.randrange(30), lambda x: x > 27)[0], 28.5),
+    "mostly again": (lambda e: until(lambda: random.randrange(30), lambda x: x > 27)[0], 28.5),
     "a uniform again": (lambda e: until(random.random, lambda u: u < 0.6)[0] < 0.15, 0.25),
     "tries that count": (lambda e: until(random.random, lambda u: u < 0.5)[1], 2),
     "only the 20th try": (lambda e: 2**20 * (until(random.random, lambda u: u < 0.5)[1] == 20), 1),
     "three tries at most": (lambda e: until(die(e), lambda x: x == 6, 3)[0] == 6, 91 / 216),
     "a far cap": (lambda e: until(die(e), lambda x: x > 3, 100)[0], 5),
-    "a pair again": (lambda e: sum(until(lambda: [die(e)() for _ in "xy"], lambda p: p[0] > p[1])[0]), 7),
+    "a pair again": (unequal_pair, 7),
     "three places": (three_places, 2 / 5 * 1 / 4),
     "a count of coins": (lambda e: sum(random.random() < 0.5 for _ in range(8)) == 8, 1 / 256),
 }  # fmt: skip
