@@ -12,6 +12,7 @@ import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ ATOMS = frozenset(
     {int, float, bool, str, bytes, complex, range, type(None)}
     | {np.int64, np.float64, np.bool_, np.str_, np.bytes_}
 )
+_CODE = (type, types.FunctionType)
 # Objects of these packages are not looked into, and neither is the code of any library.
 _SEALED = {"exactgym", "logging", "matplotlib", "numba", "pandas", "pathlib", "pygame", "threading"}
 _SEALED |= {"_io", "_thread", "tqdm", "typing", "unittest"}
@@ -47,9 +49,17 @@ def is_singleton(value: Any) -> bool:
 
 def contents(container: Any) -> list[Any]:
     """A dict's are its keys and then its values."""
+    if type(container) is list:
+        return container[:]
     if isinstance(container, dict):
         return [*container, *container.values()]
     return list(container.flat if isinstance(container, np.ndarray) else container)
+
+
+def is_plain_data(items: Sequence[Any]) -> bool:
+    """Whether they are all atoms, or all tuples of atoms."""
+    kinds = set(map(type, items))
+    return (set(map(type, chain.from_iterable(items))) if kinds == {tuple} else kinds) <= ATOMS
 
 
 class Field(NamedTuple):
@@ -195,15 +205,14 @@ class Heap:
         self._parents[id(thing)].append(parent)
         if id(thing) not in self.numbers:
             self._number(thing)
-            is_code = issubclass(kind, type | types.FunctionType)
-            (self._code if is_code else self._data).append(thing)
+            (self._code if issubclass(kind, _CODE) else self._data).append(thing)
 
     def _drain(self, queue: deque[Any]) -> None:
         while queue:
             thing = queue.popleft()
             if held := self._open(thing):
                 self.held[self.numbers[id(thing)]] = held
-                if not ATOMS.issuperset(map(type, held)):
+                if not is_plain_data(held):
                     for each in held:
                         self._reach(each, id(thing))
 

@@ -67,7 +67,8 @@ class Solution(GreedyModel):
 
     def __repr__(self) -> str:
         note = f", note={self.note!r}" if self.note else ""
-        return f"Solution(value={bounded(self.value, self.is_upper_bound)}, error={self.error:.1e}{note})"
+        value = bounded(self.value, self.is_upper_bound)
+        return f"Solution(value={value}, error={self.error:.1e}{note})"
 
     @cached_property
     def observations(self) -> Any:

@@ -1,7 +1,7 @@
 """What was released keeps working, and what was stored keeps opening.
 
 `fixtures/public.txt` and `fixtures/release-1` were recorded from the first release, and the stored
-runs and studies beside them were written by it. None of them is ever regenerated.
+runs and studies beside them were written in the format that their names give. None of them is ever regenerated.
 """
 
 import hashlib
@@ -136,7 +136,7 @@ def test_values_and_seeded_episodes_are_the_released_ones(name):
     assert surface.seeded_episodes(name) == released("episodes.json")[name]
 
 
-@pytest.mark.parametrize("name", ["run-1-ppo", "run-1-q-learning"])
+@pytest.mark.parametrize("name", ["run-1-ppo", "run-1-q-learning", "run-2-frozen-lake"])
 def test_a_stored_run_opens_with_its_value(name):
     record = json.loads((FIXTURES / name / "run.json").read_text())
     said = cli("evaluate", record["game"], FIXTURES / name, "--json").json

@@ -4,21 +4,42 @@ A pure call draws no random number, keeps nothing that a later call reads, and r
 changes as an episode goes on, except the state that it is being asked about.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
-from .capture.branches import replay
+from ...core.heap import Slot
+from .caches import Cache, Impure, through_caches
+from .capture.branches import Chance, replay
+from .capture.levels import Level
 from .capture.rig import Bench, Rig
 from .capture.signals import Refusal
 
 HIDDEN = "which changes as play goes on"
 
 
-class Impure(Exception):
-    """Its text follows a wrapper's name."""
-
-
 class PureCalls(Rig):
+    def __init__(self, roots: Sequence[Any]) -> None:
+        super().__init__(roots)
+        self._caches: dict[Slot, Cache] = {}
+
+    def _prepare(self, chance: Chance | None) -> None:
+        super()._prepare(chance)
+        for (space, name), cache in self._caches.items():
+            space.put(name, cache)
+
+    def _suppose_caches(self) -> bool:
+        """Try again with each dict that is both read and written as a cache, if there are any."""
+        levels, before = self.levels, len(self._caches)
+        for (space, name), field in list(levels.slots.items()):
+            value = space.fields.get(name)
+            is_own = not self.heap.is_inner(space.owner) and len(self.heap.holders(value)) == 1
+            if type(value) is dict and is_own and levels.known[field] > Level.ADDED_TO:
+                self._caches[space, name] = Cache(str(field), value)
+                levels.changing = [each for each in levels.changing if each is not value]
+                del levels.slots[space, name]
+        return len(self._caches) > before
+
     def _is_visited(self, name: str) -> bool:
         """Whether we ourselves set this field of the first root."""
         return False
@@ -40,10 +61,13 @@ class PureCalls(Rig):
             self._check_owners(own + levels.changing)
             base, kept = snapshots.take(0), snapshots.take(0, outer_only=True)
             snapshots.restore(base, 0)
+            caches = self._caches.values()
 
             def every_call() -> bool:
                 for each in inputs():
-                    results.append(call(each))
+                    results.append(
+                        through_caches(caches, partial(call, each)) if caches else call(each)
+                    )
                     bench.check()
                     if own or levels.changing:
                         self._check_levels()
@@ -59,6 +83,10 @@ class PureCalls(Rig):
 
         try:
             return self.listing(work, most=10**9)
+        except Impure:
+            if not self._suppose_caches():
+                raise
+            return self.run(inputs, call)
         except Refusal as refusal:
             raise Impure(str(refusal).partition(". ")[0].partition(", so ")[0]) from None
 

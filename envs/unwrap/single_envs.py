@@ -9,11 +9,11 @@ from ...exact.table_problem import TableProblem
 from ...games.captured import CapturedMDP
 from ...policies.view import refusal
 from ..single import GameEnv
+from .caches import Impure
 from .capture.api import capture
 from .capture.memo import remembered
 from .capture.search import Options
 from .p_tables import has_step, holder_of_p, p_table
-from .pure import Impure
 from .stack import Role, Stack, library_stepper
 from .unwrapped import Unwrapped, shortest
 from .wrapped import has_own_masks, through_wrappers

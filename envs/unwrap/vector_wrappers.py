@@ -13,7 +13,8 @@ from ...core.arrays import Array
 from ...core.entropy import replaced
 from ...core.spaces import Space, all_actions, pack, split, unpack
 from ...policies.view import refusal, shown
-from .pure import Impure, PureCalls
+from .caches import Impure
+from .pure import PureCalls
 from .stack import library_owner, library_stepper, reward_change
 from .unwrapped import Tabled, Unwrapped, games_own
 

@@ -17,9 +17,10 @@ from ...exact.actions import BoxActions
 from ...exact.problem import Problem
 from ...policies.view import View, refusal, shown
 from ..single import GameEnv
+from .caches import Impure
 from .capture.branches import Chance
 from .capture.levels import Level
-from .pure import HIDDEN, Impure, PureCalls
+from .pure import HIDDEN, PureCalls
 from .stack import Role, Stack, library_owner
 from .unwrapped import Tabled, Unwrapped, games_own
 

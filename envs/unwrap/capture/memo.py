@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ....core.heap import ATOMS, Field, Heap, is_singleton
+from ....core.heap import Field, Heap, is_plain_data, is_singleton
 from ..stack import Stack
 from .backup import as_array, pickled
 from .driver import Crash, Driver
@@ -56,7 +56,7 @@ def _describe(heap: Heap, skip: Callable[[Field], bool]) -> list[Any]:
         for each in heap.objects
     ]  # fmt: skip
     for number, held in heap.held.items():
-        found += number, held if ATOMS.issuperset(map(type, held)) else list(map(token, held))
+        found += number, held if is_plain_data(held) else list(map(token, held))
     for space in heap.namespaces:
         for name in space.names:
             if name in space.fields and name not in _NEVER_MATTER:

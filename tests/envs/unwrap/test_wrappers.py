@@ -173,6 +173,28 @@ def test_book_keeping_in_a_wrapper_needs_no_capture():
         assert (result.value, result.note) == (evaluate(case(name), standard).value, "")
 
 
+class Cached(gym.ObservationWrapper):
+    def __init__(self, env, marks_visits):
+        super().__init__(env)
+        self.known, self.marks_visits = {}, marks_visits
+
+    def observation(self, seen):
+        is_new = seen not in self.known
+        if is_new:
+            self.known[seen] = 15 - seen
+        return 0 if is_new and self.marks_visits else self.known[seen]
+
+
+def test_a_cache_in_a_wrapper_is_told_from_a_memory():
+    lake = gym.make("FrozenLake-v1")
+    env = Cached(lake, marks_visits=False)
+    env.reset(seed=0)
+    assert evaluate(env, lambda o: (15 - o) % 3).value == evaluate(lake, lambda o: o % 3).value
+    assert env.known == {0: 15}
+    with pytest.raises(InputError, match=r"remembers Cached.known"):
+        solve(Cached(lake, marks_visits=True))
+
+
 def noisy(env):
     return wrappers.TransformObservation(env, lambda o: o + torch.rand(1).item(), None)
 
