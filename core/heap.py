@@ -38,6 +38,10 @@ def is_library(module: str | None) -> bool:
     return name.partition(".")[0] in _LIBRARIES and not name.startswith("gymnasium.envs.toy")
 
 
+def is_sealed(kind: type) -> bool:
+    return str(kind.__module__).partition(".")[0] in _SEALED
+
+
 def is_tensor(value: Any) -> bool:
     return "torch" in sys.modules and issubclass(type(value), sys.modules["torch"].Tensor)
 
@@ -156,6 +160,8 @@ class Heap:
         self._skip, self._roots = skip, {id(root) for root in roots}
         self._parents: dict[int, list[int | Slot]] = defaultdict(list)
         self._shared: dict[int, Namespace] = {}  # modules and cells, by id
+        self._held_modules: list[types.ModuleType] = []
+        self._names: set[str] = set()  # all that users' code mentions
         self._data: deque[Any] = deque()
         self._code: deque[Any] = deque()
         for root in roots:
@@ -167,6 +173,12 @@ class Heap:
         while self._data or self._code:
             self._drain(self._data)
             self._drain(self._code)
+            for module in self._held_modules:  # by `getattr`, or by any code that it is passed to
+                data = {name for name, value in vars(module).items() if is_plain_data([value])}
+                is_passed = any(space.owner is not None for space, _ in self.holders(module))
+                self._globals(
+                    vars(module), frozenset(data | (self._names if is_passed else set())), set()
+                )
 
     def is_inner(self, thing: Any) -> bool:
         """Whether `thing` is the first root, or data that hangs from it."""
@@ -244,6 +256,8 @@ class Heap:
             return [thing.__func__]
         if kind is functools.partial:
             return [thing.func, thing.args, thing.keywords]
+        if kind is types.ModuleType and not is_library(thing.__name__):
+            self._held_modules.append(thing)
         if kind is weakref.ref:
             return [thing()]
         if kind is types.MappingProxyType:
@@ -269,7 +283,7 @@ class Heap:
         elif isinstance(thing, tuple | frozenset):
             held = list(thing)
         is_environment = hasattr(kind, "step") and hasattr(kind, "np_random")  # ours are opened
-        if is_environment or str(kind.__module__).partition(".")[0] not in _SEALED:
+        if is_environment or not is_sealed(kind):
             if slots := _slots(kind):
                 self._add(thing, kind, _Attributes(thing, {n: n for n in slots}), slots)
                 held = held or []
@@ -302,6 +316,8 @@ class Heap:
                 self._shared[id(cell)] = self._add(cell, place, fields, [name])
         if vars(function):
             self._add(function, function.__qualname__, vars(function), vars(function))
+        if not is_library(function.__globals__.get("__name__")):
+            self._names |= names_in(code)
         self._globals(function.__globals__, names_in(code), set())
         return [function.__defaults__, function.__kwdefaults__]
 

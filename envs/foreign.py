@@ -51,6 +51,9 @@ class Foreign:
                 return found, False
         return found, True
 
+    def takes(self, name: str) -> bool:
+        return name in self._parameters()[0]
+
     def defaults(self) -> dict[str, Any]:
         """Its own settings, and two that any environment takes."""
         spec = gym.spec(self.maker) if isinstance(self.maker, str) else None

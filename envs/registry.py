@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import gymnasium as gym
 
 from .. import games
 from ..core.checks import InputError, one_of, plain_name, unknown
+from ..core.heap import is_library
 from ..core.user_code import UserCode, is_reference, locate
 from ..games.base import BaseGame, VectorGame
 from ..games.game import Game
@@ -92,11 +94,8 @@ def game_in(code: UserCode) -> Any:
     game = code.load()
     if is_game(game):
         return game
-    if not callable(game) or (
-        isinstance(game, type)
-        and not hasattr(game, "observation_space")
-        and not hasattr(game, "step")
-    ):
+    is_function = isinstance(game, FunctionType) and not is_library(game.__module__)
+    if not (hasattr(game, "step") and isinstance(game, type)) and not is_function:
         raise InputError(
             f"{code.name} is not a game. It must subclass exactgym.Game, VectorGame or "
             "gymnasium.Env, or be a function that makes an environment."

@@ -1,7 +1,8 @@
 """What was released keeps working, and what was stored keeps opening.
 
 `fixtures/public.txt` and `fixtures/release-1` were recorded from the first release, and the stored
-runs and studies beside them were written in the format that their names give. None of them is ever regenerated.
+runs and studies beside them were written in the format that their names give. None of them is
+ever regenerated.
 """
 
 import hashlib

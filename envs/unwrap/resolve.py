@@ -80,6 +80,12 @@ def view_of(
     env: Any, discount: float | None = None, settings: Mapping[str, Any] | None = None
 ) -> View:
     """`env` is an environment, a vector of them, or the name or class of either or of a game."""
+    env = as_game(env)
+    if isinstance(env, Foreign) and discount is not None and env.takes("discount"):
+        raise InputError(
+            f"discount={discount} could be {env.name}'s own setting or the discount on rewards. "
+            "Make the environment yourself, and pass that."
+        )
     env, named = _made(env, settings or {})
     discount = named if discount is None else probability("discount", discount)
     if isinstance(env, Problem):

@@ -13,6 +13,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Sequence
 from itertools import product
+from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
 from ....core.progress import show_progress
@@ -41,8 +42,9 @@ class _Asked(Stop):
 class Chance:
     """Answers the draws of one call from a path; past its end, it samples or stops the call."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, shadow: Callable[[FrameType, tuple[str, ...]], None]) -> None:
         self.most = most  # ways that one call may go
+        self.shadow = shadow  # as `Levels.shadow`, for a draw that is passed to a built-in
         self.begin(())
 
     def begin(self, path: Path, rng: random.Random | None = None) -> None:
@@ -114,7 +116,7 @@ class Branches:
         call: Callable[[], Hashable],
         situation: Callable[[Draw], Hashable] | None = None,
     ) -> None:
-        self._situation = situation
+        self._situation, self._draws = situation, 0
         self._met: dict[Hashable, dict[Hashable, float]] = {}
         self._chance, self._call, self._runs = chance, call, 0
         self._rng: random.Random | None = None
@@ -146,6 +148,12 @@ class Branches:
             self._check_size()
         end = replay(self._chance, self._call, path, self._random if sample else None)
         self.lost = max(self.lost, self._chance.lost)
+        self._draws += len(self._chance.odds)
+        if self._draws > 8 * max(self._chance.most, 100_000):
+            raise Refusal(
+                "makes so many draws in one call that the ways they can go are too many to list. "
+                "Draw a count at once, with binomial or geometric; or raise max_states."
+            )
         return _Leaf(tuple(self._chance.path), self._chance.odds, prob, end)
 
     def _check_size(self) -> None:

@@ -1,18 +1,23 @@
 """What stands for a step counter, so that one run of `step` can serve for many values of it.
 
-It acts as the integer that it is at step t, and notes for which other t all that was asked of it
-would have had the same answer. Adding to it asks nothing, a comparison bounds t on one side, and
-any other use pins t.
+It can be added to and compared, and notes for which other steps each comparison would have had
+the same answer. Any other use, even asking for its type, stops the run, which is then made again
+with a plain integer and serves for its own step alone.
 """
 
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ....core.heap import Field
+from .signals import Stop
+
+
+class Pinned(Stop):
+    """The very value of a counter is wanted."""
 
 
 class Moment:
@@ -21,48 +26,38 @@ class Moment:
     def __init__(self, t: int) -> None:
         self.t, self.first, self.last = t, 0, math.inf
 
-    def pin(self) -> None:
-        self.first = self.last = self.t
-
 
 class Counter:
-    """`value` now, and `slope` more for each later step. `moved` has been added in this step."""
+    """`value` now, and `slope` more for each later step."""
 
-    __slots__ = ("field", "moment", "moved", "slope", "value")
+    __slots__ = ("field", "moment", "slope", "value")
 
-    def __init__(self, moment: Moment, field: Field | None, value: int, slope: int, moved: int = 0):
-        self.moment, self.field = moment, field
-        self.value, self.slope, self.moved = value, slope, moved
+    def __init__(self, moment: Moment, field: Field | None, value: int, slope: int) -> None:
+        self.moment, self.field, self.value, self.slope = moment, field, value, slope
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return int
+    def pin(self, *_: Any, **__: Any) -> NoReturn:
+        raise Pinned
 
-    def pinned(self) -> int:
-        self.moment.pin()
-        return self.value
+    __class__ = property(pin)
 
-    def __add__(self, other: Any) -> Any:
-        if not _is_integer(other):
-            return _pinning(operator.add)(self, other)
-        by = int(other)
-        return Counter(self.moment, self.field, self.value + by, self.slope, self.moved + by)
+    def _integer(self, other: Any) -> int:
+        return int(other) if type(other) in (int, np.int64) else self.pin()
 
-    def __radd__(self, other: Any) -> Any:
-        return self + other if _is_integer(other) else other + self.pinned()
+    def __add__(self, other: Any) -> "Counter":
+        return Counter(self.moment, self.field, self.value + self._integer(other), self.slope)
 
-    def __sub__(self, other: Any) -> Any:
-        return self + -int(other) if _is_integer(other) else _pinning(operator.sub)(self, other)
+    __radd__ = __add__
 
-    def __rsub__(self, other: Any) -> Any:
-        if not _is_integer(other):
-            return other - self.pinned()
-        return Counter(self.moment, None, int(other) - self.value, -self.slope)
+    def __sub__(self, other: Any) -> "Counter":
+        return self + -self._integer(other)
 
-    def _compare(self, holds: Callable[[Any, Any], Any], other: Any) -> Any:
-        if not (_is_integer(other) or type(other) in (float, np.float64)):
-            return False if other is None and holds is operator.eq else holds(self.pinned(), other)
-        answer, moment = holds(self.value, other), self.moment
+    def __rsub__(self, other: Any) -> "Counter":
+        return Counter(self.moment, None, self._integer(other) - self.value, -self.slope)
+
+    def _compare(self, holds: Callable[[Any, Any], Any], other: Any) -> bool:
+        if type(other) not in (int, float, np.int64, np.float64):
+            self.pin()
+        answer, moment = bool(holds(self.value, other)), self.moment
         if math.isfinite(other):
             equal_in = math.floor((other - self.value) * self.slope)
             for steps in (equal_in - 1, equal_in, equal_in + 1):
@@ -75,48 +70,19 @@ class Counter:
         return answer
 
     def __bool__(self) -> bool:
-        return bool(self._compare(operator.ne, 0))
+        return self._compare(operator.ne, 0)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.array(self.pinned(), dtype)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return getattr(ufunc, method)(*map(_plain, inputs), **options)
-
-    def __copy__(self, *_: Any) -> "Counter":
-        return self
-
-    __deepcopy__ = __copy__
-
-    def __getattr__(self, name: str) -> Any:
-        getattr(0, name)  # what an integer lacks pins nothing
-        return getattr(self.pinned(), name)
+    def __getattr__(self, name: str) -> NoReturn:
+        self.pin()
 
 
-def _is_integer(value: Any) -> bool:
-    return type(value) in (int, np.int64)
-
-
-def _plain(value: Any) -> Any:
-    return value.pinned() if type(value) is Counter else value
-
-
-def _pinning(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    def method(*values: Any) -> Any:
-        return function(*map(_plain, values[::-1] if reflected else values))
-
-    return method
-
-
-def _comparing(holds: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _comparing(holds: Callable[[Any, Any], Any]) -> Callable[..., bool]:
     return lambda counter, other: counter._compare(holds, other)
 
 
 for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
     setattr(Counter, f"__{_name}__", _comparing(getattr(operator, _name)))
-for _name in ("mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
-    setattr(Counter, f"__{_name}__", _pinning(getattr(operator, f"__{_name}__")))
-    setattr(Counter, f"__r{_name}__", _pinning(getattr(operator, f"__{_name}__"), reflected=True))
-_FUNCTIONS: list[Any] = [int, float, abs, round, hash, str, repr, format, divmod]
-for _function in (*_FUNCTIONS, operator.index, operator.neg, operator.pos, operator.invert):
-    setattr(Counter, f"__{_function.__name__}__", _pinning(_function))
+for _name in {*vars(int), "__array_ufunc__", "__reduce_ex__", "__str__"} - vars(Counter).keys():
+    if _name.startswith("__") and _name not in ("__new__", "__getattribute__"):
+        setattr(Counter, _name, Counter.pin)
+Counter.__hash__ = Counter.pin  # type: ignore[method-assign]

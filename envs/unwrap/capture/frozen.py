@@ -17,12 +17,17 @@ from .unseen import Unseen
 NUMBERS = (int, float, np.number)
 
 
+def forget(item: Any) -> None:
+    pass
+
+
 class Thawing:
     """Each method makes one kind of value. `made` lists the mutable ones, as they were frozen."""
 
     def __init__(self, known: list[Any], levels: Levels, moment: Moment | int) -> None:
         self.known, self.levels, self.moment = known, levels, moment
         self.made: list[Any] = []
+        self.counters: set[tuple[Field, int]] = set()  # each with its value at step 0
 
     def __call__(self, frozen: Any) -> Any:
         return frozen[0](self, *frozen[1:]) if type(frozen) is tuple else frozen
@@ -96,7 +101,12 @@ class Thawing:
     def unseen(self, field: Field, *about: Any) -> Any:
         return Unseen(self.levels, frozenset([field]), *about)
 
+    def recorder(self) -> Any:
+        """For the `append` of a list that is never read."""
+        return forget
+
     def counter(self, field: Field, at_start: int, slope: int) -> Any:
+        self.counters.add((field, at_start))
         if isinstance(self.moment, int):
             return at_start + slope * self.moment
         return Counter(self.moment, field, at_start + slope * self.moment.t, slope)

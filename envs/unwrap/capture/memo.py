@@ -1,18 +1,22 @@
 """Remembering what was found out about an environment, for as long as it is unchanged.
 
 It counts as unchanged if, after one seeded reset, all that it holds and that its code can name is
-equal, book-keeping aside. So the episode that it is in makes no difference.
+equal, book-keeping aside, and it then plays a few steps alike. So the episode that it is in makes
+no difference.
 """
 
 import hashlib
 import os
+import random
 import types
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from gymnasium import spaces
 
 from ....core.heap import Field, Heap, is_plain_data, is_singleton
 from ..stack import Stack
@@ -21,6 +25,7 @@ from .driver import Crash, Driver
 from .signals import Refusal
 
 Result = TypeVar("Result")
+STEPS = 32
 _NEVER_MATTER = {"_cached_spec", "_np_random", "_np_random_seed", "_seeded_by", "_simulator"}
 
 
@@ -28,7 +33,8 @@ _NEVER_MATTER = {"_cached_spec", "_np_random", "_np_random_seed", "_seeded_by", 
 class _Entry:
     question: Hashable
     unused: frozenset[Field]
-    fingerprint: list[Any]
+    holds: list[Any]
+    played: list[Any]
     result: Any
 
 
@@ -45,7 +51,12 @@ class _Same:
         return type(other) is _Same and other.thing is self.thing
 
 
-def _describe(heap: Heap, skip: Callable[[Field], bool]) -> list[Any]:
+def _describe(stack: Stack, key: Any, unused: frozenset[Field]) -> list[Any]:
+    def skip(field: Field) -> bool:
+        return field in unused or field.name in _NEVER_MATTER
+
+    heap = Heap([*stack.layers, key], skip)
+
     def token(value: Any) -> Any:
         number = heap.numbers.get(id(value))
         return value if number is None else [number]
@@ -73,38 +84,55 @@ def _describe(heap: Heap, skip: Callable[[Field], bool]) -> list[Any]:
     return found + [pickled(each) or _Same(each) for each in heap.natives]
 
 
-def _fingerprints(stack: Stack, options: Any, skips: set[frozenset[Field]]) -> dict[Any, Any]:
-    """For each set of fields to leave out. There is none if `reset` fails."""
-    driver, found = Driver(stack, with_masks=False), {}
+def _some_steps(driver: Driver) -> list[Any]:
+    """What a little play shows, for a change that lies outside the heap, as in a file."""
+    played: list[Any] = []
+    if isinstance(driver.action_space, spaces.Discrete | spaces.MultiDiscrete):
+        with suppress(Crash, Refusal):
+            for action in random.Random(0).choices(driver.actions(), k=STEPS):
+                played.append(driver.step(action()))
+                if played[-1][0].ending:
+                    played.append(driver.reset())
+    return played
+
+
+@contextmanager
+def _after_reset(stack: Stack) -> Iterator[Driver | None]:
+    """None if `reset` fails."""
+    driver = Driver(stack, with_masks=False)
     with driver.playing(lambda: 1_234_567_891):  # one seed, however many generators it has by now
         try:
             driver.reset()
         except (Crash, Refusal):
-            return {}
-        for unused in skips:
+            yield None
+        else:
+            yield driver
 
-            def skip(field: Field, unused: frozenset[Field] = unused) -> bool:
-                return field in unused or field.name in _NEVER_MATTER
 
-            found[unused] = _describe(Heap([*stack.layers, options], skip), skip)
-    return found
+def _find(stack: Stack, key: Any, entries: list[_Entry]) -> _Entry | None:
+    with _after_reset(stack) as driver:
+        if driver is None:
+            return None
+        holds = {unused: _describe(stack, key, unused) for unused in {e.unused for e in entries}}
+        equal = [entry for entry in entries if holds[entry.unused] == entry.holds]
+        played = _some_steps(driver) if equal else None
+        return next((entry for entry in equal if entry.played == played), None)
 
 
 def remembered(
-    stack: Stack, question: Hashable, options: Any, answer: Callable[[], tuple[Result, set[Field]]]
+    stack: Stack, question: Hashable, key: Any, answer: Callable[[], tuple[Result, set[Field]]]
 ) -> Result:
-    """`answer` also gives the fields whose values had no effect on it."""
+    """`answer` also gives the fields whose values had no effect on it. `key` is the user's."""
     question = question, *map(type, stack.layers)
     alike = [entry for entry in _entries if entry.question == question]
-    prints = _fingerprints(stack, options, {entry.unused for entry in alike}) if alike else {}
-    for entry in alike:
-        if prints.get(entry.unused) == entry.fingerprint:
-            _entries.remove(entry)
-            _entries.append(entry)
-            return entry.result
+    if alike and (entry := _find(stack, key, alike)):
+        _entries.remove(entry)
+        _entries.append(entry)
+        return entry.result
     result, fields = answer()
-    unused = frozenset(fields)
-    prints = prints if unused in prints else _fingerprints(stack, options, {unused})
-    if prints:
-        _entries.append(_Entry(question, unused, prints[unused], result))
+    with _after_reset(stack) as driver:
+        if driver is not None:
+            unused = frozenset(fields)
+            holds = _describe(stack, key, unused)
+            _entries.append(_Entry(question, unused, holds, _some_steps(driver), result))
     return result

@@ -3,10 +3,13 @@
 A copy would not do: a lambda or a bound method would go on reading the original.
 """
 
+import copy
 import io
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from typing import Any, TypeVar
 
 from ....core.checks import InputError
@@ -21,8 +24,17 @@ from .sources import ListingSources, SeededSources, escapes
 from .unseen import Untouched, shadow_of
 
 Result = TypeVar("Result")
+_A_DRAW = Field("a draw", "uniform")  # what `float` is shadowed for, if it is given one
 _WRAPPERS_OWN = {"env", "_action_space", "_observation_space", "_metadata", "_cached_spec"}
 _WRAPPERS_OWN |= {"_saved_kwargs", "_max_episode_steps"}
+
+
+def _spare(iterator: Iterator[Any]) -> Iterator[Any]:
+    """One to use up in its place. Only if its items go unread will any other do."""
+    try:
+        return copy.copy(iterator)
+    except TypeError:
+        return itertools.repeat(0)
 
 
 class Bench:
@@ -51,11 +63,16 @@ class Rig:
         self.roots, self.heap = roots, Heap(roots)
         self.backup, self.generators = Backup(self.heap), GeneratorStates(self.heap.generators)
         self.levels = Levels(self.heap)
+        self.levels.known[_A_DRAW] = Level.ADDED_TO
         self._doubted = self._doubted_globals()
-        for space in self.heap.namespaces:
-            for name, value in space.read().items():
-                if issubclass(type(value), Iterator) and not issubclass(type(value), io.IOBase):
-                    self.levels.vary((space, name))  # so that it is never advanced
+        self._iterators = [
+            (space, name)
+            for space in self.heap.namespaces
+            for name, value in space.read().items()
+            if issubclass(type(value), Iterator) and not issubclass(type(value), io.IOBase)
+        ]
+        for slot in self._iterators:  # so that they are never advanced
+            self.levels.vary(slot)
 
     def _doubted_globals(self) -> list[tuple[Namespace, str]]:
         """Those that the code may only seem to use, as `self.env` seems to use a global `env`."""
@@ -106,12 +123,14 @@ class Rig:
             sources = SeededSources(self.heap, next_seed)
             with sources.installed():
                 self._prepare(None)
+                for space, name in self._iterators:
+                    space.put(name, _spare(space.fields[name]))
                 yield sources
 
     def listing(self, work: Callable[[Bench], Result], most: int, seeded: bool = False) -> Result:
         """Do `work`, again whenever it turns out that more belongs to the state."""
         while True:
-            chance = Chance(most)
+            chance = Chance(most, partial(self.levels.shadow, [_A_DRAW]))
             sources = ListingSources(self.heap, chance)
             try:
                 with self._borrowed(), sources.installed():
@@ -145,13 +164,9 @@ class Rig:
         if "read-only" in complaint and bench.snapshots.shares_big_arrays:
             levels.shares_big_arrays = False
             raise Restart
-        suspects = {
-            "Counter": (Level.COUNTS_UP, Level.COUNTS_DOWN),
-            "Unseen": (Level.ADDED_TO, Level.LENGTH),
-        }
-        for name, lesser in suspects.items():
-            if name in complaint:
-                for field in (each for each, level in levels.known.items() if level in lesser):
+        if "Unseen" in complaint:
+            for field, level in levels.known.items():
+                if level in (Level.ADDED_TO, Level.LENGTH) and field != _A_DRAW:
                     levels.promote([field], Level.STATE)
         if "Untouched" in complaint:
             untouched = self.unused() - levels.book_keeping()

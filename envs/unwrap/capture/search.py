@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from ....core.progress import show_progress
 from ....core.spaces import joint_mask
 from ....exact.mdp.beliefs import Outcomes
 from .branches import Branches, Draw, replay
-from .counters import Moment
+from .counters import Moment, Pinned
 from .driver import TRUNCATED, Crash, Driver, Look
 from .rig import Bench
 from .signals import Refusal
 from .snapshots import Snapshot
 from .states import States
 
+Result = TypeVar("Result")
 SCOUTING = 300  # steps
 FAILED = Look((), None, "failed")  # where a masked action leads, if the environment raises for it
 
@@ -83,17 +84,18 @@ class Search:
     def _scout(self, base: Snapshot) -> None:
         """Play a little at random, since that finds most of the state at little cost."""
         rng, node, t = Random(0), -1, 0
+
+        def sample(call: Callable[[], Hashable]) -> int:
+            return cast(tuple[int, float], replay(self._bench.chance, call, (), rng))[0]
+
         for _ in range(SCOUTING):
             if node < 0 or t == SCOUTING // 3:
-                call, t = partial(self._reset, base, 0), 0
-            else:
-                snapshot = self.states.cores[self.states.nodes[node][0]]
-                call, t = (
-                    partial(self._step, snapshot, rng.randrange(len(self._actions)), Moment(t)),
-                    t + 1,
-                )
+                node, t = sample(partial(self._reset, base, 0)), 0
+                continue
+            snapshot = self.states.cores[self.states.nodes[node][0]]
+            action, t = rng.randrange(len(self._actions)), t + 1
             try:
-                node = cast(tuple[int, float], replay(self._bench.chance, call, (), rng))[0]
+                node = self._at(Moment(t - 1), snapshot, action, sample)
             except Crash:  # the search will say whether that matters
                 node = -1
 
@@ -103,8 +105,11 @@ class Search:
             key = self._options.key(self._driver.stack.bare)
             hash(key)
         except Exception as error:
-            raise Crash("key= failed, or gave something that is not hashable") from error
-        return key if self._options.key_covers else _plain(key)
+            raise Refusal(
+                f"has a key= that failed or is not hashable ({type(error).__name__}: {error}). "
+                "Have it return a tuple of numbers, such as tuple(env.position)."
+            ) from error
+        return key
 
     def _reset(self, snapshot: Snapshot, t: int) -> tuple[int, float]:
         bench, seeds = self._bench, self._options.seeds
@@ -118,23 +123,43 @@ class Search:
         bench.check()
         return self.states.number(look, 0, False, self._with_rivals), 0.0
 
-    def _step(self, snapshot: Snapshot, action: int, moment: Moment) -> tuple[int, float]:
+    def _step(self, snapshot: Snapshot, action: int, moment: Moment | int) -> tuple[int, float]:
         self._snapshots.restore(snapshot, moment)
         look, reward = self._driver.step(self._actions[action]())
         self._bench.check()
-        return self.states.number(look, moment.t + 1, True, self._with_rivals), reward
+        t = moment if isinstance(moment, int) else moment.t
+        return self.states.number(look, t + 1, True, self._with_rivals), reward
 
-    def _branches(self, snapshot: Snapshot, action: int, moment: Moment) -> Branches:
-        step = partial(self._step, snapshot, action, moment)
-        situation = self._options.situation
-        return Branches(
-            self._bench.chance, step, situation and partial(situation, self._driver.stack.bare)
-        )
+    def _at(
+        self, moment: Moment, snapshot: Snapshot, action: int, run: Callable[[Any], Result]
+    ) -> Result:
+        """Run a step with counters that serve for many moments, or failing that with integers."""
+        crash = None
+        try:
+            return run(partial(self._step, snapshot, action, moment))
+        except Pinned:
+            pass
+        except Crash as error:
+            if not self._snapshots.has_counters:
+                raise
+            crash = repr(error.__cause__)
+        serves = moment.first, moment.last
+        moment.first = moment.last = moment.t
+        try:
+            return run(partial(self._step, snapshot, action, moment.t))
+        except Crash as error:
+            if repr(error.__cause__) == crash:  # so the counters were not the cause
+                moment.first, moment.last = serves
+            raise
+
+    def _branches(self, step: Callable[[], Hashable]) -> Branches:
+        situation, bare = self._options.situation, self._driver.stack.bare
+        return Branches(self._bench.chance, step, situation and partial(situation, bare))
 
     def _outcomes(self, node: int, action: int, moment: Moment, snapshot: Snapshot) -> Any:
         """Each (node, reward) with its probability."""
         try:
-            branches = self._branches(snapshot, action, moment)
+            branches = self._at(moment, snapshot, action, self._branches)
         except Crash:
             mask = self.states.nodes[node][1].mask
             flags = np.frombuffer(mask or b"", dtype=bool)[None]
@@ -320,13 +345,6 @@ _UNENDING = " It also reads a count of its steps, which has reached {:,}."
 
 def _alike(a: dict[Any, float], b: dict[Any, float]) -> bool:
     return all(abs(a.get(end, 0) - b.get(end, 0)) <= 1e-13 for end in a.keys() | b.keys())
-
-
-def _plain(key: Any) -> Any:
-    """A key without the stand-ins for counters that it may hold."""
-    if isinstance(key, tuple):
-        return tuple(map(_plain, key))
-    return int(key) if isinstance(key, int) else key
 
 
 def settled_search(driver: Driver, bench: Bench, options: Options) -> tuple[Search, Listing]:

@@ -9,6 +9,7 @@ import sys
 import types
 from collections import deque
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,12 +21,13 @@ from ....core.heap import (
     Generator,
     Heap,
     contents,
+    is_sealed,
     is_singleton,
     is_tensor,
 )
 from .backup import as_array, fill
 from .counters import Counter, Moment
-from .frozen import NUMBERS, Thawing, is_flat
+from .frozen import NUMBERS, Thawing, forget, is_flat
 from .levels import Level, Levels, Tripwire, opaque
 from .proxy import Proxy
 from .signals import Restart, continuous
@@ -37,6 +39,13 @@ from .unseen import Unseen, Untouched
 BIG = 2**16  # bytes; a new array past this size is shared between snapshots, read-only
 Snapshot: TypeAlias = tuple[Any, ...]  # one frozen value for each of `Snapshots.names`
 _HISTORIES = (list, deque, dict, set, np.ndarray)
+
+
+def _is_named(function: Any) -> bool:
+    """Whether it is ours, or a module's own and so not made afresh by the environment."""
+    module = str(getattr(function, "__module__", ""))
+    found = getattr(sys.modules.get(module), getattr(function, "__name__", ""), None)
+    return found is function or module.startswith("exactgym.")
 
 
 def _is_plain(kind: Any) -> bool:
@@ -71,12 +80,17 @@ class Snapshots:
         return frozen is None or frozen == self._identity(ABSENT)
 
     @property
+    def has_counters(self) -> bool:
+        """Whether the snapshot that was last restored has any."""
+        return bool(self._thawed.counters)
+
+    @property
     def shares_big_arrays(self) -> bool:
         return bool(self._big)
 
     def restore(self, snapshot: Snapshot, moment: Moment | int) -> None:
         """For a plain step number, counters are plain integers."""
-        thaw = Thawing(self._known, self._levels, moment)
+        self._thawed = thaw = Thawing(self._known, self._levels, moment)
         for fields, name in self._unread:
             fields.pop(name, None)
         for (space, name, _, _), frozen in zip(self._slots, snapshot):  # noqa: B905
@@ -136,6 +150,11 @@ class Snapshots:
             return Thawing.unseen, field, value.has_items and field not in self._levels.sealed
         if value is None or value is ABSENT or kind in (bool, np.bool_):
             return self._freeze(value)
+        if kind is types.BuiltinMethodType and value.__name__ == "append":
+            self._hidden.append((field, value.__self__, True))
+            return (Thawing.recorder,)
+        if value is forget:
+            return (Thawing.recorder,)
         if kind in (Counter, Uniform) or issubclass(kind, (*NUMBERS, str)):
             if not is_singleton(value):
                 return Thawing.unseen, field, field not in self._levels.sealed
@@ -150,6 +169,8 @@ class Snapshots:
             return False
         inner = [history]
         for each in inner:
+            if type(each) in (Unseen, Counter):
+                continue
             if isinstance(each, np.ndarray):
                 if each.dtype.hasobject:
                     return False
@@ -157,7 +178,7 @@ class Snapshots:
                 inner += [
                     item for item in contents(each) if type(item) not in ATOMS or item is None
                 ]
-            elif not (type(each) in (Unseen, Counter) or isinstance(each, np.number)):
+            elif not isinstance(each, np.number):
                 return False
         self._hidden += [(field, each, False) for each in inner[1:] if type(each) is not tuple]
         return True
@@ -188,16 +209,17 @@ class Snapshots:
         if value is None:  # as in another instance of the class, which is never reset
             return None
         is_counter = type(value) is Counter
-        if self._counting:
-            moved = value.moved if is_counter and value.field == field else 0
-            if moved != slope:
-                self._levels.promote([field], Level.COUNTS_DOWN if moved == -1 else Level.STATE)
-        elif not is_counter and type(value) not in (int, np.int64):
+        if not is_counter and type(value) not in (int, np.int64):
             if self._counting is None:
                 return self._freeze(value)
             self._levels.promote([field], Level.STATE)
-        now = value.value if is_counter else int(value)
-        return Thawing.counter, field, now - slope * self._t, slope
+        at_start = (value.value if is_counter else int(value)) - slope * self._t
+        if self._counting:
+            is_own = value.field == field if is_counter else isinstance(self._thawed.moment, int)
+            if not is_own or (field, at_start) not in self._thawed.counters:
+                falls = is_own and slope == 1 and (field, at_start + 2) in self._thawed.counters
+                self._levels.promote([field], Level.COUNTS_DOWN if falls else Level.STATE)
+        return Thawing.counter, field, at_start, slope
 
     def _identity(self, value: Any) -> Any:
         if id(value) not in self._numbers:
@@ -241,7 +263,7 @@ class Snapshots:
     def _rarer(self, value: Any) -> Any:
         kind = type(value)
         if kind is Counter:
-            return value.value if self._counting is None else value.pinned()
+            return value.value if self._counting is None else value.pin()
         if issubclass(kind, Untouched):
             value.look()
         if kind is Uniform:
@@ -258,15 +280,15 @@ class Snapshots:
             items = self._all(value)
             unordered = kind is frozenset and all(map(is_flat, items))
             return Thawing.immutable, kind, frozenset(items) if unordered else items
-        if kind in (types.FunctionType, types.BuiltinFunctionType):
-            name = getattr(sys.modules.get(value.__module__), value.__name__, None)
-            if name is value or value.__module__.startswith("exactgym."):
-                return self._identity(value)
-        elif is_tensor(value):
+        if callable(value) and _is_named(value):
+            return self._identity(value)
+        if is_sealed(kind) and not issubclass(kind, PurePath):  # remaking one piecemeal is unsafe
+            raise opaque(value, self._field)
+        if is_tensor(value):
             array = self._freeze(as_array(value).copy())
             self._meet(value)
             return Thawing.tensor, array
-        elif _is_plain(kind):
+        if _is_plain(kind):
             self._plans[kind] = {}
             return self._instance(value)
         return self._reduced(value)

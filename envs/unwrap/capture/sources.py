@@ -97,7 +97,7 @@ class SeededSources(_Sources):
 
     def _make(self, maker: Any, seed: Any) -> Any:
         made = maker(self._next_seed() if seed is None else seed)
-        self._made = [*self._made[-64:], made[0] if isinstance(made, tuple) else made]
+        self._made = [*self._made[-8:], made[0] if isinstance(made, tuple) else made]
         return made
 
     def reseed(self) -> None:
@@ -106,7 +106,9 @@ class SeededSources(_Sources):
             seed = self._next_seed()
             if isinstance(generator, np.random.Generator):
                 generator.bit_generator.state = type(generator.bit_generator)(seed).state
-            elif isinstance(generator, _Random):
+            elif isinstance(generator, _Random) or isinstance(
+                generator._bit_generator, np.random.MT19937
+            ):
                 generator.seed(seed)
             else:
                 bits = type(generator._bit_generator)(seed)

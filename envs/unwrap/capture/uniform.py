@@ -3,6 +3,7 @@
 import bisect
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any, NoReturn
@@ -146,8 +147,18 @@ class Uniform:
     def _refuse(self, *_: Any) -> NoReturn:
         raise continuous("a uniform one, whose very value is used")
 
-    __float__ = __abs__ = __pow__ = __rpow__ = __mod__ = __rtruediv__ = __hash__ = _refuse
-    __format__ = __str__ = __reduce_ex__ = _refuse
+    __abs__ = __pow__ = __rpow__ = __mod__ = __rtruediv__ = __hash__ = _refuse
+    __str__ = __reduce_ex__ = _refuse
+
+    def __float__(self) -> NoReturn:
+        self._u.chance.shadow(sys._getframe(1), ("float",))
+        self._refuse()
+
+    def __format__(self, spec: str) -> str:
+        return "?" if "." in spec else self._refuse()  # a rounded figure is for people to read
+
+    def round(self, decimals: int = 0, out: None = None) -> float:
+        return float(self.__round__(decimals))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -10,6 +10,7 @@ import numpy as np
 from ....core.heap import Field
 from .levels import Level, Levels
 from .proxy import Proxy
+from .uniform import Uniform
 
 _ADDING = {"add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "update"}
 _DERIVING = {"astype", "copy", "count", "flatten", "item", "max", "mean", "min", "sum", "tolist"}
@@ -134,6 +135,8 @@ class Unseen(Untouched):
 
 
 def _through(builtin: Any, *args: Any, **options: Any) -> Any:
+    if builtin is float and args and type(args[0]) is Uniform:
+        return args[0]
     unseen = next((each for each in args if type(each) is Unseen), None)
     if unseen is None or (builtin is len and unseen.length is not None):
         return builtin(*args, **options)

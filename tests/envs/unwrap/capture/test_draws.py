@@ -81,6 +81,8 @@ MEANS = {
     "rounded": (lambda e: round(e.np_random.uniform(0, 2)) ** 2, 1.5),
     "array of uniforms": (lambda e: (e.np_random.random(3) < WEIGHTS).sum(), 1),
     "searchsorted": (lambda e: np.searchsorted(np.cumsum(WEIGHTS), e.np_random.random()), 1.1),
+    "float": (lambda e: float(e.np_random.random()) < 0.3, 0.3),
+    "np.round": (lambda e: np.round(e.np_random.uniform(0, 2)) ** 2, 1.5),
     "bisect": (lambda e: bisect.bisect([0.2, 0.7], e.np_random.random()), 1.1),
     "isinstance": (lambda e: isinstance(e.np_random.random(), float), 1),
     "binomial": (lambda e: e.np_random.binomial(200, 0.3) ** 2 / 1000, (60**2 + 42) / 1000),

@@ -63,6 +63,7 @@ def changes():
     yield lambda e: e.prize, lambda e, patch: setattr(e, "prize", 2)
     yield lambda e: PRIZE, lambda e, patch: patch.setitem(globals(), "PRIZE", 2)
     yield lambda e: config.prize, lambda e, patch: setattr(config, "prize", 2)
+    yield lambda e: e.settings.late, lambda e, patch: setattr(config, "late", 2)
     yield lambda e: box[0], lambda e, patch: box.insert(0, 2)
     yield lambda e: array[777], lambda e, patch: array.put(777, 2)
     yield lambda e: frame.iloc[0, 0], lambda e, patch: frame.iloc.__setitem__((0, 0), 2)
@@ -74,7 +75,7 @@ def changes():
 
 @pytest.mark.parametrize(("pay", "change"), list(changes()))
 def test_a_changed_environment_is_never_answered_from_memory(pay, change, monkeypatch):
-    mine, config.prize = one_shot(pay, prize=1), 1
+    mine, config.prize, config.late = one_shot(pay, prize=1, settings=config), 1, 1
     assert solve(mine).value == 1
     change(mine, monkeypatch)
     assert solve(mine).value == 2
@@ -85,3 +86,11 @@ def test_a_changed_table_is_read_again():
     assert solve(lake).value == 1
     lake.unwrapped.P[0][2] = [(1.0, 1, 5.0, True)]
     assert solve(lake).value == 5
+
+
+def test_a_rare_effect_of_a_held_module_and_a_changed_file_are_noticed(tmp_path):
+    path, module = tmp_path / "prize", types.ModuleType("chances")
+    mine = one_shot(lambda e: int(path.read_text()) + (e.np_random.random() < e.it.p), it=module)
+    for prize, module.p in [(1, 1e-6), (1, 2e-6), (2, 2e-6)]:
+        path.write_text(str(prize))
+        assert solve(mine).value == pytest.approx(prize + module.p, abs=1e-12)

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import itertools
+import json
 import pickle
 import random
 from collections import Counter, defaultdict, deque
@@ -11,6 +12,7 @@ from fractions import Fraction
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from stable_baselines3.common.monitor import Monitor
@@ -20,6 +22,7 @@ from exactgym.core.progress import progress_listener
 from strangers import GridWorld, Scripted, begin
 
 CALLS, RETURNS = 0, []
+PRICES, DAYS = pd.Series({34: 100}), pd.Series(range(41))
 
 
 def walk(keep=None, **fields):
@@ -75,6 +78,12 @@ def test_book_keeping_makes_no_states(name):
     best = solve(walk(keep, **fields))
     assert (len(best.values), best.value) == (3, pytest.approx(-6, abs=1e-10))
     assert (CALLS, RETURNS) == (0, [])
+
+
+def test_a_callback_that_only_records_makes_no_states():
+    env, log = walk(lambda e: e.record(e.x)), []
+    env.record = log.append
+    assert (len(solve(env).values), log) == (3, [])
 
 
 class Slotted:
@@ -171,6 +180,10 @@ def test_state_in_a_closure_a_class_or_a_constant_is_kept():
         (lambda t: 1 / t, sum(1 / t for t in range(1, 41))),
         (lambda t: [0, 1, 5][min(t, 2)], 196),
         (lambda t: np.array([t, 2]).prod(), 1640),
+        (lambda t: PRICES.get(t, 0) + (t in PRICES.index), 101),
+        (lambda t: PRICES.set_axis(pd.RangeIndex(34, 35)).get(t, 0), 100),
+        (lambda t: DAYS.iloc[t] + DAYS.iat[t - 1], 1600),
+        (lambda t: len(json.dumps(t)), 71),
     ],
 )
 def test_any_use_of_a_step_counter_is_followed(pay, value):
@@ -226,11 +239,23 @@ def test_rules_that_change_between_episodes_are_refused():
             solve(kind())
 
 
+def test_a_data_frame_that_changes_is_refused_by_name():
+    def step(env, _):
+        env.frame.loc[0, "n"] += 1
+        return 0, 0, env.frame.n[0] == 2
+
+    with pytest.raises(InputError, match=r"in a DataFrame, Scripted.frame"):
+        solve(Scripted(step, begin(frame=lambda: pd.DataFrame({"n": [0]}))))
+
+
 def test_an_iterator_is_refused_and_not_advanced():
     env = Scripted(lambda e, _: (0, next(e.rewards), True), rewards=itertools.count())
     with pytest.raises(InputError, match="rewards"):
         solve(env)
     assert next(env.rewards) == 0
+    named = walk(lambda e: setattr(e, "name", next(e.names)))
+    named.names = itertools.count()
+    assert (round(solve(named).value), next(named.names)) == (-6, 0)
 
 
 def test_a_key_says_which_states_are_the_same():
