@@ -1,6 +1,7 @@
 """Putting a heap back as it was, and noticing quickly when any of it has changed."""
 
 import pickle
+import sys
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -45,6 +46,15 @@ def pickled(native: Any) -> bytes | None:
     return None
 
 
+def signature(native: Any) -> bytes | None:
+    """What changes when a native object does. A DataFrame's pickle also changes when it is read."""
+    if str(type(native).__module__).partition(".")[0] == "pandas":
+        with suppress(TypeError):
+            hashes = sys.modules["pandas"].util.hash_pandas_object(native).to_numpy()
+            return pickle.dumps((hashes, list(getattr(native, "columns", ()))))
+    return pickled(native)
+
+
 def _identical(a: list[Any], b: list[Any]) -> bool:
     return len(a) == len(b) and all(map(is_, a, b))
 
@@ -63,7 +73,8 @@ class Backup:
         self._orders = [(s.fields, list(s.fields)) for s in heap.namespaces if s.is_instance]
         self._contents = [(each, contents(each)) for each in heap.containers]
         self.arrays = [(each, as_array(each).copy()) for each in writable]
-        self.natives = [(each, saved) for each in heap.natives if (saved := pickled(each))]
+        self._pickles = {id(each): saved for each in heap.natives if (saved := pickled(each))}
+        self.natives = [(n, signature(n) or b"") for n in heap.natives if id(n) in self._pickles]
 
     def restore(self) -> None:
         for space, saved in self._fields:
@@ -80,9 +91,9 @@ class Backup:
         for array, values in self.arrays:
             if not _same_bits(as_array(array), values):
                 as_array(array)[...] = values
-        for native, pickled_as in self.natives:
-            if pickled(native) != pickled_as:
-                _restore_native(native, pickle.loads(pickled_as))
+        for native, before in self.natives:
+            if signature(native) != before:
+                _restore_native(native, pickle.loads(self._pickles[id(native)]))
 
 
 def _restore_native(native: Any, copy: Any) -> None:
@@ -184,7 +195,7 @@ class Watch:
         self._calls += 1
         natives = []
         if thorough or self._calls % self._period == 0:
-            natives = [each for each, saved in self._natives if pickled(each) != saved]
+            natives = [each for each, saved in self._natives if signature(each) != saved]
             steady = self._near.holds() and self._far.holds() and not natives
         else:
             steady = self._near.holds()

@@ -85,4 +85,3 @@ for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
 for _name in {*vars(int), "__array_ufunc__", "__reduce_ex__", "__str__"} - vars(Counter).keys():
     if _name.startswith("__") and _name not in ("__new__", "__getattribute__"):
         setattr(Counter, _name, Counter.pin)
-Counter.__hash__ = Counter.pin  # type: ignore[method-assign]

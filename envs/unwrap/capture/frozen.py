@@ -3,6 +3,7 @@
 A *frozen* value is an atom, or a tuple that starts with the method of `Thawing` which thaws it.
 """
 
+import pickle
 import sys
 from typing import Any
 
@@ -97,6 +98,9 @@ class Thawing:
         for key, value in self(pairs):
             made[key] = value
         return made
+
+    def unpickled(self, saved: bytes) -> Any:
+        return self._keep(pickle.loads(saved))
 
     def unseen(self, field: Field, *about: Any) -> Any:
         return Unseen(self.levels, frozenset([field]), *about)

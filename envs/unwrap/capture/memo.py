@@ -20,7 +20,7 @@ from gymnasium import spaces
 
 from ....core.heap import Field, Heap, is_plain_data, is_singleton
 from ..stack import Stack
-from .backup import as_array, pickled
+from .backup import as_array, signature
 from .driver import Crash, Driver
 from .signals import Refusal
 
@@ -81,7 +81,7 @@ def _describe(stack: Stack, key: Any, unused: frozenset[Field]) -> list[Any]:
     for array in map(as_array, heap.arrays):
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         found += array.dtype, array.shape, hashlib.sha1(data, usedforsecurity=False).digest()  # type: ignore[arg-type]
-    return found + [pickled(each) or _Same(each) for each in heap.natives]
+    return found + [signature(each) or _Same(each) for each in heap.natives]
 
 
 def _some_steps(driver: Driver) -> list[Any]:

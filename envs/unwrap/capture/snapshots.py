@@ -9,7 +9,6 @@ import sys
 import types
 from collections import deque
 from collections.abc import Iterator
-from pathlib import PurePath
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +24,7 @@ from ....core.heap import (
     is_singleton,
     is_tensor,
 )
-from .backup import as_array, fill
+from .backup import as_array, fill, pickled
 from .counters import Counter, Moment
 from .frozen import NUMBERS, Thawing, forget, is_flat
 from .levels import Level, Levels, Tripwire, opaque
@@ -282,8 +281,11 @@ class Snapshots:
             return Thawing.immutable, kind, frozenset(items) if unordered else items
         if callable(value) and _is_named(value):
             return self._identity(value)
-        if is_sealed(kind) and not issubclass(kind, PurePath):  # remaking one piecemeal is unsafe
-            raise opaque(value, self._field)
+        if is_sealed(kind):  # such as a DataFrame, which is only safe to remake whole
+            if (saved := pickled(value)) is None:
+                raise opaque(value, self._field)
+            self._meet(value)
+            return Thawing.unpickled, saved
         if is_tensor(value):
             array = self._freeze(as_array(value).copy())
             self._meet(value)

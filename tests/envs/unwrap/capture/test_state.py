@@ -22,7 +22,7 @@ from exactgym.core.progress import progress_listener
 from strangers import GridWorld, Scripted, begin
 
 CALLS, RETURNS = 0, []
-PRICES, DAYS = pd.Series({34: 100}), pd.Series(range(41))
+PRICES, DAYS = pd.Series({34: 100}), pd.Series(range(41), pd.date_range("2020", periods=41))
 
 
 def walk(keep=None, **fields):
@@ -182,7 +182,7 @@ def test_state_in_a_closure_a_class_or_a_constant_is_kept():
         (lambda t: np.array([t, 2]).prod(), 1640),
         (lambda t: PRICES.get(t, 0) + (t in PRICES.index), 101),
         (lambda t: PRICES.set_axis(pd.RangeIndex(34, 35)).get(t, 0), 100),
-        (lambda t: DAYS.iloc[t] + DAYS.iat[t - 1], 1600),
+        (lambda t: DAYS.iloc[t] + DAYS.iat[t - 1] + 0 * DAYS.index[t].day, 1600),
         (lambda t: len(json.dumps(t)), 71),
     ],
 )
@@ -239,13 +239,16 @@ def test_rules_that_change_between_episodes_are_refused():
             solve(kind())
 
 
-def test_a_data_frame_that_changes_is_refused_by_name():
+def test_a_data_frame_is_state_if_reset_makes_it_and_is_refused_if_it_outlives_episodes():
     def step(env, _):
         env.frame.loc[0, "n"] += 1
-        return 0, 0, env.frame.n[0] == 2
+        return 0, 1, env.frame.n[0] >= 2
 
+    assert solve(Scripted(step, begin(frame=lambda: pd.DataFrame({"n": [0]})))).value == 2
+    env = Scripted(step, frame=pd.DataFrame({"n": [0]}))
     with pytest.raises(InputError, match=r"in a DataFrame, Scripted.frame"):
-        solve(Scripted(step, begin(frame=lambda: pd.DataFrame({"n": [0]}))))
+        solve(env)
+    assert env.frame.n[0] == 0
 
 
 def test_an_iterator_is_refused_and_not_advanced():
