@@ -10,7 +10,7 @@ from ..core.checks import InputError, is_list, whole
 from ..exact.problem import Problem
 from .foreign import Foreign
 from .registry import ENTRY_POINTS, as_game
-from .unwrap.capture.search import Options
+from .unwrap.capture.expansions import Options
 from .unwrap.resolve import baked_problem, named_problem
 
 if TYPE_CHECKING:

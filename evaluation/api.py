@@ -115,5 +115,7 @@ def to_arrays(env: Any) -> export.Arrays:
         fix = f" Set {space.discrete_setting}." if isinstance(space, BoxActions) else ""
         raise InputError(f"This game is not finite, so it has no matrices.{fix}")
     if problem.stages > 1:
-        raise InputError("Matrices cannot hold a TimeLimit. Pass env.unwrapped to leave it out.")
+        raise InputError(
+            "Matrices cannot hold a TimeLimit. Pass from_env(env).unwrapped to leave it out."
+        )
     return export.to_arrays(problem)

@@ -23,10 +23,10 @@ from .capture.api import Captured, capture
 from .capture.assemble import grid_of
 from .capture.branches import Branches
 from .capture.driver import TERMINATED, Crash, Driver, Look, explaining
+from .capture.expansions import Options
 from .capture.memo import remembered
 from .capture.real_play import Mismatch, Model, check_by_play
 from .capture.rig import Bench
-from .capture.search import Options
 from .capture.signals import Refusal
 from .stack import Role, Stack, library_owner, library_stepper
 from .wrapped import STATE

@@ -17,7 +17,7 @@ from ..foreign import Foreign
 from ..problems import problem_for
 from ..registry import as_game, is_game
 from ..single import GameEnv
-from .capture.search import Options
+from .capture.expansions import Options
 from .p_tables import finite_where_played
 from .unwrapped import Unwrapped
 from .vectors import unwrap

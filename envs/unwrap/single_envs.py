@@ -11,8 +11,8 @@ from ...policies.view import refusal
 from ..single import GameEnv
 from .caches import Impure
 from .capture.api import capture
+from .capture.expansions import Options
 from .capture.memo import remembered
-from .capture.search import Options
 from .p_tables import has_step, holder_of_p, p_table
 from .stack import Role, Stack, library_stepper
 from .unwrapped import Unwrapped, shortest

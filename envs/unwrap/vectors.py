@@ -16,7 +16,7 @@ from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
 from ...policies.view import shown
 from ..batch import Batch
-from .capture.search import Options
+from .capture.expansions import Options
 from .single_envs import unwrap_single
 from .stack import MONITORS, library_stepper
 from .unwrapped import Unwrapped

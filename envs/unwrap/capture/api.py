@@ -6,13 +6,14 @@ from ....core.checks import InputError
 from ....core.heap import Field
 from ....exact.game_problem import GameProblem
 from ..stack import Role, Stack
-from .assemble import assemble, variables_of, with_memory
+from .assemble import Found, assemble, variables_of, with_memory
 from .blackjack import for_blackjack
 from .driver import Driver, check_interface, explaining
+from .expansions import Options
 from .memo import remembered
 from .real_play import Mismatch, Model, check_by_play
 from .rig import Bench
-from .search import Options, settled_search
+from .search import settled_search
 
 
 class Captured(NamedTuple):
@@ -25,19 +26,15 @@ def _capture(stack: Stack, options: Options, with_masks: bool) -> tuple[Captured
     options = for_blackjack(stack, options)
     driver, most = Driver(stack, with_masks), options.max_states
 
-    def work(bench: Bench) -> tuple:  # type: ignore[type-arg]
+    def work(bench: Bench) -> Found:
         search, listing = settled_search(driver, bench, options)
         bench.check(thorough=True)
         listing, beliefs = with_memory(search, listing, most)
-        return (
-            listing,
-            beliefs,
-            variables_of(search, bench.snapshots, stack.bare),
-            (search.lost_at_start, search.lost),
-        )
+        variables = variables_of(search, bench.snapshots, stack.bare)
+        return Found(listing, beliefs, variables, (search.lost_at_start, search.lost))
 
-    listing, beliefs, variables, lost = driver.listing(work, most, options.seeds is not None)
-    model = Model(listing.outcomes, listing.looks, listing.limit)
+    found = driver.listing(work, most, options.seeds is not None)
+    model = Model(found.listing.outcomes, found.listing.looks, found.listing.limit)
     try:
         checked = check_by_play(driver, model, options.seeds)
         if stack.having(Role.PAYS):  # code above a reward wrapper may act on what that pays
@@ -51,10 +48,7 @@ def _capture(stack: Stack, options: Options, with_masks: bool) -> tuple[Captured
             "generator, the exact type of a number, or what a reward wrapper pays."
         ) from None
     note = f"The table was captured from {stack.name} and {checked}."
-    problem, unused = (
-        GameProblem(assemble(driver, listing, beliefs, variables, lost, note)),
-        driver.unused(),
-    )
+    problem, unused = GameProblem(assemble(driver, found, note)), driver.unused()
     return Captured(problem, frozenset(driver.levels.slots.values()), frozenset(unused)), unused
 
 

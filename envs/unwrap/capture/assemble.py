@@ -1,7 +1,7 @@
 """From what a search has listed to a game."""
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -12,12 +12,20 @@ from ....exact.mdp.beliefs import Beliefs, with_beliefs
 from ....games.captured import MOST_NUMBERS, CapturedMDP
 from ...single import GameEnv
 from .driver import TRUNCATED, Driver, Look, read_part
+from .expansions import FAILED
 from .frozen import numbers_in
 from .own_games import ROW
-from .search import FAILED, Listing, Search
+from .search import Listing, Search
 from .snapshots import Snapshots
 
 WORK_A_STATE = 4  # outcomes weighed in listing beliefs, for each that `max_states` allows
+
+
+class Found(NamedTuple):
+    listing: Listing
+    beliefs: Beliefs | None  # None if they are too many
+    variables: dict[str, Array]
+    lost: tuple[float, float]  # the most probability left out of the start, and of a step
 
 
 def numbered(things: list[Any]) -> Array:
@@ -104,15 +112,9 @@ def _masks(looks: list[Look]) -> Array | None:
     return np.frombuffer(flags, dtype=bool).reshape(len(looks), -1)
 
 
-def assemble(
-    driver: Driver,
-    listing: Listing,
-    beliefs: Beliefs | None,
-    variables: dict[str, Array],
-    lost: tuple[float, float],
-    note: str,
-) -> CapturedMDP:
+def assemble(driver: Driver, found: Found, note: str) -> CapturedMDP:
     """States are put in the order of their steps and observations."""
+    listing, beliefs, variables, lost = found
     count = len(listing.looks)
     mdp, source, certain, misplaced = beliefs or Beliefs(
         listing.outcomes, np.arange(count), np.ones(count, dtype=bool), 0.0

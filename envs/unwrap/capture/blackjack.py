@@ -9,7 +9,7 @@ from typing import Any
 from ....core.heap import Heap
 from ..stack import Role, Stack, library_owner, library_stepper
 from .branches import Draw
-from .search import Options
+from .expansions import Options
 
 _MODULE = "gymnasium.envs.toy_text.blackjack"
 _HANDS = ("player", "dealer")

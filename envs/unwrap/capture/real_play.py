@@ -15,7 +15,7 @@ from ....core.progress import show_progress
 from ....core.spaces import join, parts
 from ....exact.mdp.beliefs import Outcomes
 from .driver import TRUNCATED, Driver, Look, read_part
-from .search import FAILED
+from .expansions import FAILED
 
 SEED = 8_675_309
 STEPS = 6_000  # resets count too

@@ -1,0 +1,241 @@
+"""The outcomes of a reset, and of each action in a state, found by running them."""
+
+from array import array
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from ....core.spaces import joint_mask
+from .branches import Branches, Draw, replay
+from .counters import Moment, Pinned
+from .driver import Crash, Driver, Look
+from .rig import Bench
+from .signals import Refusal
+from .snapshots import Snapshot
+from .states import States
+
+Result = TypeVar("Result")
+SCOUTING = 300  # steps
+FAILED = Look((), None, "failed")  # where a masked action leads, if the environment raises for it
+
+
+@dataclass(frozen=True)
+class Options:
+    key: Callable[[Any], Hashable] | None = None
+    seeds: tuple[int, ...] | None = None
+    max_states: int = 500_000
+    situation: Callable[[Any, Draw], Hashable] | None = None  # for `Branches`
+    key_covers: tuple[str, ...] | None = None  # for a key of ours, the only fields that it is for
+
+
+class Expansion(NamedTuple):
+    """The outcomes of one action in one core, which hold on the steps from `first` to `last`."""
+
+    number: int
+    first: int
+    last: float
+    following: tuple[int, ...]  # the nodes among them
+
+
+class Settled(Exception):
+    """The environment has filled in something that it lacked at first, and keeps it."""
+
+
+class Expander:
+    """Lists outcomes on demand, keeps them, and checks that episodes stand apart."""
+
+    def __init__(self, driver: Driver, bench: Bench, options: Options, base: Snapshot) -> None:
+        self._driver, self._bench, self._options = driver, bench, options
+        self._actions, self._snapshots = driver.actions(), bench.snapshots
+        if options.key_covers is not None:
+            bench.snapshots.key_covers(options.key_covers)
+        self.states = States(bench.snapshots, options.key and self._key, options.max_states)
+        self._with_rivals = options.key is not None and options.key_covers is None
+        self.lost = 0.0
+        self._first = array("q", [0])
+        self._prob, self._node, self._reward = array("d"), array("q"), array("d")
+        self._expansions: dict[int, list[Expansion]] = {}  # by core and action, the latest
+        self._rivalled: set[int] = set()
+        self._scout(base)
+        start = Branches(bench.chance, lambda: self._reset(base, 0))
+        self.lost_at_start = start.lost
+        self._start, self._start_paths = (
+            self._record(start.probs, Moment(0)),
+            list(start.paths.items()),
+        )
+        self._resets = 0
+
+    def _scout(self, base: Snapshot) -> None:
+        """Play a little at random, since that finds most of the state at little cost."""
+        rng, node, t = Random(0), -1, 0
+
+        def sample(call: Callable[[], Hashable]) -> int:
+            return cast(tuple[int, float], replay(self._bench.chance, call, (), rng))[0]
+
+        for _ in range(SCOUTING):
+            if node < 0 or t == SCOUTING // 3:
+                node, t = sample(partial(self._reset, base, 0)), 0
+                continue
+            snapshot = self.states.cores[self.states.nodes[node][0]]
+            action, t = rng.randrange(len(self._actions)), t + 1
+            try:
+                node = self._at(Moment(t - 1), snapshot, action, sample)
+            except Crash:  # the search will say whether that matters
+                node = -1
+
+    def _key(self) -> Hashable:
+        assert self._options.key is not None
+        try:
+            key = self._options.key(self._driver.stack.bare)
+            hash(key)
+        except Exception as error:
+            raise Refusal(
+                f"has a key= that failed or is not hashable ({type(error).__name__}: {error}). "
+                "Have it return a tuple of numbers, such as tuple(env.position)."
+            ) from error
+        return key
+
+    def _reset(self, snapshot: Snapshot, t: int) -> tuple[int, float]:
+        bench, seeds = self._bench, self._options.seeds
+        self._snapshots.restore(snapshot, t)
+        if seeds is None:
+            look = self._driver.reset()
+        else:
+            seed = seeds[bench.chance.choose((1 / len(seeds),) * len(seeds))]
+            with bench.sources.seeding():
+                look = self._driver.reset(seed)
+        bench.check()
+        return self.states.number(look, 0, False, self._with_rivals), 0.0
+
+    def _step(self, snapshot: Snapshot, action: int, moment: Moment | int) -> tuple[int, float]:
+        self._snapshots.restore(snapshot, moment)
+        look, reward = self._driver.step(self._actions[action]())
+        self._bench.check()
+        t = moment if isinstance(moment, int) else moment.t
+        return self.states.number(look, t + 1, True, self._with_rivals), reward
+
+    def _at(
+        self, moment: Moment, snapshot: Snapshot, action: int, run: Callable[[Any], Result]
+    ) -> Result:
+        """Run a step with counters that serve for many moments, or failing that with integers."""
+        crash = None
+        try:
+            return run(partial(self._step, snapshot, action, moment))
+        except Pinned:
+            pass
+        except Crash as error:
+            if not self._snapshots.has_counters:
+                raise
+            crash = repr(error.__cause__)
+        serves = moment.first, moment.last
+        moment.first = moment.last = moment.t
+        try:
+            return run(partial(self._step, snapshot, action, moment.t))
+        except Crash as error:
+            if repr(error.__cause__) == crash:  # so the counters were not the cause
+                moment.first, moment.last = serves
+            raise
+
+    def _branches(self, step: Callable[[], Hashable]) -> Branches:
+        situation, bare = self._options.situation, self._driver.stack.bare
+        return Branches(self._bench.chance, step, situation and partial(situation, bare))
+
+    def _outcomes(self, node: int, action: int, moment: Moment, snapshot: Snapshot) -> Any:
+        """Each (node, reward) with its probability."""
+        try:
+            branches = self._at(moment, snapshot, action, self._branches)
+        except Crash:
+            mask = self.states.nodes[node][1].mask
+            flags = np.frombuffer(mask or b"", dtype=bool)[None]
+            if mask is None or joint_mask(self._driver.action_space, flags)[0, action]:
+                raise
+            self._bench.check()
+            return {(self.states.number_ending(FAILED), 0.0): 1.0}
+        self.lost = max(self.lost, branches.lost)
+        return branches.probs
+
+    def _record(self, outcomes: Any, moment: Moment) -> Expansion:
+        total = sum(outcomes.values())
+        for (node, reward), prob in outcomes.items():
+            self._prob.append(prob / total)
+            self._node.append(node)
+            self._reward.append(reward)
+        self._first.append(len(self._prob))
+        if len(self._first) % 64 == 0 or len(outcomes) > 1000:
+            self.states.reserve(len(self.states.nodes), len(self._prob))
+        following = tuple(dict.fromkeys(node for node, _ in outcomes if node >= 0))
+        return Expansion(len(self._first) - 2, moment.first, moment.last, following)
+
+    def _edges(self, expansion: Expansion) -> dict[tuple[int, float], float]:
+        span = slice(self._first[expansion.number], self._first[expansion.number + 1])
+        ends = zip(self._node[span], self._reward[span], strict=True)
+        return dict(zip(ends, self._prob[span], strict=True))
+
+    def _expand(self, node: int, t: int, keep: bool = True) -> list[Expansion]:
+        """By action, for step t."""
+        core = self.states.nodes[node][0]
+        known = self._expansions.get(core, [])
+        if known and all(each.first <= t <= each.last for each in known):
+            return known
+        found = []
+        for action in range(len(self._actions)):
+            if known and known[action].first <= t <= known[action].last:
+                found.append(known[action])
+            else:
+                moment = Moment(t)
+                outcomes = self._outcomes(node, action, moment, self.states.cores[core])
+                found.append(self._record(outcomes, moment))
+        if keep:
+            self._expansions[core] = found
+        self._check_resets()
+        return found
+
+    def _check_resets(self) -> None:
+        """An episode must start the same way, whatever state the last one was left in."""
+        while self.states.unchecked:
+            snapshot, t = self.states.unchecked.pop()
+            self._resets += 1
+            expected, path = self._start_paths[self._resets % len(self._start_paths)]
+            found = replay(self._bench.chance, lambda: self._reset(snapshot, t), path)  # noqa: B023
+            if found != expected:
+                raise self._memory(snapshot, t, expected[0], found)
+
+    def _memory(self, left: Snapshot, t: int, node: int, found: Any) -> BaseException:
+        cores, nodes, names = self.states.cores, self.states.nodes, self._snapshots.names
+        usual = cores[nodes[node][0]]
+        other = cores[nodes[found[0]][0]] if type(found) is tuple else left
+        differing = [i for i in range(len(usual)) if usual[i] != other[i]]
+        if differing and all(self._snapshots.is_unset(usual[i]) for i in differing):
+            self._snapshots.restore(left, t)
+            return Settled(self._snapshots.take(0))
+        listed = ", ".join(dict.fromkeys(names[i] for i in differing)) or "something"
+        return Refusal(
+            f"remembers {listed} from one episode to the next, so its episodes have no one value. "
+            "Have reset() set it; or, if it has no effect on play, say what does with "
+            "from_env(env, key=...)."
+        )
+
+    def check_key(self) -> None:
+        """Other snapshots with the same key must have the same outcomes as the first."""
+        nodes = {core: node for node, (core, _) in enumerate(self.states.nodes)}
+        for core, rival in [
+            (c, each) for c, rivals in self.states.rivals.items() for each in rivals
+        ]:
+            for action, known in enumerate(self._expansions.get(core, ())):
+                outcomes = self._outcomes(nodes[core], action, Moment(known.first), rival)
+                if not same_outcomes(outcomes, self._edges(known)):
+                    pairs = zip(self._snapshots.names, rival, self.states.cores[core], strict=True)
+                    raise Refusal(
+                        "has two states with one key that play differently, after the action "
+                        f"{self._actions[action]()}. They differ in "
+                        f"{', '.join(name for name, a, b in pairs if a != b)}. Add what matters of "
+                        "that to key=."
+                    )
+
+
+def same_outcomes(a: dict[Any, float], b: dict[Any, float]) -> bool:
+    return all(abs(a.get(end, 0) - b.get(end, 0)) <= 1e-13 for end in a.keys() | b.keys())
