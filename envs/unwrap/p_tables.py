@@ -188,11 +188,15 @@ def _played_by(stack: Stack) -> tuple[PTable | None, set[Field]]:
 
 def p_table(holder: Any) -> PTable | None:
     stack = Stack(holder)
-    if not has_step(stack):
-        note = f"The table P of {stack.name} was taken as given: there is no step to check it by."
-        return PTable(GameProblem(replace(_read(stack), note=note)), stack.limit, frozenset())
-    with explaining(stack.name):
-        return remembered(stack, "P", None, lambda: _played_by(stack))
+    if has_step(stack):
+        with explaining(stack.name):
+            try:
+                return remembered(stack, "P", None, lambda: _played_by(stack))
+            except Crash as crash:
+                if not isinstance(crash.__cause__, NotImplementedError):  # a stub is no step
+                    raise
+    note = f"The table P of {stack.name} was taken as given: there is no step to check it by."
+    return PTable(GameProblem(replace(_read(stack), note=note)), stack.limit, frozenset())
 
 
 def finite_where_played(problem: Problem) -> Problem:

@@ -105,6 +105,14 @@ def test_a_table_whose_step_cannot_be_followed_is_held_to_its_frequencies():
         solve(env)
 
 
+def test_a_table_whose_step_is_a_stub_is_taken_as_given():
+    class Unwritten(ByTorch):
+        def step(self, action):
+            raise NotImplementedError
+
+    assert "taken as given" in solve(Unwritten([[[(1.0, 0, 1, True)]]], 1)).note
+
+
 def test_p_on_a_wrapper_is_read():
     class Tabled(gym.Wrapper):
         P = [[[(1.0, 1, 3, True)]]]  # noqa: RUF012
