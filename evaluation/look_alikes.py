@@ -119,7 +119,7 @@ class LookAlikes:
                 "no action follows from an observation. Score your own policies with evaluate()."
             )
         count, looks = len(observations), self._looks_of(observations).tolist()
-        fresh = np.broadcast_to(state is None if starts is None or state is None else starts, count)
+        fresh = np.broadcast_to(False if starts is None else starts, count)
         before = np.full(count, OVER) if state is None else np.ravel(state)
         rows = np.array(
             [

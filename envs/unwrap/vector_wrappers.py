@@ -31,6 +31,13 @@ def inner_of(env: Any) -> Any:
     return env.venv if is_sb3 else None
 
 
+def vector_stepper(env: Any) -> str | None:
+    """`library_stepper` for a vector environment or wrapper, of Gymnasium's or of SB3's."""
+    if isinstance(env, gym.vector.VectorEnv):
+        return library_stepper(env)
+    return library_stepper(env, ("step", "step_async", "step_wait", "reset"))
+
+
 def single_spaces(env: Any) -> tuple[Space, Space]:
     if isinstance(env, gym.vector.VectorEnv):
         return env.single_observation_space, env.single_action_space
@@ -55,12 +62,15 @@ class _BatchCalls(PureCalls):
         """All is the wrapper's own."""
 
 
+def _batches(rows: Array, size: int) -> list[Array]:
+    """The last is filled up with rows from the start."""
+    return list(np.resize(rows, (-(-len(rows) // size), size, *rows.shape[1:])))
+
+
 def _mapped(wrapper: Any, method: str, given: Space, made: Space, rows: Array) -> Array:
     """A wrapper's method for any number of packed rows; it takes `num_envs` at a time."""
     size, name = wrapper.num_envs, type(wrapper).__name__
-    batches = np.split(
-        np.resize(rows, (-(-len(rows) // size) * size, *rows.shape[1:])), -(-len(rows) // size)
-    )
+    batches = _batches(rows, size)
     if size > 1:  # so that the first batch is also seen in other places
         batches.append(np.roll(batches[0], 1, axis=0))
 
@@ -118,15 +128,13 @@ def _acting(found: Unwrapped, wrapper: Any) -> Unwrapped:
 
 
 def _rewards_in_batches(wrapper: Any, rewards: Array) -> Array:
-    size = wrapper.num_envs
-    padded = np.resize(rewards, (-(-len(rewards) // size), size))
-    return np.concatenate([np.array(wrapper.rewards(part)) for part in padded])[: len(rewards)]
+    batches = _batches(rewards, wrapper.num_envs)
+    return np.concatenate([np.array(wrapper.rewards(each)) for each in batches])[: len(rewards)]
 
 
 def _applied(found: Unwrapped, wrapper: Any) -> Unwrapped:
     name, is_gym = type(wrapper).__name__, isinstance(wrapper, gym.vector.VectorWrapper)
-    methods = ("step", "reset") if is_gym else ("step", "step_async", "step_wait", "reset")
-    stepper, given = library_stepper(wrapper, methods), found.observation_space
+    stepper, given = vector_stepper(wrapper), found.observation_space
     made = single_spaces(wrapper)[0]
 
     def by_method(method: str) -> Callable[[Array], Array]:

@@ -18,11 +18,9 @@ from ...policies.view import shown
 from ..batch import Batch
 from .capture.expansions import Options
 from .single_envs import unwrap_single
-from .stack import MONITORS, library_stepper
+from .stack import MONITORS
 from .unwrapped import Unwrapped
-from .vector_wrappers import inner_of, single_spaces, through_vector_wrapper
-
-_GYM_STEPS, _SB3_STEPS = ("step", "reset"), ("step", "step_async", "step_wait", "reset")
+from .vector_wrappers import inner_of, single_spaces, through_vector_wrapper, vector_stepper
 
 
 def _unlike() -> InputError:
@@ -87,8 +85,7 @@ def _alike(a: Unwrapped, b: Unwrapped) -> bool:
 
 
 def _members(env: Any, options: Options | None) -> list[Unwrapped]:
-    is_gym = isinstance(env, gym.vector.VectorEnv)
-    stepper = library_stepper(env, _GYM_STEPS if is_gym else _SB3_STEPS)
+    stepper = vector_stepper(env)
     if stepper in ("GameVectorEnv", "GameVecEnv"):
         batch: Batch = env._batch
         return [Unwrapped.of(batch.problem, batch.limit)]

@@ -10,6 +10,7 @@ same value there, and its optimum is the best that any agent can do.
 """
 
 from collections import defaultdict
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,12 @@ class Outcomes(NamedTuple):
     successor: Array
     reward: Array
 
+    def edges(self, choice: int) -> list[tuple[float, int, float]]:
+        """(probability, next state, reward)"""
+        span = slice(self.first[choice], self.first[choice + 1])
+        listed = (each[span].tolist() for each in (self.prob, self.successor, self.reward))
+        return list(zip(*listed, strict=True))
+
 
 class Beliefs(NamedTuple):
     outcomes: Outcomes
@@ -57,11 +64,10 @@ class _Search:
     """A state stands for the belief that is sure of it. Others are numbered after the endings."""
 
     def __init__(self, mdp: Outcomes, looks: Array) -> None:
-        self.mdp, self.looks, self.states = mdp, looks.tolist(), len(looks)
+        self.edges, self.looks, self.states = cache(mdp.edges), looks.tolist(), len(looks)
         self.numbers: dict[tuple[tuple[int, float], ...], int] = {}
         self.spread: list[Belief] = []
         self.misplaced, self.work = 0.0, 0
-        self._edges: dict[int, list[tuple[float, int, float]]] = {}
 
     def _number(self, weights: dict[int, float], total: float) -> int:
         belief = sorted((s, w / total) for s, w in weights.items() if w / total > UNLIKELY)
@@ -79,15 +85,11 @@ class _Search:
 
     def update(self, choices: Belief) -> list[tuple[float, int, float]]:
         """(probability, next belief, reward), from weights on the original's choices."""
-        mdp = self.mdp
         by_signal: dict[tuple[int, float], dict[int, float]] = defaultdict(dict)
         for choice, weight in choices:
-            if choice not in self._edges:
-                span = slice(mdp.first[choice], mdp.first[choice + 1])
-                listed = (each[span].tolist() for each in (mdp.prob, mdp.successor, mdp.reward))
-                self._edges[choice] = list(zip(*listed, strict=True))
-            self.work += 2 + len(self._edges[choice])
-            for prob, after, reward in self._edges[choice]:
+            edges = self.edges(choice)
+            self.work += 2 + len(edges)
+            for prob, after, reward in edges:
                 weights = by_signal[self.looks[after], reward]
                 weights[after] = weights.get(after, 0.0) + weight * prob
         totals = ((sum(w.values()), w, reward) for (_, reward), w in by_signal.items())

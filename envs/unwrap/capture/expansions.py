@@ -59,7 +59,6 @@ class Expander:
         self._first = array("q", [0])
         self._prob, self._node, self._reward = array("d"), array("q"), array("d")
         self._expansions: dict[int, list[Expansion]] = {}  # by core and action, the latest
-        self._rivalled: set[int] = set()
         self._scout(base)
         start = Branches(bench.chance, lambda: self._reset(base, 0))
         self.lost_at_start = start.lost

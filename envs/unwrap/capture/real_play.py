@@ -9,6 +9,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from ....core.progress import show_progress
@@ -41,16 +42,9 @@ class _Check:
         self.tried: dict[int, int] = defaultdict(int)  # by choice
         self.expected: dict[Any, float] = defaultdict(float)
         self.seen: dict[Hashable, int] = defaultdict(int)
-        self._edges: dict[int, list[tuple[float, int, float]]] = {}
+        self.edges = cache(model.outcomes.edges)
+        self._can_fail = FAILED in model.looks[model.outcomes.rows :]
         self._forecasts: dict[Hashable, dict[tuple[Look, float], dict[int, float]]] = {}
-
-    def edges(self, choice: int) -> list[tuple[float, int, float]]:
-        if choice not in self._edges:
-            mdp = self.model.outcomes
-            span = slice(mdp.first[choice], mdp.first[choice + 1])
-            listed = (each[span].tolist() for each in (mdp.prob, mdp.successor, mdp.reward))
-            self._edges[choice] = list(zip(*listed, strict=True))
-        return self._edges[choice]
 
     def forecast(self, choices: dict[int, float], is_last: bool) -> Any:
         """By (look, reward), the weight of each state that it may come with."""
@@ -101,7 +95,7 @@ class _Check:
         """An action that has been tried least here, or now and then any."""
         count, looks = len(self.actions), self.model.looks
         allowed = range(count) if count <= 64 else rng.sample(range(count), 64)
-        if FAILED in looks[self.model.outcomes.rows :]:
+        if self._can_fail:
             allowed = [
                 a
                 for a in range(count)
