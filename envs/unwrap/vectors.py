@@ -14,7 +14,7 @@ from ...exact.game_problem import BothSeats
 from ...exact.opponents import Opponent
 from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
-from ...policies.view import shown
+from ...policies.view import View, shown
 from ..batch import Batch
 from .capture.expansions import Options
 from .single_envs import unwrap_single
@@ -60,7 +60,8 @@ def _same_problem(a: Problem, b: Problem) -> bool:
         (p.table.graph.successor, p.table.prob, p.table.reward, shown(p, p.states), p.discount)
         for p in (a, b)
     ]
-    return all(map(np.array_equal, *tables))
+    mine, theirs = (View.of(p).masks(p.states) for p in (a, b))
+    return all(map(np.array_equal, *tables)) and np.array_equal(mine, theirs)
 
 
 def _alike(a: Unwrapped, b: Unwrapped) -> bool:

@@ -8,6 +8,7 @@ from stable_baselines3.common.monitor import Monitor
 
 from exactgym import InputError, evaluate, solve
 from helpers import batch, case, make, sb3_batch
+from strangers import one_shot
 
 
 def test_every_kind_of_vector_gives_the_same_answer():
@@ -74,3 +75,12 @@ def test_a_vector_whose_action_wrappers_differ_is_refused():
     )
     with pytest.raises(InputError, match="differ"):
         solve(vec_env.DummyVecEnv([shifted(1), shifted(2)]))
+
+
+def test_a_vector_of_captured_environments_whose_masks_differ_is_refused():
+    def masked(mask):
+        return lambda: one_shot(lambda env: 1, actions=2, action_masks=lambda: mask)
+
+    assert solve(vec_env.DummyVecEnv([masked([1, 0]), masked([1, 0])])).value == 1
+    with pytest.raises(InputError, match="differ"):
+        solve(vec_env.DummyVecEnv([masked([1, 0]), masked([0, 1])]))
