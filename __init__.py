@@ -15,20 +15,27 @@ if _TYPE_CHECKING:
     from exactgym.envs.api import from_env, make_vec_env
     from exactgym.envs.single import from_arrays
     from exactgym.evaluation.api import evaluate, exploitability, solve, to_arrays, tournament
+    from exactgym.evaluation.play.collect import collect
+    from exactgym.evaluation.play.estimate import Estimate, estimate
+    from exactgym.evaluation.play.record import RecordRegret
     from exactgym.evaluation.result import Evaluation
     from exactgym.evaluation.solution import Solution
     from exactgym.experiments.reports.export import load_results
     from exactgym.experiments.store.checkpoints import load_run
 
 __all__ = [
+    "Estimate",
     "Evaluation",
     "ExactCallback",
     "Game",
     "InexactWarning",
     "InputError",
     "Outcome",
+    "RecordRegret",
     "Solution",
     "VectorGame",
+    "collect",
+    "estimate",
     "evaluate",
     "exploitability",
     "from_arrays",
@@ -53,6 +60,9 @@ _HOMES = {
     "envs.api": ["from_env", "make_vec_env"],
     "envs.single": ["from_arrays"],
     "evaluation.api": ["evaluate", "exploitability", "solve", "to_arrays", "tournament"],
+    "evaluation.play.collect": ["collect"],
+    "evaluation.play.estimate": ["Estimate", "estimate"],
+    "evaluation.play.record": ["RecordRegret"],
     "evaluation.result": ["Evaluation"],
     "evaluation.solution": ["Solution"],
     "experiments.reports.export": ["load_results"],

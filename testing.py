@@ -16,6 +16,7 @@ from .envs.unwrap.resolve import named_problem
 from .evaluation.api import evaluate
 from .evaluation.result import Evaluation
 from .games import Game, InputError, Outcome
+from .policies.answers import read_output
 
 __all__ = ["PROBES", "assert_learns"]
 
@@ -86,6 +87,7 @@ def assert_learns(
     seeds: Iterable[int] = (0, 1, 2),
     steps: int = 5_000,
     max_regret: float = 0.01,
+    output: str | None = None,
     **settings: Any,
 ) -> list[Evaluation]:
     """Train once for each seed, and fail unless every greedy policy is within `max_regret`.
@@ -94,6 +96,7 @@ def assert_learns(
         train: called as `train(env)` on a seeded Gymnasium environment, with `steps` and `seed`
             too if it takes them. It returns any policy that `evaluate` accepts.
         game: one of `PROBES`, an environment, or the id, name or class of one or of a game.
+        output: as for `evaluate`.
         settings: the game's.
     """
     __tracebackhide__ = True
@@ -101,6 +104,7 @@ def assert_learns(
     if isinstance(game, str) and not (re.search(r"[/:]|-v\d+$", game) or registered_id(game)):
         game = one_of("game", game, [*PROBES, *GAMES])
     rules = as_game(PROBES.get(game, game) if isinstance(game, str) else game)
+    output = read_output(output)
     for seed in seeds:
         env: gym.Env[Any, Any] = GameEnv(rules, **settings) if is_game(rules) else game
         if isinstance(rules, Foreign):
@@ -109,7 +113,7 @@ def assert_learns(
         env.action_space.seed(seed)
         given = keywords(train, {"steps": steps, "seed": seed}, {})
         *_, (_, policy) = stages(train, env, given, steps)
-        result = evaluate(env, policy)
+        result = evaluate(env, policy, output=output)
         results.append(result)
         if not result.regret <= max_regret:
             failures.append(

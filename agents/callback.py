@@ -1,10 +1,13 @@
 """An SB3 callback that scores the model exactly while it trains."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from ..core.checks import whole
+from ..core.checks import InputError, whole
 from ..evaluation.api import evaluate
 
 
@@ -14,7 +17,8 @@ class ExactCallback(BaseCallback):
     It only watches: it draws no random numbers and never changes the model.
 
     Args:
-        env: where to score; by default the training environment, wrappers included.
+        env: where to score; by default the training environment, wrappers included. If both are
+            under `VecNormalize`, its statistics are replaced by those of training.
         every: timesteps between scores. There is also one before training and one after it.
         deterministic: as for `evaluate`.
     """
@@ -26,27 +30,41 @@ class ExactCallback(BaseCallback):
         self.curve: list[dict[str, float]] = []  # each has steps, value, optimal and regret
         self._env, self._every, self._deterministic = env, whole("every", every, 1), deterministic
 
-    def _record(self) -> None:
-        env = self.training_env if self._env is None else self._env
-        result = evaluate(env, self.model, self._deterministic)
+    def _score(self, env: Any, model: Any, steps: int) -> dict[str, float]:
+        result = evaluate(env if self._env is None else self._env, model, self._deterministic)
         point = {"value": result.value, "optimal": result.optimal, "regret": result.regret}
-        for name, number in point.items():
-            self.logger.record(f"exact/{name}", number)
-        self.logger.dump(self.model.num_timesteps)
-        if self.curve and self.curve[-1]["steps"] == self.model.num_timesteps:
+        if self.curve and self.curve[-1]["steps"] == steps:
             self.curve.pop()
-        self.curve.append({"steps": self.model.num_timesteps, **point})
+        self.curve.append({"steps": steps, **point})
         if self.verbose:
             print(
-                f"{self.model.num_timesteps:,} steps: value {result.value:.6f}, regret "
+                f"{steps:,} steps: value {result.value:.6f}, regret "
                 f"{'at most ' * result.is_upper_bound}{result.regret:.6f}"
             )
+        return point
+
+    def _is_due(self, steps: int) -> bool:
+        return not self.curve or steps // self._every > self.curve[-1]["steps"] // self._every
+
+    def _take_over_statistics(self) -> None:
+        training = self.model.get_vec_normalize_env()
+        apart = unwrap_vec_normalize(self._env) if isinstance(self._env, VecEnv) else None
+        if training is not None and apart is not None and apart is not training:
+            for name in vars(training).keys() & {"obs_rms", "ret_rms"}:
+                setattr(apart, name, deepcopy(getattr(training, name)))
+
+    def _record(self) -> None:
+        self._take_over_statistics()
+        env = vars(self.training_env).get("scored_on", self.training_env)  # `train` leaves this
+        for name, number in self._score(env, self.model, self.model.num_timesteps).items():
+            self.logger.record(f"exact/{name}", number)
+        self.logger.dump(self.model.num_timesteps)
 
     def _on_training_start(self) -> None:
         self._record()
 
     def _on_rollout_start(self) -> None:
-        if self.model.num_timesteps // self._every > self.curve[-1]["steps"] // self._every:
+        if self._is_due(self.model.num_timesteps):
             self._record()
 
     def _on_step(self) -> bool:
@@ -54,3 +72,29 @@ class ExactCallback(BaseCallback):
 
     def _on_training_end(self) -> None:
         self._record()
+
+
+def as_callbacks(given: Any) -> list[BaseCallback]:
+    """From whatever SB3's `learn` takes."""
+    listed = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    for each in listed:
+        if isinstance(each, type) or not (isinstance(each, BaseCallback) or callable(each)):
+            raise InputError(
+                f"callback is {each!r}. Give one of SB3's callbacks, such as ExactCallback(), a "
+                "list of them, or a function of locals and globals."
+            )
+    return [each if isinstance(each, BaseCallback) else ConvertCallback(each) for each in listed]
+
+
+def watching_table(given: Any, env: Any, steps: int) -> tuple[int, Callable[[int, Any], None]]:
+    """For a tabular agent of about `steps` steps: how often to show its model, and to whom."""
+    callbacks = [each for each in as_callbacks(given) if isinstance(each, ExactCallback)]
+    if len(callbacks) < len(as_callbacks(given)):
+        raise InputError("A tabular agent is not SB3's, so its only callback is ExactCallback.")
+
+    def watch(taken: int, model: Any) -> None:
+        for callback in callbacks:
+            if taken == 0 or taken >= steps or callback._is_due(taken):
+                callback._score(env, model, taken)
+
+    return max((-(-steps // each._every) for each in callbacks), default=1), watch

@@ -17,9 +17,11 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch.distributions import Distribution
 
+from ..core.entropy import replaced
 from ..envs.sb3_vector import GameVecEnv
 from ..envs.simulators.captured import CapturedSimulator
 from ..exact.problem import Problem
+from .callback import as_callbacks
 
 ALGORITHMS: dict[str, Any] = {
     "ppo": sb3.PPO,
@@ -102,6 +104,7 @@ class _TrainingEnv(GameVecEnv):
             simulator.interface = simulator.interface.flattened
             self.observation_space = simulator.interface.observation_space
         self._scale, self._shift = np.float32(own["reward_scale"]), np.float32(own["reward_shift"])
+        self.scored_on: Any = problem  # for an `ExactCallback` that names no environment
         self._blank: list[dict[str, Any]] = [{}] * self.num_envs
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -129,15 +132,18 @@ def _batched(algorithm: Any) -> Any:
     class Batched(algorithm):  # type: ignore[misc]
         def _update_info_buffer(self, infos: Any, dones: Any = None) -> None:
             """SB3 would search every info for episode statistics, which ours do not hold."""
+            if not isinstance(self.env, _TrainingEnv):
+                super()._update_info_buffer(infos, dones)
 
         def _store_transition(
             self, buffer: Any, action: Any, seen: Any, reward: Any, dones: Any, infos: Any
         ) -> None:
-            if self.env._batch.truncates:
+            if not isinstance(self.env, _TrainingEnv) or self.env._batch.truncates:
                 super()._store_transition(buffer, action, seen, reward, dones, infos)
                 return
-            buffer.handle_timeout_termination = False
-            buffer.add(self._last_obs, seen, action, reward, dones, infos)
+            with replaced(buffer, "handle_timeout_termination", False):
+                buffer.timeouts[buffer.pos] = 0
+                buffer.add(self._last_obs, seen, action, reward, dones, infos)
             self._last_obs: Any = seen
 
         def _sample_action(self, learning_starts: int, *others: Any) -> Any:
@@ -259,13 +265,14 @@ def learn_network(
     seed: int,
     points: int,
     watch: Callable[[int, Any], None],
+    callback: Any = None,
 ) -> Any:
     """`watch` sees the model before, about `points` times during, and after."""
     with lean_torch():
-        model = build(problem, algorithm, settings, seed)
+        model = build(problem.unlimited, algorithm, settings, seed)  # `settings` hold its limit
         watch(0, model)
-        model.learn(
-            settings["steps"], _ScheduleAndAverage(settings, points, watch), log_interval=None
-        )
+        model.env.scored_on = problem
+        callbacks = [_ScheduleAndAverage(settings, points, watch), *as_callbacks(callback)]
+        model.learn(settings["steps"], callbacks, log_interval=None)
         watch(model.num_timesteps, model)
     return model

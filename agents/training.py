@@ -23,25 +23,27 @@ def learn(
     seed: int,
     points: int,
     watch: Callable[[int, Any], None],
+    callback: Any = None,
 ) -> Any:
     """`watch` is shown the steps and the model before, about `points` times during, and after."""
-    problem = problem.unlimited  # `settings` hold its time limit
     if agent not in TABULAR:
         from .sb3 import learn_network
 
-        return learn_network(problem, algorithm_of(agent), settings, seed, points, watch)
+        return learn_network(problem, algorithm_of(agent), settings, seed, points, watch, callback)
+    problem = problem.unlimited  # `settings` hold its time limit
     assert isinstance(problem, TableProblem)
     for steps, model in learn_table(problem, agent, settings, seed, points):
         watch(steps, model)
     return model
 
 
-def train(env: Any, agent: str, *, seed: int = 0, **settings: Any) -> Any:
+def train(env: Any, agent: str, *, seed: int = 0, callback: Any = None, **settings: Any) -> Any:
     """Train a built-in agent on `env`'s game, through the batched simulator, and return the model.
 
     Args:
         env: as for `solve`, without wrappers that change observations or actions.
         agent: a name from `exactgym list`, such as "ppo" or "q-learning".
+        callback: as SB3's `learn` takes one. A tabular agent takes only an `ExactCallback`.
         settings: changes to the agent's ready settings, such as `steps=1_000_000`.
     """
     view, agent = view_of(env), one_of("agent", agent, AGENTS)
@@ -54,4 +56,11 @@ def train(env: Any, agent: str, *, seed: int = 0, **settings: Any) -> Any:
     if view.mask and algorithm_of(agent) == "maskable-ppo" and problem.finite:
         problem = named_problem(env, {})  # with the environment's own masks in it
     ready = settings_for(agent, built_in_name(problem.game) or "this game", problem, settings)
-    return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None)
+    if callback is None:
+        return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None)
+    if agent in TABULAR:
+        from .callback import watching_table
+
+        points, watch = watching_table(callback, problem, ready["steps"])
+        return learn(problem, agent, ready, read_seed(seed), points, watch)
+    return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None, callback)

@@ -14,7 +14,8 @@ import numpy as np
 from .checks import InputError
 from .heap import Generator, Heap
 
-_CALLERS = ("heeding", "list_game", "build_table")  # of ours, beneath which users' code runs
+# Functions of ours, beneath which users' code runs.
+_CALLERS = ("heeding", "list_game", "build_table", "audited")
 # Held while a module's functions are replaced, which the whole process sees.
 patching = threading.RLock()
 
@@ -46,6 +47,14 @@ def _set_state(generator: Any, state: Any) -> None:
         generator.set_state(state)
 
 
+def _uniforms(generator: Any, count: int) -> Any:
+    if isinstance(generator, random.Random):
+        return np.array([generator.random() for _ in range(count)])
+    if isinstance(generator, np.random.Generator | np.random.RandomState):
+        return generator.random(count)
+    return sys.modules["torch"].rand(count, generator=generator, device=generator.device)
+
+
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, dict):
         return all(_same(a[name], b[name]) for name in a)
@@ -64,8 +73,30 @@ class GeneratorStates:
             *((f"a {type(each).__name__} of its own", each) for each in others),
         ]
         if "torch" in sys.modules:
-            named.append(("torch's generator", sys.modules["torch"].default_generator))
+            torch = sys.modules["torch"]
+            generators = torch.default_generator, *torch.cuda.default_generators
+            named += [("torch's generator", each) for each in generators]
         self._saved = [(name, each, _state(each)) for name, each in named]
+
+    @classmethod
+    def of(cls, heap: Heap) -> "GeneratorStates":
+        """With all that `heap` holds, torch's too."""
+        kind = getattr(sys.modules.get("torch"), "Generator", ())
+        return cls([*heap.generators, *(each for each in heap.natives if isinstance(each, kind))])
+
+    def __eq__(self, other: object) -> bool:
+        assert isinstance(other, GeneratorStates)
+        return all(_same(a[2], b[2]) for a, b in zip(self._saved, other._saved, strict=True))
+
+    def wind_on(self, to_greatest: bool) -> None:
+        """Move each one that was used up to the least, or greatest, of its next numbers."""
+        for _, generator, was in self._saved:
+            if not _same(was, now := _state(generator)):
+                ahead = _uniforms(
+                    generator, 2**16 if isinstance(generator, random.Random) else 2**19
+                )
+                _set_state(generator, now)
+                _uniforms(generator, int(ahead.argmax() if to_greatest else ahead.argmin()))
 
     def used(self) -> str | None:
         """One that has been drawn from since, in words."""
@@ -95,6 +126,20 @@ def watching_entropy(notice: Callable[[], None]) -> Iterator[None]:
         stack.enter_context(replaced(random, "_urandom", watched_urandom))
         stack.enter_context(replaced(random.Random, "seed", watched_seed))
         yield
+
+
+@contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """Seed the global generators, and put them back afterwards."""
+    states = GeneratorStates()
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002 - users' code may draw from it
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+    try:
+        yield
+    finally:
+        states.restore()
 
 
 def is_loading() -> bool:

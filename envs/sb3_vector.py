@@ -1,21 +1,31 @@
 """The Stable-Baselines3 `VecEnv`."""
 
+import pickle
+import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..exact.actions import BoxActions
+from ..exact.problem import Problem
+from ..games.explicit import ExplicitMDP
 from . import render
 from .batch import Batch
+from .problems import defaults
+from .registry import find_game, is_game
+
+_LIMITS = ("max_episode_steps", "_max_episode_steps", "spec")
 
 
 class GameVecEnv(VecEnv):
-    """Many games stepped by one compiled call. It behaves as `DummyVecEnv` does."""
+    """Many games stepped by one compiled call. It behaves as a `DummyVecEnv` of `Monitor`s does."""
 
     def __init__(
         self,
@@ -30,6 +40,8 @@ class GameVecEnv(VecEnv):
         self._batch = Batch(game, settings, n_envs, max_episode_steps, random_starts)
         self._actions: Any = None
         self._stored: dict[str, list[Any]] = {}
+        self._source, self._began = game, time.time()
+        self._returns, self._lengths = np.zeros(self._batch.count), np.zeros(self._batch.count, int)
         super().__init__(self._batch.count, *self._batch.spaces())
         self.metadata = dict(render.METADATA)
 
@@ -40,6 +52,7 @@ class GameVecEnv(VecEnv):
         for i, options in enumerate(self._options):
             if options:
                 self._batch.reset(np.arange(self.num_envs) == i, options)
+        self._returns[:], self._lengths[:] = 0, 0
         self._reset_seeds()
         self._reset_options()
         self.reset_infos = self._infos()
@@ -57,12 +70,18 @@ class GameVecEnv(VecEnv):
         simulator = self._batch.simulator
         rewards, terminated, truncated = self._batch.step(self._actions)
         dones, infos = terminated | truncated, self._infos()
+        self._returns += rewards
+        self._lengths += 1
         ended = np.flatnonzero(dones)
         if len(ended):
             endings = ended.tolist(), simulator.observe_each(ended), (~terminated[ended]).tolist()
-            for i, last, cut_short in zip(*endings, strict=True):
+            totals = self._returns[ended].tolist(), self._lengths[ended].tolist()
+            seconds = round(time.time() - self._began, 6)
+            for i, last, cut_short, earned, length in zip(*endings, *totals, strict=True):
                 info = infos[i]
                 info["terminal_observation"], info["TimeLimit.truncated"] = last, cut_short
+                info["episode"] = {"r": earned, "l": length, "t": seconds}
+            self._returns[ended], self._lengths[ended] = 0, 0
             self._batch.reset(dones)
         return simulator.observe(), rewards.astype(np.float32), dones, infos
 
@@ -88,12 +107,35 @@ class GameVecEnv(VecEnv):
         value = None if attr_name == "spec" else getattr(self, attr_name)
         return [value] * len(list(self._get_indices(indices)))
 
+    @property
+    def random_starts(self) -> float:
+        return self._batch.simulator.random_starts
+
+    def _is_fixed(self, name: str) -> bool:
+        """Whether setting it would seem to change the rules, which are listed already."""
+        game = self._batch.problem.game
+        if isinstance(game, ExplicitMDP) and game.note:  # someone's environment may read anything
+            return True
+        source = find_game(self._source).game if isinstance(self._source, str) else self._source
+        names = {*game.settings(), *(defaults(source) if is_game(source) else ()), *_LIMITS}
+        return name in names or any(hasattr(each, name) for each in (game, source, self))
+
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if attr_name in self._batch.problem.game.settings() or attr_name == "opponent":
+        """`random_starts` and `render_mode` take effect, and a name of the user's own is kept."""
+        chosen = set(self._get_indices(indices))
+        if attr_name in ("random_starts", "render_mode"):
+            if len(chosen) < self.num_envs:
+                raise InputError(f"These environments share one {attr_name}. Leave out indices.")
+            if attr_name == "render_mode":
+                self.render_mode = render.checked_mode(value)
+            else:
+                self._batch.simulator.set_random_starts(value)
+        elif self._is_fixed(attr_name):
             raise InputError(f"{attr_name} is fixed once an environment is made. Make a new one.")
-        stored = self._stored.setdefault(attr_name, [None] * self.num_envs)
-        for i in self._get_indices(indices):
-            stored[i] = value
+        else:
+            stored = self._stored.setdefault(attr_name, [None] * self.num_envs)
+            for i in chosen:
+                stored[i] = value
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
@@ -114,3 +156,24 @@ class GameVecEnv(VecEnv):
 
     def close(self) -> None:
         """Nothing is held open."""
+
+
+def as_in_training(problem: Problem, statistics: Path | None, frames: int) -> VecEnv:
+    """Under the `VecNormalize` saved at `statistics`, which is unpickled, and a frame stack."""
+    env: VecEnv = GameVecEnv(problem, 64)
+    if statistics is not None:
+        try:
+            env = VecNormalize.load(str(statistics), env)
+        except (
+            OSError,
+            pickle.PickleError,
+            AssertionError,
+            AttributeError,
+            EOFError,
+            ValueError,
+        ) as error:
+            raise InputError(
+                f"{statistics} does not hold statistics for this game ({error}). Give the file "
+                "that VecNormalize.save() wrote, and the settings that it was trained with."
+            ) from None
+    return VecFrameStack(env, frames) if frames > 1 else env

@@ -8,14 +8,16 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
+from ..core.spaces import read_batch
 from ..exact.actions import BoxActions
 from ..exact.export import Transitions
 from ..exact.table_problem import TableProblem
+from ..games.captured import CapturedMDP
 from ..games.from_tables import list_arrays
 from ..policies.view import action_space, observation_space
 from . import render
 from .problems import problem_for
-from .simulators.base import stream_from
+from .simulators.base import State, stream_from
 from .simulators.dispatch import simulator_for_env
 
 
@@ -73,6 +75,29 @@ class GameEnv(gym.Env[Any, Any]):
                 f"A Box action has no masks. Set {space.discrete_setting} for discrete actions."
             )
         return self._simulator.masks()[0]
+
+    def get_state(self) -> State:
+        """Where this episode is, as a hashable for `set_state`. It holds no random numbers."""
+        return self._simulator.saved()._replace(is_over=self._over)
+
+    def set_state(self, state: State) -> Any:
+        """Go on from `state`, and give its observation. Wrappers such as a time limit stay put."""
+        if not (isinstance(state, State) and self._simulator.restore(state)):
+            raise InputError(
+                f"state is {state!r}. Give one from get_state() or state_of() of this game, or "
+                'start from a label with reset(options={"state": ...}).'
+            )
+        self._over = state.is_over
+        return self._observation()
+
+    def state_of(self, observation: Any) -> State:
+        """The state that gives this observation, for a planner that is only shown that."""
+        game, (batch, single) = self._problem.game, read_batch(self.observation_space, observation)
+        if not single:
+            raise InputError(f"That is a batch of {len(batch)} observations. Give one.")
+        if isinstance(game, CapturedMDP):
+            return self._simulator.state_at(np.array(game.only_state_showing(observation)))
+        return self._simulator.state_at(self._problem.state_showing(batch)[:, 0])
 
     def render(self) -> Any:
         return render.frames(self._simulator, self.render_mode)[0]

@@ -17,9 +17,10 @@ from ..exact.opponents import opponent_name
 from ..exact.table_problem import TableProblem
 from ..games.base import Policy
 from ..policies.adapt import as_policy
+from ..policies.answers import read_output
 from ..policies.view import View
 from .result import Evaluation
-from .solution import Solution
+from .solution import Solution, named_if_optimal
 
 
 def solve(env: Any, *, discount: float | None = None, **settings: Any) -> Solution:
@@ -40,22 +41,24 @@ def evaluate(
     deterministic: bool = True,
     *,
     discount: float | None = None,
+    output: str | None = None,
     **settings: Any,
 ) -> Evaluation:
     """A policy's true value and regret in `env`, without sampling.
 
     Args:
         env: as for `solve`. Observation and action wrappers are applied as in training.
-        policy: an SB3 model, any object with SB3's `predict`, a policy's name, or a function from
-            a batch of observations to a batch of actions or of probabilities.
-        deterministic: False scores a model's own action distribution, not its greedy action.
+        policy: an SB3 model, any object with SB3's `predict`, a policy's name, an array or a dict
+            by state, or a torch module or a function of a batch of observations. Those give
+            actions, probabilities or a torch distribution.
+        deterministic: False scores the policy's own action distribution, not its greedy action.
         discount: as for `solve`.
+        output: "logits" or "q", if that is what the policy's floats are. Masks apply to both.
         settings: as for `solve`.
     """
     view = view_of(env, discount, settings)
-    if isinstance(policy, Solution) and policy._needs_memory_in(view):
-        policy = "optimal"
-    adapter = as_policy(policy, view, flag("deterministic", deterministic))
+    policy, deterministic = named_if_optimal(policy, view), flag("deterministic", deterministic)
+    adapter = as_policy(policy, view, deterministic, read_output(output))
     return Evaluation(adapter, adapter.evaluate(), deterministic)
 
 
@@ -70,35 +73,39 @@ def _two_player(env: Any) -> View:
     return replace(view, problem=view.problem.against("random"))
 
 
-def _as_player(policy: Any, view: View, deterministic: bool) -> str | Policy:
+def _as_player(policy: Any, view: View, deterministic: bool, output: str | None) -> str | Policy:
     """A name stays a name. In a finite game anything else is asked only once."""
     problem = view.problem
     if isinstance(policy, str):
         return opponent_name(problem.game, policy)
-    adapter = as_policy(policy, view, deterministic)
+    adapter = as_policy(policy, view, deterministic, read_output(output))
     if not problem.finite:
         return adapter
     return partial(problem.index.select, np.asarray(adapter(problem.states)))
 
 
-def exploitability(env: Any, policy: Any, deterministic: bool = True) -> float:
+def exploitability(
+    env: Any, policy: Any, deterministic: bool = True, *, output: str | None = None
+) -> float:
     """What a best response wins against `policy`, over both seats, minus half the game's `total`.
 
     It is 0 for an equilibrium. The opponent that `env` was made with plays no part.
     """
     view = _two_player(env)
-    opponent = _as_player(policy, view, deterministic)
+    opponent = _as_player(policy, view, deterministic, output)
     seats = [view.problem.against(opponent, other_side).value()[0] for other_side in (False, True)]
     return float(np.mean(seats)) - view.problem.game.total / 2
 
 
-def tournament(env: Any, policies: Sequence[Any], deterministic: bool = True) -> Array:
+def tournament(
+    env: Any, policies: Sequence[Any], deterministic: bool = True, *, output: str | None = None
+) -> Array:
     """[i, j]: the value of policies[i], in the seat that `env` gives me, against policies[j].
 
-    `optimal` means `equilibrium` here.
+    `optimal` means `equilibrium` here, and `output` is for every policy that is not a name.
     """
     view = _two_player(env)
-    players = [_as_player(policy, view, deterministic) for policy in policies]
+    players = [_as_player(policy, view, deterministic, output) for policy in policies]
     mine = [view.problem.policy(each) if isinstance(each, str) else each for each in players]
     values = np.empty((len(players), len(players)))
     for j, opponent in enumerate(players):

@@ -1,12 +1,14 @@
 """What a trained agent is held against: named policies and the best constant action."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ..core.checks import InputError
 from ..exact.box_problem import BoxProblem
 from ..exact.problem import Problem
 from ..games.base import Always
@@ -74,6 +76,13 @@ def baselines(problem: Problem) -> Baselines:
 def baseline_name(problem: Problem, known: Mapping[str, float]) -> str:
     """The policy that gains are measured from: the game's choice, if it is among `known`."""
     return problem.game.baseline if problem.game.baseline in known else "random"
+
+
+def baseline_value(problem: Problem) -> float:
+    """Of the game's baseline; of random play where it has none, or wrappers do not offer it."""
+    with suppress(InputError):
+        return problem.evaluate(problem.game.baseline).value
+    return problem.evaluate("random").value
 
 
 def gain(value: float, baseline: float, optimal: float) -> float | None:

@@ -1,18 +1,20 @@
 """How far a critic or Q-function is from the truth, in the units that it was trained in."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.checks import InputError
+from ..core.checks import InputError, probability
 from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.derived import with_rewards
+from ..exact.mdp.returns import ReturnDistribution, wasserstein
 from ..exact.policy_values import PolicyValues
 from ..exact.table_problem import TableProblem
-from ..policies.adapt import as_policy
+from ..policies.adapt import as_function
 from ..policies.base import Critic, PolicyAdapter
+from ..policies.lookups import by_row, is_array
 from ..policies.view import View
 
 
@@ -71,12 +73,63 @@ def _targets(view: View, critic: Critic, values: PolicyValues) -> tuple[Array, A
     return lost + (won - lost) * mine, lost + (won - lost) * best
 
 
-def critic_error(policy: PolicyAdapter) -> CriticError:
-    view, problem, critic = policy.view, policy.view.problem, policy.critic
+def critic_error(policy: PolicyAdapter, gamma: float | None = None) -> CriticError:
+    view, critic = policy.view, policy.critic
     if critic is None:
-        raise InputError("This policy has no critic or Q-function. Pass an SB3 or tabular model.")
-    estimates = np.tile(critic.estimate(view.observe(problem.states)), (problem.stages, 1))
-    values = as_policy(policy.source, view, deterministic=critic.kind == "Q").evaluate()
+        raise InputError(
+            "This policy has no critic or Q-function. Pass yours, as in critic_error(critic)."
+        )
+    if gamma is not None:
+        critic = critic._replace(gamma=probability("gamma", gamma))
+    estimates = critic.estimate(view.observe(view.problem.states))
+    return _error(view, critic, estimates, policy.sampling(critic.kind == "V").evaluate())
+
+
+def given_critic_error(
+    view: View, values: PolicyValues, given: Any, gamma: float | None
+) -> CriticError:
+    problem, rows = view.problem, len(view.problem.index)
+    if is_array(given):
+        estimates = by_row(view, given)
+    elif callable(given):
+        estimates = as_function(given, view).outputs(view.observe(problem.states))
+    else:
+        raise InputError(f"critic is {given!r}. Give a torch module, a function or an array.")
+    actions = getattr(problem.action_space, "n", 1)
+    if estimates.dtype.kind not in "iuf" or estimates.shape not in (
+        (rows,),
+        (rows, 1),
+        (rows, actions),
+    ):
+        raise InputError(
+            f"For {rows} states the critic gave {estimates.dtype} of shape {estimates.shape}. It "
+            f"must give one number for each, or one for each of the {actions} action(s)."
+        )
+    estimates = estimates.reshape(rows, -1)
+    gamma = problem.discount if gamma is None else probability("gamma", gamma)
+    critic = Critic("V" if estimates.shape[1] == 1 else "Q", lambda _: estimates, gamma)
+    return _error(view, critic, estimates, values)
+
+
+def return_distance(policy: PolicyAdapter) -> float:
+    """Where play can start in several states, both distributions are mixed over those."""
+    view, problem, critic = policy.view, policy.view.problem, policy.critic
+    if critic is None or critic.quantiles is None:
+        raise InputError("Only a QR-DQN has quantiles of the return. Use return_distribution().")
+    if not isinstance(problem, TableProblem):
+        raise InputError("This game is not finite, so returns in a model's own units are unknown.")
+    actions = policy.sampling(False).evaluate().choices
+    truth = _as_shown(problem, view, critic).evaluate_choices(actions)
+    rows = np.flatnonzero(problem.start_probs)
+    quantiles = critic.quantiles(view.observe(problem.states[:, rows]))
+    taken = quantiles[np.arange(len(rows)), :, actions[rows]]
+    believed = ReturnDistribution(taken.ravel(), problem.start_probs[rows].repeat(taken.shape[1]))
+    return wasserstein(believed, truth.return_distribution(from_first_decision=True))
+
+
+def _error(view: View, critic: Critic, estimates: Array, values: PolicyValues) -> CriticError:
+    problem = view.problem
+    estimates = np.tile(estimates, (problem.stages, 1))
     own, best = _targets(view, critic, values)
     counted = np.ones(own.shape, dtype=bool)
     if isinstance(problem.action_space, DiscreteActions):

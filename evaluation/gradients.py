@@ -14,33 +14,38 @@ from ..core.checks import InputError, probability
 from ..envs.simulators.dispatch import simulator_for
 from ..exact.actions import DiscreteActions
 from ..exact.box_problem import BoxProblem, ContinuousPolicy
-from ..policies.adapt import as_policy
 from ..policies.base import Critic, Parameters, PolicyAdapter
 from .critics import shown_rewards
 
 
 def _parameters(policy: PolicyAdapter) -> Parameters:
     if policy.parameters is None:
-        raise InputError("Only PPO, MaskablePPO and A2C models have a policy gradient here.")
+        raise InputError(
+            "Only PPO, MaskablePPO and A2C models and the like have a policy gradient here, and a "
+            "torch module that gives logits, probabilities or a distribution."
+        )
     return policy.parameters
-
-
-def _sampling(policy: PolicyAdapter) -> PolicyAdapter:
-    return as_policy(policy.source, policy.view, deterministic=False)
 
 
 def exact_gradient(policy: PolicyAdapter) -> Array:
     parameters, view, problem = _parameters(policy), policy.view, policy.view.problem
-    sampling, observations = _sampling(policy), view.observe(problem.states)
+    sampling, observations = policy.sampling(), view.observe(problem.states)
     if isinstance(problem, BoxProblem):
         choices = sampling(problem.states)
-        assert isinstance(choices, ContinuousPolicy)
+        if not isinstance(choices, ContinuousPolicy):
+            raise InputError("This policy is not random, so it has no gradient. Return a Normal.")
         z, weight, q = problem.quadrature(choices, problem.pieces(choices))
         scale = problem.start_probs / parameters.gaussian(observations)[1][:, 0]
         # The score function of a Gaussian.
         by_mean, by_std = (scale * (weight * q * score).sum(axis=1) for score in (z, z**2 - 1))
         return parameters.gaussian_gradient(observations, by_mean, by_std)
-    values = sampling.evaluate()
+    values, masks = sampling.evaluate(), view.masks(problem.states)
+    played = values.probabilities[: len(observations)]
+    if not np.allclose(parameters.probabilities(observations, masks), played, atol=1e-3):
+        raise InputError(
+            "This model does not act by its network's distribution, so the gradient of that is not "
+            "its own. Pass a module that returns the distribution that it really acts by."
+        )
     if not np.isfinite(values.visits).all():
         raise InputError(
             "This policy can play for ever, so its value has no gradient. Add a discount."
@@ -48,7 +53,7 @@ def exact_gradient(policy: PolicyAdapter) -> Array:
     visits = values.visits[:, None]
     advantage = np.where(visits > 0, values.q - values.values[:, None], 0)
     weights = (visits * advantage).reshape(problem.stages, len(observations), -1).sum(axis=0)
-    return parameters.probability_gradient(observations, view.masks(problem.states), weights)
+    return parameters.probability_gradient(observations, masks, weights)
 
 
 class _Step(NamedTuple):
@@ -100,6 +105,19 @@ def _advantages(steps: list[_Step], gamma: float, gae_lambda: float) -> Array:
     return np.concatenate(advantages[::-1])
 
 
+def _score_function(parameters: Parameters, steps: _Step, advantages: Array) -> Array:
+    """Σ_t A_t · ∇ log π(a_t | s_t)"""
+    if steps.actions.ndim == 2:
+        mean, std = parameters.gaussian(steps.observations)
+        z = ((steps.actions - mean) / std)[:, 0]
+        scale = advantages / std[:, 0]
+        return parameters.gaussian_gradient(steps.observations, scale * z, scale * (z**2 - 1))
+    probs, taken = parameters.probabilities(steps.observations, steps.masks), steps.actions
+    weights, each = np.zeros(probs.shape), np.arange(len(probs))
+    weights[each, taken] = advantages / probs[each, taken].clip(1e-30)
+    return parameters.probability_gradient(steps.observations, steps.masks, weights)
+
+
 def sampled_gradient(
     policy: PolicyAdapter, steps: int, gae_lambda: float | None, seed: int
 ) -> Array:
@@ -114,7 +132,7 @@ def sampled_gradient(
     gae_lambda = probability(
         "gae_lambda", parameters.gae_lambda if gae_lambda is None else gae_lambda
     )
-    length = _sampling(policy).evaluate().length
+    length = policy.sampling().evaluate().length
     if not np.isfinite(length):
         raise InputError("Episodes never end under this policy, so whole ones cannot be sampled.")
     episodes = max(1, round(steps / length))
@@ -122,8 +140,7 @@ def sampled_gradient(
         rollout = _rollout(policy, critic, episodes, seed)
     every = _Step(*map(np.concatenate, zip(*rollout, strict=True)))
     advantages = _advantages(rollout, critic.gamma, gae_lambda)
-    total = parameters.log_prob_gradient(every.observations, every.masks, every.actions, advantages)
-    return total / episodes
+    return _score_function(parameters, every, advantages) / episodes
 
 
 def cosine(policy: PolicyAdapter, exact: Array, estimate: Any) -> float:
@@ -132,7 +149,7 @@ def cosine(policy: PolicyAdapter, exact: Array, estimate: Any) -> float:
     if vector.shape != exact.shape:
         raise InputError(
             f"The estimate has shape {vector.shape}, but the policy has {len(exact)} weights. Give "
-            "one flat vector, or one gradient for each of model.policy.parameters()."
+            "one flat vector, or one gradient for each of its parameters()."
         )
     size = np.linalg.norm(exact) * np.linalg.norm(vector)
     return float(exact @ vector / size) if size else float("nan")

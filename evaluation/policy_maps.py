@@ -15,6 +15,7 @@ from ..games.base import Layout
 
 NO_MATTER, NOTHING = -1, -2  # in a map: every action is optimal here; no state lies here
 MOST_CELLS = 160
+SURE = 0.995  # a policy is drawn as a random one unless its action is this likely everywhere
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,16 @@ class PolicyMap:
     optimal: Array
     regret: Array
     y: Array = field(default_factory=lambda: np.empty(0))  # for "single", the value of each `x`
+    mixture: Array | None = None  # of a random policy: by cell, each discrete action's probability
+    spread: Array | None = None  # or by cell the two `Box` actions between which 90% of them lie
 
     def __post_init__(self) -> None:
         x, y, kind = self.x.size, self.y.size, self.labels.kind
         if not y and kind != "line":
             raise ValueError("'y' is missing")
         cells = {"map": (y, x), "line": (x,), "single": (1,)}[kind]
-        shapes = {"x": (x,), "y": (y if kind == "map" else x,)}
+        shapes: dict[str, tuple[int, ...]] = {"x": (x,), "y": (y if kind == "map" else x,)}
+        shapes |= {"mixture": (*cells, len(self.labels.actions)), "spread": (*cells, 2)}
         for name, array in self.arrays().items():
             if array.dtype.kind not in "iufb" or array.shape != shapes.get(name, cells):
                 raise ValueError(f"{name!r} is {array.dtype} of shape {array.shape}")
@@ -54,7 +58,9 @@ class PolicyMap:
     def arrays(self) -> dict[str, Array]:
         """By name. A line has no `y`."""
         found = {"x": self.x, "learned": self.learned, "optimal": self.optimal}
-        return found | {"regret": self.regret} | ({"y": self.y} if self.y.size else {})
+        found |= {"regret": self.regret} | ({"y": self.y} if self.y.size else {})
+        random = {"mixture": self.mixture, "spread": self.spread}
+        return found | {name: each for name, each in random.items() if each is not None}
 
 
 def _cells(values: Array) -> tuple[Array, Array]:
@@ -72,9 +78,20 @@ def _maps(layout: Layout, actions: dict[str, Array], regret: Array) -> dict[str,
     maps = {"x": x, "y": y, "regret": np.zeros((len(y), len(x)), np.float32)}
     np.add.at(maps["regret"], (row, column), regret)
     for name, picks in actions.items():
-        maps[name] = np.full((len(y), len(x)), NOTHING, np.int32)
+        empty = np.int32(NOTHING) if picks.ndim == 1 else np.float32(0)
+        maps[name] = np.full((len(y), len(x), *picks.shape[1:]), empty)
         maps[name][row[shown], column[shown]] = picks[shown]
     return maps
+
+
+def _randomness(problem: Problem, values: PolicyValues) -> dict[str, Array]:
+    """By row, a `mixture` or a `spread`; or nothing for a policy that is sure."""
+    space, choices = problem.action_space, values.choices[: len(problem.index)]
+    if not isinstance(space, DiscreteActions):
+        return {} if values.spread is None else {"spread": space.to_quantity(values.spread)}
+    unsure = choices.max(axis=1) < SURE if choices.ndim == 2 else np.zeros(1)
+    borders = 0 if problem.finite else 0.1  # a grid's cells along a border hold both actions
+    return {"mixture": choices.astype(np.float32)} if unsure.mean() > borders else {}
 
 
 def policy_map(problem: Problem, values: PolicyValues, is_upper_bound: bool = False) -> PolicyMap:
@@ -100,14 +117,18 @@ def policy_map(problem: Problem, values: PolicyValues, is_upper_bound: bool = Fa
     labels = MapLabels(
         "line", layout.x_label, level, note, str(game.payoff), tuple(layout.y_names), names
     )
+    random = _randomness(problem, values)
     if rows == 1:
-        return PolicyMap(replace(labels, kind="single"), offered, chosen, ideal, regret, best.q[0])
+        single = replace(labels, kind="single")
+        return PolicyMap(single, offered, chosen, ideal, regret, best.q[0], **random)
     if layout.y is None:
         order = np.argsort(layout.x, kind="stable")
-        return PolicyMap(labels, layout.x[order], chosen[order], ideal[order], regret[order])
+        random = {name: each[order] for name, each in random.items()}
+        line = layout.x[order], chosen[order], ideal[order], regret[order]
+        return PolicyMap(labels, *line, **random)
     legal = problem.index.legal
     indifferent = (tied(best.q[:rows], legal) == legal).all(axis=1) & (legal.sum(axis=1) > 1)
-    actions = {"learned": chosen, "optimal": np.where(indifferent, NO_MATTER, ideal)}
+    actions = {"learned": chosen, "optimal": np.where(indifferent, NO_MATTER, ideal), **random}
     return PolicyMap(
         replace(labels, kind="map", y=layout.y_label), **_maps(layout, actions, regret)
     )

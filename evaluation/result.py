@@ -7,16 +7,22 @@ import numpy as np
 
 from ..core.arrays import Array, read_only
 from ..core.checks import InputError, whole
+from ..exact.actions import BoxActions
+from ..exact.mdp.returns import ReturnDistribution
 from ..exact.policy_values import PolicyValues
 from ..policies.base import PolicyAdapter
-from .critics import CriticError, critic_error
+from .baselines import baseline_value, gain
+from .critics import CriticError, critic_error, given_critic_error, return_distance
+from .forfeits import check_no_error, forfeit_note, forfeit_probability
 from .gradients import cosine, exact_gradient, sampled_gradient
 from .mistakes import Mistake, costliest_mistakes
+from .notebook import Labels, StateReport, summary_html
 from .policy_maps import policy_map
 from .solution import bounded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
 class Evaluation:
@@ -28,8 +34,7 @@ class Evaluation:
         is_upper_bound: whether state is hidden, so that `optimal` and `regret` are at most these.
         error: a bound on `value`'s error, or an estimate where something is integrated.
         deterministic: whether a model's greedy action was asked for.
-        scored: "greedy" or "sampled" for a model; "as given" for a name or a function.
-        note: what else a reader of `optimal` must know, or "".
+        scored: "greedy" or "sampled"; or "as given" for actions and probabilities.
     """
 
     def __init__(
@@ -40,23 +45,20 @@ class Evaluation:
         self._values, self.value, self.error = values, values.value, values.error
         self.optimal = self._problem.optimum.value
         self.deterministic, self.scored = deterministic, policy.scored
-        self.note, self.is_upper_bound = policy.view.note, policy.view.is_upper_bound
-        if self._problem.game._interface is not None and not self._problem.index.legal.all():
-            self._check_no_error()
+        self.is_upper_bound = policy.view.is_upper_bound
+        self._labels = Labels(policy.view)
+        check_no_error(self._problem, values)
 
-    def _check_no_error(self) -> None:
-        """A captured environment may raise one for a masked action, which then has no value."""
-        index, values = self._problem.index, self._values
-        taken = (values.probabilities * ~np.tile(index.legal, (self._problem.stages, 1))).any(
-            axis=1
-        )
-        rows = np.flatnonzero(taken & (values.visits > 0))
-        if len(rows):
-            raise InputError(
-                f"At {index.describe(rows[0] % len(index))} this policy takes a masked action, for "
-                "which the environment raises an error. Use one that obeys action_masks(), such as "
-                "maskable-ppo."
-            )
+    @cached_property
+    def forfeits(self) -> float:
+        """The chance that an episode ends by a masked action."""
+        return forfeit_probability(self._problem, self._values)
+
+    @cached_property
+    def note(self) -> str:
+        """What else a reader of these figures must know, or ""."""
+        notes = self._policy.view.note, self._policy.note, forfeit_note(self.forfeits)
+        return " ".join(filter(None, notes))
 
     def __repr__(self) -> str:
         note = f", note={self.note!r}" if self.note else ""
@@ -66,9 +68,59 @@ class Evaluation:
             f"scored={self.scored!r}{note})"
         )
 
+    def _repr_html_(self) -> str:
+        figures = {
+            "value": f"{self.value:.10g}",
+            "optimal": bounded(self.optimal, self.is_upper_bound, 10),
+            "regret": bounded(self.regret, self.is_upper_bound, 6),
+            "optimal decisions": f"{self.optimal_share:.1%}",
+            "episode length": f"{self.episode_length:.4g}",
+        }
+        if self.error > 1e-9:
+            figures["error"] = f"{self.error:.0e}"
+        return summary_html(f"Evaluation ({self.scored})", figures, self.note, self.mistakes(3))
+
     @property
     def regret(self) -> float:
         return self.optimal - self.value
+
+    @cached_property
+    def gain(self) -> float | None:
+        """The share of the way from the game's baseline to the optimum; None if there is none."""
+        return gain(self.value, baseline_value(self._problem), self.optimal)
+
+    def _by_action(self, name: str) -> None:
+        if isinstance(space := self._problem.action_space, BoxActions):
+            raise InputError(f"A Box action has no {name} by action. Set {space.discrete_setting}.")
+
+    @property
+    def probabilities(self) -> Array:
+        """π(a | s), by row and action; under a time limit, at step 0."""
+        self._by_action("probabilities")
+        return read_only(self._values.probabilities[: len(self._problem.index)])
+
+    @property
+    def q_values(self) -> Array:
+        """Each action's value if this policy plays on; under a time limit, at step 0."""
+        self._by_action("q_values")
+        return read_only(self._values.q[: len(self._problem.index)])
+
+    @cached_property
+    def occupancy(self) -> Array:
+        """`visits`, by row and action."""
+        self._by_action("occupancy")
+        probs = self._values.probabilities
+        by_step = np.where(probs > 0, self._values.visits[:, None], 0) * probs
+        return read_only(by_step.reshape(self._problem.stages, -1, probs.shape[1]).sum(axis=0))
+
+    @property
+    def return_std(self) -> float:
+        """The standard deviation of an episode's discounted return."""
+        return float(np.sqrt(max(self._values.return_variance, 0)))
+
+    def return_distribution(self) -> ReturnDistribution:
+        """The `returns` that an episode can have, in rising order, and their `probabilities`."""
+        return self._values.return_distribution()
 
     def _by_step(self, array: Array) -> Array:
         return array.reshape(self._problem.stages, -1)
@@ -103,11 +155,43 @@ class Evaluation:
         """The costliest states, worst first."""
         return costliest_mistakes(self._problem, self._values, whole("count", count, 0))
 
-    def heat_map(self) -> "Figure":
-        """A Matplotlib figure of this policy, the optimal one, and regret by state."""
-        from .policy_plots import plot_policy
+    def at(self, state: Any) -> StateReport:
+        """Its `value`, `action`, `probabilities` and `q_values` in one of `solve(env).states`."""
+        row, values = self._labels.row(state), self._values
+        return self._labels.report(row, values.values[row], values.choices[[row]], values.q[row])
 
-        return plot_policy(policy_map(self._problem, self._values, self.is_upper_bound))
+    def to_frame(self) -> "DataFrame":
+        """By row: the `state`, what the policy does and earns there, and what is optimal."""
+        rows, best, labels = len(self._problem.index), self._problem.optimum, self._labels
+        columns = {
+            "action": labels.chosen(self._values.choices[:rows]),
+            "optimal_action": labels.chosen(best.actions[:rows]),
+            "value": self.values,
+            "optimal_value": best.values[:rows],
+            "visits": self.visits,
+            "regret": self.regret_by_state,
+        }
+        by_action = {"p": self.probabilities, "q": self.q_values} if labels.actions else {}
+        return labels.frame(columns, by_action)
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """Draw this policy, on the Matplotlib axes `ax` or in a new figure."""
+        from .policy_plots import plot_panel
+
+        return plot_panel(
+            policy_map(self._problem, self._values, self.is_upper_bound), "policy", ax
+        )
+
+    def heat_map(self, ax: Any = None) -> "Figure":
+        """A Matplotlib figure of this policy, the optimal one, and regret by state.
+
+        Args:
+            ax: three axes to draw those on; or one, for the regret alone.
+        """
+        from .policy_plots import plot_on, plot_policy
+
+        picture = policy_map(self._problem, self._values, self.is_upper_bound)
+        return plot_policy(picture) if ax is None else plot_on(picture, ax)
 
     def _unchanged_policy(self) -> PolicyAdapter:
         if self._policy.version() != self._version:
@@ -116,15 +200,28 @@ class Evaluation:
             )
         return self._policy
 
-    def critic_error(self) -> CriticError:
-        """How far the model's critic or Q-function is from the truth, under its own gamma and
-        reward scale. An error for a policy that has none."""
-        return critic_error(self._unchanged_policy())
+    def critic_error(self, critic: Any = None, *, gamma: float | None = None) -> CriticError:
+        """How far a critic or Q-function is from the truth.
+
+        Args:
+            critic: a module, a function or an array, with one number for each state or for each
+                action. It is held to the policy as evaluated. By default the model's own is used,
+                under its own gamma and reward scale.
+            gamma: that `critic` was trained for; by default the discount.
+        """
+        if critic is not None:
+            return given_critic_error(self._policy.view, self._values, critic, gamma)
+        return critic_error(self._unchanged_policy(), gamma)
+
+    def return_distance(self) -> float:
+        """For a QR-DQN: the 1-Wasserstein distance of its first action's quantiles from the true
+        returns of its greedy policy, under its own gamma and reward scale."""
+        return return_distance(self._unchanged_policy())
 
     def policy_gradient(self) -> Array:
-        """For PPO, MaskablePPO and A2C: the exact gradient of the sampled policy's value.
+        """For a torch module or an actor-critic: the exact gradient of the sampled policy's value.
 
-        It is flat, in the order of `model.policy.parameters()`, and 0 for the critic's own weights.
+        It is flat, in the order of the module's `parameters()` or of `model.policy.parameters()`.
         """
         return exact_gradient(self._unchanged_policy())
 

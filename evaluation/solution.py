@@ -1,7 +1,7 @@
 """What `solve` returns."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -15,10 +15,16 @@ from ..exact.states import ObservationIndex
 from ..policies.base import GreedyModel
 from ..policies.view import View
 from .look_alikes import LookAlikes
+from .notebook import Labels, StateReport, summary_html
+from .policy_maps import policy_map
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
-def bounded(number: float, is_upper_bound: bool) -> str:
-    return "at most " * is_upper_bound + repr(number)
+def bounded(number: float, is_upper_bound: bool, digits: int | None = None) -> str:
+    return "at most " * is_upper_bound + (f"{number:.{digits}g}" if digits else repr(number))
 
 
 class Solution(GreedyModel):
@@ -33,7 +39,7 @@ class Solution(GreedyModel):
     """
 
     def __init__(self, view: View) -> None:
-        self._view, self._problem = view, view.problem
+        self._view, self._problem, self._labels = view, view.problem, Labels(view)
         self.value, self.error = view.problem.value()
         self.horizon, self.note, self.is_upper_bound = (
             horizon_of(view.problem),
@@ -69,6 +75,44 @@ class Solution(GreedyModel):
         note = f", note={self.note!r}" if self.note else ""
         value = bounded(self.value, self.is_upper_bound)
         return f"Solution(value={value}, error={self.error:.1e}{note})"
+
+    def _repr_html_(self) -> str:
+        figures = {"optimal value": bounded(self.value, self.is_upper_bound, 12)}
+        figures |= {"error": f"{self.error:.1e}", "payoff": str(self._problem.game.payoff)}
+        return summary_html("Solution", figures, self.note, ())
+
+    @property
+    def states(self) -> tuple[Any, ...]:
+        """The label of each row: a game's own state, or an environment's observation."""
+        return self._labels.states
+
+    @property
+    def actions(self) -> tuple[Any, ...]:
+        """The label of each discrete action, by its number."""
+        return self._labels.actions
+
+    @property
+    def _best_actions(self) -> Array:
+        best = self._wrapped_actions
+        return (self._problem.optimum.actions if best is None else best)[: len(self._problem.index)]
+
+    def at(self, state: Any) -> StateReport:
+        """The optimal `value`, `action` and `q_values` in one of `states`, by labels, at step 0."""
+        row = self._labels.row(state)
+        q = self._problem.optimum.q[row]
+        return self._labels.report(row, self.values[row], self._best_actions[[row]], q)
+
+    def to_frame(self) -> "DataFrame":
+        """By row, at step 0: the `state`, its optimal `value` and `action`, and each `q`."""
+        columns = {"value": self.values, "action": self._labels.chosen(self._best_actions)}
+        return self._labels.frame(columns, {"q": self._problem.optimum.q[: len(self.values)]})
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """Draw the optimal policy, on the Matplotlib axes `ax` or in a new figure."""
+        from .policy_plots import plot_panel
+
+        values = self._problem.evaluate("optimal")
+        return plot_panel(policy_map(self._problem, values, self.is_upper_bound), "optimal", ax)
 
     @cached_property
     def observations(self) -> Any:
@@ -134,11 +178,7 @@ class Solution(GreedyModel):
         """
         (batch, single), memory = read_batch(self.observation_space, observation), None
         if isinstance(self._problem, BoxProblem) and self._view.wrappers:
-            best = (
-                self._problem.optimum.actions
-                if self._wrapped_actions is None
-                else self._wrapped_actions
-            )
+            best = self._best_actions
             actions = best[self._rows(batch).clip(max=len(best) - 1)]
         elif self._sees_states:
             actions = self._problem.advise(batch, self._step(step))[1]
@@ -149,3 +189,8 @@ class Solution(GreedyModel):
                 numbers = self._look_alikes.actions(batch, self._step(step))
             actions = all_actions(self.action_space)[numbers]
         return (actions[0] if single else actions), memory
+
+
+def named_if_optimal(policy: Any, view: View) -> Any:
+    """A `Solution` that needs memory acts as the policy "optimal", which knows the belief."""
+    return "optimal" if isinstance(policy, Solution) and policy._needs_memory_in(view) else policy

@@ -20,6 +20,7 @@ from .policy_values import PolicyValues
 from .problem import Problem
 
 REACH = 9.0  # standard deviations; the normal tails beyond hold 2e-19
+NINETY = 1.6448536269514722  # standard deviations, within which 90% of draws fall
 ACTION_GRID = np.linspace(-1, 1, 201)  # the actions that `Optimum.q` is given for
 
 
@@ -121,6 +122,7 @@ class BoxPolicyValues(PolicyValues):
             coarse = problem.quadrature(choices, pieces, 8)
             _, weight, wins = problem.quadrature(choices, pieces)
             self.choices = choices.action(np.zeros((rows, 1)))
+            self.spread = choices.action(np.tile([-NINETY, NINETY], (rows, 1)))
             self.values = (weight * wins).sum(axis=1)
             gap = np.abs(self.values - (coarse.weight * coarse.q).sum(axis=1))
             self.error = float(self.visits @ gap) + 1e-14

@@ -45,6 +45,10 @@ class DerivedProblem(TableProblem):
     def unlimited(self) -> Problem:
         return self.original.unlimited if self.action_map is None else self
 
+    @property
+    def root(self) -> Problem:
+        return self.original.root
+
     @cached_property
     def table(self) -> Table:
         return self._table

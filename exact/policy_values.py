@@ -9,8 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from ..core.arrays import Array, as_probabilities
+from ..core.checks import InputError
 from .mdp.end_components import trapped
 from .mdp.finite_mdp import FiniteMDP
+from .mdp.returns import ReturnDistribution, merged, return_distribution, return_variance
 from .optimum import Optimum, tied
 
 
@@ -21,6 +23,7 @@ class PolicyValues:
     error: float
     values: Array
     choices: Array  # actions (rows,), probabilities (rows, actions), or median `Box` actions
+    spread: Array | None = None  # (rows, 2): between these lie 90% of random `Box` actions
 
     def __init__(self, optimum: Callable[[], Optimum]) -> None:
         """`optimum` is only called for what is measured against it."""
@@ -40,6 +43,19 @@ class PolicyValues:
     def length(self) -> float:
         """Expected steps in an episode."""
         raise NotImplementedError
+
+    @property
+    def plain_visits(self) -> Array:
+        """Without the discount, of the states that play leaves again."""
+        return self.visits
+
+    @property
+    def return_variance(self) -> float:
+        """A problem without a table is won or lost."""
+        return self.value * (1 - self.value)
+
+    def return_distribution(self) -> ReturnDistribution:
+        return merged(np.array([0.0, 1.0]), np.array([1 - self.value, self.value]))
 
     @property
     def state_weights(self) -> Array:
@@ -82,10 +98,11 @@ class TablePolicyValues(PolicyValues):
         if mdp.discount == 1 and mdp.endless:
             optimum()  # refuses rules whose loops gain reward
             recurring, doomed = self._trapped
-            leaving = self.weight * ~(recurring | doomed)[table.graph.owner]
-            self._v, self.error = mdp.equations.solve(leaving)
+            self._leaving = self.weight * ~(recurring | doomed)[table.graph.owner]
+            self._v, self.error = mdp.equations.solve(self._leaving)
             self._v[doomed] = -np.inf
         else:
+            self._leaving = self.weight
             self._v, self.error = mdp.equations.solve(self.weight)
         self.value, self.values = mdp.from_start(self._v), self._v[table.decisions]
 
@@ -144,8 +161,36 @@ class TablePolicyValues(PolicyValues):
         return self._mdp.equations.q(self._v)[self._mdp.table.choice]
 
     @cached_property
+    def _plain_entries(self) -> Array:
+        return self.entries if self._mdp.discount == 1 else self._entries(1.0)
+
+    @property
+    def plain_visits(self) -> Array:
+        return self._plain_entries[self._mdp.table.decisions]
+
+    @cached_property
+    def return_variance(self) -> float:
+        if not np.isfinite(self.value):
+            return np.inf
+        return return_variance(self._mdp, self._leaving, np.nan_to_num(self._v, neginf=0))
+
+    def return_distribution(self, from_first_decision: bool = False) -> ReturnDistribution:
+        if not np.isfinite(self.value):
+            raise InputError(
+                "This policy can lose reward for ever, so its returns have no distribution. Add a "
+                "time limit."
+            )
+        table, first = self._mdp.table, self._mdp.opening.probs
+        start = np.zeros(table.graph.nodes)
+        if from_first_decision:
+            start[table.decisions] = first / first.sum()
+        else:
+            start[table.opening] = 1
+        return return_distribution(self._mdp, self._leaving, start)
+
+    @cached_property
     def length(self) -> float:
-        entries = self.entries if self._mdp.discount == 1 else self._entries(1.0)
+        entries = self._plain_entries
         if entries[self._trapped[0]].any():
             return np.inf
         unplayed = max(1 - self._mdp.opening.probs.sum(), 0)  # such an episode still has one step

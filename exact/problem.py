@@ -57,6 +57,11 @@ class Problem:
         """This problem without its time limit, which a simulator leaves to its environment."""
         return self
 
+    @property
+    def root(self) -> "Problem":
+        """This problem before any time limit, discount or wrapper changed it. Rows are the same."""
+        return self
+
     @cached_property
     def states(self) -> Array:
         """(coordinates, rows)"""
@@ -98,6 +103,15 @@ class Problem:
     def advise(self, observations: Array, step: int = 0) -> tuple[Array, Array]:
         """The optimal q and actions; all zero once the episode is over."""
         return self.optimum.at(self.by_observation.rows_of(observations), len(self.index), step)
+
+    def nearest_rows(self, states: Array) -> Array:
+        """Where states are not finite, the rows that stand for them."""
+        return self.index.rows_of(states)
+
+    def state_showing(self, observations: Array) -> Array:
+        """The states that give these observations, where no two look alike."""
+        states = np.concatenate([self.states, self.final_states], axis=1)
+        return states[:, self.by_observation.rows_of(observations)]
 
     def describe_row(self, row: int) -> str:
         step, state = divmod(row, len(self.index))

@@ -1,6 +1,7 @@
 """A policy as the command line names one: by name, run folder, SB3 zip or `module:function`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from ..core.checks import InputError, plain_name, unknown
 from ..core.user_code import is_reference, locate
 from ..envs.registry import find_game
 from ..exact.problem import Problem
+from .store.zoo import is_zoo_run, read_zoo_run
 from .task import Task, make_task, stored_opponent
 
 
@@ -35,9 +37,28 @@ def task_for_policy(game: str, settings: Mapping[str, Any], policy: str) -> tupl
 
         run = read_run(Path(policy))
         stored = run.settings if run.game == entry.name else {}
+    elif is_zoo_run(Path(policy)):
+        zoo = read_zoo_run(Path(policy))
+        with suppress(InputError):  # its own environment may be registered nowhere here
+            stored = (
+                zoo.settings if find_game(zoo.env.rpartition(":")[2]).name == entry.name else {}
+            )
     if "opponent" not in settings and stored_opponent(stored) is not None:
         raise InputError(
             f"This run was trained against the model at {stored['opponent']}, which is not "
             "loaded unasked. Name it, or another opponent, with --set opponent=..."
         )
     return make_task(entry, {**stored, **settings})
+
+
+def env_for_policy(problem: Problem, policy: str, statistics: Path | None) -> Any:
+    """`problem` under the `VecNormalize` saved at `statistics`, or a Zoo run's own wrappers."""
+    frames = 1
+    if is_zoo_run(Path(policy)):
+        zoo = read_zoo_run(Path(policy))
+        statistics, frames = statistics or zoo.statistics, zoo.frames
+    if statistics is None and frames == 1:
+        return problem
+    from ..envs.sb3_vector import as_in_training
+
+    return as_in_training(problem, statistics, frames)

@@ -17,6 +17,7 @@ from ..core.user_code import UserCode, is_reference, locate
 from ..envs.problems import defaults
 from ..envs.registry import Entry
 from ..exact.problem import Problem
+from ..policies.answers import Output, read_output
 from .parsing import write_value
 from .store.results import RunEntry
 from .task import Task
@@ -36,9 +37,11 @@ class Agent:
     settings: dict[str, Any]  # all of them, steps included
     changed: dict[str, Any]
     code: UserCode | None = None
+    output: Output = None  # what the floats of a user's own policy are
 
     def label(self) -> str:
         shown = {k: v for k, v in self.changed.items() if k != "steps"}
+        shown |= {"output": self.output} if self.output else {}
         return " ".join([self.name, *(f"{k}={write_value(v)}" for k, v in shown.items())])
 
 
@@ -62,11 +65,20 @@ def divide_settings(
 
 
 def make_agent(
-    name: str, task: Task, problem: Problem, overrides: Mapping[str, Any], folder: Path = Path()
+    name: str,
+    task: Task,
+    problem: Problem,
+    overrides: Mapping[str, Any],
+    folder: Path = Path(),
+    output: str | None = None,
 ) -> Agent:
     """Check an agent's name and settings against a game."""
     name = agent_name(name)
     if name in AGENTS:
+        if output is not None:
+            raise InputError(
+                f"output is for your own agent's policy, and {name} is built in. Leave it out."
+            )
         settings = settings_for(name, task.name, problem, overrides)
         return Agent(name, settings, {key: settings[key] for key in overrides})
     code, own = locate(name, folder), {k: v for k, v in overrides.items() if k != "steps"}
@@ -79,6 +91,7 @@ def make_agent(
         own | {"steps": whole("steps", overrides.get("steps", PLUGIN_STEPS), 1)},
         own,
         code,
+        read_output(output),
     )
 
 
@@ -102,6 +115,7 @@ class Plan:
     def id(self) -> str:
         """A hash of all that decides the result."""
         agent = [self.agent.name, self.agent.settings, self.agent.code and self.agent.code.digest]
+        agent += [self.agent.output] if self.agent.output else []
         decisive = _canonical(
             jsonable([self.task.fingerprint, agent, self.seed, library_versions()])
         )

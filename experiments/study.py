@@ -22,7 +22,7 @@ FILE_FORMAT = 1
 MOST_RUNS = 1_000_000
 _TOP = ("format", "title", "seeds", "steps", "regret", "games", "agents")
 _GAME = ("name", "label", "settings", "sweep", "steps")
-_AGENT = (*_GAME, "seeds", "games")
+_AGENT = (*_GAME, "seeds", "games", "output")
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def told_apart(plans: list[Plan]) -> list[Plan]:
     ]
     meaning: dict[tuple[str, ...], Any] = {}
     for p in plans:
-        agent = p.agent.name, p.agent.settings, p.agent.code
+        agent = p.agent.name, p.agent.settings, p.agent.code, p.agent.output
         for label, meant in (((p.game_label,), p.task), ((p.game_label, p.agent_label), agent)):
             if meaning.setdefault(label, meant) != meant:
                 raise InputError(
@@ -227,7 +227,12 @@ def _plans(
         if "steps" in settings and "steps" in entry:
             raise InputError("steps is given twice. Keep one of the two.")
         agent = make_agent(
-            entry["name"], task, problem, inherited | _steps(entry) | settings, folder
+            entry["name"],
+            task,
+            problem,
+            inherited | _steps(entry) | settings,
+            folder,
+            entry.get("output"),
         )
         agent = replace(agent, changed={k: v for k, v in agent.changed.items() if k in settings})
         yield from (Plan(task, agent, seed, game_label, label or agent.label()) for seed in seeds)

@@ -5,6 +5,7 @@ import random
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from ..evaluation.result import Evaluation
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
 from ..policies.adapt import as_policy
+from ..policies.audit import NotExact
 from ..policies.base import PolicyAdapter
 from ..policies.view import View
 from .plan import Plan, agent_name, divide_settings, library_versions, make_agent
@@ -82,7 +84,7 @@ def _train(plan: Plan, view: View) -> tuple[dict[int, CurvePoint], _Checkpoint]:
     latest: list[_Checkpoint] = []
 
     def watch(steps: int, model: Any) -> None:
-        policy = as_policy(model, view)
+        policy = as_policy(model, view, output=plan.agent.output)
         values = policy.evaluate()
         result = Evaluation(policy, values)
         exploited = exploitability(view.problem, model) if plan.agent.name == "self-play" else None
@@ -94,6 +96,12 @@ def _train(plan: Plan, view: View) -> tuple[dict[int, CurvePoint], _Checkpoint]:
     return curve, latest[0]
 
 
+def _sampled_value(policy: PolicyAdapter) -> float | None:
+    with suppress(NotExact):
+        return policy.sampling().evaluate().value if policy.can_sample else None
+    return None
+
+
 def _trial(plan: Plan, problem: Problem) -> Trial:
     started, view = time.perf_counter(), View.of(problem)
     curve, (steps, policy, values, result) = _train(plan, view)
@@ -101,7 +109,6 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
     untrained = curve[0].value if 0 in curve else None
     starts = named | ({} if untrained is None else {"untrained": untrained})
     baseline = baseline_name(problem, starts)
-    sampled = as_policy(policy.source, view, deterministic=False) if policy.can_sample else None
 
     picture, users_own = (
         policy_map(problem, values, result.is_upper_bound),
@@ -128,9 +135,11 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         regret=result.regret,
         error=max(result.error, problem.optimum.error),
         is_upper_bound=result.is_upper_bound,
-        note=result.note,
+        note=" ".join(filter(None, [view.note, policy.note])),
+        output=plan.agent.output,
+        forfeits=result.forfeits,
         scored=result.scored,
-        sampled_value=None if sampled is None else sampled.evaluate().value,
+        sampled_value=_sampled_value(policy),
         exploitability=curve[steps].exploitability,
         untrained=untrained,
         baseline=baseline,
@@ -163,6 +172,7 @@ def train_run(
     seed: int,
     folder: Path,
     overwrite: bool,
+    output: str | None = None,
 ) -> Trial:
     """Train one agent and store the run. `settings` are the game's and the agent's."""
     entry = find_game(game)
@@ -170,7 +180,8 @@ def train_run(
     task, problem = make_task(entry, own)
     problem.check_size()
     check_free(folder, overwrite)
-    plan = Plan(task, make_agent(agent, task, problem, {**overrides, **budget}), read_seed(seed))
+    learner = make_agent(agent, task, problem, {**overrides, **budget}, output=output)
+    plan = Plan(task, learner, read_seed(seed))
     trial = run_trial(plan, problem)
     save_run(folder, trial.files, overwrite)
     return trial

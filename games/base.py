@@ -140,6 +140,15 @@ class BaseGame:
         """The part of `agents/settings.toml`, inside this game's, that these settings call for."""
         return ""
 
+    def _state_labels(self, state: Array) -> list[Any]:
+        """Each state as a user would write it for `read_state`."""
+        return list(map(tuple, state.T.tolist()))
+
+    @property
+    def _action_labels(self) -> tuple[Any, ...] | None:
+        """None where actions are only known by their place in the action space."""
+        return self.actions
+
     @property
     def _start_state(self) -> tuple[Any, ...] | None:
         """The position that play starts from, where a setting names it."""

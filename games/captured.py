@@ -131,6 +131,16 @@ class CapturedMDP(ExplicitMDP):
             )
         return (int(showing[0]),)
 
+    def only_state_showing(self, observation: Any) -> tuple[int, ...]:
+        (first,) = self.read_state(observation)
+        count = np.count_nonzero(self.shown[: len(self.mask)] == self.shown[first])
+        if count > 1:
+            raise InputError(
+                f"{count} states give the observation {observation!r:.120}. They differ in their "
+                "step or in what is hidden, so keep the state from get_state() instead."
+            )
+        return (first,)
+
 
 def _plain(value: Any) -> str:
     if isinstance(value, dict):

@@ -38,6 +38,7 @@ class ExplicitMDP(BaseGame):
     named: dict[str, Array] = field(default_factory=dict)  # each named policy's action by state
     given: dict[str, Any] = field(default_factory=dict)
     grid: tuple[int, int] | None = None  # rows and columns, where observations are a map's cells
+    action_labels: tuple[Any, ...] | None = None  # a `Game`'s own
     note: str = ""  # where the table came from, if from someone's environment
 
     def __post_init__(self) -> None:
@@ -56,6 +57,13 @@ class ExplicitMDP(BaseGame):
     @property
     def _moves_first(self) -> bool:
         return self.first
+
+    def _state_labels(self, state: Array) -> list[Any]:
+        return [self.labels[i] for i in state[0].tolist()]
+
+    @property
+    def _action_labels(self) -> tuple[Any, ...] | None:
+        return self.action_labels
 
     def observe(self, state: Array) -> Array:
         return state[0].copy() if self.features is None else self.features[state[0]]

@@ -243,6 +243,7 @@ def _listed(game: Game, first: bool) -> ExplicitMDP:
     return ExplicitMDP(
         labels=states,
         action_names=tuple(map(str, actions)),
+        action_labels=tuple(actions),
         mask=mask,
         choice=renumber[np.array(s, int)] * len(actions) + reorder[np.array(a, int)],
         prob=np.array(prob, dtype=np.float64),

@@ -24,6 +24,7 @@ class Critic(NamedTuple):
     gamma: float
     reward_scale: float = 1.0  # it was shown this times each reward, ...
     reward_shift: float = 0.0  # ... plus this when an episode ended
+    quantiles: Callable[[Array], Array] | None = None  # of the return: (n, quantiles, actions)
 
 
 class Parameters(Protocol):
@@ -48,11 +49,6 @@ class Parameters(Protocol):
     def gaussian_gradient(self, observations: Array, by_mean: Array, by_std: Array) -> Array:
         """Of Σ_i by_mean[i] · mean[i] + by_std[i] · std[i]."""
 
-    def log_prob_gradient(
-        self, observations: Array, masks: Array, actions: Array, weights: Array
-    ) -> Array:
-        """Of Σ_i weights[i] · log π(actions[i] | observations[i])."""
-
     def flatten(self, gradient: Any) -> Array:
         """A user's gradient, flat or by tensor, as one vector."""
 
@@ -67,15 +63,27 @@ class PolicyAdapter:
     Calling it gives its choices in their most compact form, for whichever states it is asked about.
     """
 
-    scored: Behaviour = "as given"
-    can_sample = False  # whether `source` also has an action distribution that can be scored
     exploration_rate: float | None = None
+    note = ""  # what a reader of its score must know, once it has been asked
 
     def __init__(self, source: Any, view: View) -> None:
         self.source, self.view = source, view
 
     def __call__(self, states: Array) -> Array | ContinuousPolicy:
         raise NotImplementedError
+
+    @property
+    def scored(self) -> Behaviour:
+        return "as given"
+
+    @property
+    def can_sample(self) -> bool:
+        """Whether `source` has an action distribution besides its greedy action."""
+        return False
+
+    def sampling(self, sampled: bool = True) -> "PolicyAdapter":
+        """The same source acting by that distribution, or else greedily."""
+        return self
 
     def probabilities(self, states: Array, step: int = 0) -> Array:
         """(n, actions). `step` counts under a time limit."""

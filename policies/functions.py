@@ -1,6 +1,8 @@
-"""Asking a user's function, or their object's `predict`, what it does, and checking its answers."""
+"""Asking a user's function, or their object's `predict`, what it does."""
 
+import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,32 +10,38 @@ from gymnasium import spaces
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.spaces import action_numbers, unpack
+from ..core.spaces import unpack
 from ..core.user_code import takes
-from ..exact.actions import BoxActions, DiscreteActions
-from ..exact.box_problem import ContinuousPolicy
+from ..exact.box_problem import BoxProblem, ContinuousPolicy
 from ..exact.notes import counted_steps
-from .base import Behaviour, PolicyAdapter
+from .answers import Answer, Output, Reader, as_array
+from .audit import Audit, Checks, NotExact
+from .base import Behaviour, Critic, PolicyAdapter
 from .view import View, describe_space
 
 
-def recurrent() -> InputError:
-    return InputError(
+def recurrent() -> NotExact:
+    return NotExact(
         "This policy is recurrent: its action depends on the past and not only on the state, so it "
-        "has no exact value here. Use a feed-forward policy, or sample episodes."
+        "has no exact value here."
     )
 
 
 class FunctionAdapter(PolicyAdapter):
-    """A function from a batch of observations to a batch of actions or of probabilities."""
+    """A function from a batch of observations to anything that a `Reader` reads."""
 
-    repeatable = False  # whether it is known to give the same answers twice
-    takes_masks = False
+    checks: Checks | None = Checks()  # None for code of which we have read every line
     takes_step = False
     batch_size = 10**9
+    _unless_read: Behaviour = "as given"
+    _audited = 0  # the largest batch so far; a simulator's opponent is asked on every step
 
-    def __init__(self, source: Any, view: View) -> None:
+    def __init__(
+        self, source: Any, view: View, deterministic: bool = True, output: Output = None
+    ) -> None:
         super().__init__(source, view)
+        self.reader = Reader(view, deterministic, output)
+        self.takes_masks = takes(self._function, "action_masks")
         for name in ("observation_space", "action_space"):
             trained, given = getattr(source, name, None), getattr(view, name)
             if isinstance(trained, spaces.Space) and not self.fits(trained, given):
@@ -43,6 +51,36 @@ class FunctionAdapter(PolicyAdapter):
                     "Use the game, settings and wrappers that it was trained with."
                 )
 
+    @property
+    def _function(self) -> Any:
+        return self.source
+
+    @property
+    def scored(self) -> Behaviour:
+        return self.reader.scored or self._unless_read
+
+    @property
+    def needs_masks(self) -> bool:
+        return self.takes_masks or self.reader.output is not None
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether it is known to play each episode of a batch as it would alone."""
+        return self.checks is None
+
+    def sampling(self, sampled: bool = True) -> PolicyAdapter:
+        return type(self)(self.source, self.view, not sampled, self.reader.output)
+
+    @property
+    def can_sample(self) -> bool:
+        return self.reader.has_distribution
+
+    @property
+    def critic(self) -> Critic | None:
+        if self.reader.output != "q" or self.takes_masks:
+            return None
+        return Critic("Q", self.outputs, self.view.problem.discount)
+
     def fits(self, trained: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
         return trained is given or trained == given
 
@@ -51,7 +89,11 @@ class FunctionAdapter(PolicyAdapter):
         return unpack(self.view.observation_space, observations)
 
     def ask(self, observations: Array, **extra: Any) -> Any:
-        return self.source(self.handed(observations))
+        return self.source(self.handed(observations), **extra)
+
+    def _keywords(self, count: int, again: bool) -> dict[str, Any]:
+        """Any more for `ask`, which differ when it is asked `again` and must make no difference."""
+        return {}
 
     def batches(
         self, observations: Array, masks: Array | None = None, size: int | None = None
@@ -65,104 +107,119 @@ class FunctionAdapter(PolicyAdapter):
             else:
                 yield part, observations[part], {}
 
-    def _answers(self, states: Array, **extra: Any) -> Array:
-        states, inverse = self.view.distinct(states)
-        observations = self.view.observe(states)
-        masks = self.view.masks(states) if self.takes_masks else None
-        return np.concatenate(
-            [
-                self._shaped(self.ask(seen, **masked, **extra), len(seen))
-                for _, seen, masked in self.batches(observations, masks)
-            ]
-        )[inverse]
+    def outputs(self, observations: Array) -> Array:
+        """What it returns, unread, as a critic's estimates are."""
+        with self.resting():
+            parts = [as_array(self.ask(seen)) for _, seen, _ in self.batches(observations)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def __call__(self, states: Array) -> Array | ContinuousPolicy:
-        horizon = self.view.problem.horizon
-        if horizon is not None and self.takes_step:
-            by_step = (self._answers(states, step=step) for step in range(horizon))
-            return np.concatenate([self._checked(answers, states) for answers in by_step])
-        if self.takes_step and (counted := counted_steps(self.view.problem)) is not None:
-            steps = counted[states[0]]
-            by_step = (
-                self._answers(states[:, steps == t], step=t) for t in np.unique(steps).tolist()
-            )
-            answers = np.concatenate(list(by_step))[np.argsort(np.argsort(steps, kind="stable"))]
-            return self._checked(answers, states)
-        answers = self._answers(states)
-        choices = self._checked(answers, states)
-        if not self.repeatable and not np.array_equal(answers, self._answers(states)):
-            raise InputError(
-                "The policy gave different answers to the same observations, so one sample of it "
-                "would not be exact. Return its probabilities, shape (n, actions), instead."
-            )
-        return choices
+    def answers(
+        self, observations: Array, masks: Array | None, again: bool = False, **extra: Any
+    ) -> Answer:
+        whole = len(observations) if isinstance(self.view.problem, BoxProblem) else None
+        parts: list[Any] = []
+        for _, seen, masked in self.batches(observations, masks, whole):
+            given = self.ask(seen, **masked, **extra, **self._keywords(len(seen), again))
+            parts.append(self.reader.shaped(given, len(seen)))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _shaped(self, given: Any, n: int) -> Array:
-        try:
-            answer = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
-        except ValueError:
-            answer = np.array(None)
-        space, kind, shape = self.view.problem.action_space, answer.dtype.kind, answer.shape
-        if isinstance(space, DiscreteActions):
-            each = (n, *(self.view.action_space.shape or ()))
-            if kind in "iub" and shape == each:
-                return answer.astype(np.int64, copy=False)
-            fits = kind == "f" and shape == (n, space.n)
-            need = f"actions (integers, shape {each}) or probabilities (floats, shape {n, space.n})"
+    def _steps(self, states: Array) -> Array | None:
+        """By row of its choices, if it takes the step and that can matter."""
+        problem = self.view.problem
+        if self.takes_step and problem.horizon is not None:
+            return np.arange(problem.horizon).repeat(states.shape[1])
+        counted = counted_steps(problem) if self.takes_step else None
+        return None if counted is None else counted[states[0]]
+
+    def _checked_answers(self, states: Array) -> Answer:
+        """Each distinct question is put once, and then again as `checks` say."""
+        distinct, inverse = self.view.distinct(states)
+        observations, steps = self.view.observe(distinct), self._steps(states)
+        masks = self.view.masks(distinct) if self.takes_masks else None
+        count = size = len(observations)
+        if steps is not None:
+            looks = np.resize(np.arange(size)[inverse], len(steps))
+            questions, inverse = np.unique(steps * size + looks, return_inverse=True)
+            count = len(questions)
+
+        def ask(rows: Any, again: bool, **extra: Any) -> Any:
+            chosen = None if masks is None else masks[rows]
+            return self.answers(observations[rows], chosen, again, **extra)
+
+        def ask_by_step(rows: Any, again: bool) -> Array:
+            step, look = np.divmod(questions[rows], size)
+            order = np.argsort(step, kind="stable")
+            groups = np.split(order, np.flatnonzero(np.diff(step[order])) + 1)
+            parts = [ask(look[group], again, step=int(step[group[0]])) for group in groups]
+            return np.concatenate(parts)[np.argsort(order)]
+
+        def is_table() -> bool:
+            with suppress(Exception):
+                return np.array_equal(as_array(self.ask(observations[:2])), ask(slice(None), False))
+            return False
+
+        asking = ask if steps is None else ask_by_step
+        if self.checks is None or count <= self._audited:
+            answers = asking(slice(None), False)
         else:
-            fits, need = kind in "iuf" and shape == (n, 1), f"actions of shape ({n}, 1)"
-        if not fits:
-            raise InputError(
-                f"For {n} observations the policy returned {answer.dtype} of shape {shape}. It "
-                f"must return {need}."
-            )
-        return answer.astype(np.float64)
+            audit = Audit(asking, count, self.source)
+            answers = audit.audited(self.checks, is_table)
+            self._audited, self.note = count, audit.note or self.note
+        return answers if isinstance(answers, ContinuousPolicy) else answers[inverse]
 
-    def _checked(self, answers: Array, states: Array) -> Array:
-        """The answers as the game's own choices."""
-        space, view = self.view.problem.action_space, self.view
-        if isinstance(space, BoxActions):
-            assert isinstance(view.action_space, spaces.Box)
-            low, high = view.action_space.low[0], view.action_space.high[0]
-            sound = ((answers >= low) & (answers <= high))[:, 0]
-            self._require(sound, f"a number from {low:g} to {high:g}", answers, states)
-            return view.own_actions(states, answers)
-        if answers.dtype.kind == "i":
-            given = view.action_space
-            if isinstance(given, spaces.Discrete):
-                numbers = answers - given.start
-                need = f"an action from {given.start} to {given.start + given.n - 1}"
-            else:
-                numbers, need = action_numbers(given, answers), f"an action in {given}"
-            self._require((numbers >= 0) & (numbers < space.n), need, answers, states)
-            return numbers
-        totals = answers.sum(axis=1, keepdims=True)
-        sound = (answers >= 0).all(axis=1) & (np.abs(totals[:, 0] - 1) <= 1e-5)
-        self._require(sound, "probabilities from 0 to 1 that sum to 1", answers, states)
-        return answers / totals
-
-    def _require(self, sound: Array, need: str, answers: Array, states: Array) -> None:
-        if not sound.all():
-            i = int(sound.argmin())
-            where = self.view.problem.game.describe(states[:, i].tolist())
-            answer = str(answers[i].tolist()).replace("nan", "NaN")
-            raise InputError(f"At {where} the policy returned {answer}. It must return {need}.")
+    def __call__(self, states: Array) -> Answer:
+        view, count = self.view, states.shape[1]
+        with self.resting():
+            answers = self._checked_answers(states)
+        masks = None
+        if self.reader.output and not isinstance(answers, ContinuousPolicy):
+            masks = np.tile(view.masks(states), (len(answers) // count, 1))
+        choices = self.reader.choices(
+            answers, masks, lambda i: view.problem.game.describe(states[:, i % count].tolist())
+        )
+        return view.own_choices(states, choices)
 
 
 class PredictAdapter(FunctionAdapter):
     """An object with SB3's `predict`, as it acts with `deterministic=True`."""
 
-    scored: Behaviour = "greedy"
+    _unless_read: Behaviour = "greedy"
 
-    def __init__(self, source: Any, view: View) -> None:
-        super().__init__(source, view)
-        self.takes_masks = takes(source.predict, "action_masks")
+    def __init__(
+        self, source: Any, view: View, deterministic: bool = True, output: Output = None
+    ) -> None:
+        super().__init__(source, view, deterministic, output)
         self.takes_step = takes(source.predict, "step")
 
-    def ask(self, observations: Array, **extra: Any) -> Any:
-        answer = self.source.predict(self.handed(observations), deterministic=True, **extra)
+    @property
+    def _function(self) -> Any:
+        return self.source.predict
+
+    def memory_keywords(self, state: Any, starts: Array) -> dict[str, Any]:
+        """Those that `predict` takes, by SB3's names or else by SB3's places."""
+        taken = inspect.signature(self.source.predict).parameters
+        names = list(taken)[1:3] if list(taken)[3:4] == ["deterministic"] else []
+        if any(each.kind is each.VAR_KEYWORD for each in taken.values()):
+            names = names or ["state", "episode_start"]
+        named = {"state": state, "episode_start": starts}
+        if names and not named.keys() & taken.keys() and set(names) <= taken.keys():
+            return dict(zip(names, named.values(), strict=True))
+        return {name: each for name, each in named.items() if name in taken or name in names}
+
+    def _keywords(self, count: int, again: bool) -> dict[str, Any]:
+        return {} if self.checks is None else self.memory_keywords(None, np.full(count, not again))
+
+    def predict(self, observations: Array, deterministic: bool, **extra: Any) -> tuple[Any, Any]:
+        """Its actions, and its memory."""
+        answer = self.source.predict(
+            self.handed(observations), deterministic=deterministic, **extra
+        )
         if not (isinstance(answer, tuple) and len(answer) == 2):
             raise InputError("The policy's predict() must return (actions, state), as SB3's does.")
-        if answer[1] is not None:
+        return answer
+
+    def ask(self, observations: Array, **extra: Any) -> Any:
+        actions, memory = self.predict(observations, True, **extra)
+        if memory is not None:
             raise recurrent()
-        return answer[0]
+        return actions

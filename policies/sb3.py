@@ -1,39 +1,57 @@
-"""The one module that reads the insides of Stable-Baselines3's models, and of their zips.
+"""Reading the insides of Stable-Baselines3's models.
 
 A *model* is an algorithm such as `PPO`, or its `policy` alone; its *network* is that policy.
 """
 
 import copy
-import json
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
-from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecTransposeImage
 
-from ..core.arrays import Array, as_probabilities
+from ..core.arrays import Array, Lookup, as_probabilities
 from ..core.checks import InputError
 from ..core.jit import kernel
-from ..core.spaces import all_actions
-from ..exact.actions import BoxActions
+from ..core.spaces import columns, parts, read_batch
+from ..exact.actions import DiscreteActions
 from ..exact.box_problem import ContinuousPolicy
-from .base import Critic, Parameters, PolicyAdapter
+from .answers import Answer
+from .audit import Checks, NotExact
+from .base import Behaviour, Critic, Parameters, PolicyAdapter
 from .functions import PredictAdapter, recurrent
+from .torch import (
+    SAMPLE,
+    NetworkParameters,
+    batch_size_for,
+    has_hooks,
+    is_plain_layer,
+    joint_probs,
+    runs_library_code,
+    version_of,
+)
+from .torch_laws import Gaussian, check_gaussian, distribution_of, floats
 from .view import View
 
-_PLAIN_LAYERS = (torch.nn.Linear, torch.nn.Tanh, torch.nn.ReLU, torch.nn.ELU, torch.nn.SiLU)
+_DRAWING = ("predict", "_predict", "get_distribution", "_get_action_dist_from_latent")
+_ACTING: tuple[str, ...] = (
+    *_DRAWING,
+    "forward",
+    "forward_actor",
+    "extract_features",
+    "get_action_dist_params",
+)
+_ACTING += ("obs_to_tensor", "set_training_mode", "unscale_action")
 
 
 def is_model(thing: Any) -> bool:
@@ -44,21 +62,35 @@ def _network(model: Any) -> Any:
     return getattr(model, "policy", model)
 
 
-def _floats(values: torch.Tensor) -> Array:
-    return values.detach().cpu().numpy().astype(np.float64)
+def _is_sb3s(thing: Any) -> bool:
+    return type(thing).__module__.startswith(("stable_baselines3.", "sb3_contrib."))
 
 
-def _weighted(values: torch.Tensor, weights: Array) -> torch.Tensor:
-    return (values.double() * torch.as_tensor(weights, device=values.device)).sum()
+def _draws_as_written(model: Any) -> bool:
+    """Whether SB3's own code leads from the network's outputs to an action."""
+    network = _network(model)
+    actor = getattr(network, "actor", network)
+    laws = [vars(each)["action_dist"] for each in (network, actor) if "action_dist" in vars(each)]
+    return (
+        all(runs_library_code(each, *_DRAWING) for each in (model, network, actor))
+        and (actor is network or runs_library_code(actor, "forward"))
+        and all(_is_sb3s(law) and runs_library_code(law, "sample", "mode") for law in laws)
+    )
+
+
+def _checks_for(model: Any) -> Checks | None:
+    layers = list(_network(model).modules())
+    is_stock = _draws_as_written(model) and all(
+        is_plain_layer(each) or (_is_sb3s(each) and runs_library_code(each, *_ACTING))
+        for each in layers
+    )
+    return Checks() if not is_stock else Checks(SAMPLE) if has_hooks(layers) else None
 
 
 def _probs(law: Any) -> torch.Tensor:
     """By action number, from a distribution over `Discrete` or `MultiDiscrete` actions."""
     laws = getattr(law, "distributions", None) or law.distribution
-    joint, *others = (each.probs for each in (laws if isinstance(laws, list) else [laws]))
-    for probs in others:
-        joint = (joint.double()[:, :, None] * probs.double()[:, None]).flatten(1)
-    return joint
+    return joint_probs([each.probs for each in (laws if isinstance(laws, list) else [laws])])
 
 
 def _q_network(network: Any) -> Any:
@@ -68,65 +100,86 @@ def _q_network(network: Any) -> Any:
     return getattr(network, "q_net", None)
 
 
-def _was_normalized(model: Any) -> bool:
+def _is_unscaled(view: View, observations: Any) -> bool | None:
+    """Whether the environment gives these observations; None if that cannot be told."""
+    space, problem = view.observation_space, view.problem
+    with suppress(InputError):  # such as images that SB3 has turned
+        batch = read_batch(space, observations)[0]
+        for (_, part), column in zip(parts(space), columns(batch), strict=True):
+            if isinstance(part, spaces.Box) and ((column < part.low) | (column > part.high)).any():
+                return False
+        if problem.finite and not view.is_played:
+            seen = view.observe(np.concatenate([problem.states, problem.final_states], axis=1))
+            return bool((Lookup(seen).find(batch) >= 0).all())
+    return None
+
+
+def _was_normalized(model: Any, view: View) -> bool | None:
     """A saved model lacks VecNormalize's statistics, but its last observations give them away."""
     scaling = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
     if scaling is not None:
         return bool(scaling.norm_obs)
-    last, space = getattr(model, "_last_obs", None), getattr(model, "observation_space", None)
-    if getattr(model, "_last_original_obs", None) is None or not isinstance(space, spaces.Box):
+    last, original = (getattr(model, name, None) for name in ("_last_obs", "_last_original_obs"))
+    has_boxes = any(isinstance(part, spaces.Box) for _, part in parts(view.observation_space))
+    if original is None or not has_boxes:
         return False
-    return bool(((last < space.low) | (last > space.high)).any())
+    if isinstance(model, OnPolicyAlgorithm):  # it has an original only under VecNormalize
+        if last is None:  # `load(path, env=env)` drops it
+            return not view.has_vec_normalize
+        is_unscaled = _is_unscaled(view, last)
+        return None if is_unscaled is None else not is_unscaled
+    if last is None or _is_unscaled(view, last) is not False:
+        return False
+    return _is_unscaled(view, original) is not False  # or it was trained on other settings
 
 
-def check_usable(model: Any, view: View) -> None:
-    if hasattr(_network(model), "lstm_actor"):
-        raise recurrent()
-    if _was_normalized(model) and not view.normalized:
+def check_usable(model: Any, view: View) -> str:
+    """Also what a reader of its score must know."""
+    was_normalized = False if view.normalized else _was_normalized(model, view)
+    if was_normalized:
         raise InputError(
             "This model was trained under VecNormalize, but here its observations would not be "
-            "scaled. Evaluate it on that VecNormalize environment; as an opponent, wrap it in "
-            "a function that calls normalize_obs first."
+            "scaled. Evaluate it on that VecNormalize environment, or with --vecnormalize FILE; "
+            "as an opponent, wrap it in a function that calls normalize_obs first."
         )
+    unsure = was_normalized is None and not view.has_vec_normalize
+    return "This model was trained under VecNormalize; here it sees unscaled observations." * unsure
 
 
-def adapt(model: Any, view: View, deterministic: bool) -> PolicyAdapter:
+def adapt(model: Any, view: View, deterministic: bool) -> "_GreedyAdapter":
     if getattr(model, "exactgym_flattens", False):  # our own training leaves this
         view = view.flattened()
-    if deterministic and _is_stock_actor_critic(model):
-        return _LogitAdapter(model, view)  # it checks the logits, which is quicker
-    weights = (each.detach().cpu().numpy() for each in _network(model).parameters())
-    if not all(np.isfinite(each).all() for each in weights):
+    checks = _checks_for(model)
+    if deterministic and checks is None and _has_plain_actor(model):
+        return _LogitAdapter(model, view, checks)  # it checks the logits, which is quicker
+    if not all(torch.isfinite(each).all() for each in _network(model).parameters()):
         raise InputError("This model's weights hold NaN or infinity: its training diverged.")
-    return (_GreedyAdapter if deterministic else _SampledAdapter)(model, view)
+    return (_GreedyAdapter if deterministic else _SampledAdapter)(model, view, checks)
 
 
 class _GreedyAdapter(PredictAdapter):
-    repeatable = True
     _resting = False
 
-    def __init__(self, model: Any, view: View) -> None:
+    def __init__(self, model: Any, view: View, checks: Checks | None) -> None:
         super().__init__(model, view)
-        check_usable(model, view)
-        self.network = _network(model)
-        self.can_sample = not getattr(
-            getattr(self.network, "actor", self.network), "use_sde", False
-        )
+        self.note, self.checks, self.network = check_usable(model, view), checks, _network(model)
         self.exploration_rate = getattr(model, "exploration_rate", None)
-        # Small enough to stay in cache, one-hot observations included.
-        self.batch_size = max(16, min(2048, 2**22 // spaces.flatdim(view.observation_space)))
+        self.batch_size = batch_size_for(view.observation_space)
+        self._uses_sde = getattr(getattr(self.network, "actor", self.network), "use_sde", False)
+        self._is_torch = next(self.network.parameters(), None) is not None  # SBX's are not
 
     def fits(self, trained: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
         """SB3 turns images channels first, and its models turn what they are given to match."""
+        if super().fits(trained, given):
+            return True
         if isinstance(trained, spaces.Dict) and isinstance(given, spaces.Dict):
             same_keys = trained.keys() == given.keys()
             return same_keys and all(self.fits(trained[key], given[key]) for key in given)
         is_turned = is_image_space(given) and not is_image_space_channels_first(given)  # type: ignore[arg-type]
-        turned = VecTransposeImage.transpose_space(given) if is_turned else given  # type: ignore[arg-type]
-        return super().fits(trained, given) or trained == turned
+        return is_turned and trained == VecTransposeImage.transpose_space(given)  # type: ignore[arg-type]
 
     @contextmanager
-    def resting(self, gradients: bool = False) -> Iterator[Any]:
+    def resting(self, gradients: bool = False) -> Iterator[None]:
         """The network in evaluation mode, which is undone afterwards."""
         switches, training = not self._resting, self.network.training
         if switches:
@@ -134,26 +187,61 @@ class _GreedyAdapter(PredictAdapter):
             self._resting = True
         try:
             with torch.set_grad_enabled(gradients):
-                yield self.network
+                yield
         finally:
             if switches:
                 self._resting = False
                 self.network.set_training_mode(training)
 
+    @property
+    def can_sample(self) -> bool:
+        return self._is_torch and not self._uses_sde
+
+    def sampling(self, sampled: bool = True) -> PolicyAdapter:
+        return adapt(self.source, self.view, not sampled)
+
+    def _check_memory(self) -> None:
+        if hasattr(self.network, "lstm_actor"):
+            raise recurrent()
+
+    def __call__(self, states: Array) -> Answer:
+        self._check_memory()
+        return super().__call__(states)
+
+    @property
+    def _flips_one_coin(self) -> bool:
+        """As DQN's `predict` does, for a whole batch."""
+        return self.exploration_rate is not None and runs_library_code(self.source, "predict")
+
+    @property
+    def is_independent(self) -> bool:
+        if hasattr(self.network, "lstm_actor"):
+            layers = (each for each in self.network.modules() if type(each) is not torch.nn.LSTM)
+            known = all(is_plain_layer(each) or _is_sb3s(each) for each in layers)
+            return known and _draws_as_written(self.source) and not self._uses_sde
+        return self.checks is None and not self._uses_sde
+
+    def predict(self, observations: Array, deterministic: bool, **extra: Any) -> tuple[Any, Any]:
+        """An epsilon-greedy model flips a coin for each observation, as if asked one by one."""
+        if deterministic or not self._flips_one_coin:
+            return super().predict(observations, deterministic, **extra)
+        actions, memory = self.network.predict(self.handed(observations), deterministic=False)
+        explores = torch.rand(len(actions)).numpy() < self.exploration_rate
+        anything = torch.randint(int(self.source.action_space.n), actions.shape).numpy()
+        return np.where(explores, anything, actions), memory
+
     def tensor(self, observations: Array) -> torch.Tensor:
         return self.network.obs_to_tensor(self.handed(observations))[0]
 
-    def distribution(self, observations: Array, **masks: Any) -> Any:
-        """An actor-critic's. Call it while `resting`."""
-        return self.network.get_distribution(self.tensor(observations), **masks)
-
     def _estimate(self, function: Any, observations: Array) -> Array:
         with self.resting():
-            parts = [function(self.tensor(seen)) for _, seen, _ in self.batches(observations)]
-        return np.concatenate([_floats(part) for part in parts])
+            found = [function(self.tensor(seen)) for _, seen, _ in self.batches(observations)]
+        return np.concatenate([floats(part) for part in found])
 
     def _q_at_greedy_action(self, x: torch.Tensor) -> torch.Tensor:
-        return self.network.critic(x, self.network.actor._predict(x, True))[0]
+        """The first critic's; or the mean of all the quantiles that TQC's critics give."""
+        q = self.network.critic(x, self.network.actor._predict(x, True))
+        return q[0] if isinstance(q, tuple) else q.mean(dim=(1, 2))[:, None]
 
     @property
     def critic(self) -> Critic | None:
@@ -161,24 +249,43 @@ class _GreedyAdapter(PredictAdapter):
         state_values, action_values = getattr(network, "predict_values", None), _q_network(network)
         if hasattr(network, "critic"):
             action_values = self._q_at_greedy_action
-        if not hasattr(self.source, "gamma") or not (state_values or action_values):
+        has_one = self._is_torch and (state_values or action_values)
+        if not (has_one and hasattr(self.source, "gamma")):
             return None
+        scale, shift = getattr(self.source, "exactgym_rewards", (1.0, 0.0))  # our training's
+        quantiles = getattr(network, "quantile_net", None)
         return Critic(
             "V" if state_values else "Q",
             partial(self._estimate, state_values or action_values),
             float(self.source.gamma),
-            *getattr(self.source, "exactgym_rewards", ()),  # our own training leaves these
+            scale,
+            shift,
+            None if quantiles is None else partial(self._estimate, quantiles),
         )
+
+    def _law(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
+        """An actor-critic's. Call it while `resting`."""
+        masked = {"action_masks": masks.copy()} if self.takes_masks else {}
+        law = self.network.get_distribution(self.tensor(observations), **masked)
+        if isinstance(self.view.action_space, spaces.Box):
+            return Gaussian(law.distribution.mean, law.distribution.stddev)
+        return _probs(law)
 
     @property
     def parameters(self) -> Parameters | None:
-        return _ActorParameters(self) if hasattr(self.network, "get_distribution") else None
+        if not hasattr(self.network, "get_distribution"):
+            return None
+        gae_lambda = getattr(self.source, "gae_lambda", None)
+        return NetworkParameters(self.network, self._law, self.resting, self.batch_size, gae_lambda)
 
     def version(self) -> int:
-        return sum(weights._version for weights in self.network.parameters())  # torch counts edits
+        return version_of(self.network)
 
     def frozen(self) -> PolicyAdapter:
-        return adapt(copy.deepcopy(self.network), self.view, self.scored == "greedy")
+        self._check_memory()
+        is_all_there = runs_library_code(self.source, "predict")
+        kept = copy.deepcopy(self.network if is_all_there else self.source)
+        return adapt(kept, self.view, self.scored == "greedy")
 
     def zipped(self) -> bytes | None:
         if not isinstance(self.source, BaseAlgorithm):
@@ -188,19 +295,15 @@ class _GreedyAdapter(PredictAdapter):
         return buffer.getvalue()
 
 
-def _is_stock_actor_critic(model: Any) -> bool:
-    """Whether predict() is known to be the argmax of the actor's layers, in any mode."""
+def _has_plain_actor(model: Any) -> bool:
+    """Whether a stock model's predict() is the argmax of its actor's layers."""
     network = _network(model)
     return (
         type(network) is ActorCriticPolicy
-        and type(model).predict in (BaseAlgorithm.predict, ActorCriticPolicy.predict)
-        and not {"predict", "_predict", "get_distribution"} & {*vars(model), *vars(network)}
         and isinstance(network.action_space, spaces.Discrete)
         and isinstance(network.observation_space, spaces.Box)
         and len(network.observation_space.shape) == 1
         and type(network.pi_features_extractor) is FlattenExtractor
-        and type(network.mlp_extractor) is MlpExtractor
-        and all(type(layer) in _PLAIN_LAYERS for layer in network.mlp_extractor.policy_net)
     )
 
 
@@ -222,8 +325,7 @@ class _LogitAdapter(_GreedyAdapter):
     def ask(self, observations: Array, **extra: Any) -> Any:
         network, actions = self.network, np.empty(len(observations), np.int64)
         x = torch.from_numpy(observations.astype(np.float32)).to(network.action_net.weight.device)
-        with torch.no_grad():
-            logits = network.action_net(network.mlp_extractor.forward_actor(x)).cpu()
+        logits = network.action_net(network.mlp_extractor.forward_actor(x)).cpu()
         _clear_winners(logits.numpy(), actions)
         close = np.flatnonzero(actions < 0)
         if len(close):
@@ -240,164 +342,68 @@ class _LogitAdapter(_GreedyAdapter):
 class _SampledAdapter(_GreedyAdapter):
     """A model as it acts under `predict(deterministic=False)`."""
 
-    scored = "sampled"
+    _unless_read: Behaviour = "sampled"
 
-    def __init__(self, model: Any, view: View) -> None:
-        super().__init__(model, view)
-        if not self.can_sample:
-            raise InputError(
+    def __init__(self, model: Any, view: View, checks: Checks | None) -> None:
+        super().__init__(model, view, checks)
+        self._as_written = _draws_as_written(model)
+        if self._uses_sde:
+            raise NotExact(
                 "With use_sde one noise draw lasts for many steps, so the sampled policy is not a "
                 "function of the state. Use deterministic=True."
             )
+        if not self._is_torch:
+            raise NotExact(
+                f"This {type(model).__name__} does not sample with PyTorch, so its distribution "
+                "cannot be read. Use deterministic=True."
+            )
 
-    def ask(self, observations: Array, **extra: Any) -> Any:
-        space = self.view.problem.action_space
-        if isinstance(space, BoxActions):
-            return super().ask(observations)  # TD3 adds noise only while it trains
-        with self.resting() as network:
-            if _q_network(network) is None:
-                return _floats(_probs(self.distribution(observations, **extra)))
-            greedy = as_probabilities(super().ask(observations), space.n)
-        epsilon = self.exploration_rate or 0.0
-        return (1 - epsilon) * greedy + epsilon / space.n
+    def _sample(self, observations: Array, **extra: Any) -> Array:
+        """Before any epsilon-greedy coin."""
+        acting = self.network if self._flips_one_coin else self.source
+        actions, memory = acting.predict(self.handed(observations), deterministic=False, **extra)
+        if memory is not None:
+            raise recurrent()
+        return np.asarray(actions)
 
-    def _gaussian(self, observations: Array) -> tuple[Array, Array] | None:
-        if (parameters := self.parameters) is not None:
-            return parameters.gaussian(observations)
-        with self.resting() as network:
-            if not hasattr(network.actor, "get_action_dist_params"):
-                return None
-            mean, log_std, _ = network.actor.get_action_dist_params(self.tensor(observations))
-            return _floats(mean), _floats(log_std.exp())
+    def _sampled_numbers(self, observations: Array, **extra: Any) -> Array:
+        actions = self.reader.shaped(self._sample(observations, **extra), len(observations))
+        return np.asarray(self.reader.choices(actions, None, lambda _: "one state"))
 
-    def __call__(self, states: Array) -> Array | ContinuousPolicy:
-        view, space = self.view, self.view.action_space
-        gaussian = self._gaussian(view.observe(states)) if isinstance(space, spaces.Box) else None
-        if gaussian is None:
-            return super().__call__(states)
+    def _gaussian(self, observations: Array) -> ContinuousPolicy | None:
+        """PPO clips its Gaussian to the space, and SAC squashes its own. TD3 and ARS have none."""
+        network, space = self.network, self.view.action_space
         assert isinstance(space, spaces.Box)
-        (mean, std), low, high = gaussian, float(space.low[0]), float(space.high[0])
+        low, high = float(space.low[0]), float(space.high[0])
+        if (parameters := self.parameters) is not None:
+            mean, std = parameters.gaussian(observations)
+        elif hasattr(getattr(network, "actor", None), "get_action_dist_params"):
+            centre, log_std, _ = network.actor.get_action_dist_params(self.tensor(observations))
+            mean, std = floats(centre), floats(log_std.exp())
+        else:
+            return None
 
         def action(z: Array) -> Array:
-            """PPO clips its Gaussian to the space; SAC squashes its own with tanh."""
             drawn = mean + std * z
-            if self.network.squash_output:
+            if network.squash_output:
                 drawn = low + (high - low) * (np.tanh(drawn) + 1) / 2
-            return view.own_actions(states, drawn.clip(low, high))
+            return drawn.clip(low, high)
 
         return ContinuousPolicy(action)
 
-
-class _ActorParameters:
-    """The `Parameters` of an actor-critic, in the order of `model.policy.parameters()`."""
-
-    def __init__(self, policy: _GreedyAdapter) -> None:
-        self._policy, self._weights = policy, list(policy.network.parameters())
-        self.gae_lambda: float | None = getattr(policy.source, "gae_lambda", None)
-
-    def probabilities(self, observations: Array, masks: Array) -> Array:
-        policy = self._policy
-        ((_, seen, masked),) = policy.batches(observations, masks, len(observations))
-        with policy.resting():
-            return _floats(_probs(policy.distribution(seen, **masked)))
-
-    def gaussian(self, observations: Array) -> tuple[Array, Array]:
-        with self._policy.resting():
-            normal = self._policy.distribution(observations).distribution
-            return _floats(normal.mean), _floats(normal.stddev)
-
-    def _gradient(
-        self,
-        objective: Callable[[Any, slice], torch.Tensor],
-        batches: Iterable[tuple[slice, Array, dict[str, Any]]],
-    ) -> Array:
-        """Of the sum of objective(distribution, part). The network's `.grad` is left alone."""
-        total = np.zeros(sum(weights.numel() for weights in self._weights))
-        with self._policy.resting(gradients=True):
-            for part, seen, masked in batches:
-                scalar = objective(self._policy.distribution(seen, **masked), part)
-                by_tensor = torch.autograd.grad(scalar, self._weights, materialize_grads=True)
-                total += np.concatenate([_floats(each).ravel() for each in by_tensor])
-        return total
-
-    def probability_gradient(self, observations: Array, masks: Array, weights: Array) -> Array:
-        def objective(law: Any, part: slice) -> torch.Tensor:
-            return _weighted(_probs(law), weights[part])
-
-        return self._gradient(objective, self._policy.batches(observations, masks))
-
-    def gaussian_gradient(self, observations: Array, by_mean: Array, by_std: Array) -> Array:
-        def objective(law: Any, part: slice) -> torch.Tensor:
-            mean, std = law.distribution.mean[:, 0], law.distribution.stddev[:, 0]
-            return _weighted(mean, by_mean[part]) + _weighted(std, by_std[part])
-
-        return self._gradient(objective, self._policy.batches(observations))
-
-    def log_prob_gradient(
-        self, observations: Array, masks: Array, actions: Array, weights: Array
-    ) -> Array:
-        if isinstance(space := self._policy.view.action_space, spaces.MultiDiscrete):
-            actions = all_actions(space)[actions]
-
-        def objective(law: Any, part: slice) -> torch.Tensor:
-            taken = torch.as_tensor(actions[part], device=self._policy.network.device)
-            return _weighted(law.log_prob(taken), weights[part])
-
-        return self._gradient(objective, self._policy.batches(observations, masks, 4096))
-
-    def flatten(self, gradient: Any) -> Array:
-        if isinstance(gradient, list | tuple) and len(gradient) == len(self._weights):
-            parts = [
-                torch.zeros_like(weights) if each is None else torch.as_tensor(each)
-                for each, weights in zip(gradient, self._weights, strict=True)
-            ]
-            gradient = torch.cat([part.flatten() for part in parts])
-        return _floats(torch.as_tensor(gradient))
-
-
-# By the package that holds the policy's class; the zip does not name its algorithm.
-_FAMILIES = {
-    "dqn": "DQN",
-    "qrdqn": "QRDQN",
-    "sac": "SAC",
-    "tqc": "TQC",
-    "td3": "TD3",
-    "maskable": "MaskablePPO",
-}
-
-
-def _algorithm(data: Mapping[str, Any]) -> str:
-    parts = data["policy_class"]["__module__"].split(".")
-    if "recurrent" in parts:
-        return "RecurrentPPO"
-    for part in parts:
-        if part in _FAMILIES:
-            return _FAMILIES[part]
-    hints = {
-        "clip_range": "PPO",
-        "cg_damping": "TRPO",
-        "n_quantiles": "QRDQN",
-        "exploration_rate": "DQN",
-    }
-    hints |= {"target_entropy": "SAC", "policy_delay": "TD3"}
-    return next((name for key, name in hints.items() if key in data), "A2C")
-
-
-def load_zip(path: Path) -> Any:
-    """The model in a zip that `model.save` wrote. It is unpickled."""
-    import sb3_contrib
-
-    with zipfile.ZipFile(path) as archive:
-        name = _algorithm(json.loads(archive.read("data")))
-    kind = getattr(stable_baselines3, name, None) or getattr(sb3_contrib, name)
-    with path.open("rb") as file:
-        return kind.load(file, device="cpu", custom_objects={"buffer_size": 1, "n_envs": 1})
-
-
-def load_weights(model: Any, path: Path, exploration_rate: float | None) -> None:
-    """Give `model` the weights in such a zip. Nothing is unpickled."""
-    with zipfile.ZipFile(path) as archive:
-        weights = BytesIO(archive.read("policy.pth"))
-    model.policy.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
-    if exploration_rate is not None:
-        model.exploration_rate = exploration_rate
+    def ask(self, observations: Array, **extra: Any) -> Any:
+        space = self.view.problem.action_space
+        if not isinstance(space, DiscreteActions):
+            sample, gaussian = partial(self._sample, observations), self._gaussian(observations)
+            if gaussian is not None and not self._as_written:
+                check_gaussian(sample, gaussian)
+            return gaussian or sample()
+        if self._as_written and hasattr(self.network, "get_distribution"):
+            return floats(self._law(observations, extra.get("action_masks", observations)))  # type: ignore[arg-type]
+        numbers = partial(self._sampled_numbers, observations, **extra)
+        if self.checks is None:
+            probs = as_probabilities(numbers(), space.n)
+        else:
+            probs = distribution_of(numbers, space.n)
+        epsilon = (self.exploration_rate or 0.0) * self._flips_one_coin
+        return (1 - epsilon) * probs + epsilon / space.n

@@ -7,7 +7,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.spaces import read_batch
 from ..exact.problem import Problem
-from .base import Critic, GreedyModel
+from .base import Critic, GreedyModel, PolicyAdapter
 from .functions import PredictAdapter
 
 
@@ -53,7 +53,9 @@ class TabularModel(GreedyModel):
 
 class TabularAdapter(PredictAdapter):
     source: TabularModel
-    repeatable = True
+
+    def sampling(self, sampled: bool = True) -> PolicyAdapter:
+        return self
 
     @property
     def critic(self) -> Critic:

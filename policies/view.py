@@ -13,7 +13,7 @@ from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.spaces import is_compound, parts
 from ..exact.actions import DiscreteActions
-from ..exact.box_problem import BoxProblem
+from ..exact.box_problem import BoxProblem, ContinuousPolicy
 from ..exact.notes import is_upper_bound, note_on
 from ..exact.problem import Problem, observation_bounds
 from ..exact.states import first_alike
@@ -71,6 +71,8 @@ class View:
     pay: Callable[[Array], Array] | None = None  # rewards as the agent is shown them
     wrappers: tuple[str, ...] = ()  # those that change observations or actions
     normalized: bool = False  # whether VecNormalize scales the observations
+    has_vec_normalize: bool = False  # be it only for the rewards
+    is_played: bool = False  # whether observations come from real wrappers, and not from `observe`
 
     @classmethod
     def of(cls, problem: Problem) -> "View":
@@ -100,7 +102,7 @@ class View:
     def flattened(self) -> "View":
         """With the observations that our own networks are trained on."""
         interface = self.problem.game._interface
-        if interface is None or self.see is not None:
+        if interface is None or self.see is not None or self.is_played:
             return self
         flat = interface.flattened
         return replace(
@@ -128,6 +130,14 @@ class View:
     def own_actions(self, states: Array, actions: Array) -> Array:
         """The game's own for the agent's `Box` actions, k for each of the n states."""
         return actions if self.act is None else self.act(states, actions)
+
+    def own_choices(
+        self, states: Array, choices: Array | ContinuousPolicy
+    ) -> Array | ContinuousPolicy:
+        """The problem's for the agent's. Only `Box` actions can differ."""
+        if isinstance(choices, ContinuousPolicy):
+            return ContinuousPolicy(lambda z: self.own_actions(states, choices.action(z)))
+        return self.own_actions(states, choices)
 
     def refusal(self, why: str) -> InputError:
         return refusal(", ".join(self.wrappers), why)

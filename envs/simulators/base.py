@@ -1,7 +1,7 @@
 """Many episodes of one problem at once, each with its own random stream."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,15 @@ def stream_from(rng: np.random.Generator) -> int:
     return int(rng.integers(2**64, dtype=np.uint64))
 
 
+class State(NamedTuple):
+    """All that decides how an episode goes on, but for its random numbers."""
+
+    coordinates: tuple[Any, ...]
+    row: int = -1  # in a table
+    owed: float = 0.0  # earned before the first decision, and paid with the first step
+    is_over: bool = False
+
+
 class Simulator:
     """Subclasses give `_start`, `_place`, `_step` and `states`."""
 
@@ -24,7 +33,7 @@ class Simulator:
 
     def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
         self.problem, self.count = problem, whole("The number of environments", count, 1, 10**8)
-        self.random_starts = probability("random_starts", random_starts)
+        self.set_random_starts(random_starts)
         self.streams: Array = np.zeros(self.count, np.uint64)
         self.started = False
         self._nobody = np.zeros(self.count, dtype=bool)
@@ -32,6 +41,10 @@ class Simulator:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tables"}
+
+    def set_random_starts(self, share: float) -> None:
+        self.random_starts = probability("random_starts", share)
+        vars(self).pop("_tables", None)
 
     def seed(self, seed: int | Sequence[int | None] | None) -> None:
         """One integer gives unrelated streams. A list gives each what a single env would have."""
@@ -117,6 +130,18 @@ class Simulator:
     def decided(self) -> Array:
         """Which games are over, as one can be before the first decision."""
         return self._nobody
+
+    def state_at(self, coordinates: Array) -> State:
+        return State(tuple(coordinates.tolist()))
+
+    def saved(self) -> State:
+        """The first episode's."""
+        self.require_started()
+        return self.state_at(self.states()[:, 0])
+
+    def restore(self, state: State) -> bool:
+        """Put every episode there. False if that is no state of this problem."""
+        raise NotImplementedError
 
     def tour(self, states: Array) -> Iterator[int]:
         """Stand in each of `states` in turn. Only for a throwaway copy of a single simulator."""

@@ -9,7 +9,7 @@ from ...core.arrays import Array
 from ...exact.builtin.continuous_race import ContinuousRaceProblem
 from ...exact.builtin.time_trial import PaceProblem
 from ...games.builtin.densities import Density
-from .base import Simulator
+from .base import Simulator, State
 
 
 class _StateSimulator(Simulator):
@@ -19,6 +19,13 @@ class _StateSimulator(Simulator):
 
     def states(self, envs: Array | slice = slice(None)) -> Array:
         return self._state[:, envs]
+
+    def restore(self, state: State) -> bool:
+        if state.row >= 0 or len(state.coordinates) != len(self._state):
+            return False
+        self._place(~self._nobody, state.coordinates)
+        self.started = True
+        return True
 
     def tour(self, states: Array) -> Iterator[int]:
         self.started = True

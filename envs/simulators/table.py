@@ -12,7 +12,7 @@ from ...core.limits import endless_play
 from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
 from . import kernels
-from .base import Simulator
+from .base import Simulator, State
 
 
 class _Tables:
@@ -33,6 +33,10 @@ class _Tables:
         self.masks = np.concatenate(
             [problem.index.legal, np.ones((len(last), problem.action_space.n), bool)]
         )
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.states.T)
 
 
 _shared: WeakKeyDictionary[Problem, dict[float, _Tables]] = WeakKeyDictionary()
@@ -77,9 +81,26 @@ class TableSimulator(Simulator):
     def decided(self) -> Array:
         return self.rows >= len(self.problem.index)
 
+    def state_at(self, coordinates: Array) -> State:
+        return State(
+            tuple(coordinates.tolist()), int(self._tables.lookup.find(coordinates[None])[0])
+        )
+
+    def saved(self) -> State:
+        self.require_started()
+        row = int(self.rows[0])
+        return State(tuple(self._tables.states[:, row].tolist()), row, float(self._owed[0]))
+
+    def restore(self, state: State) -> bool:
+        found = self._tables.states[:, state.row : state.row + 1]
+        if tuple(found.ravel().tolist()) != state.coordinates:
+            return False
+        self.rows[:], self._owed[:], self.started = state.row, state.owed, True
+        return True
+
     def tour(self, states: Array) -> Iterator[int]:
         self.started = True
-        for i, row in enumerate(Lookup(self._tables.states.T).find(states.T)):
+        for i, row in enumerate(self._tables.lookup.find(states.T)):
             self.rows = np.array([row])
             yield i
 

@@ -29,7 +29,7 @@ def _pay(changes: tuple[Callable[[Array], Array], ...], rewards: Array) -> Array
     return rewards
 
 
-def _view(found: Unwrapped, discount: float | None) -> View:
+def view_from(found: Unwrapped, discount: float | None) -> View:
     problem, space, act, mask = found.problem, found.action_space, found.act, found.mask
     if found.horizon is None and (problem.discount if discount is None else discount) == 1:
         problem = finite_where_played(problem)
@@ -57,6 +57,7 @@ def _view(found: Unwrapped, discount: float | None) -> View:
         pay=partial(_pay, found.rewards) if found.rewards else None,
         wrappers=found.wrappers,
         normalized=found.normalized,
+        has_vec_normalize=found.has_vec_normalize,
     )
 
 
@@ -76,21 +77,28 @@ def _made(env: Any, settings: Mapping[str, Any]) -> tuple[Any, float | None]:
     return env, None
 
 
-def view_of(
-    env: Any, discount: float | None = None, settings: Mapping[str, Any] | None = None
-) -> View:
-    """`env` is an environment, a vector of them, or the name or class of either or of a game."""
+def made_env(
+    env: Any, discount: float | None, settings: Mapping[str, Any]
+) -> tuple[Any, float | None]:
+    """A problem or an environment, from those or the name or class of one; and the discount."""
     env = as_game(env)
     if isinstance(env, Foreign) and discount is not None and env.takes("discount"):
         raise InputError(
             f"discount={discount} could be {env.name}'s own setting or the discount on rewards. "
             "Make the environment yourself, and pass that."
         )
-    env, named = _made(env, settings or {})
-    discount = named if discount is None else probability("discount", discount)
+    env, named = _made(env, settings)
+    return env, named if discount is None else probability("discount", discount)
+
+
+def view_of(
+    env: Any, discount: float | None = None, settings: Mapping[str, Any] | None = None
+) -> View:
+    """`env` is an environment, a vector of them, or the name or class of either or of a game."""
+    env, discount = made_env(env, discount, settings or {})
     if isinstance(env, Problem):
         return View.of(with_limits(env, None, discount))
-    return _view(unwrap(env), discount)
+    return view_from(unwrap(env), discount)
 
 
 def baked_problem(env: Any, settings: Mapping[str, Any], options: Options) -> Problem:
@@ -103,7 +111,7 @@ def baked_problem(env: Any, settings: Mapping[str, Any], options: Options) -> Pr
     found = unwrap(env, options)
     if found.wrappers:
         raise refusal(", ".join(found.wrappers), "is around a vector, where it cannot be captured")
-    return _view(found, discount).problem
+    return view_from(found, discount).problem
 
 
 def named_problem(game: Any, settings: Mapping[str, Any]) -> Problem:

@@ -34,6 +34,7 @@ _ROLES = {
     "RenderCollection": Role.RECORDS,
     "HumanRendering": Role.RECORDS,
     "Monitor": Role.RECORDS,
+    "RegretWrapper": Role.RECORDS,
     "TimeLimit": Role.LIMITS,
     "RewardWrapper": Role.PAYS,
     "NormalizeReward": Role.PAYS,

@@ -28,6 +28,7 @@ class Unwrapped:
     rewards: tuple[Callable[[Array], Array], ...] = ()  # from the outermost wrapper inwards
     wrappers: tuple[str, ...] = ()  # those that `see` and `act` stand for
     normalized: bool = False
+    has_vec_normalize: bool = False
 
     @classmethod
     def of(cls, problem: Problem, horizon: int | None = None) -> "Unwrapped":

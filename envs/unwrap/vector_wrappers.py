@@ -18,9 +18,10 @@ from .pure import PureCalls
 from .stack import library_owner, library_stepper, reward_change
 from .unwrapped import Tabled, Unwrapped, games_own
 
-_MONITORS = {"VectorWrapper", "RecordEpisodeStatistics", "RecordVideo", "HumanRendering"}
-_MONITORS |= {"DictInfoToList", "VecMonitor", "VecCheckNan", "VecVideoRecorder"}
-_SHOWING = {"VectorObservationWrapper", "VectorizeTransformObservation", "NormalizeObservation"}
+MONITORS = {"VectorWrapper", "RecordEpisodeStatistics", "RecordVideo", "HumanRendering"}
+MONITORS |= {"DictInfoToList", "VecMonitor", "VecCheckNan", "VecVideoRecorder"}
+MONITORS |= {"VectorRegret", "VecRegret"}
+SHOWING = {"VectorObservationWrapper", "VectorizeTransformObservation", "NormalizeObservation"}
 
 
 def inner_of(env: Any) -> Any:
@@ -142,27 +143,29 @@ def _applied(found: Unwrapped, wrapper: Any) -> Unwrapped:
             return partial(_by_library, getattr(wrapper, method), given, made)
         return partial(_mapped, wrapper, method, given, made)
 
-    if stepper in _MONITORS:
+    if stepper in MONITORS:
         return found
     if stepper in ("VectorRewardWrapper", "NormalizeReward"):
         by_batch = stepper == "VectorRewardWrapper"
         pay = partial(_rewards_in_batches, wrapper) if by_batch else reward_change(wrapper)
         return replace(found, rewards=(pay, *found.rewards))
     if stepper == "VecNormalize":
-        found = replace(found, rewards=(wrapper.normalize_reward, *found.rewards))
+        rewards = wrapper.normalize_reward, *found.rewards
+        found = replace(found, rewards=rewards, has_vec_normalize=True)
         if not wrapper.norm_obs:
             return found
         return replace(_showing(found, by_method("normalize_obs"), wrapper), normalized=True)
     if stepper == "VecTransposeImage":
         return _showing(found, by_method("transpose_observations"), wrapper)
-    if stepper in _SHOWING:
+    if stepper in SHOWING:
         return _showing(found, by_method("observations"), wrapper)
     if stepper == "VectorActionWrapper":
         return _acting(found, wrapper)
     raise refusal(
         name,
         "steps a whole vector of environments in a way that cannot be followed",
-        "Wrap each single environment instead, as with FrameStackObservation.",
+        "Wrap each single environment instead. Under VecFrameStack, exactgym.estimate scores an "
+        "agent by playing episodes, as does `evaluate --episodes N`.",
     )
 
 

@@ -85,6 +85,13 @@ def _alike(a: Unwrapped, b: Unwrapped) -> bool:
     return True
 
 
+def shared(members: list[Unwrapped]) -> Unwrapped:
+    first, *others = members
+    if not all(_alike(first, other) for other in others):
+        raise _unlike()
+    return first
+
+
 def _members(env: Any, options: Options | None) -> list[Unwrapped]:
     stepper = vector_stepper(env)
     if stepper in ("GameVectorEnv", "GameVecEnv"):
@@ -116,8 +123,6 @@ def unwrap(env: Any, options: Options | None = None) -> Unwrapped:
         return unwrap_single(env, options)
     if (inner := inner_of(env)) is not None:
         return through_vector_wrapper(unwrap(inner, options), env)
-    first, *others = _members(env, options)
-    if not all(_alike(first, other) for other in others):
-        raise _unlike()
+    first = shared(_members(env, options))
     observation_space, action_space = single_spaces(env)
     return replace(first, observation_space=observation_space, action_space=action_space)

@@ -221,6 +221,16 @@ class ContinuousRaceProblem(Problem):
             1,
         )
 
+    def nearest_rows(self, states: Array) -> Array:
+        n, origin = self.cells, np.array(self.game.start)[:, None]
+        mine, theirs = np.ceil(n * (states - origin) / (self.game.target - origin)).astype(int)
+        return np.where(
+            states.max(axis=0) < self.game.target, mine * (n + 1) + theirs, (n + 1) ** 2
+        )
+
+    def state_showing(self, observations: Array) -> Array:
+        return self.game.scores(observations)
+
     def advise(self, observations: Array, step: int = 0) -> tuple[Array, Array]:
         state = self.game.scores(observations)
         q = self.q_between(state) * (state.max(axis=0) < self.game.target)[:, None]

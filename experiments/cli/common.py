@@ -36,10 +36,15 @@ Settings = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+PolicyOutput = Annotated[
+    str | None,
+    typer.Option("--output", metavar="logits|q", help="What the floats of your own policy are."),
+]
 INTEGRATED = "These values are integrated, to about 1e-4."
 POLICY_HELP = (
-    "A named policy, a run folder, an SB3 model zip, or your own function as module:name. A run "
-    "folder is safe to load. A bare zip is unpickled, so trust it as you would a script."
+    "A named policy, a run folder, an SB3 model zip, an RL Zoo run folder, or your own function or "
+    "network as module:name. Our run folder is safe to load. A bare zip or a Zoo folder is "
+    "unpickled, so trust it as you would a script."
 )
 
 

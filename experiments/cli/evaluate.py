@@ -1,17 +1,29 @@
 """Commands that score policies: evaluate, tournament and distill."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...core.checks import InputError
 from ..parsing import read_settings, read_value
 from ..reports.text_table import TextTable, at_most, percent
-from .common import INTEGRATED, POLICY_HELP, AsJson, GameName, Output, Settings, reporting
+from .common import (
+    INTEGRATED,
+    POLICY_HELP,
+    AsJson,
+    GameName,
+    Output,
+    PolicyOutput,
+    Settings,
+    reporting,
+)
 
 if TYPE_CHECKING:
-    from ..reports.scores import Scorecard
+    from ...evaluation.mistakes import Mistake
+    from ..reports.scores import Estimated, Scorecard
     from ..reports.simple_rules import Distilled, Scored
 
 Sampled = Annotated[
@@ -46,11 +58,51 @@ def evaluate(
         bool, typer.Option("--exploitability", help="For two players: also its exploitability.")
     ] = False,
     as_json: AsJson = False,
+    output: PolicyOutput = None,
+    vecnormalize: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help=(
+                "The statistics that VecNormalize saved. The file is unpickled, so trust it as you "
+                "would a script."
+            ),
+        ),
+    ] = None,
+    episodes: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N",
+            help=(
+                "Estimate from this many episodes, with a 95% interval: for agents with memory or "
+                "randomness of their own."
+            ),
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For --episodes.")] = 0,
 ) -> None:
     """A policy's true value and regret, and where it goes wrong."""
-    from ..reports.scores import score_policy
+    from ..reports.scores import estimate_policy, score_policy
 
     with reporting(as_json) as out:
+        if episodes is not None:
+            if heat_map or gradient or exploit:
+                raise InputError(
+                    "--heat-map, --gradient and --exploitability need an exact score. Leave out "
+                    "them or --episodes."
+                )
+            found = estimate_policy(
+                game,
+                policy,
+                read_settings(settings),
+                episodes=read_value(episodes),
+                seed=seed,
+                sampled=sampled,
+                output=output,
+                statistics=vecnormalize,
+            )
+            _show_estimate(out, policy, found)
+            return
         card = score_policy(
             game,
             policy,
@@ -59,6 +111,8 @@ def evaluate(
             gradient_steps=gradient,
             exploit=exploit,
             heat_map=heat_map,
+            output=output,
+            statistics=vecnormalize,
         )
         _show_scorecard(out, policy, card)
 
@@ -71,6 +125,7 @@ def _show_scorecard(out: Output, policy: str, card: "Scorecard") -> None:
     out.document = {"game": task.name, "settings": task.settings, "policy": policy, **scores}
     out.document |= {"error": card.error, "scored": card.scored, **asdict(diagnosis)}
     out.document |= {"is_upper_bound": card.is_upper_bound, "note": card.note}
+    out.document["forfeits"] = card.forfeits
 
     way = "" if card.scored == "as given" else f" ({card.scored})"
     out.say(f"{policy}{way} on {task.label}, {card.payoff}:")
@@ -80,9 +135,31 @@ def _show_scorecard(out: Output, policy: str, card: "Scorecard") -> None:
     if not exact:
         out.say(f"  estimated error {card.error:.0e}")
     out.say(*filter(None, [card.note]), *diagnosis.in_words())
-    if diagnosis.mistakes:
-        rows = [[m.text, f"{m.visits:.3g}", f"{m.regret:.2e}"] for m in diagnosis.mistakes]
-        out.say(TextTable("Its costliest mistakes", ["mistake", "visits", "regret"], rows))
+    _show_mistakes(out, "Its costliest mistakes", diagnosis.mistakes)
+
+
+def _show_mistakes(out: Output, title: str, mistakes: Sequence["Mistake"]) -> None:
+    if mistakes:
+        rows = [[m.text, f"{m.visits:.3g}", f"{m.regret:.2e}"] for m in mistakes]
+        out.say(TextTable(title, ["mistake", "visits", "regret"], rows))
+
+
+def _show_estimate(out: Output, policy: str, found: "Estimated") -> None:
+    task, result, mistakes = found.task, found.result, found.result.mistakes()
+    names = "value", "low", "high", "optimal", "regret", "episodes", "is_upper_bound", "note"
+    out.document = {"game": task.name, "settings": task.settings, "policy": policy}
+    out.document |= {name: getattr(result, name) for name in names}
+    out.document["mistakes"] = list(map(asdict, mistakes))
+    bound, optimal = at_most(result.is_upper_bound), result.optimal
+    least, most = max(optimal - result.high, 0), optimal - result.low
+    out.say(
+        f"{policy} on {task.label}, {found.payoff}, estimated from {result.episodes:,} episodes:",
+        f"  value    {result.value:.6f}  (95% interval {result.low:.6f} to {result.high:.6f})",
+        f"  optimal  {bound}{optimal:.6f}",
+        f"  regret   {bound}{result.regret:.6f}  (95% interval {least:.6f} to {most:.6f})",
+        *filter(None, [result.note]),
+    )
+    _show_mistakes(out, "Its costliest mistakes in those episodes", mistakes)
 
 
 def tournament(

@@ -12,7 +12,7 @@ from ...core.checks import whole
 from ...core.progress import notice
 from ..parsing import read_settings, read_value
 from ..reports.text_table import TextTable, at_most, percent
-from .common import AsJson, GameName, Output, reporting
+from .common import AsJson, GameName, Output, PolicyOutput, reporting
 
 if TYPE_CHECKING:
     from ..reports.study_report import Report
@@ -74,13 +74,14 @@ def train(
         bool, typer.Option("--overwrite", help="Replace a run that is there.")
     ] = False,
     as_json: AsJson = False,
+    output: PolicyOutput = None,
 ) -> None:
     """Train one agent, with an exact learning curve, and store it as a run."""
     from ..trial import train_run
 
     with reporting(as_json) as out:
         given, budget = read_settings(settings), _budget(steps)
-        trial = train_run(game, agent, given, budget, seed, out_folder, overwrite)
+        trial = train_run(game, agent, given, budget, seed, out_folder, overwrite, output)
         _show_trial(out, trial, out_folder)
 
 

@@ -9,7 +9,8 @@ from ...core.arrays import Array
 from ...envs.registry import find_game
 from ...evaluation.api import evaluate, exploitability, tournament
 from ...evaluation.diagnosis import Diagnosis, diagnose
-from ..named_policy import find_policy, task_for_policy
+from ...evaluation.play.estimate import Estimate, estimate
+from ..named_policy import env_for_policy, find_policy, task_for_policy
 from ..task import Task, make_task
 from .figure_files import save_figure
 
@@ -26,6 +27,7 @@ class Scorecard:
     error: float  # the greater of the value's and the optimum's
     is_upper_bound: bool
     note: str
+    forfeits: float
     diagnosis: Diagnosis
 
 
@@ -38,10 +40,12 @@ def score_policy(
     gradient_steps: int = 0,
     exploit: bool = False,
     heat_map: Path | None = None,
+    output: str | None = None,
+    statistics: Path | None = None,
 ) -> Scorecard:
     task, problem = task_for_policy(game, settings, policy)
-    player = find_policy(policy, problem)
-    result = evaluate(problem, player, not sampled)
+    player, env = find_policy(policy, problem), env_for_policy(problem, policy, statistics)
+    result = evaluate(env, player, not sampled, discount=problem.discount, output=output)
     if gradient_steps:
         result.policy_gradient()  # says why, if this policy has none
     card = Scorecard(
@@ -51,15 +55,48 @@ def score_policy(
         value=result.value,
         optimal=result.optimal,
         regret=result.regret,
-        exploitability=exploitability(problem, player, not sampled) if exploit else None,
+        exploitability=exploitability(env, player, not sampled, output=output) if exploit else None,
         error=max(result.error, problem.optimum.error),
         is_upper_bound=result.is_upper_bound,
         note=result.note,
+        forfeits=result.forfeits,
         diagnosis=diagnose(result, gradient_steps),
     )
     if heat_map is not None:
         save_figure(result.heat_map(), heat_map)
     return card
+
+
+@dataclass(frozen=True)
+class Estimated:
+    task: Task
+    payoff: str
+    result: Estimate
+
+
+def estimate_policy(
+    game: str,
+    policy: str,
+    settings: Mapping[str, Any],
+    *,
+    episodes: int,
+    seed: int,
+    sampled: bool = False,
+    output: str | None = None,
+    statistics: Path | None = None,
+) -> Estimated:
+    task, problem = task_for_policy(game, settings, policy)
+    player, env = find_policy(policy, problem), env_for_policy(problem, policy, statistics)
+    result = estimate(
+        env,
+        player,
+        episodes=episodes,
+        seed=seed,
+        deterministic=not sampled,
+        discount=problem.discount,
+        output=output,
+    )
+    return Estimated(task, problem.game.payoff, result)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ from ...policies.tabular import TabularModel
 from ...policies.view import View, describe_space, shown
 from .files import to_npz
 from .run import Run, read_run
+from .zoo import is_zoo_run, read_zoo_run
 
 
 def _one_for_each(observations: Array, choices: Array) -> Array | None:
@@ -71,7 +72,7 @@ def _loading(path: Path) -> Iterator[None]:
 
 def _restore_network(path: Path, run: Run, problem: Problem) -> Any:
     from ...agents.sb3 import LASTING, build_for_weights
-    from ...policies.sb3 import load_weights
+    from ...policies.sb3_files import load_weights
 
     algorithm = str(run.algorithm)
     settings = {name: value for name, value in run.agent_settings.items() if name in LASTING}
@@ -120,12 +121,13 @@ def restore(folder: Path, run: Run, problem: Problem) -> Any:
 
 
 def load_policy(path: Path, problem: Problem) -> Any:
-    """From a run folder or a bare zip."""
+    """From a run folder, ours or RL Zoo's, or from a bare zip."""
+    path = read_zoo_run(path).model if is_zoo_run(path) else path
     if path.is_dir():
         return restore(path, read_run(path), problem)
     if not path.exists():
         raise InputError(f"There is no run folder or model file at {path}. Check the path.")
-    from ...policies.sb3 import load_zip
+    from ...policies.sb3_files import load_zip
 
     with _loading(path):
         return load_zip(path)

@@ -15,12 +15,16 @@ from ...core.checks import InputError
 from ...evaluation.baselines import BestConstant
 from ...evaluation.diagnosis import Diagnosis
 from ...evaluation.policy_maps import MapLabels, PolicyMap
+from ...policies.answers import Output
 from ...policies.base import Behaviour
 from .files import write_folder
 from .records import SettingValues, damaged, read_record
 
-RUN_FORMAT = 2
-_ADDED = {2: {"is_upper_bound": False, "note": ""}}
+RUN_FORMAT = 3
+_ADDED: dict[int, dict[str, Any]] = {
+    2: {"is_upper_bound": False, "note": ""},
+    3: {"output": None, "forfeits": None},
+}
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Run:
     error: float
     is_upper_bound: bool
     note: str
+    output: Output
+    forfeits: float | None
     scored: Behaviour
     sampled_value: float | None
     exploitability: float | None

@@ -219,10 +219,16 @@ class FencingRelay(VectorGame):
         filled = [i + 1 for i in order] + [0] * (places - len(order))
         return tuple(map(int, self._tidy(mine, theirs, sum(1 << i for i in order), filled)))
 
-    def _picked(self, state: Sequence[Any]) -> str:
+    def _order(self, state: Sequence[Any]) -> list[int]:
         placed = [int(x) - 1 for x in state[3:] if x]
         done = [i for i in range(len(self.fencers)) if state[2] >> i & 1 and i not in placed]
-        return ", ".join(map(str, done + placed)) or "nobody"
+        return done + placed
+
+    def _picked(self, state: Sequence[Any]) -> str:
+        return ", ".join(map(str, self._order(state))) or "nobody"
+
+    def _state_labels(self, state: Array) -> list[Any]:
+        return [(*each[:2], *self._order(each)) for each in state.T.tolist()]
 
     def describe(self, state: Sequence[Any]) -> str:
         return f"{state[0]}-{state[1]} with {self._picked(state)} picked"

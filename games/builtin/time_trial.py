@@ -160,6 +160,9 @@ class TimeTrial(VectorGame):
             )
         return self.left, k, 0
 
+    def _state_labels(self, state: Array) -> list[Any]:
+        return [float(self.leader_pace[k]) if k else "none" for k in state[1].tolist()]
+
     def describe(self, state: Sequence[Any]) -> str:
         left, leader, i_lead = state
         if left == 0:

@@ -1,0 +1,134 @@
+"""The problem of an environment that is really played, and the wrappers that only its agent needs.
+
+A frame stack changes what an agent sees and nothing else, so the problem beneath it is the one to
+measure against. The same goes for any wrapper of observations that cannot be captured.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from ...core.checks import InputError, probability
+from ...games.captured import CapturedMDP
+from ...policies.view import View, refusal
+from .resolve import view_from
+from .single_envs import unwrap_single
+from .stack import Role, Stack, library_stepper
+from .unwrapped import shortest
+from .vector_wrappers import MONITORS, SHOWING, inner_of, single_spaces, vector_stepper
+from .vectors import is_vector, shared, unwrap
+
+# These show the agent all that the environment inside them does, and no more.
+_FAITHFUL = (
+    gym.wrappers.FrameStackObservation,
+    gym.wrappers.FlattenObservation,
+    gym.wrappers.NormalizeObservation,
+    gym.wrappers.ReshapeObservation,
+    gym.wrappers.RescaleObservation,
+)
+_FAITHFUL_VECTORS = {"VecFrameStack", "VecNormalize", "VecTransposeImage", "NormalizeObservation"}
+_PAYING_VECTORS = {"VectorRewardWrapper", "NormalizeReward"}
+
+
+class Played(NamedTuple):
+    view: View  # of the problem; without the wrappers that were peeled off, if any
+    layers: list[Any]  # the wrappers around a vector, from the outermost inwards, and that vector
+    members: list[Any]  # the single environments in this process
+    peeled: int  # how many wrappers were taken off each of those
+    agent_view: View | None = None  # where some were, the spaces that its agent has
+    may_hide: bool = False
+
+    @property
+    def cores(self) -> list[Any]:
+        return [_core(each, self.peeled) for each in self.members]
+
+
+def _core(env: Any, peeled: int) -> Any:
+    for _ in range(peeled):
+        env = env.env
+    return env
+
+
+def _parts(env: Any) -> tuple[list[Any], list[Any]]:
+    if not is_vector(env):
+        return [], [env]
+    layers = [env]
+    while (inner := inner_of(layers[-1])) is not None:
+        layers.append(inner)
+    in_process = vector_stepper(layers[-1]) in ("SyncVectorEnv", "DummyVecEnv")
+    return layers, list(layers[-1].envs) if in_process else []
+
+
+def _depths(member: Any) -> Iterator[tuple[int, bool]]:
+    """How many wrappers could come off, and whether the last of them is a library's frame stack."""
+    stack = Stack(member)
+    for depth, (wrapper, role) in enumerate(zip(stack.wrappers, stack.roles, strict=True), 1):
+        if role is Role.ACTS or wrapper.action_space != wrapper.env.action_space:
+            return
+        if role in (Role.SHOWS, Role.OTHER):
+            yield depth, library_stepper(wrapper) == "FrameStackObservation"
+
+
+def _peel(env: Any, depth: int, discount: float | None) -> Played:
+    layers, members = _parts(env)
+    steppers = [vector_stepper(each) for each in layers[:-1]]
+    for wrapper, stepper in zip(layers, steppers, strict=False):
+        if stepper not in MONITORS | SHOWING | _FAITHFUL_VECTORS | _PAYING_VECTORS:
+            raise refusal(type(wrapper).__name__, "steps a vector in a way that cannot be followed")
+    outer = [Stack(each, _core(each, depth)) for each in members]
+    if len({(each.changing, each.limit) for each in outer}) > 1:
+        raise InputError("The environments in this vector differ. Pass one of them.")
+    found = shared([unwrap_single(each.bare) for each in outer]) if members else unwrap(layers[-1])
+    limit = outer[0].limit if members else None
+    view = view_from(replace(found, horizon=shortest(found.horizon, limit)), discount)
+    changing = outer[0].having(Role.SHOWS, Role.OTHER) if members else []
+    unknown = [each for each in changing if type(each) not in _FAITHFUL]
+    unknown += [
+        w for w, s in zip(layers, steppers, strict=False) if s in SHOWING - _FAITHFUL_VECTORS
+    ]
+    game = view.problem.game
+    if unknown and isinstance(game, CapturedMDP) and not game.certain.all():
+        raise refusal(type(unknown[0]).__name__, "may show state that is otherwise hidden")
+    scaling = [w for w, stepper in zip(layers, steppers, strict=False) if stepper == "VecNormalize"]
+    pays = bool(_PAYING_VECTORS & {*steppers} or (members and outer[0].having(Role.PAYS)))
+    seen, _ = single_spaces(env) if layers else (env.observation_space, None)
+    agent_view = replace(
+        view,
+        observation_space=seen,
+        normalized=any(each.norm_obs for each in scaling),
+        has_vec_normalize=bool(scaling),
+        is_played=True,
+    )
+    view = replace(view, pay=view.pay or (_unknown_pay if pays else None))
+    return Played(view, layers, members, depth, agent_view, bool(unknown))
+
+
+def _unknown_pay(rewards: Any) -> Any:
+    raise InputError("A reward wrapper lies outside a frame stack, where it is not followed.")
+
+
+def played_view(env: Any, discount: float | None = None) -> Played:
+    """`env` is made already. Frame stacks come off first, and others only if need be."""
+    discount = None if discount is None else probability("discount", discount)
+    layers, members = _parts(env)
+    depths = list(_depths(members[0])) if members else []
+    stacked = [depth for depth, is_stack in depths if is_stack][-1:]
+    if not stacked and "VecFrameStack" in map(vector_stepper, layers):
+        stacked = [0]
+    # Someone's own wrapper outside a stack may change more than observations.
+    is_plain = not (stacked and members) or all(
+        type(each) in _FAITHFUL
+        for each in Stack(members[0], _core(members[0], stacked[0])).having(Role.OTHER)
+    )
+    first: list[int | None] = [*stacked, None] if is_plain else [None]
+    refusals = []
+    for depth in dict.fromkeys([*first, *(depth for depth, _ in depths)]):
+        try:
+            if depth is None:
+                return Played(view_from(unwrap(env), discount), layers, members, 0)
+            return _peel(env, depth, discount)
+        except InputError as refused:
+            refusals.append(refused)
+    raise refusals[0]

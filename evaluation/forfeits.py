@@ -1,0 +1,42 @@
+"""Masked actions that a policy takes."""
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.checks import InputError
+from ..exact.actions import DiscreteActions
+from ..exact.policy_values import PolicyValues
+from ..exact.problem import Problem
+
+
+def _masked_share(problem: Problem, values: PolicyValues) -> Array | None:
+    """By row, the chance of a masked action; None where there is no such action."""
+    if not isinstance(problem.action_space, DiscreteActions) or problem.index.legal.all():
+        return None
+    return (values.probabilities * ~np.tile(problem.index.legal, (problem.stages, 1))).sum(axis=1)
+
+
+def forfeit_probability(problem: Problem, values: PolicyValues) -> float:
+    shares = _masked_share(problem, values)
+    if shares is None or not shares.any():
+        return 0.0
+    return min(float(shares[shares > 0] @ values.plain_visits[shares > 0]), 1.0)
+
+
+def forfeit_note(probability: float) -> str:
+    share = np.format_float_positional(100 * probability, 3, fractional=False, trim="-")
+    return f"It forfeits {share}% of episodes, by taking a masked action." * (probability > 0)
+
+
+def check_no_error(problem: Problem, values: PolicyValues) -> None:
+    """A captured environment may raise one for a masked action, which then has no value."""
+    shares = None if problem.game._interface is None else _masked_share(problem, values)
+    if shares is None:
+        return
+    rows = np.flatnonzero((shares > 0) & (values.visits > 0))
+    if len(rows):
+        raise InputError(
+            f"At {problem.index.describe(rows[0] % len(problem.index))} this policy takes a masked "
+            "action, for which the environment raises an error. Use one that obeys "
+            "action_masks(), such as maskable-ppo."
+        )

@@ -1,0 +1,1 @@
+"""Measuring agents by playing episodes, with the exact action values at hand."""

@@ -1,0 +1,242 @@
+"""`estimate`: any agent's value, within an interval, by playing."""
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.checks import flag, whole
+from ...core.entropy import seeded_globally
+from ...envs.unwrap.played import Played, played_view
+from ...envs.unwrap.resolve import made_env
+from ...exact.actions import DiscreteActions
+from ...exact.derived import with_limits
+from ...exact.notes import note_on
+from ...exact.policy_values import PolicyValues
+from ...exact.problem import Problem
+from ...exact.table_problem import TableProblem
+from ...policies.adapt import as_policy, has_predict, knows_the_state
+from ...policies.answers import Output, read_output
+from ...policies.base import GreedyModel
+from ...policies.functions import FunctionAdapter
+from ...policies.view import View
+from ..forfeits import check_no_error, forfeit_note
+from ..mistakes import Mistake, costliest_mistakes
+from ..notebook import summary_html
+from ..solution import bounded, named_if_optimal
+from .arenas import Arena, Real, Simulated, rows_of
+from .costs import Costs
+from .episodes import WIDEST, Step, generator_for, play
+from .intervals import Extremes, interval
+from .players import ByObservation, ByState, Player
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+WAVES = 30  # at least so many, where the episodes of a batch may depend on each other
+
+
+class Tally:
+    """What the episodes earned and cost, and what the agent did in each state."""
+
+    def __init__(self, view: View, episodes: int) -> None:
+        self.problem, self.costs = view.problem, Costs(view)
+        self.returns, self.regrets = np.zeros(episodes), np.zeros(episodes)
+        self.lengths, self.forfeits = np.zeros(episodes, np.int64), 0
+        space, rows = self.problem.action_space, len(self.costs.gaps)
+        self._is_discrete, self.was_cut = isinstance(space, DiscreteActions), 0.0
+        # By row, each action's discounted count; or for a `Box` the visits, actions and costs.
+        self._sums = np.zeros((rows, space.n if isinstance(space, DiscreteActions) else 3))
+
+    def add(self, step: Step) -> None:
+        problem, live, count = self.problem, np.flatnonzero(step.live), len(step.live)
+        costs = self.costs.of(step.places, np.full(count, step.step), step.move.own)[live]
+        self.returns[step.first + live] += step.weight * step.rewards[live]
+        self.regrets[step.first + live] += step.weight * costs
+        self.lengths[step.first + live] += 1
+        if step.is_cut and not step.terminated[live].all():
+            self.was_cut = step.weight * problem.discount
+        at = step.places.at
+        rows = (rows_of(step.places, count) if problem.finite else problem.nearest_rows(at))[live]
+        deciding = rows < self.costs.count
+        rows, actions = rows[deciding], step.move.own[live][deciding]
+        staged = rows + min(step.step, problem.stages - 1) * self.costs.count
+        if self._is_discrete:
+            self.forfeits += int((~problem.index.legal[rows, actions]).sum())
+            np.add.at(self._sums, (staged, actions), step.weight)
+        else:
+            np.add.at(self._sums, staged, np.column_stack([rows * 0 + 1, actions, costs[deciding]]))
+
+    def values(self) -> PolicyValues:
+        """As far as they were sampled."""
+        values, sums = PolicyValues(lambda: self.problem.optimum), self._sums
+        visits = sums.sum(axis=1) if self._is_discrete else sums[:, 0]
+        means = sums / np.where(visits > 0, visits, 1)[:, None]
+        values.visits, values.error = visits / len(self.returns), 0.0
+        if self._is_discrete:
+            values.choices = means
+            values.costs = (means * np.where(means > 0, self.costs.gaps, 0)).sum(axis=1)
+        else:
+            values.choices, values.costs = means[:, 1:2], means[:, 2]
+        return values
+
+    def extremes(self) -> Extremes:
+        problem, costliest = self.problem, self.costs.greatest
+        if not isinstance(problem, TableProblem):  # it is won or lost
+            return Extremes(0.0, 1.0, costliest)
+        table, optimal = problem.table, problem.optimum.value
+        paid = table.reward[table.graph.per_edge(table.weights(1.0 * table.legal) > 0)]
+        ends = float(paid.min()), float(paid.max())
+        if problem.discount < 1:  # where one reward is only a small part of a return
+            ends = (optimal, optimal) if self.was_cut else ends
+        return Extremes(min(ends[0], optimal - costliest), max(ends[1], optimal), costliest)
+
+    def slack(self) -> float:
+        """For the optimum's own error, and for what was cut off."""
+        problem, values = self.problem, self.problem.optimum.values
+        rest = (
+            np.abs(values).max() + self.costs.greatest / (1 - problem.discount)
+            if self.was_cut
+            else 0
+        )
+        return float(problem.optimum.error + self.was_cut * rest)
+
+
+class Estimate:
+    """An agent's score, from sampled episodes. It is not exact.
+
+    Attributes:
+        value: the estimate of its expected payoff from the start.
+        low: with `high`, a 95% interval for that.
+        optimal: the exact optimum.
+        is_upper_bound: whether state is hidden, so that `optimal` and `regret` are at most these.
+        episodes: how many were played.
+        note: what else a reader must know, or "".
+    """
+
+    def __init__(self, played: Played, tally: Tally, width: int, note: str) -> None:
+        view, self._tally, self.episodes = played.view, tally, len(tally.returns)
+        self.optimal, self._values = view.problem.optimum.value, tally.values()
+        check_no_error(view.problem, self._values)
+        self._has_returns = played.agent_view is None or view.pay is None
+        returns = tally.returns if self._has_returns else None
+        found = interval(returns, tally.regrets, self.optimal, tally.extremes(), width)
+        slack = tally.slack()
+        self.value, self.low, self.high = found.value, found.low - slack, found.high + slack
+        hides = view.hides or played.may_hide
+        self.is_upper_bound = view.is_upper_bound or hides
+        notes = note_on(view.problem, hides, view.pay is not None), note
+        self.note = " ".join(filter(None, [*notes, forfeit_note(tally.forfeits / self.episodes)]))
+
+    @property
+    def regret(self) -> float:
+        return self.optimal - self.value
+
+    def mistakes(self, count: int = 10) -> list[Mistake]:
+        """The states where the sampled episodes lost the most, worst first."""
+        return costliest_mistakes(self._tally.problem, self._values, whole("count", count, 0))
+
+    def to_frame(self) -> "DataFrame":
+        """By episode: its discounted `return` and `regret`, and its `length`."""
+        from pandas import DataFrame
+
+        tally = self._tally
+        returns: Array | float = tally.returns if self._has_returns else np.nan
+        columns = {"return": returns, "regret": tally.regrets, "length": tally.lengths}
+        return DataFrame(columns).rename_axis("episode")
+
+    def __repr__(self) -> str:
+        note = f", note={self.note!r}" if self.note else ""
+        optimal, regret = (bounded(x, self.is_upper_bound, 6) for x in (self.optimal, self.regret))
+        return (
+            f"Estimate(value={self.value:.6g}, low={self.low:.6g}, high={self.high:.6g}, "
+            f"optimal={optimal}, regret={regret}, episodes={self.episodes}{note})"
+        )
+
+    def _repr_html_(self) -> str:
+        figures = {
+            "value": f"{self.value:.6g}",
+            "95% interval": f"{self.low:.6g} to {self.high:.6g}",
+            "optimal": bounded(self.optimal, self.is_upper_bound, 6),
+            "regret": bounded(self.regret, self.is_upper_bound, 6),
+        }
+        title = f"Estimate from {self.episodes:,} episodes"
+        return summary_html(title, figures, self.note, self.mistakes(3))
+
+
+def _player(
+    agent: Any, played: Played, deterministic: bool, output: Output, rng: np.random.Generator
+) -> Player:
+    agent = named_if_optimal(agent, played.view) if played.agent_view is None else agent
+    if knows_the_state(agent):
+        return ByState(as_policy(agent, played.view, deterministic, output), rng)
+    # An object with predict() samples for itself, so no distribution need be read.
+    greedy = deterministic or (has_predict(agent) and not output)
+    policy = as_policy(agent, played.agent_view or played.view, greedy, output)
+    assert isinstance(policy, FunctionAdapter)
+    return ByObservation(policy, deterministic or isinstance(agent, GreedyModel), rng)
+
+
+def _width(player: Player, episodes: int) -> tuple[int, bool]:
+    """How many episodes may share a batch, and whether they are surely independent."""
+    if not isinstance(player, ByObservation) or player.policy.is_independent:
+        return min(episodes, WIDEST), True
+    width = min(episodes // WAVES, WIDEST)
+    shares = width > 1 and (player.policy.view.is_played or player.can_share_a_batch())
+    return (width if shares else 1), False
+
+
+def estimate(
+    env: Any,
+    agent: Any,
+    *,
+    episodes: int = 1000,
+    seed: int | None = None,
+    deterministic: bool = True,
+    discount: float | None = None,
+    output: str | None = None,
+    **settings: Any,
+) -> Estimate:
+    """Any agent's value and regret in `env`, with a 95% interval, by playing episodes.
+
+    The exact action values take most of the luck out, so few episodes are needed.
+
+    Args:
+        env: as for `solve`. It may also be under a frame stack, and is then reset and played.
+        agent: anything that `evaluate` takes. It may remember, plan and draw random numbers.
+        seed: for the episodes, and for the global generators while they are played.
+        deterministic: passed on to `predict`; otherwise as for `evaluate`.
+        discount: as for `solve`.
+        output: as for `evaluate`.
+        settings: as for `solve`.
+    """
+    episodes, rng = whole("episodes", episodes, 2, 10**8), generator_for(seed)
+    deterministic, reading = flag("deterministic", deterministic), read_output(output)
+    env, discount = made_env(env, discount, settings)
+    if isinstance(env, Problem):
+        played = Played(View.of(with_limits(env, None, discount)), [], [], 0)
+    else:
+        played = played_view(env, discount)
+    if knows_the_state(agent):  # no wrapper comes between
+        played = played._replace(agent_view=None)
+    player, tally = (
+        _player(agent, played, deterministic, reading, rng),
+        Tally(played.view, episodes),
+    )
+    env_seed, global_seed = rng.integers(2**31, size=2).tolist()
+    with ExitStack() as stack:
+        if seed is not None:
+            stack.enter_context(seeded_globally(global_seed))
+        stack.enter_context(player.policy.resting())
+        width, is_independent = _width(player, episodes)
+        arena: Arena
+        if played.agent_view is None:
+            arena = Simulated(player.policy.view, width, env_seed)
+        else:
+            arena = Real(env, played, env_seed)
+            stack.enter_context(arena.frozen())
+        width = min(width, arena.count)
+        for step in play(arena, player, episodes, width):
+            tally.add(step)
+    return Estimate(played, tally, 1 if is_independent else width, player.policy.note)

@@ -1,0 +1,88 @@
+"""A 95% interval for a value, from episodes' returns G and their summed costs C.
+
+Both G and V* - C have the value as their mean, and so has every blend
+
+    X = (1 - b)·G + b·(V* - C)        0 ≤ b ≤ 1
+
+The blend with the narrowest interval is used, so it is never much worse than plain sampling.
+
+Near the optimum most episodes cost nothing, and a sample may hold none of the rare costly ones, so
+a normal interval would be too narrow. Each end is therefore Gaffke's (2005): a quantile of the mean
+under flat Dirichlet weights, on the sample and one more episode as extreme as any could be. For
+wins and losses alone that is Clopper and Pearson's interval.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+
+TAIL = 0.025
+BLENDS = np.linspace(0, 1, 21)
+
+
+class Extremes(NamedTuple):
+    """What one episode could do that no sampled one has."""
+
+    least_return: float
+    greatest_return: float
+    greatest_cost: float
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def upper_end(samples: Array, extreme: float) -> float:
+    """The quantile is that of the gamma distribution with the same three moments."""
+    from scipy.special import gammaincinv, ndtri
+
+    points = np.append(samples, max(extreme, samples.max()))
+    n, mean = len(points), points.mean()
+    squares = (points - mean) ** 2
+    std = np.sqrt(squares.mean() / (n + 1))
+    if not std > 1e-100:
+        return float(mean)
+    skew = 2 * (squares * (points - mean)).mean() / ((n + 1) * (n + 2)) / std**3
+    z = ndtri(1 - TAIL)
+    if abs(skew) > 1e-4:
+        shape = 4 / skew**2
+        z = (gammaincinv(shape, 1 - TAIL if skew > 0 else TAIL) - shape) * skew / 2
+    return float(min(mean + z * std, points[-1]))
+
+
+def _by_waves(samples: Array, width: int) -> float:
+    """Half of Student's interval, which holds even if a wave's episodes depend on each other."""
+    from scipy.special import stdtrit
+
+    totals = np.add.reduceat(samples - samples.mean(), np.arange(0, len(samples), width))
+    waves = len(totals)
+    spread = np.sqrt((totals**2).sum() * waves / (waves - 1)) / len(samples)
+    return float(stdtrit(waves - 1, 1 - TAIL) * spread)
+
+
+def interval(
+    returns: Array | None, costs: Array, optimal: float, extremes: Extremes, width: int = 1
+) -> Interval:
+    """Without `returns`, from the costs alone. Each `width` episodes in turn shared a batch."""
+    if np.isinf(costs).any():
+        return Interval(-np.inf, -np.inf, -np.inf)
+    least, greatest, costliest = extremes
+    blends, returns = (BLENDS[-1:], costs * 0) if returns is None else (BLENDS, returns)
+    least, greatest = min(least, returns.min()), max(greatest, returns.max())
+    costliest = max(costliest, costs.max())
+
+    def blended(b: float) -> tuple[Array, float, float]:
+        samples = (1 - b) * returns + b * (optimal - costs)
+        low = -upper_end(-samples, -((1 - b) * least + b * (optimal - costliest)))
+        return samples, low, upper_end(samples, (1 - b) * greatest + b * optimal)
+
+    samples, low, high = min(map(blended, blends), key=lambda found: found[2] - found[1])
+    value = float(samples.mean())
+    if 1 < width < len(samples):
+        half = _by_waves(samples, width)
+        low, high = min(low, value - half), max(high, value + half)
+    return Interval(min(value, optimal), min(low, optimal), min(high, optimal))

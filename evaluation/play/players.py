@@ -1,0 +1,161 @@
+"""Letting any agent choose the actions of an arena's episodes."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array, as_probabilities
+from ...core.checks import InputError
+from ...core.entropy import GeneratorStates
+from ...core.user_code import takes
+from ...exact.actions import DiscreteActions
+from ...exact.box_problem import BoxProblem, ContinuousPolicy
+from ...policies.answers import Answer
+from ...policies.audit import comparable, differing, heap_of
+from ...policies.base import PolicyAdapter
+from ...policies.functions import FunctionAdapter, PredictAdapter
+from .arenas import Arena
+from .costs import Places
+
+PROBED = 12  # observations
+
+
+class Move(NamedTuple):
+    """By episode."""
+
+    given: Array  # an action's number, or a `Box` action (n, 1) as the agent gave it
+    own: Array  # the same, past any wrappers of a `Box`
+    probabilities: Array | None = None
+
+
+def draw(choices: Answer, count: int, is_discrete: bool, rng: np.random.Generator) -> Array:
+    if isinstance(choices, ContinuousPolicy):
+        return choices.action(rng.standard_normal((count, 1)))
+    if choices.ndim == 1 or not is_discrete:
+        return choices
+    bounds = choices.cumsum(axis=1)
+    return (rng.random((count, 1)) * bounds[:, -1:] >= bounds[:, :-1]).sum(axis=1)
+
+
+class Player:
+    def __init__(self, policy: PolicyAdapter, rng: np.random.Generator) -> None:
+        self.policy, self.problem, self.rng = policy, policy.view.problem, rng
+        self.is_discrete = isinstance(self.problem.action_space, DiscreteActions)
+
+    def begin(self) -> None:
+        """Forget all earlier episodes."""
+
+    def move(self, arena: Arena, places: Places, live: Array, step: int) -> Move:
+        """Only the `live` episodes count."""
+        raise NotImplementedError
+
+
+class ByState(Player):
+    """A policy without memory, whose exact choices are drawn from."""
+
+    def __init__(self, policy: PolicyAdapter, rng: np.random.Generator) -> None:
+        super().__init__(policy, rng)
+        self.values = policy.evaluate()
+        is_box = isinstance(self.problem, BoxProblem)
+        self.choices = policy(self.problem.states) if is_box else self.values.choices
+
+    def move(self, arena: Arena, places: Places, live: Array, step: int) -> Move:
+        problem, choices, count = self.problem, self.choices, arena.count
+        rows = len(problem.index)
+        if not problem.finite:
+            chosen = self.policy(places.at)
+        elif isinstance(choices, ContinuousPolicy):
+            every = choices.action(np.tile(self.rng.standard_normal(count), (rows, 1)))
+            chosen = every[places.at.clip(max=rows - 1), np.arange(count), None]
+        else:
+            chosen = choices[min(step, problem.stages - 1) * rows + places.at.clip(max=rows - 1)]
+        actions = draw(chosen, count, self.is_discrete, self.rng)
+        if not isinstance(problem.action_space, DiscreteActions):
+            return Move(actions, actions)
+        return Move(actions, actions, as_probabilities(np.asarray(chosen), problem.action_space.n))
+
+
+class ByObservation(Player):
+    """A function or an object with `predict`, which is really asked on every step."""
+
+    policy: FunctionAdapter
+
+    def __init__(
+        self, policy: FunctionAdapter, deterministic: bool, rng: np.random.Generator
+    ) -> None:
+        super().__init__(policy, rng)
+        self._deterministic, self._memory = deterministic, None
+        self._takes_starts = takes(
+            getattr(policy.source, "forward", policy.source), "episode_start"
+        )
+        self._may_remember = self._takes_starts or isinstance(policy, PredictAdapter)
+
+    def begin(self) -> None:
+        self._memory = None
+
+    def _answers(
+        self, observations: Array, masks: Array | None, starts: Array, step: int
+    ) -> Answer:
+        policy, extra = self.policy, dict[str, Any]()
+        if policy.takes_masks and masks is not None:
+            extra["action_masks"] = masks.copy()
+        if isinstance(policy, PredictAdapter):
+            extra |= policy.memory_keywords(self._memory, starts.copy())
+            extra |= {"step": step} if policy.takes_step else {}
+            given, self._memory = policy.predict(observations, self._deterministic, **extra)
+            if self._memory is not None and not policy.memory_keywords(None, starts):
+                raise InputError(
+                    "The agent's predict() returns a state, but cannot be given it back. Write it "
+                    "as predict(observation, state, episode_start, deterministic)."
+                )
+        else:
+            extra |= {"episode_start": starts.copy()} if self._takes_starts else {}
+            given = policy.ask(observations, **extra)
+        return policy.reader.shaped(given, len(observations))
+
+    def move(self, arena: Arena, places: Places, live: Array, step: int) -> Move:
+        policy, view = self.policy, self.policy.view
+        everyone = self._may_remember or arena.needs_every_action or live.all()
+        asked = np.arange(arena.count) if everyone else np.flatnonzero(live)
+        masks = arena.masks(places)[asked] if policy.needs_masks else None
+        answers = self._answers(arena.observations(places)[asked], masks, arena.starts[asked], step)
+        choices = policy.reader.choices(
+            answers,
+            masks,
+            lambda i: self.problem.game.describe(arena.states(places)[:, asked[i]].tolist()),
+        )
+        drawn = draw(choices, len(asked), self.is_discrete, self.rng)
+        given = np.resize(drawn[:1], (arena.count, *drawn.shape[1:]))
+        given[asked] = drawn
+        return Move(given, given if view.act is None else view.act(arena.states(places), given))
+
+    def _probe(self, states: Array) -> Array:
+        view, self._memory = self.policy.view, None
+        masks = view.masks(states) if self.policy.takes_masks else None
+        starts = np.ones(states.shape[1], dtype=bool)
+        return comparable(self._answers(view.observe(states), masks, starts, 0))
+
+    def can_share_a_batch(self) -> bool:
+        """Not if it flips one coin for all, answers by the rest of the batch, or takes only one."""
+        rows = np.random.default_rng(0).integers(len(self.problem.index), size=PROBED)
+        states, heap = self.problem.states[:, rows], heap_of(self.policy.source)
+        before = GeneratorStates.of(heap)
+        with suppress(Exception):  # real play will show it again, if it is the agent's own fault
+            try:
+                first = self._probe(states[:, :1])
+                for _ in range(8):  # a coin for all may also come up so that each draws its own
+                    now = GeneratorStates.of(heap)
+                    together = self._probe(states)
+                    if not now.used():
+                        alone = (self._probe(states[:, [i]]) for i in range(1, PROBED))
+                        return not differing(together, np.concatenate([first, *alone]), 1e-4)
+                    after_many = GeneratorStates.of(heap)
+                    now.restore()
+                    self._probe(states[:, :2])
+                    if GeneratorStates.of(heap) == after_many:
+                        return False
+                return True
+            finally:
+                before.restore()
+        return False

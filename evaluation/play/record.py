@@ -1,0 +1,71 @@
+"""`RecordRegret`: the regret of whatever is playing an environment, with no access to it."""
+
+from abc import ABC
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.checks import InputError
+from .ledger import Recorder
+
+
+class RecordRegret(Recorder, ABC):
+    """Wraps a Gymnasium environment, a vector of them or an SB3 `VecEnv`, and changes nothing.
+
+    An episode's regret is the discounted sum of V*(s) - Q*(s, a) over its steps. Its mean is the
+    true regret of whatever chose the actions, exploration included.
+
+    Args:
+        env: as for `estimate`, but made already.
+        discount: as for `solve`.
+    """
+
+    def __new__(cls, env: Any, *, discount: float | None = None) -> "RecordRegret":
+        kind: Any = RegretWrapper if isinstance(env, gym.Env) else VectorRegret
+        if hasattr(type(env), "step_wait") and not isinstance(env, gym.vector.VectorEnv):
+            from .record_sb3 import VecRegret
+
+            kind = VecRegret
+        elif not isinstance(env, gym.Env | gym.vector.VectorEnv):
+            raise InputError(
+                f"env is {env!r}. Give a Gymnasium environment or vector environment, as gym.make "
+                "and gym.make_vec give, or an SB3 VecEnv."
+            )
+        return RecordRegret.register(kind)(env, discount=discount)
+
+
+class RegretWrapper(Recorder, gym.Wrapper[Any, Any, Any, Any]):
+    def reset(self, **arguments: Any) -> Any:
+        with self._ledger.tracker.watching():
+            result = self.env.reset(**arguments)
+        self._ledger.restart()
+        return result
+
+    def step(self, action: Any) -> Any:
+        places = self._ledger.places()
+        with self._ledger.tracker.watching():
+            result = self.env.step(action)
+        self._ledger.charge(places, action, np.array([bool(result[2] or result[3])]))
+        return result
+
+
+class VectorRegret(Recorder, gym.vector.VectorWrapper):
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        where = (options or {}).get("reset_mask")
+        with self._ledger.tracker.watching(where):
+            result = self.env.reset(seed=seed, options=options)
+        self._ledger.restart(where)
+        return result
+
+    def step(self, actions: Any) -> Any:
+        places = self._ledger.places()
+        with self._ledger.tracker.watching():
+            result = self.env.step(actions)
+        self._ledger.charge(places, actions, result[2] | result[3])
+        return result
+
+    def action_masks(self) -> Array:
+        """Those of our native vector environment."""
+        return self.env.action_masks()  # type: ignore[attr-defined]

@@ -1,0 +1,170 @@
+"""Reading what a policy returns: actions, probabilities, logits, Q-values or a distribution."""
+
+import reprlib
+import sys
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias, cast
+
+import numpy as np
+from gymnasium import spaces
+
+from ..core.arrays import Array
+from ..core.checks import InputError, one_of
+from ..core.spaces import action_numbers, action_sizes, joint_mask
+from ..exact.actions import DiscreteActions
+from ..exact.box_problem import ContinuousPolicy
+from .base import Behaviour
+from .view import View
+
+Output: TypeAlias = Literal["logits", "q"] | None
+Answer: TypeAlias = Array | ContinuousPolicy
+Where: TypeAlias = Callable[[int], str]  # the state of an answer's row, in words
+NAME_THE_OUTPUT = ' If these are logits or Q-values, say so with output="logits" or output="q".'
+
+
+def read_output(output: Any) -> Output:
+    return None if output is None else cast(Output, one_of("output", output, ("logits", "q")))
+
+
+def as_array(given: Any) -> Array:
+    """From an array, a list or a tensor. What is none of these has the dtype `object`."""
+    if hasattr(given, "detach") and hasattr(given, "is_floating_point"):
+        given = (given.double() if given.is_floating_point() else given).detach().cpu()
+    try:
+        return np.asarray(given)
+    except (ValueError, TypeError, RuntimeError):
+        return np.array(None)
+
+
+def is_distribution(given: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(given, torch.distributions.Distribution)
+
+
+def _softmax(logits: Array) -> Array:
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _require(sound: Array, need: str, answers: Array, where: Where, advice: str = "") -> None:
+    if not sound.all():
+        i = int(sound.argmin())
+        answer = str(answers[i].tolist()).replace("nan", "NaN")
+        raise InputError(
+            f"At {where(i)} the policy returned {answer:.200}. It must return {need}.{advice}"
+        )
+
+
+class Reader:
+    """Turns what one policy returns into *choices*, in the actions that its agent is offered."""
+
+    def __init__(self, view: View, deterministic: bool = True, output: Output = None) -> None:
+        self.view, self.deterministic, self.output = view, deterministic, output
+        self.has_distribution = output == "logits"  # or once it has returned one
+        self._discrete = isinstance(view.problem.action_space, DiscreteActions)
+        if output and not self._discrete:
+            raise InputError(
+                f"output={output!r} needs discrete actions, but they are {view.action_space}. "
+                "Leave it out, and return actions or a Normal."
+            )
+
+    @property
+    def scored(self) -> Behaviour | None:
+        """None where answers are taken as they are."""
+        if self.has_distribution and not self.deterministic:
+            return "sampled"
+        return "greedy" if self.has_distribution or self.output else None
+
+    def groups(self) -> tuple[int, ...]:
+        """The widths of the logits that lie side by side, one group for each part of an action."""
+        sizes = action_sizes(self.view.action_space)
+        return sizes if self.output == "logits" else (int(np.prod(sizes)),)
+
+    def shaped(self, given: Any, n: int) -> Answer:
+        """For n observations: integers, floats or a random `Box` action."""
+        if isinstance(given, ContinuousPolicy):
+            return given
+        if is_distribution(given) and not self.output:
+            from .torch_laws import read_distribution
+
+            self.has_distribution = True
+            given = read_distribution(given, n, self.view.action_space, self.deterministic)
+            if isinstance(given, ContinuousPolicy):
+                return given
+        answer = as_array(given)
+        kind, shape, advice = answer.dtype.kind, answer.shape, ""
+        if not self._discrete:
+            fits, need = kind in "iuf" and shape == (n, 1), f"actions of shape ({n}, 1)"
+        else:
+            each, rows = (n, *(self.view.action_space.shape or ())), (n, sum(self.groups()))
+            if self.output:
+                fits = kind in "iuf" and shape == rows
+                need = f"numbers of shape {rows}, as output={self.output!r} says"
+            elif kind in "iub" and shape == each:
+                return answer.astype(np.int64, copy=False)
+            else:
+                fits = kind == "f" and shape == rows
+                need = f"actions (integers, shape {each}) or probabilities (floats, shape {rows})"
+                advice = NAME_THE_OUTPUT * (len(shape) == 2)
+        if not fits:
+            found = f"{answer.dtype} of shape {shape}"
+            if kind == "O" or (isinstance(given, tuple) and len(given) != n):
+                found, advice = reprlib.repr(given), " Wrap it, so that it returns that alone."
+            raise InputError(
+                f"For {n} observations the policy returned {found}. It must return {need}.{advice}"
+            )
+        return answer.astype(np.float64)
+
+    def choices(self, answers: Answer, masks: Array | None, where: Where) -> Answer:
+        """Action numbers, their probabilities, or `Box` actions. `output` needs the `masks`."""
+        if isinstance(answers, ContinuousPolicy):
+            return answers
+        space = self.view.action_space
+        if isinstance(space, spaces.Box):
+            low, high = space.low[0], space.high[0]
+            sound = ((answers >= low) & (answers <= high))[:, 0]
+            _require(sound, f"a number from {low:g} to {high:g}", answers, where)
+            return answers
+        if self.output:
+            assert masks is not None
+            return self._from_scores(answers, masks, where)
+        if answers.dtype.kind == "i":
+            return self._from_actions(answers, where)
+        totals = answers.sum(axis=1, keepdims=True)
+        sound = (answers >= 0).all(axis=1) & (np.abs(totals[:, 0] - 1) <= 1e-5)
+        need = "probabilities from 0 to 1 that sum to 1"
+        _require(sound, need, answers, where, NAME_THE_OUTPUT)
+        return answers.argmax(axis=1) if self.scored == "greedy" else answers / totals
+
+    def _from_actions(self, actions: Array, where: Where) -> Array:
+        space = self.view.action_space
+        if isinstance(space, spaces.Discrete):
+            numbers = actions - space.start
+            sound = (numbers >= 0) & (numbers < space.n)
+            need = f"an action from {space.start} to {space.start + space.n - 1}"
+        else:
+            numbers = action_numbers(space, actions)
+            sound, need = numbers >= 0, f"an action in {space}"
+        _require(sound, need, actions, where)
+        return numbers
+
+    def allowed(self, masks: Array) -> list[Array]:
+        """By group. Where masks allow nothing, they are ignored."""
+        if self.output == "q":
+            masks = joint_mask(self.view.action_space, masks)
+        parts = np.split(masks, np.cumsum(self.groups())[:-1], axis=1)
+        return [part | ~part.any(axis=1, keepdims=True) for part in parts]
+
+    def _from_scores(self, scores: Array, masks: Array, where: Where) -> Array:
+        sizes = self.groups()
+        groups = zip(np.split(scores, np.cumsum(sizes)[:-1], 1), self.allowed(masks), strict=True)
+        parts = [np.where(allowed, part, -np.inf) for part, allowed in groups]
+        for part in parts:
+            need = "a finite number for some legal action, and no NaN or +inf for any"
+            _require(np.isfinite(part.max(axis=1)), need, scores, where)
+        if self.scored == "greedy":
+            return np.ravel_multi_index(tuple(part.argmax(axis=1) for part in parts), sizes)
+        joint = np.ones((len(scores), 1))
+        for part in parts:
+            joint = (joint[:, :, None] * _softmax(part)[:, None]).reshape(len(scores), -1)
+        return joint

@@ -1,0 +1,44 @@
+"""The names that users know states and actions by."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.spaces import all_actions, one_by_one
+from ..exact.actions import DiscreteActions
+from ..games.explicit import ExplicitMDP
+from .view import View
+
+
+def hashable(value: Any) -> Hashable:
+    """An array or a list as a tuple, and a dict as a tuple of its items."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return tuple((key, hashable(each)) for key, each in value.items())
+    return tuple(map(hashable, value)) if type(value) in (list, tuple) else value
+
+
+def observation_labels(view: View, states: Array) -> list[Hashable]:
+    distinct, inverse = view.distinct(states)
+    labels = list(map(hashable, one_by_one(view.observation_space, view.observe(distinct))))
+    return labels if isinstance(inverse, slice) else [labels[i] for i in inverse.tolist()]
+
+
+def state_labels(view: View) -> list[Hashable]:
+    """By row. Those of someone's environment are its observations, which need not differ."""
+    game, states = view.problem.game, view.problem.states
+    if isinstance(game, ExplicitMDP) and (game.note or game._interface):
+        return observation_labels(view, states)
+    return game._state_labels(states)
+
+
+def action_labels(view: View) -> list[Hashable]:
+    """By action number. A `Box` has none."""
+    problem = view.problem
+    if not isinstance(problem.action_space, DiscreteActions):
+        return []
+    own = problem.game._action_labels if problem.action_map is None else None
+    return list(map(hashable, all_actions(view.action_space)) if own is None else own)

@@ -1,0 +1,156 @@
+"""Policies that are written out: an array by state, or a dict from state to action."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..core.arrays import Array
+from ..core.checks import InputError
+from ..core.spaces import action_sizes, all_actions, columns, parts
+from ..exact.box_problem import BoxProblem
+from ..exact.policy_values import PolicyValues
+from .answers import Answer, Output, Reader, as_array
+from .base import Behaviour, Critic, PolicyAdapter
+from .labels import action_labels, hashable, observation_labels, state_labels
+from .view import View
+
+
+def is_array(thing: Any) -> bool:
+    return isinstance(thing, list | tuple) or (hasattr(thing, "__array__") and not callable(thing))
+
+
+def _require_rows(view: View) -> None:
+    if not view.problem.finite:
+        raise InputError(
+            "This game's states are real numbers, so no table lists them. Pass a function."
+        )
+
+
+def _by_observation(view: View, table: Array) -> Array | None:
+    """By row, if the table's first axes are those of a discrete observation."""
+    kinds: list[Any] = [part for _, part in parts(view.observation_space)]
+    if not all(isinstance(kind, spaces.Discrete | spaces.MultiDiscrete) for kind in kinds):
+        return None
+    sizes = tuple(size for kind in kinds for size in action_sizes(kind))
+    if table.shape[: len(sizes)] != sizes:
+        return None
+    seen = zip(kinds, columns(view.observe(view.problem.states)), strict=True)
+    digits = [each.reshape(len(each), -1) - np.ravel(kind.start) for kind, each in seen]
+    return table[tuple(np.hstack(digits).T)]
+
+
+def by_row(view: View, given: Any) -> Array:
+    """From an array by discrete observation, or else by row."""
+    _require_rows(view)
+    table, rows = as_array(given), len(view.problem.index)
+    found = _by_observation(view, table)
+    if found is None and table.shape[:1] != (rows,):
+        space = view.observation_space
+        other = (
+            f", or for each of {space.n} observations" if isinstance(space, spaces.Discrete) else ""
+        )
+        raise InputError(
+            f"The array has shape {table.shape}. It needs an entry for each of the {rows} rows of "
+            f"solve(env).observations{other}."
+        )
+    return table if found is None else found
+
+
+class LookupAdapter(PolicyAdapter):
+    """An entry is what a function would return for that state."""
+
+    def __init__(
+        self, source: Any, view: View, deterministic: bool = True, output: Output = None
+    ) -> None:
+        super().__init__(source, view)
+        self.reader, problem = Reader(view, deterministic, output), view.problem
+        self._missing = np.zeros(len(problem.index) if problem.finite else 0, dtype=bool)
+        entries = self._entries(source) if isinstance(source, Mapping) else by_row(view, source)
+        if isinstance(problem, BoxProblem):
+            entries = entries.reshape(len(entries), -1)
+        elif entries.ndim == 1 and entries.dtype.kind == "f" and (entries % 1 == 0).all():
+            entries = entries.astype(np.int64)  # as np.zeros(states) holds actions
+        self._table = np.array(self.reader.shaped(entries, len(entries)))
+        masks = view.masks(problem.states) if output else None
+        choices = self.reader.choices(self._table, masks, problem.index.describe)
+        self._choices = np.asarray(view.own_choices(problem.states, choices))
+
+    def _reading(self, table: Mapping[Any, Any]) -> tuple[list[Hashable], bool]:
+        """The key of each row, and whether keys are labels and not observations."""
+        view = self.view
+        _require_rows(view)
+        labels = state_labels(view)
+        readings = [(labels, True)]
+        if getattr(view.problem.game, "timed", False):  # without the moves made
+            readings.append(([label[0] for label in labels], True))  # type: ignore[index]
+        if not all(label in table for label in labels):
+            readings.append((observation_labels(view, view.problem.states), False))
+        return max(readings, key=lambda reading: sum(key in table for key in reading[0]))
+
+    def _entries(self, table: Mapping[Any, Any]) -> Array:
+        keys, are_labels = self._reading(table)
+        if not any(key in table for key in keys):
+            raise InputError(
+                f"The dict's keys, such as {next(iter(table), None)!r}, are not states. Use those "
+                f"of solve(env).states, such as {keys[0]!r}."
+            )
+        default, labels = getattr(table, "default_factory", None), action_labels(self.view)
+        numbers = {label: i for i, label in enumerate(labels)} if are_labels else {}
+        has_numbers = any(isinstance(label, int | float) for label in numbers)
+        actions = all_actions(self.view.action_space) if labels else None
+
+        def read(key: Hashable) -> Any:
+            entry = table[key] if key in table or default is None else default()
+            if actions is not None and not self.reader.output and hashable(entry) in numbers:
+                return actions[numbers[hashable(entry)]]
+            if isinstance(entry, str) or (has_numbers and np.ndim(entry) == 0):
+                raise InputError(
+                    f"The dict gives {entry!r} for {key!r}, which is no action. Choose from "
+                    f"solve(env).actions: {str(labels)[1:-1]:.200}."
+                )
+            return as_array(entry)
+
+        self._missing = np.array([key not in table and default is None for key in keys])
+        filler = keys[self._missing.argmin()]
+        listed = zip(keys, self._missing, strict=True)
+        return as_array([read(filler if missing else key) for key, missing in listed])
+
+    @property
+    def scored(self) -> Behaviour:
+        return self.reader.scored or "as given"
+
+    @property
+    def can_sample(self) -> bool:
+        return self.reader.has_distribution
+
+    def sampling(self, sampled: bool = True) -> PolicyAdapter:
+        return type(self)(self.source, self.view, not sampled, self.reader.output)
+
+    @property
+    def critic(self) -> Critic | None:
+        if self.reader.output != "q":
+            return None
+        return Critic("Q", lambda _: self._table, self.view.problem.discount)
+
+    def _refuse_missing(self, rows: Array) -> None:
+        if self._missing[rows].any():
+            where = self.view.problem.index.describe(rows[self._missing[rows].argmax()])
+            raise InputError(f"The dict has no action for {where}, where play can come. Add one.")
+
+    def __call__(self, states: Array) -> Answer:
+        rows = self.view.problem.index.rows_of(states)
+        self._refuse_missing(rows)
+        return self._choices[rows]
+
+    def evaluate(self) -> PolicyValues:
+        """A dict may leave out the states that it never reaches."""
+        values = self.view.problem.evaluate_choices(self._choices)
+        if self._missing.any():
+            self._refuse_missing(np.flatnonzero(values.visits > 0) % len(self._missing))
+            self.note = (
+                f"The dict leaves out {self._missing.sum():,} states that it never reaches; their "
+                "rows are for an arbitrary action."
+            )
+        return values

@@ -1,0 +1,302 @@
+"""Any `torch.nn.Module` as a policy, and the gradients of any network."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import nn
+
+from ..core.arrays import Array
+from ..core.checks import InputError
+from ..core.entropy import GeneratorStates
+from ..core.spaces import action_sizes, columns, is_compound, join, parts
+from .answers import Answer, Output, is_distribution
+from .audit import Checks
+from .base import Parameters, PolicyAdapter
+from .functions import FunctionAdapter
+from .torch_laws import Gaussian, floats
+from .view import View, describe_space
+
+# In evaluation mode these draw nothing, keep nothing, and treat each row of a batch alone.
+_PLAIN_LAYERS = frozenset(
+    {nn.Sequential, nn.Identity, nn.Flatten, nn.Linear, nn.Embedding, nn.Conv2d, nn.LayerNorm}
+    | {nn.Tanh, nn.Sigmoid, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SiLU, nn.GELU, nn.Dropout}
+)
+_LIBRARIES = ("torch.", "stable_baselines3.", "sb3_contrib.")
+SAMPLE = 0.25  # of the states, asked again where a difference would show in most of them
+
+
+def runs_library_code(thing: Any, *methods: str) -> bool:
+    """Whether each of these that `thing` has is as torch or SB3 wrote it."""
+    kind = type(thing)
+    functions = (getattr(kind, name) for name in methods if hasattr(kind, name))
+    return vars(thing).keys().isdisjoint(methods) and all(
+        getattr(each, "__globals__", {}).get("__name__", "").startswith(_LIBRARIES)
+        for each in functions
+    )
+
+
+def is_plain_layer(layer: nn.Module) -> bool:
+    by_row = type(layer) is nn.Softmax and layer.dim in (1, -1)
+    return (type(layer) in _PLAIN_LAYERS or by_row) and runs_library_code(layer, "forward")
+
+
+def has_hooks(layers: list[nn.Module]) -> bool:
+    everywhere = (
+        nn.modules.module._global_forward_hooks,
+        nn.modules.module._global_forward_pre_hooks,
+    )
+    return any(everywhere) or any(each._forward_hooks or each._forward_pre_hooks for each in layers)
+
+
+def batch_size_for(space: spaces.Space[Any]) -> int:
+    """Small enough to stay in cache, one-hot observations included."""
+    sizes = (spaces.flatdim(part) for _, part in parts(space) if part.is_np_flattenable)
+    return max(16, min(2048, 2**22 // max(sum(sizes), 1)))
+
+
+def version_of(network: nn.Module) -> int:
+    return sum(weights._version for weights in network.parameters())  # torch counts edits
+
+
+def _is_discrete(space: spaces.Space[Any]) -> bool:
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+def _one_hot(space: Any, column: Array) -> Array:
+    digits = column.reshape(len(column), -1) - np.ravel(space.start)
+    return np.hstack([digits[:, [i]] == np.arange(n) for i, n in enumerate(action_sizes(space))])
+
+
+class ModuleAdapter(FunctionAdapter):
+    """It is shown observations in the first of a few usual forms that it can take."""
+
+    source: nn.Module
+
+    def __init__(
+        self, source: nn.Module, view: View, deterministic: bool = True, output: Output = None
+    ) -> None:
+        super().__init__(source, view, deterministic, output)
+        tensors = list(chain(source.parameters(), source.buffers()))
+        self._device = tensors[0].device if tensors else torch.device("cpu")
+        self._dtype = next((t.dtype for t in tensors if t.is_floating_point()), torch.float32)
+        self.batch_size = batch_size_for(view.observation_space)
+        self._form: Callable[[Array], Any] | None = None
+        layers = list(source.modules())
+        self.checks = Checks(SAMPLE, max(1e-5, 8 * torch.finfo(self._dtype).eps))
+        if all(map(is_plain_layer, layers)) and not has_hooks(layers):
+            self.checks = None
+
+    @property
+    def _function(self) -> Any:
+        return self.source.forward
+
+    @contextmanager
+    def resting(self, gradients: bool = False) -> Iterator[None]:
+        modes = [(layer, layer.training) for layer in self.source.modules()]
+        self.source.eval()
+        try:
+            with torch.set_grad_enabled(gradients):
+                yield
+        finally:
+            for layer, training in modes:
+                if layer.training != training:
+                    layer.train(training)
+
+    def _tensor(self, array: Array, dtype: torch.dtype | None = None) -> torch.Tensor:
+        return torch.tensor(np.ascontiguousarray(array)).to(self._device, dtype or self._dtype)
+
+    def _by_part(self, observations: Array) -> Any:
+        space, found = self.view.observation_space, list[Any]()
+        for (_, part), column in zip(parts(space), columns(observations), strict=True):
+            dtype = torch.long if _is_discrete(part) else None
+            found.append(column.copy() if column.dtype.kind == "U" else self._tensor(column, dtype))
+        return join(space, iter(found))
+
+    def _side_by_side(self, one_hot: bool, observations: Array) -> torch.Tensor:
+        listed = zip(parts(self.view.observation_space), columns(observations), strict=True)
+        blocks = [
+            _one_hot(part, column) if one_hot and _is_discrete(part) else column
+            for (_, part), column in listed
+            if column.dtype.kind != "U"
+        ]
+        return self._tensor(np.hstack([block.reshape(len(block), -1) for block in blocks]))
+
+    def _forms(self) -> dict[str, Callable[[Array], Any]]:
+        space = self.view.observation_space
+        forms: dict[str, Callable[[Array], Any]] = {"as tensors": self._by_part}
+        if any(_is_discrete(part) for _, part in parts(space)):
+            forms["one-hot"] = partial(self._side_by_side, True)
+        if is_compound(space) or _is_discrete(space) or len(space.shape or ()) != 1:
+            forms["as rows of floats"] = partial(self._side_by_side, False)
+        return forms | {"as NumPy arrays": self.handed}
+
+    def _call(self, form: Callable[[Array], Any], observations: Array, **extra: Any) -> Any:
+        if "action_masks" in extra and form != self.handed:
+            extra["action_masks"] = self._tensor(extra["action_masks"], torch.bool)
+        return self.source(form(observations), **extra)
+
+    def _find_form(self, observations: Array, masks: Array | None) -> Callable[[Array], Any]:
+        """By trying each on a small batch, whose size is no layer's width."""
+        widths = {getattr(layer, "in_features", 0) for layer in self.source.modules()}
+        rows = np.arange(min(set(range(2, len(widths) + 3)) - widths)) % len(observations)
+        extra = {} if masks is None or not self.takes_masks else {"action_masks": masks[rows]}
+        generators, faults = GeneratorStates(), []
+        for name, form in self._forms().items():
+            try:
+                with self.resting():
+                    given = self._call(form, observations[rows], **extra)
+            except Exception as error:
+                faults.append(f"{name}, {type(error).__name__}: {str(error).splitlines()[:1]}")
+                continue
+            finally:
+                generators.restore()
+            if self.checks and not is_distribution(given) and not _holds_floats(given):
+                self.checks = self.checks._replace(share=1.0)
+            return form
+        raise InputError(
+            f"{type(self.source).__name__} cannot take a batch of observations of "
+            f"{describe_space(self.view.observation_space)}: {'; '.join(faults)}. Pass the part "
+            "that maps observations to actions, such as agent.actor, or a function that calls it."
+        )
+
+    def prepare(self, observations: Array, masks: Array | None) -> None:
+        self._form = self._form or self._find_form(observations, masks)
+
+    def ask(self, observations: Array, **extra: Any) -> Any:
+        self.prepare(observations, extra.get("action_masks"))
+        assert self._form is not None
+        return self._call(self._form, observations, **extra)
+
+    def _law(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
+        ((_, seen, masked),) = self.batches(observations, masks, len(observations))
+        given = self.ask(seen, **masked)
+        if isinstance(self.view.action_space, spaces.Box) and is_distribution(given):
+            gaussian = Gaussian.of(given, len(seen))
+            if gaussian.transformed(np.zeros((1, 1))).requires_grad:
+                raise InputError("The gradient through a learned transform is not offered.")
+            return gaussian
+        given = given.probs if is_distribution(given) else given
+        is_box = isinstance(self.view.action_space, spaces.Box)
+        if is_box or not (isinstance(given, torch.Tensor) and given.is_floating_point()):
+            raise InputError(
+                "This module returns actions, which have no gradient. Return a distribution, "
+                "probabilities or logits, as tensors."
+            )
+        if self.reader.output is None:
+            return given.double() / given.double().sum(dim=1, keepdim=True)
+        groups = given.double().split(list(self.reader.groups()), dim=1)  # type: ignore[no-untyped-call]
+        barred = (self._tensor(~allowed, torch.bool) for allowed in self.reader.allowed(masks))
+        pairs = zip(groups, barred, strict=True)
+        return joint_probs([each.masked_fill(no, -np.inf).softmax(dim=1) for each, no in pairs])
+
+    @property
+    def parameters(self) -> Parameters | None:
+        if self.reader.output == "q" or next(self.source.parameters(), None) is None:
+            return None
+        return NetworkParameters(self.source, self._law, self.resting, self.batch_size)
+
+    def version(self) -> int:
+        return version_of(self.source)
+
+    def frozen(self) -> PolicyAdapter:
+        reader = self.reader
+        return type(self)(
+            copy.deepcopy(self.source), self.view, reader.deterministic, reader.output
+        )
+
+    def __call__(self, states: Array) -> Answer:
+        if self._form is None:
+            few = states[:, :8]
+            self.prepare(self.view.observe(few), self.view.masks(few) if self.takes_masks else None)
+        return super().__call__(states)
+
+
+def _holds_floats(given: Any) -> bool:
+    return isinstance(given, torch.Tensor) and given.is_floating_point()
+
+
+def joint_probs(groups: list[torch.Tensor]) -> torch.Tensor:
+    """By action number, from the probabilities of each part of an action."""
+    joint, *others = groups
+    for probs in others:
+        joint = (joint.double()[:, :, None] * probs.double()[:, None]).flatten(1)
+    return joint
+
+
+def _weighted(values: torch.Tensor, weights: Array) -> torch.Tensor:
+    return (values.double() * torch.as_tensor(weights, device=values.device)).sum()
+
+
+class NetworkParameters:
+    """The `Parameters` of a network, in the order of its `parameters()`.
+
+    `law` gives the probabilities or the Gaussian for observations and masks, while `resting`.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        law: Callable[[Array, Array], Any],
+        resting: Callable[..., Any],
+        batch_size: int,
+        gae_lambda: float | None = None,
+    ) -> None:
+        self._weights, self._law, self._resting = list(network.parameters()), law, resting
+        self._batch_size, self.gae_lambda = batch_size, gae_lambda
+
+    def _parts(self, count: int) -> list[slice]:
+        return [slice(i, i + self._batch_size) for i in range(0, count, self._batch_size)]
+
+    def probabilities(self, observations: Array, masks: Array) -> Array:
+        with self._resting():
+            laws = (self._law(observations[p], masks[p]) for p in self._parts(len(observations)))
+            return np.concatenate(list(map(floats, laws)))
+
+    def gaussian(self, observations: Array) -> tuple[Array, Array]:
+        with self._resting():
+            normal = self._law(observations, observations)
+            return floats(normal.mean).reshape(-1, 1), floats(normal.std).reshape(-1, 1)
+
+    def _gradient(
+        self, objective: Callable[[Any, slice], torch.Tensor], observations: Array, masks: Array
+    ) -> Array:
+        """Of the sum of objective(law, part). The network's `.grad` is left alone."""
+        totals = [np.zeros(weights.numel()) for weights in self._weights]
+        free = [i for i, weights in enumerate(self._weights) if weights.requires_grad]
+        with self._resting(gradients=True):
+            for part in self._parts(len(observations)):
+                scalar = objective(self._law(observations[part], masks[part]), part)
+                if not scalar.requires_grad:
+                    raise InputError(
+                        "What this network returns does not depend on any trainable weight. Remove "
+                        "no_grad or detach from it, and leave requires_grad on."
+                    )
+                weights = [self._weights[i] for i in free]
+                by_tensor = torch.autograd.grad(scalar, weights, materialize_grads=True)
+                for i, gradient in zip(free, by_tensor, strict=True):
+                    totals[i] += floats(gradient).ravel()
+        return np.concatenate(totals)
+
+    def probability_gradient(self, observations: Array, masks: Array, weights: Array) -> Array:
+        return self._gradient(lambda law, p: _weighted(law, weights[p]), observations, masks)
+
+    def gaussian_gradient(self, observations: Array, by_mean: Array, by_std: Array) -> Array:
+        def objective(law: Gaussian, part: slice) -> torch.Tensor:
+            mean, std = law.mean.flatten(), law.std.flatten()
+            return _weighted(mean, by_mean[part]) + _weighted(std, by_std[part])
+
+        return self._gradient(objective, observations, observations)
+
+    def flatten(self, gradient: Any) -> Array:
+        if isinstance(gradient, list | tuple) and len(gradient) == len(self._weights):
+            listed = zip(gradient, self._weights, strict=True)
+            tensors = (torch.zeros_like(w) if g is None else torch.as_tensor(g) for g, w in listed)
+            return np.concatenate([floats(each).ravel() for each in tensors])
+        return floats(torch.as_tensor(gradient))

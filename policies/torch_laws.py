@@ -1,0 +1,130 @@
+"""PyTorch's distributions as policies, and finding the distribution of code that samples one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import distributions
+from torch.overrides import TorchFunctionMode
+
+from ..core.arrays import Array, as_probabilities
+from ..core.checks import InputError
+from ..exact.box_problem import ContinuousPolicy
+from .audit import NotExact
+
+
+def floats(values: torch.Tensor) -> Array:
+    return values.detach().double().cpu().numpy()
+
+
+class Forced(TorchFunctionMode):
+    """Makes each categorical draw, and each standard normal one, come out as `value`."""
+
+    def __init__(self, value: float) -> None:
+        super().__init__()
+        self.value = value
+        self.weights: list[torch.Tensor] = []  # those that each categorical draw was made by
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.multinomial, torch.Tensor.multinomial) and args[1:2] == (1,):
+            self.weights.append(args[0])
+            return torch.full_like(args[0][..., :1], self.value, dtype=torch.long)
+        if func is torch.Tensor.normal_ and len(args) == 1 and not kwargs:
+            return args[0].fill_(self.value)
+        if func is torch.normal and len(args) == 2 and not kwargs:
+            return args[0] + args[1] * self.value
+        return func(*args, **(kwargs or {}))
+
+
+def distribution_of(sample: Callable[[], Array], actions: int) -> Array:
+    """(n, actions), for code that gives n action numbers by one categorical draw, or by none."""
+    with Forced(0) as forced:
+        drawn = sample()
+    if not forced.weights:
+        return as_probabilities(drawn, actions)
+    if len(forced.weights) > 1 or forced.weights[0].shape[:-1] != drawn.shape:
+        raise NotExact("This policy samples in a way of its own, which cannot be followed.")
+    weights, total = floats(forced.weights[0]), np.zeros((len(drawn), actions))
+    for outcome, chance in enumerate((weights / weights.sum(axis=1, keepdims=True)).T):
+        with Forced(outcome):
+            total += chance[:, None] * as_probabilities(sample() if outcome else drawn, actions)
+    return total
+
+
+def check_gaussian(sample: Callable[[], Array], policy: ContinuousPolicy) -> None:
+    """Refuse code whose n `Box` actions are not those of `policy`, for the same normal draw."""
+    for z in np.linspace(-5, 5, 21).tolist():
+        with Forced(z):
+            drawn = sample().reshape(-1, 1)
+        if not np.allclose(drawn, policy.action(np.array([[z]])), rtol=1e-5, atol=1e-5):
+            raise NotExact("This policy samples in a way of its own, which cannot be followed.")
+
+
+def _inner(law: Any) -> Any:
+    while type(law) is distributions.Independent:
+        law = law.base_dist
+    return law
+
+
+def _samples_as_written(law: Any) -> bool:
+    """Whether `sample` is torch's own, all the way down."""
+    functions = (getattr(law.sample, "__func__", None), getattr(law.rsample, "__func__", None))
+    own = all(getattr(f, "__module__", "").startswith("torch.distributions.") for f in functions)
+    return own and (not hasattr(law, "base_dist") or _samples_as_written(law.base_dist))
+
+
+class Gaussian(NamedTuple):
+    """A normal draw, (n, 1), and what is done to it."""
+
+    mean: torch.Tensor
+    std: torch.Tensor
+    transforms: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, law: Any, n: int) -> "Gaussian":
+        law, transforms = _inner(law), list[Any]()
+        while isinstance(law, distributions.TransformedDistribution):
+            law, transforms = _inner(law.base_dist), [*law.transforms, *transforms]
+        if not isinstance(law, distributions.Normal) or law.loc.shape not in ((n,), (n, 1)):
+            raise NotExact(
+                f"For {n} observations the policy returned {law}. For a Box action it must "
+                f"return a Normal of shape ({n}, 1), or a transformed one such as a tanh of it."
+            )
+        return cls(law.loc, law.scale, tuple(transforms))
+
+    def transformed(self, z: Array) -> torch.Tensor:
+        """(n, k) in float64. Draws lie along the first axis, as when a distribution samples."""
+        mean, std = self.mean.detach().double(), self.std.detach().double()
+        noise = torch.tensor(np.broadcast_to(z, (len(mean), z.shape[1])).T, device=mean.device)
+        drawn = mean + std * noise.reshape(-1, *mean.shape)
+        for transform in self.transforms:
+            drawn = transform(drawn)
+        return drawn.reshape(-1, len(mean)).T
+
+
+def read_distribution(
+    law: Any, n: int, space: spaces.Space[Any], deterministic: bool
+) -> Array | ContinuousPolicy:
+    """Probabilities; or a `Box` action, clipped to its space, which if greedy is the median."""
+    if isinstance(space, spaces.Box):
+        gaussian = Gaussian.of(law, n)
+        if not (deterministic or _samples_as_written(law)):
+            unclipped = ContinuousPolicy(lambda z: floats(gaussian.transformed(z)))
+            check_gaussian(lambda: floats(law.sample()), unclipped)
+
+        def action(z: Array) -> Array:
+            return floats(gaussian.transformed(z)).clip(space.low[0], space.high[0])
+
+        if not (torch.isfinite(gaussian.mean).all() and torch.isfinite(gaussian.std).all()):
+            raise InputError("This policy's Normal holds NaN or infinity: its training diverged.")
+        return action(np.zeros((1, 1))) if deterministic else ContinuousPolicy(action)
+    if not isinstance(law, distributions.Categorical):
+        raise InputError(
+            f"The policy returned a {type(law).__name__}, but the actions are {space}. Return a "
+            "Categorical, or the probabilities."
+        )
+    if deterministic or _samples_as_written(law) or not isinstance(space, spaces.Discrete):
+        return floats(law.probs)
+    return distribution_of(lambda: law.sample().cpu().numpy().ravel(), int(space.n))  # type: ignore[no-untyped-call]
