@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+FLOOR := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\),.*/\1.0/p' pyproject.toml)
+FLOOR_TESTS := tests/envs/test_*.py tests/envs/unwrap/test_*.py tests/evaluation/play/test_record.py
 
-.PHONY: compare test lint bench answers
+.PHONY: compare test lint companions floor bench answers
 
 compare: .venv/.installed  ## Train agents on the three core games and compare them with the optimum
 	$(BIN)/exactgym compare
@@ -15,6 +17,13 @@ lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+companions: .venv/companions/.installed  ## The examples that train with TorchRL and RL Zoo
+	PATH="$(CURDIR)/.venv/companions/bin:$$PATH" python -m pytest -p no:cacheprovider tests/companions
+
+floor: .venv/floor/.installed  ## The tests that touch Gymnasium most, on the oldest one allowed
+	PYTHONPATH=.venv/floor $(BIN)/python -c 'import gymnasium; assert gymnasium.__version__ == "$(FLOOR)"'
+	PYTHONPATH="$(CURDIR)/.venv/floor" $(BIN)/pytest -p no:cacheprovider $(FLOOR_TESTS)
 
 bench: .venv/.installed-bench  ## Or some of them: make bench ONLY="lake steps"
 	$(BIN)/python benchmarks/run.py $(ONLY)
@@ -31,4 +40,16 @@ answers: .venv/.installed
 
 .venv/.installed-%: .venv/.installed
 	$(INSTALL) '.[$*]'
+	touch $@
+
+# These two borrow everything else from .venv, and leave it as it is.
+.venv/companions/.installed: .venv/.installed-test
+	$(BIN)/python -m venv .venv/companions
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+	  >"$$(.venv/companions/bin/python -c 'import site; print(site.getsitepackages()[0])')/borrowed.pth"
+	.venv/companions/bin/pip install --quiet --constraint constraints.txt rl-zoo3 torchrl
+	touch $@
+
+.venv/floor/.installed: .venv/.installed-test
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/floor gymnasium==$(FLOOR)
 	touch $@

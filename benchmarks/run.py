@@ -12,6 +12,7 @@ os.environ.setdefault("EXACTGYM_MEMORY_GB", "12")
 def main() -> None:
     import capturing
     import commands
+    import estimating
     import playing
     import solving
 
@@ -24,6 +25,7 @@ def main() -> None:
             *(solving.race, solving.bellman, solving.lake, solving.pig, solving.stretch),
             *(playing.steps, playing.evaluation, playing.training),
             *(capturing.blackjack, capturing.capture),
+            *(estimating.recording, estimating.intervals),
         )
     }
     if strangers := set(sys.argv[1:]) - set(parts):

@@ -17,6 +17,10 @@ from .registry import find_game, is_game
 ENV_SETTINGS = ("random_starts",)
 
 
+class _NoFrameSkip(InputError, TypeError):
+    """TorchRL offers `frameskip` to every environment, and takes it back on Python's own error."""
+
+
 def defaults(game: Any) -> dict[str, Any]:
     """Every setting that `game` takes, with its default."""
     if isinstance(game, Foreign):
@@ -37,6 +41,8 @@ def _check_names(known: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
     for name in settings:
         if name in ENV_SETTINGS:
             raise InputError(f"{name} only changes how an agent trains, so it has no use here.")
+        if name == "frameskip" and name not in known:
+            raise _NoFrameSkip("This game got an unexpected keyword argument 'frameskip'.")
         if name not in known:
             raise unknown("setting", name, [*known, *ENV_SETTINGS])
     for name in known:

@@ -1,7 +1,6 @@
 """The Stable-Baselines3 `VecEnv`."""
 
 import pickle
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -40,7 +39,7 @@ class GameVecEnv(VecEnv):
         self._batch = Batch(game, settings, n_envs, max_episode_steps, random_starts)
         self._actions: Any = None
         self._stored: dict[str, list[Any]] = {}
-        self._source, self._began = game, time.time()
+        self._source = game
         self._returns, self._lengths = np.zeros(self._batch.count), np.zeros(self._batch.count, int)
         super().__init__(self._batch.count, *self._batch.spaces())
         self.metadata = dict(render.METADATA)
@@ -76,11 +75,10 @@ class GameVecEnv(VecEnv):
         if len(ended):
             endings = ended.tolist(), simulator.observe_each(ended), (~terminated[ended]).tolist()
             totals = self._returns[ended].tolist(), self._lengths[ended].tolist()
-            seconds = round(time.time() - self._began, 6)
             for i, last, cut_short, earned, length in zip(*endings, *totals, strict=True):
                 info = infos[i]
                 info["terminal_observation"], info["TimeLimit.truncated"] = last, cut_short
-                info["episode"] = {"r": earned, "l": length, "t": seconds}
+                info["episode"] = {"r": earned, "l": length}
             self._returns[ended], self._lengths[ended] = 0, 0
             self._batch.reset(dones)
         return simulator.observe(), rewards.astype(np.float32), dones, infos

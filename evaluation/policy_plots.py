@@ -12,10 +12,11 @@ from matplotlib.ticker import MaxNLocator
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from .policy_maps import NO_MATTER, PolicyMap
+from .policy_maps import NO_MATTER, NOTHING, PolicyMap
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+STRIPES, MOST_STRIPED = 24, 24  # to a cell, and cells across a map that has them
 NINE_IN_TEN = "90% of its draws"
 
 Panel: TypeAlias = Literal["policy", "optimal", "regret"]
@@ -40,39 +41,47 @@ def _frame(axes: Axes, policy: PolicyMap) -> None:
         axes.set_yticks(range(len(names)), map(literal, names))
 
 
-def _colours(grid: Array, palette: Array) -> Array:
-    """From actions, or from their probabilities, which mix the colours."""
-    if grid.ndim == 2:
-        return palette[grid]
-    return (grid @ palette[: grid.shape[2]] + (1 - grid.sum(axis=2, keepdims=True))).clip(0, 1)
+def _edges(centres: Array, parts: int = 1) -> Array:
+    """Of the cells around these centres, each cut into equal parts."""
+    gaps = np.diff(centres) if len(centres) > 1 else np.ones(1)
+    between = centres[:-1] + gaps[: len(centres) - 1] / 2
+    edges = np.concatenate([[centres[0] - gaps[0] / 2], between, [centres[-1] + gaps[-1] / 2]])
+    return np.interp(np.arange(parts * len(centres) + 1) / parts, np.arange(len(edges)), edges)
+
+
+def _shared_out(mixture: Array) -> Array:
+    """Actions that take each cell's area by their probabilities: in stripes, or if it is too small
+    for those, in an even speckle over its neighbours."""
+    height, width, _ = mixture.shape
+    if width <= MOST_STRIPED:
+        mixture, marks = (
+            mixture.repeat(STRIPES, axis=1),
+            (np.arange(width * STRIPES) + 0.5) / STRIPES,
+        )
+    else:
+        marks = np.add.outer(0.569840291 * np.arange(height), 0.754877666 * np.arange(width))
+    actions = (marks[..., None] % 1 >= mixture.cumsum(axis=2)[..., :-1]).sum(axis=2)
+    return np.where(mixture.any(axis=2), actions, NOTHING)
 
 
 def _action_maps(panels: dict[Axes, Array], policy: PolicyMap) -> list[Patch]:
     """Draw them, and give their legend. The most used actions get the plainest colours."""
-    names, counts = policy.labels.actions, np.zeros(len(policy.labels.actions))
-    for grid in panels.values():
-        is_sure = grid.ndim == 2
-        counts += (
-            np.bincount(grid[grid >= 0], minlength=len(names)) if is_sure else grid.sum((0, 1))
-        )
+    grids = {axes: grid if grid.ndim == 2 else _shared_out(grid) for axes, grid in panels.items()}
+    names, used = policy.labels.actions, np.concatenate([grid.ravel() for grid in grids.values()])
+    counts = np.bincount(used[used >= 0], minlength=len(names))
     few = len(names) <= len(COLOURS)
     order = np.arange(len(names)) if few else np.argsort(-counts, kind="stable")[: len(COLOURS)]
     palette = np.array([to_rgba("#8C8C8C")] * len(names) + [to_rgba("white"), to_rgba("#E3E3E3")])
     palette[order] = [to_rgba(colour) for colour in COLOURS[: len(order)]]
-    for axes, grid in panels.items():
-        colours = _colours(grid, palette)
-        axes.pcolormesh(policy.x, policy.y, colours, shading="nearest", rasterized=True)
+    for axes, grid in grids.items():
+        x, y = _edges(policy.x, grid.shape[1] // len(policy.x)), _edges(policy.y)
+        axes.pcolormesh(x, y, palette[grid], rasterized=True)
         _frame(axes, policy)
     keys = [Patch(color=palette[a], label=literal(names[a])) for a in order if counts[a]]
-    if np.delete(counts, order).any():
+    if counts.sum() > counts[order].sum():
         keys.append(Patch(color="#8C8C8C", label="others"))
-    if any((grid == NO_MATTER).any() for grid in panels.values()):
+    if (used == NO_MATTER).any():
         keys.append(Patch(color=palette[NO_MATTER], label="all equally good"))
-    for grid in (each for each in panels.values() if each.ndim == 3):
-        cells = grid.reshape(-1, len(names))
-        even = cells[[(cells * (1 - cells)).sum(axis=1).argmax()]]
-        shares = ":".join(f"{100 * p:.0f}" for p in even[0]) if len(names) <= 4 else "the most even"
-        keys.append(Patch(color=_colours(even[None], palette)[0, 0], label=f"mixed, {shares}"))
     return keys
 
 
@@ -88,7 +97,7 @@ def _learned(policy: PolicyMap) -> Array:
 
 
 def _title(policy: PolicyMap, name: str) -> str:
-    return name + "\n(random: colours mix by probability)" * (policy.mixture is not None)
+    return name + "\n(random: area is probability)" * (policy.mixture is not None)
 
 
 def _regret_map(axes: Axes, policy: PolicyMap) -> None:
@@ -149,10 +158,12 @@ def _choice_curve(axes: Axes, policy: PolicyMap, name: str | None) -> None:
     axes.plot(policy.x, policy.y, "." if names else "-", color=COLOURS[0])
     mark(policy.optimal[0], "optimal", "--", "black")
     if name is not None and policy.mixture is not None:
-        axes.bar(
+        bars = axes.bar(
             policy.x, policy.mixture[0], color=COLOURS[5], alpha=0.4,
-            transform=axes.get_xaxis_transform(), label=f"{name} (full height: probability 1)",
+            transform=axes.get_xaxis_transform(), label=f"{name} (probability)",
         )  # fmt: skip
+        for bar, p in zip(bars, policy.mixture[0] if len(names) <= 8 else (), strict=False):
+            axes.annotate(f"{p:.0%}", (0.5, 0.5), xycoords=bar, ha="center", va="bottom")
     elif name is not None:
         mark(policy.learned[0], name, "-", COLOURS[5])
         if policy.spread is not None:
@@ -199,7 +210,7 @@ def plot_policy(policy: PolicyMap, name: str | None = "this policy") -> Figure:
 def plot_panel(policy: PolicyMap, panel: Panel, axes: Any = None) -> Figure:
     """One panel, on the user's `axes` or in a figure of its own."""
     if axes is None:
-        axes = _new_figure(policy, 6, 5).subplots()
+        axes = _new_figure(policy, 7, 5).subplots()
     elif not isinstance(axes, Axes):
         raise InputError(f"ax is {axes!r}. Give one Matplotlib axes, as from plt.subplots().")
     kind, name = policy.labels.kind, None if panel == "optimal" else "this policy"
@@ -212,7 +223,7 @@ def plot_panel(policy: PolicyMap, panel: Panel, axes: Any = None) -> Figure:
     else:
         keys = _action_maps({axes: _learned(policy) if name else policy.optimal}, policy)
         axes.set_title(_title(policy, name) if name else "optimal")
-        axes.legend(handles=keys, fontsize="small", framealpha=0.85)
+        axes.legend(handles=keys, fontsize="small", frameon=False, loc=2, bbox_to_anchor=(1, 1))
     return axes.figure.figure
 
 

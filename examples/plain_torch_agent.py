@@ -6,9 +6,7 @@ python examples/plain_torch_agent.py --steps 2000000
 import argparse
 
 import gymnasium as gym
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
 import exactgym
@@ -36,10 +34,6 @@ def main() -> None:
     actor, critic = network(width, envs.single_action_space.n), network(width, 1)
     optimizer = torch.optim.Adam([*actor.parameters(), *critic.parameters()])
 
-    def greedy(observations: NDArray[np.float32]) -> NDArray[np.int64]:
-        with torch.no_grad():
-            return actor(torch.as_tensor(observations)).argmax(dim=1).numpy()
-
     updates = max(args.steps // args.num_envs, 1)
     playing = torch.ones(args.num_envs)  # 0 for the step that only resets a finished game
     for update in range(updates):
@@ -48,7 +42,7 @@ def main() -> None:
         ):  # the score is only printed: the agent never sees it
             print(
                 f"{update * args.num_envs:>10,} steps  regret"
-                f" {exactgym.evaluate(envs, greedy).regret:.5f}"
+                f" {exactgym.evaluate(envs, actor, output='logits').regret:.5f}"
             )
         here = torch.as_tensor(observation)
         choice = torch.distributions.Categorical(logits=actor(here))
@@ -68,7 +62,7 @@ def main() -> None:
         loss.backward()
         optimizer.step()
 
-    result = exactgym.evaluate(envs, greedy)
+    result = exactgym.evaluate(envs, actor, output="logits")
     for mistake in result.mistakes(3):
         print(mistake)
     print(f"value {result.value:.5f} optimal {result.optimal:.5f} regret {result.regret:.5f}")

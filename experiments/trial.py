@@ -26,8 +26,7 @@ from ..evaluation.result import Evaluation
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
 from ..policies.adapt import as_policy
-from ..policies.audit import NotExact
-from ..policies.base import PolicyAdapter
+from ..policies.base import NotExact, PolicyAdapter
 from ..policies.view import View
 from .plan import Plan, agent_name, divide_settings, library_versions, make_agent
 from .store.checkpoints import checkpoint_files, describe_spaces

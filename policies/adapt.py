@@ -11,8 +11,7 @@ from ..core.user_code import takes
 from ..exact.box_problem import ContinuousPolicy
 from ..exact.policy_values import PolicyValues
 from .answers import Output
-from .audit import NotExact
-from .base import GreedyModel, PolicyAdapter
+from .base import GreedyModel, PolicyAdapter, not_exact
 from .functions import FunctionAdapter, PredictAdapter
 from .lookups import LookupAdapter, is_array
 from .tabular import TabularAdapter, TabularModel
@@ -98,7 +97,7 @@ def as_policy(
         adapter.checks = None if is_ours else adapter.checks
         return adapter
     if not (deterministic or output):
-        raise NotExact(
+        raise not_exact(
             f"deterministic=False needs the action distribution of {type(thing).__name__}, which "
             "predict() only samples from. Pass a function that returns its probabilities."
         )

@@ -13,11 +13,10 @@ from ..core.checks import InputError, one_of
 from ..core.spaces import action_numbers, action_sizes, joint_mask
 from ..exact.actions import DiscreteActions
 from ..exact.box_problem import ContinuousPolicy
-from .base import Behaviour
+from .base import Answer, Behaviour
 from .view import View
 
 Output: TypeAlias = Literal["logits", "q"] | None
-Answer: TypeAlias = Array | ContinuousPolicy
 Where: TypeAlias = Callable[[int], str]  # the state of an answer's row, in words
 NAME_THE_OUTPUT = ' If these are logits or Q-values, say so with output="logits" or output="q".'
 

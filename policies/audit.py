@@ -11,23 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.checks import InputError
 from ..core.entropy import GeneratorStates, watching_entropy
 from ..core.heap import Field, Heap, is_library
 from ..exact.box_problem import ContinuousPolicy
-from .answers import Answer
+from .base import Answer, NotExact, not_exact
 
-ESTIMATE = "exactgym.estimate scores it by playing episodes, as does `evaluate --episodes N`."
 EXTREME_ROUNDS = 16
 MEMORY_ROUNDS = 256
 NEAR_TIES = 1e-3  # the share of actions that may flip, as float32 rounds by the size of a batch
-
-
-class NotExact(InputError):
-    """The policy can be played, but has no exact value that we could find."""
-
-    def __init__(self, why: str) -> None:
-        super().__init__(why if why.endswith(ESTIMATE) else f"{why} {ESTIMATE}")
 
 
 class Checks(NamedTuple):
@@ -114,7 +105,7 @@ class Audit:
         return answers
 
     def _random(self, source: str) -> NotExact:
-        return NotExact(
+        return not_exact(
             f"The policy draws from {source} and can give different answers to the same "
             "observations, so one sample of it would not be exact. Return its probabilities or "
             "its distribution instead, and turn off any dropout."
@@ -135,7 +126,7 @@ class Audit:
     def _check_company(
         self, batches: list[Array], checks: Checks, is_table: Callable[[], bool]
     ) -> None:
-        refusal = NotExact(
+        refusal = not_exact(
             "The policy gave different answers to the same observations when asked again in "
             "another batch, so it is random, has a memory or depends on the rest of the batch."
         )
@@ -149,7 +140,7 @@ class Audit:
                 if is_table():
                     return
                 why = f"{type(error).__name__}: {error}".rstrip(".")
-                raise NotExact(
+                raise not_exact(
                     f"The policy answered for all {self._count} states, but failed on {len(rows)} "
                     f"of them ({why}), so it has a memory or depends on the rest of the batch."
                 ) from error

@@ -14,6 +14,17 @@ from ..exact.policy_values import PolicyValues
 from .view import View
 
 Behaviour: TypeAlias = Literal["greedy", "sampled", "as given"]
+Answer: TypeAlias = Array | ContinuousPolicy
+
+
+class NotExact(InputError):
+    """The policy can be played, but has no exact value that we could find."""
+
+
+def not_exact(why: str) -> NotExact:
+    return NotExact(
+        f"{why} exactgym.estimate scores it by playing episodes, as does `evaluate --episodes N`."
+    )
 
 
 class Critic(NamedTuple):
@@ -69,7 +80,7 @@ class PolicyAdapter:
     def __init__(self, source: Any, view: View) -> None:
         self.source, self.view = source, view
 
-    def __call__(self, states: Array) -> Array | ContinuousPolicy:
+    def __call__(self, states: Array) -> Answer:
         raise NotImplementedError
 
     @property

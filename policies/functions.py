@@ -14,14 +14,14 @@ from ..core.spaces import unpack
 from ..core.user_code import takes
 from ..exact.box_problem import BoxProblem, ContinuousPolicy
 from ..exact.notes import counted_steps
-from .answers import Answer, Output, Reader, as_array
-from .audit import Audit, Checks, NotExact
-from .base import Behaviour, Critic, PolicyAdapter
+from .answers import Output, Reader, as_array
+from .audit import Audit, Checks
+from .base import Answer, Behaviour, Critic, NotExact, PolicyAdapter, not_exact
 from .view import View, describe_space
 
 
 def recurrent() -> NotExact:
-    return NotExact(
+    return not_exact(
         "This policy is recurrent: its action depends on the past and not only on the state, so it "
         "has no exact value here."
     )

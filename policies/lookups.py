@@ -11,8 +11,8 @@ from ..core.checks import InputError
 from ..core.spaces import action_sizes, all_actions, columns, parts
 from ..exact.box_problem import BoxProblem
 from ..exact.policy_values import PolicyValues
-from .answers import Answer, Output, Reader, as_array
-from .base import Behaviour, Critic, PolicyAdapter
+from .answers import Output, Reader, as_array
+from .base import Answer, Behaviour, Critic, PolicyAdapter
 from .labels import action_labels, hashable, observation_labels, state_labels
 from .view import View
 

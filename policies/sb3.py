@@ -26,9 +26,8 @@ from ..core.jit import kernel
 from ..core.spaces import columns, parts, read_batch
 from ..exact.actions import DiscreteActions
 from ..exact.box_problem import ContinuousPolicy
-from .answers import Answer
-from .audit import Checks, NotExact
-from .base import Behaviour, Critic, Parameters, PolicyAdapter
+from .audit import Checks
+from .base import Answer, Behaviour, Critic, Parameters, PolicyAdapter, not_exact
 from .functions import PredictAdapter, recurrent
 from .torch import (
     SAMPLE,
@@ -348,12 +347,12 @@ class _SampledAdapter(_GreedyAdapter):
         super().__init__(model, view, checks)
         self._as_written = _draws_as_written(model)
         if self._uses_sde:
-            raise NotExact(
+            raise not_exact(
                 "With use_sde one noise draw lasts for many steps, so the sampled policy is not a "
                 "function of the state. Use deterministic=True."
             )
         if not self._is_torch:
-            raise NotExact(
+            raise not_exact(
                 f"This {type(model).__name__} does not sample with PyTorch, so its distribution "
                 "cannot be read. Use deterministic=True."
             )

@@ -16,9 +16,9 @@ from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.entropy import GeneratorStates
 from ..core.spaces import action_sizes, columns, is_compound, join, parts
-from .answers import Answer, Output, is_distribution
+from .answers import Output, is_distribution
 from .audit import Checks
-from .base import Parameters, PolicyAdapter
+from .base import Answer, Parameters, PolicyAdapter
 from .functions import FunctionAdapter
 from .torch_laws import Gaussian, floats
 from .view import View, describe_space

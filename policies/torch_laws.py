@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from ..core.arrays import Array, as_probabilities
 from ..core.checks import InputError
 from ..exact.box_problem import ContinuousPolicy
-from .audit import NotExact
+from .base import not_exact
 
 
 def floats(values: torch.Tensor) -> Array:
@@ -45,7 +45,7 @@ def distribution_of(sample: Callable[[], Array], actions: int) -> Array:
     if not forced.weights:
         return as_probabilities(drawn, actions)
     if len(forced.weights) > 1 or forced.weights[0].shape[:-1] != drawn.shape:
-        raise NotExact("This policy samples in a way of its own, which cannot be followed.")
+        raise not_exact("This policy samples in a way of its own, which cannot be followed.")
     weights, total = floats(forced.weights[0]), np.zeros((len(drawn), actions))
     for outcome, chance in enumerate((weights / weights.sum(axis=1, keepdims=True)).T):
         with Forced(outcome):
@@ -59,7 +59,7 @@ def check_gaussian(sample: Callable[[], Array], policy: ContinuousPolicy) -> Non
         with Forced(z):
             drawn = sample().reshape(-1, 1)
         if not np.allclose(drawn, policy.action(np.array([[z]])), rtol=1e-5, atol=1e-5):
-            raise NotExact("This policy samples in a way of its own, which cannot be followed.")
+            raise not_exact("This policy samples in a way of its own, which cannot be followed.")
 
 
 def _inner(law: Any) -> Any:
@@ -88,7 +88,7 @@ class Gaussian(NamedTuple):
         while isinstance(law, distributions.TransformedDistribution):
             law, transforms = _inner(law.base_dist), [*law.transforms, *transforms]
         if not isinstance(law, distributions.Normal) or law.loc.shape not in ((n,), (n, 1)):
-            raise NotExact(
+            raise not_exact(
                 f"For {n} observations the policy returned {law}. For a Box action it must "
                 f"return a Normal of shape ({n}, 1), or a transformed one such as a tanh of it."
             )

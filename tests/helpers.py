@@ -16,8 +16,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import strategies as st
-from sb3_contrib import QRDQN
-from stable_baselines3 import DQN, SAC, TD3
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 import exactgym
 from exactgym import Game
@@ -171,14 +170,15 @@ every_case = pytest.mark.parametrize("name", CASES)
 
 def shaken(kind, env, **options):
     """An untrained model with weights large enough to depend on the state."""
-    options |= {"buffer_size": 1} if kind in (DQN, QRDQN, SAC, TD3) else {}
+    options |= {"buffer_size": 1} if issubclass(kind, OffPolicyAlgorithm) else {}
     model = kind(
         "MlpPolicy", env, seed=0, device="cpu", policy_kwargs={"net_arch": [16]}, **options
     )
     with torch.no_grad():
         for weights in model.policy.parameters():
             weights += 0.4 * torch.randn_like(weights)
-    model.exploration_rate = 0.3
+    if hasattr(model, "exploration_rate"):
+        model.exploration_rate = 0.3
     return model
 
 

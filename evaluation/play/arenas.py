@@ -144,13 +144,12 @@ class Real(Arena):
 
     def reset(self) -> None:
         seed, self._seed = self._seed, None
-        with self._tracker.watching():
-            if isinstance(self._env, gym.Env | VectorEnv):
-                self._saw(self._env.reset(seed=seed)[0])
-            else:
-                if seed is not None:
-                    self._env.seed(seed)
-                self._saw(self._env.reset())
+        if isinstance(self._env, gym.Env | VectorEnv):
+            self._saw(self._tracker.watch(self._env, "reset", seed=seed)[0])
+        else:
+            if seed is not None:
+                self._env.seed(seed)
+            self._saw(self._tracker.watch(self._env, "reset"))
         self.starts, self._waiting = np.ones(self.count, bool), np.zeros(self.count, bool)
 
     def places(self) -> Places:
@@ -171,8 +170,7 @@ class Real(Arena):
             else all_actions(space)[given]
         )
         is_single = isinstance(self._env, gym.Env)
-        with self._tracker.watching():
-            result = self._env.step(actions[0] if is_single else actions)
+        result = self._tracker.watch(self._env, "step", actions[0] if is_single else actions)
         self._saw(result[0])
         cut = result[3] if len(result) == 5 else np.zeros(self.count, dtype=bool)
         terminated, truncated = np.array([result[2], cut], bool).reshape(2, -1)
@@ -182,8 +180,8 @@ class Real(Arena):
         if self._at_once:
             self.starts = done
         elif self._env.metadata.get("autoreset_mode") is AutoresetMode.DISABLED and done.any():
-            with self._tracker.watching(done):
-                self._saw(self._env.reset(options={"reset_mask": done.copy()})[0])
+            options = {"reset_mask": done.copy()}
+            self._saw(self._tracker.watch(self._env, "reset", options=options)[0])
             self.starts = done
         else:
             self.starts, self._waiting = self._waiting, done

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import kernel
 from ...core.limits import TIE
 from ...exact.box_problem import BoxProblem
 from ...exact.table_problem import TableProblem
@@ -23,26 +22,18 @@ class Places(NamedTuple):
     chance: Array | None = None  # ... and how likely it is
 
 
-@kernel
-def _look_up(gaps: Array, count: int, rows: Array, steps: Array, actions: Array) -> Array:
-    costs, stages, width = np.empty(len(rows)), len(gaps) // count, gaps.shape[1]
-    flat, u64 = gaps.reshape(-1), np.uint64
-    for i in range(len(rows)):
-        is_real = (u64(rows[i]) < u64(count)) & (u64(actions[i]) < u64(width))
-        cell = (min(steps[i], stages - 1) * count + rows[i]) * width + actions[i]
-        cost = flat[u64(cell * is_real)]
-        costs[i] = cost if is_real else 0.0
-    return costs
-
-
 class Costs:
     def __init__(self, view: View) -> None:
         self.view, self.problem, best = view, view.problem, view.problem.optimum
         view.best_wrapped_actions()  # refuses wrappers that put the optimum out of reach
-        self.count, self._is_table = len(self.problem.index), isinstance(view.problem, TableProblem)
+        self.count = len(self.problem.index)
         with np.errstate(invalid="ignore"):  # where every action is worth minus infinity
             gaps = best.values[:, None] - best.q
         self.gaps = np.where(gaps > TIE * np.maximum(1, np.abs(best.values))[:, None], gaps, 0)
+        self.table: Array | None = None  # (stages, rows + 1, actions); the last row is for none
+        if isinstance(self.problem, TableProblem):
+            by_stage = self.gaps.reshape(self.problem.stages, self.count, -1)
+            self.table = np.pad(by_stage, ((0, 0), (0, 1), (0, 0)))
 
     @property
     def greatest(self) -> float:
@@ -58,8 +49,9 @@ class Costs:
         if episode is not None:
             costs = self.of(Places(at), steps[episode], actions[episode])
             return np.bincount(episode, chance * costs, len(steps))
-        if self._is_table:
-            return _look_up(self.gaps, self.count, at, steps, actions)
+        if self.table is not None:
+            cells = np.ravel_multi_index((steps, at, actions), self.table.shape, mode="clip")
+            return self.table.take(cells)
         problem = self.problem
         if isinstance(problem, BoxProblem):
             rows = at.clip(max=self.count - 1)

@@ -13,34 +13,56 @@ from ...envs.unwrap.played import played_view
 from .costs import Costs, Places
 from .tracking import Tracker, restarts_at_once
 
+LOGGED = 2**16  # episodes, which wait in an array until someone asks for the list
+
 
 @kernel
 def _book(
-    costs: Array,
-    done: Array,
-    at_once: bool,
-    discount: float,
+    gaps: Array,
+    rows: Array,
+    actions: Array,
+    terminated: Array,
+    truncated: Array,
+    options: Array,
     waiting: Array,
-    steps: Array,
-    weights: Array,
-    running: Array,
+    books: Array,
     finished: Array,
+    count: int,
 ) -> int:
-    """Add each cost to its episode, and list the totals of those that end. Returns how many do.
+    """Add gaps[step, row, action] to each episode, and log the totals of those that end.
 
-    An environment that is `waiting` spends this step on a reset.
+    `books` holds each episode's total, discount so far and step. An environment that is `waiting`
+    spends this step on a reset. `finished` holds `count` totals, and the new count is returned.
     """
-    count = 0
-    for i in range(len(costs)):
-        plays = not waiting[i]
-        total, ends = running[i] + (weights[i] * costs[i] if plays else 0.0), done[i] & plays
-        finished[count] = total
-        count += ends
-        goes_on = plays & (not ends)
-        running[i] = total if goes_on else 0.0
-        weights[i] = weights[i] * discount if goes_on else 1.0
-        steps[i] = (steps[i] + 1) * goes_on
-        waiting[i] = ends & (not at_once)
+    u64, n, flat = np.uint64, len(rows), gaps.reshape(-1)
+    stages, size, width = u64(gaps.shape[0]), u64(gaps.shape[1]), u64(gaps.shape[2])
+    discount, waits = options[0], options[1] > 0
+    totals, weights, steps = books[0], books[1], books[2]
+    cells = np.empty(n, np.uint32)  # the last row of each stage is for none, and costs nothing
+    for i in range(n):  # short loops without branches let memory reads overlap
+        row = size - u64(1) if waiting[i] else min(u64(rows[i]), size - u64(1))
+        cells[i] = np.uint32(row) * np.uint32(width) + np.uint32(
+            min(u64(actions[i]), width - u64(1))
+        )
+    if stages > 1 or discount < 1:
+        for i in range(n):
+            totals[i] += (
+                weights[i] * flat[cells[i] + min(u64(steps[i]), stages - u64(1)) * size * width]
+            )
+            weights[i] *= 1.0 if waiting[i] else discount
+            steps[i] += 0.0 if waiting[i] else 1.0
+    else:
+        for i in range(n):
+            totals[i] += flat[cells[i]]
+    for i in range(n):
+        waiting[i] = terminated[i] | truncated[i]
+    ended = 0
+    for i in range(n):
+        cells[u64(ended)] = i
+        ended += waiting[i]
+    for i in cells[:ended]:
+        finished[count], count = totals[i], count + 1
+        totals[i], weights[i], steps[i], waiting[i] = 0.0, 1.0, 0.0, waits
     return count
 
 
@@ -51,21 +73,27 @@ class Ledger:
         played = played_view(env, discount)
         self.view, self.tracker, self._costs = played.view, Tracker(played), Costs(played.view)
         self.is_upper_bound = played.view.is_upper_bound or played.may_hide
-        self.regrets: list[float] = []
-        count, space = self.tracker.count, self.view.action_space
-        self.running, self._weights, self._finished = (
-            np.zeros(count),
-            np.ones(count),
-            np.empty(count),
-        )
-        self._steps, self._waiting = np.zeros(count, np.int64), np.zeros(count, dtype=bool)
-        self._at_once, self._has_started = restarts_at_once(env), False
+        count, space, problem = self.tracker.count, self.view.action_space, self.view.problem
+        self._options = np.array([problem.discount, not restarts_at_once(env)], float)
+        self._books, self._waiting = np.zeros((3, count)), np.zeros(count, dtype=bool)
+        self._finished, self._logged, self._regrets = np.empty(LOGGED + count), 0, list[float]()
+        self._has_started, self._table = False, self._costs.table
         self._is_numbered = isinstance(space, spaces.Discrete) and space.start == 0
+
+    @property
+    def regrets(self) -> list[float]:
+        self._regrets += self._finished[: self._logged].tolist()
+        self._logged = 0
+        return self._regrets
+
+    @property
+    def running(self) -> Array:
+        return self._books[0].copy()
 
     def restart(self, where: Array | None = None) -> None:
         chosen = slice(None) if where is None else where
-        self.running[chosen], self._weights[chosen] = 0, 1
-        self._steps[chosen], self._waiting[chosen], self._has_started = 0, False, True
+        self._books[:, chosen] = [[0], [1], [0]]
+        self._waiting[chosen], self._has_started = False, True
 
     def places(self) -> Places:
         if not self._has_started:
@@ -73,23 +101,29 @@ class Ledger:
         return self.tracker.places()
 
     def _read(self, actions: Any, places: Places) -> Array:
-        given, view, count = np.asarray(actions), self.view, self.tracker.count
-        if self._is_numbered:
-            return np.ascontiguousarray(given, np.int64).reshape(count)
+        given, view = np.asarray(actions).reshape(self.tracker.count, -1), self.view
         if not isinstance(view.action_space, spaces.Box):
-            return action_numbers(view.action_space, given.reshape(count, -1))
+            return action_numbers(view.action_space, given)
         states = view.problem.states.take(places.at, axis=1, mode="clip")
-        return view.own_actions(states, given.reshape(count, 1).astype(np.float64))
+        return view.own_actions(states, given.astype(np.float64))
 
-    def charge(self, places: Places, actions: Any, done: Array) -> None:
+    def charge(self, places: Places, actions: Any, terminated: Array, truncated: Array) -> None:
         """For a step that the environment has accepted, from where it was before."""
-        costs = self._costs.of(places, self._steps, self._read(actions, places))
-        count = _book(
-            costs, done, self._at_once, self.view.problem.discount,
-            self._waiting, self._steps, self._weights, self.running, self._finished,
+        gaps, rows = self._table, places.at
+        if self._is_numbered:
+            actions = np.asarray(actions, np.int64).ravel()
+        else:
+            actions = self._read(actions, places)
+        if gaps is None or places.episode is not None:  # a table with a row for each environment
+            costs = self._costs.of(places, self._books[2].astype(np.int64), actions)
+            gaps = np.tile(np.append(costs, 0)[:, None], (self.view.problem.stages, 1, 1))
+            rows = actions = np.arange(len(costs))
+        self._logged = _book(
+            gaps, rows, actions, terminated, truncated,
+            self._options, self._waiting, self._books, self._finished, self._logged,
         )  # fmt: skip
-        if count:
-            self.regrets += self._finished[:count].tolist()
+        if self._logged >= LOGGED:
+            self._regrets = self.regrets
 
 
 class Recorder:
@@ -112,7 +146,7 @@ class Recorder:
     @property
     def running_regrets(self) -> Array:
         """By environment, that of the episode under way. A reset drops it."""
-        return self._ledger.running.copy()
+        return self._ledger.running
 
     @property
     def is_upper_bound(self) -> bool:

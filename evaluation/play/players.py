@@ -11,9 +11,8 @@ from ...core.entropy import GeneratorStates
 from ...core.user_code import takes
 from ...exact.actions import DiscreteActions
 from ...exact.box_problem import BoxProblem, ContinuousPolicy
-from ...policies.answers import Answer
 from ...policies.audit import comparable, differing, heap_of
-from ...policies.base import PolicyAdapter
+from ...policies.base import Answer, PolicyAdapter
 from ...policies.functions import FunctionAdapter, PredictAdapter
 from .arenas import Arena
 from .costs import Places

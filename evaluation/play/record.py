@@ -38,32 +38,29 @@ class RecordRegret(Recorder, ABC):
 
 class RegretWrapper(Recorder, gym.Wrapper[Any, Any, Any, Any]):
     def reset(self, **arguments: Any) -> Any:
-        with self._ledger.tracker.watching():
-            result = self.env.reset(**arguments)
+        result = self._ledger.tracker.watch(self.env, "reset", **arguments)
         self._ledger.restart()
         return result
 
     def step(self, action: Any) -> Any:
         places = self._ledger.places()
-        with self._ledger.tracker.watching():
-            result = self.env.step(action)
-        self._ledger.charge(places, action, np.array([bool(result[2] or result[3])]))
+        result = self._ledger.tracker.watch(self.env, "step", action)
+        self._ledger.charge(places, action, *np.array(result[2:4], dtype=bool).reshape(2, 1))
         return result
 
 
 class VectorRegret(Recorder, gym.vector.VectorWrapper):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         where = (options or {}).get("reset_mask")
-        with self._ledger.tracker.watching(where):
-            result = self.env.reset(seed=seed, options=options)
+        result = self._ledger.tracker.watch(self.env, "reset", seed=seed, options=options)
         self._ledger.restart(where)
         return result
 
     def step(self, actions: Any) -> Any:
-        places = self._ledger.places()
-        with self._ledger.tracker.watching():
-            result = self.env.step(actions)
-        self._ledger.charge(places, actions, result[2] | result[3])
+        ledger = self._ledger
+        places = ledger.places()
+        result = ledger.tracker.watch(self.env, "step", actions)
+        ledger.charge(places, actions, result[2], result[3])
         return result
 
     def action_masks(self) -> Array:

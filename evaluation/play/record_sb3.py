@@ -11,18 +11,16 @@ from .ledger import Recorder
 
 class VecRegret(Recorder, VecEnvWrapper):
     def reset(self) -> Any:
-        with self._ledger.tracker.watching():
-            observations = self.venv.reset()
+        observations = self._ledger.tracker.watch(self.venv, "reset")
         self._ledger.restart()
         return observations
 
     def step_async(self, actions: Array) -> None:
         self._pending = self._ledger.places(), np.array(actions)
-        with self._ledger.tracker.watching():
-            self.venv.step_async(actions)
+        self._ledger.tracker.watch(self.venv, "step_async", actions)
 
     def step_wait(self) -> Any:
-        with self._ledger.tracker.watching():
-            result = self.venv.step_wait()
-        self._ledger.charge(*self._pending, np.asarray(result[2], dtype=bool))
+        result = self._ledger.tracker.watch(self.venv, "step_wait")
+        dones = np.asarray(result[2], dtype=bool)
+        self._ledger.charge(*self._pending, dones, dones)
         return result

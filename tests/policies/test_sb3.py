@@ -1,12 +1,18 @@
+import io
+
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import QRDQN, MaskablePPO, RecurrentPPO
-from scipy import integrate, stats
-from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
+from scipy import integrate, special, stats
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import VecNormalize
 
-from exactgym import InputError, evaluate, exact, solve
-from helpers import assert_mean_is, batch, case, first_episodes, make, shaken
+import exactgym
+from exactgym import InputError, estimate, evaluate, exact, solve
+from helpers import CASES, assert_mean_is, batch, case, cli, first_episodes, make, shaken
 
 
 def test_a_model_for_other_spaces_or_with_nan_weights_is_refused():
@@ -107,3 +113,136 @@ def test_a_subclass_of_a_policy_is_asked_in_its_own_way():
         len(observation), dtype=torch.long
     )
     assert evaluate(case("race"), model).value == evaluate(case("race"), "risky").value
+
+
+def reloaded(model, **options):
+    model.save(file := io.BytesIO())
+    file.seek(0)
+    return type(model).load(file, **options)
+
+
+EVERY = [(kind, "race") for kind in (PPO, A2C, DQN, QRDQN, TRPO, ARS, MaskablePPO)]
+EVERY += [(kind, "trial") for kind in (PPO, SAC, TD3, DDPG, TQC, CrossQ, ARS)]
+
+
+@pytest.mark.parametrize(("kind", "name"), EVERY)
+def test_every_algorithm_works_as_an_object_as_a_zip_and_loaded_again(kind, name, tmp_path):
+    env = case(name)
+    model = shaken(kind, env)
+    model._last_original_obs = env.reset()[0][None] if hasattr(model, "replay_buffer") else None
+    model.save(tmp_path / "model.zip")
+    game, settings = CASES[name]
+    words = [f"--set={key}={value}" for key, value in settings.items()]
+    for deterministic in (True, False):
+        value = evaluate(env, model, deterministic).value
+        assert evaluate(env, reloaded(model, env=env), deterministic).value == value
+        more = [*words, *["--sampled"] * (not deterministic), "--json"]
+        said = cli("evaluate", f"exactgym/{game}-v0", tmp_path / "model.zip", *more).json
+        assert said["value"] == pytest.approx(value, abs=1e-12)
+        found = estimate(env, model, episodes=4000, seed=0, deterministic=deterministic)
+        assert abs(found.value - value) <= found.high - found.low
+
+
+def test_a_quantile_critic_is_the_mean_of_its_quantiles():
+    env = case("trial")
+    model = shaken(TQC, env)
+    result, seen = evaluate(env, model), solve(env).observations
+    actions = torch.tensor(model.predict(seen, deterministic=True)[0])
+    q = model.critic(torch.tensor(seen), actions).detach().numpy().mean(axis=(1, 2))
+    right = np.sqrt(np.average((q - result.values) ** 2, weights=result.visits))
+    assert result.critic_error().own == pytest.approx(right, rel=1e-5)
+
+
+def test_a_policys_own_way_of_sampling_is_followed():
+    class Cautious(ActorCriticPolicy):
+        def _predict(self, seen, deterministic=False):
+            logits = self.get_distribution(seen).distribution.logits
+            drawn = torch.distributions.Categorical(logits=3 * logits).sample()
+            return torch.where(drawn == 1, 2, drawn)
+
+    env = case("race")
+    model = PPO(Cautious, env, seed=0)
+    model.policy.action_net.bias.data = torch.tensor([0.0, 0.3, -0.4])
+    model.policy.action_net.weight.data *= 0
+    a, b, c = special.softmax([0, 0.9, -1.2])
+    result = evaluate(env, model, deterministic=False)
+    assert result.probabilities[0] == pytest.approx([a, 0, b + c], abs=1e-6)
+    with pytest.raises(InputError, match="estimate"):
+        evaluate(env, model)  # it samples even then
+    with pytest.raises(InputError, match="does not act by its network's distribution"):
+        result.policy_gradient()
+
+
+@pytest.mark.parametrize(("kind", "name"), [(PPO, "race"), (PPO, "trial"), (SAC, "trial")])
+def test_an_overridden_predict_is_honoured_or_refused(kind, name):
+    class Logging(kind):
+        def predict(self, *args, **named):
+            return super().predict(*args, **named)
+
+    class Halving(kind):
+        def predict(self, *args, **named):
+            actions, state = super().predict(*args, **named)
+            return (actions // 2 if name == "race" else actions / 2), state
+
+    env = case(name)
+    model = shaken(kind, env)
+    plain = evaluate(env, model, False)
+    model.__class__ = Logging
+    assert evaluate(env, model, False).value == pytest.approx(plain.value, abs=1e-6)
+    model.__class__ = Halving
+    greedy = evaluate(env, lambda seen: model.predict(seen, deterministic=True)[0]).value
+    assert evaluate(env, model).value == greedy
+    if name == "race":
+        halved = plain.probabilities @ np.eye(3)[[0, 0, 1]]
+        assert evaluate(env, model, False).value == pytest.approx(evaluate(env, halved).value)
+    else:
+        with pytest.raises(InputError, match="estimate"):
+            evaluate(env, model, False)
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+@pytest.mark.parametrize("kind", [PPO, DQN])
+@pytest.mark.parametrize(
+    "change", [lambda x: torch.nn.functional.dropout(x, 0.5), lambda x: x - x.mean(dim=0)]
+)
+def test_features_that_are_random_or_by_batch_are_refused(change, kind, deterministic):
+    class Features(FlattenExtractor):
+        def forward(self, seen):
+            return change(super().forward(seen))
+
+    env = case("race")
+    model = kind("MlpPolicy", env, seed=0, policy_kwargs={"features_extractor_class": Features})
+    with pytest.raises(InputError, match="estimate"):
+        evaluate(env, model, deterministic)
+
+
+def test_a_model_that_does_not_sample_with_torch_is_not_called_sampled():
+    class Elsewhere(BasePolicy):  # as SBX's are
+        def _predict(self, seen, deterministic=False):
+            return torch.zeros(len(seen), dtype=torch.long)
+
+    env = case("race")
+    policy = Elsewhere(env.observation_space, env.action_space)
+    assert evaluate(env, policy).value == evaluate(env, "standard").value
+    with pytest.raises(InputError, match=r"does not sample with PyTorch.*estimate"):
+        evaluate(env, policy, deterministic=False)
+
+
+@pytest.mark.parametrize("kind", [PPO, DQN])
+def test_forgotten_statistics_are_noticed_though_the_last_observation_is_in_bounds(kind):
+    def races(**settings):
+        return exactgym.make_vec_env("dice-race", 1, seed=0, observation="scores", **settings)
+
+    options = {"n_steps": 8, "batch_size": 8} if kind is PPO else {"buffer_size": 100}
+    model = kind("MlpPolicy", VecNormalize(races(target=20)), seed=0, **options).learn(8)
+    model._last_obs[:] = 0.123
+    with pytest.raises(InputError, match="VecNormalize"):
+        evaluate(races(target=20), reloaded(model))
+    if kind is PPO:
+        with pytest.raises(InputError, match="VecNormalize"):
+            evaluate(races(target=20), reloaded(model, env=races(target=20)))
+    rewards_only = VecNormalize(races(target=20), norm_obs=False)
+    model = kind("MlpPolicy", rewards_only, seed=0, **options).learn(8)
+    assert evaluate(races(target=20), reloaded(model)).value == evaluate(rewards_only, model).value
+    plain = kind("MlpPolicy", races(target=20), seed=0, **options).learn(16)
+    assert evaluate(races(target=23), reloaded(plain)).value > 0

@@ -138,7 +138,10 @@ def standard(observations):
         lambda e: wrappers.StickyAction(e, 0.2),
         lambda e: wrappers.DelayObservation(e, 1),
         lambda e: wrappers.TimeAwareObservation(wrappers.TimeLimit(e, 9)),
-        lambda e: wrappers.RepeatAction(e, 2),
+        pytest.param(
+            lambda e: wrappers.RepeatAction(e, 2),
+            marks=pytest.mark.skipif(not hasattr(wrappers, "RepeatAction"), reason="not in 1.2"),
+        ),
         Bonus,
     ],
 )

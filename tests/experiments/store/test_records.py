@@ -82,6 +82,8 @@ def test_a_released_run_is_written_back_letter_for_letter(path):
     document = record.document()
     if record.format == 1:
         assert (document.pop("is_upper_bound"), document.pop("note")) == (False, "")
+    if record.format < 3:
+        assert (document.pop("output"), document.pop("forfeits")) == (None, None)
     assert to_json(document) == path.read_text()
     with pytest.raises(dataclasses.FrozenInstanceError):
         record.diagnosis.optimal_share = 1

@@ -1,0 +1,121 @@
+"""Randomness, memory and the rest of the batch: refused where they matter, and only there."""
+
+import itertools
+import random
+from collections import defaultdict
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from exactgym import InputError, evaluate, solve
+from helpers import make
+
+ENV = make("DiceRace", target=8, observation="scores")
+
+
+def behind(seen):
+    return (seen[:, 0] < seen[:, 1]).astype(int)
+
+
+def exploring(coin, epsilon):
+    return lambda seen: np.where(coin(len(seen)) < epsilon, 2, behind(seen))
+
+
+def coins():
+    rng, own, torchs = np.random.default_rng(0), random.Random(0), torch.Generator()
+    return {
+        "own, by row": rng.random,
+        "own, by batch": lambda _: rng.random(),
+        "from above": lambda _: 1 - rng.random(),
+        "numpy": lambda _: np.random.rand(),  # noqa: NPY002
+        "random": lambda _: random.random(),
+        "own Random": lambda _: own.random(),
+        "torch": lambda _: torch.rand(1).item(),
+        "torch's own": lambda n: torch.rand(n, generator=torchs).numpy(),
+    }
+
+
+@pytest.mark.parametrize("name", coins())
+def test_a_rare_coin_is_refused_and_one_that_never_lands_is_not(name):
+    with pytest.raises(InputError, match=r"different answers.*estimate"):
+        evaluate(ENV, exploring(coins()[name], 1e-4))
+    before = random.getstate(), torch.get_rng_state()
+    result = evaluate(ENV, exploring(coins()[name], 0.0))
+    assert result.value == evaluate(ENV, behind).value and "draws random" in result.note
+    assert before[0] == random.getstate() and torch.equal(before[1], torch.get_rng_state())
+
+
+class Stacker:
+    last = None
+
+    def __call__(self, seen):
+        moved, self.last = seen - (0 if self.last is None else self.last), seen
+        return behind(moved)
+
+
+class Tiring:
+    calls = 0
+
+    def __call__(self, seen):
+        self.calls += 1
+        return behind(seen) * (self.calls < 100)
+
+
+class Opener:
+    def predict(self, seen, state=None, episode_start=None, deterministic=True):
+        return np.where(episode_start, 2, behind(seen)), None
+
+
+class Sequence(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.memory = nn.GRU(2, 3)
+
+    def forward(self, seen):
+        return self.memory(seen)[0].softmax(1)
+
+
+class Noisy(nn.Linear):
+    def forward(self, seen):
+        return nn.functional.dropout(super().forward(seen), 0.01).softmax(1)
+
+
+REFUSED = {
+    "fresh generator": lambda: exploring(lambda _: np.random.default_rng().random(), 1e-9),
+    "by place": lambda: lambda seen: np.arange(len(seen)) % 3,
+    "first row": lambda: lambda seen: behind(seen[:1]).repeat(len(seen)),
+    "batch mean": lambda: lambda seen: behind(seen - seen.mean(axis=0)),
+    "batch maximum": lambda: lambda seen: (seen[:, 0] > seen[:, 0].max() / 2).astype(int),
+    "frames": Stacker,
+    "counter": Tiring,
+    "cycle": lambda c=itertools.count(): lambda seen: np.full(len(seen), next(c) % 3),  # noqa: B008
+    "episode start": Opener,
+    "batch as a sequence": Sequence,
+    "dropout": lambda: Noisy(2, 3),
+    "batch statistics": lambda: nn.Sequential(
+        nn.Linear(2, 3), nn.BatchNorm1d(3, track_running_stats=False), nn.Softmax(1)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_is_no_function_of_one_observation_is_refused(name):
+    with pytest.raises(InputError, match="estimate"):
+        evaluate(ENV, REFUSED[name]())
+
+
+def test_caches_logs_squeezing_and_whole_tables_do_no_harm():
+    right, log, table = evaluate(ENV, behind).value, [], behind(solve(ENV).observations)
+    cache = {}
+    for policy in (
+        lambda seen: [cache.setdefault(row.tobytes(), int(row[0] < row[1])) for row in seen],
+        lambda seen: log.append(len(seen)) or behind(seen),
+        lambda seen: behind(seen).squeeze(),
+        lambda _: table,
+    ):
+        assert evaluate(ENV, policy).value == right
+    q = defaultdict(lambda: np.zeros(4))
+    assert evaluate(gym.make("FrozenLake-v1"), lambda s: [q[x].argmax() for x in s]).value == 0
