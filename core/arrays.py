@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,6 +40,15 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): jsonable(each) for key, each in value.items()}
     return [jsonable(each) for each in value] if isinstance(value, tuple | list) else value
+
+
+def hashable(value: Any) -> Hashable:
+    """An array or a list as a tuple, and a dict as a tuple of its items."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return tuple((key, hashable(each)) for key, each in value.items())
+    return tuple(map(hashable, value)) if type(value) in (list, tuple) else value
 
 
 def _hashes(rows: Array) -> Array:

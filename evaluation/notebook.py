@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, hashable
 from ..core.checks import InputError
-from ..policies.labels import action_labels, hashable, state_labels
+from ..policies.labels import action_labels, state_labels
 from ..policies.view import View
 
 if TYPE_CHECKING:

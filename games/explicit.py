@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, hashable
 from ..core.checks import InputError
 from .base import BaseGame, Policy
 
@@ -82,7 +82,7 @@ class ExplicitMDP(BaseGame):
         return {self.labels[i]: i for i in range(len(self.mask))}
 
     def read_state(self, value: Any) -> tuple[int, ...]:
-        label = _hashable(value)
+        label = hashable(value)
         for each in ((label, 0), label) if self.timed else (label,):
             if each in self._numbers:
                 return (self._numbers[each],)
@@ -123,9 +123,3 @@ class ExplicitMDP(BaseGame):
 
     def settings(self) -> dict[str, Any]:
         return dict(self.given)
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return tuple(value.items())
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple | np.ndarray) else value

@@ -1,24 +1,12 @@
 """The names that users know states and actions by."""
 
 from collections.abc import Hashable
-from typing import Any
 
-import numpy as np
-
-from ..core.arrays import Array
+from ..core.arrays import Array, hashable
 from ..core.spaces import all_actions, one_by_one
 from ..exact.actions import DiscreteActions
 from ..games.explicit import ExplicitMDP
 from .view import View
-
-
-def hashable(value: Any) -> Hashable:
-    """An array or a list as a tuple, and a dict as a tuple of its items."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return tuple((key, hashable(each)) for key, each in value.items())
-    return tuple(map(hashable, value)) if type(value) in (list, tuple) else value
 
 
 def observation_labels(view: View, states: Array) -> list[Hashable]:

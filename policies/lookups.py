@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ..core.arrays import Array
+from ..core.arrays import Array, hashable
 from ..core.checks import InputError
 from ..core.spaces import action_sizes, all_actions, columns, parts
 from ..exact.box_problem import BoxProblem
 from ..exact.policy_values import PolicyValues
 from .answers import Output, Reader, as_array
 from .base import Answer, Behaviour, Critic, PolicyAdapter
-from .labels import action_labels, hashable, observation_labels, state_labels
+from .labels import action_labels, observation_labels, state_labels
 from .view import View
 
 

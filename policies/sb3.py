@@ -165,6 +165,9 @@ class _GreedyAdapter(PredictAdapter):
         self.exploration_rate = getattr(model, "exploration_rate", None)
         self.batch_size = batch_size_for(view.observation_space)
         self._uses_sde = getattr(getattr(self.network, "actor", self.network), "use_sde", False)
+        self._has_modes = checks is not None or torch.nn.Dropout in map(
+            type, self.network.modules()
+        )
         self._is_torch = next(self.network.parameters(), None) is not None  # SBX's are not
 
     def fits(self, trained: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
@@ -180,7 +183,7 @@ class _GreedyAdapter(PredictAdapter):
     @contextmanager
     def resting(self, gradients: bool = False) -> Iterator[None]:
         """The network in evaluation mode, which is undone afterwards."""
-        switches, training = not self._resting, self.network.training
+        switches, training = self._has_modes and not self._resting, self.network.training
         if switches:
             self.network.set_training_mode(False)
             self._resting = True

@@ -29,7 +29,7 @@ _PLAIN_LAYERS = frozenset(
     | {nn.Tanh, nn.Sigmoid, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SiLU, nn.GELU, nn.Dropout}
 )
 _LIBRARIES = ("torch.", "stable_baselines3.", "sb3_contrib.")
-SAMPLE = 0.25  # of the states, asked again where a difference would show in most of them
+SAMPLE = 0.125  # of the states, asked again where a difference would show in most of them
 
 
 def runs_library_code(thing: Any, *methods: str) -> bool:

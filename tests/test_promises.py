@@ -137,7 +137,9 @@ def test_values_and_seeded_episodes_are_the_released_ones(name):
     assert surface.seeded_episodes(name) == released("episodes.json")[name]
 
 
-@pytest.mark.parametrize("name", ["run-1-ppo", "run-1-q-learning", "run-2-frozen-lake"])
+@pytest.mark.parametrize(
+    "name", ["run-1-ppo", "run-1-q-learning", "run-2-frozen-lake", "run-3-careless"]
+)
 def test_a_stored_run_opens_with_its_value(name):
     record = json.loads((FIXTURES / name / "run.json").read_text())
     said = cli("evaluate", record["game"], FIXTURES / name, "--json").json

@@ -86,6 +86,7 @@ def train(
 
 
 def _show_trial(out: Output, trial: "Trial", folder: Path) -> None:
+    from ...evaluation.forfeits import forfeit_note
     from ..reports.comparison import constant_remark
 
     plan, run = trial.plan, trial.run
@@ -98,7 +99,7 @@ def _show_trial(out: Output, trial: "Trial", folder: Path) -> None:
         TextTable(title, columns, rows),
         f"\nIts {run.payoff} is {run.value:.6f} ({run.scored}); the optimum is "
         f"{at_most(run.is_upper_bound)}{run.optimal:.6f}.",
-        *filter(None, [run.note]),
+        *filter(None, [run.note, forfeit_note(run.forfeits or 0)]),
     )
     if run.sampled_value is not None:
         out.say(f"Sampling from its own distribution, it scores {run.sampled_value:.6f}.")
