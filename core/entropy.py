@@ -84,8 +84,7 @@ class GeneratorStates:
         kind = getattr(sys.modules.get("torch"), "Generator", ())
         return cls([*heap.generators, *(each for each in heap.natives if isinstance(each, kind))])
 
-    def __eq__(self, other: object) -> bool:
-        assert isinstance(other, GeneratorStates)
+    def are_those_of(self, other: "GeneratorStates") -> bool:
         return all(_same(a[2], b[2]) for a, b in zip(self._saved, other._saved, strict=True))
 
     def wind_on(self, to_greatest: bool) -> None:

@@ -5,6 +5,7 @@ That is their attributes and containers, to any depth, and their classes, closur
 
 import enum
 import functools
+import inspect
 import random
 import sys
 import types
@@ -142,7 +143,11 @@ def names_in(code: types.CodeType) -> frozenset[str]:
 
 def _slots(kind: type) -> list[str]:
     owners = (vars(each) for each in kind.__mro__ if "__slots__" in vars(each))
-    return [n for own in owners for n in own if type(own[n]) is types.MemberDescriptorType]
+    names = dict.fromkeys(name for own in owners for name in own)
+    found = (
+        (name, inspect.getattr_static(kind, name)) for name in names
+    )  # a subclass may hide one
+    return [name for name, each in found if type(each) is types.MemberDescriptorType]
 
 
 class Heap:

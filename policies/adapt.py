@@ -48,8 +48,9 @@ def has_predict(thing: Any) -> bool:
 def as_function(
     thing: Any, view: View, deterministic: bool = True, output: Output = None
 ) -> FunctionAdapter:
-    """A function of a batch of observations, or a torch module."""
-    if "torch" in sys.modules and isinstance(thing, sys.modules["torch"].nn.Module):
+    """A function of a batch of observations, a torch module, or a method of one."""
+    module = sys.modules["torch"].nn.Module if "torch" in sys.modules else ()
+    if isinstance(thing, module) or isinstance(getattr(thing, "__self__", None), module):
         from .torch import ModuleAdapter
 
         return ModuleAdapter(thing, view, deterministic, output)
@@ -73,6 +74,8 @@ def as_policy(
     """
     if isinstance(thing, str):
         _without_output(thing, output)
+        if thing.endswith(".zip"):
+            raise InputError(f"{thing!r} is a file. Load it first, as with PPO.load({thing!r}).")
         return NamedAdapter(thing, view)
     if knows_the_state(thing):
         return LookupAdapter(thing, view, deterministic, output)

@@ -60,6 +60,7 @@ class Reader:
     def __init__(self, view: View, deterministic: bool = True, output: Output = None) -> None:
         self.view, self.deterministic, self.output = view, deterministic, output
         self.has_distribution = output == "logits"  # or once it has returned one
+        self._slack = 1e-5  # by which probabilities may miss a sum of 1
         self._discrete = isinstance(view.problem.action_space, DiscreteActions)
         if output and not self._discrete:
             raise InputError(
@@ -87,10 +88,20 @@ class Reader:
             from .torch_laws import read_distribution
 
             self.has_distribution = True
+            self._slack = 2e-2  # it may be of half precision, and torch samples in proportion
             given = read_distribution(given, n, self.view.action_space, self.deterministic)
             if isinstance(given, ContinuousPolicy):
                 return given
+        if getattr(getattr(given, "dtype", None), "itemsize", 8) == 2:  # half precision
+            self._slack = 2e-2
         answer = as_array(given)
+        is_column = answer.shape == (n, 1) or (answer.shape == () and n == 1)
+        if (
+            is_column
+            and answer.dtype.kind in "iub"
+            and not (self.output or self.view.action_space.shape)
+        ):
+            answer = answer.reshape(n)
         kind, shape, advice = answer.dtype.kind, answer.shape, ""
         if not self._discrete:
             fits, need = kind in "iuf" and shape == (n, 1), f"actions of shape ({n}, 1)"
@@ -130,7 +141,7 @@ class Reader:
         if answers.dtype.kind == "i":
             return self._from_actions(answers, where)
         totals = answers.sum(axis=1, keepdims=True)
-        sound = (answers >= 0).all(axis=1) & (np.abs(totals[:, 0] - 1) <= 1e-5)
+        sound = (answers >= 0).all(axis=1) & (np.abs(totals[:, 0] - 1) <= self._slack)
         need = "probabilities from 0 to 1 that sum to 1"
         _require(sound, need, answers, where, NAME_THE_OUTPUT)
         return answers.argmax(axis=1) if self.scored == "greedy" else answers / totals

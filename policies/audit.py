@@ -6,15 +6,16 @@ asked many times more, also with its generators wound on to their most extreme n
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.entropy import GeneratorStates, watching_entropy
-from ..core.heap import Field, Heap, is_library
 from ..exact.box_problem import ContinuousPolicy
 from .base import Answer, NotExact, not_exact
+from .holdings import Holdings, heap_of
 
 EXTREME_ROUNDS = 16
 MEMORY_ROUNDS = 256
@@ -26,30 +27,7 @@ class Checks(NamedTuple):
 
     share: float = 1.0  # of the rows, asked again in other company
     rounding: float = 1e-5  # by which floats may then differ, relative to the largest
-
-
-def _is_hook(field: Field) -> bool:
-    return field.name.startswith("_") and "_hooks" in field.name
-
-
-def heap_of(source: Any) -> Heap:
-    return Heap([source], _is_hook)
-
-
-def _holdings(heap: Heap) -> tuple[list[Any], list[Any]]:
-    """The objects in users' fields, and the sizes of containers and contents of small arrays."""
-    own = (each for each in heap.namespaces if not is_library(getattr(each.kind, "__module__", "")))
-    small = (each for each in heap.arrays if isinstance(each, np.ndarray) and each.size <= 4096)
-    lists = (each for each in heap.containers if type(each) is list and len(each) <= 64)
-    return (
-        [value for space in own for value in space.read().values()] + [x for y in lists for x in y],
-        [*map(len, heap.containers), *(each.tobytes() for each in small)],
-    )
-
-
-def _has_changed(heap: Heap, before: tuple[list[Any], list[Any]]) -> bool:
-    objects, contents = _holdings(heap)
-    return contents != before[1] or list(map(id, objects)) != list(map(id, before[0]))
+    up_to_shift: bool = False  # whether they are logits or Q-values
 
 
 def comparable(answer: Answer) -> Array:
@@ -58,13 +36,15 @@ def comparable(answer: Answer) -> Array:
     return answer.reshape(len(answer), -1)
 
 
-def differing(first: Array, again: Array, rounding: float) -> int:
-    """How many rows."""
+def differing(first: Array, again: Array, rounding: float, up_to_shift: bool = False) -> int:
+    """How many rows. A shift of a whole row changes neither its argmax nor its softmax."""
     if first.shape != again.shape:
         return len(first)
     if first.dtype.kind != "f":
         return int((first != again).any(axis=1).sum())
     slack = rounding * np.abs(first[np.isfinite(first)]).max(initial=1)
+    if up_to_shift:
+        first, again = (x - np.nan_to_num(x.max(axis=1, keepdims=True)) for x in (first, again))
     return int((~np.isclose(first, again, 0, slack, equal_nan=True)).any(axis=1).sum())
 
 
@@ -86,7 +66,7 @@ class Audit:
 
     def audited(self, checks: Checks, is_table: Callable[[], bool]) -> Answer:
         """All the answers. `is_table` says whether it gives them whatever it is asked about."""
-        generators, held, fresh = GeneratorStates.of(self._heap), _holdings(self._heap), []
+        generators, held, fresh = GeneratorStates.of(self._heap), Holdings(self._heap), []
         try:
             with watching_entropy(lambda: fresh.append("a new generator")):
                 answers = self._ask(slice(None), False)
@@ -95,10 +75,8 @@ class Audit:
                 raise self._random(fresh[0])
             if source := generators.used():
                 self._check_draws(generators, source)
-            # Floats would show a memory at once, where actions may hide it for a while.
-            if checks.share == 1 and _has_changed(self._heap, held):
-                rows = np.arange(self._count)[:: -(-self._count // 16)]
-                self._check_company([rows] * MEMORY_ROUNDS, checks, is_table)
+            if held.have_changed():
+                self._check_memory(held, checks, is_table)
             self._check_company(list(_other_company(self._count, checks.share)), checks, is_table)
         finally:
             generators.restore()
@@ -123,6 +101,19 @@ class Audit:
                 raise self._random(source)
         self.note = f"The policy draws random numbers; in {rounds} repeats they changed no answer."
 
+    def _check_memory(self, held: Holdings, checks: Checks, is_table: Callable[[], bool]) -> None:
+        """From what it `held` at first, since the first batch may have left its mark for good."""
+        now = Holdings(self._heap)
+        try:
+            for rows in islice(_other_company(self._count, 1), 10):
+                held.restore()
+                self._check_company([rows], checks, is_table)
+        finally:
+            now.restore()
+        if checks.share == 1:  # floats show a memory at once, where actions may hide it for a while
+            rows = np.arange(self._count)[:: -(-self._count // 16)]
+            self._check_company([rows] * MEMORY_ROUNDS, checks, is_table)
+
     def _check_company(
         self, batches: list[Array], checks: Checks, is_table: Callable[[], bool]
     ) -> None:
@@ -144,7 +135,7 @@ class Audit:
                     f"The policy answered for all {self._count} states, but failed on {len(rows)} "
                     f"of them ({why}), so it has a memory or depends on the rest of the batch."
                 ) from error
-            wrong = differing(self._first[rows], again, checks.rounding)
+            wrong = differing(self._first[rows], again, checks.rounding, checks.up_to_shift)
             if wrong > (NEAR_TIES * len(rows) if again.dtype.kind != "f" else 0):
                 raise refusal
             flipped += wrong

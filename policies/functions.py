@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,16 @@ from ..core.checks import InputError
 from ..core.spaces import unpack
 from ..core.user_code import takes
 from ..exact.box_problem import BoxProblem, ContinuousPolicy
-from ..exact.notes import counted_steps
+from ..exact.notes import counted_steps, horizon_of
 from .answers import Output, Reader, as_array
 from .audit import Audit, Checks
 from .base import Answer, Behaviour, Critic, NotExact, PolicyAdapter, not_exact
 from .view import View, describe_space
+
+HOW_IT_IS_CALLED = (
+    "exactgym gives a function a batch of observations, as NumPy arrays, and `action_masks` if it "
+    "takes them. To have tensors, pass a torch module or one of its methods."
+)
 
 
 def recurrent() -> NotExact:
@@ -31,7 +37,6 @@ class FunctionAdapter(PolicyAdapter):
     """A function from a batch of observations to anything that a `Reader` reads."""
 
     checks: Checks | None = Checks()  # None for code of which we have read every line
-    takes_step = False
     batch_size = 10**9
     _unless_read: Behaviour = "as given"
     _audited = 0  # the largest batch so far; a simulator's opponent is asked on every step
@@ -42,6 +47,7 @@ class FunctionAdapter(PolicyAdapter):
         super().__init__(source, view)
         self.reader = Reader(view, deterministic, output)
         self.takes_masks = takes(self._function, "action_masks")
+        self.takes_step = self._wants_step()
         for name in ("observation_space", "action_space"):
             trained, given = getattr(source, name, None), getattr(view, name)
             if isinstance(trained, spaces.Space) and not self.fits(trained, given):
@@ -54,6 +60,24 @@ class FunctionAdapter(PolicyAdapter):
     @property
     def _function(self) -> Any:
         return self.source
+
+    def _wants_step(self) -> bool:
+        """A function's `step` with a default may be anything, such as a count of updates."""
+        if not takes(self._function, "step"):
+            return False
+        step = inspect.signature(self._function).parameters["step"]
+        is_required, is_timed = (
+            step.default is step.empty,
+            horizon_of(self.view.problem) is not None,
+        )
+        if is_required and not is_timed:
+            raise InputError(
+                "The policy asks for `step`, but no time limit binds here, so steps are not "
+                "counted. Add one, or give it `episode_start` and use exactgym.estimate."
+            )
+        if is_timed and not is_required:
+            self.note = "Its `step` has a default, so it was not told the episode's step."
+        return is_required
 
     @property
     def scored(self) -> Behaviour:
@@ -89,7 +113,11 @@ class FunctionAdapter(PolicyAdapter):
         return unpack(self.view.observation_space, observations)
 
     def ask(self, observations: Array, **extra: Any) -> Any:
-        return self.source(self.handed(observations), **extra)
+        try:
+            return self.source(self.handed(observations), **extra)
+        except (TypeError, ValueError, LookupError, AttributeError) as error:
+            error.add_note(HOW_IT_IS_CALLED)
+            raise
 
     def _keywords(self, count: int, again: bool) -> dict[str, Any]:
         """Any more for `ask`, which differ when it is asked `again` and must make no difference."""
@@ -163,7 +191,9 @@ class FunctionAdapter(PolicyAdapter):
             answers = asking(slice(None), False)
         else:
             audit = Audit(asking, count, self.source)
-            answers = audit.audited(self.checks, is_table)
+            answers = audit.audited(
+                self.checks._replace(up_to_shift=bool(self.reader.output)), is_table
+            )
             self._audited, self.note = count, audit.note or self.note
         return answers if isinstance(answers, ContinuousPolicy) else answers[inverse]
 
@@ -185,26 +215,29 @@ class PredictAdapter(FunctionAdapter):
 
     _unless_read: Behaviour = "greedy"
 
-    def __init__(
-        self, source: Any, view: View, deterministic: bool = True, output: Output = None
-    ) -> None:
-        super().__init__(source, view, deterministic, output)
-        self.takes_step = takes(source.predict, "step")
+    def _wants_step(self) -> bool:
+        return takes(self.source.predict, "step")
 
     @property
     def _function(self) -> Any:
         return self.source.predict
 
-    def memory_keywords(self, state: Any, starts: Array) -> dict[str, Any]:
-        """Those that `predict` takes, by SB3's names or else by SB3's places."""
+    @cached_property
+    def memory_names(self) -> dict[str, int]:
+        """What `predict` calls its state (0) and its episode starts (1): SB3's names or places."""
         taken = inspect.signature(self.source.predict).parameters
-        names = list(taken)[1:3] if list(taken)[3:4] == ["deterministic"] else []
+        names = {name: i for i, name in enumerate(("state", "episode_start")) if name in taken}
+        if not names and list(taken)[3:4] == ["deterministic"]:
+            return {name: i for i, name in enumerate(list(taken)[1:3])}
         if any(each.kind is each.VAR_KEYWORD for each in taken.values()):
-            names = names or ["state", "episode_start"]
-        named = {"state": state, "episode_start": starts}
-        if names and not named.keys() & taken.keys() and set(names) <= taken.keys():
-            return dict(zip(names, named.values(), strict=True))
-        return {name: each for name, each in named.items() if name in taken or name in names}
+            return {"state": 0, "episode_start": 1}
+        return names
+
+    def memory_keywords(self, state: Any, starts: Array) -> dict[str, Any]:
+        return {name: (state, starts)[i] for name, i in self.memory_names.items()}
+
+    def before_step(self, step: int, count: int) -> None:
+        """Of `count` episodes that are played with `deterministic=False`."""
 
     def _keywords(self, count: int, again: bool) -> dict[str, Any]:
         return {} if self.checks is None else self.memory_keywords(None, np.full(count, not again))

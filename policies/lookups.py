@@ -44,6 +44,11 @@ def _by_observation(view: View, table: Array) -> Array | None:
 def by_row(view: View, given: Any) -> Array:
     """From an array by discrete observation, or else by row."""
     _require_rows(view)
+    if hasattr(given, "iloc"):
+        raise InputError(
+            f"A {type(given).__name__} could be meant by its index or by position. Pass its "
+            "to_dict() for the one, or its to_numpy() for the other."
+        )
     table, rows = as_array(given), len(view.problem.index)
     found = _by_observation(view, table)
     if found is None and table.shape[:1] != (rows,):

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
@@ -40,7 +41,7 @@ from .torch import (
     version_of,
 )
 from .torch_laws import Gaussian, check_gaussian, distribution_of, floats
-from .view import View
+from .view import View, scaling_of
 
 _DRAWING = ("predict", "_predict", "get_distribution", "_get_action_dist_from_latent")
 _ACTING: tuple[str, ...] = (
@@ -116,32 +117,35 @@ def _is_unscaled(view: View, observations: Any) -> bool | None:
 def _was_normalized(model: Any, view: View) -> bool | None:
     """A saved model lacks VecNormalize's statistics, but its last observations give them away."""
     scaling = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
-    if scaling is not None:
-        return bool(scaling.norm_obs)
     last, original = (getattr(model, name, None) for name in ("_last_obs", "_last_original_obs"))
+    if scaling is not None and (scaling_of(scaling) != "fresh" or last is not None):
+        return scaling_of(scaling) == "learned" or (scaling.norm_obs and view.scaling is None)
     has_boxes = any(isinstance(part, spaces.Box) for _, part in parts(view.observation_space))
     if original is None or not has_boxes:
         return False
-    if isinstance(model, OnPolicyAlgorithm):  # it has an original only under VecNormalize
-        if last is None:  # `load(path, env=env)` drops it
-            return not view.has_vec_normalize
-        is_unscaled = _is_unscaled(view, last)
-        return None if is_unscaled is None else not is_unscaled
-    if last is None or _is_unscaled(view, last) is not False:
-        return False
-    return _is_unscaled(view, original) is not False  # or it was trained on other settings
+    if isinstance(model, OffPolicyAlgorithm) or not isinstance(model, BaseAlgorithm):
+        is_strange = last is not None and _is_unscaled(view, last) is False
+        return is_strange and _is_unscaled(view, original) is not False  # or settings differ
+    # Any other algorithm has an original only under VecNormalize, which may be for rewards alone.
+    if last is None:  # `load(path, env=env)` drops it
+        return view.scaling != "rewards"
+    is_unscaled = _is_unscaled(view, last)
+    if is_unscaled is None or (is_unscaled and not isinstance(model, OnPolicyAlgorithm)):
+        return None  # ARS keeps only its very first observation
+    return not is_unscaled
 
 
 def check_usable(model: Any, view: View) -> str:
     """Also what a reader of its score must know."""
-    was_normalized = False if view.normalized else _was_normalized(model, view)
+    was_normalized = False if view.scaling == "learned" else _was_normalized(model, view)
     if was_normalized:
         raise InputError(
             "This model was trained under VecNormalize, but here its observations would not be "
-            "scaled. Evaluate it on that VecNormalize environment, or with --vecnormalize FILE; "
-            "as an opponent, wrap it in a function that calls normalize_obs first."
+            "scaled by those statistics. Evaluate it on that VecNormalize environment, or with "
+            "--vecnormalize FILE; as an opponent, wrap it in a function that calls normalize_obs "
+            "first."
         )
-    unsure = was_normalized is None and not view.has_vec_normalize
+    unsure = was_normalized is None and view.scaling != "rewards"
     return "This model was trained under VecNormalize; here it sees unscaled observations." * unsure
 
 
@@ -158,6 +162,7 @@ def adapt(model: Any, view: View, deterministic: bool) -> "_GreedyAdapter":
 
 class _GreedyAdapter(PredictAdapter):
     _resting = False
+    _has_modes = True  # whether it may act otherwise while it trains
 
     def __init__(self, model: Any, view: View, checks: Checks | None) -> None:
         super().__init__(model, view)
@@ -165,9 +170,6 @@ class _GreedyAdapter(PredictAdapter):
         self.exploration_rate = getattr(model, "exploration_rate", None)
         self.batch_size = batch_size_for(view.observation_space)
         self._uses_sde = getattr(getattr(self.network, "actor", self.network), "use_sde", False)
-        self._has_modes = checks is not None or torch.nn.Dropout in map(
-            type, self.network.modules()
-        )
         self._is_torch = next(self.network.parameters(), None) is not None  # SBX's are not
 
     def fits(self, trained: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
@@ -187,10 +189,15 @@ class _GreedyAdapter(PredictAdapter):
         if switches:
             self.network.set_training_mode(False)
             self._resting = True
+        noise = (
+            vars(getattr(self.network, "actor", self.network).action_dist) if self._uses_sde else {}
+        )
+        drawn = dict(noise)
         try:
             with torch.set_grad_enabled(gradients):
                 yield
         finally:
+            noise.update(drawn)
             if switches:
                 self._resting = False
                 self.network.set_training_mode(training)
@@ -220,8 +227,8 @@ class _GreedyAdapter(PredictAdapter):
         if hasattr(self.network, "lstm_actor"):
             layers = (each for each in self.network.modules() if type(each) is not torch.nn.LSTM)
             known = all(is_plain_layer(each) or _is_sb3s(each) for each in layers)
-            return known and _draws_as_written(self.source) and not self._uses_sde
-        return self.checks is None and not self._uses_sde
+            return known and _draws_as_written(self.source)
+        return self.checks is None
 
     def predict(self, observations: Array, deterministic: bool, **extra: Any) -> tuple[Any, Any]:
         """An epsilon-greedy model flips a coin for each observation, as if asked one by one."""
@@ -231,6 +238,13 @@ class _GreedyAdapter(PredictAdapter):
         explores = torch.rand(len(actions)).numpy() < self.exploration_rate
         anything = torch.randint(int(self.source.action_space.n), actions.shape).numpy()
         return np.where(explores, anything, actions), memory
+
+    def before_step(self, step: int, count: int) -> None:
+        """gSDE's noise is drawn for each episode, and again as often as in training."""
+        if self._uses_sde:
+            every = getattr(self.source, "sde_sample_freq", -1)
+            if step == 0 or (every > 0 and step % every == 0):
+                self.network.reset_noise(count)
 
     def tensor(self, observations: Array) -> torch.Tensor:
         return self.network.obs_to_tensor(self.handed(observations))[0]
@@ -298,7 +312,7 @@ class _GreedyAdapter(PredictAdapter):
 
 
 def _has_plain_actor(model: Any) -> bool:
-    """Whether a stock model's predict() is the argmax of its actor's layers."""
+    """Whether a stock model's predict() is the argmax of its actor's layers, in any mode."""
     network = _network(model)
     return (
         type(network) is ActorCriticPolicy
@@ -306,6 +320,7 @@ def _has_plain_actor(model: Any) -> bool:
         and isinstance(network.observation_space, spaces.Box)
         and len(network.observation_space.shape) == 1
         and type(network.pi_features_extractor) is FlattenExtractor
+        and torch.nn.Dropout not in map(type, network.mlp_extractor.modules())
     )
 
 
@@ -323,6 +338,8 @@ def _clear_winners(logits: Array, actions: Array) -> None:
 
 class _LogitAdapter(_GreedyAdapter):
     """A stock PPO or A2C network's greedy actions, without the cost of its distribution."""
+
+    _has_modes = False
 
     def ask(self, observations: Array, **extra: Any) -> Any:
         network, actions = self.network, np.empty(len(observations), np.int64)

@@ -10,6 +10,8 @@ import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.save_util import json_to_data
 
+from ..core.checks import InputError
+
 # A zip does not name its algorithm, but these have a class of policy each. DDPG loads as TD3.
 _BY_POLICY: tuple[Any, ...] = (sb3.DQN, sb3.SAC, sb3.TD3, sb3_contrib.QRDQN, sb3_contrib.TQC)
 _BY_POLICY += (
@@ -35,6 +37,8 @@ _UNUSED |= {"replay_buffer_kwargs": {}, "delta_std": 0.05, "delta_std_schedule":
 
 
 def _algorithm(data: dict[str, Any]) -> Any:
+    if any(kind.__module__.startswith("sbx.") for kind in data["policy_class"].__mro__):
+        raise InputError("it is SBX's; load it in Python and pass it to exactgym.evaluate")
     for kind in _BY_POLICY:
         if issubclass(data["policy_class"], tuple(kind.policy_aliases.values())):
             return kind

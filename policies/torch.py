@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -62,7 +62,9 @@ def batch_size_for(space: spaces.Space[Any]) -> int:
 
 
 def version_of(network: nn.Module) -> int:
-    return sum(weights._version for weights in network.parameters())  # torch counts edits
+    """torch counts edits, but not those made through `.data`."""
+    edits = [(each._version, each.detach().sum().item()) for each in network.parameters()]
+    return hash(repr(edits))
 
 
 def _is_discrete(space: spaces.Space[Any]) -> bool:
@@ -75,32 +77,32 @@ def _one_hot(space: Any, column: Array) -> Array:
 
 
 class ModuleAdapter(FunctionAdapter):
-    """It is shown observations in the first of a few usual forms that it can take."""
-
-    source: nn.Module
+    """A module, or one of its methods. It is shown observations in the first form that it takes."""
 
     def __init__(
-        self, source: nn.Module, view: View, deterministic: bool = True, output: Output = None
+        self, source: Any, view: View, deterministic: bool = True, output: Output = None
     ) -> None:
+        self._network: nn.Module = source if isinstance(source, nn.Module) else source.__self__
         super().__init__(source, view, deterministic, output)
-        tensors = list(chain(source.parameters(), source.buffers()))
+        tensors = list(chain(self._network.parameters(), self._network.buffers()))
         self._device = tensors[0].device if tensors else torch.device("cpu")
         self._dtype = next((t.dtype for t in tensors if t.is_floating_point()), torch.float32)
         self.batch_size = batch_size_for(view.observation_space)
         self._form: Callable[[Array], Any] | None = None
-        layers = list(source.modules())
+        layers = list(self._network.modules())
         self.checks = Checks(SAMPLE, max(1e-5, 8 * torch.finfo(self._dtype).eps))
-        if all(map(is_plain_layer, layers)) and not has_hooks(layers):
+        if source is self._network and all(map(is_plain_layer, layers)) and not has_hooks(layers):
             self.checks = None
 
     @property
     def _function(self) -> Any:
-        return self.source.forward
+        return self._network.forward if self.source is self._network else self.source
 
     @contextmanager
     def resting(self, gradients: bool = False) -> Iterator[None]:
-        modes = [(layer, layer.training) for layer in self.source.modules()]
-        self.source.eval()
+        modes = [(layer, layer.training) for layer in self._network.modules()]
+        with suppress(NotImplementedError):  # an exported one has its mode built in
+            self._network.eval()
         try:
             with torch.set_grad_enabled(gradients):
                 yield
@@ -135,7 +137,8 @@ class ModuleAdapter(FunctionAdapter):
             forms["one-hot"] = partial(self._side_by_side, True)
         if is_compound(space) or _is_discrete(space) or len(space.shape or ()) != 1:
             forms["as rows of floats"] = partial(self._side_by_side, False)
-        return forms | {"as NumPy arrays": self.handed}
+        arrays = {"as NumPy arrays": self.handed}  # a method is a function, so it gets these first
+        return forms | arrays if self.source is self._network else arrays | forms
 
     def _call(self, form: Callable[[Array], Any], observations: Array, **extra: Any) -> Any:
         if "action_masks" in extra and form != self.handed:
@@ -144,7 +147,7 @@ class ModuleAdapter(FunctionAdapter):
 
     def _find_form(self, observations: Array, masks: Array | None) -> Callable[[Array], Any]:
         """By trying each on a small batch, whose size is no layer's width."""
-        widths = {getattr(layer, "in_features", 0) for layer in self.source.modules()}
+        widths = {getattr(layer, "in_features", 0) for layer in self._network.modules()}
         rows = np.arange(min(set(range(2, len(widths) + 3)) - widths)) % len(observations)
         extra = {} if masks is None or not self.takes_masks else {"action_masks": masks[rows]}
         generators, faults = GeneratorStates(), []
@@ -153,7 +156,7 @@ class ModuleAdapter(FunctionAdapter):
                 with self.resting():
                     given = self._call(form, observations[rows], **extra)
             except Exception as error:
-                faults.append(f"{name}, {type(error).__name__}: {str(error).splitlines()[:1]}")
+                faults.append(f"{name}, {type(error).__name__}: {str(error).partition(chr(10))[0]}")
                 continue
             finally:
                 generators.restore()
@@ -161,9 +164,9 @@ class ModuleAdapter(FunctionAdapter):
                 self.checks = self.checks._replace(share=1.0)
             return form
         raise InputError(
-            f"{type(self.source).__name__} cannot take a batch of observations of "
+            f"{type(self._network).__name__} cannot take a batch of observations of "
             f"{describe_space(self.view.observation_space)}: {'; '.join(faults)}. Pass the part "
-            "that maps observations to actions, such as agent.actor, or a function that calls it."
+            "that maps observations to actions, such as agent.actor, or a method that does."
         )
 
     def prepare(self, observations: Array, masks: Array | None) -> None:
@@ -198,12 +201,12 @@ class ModuleAdapter(FunctionAdapter):
 
     @property
     def parameters(self) -> Parameters | None:
-        if self.reader.output == "q" or next(self.source.parameters(), None) is None:
+        if self.reader.output == "q" or next(self._network.parameters(), None) is None:
             return None
-        return NetworkParameters(self.source, self._law, self.resting, self.batch_size)
+        return NetworkParameters(self._network, self._law, self.resting, self.batch_size)
 
     def version(self) -> int:
-        return version_of(self.source)
+        return version_of(self._network)
 
     def frozen(self) -> PolicyAdapter:
         reader = self.reader

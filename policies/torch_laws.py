@@ -63,7 +63,7 @@ def check_gaussian(sample: Callable[[], Array], policy: ContinuousPolicy) -> Non
 
 
 def _inner(law: Any) -> Any:
-    while type(law) is distributions.Independent:
+    while isinstance(law, distributions.Independent):
         law = law.base_dist
     return law
 
@@ -87,6 +87,8 @@ class Gaussian(NamedTuple):
         law, transforms = _inner(law), list[Any]()
         while isinstance(law, distributions.TransformedDistribution):
             law, transforms = _inner(law.base_dist), [*law.transforms, *transforms]
+        if isinstance(law, distributions.MultivariateNormal) and law.loc.shape == (n, 1):
+            return cls(law.loc, law.scale_tril[..., 0], tuple(transforms))
         if not isinstance(law, distributions.Normal) or law.loc.shape not in ((n,), (n, 1)):
             raise not_exact(
                 f"For {n} observations the policy returned {law}. For a Box action it must "
@@ -120,11 +122,16 @@ def read_distribution(
         if not (torch.isfinite(gaussian.mean).all() and torch.isfinite(gaussian.std).all()):
             raise InputError("This policy's Normal holds NaN or infinity: its training diverged.")
         return action(np.zeros((1, 1))) if deterministic else ContinuousPolicy(action)
-    if not isinstance(law, distributions.Categorical):
+    if not isinstance(law, distributions.Categorical | distributions.OneHotCategorical):
         raise InputError(
             f"The policy returned a {type(law).__name__}, but the actions are {space}. Return a "
             "Categorical, or the probabilities."
         )
     if deterministic or _samples_as_written(law) or not isinstance(space, spaces.Discrete):
         return floats(law.probs)
-    return distribution_of(lambda: law.sample().cpu().numpy().ravel(), int(space.n))  # type: ignore[no-untyped-call]
+
+    def sample() -> Array:
+        drawn = law.sample().cpu().numpy().reshape(n, -1)  # type: ignore[no-untyped-call]
+        return drawn[:, 0] if drawn.shape[1] == 1 else drawn.argmax(axis=1)  # TorchRL's are one-hot
+
+    return distribution_of(sample, int(space.n))

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -18,6 +18,20 @@ from ..exact.notes import is_upper_bound, note_on
 from ..exact.problem import Problem, observation_bounds
 from ..exact.states import first_alike
 from ..games.captured import CapturedMDP
+
+# What a VecNormalize scales: rewards alone, or observations by statistics that it has or lacks.
+Scaling: TypeAlias = Literal["rewards", "learned", "fresh"] | None
+
+
+def scaling_of(vec_normalize: Any) -> Scaling:
+    if not vec_normalize.norm_obs:
+        return "rewards"
+    kept = vec_normalize.obs_rms
+    listed = kept.values() if isinstance(kept, dict) else [kept]
+    is_fresh = all(
+        each.count < 1 and not np.any(each.mean) and np.all(each.var == 1) for each in listed
+    )
+    return "fresh" if is_fresh else "learned"
 
 
 def shown(problem: Problem, states: Array) -> Array:
@@ -70,8 +84,7 @@ class View:
     mask: Callable[[Array], Array] | None = None  # states to a wrapper's own action masks
     pay: Callable[[Array], Array] | None = None  # rewards as the agent is shown them
     wrappers: tuple[str, ...] = ()  # those that change observations or actions
-    normalized: bool = False  # whether VecNormalize scales the observations
-    has_vec_normalize: bool = False  # be it only for the rewards
+    scaling: Scaling = None
     is_played: bool = False  # whether observations come from real wrappers, and not from `observe`
 
     @classmethod

@@ -132,7 +132,8 @@ class Simulator:
         return self._nobody
 
     def state_at(self, coordinates: Array) -> State:
-        return State(tuple(coordinates.tolist()))
+        """Over, if no decision is left there."""
+        raise NotImplementedError
 
     def saved(self) -> State:
         """The first episode's."""

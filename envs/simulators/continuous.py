@@ -20,6 +20,12 @@ class _StateSimulator(Simulator):
     def states(self, envs: Array | slice = slice(None)) -> Array:
         return self._state[:, envs]
 
+    def state_at(self, coordinates: Array) -> State:
+        return State(tuple(coordinates.tolist()), is_over=self._is_final(coordinates))
+
+    def _is_final(self, coordinates: Array) -> bool:
+        raise NotImplementedError
+
     def restore(self, state: State) -> bool:
         if state.row >= 0 or len(state.coordinates) != len(self._state):
             return False
@@ -57,6 +63,9 @@ class PaceSimulator(_StateSimulator):
     def __init__(self, problem: PaceProblem, count: int, random_starts: float = 0.0) -> None:
         super().__init__(problem, count, random_starts)
         self._state = np.zeros((3, self.count), np.int64)
+
+    def _is_final(self, coordinates: Array) -> bool:
+        return not coordinates[0]
 
     def _start(self, where: Array) -> None:
         game, envs = self.problem.game, np.flatnonzero(where)
@@ -98,6 +107,9 @@ class DensitySimulator(_StateSimulator):
         self._state[side, envs] = np.minimum(
             self._state[side, envs] + gain, self.problem.game.target
         )
+
+    def _is_final(self, coordinates: Array) -> bool:
+        return bool(coordinates.max() >= self.problem.game.target)
 
     def decided(self) -> Array:
         return self._state.max(axis=0) >= self.problem.game.target

@@ -82,9 +82,8 @@ class TableSimulator(Simulator):
         return self.rows >= len(self.problem.index)
 
     def state_at(self, coordinates: Array) -> State:
-        return State(
-            tuple(coordinates.tolist()), int(self._tables.lookup.find(coordinates[None])[0])
-        )
+        row = int(self._tables.lookup.find(coordinates[None])[0])
+        return State(tuple(coordinates.tolist()), row, is_over=row >= len(self.problem.index))
 
     def saved(self) -> State:
         self.require_started()

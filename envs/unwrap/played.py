@@ -12,7 +12,7 @@ import gymnasium as gym
 
 from ...core.checks import InputError, probability
 from ...games.captured import CapturedMDP
-from ...policies.view import View, refusal
+from ...policies.view import View, refusal, scaling_of
 from .resolve import view_from
 from .single_envs import unwrap_single
 from .stack import Role, Stack, library_stepper
@@ -97,8 +97,7 @@ def _peel(env: Any, depth: int, discount: float | None) -> Played:
     agent_view = replace(
         view,
         observation_space=seen,
-        normalized=any(each.norm_obs for each in scaling),
-        has_vec_normalize=bool(scaling),
+        scaling=scaling_of(scaling[0]) if scaling else None,
         is_played=True,
     )
     view = replace(view, pay=view.pay or (_unknown_pay if pays else None))

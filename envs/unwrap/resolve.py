@@ -56,8 +56,7 @@ def view_from(found: Unwrapped, discount: float | None) -> View:
         mask=mask,
         pay=partial(_pay, found.rewards) if found.rewards else None,
         wrappers=found.wrappers,
-        normalized=found.normalized,
-        has_vec_normalize=found.has_vec_normalize,
+        scaling=found.scaling,
     )
 
 

@@ -9,7 +9,7 @@ from ...core.arrays import Array, Lookup
 from ...core.spaces import Space, action_numbers
 from ...exact.actions import DiscreteActions
 from ...exact.problem import Problem
-from ...policies.view import action_space, observation_space
+from ...policies.view import Scaling, action_space, observation_space
 
 ByState = Callable[[Array], Array]
 
@@ -27,8 +27,7 @@ class Unwrapped:
     mask: ByState | None = None
     rewards: tuple[Callable[[Array], Array], ...] = ()  # from the outermost wrapper inwards
     wrappers: tuple[str, ...] = ()  # those that `see` and `act` stand for
-    normalized: bool = False
-    has_vec_normalize: bool = False
+    scaling: Scaling = None
 
     @classmethod
     def of(cls, problem: Problem, horizon: int | None = None) -> "Unwrapped":

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from ...core.arrays import Array
 from ...core.entropy import replaced
 from ...core.spaces import Space, all_actions, pack, split, unpack
-from ...policies.view import refusal, shown
+from ...policies.view import refusal, scaling_of, shown
 from .caches import Impure
 from .pure import PureCalls
 from .stack import library_owner, library_stepper, reward_change
@@ -151,10 +151,10 @@ def _applied(found: Unwrapped, wrapper: Any) -> Unwrapped:
         return replace(found, rewards=(pay, *found.rewards))
     if stepper == "VecNormalize":
         rewards = wrapper.normalize_reward, *found.rewards
-        found = replace(found, rewards=rewards, has_vec_normalize=True)
+        found = replace(found, rewards=rewards, scaling=scaling_of(wrapper))
         if not wrapper.norm_obs:
             return found
-        return replace(_showing(found, by_method("normalize_obs"), wrapper), normalized=True)
+        return _showing(found, by_method("normalize_obs"), wrapper)
     if stepper == "VecTransposeImage":
         return _showing(found, by_method("transpose_observations"), wrapper)
     if stepper in SHOWING:

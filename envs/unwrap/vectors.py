@@ -119,6 +119,10 @@ def unwrap(env: Any, options: Options | None = None) -> Unwrapped:
         type(env), "agent_iter"
     ):
         raise InputError("Both players of a PettingZoo environment are open. Use gym.make instead.")
+    if any(kind.__module__.startswith("torchrl.") for kind in type(env).__mro__):
+        raise InputError(
+            "That is TorchRL's environment. Pass the id or the Gymnasium one inside it."
+        )
     if not is_vector(env):
         return unwrap_single(env, options)
     if (inner := inner_of(env)) is not None:

@@ -31,6 +31,7 @@ def _columns(step: Step, arena: Simulated, player: ByState) -> dict[str, Array]:
         columns["row"] = np.where(rows < len(problem.index), rows, -1)
     columns |= {"observation": arena.observations(step.places)[live], "action": actions}
     if move.probabilities is None:
+        columns["action"] = actions.astype(arena.view.action_space.dtype)
         chance = np.nan if isinstance(player.choices, ContinuousPolicy) else 1.0
         columns["probability"] = np.full(len(live), chance)
     else:

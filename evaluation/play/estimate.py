@@ -26,6 +26,7 @@ from ..mistakes import Mistake, costliest_mistakes
 from ..notebook import summary_html
 from ..solution import bounded, named_if_optimal
 from .arenas import Arena, Real, Simulated, rows_of
+from .batching import can_share_a_batch
 from .costs import Costs
 from .episodes import WIDEST, Step, generator_for, play
 from .intervals import Extremes, interval
@@ -183,8 +184,8 @@ def _width(player: Player, episodes: int) -> tuple[int, bool]:
     if not isinstance(player, ByObservation) or player.policy.is_independent:
         return min(episodes, WIDEST), True
     width = min(episodes // WAVES, WIDEST)
-    shares = width > 1 and (player.policy.view.is_played or player.can_share_a_batch())
-    return (width if shares else 1), False
+    shares = player.policy.view.is_played or can_share_a_batch(player)
+    return (max(width, 1) if shares else 1), False
 
 
 def estimate(

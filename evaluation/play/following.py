@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -39,7 +40,9 @@ class Filter:
         interface = self.problem.game._interface
         if interface is None:
             return int(observation)
-        return int(interface.numbers_of(read_batch(self.seen_in, observation)[0])[0])
+        with suppress(InputError):
+            return int(interface.numbers_of(read_batch(self.seen_in, observation)[0])[0])
+        return -1
 
     def update(
         self,
@@ -67,8 +70,8 @@ class Filter:
         if not edges:
             raise InputError(
                 f"The environment showed {observation!r:.120}, which its table does not allow "
-                "there, so its state is lost. Leave its settings and running statistics as they "
-                "were, and reset it without options."
+                "there, so its state is lost. Leave its settings as they were, reset it without "
+                "options, and put RecordRegret inside any wrapper with running statistics."
             )
         misses = [miss(reward) for *_, reward in edges] if len(edges) > 1 else [0.0]
         found: dict[int, float] = defaultdict(float)

@@ -1,23 +1,18 @@
 """Letting any agent choose the actions of an arena's episodes."""
 
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError
-from ...core.entropy import GeneratorStates
 from ...core.user_code import takes
 from ...exact.actions import DiscreteActions
 from ...exact.box_problem import BoxProblem, ContinuousPolicy
-from ...policies.audit import comparable, differing, heap_of
 from ...policies.base import Answer, PolicyAdapter
 from ...policies.functions import FunctionAdapter, PredictAdapter
 from .arenas import Arena
 from .costs import Places
-
-PROBED = 12  # observations
 
 
 class Move(NamedTuple):
@@ -89,21 +84,23 @@ class ByObservation(Player):
             getattr(policy.source, "forward", policy.source), "episode_start"
         )
         self._may_remember = self._takes_starts or isinstance(policy, PredictAdapter)
+        self.is_told_of_starts = self._takes_starts or bool(getattr(policy, "memory_names", ()))
 
     def begin(self) -> None:
         self._memory = None
 
-    def _answers(
-        self, observations: Array, masks: Array | None, starts: Array, step: int
-    ) -> Answer:
+    def answers(self, observations: Array, masks: Array | None, starts: Array, step: int) -> Answer:
         policy, extra = self.policy, dict[str, Any]()
         if policy.takes_masks and masks is not None:
             extra["action_masks"] = masks.copy()
+        if policy.takes_step:
+            extra["step"] = step
         if isinstance(policy, PredictAdapter):
             extra |= policy.memory_keywords(self._memory, starts.copy())
-            extra |= {"step": step} if policy.takes_step else {}
+            if not self._deterministic:
+                policy.before_step(step, len(observations))
             given, self._memory = policy.predict(observations, self._deterministic, **extra)
-            if self._memory is not None and not policy.memory_keywords(None, starts):
+            if self._memory is not None and 0 not in policy.memory_names.values():
                 raise InputError(
                     "The agent's predict() returns a state, but cannot be given it back. Write it "
                     "as predict(observation, state, episode_start, deterministic)."
@@ -118,7 +115,7 @@ class ByObservation(Player):
         everyone = self._may_remember or arena.needs_every_action or live.all()
         asked = np.arange(arena.count) if everyone else np.flatnonzero(live)
         masks = arena.masks(places)[asked] if policy.needs_masks else None
-        answers = self._answers(arena.observations(places)[asked], masks, arena.starts[asked], step)
+        answers = self.answers(arena.observations(places)[asked], masks, arena.starts[asked], step)
         choices = policy.reader.choices(
             answers,
             masks,
@@ -128,33 +125,3 @@ class ByObservation(Player):
         given = np.resize(drawn[:1], (arena.count, *drawn.shape[1:]))
         given[asked] = drawn
         return Move(given, given if view.act is None else view.act(arena.states(places), given))
-
-    def _probe(self, states: Array) -> Array:
-        view, self._memory = self.policy.view, None
-        masks = view.masks(states) if self.policy.takes_masks else None
-        starts = np.ones(states.shape[1], dtype=bool)
-        return comparable(self._answers(view.observe(states), masks, starts, 0))
-
-    def can_share_a_batch(self) -> bool:
-        """Not if it flips one coin for all, answers by the rest of the batch, or takes only one."""
-        rows = np.random.default_rng(0).integers(len(self.problem.index), size=PROBED)
-        states, heap = self.problem.states[:, rows], heap_of(self.policy.source)
-        before = GeneratorStates.of(heap)
-        with suppress(Exception):  # real play will show it again, if it is the agent's own fault
-            try:
-                first = self._probe(states[:, :1])
-                for _ in range(8):  # a coin for all may also come up so that each draws its own
-                    now = GeneratorStates.of(heap)
-                    together = self._probe(states)
-                    if not now.used():
-                        alone = (self._probe(states[:, [i]]) for i in range(1, PROBED))
-                        return not differing(together, np.concatenate([first, *alone]), 1e-4)
-                    after_many = GeneratorStates.of(heap)
-                    now.restore()
-                    self._probe(states[:, :2])
-                    if GeneratorStates.of(heap) == after_many:
-                        return False
-                return True
-            finally:
-                before.restore()
-        return False

@@ -36,7 +36,13 @@ class RecordRegret(Recorder, ABC):
         return RecordRegret.register(kind)(env, discount=discount)
 
 
-class RegretWrapper(Recorder, gym.Wrapper[Any, Any, Any, Any]):
+class RegretWrapper(Recorder, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Stored `EnvSpec`s name it by this path."""
+
+    def __init__(self, env: Any, *, discount: float | None = None) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, discount=discount)
+        super().__init__(env, discount=discount)
+
     def reset(self, **arguments: Any) -> Any:
         result = self._ledger.tracker.watch(self.env, "reset", **arguments)
         self._ledger.restart()
@@ -62,6 +68,10 @@ class VectorRegret(Recorder, gym.vector.VectorWrapper):
         result = ledger.tracker.watch(self.env, "step", actions)
         ledger.charge(places, actions, result[2], result[3])
         return result
+
+    @property
+    def autoreset_mode(self) -> Any:
+        return self.metadata["autoreset_mode"]
 
     def action_masks(self) -> Array:
         """Those of our native vector environment."""

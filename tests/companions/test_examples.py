@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3 import PPO
@@ -24,6 +25,16 @@ def test_torchrl_learns_with_three_lines_of_glue():
     example = ROOT / "examples/torchrl_ppo.py"
     first, *_, last = map(float, re.findall(r"regret (\S+)", run(sys.executable, example)))
     assert last < 0.7 * first and example.read_text().count("# glue") == 3
+
+
+def test_torchrls_own_environment_is_refused_and_ours_can_be_recorded():
+    from torchrl.envs import GymEnv, GymWrapper
+
+    with pytest.raises(exactgym.InputError, match="TorchRL's environment"):
+        exactgym.solve(GymEnv("exactgym/DiceRace-v0", target=8))
+    recorded = exactgym.RecordRegret(gym.make("exactgym/DiceRace-v0", target=8))
+    GymWrapper(recorded).rollout(50, break_when_any_done=False)
+    assert recorded.cumulative_regret > 0
 
 
 def test_a_zoo_run_scores_as_it_really_plays(tmp_path):

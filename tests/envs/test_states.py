@@ -30,6 +30,8 @@ def test_a_state_that_is_set_is_the_one_that_was_read(name):
     assert state.coordinates == pytest.approx(other.state_of(seen).coordinates, abs=1e-5)
     assert np.array_equal(other.set_state(state), seen) and {state} == {other.get_state()}
     first = rest_of_episode(env, 5)
+    if name.startswith(("race", "continuous")):  # whose endings look like no other state
+        assert env.state_of(np.reshape(first[-1][0], np.shape(seen))).is_over
     assert env.get_state().is_over and np.array_equal(env.set_state(state), seen)
     assert rest_of_episode(env, 5) == rest_of_episode(other, 5) == first
 

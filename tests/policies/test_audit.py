@@ -64,6 +64,24 @@ class Tiring:
         return behind(seen) * (self.calls < 100)
 
 
+class Latch:
+    is_desperate = False
+
+    def __call__(self, seen):
+        self.is_desperate |= bool((seen[:, 1] - seen[:, 0] > 0.25).any())
+        return np.full(len(seen), int(self.is_desperate))
+
+
+class LatchedModule(nn.Linear):
+    def __init__(self):
+        super().__init__(2, 3)
+        self.register_buffer("most", torch.zeros(1))
+
+    def forward(self, seen):
+        self.most.copy_(torch.maximum(self.most, seen.max()))
+        return super().forward(seen / (0.1 + self.most)).softmax(1)
+
+
 class Opener:
     def predict(self, seen, state=None, episode_start=None, deterministic=True):
         return np.where(episode_start, 2, behind(seen)), None
@@ -90,6 +108,8 @@ REFUSED = {
     "batch mean": lambda: lambda seen: behind(seen - seen.mean(axis=0)),
     "batch maximum": lambda: lambda seen: (seen[:, 0] > seen[:, 0].max() / 2).astype(int),
     "frames": Stacker,
+    "latch": Latch,
+    "running maximum": LatchedModule,
     "counter": Tiring,
     "cycle": lambda c=itertools.count(): lambda seen: np.full(len(seen), next(c) % 3),  # noqa: B008
     "episode start": Opener,
@@ -109,13 +129,15 @@ def test_what_is_no_function_of_one_observation_is_refused(name):
 
 def test_caches_logs_squeezing_and_whole_tables_do_no_harm():
     right, log, table = evaluate(ENV, behind).value, [], behind(solve(ENV).observations)
-    cache = {}
+    cache, saved = {}, np.array({"table": 1})
     for policy in (
         lambda seen: [cache.setdefault(row.tobytes(), int(row[0] < row[1])) for row in seen],
         lambda seen: log.append(len(seen)) or behind(seen),
         lambda seen: behind(seen).squeeze(),
         lambda _: table,
+        lambda seen: behind(seen)[:, None] * saved.item()["table"],
     ):
         assert evaluate(ENV, policy).value == right
+    assert len(cache) == log[0] == 64
     q = defaultdict(lambda: np.zeros(4))
     assert evaluate(gym.make("FrozenLake-v1"), lambda s: [q[x].argmax() for x in s]).value == 0

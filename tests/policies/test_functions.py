@@ -24,3 +24,20 @@ from helpers import case
 def test_a_bad_policy_is_explained(name, policy, message):
     with pytest.raises(InputError, match=message):
         evaluate(case(name), policy)
+
+
+def test_a_function_is_told_the_step_if_it_must_have_it():
+    env = case("race", max_episode_steps=2, start=(14, 0))
+    # Two safe rolls always make 6.
+    assert evaluate(env, lambda o, step: np.full(len(o), 2 * (step < 2))).regret == pytest.approx(0)
+    assert evaluate(env, lambda o, step: np.full(len(o), 2 * step)).regret > 0.1
+    assert "not told" in evaluate(env, lambda o, step=0: np.full(len(o), step)).note
+    with pytest.raises(InputError, match="no time limit binds"):
+        evaluate(case("race"), lambda o, step: np.full(len(o), step))
+
+
+def test_an_error_in_a_function_says_how_it_was_called():
+    with pytest.raises(ValueError, match="a batch of observations, as NumPy"):
+        evaluate(case("race"), lambda o: 1 if o[0] < o[1] else 0)
+    with pytest.raises(InputError, match="Load it first"):
+        evaluate(case("race"), "ppo.zip")

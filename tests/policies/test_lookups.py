@@ -26,6 +26,8 @@ def test_an_array_is_by_discrete_observation_or_by_row():
     assert result.critic_error() == result.critic_error(q)
     with pytest.raises(InputError, match=r"shape \(5,\).*each of the 3 rows"):
         evaluate(forest, [0] * 5)
+    with pytest.raises(InputError, match="by its index or by position"):
+        evaluate(forest, solve(forest).to_frame().action)
     with pytest.raises(InputError, match="At state 1 the policy returned 2"):
         evaluate(forest, [0, 2, 0])
 

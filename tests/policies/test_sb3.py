@@ -238,6 +238,8 @@ def test_forgotten_statistics_are_noticed_though_the_last_observation_is_in_boun
     model._last_obs[:] = 0.123
     with pytest.raises(InputError, match="VecNormalize"):
         evaluate(races(target=20), reloaded(model))
+    with pytest.raises(InputError, match="VecNormalize"):
+        evaluate(VecNormalize(races(target=20), training=False), reloaded(model))
     if kind is PPO:
         with pytest.raises(InputError, match="VecNormalize"):
             evaluate(races(target=20), reloaded(model, env=races(target=20)))

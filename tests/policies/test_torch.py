@@ -56,13 +56,23 @@ def test_every_way_to_write_one_policy_has_one_value():
         (head(env, lambda x: x.softmax(1)), {}, soft, "as given"),
         (head(env, lambda x: x.argmax(1)), {}, greedy, "as given"),
         (head(env).double(), {"output": "logits", "deterministic": False}, soft, "sampled"),
+        (net.forward, {"output": "logits"}, greedy, "greedy"),
+        (head(env, lambda x: x - x.mean()), {"output": "q"}, greedy, "greedy"),
+        (head(env, lambda x: x.argmax(1, keepdim=True)), {}, greedy, "as given"),
+        (
+            head(env, lambda x: laws.OneHotCategorical(logits=x)),
+            {"deterministic": False},
+            soft,
+            "sampled",
+        ),
         (torch.jit.script(net.net), {"output": "logits"}, greedy, "greedy"),
     ]
     for policy, options, value, scored in ways:
         result = evaluate(env, policy, **options)
         assert (result.value, result.scored) == (pytest.approx(value, abs=1e-6), scored)
     assert exploitability(env, net, output="q") == exploitability(env, categorical)
-    assert 0 < evaluate(env, head(env).bfloat16(), output="q").value < 1
+    halved = head(env, lambda x: x.softmax(1)).bfloat16()
+    assert evaluate(env, halved).value == pytest.approx(soft, abs=0.01)
 
 
 def test_floats_that_are_not_probabilities_ask_what_they_are():
@@ -166,6 +176,7 @@ def gaussian(x):
 GAUSSIANS = {
     "normal": gaussian,
     "independent": lambda x: laws.Independent(gaussian(x), 1),
+    "multivariate": lambda x: laws.MultivariateNormal(x[:, :1] / 4 - 0.7, torch.eye(1) / 9),
     "flat": lambda x: laws.Normal(x[:, 0] / 4 - 0.7, 0.3),
     "tanh": lambda x: laws.TransformedDistribution(gaussian(x), laws.TanhTransform(cache_size=1)),
     "scaled": lambda x: laws.TransformedDistribution(
@@ -255,8 +266,7 @@ def test_what_has_no_gradient_says_so():
             evaluate(env, net, output=output).policy_gradient()
     net = head(env)
     result = evaluate(env, net, output="logits")
-    with torch.no_grad():
-        net.net[0].bias += 1
+    net.net[0].bias.data += 1
     with pytest.raises(InputError, match="Evaluate it again"):
         result.policy_gradient()
 

@@ -17,7 +17,17 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 import exactgym
 from exactgym import InputError, estimate, evaluate, solve
 from exactgym.evaluation.play.intervals import upper_end
-from helpers import assert_mean_is, case, every_case, make, random_mdp, sb3_batch, shaken
+from helpers import (
+    assert_mean_is,
+    batch,
+    case,
+    every_case,
+    first_episodes,
+    make,
+    random_mdp,
+    sb3_batch,
+    shaken,
+)
 from strangers import GridWorld, Tiger
 
 
@@ -124,7 +134,7 @@ def test_batches_are_used_only_where_an_agent_plays_alike_in_them():
     assert width == 1
     assert_agrees(found, evaluate(env, "random").value)
     assert_agrees(widest(lambda seen: np.arange(len(seen)) % 3)[1], evaluate(env, "standard").value)
-    assert_agrees(widest(lambda seen: [2])[1], evaluate(env, "safe").value)
+    assert_agrees(widest(lambda seen: 2)[1], evaluate(env, "safe").value)
 
 
 def test_a_dqn_explores_in_each_episode_on_its_own():
@@ -258,3 +268,44 @@ def test_bad_input(monkeypatch):
         estimate(env, lambda seen: np.full(len(seen), 7))
     with pytest.raises(InputError, match="may never finish"):
         estimate(exactgym.from_env("FrozenLake-v1").unwrapped, [3] * 16, episodes=2)
+
+
+@pytest.mark.parametrize("is_new", [np.any, lambda starts: starts[0]])
+def test_an_agent_with_one_memory_for_a_batch_plays_alone(is_new):
+    class Opener:
+        def predict(self, seen, state=None, episode_start=None, deterministic=True):
+            self.t = 0 if is_new(episode_start) else self.t + 1
+            return np.full(len(seen), int(self.t == 0)), None
+
+    truth = evaluate(scores(), lambda seen: 1 * ~seen.any(axis=1)).value
+    assert_agrees(estimate(scores(), Opener(), episodes=3000, seed=0), truth)
+
+
+def test_a_memory_that_nothing_would_clear_is_refused():
+    class Counting:
+        t = 0
+
+        def reset(self):
+            self.t = 0
+
+        def __call__(self, seen):
+            self.t += 1
+            return np.full(len(seen), self.t % 2)
+
+    with pytest.raises(InputError, match="episode_start"):
+        estimate(scores(), Counting())
+
+
+def test_gsde_gets_new_noise_in_each_episode_and_keeps_its_own():
+    env, model = case("trial"), shaken(PPO, case("trial"), use_sde=True)
+
+    def act(seen):
+        model.policy.reset_noise(len(seen))
+        return model.predict(seen, deterministic=False)[0]
+
+    noise = model.policy.action_dist.exploration_mat
+    found = estimate(env, model, episodes=5000, seed=0, deterministic=False)
+    assert model.policy.action_dist.exploration_mat is noise
+    assert_mean_is(
+        first_episodes(batch("trial", 100_000), act)[0], found.value, found.high - found.low
+    )

@@ -175,6 +175,7 @@ def test_a_reset_a_bad_action_and_a_copy(one):
     assert env.running_regrets[0] > 0
     for twin in (copy.deepcopy(env), pickle.loads(pickle.dumps(env))):
         assert mean_regret(twin, 3) and not env.episode_regrets
+    assert gym.make(env.spec).episode_regrets == []
     env.reset()
     assert env.running_regrets.tolist() == [0] and env.cumulative_regret == 0
     with pytest.raises(InputError, match="Give a Gymnasium environment"):
