@@ -21,13 +21,14 @@ def _agents(env: Any) -> dict[str, Any]:
     return {name: (1 - share) * best + share * anything for name, share in shares.items()}
 
 
-def _judge(label: str, env: Any, agent: Any, episodes: int = EPISODES) -> None:
+def _judge(label: str, env: Any, agent: Any) -> None:
     truth = exactgym.evaluate(env, agent)
-    trials = [exactgym.estimate(env, agent, episodes=episodes, seed=s) for s in range(TRIALS)]
+    trials = [exactgym.estimate(env, agent, episodes=EPISODES, seed=s) for s in range(TRIALS)]
     covered = np.mean([each.low <= truth.value <= each.high for each in trials])
     width = float(np.mean([each.high - each.low for each in trials]))
     plain = (2 * 1.96 * truth.return_std / width) ** 2  # episodes, for a normal interval as wide
-    row(label, f"{truth.regret:.2g}", f"{covered:.1%}", f"{width:.2g}", f"{plain / episodes:,.3g}×")
+    times = float(f"{plain / EPISODES:.3g}")
+    row(label, f"{truth.regret:.2g}", f"{covered:.1%}", f"{width:.2g}", f"{times:,g}×")
 
 
 def intervals() -> None:

@@ -125,6 +125,9 @@ def with_network(how: str, target: int) -> Work:
     exactgym.evaluate(env, model)  # the table and the optimum are kept from one call to the next
     if how == "exact":
         return lambda: exactgym.evaluate(env, model).value
+    if how == "module":
+        actor = torch.nn.Sequential(*model.policy.mlp_extractor.policy_net, model.policy.action_net)
+        return lambda: exactgym.evaluate(env, actor, output="logits").value
     if how == "evaluate_policy":
         return scaled(lambda: evaluate_policy(model, Monitor(env), 30) and None, EPISODES / 30)
     if how == "forward":
@@ -157,6 +160,8 @@ def evaluation() -> None:
     ]
     work = "Scoring a default PPO network on the dice race"
     versus(work, partial(with_network, "exact"), peers, [10, 100, 316])
+    work = "Scoring its actor as a plain module"
+    versus(work, partial(with_network, "module"), peers[:1], [10, 100, 316])
 
 
 def learning(agent: str, count: int) -> Work:

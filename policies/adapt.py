@@ -34,7 +34,8 @@ class NamedAdapter(PolicyAdapter):
 
 def knows_the_state(thing: Any) -> bool:
     """Whether it is a name or a table, which is shown no observations."""
-    return isinstance(thing, str | Mapping) or is_array(thing)
+    is_code = callable(thing) or hasattr(thing, "predict")  # as a NamedTuple may be
+    return (isinstance(thing, str | Mapping) or is_array(thing)) and not is_code
 
 
 def has_predict(thing: Any) -> bool:

@@ -167,9 +167,11 @@ class Reader:
 
     def _from_scores(self, scores: Array, masks: Array, where: Where) -> Array:
         sizes = self.groups()
-        groups = zip(np.split(scores, np.cumsum(sizes)[:-1], 1), self.allowed(masks), strict=True)
-        parts = [np.where(allowed, part, -np.inf) for part, allowed in groups]
-        for part in parts:
+        parts = np.split(scores, np.cumsum(sizes)[:-1], axis=1)
+        if not masks.all():
+            listed = zip(parts, self.allowed(masks), strict=True)
+            parts = [np.where(allowed, part, -np.inf) for part, allowed in listed]
+        for part in parts if not np.isfinite(scores).all() else ():
             need = "a finite number for some legal action, and no NaN or +inf for any"
             _require(np.isfinite(part.max(axis=1)), need, scores, where)
         if self.scored == "greedy":

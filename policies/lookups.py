@@ -18,7 +18,7 @@ from .view import View
 
 
 def is_array(thing: Any) -> bool:
-    return isinstance(thing, list | tuple) or (hasattr(thing, "__array__") and not callable(thing))
+    return isinstance(thing, list | tuple) or hasattr(thing, "__array__")
 
 
 def _require_rows(view: View) -> None:

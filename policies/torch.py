@@ -1,6 +1,7 @@
 """Any `torch.nn.Module` as a policy, and the gradients of any network."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -57,7 +58,8 @@ def has_hooks(layers: list[nn.Module]) -> bool:
 
 def batch_size_for(space: spaces.Space[Any]) -> int:
     """Small enough to stay in cache, one-hot observations included."""
-    sizes = (spaces.flatdim(part) for _, part in parts(space) if part.is_np_flattenable)
+    listed = (part for _, part in parts(space))
+    sizes = (sum(action_sizes(p)) if _is_discrete(p) else math.prod(p.shape or ()) for p in listed)
     return max(16, min(2048, 2**22 // max(sum(sizes), 1)))
 
 

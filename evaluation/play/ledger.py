@@ -13,7 +13,8 @@ from ...envs.unwrap.played import played_view
 from .costs import Costs, Places
 from .tracking import Tracker, restarts_at_once
 
-LOGGED = 2**16  # episodes, which wait in an array until someone asks for the list
+LOGGED = 2**16  # episodes at a time; they stay in arrays until someone asks for the list
+BYTE_NUMBERS = np.uint64(0x0001020304050607)  # times 256^k, its top byte is k
 
 
 @kernel
@@ -56,13 +57,17 @@ def _book(
             totals[i] += flat[cells[i]]
     for i in range(n):
         waiting[i] = terminated[i] | truncated[i]
-    ended = 0
-    for i in range(n):
-        cells[u64(ended)] = i
-        ended += waiting[i]
-    for i in cells[:ended]:
-        finished[count], count = totals[i], count + 1
-        totals[i], weights[i], steps[i], waiting[i] = 0.0, 1.0, 0.0, waits
+    words, ended = waiting.view(np.uint64), u64(0)  # eight at a time, since few episodes end
+    for w in range(len(words)):
+        cells[ended] = w
+        ended += u64(words[w] != 0)
+    for w in cells[:ended]:
+        word = words[w]
+        while word:
+            lowest = word & (~word + u64(1))
+            i = u64(8) * w + ((lowest * BYTE_NUMBERS) >> u64(56))
+            finished[count], count, word = totals[i], count + 1, word ^ lowest
+            totals[i], weights[i], steps[i], waiting[i] = 0.0, 1.0, 0.0, waits
     return count
 
 
@@ -75,15 +80,25 @@ class Ledger:
         self.is_upper_bound = played.view.is_upper_bound or played.may_hide
         count, space, problem = self.tracker.count, self.view.action_space, self.view.problem
         self._options = np.array([problem.discount, not restarts_at_once(env)], float)
-        self._books, self._waiting = np.zeros((3, count)), np.zeros(count, dtype=bool)
+        self._books, self._waiting = np.zeros((3, count)), np.zeros(-(-count // 8) * 8, dtype=bool)
         self._finished, self._logged, self._regrets = np.empty(LOGGED + count), 0, list[float]()
+        self._aside, self._total = list[Array](), 0.0
         self._has_started, self._table = False, self._costs.table
         self._is_numbered = isinstance(space, spaces.Discrete) and space.start == 0
 
+    def _put_aside(self) -> None:
+        self._aside.append(self._finished[: self._logged].copy())
+        self._total, self._logged = self._total + float(self._aside[-1].sum()), 0
+
+    @property
+    def total(self) -> float:
+        return self._total + float(self._finished[: self._logged].sum())
+
     @property
     def regrets(self) -> list[float]:
-        self._regrets += self._finished[: self._logged].tolist()
-        self._logged = 0
+        self._put_aside()
+        self._regrets += np.concatenate(self._aside).tolist()
+        self._aside.clear()
         return self._regrets
 
     @property
@@ -93,7 +108,7 @@ class Ledger:
     def restart(self, where: Array | None = None) -> None:
         chosen = slice(None) if where is None else where
         self._books[:, chosen] = [[0], [1], [0]]
-        self._waiting[chosen], self._has_started = False, True
+        self._waiting[: self.tracker.count][chosen], self._has_started = False, True
 
     def places(self) -> Places:
         if not self._has_started:
@@ -123,7 +138,7 @@ class Ledger:
             self._options, self._waiting, self._books, self._finished, self._logged,
         )  # fmt: skip
         if self._logged >= LOGGED:
-            self._regrets = self.regrets
+            self._put_aside()
 
 
 class Recorder:
@@ -141,7 +156,7 @@ class Recorder:
     @property
     def cumulative_regret(self) -> float:
         """The sum of `episode_regrets`."""
-        return float(sum(self._ledger.regrets))
+        return self._ledger.total
 
     @property
     def running_regrets(self) -> Array:

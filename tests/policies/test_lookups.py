@@ -1,6 +1,7 @@
 """Arrays and dicts as policies, and the labels that they are written in."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -98,3 +99,13 @@ def test_a_dict_by_observation_and_of_action_values():
     lake = gym.make("FrozenLake-v1")
     actions = dict(enumerate(np.random.default_rng(1).integers(4, size=16)))
     assert evaluate(lake, actions).value == evaluate(lake, list(actions.values())).value
+
+
+def test_a_tuple_that_can_be_called_is_a_function():
+    class Constant(NamedTuple):
+        action: int
+
+        def __call__(self, seen):
+            return np.full(len(seen), self.action)
+
+    assert evaluate(case("race"), Constant(2)).value == evaluate(case("race"), "safe").value

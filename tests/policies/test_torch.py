@@ -290,3 +290,16 @@ def test_a_users_critic_is_held_to_the_policy_as_evaluated():
     assert own.critic_error() == own.critic_error(head(env))
     with pytest.raises(InputError, match="one for each of the 3"):
         result.critic_error(head(env, outputs=2))
+
+
+def test_a_dict_with_an_image_and_text():
+    class Looking(Head):
+        def forward(self, seen):
+            assert isinstance(seen["mission"][0], str) and seen["direction"].dtype == torch.long
+            return self.net(seen["image"].flatten(1) / 10)
+
+    env, net = gym.make("minigrid:MiniGrid-Empty-5x5-v0", max_steps=8), Looking(147, 7)
+    right = evaluate(
+        env, lambda seen: numbers(net, seen["image"].reshape(-1, 147) / 10), False, output="logits"
+    )
+    assert evaluate(env, net, False, output="logits").value == pytest.approx(right.value, rel=1e-4)
