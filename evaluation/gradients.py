@@ -40,7 +40,7 @@ def exact_gradient(policy: PolicyAdapter) -> Array:
         by_mean, by_std = (scale * (weight * q * score).sum(axis=1) for score in (z, z**2 - 1))
         return parameters.gaussian_gradient(observations, by_mean, by_std)
     values, masks = sampling.evaluate(), view.masks(problem.states)
-    played = values.probabilities[: len(observations)]
+    played = sampling.probabilities(problem.states)
     if not np.allclose(parameters.probabilities(observations, masks), played, atol=1e-3):
         raise InputError(
             "This model does not act by its network's distribution, so the gradient of that is not "

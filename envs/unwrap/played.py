@@ -38,7 +38,8 @@ class Played(NamedTuple):
     members: list[Any]  # the single environments in this process
     peeled: int  # how many wrappers were taken off each of those
     agent_view: View | None = None  # where some were, the spaces that its agent has
-    may_hide: bool = False
+    may_hide: bool = False  # whether those may keep something from the agent
+    may_pay: bool = False  # whether they change its rewards
 
     @property
     def cores(self) -> list[Any]:
@@ -71,41 +72,45 @@ def _depths(member: Any) -> Iterator[tuple[int, bool]]:
             yield depth, library_stepper(wrapper) == "FrameStackObservation"
 
 
+def _problem_beneath(outer: list[Stack], vector: Any, discount: float | None) -> View:
+    """`outer` has the wrappers that come off each member, if the members are in this process."""
+    if not outer:
+        return view_from(unwrap(vector), discount)
+    if len({(each.changing, each.limit) for each in outer}) > 1:
+        raise InputError("The environments in this vector differ. Pass one of them.")
+    found = shared([unwrap_single(each.bare) for each in outer])
+    return view_from(replace(found, horizon=shortest(found.horizon, outer[0].limit)), discount)
+
+
 def _peel(env: Any, depth: int, discount: float | None) -> Played:
+    """Take off every wrapper around a vector, and `depth` of those around each environment."""
     layers, members = _parts(env)
-    steppers = [vector_stepper(each) for each in layers[:-1]]
-    for wrapper, stepper in zip(layers, steppers, strict=False):
+    around = [(wrapper, vector_stepper(wrapper)) for wrapper in layers[:-1]]
+    for wrapper, stepper in around:
         if stepper not in MONITORS | SHOWING | _FAITHFUL_VECTORS | _PAYING_VECTORS:
             raise refusal(type(wrapper).__name__, "steps a vector in a way that cannot be followed")
     outer = [Stack(each, _core(each, depth)) for each in members]
-    if len({(each.changing, each.limit) for each in outer}) > 1:
-        raise InputError("The environments in this vector differ. Pass one of them.")
-    found = shared([unwrap_single(each.bare) for each in outer]) if members else unwrap(layers[-1])
-    limit = outer[0].limit if members else None
-    view = view_from(replace(found, horizon=shortest(found.horizon, limit)), discount)
-    changing = outer[0].having(Role.SHOWS, Role.OTHER) if members else []
+    view = _problem_beneath(outer, layers[-1] if layers else None, discount)
+
+    changing = outer[0].having(Role.SHOWS, Role.OTHER) if outer else []
     unknown = [each for each in changing if type(each) not in _FAITHFUL]
-    unknown += [
-        w for w, s in zip(layers, steppers, strict=False) if s in SHOWING - _FAITHFUL_VECTORS
-    ]
+    unknown += [wrapper for wrapper, stepper in around if stepper in SHOWING - _FAITHFUL_VECTORS]
     game = view.problem.game
-    if unknown and isinstance(game, CapturedMDP) and not game.certain.all():
+    if (
+        unknown
+        and isinstance(game, CapturedMDP)
+        and (game.is_upper_bound or not game.certain.all())
+    ):
         raise refusal(type(unknown[0]).__name__, "may show state that is otherwise hidden")
-    scaling = [w for w, stepper in zip(layers, steppers, strict=False) if stepper == "VecNormalize"]
-    pays = bool(_PAYING_VECTORS & {*steppers} or (members and outer[0].having(Role.PAYS)))
-    seen, _ = single_spaces(env) if layers else (env.observation_space, None)
     agent_view = replace(
         view,
-        observation_space=seen,
-        scaling=scaling_of(scaling[0]) if scaling else None,
+        observation_space=single_spaces(env)[0] if layers else env.observation_space,
+        scaling=next((scaling_of(w) for w, stepper in around if stepper == "VecNormalize"), None),
         is_played=True,
     )
-    view = replace(view, pay=view.pay or (_unknown_pay if pays else None))
-    return Played(view, layers, members, depth, agent_view, bool(unknown))
-
-
-def _unknown_pay(rewards: Any) -> Any:
-    raise InputError("A reward wrapper lies outside a frame stack, where it is not followed.")
+    pays = any(stepper in _PAYING_VECTORS for _, stepper in around)
+    pays |= any(each.having(Role.PAYS) for each in outer)
+    return Played(view, layers, members, depth, agent_view, bool(unknown), pays)
 
 
 def played_view(env: Any, discount: float | None = None) -> Played:

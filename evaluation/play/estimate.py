@@ -46,7 +46,8 @@ class Tally:
         self.returns, self.regrets = np.zeros(episodes), np.zeros(episodes)
         self.lengths, self.forfeits = np.zeros(episodes, np.int64), 0
         space, rows = self.problem.action_space, len(self.costs.gaps)
-        self._is_discrete, self.was_cut = isinstance(space, DiscreteActions), 0.0
+        self._is_discrete = isinstance(space, DiscreteActions)
+        self.was_cut = 0.0  # the discount at which episodes were cut, if any were
         # By row, each action's discounted count; or for a `Box` the visits, actions and costs.
         self._sums = np.zeros((rows, space.n if isinstance(space, DiscreteActions) else 3))
 
@@ -67,7 +68,9 @@ class Tally:
             self.forfeits += int((~problem.index.legal[rows, actions]).sum())
             np.add.at(self._sums, (staged, actions), step.weight)
         else:
-            np.add.at(self._sums, staged, np.column_stack([rows * 0 + 1, actions, costs[deciding]]))
+            np.add.at(
+                self._sums, staged, np.column_stack([np.ones(len(rows)), actions, costs[deciding]])
+            )
 
     def values(self) -> PolicyValues:
         """As far as they were sampled."""
@@ -88,20 +91,17 @@ class Tally:
             return Extremes(0.0, 1.0, costliest)
         table, optimal = problem.table, problem.optimum.value
         paid = table.reward[table.graph.per_edge(table.weights(1.0 * table.legal) > 0)]
-        ends = float(paid.min()), float(paid.max())
-        if problem.discount < 1:  # where one reward is only a small part of a return
-            ends = (optimal, optimal) if self.was_cut else ends
+        # Where play goes on for good, one reward is only a small part of a return.
+        ends = (optimal, optimal) if self.was_cut else (float(paid.min()), float(paid.max()))
         return Extremes(min(ends[0], optimal - costliest), max(ends[1], optimal), costliest)
 
     def slack(self) -> float:
         """For the optimum's own error, and for what was cut off."""
-        problem, values = self.problem, self.problem.optimum.values
-        rest = (
-            np.abs(values).max() + self.costs.greatest / (1 - problem.discount)
-            if self.was_cut
-            else 0
-        )
-        return float(problem.optimum.error + self.was_cut * rest)
+        best = self.problem.optimum
+        if not self.was_cut:
+            return best.error
+        rest = np.abs(best.values).max() + self.costs.greatest / (1 - self.problem.discount)
+        return float(best.error + self.was_cut * rest)
 
 
 class Estimate:
@@ -120,14 +120,15 @@ class Estimate:
         view, self._tally, self.episodes = played.view, tally, len(tally.returns)
         self.optimal, self._values = view.problem.optimum.value, tally.values()
         check_no_error(view.problem, self._values)
-        self._has_returns = played.agent_view is None or view.pay is None
+        pays = view.pay is not None or played.may_pay
+        self._has_returns = played.agent_view is None or not pays
         returns = tally.returns if self._has_returns else None
         found = interval(returns, tally.regrets, self.optimal, tally.extremes(), width)
         slack = tally.slack()
         self.value, self.low, self.high = found.value, found.low - slack, found.high + slack
         hides = view.hides or played.may_hide
         self.is_upper_bound = view.is_upper_bound or hides
-        notes = note_on(view.problem, hides, view.pay is not None), note
+        notes = note_on(view.problem, hides, pays), note
         self.note = " ".join(filter(None, [*notes, forfeit_note(tally.forfeits / self.episodes)]))
 
     @property

@@ -71,7 +71,7 @@ def interval(
     if np.isinf(costs).any():
         return Interval(-np.inf, -np.inf, -np.inf)
     least, greatest, costliest = extremes
-    blends, returns = (BLENDS[-1:], costs * 0) if returns is None else (BLENDS, returns)
+    blends, returns = (BLENDS[-1:], np.zeros(len(costs))) if returns is None else (BLENDS, returns)
     least, greatest = min(least, returns.min()), max(greatest, returns.max())
     costliest = max(costliest, costs.max())
 

@@ -32,6 +32,7 @@ def _book(
 ) -> int:
     """Add gaps[step, row, action] to each episode, and log the totals of those that end.
 
+    `options` are the discount, and whether an ending is followed by a step of waiting.
     `books` holds each episode's total, discount so far and step. An environment that is `waiting`
     spends this step on a reset. `finished` holds `count` totals, and the new count is returned.
     """
@@ -42,14 +43,12 @@ def _book(
     cells = np.empty(n, np.uint32)  # the last row of each stage is for none, and costs nothing
     for i in range(n):  # short loops without branches let memory reads overlap
         row = size - u64(1) if waiting[i] else min(u64(rows[i]), size - u64(1))
-        cells[i] = np.uint32(row) * np.uint32(width) + np.uint32(
-            min(u64(actions[i]), width - u64(1))
-        )
+        action = min(u64(actions[i]), width - u64(1))
+        cells[i] = np.uint32(row) * np.uint32(width) + np.uint32(action)
     if stages > 1 or discount < 1:
         for i in range(n):
-            totals[i] += (
-                weights[i] * flat[cells[i] + min(u64(steps[i]), stages - u64(1)) * size * width]
-            )
+            stage = min(u64(steps[i]), stages - u64(1))
+            totals[i] += weights[i] * flat[cells[i] + stage * size * width]
             weights[i] *= 1.0 if waiting[i] else discount
             steps[i] += 0.0 if waiting[i] else 1.0
     else:

@@ -259,6 +259,17 @@ def test_a_modules_gradient_is_the_slope_of_its_value(name, finish, output):
     assert gradient @ direction == pytest.approx((value(1e-5) - value(-1e-5)) / 2e-5, rel=1e-4)
 
 
+def test_the_gradient_on_a_grid_is_close_to_the_slope():
+    env = case("continuous")
+    net = head(env).double()
+    gradient = evaluate(env, net, output="logits").policy_gradient()[-3:]
+    values = []
+    for step in (0.01, -0.02):
+        net.net[2].bias.data[0] += step
+        values.append(evaluate(env, net, False, output="logits").value)
+    assert gradient[0] == pytest.approx((values[0] - values[1]) / 0.02, rel=0.05)
+
+
 def test_what_has_no_gradient_says_so():
     env = case("race")
     for net, output in ((head(env), "q"), (head(env, lambda x: x.argmax(1)), None)):
