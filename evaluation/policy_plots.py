@@ -74,7 +74,11 @@ def _action_maps(panels: dict[Axes, Array], policy: PolicyMap) -> list[Patch]:
     palette = np.array([to_rgba("#8C8C8C")] * len(names) + [to_rgba("white"), to_rgba("#E3E3E3")])
     palette[order] = [to_rgba(colour) for colour in COLOURS[: len(order)]]
     for axes, grid in grids.items():
-        x, y = _edges(policy.x, grid.shape[1] // len(policy.x)), _edges(policy.y)
+        given, y = panels[axes], _edges(policy.y)
+        if given.ndim == 3:  # beneath the stripes, one mesh cell for each state, in its mean colour
+            means = given @ palette[: len(names)] + 1 - given.sum(axis=2, keepdims=True)
+            axes.pcolormesh(_edges(policy.x), y, means.clip(0, 1), rasterized=True)
+        x = _edges(policy.x, grid.shape[1] // len(policy.x))
         axes.pcolormesh(x, y, palette[grid], rasterized=True)
         _frame(axes, policy)
     keys = [Patch(color=palette[a], label=literal(names[a])) for a in order if counts[a]]

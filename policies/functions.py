@@ -1,6 +1,7 @@
 """Asking a user's function, or their object's `predict`, what it does."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -20,6 +21,8 @@ from .audit import Audit, Checks
 from .base import Answer, Behaviour, Critic, NotExact, PolicyAdapter, not_exact
 from .view import View, describe_space
 
+MEMORY = ("state", "episode_start")
+_SAYS = re.compile("state|hidden|memory"), re.compile("start|done|reset")
 HOW_IT_IS_CALLED = (
     "exactgym gives a function a batch of observations, as NumPy arrays, and `action_masks` if it "
     "takes them. To have tensors, pass a torch module or one of its methods."
@@ -66,10 +69,8 @@ class FunctionAdapter(PolicyAdapter):
         if not takes(self._function, "step"):
             return False
         step = inspect.signature(self._function).parameters["step"]
-        is_required, is_timed = (
-            step.default is step.empty,
-            horizon_of(self.view.problem) is not None,
-        )
+        is_required = step.default is step.empty
+        is_timed = horizon_of(self.view.problem) is not None
         if is_required and not is_timed:
             raise InputError(
                 "The policy asks for `step`, but no time limit binds here, so steps are not "
@@ -119,9 +120,18 @@ class FunctionAdapter(PolicyAdapter):
             error.add_note(HOW_IT_IS_CALLED)
             raise
 
+    @cached_property
+    def memory_names(self) -> dict[str, int]:
+        """What it calls its state (0) and its episode starts (1), if it takes them."""
+        return {"episode_start": 1} if takes(self._function, "episode_start") else {}
+
+    def playing_names(self) -> dict[str, int]:
+        return self.memory_names
+
     def _keywords(self, count: int, again: bool) -> dict[str, Any]:
-        """Any more for `ask`, which differ when it is asked `again` and must make no difference."""
-        return {}
+        """Episodes are said to start the first time and not `again`, which must not matter."""
+        names = {} if self.checks is None else self.memory_names
+        return {name: np.full(count, not again) if i else None for name, i in names.items()}
 
     def batches(
         self, observations: Array, masks: Array | None = None, size: int | None = None
@@ -224,23 +234,27 @@ class PredictAdapter(FunctionAdapter):
 
     @cached_property
     def memory_names(self) -> dict[str, int]:
-        """What `predict` calls its state (0) and its episode starts (1): SB3's names or places."""
+        """By SB3's names; or else by SB3's places, where nothing else could be meant."""
         taken = inspect.signature(self.source.predict).parameters
-        names = {name: i for i, name in enumerate(("state", "episode_start")) if name in taken}
+        names = {name: i for i, name in enumerate(MEMORY) if name in taken}
         if not names and list(taken)[3:4] == ["deterministic"]:
-            return {name: i for i, name in enumerate(list(taken)[1:3])}
-        if any(each.kind is each.VAR_KEYWORD for each in taken.values()):
-            return {"state": 0, "episode_start": 1}
+            placed = enumerate(list(taken.values())[1:3])
+            return {p.name: i for i, p in placed if p.default is p.empty or _SAYS[i].search(p.name)}
         return names
 
-    def memory_keywords(self, state: Any, starts: Array) -> dict[str, Any]:
-        return {name: (state, starts)[i] for name, i in self.memory_names.items()}
+    @cached_property
+    def _takes_anything(self) -> bool:
+        taken = inspect.signature(self.source.predict).parameters.values()
+        return any(each.kind is each.VAR_KEYWORD for each in taken)
+
+    def playing_names(self) -> dict[str, int]:
+        """In play a `predict` with `**kwargs` gets both, as it would from SB3."""
+        named = self.memory_names
+        unnamed = {name: i for i, name in enumerate(MEMORY) if i not in named.values()}
+        return named | unnamed if self._takes_anything else named
 
     def before_step(self, step: int, count: int) -> None:
         """Of `count` episodes that are played with `deterministic=False`."""
-
-    def _keywords(self, count: int, again: bool) -> dict[str, Any]:
-        return {} if self.checks is None else self.memory_keywords(None, np.full(count, not again))
 
     def predict(self, observations: Array, deterministic: bool, **extra: Any) -> tuple[Any, Any]:
         """Its actions, and its memory."""

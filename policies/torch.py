@@ -151,7 +151,11 @@ class ModuleAdapter(FunctionAdapter):
         """By trying each on a small batch, whose size is no layer's width."""
         widths = {getattr(layer, "in_features", 0) for layer in self._network.modules()}
         rows = np.arange(min(set(range(2, len(widths) + 3)) - widths)) % len(observations)
-        extra = {} if masks is None or not self.takes_masks else {"action_masks": masks[rows]}
+        extra: dict[str, Any] = (
+            {} if masks is None or not self.takes_masks else {"action_masks": masks[rows]}
+        )
+        extra |= self._keywords(len(rows), again=False)
+        extra |= {"step": 0} if self.takes_step else {}
         generators, faults = GeneratorStates(), []
         for name, form in self._forms().items():
             try:

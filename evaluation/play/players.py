@@ -6,7 +6,6 @@ import numpy as np
 
 from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError
-from ...core.user_code import takes
 from ...exact.actions import DiscreteActions
 from ...exact.box_problem import BoxProblem, ContinuousPolicy
 from ...policies.base import Answer, PolicyAdapter
@@ -80,33 +79,32 @@ class ByObservation(Player):
     ) -> None:
         super().__init__(policy, rng)
         self._deterministic, self._memory = deterministic, None
-        self._takes_starts = takes(
-            getattr(policy.source, "forward", policy.source), "episode_start"
-        )
-        self._may_remember = self._takes_starts or isinstance(policy, PredictAdapter)
-        self.is_told_of_starts = self._takes_starts or bool(getattr(policy, "memory_names", ()))
+        self._names = policy.playing_names()
+        self.is_told_of_starts = bool(self._names)
+        self._may_remember = self.is_told_of_starts or isinstance(policy, PredictAdapter)
 
     def begin(self) -> None:
         self._memory = None
 
     def answers(self, observations: Array, masks: Array | None, starts: Array, step: int) -> Answer:
-        policy, extra = self.policy, dict[str, Any]()
+        policy = self.policy
+        extra: dict[str, Any] = {
+            n: starts.copy() if i else self._memory for n, i in self._names.items()
+        }
         if policy.takes_masks and masks is not None:
             extra["action_masks"] = masks.copy()
         if policy.takes_step:
             extra["step"] = step
         if isinstance(policy, PredictAdapter):
-            extra |= policy.memory_keywords(self._memory, starts.copy())
             if not self._deterministic:
                 policy.before_step(step, len(observations))
             given, self._memory = policy.predict(observations, self._deterministic, **extra)
-            if self._memory is not None and 0 not in policy.memory_names.values():
+            if self._memory is not None and 0 not in self._names.values():
                 raise InputError(
                     "The agent's predict() returns a state, but cannot be given it back. Write it "
                     "as predict(observation, state, episode_start, deterministic)."
                 )
         else:
-            extra |= {"episode_start": starts.copy()} if self._takes_starts else {}
             given = policy.ask(observations, **extra)
         return policy.reader.shaped(given, len(observations))
 

@@ -46,7 +46,7 @@ def test_plots_go_on_the_users_axes(name):
 
 def test_a_random_policy_is_drawn_as_one():
     def shares(env, policy):
-        mesh = evaluate(env, policy).plot().axes[0].collections[0]
+        mesh = evaluate(env, policy).plot().axes[0].collections[-1]
         counts = np.unique(mesh.get_array().data.reshape(-1, 4), axis=0, return_counts=True)[1]
         return sorted(counts / counts.sum())
 

@@ -113,6 +113,7 @@ REFUSED = {
     "counter": Tiring,
     "cycle": lambda c=itertools.count(): lambda seen: np.full(len(seen), next(c) % 3),  # noqa: B008
     "episode start": Opener,
+    "told of starts": lambda: lambda seen, episode_start=False: behind(seen) + episode_start,
     "batch as a sequence": Sequence,
     "dropout": lambda: Noisy(2, 3),
     "batch statistics": lambda: nn.Sequential(

@@ -41,3 +41,12 @@ def test_an_error_in_a_function_says_how_it_was_called():
         evaluate(case("race"), lambda o: 1 if o[0] < o[1] else 0)
     with pytest.raises(InputError, match="Load it first"):
         evaluate(case("race"), "ppo.zip")
+
+
+def test_a_predict_is_given_only_what_it_names():
+    class Own:
+        def predict(self, seen, avoid=None, action=2, deterministic=True, **more):
+            assert avoid is None and not more
+            return np.full(len(seen), action), None
+
+    assert evaluate(case("race"), Own()).value == evaluate(case("race"), "safe").value
