@@ -56,11 +56,9 @@ def train(env: Any, agent: str, *, seed: int = 0, callback: Any = None, **settin
     if view.mask and algorithm_of(agent) == "maskable-ppo" and problem.finite:
         problem = named_problem(env, {})  # with the environment's own masks in it
     ready = settings_for(agent, built_in_name(problem.game) or "this game", problem, settings)
-    if callback is None:
-        return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None)
-    if agent in TABULAR:
-        from .callback import watching_table
+    if callback is None or agent not in TABULAR:
+        return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None, callback)
+    from .callback import watching_table
 
-        points, watch = watching_table(callback, problem, ready["steps"])
-        return learn(problem, agent, ready, read_seed(seed), points, watch)
-    return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None, callback)
+    points, watch = watching_table(callback, problem, ready["steps"])
+    return learn(problem, agent, ready, read_seed(seed), points, watch)
