@@ -63,6 +63,12 @@ def _same(a: Any, b: Any) -> bool:
     return np.array_equal(a, b) if hasattr(a, "shape") else bool(a == b)
 
 
+def _torch_generators() -> tuple[Any, ...]:
+    """The CPU's, and those of CUDA once it is in use."""
+    torch = sys.modules.get("torch")
+    return () if torch is None else (torch.default_generator, *torch.cuda.default_generators)
+
+
 class GeneratorStates:
     """Those of the global generators and of some others, as they are now."""
 
@@ -71,11 +77,8 @@ class GeneratorStates:
             ("the global generator of `random`", random._inst),
             ("the global generator of `np.random`", np.random.mtrand._rand),
             *((f"a {type(each).__name__} of its own", each) for each in others),
+            *(("torch's generator", each) for each in _torch_generators()),
         ]
-        if "torch" in sys.modules:
-            torch = sys.modules["torch"]
-            generators = torch.default_generator, *torch.cuda.default_generators
-            named += [("torch's generator", each) for each in generators]
         self._saved = [(name, each, _state(each)) for name, each in named]
 
     @classmethod
@@ -133,8 +136,9 @@ def seeded_globally(seed: int) -> Iterator[None]:
     states = GeneratorStates()
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002 - users' code may draw from it
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
+    # torch.manual_seed would also replace, for good, the seed that awaits a GPU not yet in use.
+    for generator in _torch_generators():
+        generator.manual_seed(seed)
     try:
         yield
     finally:

@@ -120,6 +120,14 @@ def test_a_seed_repeats_it_and_leaves_the_global_generators_alone():
     assert values[0] == values[1] != values[2] and torch.equal(before, torch.get_rng_state())
 
 
+def test_the_seed_that_awaits_an_unused_gpu_is_kept(monkeypatch):
+    queued = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", queued.append)
+    torch.manual_seed(7)
+    estimate(case("race"), "random", episodes=50, seed=0)
+    assert queued == [7]
+
+
 def test_batches_are_used_only_where_an_agent_plays_alike_in_them():
     env, rng, sizes = case("race"), np.random.default_rng(0), []
 
