@@ -174,5 +174,5 @@ def without_draws(game: Any) -> Iterator[None]:
         raise InputError(
             f"The rules of {type(game).__name__} draw random numbers, from {source}, so they gave "
             "one sample and not every outcome. List each outcome with its probability; or write a "
-            "Gymnasium environment, which may draw."
+            "Gymnasium environment, which may draw. If another thread drew them, pause it."
         )

@@ -1,5 +1,7 @@
 """Running plans on a Dask cluster. Plans go out and files come back, so no disk is shared."""
 
+import random
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -13,12 +15,29 @@ from .attempt import Result, attempt
 _one_at_a_time = threading.Lock()  # SB3 seeds the whole process, and Dask's tasks are threads
 
 
+def _give_dask_its_own_generator() -> None:
+    """A worker's other threads draw from `random` at every heartbeat, and to retry or compress.
+
+    That would shift an agent's seeded stream, and look like draws by the rules of a game.
+    """
+    own = random.Random()
+    for module, name, stand_in in (
+        ("dask.sizeof", "random", own),
+        ("distributed.comm.core", "random", own),
+        ("distributed.utils_comm", "random", own),
+        ("distributed.protocol.compression", "randint", own.randint),
+    ):
+        if module in sys.modules:
+            setattr(sys.modules[module], name, stand_in)
+
+
 def _on_worker(plan: Plan, versions: dict[str, str]) -> Result:
     if differing := [
         f"{k} {v}, not {versions[k]}" for k, v in library_versions().items() if v != versions[k]
     ]:
         return f"The worker has {'; '.join(differing)}. Install the client's versions there."
     with _one_at_a_time:
+        _give_dask_its_own_generator()
         return attempt(plan)
 
 

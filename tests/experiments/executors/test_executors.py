@@ -1,6 +1,6 @@
 import json
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -12,6 +12,27 @@ LEARNERS = """seeds = 2
 steps = 3000
 games = [{ name = "dice-race", settings = { target = 10 } }]
 agents = ["ppo", "dqn", "q-learning"]
+"""
+
+# Each pause outlasts a few of a worker's heartbeats.
+SLOW = """
+import random, time
+import exactgym
+
+class Slow(exactgym.Game):
+    start = 0
+
+    def actions(self, state):
+        time.sleep(1.5)
+        return [0]
+
+    def outcomes(self, state, action):
+        return [(1.0, 1, 1.0, True)]
+
+def seeded(env, seed):
+    time.sleep(1.5)
+    assert random.random() == random.Random(seed).random(), "its stream was disturbed"
+    return lambda observations: observations * 0
 """
 
 
@@ -70,52 +91,34 @@ def test_the_numbers_do_not_depend_on_the_workers_or_the_command(alone, tmp_path
     assert (single["id"], single["value"]) == (runs[3]["id"], runs[3]["value"])
 
 
+@contextmanager
+def cluster(workers, tmp_path_factory):
+    """Its address. Each process has a folder of its own."""
+    loopback = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+    card = tmp_path_factory.mktemp("scheduler") / "scheduler.json"
+    dask = [sys.executable, "-m", "dask"]
+    with ExitStack() as stack:
+        scheduler = [*dask, "scheduler", "--port", 0, "--scheduler-file", card, *loopback]
+        stack.enter_context(started(scheduler, cwd=card.parent))
+        wait_until(lambda: card.exists() and card.read_text().rstrip().endswith("}"))
+        address = json.loads(card.read_text())["address"]
+        assert address.startswith("tcp://127.0.0.1:")
+        for _ in range(workers):
+            home = tmp_path_factory.mktemp("worker")
+            options = ["--nthreads", 1, "--no-nanny", "--local-directory", home, *loopback]
+            stack.enter_context(started([*dask, "worker", address, *options], cwd=home))
+        yield address
+
+
 def test_a_cluster_gives_the_same_numbers_and_redoes_a_lost_workers_run(
     alone, lab, tmp_path_factory
 ):
-    loopback = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
-    card, dask = lab.folder / "scheduler.json", [sys.executable, "-m", "dask"]
-    with ExitStack() as stack:
-        stack.enter_context(
-            started(
-                [*dask, "scheduler", "--port", 0, "--scheduler-file", card, *loopback],
-                cwd=lab.folder,
-            )
-        )
-        address = json.loads(
-            wait_until(
-                lambda: (
-                    card.exists() and card.read_text().rstrip().endswith("}") and card.read_text()
-                )
-            )
-        )["address"]
-        assert address.startswith("tcp://127.0.0.1:")
-        for _ in range(2):
-            home = tmp_path_factory.mktemp("worker")
-            stack.enter_context(
-                started(
-                    [
-                        *dask,
-                        "worker",
-                        address,
-                        "--nthreads",
-                        1,
-                        "--no-nanny",
-                        "--local-directory",
-                        home,
-                        *loopback,
-                    ],
-                    cwd=home,
-                )
-            )
-
+    with cluster(2, tmp_path_factory) as address:
         (lab.folder / "0").write_text("wait")
         with lab.start("--scheduler", address) as process:
             worker = lab.begun(0)
-            for name in (
-                "agent.py",
-                "gambler.py",
-            ):  # the other worker must not need the client's files
+            # The other worker must not need the client's files.
+            for name in ("agent.py", "gambler.py"):
                 (lab.folder / name).unlink()
             worker.kill()
             wait_until(lambda: gone(worker))
@@ -124,10 +127,15 @@ def test_a_cluster_gives_the_same_numbers_and_redoes_a_lost_workers_run(
         assert (said["trained"], said["failed"]) == (3, [])
         assert lab.begun(0).pid != worker.pid
 
-        assert (
-            cli(
-                "run", alone / "study.toml", "--out", lab.folder / "far", "--scheduler", address
-            ).status
-            == 0
-        )
+        far = cli("run", alone / "study.toml", "--out", lab.folder / "far", "--scheduler", address)
+        assert far.status == 0
     assert curves(lab.folder / "far") == curves(alone / "out")
+
+
+def test_a_workers_own_draws_are_neither_the_games_nor_the_agents(tmp_path, tmp_path_factory):
+    (tmp_path / "slow.py").write_text(SLOW)
+    study = tmp_path / "study.toml"
+    study.write_text('seeds = 1\ngames = ["slow.py:Slow"]\nagents = ["slow.py:seeded"]\n')
+    with cluster(1, tmp_path_factory) as address:
+        said = cli("run", study, "--out", tmp_path / "out", "--scheduler", address, "--json")
+    assert said.status == 0, said.err
