@@ -1,12 +1,16 @@
 """Solving any problem that has a table."""
 
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.limits import EXACT, TIE, USELESS, label_error
+from ..core.limits import EXACT, TIE, USELESS, InexactWarning, label_error
 from .actions import DiscreteActions
 from .mdp.build import name_choice
 from .mdp.end_components import solve_endless
@@ -48,14 +52,31 @@ class TableProblem(Problem):
         """By node, values to start value iteration from."""
         return None
 
+    def _best_legal_play(
+        self, mdp: FiniteMDP, guess: Callable[[], Array | None]
+    ) -> tuple[Array, float, Array | None]:
+        """Values by node, their error, and where play may be endless the choices that end it."""
+        legal_play = self.table.without_forfeits(mdp.equations)
+        if mdp.discount == 1 and mdp.endless:
+            return solve_endless(legal_play, partial(name_choice, self.game, self.table))
+        return *legal_play.solve(guess=guess()), None
+
+    @cached_property
+    def worst_values(self) -> Array | None:
+        """By row, the least that legal play can expect; None if no bound could be found."""
+        against = FiniteMDP(replace(self.table, reward=-self.table.reward), self.discount)
+        with (
+            suppress(InputError),
+            warnings.catch_warnings(action="ignore", category=InexactWarning),
+        ):
+            v, error, _ = self._best_legal_play(against, lambda: None)
+            return -v[self.table.decisions] - error
+        return None
+
     @cached_property
     def optimum(self) -> Optimum:
-        mdp, table, route = self.mdp, self.table, None
-        legal_play = table.without_forfeits(mdp.equations)
-        if mdp.discount == 1 and mdp.endless:
-            v, error, route = solve_endless(legal_play, partial(name_choice, self.game, table))
-        else:
-            v, error = legal_play.solve(guess=self._guess())
+        mdp, table = self.mdp, self.table
+        v, error, route = self._best_legal_play(mdp, self._guess)
         q, values = mdp.equations.q(v)[table.choice], v[table.decisions]
         if self.checks_forfeit and self.game._interface is None and not table.legal.all():
             self._check_forfeit(q, values, error)

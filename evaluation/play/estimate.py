@@ -85,7 +85,8 @@ class Tally:
             values.choices, values.costs = means[:, 1:2], means[:, 2]
         return values
 
-    def extremes(self) -> Extremes:
+    def step_extremes(self) -> Extremes:
+        """Of an episode with one reward, or one mistake."""
         problem, costliest = self.problem, self.costs.greatest
         if not isinstance(problem, TableProblem):  # it is won or lost
             return Extremes(0.0, 1.0, costliest)
@@ -94,6 +95,24 @@ class Tally:
         # Where play goes on for good, one reward is only a small part of a return.
         ends = (optimal, optimal) if self.was_cut else (float(paid.min()), float(paid.max()))
         return Extremes(min(ends[0], optimal - costliest), max(ends[1], optimal), costliest)
+
+    def episode_extremes(self, step: Extremes) -> Extremes:
+        """From whatever state it reaches, an episode may go on as well or as badly as any can."""
+        problem, best = self.problem, self.problem.optimum
+        worst = problem.worst_values if isinstance(problem, TableProblem) else np.zeros(1)
+        greatest = max(step.greatest_return, float(best.values.max()))
+        if worst is None:
+            return step._replace(greatest_return=greatest)
+        costliest = max(step.greatest_cost, float((best.values - worst).max()))
+        return Extremes(min(step.least_return, float(worst.min())), greatest, costliest)
+
+    def caveat(self) -> str:
+        if not isinstance(self.problem, TableProblem) or self.problem.worst_values is not None:
+            return ""
+        return (
+            "Nothing bounds what bad play can lose here, so `low` does not allow for rare "
+            "episodes that repeat a mistake. A time limit or a discount gives a bound."
+        )
 
     def slack(self) -> float:
         """For the optimum's own error, and for what was cut off."""
@@ -123,12 +142,14 @@ class Estimate:
         pays = view.pay is not None or played.may_pay
         self._has_returns = played.agent_view is None or not pays
         returns = tally.returns if self._has_returns else None
-        found = interval(returns, tally.regrets, self.optimal, tally.extremes(), width)
+        step = tally.step_extremes()
+        extremes = step, tally.episode_extremes(step)
+        found = interval(returns, tally.regrets, self.optimal, *extremes, width)
         slack = tally.slack()
         self.value, self.low, self.high = found.value, found.low - slack, found.high + slack
         hides = view.hides or played.may_hide
         self.is_upper_bound = view.is_upper_bound or hides
-        notes = note_on(view.problem, hides, pays), note
+        notes = note_on(view.problem, hides, pays), tally.caveat(), note
         self.note = " ".join(filter(None, [*notes, forfeit_note(tally.forfeits / self.episodes)]))
 
     @property

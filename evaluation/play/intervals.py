@@ -4,7 +4,7 @@ Both G and V* - C have the value as their mean, and so has every blend
 
     X = (1 - b)·G + b·(V* - C)        0 ≤ b ≤ 1
 
-The blend with the narrowest interval is used, so it is never much worse than plain sampling.
+The narrowest blend is used, so it is never much worse than the same bound on plain returns.
 
 Near the optimum most episodes cost nothing, and a sample may hold none of the rare costly ones, so
 a normal interval would be too narrow. Each end is therefore Gaffke's (2005): a quantile of the mean
@@ -65,22 +65,30 @@ def _by_waves(samples: Array, width: int) -> float:
 
 
 def interval(
-    returns: Array | None, costs: Array, optimal: float, extremes: Extremes, width: int = 1
+    returns: Array | None,
+    costs: Array,
+    optimal: float,
+    of_step: Extremes,
+    of_episode: Extremes,
+    width: int = 1,
 ) -> Interval:
     """Without `returns`, from the costs alone. Each `width` episodes in turn shared a batch."""
     if np.isinf(costs).any():
         return Interval(-np.inf, -np.inf, -np.inf)
-    least, greatest, costliest = extremes
     blends, returns = (BLENDS[-1:], np.zeros(len(costs))) if returns is None else (BLENDS, returns)
-    least, greatest = min(least, returns.min()), max(greatest, returns.max())
-    costliest = max(costliest, costs.max())
+    seen = Extremes(returns.min(), returns.max(), costs.max())
 
-    def blended(b: float) -> tuple[Array, float, float]:
+    def blended(b: float, extremes: Extremes) -> tuple[Array, float, float]:
+        least = min(extremes.least_return, seen.least_return)
+        greatest = max(extremes.greatest_return, seen.greatest_return)
+        costliest = max(extremes.greatest_cost, seen.greatest_cost)
         samples = (1 - b) * returns + b * (optimal - costs)
         low = -upper_end(-samples, -((1 - b) * least + b * (optimal - costliest)))
         return samples, low, upper_end(samples, (1 - b) * greatest + b * optimal)
 
-    samples, low, high = min(map(blended, blends), key=lambda found: found[2] - found[1])
+    # An episode's extremes are alike for all blends: by those, the luckiest sample would be chosen.
+    widths = [high - low for _, low, high in (blended(b, of_step) for b in blends)]
+    samples, low, high = blended(blends[np.argmin(widths)], of_episode)
     value = float(samples.mean())
     if 1 < width < len(samples):
         half = _by_waves(samples, width)

@@ -62,6 +62,49 @@ def test_the_interval_covers_the_truth(name, share):
     assert_mean_is([each.value for each in trials], truth, 1e-3 * (share == 1))
 
 
+class Machine(gym.Env):
+    """A job pays 1, and jams it once in 1,000. It then pays `jammed` a step until it clears."""
+
+    observation_space = action_space = spaces.Discrete(2)
+
+    def __init__(self, clears, jammed=-1.0):
+        self.clears, self.jammed = clears, jammed
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.jam = 0
+        return 0, {}
+
+    def step(self, runs_on):
+        if self.jam:
+            done = not runs_on or self.np_random.random() < self.clears
+            return 1, self.jammed * runs_on, bool(done), False, {}
+        self.jam = int(self.np_random.random() < 0.001)
+        return self.jam, 1.0, not self.jam, False, {}
+
+
+@pytest.mark.parametrize(
+    ("env", "discount", "truth"),
+    [
+        (Machine(0.02), None, 1 - 0.001 * 50),
+        (wrappers.TimeLimit(Machine(0), 100), None, 1 - 0.001 * 99),
+        (Machine(0), 0.98, 1 - 0.001 * 49),
+        (Machine(0.02, jammed=1.0), None, 1 + 0.001 * 50),
+    ],
+)
+def test_the_interval_allows_for_a_rare_episode_that_repeats_a_step(env, discount, truth):
+    trials = [
+        estimate(env, np.ones(2, int), episodes=300, seed=seed, discount=discount)
+        for seed in range(30)
+    ]
+    assert np.mean([each.low <= truth <= each.high for each in trials]) >= 0.93
+    assert "Nothing bounds" not in trials[0].note
+
+
+def test_it_says_where_a_loss_has_no_bound():
+    assert "Nothing bounds" in estimate("CliffWalking-v1", "optimal", episodes=9, seed=0).note
+
+
 def test_it_is_far_narrower_than_plain_sampling_and_never_much_wider():
     def ratio(env, share):
         policy = sloppy(env, share)
