@@ -13,9 +13,10 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.entropy import GeneratorStates, watching_entropy
+from ..core.heap import Heap
 from ..exact.box_problem import ContinuousPolicy
 from .base import Answer, NotExact, not_exact
-from .holdings import Holdings, heap_of
+from .holdings import Holdings
 
 EXTREME_ROUNDS = 16
 MEMORY_ROUNDS = 256
@@ -60,8 +61,8 @@ def _other_company(count: int, share: float) -> Iterator[Array]:
 class Audit:
     """`ask(rows, again)` gives the answers for some of `count` observations, or for all."""
 
-    def __init__(self, ask: Callable[[Any, bool], Answer], count: int, source: Any) -> None:
-        self._ask, self._count, self._heap = ask, count, heap_of(source)
+    def __init__(self, ask: Callable[[Any, bool], Answer], count: int, heap: Heap) -> None:
+        self._ask, self._count, self._heap = ask, count, heap
         self.note = ""
 
     def audited(self, checks: Checks, is_table: Callable[[], bool]) -> Answer:
@@ -75,12 +76,16 @@ class Audit:
                 raise self._random(fresh[0])
             if source := generators.used():
                 self._check_draws(generators, source)
-            if held.have_changed():
+            if held.have_changed() or self._holds_iterator():
                 self._check_memory(held, checks, is_table)
             self._check_company(list(_other_company(self._count, checks.share)), checks, is_table)
         finally:
             generators.restore()
         return answers
+
+    def _holds_iterator(self) -> bool:
+        """Its place cannot be seen, so it may have moved."""
+        return any(issubclass(type(each), Iterator) for each in self._heap.natives)
 
     def _random(self, source: str) -> NotExact:
         return not_exact(
@@ -113,6 +118,10 @@ class Audit:
         if checks.share == 1:  # floats show a memory at once, where actions may hide it for a while
             rows = np.arange(self._count)[:: -(-self._count // 16)]
             self._check_company([rows] * MEMORY_ROUNDS, checks, is_table)
+            self.note = self.note or (
+                f"The policy keeps something between calls; in {MEMORY_ROUNDS} repeats that "
+                "changed no answer."
+            )
 
     def _check_company(
         self, batches: list[Array], checks: Checks, is_table: Callable[[], bool]

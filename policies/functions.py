@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from ..core.arrays import Array
 from ..core.checks import InputError
+from ..core.heap import Heap
 from ..core.spaces import unpack
 from ..core.user_code import takes
 from ..exact.box_problem import BoxProblem, ContinuousPolicy
@@ -19,6 +20,8 @@ from ..exact.notes import counted_steps, horizon_of
 from .answers import Output, Reader, as_array
 from .audit import Audit, Checks
 from .base import Answer, Behaviour, Critic, NotExact, PolicyAdapter, not_exact
+from .holdings import heap_of
+from .peeking import refuse_stale_masks
 from .view import View, describe_space
 
 MEMORY = ("state", "episode_start")
@@ -161,6 +164,15 @@ class FunctionAdapter(PolicyAdapter):
             parts.append(self.reader.shaped(given, len(seen)))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def check_masks(self, heap: Heap) -> None:
+        """That it takes none from an environment in `heap`, which is what it holds."""
+        view, extra = self.view, {"step": 0} if self.takes_step else {}
+
+        def ask(state: Array) -> Answer:
+            return self.answers(view.observe(state), view.masks(state), False, **extra)
+
+        refuse_stale_masks(heap, view, ask)
+
     def _steps(self, states: Array) -> Array | None:
         """By row of its choices, if it takes the step and that can matter."""
         problem = self.view.problem
@@ -200,7 +212,9 @@ class FunctionAdapter(PolicyAdapter):
         if self.checks is None or count <= self._audited:
             answers = asking(slice(None), False)
         else:
-            audit = Audit(asking, count, self.source)
+            heap = heap_of(self.source)
+            self.check_masks(heap)
+            audit = Audit(asking, count, heap)
             answers = audit.audited(
                 self.checks._replace(up_to_shift=bool(self.reader.output)), is_table
             )

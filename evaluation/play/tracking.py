@@ -3,8 +3,7 @@
 Our own environments are asked. Any other is followed through its table, from all that it shows.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError
 from ...core.spaces import one_by_one, read_batch
+from ...core.taps import Tap, tapping
 from ...envs.simulators.table import TableSimulator
 from ...envs.single import GameEnv
 from ...envs.unwrap.p_tables import holder_of_p
@@ -24,38 +24,12 @@ from ...exact.table_problem import TableProblem
 from .costs import Places
 from .following import Filter, Follower, places_of
 
-Tap = tuple[Any, str, Callable[..., None]]  # who is told each result, and the arguments before it
-
 
 def restarts_at_once(env: Any) -> bool:
     """Whether the step that ends an episode shows the next one's first observation."""
     if isinstance(env, VectorEnv):
         return env.metadata.get("autoreset_mode") is AutoresetMode.SAME_STEP
     return hasattr(type(env), "step_wait")
-
-
-def _tapped(
-    method: Callable[..., Any], listen: Callable[..., None], *args: Any, **named: Any
-) -> Any:
-    result = method(*args, **named)
-    listen(result, *args)
-    return result
-
-
-@contextmanager
-def _tapping(taps: list[Tap]) -> Iterator[None]:
-    """Only meanwhile, so that the environment stays one that `evaluate` knows by its code."""
-    before: list[Any] = [(vars(owner), name, vars(owner).get(name)) for owner, name, _ in taps]
-    for (fields, *_), (owner, name, listen) in zip(before, taps, strict=True):
-        fields[name] = partial(_tapped, getattr(owner, name), listen)
-    try:
-        yield
-    finally:
-        for fields, name, method in reversed(before):
-            if method is None:
-                fields.pop(name, None)
-            else:
-                fields[name] = method
 
 
 class Locator:
@@ -216,5 +190,5 @@ class Tracker:
         if not self._taps:
             return getattr(env, method)(*args, **named)
         self._workers.restarted = (named.get("options") or {}).get("reset_mask")
-        with _tapping(self._taps):
+        with tapping(self._taps):
             return getattr(env, method)(*args, **named)

@@ -64,6 +64,14 @@ class Tiring:
         return behind(seen) * (self.calls < 100)
 
 
+class Scheduled:
+    def __init__(self):
+        self.calls = itertools.count()
+
+    def __call__(self, seen):
+        return behind(seen) * (next(self.calls) < 100)
+
+
 class Latch:
     is_desperate = False
 
@@ -111,6 +119,7 @@ REFUSED = {
     "latch": Latch,
     "running maximum": LatchedModule,
     "counter": Tiring,
+    "counter in an iterator": Scheduled,
     "cycle": lambda c=itertools.count(): lambda seen: np.full(len(seen), next(c) % 3),  # noqa: B008
     "episode start": Opener,
     "told of starts": lambda: lambda seen, episode_start=False: behind(seen) + episode_start,
@@ -140,5 +149,7 @@ def test_caches_logs_squeezing_and_whole_tables_do_no_harm():
     ):
         assert evaluate(ENV, policy).value == right
     assert len(cache) == log[0] == 64
+    assert "between calls" in evaluate(ENV, lambda seen: log.append(0) or behind(seen)).note
+    assert not evaluate(ENV, behind).note
     q = defaultdict(lambda: np.zeros(4))
     assert evaluate(gym.make("FrozenLake-v1"), lambda s: [q[x].argmax() for x in s]).value == 0
