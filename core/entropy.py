@@ -47,6 +47,13 @@ def _set_state(generator: Any, state: Any) -> None:
         generator.set_state(state)
 
 
+def reseed(generator: Generator, seed: int) -> None:
+    if isinstance(generator, np.random.Generator):
+        _set_state(generator, type(generator.bit_generator)(seed).state)
+    else:
+        generator.seed(seed)
+
+
 def _uniforms(generator: Any, count: int) -> Any:
     if isinstance(generator, random.Random):
         return np.array([generator.random() for _ in range(count)])

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -12,6 +13,7 @@ from gymnasium import spaces
 
 from ..core.arrays import Array
 from ..core.checks import InputError
+from ..core.entropy import replaced
 from ..core.heap import Heap
 from ..core.spaces import unpack
 from ..core.user_code import takes
@@ -21,7 +23,7 @@ from .answers import Output, Reader, as_array
 from .audit import Audit, Checks
 from .base import Answer, Behaviour, Critic, NotExact, PolicyAdapter, not_exact
 from .holdings import heap_of
-from .peeking import refuse_stale_masks
+from .peeking import refuse_peeking
 from .view import View, describe_space
 
 MEMORY = ("state", "episode_start")
@@ -164,14 +166,15 @@ class FunctionAdapter(PolicyAdapter):
             parts.append(self.reader.shaped(given, len(seen)))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def check_masks(self, heap: Heap) -> None:
-        """That it takes none from an environment in `heap`, which is what it holds."""
+    def check_peeking(self, heap: Heap) -> None:
+        """That it reads no state from an environment in `heap`, which is what it holds."""
         view, extra = self.view, {"step": 0} if self.takes_step else {}
 
         def ask(state: Array) -> Answer:
             return self.answers(view.observe(state), view.masks(state), False, **extra)
 
-        refuse_stale_masks(heap, view, ask)
+        with replaced(self, "_audited", sys.maxsize):  # the copies in play may have it as opponent
+            refuse_peeking(heap, view, ask)
 
     def _steps(self, states: Array) -> Array | None:
         """By row of its choices, if it takes the step and that can matter."""
@@ -213,7 +216,7 @@ class FunctionAdapter(PolicyAdapter):
             answers = asking(slice(None), False)
         else:
             heap = heap_of(self.source)
-            self.check_masks(heap)
+            self.check_peeking(heap)
             audit = Audit(asking, count, heap)
             answers = audit.audited(
                 self.checks._replace(up_to_shift=bool(self.reader.output)), is_table

@@ -34,6 +34,9 @@ class _Tables:
             [problem.index.legal, np.ones((len(last), problem.action_space.n), bool)]
         )
 
+    def __deepcopy__(self, _: Any) -> "_Tables":
+        return self
+
     @cached_property
     def lookup(self) -> Lookup:
         return Lookup(self.states.T)

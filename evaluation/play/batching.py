@@ -73,9 +73,9 @@ def _passes(test: Callable[[], Any]) -> bool:
 
 
 def can_share_a_batch(player: ByObservation) -> bool:
-    """It refuses an agent whose memory nothing would clear, or whose masks would be stale."""
+    """It refuses an agent whose memory nothing would clear, or that reads an idle environment."""
     trial, source = _Trial(player), player.policy.source
-    player.policy.check_masks(trial.heap)
+    player.policy.check_peeking(trial.heap)
     generators, held = GeneratorStates.of(trial.heap), Holdings(trial.heap)
     try:
         _passes(lambda: len(trial.play(trial.rows(3, 1))))  # first, in case it sizes its memory
