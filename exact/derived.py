@@ -119,7 +119,7 @@ def with_action_map(problem: Problem, action_map: Array) -> Problem:
 
 def with_rewards(problem: TableProblem, reward: Array, discount: float) -> TableProblem:
     """`problem` with other rewards, by edge, and another discount."""
-    table = replace(problem.table, reward=reward)
+    table = replace(problem.table, paid=reward)
     derived = DerivedProblem(problem, table, discount, problem.horizon)
     derived.checks_forfeit = False
     return derived

@@ -64,7 +64,7 @@ class TableProblem(Problem):
     @cached_property
     def worst_values(self) -> Array | None:
         """By row, the least that legal play can expect; None if no bound could be found."""
-        against = FiniteMDP(replace(self.table, reward=-self.table.reward), self.discount)
+        against = FiniteMDP(replace(self.table, paid=-self.table.paid), self.discount)
         with (
             suppress(InputError),
             warnings.catch_warnings(action="ignore", category=InexactWarning),

@@ -25,10 +25,15 @@ class Table:
     states: Array  # (coordinates, nodes)
     kind: Array
     prob: Array  # by edge
-    reward: Array  # by edge, to the mover
+    paid: Array  # rewards to the mover: by edge, or by choice where no outcome changes them
     legal: Array  # (rows, actions)
     opening: int  # the chance node that play starts from
     passes: Array | None = None  # by edge; None once there is a single player
+
+    @cached_property
+    def reward(self) -> Array:
+        """By edge. Every choice has an edge, so with as many of each the two forms are one."""
+        return self.paid if len(self.paid) == len(self.prob) else self.graph.per_edge(self.paid)
 
     @cached_property
     def decisions(self) -> Array:

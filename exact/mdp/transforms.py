@@ -102,7 +102,7 @@ def remap(table: Table, action_map: Array) -> Table:
     legal = np.take_along_axis(table.legal, action_map, axis=1)
     legal[~legal.any(axis=1)] = True  # only forfeits are left there
     graph = Graph(first_choice, first_edge, successor)
-    return replace(table, graph=graph, prob=prob, reward=reward, legal=legal)
+    return replace(table, graph=graph, prob=prob, paid=reward, legal=legal)
 
 
 def longest_episode(table: Table) -> int:
