@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
+U: Any = np.uint64  # an unsigned index spares Numba its check for negative ones
 
 
 def _compiled(function: F, **options: Any) -> F:

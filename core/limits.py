@@ -2,22 +2,23 @@
 
 import os
 import warnings
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 from .checks import InputError
 
 MEMORY_VARIABLE = "EXACTGYM_MEMORY_GB"
 DEFAULT_MEMORY_GB = 4.0
 TIE = 1e-12  # actions this close to the best are all optimal
-EXACT = 1e-10  # the error bound promised where states repeat
-USELESS = 1e-6  # a bound past this is refused; one in between is warned about
+EXACT = 1e-10  # an error bound past this share of a value's scale is warned about
+ROUNDING = 2.0**-53  # the most that one operation in float64 is off by, as a share of its result
 
 
 class InexactWarning(UserWarning):
     """A result's error bound is wider than exactgym normally promises."""
 
 
-def reserve(size: float, advice: str) -> None:
-    """Refuse work that needs more than the limit. `size` is in bytes."""
+def memory_limit() -> float:
+    """In bytes."""
     text = os.environ.get(MEMORY_VARIABLE, str(DEFAULT_MEMORY_GB))
     try:
         limit = float(text)
@@ -27,11 +28,16 @@ def reserve(size: float, advice: str) -> None:
         raise InputError(
             f"{MEMORY_VARIABLE} is {text!r}. Set it to a number of gigabytes, such as 8."
         )
-    if size > limit * 1e9:
+    return limit * 1e9
+
+
+def reserve(size: float, advice: str) -> None:
+    """Refuse work that needs more than the limit. `size` is in bytes."""
+    if size > (limit := memory_limit()):
         needed = float(f"{min(size, 1e300) / 1e9:.3g}")
         raise InputError(
             f"This game needs about {needed:,g} GB of memory, over the limit of "
-            f"{limit:g} GB. Lower {advice}; or raise the limit with the environment variable "
+            f"{limit / 1e9:g} GB. Lower {advice}; or raise the limit with the environment variable "
             f"{MEMORY_VARIABLE}."
         )
 
@@ -52,11 +58,20 @@ def endless_play() -> InputError:
     )
 
 
-def label_error(error: float, promised: float, refused: float) -> float:
-    """Pass an error bound on, with a warning or a refusal if it is too wide."""
-    if not error <= refused:
+def rounded_up(error: float) -> str:
+    """Two digits that are still a bound."""
+    return f"{float(Context(2, ROUND_CEILING).create_decimal(repr(float(error)))):.1e}"
+
+
+def warn_inexact(value: float, error: float, what: str = "This value") -> None:
+    """Give the bracket, rounded outwards to the digits that mean something. Refuse none at all."""
+    if not error < float("inf"):
         raise endless_play()
-    if error > promised:
-        message = f"This value is only known to within {error:.1e}, not the usual {promised:.0e}."
-        warnings.warn(message, InexactWarning, stacklevel=2)
-    return error
+    middle, reach = Decimal(value), Decimal(error)
+    digits = max(middle.adjusted() - reach.adjusted(), 0) + 2
+    low = Context(digits, ROUND_FLOOR).subtract(middle, reach)
+    high = Context(digits, ROUND_CEILING).add(middle, reach)
+    message = (
+        f"{what} is only known to within {rounded_up(error)}: it lies between {low:g} and {high:g}."
+    )
+    warnings.warn(message, InexactWarning, stacklevel=2)

@@ -125,4 +125,4 @@ def to_arrays(env: Any) -> export.Arrays:
         raise InputError(
             "Matrices cannot hold a TimeLimit. Pass from_env(env).unwrapped to leave it out."
         )
-    return export.to_arrays(problem)
+    return export.to_arrays(problem.unrolled())

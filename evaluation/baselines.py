@@ -42,7 +42,9 @@ def _discrete_baselines(problem: Problem) -> Baselines:
     tried = np.arange(len(names))
     if len(names) > MOST_CONSTANTS:  # those that look best where perfect play goes
         visits = problem.evaluate("optimal").capped_visits
-        tried = np.argsort(-visits @ best.q, kind="stable")[:MOST_CONSTANTS]
+        tried = np.argsort(visits[visits > 0] @ best.gaps[visits > 0], kind="stable")[
+            :MOST_CONSTANTS
+        ]
     values = {a: problem.evaluate(Always(a)).value for a in tried.tolist()}
     action, complete = max(values, key=values.__getitem__), len(tried) == len(names)
     constant = BestConstant(names[action], values[action], complete or len(best.q) == 1)

@@ -10,6 +10,7 @@ from ..core.checks import InputError, probability
 from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.derived import with_rewards
 from ..exact.mdp.returns import ReturnDistribution, wasserstein
+from ..exact.mdp.table import CHANCE
 from ..exact.policy_values import PolicyValues
 from ..exact.table_problem import TableProblem
 from ..policies.adapt import as_function
@@ -39,11 +40,12 @@ def shown_rewards(view: View, critic: Critic, rewards: Array) -> Array:
 
 def _as_shown(problem: TableProblem, view: View, critic: Critic) -> TableProblem:
     """`problem` under the model's own discount and rewards."""
+    problem = problem.unrolled() if critic.reward_shift else problem
     table, graph = problem.table, problem.table.graph
     amounts, which = np.unique(np.append(table.reward, 0), return_inverse=True)
     paid = shown_rewards(view, critic, amounts)
     idle, ends = paid[which[-1]], graph.final[graph.successor]
-    if table.reward[~ends].any() and len(table.decisions) + len(table.finals) + 1 < graph.nodes:
+    if table.reward[~ends].any() and np.count_nonzero(table.kind == CHANCE) > 1:
         slope = np.polyfit(amounts, paid, 1)[0]  # a step's reward is then a sum over several edges
         if not np.allclose(paid, idle + slope * amounts, rtol=1e-6):
             raise InputError(

@@ -51,7 +51,9 @@ def exact_gradient(policy: PolicyAdapter) -> Array:
             "This policy can play for ever, so its value has no gradient. Add a discount."
         )
     visits = values.visits[:, None]
-    advantage = np.where(visits > 0, values.q - values.values[:, None], 0)
+    advantage = np.subtract(
+        values.q, values.values[:, None], np.zeros(values.q.shape), where=visits > 0
+    )
     weights = (visits * advantage).reshape(problem.stages, len(observations), -1).sum(axis=0)
     return parameters.probability_gradient(observations, masks, weights)
 
@@ -124,7 +126,7 @@ def sampled_gradient(
     """By generalised advantage estimation, from whole episodes and with its own random numbers."""
     parameters, critic, problem = _parameters(policy), policy.critic, policy.view.problem
     renamed = policy.view.act is not None or problem.action_map is not None
-    if renamed or problem.stages > 1 or critic is None:
+    if renamed or problem.horizon is not None or critic is None:
         raise InputError(
             "A gradient is only sampled for a whole model, without action wrappers or a time limit."
             " Pass your own estimate."

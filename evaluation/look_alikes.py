@@ -62,7 +62,10 @@ class LookAlikes:
 
     @cached_property
     def _q(self) -> Array:
-        q = self._problem.optimum.q * self._weights[:, None]
+        q = (
+            np.where(self._weights[:, None] > 0, self._problem.optimum.q, 0)
+            * self._weights[:, None]
+        )
         return np.stack([np.bincount(self._class, column) for column in q.T], axis=1)
 
     @cached_property
@@ -103,11 +106,12 @@ class LookAlikes:
         problem = self._problem
         assert isinstance(problem, TableProblem)
         table, graph = problem.table, problem.table.graph
-        if row is None:
-            choice = graph.first_choice[table.opening]
-        else:
-            choice = table.first_action[row] + problem.optimum.actions[row]
+        choice, count, step = graph.first_choice[table.opening], len(table.decisions), 0
+        if row is not None:
+            choice = table.first_action[row % count] + problem.optimum.actions[row]
+            step = (row // count + 1) * (count < len(self._looks_of_rows))
         rows = table.row[graph.successor[slice(*graph.first_edge[choice : choice + 2])]]
+        rows = rows[rows < count] + np.int64(step * count)
         rows = rows[rows < len(self._looks_of_rows)]
         return _only(np.unique(rows[self._looks_of_rows[rows] == look]))
 

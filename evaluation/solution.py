@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from ..core.arrays import Array, read_only
 from ..core.checks import InputError, whole
+from ..core.limits import rounded_up
 from ..core.spaces import all_actions, columns, join, read_batch
 from ..exact.box_problem import ACTION_GRID, BoxProblem
 from ..exact.notes import horizon_of
@@ -74,11 +75,11 @@ class Solution(GreedyModel):
     def __repr__(self) -> str:
         note = f", note={self.note!r}" if self.note else ""
         value = bounded(self.value, self.is_upper_bound)
-        return f"Solution(value={value}, error={self.error:.1e}{note})"
+        return f"Solution(value={value}, error={rounded_up(self.error)}{note})"
 
     def _repr_html_(self) -> str:
         figures = {"optimal value": bounded(self.value, self.is_upper_bound, 12)}
-        figures |= {"error": f"{self.error:.1e}", "payoff": str(self._problem.game.payoff)}
+        figures |= {"error": rounded_up(self.error), "payoff": str(self._problem.game.payoff)}
         return summary_html("Solution", figures, self.note, ())
 
     @property

@@ -1,5 +1,7 @@
 """Problems made from problems, to honour what wrappers do: limit time, and rename actions."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -7,14 +9,19 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
+from ..core.limits import InexactWarning
 from ..games.base import Policy
 from .actions import DiscreteActions
 from .box_problem import BoxProblem
 from .mdp import transforms
 from .mdp.table import Table
+from .mdp.timed import TimedMDP, stage_of
+from .optimum import Optimum
+from .policy_values import PolicyValues
 from .problem import Problem
 from .states import StateIndex
 from .table_problem import TableProblem
+from .timed_values import TimedOptimum, TimedPolicyValues
 
 
 class DerivedProblem(TableProblem):
@@ -89,6 +96,40 @@ class DerivedProblem(TableProblem):
         return {**named, "optimal": self._optimal, "random": self._random}
 
 
+class TimedProblem(DerivedProblem):
+    """Under a time limit, with the table of a single step."""
+
+    horizon: int
+
+    @cached_property
+    def _timed(self) -> TimedMDP:
+        stage = stage_of(self.table)
+        assert stage is not None
+        return TimedMDP(self.mdp, stage, self.horizon)
+
+    def _solve(self) -> Optimum:
+        return TimedOptimum(self._timed)
+
+    def _evaluate(self, choices: Array, optimum: Callable[[], Optimum]) -> PolicyValues:
+        return TimedPolicyValues(self._timed, choices, optimum)
+
+    @cached_property
+    def worst_values(self) -> Array:
+        with warnings.catch_warnings(action="ignore", category=InexactWarning):
+            worst = replace(self._timed, mdp=self._opposite).solve()
+        return -worst.values - worst.errors.max()
+
+    def unrolled(self) -> TableProblem:
+        table = transforms.unroll(self.table, self.horizon)
+        return DerivedProblem(self.original, table, self.discount, self.horizon)
+
+
+def _with_table(problem: Problem, table: Table, discount: float) -> DerivedProblem:
+    """Under the same time limit."""
+    kind = TimedProblem if isinstance(problem, TimedProblem) else DerivedProblem
+    return kind(problem, table, discount, problem.horizon)
+
+
 def with_limits(problem: Problem, horizon: int | None, discount: float | None) -> Problem:
     """`problem` under a time limit or another discount. A limit that cannot bind is dropped."""
     discount = problem.discount if discount is None else discount
@@ -101,10 +142,11 @@ def with_limits(problem: Problem, horizon: int | None, discount: float | None) -
         )
     table = problem.table
     if horizon is None:
-        return DerivedProblem(problem, table, discount, problem.horizon)
+        return _with_table(problem, table, discount)
     if not table.graph.cyclic and transforms.longest_episode(table) <= horizon:
         return with_limits(problem, None, discount)
-    return DerivedProblem(problem, transforms.unroll(table, horizon), discount, horizon)
+    timed = TimedProblem(problem, table, discount, horizon)
+    return timed if stage_of(table) else timed.unrolled()
 
 
 def with_action_map(problem: Problem, action_map: Array) -> Problem:
@@ -120,6 +162,6 @@ def with_action_map(problem: Problem, action_map: Array) -> Problem:
 def with_rewards(problem: TableProblem, reward: Array, discount: float) -> TableProblem:
     """`problem` with other rewards, by edge, and another discount."""
     table = replace(problem.table, paid=reward)
-    derived = DerivedProblem(problem, table, discount, problem.horizon)
+    derived = _with_table(problem, table, discount)
     derived.checks_forfeit = False
     return derived

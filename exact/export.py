@@ -54,7 +54,7 @@ def to_arrays(problem: TableProblem) -> Arrays:
     odds, pay = _arrivals(table, table.choice.T.ravel())
     merged = sparse.hstack([odds[:, :rows], odds[:, rows:].sum(axis=1)[:, None]], format="csr")
     rest = sparse.csr_array(([1.0], ([0], [rows])), shape=(1, rows + 1))
-    first, earned = problem.mdp.opening
+    first, earned, _ = problem.mdp.opening
     return Arrays(
         [
             sparse.csr_matrix(sparse.vstack([merged[a * rows : (a + 1) * rows], rest]))

@@ -94,7 +94,7 @@ class GameProblem(TableProblem):
         return table
 
     def _check_turn_comes_back(self, table: Table) -> None:
-        returns = table.graph.reaching(table.kind != CHANCE)[0]
+        returns = table.graph.reaching(table.kind != CHANCE)
         if not returns.all():
             where = self.game.describe(table.states[:, returns.argmin()].tolist())
             raise InputError(

@@ -4,11 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ..core.arrays import Array
 from ..core.checks import InputError, one_of, plain_name
+from ..core.limits import EXACT, warn_inexact
 from ..games.base import BaseGame, Policy, VectorGame
 from .mdp import transforms
+from .mdp.bellman import BellmanEquations
 from .mdp.build import build_table, name_choice
+from .mdp.solver.bounds import solve_unbounded
+from .mdp.solver.equations import Solved
 from .mdp.table import Table
 from .optimum import tied
 
@@ -93,5 +99,24 @@ def solve_minimax(game: BaseGame, table: Table) -> Minimax:
             "equilibrium to compute. Remove that choice, or name another opponent."
         )
     equations = table.without_forfeits(table.minimax_equations(game.total))
-    v = equations.solve()[0]
-    return Minimax(v, tied(equations.q(v)[table.choice]).argmax(axis=1))
+    found = equations.solve()
+    v, worst = found.values, found.errors.argmax()
+    if not found.errors[worst] <= EXACT * max(1, np.abs(v).max()):
+        warn_inexact(float(v[worst]), float(found.errors[worst]), "One value at the equilibrium")
+    first = tied(equations.q(v)[table.choice]).argmax(axis=1)
+    if graph.cyclic and _adds_up(equations, found, table.first_action + first, table.decisions):
+        first = found.policy[table.decisions] - table.first_action
+    return Minimax(v, first)
+
+
+def _adds_up(equations: BellmanEquations, best: Solved, choices: Array, nodes: Array) -> bool:
+    """Whether play lasts so long that what these tied choices lose on each move comes to matter."""
+    policy = best.policy.copy()
+    policy[nodes] = choices
+    gain = equations.advantages(best.values).gain
+    lost = np.where(policy >= 0, gain[best.policy] - gain[policy], 0).clip(0)
+    if not lost.any():
+        return False
+    played = equations.only(policy[policy >= 0]).paying(lost[policy >= 0])
+    total = solve_unbounded(replace(played, coef=np.abs(played.coef))).values
+    return bool((total > EXACT * np.maximum(1, np.abs(best.values))).any())

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..core.arrays import Array, as_probabilities
 from ..core.checks import InputError
-from .mdp.end_components import trapped
 from .mdp.finite_mdp import FiniteMDP
 from .mdp.returns import ReturnDistribution, merged, return_distribution, return_variance
+from .mdp.solver.end_components import end_components
 from .optimum import Optimum, tied
 
 
@@ -50,11 +50,16 @@ class PolicyValues:
         return self.visits
 
     @property
+    def steps_before_settling(self) -> float:
+        """Discounted, and without those of play that stays for ever."""
+        return float(self.visits.sum())
+
+    @property
     def return_variance(self) -> float:
         """A problem without a table is won or lost."""
         return self.value * (1 - self.value)
 
-    def return_distribution(self) -> ReturnDistribution:
+    def return_distribution(self, from_first_decision: bool = False) -> ReturnDistribution:
         return merged(np.array([0.0, 1.0]), np.array([1 - self.value, self.value]))
 
     @property
@@ -75,12 +80,12 @@ class PolicyValues:
     @cached_property
     def costs(self) -> Array:
         """What one visit loses against the best action, if play were perfect afterwards."""
-        best = self._optimum()
-        return (self.probabilities * (best.values[:, None] - best.q)).sum(axis=1)
+        probs = self.probabilities
+        return (probs * np.where(probs > 0, self._optimum().gaps, 0)).sum(axis=1)
 
     @cached_property
     def regrets(self) -> Array:
-        return self.visits * self.costs
+        return self.visits * np.where(self.visits > 0, self.costs, 0)
 
     @cached_property
     def optimal_prob(self) -> Array:
@@ -97,27 +102,31 @@ class TablePolicyValues(PolicyValues):
         self.choices, self.weight = choices, table.weights(choices)
         if mdp.discount == 1 and mdp.endless:
             optimum()  # refuses rules whose loops gain reward
-            recurring, doomed = self._trapped
-            self._leaving = self.weight * ~(recurring | doomed)[table.graph.owner]
-            self._v, self.error = mdp.equations.solve(self._leaving)
-            self._v[doomed] = -np.inf
-        else:
-            self._leaving = self.weight
-            self._v, self.error = mdp.equations.solve(self.weight)
-        self.value, self.values = mdp.from_start(self._v), self._v[table.decisions]
+        found = mdp.equations.evaluate(self.weight)
+        self.value, self.error = mdp.from_start(found, self.weight > 0)
+        self._v, self.values = found.values, found.values[table.decisions]
 
     @cached_property
-    def _trapped(self) -> tuple[Array, Array]:
-        if self._mdp.endless:
-            return trapped(self._mdp.equations, self.weight)
-        return (np.zeros(self._mdp.table.graph.nodes, dtype=bool),) * 2
+    def _recurring(self) -> Array:
+        """The nodes that play, once there, comes back to for ever."""
+        if not self._mdp.endless:
+            return np.zeros(self._mdp.table.graph.nodes, dtype=bool)
+        played = self._mdp.equations.under(self.weight).graph
+        return end_components(played, np.ones(played.choices, dtype=bool)).members(played)
+
+    @property
+    def _leaving(self) -> Array:
+        """`weight`, with play stopped where nothing finite is left to earn."""
+        if self._mdp.discount < 1:
+            return self.weight
+        return self.weight * (np.isfinite(self._v) & ~self._recurring)[self._mdp.table.graph.owner]
 
     def _entries(self, discount: float) -> Array:
         """By node: visits, with play that stays for ever counted only where it settles."""
         table, weight = self._mdp.table, self.weight
         equations = self._mdp.undiscounted if discount == 1 else self._mdp.equations
         if discount == 1 and self._mdp.endless:
-            weight = weight * ~self._trapped[0][table.graph.owner]
+            weight = weight * ~self._recurring[table.graph.owner]
         if discount == 1:
             return equations.visits(weight, table.opening)
         source = np.zeros(table.graph.nodes)
@@ -128,14 +137,18 @@ class TablePolicyValues(PolicyValues):
     def entries(self) -> Array:
         return self._entries(self._mdp.discount)
 
+    @property
+    def steps_before_settling(self) -> float:
+        return float(self.entries[self._mdp.table.decisions].sum())
+
     @cached_property
     def _stays(self) -> Array:
         """By node, whether play can come to recur there for ever, undiscounted."""
         graph = self._mdp.table.graph
-        settled = self._trapped[0] & (self.entries > 0) & (self._mdp.discount == 1)
+        settled = self._recurring & (self.entries > 0) & (self._mdp.discount == 1)
         if not settled.any():
             return settled
-        return graph.reaching(settled, self.weight > 0)[0] & self._trapped[0]
+        return graph.reaching(settled, self.weight > 0) & self._recurring
 
     @cached_property
     def visits(self) -> Array:
@@ -146,14 +159,14 @@ class TablePolicyValues(PolicyValues):
         """Staying for ever gives up all that could still be had; that is charged on settling."""
         table, best = self._mdp.table, self._optimum()
         rows = table.decisions
-        regrets = self.entries[rows] * self.costs
+        regrets = self.entries[rows] * np.where(self.entries[rows] > 0, self.costs, 0)
         settled = self._stays & (self.entries > 0)
         if settled.any():
             # Chance nodes pass their share on to the decisions that follow them.
             arrived = self._mdp.equations.visits(table.weights(None), self.entries * settled)
-            here = self._stays[rows] & (arrived[rows] > 0)
+            here = self._stays[rows] & (arrived[rows] > 0) & np.isfinite(best.values)
             regrets[self._stays[rows]] = 0
-            regrets[here] = arrived[rows][here] * (best.values - self.values)[here]
+            regrets[here] = arrived[rows][here] * (best.values[here] - self.values[here])
         return regrets
 
     @cached_property
@@ -172,7 +185,7 @@ class TablePolicyValues(PolicyValues):
     def return_variance(self) -> float:
         if not np.isfinite(self.value):
             return np.inf
-        return return_variance(self._mdp, self._leaving, np.nan_to_num(self._v, neginf=0))
+        return return_variance(self._mdp, self._leaving, np.nan_to_num(self._v, posinf=0, neginf=0))
 
     def return_distribution(self, from_first_decision: bool = False) -> ReturnDistribution:
         if not np.isfinite(self.value):
@@ -190,8 +203,10 @@ class TablePolicyValues(PolicyValues):
 
     @cached_property
     def length(self) -> float:
-        entries = self._plain_entries
-        if entries[self._trapped[0]].any():
-            return np.inf
+        graph = self._mdp.table.graph
+        if self._recurring.any():
+            met = graph.reached(np.arange(graph.nodes) == self._mdp.table.opening, self.weight > 0)
+            if (met & self._recurring).any():
+                return np.inf
         unplayed = max(1 - self._mdp.opening.probs.sum(), 0)  # such an episode still has one step
-        return float(entries[self._mdp.table.decisions].sum() + unplayed)
+        return float(self.plain_visits.sum() + unplayed)

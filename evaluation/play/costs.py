@@ -27,8 +27,7 @@ class Costs:
         self.view, self.problem, best = view, view.problem, view.problem.optimum
         view.best_wrapped_actions()  # refuses wrappers that put the optimum out of reach
         self.count = len(self.problem.index)
-        with np.errstate(invalid="ignore"):  # where every action is worth minus infinity
-            gaps = best.values[:, None] - best.q
+        gaps = best.gaps
         self.gaps = np.where(gaps > TIE * np.maximum(1, np.abs(best.values))[:, None], gaps, 0)
         self.table: Array | None = None  # (stages, rows + 1, actions); the last row is for none
         if isinstance(self.problem, TableProblem):

@@ -100,10 +100,12 @@ class Tally:
         """From whatever state it reaches, an episode may go on as well or as badly as any can."""
         problem, best = self.problem, self.problem.optimum
         worst = problem.worst_values if isinstance(problem, TableProblem) else np.zeros(1)
-        greatest = max(step.greatest_return, float(best.values.max()))
+        greatest = max(step.greatest_return, float(best.values[np.isfinite(best.values)].max()))
         if worst is None:
             return step._replace(greatest_return=greatest)
-        costliest = max(step.greatest_cost, float((best.values - worst).max()))
+        met = np.isfinite(best.values) & np.isfinite(worst)  # play cannot reach the others
+        values, worst = best.values[met], np.broadcast_to(worst, met.shape)[met]
+        costliest = max(step.greatest_cost, float((values - worst).max()))
         return Extremes(min(step.least_return, float(worst.min())), greatest, costliest)
 
     def caveat(self) -> str:

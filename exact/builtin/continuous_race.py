@@ -18,7 +18,7 @@ import numpy as np
 
 from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError
-from ...core.limits import label_error, reserve
+from ...core.limits import reserve, warn_inexact
 from ...core.progress import show_progress
 from ...games.base import Policy
 from ...games.builtin.continuous_race import ContinuousDiceRace
@@ -165,7 +165,10 @@ class ContinuousRaceProblem(Problem):
                 opening = (4 * grids[n].q[0, 0] - grids[n // 2].q[0, 0]) / 3
                 for grid in grids.values():
                     grid.q[0, 0] = opening.clip(0, 1)
-                return grids, min(max(value, 0.0), 1.0), label_error(error, TOLERANCE, 1.0)
+                value = min(max(value, 0.0), 1.0)
+                if error > TOLERANCE:
+                    warn_inexact(value, error)
+                return grids, value, error
             n *= 2
             grids[n] = solve(n)
 

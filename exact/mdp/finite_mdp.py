@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.limits import EXACT, ROUNDING, warn_inexact
 from .bellman import BellmanEquations
+from .solver.equations import Solved
 from .table import CHANCE, Table
 
 
@@ -16,6 +18,7 @@ class Opening(NamedTuple):
 
     probs: Array  # by row, the chance of being the first decision
     reward: float  # the mean earned on the way there
+    rounding: float  # as a share, a bound on the error of a mean taken with these
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +40,49 @@ class FiniteMDP:
         return self.equations if self.discount == 1 else self.table.equations()
 
     @cached_property
+    def legal_play(self) -> BellmanEquations:
+        return self.table.without_forfeits(self.equations)
+
+    @cached_property
     def opening(self) -> Opening:
         table, graph = self.table, self.table.graph
-        edges = slice(*graph.first_edge[graph.first_choice[table.opening] + np.arange(2)])
+        choice = graph.first_choice[table.opening]
+        edges = slice(*graph.first_edge[choice : choice + 2])
         if (table.kind[graph.successor[edges]] != CHANCE).all():
             reached = np.bincount(graph.successor[edges], table.prob[edges], graph.nodes)
-            return Opening(reached[table.decisions], float(table.prob[edges] @ table.reward[edges]))
-        plain, weight = self.undiscounted, table.weights(None)
-        visits = plain.visits(weight, table.opening)
-        return Opening(visits[table.decisions], float(visits @ plain.backup(plain.base, weight)))
+            rounding = (64 + edges.stop - edges.start - np.count_nonzero(reached)) * ROUNDING
+            return Opening(reached[table.decisions], float(self.equations.base[choice]), rounding)
+        weight = table.weights(None)
+        visits = self.undiscounted.visits(weight, table.opening)
+        earned = (visits[graph.owner] * weight * self.equations.base).sum()
+        return Opening(visits[table.decisions], float(earned), EXACT / 100)
 
-    def from_start(self, v: Array) -> float:
-        """The value of an episode, given each node's. The first step is not discounted."""
-        if self.discount == 1:
-            return float(v[self.table.opening])
-        return self.opening.reward + float(self.opening.probs @ v[self.table.decisions])
+    def from_start(self, found: Solved, used: Array) -> tuple[float, float]:
+        """An episode's value and its error. It warns if errors are wide for the `used` choices."""
+        if self.discount < 1:
+            return self.from_first_decisions(found, used)
+        start = float(found.values[self.table.opening]), float(found.errors[self.table.opening])
+        return self._checked(*start, found, used)
+
+    def from_first_decisions(self, found: Solved, used: Array) -> tuple[float, float]:
+        """The same from their values alone. The way to them is not discounted."""
+        (probs, reward, rounding), rows = self.opening, self.table.decisions
+        parts = probs * found.values[rows]
+        error = probs @ found.errors[rows] + rounding * (abs(reward) + np.abs(parts).sum())
+        return self._checked(reward + float(parts.sum()), float(error), found, used)
+
+    def _checked(
+        self, value: float, error: float, found: Solved, used: Array
+    ) -> tuple[float, float]:
+        if error <= EXACT and found.errors.max() <= EXACT:
+            return value, error
+        graph, (v, errors), equations = self.table.graph, found[:2], self.equations
+        paid = np.where(used, np.abs(equations.base) + equations.fuzz / (16 * ROUNDING), 0)
+        sizes = np.maximum(np.abs(np.nan_to_num(v, posinf=0, neginf=0)), graph.best(paid).clip(1))
+        met = graph.reached(np.arange(graph.nodes) == self.table.opening, used)
+        if not error <= EXACT * sizes[met].max():
+            warn_inexact(value, error)
+        elif not errors.max() <= EXACT * sizes.max():
+            worst = errors.argmax()
+            warn_inexact(float(v[worst]), float(errors[worst]), "The value of one state")
+        return value, error

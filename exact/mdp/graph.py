@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, offsets, spans
 from . import kernels
 
 
@@ -17,8 +17,10 @@ class Blocks(NamedTuple):
     bounds: Array
     cyclic: Array
 
-    def nodes(self, block: int) -> Array:
-        return self.order[self.bounds[block] : self.bounds[block + 1]]
+    def group(self, block: int, size: int) -> tuple[Array, int]:
+        """The nodes of `block`, and of later ones up to `size` in all; and the next block."""
+        stop = max(int(self.bounds.searchsorted(self.bounds[block] + size, "right")) - 1, block + 1)
+        return self.order[self.bounds[block] : self.bounds[stop]], stop
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,23 +63,65 @@ class Graph:
         return bool(self.blocks.cyclic.any())
 
     @cached_property
+    def entries(self) -> tuple[Array, Array]:
+        """The edges turned round: where each node's run begins, and the choices that lead there."""
+        first, entry = np.zeros(self.nodes + 1, np.int64), np.empty(len(self.successor), np.uint32)
+        kernels.list_entries(self.first_edge, self.successor, first, entry)
+        return first, entry
+
+    @cached_property
     def endless(self) -> Array:
         """The nodes from which some way of choosing keeps play going for ever, with certainty."""
         if not self.cyclic:
             return np.zeros(self.nodes, dtype=bool)
-        return ~self.reaching(self.final, every=True)[0]
+        return self.distances(self.final, needed=np.diff(self.first_choice)) < 0
 
-    def reaching(
-        self, goal: Array, allowed: Array | None = None, every: bool = False
-    ) -> tuple[Array, Array]:
-        """The nodes that may reach `goal` by `allowed` choices, and a choice that leads that way.
+    def _or_all(self, allowed: Array | None) -> Array:
+        return np.ones(self.choices, dtype=bool) if allowed is None else allowed.copy()
 
-        With `every`, those that may reach it whichever allowed choices are made.
+    def distances(
+        self, goal: Array, allowed: Array | None = None, needed: Array | None = None
+    ) -> Array:
+        """By node, the fewest moves in which `allowed` choices may reach `goal`, or -1.
+
+        With `needed`, by node, that many of a node's choices must each have such a chance.
         """
-        allowed = np.ones(self.choices, dtype=bool) if allowed is None else allowed
-        inside, route = goal.copy(), np.full(self.nodes, -1)
-        kernels.attract(*self.arrays, allowed, *self.blocks[:2], inside, route, every)
-        return inside, route
+        distance = goal - np.int64(1)
+        needed = np.ones(self.nodes, np.int64) if needed is None else needed.copy()
+        kernels.attract(*self.entries, self.owner, self._or_all(allowed), needed, distance)
+        return distance
+
+    def reaching(self, goal: Array, allowed: Array | None = None) -> Array:
+        """The nodes that may reach `goal` by `allowed` choices."""
+        return self.distances(goal, allowed) >= 0 if goal.any() else goal.copy()
+
+    def reached(self, start: Array, allowed: Array | None = None) -> Array:
+        """The nodes that `allowed` choices may lead to from `start`, and those themselves."""
+        reached = start.copy()
+        kernels.spread(*self.arrays, self._or_all(allowed), reached)
+        return reached
+
+    def enters(self, nodes: Array) -> Array:
+        """By choice, whether it may lead to one of `nodes`."""
+        first, entry = self.entries
+        found = np.zeros(self.choices, dtype=bool)
+        found[entry[spans(first, np.flatnonzero(nodes))]] = True
+        return found
+
+    def count(self, choices: Array) -> Array:
+        """By node, how many of these are its own."""
+        return np.diff(offsets(choices)[self.first_choice])
+
+    def first_of(self, choices: Array) -> Array:
+        """By node, the first of these that is its own, or -1."""
+        first, listed = np.full(self.nodes, -1), np.flatnonzero(choices)[::-1]
+        first[self.owner[listed]] = listed
+        return first
+
+    def restricted(self, choices: Array) -> "Graph":
+        """In which all other choices have no edges."""
+        first_edge = offsets(np.diff(self.first_edge) * choices)
+        return Graph(self.first_choice, first_edge, self.successor[self.per_edge(choices)])
 
     def per_edge(self, by_choice: Array) -> Array:
         return np.repeat(by_choice, np.diff(self.first_edge))
@@ -94,12 +138,3 @@ class Graph:
 
         arrays = coef, self.successor.astype(np.int64), self.first_edge
         return sparse.csr_array(arrays, shape=(self.choices, self.nodes), copy=True)
-
-    def mixer(self, weight: Array) -> Any:
-        """(nodes, choices), sparse: mixes each node's choices by `weight`."""
-        from scipy import sparse
-
-        used = np.flatnonzero(weight)
-        return sparse.csr_array(
-            (weight[used], (self.owner[used], used)), (self.nodes, self.choices)
-        )

@@ -32,13 +32,15 @@ def return_variance(mdp: FiniteMDP, weight: Array, v: Array) -> float:
     table, graph, discount = mdp.table, mdp.table.graph, mdp.discount
     owner, after = graph.per_edge(graph.owner), graph.successor
     surprise = table.reward + np.where(table.kind == CHANCE, 1, discount)[after] * v[after]
-    variance = table.equations(discount**2, (surprise - v[owner]) ** 2).solve(weight)[0]
+    variance = (
+        table.equations(discount**2, (surprise - v[owner]) ** 2).evaluate(weight, False).values
+    )
     if discount < 1:  # the way to the first decision is not discounted
         waiting, decides = table.weights(None), table.kind[after] == DECISION
         gained = table.reward + v[after] * decides
-        mean = table.equations(1.0, gained).solve(waiting)[0]
+        mean = table.equations(1.0, gained).evaluate(waiting, False).values
         spread = (gained + mean[after] - mean[owner]) ** 2 + variance[after] * decides
-        variance = table.equations(1.0, spread).solve(waiting)[0]
+        variance = table.equations(1.0, spread).evaluate(waiting, False).values
     return max(float(variance[table.opening]), 0.0)
 
 

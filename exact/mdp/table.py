@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,10 @@ class Table:
     legal: Array  # (rows, actions)
     opening: int  # the chance node that play starts from
     passes: Array | None = None  # by edge; None once there is a single player
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The first release's pickles hold rewards by edge, as `reward`."""
+        vars(self).update({"paid": state.get("reward")} | state)
 
     @cached_property
     def reward(self) -> Array:
@@ -86,14 +91,29 @@ class Table:
         kernels.dot_by_choice(self.graph.first_edge, self.prob, by_edge, out)
         return out
 
+    def _rewards(self, reward: Array) -> tuple[Array, Array]:
+        """By choice, the mean and a bound on its rounding. `reward` is as `paid` may be."""
+        if len(reward) == self.graph.choices:
+            return reward, np.zeros(len(reward))
+        mean, fuzz = np.empty((2, self.graph.choices))
+        kernels.mean_rewards(self.graph.first_edge, self.prob, reward, mean, fuzz)
+        return mean, fuzz
+
     def equations(self, discount: float = 1.0, reward: Array | None = None) -> BellmanEquations:
         """The one-player equations. The discount falls on arriving at a decision."""
-        base = self.mean(self.reward if reward is None else reward)
+        graph, rewards = self.graph, self._rewards(self.paid if reward is None else reward)
         if discount == 1:
-            return BellmanEquations(self.graph, self.prob, base)
-        coef = self.prob * np.where(self.kind == CHANCE, 1, discount)[self.graph.successor]
-        plain = np.count_nonzero(self.kind == CHANCE) == 1
-        return BellmanEquations(self.graph, coef, base, 1 + 1 / (1 - discount) if plain else None)
+            return BellmanEquations(graph, self.prob, 1.0, np.zeros(graph.choices), *rewards)
+        if np.count_nonzero(self.kind == CHANCE) == 1:
+            leak, steps = np.full(graph.choices, 1 - discount), 1 / (1 - discount)
+            return BellmanEquations(graph, self.prob, discount, leak, *rewards, True, steps)
+        arrives = (self.kind != CHANCE)[graph.successor]
+        coef, leak = self.prob * np.where(arrives, discount, 1), self.mean(1.0 * arrives)
+        return BellmanEquations(graph, coef, 1.0, (1 - discount) * leak, *rewards, True)
+
+    def timing(self) -> BellmanEquations:
+        """Undiscounted equations in which each step costs 1."""
+        return self.equations(1.0, -1.0 * (self.kind == DECISION)[self.graph.owner])
 
     def without_forfeits(self, equations: BellmanEquations) -> BellmanEquations:
         """`equations` with every masked action barred."""
@@ -107,5 +127,5 @@ class Table:
         """The two-player equations: what the next mover does not get of `total` is the mover's."""
         assert self.passes is not None
         handed = self.passes & (self.kind != FINAL)[self.graph.successor]
-        base = self.mean(self.reward + total * handed)
-        return BellmanEquations(self.graph, np.where(self.passes, -self.prob, self.prob), base)
+        equations = self.equations(1.0, self.reward + total * handed)
+        return replace(equations, coef=np.where(self.passes, -self.prob, self.prob))

@@ -112,7 +112,8 @@ def longest_episode(table: Table) -> int:
         graph.first_edge[graph.first_choice], np.arange(len(graph.successor) + 1), graph.successor
     )
     steps = 1.0 * graph.per_edge(table.kind[graph.owner] != CHANCE)
-    return int(BellmanEquations(each_edge, np.ones(len(steps)), steps).solve()[0].max())
+    none = np.zeros(len(steps))
+    return round(BellmanEquations(each_edge, none + 1, 1.0, none, steps, none).solve().values.max())
 
 
 def unroll(table: Table, horizon: int) -> Table:

@@ -1,0 +1,123 @@
+"""Solving with a bound on each value's error, however the values were found.
+
+Let each choice's *miss* be the most that its advantage can be, or for the policy's own choice the
+most that it can differ from 0. If E ≥ miss + discount · Σ |coef| · E for every choice, then the
+equations map [v - E, v + E] into itself, so the solution lies there. Such an E is sought in three
+ways, each only where the one before leaves too much doubt, and is always checked.
+
+1. The greatest miss, times the expected number of moves.
+2. The values are given a second term, which solves the equations with the advantages as rewards.
+   What is then missed is rounding in differences of values, and it is summed along play.
+3. Where play can last almost for ever, no count of moves helps: see `ratchet.py`.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ....core.arrays import Array
+from ....core.limits import EXACT, ROUNDING
+from .equations import Equations, Solved
+from .induction import induct
+from .iteration import Iteration
+from .ratchet import ratchet_errors
+
+FAINT = 1e-20  # a change by less than this share of the smallest reward is of no account
+HOPELESS = 1e-3  # as a share of the greatest value, a bound that is not worth finishing
+
+
+def _misses(equations: Equations, v: Array, policy: Array) -> tuple[Array, Array]:
+    """By choice, the miss and the part of it that is rounding."""
+    gain, slack = equations.advantages(v)
+    own = policy[policy >= 0]
+    gain[own] = np.abs(gain[own])
+    gain += slack
+    return gain, slack
+
+
+class _Bounds:
+    def __init__(self, equations: Equations, iteration: Iteration) -> None:
+        self._iteration, self._graph, self._steps = iteration, equations.graph, equations.steps
+        coef = np.abs(equations.coef) if equations.has_two_players else equations.coef
+        self._summing = replace(equations, coef=coef)
+
+    def _sum(self, miss: Array, extra: Array | float, policy: Array, ceiling: float) -> Array:
+        """The most that `miss` and `extra` can add up to along play, roughly."""
+        total, floor = np.zeros(self._graph.nodes), float(np.min(extra)) / 4
+        self._iteration.converge(self._summing.paying(miss + extra), total, floor, policy, ceiling)
+        return total
+
+    def _excess(self, miss: Array, errors: Array) -> float:
+        """By how much `errors` may fail to be a bound."""
+        if not np.isfinite(errors).all():
+            return np.inf
+        gain, slack = self._summing.paying(miss).advantages(errors)
+        return float((gain + slack).max())
+
+    def by_steps(self, miss: Array, policy: Array, ceiling: float) -> Array | None:
+        greatest = max(float(miss.max()), 0.0)
+        if self._steps is not None or not greatest:
+            return np.full(self._graph.nodes, greatest * (self._steps or 0) * (1 + 1e-9))
+        errors = self._sum(miss, greatest, policy, ceiling)
+        return errors if self._excess(miss, errors) <= 0 else None
+
+    def along_play(self, miss: Array, slack: Array, policy: Array, ceiling: float) -> Array | None:
+        extra = (np.where(miss > 0, miss, 0) + slack) / 8
+        for attempt in range(4):
+            errors = self._sum(miss, extra, policy, ceiling)
+            excess = self._excess(miss, errors)
+            if excess <= 0 or not errors.max() <= ceiling:
+                break
+            extra += 64 * ROUNDING * np.abs(errors)[self._graph.owner] + 2 * attempt * excess
+        return errors if excess <= 0 else None
+
+
+def _narrower(one: Solved, values: Array, errors: Array | None, policy: Array) -> Solved:
+    """The newer values, with the better of the two bounds."""
+    moved = one.errors + np.abs(values - one.values)
+    return Solved(values, moved if errors is None else np.fmin(errors, moved), policy)
+
+
+def solve_unbounded(equations: Equations) -> Solved:
+    """As `solve_bounded` does, but with no search for a bound."""
+    if not equations.graph.cyclic:
+        return induct(equations)
+    v = np.zeros(equations.graph.nodes)
+    policy = Iteration().converge(equations, v, FAINT * equations.unit)
+    return Solved(v, np.full(len(v), np.inf), policy)
+
+
+def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
+    """Play must end under every policy, or be discounted; or else see `Equations.may_loop`.
+
+    An error is infinite where no bound was found.
+    """
+    graph, iteration, unit = equations.graph, Iteration(), equations.unit
+    if not graph.cyclic:
+        return induct(equations)
+    v = np.zeros(graph.nodes) if guess is None else guess
+    policy = iteration.converge(equations, v, FAINT * unit)
+    found = Solved(v, np.full(graph.nodes, np.inf), policy)
+    if not np.isfinite(v).all():
+        return found
+    bounds, wanted = _Bounds(equations, iteration), EXACT / 2 * np.maximum(np.abs(v), unit)
+
+    errors = bounds.by_steps(_misses(equations, v, policy)[0], policy, wanted.max())
+    found = _narrower(found, v, errors, policy)
+    if (found.errors <= wanted).all():
+        return found
+
+    shifted, second = equations.paying(*equations.advantages(v)), np.zeros(graph.nodes)
+    policy = iteration.converge(shifted, second, FAINT * unit, policy)
+    if np.isfinite(second).all():
+        miss, slack = _misses(shifted, second, policy)
+        errors = None if equations.steps is None else bounds.by_steps(miss, policy, np.inf)
+        if errors is None or (errors > wanted).any():
+            summed = bounds.along_play(miss, slack, policy, HOPELESS / EXACT * wanted.max())
+            errors = errors if summed is None else summed
+        v = v + second
+        found = _narrower(found, v, None if errors is None else errors + ROUNDING * abs(v), policy)
+    if (found.errors <= wanted).all() or equations.is_discounted or equations.has_two_players:
+        return found
+
+    return _narrower(found, v, ratchet_errors(equations, v, found.policy), found.policy)

@@ -1,0 +1,129 @@
+"""One policy's Markov chain on some of the nodes, as a linear system.
+
+    x = right + P · x
+
+A row of P and its `exit` sum to 1. Moves from a node to itself are left out, and the rest is scaled
+up, so the system is known to rounding however long play stays.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ....core.arrays import Array
+from ....core.jit import U, kernel
+from .equations import Equations, Terms
+
+TINY = 1e-300  # stands for a chance of leaving that is 0, or too small for float64
+
+
+@kernel
+def _extract(
+    terms: Terms,
+    nodes: Array,
+    place: Array,
+    policy: Array,
+    v: Array,
+    first: Array,
+    target: Array,
+    share: Array,
+    rows: Array,
+) -> tuple[int, int]:
+    _, first_edge, successor, coef, discount, leak, base, _ = terms
+    used, below, above = U(0), 0, 0
+    for i in range(len(nodes)):
+        c, begin = U(policy[nodes[i]]), used
+        paid, leaves, moves = base[c], leak[c], 0.0
+        for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
+            j, p = place[successor[e]], discount * coef[e]
+            if j < 0:
+                paid, leaves = paid + p * v[successor[e]], leaves + p
+            elif j != i:
+                target[used], share[used], used = j, p, used + U(1)
+                moves, below, above = moves + p, max(below, i - j), max(above, j - i)
+        stay = 1 / max(leaves + moves, TINY)
+        for k in range(begin, used):
+            share[k] *= stay
+        first[i + 1], rows[0, i], rows[1, i], rows[2, i] = used, paid * stay, leaves * stay, stay
+    return below, above
+
+
+@kernel
+def _relax(first: Array, target: Array, share: Array, right: Array, x: Array, times: int) -> None:
+    n = len(x)
+    for sweep in range(2 * times):
+        for k in range(n):
+            i = U(k if sweep & 1 else n - 1 - k)
+            total = right[i]
+            for e in range(U(first[i]), U(first[i + U(1)])):
+                total += share[e] * x[target[e]]
+            x[i] = total
+
+
+@kernel
+def _mark_leaving(first: Array, source: Array, leaving: Array) -> None:
+    stack, count = np.empty(len(leaving), np.uint32), 0
+    for i in np.flatnonzero(leaving):
+        stack[count], count = i, count + 1
+    while count:
+        count -= 1
+        for e in range(first[stack[count]], first[stack[count] + 1]):
+            if not leaving[source[e]]:
+                leaving[source[e]], stack[count], count = True, source[e], count + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """P, or its transpose, by rows."""
+
+    first: Array
+    target: Array
+    share: Array
+
+    def matrix(self) -> Any:
+        from scipy import sparse
+
+        arrays = self.share, self.target.view(np.int32), self.first
+        return sparse.csr_array(arrays, shape=(len(self.first) - 1,) * 2)
+
+    def transposed(self) -> "Moves":
+        turned = self.matrix().tocsc()
+        return Moves(turned.indptr.astype(np.int64), turned.indices.astype(np.uint32), turned.data)
+
+    def relax(self, right: Array, x: Array, times: int = 1) -> Array:
+        """Gauss-Seidel sweeps on `x` itself, to and fro."""
+        _relax(self.first, self.target, self.share, right, x, times)
+        return x
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    moves: Moves
+    right: Array
+    exit: Array
+    stay: Array  # the mean number of moves that play spends in a node, once there
+    below: int  # how far before the diagonal P has entries, ...
+    above: int  # ... and how far after it
+
+    def __len__(self) -> int:
+        return len(self.exit)
+
+    def trapped(self) -> Array:
+        """The nodes from which play never leaves."""
+        leaving = self.exit > 0
+        if not leaving.all():
+            turned = self.moves.transposed()
+            _mark_leaving(turned.first, turned.target, leaving)
+        return ~leaving
+
+
+def chain_of(equations: Equations, nodes: Array, place: Array, policy: Array, v: Array) -> Chain:
+    """`place` is each node's position in `nodes`, or -1. The others' values are read from `v`."""
+    first_edge, chosen = equations.graph.first_edge, policy[nodes]
+    most = int((first_edge[chosen + 1] - first_edge[chosen]).sum())
+    first, rows = np.zeros(len(nodes) + 1, np.int64), np.empty((3, len(nodes)))
+    target, share = np.empty(most, np.uint32), np.empty(most)
+    band = _extract(equations.terms, nodes, place, policy, v, first, target, share, rows)
+    moves = Moves(first, target[: first[-1]], share[: first[-1]])
+    return Chain(moves, rows[0], rows[1], rows[2], *band)

@@ -1,0 +1,80 @@
+"""A bound that needs no count of moves, for play that can dawdle almost for ever.
+
+Values that no choice can improve on lie above the optimum. So they are raised, rounding up, until
+that holds. A choice that pays nothing never raises a value past its greatest successor, which lets
+a plateau become exactly level, and there differences have no rounding. The same, upside down and
+for one policy, gives values below that policy's. See Hartmanns and Kaminski, "Optimistic Value
+Iteration" (2020), for the idea of checking a guess at the upper bound.
+"""
+
+import numpy as np
+
+from ....core.arrays import Array
+from ....core.jit import U, inlined, kernel
+from ....core.limits import ROUNDING
+from .equations import Equations, Terms
+from .sweeps import WORK
+
+MOST_WORK = 100 * WORK
+HASTE = 1 / 8  # a value that is raised for the k-th time goes k times this many roundings too far
+
+
+@inlined
+def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
+    first_choice, first_edge, successor, coef, discount, leak, base, fuzz = terms
+    own = new = v[node]
+    for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
+        first, stop = U(first_edge[c]), U(first_edge[c + U(1)])
+        moved = spread = leaves = 0.0
+        top = 0.0 if leak[c] else -np.inf
+        for e in range(first, stop):
+            term = coef[e] * (v[successor[e]] - own)
+            moved, spread = moved + term, spread + abs(term)
+            if successor[e] != node:
+                top, leaves = max(top, v[successor[e]]), leaves + coef[e]
+        others = abs(base[c]) + leak[c] * abs(own)
+        slack = fuzz[c] + ROUNDING * (2 * float(stop - first) + 12) * (spread + others)
+        gain = base[c] + discount * moved - leak[c] * own + slack
+        if gain > 0:  # which a barred choice's NaN is not
+            level = np.nextafter(own + gain / (leaves + leak[c]) + overshoot * abs(own), np.inf)
+            new = max(new, min(level, top) if base[c] + fuzz[c] <= 0 else level)
+    return new
+
+
+@kernel
+def _ratchet(
+    terms: Terms, entries: tuple[Array, ...], order: Array, v: Array, due: Array, times: Array
+) -> bool:
+    """Sweep the nodes that are `due`, for a while. Gives whether none is left."""
+    (first_entry, entry, owner), work, moved = entries, 0, True
+    while moved and work < WORK:
+        moved, work = False, work + len(order) // 4
+        for node in order:
+            if due[node]:
+                due[node], new = False, _raised(terms, node, v, HASTE * ROUNDING * times[node])
+                work += 10 + 3 * (terms[1][terms[0][node + 1]] - terms[1][terms[0][node]])
+                if new > v[node]:
+                    v[node], due[node], moved, times[node] = new, True, True, times[node] + 1
+                    for k in range(U(first_entry[node]), U(first_entry[node + U(1)])):
+                        due[owner[entry[k]]] = True
+    return not moved
+
+
+def _above(equations: Equations, v: Array) -> Array:
+    graph = equations.graph
+    raised, due, times = v.copy(), ~graph.final, np.zeros(graph.nodes)
+    entries = *graph.entries, graph.owner
+    for _ in range(MOST_WORK // WORK):
+        if _ratchet(equations.terms, entries, graph.blocks.order, raised, due, times):
+            return raised
+    return np.full(graph.nodes, np.inf)
+
+
+def ratchet_errors(equations: Equations, v: Array, policy: Array) -> Array | None:
+    """How far `v` can be from the optimum. Play must end under `policy`."""
+    upper = _above(equations, v)
+    if not np.isfinite(upper).all():
+        return None
+    played = equations.only(policy[policy >= 0])
+    lower = -_above(played.paying(-played.base, played.fuzz), -v)
+    return np.maximum(upper - v, v - lower) * (1 + 4 * ROUNDING)

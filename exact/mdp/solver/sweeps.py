@@ -1,0 +1,118 @@
+"""Gauss-Seidel sweeps of the Bellman equations."""
+
+import numpy as np
+
+from ....core.arrays import Array
+from ....core.jit import U, inlined, kernel
+from ....core.limits import ROUNDING
+from .equations import Terms
+
+RESTING = 4 * ROUNDING  # a value that moves by a smaller share of itself has come to rest
+WORK = 20_000_000  # edges between returns to Python, so that Ctrl-C works
+
+
+@inlined
+def _sweep(terms: Terms, nodes: Array, v: Array, policy: Array, floor: float) -> bool:
+    """Update `nodes` in turn. Gives whether any moved by more than rounding and `floor`."""
+    first_choice, first_edge, successor, coef, discount, _, base, _ = terms
+    moved = False
+    for node in nodes:
+        first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
+        best, pick = -np.inf if first < stop else 0.0, np.int64(-1)
+        for c in range(first, stop):
+            total = 0.0
+            for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
+                total += coef[e] * v[successor[e]]
+            q = base[c] + discount * total
+            best, pick = max(best, q), np.int64(c) if q > best else pick
+        moved |= abs(best - v[node]) > max(floor, RESTING * abs(best))
+        v[node], policy[node] = best, pick
+    return moved
+
+
+@kernel
+def sweep(terms: Terms, nodes: Array, v: Array, policy: Array) -> None:
+    _sweep(terms, nodes, v, policy, 0.0)
+
+
+@kernel
+def _solve_alone(terms: Terms, node: int, v: Array, policy: Array) -> None:
+    """A node whose only cycle is to itself: each choice is repeated until it leaves."""
+    first_choice, first_edge, successor, coef, discount, leak, base, _ = terms
+    v[node] = -np.inf
+    for c in range(first_choice[node], first_choice[node + 1]):
+        total, leaves = base[c], leak[c]
+        for e in range(first_edge[c], first_edge[c + 1]):
+            if successor[e] != node:
+                total += discount * coef[e] * v[successor[e]]
+                leaves += discount * abs(coef[e])
+            elif coef[e] < 0:
+                leaves -= 2 * discount * coef[e]
+        if leaves > 0 and total / leaves > v[node]:
+            v[node], policy[node] = total / leaves, c
+
+
+@kernel
+def settle(
+    terms: Terms,
+    order: Array,
+    bounds: Array,
+    cyclic: Array,
+    v: Array,
+    policy: Array,
+    cursor: Array,
+    floor: float,
+    patience: tuple[int, int],
+) -> bool:
+    """Solve block after block: one pass without a cycle, and with one, sweeps until it rests.
+
+    `cursor` holds the block and its sweeps so far. Gives whether that block is stuck, after as
+    many sweeps, and as many edges in all, as `patience` says.
+    """
+    first_choice, first_edge = terms[0], terms[1]
+    work = 0
+    while cursor[0] < len(cyclic) and work < WORK:
+        block = cursor[0]
+        nodes, edges, moved = order[bounds[block] : bounds[block + 1]], 0, True
+        for node in nodes:
+            edges += 2 + first_edge[first_choice[node + 1]] - first_edge[first_choice[node]]
+        if cyclic[block] and len(nodes) == 1:
+            _solve_alone(terms, np.int64(nodes[0]), v, policy)
+            moved, work = False, work + edges
+        while moved and work < WORK:
+            if cursor[1] >= patience[0] and cursor[1] * edges >= patience[1]:
+                return True
+            moved = _sweep(terms, nodes, v, policy, floor) and cyclic[block]
+            cursor[1], work = cursor[1] + 1, work + edges
+        if not moved:
+            cursor[0], cursor[1] = block + 1, 0
+    return False
+
+
+@kernel
+def improve(
+    terms: Terms, nodes: Array, v: Array, policy: Array, margin: float, floor: float
+) -> int:
+    """A sweep in which a node only changes its choice for one that is clearly better.
+
+    Clearly is by `floor`, and by `margin` as a share of what is summed. Gives how many changed.
+    """
+    first_choice, first_edge, successor, coef, discount, _, base, _ = terms
+    switched = 0
+    for node in nodes:
+        held = U(policy[node])
+        best, pick, kept = -np.inf, held, 0.0
+        for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
+            total = 0.0
+            for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
+                total += coef[e] * v[successor[e]]
+            q = base[c] + discount * total
+            best, pick, kept = max(best, q), c if q > best else pick, q if c == held else kept
+        if best - kept > floor:
+            size = abs(base[pick])
+            for e in range(U(first_edge[pick]), U(first_edge[pick + U(1)])):
+                size += discount * abs(coef[e] * v[successor[e]])
+            if best - kept > margin * size:
+                policy[node], kept, switched = pick, best, switched + 1
+        v[node] = kept
+    return switched
