@@ -13,7 +13,7 @@ from ..exact.actions import BoxActions
 from ..exact.export import Transitions
 from ..exact.table_problem import TableProblem
 from ..games.captured import CapturedMDP
-from ..games.from_tables import list_arrays
+from ..games.matrices.read import read_matrices
 from ..policies.view import action_space, observation_space
 from . import render
 from .problems import problem_for
@@ -115,13 +115,21 @@ class GameEnv(gym.Env[Any, Any]):
         return self.P.start()
 
 
-def from_arrays(P: Any, R: Any, discount: float, start: Any = 0) -> gym.Env[Any, Any]:
-    """An environment from arrays in pymdptoolbox's layout.
+def from_arrays(
+    P: Any, R: Any, discount: float, start: Any = 0, *, terminal: Any = None
+) -> gym.Env[Any, Any]:
+    """An environment from matrices, dense or sparse.
+
+    A reward of minus infinity or a row of zeros marks an action as unavailable. It is masked, and
+    taking it ends the episode with a forfeit.
 
     Args:
-        P: shape (actions, states, states), or one dense or sparse matrix for each action.
+        P: shape (actions, states, states), or one matrix for each action. It may also be
+            (states, actions, states), unless there are as many states as actions.
         R: shape (states,), (states, actions), or as `P`.
         discount: from 0 to 1.
         start: a state's number, or a probability for each state.
+        terminal: the states whose entry ends the episode, as numbers or a boolean mask. Their
+            rows of `P`, of `R` and of a policy are not read.
     """
-    return GameEnv(list_arrays(P, R, discount, start))
+    return GameEnv(read_matrices(P, R, discount, start, terminal))

@@ -3,6 +3,7 @@
 from ..core.arrays import Array
 from ..games.captured import CapturedMDP
 from ..games.explicit import ExplicitMDP
+from .matrix_problem import MatrixProblem
 from .problem import Problem
 
 
@@ -39,4 +40,6 @@ def note_on(problem: Problem, hides: bool = False, pays: bool = False) -> str:
         notes.append("Reward wrappers are ignored: values are in the environment's own rewards.")
     if isinstance(game, ExplicitMDP) and game.note:
         notes.append(game.note)
+    if isinstance(problem.root, MatrixProblem) and problem.root.note:
+        notes.append(problem.root.note)
     return " ".join(notes)

@@ -1,4 +1,4 @@
-"""Games from tables made elsewhere: Gymnasium's `P`, and arrays as pymdptoolbox lays them out."""
+"""Games from Gymnasium's transition tables, `P`."""
 
 from dataclasses import replace
 from numbers import Real
@@ -7,32 +7,24 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.checks import InputError, is_list, probability, whole
+from ..core.checks import InputError
 from .explicit import ExplicitMDP
+from .matrices.kernels import SLACK, tidied
+from .matrices.layouts import start_from
 
 
-def _start(start: Any, states: int) -> Array:
-    if not is_list(start):
-        return np.eye(1, states, whole("start", start, 0, states - 1))[0]
-    chances = np.asarray(start, dtype=np.float64)
-    if chances.shape != (states,):
-        raise InputError(
-            f"start has shape {chances.shape}. Give one state's number, or {states} probabilities."
-        )
-    return chances
+def _tidy(row: Array) -> Array:
+    """Probabilities without what rounding did to them; unchanged if more than that is wrong."""
+    if (row >= 0).all() and abs(row.sum() - 1) <= SLACK:
+        return row
+    count, total = tidied(row)
+    return np.maximum(row, 0) / total if count > 0 else row
 
 
-def _unmasked(
-    states: int, actions: int, start: Any, discount: float, **outcomes: Any
-) -> ExplicitMDP:
-    return ExplicitMDP(
-        labels=range(states),
-        action_names=tuple(f"action {a}" for a in range(actions)),
-        mask=np.ones((states, actions), dtype=bool),
-        start=_start(start, states),
-        discount=probability("discount", discount),
-        **outcomes,
-    )
+def _unsound(choice: Array, prob: Array, reward: Array, choices: int) -> Array:
+    """By choice."""
+    total = np.bincount(choice, prob + 0 * reward + 2 * (prob < 0), choices)
+    return ~(np.abs(total - 1) <= SLACK)
 
 
 def _entries(table: Any, s: int, a: int, states: int) -> list[tuple[float, int, float, bool]]:
@@ -96,19 +88,22 @@ def list_transitions(table: Any, states: int, actions: int, start: Any) -> Expli
             except InputError as fault:
                 faults.setdefault(s, fault)
     choice, prob, successor, reward, ends = np.array(rows, dtype=np.float64).reshape(-1, 5).T
-    game = _unmasked(
-        states,
-        actions,
-        start,
-        1.0,
-        choice=choice.astype(np.int64),
+    choice, prob = choice.astype(np.int64), prob.copy()
+    for doubtful in np.flatnonzero(_unsound(choice, prob, reward, states * actions)):
+        span = slice(*choice.searchsorted([doubtful, doubtful + 1]))
+        prob[span] = _tidy(prob[span])
+    game = ExplicitMDP(
+        labels=range(states),
+        action_names=tuple(f"action {a}" for a in range(actions)),
+        mask=np.ones((states, actions), dtype=bool),
+        start=_tidy(start_from(start, states)),
+        choice=choice,
         prob=prob,
         successor=successor.astype(np.int64),
         reward=reward,
         ends=ends != 0,
     )
-    total = np.bincount(game.choice, prob + 0 * reward + 2 * (prob < 0), states * actions)
-    unsound = ~(np.abs(total - 1) <= 1e-9).reshape(states, actions).all(axis=1)
+    unsound = _unsound(choice, prob, reward, states * actions).reshape(states, actions).any(axis=1)
     if not unsound.any():
         return game
     reached = _reached(game)
@@ -116,67 +111,3 @@ def list_transitions(table: Any, states: int, actions: int, start: Any) -> Expli
         if reached[s]:
             raise faults[s]
     return _ending_at(game, unsound & ~reached)
-
-
-def _matrices(name: str, value: Any) -> list[Any]:
-    from scipy import sparse
-
-    try:
-        matrices = [sparse.csr_array(each, dtype=np.float64) for each in value]
-    except (TypeError, ValueError):
-        matrices = []
-    shapes = sorted({matrix.shape for matrix in matrices})
-    if len(shapes) != 1 or shapes[0] != (shapes[0][0],) * 2 or not shapes[0][0]:
-        raise InputError(
-            f"{name} holds matrices of shape {shapes or 'unknown'}, but it must hold one square "
-            "matrix for each action, all of one size: shape (actions, states, states)."
-        )
-    return matrices
-
-
-def _rewards(given: Any, states: int, actions: int, s: Array, a: Array, t: Array) -> Array:
-    from scipy import sparse
-
-    given = given.toarray() if sparse.issparse(given) else given
-    head: Any = next(iter(given), 0) if is_list(given) else 0
-    if sparse.issparse(head) or (is_list(head) and is_list(next(iter(head), 0))):
-        matrices = _matrices("R", given)
-        shape = (len(matrices), *matrices[0].shape)
-        if shape == (actions, states, states):
-            return np.asarray(sparse.vstack(matrices, format="csr")[a * states + s, t]).ravel()
-    else:
-        try:
-            dense = np.asarray(given, dtype=np.float64)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"R is not an array of numbers ({error}).") from None
-        shape = dense.shape
-        if shape in ((states,), (states, actions)):
-            return dense[s] if dense.ndim == 1 else dense[s, a]
-    raise InputError(
-        f"R has shape {shape}, but with {states} states and {actions} actions it must be "
-        f"({states},), ({states}, {actions}) or ({actions}, {states}, {states})."
-    )
-
-
-def list_arrays(transitions: Any, rewards: Any, discount: float, start: Any) -> ExplicitMDP:
-    """From one transition matrix for each action. A state that only idles ends the episode."""
-    from scipy import sparse
-
-    matrices = _matrices("P", transitions)
-    actions, states = len(matrices), matrices[0].shape[0]
-    stacked = sparse.vstack(matrices, format="coo")
-    stacked.eliminate_zeros()
-    (a, s), t = np.divmod(stacked.row.astype(np.int64), states), stacked.col.astype(np.int64)
-    reward = _rewards(rewards, states, actions, s, a, t)
-    idle = np.bincount(s, weights=(s != t) | (reward != 0), minlength=states) == 0
-    return _unmasked(
-        states,
-        actions,
-        start,
-        discount,
-        choice=s * actions + a,
-        prob=stacked.data,
-        successor=t,
-        reward=reward,
-        ends=idle[t],
-    )

@@ -225,7 +225,7 @@ class FunctionAdapter(PolicyAdapter):
         return answers if isinstance(answers, ContinuousPolicy) else answers[inverse]
 
     def __call__(self, states: Array) -> Answer:
-        view, count = self.view, states.shape[1]
+        view, states, count = self.view, self.view.stand_ins(states), states.shape[1]
         with self.resting():
             answers = self._checked_answers(states)
         masks = None

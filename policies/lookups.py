@@ -73,14 +73,23 @@ class LookupAdapter(PolicyAdapter):
         self.reader, problem = Reader(view, deterministic, output), view.problem
         self._missing = np.zeros(len(problem.index) if problem.finite else 0, dtype=bool)
         entries = self._entries(source) if isinstance(source, Mapping) else by_row(view, source)
+        states = view.stand_ins(problem.states)
+        if states is not problem.states:
+            entries = entries[problem.index.rows_of(states)]
+            entries = as_array(entries.tolist()) if entries.dtype.kind == "O" else entries
         if isinstance(problem, BoxProblem):
             entries = entries.reshape(len(entries), -1)
         elif entries.ndim == 1 and entries.dtype.kind == "f" and (entries % 1 == 0).all():
             entries = entries.astype(np.int64)  # as np.zeros(states) holds actions
+
+        def describe(row: int) -> str:
+            return problem.game.describe(states[:, row].tolist())
+
         self._table = np.array(self.reader.shaped(entries, len(entries)))
-        masks = view.masks(problem.states) if output else None
-        choices = self.reader.choices(self._table, masks, problem.index.describe)
-        self._choices = np.asarray(view.own_choices(problem.states, choices))
+        masks = view.masks(states) if output else None
+        choices = self.reader.choices(self._table, masks, describe)
+        self._choices = np.array(view.own_choices(problem.states, choices))
+        self._table[view.unread(problem.states)] = 0  # as a critic, it is right there
 
     def _reading(self, table: Mapping[Any, Any]) -> tuple[list[Hashable], bool]:
         """The key of each row, and whether keys are labels and not observations."""
@@ -117,10 +126,12 @@ class LookupAdapter(PolicyAdapter):
                 )
             return as_array(entry)
 
-        self._missing = np.array([key not in table and default is None for key in keys])
-        filler = keys[self._missing.argmin()]
-        listed = zip(keys, self._missing, strict=True)
-        return as_array([read(filler if missing else key) for key, missing in listed])
+        absent = np.array([key not in table and default is None for key in keys])
+        unread = self.view.unread(self.view.problem.states)
+        self._missing, skipped = absent & ~unread, absent | unread
+        filler = keys[(absent if skipped.all() else skipped).argmin()]
+        listed = zip(keys, skipped, strict=True)
+        return as_array([read(filler if skip else key) for key, skip in listed])
 
     @property
     def scored(self) -> Behaviour:

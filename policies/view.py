@@ -18,6 +18,7 @@ from ..exact.notes import is_upper_bound, note_on
 from ..exact.problem import Problem, observation_bounds
 from ..exact.states import first_alike
 from ..games.captured import CapturedMDP
+from ..games.matrices.game import MatrixMDP
 
 # What a VecNormalize scales: rewards alone, or observations by statistics that it has or lacks.
 Scaling: TypeAlias = Literal["rewards", "learned", "fresh"] | None
@@ -111,6 +112,21 @@ class View:
             return states, slice(None)
         _, first, inverse = np.unique(game.looks[states[0]], return_index=True, return_inverse=True)
         return states[:, first], inverse
+
+    def unread(self, states: Array) -> Array:
+        """Which of these are terminal, so that what a policy does there is not read."""
+        game = self.problem.game
+        if isinstance(game, MatrixMDP) and not game.terminal.all():
+            return game.terminal[states[0]]
+        return np.zeros(states.shape[1], dtype=bool)
+
+    def stand_ins(self, states: Array) -> Array:
+        """These states, with one that is not terminal in place of each that is."""
+        unread = self.unread(states)
+        if not unread.any():
+            return states
+        every = self.problem.states
+        return np.where(unread, every[:, [self.unread(every).argmin()]], states)
 
     def flattened(self) -> "View":
         """With the observations that our own networks are trained on."""

@@ -31,6 +31,8 @@ def _pay(changes: tuple[Callable[[Array], Array], ...], rewards: Array) -> Array
 
 def view_from(found: Unwrapped, discount: float | None) -> View:
     problem, space, act, mask = found.problem, found.action_space, found.act, found.mask
+    if discount is not None:  # before any action wrapper copies its table
+        problem = problem.with_discount(discount)
     if found.horizon is None and (problem.discount if discount is None else discount) == 1:
         problem = finite_where_played(problem)
     if (

@@ -1,0 +1,163 @@
+"""From the many ways of writing P, R, the start and the end states, to one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.checks import InputError, is_list, whole
+
+Shape = tuple[int, ...]
+
+
+def _is_sparse(value: Any) -> bool:
+    from scipy import sparse
+
+    return sparse.issparse(value)
+
+
+def _dense(name: str, value: Any) -> Array:
+    try:
+        numbers = np.asarray(value)
+        return numbers if numbers.dtype.kind in "biuf" else np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} is not an array of numbers ({error}). Give rows of one length, of numbers."
+        ) from None
+
+
+def _shaped(name: str, value: Any) -> tuple[Any, Shape]:
+    """An array, one that is sparse, or a list of such matrices; and the shape of the whole."""
+    if isinstance(value, Mapping):
+        raise InputError(
+            f"{name} is a dict. For one with a matrix for each action, pass "
+            f"list({name}.values()). For Gymnasium's table, pass its environment to solve()."
+        )
+    if _is_sparse(value):
+        return value, value.shape
+    dtype = getattr(value, "dtype", None)
+    if is_list(value) and (dtype is None or getattr(dtype, "kind", "") == "O"):
+        value = value.tolist() if isinstance(value, np.matrix) else list(value)
+        if value and (_is_sparse(value[0]) or _dense(name, value[0]).ndim == 2):
+            parts = [each if _is_sparse(each) else _dense(name, each) for each in value]
+            shapes = sorted({each.shape for each in parts})
+            if len(shapes) > 1:
+                raise InputError(
+                    f"{name} holds matrices of shape {shapes}, but it must hold one square matrix "
+                    "for each action, all of one size: shape (actions, states, states)."
+                )
+            return parts, (len(parts), *shapes[0])
+    numbers = _dense(name, value)
+    return numbers, numbers.shape
+
+
+def _csr(matrix: Any) -> Any:
+    """In float64. A row's entries stay in their order, since seeded episodes depend on that."""
+    from scipy import sparse
+
+    if not _is_sparse(matrix):
+        return sparse.csr_array(np.asarray(matrix, dtype=np.float64))
+    is_ready = matrix.format == "csr" and matrix.dtype == np.float64
+    return matrix if is_ready else sparse.csr_array(matrix, dtype=np.float64)
+
+
+def _by_action(value: Any, shape: Shape, axis: int) -> list[Any]:
+    """A matrix for each action, from three axes of which `axis`, 0 or 1, is that of actions."""
+    from scipy import sparse
+
+    if isinstance(value, np.ndarray):
+        return [_csr(each) for each in np.moveaxis(value, axis, 0)]
+    if isinstance(value, list) and axis == 0:
+        return [_csr(each) for each in value]
+    if isinstance(value, list):
+        rows = sparse.vstack([_csr(each) for each in value], format="csr")
+    else:
+        rows = _csr(value.reshape(shape[0] * shape[1], shape[2]))
+    numbers = np.arange(rows.shape[0]).reshape(shape[:2])
+    return [rows[each] for each in np.moveaxis(numbers, axis, 0)]
+
+
+def _misshapen(shape: Shape, rewards: Any) -> InputError:
+    """Where the layout is a known one, the message ends in the line that converts it."""
+    fault = (
+        f"P has shape {shape}, but it must hold one square matrix for each action: shape "
+        "(actions, states, states)."
+    )
+    other = _shaped("R", rewards)[1]
+    if len(shape) == 3 and shape[0] == shape[1] > 0:
+        also = ", R" * (other == shape), ", np.moveaxis(R, 2, 0)" * (other == shape)
+        line = "P{} = np.moveaxis(P, 2, 0){}".format(*also)
+        return InputError(f"{fault} If it is (states, next states, actions), write:\n{line}")
+    if (len(shape), len(other)) in ((1, 2), (2, 3)) and other[: len(shape)] == shape:
+        return InputError(f"{fault} If they are in QuantEcon's order, swap them:\nP, R = R, P")
+    if len(shape) != 2 or not all(shape):
+        return InputError(fault)
+    pairs, states = shape
+    alone = " For a single action, pass [P]." * (pairs == states)
+    return InputError(
+        f"{fault}{alone} If its rows are state-action pairs, as in QuantEcon, write:\n"
+        "import numpy as np, scipy.sparse as sp; A = max(a_indices) + 1; "
+        f"P, R = [sp.csr_array((np.equal(a_indices, a), (s_indices, np.arange({pairs}))), "
+        f"({states}, {pairs})) @ sp.csr_array(P) for a in range(A)], "
+        f"sp.coo_array((R, (s_indices, a_indices)), ({states}, A))"
+    )
+
+
+def transitions_from(given: Any, rewards: Any) -> list[Any]:
+    """A CSR matrix for each action. With as many states as actions, the first axis is actions."""
+    value, shape = _shaped("P", given)
+    if len(shape) != 3 or not all(shape) or shape[2] not in shape[:2]:
+        raise _misshapen(shape, rewards)
+    return _by_action(value, shape, 0 if shape[1] == shape[2] else 1)
+
+
+def rewards_from(given: Any, states: int, actions: int) -> Array | list[Any]:
+    """An array that broadcasts to (states, actions), or else a CSR matrix for each action."""
+    value, shape = _shaped("R", given)
+    for axis, full in enumerate([(actions, states, states), (states, actions, states)]):
+        if shape == full:
+            return _by_action(value, shape, axis)
+    is_flat = not isinstance(value, list)
+    if is_flat and shape in ((states, actions), (states,), (states, 1), (1, states)):
+        return (value.toarray() if _is_sparse(value) else value).reshape(states, -1)
+    raise InputError(
+        f"R has shape {shape}, but with {states} states and {actions} actions it must be "
+        f"({states},), ({states}, {actions}) or ({actions}, {states}, {states})."
+        + " If it is (actions, states), write:\nR = np.transpose(R)" * (shape == (actions, states))
+    )
+
+
+def start_from(start: Any, states: int) -> Array:
+    """By state, the chance of starting there. It is a copy."""
+    if not is_list(start):
+        return np.eye(1, states, whole("start", start, 0, states - 1))[0]
+    chances = _dense("start", start)
+    if chances.shape not in ((states,), (1, states), (states, 1)):
+        raise InputError(
+            f"start has shape {chances.shape}. Give one state's number, or {states} probabilities."
+        )
+    return chances.astype(np.float64).ravel()
+
+
+def terminal_from(terminal: Any, states: int) -> Array:
+    """By state, whether it is named: by its number, or in a mask."""
+    named = np.zeros(states, dtype=bool)
+    if terminal is None:
+        return named
+    listed = list(terminal) if is_list(terminal) and not hasattr(terminal, "dtype") else terminal
+    fix = f"List the end states' numbers, or give {states} booleans."
+    try:
+        given = np.asarray(listed).ravel()
+    except ValueError:
+        raise InputError(f"terminal is {terminal!r}. {fix}") from None
+    if given.dtype.kind == "b":
+        if len(given) != states:
+            raise InputError(f"terminal is a mask of length {len(given)}. {fix}")
+        return given.copy()
+    if len(given) == states > 2 and set(given.tolist()) <= {0, 1}:
+        raise InputError(f"terminal is {states} zeros and ones, which could be a mask. {fix}")
+    if given.dtype.kind not in "iu" or given.min(initial=0) < 0 or given.max(initial=0) >= states:
+        given = np.array([whole("A terminal state", s, 0, states - 1) for s in given.tolist()], int)
+    named[given] = True
+    return named

@@ -1,0 +1,147 @@
+"""From matrices to a game: every row checked, and every edge copied once."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.checks import InputError, probability
+from ...core.limits import reserve_table
+from . import kernels, layouts
+from .game import MatrixMDP
+
+NOT_BY_EDGE = np.empty(0)
+
+
+def _parts(matrix: Any) -> list[Array]:
+    return [np.ascontiguousarray(each) for each in (matrix.indptr, matrix.indices, matrix.data)]
+
+
+def _broken(a: int) -> InputError:
+    return InputError(
+        f"The sparse matrix of action {a} has indices that lie outside it. Build it again, with "
+        "its full shape."
+    )
+
+
+def _unsound(where: str, row: Array, fix: str) -> InputError:
+    """For probabilities that `tidied` refuses."""
+    wrong = ~(row >= -kernels.allowances(row)[1])
+    if wrong.any():
+        return InputError(
+            f"An outcome of {where} has the probability {row[wrong.argmax()]}. Probabilities must "
+            "be from 0 to 1."
+        )
+    return InputError(f"The probabilities of {where} sum to {row.sum():.12g}, not 1. {fix}")
+
+
+def _fault(matrix: Any, s: int, a: int, reward: float) -> InputError:
+    indptr, _, data = _parts(matrix)
+    if not 0 <= indptr[s] <= indptr[s + 1] <= len(data):
+        return _broken(a)
+    where, row = f"'action {a}' at state {s}", data[indptr[s] : indptr[s + 1]]
+    if kernels.tidied(row)[0] >= 0:
+        return InputError(
+            f"An outcome of {where} has the reward {reward}. A reward must be finite, or minus "
+            "infinity where the action is unavailable."
+        )
+    fix = "Look for a missing or repeated outcome. Only a row of zeros marks an unavailable action."
+    if np.allclose(matrix.sum(axis=0), 1):
+        fix = "The matrix's columns do, so it may be transposed. Write:\nP = [p.T for p in P]"
+    return _unsound(where, row, fix)
+
+
+def _by_entry(matrix: Any, rewards: Any, a: int) -> tuple[Array, Array]:
+    """The reward of each entry of `matrix`; and by state, the one that says most about its row.
+
+    That is minus infinity if any outcome pays it, or else the greatest in size, or NaN.
+    """
+    try:
+        entries = matrix.tocoo(copy=False)
+    except ValueError:
+        raise _broken(a) from None
+    paid, telling = np.zeros(entries.nnz), np.zeros(matrix.shape[0])
+    if entries.nnz:
+        paid[:] = np.ravel(rewards[entries.row, entries.col])
+    occurs = entries.data > 0
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(telling, entries.row[occurs], np.abs(paid[occurs]))
+    telling[entries.row[occurs & (paid == -np.inf)]] = -np.inf
+    return paid, telling
+
+
+def _check_dead_ends(facts: Array, empty: Array, reward: Array) -> None:
+    """A state without actions is an end only if it pays nothing. Any other reading is a guess."""
+    doubtful = empty & (facts & kernels.FILLED > 0)
+    if not doubtful.any():
+        return
+    s = int(doubtful.argmax())
+    paid = reward[s, (reward[s] != 0).argmax()]
+    other = "pay that on the way in" if np.isfinite(paid) else "give it an action"
+    raise InputError(
+        f"No action is available at state {s}, and it has the reward {paid:g}. If play ends there "
+        f"for nothing, name it with terminal=[{s}]; otherwise {other}."
+    )
+
+
+def _opening(start: Any, states: int) -> tuple[Array, Array, float]:
+    """The states that play starts in, their chances, and by how much these miss a sum of 1."""
+    chances = layouts.start_from(start, states)
+    where = np.flatnonzero(chances != 0)
+    count, total = kernels.tidied(chances[where])
+    if count <= 0:
+        raise _unsound("the start", chances, "Divide them by their sum.")
+    where = where[chances[where] > 0]
+    return where, chances[where], abs(total - 1)
+
+
+def read_matrices(P: Any, R: Any, discount: float, start: Any, terminal: Any) -> MatrixMDP:
+    """Entering a state ends the episode if it is `terminal`, has no action, or only idles."""
+    matrices = layouts.transitions_from(P, R)
+    states, actions = shape = matrices[0].shape[0], len(matrices)
+    choices, discount = states * actions, probability("discount", discount)
+    reserve_table(states, sum(each.nnz for each in matrices), "the number of states or actions")
+    starts, chances, miss = _opening(start, states)
+    ends = layouts.terminal_from(terminal, states)
+
+    rewards, by_choice = layouts.rewards_from(R, states, actions), np.empty(choices + 1)
+    reward, by_entry = by_choice[:-1].reshape(shape), [NOT_BY_EDGE] * actions
+    if isinstance(rewards, list):
+        for a, matrix in enumerate(matrices):
+            by_entry[a], reward[:, a] = _by_entry(matrix, rewards[a], a)
+    else:
+        reward[:] = rewards
+
+    first_edge, listed = np.empty(choices + 2, np.int64), np.empty(shape, dtype=bool)
+    width, facts = first_edge[1:-1].reshape(shape), np.zeros(states, np.uint8)
+    for a, matrix in enumerate(matrices):
+        s, missed = kernels.survey(a, *_parts(matrix), reward, ends, width, listed, facts)
+        if s >= 0:
+            raise _fault(matrix, s, a, reward[s, a])
+        miss = max(miss, missed)
+    first_edge[0], first_edge[-1] = 0, len(starts)
+    np.cumsum(first_edge, out=first_edge)
+
+    empty = ~ends & (facts & kernels.AVAILABLE == 0)
+    _check_dead_ends(facts, empty, reward)
+    ends |= empty
+    idle = facts & kernels.MOVES == 0
+    endings = np.flatnonzero(idle | (facts & kernels.MASKED > 0))
+    ending, arrival = np.empty(states, np.uint32), np.arange(states, dtype=np.uint32)
+    ending[endings] = states + 1 + np.arange(len(endings))
+    arrival[idle] = ending[idle]
+
+    edges, is_by_edge = first_edge[-1], isinstance(rewards, list)
+    successor, prob = np.empty(edges, np.uint32), np.empty(edges)
+    paid = np.zeros(edges) if is_by_edge else by_choice
+    table = first_edge, successor, prob, paid
+    for a, matrix in enumerate(matrices):
+        if kernels.copy_rows(a, *_parts(matrix), by_entry[a], listed, arrival, ending, *table) >= 0:
+            raise _broken(a)
+    successor[-len(starts) :], prob[-len(starts) :], by_choice[-1] = starts, chances, 0
+    if miss > 1e-15:
+        kernels.normalise(first_edge, prob)
+    if not listed.all():
+        reward[~listed] = 0
+        listed[ends] = True
+    return MatrixMDP(listed, ends, *table, endings, discount, int(empty.sum()))
