@@ -35,11 +35,12 @@ def _worst_episode(
     paid: Array,
     order: Array,
     bounds: Array,
+    cyclic: Array,
 ) -> float:
     """The least sum of negative rewards along any path; minus infinity if a cycle has one."""
-    worst = np.full(len(first_choice) - 1, np.inf)  # until a node's block is done
-    by_edge, least = len(paid) == len(successor), 0.0
-    for b in range(len(bounds) - 1):
+    worst = np.full(len(first_choice) - 1, np.inf)  # until it is known
+    by_edge = len(paid) == len(successor)
+    for b in range(len(cyclic)):
         block, lowest = order[bounds[b] : bounds[b + 1]], 0.0
         for node in block:
             for c in range(first_choice[node], first_choice[node + 1]):
@@ -48,10 +49,12 @@ def _worst_episode(
                     if loss < 0 and onward == np.inf:
                         return -np.inf
                     lowest = min(lowest, loss + onward)
-        for node in block:
-            worst[node] = lowest
-        least = min(least, lowest)
-    return least
+            if not cyclic[b]:
+                worst[node], lowest = lowest, 0.0
+        if cyclic[b]:  # play moves among its nodes for free
+            for node in block:
+                worst[node] = lowest
+    return worst.min()
 
 
 class _Losses(TableProblem):
@@ -108,7 +111,7 @@ class MatrixProblem(TableProblem):
     def _forfeit_at(self, discount: float) -> float:
         table = self._unpenalised
         graph, step = table.graph, float(table.paid.min())
-        floor = _worst_episode(*graph.arrays, table.paid, *graph.blocks[:2]) if step < 0 else 0.0
+        floor = _worst_episode(*graph.arrays, table.paid, *graph.blocks) if step < 0 else 0.0
         if discount < 1:
             floor = max(floor, step / (1 - discount))
         elif floor == -np.inf:

@@ -1,11 +1,14 @@
 """Checking the rows of one action's CSR matrix, and copying them to their place in a table."""
 
+from typing import Any
+
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import kernel
 
-U = np.uint64  # an unsigned index needs no test for wrapping round
+U: Any = np.uint64  # an unsigned index needs no test for wrapping round
+SIGNED: Any = np.int64
 
 SLACK, DUST = 1e-9, 1e-12  # in float64: by which a sum may miss 1, and a probability fall below 0
 FLOAT32 = 2.0**-23
@@ -61,21 +64,21 @@ def survey(
     Gives the first state whose row or reward is unsound, or -1; and the most that a sum misses 1.
     """
     miss = 0.0
-    for s in range(len(facts)):
-        first, stop, r = U(indptr[s]), U(indptr[s + 1]), reward[s, a]
+    for s in range(U(len(facts))):
+        first, stop, r = U(indptr[s]), U(indptr[s + U(1)]), reward[s, a]
         count, total = 0, 0.0
         if not terminal[s] and r != -np.inf:
             if stop < first or stop > U(len(data)):
-                return s, miss
+                return SIGNED(s), miss
             is_plain = True
             for e in range(first, stop):
                 total += data[e]
                 is_plain &= data[e] > 0
-            count = np.int64(stop - first)  # type: ignore[assignment]
+            count = SIGNED(stop - first)
             if not (is_plain and abs(total - 1) <= SLACK):
                 count, total = tidied(data[first:stop])
             if count < 0 or (count > 0 and not r < np.inf):
-                return s, miss
+                return SIGNED(s), miss
         width[s, a], mask[s, a] = max(count, 1), count > 0
         if count == 0:
             facts[s] |= MASKED | FILLED * (r != 0)
@@ -84,7 +87,7 @@ def survey(
         if not facts[s] & MOVES:
             moves, e = r != 0, first
             while e < stop and not moves:
-                moves, e = data[e] > 0 and indices[e] != s, e + U(1)
+                moves, e = data[e] > 0 and U(indices[e]) != s, e + U(1)
             facts[s] |= AVAILABLE | MOVES * moves
     return -1, miss
 
@@ -110,16 +113,16 @@ def copy_rows(
     with a column outside the matrix, or -1.
     """
     states, actions = is_listed.shape
-    for s in range(states):
-        out = U(first_edge[s * actions + a])
+    for s in range(U(states)):
+        out = U(first_edge[s * U(actions) + U(a)])
         if not is_listed[s, a]:
             successor[out], prob[out] = ending[s], 1.0
             continue
-        first, stop, at = U(indptr[s]), U(indptr[s + 1]), out
+        first, stop, at = U(indptr[s]), U(indptr[s + U(1)]), out
         for e in range(first, stop):
             p, t = data[e], U(indices[e])
             if t >= U(states):
-                return s
+                return SIGNED(s)
             if p > 0:
                 successor[at], prob[at], at = arrival[t], p, at + U(1)
         if len(reward):

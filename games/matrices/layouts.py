@@ -86,8 +86,7 @@ def _misshapen(shape: Shape, rewards: Any) -> InputError:
     )
     other = _shaped("R", rewards)[1]
     if len(shape) == 3 and shape[0] == shape[1] > 0:
-        also = ", R" * (other == shape), ", np.moveaxis(R, 2, 0)" * (other == shape)
-        line = "P{} = np.moveaxis(P, 2, 0){}".format(*also)
+        line = "P = np.moveaxis(P, 2, 0)" + "; R = np.moveaxis(R, 2, 0)" * (other == shape)
         return InputError(f"{fault} If it is (states, next states, actions), write:\n{line}")
     if (len(shape), len(other)) in ((1, 2), (2, 3)) and other[: len(shape)] == shape:
         return InputError(f"{fault} If they are in QuantEcon's order, swap them:\nP, R = R, P")
@@ -124,7 +123,8 @@ def rewards_from(given: Any, states: int, actions: int) -> Array | list[Any]:
     raise InputError(
         f"R has shape {shape}, but with {states} states and {actions} actions it must be "
         f"({states},), ({states}, {actions}) or ({actions}, {states}, {states})."
-        + " If it is (actions, states), write:\nR = np.transpose(R)" * (shape == (actions, states))
+        + " If it is (actions, states), write:\nR = np.transpose(R)"
+        * (shape == (actions, states))
     )
 
 

@@ -13,8 +13,9 @@ from .game import MatrixMDP
 NOT_BY_EDGE = np.empty(0)
 
 
-def _parts(matrix: Any) -> list[Array]:
-    return [np.ascontiguousarray(each) for each in (matrix.indptr, matrix.indices, matrix.data)]
+def _parts(matrix: Any) -> tuple[Array, Array, Array]:
+    flat = np.ascontiguousarray
+    return flat(matrix.indptr), flat(matrix.indices), flat(matrix.data)
 
 
 def _broken(a: int) -> InputError:
@@ -36,8 +37,8 @@ def _unsound(where: str, row: Array, fix: str) -> InputError:
 
 
 def _fault(matrix: Any, s: int, a: int, reward: float) -> InputError:
-    indptr, _, data = _parts(matrix)
-    if not 0 <= indptr[s] <= indptr[s + 1] <= len(data):
+    indptr, indices, data = _parts(matrix)
+    if (np.diff(indptr) < 0).any() or ((indices < 0) | (indices >= matrix.shape[0])).any():
         return _broken(a)
     where, row = f"'action {a}' at state {s}", data[indptr[s] : indptr[s + 1]]
     if kernels.tidied(row)[0] >= 0:

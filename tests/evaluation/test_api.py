@@ -18,7 +18,7 @@ def test_other_entry_points_explain_themselves():
     with pytest.raises(InputError, match=r"R has shape \(3,\)"):
         exactgym.from_arrays(np.ones((1, 2, 2)) / 2, np.ones(3), 0.9)
     with pytest.raises(InputError, match="square"):
-        exactgym.from_arrays(np.ones((2, 3, 2)) / 2, np.ones(2), 0.9)
+        exactgym.from_arrays(np.ones((2, 3, 4)) / 4, np.ones(2), 0.9)
 
 
 def test_exploitability_is_the_best_replys_edge_over_both_seats():

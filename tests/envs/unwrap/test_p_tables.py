@@ -149,3 +149,10 @@ def test_rows_that_play_never_uses_keep_their_values_where_they_have_any():
 def test_a_fault_in_a_row_that_play_uses_is_named(P, reason):
     with pytest.raises(InputError, match=reason):
         solve(Table(P, 2))
+
+
+@pytest.mark.parametrize("odds", [np.float32([0.1, 0.2, 0.7]), [0.8, 0.2, 1 - 0.8 - 0.2]])
+def test_rounding_in_a_table_is_made_good(odds):
+    env = Table([[[(p, t, 1, False) for t, p in enumerate(odds)]]] * 3, 3)
+    env.initial_state_distrib = odds
+    assert solve(env, discount=0.99).value == pytest.approx(100, abs=1e-9)
