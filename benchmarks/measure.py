@@ -25,7 +25,7 @@ SECONDS = 4.0  # turns are taken for about this long
 PATIENCE = 240.0  # a side that takes longer for one turn is given up
 
 
-def _memory(kind: str) -> float:
+def resident(kind: str) -> float:
     found = re.search(rf"{kind}:\s+(\d+)", Path("/proc/self/status").read_text())
     return int(found[1]) / 1024 if found else float("nan")
 
@@ -36,13 +36,13 @@ def _serve(pipe: Connection, setup: Setup, tiny: Any, size: Any) -> None:
     try:
         setup(tiny)()
         Path("/proc/self/clear_refs").write_text("5")
-        before, work = _memory("VmRSS"), setup(size)
+        before, work = resident("VmRSS"), setup(size)
         pipe.send(None)
         while pipe.recv():
             started = time.perf_counter()
             answer = work()
             seconds = (time.perf_counter() - started) * getattr(work, "scale", 1)
-            pipe.send((seconds, answer, _memory("VmHWM") - before))
+            pipe.send((seconds, answer, resident("VmHWM") - before))
     except MemoryError:
         pipe.send("does not fit in 12 GB")
 
@@ -97,6 +97,13 @@ def duration(seconds: float) -> str:
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*cells: str) -> None:
+    """Start a new table."""
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
 
 
 def as_ratio(times_faster: float) -> str:

@@ -20,6 +20,11 @@ class Arrays(NamedTuple):
     R: NDArray[np.float64]  # (states, actions)
     discount: float
 
+    @property
+    def ends(self) -> NDArray[np.bool_]:
+        """By state, whether play is over."""
+        return np.all([moves.diagonal() == 1 for moves in self.P], axis=0) & ~self.R.any(axis=1)
+
 
 Make = Callable[[int], Arrays]
 
