@@ -1,7 +1,7 @@
 """Print the rows of docs/performance.md. Name some parts to run only those. Linux only."""
 
+import argparse
 import os
-import sys
 
 os.environ.update(
     dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
@@ -13,27 +13,53 @@ def main() -> None:
     import capturing
     import commands
     import estimating
+    import from_matrices
     import playing
     import solving
+    import steep
+    from contest import Options
+    from ordinary import PROBLEMS
 
-    from measure import row
+    from measure import header
 
+    tables = {  # these take the options, and print their own headers
+        part.__name__: part
+        for part in (
+            *(from_matrices.ordinary, from_matrices.tenfold, from_matrices.fixed_policy),
+            steep.growth,
+        )
+    }
     parts = {
         part.__name__: part
         for part in (
             *(commands.start_up, commands.workers, commands.many_runs),
-            *(solving.race, solving.bellman, solving.lake, solving.pig, solving.stretch),
+            *(solving.race, solving.bellman, solving.pig, solving.stretch),
             *(playing.steps, playing.evaluation, playing.training),
             *(capturing.blackjack, capturing.capture),
             *(estimating.recording, estimating.intervals),
         )
     }
-    if strangers := set(sys.argv[1:]) - set(parts):
-        sys.exit(f"Unknown part {', '.join(strangers)}. Choose from: {', '.join(parts)}.")
-    row("Work", "exactgym", "Peer", "Ratio", "At ten times the states")
-    row(*["---"] * 5)
-    for name in sys.argv[1:] or parts:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(parts | tables))
+    some = parser.add_argument_group(f"for {', '.join(tables)}")
+    problems = [*PROBLEMS, *steep.CASES]
+    some.add_argument("--problem", action="append", choices=problems, help="run only these")
+    some.add_argument("--alone", action="store_true", help="leave the peers out")
+    some.add_argument("--verbose", action="store_true", help="show how each peer's methods did")
+    given = parser.parse_args()
+    if strangers := set(given.parts) - {*parts, *tables}:
+        parser.error(
+            f"Unknown part {', '.join(strangers)}. Choose from: {', '.join(parts | tables)}."
+        )
+
+    chosen = given.parts or [*parts, *tables]
+    if rows := [name for name in chosen if name in parts]:
+        header("Work", "exactgym", "Peer", "Ratio", "At ten times the states")
+    for name in rows:
         parts[name]()
+    for name in chosen:
+        if name in tables:
+            tables[name](Options(tuple(given.problem or ()), given.alone, given.verbose))
 
 
 if __name__ == "__main__":
