@@ -3,17 +3,39 @@
 import hashlib
 import math
 from collections.abc import Hashable, Mapping
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+HUGE_PAGE = 2**21  # bytes
+
+
+def allocate(*wanted: tuple[int, DTypeLike]) -> list[Array]:
+    """Empty arrays of these lengths and types, from one block that they all keep alive.
+
+    Touching fresh memory costs more than filling it, and far less by the huge page. NumPy asks for
+    those, but they only serve the aligned part of a large block, so a large block is aligned.
+    """
+    sizes = [int(length) * np.dtype(dtype).itemsize for length, dtype in wanted]
+    begins = list(accumulate((size + -size % 64 for size in sizes), initial=0))
+    unit = HUGE_PAGE if begins[-1] >= HUGE_PAGE else 64
+    block = np.empty(begins[-1] + 2 * unit, np.uint8)
+    block = block[-block.ctypes.data % unit :]
+    return [
+        block[begin : begin + size].view(dtype)
+        for begin, size, (_, dtype) in zip(begins, sizes, wanted, strict=False)
+    ]
 
 
 def offsets(counts: Any) -> Array:
     """Where each run begins, and the last one ends, given the runs' lengths."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    first = np.empty(np.size(counts) + 1, np.int64)
+    first[0], first[1:] = 0, np.ravel(counts)
+    return np.cumsum(first, out=first)
 
 
 def spans(first: Array, picked: Array) -> Array:

@@ -23,6 +23,8 @@ Policy: TypeAlias = Callable[[Array], Any]
 Under a time limit, one that depends on the step gives a block of n rows for each step.
 """
 
+ROUNDING = 1e-12  # a probability this far below 0, as 1 - 0.8 - 0.2 is, counts as 0
+
 
 class Outcome(NamedTuple):
     """One thing that can follow an action. In a `VectorGame` each field broadcasts over states."""

@@ -4,90 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.arrays import Array, offsets
-from ...core.jit import kernel
+from ...core.arrays import Array, offsets, spans
 from ...core.limits import reserve_table
-from ...games.base import BaseGame
 from .bellman import BellmanEquations
 from .graph import Graph
+from .seating import seat as seat
 from .table import CHANCE, DECISION, FINAL, Table
-
-
-@kernel
-def _copy_edges(
-    choices: Array,
-    weight: Array,
-    theirs: int,
-    total: float,
-    kind: Array,
-    first_edge: Array,
-    successor: Array,
-    prob: Array,
-    reward: Array,
-    passes: Array,
-    new_successor: Array,
-    new_prob: Array,
-    new_reward: Array,
-) -> None:
-    """Copy the edges of `choices`. Those from position `theirs` on are the opponent's."""
-    out = 0
-    for i, c in enumerate(choices):
-        for e in range(first_edge[c], first_edge[c + 1]):
-            node = successor[e]
-            new_successor[out] = node + len(kind) * (passes[e] != (i >= theirs))
-            new_prob[out] = prob[e] * weight[i]
-            new_reward[out] = reward[e] if i < theirs else total * (kind[node] == FINAL) - reward[e]
-            out += 1
-
-
-def _copied(table: Table, choices: Array, weight: Array, theirs: int, total: float) -> list[Array]:
-    """first_edge, successor, prob and reward."""
-    graph = table.graph
-    first_edge = offsets(np.diff(graph.first_edge)[choices])
-    new = [np.empty(first_edge[-1], dtype) for dtype in (np.uint32, np.float64, np.float64)]
-    passes = np.zeros(len(table.prob), dtype=bool) if table.passes is None else table.passes
-    _copy_edges(
-        choices, weight, theirs, total, table.kind, graph.first_edge, graph.successor,
-        table.prob, table.reward, passes, *new,
-    )  # fmt: skip
-    return [first_edge, *new]
-
-
-def seat(table: Table, game: BaseGame, opponent: Array | None, other_side: bool = False) -> Table:
-    """A two-player table as one player meets it, with every reward being that player's.
-
-    Node n of N is mine to move and node N + n the opponent's. Their decisions become chance
-    nodes that follow `opponent`, actions or probabilities by row, or with None stay decisions.
-    """
-    graph, actions = table.graph, len(game.actions)
-    mine, my_first = np.arange(graph.choices), graph.first_choice
-    if actions < table.legal.shape[1]:  # the table has an action that only the opponent may take
-        mine = np.delete(mine, table.choice[:, actions:].ravel())
-        my_first = offsets(np.array([actions, 1, 0])[table.kind])
-    weight = np.ones(graph.choices) if opponent is None else table.weights(opponent)
-    theirs = np.flatnonzero(weight)
-    first_edge, successor, prob, reward = _copied(
-        table,
-        np.concatenate([mine, theirs]),
-        np.concatenate([np.ones(len(mine)), weight[theirs]]),
-        len(mine),
-        float(game.total),
-    )
-    their_kind, their_first = table.kind, graph.first_choice
-    legal = np.concatenate([table.legal] * 2) if opponent is None else table.legal[:, :actions]
-    if opponent is not None:  # each node's choices merge into one
-        their_kind, their_first = np.maximum(table.kind, np.int8(CHANCE)), offsets(~graph.final)
-        merged = np.append(np.flatnonzero(np.diff(graph.owner[theirs], prepend=-1)), len(theirs))
-        first_edge = np.concatenate([first_edge[: len(mine)], first_edge[len(mine) + merged]])
-    return Table(
-        Graph(np.concatenate([my_first[:-1], len(mine) + their_first]), first_edge, successor),
-        np.concatenate([table.states, game.swap(table.states)], axis=1),
-        np.concatenate([table.kind, their_kind]),
-        prob,
-        reward,
-        legal,
-        table.opening + graph.nodes * other_side,
-    )
 
 
 def remap(table: Table, action_map: Array) -> Table:
@@ -96,9 +18,9 @@ def remap(table: Table, action_map: Array) -> Table:
     first_choice = offsets(counts)
     choices = np.repeat(table.graph.first_choice[:-1], counts)
     choices[first_choice[table.decisions][:, None] + np.arange(action_map.shape[1])] += action_map
-    first_edge, successor, prob, reward = _copied(
-        table, choices, np.ones(len(choices)), len(choices), 0.0
-    )
+    first_edge = offsets(np.diff(table.graph.first_edge)[choices])
+    edges = spans(table.graph.first_edge, choices)
+    successor, prob, reward = table.graph.successor[edges], table.prob[edges], table.reward[edges]
     legal = np.take_along_axis(table.legal, action_map, axis=1)
     legal[~legal.any(axis=1)] = True  # only forfeits are left there
     graph = Graph(first_choice, first_edge, successor)

@@ -53,3 +53,23 @@ def test_a_seed_lookup_stays_in_its_box_whatever_marks_an_ending():
     after, known = np.array([[[1, 1, 1, 9, -9], [0, 1, -(2**40), 0, 0]]]), np.empty((1, 5), int)
     _among_seeds(after, *_boxed(np.array([[0, 1, 2]]), 1), known)
     assert known.tolist() == [[1, -1, -1, -1, -1]]
+
+
+@pytest.mark.parametrize("shape", [lambda p, n: p, lambda p, n: np.full(n, p)])
+def test_a_vectorised_probability_that_rounding_made_negative_is_zero(shape):
+    def stairs(rest):
+        class Stairs(exactgym.VectorGame):
+            actions = ("climb",)
+
+            def openings(self):
+                yield Outcome(1.0, (0,))
+                yield Outcome(rest, (-5,))
+
+            def outcomes(self, state, action):
+                yield Outcome(0.8, (state[0] + 1,), 1, state[0] == 3)
+                yield Outcome(0.2, state, ends=True)
+                yield Outcome(shape(rest, state.shape[1]), (state[0] - 1,))
+
+        return solve(Stairs)
+
+    assert stairs(1 - 0.8 - 0.2).values.tolist() == stairs(0.0).values.tolist()

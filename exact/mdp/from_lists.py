@@ -1,0 +1,44 @@
+"""The table of a game whose outcomes are listed already."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array, offsets
+from ...core.limits import reserve_table
+from ...games.explicit import ExplicitMDP
+from .graph import Graph
+from .table import CHANCE, DECISION, FINAL, Table
+
+
+def from_lists(game: ExplicitMDP) -> Table:
+    (rows, actions), barred = game.mask.shape, np.flatnonzero(~game.mask.ravel())
+    reserve_table(rows, len(game.prob) + len(barred), "the number of states or actions")
+    kept = slice(None) if game.prob.all() else game.prob != 0
+    starts = np.flatnonzero(game.start)
+
+    def column(listed: Array, forfeits: Any, opening: Any) -> Array:
+        parts = np.broadcast_to(forfeits, barred.shape), np.broadcast_to(opening, starts.shape)
+        return np.concatenate([listed[kept], *parts])
+
+    choice = column(game.choice, barred, rows * actions)
+    order = np.argsort(choice, kind="stable")
+    label, ends = column(game.successor, barred // actions, starts), column(game.ends, True, False)
+    endings, ending = np.unique(label[ends], return_inverse=True)
+    label[ends] = rows + 1 + ending
+    kind = np.repeat(np.array([DECISION, CHANCE, FINAL], np.int8), [rows, 1, len(endings)])
+    graph = Graph(
+        offsets(np.array([actions, 1, 0])[kind]),
+        offsets(np.bincount(choice, minlength=rows * actions + 1)),
+        label[order].astype(np.uint32),
+    )
+    return Table(
+        graph,
+        np.concatenate([np.arange(rows), [0], endings])[None],
+        kind,
+        column(game.prob, 1.0, game.start[starts])[order],
+        column(game.reward, float(game.forfeit or 0), 0.0)[order],
+        game.mask,
+        rows,
+        None if game.passes is None else column(game.passes, False, not game.first)[order],
+    )
