@@ -8,8 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..core.arrays import Array
-from ..core.limits import reserve
-from .mdp.table import CHANCE, Table
+from .mdp.arrivals import Arrivals, arrivals
 from .problem import observation_bounds
 from .table_problem import TableProblem
 
@@ -28,42 +27,25 @@ class Arrays(NamedTuple):
     start_reward: float  # earned before the first decision, as when the opponent moves first
 
 
-def _arrivals(table: Table, choices: Array) -> tuple[Any, Any]:
-    """(choices, decisions and finals): the chance of stopping there next, and chance × reward."""
-    graph, rolling = table.graph, table.kind == CHANCE
-    stops = np.concatenate([table.decisions, table.finals])
-    odds, pay = graph.matrix(table.prob), graph.matrix(table.prob * table.reward)
-    onward = graph.first_choice[:-1][rolling]
-    odds_on, pay_on = odds[onward], pay[onward]
-    odds, pay = odds[choices], pay[choices]
-    total_odds, total_pay = odds[:, stops], pay[:, stops]
-    while (odds := odds[:, rolling]).nnz and odds.data.max() > 1e-18:
-        reserve(100 * (total_odds.nnz + 4 * odds.nnz), "the game's size")
-        odds, pay = odds @ odds_on, pay[:, rolling] @ odds_on + odds @ pay_on
-        total_odds, total_pay = total_odds + odds[:, stops], total_pay + pay[:, stops]
-    total_odds.sum_duplicates()
-    total_pay.sum_duplicates()
-    return total_odds, total_pay
-
-
 def to_arrays(problem: TableProblem) -> Arrays:
     from scipy import sparse
 
     table = problem.table
     rows, actions = table.legal.shape
-    odds, pay = _arrivals(table, table.choice.T.ravel())
+    opening = table.graph.first_choice[table.opening]
+    odds, pay = arrivals(table, np.append(table.choice.T.ravel(), opening))
     merged = sparse.hstack([odds[:, :rows], odds[:, rows:].sum(axis=1)[:, None]], format="csr")
     rest = sparse.csr_array(([1.0], ([0], [rows])), shape=(1, rows + 1))
-    first, earned, _ = problem.mdp.opening
+    earned = pay.sum(axis=1)
     return Arrays(
         [
             sparse.csr_matrix(sparse.vstack([merged[a * rows : (a + 1) * rows], rest]))
             for a in range(actions)
         ],
-        np.vstack([pay.sum(axis=1).reshape(actions, rows).T, np.zeros(actions)]),
+        np.vstack([earned[:-1].reshape(actions, rows).T, np.zeros(actions)]),
         problem.discount,
-        np.append(first, max(1 - first.sum(), 0)),
-        earned,
+        merged[[-1]].toarray()[0],
+        float(earned[-1]),
     )
 
 
@@ -105,9 +87,9 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
             self._numbers, self._count = seen, int(space.n)
 
     @cached_property
-    def _matrices(self) -> tuple[Any, Any]:
+    def _matrices(self) -> Arrivals:
         opening = self._table.graph.first_choice[self._table.opening]
-        return _arrivals(self._table, np.append(self._table.choice.ravel(), opening))
+        return arrivals(self._table, np.append(self._table.choice.ravel(), opening))
 
     def _outcomes(self, choice: int) -> list[tuple[float, int, float, bool]]:
         odds, pay = (
