@@ -19,6 +19,7 @@ from ..games.base import Policy
 from ..policies.adapt import as_policy
 from ..policies.answers import read_output
 from ..policies.view import View
+from .forfeits import check_forfeit_of_both
 from .result import Evaluation
 from .solution import Solution, named_if_optimal
 
@@ -93,6 +94,7 @@ def exploitability(
     """
     view = _two_player(env)
     opponent = _as_player(policy, view, deterministic, output)
+    check_forfeit_of_both(view.problem, [opponent])
     seats = [view.problem.against(opponent, other_side).value()[0] for other_side in (False, True)]
     return float(np.mean(seats)) - view.problem.game.total / 2
 
@@ -106,6 +108,7 @@ def tournament(
     """
     view = _two_player(env)
     players = [_as_player(policy, view, deterministic, output) for policy in policies]
+    check_forfeit_of_both(view.problem, players)
     mine = [view.problem.policy(each) if isinstance(each, str) else each for each in players]
     values = np.empty((len(players), len(players)))
     for j, opponent in enumerate(players):

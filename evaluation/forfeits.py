@@ -1,12 +1,16 @@
 """Masked actions that a policy takes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..exact.actions import DiscreteActions
+from ..exact.game_problem import GameProblem
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
+from ..games.base import Policy
 
 
 def _masked_share(problem: Problem, values: PolicyValues) -> Array | None:
@@ -40,3 +44,18 @@ def check_no_error(problem: Problem, values: PolicyValues) -> None:
             "action, for which the environment raises an error. Use one that obeys "
             "action_masks(), such as maskable-ppo."
         )
+
+
+def check_forfeit_of_both(problem: Problem, players: Sequence[str | Policy]) -> None:
+    """Refuse, as `solve` does, a two-player game in which a forfeit beats legal play.
+
+    A reply to a player who forfeits may never be behind, so solving for it does not show this.
+    Legal play is worth least against the equilibrium, where there is one, and the table holds
+    every position from the mover's side, so one check serves both seats.
+    """
+    if not isinstance(problem, GameProblem) or problem.game._wins_or_loses:
+        return
+    table = problem.game_table.table
+    if not table.legal.all():
+        for opponent in ["random", *players] if table.graph.endless.any() else ["equilibrium"]:
+            problem.against(opponent).value()
