@@ -56,6 +56,19 @@ class DerivedProblem(TableProblem):
     def root(self) -> Problem:
         return self.original.root
 
+    @property
+    def stated_discount(self) -> float:
+        is_changed = self.discount != self.original.discount
+        return self.discount if is_changed else self.original.stated_discount
+
+    def with_discount(self, discount: float) -> Problem:
+        changed = self.original.with_discount(discount)
+        if changed is self.original:
+            return self
+        if self._renames and self.action_map is not None:
+            return with_action_map(changed, self.action_map)
+        return changed if changed.horizon else with_limits(changed, self.horizon, None)
+
     @cached_property
     def table(self) -> Table:
         return self._table
@@ -132,7 +145,10 @@ def _with_table(problem: Problem, table: Table, discount: float) -> DerivedProbl
 
 def with_limits(problem: Problem, horizon: int | None, discount: float | None) -> Problem:
     """`problem` under a time limit or another discount. A limit that cannot bind is dropped."""
-    discount = problem.discount if discount is None else discount
+    if discount is not None:
+        problem = problem.with_discount(discount)
+    if discount is None or discount == problem.stated_discount:
+        discount = problem.discount
     if isinstance(problem, BoxProblem) or (horizon is None and discount == problem.discount):
         return problem
     if not isinstance(problem, TableProblem):
@@ -144,7 +160,7 @@ def with_limits(problem: Problem, horizon: int | None, discount: float | None) -
     if horizon is None:
         return _with_table(problem, table, discount)
     if not table.graph.cyclic and transforms.longest_episode(table) <= horizon:
-        return with_limits(problem, None, discount)
+        return problem if discount == problem.discount else with_limits(problem, None, discount)
     timed = TimedProblem(problem, table, discount, horizon)
     return timed if stage_of(table) else timed.unrolled()
 

@@ -9,6 +9,7 @@ from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.limits import reserve_table
 from ..games.base import BaseGame, Policy, VectorGame
+from ..games.game import StoppingMDP
 from .actions import DiscreteActions
 from .mdp import transforms
 from .mdp.build import build_table
@@ -77,6 +78,18 @@ class GameProblem(TableProblem):
 
     def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:
         return type(self)(self.game, opponent, other_side, self.game_table)
+
+    @property
+    def stated_discount(self) -> float:
+        return self.game.goes_on if isinstance(self.game, StoppingMDP) else self.discount
+
+    def with_discount(self, discount: float) -> Problem:
+        if not isinstance(self.game, StoppingMDP) or discount == self.game.goes_on:
+            return self
+        assert self.opponent is not None
+        name, choices = self.opponent.name, self.opponent.choices
+        opponent = name or (lambda _: choices)
+        return type(self)(self.game.under(discount), opponent, self.opponent.other_side)
 
     def check_size(self) -> None:
         if isinstance(self.game, VectorGame):

@@ -62,6 +62,11 @@ class Problem:
         """This problem before any time limit, discount or wrapper changed it. Rows are the same."""
         return self
 
+    @property
+    def stated_discount(self) -> float:
+        """As a user gives it. Where the table plays it out as a chance, `discount` is 1."""
+        return self.discount
+
     @cached_property
     def states(self) -> Array:
         """(coordinates, rows)"""
@@ -154,6 +159,10 @@ class Problem:
     def against(self, opponent: str | Policy, other_side: bool = False) -> "Problem":
         """The same game with another opponent; `other_side` swaps the two seats."""
         raise NotImplementedError
+
+    def with_discount(self, discount: float) -> "Problem":
+        """The problem to apply that discount to, where the table depends on it."""
+        return self
 
     def check_size(self) -> None:
         """Refuse now, if training would later find the game too big."""

@@ -12,7 +12,7 @@ from ..core.checks import InputError, flag, number, probability, unknown, whole
 from ..core.entropy import without_draws
 from ..core.limits import reserve_table
 from ..core.progress import show_progress
-from .base import Outcome, settings_of
+from .base import ROUNDING, Outcome, settings_of
 from .explicit import ExplicitMDP
 
 
@@ -48,6 +48,42 @@ class Game:
         return {}
 
 
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class StoppingMDP(ExplicitMDP):
+    """A zero-sum `Game`. Turns differ in length, so its discount is played out as a chance of
+    stopping after each move, and `discount` is 1."""
+
+    unstopped: ExplicitMDP
+    goes_on: float  # the game's discount
+    is_whole: bool  # whether it has the states past the first move, which a discount of 0 lacks
+
+    @classmethod
+    def of(cls, game: ExplicitMDP, goes_on: float, is_whole: bool) -> "StoppingMDP":
+        fields = {f.name: getattr(game, f.name) for f in dataclasses.fields(ExplicitMDP)}
+        if goes_on < 1:  # each outcome splits into one that ends play and one that does not
+            stops, rest = np.where(game.ends, 1, 1 - goes_on), np.where(game.ends, 0, goes_on)
+            prob = np.column_stack([game.prob * stops, game.prob * rest])
+            outcome, part = np.nonzero(np.column_stack([stops, rest]))
+            for name in ("choice", "successor", "reward", "passes"):
+                fields[name] = fields[name][outcome]
+            fields |= {"prob": prob[outcome, part], "ends": part == 0}
+        return cls(**fields, unstopped=game, goes_on=goes_on, is_whole=is_whole)
+
+    def under(self, discount: float) -> "StoppingMDP":
+        """The same states and actions, with another discount."""
+        if discount > 0 and not self.is_whole:
+            raise InputError(
+                f"discount is {discount}, but this game's own is 0, so it has no states past the "
+                "first move. Set `discount` on the class."
+            )
+        return self.of(self.unstopped, discount, self.is_whole)
+
+
+def _unrounded(prob: Any) -> Any:
+    """0 for a probability that only rounding made negative."""
+    return 0.0 if isinstance(prob, float | np.floating) and -ROUNDING <= prob < 0 else prob
+
+
 class _Search:
     """Finds every state that play can reach, breadth first."""
 
@@ -61,6 +97,7 @@ class _Search:
                 f"{self.name} has total={game.total} with a discount or horizon, so play could stop"
                 " with nobody paid. Use total=0, with rewards such as +1 and -1."
             )
+        self.stops_at_once = self.players == 2 and self.discount == 0
         self.numbers: dict[Any, int] = {}
         self.labels: list[Any] = []
         self.actions: dict[Hashable, int] = {}
@@ -86,7 +123,7 @@ class _Search:
         for given in [outcomes] if isinstance(outcomes, Outcome) else outcomes or ():
             try:
                 prob, after, reward, ends, passes = Outcome(*given)
-                prob, reward = float(prob), float(reward)
+                prob, reward = _unrounded(float(prob)), float(reward)
                 hash(after)
             except (TypeError, ValueError) as error:
                 raise self.fault(
@@ -99,11 +136,7 @@ class _Search:
                 raise self.fault(label, action, "passes the turn. Set players = 2.")
             if self.horizon:
                 after, ends = (after, label[1] + 1), ends or label[1] + 1 == self.horizon
-            if self.players == 2 and self.discount < 1 and not ends:
-                # Turns differ in length, so the discount is played out as a chance of stopping.
-                yield prob * (1 - self.discount), after, reward, True, bool(passes)
-                prob *= self.discount
-            yield prob, after, reward, bool(ends), bool(passes)
+            yield prob, after, reward, bool(ends) or self.stops_at_once, bool(passes)
 
     def varying_most(self) -> str:
         """Which parts of a state that is a tuple or a dataclass take the most values."""
@@ -210,7 +243,8 @@ def _listed(game: Game, first: bool) -> ExplicitMDP:
             f"{search.name}.start is {game.start!r}, which is not hashable. Use a tuple."
         ) from None
     opening = {
-        ((s, 0) if search.horizon else s): probability("start", p) for s, p in starts.items()
+        ((s, 0) if search.horizon else s): probability("start", _unrounded(p))
+        for s, p in starts.items()
     }
     for label in opening:
         search.visit(label)
@@ -240,7 +274,7 @@ def _listed(game: Game, first: bool) -> ExplicitMDP:
         return np.array([action_numbers[pick] for pick in picks])
 
     two = search.players == 2
-    return ExplicitMDP(
+    listed = ExplicitMDP(
         labels=states,
         action_names=tuple(map(str, actions)),
         action_labels=tuple(actions),
@@ -261,3 +295,6 @@ def _listed(game: Game, first: bool) -> ExplicitMDP:
         named={name: played(name, policy) for name, policy in game.policies().items()},
         given=settings_of(game) | ({"first": first} if two else {}),
     )
+    if two and listed.total == 0:
+        return StoppingMDP.of(listed, search.discount, is_whole=not search.stops_at_once)
+    return listed

@@ -13,12 +13,13 @@ import gymnasium as gym
 from ...core.checks import InputError, probability
 from ...games.captured import CapturedMDP
 from ...policies.view import View, refusal, scaling_of
+from .discounts import playing_under
 from .resolve import view_from
 from .single_envs import unwrap_single
 from .stack import Role, Stack, library_stepper
 from .unwrapped import shortest
-from .vector_wrappers import MONITORS, SHOWING, inner_of, single_spaces, vector_stepper
-from .vectors import is_vector, shared, unwrap
+from .vector_wrappers import MONITORS, SHOWING, single_spaces, vector_stepper
+from .vectors import parts_of, shared, unwrap
 
 # These show the agent all that the environment inside them does, and no more.
 _FAITHFUL = (
@@ -40,6 +41,7 @@ class Played(NamedTuple):
     agent_view: View | None = None  # where some were, the spaces that its agent has
     may_hide: bool = False  # whether those may keep something from the agent
     may_pay: bool = False  # whether they change its rewards
+    discount: float | None = None  # as it was asked for
 
     @property
     def cores(self) -> list[Any]:
@@ -50,16 +52,6 @@ def _core(env: Any, peeled: int) -> Any:
     for _ in range(peeled):
         env = env.env
     return env
-
-
-def _parts(env: Any) -> tuple[list[Any], list[Any]]:
-    if not is_vector(env):
-        return [], [env]
-    layers = [env]
-    while (inner := inner_of(layers[-1])) is not None:
-        layers.append(inner)
-    in_process = vector_stepper(layers[-1]) in ("SyncVectorEnv", "DummyVecEnv")
-    return layers, list(layers[-1].envs) if in_process else []
 
 
 def _depths(member: Any) -> Iterator[tuple[int, bool]]:
@@ -84,7 +76,7 @@ def _problem_beneath(outer: list[Stack], vector: Any, discount: float | None) ->
 
 def _peel(env: Any, depth: int, discount: float | None) -> Played:
     """Take off every wrapper around a vector, and `depth` of those around each environment."""
-    layers, members = _parts(env)
+    layers, members = parts_of(env)
     around = [(wrapper, vector_stepper(wrapper)) for wrapper in layers[:-1]]
     for wrapper, stepper in around:
         if stepper not in MONITORS | SHOWING | _FAITHFUL_VECTORS | _PAYING_VECTORS:
@@ -114,9 +106,15 @@ def _peel(env: Any, depth: int, discount: float | None) -> Played:
 
 
 def played_view(env: Any, discount: float | None = None) -> Played:
-    """`env` is made already. Frame stacks come off first, and others only if need be."""
+    """`env` is made already."""
     discount = None if discount is None else probability("discount", discount)
-    layers, members = _parts(env)
+    with playing_under(env, discount) as left:
+        return _least_peeled(env, left)._replace(discount=discount)
+
+
+def _least_peeled(env: Any, discount: float | None) -> Played:
+    """Frame stacks come off first, and others only if need be."""
+    layers, members = parts_of(env)
     depths = list(_depths(members[0])) if members else []
     stacked = [depth for depth, is_stack in depths if is_stack][-1:]
     if not stacked and "VecFrameStack" in map(vector_stepper, layers):

@@ -18,6 +18,7 @@ from ..problems import problem_for
 from ..registry import as_game, is_game
 from ..single import GameEnv
 from .capture.expansions import Options
+from .discounts import playing_under
 from .p_tables import finite_where_played
 from .unwrapped import Unwrapped
 from .vectors import unwrap
@@ -99,7 +100,8 @@ def view_of(
     env, discount = made_env(env, discount, settings or {})
     if isinstance(env, Problem):
         return View.of(with_limits(env, None, discount))
-    return view_from(unwrap(env), discount)
+    with playing_under(env, discount) as left:
+        return view_from(unwrap(env), left)
 
 
 def baked_problem(env: Any, settings: Mapping[str, Any], options: Options) -> Problem:

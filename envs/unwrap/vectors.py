@@ -113,6 +113,17 @@ def is_vector(env: Any) -> bool:
     return isinstance(env, gym.vector.VectorEnv) or hasattr(type(env), "step_wait")
 
 
+def parts_of(env: Any) -> tuple[list[Any], list[Any]]:
+    """A vector with its wrappers, outermost first; and the single environments in this process."""
+    if not is_vector(env):
+        return [], [env]
+    layers = [env]
+    while (inner := inner_of(layers[-1])) is not None:
+        layers.append(inner)
+    in_process = vector_stepper(layers[-1]) in ("SyncVectorEnv", "DummyVecEnv")
+    return layers, list(layers[-1].envs) if in_process else []
+
+
 def unwrap(env: Any, options: Options | None = None) -> Unwrapped:
     """An environment, or what each of a vector's is like. `options` are `unwrap_single`'s."""
     if isinstance(getattr(env, "__dict__", {}).get("_problem"), BothSeats) or hasattr(

@@ -16,6 +16,7 @@ from ...core.spaces import one_by_one, read_batch
 from ...core.taps import Tap, tapping
 from ...envs.simulators.table import TableSimulator
 from ...envs.single import GameEnv
+from ...envs.unwrap.discounts import check_plays_under
 from ...envs.unwrap.p_tables import holder_of_p
 from ...envs.unwrap.played import Played
 from ...envs.unwrap.stack import Role, Stack
@@ -158,6 +159,7 @@ class Tracker:
             played.cores,
             (played.layers or [None])[-1],
         )
+        check_plays_under(cores[0] if cores else vector, played.discount)
         self.count = len(cores) or vector.num_envs
         self._taps: list[Tap] = []
         self._workers = _Workers(vector, problem)

@@ -45,7 +45,7 @@ def score_policy(
 ) -> Scorecard:
     task, problem = task_for_policy(game, settings, policy)
     player, env = find_policy(policy, problem), env_for_policy(problem, policy, statistics)
-    result = evaluate(env, player, not sampled, discount=problem.discount, output=output)
+    result = evaluate(env, player, not sampled, discount=problem.stated_discount, output=output)
     if gradient_steps:
         result.policy_gradient()  # says why, if this policy has none
     card = Scorecard(
@@ -93,7 +93,7 @@ def estimate_policy(
         episodes=episodes,
         seed=seed,
         deterministic=not sampled,
-        discount=problem.discount,
+        discount=problem.stated_discount,
         output=output,
     )
     return Estimated(task, problem.game.payoff, result)

@@ -168,3 +168,16 @@ def test_many_outcomes_or_action_labels_stop_before_the_memory_is_spent(outcomes
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.02e9
+
+
+@pytest.mark.parametrize("fields", [{}, {"players": 2, "discount": 0.9}])
+def test_a_probability_that_rounding_made_negative_is_zero(fields):
+    def spinner(rest):
+        spin = [(0.8, "a", 1), (0.2, "end", 2, True), (rest, "nowhere", 5)]
+        moves = {"a": {"spin": spin}, "b": {"spin": spin}}
+        return solve(game(moves, start={"a": 1, "b": rest}, **fields))
+
+    rounded, clean = spinner(1 - 0.8 - 0.2), spinner(0)
+    assert (rounded.value, rounded.values.tolist()) == (clean.value, clean.values.tolist())
+    with pytest.raises(InputError, match="-1e-06"):
+        spinner(-1e-6)

@@ -1,0 +1,53 @@
+"""Environments that play their discount out as a chance of stopping, asked about another one."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from ...core.checks import InputError
+from ...core.entropy import replaced
+from ...games.game import StoppingMDP
+from ..simulators.dispatch import simulator_for
+from ..single import GameEnv
+from .vectors import is_vector, parts_of
+
+
+@contextmanager
+def playing_under(env: Any, discount: float | None) -> Iterator[float | None]:
+    """Have `env` stop as `discount` says, so that its wrappers are captured over those rules.
+
+    Gives the discount that is still to be applied.
+    """
+    if discount is None:
+        yield None
+        return
+    bares = {id(bare): bare for bare in (getattr(e, "unwrapped", e) for e in parts_of(env)[1])}
+    stopping = [
+        bare
+        for bare in bares.values()
+        if isinstance(bare, GameEnv) and isinstance(bare._problem.game, StoppingMDP)
+    ]
+    with ExitStack() as stack:
+        for bare in stopping:
+            problem = bare._problem.with_discount(discount)
+            if problem is not bare._problem:
+                stack.enter_context(replaced(bare, "_problem", problem))
+                stack.enter_context(replaced(bare, "_simulator", simulator_for(problem, 1)))
+        yield None if stopping else discount
+
+
+def check_plays_under(env: Any, discount: float | None) -> None:
+    """Refuse to score the real episodes of an environment or a bare vector that stops otherwise."""
+    if discount is None:
+        return
+    if "_batch" in vars(env):
+        game = env._batch.problem.game
+    else:
+        bare = env.get_attr("unwrapped")[0] if is_vector(env) else env.unwrapped
+        game = bare._problem.game if isinstance(bare, GameEnv) else None
+    if isinstance(game, StoppingMDP) and discount != game.goes_on:
+        raise InputError(
+            f"discount is {discount}, but with two players that is the chance that play goes on "
+            f"after each move, and in this environment's episodes it is {game.goes_on}. Set "
+            "`discount` on the game's class, or leave it out here."
+        )
