@@ -69,11 +69,6 @@ def _ending_at(game: ExplicitMDP, idle: Array) -> ExplicitMDP:
     return replace(game, **columns)
 
 
-def without_unreached(game: ExplicitMDP) -> ExplicitMDP:
-    reached = _reached(game)
-    return game if reached.all() else _ending_at(game, ~reached)
-
-
 def list_transitions(table: Any, states: int, actions: int, start: Any) -> ExplicitMDP:
     """From `table[state][action] = [(probability, next state, reward, done), ...]`.
 

@@ -14,11 +14,10 @@ from ...exact.game_problem import GameProblem
 from ...exact.mdp.beliefs import Outcomes
 from ...exact.mdp.build import build_table
 from ...exact.problem import Problem
-from ...exact.table_problem import TableProblem
 from ...games.base import BaseGame
 from ...games.captured import CapturedMDP
 from ...games.explicit import ExplicitMDP
-from ...games.from_tables import list_transitions, without_unreached
+from ...games.from_tables import list_transitions
 from .capture.api import Captured, capture
 from .capture.assemble import grid_of
 from .capture.branches import Branches
@@ -197,17 +196,3 @@ def p_table(holder: Any) -> PTable | None:
                     raise
     note = f"The table P of {stack.name} was taken as given: there is no step to check it by."
     return PTable(GameProblem(replace(_read(stack), note=note)), stack.limit, frozenset())
-
-
-def finite_where_played(problem: Problem) -> Problem:
-    """Without a discount or a limit, rows of `P` that play never uses may have no value."""
-    game = problem.game
-    if type(game) is ExplicitMDP and game.note and isinstance(problem, TableProblem):
-        pruned = without_unreached(game) if problem.mdp.endless else game
-        if pruned is not game:
-            try:
-                problem.optimum  # noqa: B018
-            except InputError:
-                note = f"{game.note} States that play cannot reach are given the value 0."
-                return GameProblem(replace(pruned, note=note))
-    return problem

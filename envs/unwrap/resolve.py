@@ -19,7 +19,6 @@ from ..registry import as_game, is_game
 from ..single import GameEnv
 from .capture.expansions import Options
 from .discounts import playing_under
-from .p_tables import finite_where_played
 from .unwrapped import Unwrapped
 from .vectors import unwrap
 
@@ -32,10 +31,6 @@ def _pay(changes: tuple[Callable[[Array], Array], ...], rewards: Array) -> Array
 
 def view_from(found: Unwrapped, discount: float | None) -> View:
     problem, space, act, mask = found.problem, found.action_space, found.act, found.mask
-    if discount is not None:  # before any action wrapper copies its table
-        problem = problem.with_discount(discount)
-    if found.horizon is None and (problem.discount if discount is None else discount) == 1:
-        problem = finite_where_played(problem)
     if (
         act is not None
         and isinstance(space, spaces.Discrete)
