@@ -72,6 +72,7 @@ def band_cost(chain: Chain) -> float:
 class BandFactors:
     def __init__(self, chain: Chain) -> None:
         moves, self._below = chain.moves, chain.below
+        self.roundings = 2.0 * len(chain) * (chain.below + 1) * (chain.above + 5)
         self._band = np.zeros((len(chain), chain.below + chain.above + 1))
         _factor(moves.first, moves.target, moves.share, chain.exit.copy(), self._band, chain.below)
 

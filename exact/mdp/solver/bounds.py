@@ -2,13 +2,14 @@
 
 Let each choice's *miss* be the most that its advantage can be, or for the policy's own choice the
 most that it can differ from 0. If E ≥ miss + discount · Σ |coef| · E for every choice, then the
-equations map [v - E, v + E] into itself, so the solution lies there. Such an E is sought in three
-ways, each only where the one before leaves too much doubt, and is always checked.
+equations map [v - E, v + E] into itself, so the solution lies there. Such an E is always checked.
+Each of these ways is only tried where those before leave too much doubt:
 
 1. The greatest miss, times the expected number of moves.
 2. The values are given a second term, which solves the equations with the advantages as rewards.
    What is then missed is rounding in differences of values, and it is summed along play.
-3. Where play can last almost for ever, no count of moves helps: see `ratchet.py`.
+3. Where play can last almost for ever, no count of moves helps: see `ratchet.py` and
+   `elimination.py`.
 """
 
 from dataclasses import replace
@@ -17,10 +18,11 @@ import numpy as np
 
 from ....core.arrays import Array
 from ....core.limits import EXACT, ROUNDING
+from .elimination import by_elimination
 from .equations import Equations, Solved
 from .induction import induct
 from .iteration import Iteration
-from .ratchet import ratchet_errors
+from .ratchet import lowered, raised
 
 FAINT = 1e-20  # a change by less than this share of the smallest reward is of no account
 HOPELESS = 1e-3  # as a share of the greatest value, a bound that is not worth finishing
@@ -44,7 +46,8 @@ class _Bounds:
     def _sum(self, miss: Array, extra: Array | float, policy: Array, ceiling: float) -> Array:
         """The most that `miss` and `extra` can add up to along play, roughly."""
         total, floor = np.zeros(self._graph.nodes), float(np.min(extra)) / 4
-        self._iteration.converge(self._summing.paying(miss + extra), total, floor, policy, ceiling)
+        summing = self._summing.paying(np.where(miss < -2 * ceiling, -np.inf, miss + extra))
+        self._iteration.converge(summing, total, floor, policy, ceiling)
         return total
 
     def _excess(self, miss: Array, errors: Array) -> float:
@@ -78,6 +81,42 @@ def _narrower(one: Solved, values: Array, errors: Array | None, policy: Array) -
     return Solved(values, moved if errors is None else np.fmin(errors, moved), policy)
 
 
+def _refined(equations: Equations, found: Solved, iteration: Iteration, wanted: Array) -> Solved:
+    v, bounds = found.values, _Bounds(equations, iteration)
+    gain, slack = equations.advantages(v)
+    gain[gain + slack < -2 * found.errors.max()] = -np.inf  # those cannot be optimal
+    shifted, second = equations.paying(gain, slack), np.zeros(len(v))
+    policy = iteration.converge(shifted, second, FAINT * equations.unit, found.policy)
+    if not np.isfinite(second).all():
+        return found
+    miss, slack = _misses(shifted, second, policy)
+    errors = None if equations.steps is None else bounds.by_steps(miss, policy, np.inf)
+    if errors is None or (errors > wanted).any():
+        summed = bounds.along_play(miss, slack, policy, HOPELESS / EXACT * wanted.max())
+        errors = errors if summed is None else summed
+    v = v + second
+    return _narrower(found, v, None if errors is None else errors + ROUNDING * np.abs(v), policy)
+
+
+def _bracketed(equations: Equations, found: Solved, wanted: Array) -> Solved:
+    """Between the value of the policy that was found, and values that no choice improves on."""
+    (v, errors, policy, _), usable = found, equations.usable
+    low, high = v - errors, v + errors
+    if played := by_elimination(equations, policy):
+        v = np.where(errors <= played[1], v, played[0])
+        low = np.maximum(low, played[0] - played[1])
+        if np.count_nonzero(usable) == np.count_nonzero(policy >= 0):
+            high = np.minimum(high, played[0] + played[1])
+    if (equations.base + equations.fuzz <= 0).all():
+        high = np.minimum(high, 0)
+    if (high - v > wanted).any():
+        high = np.minimum(high, raised(equations, v))
+    if (v - low > wanted).any() and np.isfinite(high).all():
+        low = np.maximum(low, lowered(equations, v, policy))
+    v = v.clip(low, high)
+    return Solved(v, np.maximum(high - v, v - low) + 2 * ROUNDING * np.abs(v), policy)
+
+
 def solve_unbounded(equations: Equations) -> Solved:
     """As `solve_bounded` does, but with no search for a bound."""
     if not equations.graph.cyclic:
@@ -104,20 +143,8 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
 
     errors = bounds.by_steps(_misses(equations, v, policy)[0], policy, wanted.max())
     found = _narrower(found, v, errors, policy)
-    if (found.errors <= wanted).all():
-        return found
-
-    shifted, second = equations.paying(*equations.advantages(v)), np.zeros(graph.nodes)
-    policy = iteration.converge(shifted, second, FAINT * unit, policy)
-    if np.isfinite(second).all():
-        miss, slack = _misses(shifted, second, policy)
-        errors = None if equations.steps is None else bounds.by_steps(miss, policy, np.inf)
-        if errors is None or (errors > wanted).any():
-            summed = bounds.along_play(miss, slack, policy, HOPELESS / EXACT * wanted.max())
-            errors = errors if summed is None else summed
-        v = v + second
-        found = _narrower(found, v, None if errors is None else errors + ROUNDING * abs(v), policy)
-    if (found.errors <= wanted).all() or equations.is_discounted or equations.has_two_players:
-        return found
-
-    return _narrower(found, v, ratchet_errors(equations, v, found.policy), found.policy)
+    if (found.errors > wanted).any():
+        found = _refined(equations, found, iteration, wanted)
+    if (found.errors > wanted).any() and not (equations.is_discounted or equations.has_two_players):
+        found = _bracketed(equations, found, wanted)
+    return found

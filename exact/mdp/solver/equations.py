@@ -60,7 +60,7 @@ def _advantages(terms: Terms, v: Array, gain: Array, slack: Array) -> None:
     for node in range(len(v)):
         own = v[node]
         for c in range(U(first_choice[node]), U(first_choice[node + 1])):
-            first, stop = U(first_edge[c]), U(first_edge[c + U(1)])
+            first, stop = U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])
             moved = spread = 0.0
             for e in range(first, stop):
                 term = coef[e] * (v[successor[e]] - (own if coef[e] > 0 else -own))

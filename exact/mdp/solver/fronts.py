@@ -196,6 +196,8 @@ def fronts_cost(plan: Plan) -> float:
 class FrontFactors:
     def __init__(self, chain: Chain, ordering: Ordering, plan: Plan) -> None:
         own, self._order, self._plan = np.diff(plan.bounds), ordering.order, plan
+        size = 1.0 * own + np.diff(plan.first_border)
+        self.roundings = float((2 * own * size * (size + 5)).sum())
         self._first = offsets(own * (own + 2 * np.diff(plan.first_border)))
         self._factors = np.empty(self._first[-1])
         _factor(plan, chain.moves.share, chain.exit[self._order], self._first, self._factors)

@@ -15,7 +15,7 @@ from ....core.limits import ROUNDING
 from .equations import Equations, Terms
 from .sweeps import WORK
 
-MOST_WORK = 100 * WORK
+ROUNDS = 100
 HASTE = 1 / 8  # a value that is raised for the k-th time goes k times this many roundings too far
 
 
@@ -43,11 +43,11 @@ def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
 
 @kernel
 def _ratchet(
-    terms: Terms, entries: tuple[Array, ...], order: Array, v: Array, due: Array, times: Array
+    terms: Terms, entries: tuple[Array, ...], order: Array, v: Array, due: Array, times: Array, most: int
 ) -> bool:
-    """Sweep the nodes that are `due`, for a while. Gives whether none is left."""
+    """Sweep the nodes that are `due`, over about `most` edges. Gives whether none is left."""
     (first_entry, entry, owner), work, moved = entries, 0, True
-    while moved and work < WORK:
+    while moved and work < most:
         moved, work = False, work + len(order) // 4
         for node in order:
             if due[node]:
@@ -60,21 +60,18 @@ def _ratchet(
     return not moved
 
 
-def _above(equations: Equations, v: Array) -> Array:
+def raised(equations: Equations, v: Array) -> Array:
+    """Values that lie above the optimum; infinite if the search for them runs too long."""
     graph = equations.graph
-    raised, due, times = v.copy(), ~graph.final, np.zeros(graph.nodes)
-    entries = *graph.entries, graph.owner
-    for _ in range(MOST_WORK // WORK):
-        if _ratchet(equations.terms, entries, graph.blocks.order, raised, due, times):
-            return raised
+    above, due, times = v.copy(), ~graph.final, np.zeros(graph.nodes)
+    entries, work = (*graph.entries, graph.owner), min(WORK, 500 * len(graph.successor) + 10_000)
+    for _ in range(ROUNDS):
+        if _ratchet(equations.terms, entries, graph.blocks.order, above, due, times, work):
+            return above
     return np.full(graph.nodes, np.inf)
 
 
-def ratchet_errors(equations: Equations, v: Array, policy: Array) -> Array | None:
-    """How far `v` can be from the optimum. Play must end under `policy`."""
-    upper = _above(equations, v)
-    if not np.isfinite(upper).all():
-        return None
+def lowered(equations: Equations, v: Array, policy: Array) -> Array:
+    """Values that lie below those of `policy`, under which play must end."""
     played = equations.only(policy[policy >= 0])
-    lower = -_above(played.paying(-played.base, played.fuzz), -v)
-    return np.maximum(upper - v, v - lower) * (1 + 4 * ROUNDING)
+    return -raised(played.paying(-played.base, played.fuzz), -v)

@@ -21,7 +21,7 @@ def _sweep(terms: Terms, nodes: Array, v: Array, policy: Array, floor: float) ->
         best, pick = -np.inf if first < stop else 0.0, np.int64(-1)
         for c in range(first, stop):
             total = 0.0
-            for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
+            for e in range(U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])):
                 total += coef[e] * v[successor[e]]
             q = base[c] + discount * total
             best, pick = max(best, q), np.int64(c) if q > best else pick
@@ -104,7 +104,7 @@ def improve(
         best, pick, kept = -np.inf, held, 0.0
         for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
             total = 0.0
-            for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
+            for e in range(U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])):
                 total += coef[e] * v[successor[e]]
             q = base[c] + discount * total
             best, pick, kept = max(best, q), c if q > best else pick, q if c == held else kept
