@@ -16,7 +16,7 @@ from ...games.base import ROUNDING, BaseGame, Outcome, VectorGame
 from ...games.explicit import ExplicitMDP
 from .from_lists import from_lists
 from .graph import Graph
-from .numbering import CHOICES, EDGES, NODES, append, rehash
+from .numbering import CHOICES, EDGES, NODES, append, number, rehash
 from .table import CHANCE, DECISION, FINAL, Table
 from .table_checks import check_table, name_choice
 
@@ -104,7 +104,8 @@ class _Builder:
         self.box = _boxed(seeds, self.width - 1)
         self.unhashed = count if len(self.box[2]) > 1 else 0  # nodes that the box finds
         self.edges = [allocate((room, t))[0] for t in (np.uint32, float, float, bool)]
-        self.scratch = np.empty(0, np.int64)  # reused, since fresh memory is slow to touch
+        # Both are reused, since fresh memory is slow to touch.
+        self.scratch, self.pending = np.empty(0, np.int64), np.empty((0, 3), np.int64)
         self.kinds: list[Array] = []
         self.masks: list[Array] = []
         self._make_room(nodes)
@@ -135,7 +136,7 @@ class _Builder:
                     )
                 for d, coordinate in enumerate((*state, ends)):
                     after[k, d, :states] = coordinate
-                for field, value in enumerate((prob, reward, passes)):
+                for field, value in enumerate((prob, reward, np.bool_(passes))):
                     if isinstance(value, int | float | np.generic):
                         numbers[k, field, 0] = value
                     else:
@@ -143,6 +144,13 @@ class _Builder:
                 k += 1
         _among_seeds(after, *self.box, known)
         return offsets(sizes), after, numbers, varies, known
+
+    def _number(self, pending: Array, after: Array) -> None:
+        while len(pending):
+            if self.used[NODES] == len(self.keys):
+                self._make_room(len(self.keys) + 1)
+            done = number(pending, after, self.keys, self.slots, self.used, self.edges[0])
+            pending = pending[done:]
 
     def _expand(self, first: int, stop: int) -> int:
         game, n = self.game, stop - first
@@ -161,24 +169,22 @@ class _Builder:
         by_chance = (
             self.openings if first == self.opening else game.chance(rolled) if rolling else ()
         )
-        branches = self._branches([*groups, (rolling, by_chance)])
+        bounds, after, numbers, varies, known = self._branches([*groups, (rolling, by_chance)])
 
-        widest = len(branches[1]) + self.actions
+        widest = len(after) + self.actions
         reserve_table(self.used[NODES], self.used[EDGES], self.advice)
         self.edges = [
             _longer(x, self.used[EDGES] + n * widest, self.used[EDGES]) for x in self.edges
         ]
         choices = self.used[CHOICES] + 1
         self.first_edge = _longer(self.first_edge, choices + n * self.actions, choices)
-        done = 0
-        while True:
-            done = append(
-                first, done, kind, legal, *branches, float(game.forfeit or 0), ROUNDING,
-                self.keys, self.slots, self.used, self.first_edge, *self.edges,
-            )  # fmt: skip
-            if done == n:
-                break
-            self._make_room(len(self.keys) + widest)
+        self.pending = _longer(self.pending, n * widest, 0)
+        successor, prob, reward, passes = self.edges
+        left = append(
+            first, kind, legal, bounds, numbers, varies, known, float(game.forfeit or 0), ROUNDING,
+            self.used, self.first_edge, successor, prob, reward, passes, self.pending,
+        )  # fmt: skip
+        self._number(self.pending[:left], after)
         self.kinds.append(kind)
         self.masks.append(legal)
         return widest

@@ -45,65 +45,78 @@ def rehash(keys: Array, slots: Array, first: int, stop: int) -> None:
 @kernel
 def append(
     first: int,
-    resume: int,
     kind: Array,
     legal: Array,
     groups: Array,
-    after: Array,
     numbers: Array,
     varies: Array,
     known: Array,
     forfeit: float,
     rounding: float,
-    keys: Array,
-    slots: Array,
     used: Array,
     first_edge: Array,
     successor: Array,
     prob: Array,
     reward: Array,
     passes: Array,
+    pending: Array,
 ) -> int:
-    """Write the edges of nodes first + resume onwards; stop early when `keys` is nearly full.
+    """Write the edges of the nodes from `first` on. Gives how many are left for `number`.
 
     Action a has branches groups[a]:groups[a + 1], and chance has the group after the last action.
-    For the j-th node of its kind, branch k leads to the key after[k, :, j], which is node
-    known[k, j] unless that is negative. A new key becomes the next node. The branch's field f is
+    For the j-th node of its kind, branch k leads to node known[k, j]. If that is negative, the edge
+    is pending as (edge, k, j); a forfeit is as (edge, -1, node). The branch's field f is
     numbers[k, f, j], or numbers[k, f, 0] where it is the same for all and varies[k, f] is 0.
     """
-    actions, width, one = legal.shape[1], keys.shape[1], U(1)
-    nodes, choices, edges = used[NODES], U(used[CHOICES]), U(used[EDGES])
-    decided, rolled = U((kind[:resume] == DECISION).sum()), U((kind[:resume] == CHANCE).sum())
-    i = resume
-    while i < len(kind) and nodes + len(after) + actions < len(keys):
+    actions, one = U(legal.shape[1]), U(1)
+    choices, edges = U(used[CHOICES]), U(used[EDGES])
+    decided, rolled, left = U(0), U(0), U(0)
+    for i in range(len(kind)):
         decides, rolls = kind[i] == DECISION, kind[i] == CHANCE
         j = decided if decides else rolled
-        for a in range(U(0 if decides else actions), U(actions + rolls)):
-            masked = decides and not legal[j, a]
-            for k in range(U(groups[a]), U(groups[a] + 1 if masked else groups[a + one])):
-                if masked:
-                    prob[edges], reward[edges], passes[edges], node = 1.0, forfeit, False, -1
-                else:
-                    p = numbers[k, PROB, j * varies[k, PROB]]
+        for a in range(U(0) if decides else actions, actions + U(rolls)):
+            if decides and not legal[j, a]:
+                prob[edges], reward[edges], passes[edges] = 1.0, forfeit, False
+                pending[left, 0], pending[left, 1], pending[left, 2] = edges, -1, first + i
+                edges, left = edges + one, left + one
+            else:
+                for k in range(U(groups[a]), U(groups[a + one])):
+                    p, node = numbers[k, PROB, j * varies[k, PROB]], known[k, j]
                     if p <= 0 and p >= -rounding:
                         continue
-                    prob[edges] = p
+                    successor[edges], prob[edges] = node, p
                     reward[edges] = numbers[k, REWARD, j * varies[k, REWARD]]
                     passes[edges] = numbers[k, PASSES, j * varies[k, PASSES]] != 0
-                    node = known[k, j]
-                if node < 0:
-                    for d in range(width):
-                        keys[nodes, d] = keys[first + i, d] if masked else after[k, d, j]
-                    keys[nodes, width - 1] |= masked
-                    at = _slot(keys, slots, nodes)
-                    if slots[at] < 0:
-                        slots[at] = nodes
-                        nodes += 1
-                    node = slots[at]
-                successor[edges] = node
-                edges += one
+                    if node < 0:
+                        pending[left, 0], pending[left, 1], pending[left, 2] = edges, k, j
+                        left += one
+                    edges += one
             choices += one
             first_edge[choices] = edges
-        decided, rolled, i = decided + U(decides), rolled + U(rolls), i + 1
-    used[NODES], used[CHOICES], used[EDGES] = nodes, choices, edges
-    return i
+        decided, rolled = decided + U(decides), rolled + U(rolls)
+    used[CHOICES], used[EDGES] = choices, edges
+    return int(left)
+
+
+@kernel
+def number(
+    pending: Array, after: Array, keys: Array, slots: Array, used: Array, successor: Array
+) -> int:
+    """Give pending edges their successors while `keys` has room, and say how many got one.
+
+    The edge (edge, k, j) leads to the key after[k, :, j]. A new key becomes the next node.
+    """
+    nodes, width, done = used[NODES], keys.shape[1], 0
+    while done < len(pending) and nodes < len(keys):
+        edge, k, j = pending[done, 0], pending[done, 1], pending[done, 2]
+        for d in range(width):
+            keys[nodes, d] = keys[j, d] if k < 0 else after[k, d, j]
+        keys[nodes, width - 1] |= k < 0
+        at = _slot(keys, slots, nodes)
+        if slots[at] < 0:
+            slots[at] = nodes
+            nodes += 1
+        successor[edge] = slots[at]
+        done += 1
+    used[NODES] = nodes
+    return done

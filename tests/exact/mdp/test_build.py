@@ -73,3 +73,29 @@ def test_a_vectorised_probability_that_rounding_made_negative_is_zero(shape):
         return solve(Stairs)
 
     assert stairs(1 - 0.8 - 0.2).values.tolist() == stairs(0.0).values.tolist()
+
+
+@pytest.mark.parametrize("listed", [0, 100, 6000])
+def test_states_are_numbered_as_they_are_met_whatever_the_seeds_cover(listed):
+    class Tree(exactgym.VectorGame):
+        """Node n has the children 2n + 1 and 2n + 2, so breadth first they come in order."""
+
+        actions, masked = ("down", "rest"), True
+
+        def openings(self):
+            yield Outcome(1.0, (0,))
+
+        def seeds(self):
+            return np.arange(listed)[None] if listed else None
+
+        def legal(self, state):
+            return np.column_stack([state[0] >= 0, state[0] % 3 == 0])
+
+        def outcomes(self, state, action):
+            for child in (2 * state[0] + 1, 2 * state[0] + 2):
+                ends = (action == 1) | (child >= 2**14 - 1)
+                yield Outcome(0.5, (child,), 1 - action, ends, passes=None)
+
+    best = solve(Tree)
+    assert best.value == 14
+    assert best.observations[:, 0].tolist() == list(range(2**14 - 1))
