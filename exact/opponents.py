@@ -101,7 +101,8 @@ def solve_minimax(game: BaseGame, table: Table) -> Minimax:
     equations = table.without_forfeits(table.minimax_equations(game.total))
     found = equations.solve()
     v, worst = found.values, found.errors.argmax()
-    if not found.errors[worst] <= EXACT * max(1, np.abs(v).max()):
+    paid = np.abs(equations.base[found.policy[found.policy >= 0]]).max()
+    if not found.errors[worst] <= EXACT * max(1, np.abs(v).max(), paid):
         warn_inexact(float(v[worst]), float(found.errors[worst]), "One value at the equilibrium")
     first = tied(equations.q(v)[table.choice]).argmax(axis=1)
     if graph.cyclic and _adds_up(equations, found, table.first_action + first, table.decisions):

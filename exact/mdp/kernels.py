@@ -81,10 +81,13 @@ def dot_by_choice(first_edge: Array, prob: Array, amount: Array, out: Array) -> 
 def mean_rewards(first_edge: Array, prob: Array, reward: Array, mean: Array, fuzz: Array) -> None:
     """By choice, the mean reward and a bound on its rounding."""
     for c in range(len(mean)):
-        total = size = 0.0
-        for e in range(U(first_edge[c]), U(first_edge[c + 1])):
+        first, stop = U(first_edge[c]), U(first_edge[c + 1])
+        total, size, varies = 0.0, 0.0, False
+        for e in range(first, stop):
             total, size = total + prob[e] * reward[e], size + prob[e] * abs(reward[e])
-        mean[c], fuzz[c] = total, (2 * (first_edge[c + 1] - first_edge[c]) + 10) * ROUNDING * size
+            varies |= reward[e] != reward[first]
+        mean[c] = total if varies else reward[first]
+        fuzz[c] = (2 * float(stop - first) + 10) * ROUNDING * size * varies
 
 
 @kernel

@@ -25,7 +25,8 @@ from .iteration import Iteration
 from .ratchet import lowered, raised
 
 FAINT = 1e-20  # a change by less than this share of the smallest reward is of no account
-HOPELESS = 1e-3  # as a share of the greatest value, a bound that is not worth finishing
+HOPELESS = 1e-3  # as a share of the greatest value, a bound that is only finished as a last resort
+ANY = 1e250
 
 
 def _misses(equations: Equations, v: Array, policy: Array) -> tuple[Array, Array]:
@@ -81,7 +82,7 @@ def _narrower(one: Solved, values: Array, errors: Array | None, policy: Array) -
     return Solved(values, moved if errors is None else np.fmin(errors, moved), policy)
 
 
-def _refined(equations: Equations, found: Solved, iteration: Iteration, wanted: Array) -> Solved:
+def _refined(equations: Equations, found: Solved, iteration: Iteration, wanted: Array, ceiling: float) -> Solved:
     v, bounds = found.values, _Bounds(equations, iteration)
     gain, slack = equations.advantages(v)
     gain[gain + slack < -2 * found.errors.max()] = -np.inf  # those cannot be optimal
@@ -92,7 +93,7 @@ def _refined(equations: Equations, found: Solved, iteration: Iteration, wanted: 
     miss, slack = _misses(shifted, second, policy)
     errors = None if equations.steps is None else bounds.by_steps(miss, policy, np.inf)
     if errors is None or (errors > wanted).any():
-        summed = bounds.along_play(miss, slack, policy, HOPELESS / EXACT * wanted.max())
+        summed = bounds.along_play(miss, slack, policy, ceiling)
         errors = errors if summed is None else summed
     v = v + second
     return _narrower(found, v, None if errors is None else errors + ROUNDING * np.abs(v), policy)
@@ -143,8 +144,12 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
 
     errors = bounds.by_steps(_misses(equations, v, policy)[0], policy, wanted.max())
     found = _narrower(found, v, errors, policy)
-    if (found.errors > wanted).any():
-        found = _refined(equations, found, iteration, wanted)
-    if (found.errors > wanted).any() and not (equations.is_discounted or equations.has_two_players):
-        found = _bracketed(equations, found, wanted)
-    return found
+    if (found.errors <= wanted).all():
+        return found
+    if equations.is_discounted:
+        return _refined(equations, found, iteration, wanted, ANY)
+    moving, ceiling = equations.without_staying(), HOPELESS / EXACT * wanted.max()
+    found = _refined(moving, found, iteration, wanted, ceiling)
+    if (found.errors > wanted).any() and not equations.has_two_players:
+        found = _bracketed(moving, found, wanted)
+    return _refined(moving, found, iteration, wanted, ANY) if found.errors.max() > ceiling else found

@@ -26,18 +26,13 @@ Method: TypeAlias = Callable[[Equations], Solved]
 EVEN = 1e-12  # a loop whose mean reward is a smaller share of its rewards' size breaks even
 
 
-def _gaining(equations: Equations, loops: EndComponents, bonus: float) -> Array:
-    """By choice, those on a loop that gains on average, once rewards are changed by `bonus`.
+def _stop_or_go_on(inside: Equations, leader: Array) -> tuple[Array, Array]:
+    """Policy iteration in end components where each node may also stop for nothing, as at first.
 
-    At least one such loop is found in each end component that has any. Every node may stop for
-    nothing; so policy iteration from stopping only comes to a policy that never does if that gains.
+    It only comes to a policy that never stops if that gains. Gives such choices, and the values.
     """
-    graph, base, leader = equations.graph, equations.base, loops.leader
-    has_reward = np.bincount(leader[graph.owner], loops.inner & (base > 0), graph.nodes) > 0
-    choices = np.flatnonzero(loops.inner & has_reward[leader[graph.owner]])
-    nodes, inside = np.unique(graph.owner[choices]), equations.only(choices)
-    paid = inside.base + bonus * np.abs(inside.base) + np.sign(bonus) * inside.fuzz
-    stopping, source = inside.paying(paid).with_stops(nodes)
+    graph, nodes = inside.graph, np.flatnonzero(~inside.graph.final)
+    stopping, source = inside.with_stops(nodes)
     v, policy = np.zeros(graph.nodes), stopping.graph.first_choice[:-1].copy()
     place, found = np.full(graph.nodes, -1, np.int32), np.zeros(graph.choices, dtype=bool)
     linear, margin, switched = LinearSolver(), MARGIN, 0
@@ -49,11 +44,28 @@ def _gaining(equations: Equations, loops: EndComponents, bonus: float) -> Array:
         place[nodes] = np.arange(len(nodes))
         chain = chain_of(stopping, nodes, place, policy, v)
         if len(trapped := nodes[chain.trapped()]):
-            found[choices[source[policy[trapped]]]] = True
-            nodes, linear = nodes[~np.isin(leader[nodes], leader[trapped])], LinearSolver()
+            found[source[policy[trapped]]], done = True, np.isin(leader, leader[trapped])
+            nodes, linear, v[done] = nodes[~done[nodes]], LinearSolver(), 0
         else:
             v[nodes], switched = linear.solve(chain, chain.right, v[nodes])[0], 0
             margin = min(1.2 * margin, EVEN / 10)
+    return found, v
+
+
+def _gaining(equations: Equations, loops: EndComponents, bonus: float) -> Array:
+    """By choice, those on a loop that gains on average, once rewards are changed by `bonus`.
+
+    At least one such loop is found in each end component that has any.
+    """
+    graph, leader = equations.graph, loops.leader
+    pays = np.bincount(leader[graph.owner], loops.inner & (equations.base > 0), graph.nodes) > 0
+    choices = np.flatnonzero(loops.inner & pays[leader[graph.owner]])
+    inside, found = equations.only(choices), np.zeros(graph.choices, dtype=bool)
+    inside = inside.paying(inside.base + bonus * np.abs(inside.base) + np.sign(bonus) * inside.fuzz)
+    for _ in range(2):  # advantages have the same gains, and no large values to hide small ones
+        gaining, v = _stop_or_go_on(inside, leader)
+        found[choices[gaining]], (gain, slack) = True, inside.advantages(v)
+        inside = inside.paying(gain - slack)
     return end_components(graph, found).inner
 
 

@@ -68,13 +68,30 @@ def _advantages(terms: Terms, v: Array, gain: Array, slack: Array) -> None:
             gain[c] = base[c] + discount * moved - leak[c] * own
             # Probabilities that sum to 1 only roughly weigh the moves against the other two terms.
             width, others = float(stop - first), abs(base[c]) + leak[c] * abs(own)
-            rounding = ROUNDING * ((width + 3) * discount * spread + (2 * width + 12) * others)
+            rounding = ROUNDING * ((width + 5) * discount * spread + (2 * width + 12) * others)
             slack[c] = fuzz[c] + rounding if base[c] > -np.inf else 0.0
 
 
 @kernel
+def _divide_out(terms: Terms, coef: Array, new_leak: Array, new_base: Array, new_fuzz: Array) -> None:
+    first_choice, first_edge, successor, _, discount, leak, base, fuzz = terms
+    for node in range(len(first_choice) - 1):
+        for c in range(first_choice[node], first_choice[node + 1]):
+            leaves, moves, stays = leak[c], 0.0, False
+            for e in range(first_edge[c], first_edge[c + 1]):
+                if successor[e] == node:
+                    leaves, coef[e], stays = leaves - 2 * discount * min(coef[e], 0), 0.0, True
+                moves += discount * abs(coef[e])
+            scale = 1 / (leaves + moves) if stays and leaves + moves else 1.0
+            coef[first_edge[c] : first_edge[c + 1]] *= scale
+            new_leak[c], new_base[c], new_fuzz[c] = leaves * scale, base[c] * scale, fuzz[c] * scale
+            if leaves + moves == 0:
+                new_base[c] = -np.inf
+
+
+@kernel
 def _least_size(base: Array) -> float:
-    least = np.inf
+    least = 1.0
     for each in base:
         least = min(least, abs(each) if each else np.inf)
     return least
@@ -106,9 +123,8 @@ class Equations:
 
     @cached_property
     def unit(self) -> float:
-        """The smallest reward: no value need be known to a finer share of anything less."""
-        least = _least_size(self.base)
-        return least if least < np.inf else 1.0
+        """The smallest reward, up to 1: no value need be known to a share of anything less."""
+        return _least_size(self.base)
 
     def q(self, v: Array) -> Array:
         q = np.empty(self.graph.choices)
@@ -126,6 +142,12 @@ class Equations:
     def allowing(self, choices: Array) -> Self:
         """With all other choices barred."""
         return replace(self, base=np.where(choices, self.base, -np.inf))
+
+    def without_staying(self) -> Self:
+        """With the same solution, and each choice repeated for as long as it stays in its node."""
+        coef, leak, base, fuzz = self.coef.copy(), *np.empty((3, self.graph.choices))
+        _divide_out(self.terms, coef, leak, base, fuzz)
+        return replace(self, coef=coef, leak=leak, base=base, fuzz=fuzz)
 
     def _edges_of(self, choices: Array, weight: Array) -> tuple[Array, Array, Array]:
         """first_edge, successor and coef."""

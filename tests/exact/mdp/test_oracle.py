@@ -1,6 +1,7 @@
 """The solver against `rational.py`, on rules made to be awkward."""
 
 import warnings
+from contextlib import suppress
 from fractions import Fraction
 from math import isfinite
 
@@ -49,17 +50,25 @@ def as_arrays(rules, discount):
     return from_arrays(P, R, discount, terminal=[n])
 
 
-def size_of(rules, policy, discount):
-    """The same policy's value with every reward made positive, or the greatest that it meets."""
+def scales(rules, policy, discount):
+    """By state: the policy's value with every reward made positive, or the smallest reward."""
     plain = [[[(p, s, abs(r)) for p, s, r, _ in each] for each in actions] for actions in rules]
-    return [float(each) for each in rational.values(plain, policy, discount)]
+    least = min([1, *(r for actions in plain for each in actions for *_, r in each if r)])
+    sizes = map(float, rational.values(plain, policy, discount))
+    return [max(size, least) if isfinite(size) else least for size in sizes]
 
 
-def assert_holds(found, truth, sizes):
+def assert_holds(ask, truth, sizes_for):
+    """The bound must hold, and be tight unless there is a warning."""
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        found = ask()
+    assert all(each.category is InexactWarning for each in warned)
     if isfinite(truth[0]):
-        assert abs(Fraction(found.value) - truth[0]) <= found.error <= 1e-10 * max(sizes[0], 1)
-    for value, true, size in zip(found.values, truth, sizes, strict=False):
-        assert value == pytest.approx(float(true), abs=1e-10 * size + 1e-19, nan_ok=True)
+        assert abs(Fraction(found.value) - truth[0]) <= found.error
+    assume(not warned)
+    for value, true, size in zip(found.values, truth, sizes_for(found), strict=False):
+        assert value == pytest.approx(float(true), abs=1e-10 * size, nan_ok=True)
+    return found
 
 
 @settings(max_examples=300)
@@ -72,22 +81,34 @@ def test_one_player(seed, discount):
         with pytest.raises(InputError, match=why):
             solve(env)
         return
-    best = solve(env)
-    chosen = best.predict(np.arange(len(rules)))[0].tolist()
-    sizes = np.nan_to_num(size_of(rules, chosen, discount), posinf=0)
-    assert_holds(best, truth, sizes)
-    earned = rational.values(rules, chosen, discount)
-    assert float(earned[0]) == pytest.approx(float(truth[0]), abs=1e-10 * sizes[0] + 1e-19)
+    assume(all(each < 1e25 for each in truth if isfinite(each)))  # float64 shows no bound above
+
+    def chosen(best):
+        return best.predict(np.arange(len(rules)))[0].tolist()
+
+    best = assert_holds(lambda: solve(env), truth, lambda b: scales(rules, chosen(b), discount))
+    earned, size = (f(rules, chosen(best), discount)[0] for f in (rational.values, scales))
+    assert float(earned) == pytest.approx(float(truth[0]), abs=1e-10 * size)
 
     policy = rng.integers(len(rules[0]), size=len(rules)).tolist()
-    result, truth = evaluate(env, [*policy, 0]), rational.values(rules, policy, discount)
-    assert_holds(result, truth, np.nan_to_num(size_of(rules, policy, discount), posinf=0))
+    truth, sizes = rational.values(rules, policy, discount), scales(rules, policy, discount)
+    result = assert_holds(lambda: evaluate(env, [*policy, 0]), truth, lambda _: sizes)
+    if any(all(each == [(1, s, 0, False)] for each in rules[s]) for s in range(len(rules))):
+        return  # in matrices, such a state ends the episode
     if (visits := rational.visits(rules, policy)) is None:
         assert result.episode_length == np.inf
-    elif len(result.values) == len(rules) + 1:
+    else:
         assert result.episode_length == pytest.approx(float(sum(visits)), rel=1e-10)
         if discount == 1:
             assert result.visits[:-1] == pytest.approx(list(map(float, visits)), rel=1e-10, abs=0)
+
+
+def test_few_such_rules_need_a_warning():
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        for seed in range(300):
+            with suppress(InputError):
+                solve(as_arrays(random_rules(seed)[0], 1))
+    assert len(warned) <= 3
 
 
 @settings(max_examples=100)
@@ -119,7 +140,11 @@ def test_two_players(seed):
                 yield p, after or 0, reward, after is None, passes
 
     truth = rational.minimax(rules)
-    best = solve(Duel)
-    size = max(abs(each[2]) for actions in rules for outcomes in actions for each in outcomes)
-    assert best.value == pytest.approx(float(truth[0]), abs=best.error + 1e-10 * max(1, *map(abs, truth)))
-    assert best.error <= 1e-10 * max(1, size, *map(abs, truth))
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        best = solve(Duel)
+    scale = max(1, *(abs(r) for actions in rules for each in actions for _, _, r, _ in each))
+    scale = max(scale, *map(abs, truth))
+    assert abs(Fraction(best.value) - truth[0]) <= best.error + 1e-10 * scale
+    assert warned or best.error <= 1e-10 * scale
+    lasts_long = any(p < 1e-4 for actions in rules for each in actions for p, *_ in each)
+    assert lasts_long or not warned
