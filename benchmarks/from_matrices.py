@@ -4,6 +4,7 @@ A peer's set-up is not in its time, but its copy of the problem is in its memory
 """
 
 import statistics
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -138,9 +139,13 @@ def _growth(usual: Trial, large: Trial) -> str:
 
 
 def tenfold(options: Options) -> None:
-    """The fastest peer is chosen at each size, so its growth may be from one method to another."""
+    """The peer's growth in time is from the fastest at one size to the fastest at the other.
+
+    Its growth in memory is that of the method named: others may be as fast and far larger.
+    """
     header("At ten times the states of", *COLUMNS, "Our growth", "The fastest peer's")
     for name in options.chosen(PROBLEMS):
-        usual, large = _usual(name, options)[0], _large(name, options)
-        growth = _growth(usual.ours, large.ours), _growth(usual.peer, large.peer)
+        (usual, ranking), large = _usual(name, options), _large(name, options)
+        peer = replace(ranking.get(large.name, usual.peer), seconds=usual.peer.seconds)
+        growth = _growth(usual.ours, large.ours), _growth(peer, large.peer)
         row(PROBLEMS[name].words, *large.cells(), *growth)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from ordinary import Arrays
+from peers import Method
 from scipy import sparse
 from scipy.sparse import linalg
 
@@ -42,7 +43,7 @@ def krylov(method: Callable[..., Any], arrays: Arrays) -> Work:
     return lambda: np.stack([solved(A, r), solved(A.T, b)])
 
 
-EVALUATORS = {
+EVALUATORS: dict[str, Method] = {
     "SciPy's BiCGSTAB": partial(krylov, partial(linalg.bicgstab, maxiter=2_000)),
     "SciPy's GMRES": partial(krylov, partial(linalg.gmres, restart=50, maxiter=10)),
     **{

@@ -11,7 +11,7 @@ import re
 import resource
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -112,7 +112,7 @@ def as_ratio(times_faster: float) -> str:
     return f"{float(f'{times_faster:.3g}'):,.10g}× faster"
 
 
-def _fastest(peers: dict[str, Setup], tiny: Any, size: Any) -> Side:
+def _fastest(peers: Mapping[str, Setup], tiny: Any, size: Any) -> Side:
     """Started, and with one turn taken."""
     sides: list[Side] = []
     for name, setup in peers.items():
@@ -128,7 +128,7 @@ def _fastest(peers: dict[str, Setup], tiny: Any, size: Any) -> Side:
 
 
 def _contest(
-    ours: Setup, rivals: list[dict[str, Setup]], tiny: Any, size: Any, agree: float
+    ours: Setup, rivals: list[Mapping[str, Setup]], tiny: Any, size: Any, agree: float
 ) -> tuple[Side, list[tuple[Side, float]]]:
     """Our side, and each rival's with how many times faster we are."""
     others = [_fastest(peers, tiny, size) for peers in rivals]
@@ -152,7 +152,7 @@ def _contest(
 
 
 def versus(
-    work: str, ours: Setup, rivals: list[dict[str, Setup]], sizes: list[Any], agree: float = 1e-9
+    work: str, ours: Setup, rivals: list[Mapping[str, Setup]], sizes: list[Any], agree: float = 1e-9
 ) -> None:
     """A row for each rival, which is the fastest of its peers.
 

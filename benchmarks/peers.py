@@ -199,7 +199,7 @@ def mdptoolbox(arrays: Arrays) -> Work:
 
 def solvers(discount: float) -> dict[str, Method]:
     """By name. Those that are seldom slow come first, since they set the others' time limit."""
-    sweeps = {"QuantEcon's value iteration": partial(quantecon, "vi")}
+    sweeps: dict[str, Method] = {"QuantEcon's value iteration": partial(quantecon, "vi")}
     if discount == 1:
         sweeps = {"QuantEcon's Bellman operator": bellman_operator}
     sound, by_policy = partial(storm, sound=True), partial(storm, "POLICY_ITERATION")

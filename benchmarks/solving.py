@@ -43,7 +43,9 @@ by_table = partial(ours, GameProblem)
 
 
 def race() -> None:
-    methods = {f"QuantEcon's {name}": partial(peers.quantecon, m) for m, name in METHODS.items()}
+    methods: dict[str, peers.Method] = {
+        f"QuantEcon's {name}": partial(peers.quantecon, m) for m, name in METHODS.items()
+    }
     methods |= {"pymdptoolbox": peers.mdptoolbox}
     rivals = {name: partial(on_race, method) for name, method in methods.items()}
     table_free = partial(ours, RaceProblem, DiceRace, "standard")  # as `solve(env)` does it
