@@ -81,7 +81,9 @@ def test_one_player(seed, discount):
         with pytest.raises(InputError, match=why):
             solve(env)
         return
-    assume(all(each < 1e25 for each in truth if isfinite(each)))  # float64 shows no bound above
+    counting = [[[(p, s, 1) for p, s, *_ in each] for each in actions] for actions in rules]
+    steps = (rational.values(counting, each, discount) for each in rational.policies(rules))
+    assume(not any(1e15 < max(each) < np.inf for each in steps) or max(map(abs, truth)) < 1e15)
 
     def chosen(best):
         return best.predict(np.arange(len(rules)))[0].tolist()
