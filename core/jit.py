@@ -29,4 +29,4 @@ def inlined(function: F) -> F:
 
 def summing(function: F) -> F:
     """A kernel whose sums may be reordered, so that they vectorise."""
-    return _compiled(function, fastmath={"reassoc", "contract"})
+    return _compiled(function, forceinline=True, fastmath={"reassoc", "contract"})

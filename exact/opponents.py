@@ -119,5 +119,5 @@ def _adds_up(equations: BellmanEquations, best: Solved, choices: Array, nodes: A
     if not lost.any():
         return False
     played = equations.only(policy[policy >= 0]).paying(lost[policy >= 0])
-    total = solve_unbounded(replace(played, coef=np.abs(played.coef))).values
+    total = solve_unbounded(replace(played, coef=np.abs(played.coef), has_two_players=False)).values
     return bool((total > EXACT * np.maximum(1, np.abs(best.values))).any())

@@ -118,6 +118,13 @@ class Graph:
         first[self.owner[listed]] = listed
         return first
 
+    def sorted(self, nodes: Array) -> Array:
+        if 20 * len(nodes) < self.nodes:
+            return np.sort(nodes)
+        listed = np.zeros(self.nodes, dtype=bool)
+        listed[nodes] = True
+        return np.flatnonzero(listed).astype(nodes.dtype)
+
     def restricted(self, choices: Array) -> "Graph":
         """In which all other choices have no edges."""
         first_edge = offsets(np.diff(self.first_edge) * choices)

@@ -13,6 +13,21 @@ from ...core.limits import ROUNDING
 
 
 @kernel
+def _list_in_order(first_out: Array, successor: Array, low: Array, order: Array) -> int:
+    """List and close the nodes that only lead to ones listed, by number down and then up."""
+    n, placed = len(order), 0
+    for k in range(2 * n):
+        node = n - 1 - k if k < n else k - n
+        if not low[node]:
+            edge, stop = U(first_out[node]), U(first_out[node + 1])
+            while edge < stop and low[successor[edge]]:
+                edge += U(1)
+            if edge == stop:
+                order[placed], low[node], placed = node, n + 1, placed + 1
+    return placed
+
+
+@kernel
 def components(
     first_out: Array, successor: Array, order: Array, bounds: Array, cyclic: Array
 ) -> int:
@@ -26,8 +41,9 @@ def components(
     low = np.zeros(n, np.int32)
     path, entered, resume = np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n, np.int64)
     waiting = np.empty(n, np.int32)
-    seen = waits = placed = blocks = 0
-    bounds[0] = 0
+    placed = _list_in_order(first_out, successor, low, order)
+    seen, waits, blocks = 0, 0, min(placed, 1)
+    bounds[0], bounds[blocks], cyclic[0] = 0, placed, False
     for root in range(n - 1, -1, -1):
         if low[root]:
             continue

@@ -102,14 +102,15 @@ class Table:
     def equations(self, discount: float = 1.0, reward: Array | None = None) -> BellmanEquations:
         """The one-player equations. The discount falls on arriving at a decision."""
         graph, rewards = self.graph, self._rewards(self.paid if reward is None else reward)
+        leak = np.full(graph.choices, 1.0 - discount)
+        plain = BellmanEquations(graph, self.prob, 1.0 * discount, leak, *rewards, start=self.opening)
         if discount == 1:
-            return BellmanEquations(graph, self.prob, 1.0, np.zeros(graph.choices), *rewards)
+            return plain
         if np.count_nonzero(self.kind == CHANCE) == 1:
-            leak, steps = np.full(graph.choices, 1 - discount), 1 / (1 - discount)
-            return BellmanEquations(graph, self.prob, discount, leak, *rewards, True, steps)
+            return replace(plain, is_discounted=True, steps=1 / (1 - discount))
         arrives = (self.kind != CHANCE)[graph.successor]
-        coef, leak = self.prob * np.where(arrives, discount, 1), self.mean(1.0 * arrives)
-        return BellmanEquations(graph, coef, 1.0, (1 - discount) * leak, *rewards, True)
+        coef, leak = self.prob * np.where(arrives, discount, 1), leak * self.mean(1.0 * arrives)
+        return replace(plain, coef=coef, discount=1.0, leak=leak, is_discounted=True)
 
     def timing(self) -> BellmanEquations:
         """Undiscounted equations in which each step costs 1."""
@@ -128,4 +129,4 @@ class Table:
         assert self.passes is not None
         handed = self.passes & (self.kind != FINAL)[self.graph.successor]
         equations = self.equations(1.0, self.reward + total * handed)
-        return replace(equations, coef=np.where(self.passes, -self.prob, self.prob))
+        return replace(equations, coef=np.where(self.passes, -self.prob, self.prob), has_two_players=True)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import kernel
+from ...core.jit import U, kernel
 
-U: Any = np.uint64  # an unsigned index needs no test for wrapping round
 SIGNED: Any = np.int64
 
 SLACK, DUST = 1e-9, 1e-12  # in float64: by which a sum may miss 1, and a probability fall below 0
@@ -119,6 +118,15 @@ def copy_rows(
             successor[out], prob[out] = ending[s], 1.0
             continue
         first, stop, at = U(indptr[s]), U(indptr[s + U(1)]), out
+        if U(first_edge[s * U(actions) + U(a + 1)]) - out == stop - first and not len(reward):
+            highest = U(0)  # no entry is dropped, so nothing need be decided for each
+            for k in range(stop - first):
+                t = U(indices[first + k])
+                successor[out + k], highest = arrival[min(t, U(states - 1))], max(highest, t)
+                prob[out + k] = data[first + k]
+            if highest >= U(states):
+                return SIGNED(s)
+            continue
         for e in range(first, stop):
             p, t = data[e], U(indices[e])
             if t >= U(states):

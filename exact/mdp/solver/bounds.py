@@ -16,7 +16,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....core.arrays import Array
+from ....core.arrays import Array, spans
 from ....core.limits import EXACT, ROUNDING
 from .elimination import by_elimination
 from .equations import Equations, Solved
@@ -42,7 +42,7 @@ class _Bounds:
     def __init__(self, equations: Equations, iteration: Iteration) -> None:
         self._iteration, self._graph, self._steps = iteration, equations.graph, equations.steps
         coef = np.abs(equations.coef) if equations.has_two_players else equations.coef
-        self._summing = replace(equations, coef=coef)
+        self._summing = replace(equations, coef=coef, has_two_players=False)
 
     def _sum(self, miss: Array, extra: Array | float, policy: Array, ceiling: float) -> Array:
         """The most that `miss` and `extra` can add up to along play, roughly."""
@@ -80,6 +80,20 @@ def _narrower(one: Solved, values: Array, errors: Array | None, policy: Array) -
     """The newer values, with the better of the two bounds."""
     moved = one.errors + np.abs(values - one.values)
     return Solved(values, moved if errors is None else np.fmin(errors, moved), policy)
+
+
+def _is_sound(equations: Equations, found: Solved, miss: Array, wanted: Array) -> bool:
+    """Whether errors are only wide beside values that happen to lie near 0, and not at the start.
+
+    That is so if each node's own miss, made at every move, would be small beside its own terms.
+    """
+    errors, graph = found.errors, equations.graph
+    if errors[equations.start] > wanted[equations.start] or errors.max() > wanted.max():
+        return False
+    wide, steps = np.flatnonzero(errors > wanted), errors.max() / miss.max()
+    own = np.maximum(wanted, EXACT / 2 * np.abs(equations.base[found.policy]))
+    choices = spans(graph.first_choice, wide)
+    return bool((miss[choices] * steps <= own[wide].repeat(np.diff(graph.first_choice)[wide])).all())
 
 
 def _refined(equations: Equations, found: Solved, iteration: Iteration, wanted: Array, ceiling: float) -> Solved:
@@ -142,10 +156,11 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
         return found
     bounds, wanted = _Bounds(equations, iteration), EXACT / 2 * np.maximum(np.abs(v), unit)
 
-    errors = bounds.by_steps(_misses(equations, v, policy)[0], policy, wanted.max())
-    found = _narrower(found, v, errors, policy)
-    if (found.errors <= wanted).all():
-        return found
+    miss = _misses(equations, v, policy)[0]
+    if (errors := bounds.by_steps(miss, policy, wanted.max())) is not None:
+        found = found._replace(errors=errors)
+        if (errors <= wanted).all() or _is_sound(equations, found, miss, wanted):
+            return found
     if equations.is_discounted:
         return _refined(equations, found, iteration, wanted, ANY)
     moving, ceiling = equations.without_staying(), HOPELESS / EXACT * wanted.max()

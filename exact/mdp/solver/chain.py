@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, kernel
+from ....core.jit import U, kernel, summing
 from .equations import Equations, Terms
 
 TINY = 1e-300  # stands for a chance of leaving that is 0, or too small for float64
@@ -29,12 +29,12 @@ def _extract(
     target: Array,
     share: Array,
     rows: Array,
-) -> tuple[int, int]:
+) -> tuple[int, int, float]:
     _, first_edge, successor, coef, discount, leak, base, _ = terms
-    used, below, above = U(0), 0, 0
+    used, below, above, rising = U(0), 0, 0, 0.0
     for i in range(len(nodes)):
         c, begin = U(policy[nodes[i]]), used
-        paid, leaves, moves = base[c], leak[c], 0.0
+        paid, leaves, moves, up = base[c], leak[c], 0.0, 0.0
         for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
             j, p = place[successor[e]], discount * coef[e]
             if j < 0:
@@ -42,23 +42,24 @@ def _extract(
             elif j != i:
                 target[used], share[used], used = j, p, used + U(1)
                 moves, below, above = moves + p, max(below, i - j), max(above, j - i)
+                up += p * (j > i)
         stay = 1 / max(leaves + moves, TINY)
+        rising += (2 * up - moves) * stay
         for k in range(begin, used):
             share[k] *= stay
         first[i + 1], rows[0, i], rows[1, i], rows[2, i] = used, paid * stay, leaves * stay, stay
-    return below, above
+    return below, above, rising
 
 
-@kernel
-def _relax(first: Array, target: Array, share: Array, right: Array, x: Array, times: int) -> None:
+@summing
+def _relax(first: Array, target: Array, share: Array, right: Array, x: Array, down: bool) -> None:
     n = len(x)
-    for sweep in range(2 * times):
-        for k in range(n):
-            i = U(k if sweep & 1 else n - 1 - k)
-            total = right[i]
-            for e in range(U(first[i]), U(first[i + U(1)])):
-                total += share[e] * x[target[e]]
-            x[i] = total
+    for k in range(n):
+        i = U(n - 1 - k if down else k)
+        total = right[i]
+        for e in range(U(first[i]), U(first[i + U(1)])):
+            total += share[e] * x[target[e]]
+        x[i] = total
 
 
 @kernel
@@ -80,6 +81,7 @@ class Moves:
     first: Array
     target: Array
     share: Array
+    rising: float  # the mean chance of a move to a higher number, less that of one to a lower
 
     def matrix(self) -> Any:
         from scipy import sparse
@@ -89,11 +91,17 @@ class Moves:
 
     def transposed(self) -> "Moves":
         turned = self.matrix().tocsc()
-        return Moves(turned.indptr.astype(np.int64), turned.indices.astype(np.uint32), turned.data)
+        first, target = turned.indptr.astype(np.int64), turned.indices.astype(np.uint32)
+        return Moves(first, target, turned.data, -self.rising)
 
-    def relax(self, right: Array, x: Array, times: int = 1) -> Array:
-        """Gauss-Seidel sweeps on `x` itself, to and fro."""
-        _relax(self.first, self.target, self.share, right, x, times)
+    @property
+    def downwards(self) -> bool:
+        """Whether sweeps had better start from the highest number. Memory is slower that way."""
+        return self.rising > 0.05
+
+    def relax(self, right: Array, x: Array) -> Array:
+        """A Gauss-Seidel sweep on `x` itself, against the main direction of play."""
+        _relax(self.first, self.target, self.share, right, x, self.downwards)
         return x
 
 
@@ -108,6 +116,10 @@ class Chain:
 
     def __len__(self) -> int:
         return len(self.exit)
+
+    def moves_as(self, other: "Chain") -> bool:
+        mine, theirs = ((c.exit, c.moves.first, c.moves.target, c.moves.share) for c in (self, other))
+        return all(map(np.array_equal, mine, theirs))
 
     def trapped(self) -> Array:
         """The nodes from which play never leaves."""
@@ -124,6 +136,6 @@ def chain_of(equations: Equations, nodes: Array, place: Array, policy: Array, v:
     most = int((first_edge[chosen + 1] - first_edge[chosen]).sum())
     first, rows = np.zeros(len(nodes) + 1, np.int64), np.empty((3, len(nodes)))
     target, share = np.empty(most, np.uint32), np.empty(most)
-    band = _extract(equations.terms, nodes, place, policy, v, first, target, share, rows)
-    moves = Moves(first, target[: first[-1]], share[: first[-1]])
+    *band, rising = _extract(equations.terms, nodes, place, policy, v, first, target, share, rows)
+    moves = Moves(first, target[: first[-1]], share[: first[-1]], rising / max(len(nodes), 1))
     return Chain(moves, rows[0], rows[1], rows[2], *band)

@@ -35,10 +35,10 @@ def _stop_or_go_on(inside: Equations, leader: Array) -> tuple[Array, Array]:
     stopping, source = inside.with_stops(nodes)
     v, policy = np.zeros(graph.nodes), stopping.graph.first_choice[:-1].copy()
     place, found = np.full(graph.nodes, -1, np.int32), np.zeros(graph.choices, dtype=bool)
-    linear, margin, switched = LinearSolver(), MARGIN, 0
+    linear, margin, switched, safe = LinearSolver(), MARGIN, 0, np.zeros(graph.nodes)
     for _ in range(MOST_ROUNDS):
         for order in (nodes, nodes[::-1].copy()):
-            switched += improve(stopping.terms, order, v, policy, margin, 0.0)
+            switched += improve(stopping.terms, order, v, policy, margin, 0.0, safe, np.inf)[0]
         if not (switched and len(nodes)):
             break
         place[nodes] = np.arange(len(nodes))

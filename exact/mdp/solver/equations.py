@@ -107,6 +107,8 @@ class Equations:
     fuzz: Array  # a bound on the rounding already in `base`
     is_discounted: bool = False
     steps: float | None = None  # a bound on the expected number of moves, where one is known
+    start: int = 0  # the node whose error matters most
+    has_two_players: bool = False  # whether any `coef` may be negative
     may_loop: bool = False  # whether some policies never end; those must lose without limit
 
     @property
@@ -116,10 +118,6 @@ class Equations:
     @property
     def usable(self) -> Array:
         return self.base > -np.inf
-
-    @cached_property
-    def has_two_players(self) -> bool:
-        return bool(self.coef.min(initial=0) < 0)
 
     @cached_property
     def unit(self) -> float:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.arrays import Array, offsets
-from ....core.jit import U, kernel
+from ....core.jit import U, kernel, summing
 from .chain import TINY, Chain
 from .dissection import Ordering
 
-BLAS = 1500  # multiplications from which a product is handed to BLAS
+BLAS = 30_000  # multiplications from which a product is handed to BLAS
 
 
 class Plan(NamedTuple):
@@ -75,19 +75,42 @@ def _find_borders(plan: Plan, group: Array, most: float) -> bool:
     return True
 
 
-@kernel
+@summing
+def _take_in(flat: Array, row: int, width: int, count: int, stop: int) -> None:
+    """Eliminate the first `count` nodes from the row at `row`, in its columns up to `stop`."""
+    one, two, three, k = U(1), U(2), U(3), U(0)
+    while k + three < count:  # four at a time, which spares three passes over the row
+        a = k * width
+        b, c, d = a + width, a + two * width, a + three * width
+        fa = flat[row + k] * flat[a + k]
+        fb = (flat[row + k + one] + fa * flat[a + k + one]) * flat[b + k + one]
+        fc = flat[row + k + two] + fa * flat[a + k + two] + fb * flat[b + k + two]
+        fc *= flat[c + k + two]
+        fd = flat[row + k + three] + fa * flat[a + k + three] + fb * flat[b + k + three]
+        fd = (fd + fc * flat[c + k + three]) * flat[d + k + three]
+        flat[row + k], flat[row + k + one], flat[row + k + two], flat[row + k + three] = fa, fb, fc, fd
+        k += U(4)
+        if fa + fb + fc + fd:
+            for j in range(k, stop):
+                flat[row + j] += (
+                    fa * flat[a + j] + fb * flat[b + j] + fc * flat[c + j] + fd * flat[d + j]
+                )
+    for last in range(k, count):
+        a = last * width
+        flat[row + last] = fa = flat[row + last] * flat[a + last]
+        if fa:
+            for j in range(last + one, stop):
+                flat[row + j] += fa * flat[a + j]
+
+
+@summing
 def _eliminate(front: Array, own: int) -> None:
     """The first `own` nodes. Their diagonal gets 1 / pivot, and their columns the multipliers."""
     (size, width), flat = front.shape, front.reshape(-1)
     by_blas = own * (size - own) ** 2 >= BLAS
     for i in range(size):
-        row, stop = U(i * width), U(own if by_blas and i >= own else width)
-        for k in range(U(min(i, own))):
-            above = k * U(width)
-            flat[row + k] = factor = flat[row + k] * flat[above + k]
-            if factor:
-                for j in range(k + U(1), stop):
-                    flat[row + j] += factor * flat[above + j]
+        row = U(i * width)
+        _take_in(flat, row, U(width), U(min(i, own)), U(own if by_blas and i >= own else width))
         if i < own:
             pivot = 0.0
             for j in range(U(i + 1), U(width)):
@@ -137,7 +160,7 @@ def _factor(plan: Plan, share: Array, leaves: Array, first_factor: Array, factor
             at += U(count)
 
 
-@kernel
+@summing
 def _solve(plan: Plan, first_factor: Array, factors: Array, x: Array, transposed: bool) -> None:
     bounds, first_border, border = plan.bounds, plan.first_border, plan.border
     groups, y = len(bounds) - 1, np.empty(len(x))

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +14,14 @@ from ..graph import Graph
 from .chain import Chain, chain_of
 from .equations import Equations
 from .linear import TRIFLE, LinearSolver
-from .sweeps import improve, settle, sweep
+from .sweeps import greediest, improve, settle, sweep
 
-PATIENCE = 2, 2 * TRIFLE  # sweeps of a block, and edges in all, before policy iteration takes over
+PATIENCE = 0, 2 * TRIFLE  # sweeps of a block, and edges in all, before policy iteration takes over
 TWO_PLAYER_PATIENCE = 1000, 2 * TRIFLE
 GROUP = 2000  # nodes; smaller blocks are taken together
 MARGIN = 8 * ROUNDING  # the share by which a choice must be better, at first
 ROUGHLY = 0.03  # how far the residual must fall in an evaluation while the policy still changes
+FEW = 0.002  # once a smaller share of choices change, the next policy may well be the last
 MOST_ROUNDS = 2000
 
 
@@ -41,66 +44,79 @@ class Iteration:
         `start` is a policy to begin policy iteration with.
         """
         graph, blocks = equations.graph, equations.graph.blocks
-        policy, cursor = np.full(graph.nodes, -1), np.zeros(2, np.int64)
+        cursor, n = np.zeros(2, np.int64), graph.nodes
+        work = _Work(v, np.full(n, -1), np.full(n, -1, np.int32), np.zeros(n))
         patience = TWO_PLAYER_PATIENCE if equations.has_two_players else PATIENCE
-        place = np.full(graph.nodes, -1, np.int32)
         while cursor[0] < len(blocks.cyclic):
-            if settle(equations.terms, *blocks, v, policy, cursor, floor, patience):
+            if settle(equations.terms, *blocks, v, work.policy, cursor, floor, patience):
                 if equations.has_two_players:
                     return _strategy_iteration(equations, v, floor)
-                first = int(cursor[0])
+                first, is_fresh = int(cursor[0]), not (cursor[1] or v.any())
                 nodes, cursor[0] = blocks.group(first, GROUP)
-                nodes, cursor[1] = nodes[~graph.final[nodes]], 0
-                sweep(equations.terms, nodes, v, policy)
-                group = _Group(equations, np.sort(nodes), place, v, policy, self._solvers[first])
-                if start is not None:
-                    policy[nodes] = start[nodes]
-                elif equations.may_loop:
-                    policy[nodes] = equations.cautious_policy[nodes]
-                group.iterate(floor, ceiling)
-                if v[nodes].max() > ceiling:
+                nodes, cursor[1] = graph.sorted(nodes[~graph.final[nodes]]), 0
+                group = _Group(equations, nodes, work, self._solvers[first], is_closed=not first)
+                group.begin(start, is_fresh)
+                if not group.iterate(floor, ceiling):
                     break
-            show_progress("Solving", int(blocks.bounds[cursor[0]]), graph.nodes)
-        return policy
+            show_progress("Solving", int(blocks.bounds[cursor[0]]), n)
+        return work.policy
+
+
+class _Work(NamedTuple):
+    """By node."""
+
+    v: Array
+    policy: Array
+    place: Array  # in the group at hand, or -1
+    safe: Array  # see `improve`
 
 
 class _Group:
     """Policy iteration on `nodes`. The values of all nodes that they lead out to are known."""
 
     def __init__(
-        self,
-        equations: Equations,
-        nodes: Array,
-        place: Array,
-        v: Array,
-        policy: Array,
-        linear: LinearSolver,
+        self, equations: Equations, nodes: Array, work: _Work, linear: LinearSolver, is_closed: bool
     ) -> None:
-        self._equations, self._nodes, self._place = equations, nodes, place
-        self._v, self._policy, self._linear = v, policy, linear
-        self._orders = nodes[::-1].copy(), nodes
-        self._margin, self._turn = MARGIN, 0
-        first_out = equations.graph.first_edge[equations.graph.first_choice]
-        self._sweep_cost = float((first_out[nodes + 1] - first_out[nodes]).sum() + 10 * len(nodes))
+        self._equations, self._nodes, self._linear = equations, nodes, linear
+        self._v, self._policy, self._place, self._safe = work
+        self._orders = nodes, nodes[::-1].copy()
+        self._margin, self._drift = MARGIN, 0.0
+        # Whether adding the same to all values favours no choice.
+        self._can_shift = is_closed and equations.steps is not None
+        first_out = equations.graph.first_edge[equations.graph.first_choice[nodes[[0, -1]] + [0, 1]]]
+        self._node_cost = 10 + float(first_out[1] - first_out[0]) / (1 + nodes[-1] - nodes[0])
 
-    def iterate(self, floor: float, ceiling: float) -> None:
+    def begin(self, start: Array | None, is_fresh: bool) -> None:
+        """Pick the first policy. If `is_fresh`, the values say nothing yet."""
+        equations, nodes = self._equations, self._nodes
+        if start is not None or equations.may_loop:
+            self._policy[nodes] = (equations.cautious_policy if start is None else start)[nodes]
+        elif not is_fresh or 2 * greediest(equations.terms, nodes, self._policy) < len(nodes):
+            for order in self._orders:
+                sweep(equations.terms, order, self._v, self._policy)
+
+    def iterate(self, floor: float, ceiling: float) -> bool:
+        """Gives whether values stayed under `ceiling`."""
         nodes, v, policy = self._nodes, self._v, self._policy
         self._place[nodes] = np.arange(len(nodes))
         reduction, last = ROUGHLY, None
         for _ in range(MOST_ROUNDS):
-            chain = self._ending_chain(None if last is None else last[0])
-            x, is_exact = self._linear.solve(chain, chain.right, v[nodes], reduction, floor)
+            chain, before = self._ending_chain(None if last is None else last[0]), v[nodes]
+            x, is_exact = self._linear.solve(chain, chain.right, before, reduction, floor)
             if last is not None and last[1] is not None and self._linear.was_direct:
                 x = self._no_worse(x, last[0], last[1])
             v[nodes], last = x, (policy[nodes], x if self._linear.was_direct else None)
-            if not (np.isfinite(x).all() and x.max() <= ceiling):
+            low, high = float((x - before).min()), float((x - before).max())
+            if not (np.isfinite(high - low) and x.max() <= ceiling):
+                return False
+            self._drift += high - low if self._can_shift else max(high, 0) - min(low, 0)
+            changes = self._improve(floor, chain.moves.downwards)
+            if is_exact and not changes:
+                v[nodes] = x
                 break
-            if not self._improve(floor):
-                if is_exact:
-                    v[nodes] = x
-                    break
-                reduction = 0.0
+            reduction = ROUGHLY if changes > FEW * len(nodes) else 0.0
         self._place[nodes] = -1
+        return True
 
     def _chain(self) -> Chain:
         return chain_of(self._equations, self._nodes, self._place, self._policy, self._v)
@@ -112,7 +128,7 @@ class _Group:
             return chain
         safe = self._equations.cautious_policy[self._nodes] if before is None else before
         self._policy[self._nodes[trapped]] = safe[trapped]
-        self._margin *= 2
+        self._margin, self._drift = 2 * self._margin, np.inf
         return self._chain()
 
     def _no_worse(self, x: Array, policy_before: Array, x_before: Array) -> Array:
@@ -123,23 +139,25 @@ class _Group:
         size = 256 * self._margin * (np.abs(x_before) + self._equations.unit)
         worse = x < x_before - size
         if worse.any():
-            self._policy[self._nodes[worse]] = policy_before[worse]
+            self._policy[self._nodes[worse]], self._drift = policy_before[worse], np.inf
             chain = self._ending_chain(policy_before)
             x = self._linear.solve(chain, chain.right, x)[0]
         if not (x > x_before + size).any():
             self._margin *= 2
         return x
 
-    def _improve(self, floor: float) -> bool:
-        """Sweep while choices change, for about as long as the evaluation took."""
-        terms, changed = self._equations.terms, False
-        for _ in range(1 + int((self._linear.cost + TRIFLE) / (self._sweep_cost + TRIFLE / 50))):
-            self._turn += 1
-            order = self._orders[self._turn % 2]
-            if not improve(terms, order, self._v, self._policy, self._margin, floor):
+    def _improve(self, floor: float, downwards: bool) -> int:
+        """Sweep while choices keep changing, for up to as long as the evaluation took."""
+        state, budget = (self._v, self._policy, self._margin, floor, self._safe), self._linear.cost
+        changes = first = 0
+        for turn in count():
+            order = self._orders[downwards != (turn % 16 == 15)]
+            switched, seen, drift = improve(self._equations.terms, order, *state, self._drift)
+            self._drift, changes, first = self._drift + drift, changes + switched, first or switched
+            budget -= seen * self._node_cost + len(order) + TRIFLE / 50
+            if budget < -TRIFLE or switched <= first // 20 * (not self._linear.was_direct):
                 break
-            changed = True
-        return changed
+        return changes
 
 
 def _both_sides(equations: Equations) -> Equations:
@@ -154,6 +172,7 @@ def _both_sides(equations: Equations) -> Equations:
     return replace(
         equations,
         graph=doubled,
+        has_two_players=False,
         coef=np.tile(np.abs(equations.coef), 2),
         leak=np.tile(equations.leak, 2),
         base=np.append(equations.base, np.where(equations.usable, -equations.base, -np.inf)),

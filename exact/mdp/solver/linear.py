@@ -5,7 +5,7 @@ within a few dozen of them, at any discount, if the chain mixes fast. Once it sh
 cost more than sparse elimination, that takes over. Costs are in the time of one edge of a sweep.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from .chain import Chain, Moves
 from .dissection import Ordering, nested_dissection
 from .fronts import FrontFactors, fronts_cost, plan_fronts
 
+Factors: TypeAlias = BandFactors | FrontFactors
 TRIFLE = 200_000  # about what one round through Python costs
 QUICK = 200  # sweeps; a method that needs no more is not weighed against others
-FIRST_ROUND = 6  # iterations of BiCGSTAB, each of four sweeps
+FIRST_ROUND = 10  # iterations of BiCGSTAB, each of two sweeps
 NOISE = 4 * ROUNDING
 
 
@@ -30,7 +31,7 @@ def _bicgstab(moves: Moves, missed: Array, reduction: float, iterations: int) ->
 
     def apply(x: Array) -> Array:
         nonlocal sweeps
-        sweeps += 2
+        sweeps += 1
         return x - moves.relax(nothing, x.copy())
 
     operator = LinearOperator((len(missed),) * 2, apply, dtype=np.float64)
@@ -48,6 +49,7 @@ class LinearSolver:
         self._pattern: Any = None  # all moves that an ordering has been made for
         self._direct_cost = np.inf  # as last planned
         self._eliminates = False
+        self._latest: tuple[Chain, Factors] | None = None
 
     def solve(
         self, chain: Chain, right: Array, guess: Array, reduction: float = 0.0, floor: float = 0.0
@@ -73,9 +75,17 @@ class LinearSolver:
     def is_direct(self, chain: Chain) -> bool:
         return self._eliminates or self._is_narrow(chain)
 
-    def factors(self, chain: Chain) -> BandFactors | FrontFactors | None:
+    def factors(self, chain: Chain) -> Factors | None:
         """None if they would not fit in memory."""
         self.was_direct = True
+        if self._latest is not None and self._latest[0].moves_as(chain):
+            return self._latest[1]
+        self._latest = None  # to free its memory first
+        if factors := self._factorise(chain):
+            self._latest = chain, factors
+        return factors
+
+    def _factorise(self, chain: Chain) -> Factors | None:
         if self._is_narrow(chain):
             self.cost = band_cost(chain)
             return BandFactors(chain)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, inlined, kernel
+from ....core.jit import U, inlined, kernel, summing
 from ....core.limits import ROUNDING
 from .equations import Terms
 
@@ -67,7 +67,7 @@ def settle(
     """Solve block after block: one pass without a cycle, and with one, sweeps until it rests.
 
     `cursor` holds the block and its sweeps so far. Gives whether that block is stuck, after as
-    many sweeps, and as many edges in all, as `patience` says.
+    many sweeps as `patience` says, if a few more would pass its edges.
     """
     first_choice, first_edge = terms[0], terms[1]
     work = 0
@@ -80,7 +80,7 @@ def settle(
             _solve_alone(terms, np.int64(nodes[0]), v, policy)
             moved, work = False, work + edges
         while moved and work < WORK:
-            if cursor[1] >= patience[0] and cursor[1] * edges >= patience[1]:
+            if cyclic[block] and cursor[1] >= patience[0] and (cursor[1] + 4) * edges > patience[1]:
                 return True
             moved = _sweep(terms, nodes, v, policy, floor) and cyclic[block]
             cursor[1], work = cursor[1] + 1, work + edges
@@ -90,29 +90,56 @@ def settle(
 
 
 @kernel
+def greediest(terms: Terms, nodes: Array, policy: Array) -> int:
+    """Take the greatest reward. Gives in how many nodes that tells choices apart."""
+    first_choice, base, telling = terms[0], terms[6], 0
+    for node in nodes:
+        first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
+        pick, differs = first, stop == first + U(1)
+        for c in range(first + U(1), stop):
+            pick, differs = c if base[c] > base[pick] else pick, differs | (base[c] != base[first])
+        policy[node], telling = pick, telling + differs
+    return telling
+
+
+@summing
 def improve(
-    terms: Terms, nodes: Array, v: Array, policy: Array, margin: float, floor: float
-) -> int:
+    terms: Terms,
+    nodes: Array,
+    v: Array,
+    policy: Array,
+    margin: float,
+    floor: float,
+    safe: Array,
+    drift: float,
+) -> tuple[int, int, float]:
     """A sweep in which a node only changes its choice for one that is clearly better.
 
-    Clearly is by `floor`, and by `margin` as a share of what is summed. Gives how many changed.
+    Clearly is by `floor`, and by `margin` as a share of what is summed. `drift` is how far values
+    have moved against each other so far; a node's choice is `safe`, and is not looked at, until
+    that passes its lead. Gives the changes, the nodes looked at, and the drift of this sweep.
     """
     first_choice, first_edge, successor, coef, discount, _, base, _ = terms
-    switched = 0
+    switched, seen, rise, fall = 0, 0, 0.0, 0.0
     for node in nodes:
+        if safe[node] > drift + rise + fall:
+            continue
         held = U(policy[node])
-        best, pick, kept = -np.inf, held, 0.0
+        best, second, pick, kept = -np.inf, -np.inf, held, 0.0
         for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
             total = 0.0
             for e in range(U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])):
                 total += coef[e] * v[successor[e]]
             q = base[c] + discount * total
-            best, pick, kept = max(best, q), c if q > best else pick, q if c == held else kept
+            second, pick = max(second, min(best, q)), c if q > best else pick
+            best, kept = max(best, q), q if c == held else kept
         if best - kept > floor:
             size = abs(base[pick])
             for e in range(U(first_edge[pick]), U(first_edge[pick + U(1)])):
                 size += discount * abs(coef[e] * v[successor[e]])
             if best - kept > margin * size:
                 policy[node], kept, switched = pick, best, switched + 1
-        v[node] = kept
-    return switched
+        rise, fall, seen = max(rise, kept - v[node]), max(fall, v[node] - kept), seen + 1
+        v[node] = kept  # a node with one choice is always looked at, to pass changes on
+        safe[node] = drift + (kept - second) / 2 if second > -np.inf else 0.0
+    return switched, seen, rise + fall

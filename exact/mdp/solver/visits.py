@@ -71,7 +71,7 @@ def _arrivals(chain: Chain, entering: Array, is_discounted: bool) -> Array:
         return factors.solve(entering, transposed=True)
     turned = chain.moves.transposed()
     z = linear.iterate(chain, turned, entering, entering, 0.0, 0.0)[0]
-    z = turned.relax(entering, z.clip(0), 2)
+    z = turned.relax(entering, turned.relax(entering, z.clip(0)))
     missed = np.abs(entering + turned.matrix() @ z - z) + 2 * ROUNDING * z
     # Each bit that is missed goes on as if it had entered. A node that play seldom comes to may
     # hold it far longer than most, unless a discount sets a limit, so each must also be right.
