@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core.cgutils import get_or_insert_function, int32_t, voidptr_t
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 U: Any = np.uint64  # an unsigned index spares Numba its check for negative ones
@@ -27,6 +30,34 @@ def inlined(function: F) -> F:
     return _compiled(function, forceinline=True)
 
 
+def lean(function: F) -> F:
+    """An inlined kernel that makes no arrays, and so need not count references to any."""
+    return _compiled(function, forceinline=True, _nrt=False, fastmath={"contract"})
+
+
 def summing(function: F) -> F:
     """A kernel whose sums may be reordered, so that they vectorise."""
-    return _compiled(function, forceinline=True, fastmath={"reassoc", "contract"})
+    return _compiled(function, fastmath={"reassoc", "contract"})
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to load array[index] into the cache. An index past the end does no harm."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, number = builder.bitcast(builder.gep(data, [arguments[1]]), voidptr_t), int32_t
+        kind = ir.FunctionType(ir.VoidType(), [voidptr_t, number, number, number])
+        call = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [address, number(0), number(3), number(1)])  # to read, and keep, data
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), build
+
+
+@lean
+def fetch_edges(successor: Any, coef: Any, first: int, stop: int) -> None:
+    """For loops that do not go through edges in order, which the processor cannot foresee."""
+    for e in range(first, stop + 7, 8):
+        prefetch(coef, e)
+        prefetch(successor, e)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, kernel, summing
+from ....core.jit import U, fetch_edges, kernel, lean
 from .equations import Equations, Terms
 
 TINY = 1e-300  # stands for a chance of leaving that is 0, or too small for float64
@@ -33,6 +33,8 @@ def _extract(
     _, first_edge, successor, coef, discount, leak, base, _ = terms
     used, below, above, rising = U(0), 0, 0, 0.0
     for i in range(len(nodes)):
+        soon = policy[nodes[min(i + 12, len(nodes) - 1)]]
+        fetch_edges(successor, coef, first_edge[soon], first_edge[soon + 1])
         c, begin = U(policy[nodes[i]]), used
         paid, leaves, moves, up = base[c], leak[c], 0.0, 0.0
         for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
@@ -51,7 +53,7 @@ def _extract(
     return below, above, rising
 
 
-@summing
+@lean
 def _relax(first: Array, target: Array, share: Array, right: Array, x: Array, down: bool) -> None:
     n = len(x)
     for k in range(n):

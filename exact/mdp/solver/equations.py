@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from ....core.arrays import Array, offsets
-from ....core.jit import U, kernel
+from ....core.jit import U, kernel, lean
 from ....core.limits import ROUNDING
 from .. import kernels
 from ..graph import Graph
@@ -54,7 +54,7 @@ def _look_ahead(terms: Terms, v: Array, q: Array) -> None:
         q[c] = base[c] + discount * total
 
 
-@kernel
+@lean
 def _advantages(terms: Terms, v: Array, gain: Array, slack: Array) -> None:
     first_choice, first_edge, successor, coef, discount, leak, base, fuzz = terms
     for node in range(len(v)):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.arrays import Array, offsets
-from ....core.jit import U, kernel, summing
+from ....core.jit import U, kernel, lean, summing
 from .chain import TINY, Chain
 from .dissection import Ordering
 
@@ -75,7 +75,7 @@ def _find_borders(plan: Plan, group: Array, most: float) -> bool:
     return True
 
 
-@summing
+@lean
 def _take_in(flat: Array, row: int, width: int, count: int, stop: int) -> None:
     """Eliminate the first `count` nodes from the row at `row`, in its columns up to `stop`."""
     one, two, three, k = U(1), U(2), U(3), U(0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, inlined, kernel
+from ....core.jit import U, fetch_edges, kernel, lean
 from ....core.limits import EXACT, ROUNDING, TIE
 from .equations import Equations, Solved, Terms
 
@@ -17,7 +17,7 @@ VALUE, ERROR, LOST, STEPS, LOSS = range(5)  # the columns of what is `known` abo
 UNMIXED = np.empty(0)
 
 
-@inlined
+@lean
 def _q(terms: Terms, c: int, known: Array, precise: bool) -> tuple[float, float, float]:
     """Its VALUE, ERROR and LOST."""
     _, first_edge, successor, coef, discount, leak, base, fuzz = terms
@@ -40,7 +40,7 @@ def _q(terms: Terms, c: int, known: Array, precise: bool) -> tuple[float, float,
     return q, error, base[c] + discount * total - leak[c] * q
 
 
-@inlined
+@lean
 def _best(terms: Terms, node: int, known: Array, out: Array, precise: bool) -> int:
     value = error = lost = 0.0
     first_choice, base, pick = terms[0], terms[6], np.int64(-1)
@@ -55,7 +55,7 @@ def _best(terms: Terms, node: int, known: Array, out: Array, precise: bool) -> i
     return pick
 
 
-@inlined
+@lean
 def _mix(terms: Terms, weight: Array, node: int, known: Array, out: Array, precise: bool) -> None:
     first, stop = U(terms[0][node]), U(terms[0][node + U(1)])
     centre = 0.0
@@ -72,15 +72,17 @@ def _mix(terms: Terms, weight: Array, node: int, known: Array, out: Array, preci
     out[node, ERROR] = error + (2 * float(stop - first) + 4) * ROUNDING * size
 
 
-@kernel
+@lean
 def _induct(
     terms: Terms, weight: Array, nodes: Array, known: Array, policy: Array, precise: bool
 ) -> None:
-    if len(weight):
-        for node in nodes:
+    first_choice, first_edge, successor, coef = terms[:4]
+    for k, node in enumerate(nodes):
+        soon = nodes[min(k + 6, len(nodes) - 1)]
+        fetch_edges(successor, coef, first_edge[first_choice[soon]], first_edge[first_choice[soon + 1]])
+        if len(weight):
             _mix(terms, weight, node, known, known, precise)
-    else:
-        for node in nodes:
+        else:
             policy[node] = _best(terms, node, known, known, precise)
 
 
@@ -114,7 +116,7 @@ class Stage(NamedTuple):
     passing: Array  # successors first
 
 
-@inlined
+@lean
 def _weigh(first_choice: Array, stage: Stage, block: Array, weight: Array) -> None:
     """`block` is (rows, actions) of chances, or (rows, 1) of actions where there are several."""
     for row, node in enumerate(stage.deciding):
@@ -123,7 +125,7 @@ def _weigh(first_choice: Array, stage: Stage, block: Array, weight: Array) -> No
             weight[first + a] = block[row, a] if block.shape[1] == count else block[row, 0] == a
 
 
-@inlined
+@lean
 def _soonest(terms: Terms, node: int, best: int, known: Array, out: Array, precise: bool) -> int:
     """Of the choices that lose no more than rounding may hide, the one with the fewest STEPS.
 

@@ -10,7 +10,7 @@ Iteration" (2020), for the idea of checking a guess at the upper bound.
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, inlined, kernel
+from ....core.jit import U, lean
 from ....core.limits import ROUNDING
 from .equations import Equations, Terms
 from .sweeps import WORK
@@ -19,7 +19,7 @@ ROUNDS = 100
 HASTE = 1 / 8  # a value that is raised for the k-th time goes k times this many roundings too far
 
 
-@inlined
+@lean
 def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
     first_choice, first_edge, successor, coef, discount, leak, base, fuzz = terms
     own = new = v[node]
@@ -41,7 +41,7 @@ def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
     return new
 
 
-@kernel
+@lean
 def _ratchet(
     terms: Terms, entries: tuple[Array, ...], order: Array, v: Array, due: Array, times: Array, most: int
 ) -> bool:

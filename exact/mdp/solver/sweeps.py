@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, inlined, kernel, summing
+from ....core.jit import U, kernel, lean
 from ....core.limits import ROUNDING
 from .equations import Terms
 
@@ -11,20 +11,30 @@ RESTING = 4 * ROUNDING  # a value that moves by a smaller share of itself has co
 WORK = 20_000_000  # edges between returns to Python, so that Ctrl-C works
 
 
-@inlined
+@lean
+def _q(terms: Terms, c: int, v: Array) -> float:
+    _, first_edge, successor, coef, discount, _, base, _ = terms
+    total, e, stop = 0.0, U(first_edge[c]), U(first_edge[c + U(1)])
+    if base[c] == -np.inf:
+        return -np.inf
+    while e + U(1) < stop:  # in pairs, which halves the time that each sum waits for the last
+        total += coef[e] * v[successor[e]] + coef[e + U(1)] * v[successor[e + U(1)]]
+        e += U(2)
+    if e < stop:
+        total += coef[e] * v[successor[e]]
+    return base[c] + discount * total
+
+
+@lean
 def _sweep(terms: Terms, nodes: Array, v: Array, policy: Array, floor: float) -> bool:
     """Update `nodes` in turn. Gives whether any moved by more than rounding and `floor`."""
-    first_choice, first_edge, successor, coef, discount, _, base, _ = terms
-    moved = False
+    first_choice, moved = terms[0], False
     for node in nodes:
         first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
         best, pick = -np.inf if first < stop else 0.0, np.int64(-1)
         for c in range(first, stop):
-            total = 0.0
-            for e in range(U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])):
-                total += coef[e] * v[successor[e]]
-            q = base[c] + discount * total
-            best, pick = max(best, q), np.int64(c) if q > best else pick
+            q = _q(terms, c, v)
+            best, pick = q if q > best else best, np.int64(c) if q > best else pick
         moved |= abs(best - v[node]) > max(floor, RESTING * abs(best))
         v[node], policy[node] = best, pick
     return moved
@@ -102,7 +112,7 @@ def greediest(terms: Terms, nodes: Array, policy: Array) -> int:
     return telling
 
 
-@summing
+@kernel
 def improve(
     terms: Terms,
     nodes: Array,
@@ -121,25 +131,28 @@ def improve(
     """
     first_choice, first_edge, successor, coef, discount, _, base, _ = terms
     switched, seen, rise, fall = 0, 0, 0.0, 0.0
+    qs = np.empty(len(base))  # of one node's choices
     for node in nodes:
-        if safe[node] > drift + rise + fall:
+        if safe[node] > drift:
             continue
-        held = U(policy[node])
-        best, second, pick, kept = -np.inf, -np.inf, held, 0.0
-        for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
-            total = 0.0
-            for e in range(U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])):
-                total += coef[e] * v[successor[e]]
-            q = base[c] + discount * total
-            second, pick = max(second, min(best, q)), c if q > best else pick
-            best, kept = max(best, q), q if c == held else kept
+        first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
+        best = second = -np.inf
+        for c in range(first, stop):  # without a branch, since none could be foreseen
+            qs[c - first] = q = _q(terms, c, v)
+            lesser = q if q < best else best
+            best, second = q if q > best else best, lesser if lesser > second else second
+        kept = qs[U(policy[node]) - first]
         if best - kept > floor:
+            pick = first
+            while qs[pick - first] < best:
+                pick += U(1)
             size = abs(base[pick])
             for e in range(U(first_edge[pick]), U(first_edge[pick + U(1)])):
                 size += discount * abs(coef[e] * v[successor[e]])
             if best - kept > margin * size:
                 policy[node], kept, switched = pick, best, switched + 1
-        rise, fall, seen = max(rise, kept - v[node]), max(fall, v[node] - kept), seen + 1
+        change, seen = kept - v[node], seen + 1
+        rise, fall = change if change > rise else rise, change if change < fall else fall
         v[node] = kept  # a node with one choice is always looked at, to pass changes on
         safe[node] = drift + (kept - second) / 2 if second > -np.inf else 0.0
-    return switched, seen, rise + fall
+    return switched, seen, rise - fall
