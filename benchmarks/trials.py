@@ -50,9 +50,10 @@ def _clock() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _turn(setup: Setup, case: Any, limit: float) -> Trial:
+def _turn(setup: Setup, case: Any, limit: float, is_first: bool = True) -> Trial:
     gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would be used again unseen
+    if is_first:  # or memory freed earlier would be used again unseen
+        ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before, work = resident("VmRSS"), setup(case)
     signal.setitimer(signal.ITIMER_PROF, limit)  # ends the process, even inside compiled code
@@ -84,7 +85,7 @@ def _serve(pipe: Connection, setup: Setup, tiny: Any, case: Any, limit: float) -
         deadline = _clock() + SECONDS
         turns = [_warm_turn(setup, case, limit)]
         while len(turns) < TURNS and _clock() < deadline:
-            turns.append(_turn(setup, case, PATIENCE))
+            turns.append(_turn(setup, case, PATIENCE, is_first=False))
         pipe.send(replace(turns[0], seconds=min(turn.seconds for turn in turns)))
     except InputError as refusal:
         pipe.send(Trial(failure=f"refused: {str(refusal).split('. ')[0]}"))

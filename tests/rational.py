@@ -48,9 +48,7 @@ def _reach(P):
 
 def _recurring(P):
     reach = _reach(P)
-    return [
-        i for i, met in enumerate(reach) if all(i in reach[j] and sum(P[j]) == 1 for j in met)
-    ]
+    return [i for i, met in enumerate(reach) if all(i in reach[j] and sum(P[j]) == 1 for j in met)]
 
 
 def _for_ever(P, R, state, others):
@@ -81,7 +79,9 @@ def policies(rules):
 
 def optimum(rules, discount=1):
     by_state = zip(*(values(rules, policy, discount) for policy in policies(rules)), strict=True)
-    return [inf if inf in each else nan if any(map(isnan, each)) else max(each) for each in by_state]
+    return [
+        inf if inf in each else nan if any(map(isnan, each)) else max(each) for each in by_state
+    ]
 
 
 def visits(rules, policy):
@@ -99,7 +99,10 @@ def backed_up(rules, v, discount=1):
     """q, by state and action."""
     steps = [[step(outcomes, len(rules)) for outcomes in actions] for actions in rules]
     return [
-        [r + Fraction(discount) * sum(p * x for p, x in zip(row, v, strict=True)) for row, r in each]
+        [
+            r + Fraction(discount) * sum(p * x for p, x in zip(row, v, strict=True))
+            for row, r in each
+        ]
         for each in steps
     ]
 

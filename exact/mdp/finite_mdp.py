@@ -74,7 +74,8 @@ class FiniteMDP:
     def _checked(
         self, value: float, error: float, found: Solved, used: Array
     ) -> tuple[float, float]:
-        if error <= EXACT and found.errors.max() <= EXACT:
+        greatest = max(1, np.abs(found.values).max(where=np.isfinite(found.values), initial=0))
+        if error <= EXACT * max(1, abs(value)) and found.errors.max() <= EXACT * greatest:
             return value, error
         graph, (v, errors), equations = self.table.graph, found[:2], self.equations
         paid = np.where(used, np.abs(equations.base) + equations.fuzz / (16 * ROUNDING), 0)

@@ -8,22 +8,35 @@ an earlier block, block b being order[bounds[b]:bounds[b + 1]].
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import U, kernel
+from ...core.jit import U, kernel, lean
 from ...core.limits import ROUNDING
+
+
+@lean
+def _first_unlisted(successor: Array, low: Array, edge: int, stop: int) -> int:
+    while edge < stop and low[successor[edge]]:
+        edge += U(1)
+    return edge
 
 
 @kernel
 def _list_in_order(first_out: Array, successor: Array, low: Array, order: Array) -> int:
-    """List and close the nodes that only lead to ones listed, by number down and then up."""
+    """List and close the nodes that are nearly in order by their numbers, down and then up.
+
+    Such a node only leads to listed ones, or to ones that do.
+    """
     n, placed = len(order), 0
     for k in range(2 * n):
-        node = n - 1 - k if k < n else k - n
-        if not low[node]:
-            edge, stop = U(first_out[node]), U(first_out[node + 1])
-            while edge < stop and low[successor[edge]]:
-                edge += U(1)
-            if edge == stop:
-                order[placed], low[node], placed = node, n + 1, placed + 1
+        node = U(n - 1 - k if k < n else k - n)
+        edge, stop = U(first_out[node]), U(first_out[node + U(1)])
+        while not low[node]:
+            ready, edge = node, _first_unlisted(successor, low, edge, stop)
+            if edge < stop:
+                ready = U(successor[edge])
+                end = U(first_out[ready + U(1)])
+                if _first_unlisted(successor, low, U(first_out[ready]), end) < end:
+                    break
+            order[placed], low[ready], placed = ready, n + 1, placed + 1
     return placed
 
 

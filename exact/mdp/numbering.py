@@ -4,15 +4,12 @@ A *key* is a state and then 1 if it ends the game. Node n has keys[n], and `slot
 of nodes by their keys.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import inlined, kernel
+from ...core.jit import U, inlined, kernel
 from .table import CHANCE, DECISION
 
-U: Any = np.uint64  # an unsigned index spares Numba its check for negative ones
 NODES, CHOICES, EDGES = range(3)  # the places in `used`
 PROB, REWARD, PASSES = range(3)  # the fields in `numbers`
 

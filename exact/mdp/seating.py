@@ -1,17 +1,13 @@
 """A two-player table as one player meets it."""
 
-from typing import Any
-
 import numpy as np
 
 from ...core.arrays import Array, allocate
 from ...core.checks import InputError
-from ...core.jit import kernel
+from ...core.jit import U, kernel
 from ...games.base import BaseGame
 from .graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
-
-U: Any = np.uint64  # an unsigned index spares Numba its check for negative ones
 
 
 @kernel

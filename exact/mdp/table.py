@@ -102,8 +102,10 @@ class Table:
     def equations(self, discount: float = 1.0, reward: Array | None = None) -> BellmanEquations:
         """The one-player equations. The discount falls on arriving at a decision."""
         graph, rewards = self.graph, self._rewards(self.paid if reward is None else reward)
-        leak = np.full(graph.choices, 1.0 - discount)
-        plain = BellmanEquations(graph, self.prob, 1.0 * discount, leak, *rewards, start=self.opening)
+        leak = np.full(graph.choices, 1 - discount) if discount < 1 else np.zeros(graph.choices)
+        plain = BellmanEquations(
+            graph, self.prob, 1.0 * discount, leak, *rewards, start=self.opening
+        )
         if discount == 1:
             return plain
         if np.count_nonzero(self.kind == CHANCE) == 1:
@@ -129,4 +131,6 @@ class Table:
         assert self.passes is not None
         handed = self.passes & (self.kind != FINAL)[self.graph.successor]
         equations = self.equations(1.0, self.reward + total * handed)
-        return replace(equations, coef=np.where(self.passes, -self.prob, self.prob), has_two_players=True)
+        return replace(
+            equations, coef=np.where(self.passes, -self.prob, self.prob), has_two_players=True
+        )

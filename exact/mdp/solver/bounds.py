@@ -23,6 +23,7 @@ from .equations import Equations, Solved
 from .induction import induct
 from .iteration import Iteration
 from .ratchet import lowered, raised
+from .sweeps import sweep
 
 FAINT = 1e-20  # a change by less than this share of the smallest reward is of no account
 HOPELESS = 1e-3  # as a share of the greatest value, a bound that is only finished as a last resort
@@ -65,6 +66,21 @@ class _Bounds:
         errors = self._sum(miss, greatest, policy, ceiling)
         return errors if self._excess(miss, errors) <= 0 else None
 
+    def by_costs(self, miss: Array, v: Array) -> Array | None:
+        """Where moves only cost, there are no more of them than the value pays for."""
+        summing, greatest = self._summing, max(float(miss.max()), 0.0)
+        if not summing.may_loop or summing.base.max() > 0:
+            return None
+        errors = 3 * greatest / summing.unit * np.abs(v)
+        free = np.flatnonzero(self._graph.count(summing.base == 0))
+        sweep(
+            summing.paying(miss + greatest).terms,
+            free.astype(np.uint32),
+            errors,
+            np.full(len(v), -1),
+        )
+        return errors if self._excess(miss, errors) <= 0 else None
+
     def along_play(self, miss: Array, slack: Array, policy: Array, ceiling: float) -> Array | None:
         extra = (np.where(miss > 0, miss, 0) + slack) / 8
         for attempt in range(4):
@@ -93,10 +109,14 @@ def _is_sound(equations: Equations, found: Solved, miss: Array, wanted: Array) -
     wide, steps = np.flatnonzero(errors > wanted), errors.max() / miss.max()
     own = np.maximum(wanted, EXACT / 2 * np.abs(equations.base[found.policy]))
     choices = spans(graph.first_choice, wide)
-    return bool((miss[choices] * steps <= own[wide].repeat(np.diff(graph.first_choice)[wide])).all())
+    return bool(
+        (miss[choices] * steps <= own[wide].repeat(np.diff(graph.first_choice)[wide])).all()
+    )
 
 
-def _refined(equations: Equations, found: Solved, iteration: Iteration, wanted: Array, ceiling: float) -> Solved:
+def _refined(
+    equations: Equations, found: Solved, iteration: Iteration, wanted: Array, ceiling: float
+) -> Solved:
     v, bounds = found.values, _Bounds(equations, iteration)
     gain, slack = equations.advantages(v)
     gain[gain + slack < -2 * found.errors.max()] = -np.inf  # those cannot be optimal
@@ -157,6 +177,8 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
     bounds, wanted = _Bounds(equations, iteration), EXACT / 2 * np.maximum(np.abs(v), unit)
 
     miss = _misses(equations, v, policy)[0]
+    if (errors := bounds.by_costs(miss, v)) is not None and (errors <= wanted).all():
+        return found._replace(errors=errors)
     if (errors := bounds.by_steps(miss, policy, wanted.max())) is not None:
         found = found._replace(errors=errors)
         if (errors <= wanted).all() or _is_sound(equations, found, miss, wanted):
@@ -167,4 +189,6 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
     found = _refined(moving, found, iteration, wanted, ceiling)
     if (found.errors > wanted).any() and not equations.has_two_players:
         found = _bracketed(moving, found, wanted)
-    return _refined(moving, found, iteration, wanted, ANY) if found.errors.max() > ceiling else found
+    return (
+        _refined(moving, found, iteration, wanted, ANY) if found.errors.max() > ceiling else found
+    )

@@ -7,13 +7,13 @@ up, so the system is known to rounding however long play stays.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, fetch_edges, kernel, lean
+from ....core.jit import U, fetch_edges, kernel
 from .equations import Equations, Terms
+from .krylov import Moves
 
 TINY = 1e-300  # stands for a chance of leaving that is 0, or too small for float64
 
@@ -53,15 +53,15 @@ def _extract(
     return below, above, rising
 
 
-@lean
-def _relax(first: Array, target: Array, share: Array, right: Array, x: Array, down: bool) -> None:
-    n = len(x)
-    for k in range(n):
-        i = U(n - 1 - k if down else k)
-        total = right[i]
-        for e in range(U(first[i]), U(first[i + U(1)])):
-            total += share[e] * x[target[e]]
-        x[i] = total
+@kernel
+def _spread_leaving(first: Array, target: Array, leaving: Array) -> None:
+    """To and fro, which mostly settles it, and spares turning the moves round."""
+    rest = np.flatnonzero(~leaving)
+    for _ in range(12):
+        for i in rest[::-1]:
+            for e in range(U(first[i]), U(first[i + 1])):
+                leaving[i] |= leaving[target[e]]
+        rest = rest[~leaving[rest]][::-1].copy()
 
 
 @kernel
@@ -77,37 +77,6 @@ def _mark_leaving(first: Array, source: Array, leaving: Array) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Moves:
-    """P, or its transpose, by rows."""
-
-    first: Array
-    target: Array
-    share: Array
-    rising: float  # the mean chance of a move to a higher number, less that of one to a lower
-
-    def matrix(self) -> Any:
-        from scipy import sparse
-
-        arrays = self.share, self.target.view(np.int32), self.first
-        return sparse.csr_array(arrays, shape=(len(self.first) - 1,) * 2)
-
-    def transposed(self) -> "Moves":
-        turned = self.matrix().tocsc()
-        first, target = turned.indptr.astype(np.int64), turned.indices.astype(np.uint32)
-        return Moves(first, target, turned.data, -self.rising)
-
-    @property
-    def downwards(self) -> bool:
-        """Whether sweeps had better start from the highest number. Memory is slower that way."""
-        return self.rising > 0.05
-
-    def relax(self, right: Array, x: Array) -> Array:
-        """A Gauss-Seidel sweep on `x` itself, against the main direction of play."""
-        _relax(self.first, self.target, self.share, right, x, self.downwards)
-        return x
-
-
-@dataclass(frozen=True, eq=False)
 class Chain:
     moves: Moves
     right: Array
@@ -120,12 +89,15 @@ class Chain:
         return len(self.exit)
 
     def moves_as(self, other: "Chain") -> bool:
-        mine, theirs = ((c.exit, c.moves.first, c.moves.target, c.moves.share) for c in (self, other))
+        mine, theirs = (
+            (c.exit, c.moves.first, c.moves.target, c.moves.share) for c in (self, other)
+        )
         return all(map(np.array_equal, mine, theirs))
 
     def trapped(self) -> Array:
         """The nodes from which play never leaves."""
         leaving = self.exit > 0
+        _spread_leaving(self.moves.first, self.moves.target, leaving)
         if not leaving.all():
             turned = self.moves.transposed()
             _mark_leaving(turned.first, turned.target, leaving)

@@ -73,7 +73,9 @@ def _advantages(terms: Terms, v: Array, gain: Array, slack: Array) -> None:
 
 
 @kernel
-def _divide_out(terms: Terms, coef: Array, new_leak: Array, new_base: Array, new_fuzz: Array) -> None:
+def _divide_out(
+    terms: Terms, coef: Array, new_leak: Array, new_base: Array, new_fuzz: Array
+) -> None:
     first_choice, first_edge, successor, _, discount, leak, base, fuzz = terms
     for node in range(len(first_choice) - 1):
         for c in range(first_choice[node], first_choice[node + 1]):

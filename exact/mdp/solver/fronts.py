@@ -88,7 +88,12 @@ def _take_in(flat: Array, row: int, width: int, count: int, stop: int) -> None:
         fc *= flat[c + k + two]
         fd = flat[row + k + three] + fa * flat[a + k + three] + fb * flat[b + k + three]
         fd = (fd + fc * flat[c + k + three]) * flat[d + k + three]
-        flat[row + k], flat[row + k + one], flat[row + k + two], flat[row + k + three] = fa, fb, fc, fd
+        flat[row + k], flat[row + k + one], flat[row + k + two], flat[row + k + three] = (
+            fa,
+            fb,
+            fc,
+            fd,
+        )
         k += U(4)
         if fa + fb + fc + fd:
             for j in range(k, stop):
@@ -213,7 +218,7 @@ def fronts_cost(plan: Plan) -> float:
     """In the time that a sweep takes over one edge."""
     own, border = 1.0 * np.diff(plan.bounds), 1.0 * np.diff(plan.first_border)
     size = own + border
-    return float((400 + 3 * size**2 + own**2 * size / 6 + own * border**2 / 20).sum())
+    return float((1000 + 5 * size**2 + own**2 * size / 3 + own * border**2 / 10).sum())
 
 
 class FrontFactors:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.arrays import Array
-from ....core.jit import U, fetch_edges, kernel, lean
+from ....core.arrays import Array, allocate
+from ....core.jit import U, fetch_edges, kernel, lean, prefetch
 from ....core.limits import EXACT, ROUNDING, TIE
 from .equations import Equations, Solved, Terms
 
@@ -78,8 +78,13 @@ def _induct(
 ) -> None:
     first_choice, first_edge, successor, coef = terms[:4]
     for k, node in enumerate(nodes):
-        soon = nodes[min(k + 6, len(nodes) - 1)]
-        fetch_edges(successor, coef, first_edge[first_choice[soon]], first_edge[first_choice[soon + 1]])
+        soon, later = nodes[min(k + 12, len(nodes) - 1)], nodes[min(k + 32, len(nodes) - 1)]
+        prefetch(first_edge, first_choice[later])
+        prefetch(terms[6], first_choice[later])
+        prefetch(terms[7], first_choice[later])
+        fetch_edges(
+            successor, coef, first_edge[first_choice[soon]], first_edge[first_choice[soon + 1]]
+        )
         if len(weight):
             _mix(terms, weight, node, known, known, precise)
         else:
@@ -100,7 +105,10 @@ def read(known: Array, unit: float, values: Array, errors: Array) -> bool:
 def induct(equations: Equations, weight: Array = UNMIXED) -> Solved:
     """For a graph without cycles: the optimum, or the value of mixing choices by `weight`."""
     graph, n = equations.graph, equations.graph.nodes
-    known, found = np.empty((n, 3)), Solved(np.empty(n), np.empty(n), np.empty(n, np.int64))
+    known, found = (
+        allocate((3 * n, float))[0].reshape(n, 3),
+        Solved(*allocate((n, float), (n, float), (n, np.int64))),
+    )
     for precise in (False, True):
         _induct(equations.terms, weight, graph.blocks.order, known, found.policy, precise)
         if read(known, equations.unit, found.values, found.errors):

@@ -83,7 +83,9 @@ class _Group:
         self._margin, self._drift = MARGIN, 0.0
         # Whether adding the same to all values favours no choice.
         self._can_shift = is_closed and equations.steps is not None
-        first_out = equations.graph.first_edge[equations.graph.first_choice[nodes[[0, -1]] + [0, 1]]]
+        first_out = equations.graph.first_edge[
+            equations.graph.first_choice[nodes[[0, -1]] + [0, 1]]
+        ]
         self._node_cost = 10 + float(first_out[1] - first_out[0]) / (1 + nodes[-1] - nodes[0])
 
     def begin(self, start: Array | None, is_fresh: bool) -> None:

@@ -12,39 +12,23 @@ import numpy as np
 from ....core.arrays import Array
 from ....core.limits import ROUNDING, memory_limit
 from .band import BandFactors, band_cost
-from .chain import Chain, Moves
+from .chain import Chain
 from .dissection import Ordering, nested_dissection
 from .fronts import FrontFactors, fronts_cost, plan_fronts
+from .krylov import Moves
 
 Factors: TypeAlias = BandFactors | FrontFactors
 TRIFLE = 200_000  # about what one round through Python costs
-QUICK = 200  # sweeps; a method that needs no more is not weighed against others
-FIRST_ROUND = 10  # iterations of BiCGSTAB, each of two sweeps
+QUICK = 250  # sweeps; a method that needs no more is not weighed against others
+NARROW = 80  # sweeps; a band that costs no more is eliminated at once
+STALE = 1000  # sweeps without progress, after which BiCGSTAB starts afresh
 NOISE = 4 * ROUNDING
-
-
-def _bicgstab(moves: Moves, missed: Array, reduction: float, iterations: int) -> tuple[Array, int]:
-    """The change in x that makes up for what a sweep still moves it by, and the sweeps spent."""
-    from scipy.sparse.linalg import LinearOperator, bicgstab
-
-    nothing, sweeps, scale = np.zeros(len(missed)), 0, np.abs(missed).max()
-
-    def apply(x: Array) -> Array:
-        nonlocal sweeps
-        sweeps += 1
-        return x - moves.relax(nothing, x.copy())
-
-    operator = LinearOperator((len(missed),) * 2, apply, dtype=np.float64)
-    with np.errstate(all="ignore"):
-        change = bicgstab(operator, missed / scale, rtol=reduction, maxiter=iterations)[0]
-        return scale * change, sweeps
 
 
 class LinearSolver:
     def __init__(self) -> None:
         self.cost = 0.0  # of the latest solve, ...
         self.was_direct = False  # ... and whether that was by elimination
-        self._spent = 0.0  # on iterating, in all
         self._ordering: Ordering | None = None
         self._pattern: Any = None  # all moves that an ordering has been made for
         self._direct_cost = np.inf  # as last planned
@@ -67,10 +51,10 @@ class LinearSolver:
 
     @staticmethod
     def _sweep_cost(chain: Chain) -> float:
-        return len(chain.moves.target) + 6.0 * len(chain)
+        return len(chain.moves.target) + 4.0 * len(chain)
 
     def _is_narrow(self, chain: Chain) -> bool:
-        return band_cost(chain) <= max(QUICK / 4 * self._sweep_cost(chain), TRIFLE)
+        return band_cost(chain) <= max(NARROW * self._sweep_cost(chain), TRIFLE)
 
     def is_direct(self, chain: Chain) -> bool:
         return self._eliminates or self._is_narrow(chain)
@@ -115,34 +99,48 @@ class LinearSolver:
         self, chain: Chain, moves: Moves, right: Array, x: Array, reduction: float, floor: float
     ) -> tuple[Array, float]:
         """With the chain's `moves` or their transpose. Gives x and its greatest residual."""
-        sweep, iterations, stalls = self._sweep_cost(chain), FIRST_ROUND, 0
         after = moves.relax(right, x.copy())
-        missed = float(np.abs(after - x).max())
-        goal, self.cost, self.was_direct = max(floor, reduction * missed), 2 * sweep, False
+        missed, stalls = float(np.abs(after - x).max()), 0
+        goal, self.cost, self.was_direct = max(floor, reduction * missed), 0.0, False
         while missed > (aim := max(goal, NOISE * np.abs(after).max())) and stalls < 3:
-            change, sweeps = _bicgstab(moves, after - x, aim / missed / 2, iterations)
-            self.cost, self._spent = self.cost + sweeps * sweep, self._spent + sweeps * sweep
-            tried = x + change
-            with np.errstate(invalid="ignore"):
+            with np.errstate(all="ignore"):
+                tried = x + missed * self._correction(chain, moves, after - x, aim / missed / 2)
                 tried_after = moves.relax(right, tried.copy())
                 fall = float(np.abs(tried_after - tried).max()) / missed
             if fall < 1:
                 x, after, missed = tried, tried_after, fall * missed
+            else:  # BiCGSTAB can break down, but not twice in the same way
+                x, after = after, moves.relax(right, after.copy())
+                missed = float(np.abs(after - x).max())
             is_noisy = missed <= 100 * NOISE * np.abs(after).max()
-            stalls = 0 if fall < 0.5 else stalls + 1 + 2 * is_noisy
-            if missed > aim and not is_noisy:
-                rate = -np.log(fall) / max(sweeps, 1) if fall < 1 else 0.0
-                ahead = np.log(missed / aim) / rate if rate else np.inf
-                if self._should_eliminate(chain, sweep * ahead, stalls >= 3):
-                    break
-            iterations = min(3 * iterations, 500)
+            if (
+                self._eliminates
+                or (is_noisy and not fall < 0.5)
+                or (reduction and missed < 10 * aim)
+            ):
+                break
+            stalls = 0 if fall < 0.5 else stalls + 1
+        if stalls == 3:
+            self._weigh_elimination(chain, np.inf)
         return after, missed
 
-    def _should_eliminate(self, chain: Chain, ahead: float, has_failed: bool) -> bool:
-        """`ahead` is what iterating on would cost, at its present rate."""
-        sweep = self._sweep_cost(chain)
-        if self._ordering is None and (has_failed or self._spent + ahead > QUICK * sweep):
+    def _correction(self, chain: Chain, moves: Moves, missed: Array, reduction: float) -> Array:
+        """Run BiCGSTAB until it is done, gets nowhere, or would cost more than elimination."""
+        sweep, done, least, best_at = self._sweep_cost(chain), 0, 1.0, 0
+        change = missed / np.abs(missed).max()
+        for change, sweeps, left in moves.corrections(missed, reduction):  # noqa: B007
+            done, self.cost = done + sweeps, self.cost + sweeps * sweep
+            least, best_at = min((least, best_at), (left, done))
+            if left > reduction:
+                ahead = done * np.log(reduction / least) / np.log(least) if least < 1 else np.inf
+                # Its rate often rises, so the forecast is only trusted so far.
+                self._weigh_elimination(chain, self.cost + sweep * min(ahead, 3 * done))
+            if self._eliminates or done > best_at + max(best_at, STALE):
+                break
+        return change
+
+    def _weigh_elimination(self, chain: Chain, iterating: float) -> None:
+        """Against what `iterating` is to cost for this chain."""
+        if self._ordering is None and iterating > QUICK * self._sweep_cost(chain):
             self._plan(chain)
-        expected = self.cost + min(ahead, 10 * self.cost)  # its rate often rises
-        self._eliminates = self._direct_cost < (np.inf if has_failed else expected)
-        return self._eliminates
+        self._eliminates = self._direct_cost < iterating

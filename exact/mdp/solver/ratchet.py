@@ -43,7 +43,13 @@ def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
 
 @lean
 def _ratchet(
-    terms: Terms, entries: tuple[Array, ...], order: Array, v: Array, due: Array, times: Array, most: int
+    terms: Terms,
+    entries: tuple[Array, ...],
+    order: Array,
+    v: Array,
+    due: Array,
+    times: Array,
+    most: int,
 ) -> bool:
     """Sweep the nodes that are `due`, over about `most` edges. Gives whether none is left."""
     (first_entry, entry, owner), work, moved = entries, 0, True
