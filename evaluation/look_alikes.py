@@ -44,10 +44,10 @@ class LookAlikes:
             raise unseen(observations[looks.argmin()])
         return looks
 
-    def _classes(self, observations: Array, step: int) -> Array:
+    def _classes(self, observations: Array, step: int | Array) -> Array:
         """Of the first step from `step` on which each can be seen, or else the last; or OVER."""
         looks, codes, span = self._looks_of(observations), self._codes, self._span
-        at = codes.searchsorted(looks * span + min(step, span - 1)).clip(max=len(codes) - 1)
+        at = codes.searchsorted(looks * span + np.minimum(step, span - 1)).clip(max=len(codes) - 1)
         at = np.where(codes[at] // span == looks, at, at - 1)
         return np.where((codes[at] // span == looks) & (step < span - 1), at, OVER)
 
@@ -96,7 +96,7 @@ class LookAlikes:
         classes = self._classes(observations, step)
         return self._q[classes] * (classes != OVER)[:, None]
 
-    def actions(self, observations: Array, step: int) -> Array:
+    def actions(self, observations: Array, step: int | Array) -> Array:
         assert self._actions is not None
         classes = self._classes(observations, step)
         return self._actions[classes] * (classes != OVER)

@@ -15,6 +15,7 @@ from ..exact.notes import horizon_of
 from ..exact.states import ObservationIndex
 from ..policies.base import GreedyModel
 from ..policies.view import View
+from .assumed_steps import AssumedSteps
 from .look_alikes import LookAlikes
 from .notebook import Labels, StateReport, summary_html
 from .policy_maps import policy_map
@@ -22,6 +23,13 @@ from .policy_maps import policy_map
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
+
+
+class _Unsaid(int):
+    """A default that can be told from the same number, given."""
+
+
+_NO_STEP = _Unsaid(0)
 
 
 def bounded(number: float, is_upper_bound: bool, digits: int | None = None) -> str:
@@ -33,7 +41,7 @@ class Solution(GreedyModel):
 
     Attributes:
         value: the optimal expected payoff from the start.
-        error: a bound on `value`'s error; 0 where there is only rounding.
+        error: a bound on `value`'s error, rounding included; an estimate for a real-valued state.
         is_upper_bound: whether state is hidden, and `value` is that of an agent that sees it.
         horizon: the time limit, where one cuts episodes short; otherwise None.
         note: what else a reader of `value` must know, or "".
@@ -136,6 +144,24 @@ class Solution(GreedyModel):
     def _step(self, step: int) -> int:
         return whole("step", step, 0) * (self.horizon is not None)
 
+    def _best_at(self, batch: Array, step: int | Array) -> Array:
+        problem = self._problem
+        if not self._sees_states:
+            return self._look_alikes.actions(batch, step)
+        if self.horizon is None:
+            return problem.advise(batch)[1]
+        rows = problem.by_observation.rows_of(batch)
+        return problem.optimum.actions_at(rows, len(problem.index), step)
+
+    @cached_property
+    def _assumed_steps(self) -> AssumedSteps:
+        assert self.horizon is not None
+        return AssumedSteps(self._view, self.horizon, self._best_at)
+
+    def _steps_of(self, batch: Array, step: int) -> int | Array:
+        is_unknown = isinstance(step, _Unsaid) and self.horizon is not None
+        return self._assumed_steps.of(batch) if is_unknown else self._step(step)
+
     def _box_q_values(self, problem: BoxProblem, batch: Array, actions: Any) -> Array:
         space, count = self.action_space, len(problem.index)
         assert isinstance(space, spaces.Box)
@@ -171,23 +197,24 @@ class Solution(GreedyModel):
         episode_start: Any = None,
         deterministic: bool = True,
         action_masks: Any = None,
-        step: int = 0,
+        step: int = _NO_STEP,
     ) -> tuple[Array, Any]:
         """An optimal legal action for one observation or a batch, after `step` steps.
 
-        Where optimal play needs memory, it also gives a `state` to pass back.
+        Under a time limit and without `step`, it is one that does well on whatever step it is
+        played. Where optimal play needs memory, it also gives a `state` to pass back.
         """
         (batch, single), memory = read_batch(self.observation_space, observation), None
         if isinstance(self._problem, BoxProblem) and self._view.wrappers:
             best = self._best_actions
             actions = best[self._rows(batch).clip(max=len(best) - 1)]
         elif self._sees_states:
-            actions = self._problem.advise(batch, self._step(step))[1]
+            actions = self._best_at(batch, self._steps_of(batch, step))
         else:
             if self._look_alikes.needs_memory:
                 numbers, memory = self._look_alikes.remembering(batch, state, episode_start)
             else:
-                numbers = self._look_alikes.actions(batch, self._step(step))
+                numbers = self._best_at(batch, self._steps_of(batch, step))
             actions = all_actions(self.action_space)[numbers]
         return (actions[0] if single else actions), memory
 

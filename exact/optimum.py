@@ -20,13 +20,20 @@ class Optimum:
         finite = np.isfinite(self.values)[:, None]
         return np.subtract(self.values[:, None], self.q, np.zeros(self.q.shape), where=finite)
 
+    @staticmethod
+    def _pick(by_row: Array, rows: Array, count: int, step: int | Array) -> Array:
+        live = (rows < count) & (step * count < len(by_row))
+        picked = by_row[np.where(live, rows + step * count, 0)]
+        picked[~live] = 0
+        return picked
+
+    def actions_at(self, rows: Array, count: int, step: int | Array) -> Array:
+        """For some of `count` states; zero where the episode is over."""
+        return self._pick(self.actions, rows, count, step)
+
     def at(self, rows: Array, count: int, step: int) -> tuple[Array, Array]:
-        """q and actions for some of `count` states; all zero where the episode is over."""
-        live = (rows < count) & (step * count < len(self.q))
-        where = np.where(live, rows + step * count, 0)
-        q, actions = self.q[where], self.actions[where]
-        q[~live], actions[~live] = 0, 0
-        return q, actions
+        """The same for q, and then those actions."""
+        return self._pick(self.q, rows, count, step), self.actions_at(rows, count, step)
 
 
 def tied(q: Array, legal: Array | bool = True) -> Array:

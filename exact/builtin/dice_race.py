@@ -16,14 +16,13 @@ import numpy as np
 
 from ...core.arrays import Array, offsets
 from ...core.jit import kernel
-from ...core.limits import reserve
+from ...core.limits import ROUNDING, TIE, reserve
 from ...core.progress import show_progress
 from ...core.spaces import unseen
 from ...games.builtin.dice import STANDARD, Die
 from ...games.builtin.dice_race import DiceRace
 from ..game_problem import GameProblem
 from ..opponents import Opponent
-from ..optimum import tied
 
 
 @kernel
@@ -112,13 +111,30 @@ class RaceProblem(GameProblem):
             1,
         )
 
+    @cached_property
+    def _rounding(self) -> float:
+        """A bound on each value's error, as a share of it. No term is negative."""
+        assert self._their_dice is not None
+        both = [die.odds() for die in self.game.dice], self._their_dice
+        rolls = 1 + self.game.span / max(min(f for die in dice for f, _ in die) for dice in both)
+        return rolls * sum(max(map(len, dice)) + 3 for dice in both) * ROUNDING
+
+    @cached_property
+    def _rolls(self) -> Array:
+        """By my score and die, the rolls that I need on average to finish as fast as I can."""
+        n, odds = self.game.span, [die.odds() for die in self.game.dice]
+        rolls, fewest = np.zeros((n, len(odds))), [0.0] * (n + 1)
+        for i in range(n - 1, -1, -1):
+            rolls[i] = [1 + sum(p * fewest[min(i + f, n)] for f, p in die) for die in odds]
+            fewest[i] = rolls[i].min()
+        return rolls
+
     def value(self) -> tuple[float, float]:
         if self._their_dice is None:
             return super().value()
-        start = np.array(self.game.start)
-        if self.game.first:
-            return float(self._q(start[:, None]).max()), 0.0
-        return float(self._waiting[tuple(start - self.game.floor)]), 0.0
+        start, first = np.array(self.game.start), self.game.first
+        value = self._q(start[:, None]).max() if first else self._waiting[*start - self.game.floor]
+        return float(value), float(value) * self._rounding
 
     def advise(self, observations: Array, step: int = 0) -> tuple[Array, Array]:
         if self._their_dice is None:
@@ -131,8 +147,11 @@ class RaceProblem(GameProblem):
         if (again != given).any():
             raise unseen(observations[np.argwhere(again != given)[0, 0]])
         live = state.max(axis=0) < game.target
-        q = self._q(np.minimum(state, game.target - 1)) * live[:, None]
-        return q, tied(q).argmax(axis=1)
+        state = np.minimum(state, game.target - 1)
+        q = self._q(state) * live[:, None]
+        tied = q >= q.max(axis=1, keepdims=True) * (1 - min(2 * self._rounding, TIE))
+        rolls = np.where(tied, self._rolls[state[0] - game.floor], np.inf)
+        return q, (rolls <= rolls.min(axis=1, keepdims=True) * (1 + 1e-9)).argmax(axis=1) * live
 
     def action_values_at(self, state: tuple[Any, ...]) -> tuple[Array, Array]:
         if self._their_dice is None:

@@ -96,8 +96,8 @@ def verdict(groups: list[Group]) -> str:
     text += f"{'does best with' if len(groups) > 1 else 'reaches'} {best.value:.4f} ({seeds})"
     if (gain := best.median("gain")) is not None:
         text += f", {percent(gain)} of the way there from {run.baseline}"
-    if run.error > 1e-9:
-        text += f". Values here are integrated, with an estimated error of {run.error:.0e}"
+    if run.error > 1e-9 * max(1, abs(run.optimal)):
+        text += f". Values here have an estimated error of {run.error:.0e}"
     if weak := [group for group in groups if group.remark]:
         names = ", ".join(group.agent for group in weak[:MOST_COMPARED])
         names += f" and {len(weak) - MOST_COMPARED} more" * (len(weak) > MOST_COMPARED)
