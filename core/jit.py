@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 U: Any = np.uint64  # an unsigned index spares Numba its check for negative ones
+SIGNED: Any = np.int64
 
 
 def _compiled(function: F, **options: Any) -> F:
@@ -40,7 +41,7 @@ def summing(function: F) -> F:
     return _compiled(function, fastmath={"reassoc", "contract"})
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to load array[index] into the cache. An index past the end does no harm."""
 

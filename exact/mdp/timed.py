@@ -1,5 +1,6 @@
 """A table under a time limit. Each step has its own values; the table is never copied."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -46,7 +47,7 @@ class TimedMDP:
 
     def by_step(self, *shape: int, dtype: type = np.float64) -> Array:
         rows = len(self.stage.deciding)
-        reserve(24 * self.horizon * rows * np.prod(shape), f"the time limit (now {self.horizon})")
+        reserve(24 * self.horizon * rows * math.prod(shape), f"the time limit (now {self.horizon})")
         return np.empty((self.horizon, rows, *shape), dtype)
 
     @cached_property
@@ -69,13 +70,14 @@ class TimedMDP:
 
     def solve(self, policy: Array = OPTIMAL) -> Staged:
         mdp, record = self.mdp, self._nothing._replace(values=self.by_step())
-        found = Solved(*np.empty((2, mdp.table.graph.nodes)), np.empty(0))
+        values, errors = np.empty((2, mdp.table.graph.nodes))
+        found = Solved(values, errors, np.empty(0))
         for precise in (False, True):
             known = self._induct(policy, record, precise)
-            if induction.read(known, mdp.equations.unit, found.values, found.errors):
+            if induction.read(known, mdp.equations.unit, values, errors):
                 break
         start = mdp.from_first_decisions(found, mdp.legal_play.usable)
-        return Staged(*start, record.values.ravel(), found.errors[self.stage.deciding], precise)
+        return Staged(*start, record.values.ravel(), errors[self.stage.deciding], precise)
 
     def q(self, solved: Staged, policy: Array = OPTIMAL) -> Array:
         q = self.by_step(self.mdp.table.legal.shape[1])

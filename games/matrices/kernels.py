@@ -1,13 +1,9 @@
 """Checking the rows of one action's CSR matrix, and copying them to their place in a table."""
 
-from typing import Any
-
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import U, kernel
-
-SIGNED: Any = np.int64
+from ...core.jit import SIGNED, U, kernel
 
 SLACK, DUST = 1e-9, 1e-12  # in float64: by which a sum may miss 1, and a probability fall below 0
 FLOAT32 = 2.0**-23

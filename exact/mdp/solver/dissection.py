@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, kernel
+from ....core.jit import SIGNED, U, kernel
 
 SMALL = 12  # nodes in a piece that is not cut further
 HUB = 10  # times the mean number of neighbours
@@ -75,10 +75,10 @@ def _dissect(first: Array, neighbour: Array, order: Array, begins: Array) -> Non
             if mark[node] != piece:
                 continue
             marks += 2
-            size = levels[_search(first, neighbour, np.int64(node), mark, marks - 1, found, levels)]
+            size = levels[_search(first, neighbour, SIGNED(node), mark, marks - 1, found, levels)]
             low = high = 0
             if size > SMALL:  # search again from a far end, and cut where that is cheapest
-                far, least = np.int64(found[size - 1]), np.inf
+                far, least = SIGNED(found[size - 1]), np.inf
                 for k in range(1, _search(first, neighbour, far, mark, marks, found, levels) - 1):
                     cost = (levels[k + 1] - levels[k]) / (levels[k] * (size - levels[k + 1]))
                     if cost < least:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.arrays import Array, allocate
-from ....core.jit import U, fetch_edges, kernel, lean, prefetch
+from ....core.jit import SIGNED, U, fetch_edges, kernel, lean, prefetch
 from ....core.limits import EXACT, ROUNDING, TIE
 from .equations import Equations, Solved, Terms
 
@@ -43,14 +43,14 @@ def _q(terms: Terms, c: int, known: Array, precise: bool) -> tuple[float, float,
 @lean
 def _best(terms: Terms, node: int, known: Array, out: Array, precise: bool) -> int:
     value = error = lost = 0.0
-    first_choice, base, pick = terms[0], terms[6], np.int64(-1)
+    first_choice, base, pick = terms[0], terms[6], SIGNED(-1)
     for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
         if base[c] > -np.inf:
             q, q_error, q_lost = _q(terms, c, known, precise)
             ahead = (q - value) + (q_lost - lost) if pick >= 0 else np.inf
             error = max(error - max(ahead, 0.0), q_error + min(ahead, 0.0))
             if ahead > 0:
-                value, lost, pick = q, q_lost, np.int64(c)
+                value, lost, pick = q, q_lost, SIGNED(c)
     out[node, VALUE], out[node, ERROR], out[node, LOST] = value, error, lost
     return pick
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, kernel, lean
+from ....core.jit import SIGNED, U, kernel, lean
 from ....core.limits import ROUNDING
 from .equations import Terms
 
@@ -31,10 +31,10 @@ def _sweep(terms: Terms, nodes: Array, v: Array, policy: Array, floor: float) ->
     first_choice, moved = terms[0], False
     for node in nodes:
         first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
-        best, pick = -np.inf if first < stop else 0.0, np.int64(-1)
+        best, pick = -np.inf if first < stop else 0.0, SIGNED(-1)
         for c in range(first, stop):
             q = _q(terms, c, v)
-            best, pick = q if q > best else best, np.int64(c) if q > best else pick
+            best, pick = q if q > best else best, SIGNED(c) if q > best else pick
         moved |= abs(best - v[node]) > max(floor, RESTING * abs(best))
         v[node], policy[node] = best, pick
     return moved
@@ -87,7 +87,7 @@ def settle(
         for node in nodes:
             edges += 2 + first_edge[first_choice[node + 1]] - first_edge[first_choice[node]]
         if cyclic[block] and len(nodes) == 1:
-            _solve_alone(terms, np.int64(nodes[0]), v, policy)
+            _solve_alone(terms, SIGNED(nodes[0]), v, policy)
             moved, work = False, work + edges
         while moved and work < WORK:
             if cyclic[block] and cursor[1] >= patience[0] and (cursor[1] + 4) * edges > patience[1]:
