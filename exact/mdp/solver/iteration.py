@@ -13,6 +13,7 @@ from ....core.progress import show_progress
 from ..graph import Graph
 from .chain import Chain, chain_of
 from .equations import Equations
+from .leaps import spread_changes
 from .linear import TRIFLE, LinearSolver
 from .sweeps import greediest, improve, settle, sweep
 
@@ -22,6 +23,7 @@ GROUP = 2000  # nodes; smaller blocks are taken together
 MARGIN = 8 * ROUNDING  # the share by which a choice must be better, at first
 ROUGHLY = 0.03  # how far the residual must fall in an evaluation while the policy still changes
 FEW = 0.002  # once a smaller share of choices change, the next policy may well be the last
+CREEPING = 8  # rounds, after which changes are tried further afield
 MOST_ROUNDS = 2000
 
 
@@ -80,7 +82,7 @@ class _Group:
         self._equations, self._nodes, self._linear = equations, nodes, linear
         self._v, self._policy, self._place, self._safe = work
         self._orders = nodes, nodes[::-1].copy()
-        self._margin, self._drift = MARGIN, 0.0
+        self._margin, self._drift, self._reach = MARGIN, 0.0, 8.0
         # Whether adding the same to all values favours no choice.
         self._can_shift = is_closed and equations.steps is not None
         first_out = equations.graph.first_edge[
@@ -102,7 +104,7 @@ class _Group:
         nodes, v, policy = self._nodes, self._v, self._policy
         self._place[nodes] = np.arange(len(nodes))
         reduction, last = ROUGHLY, None
-        for _ in range(MOST_ROUNDS):
+        for rounds in range(MOST_ROUNDS):
             chain, before = self._ending_chain(None if last is None else last[0]), v[nodes]
             x, is_exact = self._linear.solve(chain, chain.right, before, reduction, floor)
             if last is not None and last[1] is not None and self._linear.was_direct:
@@ -116,6 +118,8 @@ class _Group:
             if is_exact and not changes:
                 v[nodes] = x
                 break
+            if rounds >= CREEPING and self._linear.was_direct:
+                self._leap(last[0])
             reduction = ROUGHLY if changes > FEW * len(nodes) else 0.0
         self._place[nodes] = -1
         return True
@@ -147,6 +151,24 @@ class _Group:
         if not (x > x_before + size).any():
             self._margin *= 2
         return x
+
+    def _leap(self, before: Array) -> None:
+        """Spread the latest changes. Each node then follows the policy that is worth more there."""
+        equations, nodes, policy = self._equations, self._nodes, self._policy
+        self._reach *= 2
+        if self._reach < 2:  # a pause, after leaps that failed
+            return
+        held, v, graph = policy[nodes], self._v[nodes], equations.graph
+        entries = *graph.entries, graph.owner
+        spread_changes(equations.terms, entries, nodes, self._place, before, policy, self._reach)
+        chain, better = self._chain(), np.zeros(len(nodes), dtype=bool)
+        if not (equations.may_loop and chain.trapped().any()):
+            x = self._linear.solve(chain, chain.right, v)[0]
+            better = x > v + 256 * self._margin * (np.abs(v) + equations.unit)
+            self._v[nodes], self._drift = np.where(better, x, v), np.inf
+        if not (better & (policy[nodes] != held)).any():
+            self._reach /= 16
+        policy[nodes] = np.where(better, policy[nodes], held)
 
     def _improve(self, floor: float, downwards: bool) -> int:
         """Sweep while choices keep changing, for up to as long as the evaluation took."""
