@@ -22,7 +22,9 @@ def test_the_firm_lake_is_crossed_by_a_shortest_way(wrap, settings, steps):
     env = wrap(firm_lake(**settings))
     best = solve(env)
     assert evaluate(env, "optimal").episode_length == evaluate(env, best).episode_length == steps
-    played = evaluate_policy(best, firm_lake(**settings), 1, return_episode_rewards=True, warn=False)
+    played = evaluate_policy(
+        best, firm_lake(**settings), 1, return_episode_rewards=True, warn=False
+    )
     assert played == ([1], [steps])
 
 

@@ -1,6 +1,7 @@
 """A user's game may call its attributes what it likes, and is never taken for one of ours."""
 
 import runpy
+from dataclasses import dataclass
 
 import pytest
 
@@ -52,16 +53,19 @@ def test_a_game_without_actions_is_told_so(walk):
 
 
 def test_a_game_that_lasts_too_long_is_not_advised_about_dice():
+    @dataclass
     class Uphill(exactgym.Game):
+        top: int = 30
         start = 0
 
         def actions(self, height):
             return ["climb"]
 
         def outcomes(self, height, action):
-            yield 0.1, height + 1, height == 30, height == 30
+            yield 0.1, height + 1, height == self.top, height == self.top
             yield 0.9, 0
 
+    assert exactgym.solve(Uphill).value == pytest.approx(1, abs=1e-10)
     with pytest.raises(InputError, match="so long") as refusal:
-        exactgym.solve(Uphill)
+        _ = exactgym.evaluate(Uphill(top=400), "random").episode_length
     assert "dice" not in str(refusal.value) and "target" not in str(refusal.value)

@@ -28,6 +28,7 @@ from .sweeps import sweep
 FAINT = 1e-20  # a change by less than this share of the smallest reward is of no account
 HOPELESS = 1e-3  # as a share of the greatest value, a bound that is only finished as a last resort
 ANY = 1e250
+BRIEFLY, DOGGEDLY = 4, 100  # rounds of the ratchet: for small values alone, and for all
 
 
 def _misses(equations: Equations, v: Array, policy: Array) -> tuple[Array, Array]:
@@ -136,7 +137,10 @@ def _refined(
 def _bracketed(equations: Equations, found: Solved, wanted: Array) -> Solved:
     """Between the value of the policy that was found, and values that no choice improves on."""
     (v, errors, policy, _), usable = found, equations.usable
-    low, high = v - errors, v + errors
+    low, high, start = v - errors, v + errors, equations.start
+    rounds = (
+        BRIEFLY if errors[start] <= wanted[start] and errors.max() <= wanted.max() else DOGGEDLY
+    )
     if played := by_elimination(equations, policy):
         v = np.where(errors <= played[1], v, played[0])
         low = np.maximum(low, played[0] - played[1])
@@ -145,9 +149,9 @@ def _bracketed(equations: Equations, found: Solved, wanted: Array) -> Solved:
     if (equations.base + equations.fuzz <= 0).all():
         high = np.minimum(high, 0)
     if (high - v > wanted).any():
-        high = np.minimum(high, raised(equations, v))
+        high = np.minimum(high, raised(equations, v, rounds))
     if (v - low > wanted).any() and np.isfinite(high).all():
-        low = np.maximum(low, lowered(equations, v, policy))
+        low = np.maximum(low, lowered(equations, v, policy, rounds))
     v = v.clip(low, high)
     return Solved(v, np.maximum(high - v, v - low) + 2 * ROUNDING * np.abs(v), policy)
 

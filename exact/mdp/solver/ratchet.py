@@ -15,7 +15,6 @@ from ....core.limits import ROUNDING
 from .equations import Equations, Terms
 from .sweeps import WORK
 
-ROUNDS = 100
 HASTE = 1 / 8  # a value that is raised for the k-th time goes k times this many roundings too far
 
 
@@ -66,18 +65,18 @@ def _ratchet(
     return not moved
 
 
-def raised(equations: Equations, v: Array) -> Array:
-    """Values that lie above the optimum; infinite if the search for them runs too long."""
+def raised(equations: Equations, v: Array, rounds: int) -> Array:
+    """Values that lie above the optimum; infinite if `rounds` of work do not find any."""
     graph = equations.graph
     above, due, times = v.copy(), ~graph.final, np.zeros(graph.nodes)
     entries, work = (*graph.entries, graph.owner), min(WORK, 500 * len(graph.successor) + 10_000)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         if _ratchet(equations.terms, entries, graph.blocks.order, above, due, times, work):
             return above
     return np.full(graph.nodes, np.inf)
 
 
-def lowered(equations: Equations, v: Array, policy: Array) -> Array:
+def lowered(equations: Equations, v: Array, policy: Array, rounds: int) -> Array:
     """Values that lie below those of `policy`, under which play must end."""
     played = equations.only(policy[policy >= 0])
-    return -raised(played.paying(-played.base, played.fuzz), -v)
+    return -raised(played.paying(-played.base, played.fuzz), -v, rounds)

@@ -160,7 +160,8 @@ def test_a_race_that_nobody_can_finish_is_won_by_nobody():
         exactgym.solve(make("DiceRace", dice=dice, target=3, opponent="optimal"))
 
 
-def test_a_race_that_takes_aeons_is_refused():
+def test_a_race_that_takes_aeons_gets_a_bracket():
     env = make("DiceRace", dice={"back": [1, -9, -9, -9, -9, -9]}, target=30, opponent="back")
-    with pytest.raises(exactgym.InputError, match="so long"):
-        exactgym.solve(env)
+    with pytest.warns(exactgym.InexactWarning, match="between"):
+        best = exactgym.solve(env)
+    assert abs(best.value - 0.5) <= best.error < 1e-6  # moving first is worth about 6^-30

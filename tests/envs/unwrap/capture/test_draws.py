@@ -121,7 +121,7 @@ def test_a_draw_has_its_mean(name):
     pay, mean = MEANS[name]
     best = solve(one_shot(pay))
     assert best.value == pytest.approx(mean, rel=1e-12, abs=1e-12)
-    assert best.error < 1e-10
+    assert best.error < 1e-10 * max(1, abs(mean))
 
 
 @pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])

@@ -33,7 +33,9 @@ SHAPES = ["band", "ring", "grid", "tree", "hub", "random", "islands"]
 def random_moves(shape, n, rng):
     after = successors(shape, n, rng)
     odds = rng.dirichlet(np.full(len(after), 3), n).T
-    return sparse.csr_array((odds.ravel(), (np.tile(np.arange(n), len(after)), after.ravel())), (n, n))
+    return sparse.csr_array(
+        (odds.ravel(), (np.tile(np.arange(n), len(after)), after.ravel())), (n, n)
+    )
 
 
 def chain_with(moves):
@@ -83,7 +85,8 @@ def test_values_visits_and_the_optimum_match_dense_policy_iteration(shape, disco
 
 
 @pytest.mark.parametrize(
-    ("shape", "expected"), [("band", {"BandFactors"}), ("ring", {"FrontFactors"}), ("random", set())]
+    ("shape", "expected"),
+    [("band", {"BandFactors"}), ("ring", {"FrontFactors"}), ("random", set())],
 )
 def test_only_chains_that_mix_slowly_are_eliminated(shape, expected, monkeypatch):
     made, factorise = set(), linear.LinearSolver._factorise
