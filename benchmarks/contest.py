@@ -16,6 +16,7 @@ from measure import Setup, as_ratio
 
 AGREE = 1e-8
 LIMIT = 60.0  # seconds for us, and for a peer until one has answered
+REMATCHES = 4
 SLACK = 1.5  # then a peer gets this many times the best time so far
 
 
@@ -78,11 +79,16 @@ def fastest(ranking: dict[str, Trial]) -> tuple[str, Trial]:
     return next(iter(ranking.items()), ("", Trial(failure="not run")))
 
 
-def again(first: Trial, setup: Setup, tiny: Any, case: Any) -> Trial:
-    """With the better time of two trials, so that one slow spell of the machine decides nothing."""
-    if first.failure:
-        return first
-    return replace(first, seconds=min(first.seconds, trial(setup, tiny, case, LIMIT).seconds))
+def rematch(sides: list[tuple[Trial, Setup]], tiny: Any, case: Any) -> list[Trial]:
+    """With the best times of trials taken in turn, so that a slow spell of the machine decides
+    nothing. Each side has as many turns as the other, however long its set-up takes."""
+    times = [
+        [trial(setup, tiny, case, LIMIT, LIMIT).seconds for _, setup in sides]
+        for _ in range(REMATCHES)
+    ]
+    return [
+        replace(first, seconds=min(own)) for (first, _), *own in zip(sides, *times, strict=True)
+    ]
 
 
 class Match(NamedTuple):

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from contest import LIMIT, SLACK, Answer, Match, Options, again, check, fastest, rank
+from contest import LIMIT, SLACK, Answer, Match, Options, check, fastest, rank, rematch
 from linear import EVALUATORS
 from ordinary import PROBLEMS, Arrays
 from peers import solvers
@@ -73,8 +73,8 @@ def _solved(
     best, peer = fastest(ranking)
     if not ours.failure:
         check(f"{words}, at size {size}", ours, reference(ours.answer.values))
-    if not peer.failure and ours.seconds + peer.seconds < 5:
-        ours, peer = again(ours, our_solve, tiny, arrays), again(peer, methods[best], tiny, arrays)
+    if not peer.failure and ours.seconds + peer.seconds < 2:
+        ours, peer = rematch([(ours, our_solve), (peer, methods[best])], tiny, arrays)
     return Match(ours, best, peer), ranking
 
 

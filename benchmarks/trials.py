@@ -74,7 +74,9 @@ def _warm_turn(setup: Setup, case: Any, limit: float) -> Trial:
     return _turn(setup, case, limit) if cold else turn
 
 
-def _serve(pipe: Connection, setup: Setup, tiny: Any, case: Any, limit: float) -> None:
+def _serve(
+    pipe: Connection, setup: Setup, tiny: Any, case: Any, limit: float, seconds: float
+) -> None:
     os.sched_setaffinity(0, {ctypes.CDLL(None).sched_getcpu()})
     os.dup2(2, 1)  # what a solver prints stays out of the table
     resource.setrlimit(resource.RLIMIT_DATA, (12 << 30, 12 << 30))
@@ -82,7 +84,7 @@ def _serve(pipe: Connection, setup: Setup, tiny: Any, case: Any, limit: float) -
     try:
         with contextlib.suppress(InputError):
             _turn(setup, tiny, max(limit, WARM_UP))
-        deadline = _clock() + SECONDS
+        deadline = _clock() + seconds
         turns = [_warm_turn(setup, case, limit)]
         while len(turns) < TURNS and _clock() < deadline:
             turns.append(_turn(setup, case, PATIENCE, is_first=False))
@@ -93,10 +95,12 @@ def _serve(pipe: Connection, setup: Setup, tiny: Any, case: Any, limit: float) -
         pipe.send(Trial(failure="does not fit in 12 GB"))
 
 
-def trial(setup: Setup, tiny: Any, case: Any, limit: float) -> Trial:
+def trial(setup: Setup, tiny: Any, case: Any, limit: float, seconds: float = SECONDS) -> Trial:
     """After a warm-up on `tiny`, the work on `case` gets `limit` seconds."""
     pipe, theirs = _context.Pipe(duplex=False)
-    child = _context.Process(target=_serve, args=(theirs, setup, tiny, case, limit), daemon=True)
+    child = _context.Process(
+        target=_serve, args=(theirs, setup, tiny, case, limit, seconds), daemon=True
+    )
     child.start()
     theirs.close()
     try:

@@ -105,7 +105,7 @@ class MatrixProblem(TableProblem):
         labels, kind = np.arange(nodes, dtype=np.int64), np.full(nodes, DECISION, np.int8)
         labels[states], labels[states + 1 :] = 0, game.endings
         kind[states], kind[states + 1 :] = CHANCE, FINAL
-        graph = Graph(first_choice, game.first_edge, game.successor)
+        graph = Graph(first_choice, game.first_edge, game.successor, source=states)
         return Table(graph, labels[None], kind, game.prob, game.paid, game.mask, states)
 
     def _forfeit_at(self, discount: float) -> float:

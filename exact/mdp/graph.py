@@ -28,6 +28,7 @@ class Graph:
     first_choice: Array  # (nodes + 1,) int64; a node without choices ends play
     first_edge: Array  # (choices + 1,) int64
     successor: Array  # (edges,) uint32
+    source: int = -1  # a node that no edge enters, if one is known
 
     @property
     def arrays(self) -> tuple[Array, Array, Array]:
@@ -55,7 +56,7 @@ class Graph:
         n = self.nodes
         order, bounds, cyclic = np.empty(n, np.uint32), np.empty(n + 1, np.int64), np.empty(n, bool)
         first_out = self.first_edge[self.first_choice]
-        count = kernels.components(first_out, self.successor, order, bounds, cyclic)
+        count = kernels.components(first_out, self.successor, self.source, order, bounds, cyclic)
         return Blocks(order, bounds[: count + 1].copy(), cyclic[:count].copy())
 
     @cached_property

@@ -42,12 +42,13 @@ def _list_in_order(first_out: Array, successor: Array, low: Array, order: Array)
 
 @kernel
 def components(
-    first_out: Array, successor: Array, order: Array, bounds: Array, cyclic: Array
+    first_out: Array, successor: Array, source: int, order: Array, bounds: Array, cyclic: Array
 ) -> int:
     """Tarjan's strongly connected components, without recursion. Returns the number of blocks.
 
     Neighbouring components without a cycle merge into one block. Nodes are listed as the search
-    finishes them, which puts successors first wherever it can, inside a cycle too.
+    finishes them, which puts successors first wherever it can, inside a cycle too. No edge
+    enters `source`, unless that is -1.
     """
     n = len(order)
     closed = n + 1
@@ -57,8 +58,10 @@ def components(
     placed = _list_in_order(first_out, successor, low, order)
     seen, waits, blocks = 0, 0, min(placed, 1)
     bounds[0], bounds[blocks], cyclic[0] = 0, placed, False
-    for root in range(n - 1, -1, -1):
-        if low[root]:
+    enterable = n - placed - (source >= 0 and not low[source])
+    for k in range(n - 1, -2, -1):
+        root = k if k >= 0 else source
+        if (k >= 0 and k == source) or root < 0 or low[root]:
             continue
         seen += 1
         depth, path[0], entered[0], resume[0], low[root] = 0, root, seen, first_out[root], seen
@@ -67,7 +70,8 @@ def components(
             lowest, stop = low[node], U(first_out[node + 1])
             while edge < stop and low[successor[edge]]:
                 lowest = min(lowest, low[successor[edge]])
-                edge += U(1)
+                # Once all are seen, a node that leads back to the root has no more to learn.
+                edge = stop if seen >= enterable and lowest == entered[0] and depth else edge + U(1)
             low[node], resume[depth] = lowest, edge
             if edge < stop:
                 child = successor[edge]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import SIGNED, U, kernel
+from ...core.jit import SIGNED, U, fetch_edges, kernel, lean
 
 SLACK, DUST = 1e-9, 1e-12  # in float64: by which a sum may miss 1, and a probability fall below 0
 FLOAT32 = 2.0**-23
@@ -42,7 +42,7 @@ def tidied(row: Array) -> tuple[int, float]:
     return (count if count == 0 or abs(total - 1) <= slack else -1), total
 
 
-@kernel
+@lean
 def survey(
     a: int,
     indptr: Array,
@@ -87,7 +87,7 @@ def survey(
     return -1, miss
 
 
-@kernel
+@lean
 def copy_rows(
     a: int,
     indptr: Array,
@@ -108,8 +108,12 @@ def copy_rows(
     with a column outside the matrix, or -1.
     """
     states, actions = is_listed.shape
+    is_wide = actions * len(data) > 32 * states  # so that writes lie too far apart to be foreseen
     for s in range(U(states)):
         out = U(first_edge[s * U(actions) + U(a)])
+        if is_wide:
+            soon = min(s + U(6), U(states - 1)) * U(actions) + U(a)
+            fetch_edges(successor, prob, first_edge[soon], first_edge[soon + U(1)])
         if not is_listed[s, a]:
             successor[out], prob[out] = ending[s], 1.0
             continue

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, allocate
 from ...core.checks import InputError, probability
 from ...core.limits import reserve_table
 from . import kernels, layouts
@@ -133,7 +133,7 @@ def read_matrices(P: Any, R: Any, discount: float, start: Any, terminal: Any) ->
     arrival[idle] = ending[idle]
 
     edges, is_by_edge = first_edge[-1], isinstance(rewards, list)
-    successor, prob = np.empty(edges, np.uint32), np.empty(edges)
+    successor, prob = allocate((edges, np.uint32), (edges, float))
     paid = np.zeros(edges) if is_by_edge else by_choice
     table = first_edge, successor, prob, paid
     for a, matrix in enumerate(matrices):

@@ -66,7 +66,7 @@ def _solve_transposed(band: Array, below: int, x: Array) -> None:
 def band_cost(chain: Chain) -> float:
     """In the time that a sweep takes over one edge."""
     width = chain.below + chain.above
-    return len(chain) * (10 + 2 * width + chain.below * chain.above / 6)
+    return len(chain) * (10 + 4 * width + chain.below * chain.above / 4)
 
 
 class BandFactors:

@@ -19,6 +19,14 @@ TINY = 1e-300  # stands for a chance of leaving that is 0, or too small for floa
 
 
 @kernel
+def _count_edges(first_edge: Array, nodes: Array, policy: Array) -> int:
+    edges = 0
+    for node in nodes:
+        edges += first_edge[U(policy[node] + 1)] - first_edge[U(policy[node])]
+    return edges
+
+
+@kernel
 def _extract(
     terms: Terms,
     nodes: Array,
@@ -106,8 +114,7 @@ class Chain:
 
 def chain_of(equations: Equations, nodes: Array, place: Array, policy: Array, v: Array) -> Chain:
     """`place` is each node's position in `nodes`, or -1. The others' values are read from `v`."""
-    first_edge, chosen = equations.graph.first_edge, policy[nodes]
-    most = int((first_edge[chosen + 1] - first_edge[chosen]).sum())
+    most = _count_edges(equations.graph.first_edge, nodes, policy)
     first, rows = np.zeros(len(nodes) + 1, np.int64), np.empty((3, len(nodes)))
     target, share = np.empty(most, np.uint32), np.empty(most)
     *band, rising = _extract(equations.terms, nodes, place, policy, v, first, target, share, rows)

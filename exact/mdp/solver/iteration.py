@@ -79,7 +79,8 @@ class _Group:
     def __init__(
         self, equations: Equations, nodes: Array, work: _Work, linear: LinearSolver, is_closed: bool
     ) -> None:
-        self._equations, self._nodes, self._linear = equations, nodes, linear
+        self._equations, self._linear = equations, linear
+        self._nodes = nodes.astype(np.int64)  # NumPy indexes faster by these
         self._v, self._policy, self._place, self._safe = work
         self._orders = nodes, nodes[::-1].copy()
         self._margin, self._drift, self._reach = MARGIN, 0.0, 8.0
@@ -110,7 +111,8 @@ class _Group:
             if last is not None and last[1] is not None and self._linear.was_direct:
                 x = self._no_worse(x, last[0], last[1])
             v[nodes], last = x, (policy[nodes], x if self._linear.was_direct else None)
-            low, high = float((x - before).min()), float((x - before).max())
+            moved = x - before
+            low, high = float(moved.min()), float(moved.max())
             if not (np.isfinite(high - low) and x.max() <= ceiling):
                 return False
             self._drift += high - low if self._can_shift else max(high, 0) - min(low, 0)

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.jit import U, lean, summing
+from ....core.jit import U, kernel, lean, summing
 
 STREAMS = 4  # stretches of nodes swept side by side, so that no node waits for the one before
+SHORT = 4  # rows with up to this many entries are padded to one length
 ITERATIONS = 8  # between pauses; each takes two sweeps
 
 
@@ -54,9 +55,42 @@ class Moves(NamedTuple):
         vectors, numbers = np.zeros((6, len(missed))), np.array([1.0, 1.0, 1.0, 1.0])
         vectors[1] = missed / np.abs(missed).max()
         vectors[2], numbers[3] = vectors[1], (size := np.linalg.norm(vectors[1]))
+        rows = _padded(*self[:3])
         while reduction * size < numbers[3] < np.inf:
-            sweeps = _bicgstab(*self[:3], self.downwards, vectors, numbers, reduction * size)
+            sweeps = _bicgstab(*rows, self.downwards, vectors, numbers, reduction * size)
             yield vectors[0], sweeps, float(numbers[3] / size)
+
+
+@kernel
+def _padded(first: Array, target: Array, share: Array) -> tuple[Array, Array, Array]:
+    """Short rows at one length, with no `first`: a sweep then has no branch to foresee."""
+    n, width = len(first) - 1, 3
+    for i in range(n):
+        width = max(width, first[i + 1] - first[i])
+    if width > SHORT:
+        return first, target, share
+    targets, shares = np.zeros(width * n, np.uint32), np.zeros(width * n)
+    for i in range(n):
+        for e in range(U(first[i]), U(first[i + 1])):
+            at = U(width * i - first[i]) + e
+            targets[at], shares[at] = target[e], share[e]
+    return first[:0].copy(), targets, shares
+
+
+@lean
+def _relax_padded(target: Array, share: Array, width: int, down: bool, x: Array) -> None:
+    n = len(x)
+    length, step = n // STREAMS, -1 if down else 1
+    for k in range(length + n % STREAMS):
+        i = k if k < length else (STREAMS - 1) * length + k
+        i = n - 1 - i if down else i
+        for _ in range(STREAMS if k < length else 1):
+            e = U(width * i)
+            total = share[e] * x[target[e]] + share[e + U(1)] * x[target[e + U(1)]]
+            rest = share[e + U(2)] * x[target[e + U(2)]]
+            if width > 3:
+                rest += share[e + U(3)] * x[target[e + U(3)]]
+            x[U(i)], i = total + rest, i + step * length
 
 
 @lean
@@ -71,6 +105,8 @@ def _update(first: Array, target: Array, share: Array, right: Array, x: Array, i
 @lean
 def _relax(first: Array, target: Array, share: Array, down: bool, right: Array, x: Array) -> None:
     n = len(x)
+    if not len(first):  # padded rows, which are only swept without `right`
+        return _relax_padded(target, share, len(target) // n, down, x)
     length = n // STREAMS if len(target) < 6 * n else 0  # long rows keep a processor busy alone
     for k in range(length):
         for at in range(k, k + STREAMS * length, length):

@@ -105,7 +105,7 @@ def count_visits(equations: Equations, weight: Array, source: Array) -> Array:
         stop = blocks.bounds[cursor[0] + 1]
         first = min(int(blocks.bounds.searchsorted(stop - GROUP)), int(cursor[0]))
         nodes = blocks.order[blocks.bounds[first] : stop]
-        nodes = np.sort(nodes[moving[nodes]])
+        nodes = np.sort(nodes[moving[nodes]]).astype(np.int64)
         place[nodes] = np.arange(len(nodes))
         chain = chain_of(played, nodes, place, played.graph.first_choice, visits)
         with np.errstate(over="ignore"):
