@@ -145,7 +145,9 @@ class TablePolicyValues(PolicyValues):
     def _stays(self) -> Array:
         """By node, whether play can come to recur there for ever, undiscounted."""
         graph = self._mdp.table.graph
-        settled = self._recurring & (self.entries > 0) & (self._mdp.discount == 1)
+        if self._mdp.discount < 1:
+            return np.zeros(graph.nodes, dtype=bool)
+        settled = self._recurring & (self.entries > 0)
         if not settled.any():
             return settled
         return graph.reaching(settled, self.weight > 0) & self._recurring

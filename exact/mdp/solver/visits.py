@@ -14,6 +14,7 @@ from .linear import TRIFLE, LinearSolver
 from .sweeps import WORK
 
 MOST_SWEEPS = 1000  # of one block; more would let rounding add up
+NOTHING = 1e-300  # less is dropped, since sums of such numbers are slow
 
 
 @kernel
@@ -36,13 +37,13 @@ def _push(
         begin, stop, sweeps, edges = bounds[cursor[0]], bounds[cursor[0] + 1], 0, 0
         moving = True
         while moving:
-            if sweeps >= MOST_SWEEPS or (sweeps >= 3 and edges >= 2 * TRIFLE):
+            if sweeps >= MOST_SWEEPS or (sweeps >= 2 and edges >= 2 * TRIFLE):
                 return True
             moving, sweeps, edges = False, sweeps + 1, edges + stop - begin
             for k in range(stop - 1, begin - 1, -1):
                 node = order[U(k)]
                 amount = pending[node]
-                if amount > max(ROUNDING / 64 * visits[node], 1e-300):
+                if amount > max(ROUNDING / 64 * visits[node], NOTHING):
                     moving, pending[node], visits[node] = True, 0.0, visits[node] + amount
                     for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
                         if weight[c]:
@@ -112,6 +113,7 @@ def count_visits(equations: Equations, weight: Array, source: Array) -> Array:
             amounts = chain.stay * _arrivals(chain, pending[nodes], equations.is_discounted)
         if not amounts.max() < 1e290:
             raise endless_play()
+        amounts[amounts < NOTHING] = 0
         _pass_on(played.terms, nodes, amounts, pending)
         place[nodes], visits[nodes] = -1, visits[nodes] + amounts
     return visits
