@@ -25,7 +25,7 @@ floor: .venv/floor/.installed  ## The tests that touch Gymnasium most, on the ol
 	PYTHONPATH=.venv/floor $(BIN)/python -c 'import gymnasium; assert gymnasium.__version__ == "$(FLOOR)"'
 	PYTHONPATH="$(CURDIR)/.venv/floor" $(BIN)/pytest -p no:cacheprovider $(FLOOR_TESTS)
 
-bench: .venv/.installed-bench  ## Or some of them: make bench ONLY="lake steps"
+bench: .venv/.installed-bench  ## Or some of them: make bench ONLY="ordinary steps"
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 answers: .venv/.installed
