@@ -135,7 +135,7 @@ def assemble(driver: Driver, found: Found, note: str) -> CapturedMDP:
     barred[choice[np.array([look is FAILED for look in looks])[successor[: len(choice)]]]] = True
     kept = np.flatnonzero(~barred[choice])
     longest = listing.limit or (rows if steps is None else int(steps.max()) + 1)
-    masks = _masks(looks)
+    masks, bare = _masks(looks), driver.stack.bare
     return CapturedMDP(
         labels=range(len(looks)),
         action_names=_action_names(driver),
@@ -147,7 +147,8 @@ def assemble(driver: Driver, found: Found, note: str) -> CapturedMDP:
         ends=successor[kept] >= rows,
         start=np.bincount(successor[starts], mdp.prob[starts], len(looks)),
         forfeit=min(float(mdp.reward.min()), 0.0) * longest - 1,
-        grid=grid_of(driver.stack.bare, driver.observation_space),
+        discount=bare._problem.discount if isinstance(bare, GameEnv) else 1.0,
+        grid=grid_of(bare, driver.observation_space),
         note=note,
         interface=interface,
         shown=shown[source],

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from exactgym import evaluate, from_env, solve
+from exactgym import evaluate, from_arrays, from_env, solve
 from strangers import GridWorld, Inventory, grid_optimum, inventory_optimum, without_p
 
 
@@ -96,3 +96,28 @@ def test_one_layout_of_four_rooms_against_a_shortest_path():
         seen, reward, *ends, _ = env.step(action)
         over = any(ends)
     assert reward == pytest.approx(value)
+
+
+@pytest.mark.parametrize("limit", [None, 5])
+def test_a_wrapper_with_a_memory_keeps_the_games_own_discount(limit):
+    class OddBonus(gym.Wrapper):
+        def reset(self, **options):
+            self.is_odd = False
+            return self.env.reset(**options)
+
+        def step(self, action):
+            seen, reward, *rest = self.env.step(action)
+            self.is_odd = not self.is_odd
+            return seen, reward + self.is_odd, *rest
+
+    def limited(env):
+        return gym.wrappers.TimeLimit(env, limit) if limit else env
+
+    P, R = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]], [[5, 10], [-1, 2]]
+    env = limited(OddBonus(from_arrays(P, R, 0.9)))
+    assert "captured" in solve(env).note
+    for discount in (None, 0.5):
+        plain = solve(limited(from_arrays(P, R, discount or 0.9))).value
+        bonus = sum((discount or 0.9) ** step for step in range(0, limit or 1000, 2))
+        assert solve(env, discount=discount).value == pytest.approx(plain + bonus, abs=1e-9)
+    assert solve(from_env(env)).value == pytest.approx(solve(env).value, abs=1e-9)
