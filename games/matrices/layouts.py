@@ -18,6 +18,14 @@ def _is_sparse(value: Any) -> bool:
 
 
 def _dense(name: str, value: Any) -> Array:
+    if np.ma.is_masked(value):
+        fill = "-np.inf" if name == "R" else "0"
+        marks = (
+            "If they mark unavailable actions, write" if name in "PR" else "To make them 0, write"
+        )
+        raise InputError(
+            f"{name} has masked entries. {marks}:\n{name} = np.ma.filled({name} * 1.0, {fill})"
+        )
     try:
         numbers = np.asarray(value)
         return numbers if numbers.dtype.kind in "biuf" else np.asarray(value, dtype=np.float64)
@@ -36,6 +44,8 @@ def _shaped(name: str, value: Any) -> tuple[Any, Shape]:
         )
     if _is_sparse(value):
         return value, value.shape
+    if hasattr(value, "columns"):  # going through a DataFrame would give its labels
+        value = np.asarray(value)
     dtype = getattr(value, "dtype", None)
     if is_list(value) and (dtype is None or getattr(dtype, "kind", "") == "O"):
         value = value.tolist() if isinstance(value, np.matrix) else list(value)

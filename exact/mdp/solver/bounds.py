@@ -21,14 +21,14 @@ from ....core.limits import EXACT, ROUNDING
 from .elimination import by_elimination
 from .equations import Equations, Solved
 from .induction import induct
-from .iteration import Iteration
+from .iteration import NO_PATIENCE, Iteration
 from .ratchet import lowered, raised
 from .sweeps import sweep
 
 FAINT = 1e-20  # a change by less than this share of the smallest reward is of no account
 HOPELESS = 1e-3  # as a share of the greatest value, a bound that is only finished as a last resort
 ANY = 1e250
-BRIEFLY, DOGGEDLY = 4, 100  # rounds of the ratchet: for small values alone, and for all
+BRIEFLY, DOGGEDLY = 4, 100  # rounds of the ratchet: to better a fair bound, and a poor one
 
 
 def _misses(equations: Equations, v: Array, policy: Array) -> tuple[Array, Array]:
@@ -70,7 +70,7 @@ class _Bounds:
     def by_costs(self, miss: Array, v: Array) -> Array | None:
         """Where moves only cost, there are no more of them than the value pays for."""
         summing, greatest = self._summing, max(float(miss.max()), 0.0)
-        if not summing.may_loop or summing.base.max() > 0:
+        if summing.is_discounted or summing.base.max() > 0:
             return None
         errors = 3 * greatest / summing.unit * np.abs(v)
         free = np.flatnonzero(self._graph.count(summing.base == 0))
@@ -93,10 +93,14 @@ class _Bounds:
         return errors if excess <= 0 else None
 
 
-def _narrower(one: Solved, values: Array, errors: Array | None, policy: Array) -> Solved:
-    """The newer values, with the better of the two bounds."""
-    moved = one.errors + np.abs(values - one.values)
-    return Solved(values, moved if errors is None else np.fmin(errors, moved), policy)
+def _narrower(one: Solved, other: Solved) -> Solved:
+    """By node, the value with the better bound. The policy is the one with the better worst."""
+    is_better = other.errors < one.errors
+    return Solved(
+        np.where(is_better, other.values, one.values),
+        np.where(is_better, other.errors, one.errors),
+        other.policy if other.errors.max() <= one.errors.max() else one.policy,
+    )
 
 
 def _is_sound(equations: Equations, found: Solved, miss: Array, wanted: Array) -> bool:
@@ -130,17 +134,17 @@ def _refined(
     if errors is None or (errors > wanted).any():
         summed = bounds.along_play(miss, slack, policy, ceiling)
         errors = errors if summed is None else summed
-    v = v + second
-    return _narrower(found, v, None if errors is None else errors + ROUNDING * np.abs(v), policy)
+    if errors is None:
+        return found
+    return _narrower(found, Solved(v + second, errors + ROUNDING * np.abs(v + second), policy))
 
 
 def _bracketed(equations: Equations, found: Solved, wanted: Array) -> Solved:
     """Between the value of the policy that was found, and values that no choice improves on."""
     (v, errors, policy, _), usable = found, equations.usable
     low, high, start = v - errors, v + errors, equations.start
-    rounds = (
-        BRIEFLY if errors[start] <= wanted[start] and errors.max() <= wanted.max() else DOGGEDLY
-    )
+    is_fair = errors[start] <= 100 * wanted[start] and errors.max() <= 100 * wanted.max()
+    rounds = BRIEFLY if is_fair else DOGGEDLY
     if played := by_elimination(equations, policy):
         v = np.where(errors <= played[1], v, played[0])
         low = np.maximum(low, played[0] - played[1])
@@ -189,6 +193,10 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
             return found
     if equations.is_discounted:
         return _refined(equations, found, iteration, wanted, ANY)
+    if errors is None and equations.may_dawdle and not equations.has_two_players:
+        # Sweeps may have come to rest where a loss is only put off for very long.
+        policy = iteration.converge(equations, v, FAINT * unit, patience=NO_PATIENCE)
+        found, wanted = found._replace(policy=policy), EXACT / 2 * np.maximum(np.abs(v), unit)
     moving, ceiling = equations.without_staying(), HOPELESS / EXACT * wanted.max()
     found = _refined(moving, found, iteration, wanted, ceiling)
     if (found.errors > wanted).any() and not equations.has_two_players:

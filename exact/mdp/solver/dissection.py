@@ -12,6 +12,7 @@ from ....core.arrays import Array
 from ....core.jit import SIGNED, U, kernel
 
 SMALL = 12  # nodes in a piece that is not cut further
+LOPSIDED = 16  # a cut with less than one in this many nodes on a side is a last resort
 HUB = 10  # times the mean number of neighbours
 
 
@@ -80,7 +81,10 @@ def _dissect(first: Array, neighbour: Array, order: Array, begins: Array) -> Non
             if size > SMALL:  # search again from a far end, and cut where that is cheapest
                 far, least = SIGNED(found[size - 1]), np.inf
                 for k in range(1, _search(first, neighbour, far, mark, marks, found, levels) - 1):
-                    cost = (levels[k + 1] - levels[k]) / (levels[k] * (size - levels[k + 1]))
+                    before, after = levels[k], size - levels[k + 1]
+                    cost = (size - before - after) / (before * after)
+                    if LOPSIDED * min(before, after) < size:
+                        cost = size + 1 / min(before, after)
                     if cost < least:
                         least, low, high = cost, levels[k], levels[k + 1]
             cut = at + size - (high - low) if high else at

@@ -21,7 +21,7 @@ def by_elimination(equations: Equations, policy: Array) -> tuple[Array, Array] |
     place, (values, errors) = np.full(graph.nodes, -1, np.int32), np.zeros((2, graph.nodes))
     place[nodes] = np.arange(len(nodes))
     chain = chain_of(equations, nodes, place, policy, values)
-    if chain.trapped().any() or not (factors := LinearSolver().factors(chain)):
+    if chain.trapped().any() or not (factors := LinearSolver().affordable_factors(chain)):
         return None
     edges = np.diff(graph.first_edge)[policy[nodes]].sum()
     share = np.expm1(ROUNDING * (factors.roundings + 4 * edges + 32 * len(nodes)))

@@ -67,8 +67,8 @@ def _advantages(terms: Terms, v: Array, gain: Array, slack: Array) -> None:
                 moved, spread = moved + term, spread + abs(term)
             gain[c] = base[c] + discount * moved - leak[c] * own
             # Probabilities that sum to 1 only roughly weigh the moves against the other two terms.
-            width, others = float(stop - first), abs(base[c]) + leak[c] * abs(own)
-            rounding = ROUNDING * ((width + 5) * discount * spread + (2 * width + 12) * others)
+            width, others = float(stop - first), ROUNDING * (abs(base[c]) + leak[c] * abs(own))
+            rounding = (width + 5) * ROUNDING * discount * spread + (2 * width + 12) * others
             slack[c] = fuzz[c] + rounding if base[c] > -np.inf else 0.0
 
 
@@ -125,6 +125,13 @@ class Equations:
     def unit(self) -> float:
         """The smallest reward, up to 1: no value need be known to a share of anything less."""
         return _least_size(self.base)
+
+    @cached_property
+    def may_dawdle(self) -> bool:
+        """Whether a careless choice may lose more than float64 holds, by play that hardly ends."""
+        if self.is_discounted or self.graph.choices == np.count_nonzero(~self.graph.final):
+            return self.may_loop
+        return self.may_loop or bool(self.base.min(where=self.usable, initial=0) < 0)
 
     def q(self, v: Array) -> Array:
         q = np.empty(self.graph.choices)

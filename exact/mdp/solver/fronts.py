@@ -214,8 +214,10 @@ def plan_fronts(chain: Chain, ordering: Ordering, most: float) -> Plan | None:
     return plan if _find_borders(plan, group, most) else None
 
 
-def fronts_cost(plan: Plan) -> float:
+def fronts_cost(plan: Plan | None) -> float:
     """In the time that a sweep takes over one edge."""
+    if plan is None:
+        return np.inf
     own, border = 1.0 * np.diff(plan.bounds), 1.0 * np.diff(plan.first_border)
     size = own + border
     return float((1000 + 5 * size**2 + own**2 * size / 3 + own * border**2 / 10).sum())

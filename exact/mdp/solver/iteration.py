@@ -19,11 +19,12 @@ from .sweeps import greediest, improve, settle, sweep
 
 PATIENCE = 0, 2 * TRIFLE  # sweeps of a block, and edges in all, before policy iteration takes over
 TWO_PLAYER_PATIENCE = 1000, 2 * TRIFLE
+NO_PATIENCE = 0, 0
 GROUP = 2000  # nodes; smaller blocks are taken together
 MARGIN = 8 * ROUNDING  # the share by which a choice must be better, at first
 ROUGHLY = 0.03  # how far the residual must fall in an evaluation while the policy still changes
 FEW = 0.002  # once a smaller share of choices change, the next policy may well be the last
-CREEPING = 8  # rounds, after which changes are tried further afield
+CREEPING = 8  # rounds, after which sweeps go both ways, and changes are tried further afield
 MOST_ROUNDS = 2000
 
 
@@ -40,6 +41,7 @@ class Iteration:
         floor: float,
         start: Array | None = None,
         ceiling: float = np.inf,
+        patience: tuple[int, int] = PATIENCE,
     ) -> Array:
         """Change `v` until it misses by rounding or `floor`, or passes `ceiling`; give a policy.
 
@@ -48,7 +50,7 @@ class Iteration:
         graph, blocks = equations.graph, equations.graph.blocks
         cursor, n = np.zeros(2, np.int64), graph.nodes
         work = _Work(v, np.full(n, -1), np.full(n, -1, np.int32), np.zeros(n))
-        patience = TWO_PLAYER_PATIENCE if equations.has_two_players else PATIENCE
+        patience = TWO_PLAYER_PATIENCE if equations.has_two_players else patience
         while cursor[0] < len(blocks.cyclic):
             if settle(equations.terms, *blocks, v, work.policy, cursor, floor, patience):
                 if equations.has_two_players:
@@ -94,7 +96,7 @@ class _Group:
     def begin(self, start: Array | None, is_fresh: bool) -> None:
         """Pick the first policy. If `is_fresh`, the values say nothing yet."""
         equations, nodes = self._equations, self._nodes
-        if start is not None or equations.may_loop:
+        if start is not None or equations.may_dawdle:
             self._policy[nodes] = (equations.cautious_policy if start is None else start)[nodes]
         elif not is_fresh or 2 * greediest(equations.terms, nodes, self._policy) < len(nodes):
             for order in self._orders:
@@ -116,11 +118,12 @@ class _Group:
             if not (np.isfinite(high - low) and x.max() <= ceiling):
                 return False
             self._drift += high - low if self._can_shift else max(high, 0) - min(low, 0)
-            changes = self._improve(floor, chain.moves.downwards)
+            creeps = rounds >= CREEPING
+            changes = self._improve(floor, chain.moves.downwards != (creeps and rounds % 2 == 0))
             if is_exact and not changes:
                 v[nodes] = x
                 break
-            if rounds >= CREEPING and self._linear.was_direct:
+            if creeps and is_exact:
                 self._leap(last[0])
             reduction = ROUGHLY if changes > FEW * len(nodes) else 0.0
         self._place[nodes] = -1

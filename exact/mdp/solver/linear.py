@@ -21,6 +21,7 @@ Factors: TypeAlias = BandFactors | FrontFactors
 TRIFLE = 200_000  # about what one round through Python costs
 QUICK = 250  # sweeps; a method that needs no more is not weighed against others
 NARROW = 80  # sweeps; a band that costs no more is eliminated at once
+PROLONGED, SECONDS = 10_000, 3e9  # sweeps, and edges in all
 STALE = 1000  # sweeps without progress, after which BiCGSTAB starts afresh
 NOISE = 4 * ROUNDING
 
@@ -31,6 +32,7 @@ class LinearSolver:
         self.was_direct = False  # ... and whether that was by elimination
         self._ordering: Ordering | None = None
         self._pattern: Any = None  # all moves that an ordering has been made for
+        self._pools_moves = True
         self._direct_cost = np.inf  # as last planned
         self._eliminates = False
         self._latest: tuple[Chain, Factors] | None = None
@@ -59,6 +61,14 @@ class LinearSolver:
     def is_direct(self, chain: Chain) -> bool:
         return self._eliminates or self._is_narrow(chain)
 
+    def affordable_factors(self, chain: Chain) -> Factors | None:
+        """For when there is an answer already, which is not worth minutes to improve."""
+        if not self.is_direct(chain):
+            self._plan(chain)
+            if self._direct_cost > max(PROLONGED * self._sweep_cost(chain), SECONDS):
+                return None
+        return self.factors(chain)
+
     def factors(self, chain: Chain) -> Factors | None:
         """None if they would not fit in memory."""
         self.was_direct = True
@@ -81,18 +91,28 @@ class LinearSolver:
         return FrontFactors(chain, self._ordering, plan)
 
     def _plan(self, chain: Chain) -> Any:
-        """An ordering serves for as long as it does about as well as it did at first."""
-        most = memory_limit() / 16
+        """An ordering serves for as long as it does about as well as it did at first.
+
+        A new one is made for the moves of earlier chains too, unless that has proved far worse.
+        """
+        most, cost = memory_limit() / 16, self._direct_cost
         if self._ordering is not None:
             plan = plan_fronts(chain, self._ordering, most)
-            if plan is not None and fronts_cost(plan) <= 1.5 * self._direct_cost:
+            if fronts_cost(plan) <= 1.5 * cost < np.inf:
                 return plan
         moves = chain.moves.matrix().astype(bool)
         moves = moves + moves.T
-        self._pattern = moves if self._pattern is None else self._pattern + moves
-        self._ordering = nested_dissection(self._pattern)
+        if self._pattern is not None and self._pools_moves:
+            plan = self._plan_for(self._pattern + moves, chain, most)
+            self._pools_moves = self._direct_cost <= 10 * cost
+            if self._pools_moves:
+                return plan
+        return self._plan_for(moves, chain, most)
+
+    def _plan_for(self, pattern: Any, chain: Chain, most: float) -> Any:
+        self._pattern, self._ordering = pattern, nested_dissection(pattern)
         plan = plan_fronts(chain, self._ordering, most)
-        self._direct_cost = np.inf if plan is None else fronts_cost(plan)
+        self._direct_cost = fronts_cost(plan)
         return plan
 
     def iterate(

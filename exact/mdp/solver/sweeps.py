@@ -77,13 +77,14 @@ def settle(
     """Solve block after block: one pass without a cycle, and with one, sweeps until it rests.
 
     `cursor` holds the block and its sweeps so far. Gives whether that block is stuck, after as
-    many sweeps as `patience` says, if a few more would pass its edges.
+    many sweeps as `patience` says, if a few more would pass its edges. Between two players a small
+    value can be a difference of large ones, so patient sweeps overlook ever more of their rounding.
     """
     first_choice, first_edge = terms[0], terms[1]
     work = 0
     while cursor[0] < len(cyclic) and work < WORK:
         block = cursor[0]
-        nodes, edges, moved = order[bounds[block] : bounds[block + 1]], 0, True
+        nodes, edges, moved, noise = order[bounds[block] : bounds[block + 1]], 0, True, floor
         for node in nodes:
             edges += 2 + first_edge[first_choice[node + 1]] - first_edge[first_choice[node]]
         if cyclic[block] and len(nodes) == 1:
@@ -92,7 +93,10 @@ def settle(
         while moved and work < WORK:
             if cyclic[block] and cursor[1] >= patience[0] and (cursor[1] + 4) * edges > patience[1]:
                 return True
-            moved = _sweep(terms, nodes, v, policy, floor) and cyclic[block]
+            if patience[0] and (cursor[1] % 8 == 7 or not work):
+                for node in nodes:
+                    noise = max(noise, RESTING * abs(v[node]) * (cursor[1] // 8) / 8)
+            moved = _sweep(terms, nodes, v, policy, noise) and cyclic[block]
             cursor[1], work = cursor[1] + 1, work + edges
         if not moved:
             cursor[0], cursor[1] = block + 1, 0

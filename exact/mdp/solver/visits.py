@@ -76,13 +76,12 @@ def _arrivals(chain: Chain, entering: Array, is_discounted: bool) -> Array:
     missed = np.abs(entering + turned.matrix() @ z - z) + 2 * ROUNDING * z
     # Each bit that is missed goes on as if it had entered. A node that play seldom comes to may
     # hold it far longer than most, unless a discount sets a limit, so each must also be right.
-    if missed.sum() <= EXACT / 10 * entering.sum() and (
-        is_discounted or (missed <= EXACT / 100 * z + 1e-290).all()
-    ):
-        return z
-    if factors := linear.factors(chain):
-        return factors.solve(entering, transposed=True)
     share = missed.sum() / entering.sum()
+    is_even = is_discounted or (missed <= EXACT / 100 * z + 1e-290).all()
+    if not (is_even and share <= EXACT / 10) and (factors := linear.affordable_factors(chain)):
+        return factors.solve(entering, transposed=True)
+    if is_even and share <= EXACT:
+        return z
     warnings.warn(
         "Play lasts so long that visits and the episode's length could not be checked: they "
         f"leave {share:.0e} of the episodes unaccounted for.",
