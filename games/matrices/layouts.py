@@ -20,11 +20,9 @@ def _is_sparse(value: Any) -> bool:
 def _dense(name: str, value: Any) -> Array:
     if np.ma.is_masked(value):
         fill = "-np.inf" if name == "R" else "0"
-        marks = (
-            "If they mark unavailable actions, write" if name in "PR" else "To make them 0, write"
-        )
         raise InputError(
-            f"{name} has masked entries. {marks}:\n{name} = np.ma.filled({name} * 1.0, {fill})"
+            f"{name} has masked entries. If they stand for what is unavailable, write:\n"
+            f"{name} = np.ma.filled({name} * 1.0, {fill})"
         )
     try:
         numbers = np.asarray(value)

@@ -19,7 +19,7 @@ from .krylov import Moves
 
 Factors: TypeAlias = BandFactors | FrontFactors
 TRIFLE = 200_000  # about what one round through Python costs
-QUICK = 250  # sweeps; a method that needs no more is not weighed against others
+QUICK = 200  # sweeps; a method that needs no more is not weighed against others
 NARROW = 80  # sweeps; a band that costs no more is eliminated at once
 PROLONGED, SECONDS = 10_000, 3e9  # sweeps, and edges in all
 STALE = 1000  # sweeps without progress, after which BiCGSTAB starts afresh
@@ -153,14 +153,14 @@ class LinearSolver:
             least, best_at = min((least, best_at), (left, done))
             if left > reduction:
                 ahead = done * np.log(reduction / least) / np.log(least) if least < 1 else np.inf
-                # Its rate often rises, so the forecast is only trusted so far.
-                self._weigh_elimination(chain, self.cost + sweep * min(ahead, 3 * done))
+                # Its rate often rises, so the forecast is halved, and kept under what is spent.
+                self._weigh_elimination(chain, min(sweep * ahead / 2, self.cost))
             if self._eliminates or done > best_at + max(best_at, STALE):
                 break
         return change
 
     def _weigh_elimination(self, chain: Chain, iterating: float) -> None:
-        """Against what `iterating` is to cost for this chain."""
+        """Against what `iterating` is still to cost for this chain."""
         if self._ordering is None and iterating > QUICK * self._sweep_cost(chain):
             self._plan(chain)
         self._eliminates = self._direct_cost < iterating

@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -212,3 +213,23 @@ def outside(column):
 def test_bad_input_is_explained(change, words):
     with pytest.raises(InputError, match=words):
         from_arrays(**{"P": P, "R": R, "discount": 0.9} | change)
+
+
+@pytest.mark.parametrize("states", [2, 3])
+def test_a_data_frame_is_read_by_its_numbers_and_not_its_labels(states):
+    moves = P[:, :states, :states] / P[:, :states, :states].sum(axis=2, keepdims=True)
+    frames = [pd.DataFrame(each) for each in moves]
+    assert values(frames, pd.DataFrame(R[:states])) == iterated(moves, R[:states])
+
+
+def test_masked_entries_are_not_passed_over():
+    given = {"np": np, "R": np.ma.masked_equal(R, 10)}
+    with pytest.raises(InputError, match="masked") as refusal:
+        values(P, given["R"])
+    exec(str(refusal.value).splitlines()[-1], given)
+    assert values(P, given["R"]) == iterated(P, np.where(R == 10, -np.inf, R))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_float32_discount():
+    assert solve(from_arrays(P, R, np.float32(0.5))).value == solve(from_arrays(P, R, 0.5)).value

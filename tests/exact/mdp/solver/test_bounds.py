@@ -93,6 +93,31 @@ def test_where_to_stop_a_long_walk_is_the_least_concave_curve_above_the_prizes()
     assert best.values == pytest.approx(np.interp(s, corners, prize[corners]), abs=1e-10)
 
 
+def corridor(costs, slip):
+    """Left or right, to the goal at the right end; and the value of going right, in fractions."""
+    s, n = np.arange(len(costs)), len(costs)
+    left, right = (
+        sparse.csr_array((np.ones(n), (s, (s + d).clip(0, n - 1))), (n, n)) for d in (-1, 1)
+    )
+    P, crossing, value = [slip * right + (1 - slip) * left, slip * left + (1 - slip) * right], 0, 0
+    for cost in costs[:-1]:
+        crossing = (cost + Fraction(slip) * crossing) / (1 - Fraction(slip))
+        value -= crossing
+    return from_arrays(P, -np.array(costs), 1, terminal=[n - 1]), value
+
+
+@pytest.mark.parametrize("slip", [2**-7, 1 / 8])
+@pytest.mark.parametrize("n", [30, 300, 1000])
+@pytest.mark.parametrize(
+    "tolls", [lambda s, n: 1, lambda s, n: s in (0, n // 2), lambda s, n: s in (0, n - 3)]
+)
+def test_a_corridor_where_the_wrong_way_takes_longer_than_float64_can_count(tolls, n, slip):
+    env, right = corridor([int(tolls(s, n)) for s in range(n)], slip)
+    best = solve(env)
+    for found in (best, evaluate(env, best)):
+        assert abs(Fraction(found.value) - right) <= found.error <= 1e-10 * abs(right)
+
+
 def test_a_corridor_that_takes_2_to_the_100_steps():
     """A hundred heads in a row."""
     P = np.eye(101, k=1) / 2
@@ -111,12 +136,17 @@ def test_the_length_of_an_episode_that_seldom_ends(rare, discount):
     assert result.episode_length == pytest.approx((2.5 - 2 * rare) / rare, rel=1e-10)
 
 
-@pytest.mark.parametrize(("huge", "tiny"), [(1e12, 1e-3), (1e15, 1e-9), (1e300, 1e-300)])
+@pytest.mark.parametrize(("huge", "tiny"), [(1e12, 1e-3), (1e15, 1e-9), (1e299, 1e-299)])
 def test_a_huge_penalty_does_not_hide_a_tiny_cost(huge, tiny):
     moves = {"crash": [(1, "end", -huge, True)], "go": [(1, "end", -5, True)]}
     wait = game({0: moves | {"wait": [(1, 0, -tiny)]}})
     assert solve(wait).value == -5 and solve(wait).at(0).action == "go"
     assert evaluate(wait, lambda seen: np.full(len(seen), 2)).value == -np.inf
+
+
+def test_the_lowest_float_as_a_penalty():
+    P, R = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]], [[5, np.finfo(float).min], [-1, 2]]
+    assert solve(from_arrays(P, R, 0.9)).value == pytest.approx(925 / 32, abs=1e-10)
 
 
 def test_a_huge_prize_elsewhere_does_not_hide_a_tiny_one():

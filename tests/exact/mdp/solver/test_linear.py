@@ -101,6 +101,36 @@ def test_only_chains_that_mix_slowly_are_eliminated(shape, expected, monkeypatch
     assert made == expected
 
 
+def test_a_long_forest_is_solved_in_few_rounds(monkeypatch):
+    """Let it grow, at the risk of fire, or cut it for 1. Only the oldest forest pays for itself."""
+    n, fire, discount, s = 30_000, 1e-4, 0.99999, np.arange(30_000)
+    older, felled = (
+        sparse.csr_array((np.ones(n), (s, t)), (n, n)) for t in ((s + 1).clip(max=n - 1), 0 * s)
+    )
+    R = np.stack([40.0 * (s == n - 1), s > 0], axis=1)
+    rounds, solve_chain = [], linear.LinearSolver.solve
+    monkeypatch.setattr(
+        linear.LinearSolver, "solve", lambda *given: rounds.append(1) or solve_chain(*given)
+    )
+    best = solve(from_arrays([(1 - fire) * older + fire * felled, felled], R, discount))
+    assert best.value == pytest.approx(40 * (discount * (1 - fire)) ** (n - 1) / (1 - discount))
+    assert len(rounds) < 100
+
+
+def test_a_graph_without_small_cuts_is_not_whittled_down():
+    moves = random_moves("random", 20_000, np.random.default_rng(0))
+    moves.setdiag(0)
+    moves.eliminate_zeros()
+    assert np.diff(nested_dissection((moves + moves.T).astype(bool)).bounds).max() > 2000
+
+
+@pytest.mark.filterwarnings("error::exactgym.InexactWarning")
+def test_long_play_in_a_chain_too_dense_to_eliminate():
+    moves = random_moves("random", 50_000, np.random.default_rng(0))
+    result = evaluate(from_arrays([moves], np.ones(50_000), 1, start=1, terminal=[0]), "random")
+    assert result.episode_length == pytest.approx(result.value, rel=1e-10) and result.value > 1e4
+
+
 def test_a_chain_whose_factors_would_not_fit_is_iterated(monkeypatch):
     rng = np.random.default_rng(0)
     arrays = [random_moves("grid", 10_000, rng)], rng.random(10_000), 0.9999
