@@ -117,8 +117,9 @@ def mean_rewards(first_edge: Array, prob: Array, reward: Array, mean: Array, fuz
         first, stop = U(first_edge[c]), U(first_edge[c + 1])
         total, size, varies = 0.0, 0.0, False
         for e in range(first, stop):
-            total, size = total + prob[e] * reward[e], size + prob[e] * abs(reward[e])
             varies |= reward[e] != reward[first]
+        for e in range(first, stop if varies else first):
+            total, size = total + prob[e] * reward[e], size + prob[e] * abs(reward[e])
         mean[c] = total if varies else reward[first]
         fuzz[c] = (2 * float(stop - first) + 10) * ROUNDING * size * varies
 

@@ -7,7 +7,7 @@ of nodes by their keys.
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import U, inlined, kernel
+from ...core.jit import U, inlined, kernel, lean
 from .table import CHANCE, DECISION
 
 NODES, CHOICES, EDGES = range(3)  # the places in `used`
@@ -39,7 +39,7 @@ def rehash(keys: Array, slots: Array, first: int, stop: int) -> None:
         slots[_slot(keys, slots, node)] = node
 
 
-@kernel
+@lean
 def append(
     first: int,
     kind: Array,

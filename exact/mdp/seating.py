@@ -4,7 +4,7 @@ import numpy as np
 
 from ...core.arrays import Array, allocate
 from ...core.checks import InputError
-from ...core.jit import U, kernel
+from ...core.jit import U, kernel, lean
 from ...games.base import BaseGame
 from .graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
@@ -31,7 +31,7 @@ def _count_edges(
     return mine + theirs
 
 
-@kernel
+@lean
 def _copy_side(
     is_theirs: bool,
     actions: int,
@@ -70,8 +70,8 @@ def _copy_side(
                     node = successor[e]
                     new_successor[out] = node + nodes * (passes[e] != is_theirs)
                     new_prob[out] = prob[e] * weight
-                    ended = total * (kind[node] == FINAL)
-                    new_reward[out] = ended - reward[e] if is_theirs else reward[e]
+                    paid = reward[e]
+                    new_reward[out] = total * (kind[node] == FINAL) - paid if is_theirs else paid
                     out += one
             if not merges or a == count - 1:
                 choice += one

@@ -51,7 +51,7 @@ class Table:
     @cached_property
     def decision_states(self) -> Array:
         """(coordinates, rows)"""
-        return self.states[:, self.decisions]
+        return np.stack([each.take(self.decisions) for each in self.states])
 
     @cached_property
     def row(self) -> Array:
