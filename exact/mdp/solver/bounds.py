@@ -160,6 +160,13 @@ def _bracketed(equations: Equations, found: Solved, wanted: Array) -> Solved:
     return Solved(v, np.maximum(high - v, v - low) + 2 * ROUNDING * np.abs(v), policy)
 
 
+def _from_caution(equations: Equations, iteration: Iteration) -> Solved:
+    """By policy iteration alone, from a policy that ends soon. That is kept where others tie."""
+    v, start = np.zeros(equations.graph.nodes), equations.cautious_policy
+    policy = iteration.converge(equations, v, FAINT * equations.unit, start, patience=NO_PATIENCE)
+    return Solved(v, np.full(len(v), np.inf), policy)
+
+
 def solve_unbounded(equations: Equations) -> Solved:
     """As `solve_bounded` does, but with no search for a bound."""
     if not equations.graph.cyclic:
@@ -193,14 +200,16 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
             return found
     if equations.is_discounted:
         return _refined(equations, found, iteration, wanted, ANY)
-    if errors is None and equations.may_dawdle and not equations.has_two_players:
-        # Sweeps may have come to rest where a loss is only put off for very long.
-        policy = iteration.converge(equations, v, FAINT * unit, patience=NO_PATIENCE)
-        found, wanted = found._replace(policy=policy), EXACT / 2 * np.maximum(np.abs(v), unit)
+    is_alone = not equations.has_two_players
+    if errors is None and equations.may_dawdle and is_alone:
+        found = _from_caution(equations, iteration)  # sweeps can rest where a loss is only put off
+        wanted = EXACT / 2 * np.maximum(np.abs(found.values), unit)
     moving, ceiling = equations.without_staying(), HOPELESS / EXACT * wanted.max()
     found = _refined(moving, found, iteration, wanted, ceiling)
-    if (found.errors > wanted).any() and not equations.has_two_players:
+    if (found.errors > wanted).any() and is_alone:
         found = _bracketed(moving, found, wanted)
+    if found.errors.max() > ceiling and is_alone and not equations.may_dawdle:
+        found = _narrower(found, _bracketed(moving, _from_caution(equations, iteration), wanted))
     return (
         _refined(moving, found, iteration, wanted, ANY) if found.errors.max() > ceiling else found
     )

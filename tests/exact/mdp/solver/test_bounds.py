@@ -12,7 +12,7 @@ from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from scipy import sparse
 from scipy.spatial import ConvexHull
 
-from exactgym import Game, InexactWarning, InputError, evaluate, from_arrays, solve
+from exactgym import Game, InexactWarning, InputError, evaluate, from_arrays, solve, to_arrays
 from exactgym.core.limits import warn_inexact
 from helpers import END, game, make
 
@@ -116,6 +116,18 @@ def test_a_corridor_where_the_wrong_way_takes_longer_than_float64_can_count(toll
     best = solve(env)
     for found in (best, evaluate(env, best)):
         assert abs(Fraction(found.value) - right) <= found.error <= 1e-10 * abs(right)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("n", [200, 500, 2000])
+def test_a_corridor_that_pays_at_the_goal_however_late(n, order):
+    P = to_arrays(corridor([1] * n, 0.005)[0]).P[::order]
+    env = from_arrays(
+        P, np.stack([each[:, [n]].toarray()[:, 0] for each in P], 1), 1, terminal=[n - 1, n]
+    )
+    best = solve(env)
+    assert abs(best.value - 1) <= best.error <= 1e-10
+    assert evaluate(env, best).episode_length < 1.02 * n
 
 
 def test_a_corridor_that_takes_2_to_the_100_steps():
