@@ -7,12 +7,21 @@ from ....core.limits import TIE
 from .endless import solve_any
 from .equations import Equations, Solved
 
+SAME_TIME = 1e-9  # steps
+
 
 def _fewest_steps(timing: Equations, tied: Array) -> tuple[Array, Array]:
-    """By node, a choice, and whether play is sure to end from there."""
+    """By node, a choice, and whether play is sure to end from there.
+
+    Of those that are as quick as each other it is the first, so that rounding does not pick.
+    """
     choices = np.flatnonzero(tied)
-    steps, _, policy, _ = solve_any(timing.only(choices), bounded=False)
-    return np.append(choices, -1)[policy], np.isfinite(steps)
+    timing = timing.only(choices)
+    steps, _, policy, _ = solve_any(timing, bounded=False)
+    with np.errstate(invalid="ignore"):
+        is_quick = timing.advantages(steps).gain >= -SAME_TIME
+    is_quick[policy[policy >= 0]] = True
+    return np.append(choices, -1)[timing.graph.first_of(is_quick)], np.isfinite(steps)
 
 
 def soonest(equations: Equations, best: Solved, timing: Equations) -> Array:

@@ -22,6 +22,9 @@ from .page import Page, points
 
 SIZES = (2, 3, 5, 8)
 
+# It takes the first of tied dice. Among 331, which is quickest can turn on rounding.
+PERFECT = "equilibrium"
+
 
 def _race(**settings: Any) -> Problem:
     return problem_for("dice-race", settings)
@@ -60,7 +63,7 @@ def switching(page: Page) -> None:
         first = _race(dice=dice, turns=turns, opponent="optimal")
         sides = {"first": first, "second": first.against("optimal", True)}
         sides = sides if turns == "alternate" else {"either": first}
-        seats = {seat: problem.evaluate("optimal") for seat, problem in sides.items()}
+        seats = {seat: problem.evaluate(PERFECT) for seat, problem in sides.items()}
         for seat, problem in sides.items():
             plain, perfect = problem.evaluate("standard").value, seats[seat]
             switches = ~tied(problem.optimum.q)[:, problem.game.actions.index("standard")]
@@ -254,7 +257,7 @@ def simple_rules(page: Page) -> None:
 def all_dice(page: Page) -> None:
     first = _race(dice="equal-sum", opponent="optimal")
     visits = (
-        first.evaluate("optimal").visits + first.against("optimal", True).evaluate("optimal").visits
+        first.evaluate(PERFECT).visits + first.against("optimal", True).evaluate(PERFECT).visits
     )
     best = tied(first.optimum.q)
     needed = best & (best.sum(axis=1) == 1)[:, None]
