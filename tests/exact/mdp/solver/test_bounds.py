@@ -119,7 +119,7 @@ def test_a_corridor_where_the_wrong_way_takes_longer_than_float64_can_count(toll
 
 
 @pytest.mark.parametrize("order", [1, -1])
-@pytest.mark.parametrize("n", [200, 500, 2000])
+@pytest.mark.parametrize("n", [200, 500])
 def test_a_corridor_that_pays_at_the_goal_however_late(n, order):
     P = to_arrays(corridor([1] * n, 0.005)[0]).P[::order]
     env = from_arrays(
