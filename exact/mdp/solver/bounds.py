@@ -93,6 +93,11 @@ class _Bounds:
         return errors if excess <= 0 else None
 
 
+def _wanted(equations: Equations, v: Array) -> Array:
+    """By node, an error that is small enough."""
+    return EXACT / 2 * np.maximum(np.abs(v), equations.unit)
+
+
 def _narrower(one: Solved, other: Solved) -> Solved:
     """By node, the value with the better bound. The policy is the one with the better worst."""
     is_better = other.errors < one.errors
@@ -189,7 +194,7 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
     found = Solved(v, np.full(graph.nodes, np.inf), policy)
     if not np.isfinite(v).all():
         return found
-    bounds, wanted = _Bounds(equations, iteration), EXACT / 2 * np.maximum(np.abs(v), unit)
+    bounds, wanted = _Bounds(equations, iteration), _wanted(equations, v)
 
     miss = _misses(equations, v, policy)[0]
     if (errors := bounds.by_costs(miss, v)) is not None and (errors <= wanted).all():
@@ -203,7 +208,7 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
     is_alone = not equations.has_two_players
     if errors is None and equations.may_dawdle and is_alone:
         found = _from_caution(equations, iteration)  # sweeps can rest where a loss is only put off
-        wanted = EXACT / 2 * np.maximum(np.abs(found.values), unit)
+        wanted = _wanted(equations, found.values)
     moving, ceiling = equations.without_staying(), HOPELESS / EXACT * wanted.max()
     found = _refined(moving, found, iteration, wanted, ceiling)
     if (found.errors > wanted).any() and is_alone:

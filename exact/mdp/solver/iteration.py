@@ -142,12 +142,16 @@ class _Group:
         self._margin, self._drift = 2 * self._margin, np.inf
         return self._chain()
 
+    def _noise(self, x: Array) -> Array:
+        """How far two evaluations may differ from rounding alone."""
+        return 256 * self._margin * (np.abs(x) + self._equations.unit)
+
     def _no_worse(self, x: Array, policy_before: Array, x_before: Array) -> Array:
         """Choices that only rounding made look better can be far worse, where play lasts long.
 
         Those are taken back; and a round that has gained nothing makes later ones harder to please.
         """
-        size = 256 * self._margin * (np.abs(x_before) + self._equations.unit)
+        size = self._noise(x_before)
         worse = x < x_before - size
         if worse.any():
             self._policy[self._nodes[worse]], self._drift = policy_before[worse], np.inf
@@ -169,7 +173,7 @@ class _Group:
         chain, better = self._chain(), np.zeros(len(nodes), dtype=bool)
         if not (equations.may_loop and chain.trapped().any()):
             x = self._linear.solve(chain, chain.right, v)[0]
-            better = x > v + 256 * self._margin * (np.abs(v) + equations.unit)
+            better = x > v + self._noise(v)
             self._v[nodes], self._drift = np.where(better, x, v), np.inf
         if not (better & (policy[nodes] != held)).any():
             self._reach /= 16

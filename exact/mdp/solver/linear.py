@@ -21,7 +21,7 @@ Factors: TypeAlias = BandFactors | FrontFactors
 TRIFLE = 200_000  # about what one round through Python costs
 QUICK = 200  # sweeps; a method that needs no more is not weighed against others
 NARROW = 80  # sweeps; a band that costs no more is eliminated at once
-PROLONGED, SECONDS = 10_000, 3e9  # sweeps, and edges in all
+SPARE_SWEEPS, SPARE_EDGES = 10_000, 3e9  # what checking an answer may cost: the greater of these
 STALE = 1000  # sweeps without progress, after which BiCGSTAB starts afresh
 NOISE = 4 * ROUNDING
 
@@ -65,7 +65,7 @@ class LinearSolver:
         """For when there is an answer already, which is not worth minutes to improve."""
         if not self.is_direct(chain):
             self._plan(chain)
-            if self._direct_cost > max(PROLONGED * self._sweep_cost(chain), SECONDS):
+            if self._direct_cost > max(SPARE_SWEEPS * self._sweep_cost(chain), SPARE_EDGES):
                 return None
         return self.factors(chain)
 
