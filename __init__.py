@@ -71,7 +71,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("exact", "testing"):
+    if name in ("exact", "plot", "testing"):
         return _import_module(f"exactgym.{name}")
     for home, names in _HOMES.items():
         if name in names:

@@ -13,6 +13,18 @@ class InputError(ValueError):
     """Something given to exactgym cannot be used, or would not give an exact answer."""
 
 
+class Thousands(float):
+    """A number typed like 200.000, whose point may be meant to group thousands."""
+
+
+def refuse_thousands(name: str, value: object) -> None:
+    if isinstance(value, Thousands) and value.is_integer():
+        raise InputError(
+            f"{name} is {value:.3f}, which could mean {value:.0f} or {value * 1000:.0f}. Write one"
+            " of those."
+        )
+
+
 def plain_name(name: str) -> str:
     """One spelling for `Dice-Race`, `dice_race` and `dice race`."""
     return name.strip().lower().replace("_", "-").replace(" ", "-")
@@ -24,6 +36,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     plain = {plain_name(each): each for each in names}
     near = difflib.get_close_matches(plain_name(str(name)), plain, n=1, cutoff=0.55)
     hint = f" Did you mean {plain[near[0]]!r}?" if near else ""
+    if plain_name(str(name)) in ("n-timesteps", "total-timesteps"):  # RL Zoo's, and SB3's
+        hint = " The training budget is called 'steps' here: --steps N, or steps = N in a study."
     listed = ", ".join(names[:40]) + (f" and {len(names) - 40} more" if len(names) > 40 else "")
     return InputError(
         f"Unknown {what} {name!r}.{hint} "
@@ -57,6 +71,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
 
 def whole(name: str, value: Any, low: float = -(2**53), high: float = 2**53) -> int:
     """`value` as an int from `low` to `high`; `1e6` counts as whole."""
+    refuse_thousands(name, value)
     if not number(name, value).is_integer():
         raise InputError(f"{name} is {value}, which has a fraction. Give a whole number.")
     if value < low:

@@ -12,7 +12,8 @@ from ..core.user_code import is_reference
 from ..envs.registry import find_game
 from ..exact.problem import Problem
 from .plan import Plan, agent_name, divide_settings, make_agent
-from .study import MOST_RUNS, Study, told_apart
+from .study import Study, told_apart
+from .study_values import MOST_RUNS
 from .task import make_task
 
 

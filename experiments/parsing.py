@@ -4,9 +4,21 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..core.checks import InputError
+from ..core.checks import InputError, Thousands
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
+DEEPEST = 20  # lists and tables inside each other
+
+
+def too_deep(what: str) -> InputError:
+    return InputError(
+        f"{what} nests lists or tables more than {DEEPEST} deep. No setting needs that: look for "
+        "stray brackets."
+    )
+
+
+def read_float(text: str) -> float:
+    return Thousands(text) if re.fullmatch(r"[1-9]\d{0,2}\.000", text) else float(text)
 
 
 def _split(text: str, separator: str) -> list[str]:
@@ -21,6 +33,8 @@ def _split(text: str, separator: str) -> list[str]:
             depth += (letter in "([{") - (letter in ")]}")
         if depth < 0:
             break
+        if depth > DEEPEST:
+            raise too_deep(f"The value {text:.30}...")
         if letter == separator and not depth and not quote:
             parts.append("")
         else:
@@ -43,19 +57,32 @@ def _pair(text: str) -> tuple[str, Any]:
     raise InputError(f"{text.strip()!r} has no name. Inside braces write name: value.")
 
 
+def _pairs(text: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in map(_pair, _items(text)):
+        if name in found:
+            raise InputError(f"{{{text}}} gives {name!r} twice. Keep one, or rename the other.")
+        found[name] = value
+    return found
+
+
 def read_value(text: str) -> Any:
     """`50`, `1e6`, `false`, `equal-mean`, `0.25,0.5`, `[[1,2],[0,6]]` or `{big: [0,6]}`."""
     text = text.strip()
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text) and ",0" in text:
+        raise InputError(
+            f"{text} could be one number or a list. Write {text.replace(',', '')}, or [{text}]."
+        )
     if len(_split(text, ",")) > 1:
         return [read_value(part) for part in _items(text)]
     ends, inside = text[:1] + text[-1:], text[1:-1]
     if ends in ("[]", "()"):
         return [read_value(part) for part in _items(inside)]
     if ends == "{}":
-        return dict(map(_pair, _items(inside)))
+        return _pairs(inside)
     if ends in ("''", '""'):
         return inside
-    for kind in (int, float):
+    for kind in (int, read_float):
         try:
             return kind(text)
         except ValueError:

@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..agents.catalog import AGENTS, accepted_settings, algorithm_of, settings_for
 from ..agents.custom import keywords
@@ -103,6 +103,13 @@ def _canonical(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+class Scoring(NamedTuple):
+    """What a study may ask of how its runs are measured."""
+
+    cumulative_regret: bool = False
+    episodes: int = 1000  # for each estimate, where a policy has no exact value
+
+
 @dataclass(frozen=True)
 class Plan:
     task: Task
@@ -110,12 +117,17 @@ class Plan:
     seed: int
     game_label: str = ""  # labels are for reports, and no part of the identity
     agent_label: str = ""
+    swept: dict[str, Any] = field(default_factory=dict)
+    game_family: str = ""
+    agent_family: str = ""
+    scoring: Scoring = field(default_factory=Scoring)
 
     @cached_property
     def id(self) -> str:
         """A hash of all that decides the result."""
         agent = [self.agent.name, self.agent.settings, self.agent.code and self.agent.code.digest]
         agent += [self.agent.output] if self.agent.output else []
+        agent += [self.scoring] if self.scoring != Scoring() else []
         decisive = _canonical(
             jsonable([self.task.fingerprint, agent, self.seed, library_versions()])
         )
@@ -125,4 +137,5 @@ class Plan:
 
     def entry(self) -> RunEntry:
         labels = self.game_label or self.task.label, self.agent_label or self.agent.label()
-        return RunEntry(self.id, self.task.name, self.agent.name, self.seed, *labels)
+        sweep = jsonable(self.swept), self.game_family, self.agent_family
+        return RunEntry(self.id, self.task.name, self.agent.name, self.seed, *labels, *sweep)

@@ -1,28 +1,26 @@
 """Study files: TOML that names games, agents, seeds and budgets. All of it is checked up front."""
 
-import re
-import tomllib
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ..agents.training import read_seed
-from ..core.checks import InputError, number, one_of, plain_name, unknown, whole
-from ..envs.registry import find_game
+from ..core.checks import InputError, flag, number, one_of, whole
+from ..envs.registry import Entry, find_game
 from ..exact.problem import Problem
-from .parsing import read_value, setting_name, write_value
-from .plan import Plan, make_agent
+from .parsing import write_value
+from .plan import Agent, Plan, Scoring, make_agent
+from .study_values import MOST_RUNS, at, read_toml, seeds_in, table, value
 from .task import Task, make_task
 
 FILE_FORMAT = 1
-MOST_RUNS = 1_000_000
-_TOP = ("format", "title", "seeds", "steps", "regret", "games", "agents")
+_TOP: tuple[str, ...] = ("format", "title", "seeds", "steps", "regret", "cumulative_regret")
+_TOP += ("games", "agents", "trials", "tuning_seeds")
 _GAME = ("name", "label", "settings", "sweep", "steps")
-_AGENT = (*_GAME, "seeds", "games", "output")
+_AGENT = (*_GAME, "seeds", "games", "output", "episodes", "search")
 
 
 @dataclass(frozen=True)
@@ -33,130 +31,223 @@ class Study:
     source: str  # what to repeat it from: the file's text, or the command
 
 
-class _Grouped(float):
-    """A number such as 200.000, whose point may be meant to group thousands."""
+def _steps(keys: Mapping[str, Any]) -> dict[str, int]:
+    return {"steps": whole("steps", value("steps", keys["steps"]), 1)} if "steps" in keys else {}
 
 
-def _read_float(text: str) -> float:
-    return _Grouped(text) if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text) else float(text)
+def _words(label: str, settings: Mapping[str, Any]) -> str:
+    return " ".join([label, *(f"{k}={write_value(v)}" for k, v in settings.items())])
 
 
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+@dataclass(frozen=True)
+class Section:
+    """One [[games]] or [[agents]] table, with its sweep still folded."""
+
+    place: str
+    keys: dict[str, Any]
+    fixed: dict[str, Any]
+    swept: dict[str, list[Any]]
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.swept.values()))
+
+    def cases(self) -> Iterator[dict[str, Any]]:
+        """Each combination of the swept settings."""
+        return (dict(zip(self.swept, each, strict=True)) for each in product(*self.swept.values()))
+
+    def label(self, case: Mapping[str, Any], otherwise: str) -> str:
+        return _words(str(self.keys["label"]), case) if "label" in self.keys else otherwise
+
+    def family(self, name: str, changed: Mapping[str, Any]) -> str:
+        """The label that all its cases share, or "" if it has only one."""
+        shared = {k: v for k, v in changed.items() if k not in self.swept and k != "steps"}
+        return self.label({}, _words(name, shared)) if self.swept else ""
 
 
-def _table(value: Any, allowed: tuple[str, ...] | None = None) -> dict[str, Any]:
-    if not isinstance(value, Mapping):
-        raise InputError(f"{value!r} is not a table. Write it like {{ target = 30 }}.")
-    found: dict[str, Any] = {}
-    for key, each in value.items():
-        name = setting_name(key) if allowed is None else plain_name(key)
-        if allowed is not None and name not in allowed:
-            hint = " A setting goes inside settings = { ... }." if "settings" in allowed else ""
-            raise InputError(f"{unknown('key', key, allowed)}{hint}")
-        if name in found:
-            raise InputError(f"The key {key!r} is given twice, in two spellings. Keep one.")
-        found[name] = each
-    return found
-
-
-def _value(name: str, value: Any) -> Any:
-    if isinstance(value, _Grouped) and value.is_integer():
-        raise InputError(
-            f"{name} is {value:.3f}, which could mean {value:.0f} or {value * 1000:.0f}. Write one"
-            " of those."
-        )
-    if isinstance(value, str) and re.fullmatch(
-        r"[-+\d._eE]+|true|false", value.strip(), re.IGNORECASE
-    ):
-        text = value.strip()
-        return _value(
-            name, _Grouped(text) if re.fullmatch(r"[1-9]\d{0,2}\.000", text) else read_value(text)
-        )
-    if isinstance(value, list):
-        return [_value(name, each) for each in value]
-    return float(value) if isinstance(value, float) else value
-
-
-def _seeds(value: Any) -> list[int]:
-    value = _value("seeds", value)
-    if not isinstance(value, list):
-        return list(range(whole("seeds", value, 1, MOST_RUNS)))
-    seeds = [read_seed(each) for each in value]
-    if not seeds or len(set(seeds)) < len(seeds):
-        raise InputError(f"seeds is {value}, but it must list one or more different seeds.")
-    return seeds
-
-
-def _steps(table: Mapping[str, Any]) -> dict[str, int]:
-    return {"steps": whole("steps", _value("steps", table["steps"]), 1)} if "steps" in table else {}
-
-
-def _cases(entry: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """Each combination of the swept settings, with the fixed ones; and the entry's own label."""
-    with _at("settings"):
-        fixed = {k: _value(k, v) for k, v in _table(entry.get("settings", {})).items()}
-    with _at("sweep"):
-        swept = {k: _value(k, v) for k, v in _table(entry.get("sweep", {})).items()}
+def _section(place: str, given: Any, allowed: tuple[str, ...]) -> Section:
+    keys = table({"name": given} if isinstance(given, str) else given, allowed)
+    if not isinstance(keys.get("name"), str):
+        raise InputError('It has no name. Add name = "...".')
+    with at("settings"):
+        fixed = {k: value(k, v) for k, v in table(keys.get("settings", {})).items()}
+    with at("sweep"):
+        swept = {k: value(k, v) for k, v in table(keys.get("sweep", {})).items()}
         for name, values in swept.items():
             if not isinstance(values, list) or not values:
                 raise InputError(
                     f"{name} is {values!r}, but a sweep lists its values: {name} = [1, 2]."
                 )
-            if name in fixed or name in entry.keys() & {"steps"}:
+            if name in fixed or name in keys.keys() & {"steps"}:
                 raise InputError(f"{name} is both set and swept. Keep one of the two.")
-    for values in product(*swept.values()):
-        case = dict(zip(swept, values, strict=True))
-        words = (
-            [str(entry["label"]), *(f"{k}={write_value(v)}" for k, v in case.items())]
-            if "label" in entry
-            else []
-        )
-        yield fixed | case, " ".join(words)
+    if "steps" in fixed and "steps" in keys:
+        raise InputError("steps is given twice. Keep one of the two.")
+    return Section(place, keys, fixed, swept)
 
 
-def _entries(
-    study: Mapping[str, Any], key: str, allowed: tuple[str, ...]
-) -> list[tuple[str, dict[str, Any]]]:
-    listed = study.get(key)
+def _sections(top: Mapping[str, Any], key: str, allowed: tuple[str, ...]) -> list[Section]:
+    listed = top.get(key)
     if not isinstance(listed, list) or not listed:
         raise InputError(
             f'The study lists no {key}. Add a [[{key}]] table, with two brackets, and name = "...".'
         )
-    entries = []
+    sections = []
     for i, given in enumerate(listed):
-        place = f"[[{key}]] number {i + 1}"
-        with _at(place):
-            entry = _table({"name": given} if isinstance(given, str) else given, allowed)
-            if not isinstance(entry.get("name"), str):
-                raise InputError('It has no name. Add name = "...".')
-        entries.append((place, entry))
-    return entries
+        with at(place := f"[[{key}]] number {i + 1}"):
+            sections.append(_section(place, given, allowed))
+    return sections
+
+
+@dataclass(frozen=True)
+class GameCase:
+    """One game of a study, with one choice of its swept settings."""
+
+    section: Section
+    case: dict[str, Any]
+    task: Task
+    problem: Problem
+    label: str
+    inherited: dict[str, Any]  # the settings that it gives its agents
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """One agent of a study, with one choice of its swept settings, on one game."""
+
+    game: GameCase
+    section: Section
+    case: dict[str, Any]
+    seeds: Sequence[int]
+    scoring: Scoring
+    folder: Path
+
+    @property
+    def place(self) -> str:
+        return f"{self.section.place}, on {self.game.label}"
+
+    def agent(self, searched: Mapping[str, Any] | None = None) -> Agent:
+        game, keys = self.game, self.section.keys
+        own = self.section.fixed | self.case | dict(searched or {})
+        settings, output = game.inherited | _steps(keys) | own, keys.get("output")
+        agent = make_agent(keys["name"], game.task, game.problem, settings, self.folder, output)
+        return replace(agent, changed={k: v for k, v in agent.changed.items() if k in own})
+
+    def plans(self, agent: Agent, seeds: Sequence[int]) -> list[Plan]:
+        game, task = self.game, self.game.task
+        swept = {f"game.{k}": task.settings.get(k, v) for k, v in game.case.items()}
+        swept |= {f"agent.{k}": agent.settings.get(k, v) for k, v in self.case.items()}
+        names = game.label, self.section.label(self.case, agent.label())
+        families = (
+            game.section.family(task.name, task.changed),
+            self.section.family(agent.name, agent.changed),
+        )
+        return [Plan(task, agent, seed, *names, swept, *families, self.scoring) for seed in seeds]
+
+
+class StudyFile:
+    """A file's contents, counted but not yet expanded. Errors say which entry is at fault."""
+
+    def __init__(self, path: Path) -> None:
+        (document, self.source), self.path = read_toml(path), path
+        with at(str(path)):
+            self.top = top = table(document, _TOP)
+            if whole("format", top.get("format", FILE_FORMAT), 1) > FILE_FORMAT:
+                raise InputError(
+                    f"format is {top['format']}, but this exactgym reads up to {FILE_FORMAT}. "
+                    "Upgrade it."
+                )
+            self.title = str(top.get("title", "exactgym study"))
+            self.regret = None
+            if "regret" in top:
+                self.regret = number("regret", value("regret", top["regret"]), 0)
+            name = "cumulative_regret"
+            self._is_cumulative = flag(name, value(name, top.get(name, False)))
+            self._seeds, self._budget = seeds_in(top.get("seeds", 1)), _steps(top)
+            self.games = _sections(top, "games", _GAME)
+            self.agents = _sections(top, "agents", _AGENT)
+            self._found = [self._find(game) for game in self.games]
+            self._played = [self._games_of(agent) for agent in self.agents]
+            self._check_count()
+
+    def _find(self, game: Section) -> Entry:
+        with at(game.place):
+            return find_game(game.keys["name"], self.path.parent)
+
+    def _games_of(self, agent: Section) -> set[int]:
+        known: dict[str, set[int]] = defaultdict(set)  # what an agent's `games` may say
+        for i, (game, found) in enumerate(zip(self.games, self._found, strict=True)):
+            known[found.name].add(i)
+            known[game.label({}, found.name)].add(i)
+        names = agent.keys.get("games", list(known))
+        names = names if isinstance(names, list) and names else [names]
+        with at(agent.place):
+            return {i for name in names for i in known[one_of("game of this study", name, known)]}
+
+    def seeds_of(self, agent: Section) -> Sequence[int]:
+        with at(agent.place):
+            return seeds_in(agent.keys["seeds"]) if "seeds" in agent.keys else self._seeds
+
+    def _check_count(self) -> None:
+        runs = sum(
+            self.games[i].size * agent.size * len(self.seeds_of(agent))
+            for agent, played in zip(self.agents, self._played, strict=True)
+            for i in played
+        )
+        count = max(runs, *(game.size for game in self.games))  # an unplayed game is checked too
+        if count > MOST_RUNS:
+            raise InputError(
+                f"The study has {count:,} runs, which is over {MOST_RUNS:,}. Sweep fewer values."
+            )
+
+    def _game_cases(self, game: Section, found: Entry) -> Iterator[GameCase]:
+        for case in game.cases():
+            settings = game.fixed | case
+            starts = {k: settings.pop(k) for k in ("random_starts",) if k in settings}
+            with at(game.place):
+                task, problem = make_task(found, settings, self.path.parent)
+                problem.check_size()
+                inherited = self._budget | _steps(game.keys) | starts
+            label = game.label(
+                case, " ".join([task.label, *(f"{k}={v}" for k, v in starts.items())])
+            )
+            yield GameCase(game, case, task, problem, label, inherited)
+
+    def _scoring(self, agent: Section) -> Scoring:
+        with at(agent.place):
+            episodes = value("episodes", agent.keys.get("episodes", Scoring().episodes))
+            return Scoring(self._is_cumulative, whole("episodes", episodes, 2, 10**8))
+
+    def pairings(self) -> Iterator[Pairing]:
+        """Game by game."""
+        for i, (section, found) in enumerate(zip(self.games, self._found, strict=True)):
+            agents = [a for a, played in zip(self.agents, self._played, strict=True) if i in played]
+            for game in self._game_cases(section, found):
+                for agent in agents:
+                    rest = self.seeds_of(agent), self._scoring(agent), self.path.parent
+                    yield from (Pairing(game, agent, case, *rest) for case in agent.cases())
+
+
+def _with_budget(plan: Plan) -> Plan:
+    budget = f" steps={plan.agent.settings['steps']}"
+    is_shared = plan.agent_family and "agent.steps" not in plan.swept
+    family = plan.agent_family + budget if is_shared else plan.agent_family
+    return replace(plan, agent_label=plan.agent_label + budget, agent_family=family)
 
 
 def told_apart(plans: list[Plan]) -> list[Plan]:
     """One plan for each identity, with labels that never pool different things."""
     first: dict[str, Plan] = {}
-    plans = [plan for plan in plans if first.setdefault(plan.id, plan) is plan]
+    for plan in plans:  # a run that is named twice counts for the sweep that it is in
+        if plan.id not in first or len(plan.swept) > len(first[plan.id].swept):
+            first[plan.id] = plan
     budgets = defaultdict(set)
-    for plan in plans:
+    for plan in first.values():
         budgets[plan.game_label, plan.agent_label].add(plan.agent.settings["steps"])
     varied = {agent for (_, agent), steps in budgets.items() if len(steps) > 1}
-    plans = [
-        (
-            replace(p, agent_label=f"{p.agent_label} steps={p.agent.settings['steps']}")
-            if p.agent_label in varied
-            else p
-        )
-        for p in plans
-    ]
+    plans = [_with_budget(p) if p.agent_label in varied else p for p in first.values()]
     meaning: dict[tuple[str, ...], Any] = {}
     for p in plans:
-        agent = p.agent.name, p.agent.settings, p.agent.code, p.agent.output
+        agent = p.agent.name, p.agent.settings, p.agent.code, p.agent.output, p.scoring
         for label, meant in (((p.game_label,), p.task), ((p.game_label, p.agent_label), agent)):
             if meaning.setdefault(label, meant) != meant:
                 raise InputError(
@@ -165,95 +256,15 @@ def told_apart(plans: list[Plan]) -> list[Plan]:
     return plans
 
 
-def _plan_study(document: Mapping[str, Any], source: str, folder: Path) -> Study:
-    """Every run that `document` names. Errors say which entry is at fault."""
-    study = _table(document, _TOP)
-    if whole("format", study.get("format", FILE_FORMAT), 1) > FILE_FORMAT:
-        raise InputError(
-            f"format is {study['format']}, but this exactgym reads up to {FILE_FORMAT}. Upgrade it."
-        )
-    seeds, budget = _seeds(study.get("seeds", 1)), _steps(study)
-    games, agents = _entries(study, "games", _GAME), _entries(study, "agents", _AGENT)
-    known: dict[str, list[int]] = defaultdict(list)  # what an agent's `games` may say
-    found = []
-    for i, (place, game) in enumerate(games):
-        with _at(place):
-            found.append(find_game(game["name"], folder))
-            known[found[i].name].append(i)
-            if "label" in game:
-                known[str(game["label"])].append(i)
-
-    def wanted(agent: Mapping[str, Any], i: int) -> bool:
-        names = agent.get("games", list(known))
-        names = names if isinstance(names, list) and names else [names]
-        return any([i in known[one_of("game of this study", name, known)] for name in names])  # noqa: C419
-
-    plans: list[Plan] = []
-    for i, (game_place, game) in enumerate(games):
-        with _at(game_place):
-            cases, own_budget = list(_cases(game)), _steps(game)
-        for settings, game_label in cases:
-            starts = {k: settings.pop(k) for k in ("random_starts",) if k in settings}
-            with _at(game_place):
-                task, problem = make_task(found[i], settings, folder)
-                problem.check_size()
-            game_label = game_label or " ".join(
-                [task.label, *(f"{k}={v}" for k, v in starts.items())]
-            )
-            for place, agent in agents:
-                with _at(f"{place}, on {game_label}"):
-                    if wanted(agent, i):
-                        inherited = budget | own_budget | starts
-                        plans += _plans(task, problem, game_label, agent, inherited, seeds, folder)
-            if len(plans) > MOST_RUNS:
-                raise InputError(f"The study has over {MOST_RUNS:,} runs. Sweep fewer values.")
-    regret = (
-        None if "regret" not in study else number("regret", _value("regret", study["regret"]), 0)
-    )
-    return Study(told_apart(plans), str(study.get("title", "exactgym study")), regret, source)
-
-
-def _plans(
-    task: Task,
-    problem: Problem,
-    game_label: str,
-    entry: Mapping[str, Any],
-    inherited: dict[str, Any],
-    seeds: list[int],
-    folder: Path,
-) -> Iterator[Plan]:
-    seeds = _seeds(entry["seeds"]) if "seeds" in entry else seeds
-    for settings, label in _cases(entry):
-        if "steps" in settings and "steps" in entry:
-            raise InputError("steps is given twice. Keep one of the two.")
-        agent = make_agent(
-            entry["name"],
-            task,
-            problem,
-            inherited | _steps(entry) | settings,
-            folder,
-            entry.get("output"),
-        )
-        agent = replace(agent, changed={k: v for k, v in agent.changed.items() if k in settings})
-        yield from (Plan(task, agent, seed, game_label, label or agent.label()) for seed in seeds)
-
-
 def read_study(path: Path) -> Study:
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from None
-    try:
-        document = tomllib.loads(text, parse_float=_read_float)
-    except tomllib.TOMLDecodeError as error:
-        text = text.replace("\N{NO-BREAK SPACE}", "<a no-break space>")
-        at = re.search(r"line (\d+)", str(error))
-        line = f" The line is: {text.split(chr(10))[int(at[1]) - 1].strip()}" if at else ""
-        raise InputError(
-            f'{path} is not valid TOML: {error}.{line}\nPut text in straight quotes ("ppo"), and '
-            "write numbers like 1_000_000, 1e6 or 0.5."
-        ) from None
-    with _at(str(path)):
-        return _plan_study(document, text, path.parent)
+    """Every run that the file names."""
+    file, plans = StudyFile(path), []
+    with at(str(path)):
+        if any("search" in agent.keys for agent in file.agents):
+            raise InputError(
+                "An agent has a search, so its settings are still open. Use `exactgym tune`."
+            )
+        for pairing in file.pairings():
+            with at(pairing.place):
+                plans += pairing.plans(pairing.agent(), pairing.seeds)
+        return Study(told_apart(plans), file.title, file.regret, file.source)

@@ -1,7 +1,6 @@
 """A study's runs for other tools: tidy tables, CSV and TensorBoard logs."""
 
 import re
-from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...core.checks import InputError
 from ..parsing import write_value
 from ..statistics import regret_area
-from ..store.results import RunEntry, StoredRun, StoredStudy, read_results
+from ..store.results import StoredRun, StoredStudy, read_results
 
 if TYPE_CHECKING:
     import pandas as pd
 
-KEYS = tuple(each.name for each in fields(RunEntry))
+KEYS = ("id", "game", "agent", "seed", "game_label", "agent_label")
 SCORES = (
     "value",
     "optimal",
@@ -30,7 +29,8 @@ SCORES = (
 def run_row(stored: StoredRun) -> dict[str, Any]:
     """A run as one flat row."""
     run = stored.run
-    row = vars(stored.entry) | {name: getattr(run, name) for name in (*SCORES, "steps", "seconds")}
+    row = {name: getattr(stored.entry, name) for name in KEYS}
+    row |= {name: getattr(run, name) for name in (*SCORES, "steps", "seconds")}
     row["regret_area"] = regret_area([p.steps for p in run.curve], [p.regret for p in run.curve])
     row["optimal_share"] = run.diagnosis.optimal_share
     row["episode_length"] = run.diagnosis.episode_length
@@ -60,7 +60,9 @@ def tables(study: StoredStudy) -> Results:
         )
     runs = pd.DataFrame(map(run_row, study.runs)).astype(dict.fromkeys(SCORES, float))
     points = [
-        vars(each.entry) | point.document() for each in study.runs for point in each.run.curve
+        {name: getattr(each.entry, name) for name in KEYS} | point.scores()
+        for each in study.runs
+        for point in each.run.curve
     ]
     return Results(runs, pd.DataFrame(points))
 

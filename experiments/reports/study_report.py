@@ -14,7 +14,7 @@ from ...core.checks import number
 from ...core.progress import notice, show_progress
 from ...evaluation.policy_plots import plot_policy
 from ..store.files import to_json, write_file
-from ..store.results import StoredStudy, read_results
+from ..store.results import StoredStudy, by_error, read_results
 from ..store.run import read_policy_map
 from . import comparison, figures
 from .comparison import Group
@@ -110,7 +110,7 @@ def write_report(folder: Path, regret: float | None = None, tensorboard: bool = 
     goal = None if regret is None else number("regret", regret, 0)
     study = read_results(folder)
     study = study if goal is None else replace(study, regret=goal)
-    for failure in study.failed:  # before anything is written, which a full disk would stop
+    for failure in by_error(study.failed):  # first, since a full disk would stop the rest
         notice(f"Failed: {failure}")
     games, album = comparison.by_game(study.runs), _Album(folder / "figures")
     main, (runs, curves) = comparison.main_table(games), tables(study)

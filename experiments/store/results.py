@@ -1,6 +1,8 @@
 """A study's folder: `study.json`, which lists its runs, and those runs as they stand."""
 
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +10,11 @@ from pydantic import Field
 
 from ...core.checks import InputError
 from .files import to_json, write_file
-from .records import NewerFormatError, Versioned, read_record
+from .records import NewerFormatError, SettingValues, Versioned, read_record
 from .run import Run, read_run
+from .searches import SearchRecord, read_searches
 
-STUDY_FORMAT = 1
+STUDY_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class RunEntry:
     seed: int
     game_label: str
     agent_label: str
+    # The rest came with format 2.
+    swept: SettingValues = field(default_factory=dict)  # by column, such as "agent.gamma"
+    game_family: str = ""  # each label without its swept settings; "" if none are
+    agent_family: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,9 +59,25 @@ class FailedRun:
     entry: RunEntry
     error: str
 
+
+@dataclass(frozen=True)
+class Failure:
+    """The runs that are missing for one reason."""
+
+    error: str
+    entries: list[RunEntry]
+
     def __str__(self) -> str:
-        entry = self.entry
-        return f"{entry.game_label}, {entry.agent_label}, seed {entry.seed}: {self.error}"
+        first, count = self.entries[0], len(self.entries)
+        name = f"{first.game_label}, {first.agent_label}, seed {first.seed}"
+        return f"{name if count == 1 else f'{count:,} runs, such as {name}'}: {self.error}"
+
+
+def by_error(failed: Iterable[FailedRun]) -> list[Failure]:
+    found: dict[str, list[RunEntry]] = defaultdict(list)
+    for each in failed:
+        found[each.error].append(each.entry)
+    return [Failure(*pair) for pair in found.items()]
 
 
 @dataclass(frozen=True)
@@ -64,6 +87,8 @@ class StoredStudy:
     regret: float | None
     runs: list[StoredRun]
     failed: list[FailedRun]
+    searches: tuple[SearchRecord, ...] = ()  # if `exactgym tune` chose its settings
+    note: str = ""  # what a reader must know about the list of runs
 
 
 def run_folder(study_folder: Path, run_id: str) -> Path:
@@ -104,4 +129,4 @@ def read_results(folder: Path) -> StoredStudy:
         except InputError as error:
             why = str(error) if home.exists() else "It has not been run yet."
             failed.append(FailedRun(entry, index.failures.get(entry.id, why)))
-    return StoredStudy(index.title, index.source, index.regret, runs, failed)
+    return StoredStudy(index.title, index.source, index.regret, runs, failed, read_searches(folder))

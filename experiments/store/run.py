@@ -4,7 +4,7 @@ import shutil
 import uuid
 import zipfile
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,11 +20,21 @@ from ...policies.base import Behaviour
 from .files import write_folder
 from .records import SettingValues, damaged, read_record
 
-RUN_FORMAT = 3
+RUN_FORMAT = 4
 _ADDED: dict[int, dict[str, Any]] = {
     2: {"is_upper_bound": False, "note": ""},
     3: {"output": None, "forfeits": None},
+    4: {"greedy_value": None, "intervals": {}, "cumulative_regret": None, "sources": {}},
 }
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The 95% interval of a score that was estimated by playing."""
+
+    low: float
+    high: float
+    episodes: int
 
 
 @dataclass(frozen=True)
@@ -33,9 +43,17 @@ class CurvePoint:
     value: float
     regret: float
     exploitability: float | None = None  # for self-play alone
+    low: float | None = None  # with `high`, the interval of a `value` that was estimated
+    high: float | None = None
+    cumulative_regret: float | None = None
+    metrics: dict[str, float | None] = field(default_factory=dict)  # the agent's own; NaN is None
 
-    def document(self) -> dict[str, float]:
-        return {name: each for name, each in vars(self).items() if each is not None}
+    def scores(self) -> dict[str, float]:
+        """The steps, and what we measured."""
+        return {k: v for k, v in vars(self).items() if v is not None and k != "metrics"}
+
+    def document(self) -> dict[str, Any]:
+        return self.scores() | ({"metrics": self.metrics} if self.metrics else {})
 
 
 def _rate_of_ours(value: Any, fields: ValidationInfo) -> Any:
@@ -57,6 +75,7 @@ class Run:
     agent_settings: SettingValues
     seed: int
     versions: dict[str, str]
+    sources: dict[str, str]  # a digest of the file of a user's own "game" and "agent"
     spaces: tuple[str, str]
     exploration_rate: Annotated[float | None, BeforeValidator(_rate_of_ours)]
     steps: int
@@ -70,7 +89,10 @@ class Run:
     output: Output
     forfeits: float | None
     scored: Behaviour
+    greedy_value: float | None
     sampled_value: float | None
+    intervals: dict[str, Interval]  # by the name of each score that is an estimate
+    cumulative_regret: float | None
     exploitability: float | None
     untrained: float | None
     baseline: str
@@ -83,8 +105,14 @@ class Run:
     files: dict[str, int]
     seconds: float
 
+    @property
+    def is_estimated(self) -> bool:
+        """Whether `value` was sampled, and with it `regret`, `gain`, the diagnosis and the map."""
+        return "value" in self.intervals
+
     def document(self) -> dict[str, Any]:
         return vars(self) | {
+            "intervals": {name: asdict(each) for name, each in self.intervals.items()},
             "constant": asdict(self.constant),
             "curve": [point.document() for point in self.curve],
             "diagnosis": asdict(self.diagnosis),
@@ -92,9 +120,15 @@ class Run:
         }
 
 
+def read_run_json(folder: Path) -> Run:
+    run = read_record(folder / "run.json", Run, "run", RUN_FORMAT, _ADDED)
+    is_greedy_unstored = run.format < 4 and run.scored == "greedy"
+    return replace(run, greedy_value=run.value) if is_greedy_unstored else run
+
+
 def read_run(folder: Path) -> Run:
     """The record of a run, once it is known to be whole."""
-    run = read_record(folder / "run.json", Run, "run", RUN_FORMAT, _ADDED)
+    run = read_run_json(folder)
     for name, size in run.files.items():
         file = folder / Path(name).name
         if not file.is_file() or file.stat().st_size != size:

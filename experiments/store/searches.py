@@ -1,0 +1,52 @@
+"""`search.json`: what `exactgym tune` tried, so that a report needs no Optuna."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from .files import to_json, write_file
+from .records import SettingValues, read_record
+
+SEARCH_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    """One choice of settings, on the tuning seeds. Its regret is no result: it was selected on."""
+
+    number: int
+    settings: SettingValues  # the searched ones
+    state: Literal["complete", "pruned", "failed"]
+    regret: float | None  # the mean over the tuning seeds; where it was pruned, as it stood then
+    steps: int  # that it was trained for, in all
+    runs: tuple[str, ...]  # the ids of its finished runs
+    error: str  # why it failed, or ""
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    """The search for one agent's settings on one game."""
+
+    game: str  # with `agent`, the labels of the winner's runs in the study
+    agent: str
+    logarithmic: tuple[str, ...]  # the settings that were searched on a log scale
+    seeds: tuple[int, ...]  # the tuning seeds
+    trials: tuple[TrialRecord, ...]
+    best: int | None  # the winner's number; None if no trial was completed
+    importances: dict[str, float]  # shares by PED-ANOVA; empty if there are too few trials
+
+
+@dataclass(frozen=True)
+class _SearchFile:
+    format: int
+    searches: tuple[SearchRecord, ...]
+
+
+def write_searches(folder: Path, searches: Sequence[SearchRecord]) -> None:
+    write_file(folder / "search.json", to_json(asdict(_SearchFile(SEARCH_FORMAT, tuple(searches)))))
+
+
+def read_searches(folder: Path) -> tuple[SearchRecord, ...]:
+    path = folder / "search.json"
+    return read_record(path, _SearchFile, "search", SEARCH_FORMAT).searches if path.exists() else ()

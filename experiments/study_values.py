@@ -1,0 +1,91 @@
+"""The keys, tables and values of a study file, read as people type them."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..agents.training import read_seed
+from ..core.checks import InputError, Thousands, plain_name, refuse_thousands, unknown, whole
+from .parsing import DEEPEST, read_float, read_value, setting_name, too_deep
+
+MOST_RUNS = 1_000_000
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Errors raised inside say where in the file they are."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def read_toml(path: Path) -> tuple[dict[str, Any], str]:
+    """The document, and its text."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from None
+    try:
+        document = tomllib.loads(text, parse_float=read_float)
+    except RecursionError:
+        raise too_deep(str(path)) from None
+    except tomllib.TOMLDecodeError as error:
+        text = text.replace("\N{NO-BREAK SPACE}", "<a no-break space>")
+        where = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(where[1]) - 1].strip() if where else ""
+        fix = (
+            "A key is given twice. Keep one of the two."
+            if re.match("Cannot (overwrite|declare)|Duplicate", str(error))
+            else 'Put text in straight quotes ("ppo"), and write numbers like 1_000, 1e6 or 0.5.'
+        )
+        shown = f" The line is: {line:.200}" if line else ""
+        raise InputError(f"{path} is not valid TOML: {error}.{shown}\n{fix}") from None
+    level: list[Any] = [document]
+    for _ in range(DEEPEST):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [each for items in inside for each in items if isinstance(each, dict | list)]
+    if level:
+        raise too_deep(str(path))
+    return document, text
+
+
+def table(given: Any, allowed: tuple[str, ...] | None = None) -> dict[str, Any]:
+    """With its keys in their plain spelling. Without `allowed`, they are the names of settings."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"{given!r} is not a table. Write it like {{ target = 30 }}.")
+    found: dict[str, Any] = {}
+    for key, each in given.items():
+        name = setting_name(key if allowed is None else plain_name(key))
+        if allowed is not None and name not in allowed:
+            hint = " A setting goes inside settings = { ... }." if "settings" in allowed else ""
+            raise InputError(f"{unknown('key', key, allowed)}{hint}")
+        if name in found:
+            raise InputError(f"The key {key!r} is given twice, in two spellings. Keep one.")
+        found[name] = each
+    return found
+
+
+def value(name: str, given: Any) -> Any:
+    """A number or a flag may also be written as text."""
+    if isinstance(given, str) and re.fullmatch(r"(?i)[-+\d._e]+|true|false", given.strip()):
+        given = read_value(given)
+    if isinstance(given, list):
+        return [value(name, each) for each in given]
+    refuse_thousands(name, given)
+    return float(given) if isinstance(given, Thousands) else given
+
+
+def seeds_in(given: Any) -> range | list[int]:
+    given = value("seeds", given)
+    if not isinstance(given, list):
+        return range(whole("seeds", given, 1, MOST_RUNS))
+    seeds = [read_seed(each) for each in given]
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise InputError(f"seeds is {given}, but it must list one or more different seeds.")
+    return seeds
