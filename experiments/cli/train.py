@@ -2,7 +2,6 @@
 
 import shlex
 from dataclasses import asdict
-from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,9 +12,9 @@ from ...core.progress import notice
 from ..parsing import read_settings, read_value
 from ..reports.text_table import TextTable, at_most, percent
 from .common import AsJson, GameName, Output, PolicyOutput, reporting
+from .show_report import show_report
 
 if TYPE_CHECKING:
-    from ..reports.study_report import Report
     from ..runner import PlannedRun, StudyOutcome
     from ..trial import Trial
 
@@ -110,23 +109,8 @@ def _show_trial(out: Output, trial: "Trial", folder: Path) -> None:
     out.say(f"Trained in {run.seconds:.0f} s and saved in {folder}.")
 
 
-def _show_report(out: Output, report: "Report") -> None:
-    from ..reports.comparison import main_table, verdict
-    from ..reports.export import run_row
-
-    out.document = {
-        "runs": [run_row(stored) for stored in report.study.runs],
-        "failed": [asdict(each.entry) | {"error": each.error} for each in report.study.failed],
-        "report": str(report.page),
-    }
-    for game, groups in report.games.items():  # one narrow table each, to fit 80 columns
-        wide, kept = main_table({game: groups}), itemgetter(1, 3, 4, 5, 6, 7, 8)
-        out.say(TextTable(game, kept(wide.columns), list(map(kept, wide.rows)), verdict(groups)))
-    out.say(f"\nThe report is {report.page}")
-
-
 def _show_outcome(out: Output, outcome: "StudyOutcome") -> None:
-    _show_report(out, outcome.report)
+    show_report(out, outcome.report)
     out.document |= {"trained": outcome.trained, "reused": outcome.reused}
     out.say(f"{outcome.trained} runs were trained and {outcome.reused} were already there.")
     if failed := outcome.report.study.failed:
@@ -235,4 +219,4 @@ def report(
     from ..reports.study_report import write_report
 
     with reporting(as_json) as out:
-        _show_report(out, write_report(folder, regret, tensorboard))
+        show_report(out, write_report(folder, regret, tensorboard))
