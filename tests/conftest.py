@@ -1,6 +1,9 @@
 import os
 
+# Test workers already fill the cores, where torch's threads would spin waiting for each other.
+# Importing quantecon starts Numba's thread pool, which gives torch its own number of threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("NUMBA_NUM_THREADS", "1")
 
 from hypothesis import HealthCheck, settings
 
