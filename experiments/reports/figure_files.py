@@ -12,10 +12,11 @@ if TYPE_CHECKING:
 
 
 def encoded(figure: "Figure", kind: str, dpi: int = 130) -> bytes:
-    buffer = BytesIO()
-    figure.savefig(
-        buffer, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None
-    )
+    from matplotlib import rc_context
+
+    buffer, metadata = BytesIO(), {"CreationDate": None} if kind == "pdf" else None
+    with rc_context({"pdf.fonttype": 42}):  # TrueType: journals refuse the default, Type 3
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=metadata)
     return buffer.getvalue()
 
 

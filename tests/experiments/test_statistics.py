@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
+from exactgym import InputError
 from exactgym.experiments import statistics
 from helpers import assert_mean_is
 
@@ -49,3 +51,33 @@ def test_profiles_steps_and_areas_by_hand():
 def test_the_chance_of_misranking_matches_sampling():
     a, b = np.random.default_rng(0).binomial(100, [[0.6], [0.55]], (2, 200_000))
     assert_mean_is((b > a) + (b == a) / 2, statistics.misranking(0.6, 0.55, 100))
+
+
+@pytest.mark.parametrize(("p", "q"), [(0.6, 0.55), (0.9, 0.5), (1, 0.99), (0.01, 0), (1, 1)])
+@pytest.mark.parametrize("episodes", [1, 100, 1000])
+def test_the_chance_of_misranking_matches_scipys_binomial(p, q, episodes):
+    wins = np.arange(episodes + 1)
+    beaten = stats.binom.sf(wins, episodes, q) + stats.binom.pmf(wins, episodes, q) / 2
+    expected = stats.binom.pmf(wins, episodes, p) @ beaten
+    assert statistics.misranking(p, q, episodes) == pytest.approx(expected, rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize("kind", [list, tuple, np.array, pd.Series])
+def test_one_games_scores_may_be_a_flat_list(kind):
+    ours, theirs = [9, 1, 2, 3, 7], [0, 2, 4, 1, 1]
+    middle = statistics.interquartile_mean(kind(ours))
+    assert middle.value == 4 and middle == statistics.interquartile_mean([ours])
+    chance = statistics.probability_of_improvement(kind(ours), kind(theirs))
+    assert chance.value == pytest.approx((5 + 2 + 3.5 + 4 + 5) / 25) and chance.low is not None
+    assert statistics.performance_profile(kind(ours), [2]).tolist() == [0.6]
+
+
+@pytest.mark.parametrize("scores", [[], [[]], [1, [2]], [1, 2, 3, np.nan], ["a"], 3, [[[1]]]])
+def test_scores_that_are_no_numbers_are_refused(scores):
+    with pytest.raises(InputError, match="score"):
+        statistics.interquartile_mean(scores)
+
+
+def test_agents_are_compared_on_the_same_games():
+    with pytest.raises(InputError, match="2 games and the other for 1"):
+        statistics.probability_of_improvement([[1], [2]], [1, 2])
