@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from .agents.custom import keywords, stages
+from .agents.custom import stages
 from .core.checks import number, one_of
 from .envs.api import environment_for
 from .envs.foreign import Foreign, registered_id
@@ -93,8 +93,8 @@ def assert_learns(
     """Train once for each seed, and fail unless every greedy policy is within `max_regret`.
 
     Args:
-        train: called as `train(env)` on a seeded Gymnasium environment, with `steps` and `seed`
-            too if it takes them. It returns any policy that `evaluate` accepts.
+        train: called as `train(env)` on a seeded Gymnasium environment, with `steps`, `seed` and
+            `make_vec` if it takes them. It returns any policy that `evaluate` accepts.
         game: one of `PROBES`, an environment, or the id, name or class of one or of a game.
         output: as for `evaluate`.
         settings: the game's.
@@ -109,10 +109,7 @@ def assert_learns(
         env: gym.Env[Any, Any] = GameEnv(rules, **settings) if is_game(rules) else game
         if isinstance(rules, Foreign):
             env = environment_for(named_problem(rules, settings))
-        env.reset(seed=seed)
-        env.action_space.seed(seed)
-        given = keywords(train, {"steps": steps, "seed": seed}, {})
-        *_, (_, policy) = stages(train, env, given, steps)
+        *_, (_, policy, _) = stages(train, env, steps, seed, {})
         result = evaluate(env, policy, output=output)
         results.append(result)
         if not result.regret <= max_regret:

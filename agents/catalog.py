@@ -13,6 +13,7 @@ from ..envs.registry import BUILT_IN
 from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.problem import Problem
 from ..exact.table_problem import TableProblem
+from .network_settings import ACCEPTED, ACTIVATIONS
 
 TABULAR = ("q-learning", "double-q-learning", "expected-sarsa", "self-play")
 DEEP = ("ppo", "a2c", "dqn", "qr-dqn", "maskable-ppo", "sac", "td3")
@@ -68,9 +69,7 @@ def accepted_settings(algorithm: str) -> dict[str, Any]:
             "gamma": 1.0,
             "episode_steps": 0,
         }
-    from . import sb3
-
-    return sb3.accepted_settings(algorithm)
+    return ACCEPTED[algorithm]
 
 
 def _checked(name: str, value: Any, example: Any) -> Any:
@@ -80,8 +79,6 @@ def _checked(name: str, value: Any, example: Any) -> Any:
             for x in (value if is_list(value) else [value])
         ]
     if name == "activation":
-        from .sb3 import ACTIVATIONS
-
         return one_of("activation", value, ACTIVATIONS)
     if isinstance(example, bool):
         return flag(name, value)

@@ -1,49 +1,110 @@
 """Calling a user's own training function."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import math
+from collections.abc import Callable, Generator, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
 
 from ..core.checks import InputError, unknown
+from ..envs.api import vector_maker
+
+_OURS = ("make_vec", "steps", "seed")
 
 
-def keywords(
-    train: Callable[..., Any], offered: Mapping[str, Any], settings: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The arguments after the environment: all `settings`, and those `offered` that it takes."""
-    signature = inspect.signature(train)
-    taken = list(signature.parameters.values())
-    anything = any(p.kind is p.VAR_KEYWORD for p in taken)
-    names = [p.name for p in taken[1:] if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+class Stage(NamedTuple):
+    steps: int
+    policy: Any
+    metrics: dict[str, float | None]  # None for NaN
+
+
+def _name(train: Callable[..., Any]) -> str:
+    return str(getattr(train, "__name__", train))
+
+
+def _named(train: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool, bool]:
+    """Its parameters but for the environment's; whether it has that; and whether any name goes."""
+    taken = list(inspect.signature(train).parameters.values())
+    named = [p for p in taken if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+    names = [p.name for p in named]
+    # With `make_vec` anywhere, a first parameter that is one of ours is not the environment.
+    env_is_first = not ("make_vec" in names and taken[0].name in _OURS)
+    others = [p for p in named if p is not taken[0]] if env_is_first else named
+    return others, env_is_first, any(p.kind is p.VAR_KEYWORD for p in taken)
+
+
+def default_settings(train: Callable[..., Any]) -> dict[str, Any]:
+    defaults = {p.name: p.default for p in _named(train)[0] if p.default is not p.empty}
+    return {name: each for name, each in defaults.items() if name not in (*_OURS, "env")}
+
+
+def bound_call(
+    train: Callable[..., Any], env: Any, offered: Mapping[str, Any], settings: Mapping[str, Any]
+) -> inspect.BoundArguments:
+    """The environment, all `settings`, and those `offered` that it takes."""
+    others, env_is_first, takes_anything = _named(train)
+    names, signature = [p.name for p in others], inspect.signature(train)
     for name in settings:
-        if name not in names and not anything:
-            raise unknown("agent setting", name, names)
-    given = {name: value for name, value in offered.items() if anything or name in names} | dict(
-        settings
-    )
+        if name == "make_vec" or (name not in names and not takes_anything):
+            raise unknown("agent setting", name, [each for each in names if each not in _OURS])
+    # `**settings` may be handed on to a library, so only a name of its own brings an environment.
+    offered = {**offered} if env_is_first else {**offered, "env": env}
+    unasked = ("steps", "seed") if takes_anything else ()
+    given = {name: each for name, each in offered.items() if name in (*names, *unasked)}
     try:
-        signature.bind(None, **given)
+        return signature.bind(*[env] * env_is_first, **(given | dict(settings)))
     except TypeError as error:
         raise InputError(
-            f"The agent {getattr(train, '__name__', train)}{signature} cannot be called ({error})."
-            f" It must take the environment first, and may take {' and '.join(offered)} by name."
+            f"The agent {_name(train)}{signature} cannot be called ({error}). It must take the "
+            "environment or make_vec first, and may take make_vec, steps and seed by name."
         ) from None
-    return given
+
+
+def check_call(train: Callable[..., Any], settings: Mapping[str, Any]) -> None:
+    bound_call(train, None, dict.fromkeys(_OURS), settings)
+
+
+def _metrics(given: Any) -> dict[str, float | None]:
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"The agent's metrics are {given!r:.80}. Yield a dict, such as {{'loss': 0.25}}."
+        )
+    found = {}
+    for name, each in given.items():
+        is_one = hasattr(each, "item") and math.prod(getattr(each, "shape", ())) == 1
+        number = each.item() if is_one else math.nan if each is None else each
+        if not isinstance(number, Real):
+            raise InputError(
+                f"The agent's metric {name!r} is {each!r:.80}. Give one number, such as its mean."
+            )
+        found[str(name)] = None if np.isnan(float(number)) else float(number)
+    return found
 
 
 def stages(
-    train: Callable[..., Any], env: Any, given: Mapping[str, Any], steps: int
-) -> Iterator[tuple[int, Any]]:
-    """(steps taken, policy) for each that the function yields, or for the one that it returns."""
-    result = train(env, **given)
-    stage = None
+    train: Callable[..., Any],
+    env: gym.Env[Any, Any],
+    steps: int,
+    seed: int,
+    settings: Mapping[str, Any],
+) -> Generator[Stage, None, None]:
+    """Seed `env` and train on it: each stage that the function yields, or what it returns."""
+    env.reset(seed=seed)
+    env.action_space.seed(seed)
+    offered = {"make_vec": vector_maker(env, seed), "steps": steps, "seed": seed}
+    call = bound_call(train, env, offered, settings)
+    result, stage = train(*call.args, **call.kwargs), None
     for stage in result if inspect.isgenerator(result) else [(steps, result)]:
-        if not (isinstance(stage, tuple) and len(stage) == 2) or stage[1] is None:
+        if not (isinstance(stage, tuple) and len(stage) in (2, 3)) or stage[1] is None:
             stage = None
             break
-        yield int(stage[0]), stage[1]
+        yield Stage(int(stage[0]), stage[1], _metrics(stage[2]) if len(stage) == 3 else {})
     if stage is None:
         raise InputError(
-            f"The agent {getattr(train, '__name__', train)} gave no policy. It must return one that"
-            " `evaluate` accepts, or yield (steps so far, policy) as it trains."
+            f"The agent {_name(train)} gave no policy. It must return one that `evaluate` or "
+            "`estimate` accepts, or as it trains yield (steps so far, policy) or (steps so far, "
+            "policy, metrics)."
         )

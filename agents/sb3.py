@@ -1,6 +1,5 @@
 """Building and training Stable-Baselines3 models from plain settings."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -22,6 +21,7 @@ from ..envs.sb3_vector import GameVecEnv
 from ..envs.simulators.captured import CapturedSimulator
 from ..exact.problem import Problem
 from .callback import as_callbacks
+from .network_settings import ACCEPTED, ACTIVATIONS, NETWORK, OWN
 
 ALGORITHMS: dict[str, Any] = {
     "ppo": sb3.PPO,
@@ -32,61 +32,6 @@ ALGORITHMS: dict[str, Any] = {
     "sac": sb3.SAC,
     "td3": sb3.TD3,
 }
-ACTIVATIONS = {
-    "relu": torch.nn.ReLU,
-    "tanh": torch.nn.Tanh,
-    "elu": torch.nn.ELU,
-    "silu": torch.nn.SiLU,
-}
-
-
-# Our own settings for networks, with values that change nothing. `settings.toml` explains them.
-OWN: dict[str, Any] = {
-    "steps": 0,
-    "n_envs": 1,
-    "random_starts": 0.0,
-    "episode_steps": 0,
-    "reward_scale": 1.0,
-    "reward_shift": 0.0,
-    "average": 0.0,
-    "learning_rate_decay": 1.0,
-    "ent_coef_decay": 1.0,
-    "log_std_fall": 0.0,
-    "noise": 0.0,
-}
-NETWORK: dict[str, Any] = {
-    "net_arch": [],
-    "activation": "",
-    "log_std_init": 0.0,
-    "ortho_init": True,
-    "n_quantiles": 0,
-    "n_critics": 0,
-}
-# Those that still matter once a model is trained.
-LASTING = (*NETWORK, "gamma", "gae_lambda", "use_sde", "reward_scale", "reward_shift")
-_NOT_SETTINGS = {"self", "policy", "env", "seed", "device", "verbose", "stats_window_size"}
-_OPTIONAL_NUMBERS = ("clip_range_vf", "target_kl", "max_grad_norm")
-
-
-def accepted_settings(algorithm: str) -> dict[str, Any]:
-    """Ours, and the numbers and flags that SB3's class takes, each with a value of its kind."""
-    kind = ALGORITHMS[algorithm]
-    found = {
-        name: 0.0 if name in _OPTIONAL_NUMBERS else p.default
-        for name, p in inspect.signature(kind.__init__).parameters.items()
-        if name not in _NOT_SETTINGS and name[0] != "_"
-        if name in _OPTIONAL_NUMBERS or isinstance(p.default, int | float | str)
-    }
-    taken = inspect.signature(kind.policy_aliases["MlpPolicy"].__init__).parameters
-    found |= {
-        name: value for name, value in NETWORK.items() if name in taken or name == "activation"
-    }
-    barred = {
-        "noise": algorithm not in ("sac", "td3"),
-        "ent_coef_decay": "gae_lambda" not in found,
-        "log_std_fall": "log_std_init" not in found or algorithm == "sac",
-    }
-    return {**{name: value for name, value in OWN.items() if not barred.get(name)}, **found}
 
 
 class _TrainingEnv(GameVecEnv):
@@ -181,7 +126,7 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
     own = {name: settings.get(name, default) for name, default in OWN.items()}
     network = {name: settings[name] for name in NETWORK if name in settings}
     if "activation" in network:
-        network["activation_fn"] = ACTIVATIONS[network.pop("activation")]
+        network["activation_fn"] = getattr(torch.nn, ACTIVATIONS[network.pop("activation")])
     arguments = {
         name: value for name, value in settings.items() if name not in OWN and name not in NETWORK
     }
@@ -209,7 +154,7 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
 
 def build_for_weights(problem: Problem, algorithm: str, settings: Mapping[str, Any]) -> Any:
     """A model to load weights into: no replay buffer to speak of, and no random numbers spent."""
-    buffer = {"buffer_size": 1} if "buffer_size" in accepted_settings(algorithm) else {}
+    buffer = {"buffer_size": 1} if "buffer_size" in ACCEPTED[algorithm] else {}
     with torch.random.fork_rng(devices=[]):
         return build(problem, algorithm, {**settings, **buffer}, None)
 

@@ -5,8 +5,11 @@ import importlib
 import inspect
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
@@ -52,6 +55,21 @@ class UserCode:
     def digest(self) -> str:
         return hashlib.sha256(self.source.replace(b"\r\n", b"\n")).hexdigest()
 
+    @property
+    def _key(self) -> str:
+        return f"_exactgym_user_{self.digest[:16]}"
+
+    @contextmanager
+    def importable(self) -> Iterator[None]:
+        """Processes that are started meanwhile can unpickle what the file defines."""
+        with TemporaryDirectory(prefix="exactgym-") as folder:
+            Path(folder, f"{self._key}.py").write_bytes(self.source)
+            sys.path.append(folder)
+            try:
+                yield
+            finally:
+                sys.path.remove(folder)
+
     def imported(self) -> ModuleType:
         if self.module is not None:
             found = locate(self.name)
@@ -60,7 +78,7 @@ class UserCode:
                     f"{self.module} here differs from the one that the study began with."
                 )
             return sys.modules[self.module]
-        key = f"_exactgym_user_{self.digest[:16]}"
+        key = self._key
         if key not in sys.modules:
             module = sys.modules[key] = ModuleType(key)
             module.__file__ = self.path

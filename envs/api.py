@@ -1,15 +1,18 @@
 """Native environments for anything that can be solved."""
 
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from ..core.checks import InputError, is_list, whole
+from ..core.checks import InputError, is_list, unknown, whole
 from ..exact.problem import Problem
 from .foreign import Foreign
 from .registry import ENTRY_POINTS, as_game
+from .single import GameEnv
 from .unwrap.capture.expansions import Options
 from .unwrap.resolve import baked_problem, named_problem
 
@@ -28,6 +31,31 @@ def environment_for(problem: Problem) -> gym.Env[Any, Any]:
         **ENTRY_POINTS,
     )
     return gym.make(spec)
+
+
+def vector_maker(
+    env: gym.Env[Any, Any], seed: int
+) -> Callable[..., gym.vector.VectorEnv[Any, Any, Any]]:
+    """What a user's agent gets as `make_vec`. Each call gives other random streams."""
+    seeds = np.random.SeedSequence(seed)
+
+    def make_vec(count: int = 1, **options: Any) -> gym.vector.VectorEnv[Any, Any, Any]:
+        """`options` are those of any vector environment, such as `autoreset_mode`."""
+        count = whole("The number of environments", options.pop("num_envs", count), 1)
+        allowed = ("autoreset_mode", "max_episode_steps", "random_starts", "render_mode")
+        for name in options.keys() - allowed:
+            raise unknown("option of make_vec", name, allowed)
+        is_ours = env.spec is not None and isinstance(env, GameEnv)
+        spec = env.spec if is_ours else environment_for(named_problem(env, {})).spec
+        assert spec is not None
+        limit = options.pop("max_episode_steps", spec.max_episode_steps)
+        envs = gym.make_vec(replace(spec, max_episode_steps=limit), count, **options)
+        own = int(seeds.spawn(1)[0].generate_state(1)[0])
+        envs.reset(seed=own)
+        envs.action_space.seed(own)
+        return envs
+
+    return make_vec
 
 
 def from_env(

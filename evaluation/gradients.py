@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError, probability
+from ..envs.simulators.base import watched_by
 from ..envs.simulators.dispatch import simulator_for
 from ..exact.actions import DiscreteActions
 from ..exact.box_problem import BoxProblem, ContinuousPolicy
@@ -69,6 +70,7 @@ class _Step(NamedTuple):
     done: Array
 
 
+@watched_by(None)
 def _rollout(policy: PolicyAdapter, critic: Critic, episodes: int, seed: int) -> list[_Step]:
     view, parameters, rng = policy.view, _parameters(policy), np.random.default_rng(seed)
     simulator = simulator_for(view.problem, episodes)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..agents.catalog import AGENTS, accepted_settings, algorithm_of, settings_for
-from ..agents.custom import keywords
+from ..agents.custom import check_call, default_settings
 from ..core.arrays import jsonable
 from ..core.checks import InputError, one_of, unknown, whole
 from ..core.user_code import UserCode, is_reference, locate
@@ -19,8 +19,10 @@ from ..envs.registry import Entry
 from ..exact.problem import Problem
 from ..policies.answers import Output, read_output
 from .parsing import write_value
-from .store.results import RunEntry
-from .task import Task
+from .pruning import Bar
+from .store.files import to_json
+from .store.index import RunEntry
+from .task import Task, typed_as
 
 LIBRARIES = ("exactgym", "gymnasium", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
 PLUGIN_STEPS = 100_000
@@ -38,6 +40,7 @@ class Agent:
     changed: dict[str, Any]
     code: UserCode | None = None
     output: Output = None  # what the floats of a user's own policy are
+    defaults: dict[str, Any] = field(default_factory=dict)  # of a user's own function
 
     def label(self) -> str:
         shown = {k: v for k, v in self.changed.items() if k != "steps"}
@@ -85,13 +88,16 @@ def make_agent(
     train = code.load()
     if not callable(train):
         raise InputError(f"{name} is not a function. An agent is a function that trains on an env.")
-    keywords(train, {"steps": 0, "seed": 0}, own)
+    check_call(train, own)
+    usual = default_settings(train)
+    own = {k: typed_as(k, usual.get(k), v) for k, v in own.items()}
     return Agent(
         code.name,
         own | {"steps": whole("steps", overrides.get("steps", PLUGIN_STEPS), 1)},
         own,
         code,
         read_output(output),
+        json.loads(to_json(usual)),
     )
 
 
@@ -121,6 +127,7 @@ class Plan:
     game_family: str = ""
     agent_family: str = ""
     scoring: Scoring = field(default_factory=Scoring)
+    bar: Bar = ()  # for a trial of a search
 
     @cached_property
     def id(self) -> str:

@@ -18,7 +18,7 @@ from .task import Task, make_task
 
 FILE_FORMAT = 1
 _TOP: tuple[str, ...] = ("format", "title", "seeds", "steps", "regret", "cumulative_regret")
-_TOP += ("games", "agents", "trials", "tuning_seeds")
+_TOP += ("games", "agents", "trials", "tuning_seeds", "prune")
 _GAME = ("name", "label", "settings", "sweep", "steps")
 _AGENT = (*_GAME, "seeds", "games", "output", "episodes", "search")
 
@@ -35,7 +35,7 @@ def _steps(keys: Mapping[str, Any]) -> dict[str, int]:
     return {"steps": whole("steps", value("steps", keys["steps"]), 1)} if "steps" in keys else {}
 
 
-def _words(label: str, settings: Mapping[str, Any]) -> str:
+def labelled(label: str, settings: Mapping[str, Any]) -> str:
     return " ".join([label, *(f"{k}={write_value(v)}" for k, v in settings.items())])
 
 
@@ -57,12 +57,12 @@ class Section:
         return (dict(zip(self.swept, each, strict=True)) for each in product(*self.swept.values()))
 
     def label(self, case: Mapping[str, Any], otherwise: str) -> str:
-        return _words(str(self.keys["label"]), case) if "label" in self.keys else otherwise
+        return labelled(str(self.keys["label"]), case) if "label" in self.keys else otherwise
 
     def family(self, name: str, changed: Mapping[str, Any]) -> str:
         """The label that all its cases share, or "" if it has only one."""
         shared = {k: v for k, v in changed.items() if k not in self.swept and k != "steps"}
-        return self.label({}, _words(name, shared)) if self.swept else ""
+        return self.label({}, labelled(name, shared)) if self.swept else ""
 
 
 def _section(place: str, given: Any, allowed: tuple[str, ...]) -> Section:
@@ -178,10 +178,16 @@ class StudyFile:
         for i, (game, found) in enumerate(zip(self.games, self._found, strict=True)):
             known[found.name].add(i)
             known[game.label({}, found.name)].add(i)
+            if game.size == 1:
+                known[game.label(next(game.cases()), found.name)].add(i)
         names = agent.keys.get("games", list(known))
         names = names if isinstance(names, list) and names else [names]
         with at(agent.place):
             return {i for name in names for i in known[one_of("game of this study", name, known)]}
+
+    def count_of(self, name: str) -> int:
+        """How many [[games]] are of this game."""
+        return sum(found.name == name for found in self._found)
 
     def seeds_of(self, agent: Section) -> Sequence[int]:
         with at(agent.place):

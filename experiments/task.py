@@ -2,16 +2,20 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from ..core.arrays import jsonable
+from ..core.checks import refuse_thousands
 from ..core.user_code import UserCode
+from ..envs.api import environment_for
 from ..envs.foreign import Foreign
 from ..envs.problems import against, defaults, problem_for, rules_for
-from ..envs.registry import Entry, find_game, game_in
+from ..envs.registry import BUILT_IN, GAMES, Entry, find_game, game_in
 from ..envs.unwrap.resolve import named_problem
 from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
@@ -55,6 +59,14 @@ class Task:
             found["opponent"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
         return found
 
+    def environment(self, problem: Problem) -> gym.Env[Any, Any]:
+        """For a user's agent. A built-in game's spec has its own id and settings."""
+        if self.name not in BUILT_IN or stored_opponent(self.settings) is not None:
+            return environment_for(problem)
+        spec = gym.spec(str(GAMES[self.name].id))
+        bare = replace(spec, order_enforce=False, disable_env_checker=True)
+        return gym.make(bare, **self.settings)
+
     def make_problem(self) -> Problem:
         """Anew, for a worker that was sent this task."""
         return _problem(
@@ -74,10 +86,16 @@ def _problem(game: Any, settings: Mapping[str, Any]) -> Problem:
     return against(problem, load_policy(path, problem))
 
 
-def _typed_as(usual: Any, value: Any) -> Any:
-    """A user's game gets the types that its defaults have."""
+def typed_as(name: str, usual: Any, value: Any) -> Any:
+    """A user's game or agent gets the types that its defaults have."""
+    if not isinstance(usual, float):
+        refuse_thousands(name, value)
     if type(usual) is int and isinstance(value, float) and value.is_integer():
         return int(value)
+    if isinstance(value, list):
+        first = next(iter(usual), None) if isinstance(usual, list | tuple) else None
+        for each in value if type(first) is int else ():
+            refuse_thousands(name, each)
     return tuple(value) if isinstance(usual, tuple) and isinstance(value, list) else value
 
 
@@ -92,7 +110,7 @@ def make_task(
 ) -> tuple[Task, Problem]:
     """Check a game's settings, and make its problem. Paths are taken from `folder`."""
     usual = defaults(game.game)
-    given = {name: _typed_as(usual.get(name), value) for name, value in settings.items()}
+    given = {name: typed_as(name, usual.get(name), value) for name, value in settings.items()}
     if isinstance(game.game, Foreign):  # its defaults are its own, and need not be plain data
         changed = {
             k: v for k, v in given.items() if k not in usual or jsonable(v) != jsonable(usual[k])

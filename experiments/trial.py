@@ -5,30 +5,28 @@ import random
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..agents.catalog import TABULAR, algorithm_of
-from ..agents.custom import keywords, stages
+from ..agents.custom import stages
 from ..agents.training import learn, read_seed
 from ..core.progress import show_progress
-from ..envs.api import environment_for
 from ..envs.registry import find_game
+from ..envs.simulators.base import watched_by
 from ..evaluation.api import exploitability
 from ..evaluation.baselines import baseline_name, baselines, gain
-from ..evaluation.diagnosis import diagnose
+from ..evaluation.play.meter import RegretMeter
 from ..evaluation.policy_maps import policy_map
-from ..evaluation.result import Evaluation
-from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
-from ..policies.adapt import as_policy
-from ..policies.base import NotExact, PolicyAdapter
 from ..policies.view import View
+from .checkpoint import Checkpoint, Score, Scorer
 from .plan import Plan, agent_name, divide_settings, library_versions, make_agent
+from .pruning import check_against
 from .store.checkpoints import checkpoint_files, describe_spaces
 from .store.files import to_json, to_npz
 from .store.run import RUN_FORMAT, CurvePoint, Run, check_free, save_run
@@ -44,77 +42,92 @@ class Trial:
     files: dict[str, bytes]  # all of its folder
 
 
-class _Checkpoint(NamedTuple):
-    steps: int
-    policy: PolicyAdapter
-    values: PolicyValues
-    result: Evaluation
-
-
-def _own_agent(plan: Plan, problem: Problem, watch: Callable[[int, Any], None]) -> None:
-    assert plan.agent.code is not None
-    train, settings = plan.agent.code.load(), dict(plan.agent.settings)
-    steps, env = settings.pop("steps"), environment_for(problem)
+def _own_agent(plan: Plan, problem: Problem, watch: Callable[..., None]) -> None:
+    code, settings = plan.agent.code, dict(plan.agent.settings)
+    assert code is not None
+    train, steps, env = code.load(), settings.pop("steps"), plan.task.environment(problem)
     random.seed(plan.seed)
     np.random.seed(plan.seed)  # noqa: NPY002 - the user's code may draw from it
     if (torch := sys.modules.get("torch")) is not None:
         torch.manual_seed(plan.seed)
         torch.set_num_threads(1)
-    env.reset(seed=plan.seed)
-    env.action_space.seed(plan.seed)
-    for stage in stages(
-        train, env, keywords(train, {"steps": steps, "seed": plan.seed}, settings), steps
-    ):
-        watch(*stage)
+    with code.importable(), closing(stages(train, env, steps, plan.seed, settings)) as training:
+        for stage in training:
+            watch(*stage)
 
 
-def _learn(plan: Plan, problem: Problem, watch: Callable[[int, Any], None]) -> None:
-    name, settings, rows = plan.agent.name, plan.agent.settings, len(problem.index)
-    points = 20 if rows < 50_000 else 8 if rows < 200_000 else 4  # a point costs an evaluation
-    if plan.agent.code is not None:
-        _own_agent(plan, problem, watch)
-    else:
-        learn(problem, name, settings, plan.seed, points, watch)
+class _Watcher:
+    """Scores each policy that training shows it."""
 
+    last: Checkpoint
+    steps: int
 
-def _train(plan: Plan, view: View) -> tuple[dict[int, CurvePoint], _Checkpoint]:
-    """The exact learning curve, by steps, and the last policy."""
-    curve: dict[int, CurvePoint] = {}
-    latest: list[_Checkpoint] = []
+    def __init__(self, plan: Plan, view: View) -> None:
+        self._plan, self._problem, self._scorer = plan, view.problem, Scorer(plan, view)
+        self.meter = RegretMeter(view.problem) if plan.scoring.cumulative_regret else None
+        self.curve: dict[int, CurvePoint] = {}
+        self.untrained: Score | None = None
 
-    def watch(steps: int, model: Any) -> None:
-        policy = as_policy(model, view, output=plan.agent.output)
-        values = policy.evaluate()
-        result = Evaluation(policy, values)
-        exploited = exploitability(view.problem, model) if plan.agent.name == "self-play" else None
-        curve[steps] = CurvePoint(steps, result.value, result.regret, exploited)
-        latest[:] = [_Checkpoint(steps, policy, values, result)]
+    @watched_by(None)
+    def __call__(self, steps: int, model: Any, metrics: Mapping[str, float | None] = {}) -> None:
+        plan, problem = self._plan, self._problem
+        self.last, self.steps = self._scorer(model), steps
+        value, interval = self.last.score
+        self.untrained = self.last.score if steps == 0 else self.untrained
+        earlier = self.curve[steps].metrics if steps in self.curve else {}
+        self.curve[steps] = CurvePoint(
+            steps,
+            value,
+            problem.optimum.value - value,
+            exploitability(problem, model) if plan.agent.name == "self-play" else None,
+            interval and interval.low,
+            interval and interval.high,
+            self.meter and self.meter.total,
+            earlier | dict(metrics),
+        )
         show_progress("Training", steps, plan.agent.settings["steps"])
+        check_against(plan.bar, list(self.curve.values()), plan.agent.settings["steps"])
 
-    _learn(plan, view.problem, watch)
-    return curve, latest[0]
+    def finish_meter(self) -> str:
+        """Drop a cumulative regret that saw nothing. Gives what a reader of it must know."""
+        if self.meter is None or self.meter.steps >= self.steps:
+            return ""
+        if self.meter.steps:
+            return (
+                f"Its cumulative regret is of the {self.meter.steps:,} steps that it took in this "
+                "game's environments, in its own process."
+            )
+        self.curve = {k: replace(p, cumulative_regret=None) for k, p in self.curve.items()}
+        return "It has no cumulative regret: it took no step in this game, in its own process."
 
 
-def _sampled_value(policy: PolicyAdapter) -> float | None:
-    with suppress(NotExact):
-        return policy.sampling().evaluate().value if policy.can_sample else None
-    return None
+def _train(plan: Plan, view: View) -> _Watcher:
+    watcher, rows = _Watcher(plan, view), len(view.problem.index)
+    points = 20 if rows < 50_000 else 8 if rows < 200_000 else 4  # a point costs an evaluation
+    with watched_by(watcher.meter):
+        if plan.agent.code is not None:
+            _own_agent(plan, view.problem, watcher)
+        else:
+            learn(view.problem, plan.agent.name, plan.agent.settings, plan.seed, points, watcher)
+    return watcher
 
 
 def _trial(plan: Plan, problem: Problem) -> Trial:
     started, view = time.perf_counter(), View.of(problem)
-    curve, (steps, policy, values, result) = _train(plan, view)
-    named, constant = baselines(problem)
-    untrained = curve[0].value if 0 in curve else None
-    starts = named | ({} if untrained is None else {"untrained": untrained})
+    watcher, best, users_own = _train(plan, view), problem.optimum, plan.agent.code is not None
+    last, steps, about_meter = watcher.last, watcher.steps, watcher.finish_meter()
+    (value, interval), (greedy, sampled) = last.score, last.greedy_and_sampled()
+    untrained, (named, constant) = watcher.untrained, baselines(problem)
+    scores = {"value": last.score, "greedy_value": greedy, "sampled_value": sampled}
+    scores |= {"untrained": untrained}
+    starts = named | ({} if untrained is None else {"untrained": untrained.value})
     baseline = baseline_name(problem, starts)
 
-    picture, users_own = (
-        policy_map(problem, values, result.is_upper_bound),
-        plan.agent.code is not None,
-    )
-    choices = values.choices if users_own and problem.finite else None
-    files = checkpoint_files(policy, choices) | {"picture.npz": to_npz(picture.arrays())}
+    picture = policy_map(problem, last.values, last.is_upper_bound)
+    is_table = users_own and problem.finite and interval is None
+    files = checkpoint_files(last.policy, last.values.choices if is_table else None)
+    files["picture.npz"] = to_npz(picture.arrays())
+    sources = {"game": plan.task.code, "agent": plan.agent.code}
     run = Run(
         format=RUN_FORMAT,
         id=plan.id,
@@ -122,35 +135,35 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         settings=plan.task.settings,
         agent=plan.agent.name,
         algorithm=None if users_own else algorithm_of(plan.agent.name),
-        agent_settings=plan.agent.settings,
+        agent_settings=plan.agent.defaults | plan.agent.settings,
         seed=plan.seed,
         versions=library_versions() | {"python": platform.python_version()},
+        sources={whose: code.digest for whose, code in sources.items() if code is not None},
         spaces=describe_spaces(view),
-        exploration_rate=policy.exploration_rate,
+        exploration_rate=last.policy.exploration_rate,
         steps=steps,
         payoff=str(problem.game.payoff),
-        value=result.value,
-        optimal=result.optimal,
-        regret=result.regret,
-        error=max(result.error, problem.optimum.error),
-        is_upper_bound=result.is_upper_bound,
-        note=" ".join(filter(None, [view.note, policy.note])),
+        value=value,
+        optimal=best.value,
+        regret=best.value - value,
+        error=max(last.error, best.error),
+        is_upper_bound=last.is_upper_bound,
+        note=" ".join(filter(None, [last.note, about_meter])),
         output=plan.agent.output,
-        forfeits=result.forfeits,
-        scored=result.scored,
-        greedy_value=result.value if result.scored == "greedy" else None,
-        sampled_value=_sampled_value(policy),
-        intervals={},
-        cumulative_regret=None,
-        sources={},
-        exploitability=curve[steps].exploitability,
-        untrained=untrained,
+        forfeits=last.forfeits,
+        scored=last.policy.scored,
+        greedy_value=greedy and greedy.value,
+        sampled_value=sampled and sampled.value,
+        intervals={name: each.interval for name, each in scores.items() if each and each.interval},
+        cumulative_regret=watcher.curve[steps].cumulative_regret,
+        exploitability=watcher.curve[steps].exploitability,
+        untrained=untrained and untrained.value,
         baseline=baseline,
-        gain=gain(result.value, starts[baseline], result.optimal),
+        gain=gain(value, starts[baseline], best.value),
         baselines=named,
         constant=constant,
-        curve=tuple(curve.values()),
-        diagnosis=diagnose(result, min(steps, 16_384) if problem.finite else 0),
+        curve=tuple(watcher.curve.values()),
+        diagnosis=last.diagnosis(steps),
         picture=picture.labels,
         files={name: len(content) for name, content in files.items()},
         seconds=time.perf_counter() - started,

@@ -60,6 +60,7 @@ class Reader:
     def __init__(self, view: View, deterministic: bool = True, output: Output = None) -> None:
         self.view, self.deterministic, self.output = view, deterministic, output
         self.has_distribution = output == "logits"  # or once it has returned one
+        self.gave_probabilities = False
         self._slack = 1e-5  # by which probabilities may miss a sum of 1
         self._discrete = isinstance(view.problem.action_space, DiscreteActions)
         if output and not self._discrete:
@@ -140,6 +141,7 @@ class Reader:
             return self._from_scores(answers, masks, where)
         if answers.dtype.kind == "i":
             return self._from_actions(answers, where)
+        self.gave_probabilities = True
         totals = answers.sum(axis=1, keepdims=True)
         sound = (answers >= 0).all(axis=1) & (np.abs(totals[:, 0] - 1) <= self._slack)
         need = "probabilities from 0 to 1 that sum to 1"

@@ -1,7 +1,8 @@
 """Many episodes of one problem at once, each with its own random stream."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -26,10 +27,30 @@ class State(NamedTuple):
     is_over: bool = False
 
 
+class Onlooker(Protocol):
+    """Is shown every simulator's play, and changes none of it."""
+
+    def restart(self, simulator: "Simulator", where: Array) -> None: ...
+
+    def step(self, simulator: "Simulator", actions: Array, restart: Array) -> tuple[Array, Array]:
+        """It takes the step, by `_step`."""
+
+
+@contextmanager
+def watched_by(onlooker: Onlooker | None) -> Iterator[None]:
+    """For the whole process. None is for play that only scores or checks."""
+    before, Simulator.onlooker = Simulator.onlooker, onlooker
+    try:
+        yield
+    finally:
+        Simulator.onlooker = before
+
+
 class Simulator:
     """Subclasses give `_start`, `_place`, `_step` and `states`."""
 
     truncates = False
+    onlooker: ClassVar[Onlooker | None] = None
 
     def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
         self.problem, self.count = problem, whole("The number of environments", count, 1, 10**8)
@@ -71,6 +92,8 @@ class Simulator:
         else:
             self._start(where)
         self.started = True
+        if self.onlooker is not None:
+            self.onlooker.restart(self, where)
 
     def require_started(self) -> None:
         if not self.started:
@@ -80,6 +103,8 @@ class Simulator:
         """Rewards and terminations. Where `restart` says, a new episode starts instead."""
         self.require_started()
         restart = self._nobody if restart is None else restart
+        if self.onlooker is not None:
+            return self.onlooker.step(self, self._checked(actions, restart), restart)
         return self._step(self._checked(actions, restart), restart)
 
     def _checked(self, given: Any, skip: Array) -> Array:

@@ -74,7 +74,7 @@ def _problem_beneath(outer: list[Stack], vector: Any, discount: float | None) ->
     return view_from(replace(found, horizon=shortest(found.horizon, outer[0].limit)), discount)
 
 
-def _peel(env: Any, depth: int, discount: float | None) -> Played:
+def peeled_view(env: Any, depth: int, discount: float | None = None) -> Played:
     """Take off every wrapper around a vector, and `depth` of those around each environment."""
     layers, members = parts_of(env)
     around = [(wrapper, vector_stepper(wrapper)) for wrapper in layers[:-1]]
@@ -130,7 +130,7 @@ def _least_peeled(env: Any, discount: float | None) -> Played:
         try:
             if depth is None:
                 return Played(view_from(unwrap(env), discount), layers, members, 0)
-            return _peel(env, depth, discount)
+            return peeled_view(env, depth, discount)
         except InputError as refused:
             refusals.append(refused)
     raise refusals[0]

@@ -8,6 +8,7 @@ from ...core.heap import Field
 from ...exact.table_problem import TableProblem
 from ...games.captured import CapturedMDP
 from ...policies.view import refusal
+from ..simulators.base import watched_by
 from ..single import GameEnv
 from .caches import Impure
 from .capture.api import capture
@@ -69,6 +70,7 @@ def captured(stack: Stack, options: Options) -> Unwrapped:
     return Unwrapped.of(problem, problem.game.limit)
 
 
+@watched_by(None)
 def unwrap_single(env: Any, options: Options | None = None) -> Unwrapped:
     """With `options`, no wrapper is left to apply, and a key or seeds call for a capture."""
     stack = Stack(env)

@@ -30,9 +30,14 @@ def _unlike() -> InputError:
     )
 
 
+def wrapper_names(printed: str) -> list[str]:
+    """From an environment's `str()`."""
+    return re.findall(r"<(\w+)", re.sub(r"<[^<>]*-v\d+>", "", printed))[:-1]
+
+
 def _from_workers(ask: Callable[[str], Any], names: Any, options: Any) -> list[Unwrapped]:
     """The bare environments of other processes, whose wrappers can only be known by name."""
-    *wrappers, _ = re.findall(r"<(\w+)", re.sub(r"<[^<>]*-v\d+>", "", names[0]))
+    wrappers = wrapper_names(names[0])
     for name in wrappers:
         if name not in MONITORS and name != "TimeLimit":
             raise InputError(

@@ -8,6 +8,7 @@ from ...core.arrays import Array
 from ...core.checks import InputError, flag, whole
 from ...core.limits import reserve
 from ...core.spaces import all_actions, one_by_one
+from ...envs.simulators.base import watched_by
 from ...envs.unwrap.resolve import view_of
 from ...exact.box_problem import ContinuousPolicy
 from ...policies.adapt import as_policy
@@ -56,6 +57,7 @@ def _check_size(player: ByState, arena: Simulated, episodes: int) -> None:
     reserve(episodes * length * row, f"episodes (now {episodes:,})")
 
 
+@watched_by(None)
 def collect(
     env: Any,
     policy: Any,

@@ -8,6 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import flag, whole
 from ...core.entropy import seeded_globally
+from ...envs.simulators.base import watched_by
 from ...envs.unwrap.played import Played, played_view
 from ...envs.unwrap.resolve import made_env
 from ...exact.actions import DiscreteActions
@@ -18,7 +19,7 @@ from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
 from ...policies.adapt import as_policy, has_predict, knows_the_state
 from ...policies.answers import Output, read_output
-from ...policies.base import GreedyModel
+from ...policies.base import GreedyModel, PolicyAdapter
 from ...policies.functions import FunctionAdapter
 from ...policies.view import View
 from ..forfeits import check_no_error, forfeit_note
@@ -137,7 +138,8 @@ class Estimate:
         note: what else a reader must know, or "".
     """
 
-    def __init__(self, played: Played, tally: Tally, width: int, note: str) -> None:
+    def __init__(self, played: Played, tally: Tally, width: int, policy: PolicyAdapter) -> None:
+        self._policy = policy
         view, self._tally, self.episodes = played.view, tally, len(tally.returns)
         self.optimal, self._values = view.problem.optimum.value, tally.values()
         check_no_error(view.problem, self._values)
@@ -151,7 +153,7 @@ class Estimate:
         self.value, self.low, self.high = found.value, found.low - slack, found.high + slack
         hides = view.hides or played.may_hide
         self.is_upper_bound = view.is_upper_bound or hides
-        notes = note_on(view.problem, hides, pays), tally.caveat(), note
+        notes = note_on(view.problem, hides, pays), tally.caveat(), policy.note
         self.note = " ".join(filter(None, [*notes, forfeit_note(tally.forfeits / self.episodes)]))
 
     @property
@@ -243,15 +245,31 @@ def estimate(
         played = Played(View.of(with_limits(env, None, discount)), [], [], 0)
     else:
         played = played_view(env, discount)
+    is_seeded = seed is not None
+    return estimate_played(env, played, agent, episodes, rng, is_seeded, deterministic, reading)
+
+
+@watched_by(None)
+def estimate_played(
+    env: Any,
+    played: Played,
+    agent: Any,
+    episodes: int,
+    rng: np.random.Generator,
+    is_seeded: bool,
+    deterministic: bool,
+    output: Output,
+    likeliest: bool = False,
+) -> Estimate:
+    """From checked arguments. With `likeliest`, probabilities stand for their likeliest action."""
     if knows_the_state(agent):  # no wrapper comes between
         played = played._replace(agent_view=None)
-    player, tally = (
-        _player(agent, played, deterministic, reading, rng),
-        Tally(played.view, episodes),
-    )
+    player, tally = _player(agent, played, deterministic, output, rng), Tally(played.view, episodes)
+    if likeliest and isinstance(player, ByObservation):
+        player.policy.reader.has_distribution = True
     env_seed, global_seed = rng.integers(2**31, size=2).tolist()
     with ExitStack() as stack:
-        if seed is not None:
+        if is_seeded:
             stack.enter_context(seeded_globally(global_seed))
         stack.enter_context(player.policy.resting())
         width, is_independent = _width(player, episodes)
@@ -264,4 +282,4 @@ def estimate(
         width = min(width, arena.count)
         for step in play(arena, player, episodes, width):
             tally.add(step)
-    return Estimate(played, tally, 1 if is_independent else width, player.policy.note)
+    return Estimate(played, tally, 1 if is_independent else width, player.policy)

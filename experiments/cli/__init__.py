@@ -11,7 +11,7 @@ import typer
 
 from ...core.checks import InputError
 from ...core.user_code import blame
-from . import evaluate, play, solve, train
+from . import evaluate, play, solve, train, tune
 
 __all__ = ["main"]
 
@@ -27,6 +27,7 @@ app.command()(evaluate.evaluate)
 app.command()(train.train)
 app.command()(train.compare)
 app.command()(train.run)
+app.command()(tune.tune)
 app.command()(train.report)
 app.command()(solve.advise)
 app.command()(play.play)

@@ -2,8 +2,10 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -56,13 +58,24 @@ class Output:
         self.status = 0  # to exit with
         self._as_json, self._stream = as_json, sys.stdout
         self._bars: Progress | None = None
-        self._doing = ""
+        self._doing, self._began, self._said = "", 0.0, (0, 0.0)
+
+    def _write_line(self, what: str, done: int, total: int) -> None:
+        """At each tenth of a long job, and each minute in which it has moved on."""
+        if not what.startswith(("Training", "Tuning")):
+            return
+        now, share = time.monotonic(), min(100 * done // max(total, 1), 100)
+        if what != self._doing:
+            self._doing, self._began, self._said = what, now, (0, now)
+            print(f"{what}...", file=sys.stderr, flush=True)
+        said, when = self._said
+        if share // 10 > said // 10 or (share > said and now > when + 60):
+            self._said, elapsed = (share, now), timedelta(seconds=round(now - self._began))
+            print(f"{what}: {share}% after {elapsed}", file=sys.stderr, flush=True)
 
     def _advance(self, what: str, done: int, total: int) -> None:
         if not sys.stderr.isatty():
-            if what != self._doing and what.startswith("Training"):
-                print(f"{what}...", file=sys.stderr)
-                self._doing = what
+            self._write_line(what, done, total)
             return
         if self._bars is None:
             from rich.console import Console
@@ -72,7 +85,7 @@ class Output:
             self._bars = Progress(*columns, console=Console(stderr=True), transient=True)
             self._bars.add_task(what)
             self._bars.start()
-        if what.startswith(("Training", "Searching", "Writing")):
+        if what.startswith(("Training", "Tuning", "Searching", "Writing")):
             self._doing = what
         if self._doing in ("", what):  # the solves inside a longer job stay out of its bar
             self._bars.update(self._bars.task_ids[0], description=what, completed=done, total=total)

@@ -10,13 +10,13 @@ import typer
 from ...core.checks import whole
 from ...core.progress import notice
 from ..parsing import read_settings, read_value
-from ..reports.text_table import TextTable, at_most, percent
+from ..reports.text_table import TextTable
 from .common import AsJson, GameName, Output, PolicyOutput, reporting
 from .show_report import show_report
+from .show_trial import show_trial
 
 if TYPE_CHECKING:
     from ..runner import PlannedRun, StudyOutcome
-    from ..trial import Trial
 
 AnySettings = Annotated[
     list[str] | None,
@@ -43,6 +43,12 @@ Workers = Annotated[
 ]
 Tensorboard = Annotated[
     bool, typer.Option("--tensorboard", help="Also write the curves as TensorBoard logs.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+StudyPath = Annotated[
+    Path, typer.Argument(metavar="STUDY.toml", help="The study file.", show_default=False)
 ]
 CORE_GAMES = ("dice-race", "fencing-relay", "time-trial")
 
@@ -81,41 +87,16 @@ def train(
     with reporting(as_json) as out:
         given, budget = read_settings(settings), _budget(steps)
         trial = train_run(game, agent, given, budget, seed, out_folder, overwrite, output)
-        _show_trial(out, trial, out_folder)
+        show_trial(out, trial, out_folder)
 
 
-def _show_trial(out: Output, trial: "Trial", folder: Path) -> None:
-    from ...evaluation.forfeits import forfeit_note
-    from ..reports.comparison import constant_remark
-
-    plan, run = trial.plan, trial.run
-    out.document = {k: v for k, v in run.document().items() if k not in ("picture", "files")}
-    some = run.curve[:-1][:: max(1, len(run.curve) // 10)] + run.curve[-1:]
-    rows = [[f"{steps:,}", *scores] for steps, *scores in (p.document().values() for p in some)]
-    columns = [at_most(run.is_upper_bound and c == "regret") + c for c in some[0].document()]
-    title = f"{plan.agent.label()} on {plan.task.label}, seed {run.seed}"
-    out.say(
-        TextTable(title, columns, rows),
-        f"\nIts {run.payoff} is {run.value:.6f} ({run.scored}); the optimum is "
-        f"{at_most(run.is_upper_bound)}{run.optimal:.6f}.",
-        *filter(None, [run.note, forfeit_note(run.forfeits or 0)]),
-    )
-    if run.sampled_value is not None:
-        out.say(f"Sampling from its own distribution, it scores {run.sampled_value:.6f}.")
-    if run.gain is not None:
-        out.say(f"It covers {percent(run.gain)} of the way from {run.baseline} to the optimum.")
-    if remark := constant_remark(run.value, run):
-        out.say(f"It is {remark}.")
-    out.say(f"Trained in {run.seconds:.0f} s and saved in {folder}.")
-
-
-def _show_outcome(out: Output, outcome: "StudyOutcome") -> None:
+def show_outcome(out: Output, outcome: "StudyOutcome") -> None:
     show_report(out, outcome.report)
     out.document |= {"trained": outcome.trained, "reused": outcome.reused}
     out.say(f"{outcome.trained} runs were trained and {outcome.reused} were already there.")
     if failed := outcome.report.study.failed:
         out.status = 1
-        notice(f"{len(failed)} runs failed. The same command tries them again.")
+        notice(f"{len(failed)} runs are missing. The same command tries them again.")
 
 
 def _show_planned(out: Output, runs: "list[PlannedRun]") -> None:
@@ -171,21 +152,17 @@ def compare(
             folder=out_folder,
             workers=workers,
         )
-        _show_outcome(out, outcome)
+        show_outcome(out, outcome)
 
 
 def run(
-    study_file: Annotated[
-        Path, typer.Argument(metavar="STUDY.toml", help="The study file.", show_default=False)
-    ],
+    study_file: StudyPath,
     out_folder: Annotated[
         Path | None,
         typer.Option("--out", help="The study's folder. Runs already there are reused."),
     ] = None,
     workers: Workers = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-    ] = None,
+    scheduler: Scheduler = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the file and list its runs, without training.")
     ] = False,
@@ -199,7 +176,7 @@ def run(
         if dry_run:
             _show_planned(out, planned_runs(study_file, out_folder))
         else:
-            _show_outcome(
+            show_outcome(
                 out, run_study_file(study_file, out_folder, workers, scheduler, tensorboard)
             )
 

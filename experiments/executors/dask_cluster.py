@@ -1,17 +1,23 @@
 """Running plans on a Dask cluster. Plans go out and files come back, so no disk is shared."""
 
+import asyncio
+import logging
+import multiprocessing
 import random
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ...core.checks import InputError
 from ...core.progress import notice
 from ..plan import Plan, library_versions
 from .attempt import Result, attempt
+from .base import Feed
 
+PATIENCE, SILENCE, POLL = 10, 60, 0.05  # seconds: to connect, for an answer, between looks
 _one_at_a_time = threading.Lock()  # SB3 seeds the whole process, and Dask's tasks are threads
 
 
@@ -38,13 +44,14 @@ def _on_worker(plan: Plan, versions: dict[str, str]) -> Result:
         return f"The worker has {'; '.join(differing)}. Install the client's versions there."
     with _one_at_a_time:
         _give_dask_its_own_generator()
+        # A nanny marks its worker as a daemon, and Python lets no daemon start processes.
+        multiprocessing.current_process().daemon = False
         return attempt(plan)
 
 
-def run_on_cluster(plans: Sequence[Plan], address: str) -> Iterator[tuple[Plan, Result]]:
-    """Each plan with its result, as they finish. Dask redoes the runs of a worker that is lost."""
+def _connect(address: str) -> Any:
     try:
-        from distributed import Client, KilledWorker, wait
+        from distributed import Client
     except ModuleNotFoundError:
         raise InputError(
             "--scheduler needs Dask. In the project's folder, run: pip install '.[dask]'"
@@ -52,33 +59,79 @@ def run_on_cluster(plans: Sequence[Plan], address: str) -> Iterator[tuple[Plan, 
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("--scheduler is empty. Give an address, such as tcp://127.0.0.1:8786.")
     try:
-        client = Client(address, timeout=10)
+        return Client(address, timeout=PATIENCE)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Start one, or correct it."
         ) from None
-    with client:
-        if not client.nthreads():
-            notice(f"{address} has no workers yet; waiting for some.")
-        queue = iter(plans)
+
+
+class Cluster:
+    """An `Executor`. Dask redoes the runs of a worker that is lost."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._client: Any = None
+
+    def _lost(self) -> ConnectionError:
+        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # it would print tracebacks
+        return ConnectionError(f"The Dask scheduler at {self._address} was lost")
+
+    def _workers(self) -> int:
+        """It also finds a scheduler that has stopped answering."""
+        client = self._client
+        if client.status != "running":
+            raise self._lost()
+        try:
+            return len(client.sync(client.scheduler.ncores, callback_timeout=SILENCE))
+        except Exception:
+            raise self._lost() from None
+
+    def _submit(self, plan: Plan) -> Any:
+        if self._client is None:
+            self._client = _connect(self._address)
+            if not self._workers():
+                notice(f"{self._address} has no workers yet; waiting for some.")
+        try:
+            return self._client.submit(_on_worker, plan, library_versions(), pure=False)
+        except Exception:
+            self._workers()
+            raise
+
+    def _result(self, future: Any) -> Result:
+        from distributed import KilledWorker
+
+        try:
+            return future.result(SILENCE)
+        except KilledWorker:
+            return "It crashed every worker that it was given to."
+        except (Exception, asyncio.CancelledError) as error:
+            self._workers()
+            if "deserialization" in str(error):
+                return "The scheduler could not read it. Install exactgym there too."
+            return f"{type(error).__name__}: {error}"
+
+    def train(
+        self, feed: Feed, underway: Callable[[float], None]
+    ) -> Generator[tuple[Plan, Result], None, None]:
         pending: dict[Any, Plan] = {}
         while True:
-            room = max(2 * len(client.nthreads()), 2) - len(pending)  # so results do not pile up
-            for plan in islice(queue, max(room, 0)):
-                pending[client.submit(_on_worker, plan, library_versions(), pure=False)] = plan
+            room = 1 if self._client is None else max(self._workers(), 1)
+            while len(pending) < room and (plan := feed()) is not None:
+                pending[self._submit(plan)] = plan
             if not pending:
                 return
-            try:
-                finished = wait(list(pending), timeout=2, return_when="FIRST_COMPLETED").done
-            except TimeoutError:
-                continue
+            finished = [future for future in pending if future.done()]
             for future in finished:
-                try:
-                    result = future.result()
-                except KilledWorker:
-                    result = "It crashed every worker that it was given to."
-                except Exception as error:
-                    if client.status != "running":
-                        raise ConnectionError(f"The scheduler at {address} was lost") from None
-                    result = f"{type(error).__name__}: {error}"
-                yield pending.pop(future), result
+                yield pending.pop(future), self._result(future)
+            time.sleep(0 if finished else POLL)
+
+    def share(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+        """They read this machine's files, so they are done here."""
+        return [job() for job in jobs]
+
+    def close(self) -> None:
+        if self._client is not None:
+            with suppress(Exception):
+                self._client.close(timeout=PATIENCE)
+            self._client = None

@@ -5,14 +5,17 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from ...core.progress import progress_listener
 from ..plan import Plan
 from .attempt import Result, attempt
+from .base import Feed
 
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -29,7 +32,20 @@ def _serve(pipe: Connection) -> None:
     )
     with suppress(EOFError, OSError):
         while True:
-            pipe.send(attempt(pipe.recv()))
+            job, wants_answer = pipe.recv()
+            answer = job()
+            if wants_answer:
+                pipe.send([answer])  # in a list, unlike word of progress
+
+
+def _load_drawing() -> None:
+    import_module("matplotlib.figure")
+
+
+def _or_none(job: Callable[[], Any]) -> list[Any] | None:
+    with suppress(Exception):
+        return [job()]
+    return None
 
 
 class _Worker:
@@ -51,10 +67,10 @@ class _Worker:
                 signal.signal(signal.SIGINT, handler)
         theirs.close()
 
-    def give(self, plan: Plan) -> None:
-        self.plan, self.done = plan, 0.0
+    def give(self, job: Callable[[], Any], wants_answer: bool = True) -> None:
+        self.done = 0.0
         with suppress(OSError):  # if it has died, the next read says so
-            self.pipe.send(plan)
+            self.pipe.send((job, wants_answer))
 
     def stop(self) -> int | None:
         self.process.kill()
@@ -67,42 +83,66 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_locally(
-    plans: Sequence[Plan], count: int, underway: Callable[[float], None]
-) -> Iterator[tuple[Plan, Result]]:
-    """Each plan with its result, as they finish. `underway` hears how much is partly done."""
-    queue = list(reversed(plans))
-    workers: list[_Worker] = []
-    try:
-        while queue or workers:
-            while queue and len(workers) < count:
-                workers.append(_Worker())
-                workers[-1].give(queue.pop())
-            ready: list[Any] = wait([worker.pipe for worker in workers], timeout=1)
-            for worker in [w for w in workers if w.pipe in ready or not w.process.is_alive()]:
-                plan = worker.plan
-                try:
-                    if not worker.pipe.poll():
-                        raise EOFError
-                    message = worker.pipe.recv()
-                except (EOFError, OSError):
-                    workers.remove(worker)
-                    worker.process.join(5)
-                    yield (
-                        plan,
-                        f"Its worker process crashed or was killed (exit status {worker.stop()}).",
-                    )
-                    continue
-                if isinstance(message, float):
-                    worker.done = min(message, 1)
-                    underway(sum(w.done for w in workers))
-                    continue
-                if queue:
-                    worker.give(queue.pop())
-                else:
-                    workers.remove(worker)
-                    worker.stop()
-                yield plan, message
-    finally:
-        for worker in workers:
+class LocalWorkers:
+    """An `Executor`. Its workers stay until it is closed, to draw the report too."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._idle = count, list[_Worker]()
+        self._busy: dict[_Worker, Any] = {}  # with what each is doing
+
+    def _begin(self, job: Callable[[], Any], what: Any) -> None:
+        while self._idle and not self._idle[-1].process.is_alive():
+            self._idle.pop().stop()
+        worker = self._idle.pop() if self._idle else _Worker()
+        self._busy[worker] = what
+        worker.give(job)
+
+    def _answers(self) -> list[tuple[Any, Any, int | None]]:
+        """Wait a little. Gives each job that has ended: with its answer, or else an exit status."""
+        ready: list[Any] = wait([worker.pipe for worker in self._busy], timeout=1)
+        ended: list[tuple[Any, Any, int | None]] = []
+        for worker in [w for w in self._busy if w.pipe in ready or not w.process.is_alive()]:
+            try:
+                if not worker.pipe.poll():
+                    raise EOFError
+                message = worker.pipe.recv()
+            except (EOFError, OSError):
+                worker.process.join(5)
+                ended.append((self._busy.pop(worker), None, worker.stop()))
+                continue
+            if isinstance(message, float):
+                worker.done = min(message, 1)
+            else:
+                ended.append((self._busy.pop(worker), message[0], None))
+                self._idle.append(worker)
+        return ended
+
+    def train(
+        self, feed: Feed, underway: Callable[[float], None]
+    ) -> Generator[tuple[Plan, Result], None, None]:
+        while True:
+            while len(self._busy) < self._count and (plan := feed()) is not None:
+                self._begin(partial(attempt, plan), plan)
+            if not self._busy:
+                return
+            for worker in self._idle:  # it may have no more runs to train
+                worker.give(_load_drawing, wants_answer=False)
+            for plan, result, status in self._answers():
+                crash = f"Its worker process crashed or was killed (exit status {status})."
+                yield plan, crash if result is None else result
+            underway(sum(worker.done for worker in self._busy))
+
+    def share(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+        """A job that fails on a worker is done again here, where its error can be shown."""
+        waiting, answers = list(reversed(range(len(jobs)))), dict[int, Any]()
+        while len(self._idle) + len(self._busy) > 1 and (waiting or self._busy):
+            while waiting and self._idle:
+                i = waiting.pop()
+                self._begin(partial(_or_none, jobs[i]), i)
+            answers |= {i: answer[0] for i, answer, _ in self._answers() if answer}
+        return [answers[i] if i in answers else job() for i, job in enumerate(jobs)]
+
+    def close(self) -> None:
+        for worker in (*self._idle, *self._busy):
             worker.stop()
+        self._idle, self._busy = [], {}

@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from ...agents.catalog import DEEP, check_settings
+from ...agents.network_settings import LASTING
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError, number
 from ...core.spaces import all_actions, read_batch
@@ -22,6 +23,7 @@ from ...exact.states import first_alike
 from ...policies.base import PolicyAdapter
 from ...policies.tabular import TabularModel
 from ...policies.view import View, describe_space, shown
+from ...policies.weights import weights_of
 from .files import to_npz
 from .run import Run, read_run
 from .zoo import is_zoo_run, read_zoo_run
@@ -33,11 +35,29 @@ def _one_for_each(observations: Array, choices: Array) -> Array | None:
     return np.unique(twin) if np.array_equal(choices, choices[twin]) else None
 
 
+def _statistics(scaling: Any) -> dict[str, Any]:
+    """What a `VecNormalize` does to observations. Those of a dict have its keys in front."""
+    if scaling is None or not scaling.norm_obs:
+        return {}
+    kept = scaling.obs_rms
+    parts = (
+        {f"{key}.": each for key, each in kept.items()} if isinstance(kept, dict) else {"": kept}
+    )
+    found = {
+        key + name: getattr(each, name) for key, each in parts.items() for name in ("mean", "var")
+    }
+    return found | {"epsilon": scaling.epsilon, "clip_obs": scaling.clip_obs}
+
+
 def checkpoint_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, bytes]:
     """The files that hold a policy. `choices`, by row, stand in for code that is not ours."""
     files, model = {}, policy.source
     if (zipped := policy.zipped()) is not None:
         files["model.zip"] = zipped
+        if statistics := _statistics(model.get_vec_normalize_env()):
+            files["vecnormalize.npz"] = to_npz(statistics)
+    elif not isinstance(model, TabularModel) and (weights := weights_of(model)):
+        files["weights.npz"] = to_npz(weights)
     if isinstance(model, TabularModel):
         arrays = {"q": model.q.astype(np.float32), "actions": model.actions}
     elif choices is not None:
@@ -71,7 +91,7 @@ def _loading(path: Path) -> Iterator[None]:
 
 
 def _restore_network(path: Path, run: Run, problem: Problem) -> Any:
-    from ...agents.sb3 import LASTING, build_for_weights
+    from ...agents.sb3 import build_for_weights
     from ...policies.sb3_files import load_weights
 
     algorithm = str(run.algorithm)
@@ -116,7 +136,8 @@ def restore(folder: Path, run: Run, problem: Problem) -> Any:
         return _restore_table(folder / "model.npz", run, problem)
     raise InputError(
         f"The run in {folder} holds the scores of {run.agent} but no policy that can be "
-        "restored without its code. Train it again, or name its model.zip if it has one."
+        "restored without its code. Train it again, or use its model.zip or weights.npz if it has "
+        "one."
     )
 
 

@@ -1,48 +1,15 @@
-"""A study's folder: `study.json`, which lists its runs, and those runs as they stand."""
+"""A study's runs, as they stand in its folder."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from ...core.checks import InputError
-from .files import to_json, write_file
-from .records import NewerFormatError, SettingValues, Versioned, read_record
+from .index import RunEntry, StudyIndex, read_index, rebuilt_index, runs_folder
+from .records import NewerFormatError
 from .run import Run, read_run
 from .searches import SearchRecord, read_searches
-
-STUDY_FORMAT = 2
-
-
-@dataclass(frozen=True)
-class RunEntry:
-    """How a study lists one run."""
-
-    id: Annotated[str, Field(pattern="^[0-9a-f]+$")]  # it names a folder
-    game: str
-    agent: str
-    seed: int
-    game_label: str
-    agent_label: str
-    # The rest came with format 2.
-    swept: SettingValues = field(default_factory=dict)  # by column, such as "agent.gamma"
-    game_family: str = ""  # each label without its swept settings; "" if none are
-    agent_family: str = ""
-
-
-@dataclass(frozen=True)
-class StudyIndex:
-    """`study.json`, field for field."""
-
-    format: int
-    title: str
-    regret: float | None
-    source: str
-    runs: tuple[RunEntry, ...]
-    failures: dict[str, str]  # by id, why it failed when it was last tried
 
 
 @dataclass(frozen=True)
@@ -95,21 +62,39 @@ def run_folder(study_folder: Path, run_id: str) -> Path:
     return study_folder / "runs" / run_id
 
 
-def check_format(folder: Path) -> None:
-    read_record(folder / "study.json", Versioned, "study", STUDY_FORMAT)
-
-
-def write_index(folder: Path, index: StudyIndex) -> None:
-    write_file(folder / "study.json", to_json(asdict(index)))
-
-
-def is_finished(folder: Path, run_id: str) -> bool:
+def finished_run(study_folder: Path, run_id: str) -> Run | None:
     try:
-        return read_run(run_folder(folder, run_id)).id == run_id
+        run = read_run(run_folder(study_folder, run_id))
     except NewerFormatError:
         raise
     except InputError:
-        return False
+        return None
+    return run if run.id == run_id else None
+
+
+def _index(folder: Path) -> tuple[StudyIndex, str]:
+    """With a note if it had to be rebuilt."""
+    try:
+        return read_index(folder), ""
+    except NewerFormatError:
+        raise
+    except InputError:
+        if (index := rebuilt_index(folder)) is None:
+            raise
+    return index, (
+        "study.json is damaged or missing, so this lists every run in the folder, labelled by the "
+        "settings that differ. `exactgym run` with the study's file restores the list."
+    )
+
+
+def _chose(search: SearchRecord, runs: list[StoredRun]) -> bool:
+    """Whether some of these runs have its winner's settings. The folder may have been reused."""
+    won = [trial.settings for trial in search.trials if trial.number == search.best]
+    return not won or any(
+        each.entry.game_label == search.game
+        and all(each.run.agent_settings.get(name) == value for name, value in won[0].items())
+        for each in runs
+    )
 
 
 def read_results(folder: Path) -> StoredStudy:
@@ -118,10 +103,10 @@ def read_results(folder: Path) -> StoredStudy:
         run = read_run(folder)
         entry = RunEntry(run.id, run.game, run.agent, run.seed, run.game, run.agent)
         return StoredStudy("exactgym run", "", None, [StoredRun(entry, run, folder)], [])
-    index = read_record(folder / "study.json", StudyIndex, "study", STUDY_FORMAT)
+    (index, note), homes = _index(folder), runs_folder(folder)
     runs, failed = [], []
     for entry in index.runs:
-        home = run_folder(folder, entry.id)
+        home = homes / entry.id
         try:
             runs.append(StoredRun(entry, read_run(home), home))
         except NewerFormatError:
@@ -129,4 +114,5 @@ def read_results(folder: Path) -> StoredStudy:
         except InputError as error:
             why = str(error) if home.exists() else "It has not been run yet."
             failed.append(FailedRun(entry, index.failures.get(entry.id, why)))
-    return StoredStudy(index.title, index.source, index.regret, runs, failed, read_searches(folder))
+    searches = tuple(search for search in read_searches(folder) if _chose(search, runs))
+    return StoredStudy(index.title, index.source, index.regret, runs, failed, searches, note)

@@ -1,5 +1,6 @@
 """Run folders: `run.json`, the model, and the arrays of its policy map."""
 
+import os
 import shutil
 import uuid
 import zipfile
@@ -18,9 +19,10 @@ from ...evaluation.policy_maps import MapLabels, PolicyMap
 from ...policies.answers import Output
 from ...policies.base import Behaviour
 from .files import write_folder
-from .records import SettingValues, damaged, read_record
+from .records import NewerFormatError, SettingValues, damaged, read_record
 
 RUN_FORMAT = 4
+RUN_FILES = ("model.zip", "model.npz", "weights.npz", "vecnormalize.npz", "picture.npz")
 _ADDED: dict[int, dict[str, Any]] = {
     2: {"is_upper_bound": False, "note": ""},
     3: {"output": None, "forfeits": None},
@@ -145,28 +147,59 @@ def read_policy_map(folder: Path, run: Run) -> PolicyMap:
         raise damaged(path, error) from None
 
 
+def _replaced_files(folder: Path, overwrite: bool) -> list[str]:
+    """Those of the run that is there, if any."""
+    if not (folder / "run.json").exists():
+        return []
+    try:
+        old = read_run_json(folder)
+    except NewerFormatError:
+        raise
+    except InputError:
+        raise InputError(
+            f"{folder} has a run.json that is another tool's or is damaged, so nothing there is "
+            "replaced. Choose another --out, or move those files away yourself."
+        ) from None
+    if not overwrite:
+        raise InputError(f"{folder} already holds a run. Choose another --out, or add --overwrite.")
+    return ["run.json", *(name for name in RUN_FILES if name in old.files)]
+
+
 def check_free(folder: Path, overwrite: bool) -> None:
     """Refuse, before any training, a folder that a run could not be saved to."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        if not (folder / "run.json").is_file():
+    if folder.is_dir():
+        replaced = _replaced_files(folder, overwrite)
+        is_here = folder.resolve() == Path.cwd().resolve()
+        if not (replaced or is_here) and any(folder.iterdir()):
             raise InputError(f"{folder} exists and is not a run. Choose another --out.")
-        if not overwrite:
-            raise InputError(
-                f"{folder} already holds a run. Choose another --out, or add --overwrite."
-            )
-    probe = folder.resolve().with_name(f".{uuid.uuid4().hex}")
+        for name in (*RUN_FILES, "study.json"):
+            if name not in replaced and os.path.lexists(folder / name):
+                raise InputError(
+                    f"{folder / name} is no part of a run, and is in the way. Move it, or choose "
+                    "another --out."
+                )
+    elif folder.exists():
+        raise InputError(f"{folder} exists and is not a run. Choose another --out.")
+    probe = (folder if folder.is_dir() else folder.resolve().parent) / f".{uuid.uuid4().hex}"
     probe.mkdir(parents=True)
     probe.rmdir()
 
 
 def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool = False) -> None:
-    """Files of the user's own in a replaced run's folder are kept."""
+    """A folder that exists stays the same folder, with whatever else it holds."""
     check_free(folder, overwrite)
-    folder = folder.resolve()
-    old = folder.with_name(f"{folder.name}.replaced-{uuid.uuid4().hex[:8]}")
-    write_folder(folder, files, old if overwrite else None)
-    if old.exists():
-        for extra in old.iterdir():
-            if extra.name not in ("run.json", "model.zip", "model.npz", "picture.npz"):
-                extra.rename(folder / extra.name)
-        shutil.rmtree(old)
+    if not folder.exists():
+        write_folder(folder, files)
+        return
+    mark = uuid.uuid4().hex[:8]
+    new, old = folder / f"new-{mark}", folder / f"replaced-{mark}"
+    write_folder(new, files)
+    old.mkdir()
+    # No run.json is there while its files change, and a crash leaves both runs' files.
+    for name in _replaced_files(folder, overwrite):
+        if (folder / name).exists():
+            (folder / name).rename(old / name)
+    for name in sorted(files, key="run.json".__eq__):
+        (new / name).rename(folder / name)
+    new.rmdir()
+    shutil.rmtree(old)

@@ -1,0 +1,148 @@
+"""A problem under copies of the wrappers that an SB3 model was trained in.
+
+Only those that change what it sees or does are copied. Rewards, time limits and start states are
+the problem's own, and the training environment is never stepped, since training may go on.
+"""
+
+import copy
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.utils.env_checker import data_equivalence
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
+
+from ..core.entropy import seeded_globally
+from ..core.taps import tapping
+from ..exact.problem import Problem
+from .api import environment_for
+from .sb3_vector import GameVecEnv
+from .single import GameEnv
+from .unwrap.stack import MONITORS, Role, Stack, role_of
+from .unwrap.vector_wrappers import MONITORS as VECTOR_MONITORS
+from .unwrap.vector_wrappers import vector_stepper
+from .unwrap.vectors import parts_of, wrapper_names
+
+WATCHED_STEPS = 200
+
+
+def _around(env: gym.Env[Any, Any], wrappers: Sequence[Any]) -> gym.Env[Any, Any]:
+    """`wrappers` run from the innermost outwards."""
+    for wrapper in wrappers:
+        inside = Stack(wrapper.env)
+        stand_ins = {id(layer): env for layer in inside.wrappers} | {id(inside.bare): env.unwrapped}
+        env = copy.deepcopy(wrapper, stand_ins | {id(wrapper.env): env})
+    return env
+
+
+def _changes(wrapper: Any, inner: gym.Env[Any, Any]) -> tuple[bool, bool]:
+    """Whether a wrapper with a `step` of its own is seen to change observations, and actions."""
+    shows = wrapper.observation_space != wrapper.env.observation_space
+    acts = wrapper.action_space != wrapper.env.action_space
+    if shows or acts:
+        return shows, acts
+    env, seen, done = _around(inner, [wrapper]), list[Any](), list[Any]()
+
+    def after_step(result: Any, action: Any) -> None:
+        seen.append(copy.deepcopy(result[0]))
+        done.append(action)
+
+    def after_reset(result: Any, *_: Any) -> None:
+        seen.append(copy.deepcopy(result[0]))
+
+    env.action_space.seed(0)
+    with seeded_globally(0), tapping([(inner, "step", after_step), (inner, "reset", after_reset)]):
+        is_over = True
+        for step in range(WATCHED_STEPS):
+            action, done[:] = env.action_space.sample(), []
+            result: Any = env.reset(seed=step) if is_over else env.step(action)
+            shows |= not data_equivalence(result[0], seen[-1], exact=True)
+            acts |= not is_over and not (len(done) == 1 and bool((done[0] == action).all()))
+            is_over = any(result[2:4])
+    return shows, acts
+
+
+@dataclass(frozen=True)
+class Training:
+    """Each list runs from the innermost wrapper outwards."""
+
+    problem: Problem
+    singles: list[Any]  # around each environment
+    vectors: list[Any]  # around their vector
+    left_out: list[str]  # the names of those that may matter, and are not copied
+
+    @property
+    def remembers(self) -> bool:
+        """Whether what the model sees may depend on the past."""
+        stacks = "VecFrameStack" in map(vector_stepper, self.vectors)
+        return stacks or Role.OTHER in map(role_of, self.singles)
+
+    @property
+    def note(self) -> str:
+        if not self.left_out:
+            return ""
+        return f"It was trained under {', '.join(self.left_out)}, and is scored without that."
+
+    def without_actions(self) -> "Training":
+        acting = [each for each in self.singles if role_of(each) is Role.ACTS]
+        kept = [each for each in self.singles if each not in acting]
+        names = [type(each).__name__ for each in acting]
+        return Training(self.problem, kept, self.vectors, self.left_out + names)
+
+    def _member(self) -> gym.Env[Any, Any]:
+        return _around(environment_for(self.problem), self.singles)
+
+    def env(self, count: int) -> VecEnv:
+        env = DummyVecEnv([self._member] * count) if self.singles else None
+        env = env or GameVecEnv(self.problem, count)
+        for wrapper in self.vectors:
+            if vector_stepper(wrapper) == "VecFrameStack":
+                stacked = wrapper.stacked_obs
+                order = {True: "first", False: "last"}.get(getattr(stacked, "channels_first", None))
+                env = VecFrameStack(env, stacked.n_stack, order)
+            else:
+                scaled = copy.deepcopy(wrapper)  # which leaves its environments behind
+                scaled.set_venv(env)
+                env = scaled
+        return env
+
+
+def _single_wrappers(member: Any, problem: Problem) -> tuple[list[Any], list[str]]:
+    """Those to copy, and the names of those that change actions in a way of their own."""
+    stack, kept, left_out = Stack(member), list[Any](), []
+    is_ours = isinstance(stack.bare, GameEnv)
+    if not is_ours or stack.bare._problem.game._interface is not problem.game._interface:
+        return [], []  # it made the game anew, so these wrappers are in the problem already
+    inner = partial(environment_for, problem)
+    for wrapper in reversed(stack.having(Role.SHOWS, Role.ACTS, Role.OTHER)):
+        shows, acts = True, False
+        if role_of(wrapper) is Role.OTHER:
+            shows, acts = _changes(wrapper, _around(inner(), kept))
+        if shows:
+            kept.append(wrapper)
+        elif acts:
+            left_out.append(type(wrapper).__name__)
+    return kept, left_out
+
+
+def training_of(env: Any, problem: Problem) -> Training:
+    """`env` is what `model.get_env()` gives."""
+    if env is None:
+        return Training(problem, [], [], [])
+    (*around, vector), members = parts_of(env)
+    singles, left_out = _single_wrappers(members[0], problem) if members else ([], [])
+    if vector_stepper(vector) == "SubprocVecEnv" and not vector.closed:
+        with suppress(OSError, EOFError):
+            names = wrapper_names(vector.env_method("__str__", indices=0)[0])
+            left_out += [name for name in names if name not in {*MONITORS, "TimeLimit"}]
+    vectors = []
+    for wrapper in reversed(around):
+        stepper = vector_stepper(wrapper)
+        if stepper == "VecFrameStack" or (stepper == "VecNormalize" and wrapper.norm_obs):
+            vectors.append(wrapper)
+        elif stepper not in {*VECTOR_MONITORS, "VecNormalize", "VecTransposeImage"}:
+            left_out.append(type(wrapper).__name__)
+    return Training(problem, singles, vectors, left_out)

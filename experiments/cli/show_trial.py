@@ -1,0 +1,63 @@
+"""What `train` says about its run."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..reports.text_table import TextTable, at_most, percent
+from .common import Output
+
+if TYPE_CHECKING:
+    from ..store.run import CurvePoint, Run
+    from ..trial import Trial
+
+
+def _score(run: "Run", name: str) -> str:
+    value, interval = getattr(run, name), run.intervals.get(name)
+    if interval is None:
+        return f"{value:.6f}"
+    return (
+        f"an estimated {value:.4f} (95% interval {interval.low:.4f} to {interval.high:.4f}, from "
+        f"{interval.episodes:,} episodes)"
+    )
+
+
+def _cells(point: "CurvePoint", run: "Run") -> dict[str, object]:
+    mark = "estimated " * any(each.low is not None for each in run.curve)
+    cells: dict[str, object] = {"steps": f"{point.steps:,}", f"{mark}value": point.value}
+    if mark:
+        is_exact = point.low is None
+        cells["95% interval"] = "exact" if is_exact else f"{point.low:.4f} to {point.high:.4f}"
+    cells[f"{mark}{at_most(run.is_upper_bound)}regret"] = point.regret
+    return cells | (
+        {} if point.exploitability is None else {"exploitability": point.exploitability}
+    )
+
+
+def show_trial(out: Output, trial: "Trial", folder: Path) -> None:
+    from ...evaluation.forfeits import forfeit_note
+    from ..reports.comparison import constant_remark
+
+    plan, run = trial.plan, trial.run
+    out.document = {k: v for k, v in run.document().items() if k not in ("picture", "files")}
+    some = run.curve[:-1][:: max(1, len(run.curve) // 10)] + run.curve[-1:]
+    rows = [_cells(point, run) for point in some]
+    title = f"{plan.agent.label()} on {plan.task.label}, seed {run.seed}"
+    is_random = run.scored != "greedy" and run.sampled_value is not None
+    way = "Sampled from its probabilities" if is_random else run.scored.capitalize()
+    out.say(
+        TextTable(title, list(rows[0]), [list(row.values()) for row in rows]),
+        f"\n{way}, its {run.payoff} is {_score(run, 'value')}; the optimum is "
+        f"{at_most(run.is_upper_bound)}{run.optimal:.6f}.",
+        *filter(None, [run.note, "" if run.is_estimated else forfeit_note(run.forfeits or 0)]),
+    )
+    if is_random:
+        out.say(f"Greedy, taking its likeliest action, it scores {_score(run, 'greedy_value')}.")
+    elif run.sampled_value is not None:
+        out.say(f"Sampled from its own distribution, it scores {_score(run, 'sampled_value')}.")
+    if run.gain is not None:
+        share = "an estimated " * run.is_estimated + percent(run.gain)
+        out.say(f"It covers {share} of the way from {run.baseline} to the optimum.")
+    best_case = run.intervals["value"].high if run.is_estimated else run.value
+    if remark := constant_remark(best_case, run):
+        out.say(f"It is {remark}.")
+    out.say(f"Trained in {run.seconds:.0f} s and saved in {folder}.")

@@ -1,0 +1,77 @@
+"""The command `tune`."""
+
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ...core.checks import InputError
+from ...core.progress import notice
+from ..parsing import write_value
+from .common import AsJson, Output, reporting
+from .train import Scheduler, StudyPath, Tensorboard, Workers, show_outcome
+
+if TYPE_CHECKING:
+    from ..search.tune import Tuning, Winner
+
+
+def tune(
+    study_file: StudyPath,
+    out_folder: Annotated[
+        Path,
+        typer.Option("--out", help="The search's folder. It goes on from what is there."),
+    ],
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    tensorboard: Tensorboard = False,
+    as_json: AsJson = False,
+) -> None:
+    """Search agents' settings with Optuna, then rerun each winner on the study's own seeds."""
+    if not (find_spec("optuna") and find_spec("tomli_w")):
+        raise InputError("tune needs Optuna. In the project's folder, run: pip install '.[tune]'")
+    from ..search.tune import tune_study_file
+
+    with reporting(as_json) as out:
+        tuning = tune_study_file(study_file, out_folder, workers, scheduler, tensorboard)
+        _show_tuning(out, tuning, out_folder)
+
+
+def _best(winner: "Winner") -> dict[str, Any]:
+    return {
+        "game": winner.game,
+        "agent": winner.agent,
+        "settings": winner.settings,
+        "regret": winner.regret,
+        "is_estimated": any(each.run.is_estimated for each in winner.runs),
+        "is_upper_bound": any(each.run.is_upper_bound for each in winner.runs),
+        "game_label": winner.search.game,
+        "agent_label": winner.search.agent,
+        "seeds": [each.run.seed for each in winner.runs],
+        "tuning_seeds": winner.search.seeds,
+    }
+
+
+def _show_tuning(out: Output, tuning: "Tuning", folder: Path) -> None:
+    for winner in tuning.winners:
+        search = winner.search
+        states = [trial.state for trial in search.trials]
+        counts = ", ".join(f"{states.count(each)} {each}" for each in dict.fromkeys(states))
+        settings = " ".join(f"{k}={write_value(v)}" for k, v in winner.settings.items())
+        out.say(f"{search.agent} on {search.game}, of {len(states)} trials ({counts}): {settings}")
+    if tuning.outcome is not None:
+        out.say(f"These settings are in {folder / 'best.toml'}. On the study's own seeds:")
+        show_outcome(out, tuning.outcome)
+    out.document["best"] = list(map(_best, tuning.winners))
+    out.document["trials"] = [
+        {"game_label": search.game, "agent_label": search.agent} | asdict(trial)
+        for search in tuning.searches
+        for trial in search.trials
+    ]
+    for search in tuning.searches:
+        if search.best is None:
+            out.status = 1
+            notice(
+                f"No trial of {search.agent} on {search.game} was completed, so it has no winner."
+            )

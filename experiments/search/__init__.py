@@ -1,0 +1,1 @@
+"""`exactgym tune`: searching an agent's settings with Optuna, against exact regret."""

@@ -1,0 +1,209 @@
+"""Run every search of a study file, then its winners on the study's own seeds."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import count, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import optuna
+from sqlalchemy import URL
+from sqlalchemy.exc import DatabaseError
+
+from ...core.checks import InputError, flag, whole
+from ...core.progress import show_progress
+from ..executors.base import Executor
+from ..executors.dispatch import executor_for
+from ..plan import Plan
+from ..reports.study_report import REPORT_FILES
+from ..runner import StudyOutcome, complete
+from ..store.files import to_json, write_file
+from ..store.index import STUDY_FORMAT, StudyIndex, write_index
+from ..store.results import StoredRun
+from ..store.searches import SearchRecord, write_searches
+from ..study import Pairing, StudyFile, read_study
+from ..study_folder import claimed, store
+from ..study_values import MOST_RUNS, at, value
+from .best_file import best_file, labels_of
+from .search import Budget, Search
+from .space import Space, corner, read_space
+
+STORAGE = "optuna.db"
+FIRST_TUNING_SEED = MOST_RUNS  # above any that a count of seeds gives
+
+
+@dataclass(frozen=True)
+class Winner:
+    """With its runs on the study's own seeds, which are the result."""
+
+    search: SearchRecord
+    game: str
+    agent: str
+    settings: dict[str, Any]  # the fixed, the swept and the searched
+    runs: list[StoredRun]
+
+    @property
+    def regret(self) -> float | None:
+        return statistics.median(each.run.regret for each in self.runs) if self.runs else None
+
+
+@dataclass(frozen=True)
+class Tuning:
+    searches: list[SearchRecord]
+    winners: list[Winner]
+    outcome: StudyOutcome | None  # None if no trial was completed
+
+
+def _budget(file: StudyFile) -> Budget:
+    top = {
+        name: value(name, file.top[name])
+        for name in ("trials", "tuning_seeds", "prune")
+        if name in file.top
+    }
+    if not any("search" in agent.keys for agent in file.agents):
+        raise InputError(
+            "No agent has a search. Add one, such as search = { learning_rate = { low = 1e-4, "
+            "high = 1e-2, log = true } }, or use `exactgym run`."
+        )
+    if "trials" not in top:
+        raise InputError(
+            "It does not say how many trials a search gets. Add trials = 30 at the top."
+        )
+    lists = [seeds for seeds in map(file.seeds_of, file.agents) if isinstance(seeds, list)]
+    taken = {seed for seeds in lists for seed in seeds}
+    free = (seed for seed in count(FIRST_TUNING_SEED) if seed not in taken)
+    seeds = tuple(islice(free, whole("tuning_seeds", top.get("tuning_seeds", 1), 1, 1000)))
+    trials = whole("trials", top["trials"], 1, MOST_RUNS // len(seeds))
+    return Budget(trials, seeds, flag("prune", top.get("prune", True)))
+
+
+class _Entry(NamedTuple):
+    pairing: Pairing
+    space: Space  # empty for an agent that is not tuned
+    labels: tuple[str, str]
+
+
+def _entries(file: StudyFile) -> list[_Entry]:
+    entries = []
+    for pairing in file.pairings():
+        with at(pairing.place):
+            space = read_space(pairing) if "search" in pairing.section.keys else {}
+            labels = labels_of(file, pairing, pairing.agent(corner(space)))
+        entries.append(_Entry(pairing, space, labels))
+    counts = Counter(entry.labels for entry in entries)
+    for entry in entries:
+        if entry.space and counts[entry.labels] > 1:
+            raise InputError(
+                f"Two entries are both called {entry.labels[1]!r} on {entry.labels[0]}. Give each "
+                "its own label."
+            )
+    return entries
+
+
+def _storage(folder: Path) -> Any:
+    """SQLite keeps each change whole, and a killed process leaves it no lock."""
+    path = folder / STORAGE
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    url = URL.create("sqlite", database=str(path.resolve()))
+    try:
+        return optuna.storages.RDBStorage(url.render_as_string())
+    except (DatabaseError, RuntimeError) as error:
+        why = str(error).partition("\n")[0]
+        raise InputError(
+            f"{path} cannot be opened ({why}). Move it away to start the search again; finished "
+            "trials are reused where their settings come up."
+        ) from None
+
+
+def _run_trials(searches: Sequence[Search], trials: int, folder: Path, executor: Executor) -> None:
+    running: set[str] = set()
+
+    def feed() -> Plan | None:
+        for search in searches:
+            while (plan := search.next()) is not None:
+                if plan.id not in running:
+                    running.add(plan.id)
+                    return plan
+        return None
+
+    def show(underway: float = 0.0) -> None:
+        total, done = trials * len(searches), sum(search.done for search in searches)
+        show_progress(f"Tuning with {total:,} trials", done, total)
+
+    show()
+    with closing(executor.train(feed, show)) as results:
+        for plan, result in results:
+            ending = store(folder, plan, result) if isinstance(result, dict) else result
+            running.remove(plan.id)
+            for search in searches:
+                search.tell(plan, ending)
+            show()
+    entries = {plan.id: plan.entry() for search in searches for plan in search.plans()}
+    title = "Tuning trials, which are no results"
+    write_index(folder, StudyIndex(STUDY_FORMAT, title, None, "", tuple(entries.values()), {}))
+
+
+def _won(record: SearchRecord) -> dict[str, Any]:
+    return next(trial.settings for trial in record.trials if trial.number == record.best)
+
+
+def _write_best(path: Path, text: str) -> None:
+    """One that is not as it would be written is kept, since it may have been edited."""
+    if path.exists() and path.read_bytes() != text.encode():
+        spare = (path.with_name(f"best.earlier-{n}.toml") for n in count(1))
+        path.rename(next(each for each in spare if not each.exists()))
+    write_file(path, text)
+
+
+def _winner(entry: _Entry, record: SearchRecord, outcome: StudyOutcome) -> Winner:
+    """Its runs are found by their settings: an agent that was not tuned may have the same."""
+    pairing, won = entry.pairing, _won(record)
+    agent = pairing.agent(won)
+    is_its = to_json([agent.defaults | agent.settings, agent.code and agent.code.digest])
+    runs = [
+        each
+        for each in outcome.report.study.runs
+        if (each.entry.game_label, each.entry.agent_label) == entry.labels
+        or (
+            each.entry.game_label == record.game
+            and each.run.agent == agent.name
+            and each.run.seed in pairing.seeds
+            and to_json([each.run.agent_settings, each.run.sources.get("agent")]) == is_its
+        )
+    ]
+    settings = pairing.section.fixed | pairing.case | won
+    return Winner(record, pairing.game.task.name, agent.name, settings, runs)
+
+
+def tune_study_file(
+    path: Path, folder: Path, workers: int | None, scheduler: str | None, tensorboard: bool
+) -> Tuning:
+    file, best, trials = StudyFile(path), folder / "best.toml", folder / "trials"
+    with at(str(path)):
+        budget, entries = _budget(file), _entries(file)
+    if path.resolve() == best.resolve():
+        raise InputError(f"{path} is where the winner is written. Give the study another name.")
+    written = [*REPORT_FILES, *(() if (folder / STORAGE).exists() else ("search.json", "trials"))]
+    with closing(executor_for(workers, scheduler)) as executor, claimed(folder, written):
+        storage = _storage(folder)
+        searches = {
+            entry.labels: Search(entry.pairing, entry.space, budget, storage, trials)
+            for entry in entries
+            if entry.space
+        }
+        _run_trials(list(searches.values()), budget.trials, trials, executor)
+        records = {labels: search.record(*labels) for labels, search in searches.items()}
+        won = {labels: _won(each) for labels, each in records.items() if each.best is not None}
+        if not won:
+            return Tuning(list(records.values()), [], None)
+        chosen = [
+            (e.pairing, won.get(e.labels, {})) for e in entries if e.labels in won or not e.space
+        ]
+        _write_best(best, best_file(file, chosen, folder))
+        write_searches(folder, list(records.values()))
+        outcome = complete(read_study(best), folder, executor, tensorboard)
+    winners = [_winner(e, records[e.labels], outcome) for e in entries if e.labels in won]
+    return Tuning(list(records.values()), winners, outcome)

@@ -1,0 +1,49 @@
+"""The weights of the torch modules behind a policy, as plain arrays."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from ..core.arrays import Array
+
+DEEPEST = 3  # references from the policy to a module
+
+
+def _held(thing: Any) -> dict[str, Any]:
+    """By name, what a function closes over or an object keeps."""
+    if inspect.ismethod(thing):
+        return {"": thing.__self__}
+    if isinstance(thing, partial):
+        return {"": thing.func, **{str(i): x for i, x in enumerate(thing.args)}, **thing.keywords}
+    if inspect.isfunction(thing):
+        found, defaults = inspect.getclosurevars(thing), inspect.signature(thing).parameters
+        return {**found.globals, **found.nonlocals, **{k: p.default for k, p in defaults.items()}}
+    if isinstance(thing, list | tuple) and len(thing) <= 100:
+        return {str(i): each for i, each in enumerate(thing)}
+    is_code = inspect.ismodule(thing) or inspect.isclass(thing)
+    return {} if is_code else dict(getattr(thing, "__dict__", {}))
+
+
+def _modules(thing: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
+    if isinstance(thing, sys.modules["torch"].nn.Module):
+        yield path, thing
+    elif depth:
+        for name, held in _held(thing).items():
+            yield from _modules(held, f"{path}{name}." if name else path, depth - 1)
+
+
+def weights_of(policy: Any) -> dict[str, Array]:
+    """A module's `state_dict()`. That of one that the policy only holds has its name in front."""
+    if (torch := sys.modules.get("torch")) is None:
+        return {}
+    found: dict[str, Array] = {}
+    paths: dict[int, str] = {}
+    for path, module in _modules(policy, "", DEEPEST):
+        if paths.setdefault(id(module), path) == path:
+            for name, tensor in module.state_dict().items():
+                if isinstance(tensor, torch.Tensor) and not torch.nn.parameter.is_lazy(tensor):
+                    wide = tensor.float() if tensor.dtype is torch.bfloat16 else tensor
+                    found[path + name] = wide.to_dense().numpy(force=True)
+    return found
