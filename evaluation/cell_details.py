@@ -1,0 +1,129 @@
+"""What a reader is told of the one state that each cell of a policy's picture shows."""
+
+import json
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..exact.actions import DiscreteActions
+from ..exact.optimum import tied
+from ..exact.problem import Problem
+
+FEWEST_LISTED, MOST_LISTED = 4, 12  # actions in a cell, where there are more
+MOST_VALUES = 60_000  # over all cells, beyond which fewer actions are listed
+DIGITS = 5  # of the largest optimal value; the others have as many decimals
+GRID_DECIMALS = 3  # where states are real-valued
+LONGEST_NAME = 200
+NEGLIGIBLE = 1e-9  # visits or regret below this may be the solver's rounding
+
+
+class Played(NamedTuple):
+    """A policy by state. Where its action is unknown, `choices` is all zero, or NaN for a `Box`."""
+
+    choices: Array
+    visits: Array  # over all steps
+    costs: Array
+    is_sampled: bool
+
+
+class Shown(NamedTuple):
+    """By cell that shows a state."""
+
+    cells: Array  # its place in the flattened picture
+    rows: Array
+    counts: Array  # how many states lie in it
+
+
+def roughly(amounts: Array) -> list[str]:
+    """Visits or regrets, to two digits."""
+    return [
+        "0" if x <= 0 else f"under {NEGLIGIBLE:g}" if x < NEGLIGIBLE else f"{float(f'{x:.2g}'):g}"
+        for x in amounts.tolist()
+    ]
+
+
+def _decimals(problem: Problem, rows: Array) -> int:
+    """No more than the solver's error leaves true."""
+    values, error = problem.optimum.values[rows], problem.optimum.error
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    wanted = DIGITS - math.ceil(math.log10(largest) - 1e-9) if largest > 1e-12 else DIGITS
+    known = math.floor(-math.log10(2 * error)) if 0 < error < math.inf else wanted
+    return max(0, min(wanted, known, wanted if problem.finite else GRID_DECIMALS))
+
+
+def _in_units(q: Array, decimals: int) -> list[list[Any]]:
+    """Whole numbers of the last decimal. JSON has no infinity, so that is text; NaN is None."""
+    units = np.rint(q * 10.0**decimals)
+    is_exact = np.abs(units) < 2**53
+    found = np.where(is_exact, units, 0).astype(np.int64).astype(object)
+    found[~is_exact] = [None if math.isnan(x) else f"{x:.{DIGITS}g}" for x in q[~is_exact]]
+    return found.tolist()
+
+
+def _listed(q: Array, optimal: Array, choices: Array, count: int) -> Array:
+    """(cells, count) actions: an optimal one, the policy's likeliest, and the best of the rest."""
+    cell = np.arange(len(q))[:, None]
+    if choices.ndim == 1:
+        likeliest = choices[:, None]
+    else:
+        likeliest = np.argsort(-choices, axis=1, kind="stable")[:, : count // 2]
+        likeliest = np.where(choices[cell, likeliest] > 0, likeliest, optimal[:, None])
+    rank = np.where(np.isnan(q), np.inf, np.nan_to_num(-q))
+    rank[cell, likeliest] = rank[cell, optimal[:, None]] = -np.inf
+    return np.sort(np.argpartition(rank, count - 1, axis=1)[:, :count], axis=1)
+
+
+def _discrete(problem: Problem, played: Played, rows: Array, decimals: int) -> dict[str, Any]:
+    best, legal, choices = problem.optimum, problem.index.legal[rows], played.choices[rows]
+    q, actions = np.where(legal, best.q[rows], np.nan), legal.shape[1]
+    count = min(max(MOST_VALUES // max(len(rows), 1), FEWEST_LISTED), MOST_LISTED)
+    if actions <= max(count, 2 * FEWEST_LISTED) or len(problem.index) == 1:
+        listed = np.broadcast_to(np.arange(actions), q.shape)
+    else:
+        listed = _listed(q, best.actions[rows], choices, count)
+    picked = np.arange(len(rows))[:, None], listed
+    found = {
+        "listed": listed.tolist(),
+        "q": _in_units(q[picked], decimals),
+        "is_best": tied(best.q[rows], legal)[picked].astype(int).tolist(),
+        "masked": (~legal).sum(axis=1).tolist(),
+    }
+    if choices.ndim == 2 and ((choices > 0) & (choices < 1)).any():
+        found["per_mille"] = np.rint(1000 * choices[picked]).astype(int).tolist()
+    return found
+
+
+def _box(problem: Problem, played: Played, rows: Array, decimals: int) -> dict[str, Any]:
+    """`q` is of the optimal action, and of the policy's."""
+    best = problem.optimum.values[rows]
+    return {"q": _in_units(np.column_stack([best, best - played.costs[rows]]), decimals)}
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+
+
+def cell_details(problem: Problem, played: Played, shown: Shown, is_upper_bound: bool) -> Array:
+    """The bytes of a JSON object, whose lists are by cell."""
+    rows, decimals = shown.rows, _decimals(problem, shown.rows)
+    by_action = _discrete if isinstance(problem.action_space, DiscreteActions) else _box
+    states = problem.states[:, rows].T.tolist()
+    q_words = (
+        "at step 0" * (problem.stages > 1),
+        "averaged over a grid cell" * (not problem.finite),
+        "if hidden state were seen" * is_upper_bound,
+    )
+    visit_words = "discounted" * (problem.stated_discount < 1), "sampled" * played.is_sampled
+    details = {
+        "gaps": np.diff(shown.cells, prepend=0).tolist(),  # they compress, as the cells would not
+        "states": [_shortened(str(problem.game.describe(state))) for state in states],
+        "counts": shown.counts.tolist(),
+        "visits": roughly(played.visits[rows]),
+        "visit_words": [words for words in visit_words if words],
+        "q_words": [words for words in q_words if words],
+        "decimals": decimals,
+        **by_action(problem, played, rows, decimals),
+    }
+    return np.frombuffer(json.dumps(details, separators=(",", ":")).encode(), np.uint8)
