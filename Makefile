@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+COMMA := ,
+EXTRAS :=
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 FLOOR := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\),.*/\1.0/p' pyproject.toml)
 FLOOR_TESTS := tests/envs/test_*.py tests/envs/unwrap/test_*.py tests/evaluation/play/test_record.py
@@ -32,11 +34,12 @@ answers: .venv/.installed
 	$(BIN)/exactgym answers --out docs
 
 # The repository's root is the package; the link gives type checkers a folder with its name.
+# EXTRAS=test,lint installs those in the same call of pip.
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(INSTALL) .
+	$(INSTALL) '.$(EXTRAS:%=[%])'
 	mkdir -p .venv/link && ln -sfn ../.. .venv/link/exactgym
-	touch $@
+	touch $@ $(addprefix $@-,$(subst $(COMMA), ,$(EXTRAS)))
 
 .venv/.installed-%: .venv/.installed
 	$(INSTALL) '.[$*]'
