@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Test workers already fill the cores, where torch's threads would spin waiting for each other.
@@ -16,3 +17,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its walks through all that has been imported."""
+    gc.freeze()

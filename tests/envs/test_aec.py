@@ -1,4 +1,5 @@
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
@@ -30,12 +31,17 @@ def test_pettingzoo_play_averages_to_the_exact_value():
         "player_0": exactgym.solve(make("Pig", target=15, opponent="optimal")),
         "player_1": exactgym.solve(make("Pig", target=15, opponent="random")),
     }
+
+    @cache
+    def move(agent, seen):
+        return players[agent].predict(np.array(seen, np.float32))[0]
+
     for i in range(len(returns)):
         env.reset(seed=i)
         for agent in env.agent_iter():
             observation, reward, done, _, _ = env.last()
             returns[i, int(agent[-1])] += reward
-            env.step(None if done else players[agent].predict(observation)[0])
+            env.step(None if done else move(agent, tuple(observation)))
     assert (returns.sum(axis=1) == 1).all()
     assert_mean_is(
         returns[:, 0],

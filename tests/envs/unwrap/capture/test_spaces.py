@@ -91,10 +91,15 @@ def test_truncation_is_told_from_termination():
         assert original.observation_space.contains(infos[0]["terminal_observation"])
 
 
-@pytest.mark.parametrize("deterministic", [True, False])
-def test_a_model_trained_on_the_capture_is_scored_as_it_plays_the_original(deterministic):
+@pytest.fixture(scope="module")
+def model():
     envs = exactgym.make_vec_env(Corridor, 16, seed=0, actions="several")
-    model = PPO("MultiInputPolicy", envs, n_steps=16, learning_rate=0.01, seed=0).learn(3000)
+    return PPO("MultiInputPolicy", envs, n_steps=16, learning_rate=0.01, seed=0).learn(3000)
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_a_model_trained_on_the_capture_is_scored_as_it_plays_the_original(model, deterministic):
+    model.set_random_seed(0)
     result = evaluate(Corridor(actions="several"), model, deterministic)
     real = gym.vector.SyncVectorEnv([lambda: Corridor(actions="several")] * 1000)
     played = first_episodes(real, lambda seen: model.predict(seen, deterministic=deterministic)[0])
