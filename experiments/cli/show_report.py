@@ -1,10 +1,8 @@
 """A study's report, for the terminal and for `--json`."""
 
-from dataclasses import asdict
-from operator import itemgetter
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
-from ..reports.text_table import TextTable
 from .common import Output
 
 if TYPE_CHECKING:
@@ -12,15 +10,25 @@ if TYPE_CHECKING:
 
 
 def show_report(out: Output, report: "Report") -> None:
-    from ..reports.comparison import main_table, verdict
-    from ..reports.export import run_row
+    from ..reports.study.page import MOST_ROWS, MOST_TOLD
+    from ..reports.study.search_charts import search_summary
+    from ..reports.study.tables import main_table
+    from ..reports.study.verdict import sweep_verdict, verdict
 
+    study = report.study
     out.document = {
-        "runs": [run_row(stored) for stored in report.study.runs],
-        "failed": [asdict(each.entry) | {"error": each.error} for each in report.study.failed],
+        "runs": report.rows,
+        "failed": [asdict(each.entry) | {"error": each.error} for each in study.failed],
         "report": str(report.page),
     }
-    for game, groups in report.games.items():  # one narrow table each, to fit 80 columns
-        wide, kept = main_table({game: groups}), itemgetter(1, 3, 4, 5, 6, 7, 8)
-        out.say(TextTable(game, kept(wide.columns), list(map(kept, wide.rows)), verdict(groups)))
+    for contest in report.contests[:MOST_TOLD]:
+        table = main_table([contest], contest.game, is_brief=True)
+        rest = len(table.rows[MOST_ROWS:])
+        note = f"The other {rest:,} rows are in the report. " * bool(rest) + table.note
+        out.say(replace(table, rows=table.rows[:MOST_ROWS], note=note), verdict(contest))
+    for sweep in report.sweeps[:MOST_TOLD]:
+        out.say(f"\nThe sweep of {sweep}: {sweep_verdict(sweep)}")
+    if max(len(report.contests), len(report.sweeps)) > MOST_TOLD:
+        out.say(f"\nGames and sweeps after the first {MOST_TOLD} are in the report's main table.")
+    out.say(*(f"\n{text}" for text in (*map(search_summary, study.searches), study.note) if text))
     out.say(f"\nThe report is {report.page}")

@@ -1,29 +1,17 @@
-"""What a study's runs add up to: verdicts and tables, for the terminal and the report alike."""
+"""A study's runs in groups, one for each agent on each game, and what a group's seeds add up to.
+
+A group holds rows of the tidy tables, so it can be made from what `load_results` gives as well.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
-from typing import Literal, TypeAlias
+from typing import NamedTuple
 
-import numpy as np
-
-from ...envs.registry import BUILT_IN, GAMES
-from .. import statistics
-from ..statistics import FEWEST_SEEDS, Estimate
-from ..store.results import StoredRun
+from ..statistics import interquartile_mean, middle_mean
 from ..store.run import Run
-from .text_table import TextTable, at_most, percent
-
-MOST_COMPARED = 8
-EPISODES = (100, 1000)
-
-
-Score: TypeAlias = Literal[
-    "value", "sampled_value", "untrained", "gain", "exploitability", "seconds"
-]
-CurveScore: TypeAlias = Literal["value", "regret", "exploitability"]
+from .export import Row, Rows
 
 
 def constant_remark(value: float, run: Run) -> str:
@@ -36,263 +24,117 @@ def constant_remark(value: float, run: Run) -> str:
     return f"no better than a constant action ({constant.action})"
 
 
-@dataclass(frozen=True)
+class Score(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+    is_estimated: bool = False  # by playing
+
+
+def ends(row: Row, column: str) -> tuple[float, float]:
+    """Of one run's interval. An exact score is both of its own ends."""
+    if f"{column}_low" in row:
+        return row[f"{column}_low"], row[f"{column}_high"]
+    return row[column], row[column]
+
+
+def summarise(groups: Sequence["Group"], column: str, over_seeds: bool = True) -> Score | None:
+    """The interquartile mean of a column, with the bootstrap's interval if `over_seeds`.
+
+    Estimates always have an interval. It runs from the lower end for the runs' own lower ends to
+    the upper end for their upper ends, and so covers the noise of playing, and with enough seeds
+    theirs too.
+    """
+    cells = [[row for row in group.rows if row.get(column) is not None] for group in groups]
+    if not (cells := [cell for cell in cells if cell]):
+        return None
+    scores = [[row[column] for row in cell] for cell in cells]
+    if not any(f"{column}_low" in row for cell in cells for row in cell):
+        if over_seeds:
+            return Score(*interquartile_mean(scores))
+        return Score(float(middle_mean(*scores)))
+    below, above = (
+        interquartile_mean([[ends(row, column)[end] for row in cell] for cell in cells])
+        for end in (0, 1)
+    )
+    low = below.value if below.low is None else below.low
+    high = above.value if above.high is None else above.high
+    return Score(float(middle_mean(*scores)), low, high, True)
+
+
+def _behaviour(row: Row) -> str:
+    if row["scored"] == "as given" and row.get("sampled_value") == row["value"]:
+        return "sampled"  # it gave probabilities
+    return str(row["scored"])
+
+
+@dataclass(frozen=True, eq=False)
 class Group:
     """One agent's seeds on one game."""
 
     game: str
     agent: str
-    runs: list[StoredRun]
+    rows: list[Row] = field(default_factory=list)
+    curves: list[list[Row]] = field(default_factory=list)
 
-    def each(self, score: Score) -> list[float]:
-        values = (getattr(stored.run, score) for stored in self.runs)
-        return [value for value in values if value is not None]
-
-    def median(self, score: Score) -> float | None:
-        values = self.each(score)
-        return float(np.median(values)) if values else None
+    def each(self, column: str) -> list[float]:
+        return [row[column] for row in self.rows if row.get(column) is not None]
 
     @cached_property
-    def value(self) -> float:
-        return float(np.median(self.each("value")))
+    def points(self) -> list[Row]:
+        return [point for curve in self.curves for point in curve]
+
+    def score(self, column: str) -> Score | None:
+        return summarise([self], column, over_seeds=False)
 
     @cached_property
-    def middle(self) -> StoredRun:
+    def value(self) -> Score:
+        return self.score("value") or Score(float("nan"))
+
+    @cached_property
+    def regret(self) -> Score:
+        return summarise([self], "regret") or Score(float("nan"))
+
+    @cached_property
+    def typical(self) -> Row:
         """The median run; of two, the worse."""
-        return sorted(self.runs, key=lambda stored: stored.run.value)[(len(self.runs) - 1) // 2]
+        return sorted(self.rows, key=lambda row: row["value"])[(len(self.rows) - 1) // 2]
+
+    @cached_property
+    def behaviour(self) -> str:
+        """How the policy acts for `value` and `regret`: "greedy", "sampled" or "as given"."""
+        found = set(map(_behaviour, self.rows))
+        return found.pop() if len(found) == 1 else "as given"
 
     @property
-    def typical(self) -> Run:
-        return self.middle.run
-
-    def curves(self, score: CurveScore = "regret") -> list[tuple[list[int], list[float]]]:
-        curves = [stored.run.curve for stored in self.runs]
-        return [([p.steps for p in curve], [getattr(p, score) for p in curve]) for curve in curves]
+    def is_estimated(self) -> bool:
+        return self.value.is_estimated
 
     @property
-    def remark(self) -> str:
-        return constant_remark(self.value, self.typical)
+    def is_upper_bound(self) -> bool:
+        return any(row["is_upper_bound"] for row in self.rows)
 
 
-def by_game(runs: Iterable[StoredRun]) -> dict[str, list[Group]]:
-    """Each game's groups, best first."""
-    found: dict[str, dict[str, list[StoredRun]]] = defaultdict(lambda: defaultdict(list))
-    for stored in runs:
-        found[stored.entry.game_label][stored.entry.agent_label].append(stored)
-    return {
-        game: sorted(
-            (Group(game, *pair) for pair in agents.items()), key=lambda group: -group.value
-        )
-        for game, agents in found.items()
-    }
+def grouped(rows: Rows) -> list[Group]:
+    """In the study's order."""
+    curves: dict[str, list[Row]] = defaultdict(list)
+    for point in rows.curves:
+        curves[point["id"]].append(point)
+    groups: dict[tuple[str, str], Group] = {}
+    for row in rows.runs:
+        labels = row["game_label"], row["agent_label"]
+        group = groups.setdefault(labels, Group(*labels))
+        group.rows.append(row)
+        group.curves.append(curves[row["id"]])
+    return list(groups.values())
 
 
-def verdict(groups: list[Group]) -> str:
-    best, run = groups[0], groups[0].typical
-    seeds = f"the median of {len(best.runs)} seeds" if len(best.runs) > 1 else "one seed"
-    text = (
-        f"The optimal {run.payoff} is {at_most(run.is_upper_bound)}{run.optimal:.4f}. {best.agent} "
-    )
-    text += f"{'does best with' if len(groups) > 1 else 'reaches'} {best.value:.4f} ({seeds})"
-    if (gain := best.median("gain")) is not None:
-        text += f", {percent(gain)} of the way there from {run.baseline}"
-    if run.error > 1e-9 * max(1, abs(run.optimal)):
-        text += f". Values here have an estimated error of {run.error:.0e}"
-    if weak := [group for group in groups if group.remark]:
-        names = ", ".join(group.agent for group in weak[:MOST_COMPARED])
-        names += f" and {len(weak) - MOST_COMPARED} more" * (len(weak) > MOST_COMPARED)
-        text += f". {names} {'is' if len(weak) == 1 else 'are'} {weak[0].remark}"
-    return text + "."
-
-
-def _interval(estimate: Estimate, form: str) -> str:
-    if estimate.low is None:
-        return "too few seeds"
-    return f"{estimate.low:{form}} to {estimate.high:{form}}"
-
-
-def _bounded(run: Run, number: float) -> float | str:
-    """An optimum or a regret, for a table."""
-    return f"at most {number:.6f}" if run.is_upper_bound else float(number)
-
-
-def main_table(games: dict[str, list[Group]]) -> TextTable:
-    rows = [
-        [
-            *(g.game, g.agent, len(g.runs)),
-            *(g.median("untrained"), g.value, g.median("sampled_value")),
-            *(_bounded(g.typical, x) for x in (g.typical.optimal, g.typical.optimal - g.value)),
-            percent(g.median("gain")),
-            f"{g.median('seconds'):.0f}",
-        ]
-        for groups in games.values()
-        for g in groups
-    ]
-    columns = [
-        "game",
-        "agent",
-        "seeds",
-        "untrained",
-        "greedy",
-        "sampled",
-        "optimal",
-        "regret",
-        "gain",
-        "seconds",
-    ]
-    note = (
-        "Exact values, as medians over seeds. Greedy takes the policy's best action; sampled draws "
-        "from its own distribution. Gain is the greedy policy's share of the way from the game's "
-        "baseline to the optimum."
-    )
-    return TextTable("Agents against the optimum", columns, rows, note)
-
-
-def ladder(groups: list[Group]) -> TextTable:
-    """Everything that plays one game, best first."""
-    run = groups[0].typical
-    constant = run.constant
-    rows = [
-        (
-            "optimal",
-            "at most this: state is hidden" if run.is_upper_bound else "exact solution",
-            run.optimal,
-        )
-    ]
+def by_game(groups: Sequence[Group]) -> dict[str, list[Group]]:
+    games: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
-        how = "trained, greedy" if group.typical.scored == "greedy" else "trained, as given"
-        ways: dict[str, Score] = {
-            how: "value",
-            "trained, sampled": "sampled_value",
-            "untrained, greedy": "untrained",
-        }
-        rows += [
-            (group.agent, way, v)
-            for way, key in ways.items()
-            if (v := group.median(key)) is not None
-        ]
-    rows += [(name, "named baseline", value) for name, value in run.baselines.items()]
-    kind = "best constant action" if constant.complete else "best constant action of those tried"
-    rows.append((constant.action, kind, constant.value))
-    rows.sort(key=lambda row: -round(row[2], 12))
-    cells = [
-        [name, way, float(value), _bounded(run, run.optimal - value)] for name, way, value in rows
-    ]
-    return TextTable("", ["policy", "kind", run.payoff, "regret"], cells, run.note)
+        games[group.game].append(group)
+    return dict(games)
 
 
-def learning(groups: list[Group], goal: float | None) -> TextTable:
-    run = groups[0].typical
-    start = run.baselines.get(run.baseline, groups[0].median("untrained"))
-    default = 0.0 if start is None else max(run.optimal - start, 0) / 10
-    target, rows = default if goal is None else goal, []
-    for group in groups:
-        middle = statistics.interquartile_mean([group.each("value")])
-        needed = [statistics.steps_to_regret(*curve, target) for curve in group.curves()]
-        area = np.median([statistics.regret_area(*curve) for curve in group.curves()])
-        steps = "never" if np.isinf(np.median(needed)) else f"{np.median(needed):,.0f}"
-        reached = f"{np.isfinite(needed).sum()} of {len(needed)}"
-        rows.append(
-            [
-                group.agent,
-                middle.value,
-                _interval(middle, ".5f"),
-                _bounded(run, area),
-                steps,
-                reached,
-            ]
-        )
-    columns = [
-        "agent",
-        "interquartile mean",
-        "95% interval",
-        "mean regret",
-        f"steps to regret {target:.3g}",
-        "seeds that reach it",
-    ]
-    note = "Mean regret is the area under the regret curve over its length."
-    return TextTable(
-        "",
-        columns,
-        rows,
-        note + (" The regret asked for is a tenth of the baseline's." if goal is None else ""),
-    )
-
-
-def misranked(groups: list[Group]) -> TextTable | None:
-    """How often sampled episodes would have picked the worse of two agents' runs."""
-    run = groups[0].typical
-    if not (run.game in BUILT_IN and GAMES[run.game].game._wins_or_loses):
-        return None  # the formula needs a payoff of 0 or 1
-    rows = []
-    for one, other in combinations(groups[:4], 2):
-        pairs = [
-            (max(a, b), min(a, b)) for a in one.each("value")[:5] for b in other.each("value")[:5]
-        ]
-        if pairs := [(a, b) for a, b in pairs if a - b > 1e-9]:
-            wrong = (np.mean([statistics.misranking(a, b, n) for a, b in pairs]) for n in EPISODES)
-            gap = float(np.mean([a - b for a, b in pairs]))
-            rows.append([one.agent, other.agent, gap, *(percent(float(share)) for share in wrong)])
-    columns = ["agent", "against", "true gap", *(f"wrong after {n:,} episodes" for n in EPISODES)]
-    note = (
-        "The exact chance that counting sampled wins picks the worse policy, over pairs of runs"
-        " (five seeds each at most)."
-    )
-    return TextTable("What sampling would have said", columns, rows, note) if rows else None
-
-
-def gains(games: dict[str, list[Group]]) -> dict[str, dict[str, list[float]]]:
-    """By agent and game. A game whose baseline is already optimal has no gains."""
-    found: dict[str, dict[str, list[float]]] = defaultdict(dict)
-    for groups in games.values():
-        for group in groups:
-            if scores := group.each("gain"):
-                found[group.agent][group.game] = scores
-    return dict(
-        sorted(found.items(), key=lambda item: -np.median(np.concatenate(list(item[1].values()))))
-    )
-
-
-def overall(games: dict[str, list[Group]]) -> list[TextTable]:
-    scores = gains(games)
-    middles, duels = [], []
-    for agent, tasks in scores.items():
-        middle = statistics.interquartile_mean(list(tasks.values()))
-        middles.append(
-            [
-                agent,
-                len(tasks),
-                sum(map(len, tasks.values())),
-                percent(middle.value),
-                _interval(middle, ".1%"),
-            ]
-        )
-    values = {
-        (group.agent, group.game): group.each("value")
-        for groups in games.values()
-        for group in groups
-    }
-    for one, other in combinations(list(scores)[:MOST_COMPARED], 2):
-        if shared := [game for game in games if (one, game) in values and (other, game) in values]:
-            chance = statistics.probability_of_improvement(
-                *([values[a, g] for g in shared] for a in (one, other))
-            )
-            duels.append([one, other, len(shared), percent(chance.value), _interval(chance, ".1%")])
-    note = (
-        f"Intervals are by stratified bootstrap and need {FEWEST_SEEDS} seeds on every game; below"
-        " 10 they run narrow. Compare agents only if they played the same games."
-    )
-    tables = [
-        TextTable(
-            "Interquartile mean of the gain",
-            ["agent", "games", "runs", "gain", "95% interval"],
-            middles,
-            note,
-        ),
-        TextTable(
-            "The chance that a run of one agent beats a run of another",
-            ["agent", "against", "shared games", "chance", "95% interval"],
-            duels,
-        ),
-    ]
-    return [table for table in tables if table.rows]
+def best_first(groups: Sequence[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: -round(group.value.value, 12))

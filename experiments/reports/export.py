@@ -1,17 +1,24 @@
 """A study's runs for other tools: tidy tables, CSV and TensorBoard logs."""
 
+import csv
+import io
+import math
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ...core.checks import InputError
 from ..parsing import write_value
 from ..statistics import regret_area
 from ..store.results import StoredRun, StoredStudy, read_results
+from ..store.run import CurvePoint, Run
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Row: TypeAlias = dict[str, Any]
 
 KEYS = ("id", "game", "agent", "seed", "game_label", "agent_label")
 SCORES = (
@@ -24,23 +31,125 @@ SCORES = (
     "exploitability",
     "error",
 )
+_LATER_SCORES = ("greedy_value", "cumulative_regret")
+_MEASURED = ("steps", "value", "regret", "exploitability", "cumulative_regret", "is_estimated")
+_ENDS = ("value_low", "value_high", "regret_low", "regret_high")
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 
 
-def run_row(stored: StoredRun) -> dict[str, Any]:
+def _cell(setting: Any) -> Any:
+    return write_value(setting) if isinstance(setting, list | dict) else setting
+
+
+def _ends(name: str, low: float, high: float) -> Row:
+    return {f"{name}_low": low, f"{name}_high": high}
+
+
+def _baseline_value(run: Run) -> float | None:
+    return run.baselines.get(run.baseline, run.untrained)
+
+
+def _gain_ends(run: Run, start: float) -> Row:
+    """The extremes over the value's interval, and the baseline's if it has one."""
+    value = run.intervals.get("value")
+    began = None if run.baseline in run.baselines else run.intervals.get("untrained")
+    if value is None and began is None:
+        return {}
+    values = (value.low, value.high) if value else (run.value,)
+    starts = (began.low, began.high) if began else (start,)
+    if max(starts) >= run.optimal:
+        return _ends("gain", -math.inf, 1.0 if max(values) <= run.optimal else math.inf)
+    gains = [(v - s) / (run.optimal - s) for v in values for s in starts]
+    return _ends("gain", min(gains), max(gains))
+
+
+def _intervals(run: Run) -> Row:
+    """Both ends of each score that was estimated, or that follows from one that was."""
+    row: Row = {}
+    for name, interval in run.intervals.items():
+        row |= _ends(name, interval.low, interval.high)
+    if (value := run.intervals.get("value")) is not None:
+        row |= _ends("regret", run.optimal - value.high, run.optimal - value.low)
+        row["episodes"] = value.episodes
+    if run.gain is not None and (start := _baseline_value(run)) is not None:
+        row |= _gain_ends(run, start)
+    if any(point.low is not None for point in run.curve):
+        steps, points = [p.steps for p in run.curve], [_measured(run, p) for p in run.curve]
+        for end in ("low", "high"):
+            regrets: list[Any] = [point.get(f"regret_{end}", point["regret"]) for point in points]
+            row[f"regret_area_{end}"] = regret_area(steps, regrets)
+    return row
+
+
+def run_row(stored: StoredRun) -> Row:
     """A run as one flat row."""
-    run = stored.run
-    row = {name: getattr(stored.entry, name) for name in KEYS}
+    run, entry = stored.run, stored.entry
+    row = {name: getattr(entry, name) for name in KEYS}
     row |= {name: getattr(run, name) for name in (*SCORES, "steps", "seconds")}
     row["regret_area"] = regret_area([p.steps for p in run.curve], [p.regret for p in run.curve])
     row["optimal_share"] = run.diagnosis.optimal_share
     row["episode_length"] = run.diagnosis.episode_length
     row["is_upper_bound"] = run.is_upper_bound
+    row |= {name: getattr(run, name) for name in (*_LATER_SCORES, "scored", "is_estimated")}
+    row |= _intervals(run)
+    row |= {"payoff": run.payoff, "baseline": run.baseline, "baseline_value": _baseline_value(run)}
+    row |= {"game_family": entry.game_family, "agent_family": entry.agent_family}
+    row["swept"] = ",".join(entry.swept)
     for prefix, settings in (("game", run.settings), ("agent", run.agent_settings)):
-        for name, value in settings.items():
-            row[f"{prefix}.{name}"] = (
-                write_value(value) if isinstance(value, list | dict) else value
-            )
+        row |= {f"{prefix}.{name}": _cell(value) for name, value in settings.items()}
+    return row | {name: _cell(value) for name, value in entry.swept.items()}
+
+
+def _measured(run: Run, point: CurvePoint) -> Row:
+    row: Row = {name: score for name, score in point.scores().items() if name in _MEASURED}
+    row["is_estimated"] = point.low is not None
+    if point.low is not None and point.high is not None:
+        row |= _ends("value", point.low, point.high)
+        row |= _ends("regret", run.optimal - point.high, run.optimal - point.low)
     return row
+
+
+def metric_columns(runs: Sequence[StoredRun]) -> dict[str, str]:
+    """By the name that an agent gave it, each metric's column in `curves`."""
+    names = {name: name for each in runs for point in each.run.curve for name in point.metrics}
+    ours = {*KEYS, *_MEASURED, *_ENDS, *(name for each in runs for name in each.entry.swept)}
+    for name in names:
+        if name in ours:
+            column = f"metric.{name}"
+            while column in names:
+                column = f"metric.{column}"
+            names[name] = column
+    return names
+
+
+def curve_rows(runs: Sequence[StoredRun]) -> Iterator[Row]:
+    """A row for each point of each learning curve."""
+    columns = metric_columns(runs)
+    for stored in runs:
+        keys = {name: getattr(stored.entry, name) for name in KEYS}
+        swept = {name: _cell(value) for name, value in stored.entry.swept.items()}
+        for point in stored.run.curve:
+            metrics = {columns[name]: value for name, value in point.metrics.items()}
+            yield keys | _measured(stored.run, point) | swept | metrics
+
+
+class Rows(NamedTuple):
+    """The two tables without pandas. A row lacks the columns that do not apply to it."""
+
+    runs: list[Row]
+    curves: list[Row]
+
+    def columns(self) -> tuple[list[str], list[str]]:
+        firsts = [*KEYS, *SCORES], [*KEYS, "steps", "value", "regret"]
+        runs, curves = (
+            list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
+            for first, rows in zip(firsts, self, strict=True)
+        )
+        return runs, curves
+
+
+def rows_of(runs: Sequence[StoredRun]) -> Rows:
+    return Rows(list(map(run_row, runs)), list(curve_rows(runs)))
 
 
 class Results(NamedTuple):
@@ -50,42 +159,64 @@ class Results(NamedTuple):
     curves: "pd.DataFrame"  # a row for each point of each learning curve
 
 
-def tables(study: StoredStudy) -> Results:
-    import pandas as pd
-
-    if not study.runs:
-        return Results(
-            pd.DataFrame(columns=[*KEYS, *SCORES]),
-            pd.DataFrame(columns=[*KEYS, "steps", "value", "regret"]),
-        )
-    runs = pd.DataFrame(map(run_row, study.runs)).astype(dict.fromkeys(SCORES, float))
-    points = [
-        {name: getattr(each.entry, name) for name in KEYS} | point.scores()
-        for each in study.runs
-        for point in each.run.curve
-    ]
-    return Results(runs, pd.DataFrame(points))
-
-
 def load_results(folder: str | PathLike[str]) -> Results:
     """The finished runs of a study's folder, or of one run's, as tidy tables."""
-    return tables(read_results(Path(folder)))
+    import pandas as pd
+
+    stored = read_results(Path(folder)).runs
+    rows = rows_of(stored)
+    runs, curves = (
+        pd.DataFrame(table, columns=columns)
+        for table, columns in zip(rows, rows.columns(), strict=True)
+    )
+    scores = [name for name in (*SCORES, *_LATER_SCORES, "baseline_value") if name in runs]
+    return Results(
+        runs.astype(dict.fromkeys(scores, float)),
+        curves.astype(dict.fromkeys(metric_columns(stored).values(), float)),
+    )
 
 
-def to_csv(table: "pd.DataFrame") -> bytes:
+def rows_in(results: Results) -> Rows:
+    """The rows again, of tables that a user may have filtered."""
+    ours = (*KEYS, "value", "regret")
+    needed = (*ours, "optimal", "error", "is_upper_bound", "scored", "payoff", "baseline")
+    tables = []
+    for name, columns in (("runs", needed), ("curves", (*ours, "steps", "is_estimated"))):
+        table = getattr(results, name)
+        present = list(getattr(table, "columns", ()))
+        if (missing := [c for c in columns if c not in present]) and not (present and table.empty):
+            raise InputError(
+                f"{name} has no column {missing[0]!r}. Give both tables from load_results, with "
+                "all their columns."
+            )
+        records = table.to_dict("records")
+        tables.append([{k: v for k, v in row.items() if v == v} for row in records])  # not NaN
+    return Rows(*tables)
+
+
+def to_csv(rows: Iterable[Row], columns: Sequence[str]) -> bytes:
     """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
 
-    def harmless(cell: Any) -> Any:
-        risky = isinstance(cell, str) and re.match(r"[\t\r\n]|\s*[=+\-@＝＋－＠]", cell)
-        return f"'{cell}" if risky else cell
+    def harmless(cells: Iterable[Any]) -> list[Any]:
+        return [f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in cells]
 
-    text = table.select_dtypes(exclude="number").columns
-    safe = table.assign(**{name: table[name].map(harmless) for name in text})
-    return safe.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(harmless(columns))
+    writer.writerows(harmless(map(row.get, columns)) for row in rows)
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _scalars(run: Run, point: CurvePoint) -> dict[str, float]:
+    """By TensorBoard's tag."""
+    scores = _measured(run, point)
+    kind = "estimated" if scores.pop("is_estimated") else "exact"
+    homes = {"exploitability": "exact", "cumulative_regret": "training"}
+    tagged = {f"{homes.get(k, kind)}/{k}": v for k, v in scores.items() if k != "steps"}
+    return tagged | {f"agent/{k}": math.nan if v is None else v for k, v in point.metrics.items()}
 
 
 def write_tensorboard(study: StoredStudy, folder: Path) -> None:
-    """Each run's exact curve as TensorBoard logs. Those already written are left alone."""
+    """Each run's curve as TensorBoard logs. Those already written are left alone."""
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
@@ -99,6 +230,5 @@ def write_tensorboard(study: StoredStudy, folder: Path) -> None:
         if not home.exists():
             with SummaryWriter(home) as writer:
                 for point in stored.run.curve:
-                    for name, value in point.document().items():
-                        if name != "steps":
-                            writer.add_scalar(f"exact/{name}", value, point.steps)
+                    for tag, value in _scalars(stored.run, point).items():
+                        writer.add_scalar(tag, value, point.steps)

@@ -1,19 +1,11 @@
-"""Tables of results that print to a terminal, Markdown, LaTeX or HTML. Text stays text in each."""
+"""Tables of results that print to a terminal, Markdown or HTML. Text stays text in each."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "\n": " ",
-}
+_NUMBER = re.compile(r"(at most |≈)?([-+]?\d|never|-?inf)([-+\d.,e%: ()\[\]to]|never|inf)*|")
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -41,37 +33,43 @@ class TextTable:
     def numeric(self) -> list[bool]:
         """By column, whether to align it to the right."""
         columns = zip(*self.cells, strict=True) if self.rows else [[]] * len(self.columns)
-        return [
-            all(re.fullmatch(r"([-+]?\d[-+\d.,e%: ()to]*|never|-?inf)?", c) for c in cells)
-            for cells in columns
-        ]
+        return [all(map(_NUMBER.fullmatch, cells)) for cells in columns]
+
+    def tidied(self, kept: Collection[str]) -> "TextTable":
+        """Without repeated rows and empty columns. Of the other columns not `kept`, the note takes
+        over those that are constant or that repeat another."""
+        rows = list(dict.fromkeys(map(tuple, self.cells)))
+        shown: list[tuple[str, tuple[str, ...]]] = []
+        constants, repeats = [], []
+        for name, cells in zip(self.columns, zip(*rows, strict=True), strict=bool(rows)):
+            twins = [other for other, theirs in shown if theirs == cells]
+            if not any(cells):
+                continue
+            if name not in kept and len(set(cells)) == 1:
+                constants.append(f"{name.strip()} {cells[0]}")
+            elif name not in kept and twins and len(rows) > 1:
+                repeats.append(f"Throughout, {name} is the same as {twins[0]}.")
+            else:
+                shown.append((name, cells))
+        lead = "Every row has " if len(rows) > 1 else "It has "
+        notes = [f"{lead}{'; '.join(constants)}." * bool(constants), *repeats, self.note]
+        rows = list(zip(*(cells for _, cells in shown), strict=True))
+        return TextTable(self.title, [n for n, _ in shown], rows, " ".join(filter(None, notes)))
 
     def records(self) -> list[dict[str, Any]]:
         keys = [re.sub(r"\W+", "_", name).strip("_") for name in self.columns]
         return [dict(zip(keys, row, strict=True)) for row in self.rows]
 
     def markdown(self) -> str:
+        def plain(text: str) -> str:
+            return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(text.split()))
+
         def line(cells: Sequence[str]) -> str:
-            safe = (
-                re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(cell.split())) for cell in cells
-            )
-            return f"| {' | '.join(safe)} |\n"
+            return f"| {' | '.join(c if _NUMBER.fullmatch(c) else plain(c) for c in cells)} |\n"
 
         rule = line(["---:" if right else "---" for right in self.numeric])
-        return line(self.columns) + rule + "".join(map(line, self.cells))
-
-    def latex(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            safe = (
-                re.sub(r"[\\~^<>|\[\]\n&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), c)
-                for c in cells
-            )
-            return " & ".join(safe) + " \\\\\n"
-
-        alignment = "".join("r" if right else "l" for right in self.numeric)
-        head = "% Needs \\usepackage{booktabs}\n\\begin{tabular}{" + alignment + "}\n\\toprule\n"
-        body = line(self.columns) + "\\midrule\n" + "".join(map(line, self.cells))
-        return head + body + "\\bottomrule\n\\end{tabular}\n"
+        note = f"\n{plain(self.note)}\n" if self.note else ""
+        return line(self.columns) + rule + "".join(map(line, self.cells)) + note
 
 
 def at_most(is_upper_bound: bool) -> str:

@@ -1,0 +1,161 @@
+"""A table as LaTeX that plain pdflatex sets within the page of a default `article`."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from .text_table import TextTable
+
+LINE_WIDTH, GAP, MOST_LINES = 345, 1.0, 38  # in points; in ems, between columns; to a page
+_EMS = {"small": 9.25, "footnotesize": 8.5, "scriptsize": 7.98, "tiny": 6.81}  # in points
+_NARROW = dict.fromkeys(" ,.:;!'[]()|filjrt-", 0.4) | dict.fromkeys(",.[]il", 0.29)
+_WIDTHS = _NARROW | dict.fromkeys("0123456789aceosz", 0.5) | dict.fromkeys("mw%=+<>", 0.84)
+
+_GREEK = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi - pi rho"
+_GREEK += " varsigma sigma tau upsilon varphi chi psi omega"
+_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+_SIGNS = "approx leq geq neq times pm cdot to leftarrow infty nabla partial surd sim in div ell"
+_LETTERS = "ss o O l L ae AE oe OE i dots"
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327",
+        "`'^~=u.\"rHvdc",
+        strict=True,
+    )
+)
+
+
+def _commands(characters: str, names: str, form: str) -> dict[str, str]:
+    return {c: form % name for c, name in zip(characters, names.split(), strict=True)}
+
+
+_SPELLINGS = (
+    _commands("αβγδεζηθικλμνξοπρςστυφχψω", _GREEK, "$\\%s$")
+    | _commands("ΓΔΘΛΞΠΣΥΦΨΩ", _CAPITALS, "$\\%s$")
+    | dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ", "oABEZHIKMNOPTX", strict=True))
+    | _commands("≈≤≥≠×±·→←∞∇∂√∼∈÷ℓ", _SIGNS, "$\\%s$")
+    | _commands("ßøØłŁæÆœŒı…", _LETTERS, "\\%s{}")
+    | _commands("\\~^<>|", "backslash asciitilde asciicircum less greater bar", "\\text%s{}")
+    | {c: f"$^{n}$" for n, c in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
+    | {c: f"$_{n}$" for n, c in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+    | {c: f"\\{c}" for c in "&%$#_{}"}
+    | {"−": "$-$", "–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''"}
+    | {"°": "$^\\circ$", "∆": "$\\Delta$", '"': '\\texttt{"}', "`": "\\`{}"}
+)
+
+
+@cache
+def _letter(character: str) -> tuple[str, float]:
+    """Its spelling, and an upper bound on its width in ems. What TeX lacks is given by number."""
+    if character in _SPELLINGS:
+        return _SPELLINGS[character], 1.2 if character == "…" else 1.03
+    if " " <= character <= "~":
+        return character, _WIDTHS.get(character, 0.57 if character.islower() else 1.03)
+    parts = unicodedata.normalize("NFKD", character)
+    base, marks = parts[0], parts[1:]
+    if marks and base.isascii() and base.isalpha() and set(marks) <= set(_ACCENTS):
+        spelled = base
+        for mark in marks:
+            spelled = f"\\{_ACCENTS[mark]}{{{spelled}}}"
+        return spelled, _letter(base)[1] + 0.2
+    if parts != character and all(part.isascii() or part in _SPELLINGS for part in parts):
+        return "".join(_letter(part)[0] for part in parts), _width(parts)
+    return f"{{[}}U+{ord(character):04X}]", 5.5
+
+
+def _width(text: str) -> float:
+    return 1.03 * sum(_letter(character)[1] for character in text)
+
+
+def _spelled(text: str, room: float) -> str:
+    """A word that is wider than `room` may break anywhere."""
+    words = (
+        ("\\allowbreak{}" if _width(word) > room else "").join(_letter(c)[0] for c in word)
+        for word in text.split()
+    )
+    spelled = re.sub(r"(?<![\w$-])-(?=\d)", "$-$", " ".join(words))
+    return re.sub(r"^([\[*])", r"{\1}", spelled)  # `\\` and the rules would take it for their own
+
+
+def _least(header: str, cells: Sequence[str], is_numeric: bool, is_stacked: bool) -> float:
+    """The width below which a column reads badly."""
+    if is_numeric:
+        parts = [
+            p for cell in cells for p in (re.split(r" (?=\[)", cell) if is_stacked else [cell])
+        ]
+        body = max(map(_width, parts))
+    else:
+        body = min(max(map(_width, cells)), 10)
+    return max(body, min(max(map(_width, header.split()), default=0), 8))
+
+
+def _shared_out(least: Sequence[float], natural: Sequence[float], room: float) -> list[float]:
+    if sum(least) > room:
+        return [width * room / sum(least) for width in least]
+    widths = list(least)
+    for i in sorted(range(len(widths)), key=lambda i: natural[i] - least[i]):
+        widths[i] = min(natural[i], widths[i] + room - sum(widths))
+    return widths
+
+
+def _layout(columns: Sequence[Sequence[str]], numeric: Sequence[bool]) -> tuple[str, list[float]]:
+    """The largest type in which the columns fit, with intervals below their numbers if need be."""
+    natural = [max(map(_width, column)) for column in columns]
+    stacked = ((size, True) for size in _EMS)
+    for size, is_stacked in [("small", False), ("footnotesize", False), *stacked]:
+        room = LINE_WIDTH / _EMS[size] - GAP * (len(columns) - 1) - 0.1
+        pairs = zip(columns, numeric, strict=True)
+        least = [_least(head, cells, right, is_stacked) for (head, *cells), right in pairs]
+        if sum(least) <= room:
+            break
+    return size, _shared_out(least, natural, room)
+
+
+def _cell(text: str, room: float, is_numeric: bool, anchor: str) -> str:
+    if _width(text) <= room:
+        return _spelled(text, room)
+    spelled, ragged = _spelled(text, room), "left" if is_numeric else "right"
+    if is_numeric and " [" in text:
+        spelled = spelled.replace(" [", " \\\\{}[")
+    return f"\\parbox[{anchor}]{{{room:.2f}em}}{{\\ragged{ragged}\\strut {spelled}\\strut}}"
+
+
+def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float]) -> Iterator[list[Sequence[str]]]:
+    page: list[Sequence[str]] = []
+    lines = 0
+    for row in rows:
+        shares = (_width(cell) / room for cell, room in zip(row, widths, strict=True))
+        height = max(1 if share <= 1 else 1 + int(1.5 * share) for share in shares)
+        if page and lines + height > MOST_LINES:
+            yield page
+            page, lines = [], 0
+        page.append(row)
+        lines += height
+    yield page
+
+
+def _one_line(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def to_latex(table: TextTable) -> str:
+    """A table too long for one page becomes several."""
+    head = "% Needs \\usepackage{booktabs}\n"
+    if not table.rows:
+        return head
+    header, *rows = ([_one_line(cell) for cell in row] for row in (table.columns, *table.cells))
+    numeric = table.numeric
+    size, widths = _layout(list(zip(header, *rows, strict=True)), numeric)
+
+    def line(cells: Sequence[str], anchor: str = "t") -> str:
+        parts = zip(cells, widths, numeric, strict=True)
+        return " & ".join(_cell(*part, anchor) for part in parts) + " \\\\\n"
+
+    alignment = "".join("r" if right else "l" for right in numeric)
+    top = f"\\begin{{tabular}}{{@{{}}{alignment}@{{}}}}\n\\toprule\n{line(header, 'b')}\\midrule\n"
+    bottom = "\\bottomrule\n\\end{tabular}\\par\\medskip\n"
+    body = "".join(top + "".join(map(line, page)) + bottom for page in _pages(rows, widths))
+    note = f"\\footnotesize\\raggedright {_spelled(_one_line(table.note), 15)}\\par\n"
+    start = f"{{\\par\\centering\\{size}\\setlength{{\\tabcolsep}}{{{GAP / 2}em}}\n"
+    return f"{head}{start}{body}{note if table.note else ''}}}\n"

@@ -1,0 +1,279 @@
+"""A study's tables, for the page, the terminal and the paper alike."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from ....envs.registry import BUILT_IN, GAMES
+from ... import statistics
+from ...statistics import FEWEST_SEEDS
+from ..comparison import Group, Score, ends, summarise
+from ..export import Row
+from ..text_table import TextTable, at_most, percent
+from .sweeps import level, only_sweep
+from .verdict import Contest
+from .wording import ESTIMATED, brief, count, share, written
+
+MOST_SETTINGS = 4  # that get a column each
+MOST_COMPARED = 4  # agents, pair by pair
+EPISODES = (100, 1000)
+_MEANINGS = {
+    "greedy": "Greedy takes the policy's best action.",
+    "sampled": "Sampled draws each action from the policy's own distribution.",
+    "as given": "As given takes the actions that the agent returned.",
+}
+
+
+def _table(title: str, rows: Sequence[Row], kept: Sequence[str], note: str = "") -> TextTable:
+    columns = list(rows[0]) if rows else []
+    return TextTable(title, columns, [list(row.values()) for row in rows], note).tidied(kept)
+
+
+def _labels(groups: Sequence[Group]) -> tuple[dict[Group, Row], list[str]]:
+    """The cells that say which group a row is, and which of their columns must stay."""
+    sweep = only_sweep(groups)
+    if sweep is None or len(sweep.settings) > MOST_SETTINGS:
+        labels = {group: {"game": group.game, "agent": group.agent} for group in groups}
+        return labels, ["agent"] * (len({group.game for group in groups}) == 1)
+    # A space keeps a setting called "seeds" or "gain" from taking that column.
+    names = {f"{sweep.name(setting)} ": setting for setting in sweep.settings}
+    shared = {"game": sweep.game, "agent": sweep.agent}
+    labels = {g: shared | {name: level(g, s) for name, s in names.items()} for g in groups}
+    return labels, list(names)
+
+
+def _estimates_note(groups: Sequence[Group]) -> str:
+    estimated = [g for g in groups if any(name.endswith("_low") for r in g.rows for name in r)]
+    if not estimated:
+        return ""
+    return (
+        f"{ESTIMATED} marks an estimate from playing. Its 95% interval covers the noise of playing"
+        f" and, from {FEWEST_SEEDS} seeds on, the difference between seeds too."
+    )
+
+
+def _values(contest: Contest, group: Group) -> Row:
+    columns = {"greedy": "greedy_value", "sampled": "sampled_value", "as given": ""}
+    columns[group.behaviour] = "value"
+    return {
+        name: written(group.score(column), contest.number)
+        if len(group.each(column)) == len(group.rows)
+        else ""
+        for name, column in columns.items()
+    }
+
+
+def _main_note(groups: Sequence[Group], rows: Sequence[Row], is_brief: bool) -> str:
+    estimates, seeds = _estimates_note(groups), [len(group.rows) for group in groups]
+    lines = [] if estimates else ["Each run's score is exact."]
+    if max(seeds) > 1:
+        lines.append("Numbers are interquartile means (IQM) over seeds.")
+    if max(seeds) >= FEWEST_SEEDS:
+        few = f", for those with {FEWEST_SEEDS} seeds or more" * (min(seeds) < FEWEST_SEEDS)
+        lines.append(f"Regret is IQM [low, high], with a 95% bootstrap interval{few}.")
+    if is_brief:
+        return " ".join([*lines, estimates]).strip()
+    used = [name for name in _MEANINGS if any(row[name] for row in rows)]
+    lines += [estimates, *(_MEANINGS[name] for name in used)]
+    if any(row["gain"] for row in rows):
+        baselines = {group.typical["baseline"] for group in groups}
+        start = baselines.pop() if len(baselines) == 1 else "the game's baseline"
+        lines.append(f"Gain is the share of the way from {start} to the optimum.")
+    if any(row["standing"] == "contender" for row in rows):
+        lines.append("Contenders cannot be told from the best.")
+    return " ".join(filter(None, lines))
+
+
+def main_table(
+    contests: Sequence[Contest], title: str = "Agents against the optimum", is_brief: bool = False
+) -> TextTable:
+    """If it `is_brief`, its note leaves the usual words unexplained."""
+    if not contests:
+        return TextTable(title, ["game", "agent"], [])
+    groups = [group for contest in contests for group in contest.groups]
+    (labels, kept), rows = _labels(groups), []
+    all_bounded = all(group.is_upper_bound for group in groups)
+    regret = "regret, at most" if all_bounded else "regret"
+    for contest in contests:
+        for group in contest.ranked:
+            bound, scores = at_most(group.is_upper_bound), {"seeds": len(group.rows)}
+            rest = {
+                "optimal": bound + contest.number(contest.run.optimal),
+                regret: ("" if all_bounded else bound) + written(group.regret, contest.number),
+                "gain": written(group.score("gain"), share),
+                "regret and gain of": group.behaviour,
+                "standing": contest.standings.get(group, ""),
+            }
+            rows.append(labels[group] | scores | _values(contest, group) | rest)
+    if sum(any(row[name] for row in rows) for name in _MEANINGS) == 1:
+        rows = [row | {"regret and gain of": ""} for row in rows]
+    kept += [regret, *([*_MEANINGS, "optimal", "gain"] if len(rows) == 1 else [])]
+    return _table(title, rows, kept, _main_note(groups, rows, is_brief))
+
+
+def baselines_table(contest: Contest) -> TextTable:
+    """What an agent on this game is measured against, best first."""
+    run, constant = contest.run, contest.run.constant
+    kinds: dict[tuple[str, str], list[str]] = defaultdict(list)
+    bound, values = at_most(run.is_upper_bound), {}
+    best = "best constant action" + " of those tried" * (not constant.complete)
+    for name, kind, value in [
+        ("optimal", "at most this: state is hidden" if bound else "the solution", run.optimal),
+        *((name, "named baseline", value) for name, value in run.baselines.items()),
+        (str(constant.action), best, constant.value),
+    ]:
+        kinds[name, contest.number(value)].append(kind)
+        values[name, contest.number(value)] = value
+    rows = [
+        {"policy": name, "kind": ", ".join(kinds[name, text]), f"{run.payoff} ": text}
+        | {"regret": bound + contest.number(run.optimal - values[name, text])}
+        for name, text in sorted(kinds, key=lambda key: -round(values[key], 12))
+    ]
+    return _table("Baselines", rows, ["policy", f"{run.payoff} "], run.note)
+
+
+def _steps_to(group: Group, goal: float) -> tuple[Score, Score]:
+    """The median steps to that regret, and how many seeds reach it."""
+    needed = np.array(
+        [
+            [
+                statistics.steps_to_regret(
+                    [p["steps"] for p in curve],
+                    [p[column if column in p else "regret"] for p in curve],
+                    goal,
+                )
+                for curve in group.curves
+            ]
+            for column in ("regret", "regret_low", "regret_high")
+        ]
+    )
+    steps, soonest, latest = np.median(needed, axis=1).tolist()
+    reached, most, fewest = np.isfinite(needed).sum(axis=1).tolist()
+    if any(point["is_estimated"] for point in group.points):
+        return Score(steps, soonest, latest, True), Score(reached, fewest, most, True)
+    return Score(steps), Score(reached)
+
+
+def learning_table(contest: Contest, goal: float | None) -> TextTable:
+    run, (labels, kept), rows = contest.run, _labels(contest.groups), []
+    start = contest.ranked[0].score("baseline_value")
+    gap = 0.0 if start is None else max(run.optimal - start.value, 0)
+    target = (gap / 10 if gap < np.inf else 0.0) if goal is None else goal
+    bound = ", at most" * run.is_upper_bound
+    for group in contest.ranked:
+        steps, reached = _steps_to(group, target)
+        seeds = f"{written(reached, count)} of {len(group.rows):,}" * (len(group.rows) > 1)
+        scores = {
+            "untrained": written(group.score("untrained"), contest.number),
+            f"mean regret{bound}": written(group.score("regret_area"), contest.number),
+            f"cumulative regret{bound}": written(group.score("cumulative_regret"), brief),
+            "exploitability": written(group.score("exploitability"), contest.number),
+            f"steps to regret {target:.3g}": written(steps, count),
+            "seeds that reach it": seeds,
+            "seconds": written(group.score("seconds"), lambda s: brief(float(f"{s:.2g}"))),
+        }
+        rows.append({name: labels[group][name] for name in kept} | scores)
+    notes = [
+        "Mean regret is the area under the regret curve over its length.",
+        "Steps are medians over seeds." * any(row["seeds that reach it"] for row in rows),
+        "The regret asked for is a tenth of the baseline's." * (goal is None and gap < np.inf),
+        _estimates_note(contest.groups),
+    ]
+    kept += list(rows[0]) if len(rows) == 1 else [f"mean regret{bound}"]
+    return _table("How quickly they learn", rows, kept, " ".join(filter(None, notes)))
+
+
+def _among(compared: int, total: int) -> str:
+    return f" Only the first {compared} of {total:,} agents are compared." * (total > compared)
+
+
+def misranking_table(contest: Contest) -> TextTable:
+    """How often sampled episodes would have picked the worse of two agents' runs."""
+    game, rows = contest.run.game, []
+    known = [group for group in contest.ranked if not group.is_estimated]
+    has_wins = game in BUILT_IN and GAMES[game].game._wins_or_loses  # as the formula needs
+    for one, other in combinations(known[:MOST_COMPARED] if has_wins else [], 2):
+        pairs = [
+            (max(a, b), min(a, b)) for a in one.each("value")[:5] for b in other.each("value")[:5]
+        ]
+        if pairs := [(a, b) for a, b in pairs if a - b > 1e-9]:
+            row = {"agent": contest.names[one], "against": contest.names[other]}
+            row["true gap"] = f"{np.mean([a - b for a, b in pairs]):.6f}"
+            for n in EPISODES:
+                wrong = np.mean([statistics.misranking(a, b, n) for a, b in pairs])
+                row[f"wrong after {n:,} episodes"] = percent(float(wrong))
+            rows.append(row)
+    note = (
+        "The exact chance that counting sampled wins picks the worse policy, over pairs of runs"
+        f" (five seeds each at most).{_among(MOST_COMPARED, len(known))}"
+    )
+    note += " Agents whose values are estimates are left out." * (known != contest.ranked)
+    kept = list(rows[0]) if len(rows) == 1 else []
+    return _table("What sampling would have said", rows, kept, note)
+
+
+def by_agent(contests: Sequence[Contest]) -> dict[str, list[Group]]:
+    """Each agent's groups that have a gain, from the greatest. A game whose baseline is already
+    optimal has none."""
+    found = defaultdict(list)
+    for group in (g for contest in contests for g in contest.groups if g.each("gain")):
+        found[group.agent].append(group)
+    middles = {a: statistics.middle_mean(*(g.each("gain") for g in found[a])) for a in found}
+    return dict(sorted(found.items(), key=lambda item: -middles[item[0]]))
+
+
+def gains_table(contests: Sequence[Contest]) -> TextTable:
+    agents = by_agent(contests)
+    rows = [
+        {"agent": agent, "games": len(groups), "runs": sum(len(g.each("gain")) for g in groups)}
+        | {"gain": written(summarise(groups, "gain"), share)}
+        for agent, groups in agents.items()
+    ]
+    notes = [
+        "Compare agents only if they played the same games.",
+        f"Intervals are by stratified bootstrap, and need {FEWEST_SEEDS} seeds on every game."
+        * any("[" in str(row["gain"]) for row in rows),
+        "A game whose baseline is optimal, or infinitely bad, has no gain and is left out."
+        * any(not group.each("gain") for contest in contests for group in contest.groups),
+        _estimates_note([group for groups in agents.values() for group in groups]),
+    ]
+    note = " ".join(filter(None, notes))
+    return _table("Interquartile mean of the gain", rows, ["agent", "gain"], note)
+
+
+def _chance(pairs: Sequence[tuple[Group, Group]]) -> Score:
+    ours, theirs = zip(*pairs, strict=True)
+    chance = statistics.probability_of_improvement(
+        [group.each("value") for group in ours], [group.each("value") for group in theirs]
+    )
+    if not any(group.is_estimated for group in (*ours, *theirs)):
+        return Score(*chance)
+    least, most = (
+        statistics.probability_of_improvement(
+            [[ends(row, "value")[end] for row in group.rows] for group in ours],
+            [[ends(row, "value")[1 - end] for row in group.rows] for group in theirs],
+        )
+        for end in (0, 1)
+    )
+    return Score(chance.value, least.low, most.high, True)
+
+
+def duels_table(contests: Sequence[Contest]) -> TextTable:
+    """Between agents that have enough seeds."""
+    games: dict[str, dict[str, Group]] = {agent: {} for agent in by_agent(contests)}
+    for group in (g for c in contests for g in c.ranked if len(g.rows) >= FEWEST_SEEDS):
+        games.setdefault(group.agent, {})[group.game] = group
+    agents, rows, used = [agent for agent in games if games[agent]], [], []
+    for one, other in combinations(agents[:MOST_COMPARED], 2):
+        if pairs := [
+            (g, games[other][g.game]) for g in games[one].values() if g.game in games[other]
+        ]:
+            row = {"agent": one, "against": other, "shared games": len(pairs)}
+            rows.append(row | {"chance": written(_chance(pairs), share)})
+            used += [group for pair in pairs for group in pair]
+    note = f"With 95% bootstrap intervals.{_among(MOST_COMPARED, len(agents))}"
+    kept = ["chance", *(["agent", "against"] if len(rows) == 1 else [])]
+    title = "The chance that a run of one agent beats a run of another"
+    return _table(title, rows, kept, f"{note} {_estimates_note(used)}".strip())
