@@ -19,6 +19,7 @@ UNKNOWN = -3  # the action in a state that sampled play never met; for a `Box` i
 MOST_CELLS, MOST_POINTS = 160, 2000  # along a map's axis; with details, along a line
 MOST_PROBABILITIES = 250_000  # in a map's `mixture`
 RARE = 0.01  # visits an episode, to all of the faded states together
+INFINITE = 1e29  # a regret above this stands for an infinite one
 SURE = 0.995  # a policy is drawn as a random one unless its action is this likely everywhere
 
 
@@ -75,6 +76,10 @@ class PolicyMap:
     def known(self) -> Array:
         """By cell, False where the policy's action is unknown."""
         return self.learned != UNKNOWN if self.labels.actions else ~np.isnan(self.learned)
+
+    @property
+    def faded(self) -> Array:
+        return self.known & (False if self.rare is None else self.rare.astype(bool))
 
 
 def rarely_visited(visits: Array) -> Array:
@@ -177,7 +182,7 @@ def _labels(problem: Problem, layout: Layout, is_sampled: bool, is_upper_bound: 
         level, names = "action", tuple(space.names)
     else:
         level = f"{space.quantity} ({space.meaning})"
-    step = "optimal actions at step 0, sampled ones over all" if is_sampled else "actions at step 0"
+    step = "actions at step 0" + ", but the agent's are sampled on every step" * is_sampled
     bound = "the optimal policy sees hidden state, so regret is at most this" * is_upper_bound
     note = "; ".join(filter(None, (layout.note, step * (problem.stages > 1), bound)))
     payoff = str(problem.game.payoff)
@@ -198,7 +203,7 @@ def _on_map(by_cell: dict[str, Array], cells: Array, shape: tuple[int, int]) -> 
 def policy_map(problem: Problem, values: PolicyValues, is_upper_bound: bool = False) -> PolicyMap:
     """A cell's regret is that of all of its states. The rest is of one, the most visited."""
     best, count = problem.optimum, len(problem.index)
-    regret = np.nan_to_num(values.regrets.reshape(-1, count).sum(axis=0), posinf=1e30)
+    regret = np.nan_to_num(values.regrets.reshape(-1, count).sum(axis=0), posinf=10 * INFINITE)
     played = _played(problem, values)
     layout = _where_it_plays(problem.game.layout(problem.states), played.visits, regret)
     labels = _labels(problem, layout, played.is_sampled, is_upper_bound)

@@ -6,6 +6,7 @@ from io import BytesIO
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -20,7 +21,7 @@ from ..core.arrays import Array
 from ..core.checks import InputError
 from .cell_details import NEGLIGIBLE
 from .lettering import KEY_WIDTH, legend_columns, wrapped
-from .policy_maps import NO_MATTER, UNKNOWN, PolicyMap, actions_at, speckled
+from .policy_maps import INFINITE, NO_MATTER, UNKNOWN, PolicyMap, actions_at, speckled
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
@@ -95,13 +96,9 @@ def _learned(policy: PolicyMap) -> Array:
     return policy.learned if random is None else random
 
 
-def _faded(policy: PolicyMap) -> Array:
-    return policy.known & (False if policy.rare is None else policy.rare)
-
-
 def _veil(axes: Axes, policy: PolicyMap, palette: Array) -> list[Patch]:
     """Fade the rare states and hatch the unknown ones, and give the legend of both."""
-    x, y, faded, keys = cell_edges(policy.x), cell_edges(policy.y), _faded(policy), []
+    x, y, faded, keys = cell_edges(policy.x), cell_edges(policy.y), policy.faded, []
     if faded.any():
         white = np.ones((*faded.shape, 4))
         white[..., 3] = (1 - FADED) * faded
@@ -163,24 +160,29 @@ def _title(policy: PolicyMap, name: str) -> str:
     )
 
 
-def _regret_title(policy: PolicyMap) -> str:
-    return "regret by state" + ": none" * bool(policy.regret.max() < NEGLIGIBLE)
+def _regret_scale(policy: PolicyMap) -> tuple[float, str]:
+    """The top of its scale, and its title."""
+    top = float(policy.regret[policy.regret < INFINITE].max(initial=0))
+    if (policy.regret >= INFINITE).any():
+        return top if top >= NEGLIGIBLE else 1, "regret by state\n(green is infinite)"
+    return (top, "regret by state") if top >= NEGLIGIBLE else (1, "regret by state: none")
 
 
 def _regret_map(axes: Axes, policy: PolicyMap, bar: str = "right") -> None:
-    regret, x, y = policy.regret.clip(0), cell_edges(policy.x), cell_edges(policy.y)
-    norm = PowerNorm(0.5, 0, float(regret.max()) if regret.max() >= NEGLIGIBLE else 1)
-    mesh = axes.pcolormesh(x, y, regret, cmap="magma_r", norm=norm, rasterized=True)
+    regret, x, y = policy.regret.astype(float).clip(0), cell_edges(policy.x), cell_edges(policy.y)
+    top, title = _regret_scale(policy)
+    norm, colours = PowerNorm(0.5, 0, top), colormaps["magma_r"].with_extremes(over=COLOURS[2])
+    mesh = axes.pcolormesh(x, y, regret, cmap=colours, norm=norm, rasterized=True)
     _frame(axes, policy)
     label = literal(f"{policy.labels.payoff} lost")
     ticks = MaxNLocator(3) if bar == "bottom" else None
     axes.figure.colorbar(mesh, ax=axes, label=label, location=bar, ticks=ticks)
-    axes.set_title(_regret_title(policy))
+    axes.set_title(title)
 
 
 def _agent_on_line(axes: Axes, policy: PolicyMap, name: str) -> tuple[list[Artist], Array]:
     """Draw it, and give its legend and the actions that it takes."""
-    known, faded, colour = policy.known, _faded(policy), COLOURS[5]
+    known, faded, colour = policy.known, policy.faded, COLOURS[5]
     colours = np.tile(to_rgba(colour), (len(known), 1))
     colours[faded, 3] = FADED
     mark: dict[str, Any] = {"marker": "x" if policy.mixture is None else "o", "ls": "", "ms": 5}
@@ -221,10 +223,11 @@ def _action_line(axes: Axes, policy: PolicyMap, name: str | None) -> list[Artist
 
 
 def _regret_line(axes: Axes, policy: PolicyMap) -> None:
-    labels = policy.labels
-    axes.vlines(policy.x, 0, policy.regret, color=COLOURS[0], lw=3)
+    labels, (top, title) = policy.labels, _regret_scale(policy)
+    colours = np.where(policy.regret < INFINITE, COLOURS[0], COLOURS[2]).tolist()
+    axes.vlines(policy.x, 0, policy.regret.clip(max=2 * top), colors=colours, lw=3)
     axes.set(xlabel=literal(labels.x), ylabel=literal(f"{labels.payoff} lost"))
-    axes.set(title=_regret_title(policy), ylim=(0, None if policy.regret.max() > NEGLIGIBLE else 1))
+    axes.set(title=title, ylim=(0, 1.05 * top))
     _tick_whole_numbers(axes.xaxis, policy.x)
 
 

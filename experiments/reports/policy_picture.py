@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from ...core.arrays import Array
 from ...evaluation.cell_details import MOST_LISTED, roughly
-from ...evaluation.policy_maps import NO_MATTER, NOTHING, RARE, PolicyMap, points_of_line
+from ...evaluation.policy_maps import INFINITE, NO_MATTER, NOTHING, RARE, PolicyMap, points_of_line
 from ...evaluation.policy_plots import Drawing, cell_edges, draw
 from ..store.records import damaged
 from ..store.run import Run, read_policy_map
@@ -90,7 +90,7 @@ def _page_data(policy: PolicyMap) -> dict[str, Any]:
         "gaps": np.diff(np.arange(len(cells)) if is_line else cells, prepend=0).tolist(),
         "learned": [a if is_known else None for a, is_known in zip(learned, known, strict=True)],
         "optimal": _named(policy, policy.optimal.ravel()[cells]),
-        "regret": roughly(np.where(regret < 1e29, regret, np.inf)),
+        "regret": roughly(np.where(regret < INFINITE, regret, np.inf)),
         "rare": None if policy.rare is None else policy.rare.ravel()[cells].astype(int).tolist(),
         "details": details,
         "no_matter": NO_MATTER,
@@ -118,12 +118,14 @@ def picture_of(policy: PolicyMap, name: str) -> PolicyPicture:
     wide, stacked = draw(policy, name), draw(policy, name, stacked=True)
     png, phone = _laid_out(wide.figure, DPI), _laid_out(stacked.figure, PHONE_DPI)
     data |= {"wide": _panels(wide), "stacked": _panels(stacked)}
-    is_faded = policy.rare is not None and bool((policy.rare & policy.known).any())
+    details, is_faded = data["details"], policy.faded.any()
     cells = {
         "data": _base64(zlib.compress(json.dumps(data, separators=(",", ":")).encode())),
         "stacked": "data:image/png;base64," + _base64(phone),
         "episodes": round(1 / RARE) if is_faded else None,  # for one visit to the faded states
-        "is_detailed": policy.details is not None,
+        "is_detailed": details is not None,
+        "is_discounted": details is not None and "discounted" in details["visit_words"],
+        "is_single": policy.labels.kind == "single",
     }
     return PolicyPicture(png, encoded(wide.figure, "pdf", 200), cells)
 

@@ -111,6 +111,13 @@ def test_under_a_time_limit_visits_count_on_every_step():
     assert details_of(picture)["q_words"] == ["at step 0"]
 
 
+def test_a_policy_that_gets_stuck_keeps_its_path_and_its_infinite_regret():
+    picture = map_of("CliffWalking-v1", np.zeros(48, int))  # up, and then against the wall
+    assert not picture.rare[:, 0].any() and picture.rare[:3, 1:].all()
+    stuck, on_the_way = colour_at(plot_policy(picture), [(0, 0), (0, 1)], panel=2)
+    assert stuck == pytest.approx(to_rgb(COLOURS[2]), abs=0.01) and on_the_way.max() < 0.1
+
+
 def test_all_that_a_merged_cell_shows_is_of_its_most_visited_state(monkeypatch):
     monkeypatch.setattr(policy_maps, "MOST_CELLS", 7)
     env, actions = case("race"), np.random.default_rng(0).integers(3, size=400)

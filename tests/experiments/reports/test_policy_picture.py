@@ -232,7 +232,7 @@ def test_a_users_names_stay_text_and_masked_actions_are_marked(reader):
 def test_a_real_action_is_shown_with_its_value_beside_the_optimal_one(reader):
     best, result = solve(TRIAL), evaluate(*POLICIES["trial"])
     tip = reader.point(reader.look_at("trial")[0], 0.95, 0.5)
-    row = best.at(1.0).row  # a pace of 1 stands for no leader
+    row = best.at("none").row
     (optimal, value, _), (pace, its_value, _) = tip["rows"]
     assert "no leader" in tip["state"] and (optimal, pace) == ("0.25", "0.6")
     assert_true_to_its_digits(value, best.values[row])
