@@ -96,12 +96,16 @@ class Training:
         return _around(environment_for(self.problem), self.singles)
 
     def env(self, count: int) -> VecEnv:
-        env = DummyVecEnv([self._member] * count) if self.singles else None
-        env = env or GameVecEnv(self.problem, count)
+        env: VecEnv
+        if self.singles:
+            env = DummyVecEnv([self._member] * count)
+        else:
+            env = GameVecEnv(self.problem, count)
         for wrapper in self.vectors:
             if vector_stepper(wrapper) == "VecFrameStack":
                 stacked = wrapper.stacked_obs
-                order = {True: "first", False: "last"}.get(getattr(stacked, "channels_first", None))
+                is_first = getattr(stacked, "channels_first", None)  # a dict's parts have their own
+                order = None if is_first is None else "first" if is_first else "last"
                 env = VecFrameStack(env, stacked.n_stack, order)
             else:
                 scaled = copy.deepcopy(wrapper)  # which leaves its environments behind

@@ -48,9 +48,13 @@ class DerivedProblem(TableProblem):
             action_map=original.action_map if action_map is None else action_map,
         )
 
+    @cached_property
+    def _discounted(self) -> Problem:
+        return with_limits(self.original.unlimited, None, self.stated_discount)
+
     @property
     def unlimited(self) -> Problem:
-        return self.original.unlimited if self.action_map is None else self
+        return self._discounted if self.action_map is None else self
 
     @property
     def root(self) -> Problem:

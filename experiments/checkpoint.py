@@ -108,8 +108,8 @@ class _Estimated(Checkpoint):
     def greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
         policy = self.policy
         if policy.scored == "greedy":
-            sampled = self._play(deterministic=False) if policy.can_sample else None
-            return self.score, sampled and _score(sampled)
+            sampled = _score(self._play(deterministic=False)) if policy.can_sample else None
+            return self.score, sampled
         if isinstance(policy, FunctionAdapter) and policy.reader.gave_probabilities:
             return _score(self._play(likeliest=True)), self.score
         return None, None

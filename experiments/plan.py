@@ -132,7 +132,8 @@ class Plan:
     @cached_property
     def id(self) -> str:
         """A hash of all that decides the result."""
-        agent = [self.agent.name, self.agent.settings, self.agent.code and self.agent.code.digest]
+        code = self.agent.code
+        agent: list[Any] = [self.agent.name, self.agent.settings, code and code.digest]
         agent += [self.agent.output] if self.agent.output else []
         agent += [self.scoring] if self.scoring != Scoring() else []
         decisive = _canonical(
@@ -143,6 +144,14 @@ class Plan:
         ).hexdigest()[:20]
 
     def entry(self) -> RunEntry:
-        labels = self.game_label or self.task.label, self.agent_label or self.agent.label()
-        sweep = jsonable(self.swept), self.game_family, self.agent_family
-        return RunEntry(self.id, self.task.name, self.agent.name, self.seed, *labels, *sweep)
+        return RunEntry(
+            self.id,
+            self.task.name,
+            self.agent.name,
+            self.seed,
+            self.game_label or self.task.label,
+            self.agent_label or self.agent.label(),
+            jsonable(self.swept),
+            self.game_family,
+            self.agent_family,
+        )

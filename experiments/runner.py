@@ -74,7 +74,7 @@ def _train_missing(study: Study, folder: Path, executor: Executor) -> int:
 def complete(study: Study, folder: Path, executor: Executor, tensorboard: bool) -> StudyOutcome:
     """In a folder that is claimed."""
     trained = _train_missing(study, folder, executor)
-    return StudyOutcome(write_report(folder, None, tensorboard), trained)
+    return StudyOutcome(write_report(folder, None, tensorboard, executor.share), trained)
 
 
 def run_study(

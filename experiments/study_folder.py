@@ -60,19 +60,20 @@ def claimed(folder: Path, written: Sequence[str]) -> Iterator[None]:
 
 def retraining(folder: Path, before: StudyIndex | None, plans: Sequence[Plan]) -> str:
     """In words, the finished runs that `plans` would replace, and why; or "" if there are none."""
-    entries = [plan.entry() for plan in plans]
-    ids, places = {e.id for e in entries}, {(e.game_label, e.agent_label, e.seed) for e in entries}
+    successors = {(e.game_label, e.agent_label, e.seed): e.id for e in map(Plan.entry, plans)}
+    ids = set(successors.values())
     replaced = [
-        run
+        (run, successor)
         for entry in (before.runs if before else ())
-        if entry.id not in ids and (entry.game_label, entry.agent_label, entry.seed) in places
+        if entry.id not in ids
+        if (successor := successors.get((entry.game_label, entry.agent_label, entry.seed)))
         if (run := finished_run(folder, entry.id)) is not None
     ]
     if not replaced:
         return ""
     upgrades = {
         f"{name} {run.versions.get(name)} is now {version}"
-        for run in replaced
+        for run, _ in replaced
         for name, version in library_versions().items()
         if run.versions.get(name) != version
     }
@@ -82,7 +83,10 @@ def retraining(folder: Path, before: StudyIndex | None, plans: Sequence[Plan]) -
         else "their settings or code changed"
     )
     count = f"{len(replaced):,} finished run{'s' * (len(replaced) > 1)}"
-    return f"{count} will be replaced, and retrained if need be, because {why}."
+    is_ready = all(finished_run(folder, successor) for _, successor in replaced)
+    return (
+        f"{count} will be {'replaced by stored ones' if is_ready else 'retrained'} because {why}."
+    )
 
 
 def set_aside(folder: Path, before: StudyIndex | None, plans: Sequence[Plan]) -> None:

@@ -29,7 +29,7 @@ from .plan import Plan, agent_name, divide_settings, library_versions, make_agen
 from .pruning import check_against
 from .store.checkpoints import checkpoint_files, describe_spaces
 from .store.files import to_json, to_npz
-from .store.run import RUN_FORMAT, CurvePoint, Run, check_free, save_run
+from .store.run import RUN_FILES, RUN_FORMAT, CurvePoint, Run, check_free, save_run
 from .task import make_task
 
 
@@ -80,9 +80,9 @@ class _Watcher:
             value,
             problem.optimum.value - value,
             exploitability(problem, model) if plan.agent.name == "self-play" else None,
-            interval and interval.low,
-            interval and interval.high,
-            self.meter and self.meter.total,
+            interval.low if interval else None,
+            interval.high if interval else None,
+            self.meter.total if self.meter else None,
             earlier | dict(metrics),
         )
         show_progress("Training", steps, plan.agent.settings["steps"])
@@ -195,7 +195,8 @@ def train_run(
     (own,), overrides = divide_settings(settings, [entry], [agent_name(agent)])
     task, problem = make_task(entry, own)
     problem.check_size()
-    check_free(folder, overwrite)
+    is_table = agent_name(agent) in TABULAR
+    check_free(folder, overwrite, ("model.npz", "picture.npz") if is_table else RUN_FILES)
     learner = make_agent(agent, task, problem, {**overrides, **budget}, output=output)
     plan = Plan(task, learner, read_seed(seed))
     trial = run_trial(plan, problem)

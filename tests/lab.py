@@ -30,6 +30,44 @@ def obedient(env, seed, orders):
 """
 
 
+# One decision: the regret is the chance of the wrong action, which `knob` sets and luck shifts.
+KNOBS = """
+import os, pathlib, time
+import exactgym
+
+class Choice(exactgym.Game):
+    start = 0
+
+    def __init__(self, prize=1.0):
+        self.prize = prize
+
+    def actions(self, state):
+        return [0, 1]
+
+    def outcomes(self, state, action):
+        return [(1.0, 1, self.prize * action, True)]
+
+def turned(env, steps, seed, knob=0.5, idle=1, layers=(), gate=""):
+    if gate:
+        with open(f"{gate}.log", "a") as log:
+            print(os.getpid(), knob, file=log)
+        while os.path.exists(gate) and pathlib.Path(f"{gate}.log").read_text().count("\\n") > 3:
+            time.sleep(0.05)
+    assert idle < 100, "too idle"
+    wrong = abs(knob - 0.3) + 0.01 * (seed % 7)
+    for tenth in range(1, 11):
+        now = wrong + 0.01 * (10 - tenth)
+        yield steps * tenth // 10, [[now, 1 - now]]
+"""
+SEARCH = """trials = 16
+seeds = 3
+games = ["knobs.py:Choice"]
+
+[[agents]]
+name = "knobs.py:turned"
+search = { knob = { low = 0, high = 1 }, idle = { low = 1, high = 64, log = true } }
+"""
+
 GAME = '[[games]]\nname = "gambler.py:Gambler"\nsettings = { goal = 8, start = 4 }\n'
 
 

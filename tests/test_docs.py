@@ -14,7 +14,7 @@ from helpers import ROOT, cli, python
 from surface import FIXTURES, key_paths
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
-SLOW = ("compare", "run", "report", "answers", "play")  # other tests run these at a smaller size
+SLOW = ("compare", "run", "tune", "report", "answers", "play")  # other tests run these, smaller
 
 
 def blocks(page, language):
@@ -51,7 +51,8 @@ def test_commands_run(page, tmp_path, monkeypatch):
 def test_study_files_are_sound(page, tmp_path):
     for text in blocks(page, "toml"):
         (tmp_path / "study.toml").write_text(text)
-        assert cli("run", tmp_path / "study.toml", "--dry-run", "--json").json["runs"]
+        command, key = ("tune", "searched") if "trials" in text else ("run", "runs")
+        assert cli(command, tmp_path / "study.toml", "--dry-run", "--json").json[key]
 
 
 def test_links_lead_somewhere():

@@ -103,7 +103,8 @@ def test_every_package_still_exports_what_it_did(module):
     assert broken(surface.exported(module), released("exports.json")[module]) == []
 
 
-@pytest.mark.parametrize("command", released("json-keys.json"))
+# Those of `answers` are checked in test_docs.py, which runs it anyway.
+@pytest.mark.parametrize("command", [c for c in released("json-keys.json") if "answers" not in c])
 def test_every_command_still_gives_its_json_keys(command, tmp_path):
     if command.startswith("report"):  # with a run missing, for the keys of a failure
         shutil.copytree(FIXTURES / "study-1", tmp_path, dirs_exist_ok=True)

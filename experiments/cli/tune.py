@@ -10,6 +10,7 @@ import typer
 from ...core.checks import InputError
 from ...core.progress import notice
 from ..parsing import write_value
+from ..reports.text_table import TextTable
 from .common import AsJson, Output, reporting
 from .train import Scheduler, StudyPath, Tensorboard, Workers, show_outcome
 
@@ -20,11 +21,14 @@ if TYPE_CHECKING:
 def tune(
     study_file: StudyPath,
     out_folder: Annotated[
-        Path,
+        Path | None,
         typer.Option("--out", help="The search's folder. It goes on from what is there."),
-    ],
+    ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the file and list its searches.")
+    ] = False,
     tensorboard: Tensorboard = False,
     as_json: AsJson = False,
 ) -> None:
@@ -34,8 +38,28 @@ def tune(
     from ..search.tune import tune_study_file
 
     with reporting(as_json) as out:
-        tuning = tune_study_file(study_file, out_folder, workers, scheduler, tensorboard)
-        _show_tuning(out, tuning, out_folder)
+        if dry_run:
+            _show_planned(out, study_file)
+        elif out_folder is None:
+            raise InputError("A search needs a folder for its trials. Add --out DIR, or --dry-run.")
+        else:
+            tuning = tune_study_file(study_file, out_folder, workers, scheduler, tensorboard)
+            _show_tuning(out, tuning, out_folder)
+
+
+def _show_planned(out: Output, study_file: Path) -> None:
+    from ..search.tune import planned_searches
+
+    budget, searches = planned_searches(study_file)
+    rows = [
+        [game, agent, name, str(each)]
+        for game, agent, space in searches
+        for name, each in space.items()
+    ]
+    title = f"{budget.trials:,} trials for each game and agent"
+    listed = TextTable(title, ["game", "agent", "setting", "values"], rows)
+    out.document = {"searched": listed.records(), "tuning_seeds": budget.seeds}
+    out.say(listed)
 
 
 def _best(winner: "Winner") -> dict[str, Any]:

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import multiprocessing
+import pickle
 import random
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,6 +20,7 @@ from .attempt import Result, attempt
 from .base import Feed
 
 PATIENCE, SILENCE, POLL = 10, 60, 0.05  # seconds: to connect, for an answer, between looks
+_client_log = logging.getLogger("distributed.client")
 _one_at_a_time = threading.Lock()  # SB3 seeds the whole process, and Dask's tasks are threads
 
 
@@ -49,6 +52,22 @@ def _on_worker(plan: Plan, versions: dict[str, str]) -> Result:
         return attempt(plan)
 
 
+class _Call:
+    """Unpickling it makes the call. So a task is `pickle.loads` and some bytes, and the scheduler,
+    which opens every task, needs nothing of ours."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_worker, (self._plan, library_versions())
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    """Dask logs one for a scheduler that is lost, which we say in a line."""
+    return record.exc_info is None
+
+
 def _connect(address: str) -> Any:
     try:
         from distributed import Client
@@ -74,7 +93,6 @@ class Cluster:
         self._client: Any = None
 
     def _lost(self) -> ConnectionError:
-        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # it would print tracebacks
         return ConnectionError(f"The Dask scheduler at {self._address} was lost")
 
     def _workers(self) -> int:
@@ -90,10 +108,13 @@ class Cluster:
     def _submit(self, plan: Plan) -> Any:
         if self._client is None:
             self._client = _connect(self._address)
+            _client_log.addFilter(_has_no_traceback)
             if not self._workers():
                 notice(f"{self._address} has no workers yet; waiting for some.")
         try:
-            return self._client.submit(_on_worker, plan, library_versions(), pure=False)
+            return self._client.submit(
+                pickle.loads, pickle.dumps(_Call(plan)), key=f"run-{plan.id}-{uuid.uuid4().hex[:8]}"
+            )
         except Exception:
             self._workers()
             raise
@@ -107,8 +128,8 @@ class Cluster:
             return "It crashed every worker that it was given to."
         except (Exception, asyncio.CancelledError) as error:
             self._workers()
-            if "deserialization" in str(error):
-                return "The scheduler could not read it. Install exactgym there too."
+            if isinstance(error, ImportError):
+                return f"The worker cannot load it ({error}). Install the client's versions there."
             return f"{type(error).__name__}: {error}"
 
     def train(
@@ -135,3 +156,4 @@ class Cluster:
             with suppress(Exception):
                 self._client.close(timeout=PATIENCE)
             self._client = None
+            _client_log.removeFilter(_has_no_traceback)

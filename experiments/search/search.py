@@ -208,6 +208,6 @@ class Search:
             tuple(name for name, each in self._space.items() if getattr(each, "log", False)),
             self._budget.seeds,
             records,
-            best and best.number,
+            best.number if best else None,
             _importances(trials, records),
         )

@@ -23,6 +23,10 @@ class Range:
     log: bool
     is_whole: bool
 
+    def __str__(self) -> str:
+        kind = "whole numbers" if self.is_whole else "real numbers"
+        return f"{kind} from {self.low:g} to {self.high:g}" + ", on a log scale" * self.log
+
     def suggest(self, trial: "Trial", name: str) -> float:
         """A real number keeps the digits that tell a thousandth of the range."""
         if self.is_whole:
@@ -35,6 +39,9 @@ class Range:
 @dataclass(frozen=True)
 class Choices:
     by_text: dict[str, Any]  # Optuna stores no lists
+
+    def __str__(self) -> str:
+        return " or ".join(self.by_text)
 
     def suggest(self, trial: "Trial", name: str) -> Any:
         return self.by_text[str(trial.suggest_categorical(name, list(self.by_text)))]

@@ -178,6 +178,13 @@ def _winner(entry: _Entry, record: SearchRecord, outcome: StudyOutcome) -> Winne
     return Winner(record, pairing.game.task.name, agent.name, settings, runs)
 
 
+def planned_searches(path: Path) -> tuple[Budget, list[tuple[str, str, Space]]]:
+    """What `tune_study_file` would search, by the labels of game and agent. Nothing is written."""
+    file = StudyFile(path)
+    with at(str(path)):
+        return _budget(file), [(*each.labels, each.space) for each in _entries(file) if each.space]
+
+
 def tune_study_file(
     path: Path, folder: Path, workers: int | None, scheduler: str | None, tensorboard: bool
 ) -> Tuning:

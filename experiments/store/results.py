@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...core.checks import InputError
+from ...core.progress import notice
 from .index import RunEntry, StudyIndex, read_index, rebuilt_index, runs_folder
 from .records import NewerFormatError
 from .run import Run, read_run
@@ -78,13 +79,16 @@ def _index(folder: Path) -> tuple[StudyIndex, str]:
         return read_index(folder), ""
     except NewerFormatError:
         raise
-    except InputError:
+    except InputError as error:
         if (index := rebuilt_index(folder)) is None:
             raise
-    return index, (
+        cause = str(error).removesuffix(" Restore it, or run it again.")
+    note = (
         "study.json is damaged or missing, so this lists every run in the folder, labelled by the "
         "settings that differ. `exactgym run` with the study's file restores the list."
     )
+    notice(f"{cause} {note}")
+    return index, note
 
 
 def _chose(search: SearchRecord, runs: list[StoredRun]) -> bool:

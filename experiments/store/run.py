@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -165,14 +165,14 @@ def _replaced_files(folder: Path, overwrite: bool) -> list[str]:
     return ["run.json", *(name for name in RUN_FILES if name in old.files)]
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
-    """Refuse, before any training, a folder that a run could not be saved to."""
+def check_free(folder: Path, overwrite: bool, names: Iterable[str]) -> None:
+    """Refuse, before any training, a folder that a run with these files could not be saved to."""
     if folder.is_dir():
         replaced = _replaced_files(folder, overwrite)
         is_here = folder.resolve() == Path.cwd().resolve()
         if not (replaced or is_here) and any(folder.iterdir()):
             raise InputError(f"{folder} exists and is not a run. Choose another --out.")
-        for name in (*RUN_FILES, "study.json"):
+        for name in (*names, "study.json"):
             if name not in replaced and os.path.lexists(folder / name):
                 raise InputError(
                     f"{folder / name} is no part of a run, and is in the way. Move it, or choose "
@@ -187,7 +187,7 @@ def check_free(folder: Path, overwrite: bool) -> None:
 
 def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool = False) -> None:
     """A folder that exists stays the same folder, with whatever else it holds."""
-    check_free(folder, overwrite)
+    check_free(folder, overwrite, files)
     if not folder.exists():
         write_folder(folder, files)
         return

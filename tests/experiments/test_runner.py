@@ -8,8 +8,10 @@ import subprocess
 import pytest
 
 import exactgym
-from helpers import COMMAND, wait_until
-from lab import gone
+from exactgym.experiments.plan import library_versions
+from helpers import COMMAND, cli, wait_until
+from lab import GAME, gone
+from surface import FIXTURES
 
 CORRIDOR = """
 import exactgym
@@ -125,6 +127,95 @@ def test_a_module_works_in_workers_and_an_infinite_regret_is_reported(tmp_path):
     done = subprocess.run(
         [*command, "--steps", "20000", "--workers", "1"], cwd=tmp_path, capture_output=True
     )
-    assert (done.returncode, done.stderr.decode()) == (0, "Training 2 runs...\n")
+    first, *_, last = lines = done.stderr.decode().splitlines()
+    assert (done.returncode, first) == (0, "Training 2 runs...")
+    assert last.startswith("Training 2 runs: 100% after 0:") and 3 < len(lines) <= 11
     assert [run["value"] for run in json.loads(done.stdout)["runs"]] == [-4, "-Infinity"]
     assert exactgym.load_results(tmp_path / "runs/compare").runs["regret"][1] == float("inf")
+
+
+FRAGILE = """
+import pathlib
+
+def fragile(env, tried, rate, size):
+    with open(tried, "a") as file:
+        print(rate, file=file)
+    if rate < float(pathlib.Path(tried).with_name("least").read_text()):
+        raise ValueError(f"{object()} cannot make the vector environment")
+    return "random"
+"""
+
+
+def test_an_agent_that_always_fails_is_tried_a_few_times_and_its_error_is_said_once(lab):
+    (lab.folder / "agent.py").write_text(FRAGILE)
+    lab.study.write_text(
+        f'seeds = 2\n{GAME}[[agents]]\nname = "agent.py:fragile"\n'
+        f'settings = {{ tried = "{lab.folder / "tried"}" }}\n'
+        "sweep = { rate = [1, 2, 3, 4], size = [1, 2, 3] }\n"
+        '[[agents]]\nname = "q-learning"\nsteps = 100'
+    )
+    (lab.folder / "least").write_text("9")
+    status, said, err = lab.run()
+    assert (lab.folder / "tried").read_text().split() == ["1", "2", "4"]
+    assert (status, len(said["failed"]), said["trained"]) == (1, 24, 2)
+    assert err.count("cannot make the vector") == err.count("Not tried") == 1
+    assert "3 runs, such as" in err and "21 runs, such as" in err
+
+    (lab.folder / "least").write_text("3")  # one bad corner does not stop the rest
+    status, said, err = lab.run()
+    assert (said["trained"], len(said["failed"]), "Not tried" in err) == (12, 12, False)
+    assert err.count("cannot make the vector") == 1
+
+
+def test_a_damaged_list_is_rebuilt_from_the_runs(lab):
+    sweep = "sweep = { epsilon = [0.1, 0.5] }"
+    lab.study.write_text(f'seeds = 2\nsteps = 300\n{GAME}[[agents]]\nname = "q-learning"\n{sweep}')
+    lab.run()
+    columns = ["id", "agent_label", "seed", "value", "agent.epsilon"]
+    before = exactgym.load_results(lab.out).runs[columns]
+    (lab.out / "runs/notes").mkdir()
+    for damage in ('{"format": 1, "ru', "", '{"format": 2}'):
+        (lab.out / "study.json").write_text(damage)
+        assert exactgym.load_results(lab.out).runs[columns].equals(before)
+    assert cli("report", lab.out).status == 0
+    assert "damaged or missing" in (lab.out / "report.html").read_text()
+    status, said, err = lab.run()
+    assert (status, said["trained"], "rebuilt" in err) == (0, 0, True)
+    assert [path.read_text() for path in lab.out.glob("study.damaged-*")] == [damage]
+    assert "damaged or missing" not in (lab.out / "report.html").read_text()
+
+
+def test_a_rebuilt_list_pools_no_runs_that_differ(tmp_path):
+    folder = shutil.copytree(FIXTURES / "study-1", tmp_path / "study")
+    (folder / "study.json").unlink()
+    assert exactgym.load_results(folder).runs.groupby("game_label").size().tolist() == [2, 2]
+    for name, versions in (("a", {"torch": "1.0"}), ("b", {})):
+        twin = shutil.copytree(min(folder.glob("runs/?????*")), folder / "runs" / name)
+        record = json.loads((twin / "run.json").read_text())
+        record |= {"id": name, "versions": record["versions"] | versions}
+        (twin / "run.json").write_text(json.dumps(record))
+        runs = exactgym.load_results(folder).runs
+        assert not runs.duplicated(["game_label", "agent_label", "seed"]).any()
+    assert len(runs) == 6
+
+
+def test_another_tools_study_json_is_left_alone(lab):
+    lab.out.mkdir()
+    (lab.out / "study.json").write_text('{"patients": 40}')
+    assert lab.run()[0] == 2
+    assert [path.name for path in lab.out.iterdir()] == ["study.json"]
+
+
+def test_an_upgrade_is_announced_before_training_and_the_old_runs_still_report(lab, monkeypatch):
+    lab.write(2)
+    old = [run["id"] for run in lab.run()[1]["runs"]]
+    now = library_versions()["torch"]
+    monkeypatch.setitem(library_versions(), "torch", "99.0")
+    words = f"2 finished runs will be retrained because of an upgrade: torch {now} is now 99.0."
+    assert words in cli("run", lab.study, "--out", lab.out, "--dry-run").err
+    assert not (lab.out / "earlier").exists()
+    _, said, err = lab.run()
+    assert err.index(words) < err.index("Training") and said["trained"] == 2
+    earlier = err.partition("exactgym report ")[2].splitlines()[0]
+    assert [run["id"] for run in cli("report", earlier, "--json").json["runs"]] == old
+    assert "retrained" not in lab.run()[2]

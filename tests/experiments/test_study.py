@@ -2,7 +2,7 @@ import pytest
 
 from exactgym import InputError
 from exactgym.experiments.study import read_study
-from helpers import ROOT, cli
+from helpers import ROOT, cli, python
 
 PLAIN = """seeds = 5
 steps = 200_000
@@ -106,6 +106,14 @@ def test_the_order_of_named_dice_and_a_users_source_are_part_of_the_identity(ids
         ("200_000", "1.5", "whole number"),
         ('"ppo"', "“ppo”", "not valid TOML"),
         ("seeds = 5", "seeds\N{NO-BREAK SPACE}= 5", "no-break space"),
+        ("seeds = 5", "seeds = 5\nseeds = 6", "given twice"),
+        ('"optimal"', '"optimal", opponent = "safe"', "given twice"),
+        pytest.param("[30, 100]", "[" * 30 + "]" * 30, "more than 20 deep", id="deep"),
+        pytest.param("[30, 100]", "[" * 3000 + "]" * 3000, "more than 20 deep", id="deeper"),
+        ("steps = 1000000", "n_timesteps = 1e6", "called 'steps' here"),
+        ("learning_rate", "n_timesteps", "called 'steps' here"),
+        ("sweep = { learning_rate", "search = { learning_rate", "exactgym tune"),
+        ("seeds = 5", "cumulative_regret = 1", "true or false"),
         ("[[games]]", "[games]", "two brackets"),
         ("target =", "targets =", r"\[\[games\]\] number 1.*Did you mean 'target'"),
         ("[30, 100]", "[30, -1]", "target is -1"),
@@ -125,11 +133,37 @@ def test_errors_name_the_key_and_the_fix(ids, old, new, message):
         ids(PLAIN.replace(old, new))
 
 
+@pytest.mark.parametrize("table", ["games", "agents"])
+def test_a_sweep_is_counted_before_it_is_expanded(ids, table):
+    many = list(range(1, 1001))
+    sweep = {"games": "", "agents": "", table: f"sweep = {{ a = {many}, b = {many}, c = {many} }}"}
+    text = '[[games]]\nname = "pig"\n{games}\n[[agents]]\nname = "ppo"\n{agents}'.format(**sweep)
+    with pytest.raises(InputError, match="has 2,000,000,000 runs"):
+        ids(f"seeds = 2\n{text}")
+
+
+def test_checking_a_study_of_networks_imports_no_torch(tmp_path):
+    (tmp_path / "s.toml").write_text(PLAIN)
+    code = (
+        "import sys, pathlib; from exactgym.experiments.runner import planned_runs;"
+        "print(len(planned_runs(pathlib.Path('s.toml'), None)), 'torch' in sys.modules)"
+    )
+    assert python(code, cwd=tmp_path).split() == ["30", "False"]
+
+
 def test_another_encoding_is_named(ids):
     with pytest.raises(InputError, match="UTF-8"):
         ids(encoding="utf-16")
 
 
-@pytest.mark.parametrize("name", ["all_games", "race_length", "ranking"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "experiments/all_games",
+        "experiments/race_length",
+        "experiments/ranking",
+        "examples/gae_sweep",
+    ],
+)
 def test_the_shipped_studies_are_sound(name):
-    assert len(read_study(ROOT / f"experiments/{name}.toml").plans) >= 15
+    assert len(read_study(ROOT / f"{name}.toml").plans) >= 15

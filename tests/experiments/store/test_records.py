@@ -44,6 +44,7 @@ def run(tmp_path):
 @pytest.mark.parametrize("file", ["run-1-ppo/run.json", "study-1/study.json"])
 def test_a_field_that_is_missing_or_of_the_wrong_type_is_named(file, tmp_path):
     path = shutil.copytree(FIXTURES, tmp_path / "copy") / file
+    shutil.rmtree(path.parent / "runs", ignore_errors=True)  # a study's list would be rebuilt
     document, checked = json.loads(path.read_text()), 0
     for name, holder, key in list(fields(document)):
         inside, right = name.partition(".")[0] if "." in name else "", holder[key]
@@ -62,7 +63,7 @@ def test_a_field_that_is_missing_or_of_the_wrong_type_is_named(file, tmp_path):
         holder[key], checked = right, checked + 1
     assert checked > 10
     path.write_text(json.dumps(document))
-    assert len(exactgym.load_results(path.parent).runs)
+    assert len(exactgym.load_results(path.parent).runs) == (path.name == "run.json")
 
 
 @pytest.mark.parametrize(
@@ -84,6 +85,10 @@ def test_a_released_run_is_written_back_letter_for_letter(path):
         assert (document.pop("is_upper_bound"), document.pop("note")) == (False, "")
     if record.format < 3:
         assert (document.pop("output"), document.pop("forfeits")) == (None, None)
+    if record.format < 4:
+        added = [document.pop(name) for name in ("intervals", "cumulative_regret", "sources")]
+        assert added == [{}, None, {}]
+        assert document.pop("greedy_value") == (record.value if record.scored == "greedy" else None)
     assert to_json(document) == path.read_text()
     with pytest.raises(dataclasses.FrozenInstanceError):
         record.diagnosis.optimal_share = 1

@@ -2,6 +2,7 @@ import json
 import pickle
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 import sb3_contrib
@@ -56,6 +57,42 @@ def test_a_run_is_never_overwritten_silently(stored, tmp_path):
         "picture.npz",
         "notes.txt",
     }
+
+
+QUICK = ["train", *small("dice-race"), "--agent", "q-learning", "--steps", 500, "--out"]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("record", ['{"lr": 0.001}', '{"format": 1}', '{"format": 99}', "", "[]"])
+def test_only_our_own_run_is_overwritten(record, tmp_path):
+    (tmp_path / "run.json").write_text(record)
+    (tmp_path / "model.zip").write_text("my only model")
+    before = contents(tmp_path)
+    assert cli(*QUICK, tmp_path, "--overwrite").status == 2
+    assert contents(tmp_path) == before
+
+
+def test_a_file_that_the_old_run_does_not_list_is_not_replaced(tmp_path):
+    cli(*QUICK, tmp_path)
+    (tmp_path / "model.zip").write_text("mine")
+    (tmp_path / "model.npz").write_text("a damaged run is still ours")
+    assert cli(*QUICK, tmp_path, "--overwrite").status == 0
+    assert (tmp_path / "model.zip").read_text() == "mine"
+    before = contents(tmp_path)
+    said = cli(*QUICK, tmp_path, "--overwrite", "--agent", "ppo")
+    assert "model.zip is no part of a run" in said.err and contents(tmp_path) == before
+
+
+def test_the_working_folder_takes_a_run_beside_its_own_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text("def agent(env): return 'safe'")
+    for more in ([], ["--overwrite", "--seed", 1]):
+        assert cli(*QUICK, ".", *more).status == 0
+    assert set(contents(Path())) == {"mine.py", "run.json", "model.npz", "picture.npz"}
+    assert cli("report", ".", "--json").json["runs"][0]["seed"] == 1
 
 
 def test_a_run_can_be_the_opponent_or_be_scored_with_other_settings(stored):

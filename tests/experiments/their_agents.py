@@ -1,0 +1,197 @@
+"""Agents as a stranger would write them. Each leaves in `KEPT` what a test holds its run to."""
+
+import builtins
+import multiprocessing
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from torch import nn
+
+import exactgym
+
+KEPT = vars(builtins).setdefault("KEPT", {})  # this file is loaded under another name
+
+
+def shaken(env, kind=PPO, policy="MlpPolicy", **options):
+    model = kind(policy, env, n_steps=32, batch_size=32, n_epochs=1, seed=0, **options).learn(64)
+    with torch.no_grad():
+        for weights in model.policy.parameters():
+            weights += 0.5 * torch.randn_like(weights)
+    KEPT["model"] = model
+    return model
+
+
+def vector_alone(make_vec, seed):
+    KEPT["seen"] = []
+    for envs in (make_vec(50), make_vec(50, autoreset_mode="SameStep")):
+        KEPT["seen"].append(envs.step(envs.action_space.sample())[0])
+    KEPT["envs"] = envs
+    return "random"
+
+
+def both(env, steps, make_vec):
+    KEPT.update(env=env, envs=make_vec(3), steps=steps)
+    return "random"
+
+
+def vector_first(make_vec, env):
+    return both(env, None, make_vec)
+
+
+def anything(env, **options):
+    KEPT["options"] = options
+    return "random"
+
+
+def measured(env, steps, rate=0.5, layers=(4, 4), kind=nn.Tanh, size=3):
+    KEPT["given"] = rate, layers, size
+    yield 0, "random"
+    yield 5, "random", {"loss": torch.tensor(0.25), "regret": np.float32(7), "odd": float("nan")}
+    yield steps, "safe", {"loss": np.array([0.125]), "is_done": True}
+
+
+def with_a_histogram(env):
+    yield 1, "random", {"weights": np.zeros(3)}
+
+
+def _net(env):
+    return nn.Sequential(nn.Linear(env.observation_space.shape[0], 3))
+
+
+def logits(env):
+    KEPT["net"] = net = _net(env)
+    return net
+
+
+def probabilities(env):
+    KEPT["net"] = actor = _net(env)
+    return lambda seen: (3 * actor(torch.as_tensor(seen))).softmax(1).detach().numpy()
+
+
+def distribution(env):
+    class Agent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.actor = _net(env).to(torch.bfloat16)
+
+        def forward(self, seen):
+            return torch.distributions.Categorical(logits=self.actor(seen).float())
+
+    KEPT["net"] = Agent()
+    return KEPT["net"]
+
+
+def fixed_odds(env):
+    return lambda seen: np.tile([0.2, 0.5, 0.3], (len(seen), 1))
+
+
+def actions(env):
+    return lambda seen: np.zeros(len(seen), int)
+
+
+def noisy(env, steps):
+    """It rolls die 0 with chance 0.7, and else die 2."""
+    for taken in (0, steps):
+        yield taken, lambda seen: 2 * (np.random.random(len(seen)) > 0.7)  # noqa: NPY002
+
+
+class _Alternating:
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        turn = np.where(episode_start, 0, 1 if state is None else state)
+        return 2 * (turn % 2), turn + 1
+
+
+def remembering(env):
+    return _Alternating()
+
+
+def noisy_probabilities(env):
+    def policy(seen):
+        share = np.random.uniform(0.6, 0.8, len(seen))  # noqa: NPY002
+        return np.column_stack([share, 0 * share, 1 - share])
+
+    return policy
+
+
+class Bonus(gym.Wrapper):
+    def step(self, action):
+        seen, reward, *rest = self.env.step(action)
+        return seen, reward + 5, *rest
+
+
+class Negated(gym.Wrapper):
+    def reset(self, **options):
+        seen, info = self.env.reset(**options)
+        return -seen, info
+
+    def step(self, action):
+        seen, *rest = self.env.step(action)
+        return -seen, *rest
+
+
+class Shaky(gym.Wrapper):
+    def step(self, action):
+        return self.env.step(0 if self.np_random.random() < 0.3 else action)
+
+
+def wrapped(env, by):
+    """Each is trained with other rewards and a short time limit, which must not be scored."""
+    env = gym.wrappers.TimeLimit(Bonus(Monitor(env)), 2)
+    space = env.observation_space
+    if "negated" in by:
+        env = gym.wrappers.TransformObservation(env, lambda seen: -seen, space)
+    if "by-step" in by:
+        env = Negated(env)
+    if "turned" in by:
+        count = int(env.action_space.n)
+        env = gym.wrappers.TransformAction(env, lambda a: (a + 1) % count, env.action_space)
+    if "shaky" in by:
+        env = Shaky(env)
+    if "frames" in by:
+        env = gym.wrappers.FlattenObservation(gym.wrappers.FrameStackObservation(env, 2))
+    envs = DummyVecEnv([lambda: env])
+    envs = VecNormalize(envs) if "scaled" in by else envs
+    envs = VecFrameStack(envs, 2) if "stacked" in by else envs
+    model = shaken(envs)
+    KEPT["before"] = env.unwrapped.get_state(), model._last_obs.copy()
+    yield 64, model
+    KEPT["after"] = env.unwrapped.get_state(), model._last_obs.copy()
+
+
+def recurrent(env):
+    from sb3_contrib import RecurrentPPO
+
+    return shaken(env, RecurrentPPO, "MlpLstmPolicy", policy_kwargs={"lstm_hidden_size": 4})
+
+
+def wandering(env, make_vec, steps):
+    """Random play in three kinds of environment, with RecordRegret around each."""
+    one = exactgym.RecordRegret(env)
+    many = [exactgym.RecordRegret(each) for each in (make_vec(7), gym.make_vec(env.spec, 5))]
+    yield 0, "random"
+    one.reset()
+    for i, envs in enumerate(many):
+        envs.reset(seed=i)
+        envs.action_space.seed(i)
+    for _ in range(200):
+        if any(one.step(one.action_space.sample())[2:4]):
+            one.reset()
+        for envs in many:
+            envs.step(envs.action_space.sample())
+    exactgym.estimate(env, "random", episodes=50)  # this only scores
+    regret = sum(each.cumulative_regret for each in (one, *many))
+    yield 200 * 13, "random", {"recorded": regret}
+
+
+def _square(x):
+    return x * x
+
+
+def with_processes(env):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.map(_square, [3]) == [9]
+    return "random"
