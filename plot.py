@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -103,7 +104,8 @@ def curves(
         game: its label, if the study has several.
         agent: a label, or several. By default, all.
     """
-    groups = _of_one_game(_groups(_rows(source), game, agent))
+    everyone = _groups(_rows(source), game, None)
+    groups = _of_one_game(_called(everyone, "agent", agent))
     known = dict.fromkeys(
         name
         for group in groups
@@ -111,7 +113,8 @@ def curves(
         for name, value in point.items()
         if isinstance(value, float) and name not in group.rows[0].get("swept", "").split(",")
     )
-    return _drawn(draw_panel, curves_panel(groups, one_of("score", score, known)), ax)
+    agents = list(dict.fromkeys(group.agent for group in everyone))
+    return _drawn(draw_panel, curves_panel(groups, one_of("score", score, known), agents), ax)
 
 
 def _has(sweep: Sweep, name: str) -> str | None:
@@ -191,4 +194,8 @@ def policy(
     picture = read_policy_map(stored.folder, stored.run)
     if ax is None:
         return plot_policy(picture, group.agent + " (estimated)" * stored.run.is_estimated)
-    return plot_panel(picture, "policy", ax) if isinstance(ax, Axes) else plot_on(picture, ax)
+    figure = plot_panel(picture, "policy", ax) if isinstance(ax, Axes) else plot_on(picture, ax)
+    for axes in np.ravel(ax) if stored.run.is_estimated else ():
+        if axes.get_title() != "optimal":
+            axes.set_title(f"{axes.get_title()} (estimated)")
+    return figure

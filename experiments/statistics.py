@@ -72,6 +72,27 @@ def middle_mean(*samples: ArrayLike) -> Array:
     return ordered[..., count // 4 : count - count // 4].mean(axis=-1)
 
 
+def middle_of_present(scores: Array) -> Array:
+    """The interquartile mean along the last axis, in which NaN stands for no run."""
+    ordered, places = np.sort(scores), np.arange(scores.shape[-1])  # NaN goes last
+    count = (~np.isnan(ordered)).sum(axis=-1, keepdims=True)
+    is_kept = (places >= count // 4) & (places < count - count // 4)
+    with np.errstate(invalid="ignore"):
+        return np.where(is_kept, ordered, 0).sum(axis=-1) / is_kept.sum(axis=-1)
+
+
+def pooled_mean(scores: Array) -> Estimate:
+    """The interquartile mean of (seeds, settings) scores, NaN where a run is missing.
+
+    Whole seeds are resampled, since one seed's runs at nearby settings can be nearly the same run.
+    """
+
+    def middle(seeds: Array) -> Array:
+        return middle_of_present(scores[seeds].reshape(*seeds.shape[:-1], -1))
+
+    return _bootstrap([np.arange(len(scores))], middle)
+
+
 def interquartile_mean(scores: Scores) -> Estimate:
     """The mean of the middle half of all runs of all tasks."""
     return _bootstrap(_tasks(scores), middle_mean)

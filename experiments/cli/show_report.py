@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def show_report(out: Output, report: "Report") -> None:
     from ..reports.study.page import MOST_ROWS, MOST_TOLD
     from ..reports.study.search_charts import search_summary
-    from ..reports.study.tables import main_table
+    from ..reports.study.tables import about_numbers, main_table
     from ..reports.study.verdict import sweep_verdict, verdict
 
     study = report.study
@@ -22,7 +22,7 @@ def show_report(out: Output, report: "Report") -> None:
         "report": str(report.page),
     }
     for contest in report.contests[:MOST_TOLD]:
-        table = main_table([contest], contest.game, is_brief=True)
+        table = main_table([contest], is_brief=True)
         rest = len(table.rows[MOST_ROWS:])
         note = f"The other {rest:,} rows are in the report. " * bool(rest) + table.note
         out.say(replace(table, rows=table.rows[:MOST_ROWS], note=note), verdict(contest))
@@ -30,5 +30,7 @@ def show_report(out: Output, report: "Report") -> None:
         out.say(f"\nThe sweep of {sweep}: {sweep_verdict(sweep)}")
     if max(len(report.contests), len(report.sweeps)) > MOST_TOLD:
         out.say(f"\nGames and sweeps after the first {MOST_TOLD} are in the report's main table.")
-    out.say(*(f"\n{text}" for text in (*map(search_summary, study.searches), study.note) if text))
+    groups = [group for contest in report.contests for group in contest.groups]
+    notes = [*map(search_summary, study.searches), groups and about_numbers(groups), study.note]
+    out.say(*(f"\n{note}" for note in notes if note))
     out.say(f"\nThe report is {report.page}")

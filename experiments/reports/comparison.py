@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ..statistics import interquartile_mean, middle_mean
+import numpy as np
+
+from ..statistics import Estimate, interquartile_mean, middle_mean, pooled_mean
 from ..store.run import Run
 from .export import Row, Rows
 
@@ -57,9 +59,27 @@ def summarise(groups: Sequence["Group"], column: str, over_seeds: bool = True) -
         interquartile_mean([[ends(row, column)[end] for row in cell] for cell in cells])
         for end in (0, 1)
     )
+    return _estimate(float(middle_mean(*scores)), below, above)
+
+
+def _estimate(value: float, below: Estimate, above: Estimate) -> Score:
     low = below.value if below.low is None else below.low
-    high = above.value if above.high is None else above.high
-    return Score(float(middle_mean(*scores)), low, high, True)
+    return Score(value, low, above.value if above.high is None else above.high, True)
+
+
+def pooled_regret(groups: Sequence["Group"]) -> Score:
+    """Over the runs of several groups of one sweep, which share their seeds."""
+    if len(groups) == 1:
+        return groups[0].regret
+    seeds = {seed: i for i, seed in enumerate(sorted({s for g in groups for s in g.each("seed")}))}
+    regrets = np.full((3, len(seeds), len(groups)), np.nan)
+    for i, group in enumerate(groups):
+        for row in group.rows:
+            regrets[:, seeds[row["seed"]], i] = row["regret"], *ends(row, "regret")
+    middle = pooled_mean(regrets[0])
+    if not any(group.is_estimated for group in groups):
+        return Score(*middle)
+    return _estimate(middle.value, pooled_mean(regrets[1]), pooled_mean(regrets[2]))
 
 
 def _behaviour(row: Row) -> str:

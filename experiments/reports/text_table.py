@@ -46,13 +46,12 @@ class TextTable:
             if not any(cells):
                 continue
             if name not in kept and len(set(cells)) == 1:
-                constants.append(f"{name.strip()} {cells[0]}")
+                constants.append(f"{name[0].upper()}{name[1:]}: {cells[0]}.")
             elif name not in kept and twins and len(rows) > 1:
-                repeats.append(f"Throughout, {name} is the same as {twins[0]}.")
+                repeats.append(f"In every row, {name} is the same as {twins[0].strip()}.")
             else:
                 shown.append((name, cells))
-        lead = "Every row has " if len(rows) > 1 else "It has "
-        notes = [f"{lead}{'; '.join(constants)}." * bool(constants), *repeats, self.note]
+        notes = [*constants, *repeats, self.note]
         rows = list(zip(*(cells for _, cells in shown), strict=True))
         return TextTable(self.title, [n for n, _ in shown], rows, " ".join(filter(None, notes)))
 

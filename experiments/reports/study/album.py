@@ -16,7 +16,7 @@ from .charts import Chart, HeatMap
 Share: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
 
 _OURS = re.compile(r"(\d\d-(curves|training|policy|sweep|search)-[\w-]*|profiles)\.(png|pdf)")
-_POLICY_COST = 14  # in panels
+_POLICY_COST = 20  # in panels
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..comparison import Group
 
 COLOURS, DASHES = 6, 4  # that can be told apart
 GREY, BLACK = -1, -2
-WIDE_SPAN = 20  # from the least score to the greatest, for a log axis
+WIDE_SPAN = 10  # from the least score to the greatest, for a log axis
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Axis:
     threshold: float = 1.0  # a symlog axis is linear below it
     ticks: dict[float, str] = field(default_factory=dict)
     form: Literal["number", "whole", "percent", "names"] = "number"
-    from_zero: bool = False
+    holds: tuple[float, ...] = ()  # values in view, whatever is drawn
 
 
 class Look(NamedTuple):
@@ -93,17 +93,19 @@ def regret_axis(label: str, middles: Array, others: Array) -> Axis:
     """Logarithmic if the middles span enough, with room for zero if anything comes near it."""
     positive = middles[middles > 1e-9]
     if not positive.size or positive.max() < WIDE_SPAN * positive.min():
-        return Axis(label, from_zero=True)
+        return Axis(label, holds=(0,))
     least = max(positive.min(), positive.max() / 1e5)
     if np.append(middles, others).min() > least / 30:
         return Axis(label, "log")
-    return Axis(label, "symlog", _power_below(least), from_zero=True)
+    return Axis(label, "symlog", _power_below(least), holds=(0,))
 
 
 def regret_axis_for(label: str, series: Sequence[Series]) -> Axis:
+    """It holds all of them, so that panels can share it."""
     middles = finite(*(each.y for each in series if not each.is_faint))
     others = finite(*(part for each in series for part in (each.y, *(each.ends or ()))))
-    return regret_axis(label, middles, others)
+    axis = regret_axis(label, middles, others)
+    return replace(axis, holds=(*axis.holds, others.min(), others.max())) if others.size else axis
 
 
 def setting_axis(label: str, numbers: dict[str, float]) -> Axis:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....core.arrays import Array
-from ...statistics import performance_profile
+from ...statistics import middle_of_present, performance_profile
 from ..comparison import Group, best_first, ends
 from .charts import (
     BLACK,
@@ -28,7 +28,7 @@ from .charts import (
 from .sweeps import level, only_sweep, short_names
 from .wording import listed
 
-MOST_BANDS, MOST_LINES, MOST_PANELS, MOST_POINTS = 3, 12, 24, 400
+MOST_BANDS, MOST_LINES, MOST_PANELS, MOST_POINTS = 3, 12, 16, 400
 _NOWHERE = np.empty(0)
 
 
@@ -54,10 +54,7 @@ def _curve(group: Group, column: str, label: str, look: Look, has_band: bool = T
     if not steps.size:
         return Series("curve", steps, steps, "", look)
     middles, lows, highs = np.sort(scores, axis=1)  # NaN goes last
-    seeds, places = (~np.isnan(middles)).sum(axis=0), np.arange(len(middles))[:, None]
-    is_kept = (places >= seeds // 4) & (places < seeds - seeds // 4)
-    with np.errstate(invalid="ignore"):
-        middle = np.where(is_kept, middles, 0).sum(axis=0) / is_kept.sum(axis=0)
+    seeds, middle = (~np.isnan(middles)).sum(axis=0), middle_of_present(middles.T)
     cut, at = seeds // 4 * (len(middles) >= 10), np.arange(len(steps))
     is_estimated = any(f"{column}_low" in point for point in group.points)
     band = (lows[cut, at], highs[seeds - 1 - cut, at])
@@ -106,8 +103,8 @@ def _steps_axis(series: Sequence[Series]) -> Axis:
     budgets = [each.x[-1] for each in series if each.x.size and each.x[-1] > 0] or [1]
     if max(budgets) > 20 * min(budgets):
         threshold = 10 ** int(math.log10(max(min(budgets) / 10, 1)))
-        return Axis("training steps", "symlog", threshold, form="whole", from_zero=True)
-    return Axis("training steps", form="whole", from_zero=True)
+        return Axis("training steps", "symlog", threshold, form="whole", holds=(0,))
+    return Axis("training steps", form="whole", holds=(0,))
 
 
 def _score_axis(groups: Sequence[Group], column: str, series: Sequence[Series]) -> Axis:
@@ -118,7 +115,7 @@ def _score_axis(groups: Sequence[Group], column: str, series: Sequence[Series]) 
     if column == "exploitability":
         return regret_axis_for(column, series)
     if column == "cumulative_regret":
-        return Axis("cumulative regret" + ", at most" * groups[0].is_upper_bound, from_zero=True)
+        return Axis("cumulative regret" + ", at most" * groups[0].is_upper_bound, holds=(0,))
     return Axis(column)
 
 
@@ -167,7 +164,7 @@ def _places(groups: Sequence[Group]) -> tuple[list[Group | None], int, str]:
     if sweep is not None and len(sweep.settings) == 2:
         down, across = sorted(sweep.settings, key=lambda setting: len(sweep.levels(setting)))
         rows, columns, cells = sweep.levels(down), sweep.levels(across), sweep.cells([down, across])
-        if len(columns) <= 5:
+        if len(rows) <= len(columns) <= 5:
             found = (cells.get((row, column)) for row in rows for column in columns)
             return [cell[0] if cell else None for cell in found], len(columns), ""
     shown, note = _spread(groups, MOST_PANELS)

@@ -107,7 +107,7 @@ def _set_ticks(ruler: Ruler, axis: Axis, inches: float, is_upright: bool = False
     ruler.set_minor_locator(ticker.NullLocator())
     if axis.ticks and _own_ticks(ruler, axis, inches, is_upright):
         return
-    most = max(3, int(inches * 3) if is_upright else _letters(inches, "small") // 7)
+    most = max(4, int(inches * 3.4)) if is_upright else max(3, _letters(inches, "small") // 7)
     if axis.scale == "log":
         low, high = ruler.get_view_interval()
         decades = math.log10(high / low)
@@ -189,30 +189,26 @@ def _legend_shape(keys: Sequence[Series], inches: float) -> tuple[int, int, int]
     return math.ceil(len(keys) / rows), max(letters, 4), rows + extra
 
 
-def _set_limits(axes: Axes, panel: Panel, series: Sequence[Series]) -> None:
-    """To hold `series`, which may be those of other panels too."""
-    xs = finite(*(each.x for each in series))
-    ys = finite(*(part for each in series for part in (each.y, *(each.ends or ()))))
-    for ruler, axis, values in ((axes.xaxis, panel.x, xs), (axes.yaxis, panel.y, ys)):
-        scale, setter = ruler.get_transform(), getattr(axes, f"set_{ruler.axis_name}lim")
-        values = np.append(values, [0] * axis.from_zero)
-        if axis.form == "names":
-            setter(-0.5, len(axis.ticks) - 0.5)
-        elif values.size:
-            low, high = scale.transform([values.min(), values.max()])
-            margin = 0.06 * (
-                high - low if high - low > 1e-9 * abs(high) + 1e-12 else abs(high) or 1
-            )
-            below = 0 if any(each.kind == "bars" for each in series) else margin
-            setter(*scale.inverted().transform([low - below, high + margin]))
+def _take_in(axes: Axes, panel: Panel, series: Sequence[Series]) -> None:
+    """Widen the view to hold `series`, which may be those of other panels too."""
+    xs = finite(*(each.x for each in series), panel.x.holds)
+    ys = finite(*(p for each in series for p in (each.y, *(each.ends or ()))), panel.y.holds)
+    if xs.size:
+        axes.update_datalim([(xs.min(), 1), (xs.max(), 1)], updatey=False)
+    if ys.size:
+        axes.update_datalim([(1, ys.min()), (1, ys.max())], updatex=False)
+    axes.margins(0.06)
+    if panel.x.form == "names":
+        axes.set_xlim(-0.5, len(panel.x.ticks) - 0.5)
 
 
 def _plot(axes: Axes, panel: Panel, spanned: Sequence[Series]) -> None:
     _set_scale(axes, "x", panel.x)
     _set_scale(axes, "y", panel.y)
-    _set_limits(axes, panel, spanned)
     for series in panel.series:
         _draw_series(axes, series)
+    _take_in(axes, panel, spanned)
+    axes.get_xlim()  # Matplotlib works the view out when it is asked for
     width, height = _inches(axes)
     _set_ticks(axes.xaxis, panel.x, width)
     _set_ticks(axes.yaxis, panel.y, height, is_upright=True)
@@ -230,18 +226,19 @@ def _label(axes: Axes, x: Axis, y: Axis, note: str) -> None:
 
 
 def draw_panel(axes: Axes, panel: Panel) -> None:
-    """With its legend inside. What the axes held before stays in view."""
-    earlier = [
-        Series("curve", *np.asarray(line.get_xydata()).T)
-        for line in axes.lines
-        if line.get_transform().contains_branch(axes.transData) or line.get_marker() != "None"
-    ]
-    _plot(axes, panel, [*panel.series, *earlier])
+    """With its legend inside, or beside it if that would hide too much."""
+    _plot(axes, panel, panel.series)
     _label(axes, panel.x, panel.y, panel.note)
     if keys := panel.legend:
-        letters, title = _letters(_inches(axes)[0], "small") - 8, literal(panel.keys_title)
-        options = {"title": title, "title_fontsize": "small", "framealpha": 0.85}
-        _legend(axes, keys, max(letters, 12), edgecolor="none", **options)
+        width, height = _inches(axes)
+        letters = max(_letters(width, "small") - 8, 12)
+        lines = sum(1 + len(key.label) // letters for key in keys)
+        is_tall = (
+            1.5 * lines * FontProperties(size="small").get_size_in_points() > 0.45 * 72 * height
+        )
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_tall else {}
+        title = {"title": literal(panel.keys_title), "title_fontsize": "small"}
+        _legend(axes, keys, letters, edgecolor="none", **title, **place)
 
 
 def draw_heat_map(axes: Axes, heat: HeatMap) -> None:
@@ -261,7 +258,7 @@ def draw_heat_map(axes: Axes, heat: HeatMap) -> None:
     longest = max((len(part) for r in heat.texts for t in r for part in t.split("\n")), default=1)
     size = min(
         FontProperties(size="small").get_size_in_points(),
-        72 * width / shown.shape[1] / (LETTER * longest),
+        66 * width / shown.shape[1] / (LETTER * longest),
     )
     for (row, column), text in np.ndenumerate(np.array(heat.texts, dtype=object, ndmin=2)):
         value = heat.values[row, column]
@@ -319,7 +316,7 @@ def _chart_figure(chart: Chart) -> Figure:
         + LINE * 1.6 * bool(p.note and not p.title)
         for p, (*_, lines) in zip(panels, own, strict=True)
     )
-    below = 0.44 + 0.6 * max(_room_for_names(panel.x) for panel in panels)
+    below = 0.44 + 0.7 * max(_room_for_names(panel.x) for panel in panels)
     between = 0.08 + 0.12 * (None in chart.panels) if chart.is_shared else below
     foot, head = 1.1 * LINE * key_lines + 0.1 * bool(keys), 2 * LINE * bool(chart.title)
     height = head + rows * (above + tall) + (rows - 1) * between + below + foot

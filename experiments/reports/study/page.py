@@ -1,5 +1,6 @@
 """What goes on the report's page, which is one offline file."""
 
+import re
 from collections.abc import Sequence
 from importlib import resources
 from itertools import combinations
@@ -24,15 +25,15 @@ MOST_DRAWN = 12  # games, sweeps and searches with figures, and policies
 MOST_TOLD = 40  # games with a verdict and tables of their own
 MOST_HEAT_MAPS = 3  # to a sweep
 MOST_ROWS = 24  # of a table, before the rest are folded away
-PHONE_LETTERS = 46
+PHONE_LETTERS = 58
 
 
 def _pictured(contest: Contest, most: int) -> list[Group]:
-    """All of a few agents; of many, the first, the middle and the last in rank."""
+    """All of a few agents; of more, the first and the last in rank."""
     ranked = contest.ranked
-    if len(ranked) <= min(most, 4):
+    if len(ranked) <= min(most, 3):
         return ranked
-    return [ranked[0], ranked[len(ranked) // 2], ranked[-1]] if most >= 3 else ranked[:most]
+    return [ranked[0], ranked[-1]][:most]
 
 
 def _settings(contest: Contest, runs: dict[str, StoredRun]) -> str:
@@ -61,7 +62,8 @@ def _games(study: StoredStudy, contests: Sequence[Contest], album: Album) -> lis
             }
             figures = [album.chart(c, number, kind, game) for kind, c in charts.items() if c]
             for group in _pictured(contest, max(1, MOST_DRAWN // len(contests))):
-                stored, name = runs[group.typical["id"]], contest.names[group]
+                stored = runs[group.typical["id"]]
+                name = contest.names[group] + " (estimated)" * stored.run.is_estimated
                 words = number, "policy", game, group.agent
                 drawing = album.policy(stored.folder, stored.run, name, *words)
                 place = contest.ranked.index(group) + 1
@@ -140,11 +142,9 @@ def outline(
 
 def _is_wide(table: TextTable) -> bool:
     """Whether a phone must show each row as a card."""
-    letters = 0
-    for name, *cells, is_numeric in zip(table.columns, *table.cells, table.numeric, strict=True):
-        words = [word for cell in cells for word in cell.split(" [" if is_numeric else None)]
-        letters += 1 + max(len(word) for word in [*words, *name.split(), ""])
-    return letters > PHONE_LETTERS
+    columns = zip(table.columns, *table.cells, strict=True)
+    words = (re.split(r"\s|(?<=_)|(?<=[a-z]-)", " ".join(column)) for column in columns)
+    return sum(1 + max(map(len, each)) for each in words) > PHONE_LETTERS
 
 
 def _template(name: str) -> str:

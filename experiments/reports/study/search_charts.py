@@ -71,7 +71,7 @@ def _setting_panel(search: SearchRecord, name: str, y: Axis) -> Panel:
 def _importances(search: SearchRecord) -> Panel:
     names = sorted(search.importances, key=lambda name: -search.importances[name])
     shares = np.array([search.importances[name] for name in names])
-    y = Axis("importance", form="percent", from_zero=True)
+    y = Axis("importance", form="percent", holds=(0,))
     return Panel(names_axis("", names), y, [Series("bars", np.arange(len(names)), shares)])
 
 

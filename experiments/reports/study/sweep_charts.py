@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...statistics import FEWEST_SEEDS
-from ..comparison import Group, Score, summarise
+from ..comparison import Group, Score, pooled_regret
 from .charts import (
     COLOURS,
     Axis,
@@ -26,13 +26,9 @@ from .charts import (
     setting_axis,
 )
 from .sweeps import Sweep, level
-from .wording import ESTIMATED, listed
+from .wording import ESTIMATED, listed, written
 
 MOST_WRITTEN = 8  # cells along a side of a heat map that carries its numbers
-
-
-def _regret(groups: Sequence[Group]) -> Score:
-    return (summarise(groups, "regret") if len(groups) > 1 else None) or groups[0].regret
 
 
 def _series(
@@ -43,7 +39,7 @@ def _series(
     for group in groups:
         cells[level(group, setting)].append(group)
     x = np.array(list(places.values()))
-    scores = [_regret(cell) if cell else Score(np.nan) for cell in cells.values()]
+    scores = [pooled_regret(cell) if cell else Score(np.nan) for cell in cells.values()]
     y, low, high = np.array([score[:3] for score in scores], dtype=float).T
     is_estimated = any(score.is_estimated for score in scores)
     dots = [
@@ -62,7 +58,7 @@ def _series(
 
 def _pooled_over(sweep: Sweep, shown: Sequence[str]) -> str:
     rest = [sweep.name(setting) for setting in sweep.settings if setting not in shown]
-    return f"pooled over {listed(rest)}" if rest else ""
+    return f"pooled over {rest[0] if len(rest) == 1 else 'the other settings'}" if rest else ""
 
 
 def _lines(sweeps: Sequence[Sweep], setting: str) -> tuple[dict[str, list[Group]], str, str]:
@@ -99,11 +95,11 @@ def _about(groups: Sequence[Group]) -> str:
     seeds = [len(group.rows) for group in groups]
     lines = ["Points are interquartile means over seeds."] * (max(seeds) > 1)
     if max(seeds) >= FEWEST_SEEDS:
-        lines.append("Bars are 95% bootstrap intervals.")
+        lines.append("Intervals are 95%, by bootstrap.")
     if min(seeds) < FEWEST_SEEDS and (max(seeds) > 1):
         lines.append(f"With fewer than {FEWEST_SEEDS} seeds, faint dots show the runs.")
     if any(group.is_estimated for group in groups):
-        lines.append("Hollow points are estimates, whose bars cover the noise of playing too.")
+        lines.append("Hollow points are estimates, whose intervals cover the noise of playing too.")
     return " ".join(lines)
 
 
@@ -125,15 +121,17 @@ def settings_chart(sweeps: Sequence[Sweep]) -> Chart:
     return Chart([replace(p, y=y) for p in panels], columns, caption, has_one_legend=False)
 
 
+def _two_digits(number: float) -> str:
+    return f"{number:.0f}" if abs(number) >= 9.95 else f"{round(number, 9) + 0.0:#.2g}"
+
+
 def _cell_text(score: Score) -> str:
-    value, low, high = (f"{round(number or 0, 9) + 0.0:#.2g}" for number in score[:3])
-    value, low, high = (text.removesuffix(".") for text in (value, low, high))
-    return ESTIMATED * score.is_estimated + value + f"\n[{low}, {high}]" * (score.low is not None)
+    return written(score, _two_digits).replace(" [", "\n[")
 
 
 def heat_map(sweep: Sweep, across: str, up: str) -> HeatMap:
     xs, ys, cells = sweep.levels(across), sweep.levels(up), sweep.cells([across, up])
-    scores = [[_regret(cells[x, y]) if (x, y) in cells else None for x in xs] for y in ys]
+    scores = [[pooled_regret(cells[x, y]) if (x, y) in cells else None for x in xs] for y in ys]
     values = np.array([[np.nan if s is None else s.value for s in row] for row in scores])
     texts = [["no runs" if s is None else _cell_text(s) for s in row] for row in scores]
     is_written = max(len(xs), len(ys)) <= MOST_WRITTEN

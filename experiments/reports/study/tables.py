@@ -65,52 +65,58 @@ def _values(contest: Contest, group: Group) -> Row:
     }
 
 
-def _main_note(groups: Sequence[Group], rows: Sequence[Row], is_brief: bool) -> str:
+def about_numbers(groups: Sequence[Group]) -> str:
     estimates, seeds = _estimates_note(groups), [len(group.rows) for group in groups]
     lines = [] if estimates else ["Each run's score is exact."]
     if max(seeds) > 1:
         lines.append("Numbers are interquartile means (IQM) over seeds.")
     if max(seeds) >= FEWEST_SEEDS:
-        few = f", for those with {FEWEST_SEEDS} seeds or more" * (min(seeds) < FEWEST_SEEDS)
+        few = f" from {FEWEST_SEEDS} seeds on" * (min(seeds) < FEWEST_SEEDS)
         lines.append(f"Regret is IQM [low, high], with a 95% bootstrap interval{few}.")
-    if is_brief:
-        return " ".join([*lines, estimates]).strip()
-    used = [name for name in _MEANINGS if any(row[name] for row in rows)]
-    lines += [estimates, *(_MEANINGS[name] for name in used)]
+    return " ".join([*lines, estimates]).strip()
+
+
+def _about_columns(groups: Sequence[Group], rows: Sequence[Row]) -> str:
+    lines = [meaning for name, meaning in _MEANINGS.items() if any(row[name] for row in rows)]
     if any(row["gain"] for row in rows):
         baselines = {group.typical["baseline"] for group in groups}
-        start = baselines.pop() if len(baselines) == 1 else "the game's baseline"
+        start = f"the baseline ({baselines.pop()})" if len(baselines) == 1 else "a game's baseline"
         lines.append(f"Gain is the share of the way from {start} to the optimum.")
     if any(row["standing"] == "contender" for row in rows):
-        lines.append("Contenders cannot be told from the best.")
-    return " ".join(filter(None, lines))
+        lines.append("The contenders cannot be told apart.")
+    return " ".join(lines)
 
 
-def main_table(
-    contests: Sequence[Contest], title: str = "Agents against the optimum", is_brief: bool = False
-) -> TextTable:
-    """If it `is_brief`, its note leaves the usual words unexplained."""
+def _main_row(contest: Contest, group: Group, regret: str) -> Row:
+    bound = at_most(group.is_upper_bound)
+    return {"seeds": len(group.rows), **_values(contest, group)} | {
+        "optimal": bound + contest.number(contest.run.optimal),
+        regret: bound * (regret == "regret") + written(group.regret, contest.number),
+        "gain": written(group.score("gain"), share),
+        "scored": group.behaviour,
+        "standing": contest.standings.get(group, ""),
+    }
+
+
+def main_table(contests: Sequence[Contest], is_brief: bool = False) -> TextTable:
+    """If it `is_brief`, it has one game for its title, and explains no words."""
     if not contests:
-        return TextTable(title, ["game", "agent"], [])
+        return TextTable("", ["game", "agent"], [])
     groups = [group for contest in contests for group in contest.groups]
-    (labels, kept), rows = _labels(groups), []
-    all_bounded = all(group.is_upper_bound for group in groups)
-    regret = "regret, at most" if all_bounded else "regret"
-    for contest in contests:
-        for group in contest.ranked:
-            bound, scores = at_most(group.is_upper_bound), {"seeds": len(group.rows)}
-            rest = {
-                "optimal": bound + contest.number(contest.run.optimal),
-                regret: ("" if all_bounded else bound) + written(group.regret, contest.number),
-                "gain": written(group.score("gain"), share),
-                "regret and gain of": group.behaviour,
-                "standing": contest.standings.get(group, ""),
-            }
-            rows.append(labels[group] | scores | _values(contest, group) | rest)
-    if sum(any(row[name] for row in rows) for name in _MEANINGS) == 1:
-        rows = [row | {"regret and gain of": ""} for row in rows]
+    regret = "regret" + ", at most" * all(group.is_upper_bound for group in groups)
+    labels, kept = _labels(groups)
+    rows = [labels[g] | _main_row(c, g, regret) for c in contests for g in c.ranked]
     kept += [regret, *([*_MEANINGS, "optimal", "gain"] if len(rows) == 1 else [])]
-    return _table(title, rows, kept, _main_note(groups, rows, is_brief))
+    notes, blanks = [], {"game": ""} if is_brief else {}
+    if len(behaviours := {group.behaviour for group in groups}) > 1:
+        notes.append("Scored names the column that regret and gain follow.")
+    else:
+        has_others = sum(any(row[name] for row in rows) for name in _MEANINGS) > 1
+        notes += [f"Regret and gain follow the {behaviours.pop()} column."] * has_others
+        blanks["scored"] = ""
+    notes += [] if is_brief else [about_numbers(groups), _about_columns(groups, rows)]
+    title = contests[0].game if is_brief else "Agents against the optimum"
+    return _table(title, [row | blanks for row in rows], kept, " ".join(notes))
 
 
 def baselines_table(contest: Contest) -> TextTable:
@@ -134,6 +140,10 @@ def baselines_table(contest: Contest) -> TextTable:
     return _table("Baselines", rows, ["policy", f"{run.payoff} "], run.note)
 
 
+def _between(value: float, low: float, high: float) -> Score:
+    return Score(value, low, high, True) if low < high else Score(value, is_estimated=True)
+
+
 def _steps_to(group: Group, goal: float) -> tuple[Score, Score]:
     """The median steps to that regret, and how many seeds reach it."""
     needed = np.array(
@@ -152,7 +162,7 @@ def _steps_to(group: Group, goal: float) -> tuple[Score, Score]:
     steps, soonest, latest = np.median(needed, axis=1).tolist()
     reached, most, fewest = np.isfinite(needed).sum(axis=1).tolist()
     if any(point["is_estimated"] for point in group.points):
-        return Score(steps, soonest, latest, True), Score(reached, fewest, most, True)
+        return _between(steps, soonest, latest), _between(reached, fewest, most)
     return Score(steps), Score(reached)
 
 
@@ -171,18 +181,23 @@ def learning_table(contest: Contest, goal: float | None) -> TextTable:
             f"cumulative regret{bound}": written(group.score("cumulative_regret"), brief),
             "exploitability": written(group.score("exploitability"), contest.number),
             f"steps to regret {target:.3g}": written(steps, count),
-            "seeds that reach it": seeds,
+            f"seeds that reach {target:.3g}": seeds,
             "seconds": written(group.score("seconds"), lambda s: brief(float(f"{s:.2g}"))),
         }
-        rows.append({name: labels[group][name] for name in kept} | scores)
+        rows.append(scores)
     notes = [
         "Mean regret is the area under the regret curve over its length.",
-        "Steps are medians over seeds." * any(row["seeds that reach it"] for row in rows),
+        "Steps are medians over seeds." * any(len(g.rows) > 1 for g in contest.groups),
         "The regret asked for is a tenth of the baseline's." * (goal is None and gap < np.inf),
         _estimates_note(contest.groups),
     ]
-    kept += list(rows[0]) if len(rows) == 1 else [f"mean regret{bound}"]
-    return _table("How quickly they learn", rows, kept, " ".join(filter(None, notes)))
+    if all(row == rows[0] for row in rows):
+        notes.insert(0, "This holds for every agent." * (len(rows) > 1))
+        kept = list(rows[0])
+    else:
+        pairs = zip(contest.ranked, rows, strict=True)
+        rows = [{name: labels[group][name] for name in kept} | row for group, row in pairs]
+    return _table("The pace of learning", rows, kept, " ".join(filter(None, notes)))
 
 
 def _among(compared: int, total: int) -> str:

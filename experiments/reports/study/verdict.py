@@ -19,10 +19,10 @@ from ..comparison import Group, best_first, constant_remark, ends
 from ..text_table import at_most
 from .rank_tests import p_differ, p_higher
 from .sweeps import RISK, Sweep, short_names, tolerance
-from .wording import decimals, fixed, listed, share, written
+from .wording import ESTIMATED, decimals, fixed, listed, share, written
 
 Standing: TypeAlias = Literal["best", "contender", "worse"]
-MOST_NAMED = 3  # in one sentence
+MOST_NAMED = 4  # in one sentence
 _ACTING = {"greedy": "acting greedily", "sampled": "sampling its actions", "as given": "as given"}
 
 
@@ -99,11 +99,14 @@ def _reaches(contest: Contest, group: Group) -> str:
     return text
 
 
+def _marks(groups: Sequence[Group]) -> str:
+    return f" ({ESTIMATED} marks an estimate from playing)" * any(g.is_estimated for g in groups)
+
+
 def _span(contest: Contest, groups: Sequence[Group]) -> str:
     low, high = (written(group.value, contest.number) for group in (groups[-1], groups[0]))
     text = f"all reach {high}" if low == high else f"reach from {low} to {high}"
-    is_estimated = groups[0].is_estimated or groups[-1].is_estimated
-    return text + " (≈ marks an estimate from playing)" * is_estimated
+    return text + _marks([groups[0], groups[-1]])
 
 
 def _are(groups: Sequence[Group]) -> str:
@@ -115,9 +118,13 @@ def _ranking(contest: Contest) -> list[str]:
     if len(groups) == 1:
         return [f"{groups[0].agent} {_reaches(contest, groups[0])}."]
     if not found:
+        values = [f"{contest.names[g]} reaches {written(g.value, contest.number)}" for g in groups]
+        told = listed(values) + _marks(groups)
+        if len(groups) > MOST_NAMED:
+            told = f"the {len(groups):,} agents {_span(contest, groups)}"
         return [
-            f"The {len(groups):,} agents {_span(contest, groups)}, but they cannot be ranked: "
-            f"that takes {FEWEST_SEEDS} seeds each."
+            f"In these runs {told}.",
+            f"That may be luck: it takes {FEWEST_SEEDS} seeds each to rank agents.",
         ]
     ahead = [group for group in found if found[group] != "worse"]
     worse = [group for group in found if found[group] == "worse"][::-1]
