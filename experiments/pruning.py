@@ -19,11 +19,11 @@ Bar: TypeAlias = tuple[float, ...]  # by part, the median of the rivals' least r
 
 
 class Pruned(Exception):
-    """Training was stopped after `steps`."""
+    """Training was stopped at this point of its curve."""
 
-    def __init__(self, steps: int, regret: float) -> None:
-        super().__init__(steps, regret)
-        self.steps, self.regret = steps, regret
+    def __init__(self, point: CurvePoint) -> None:
+        super().__init__(point)
+        self.point = point
 
 
 def part_of(steps: int, budget: int) -> int:
@@ -48,4 +48,4 @@ def check_against(bar: Bar, curve: Sequence[CurvePoint], budget: int) -> None:
     """Raise `Pruned` if the curve, so far, has never been as good as the bar."""
     part = part_of(curve[-1].steps, budget)
     if bar and FIRST <= part <= LAST and _least_regret(curve, budget, part) > bar[part] + 1e-12:
-        raise Pruned(curve[-1].steps, curve[-1].regret)
+        raise Pruned(curve[-1])

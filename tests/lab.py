@@ -33,7 +33,7 @@ def obedient(env, seed, orders):
 # One decision: the regret is the chance of the wrong action, which `knob` sets and luck shifts.
 KNOBS = """
 import os, pathlib, time
-import exactgym
+import exactgym, numpy as np
 
 class Choice(exactgym.Game):
     start = 0
@@ -58,6 +58,9 @@ def turned(env, steps, seed, knob=0.5, idle=1, layers=(), gate=""):
     for tenth in range(1, 11):
         now = wrong + 0.01 * (10 - tenth)
         yield steps * tenth // 10, [[now, 1 - now]]
+
+def drawn(env, knob=0.5, spare=1):
+    return lambda seen: 1 * (np.random.random(len(seen)) > knob)
 """
 SEARCH = """trials = 16
 seeds = 3

@@ -12,11 +12,13 @@ import re
 import shutil
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 
 import exactgym
 import surface
+from exactgym.experiments.store.results import read_results
 from helpers import cli
 from surface import FIXTURES
 
@@ -160,3 +162,25 @@ def test_a_stored_study_opens_whole(tmp_path):
     assert [(r["game_label"], r["agent_label"], r["seed"]) for r in again] == [
         (r["game_label"], r["agent_label"], r["seed"]) for r in said["runs"]
     ]
+
+
+def test_a_stored_search_and_its_sweep_open_whole(tmp_path):
+    folder = shutil.copytree(FIXTURES / "study-2", tmp_path / "study")
+    said = cli("report", folder, "--json").json
+    assert [run["game.target"] for run in said["runs"]] == [5, 5, 6, 6]
+    assert all(run["cumulative_regret"] > 0 for run in said["runs"])
+    assert [len(search.trials) for search in read_results(folder).searches] == [6, 6]
+    assert list(folder.glob("figures/*sweep*.pdf"))
+    again = cli("run", folder / "best.toml", "--dry-run", "--json").json["runs"]
+    assert [run["agent_settings"]["memory"] for run in again] == [
+        run["agent.memory"] for run in said["runs"]
+    ]
+
+
+def test_a_stored_estimate_opens_with_its_intervals_metrics_and_weights():
+    folder = FIXTURES / "run-4-estimated"
+    (stored,), curves = read_results(folder).runs, exactgym.load_results(folder).curves
+    assert set(stored.run.intervals) == {"value", "greedy_value", "sampled_value", "untrained"}
+    assert curves["loss"].tolist()[1] == 0.5 and (curves["value_low"] < curves["value_high"]).all()
+    with np.load(folder / "weights.npz", allow_pickle=False) as weights:
+        assert sorted(weights) == ["net.bias", "net.weight"]

@@ -9,7 +9,6 @@ import typer
 
 from ...core.checks import InputError
 from ...core.progress import notice
-from ..parsing import write_value
 from ..reports.text_table import TextTable
 from .common import AsJson, Output, reporting
 from .train import Scheduler, StudyPath, Tensorboard, Workers, show_outcome
@@ -63,12 +62,15 @@ def _show_planned(out: Output, study_file: Path) -> None:
 
 
 def _best(winner: "Winner") -> dict[str, Any]:
+    regret, low, high, is_estimated = winner.regret or (None, None, None, False)
     return {
         "game": winner.game,
         "agent": winner.agent,
         "settings": winner.settings,
-        "regret": winner.regret,
-        "is_estimated": any(each.run.is_estimated for each in winner.runs),
+        "regret": regret,
+        "regret_low": low,
+        "regret_high": high,
+        "is_estimated": is_estimated,
         "is_upper_bound": any(each.run.is_upper_bound for each in winner.runs),
         "game_label": winner.search.game,
         "agent_label": winner.search.agent,
@@ -78,14 +80,8 @@ def _best(winner: "Winner") -> dict[str, Any]:
 
 
 def _show_tuning(out: Output, tuning: "Tuning", folder: Path) -> None:
-    for winner in tuning.winners:
-        search = winner.search
-        states = [trial.state for trial in search.trials]
-        counts = ", ".join(f"{states.count(each)} {each}" for each in dict.fromkeys(states))
-        settings = " ".join(f"{k}={write_value(v)}" for k, v in winner.settings.items())
-        out.say(f"{search.agent} on {search.game}, of {len(states)} trials ({counts}): {settings}")
     if tuning.outcome is not None:
-        out.say(f"These settings are in {folder / 'best.toml'}. On the study's own seeds:")
+        out.say(f"The winning settings are in {folder / 'best.toml'}. On the study's own seeds:")
         show_outcome(out, tuning.outcome)
     out.document["best"] = list(map(_best, tuning.winners))
     out.document["trials"] = [

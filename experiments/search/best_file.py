@@ -45,12 +45,12 @@ def _game_family(game: GameCase, file: StudyFile) -> str:
 
 def _game(game: GameCase, file: StudyFile, folder: Path) -> dict[str, Any]:
     home, section = file.path.parent, game.section
-    fixed, case = dict(section.fixed), dict(game.case)
-    for settings in (fixed, case):
-        if (opponent := stored_opponent(settings, home)) is not None:
-            settings["opponent"] = f"./{_path_from(folder, opponent)}"
-    entry = {"name": _name(game.task.name, game.task.code, home, folder)}
-    entry |= {"label": _game_family(game, file)}
+    fixed, case, label = section.fixed, game.case, _game_family(game, file)
+    if (opponent := stored_opponent(fixed | case, home)) is not None:
+        if "opponent" in case:  # the label keeps the path as it was typed
+            fixed, case, label = fixed | case, {}, labelled(label, case)
+        fixed = fixed | {"opponent": f"./{_path_from(folder, opponent)}"}
+    entry = {"name": _name(game.task.name, game.task.code, home, folder), "label": label}
     return entry | ({"settings": fixed} if fixed else {}) | _shared_keys(section.keys, case)
 
 

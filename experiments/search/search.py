@@ -51,9 +51,27 @@ class _Open:
 
 def _record(trial: FrozenTrial) -> TrialRecord:
     kept = trial.user_attrs
-    regret = trial.value if trial.state is TrialState.COMPLETE else kept.get("regret")
-    rest = kept.get("steps", 0), tuple(kept.get("runs", ())), kept.get("error", "")
-    return TrialRecord(trial.number, kept["settings"], _STATES[trial.state], regret, *rest)
+    ends = kept.get("interval")
+    return TrialRecord(
+        trial.number,
+        kept["settings"],
+        _STATES[trial.state],
+        kept.get("regret"),
+        kept["steps"],
+        tuple(kept["runs"]),
+        kept.get("error", ""),
+        ends and tuple(ends),
+    )
+
+
+def _regret(points: Sequence[CurvePoint]) -> dict[str, Any]:
+    """The mean of these points', with its interval if any is an estimate."""
+    found: dict[str, Any] = {"regret": statistics.fmean(point.regret for point in points)}
+    if any(point.low is not None for point in points):
+        below = statistics.fmean(0 if p.high is None else p.high - p.value for p in points)
+        above = statistics.fmean(0 if p.low is None else p.value - p.low for p in points)
+        found["interval"] = found["regret"] - below, found["regret"] + above
+    return found
 
 
 def _importances(trials: Sequence[FrozenTrial], records: Sequence[TrialRecord]) -> dict[str, float]:
@@ -157,18 +175,19 @@ class Search:
         runs = [run for run in found if run is not None]
         kept: dict[str, Any] = {"settings": opened.settings, "runs": [run.id for run in runs]}
         kept["steps"] = sum(run.steps for run in runs)
-        if isinstance(ending, Pruned):
-            kept |= {"regret": ending.regret, "steps": ending.steps}
-            trial.report(
-                ending.regret, part_of(ending.steps, opened.plans[0].agent.settings["steps"])
-            )
-        elif ending is not None:
+        if ending is None:
+            kept |= _regret([run.curve[-1] for run in runs])
+        elif isinstance(ending, Pruned):
+            point, budget = ending.point, opened.plans[0].agent.settings["steps"]
+            kept |= _regret([point]) | {"steps": point.steps}
+            trial.report(point.regret, part_of(point.steps, budget))
+        else:
             kept["error"] = ending
             self._errors.append(ending)
         for name, each in kept.items():
             trial.set_user_attr(name, each)
         if ending is None:
-            ended = self._study.tell(trial, statistics.fmean(run.regret for run in runs))
+            ended = self._study.tell(trial, kept["regret"])
         else:
             state = TrialState.PRUNED if isinstance(ending, Pruned) else TrialState.FAIL
             ended = self._study.tell(trial, state=state)

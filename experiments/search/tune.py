@@ -1,6 +1,5 @@
 """Run every search of a study file, then its winners on the study's own seeds."""
 
-import statistics
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
@@ -18,6 +17,8 @@ from ...core.progress import show_progress
 from ..executors.base import Executor
 from ..executors.dispatch import executor_for
 from ..plan import Plan
+from ..reports.comparison import Score, grouped, summarise
+from ..reports.export import rows_of
 from ..reports.study_report import REPORT_FILES
 from ..runner import StudyOutcome, complete
 from ..store.files import to_json, write_file
@@ -46,8 +47,9 @@ class Winner:
     runs: list[StoredRun]
 
     @property
-    def regret(self) -> float | None:
-        return statistics.median(each.run.regret for each in self.runs) if self.runs else None
+    def regret(self) -> Score | None:
+        """As the report gives it."""
+        return summarise(grouped(rows_of(self.runs)), "regret")
 
 
 @dataclass(frozen=True)

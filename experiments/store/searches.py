@@ -22,6 +22,7 @@ class TrialRecord:
     steps: int  # that it was trained for, in all
     runs: tuple[str, ...]  # the ids of its finished runs
     error: str  # why it failed, or ""
+    interval: tuple[float, float] | None = None  # if `regret` is an estimate: the means of the ends
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,17 @@ def test_a_search_whose_trials_fail_alike_stops_and_has_no_winner(tmp_path):
     assert json.loads(said.out)["best"] == [] and not (tmp_path / "out/best.toml").exists()
 
 
+def test_estimated_trials_and_results_carry_their_intervals(tmp_path):
+    text = SEARCH.replace("turned", "drawn").replace("16", "2").replace("idle", "spare")
+    said = tune(tmp_path, text + "episodes = 400", "--json").json
+    for trial in said["trials"]:
+        low, high = trial["interval"]
+        assert low < trial["settings"]["knob"] < high < low + 0.15
+    (best,) = said["best"]
+    assert best["is_estimated"] and best["regret_low"] < best["regret"] < best["regret_high"]
+    assert {run["episodes"] for run in said["runs"]} == {400}
+
+
 def test_a_built_in_agents_range_is_whole_only_if_the_setting_is(tmp_path):
     text = """trials = 2
         steps = 300
