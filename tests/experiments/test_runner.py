@@ -13,6 +13,8 @@ from helpers import COMMAND, cli, wait_until
 from lab import GAME, gone
 from surface import FIXTURES
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 CORRIDOR = """
 import exactgym
 

@@ -9,6 +9,8 @@ import exactgym
 from helpers import COMMAND, cli, wait_until
 from lab import KNOBS, SEARCH, gone, started
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 LEARNERS = """seeds = 2
 steps = 3000
 games = [{ name = "dice-race", settings = { target = 10 } }]

@@ -12,6 +12,8 @@ import exactgym
 from helpers import COMMAND, cli, wait_until
 from lab import KNOBS, SEARCH, started
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 def regret(knob, seed):
     return abs(knob - 0.3) + 0.01 * (seed % 7)
