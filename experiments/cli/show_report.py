@@ -1,12 +1,30 @@
 """A study's report, for the terminal and for `--json`."""
 
+import os
+import shutil
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
+from ..reports.text_table import TextTable
 from .common import Output
 
 if TYPE_CHECKING:
     from ..reports.study_report import Report
+
+
+def _fitted(table: TextTable) -> TextTable:
+    """With each interval below its number, if the terminal is too narrow for them side by side."""
+    columns = zip(table.columns, *table.cells, strict=True)
+    width = sum(2 + max(map(len, column)) for column in columns)
+    if not os.isatty(1) or width <= shutil.get_terminal_size().columns:
+        return table
+    rows, numeric = [], table.numeric
+    for row in table.cells:
+        pairs = zip(row, numeric, strict=True)
+        below = ["".join(cell.partition(" [")[1:]).strip() * right for cell, right in pairs]
+        rows.append([cell.removesuffix(end).rstrip() for cell, end in zip(row, below, strict=True)])
+        rows += [below] * any(below)
+    return replace(table, rows=rows)
 
 
 def show_report(out: Output, report: "Report") -> None:
@@ -25,7 +43,7 @@ def show_report(out: Output, report: "Report") -> None:
         table = main_table([contest], is_brief=True)
         rest = len(table.rows[MOST_ROWS:])
         note = f"The other {rest:,} rows are in the report. " * bool(rest) + table.note
-        out.say(replace(table, rows=table.rows[:MOST_ROWS], note=note), verdict(contest))
+        out.say(_fitted(replace(table, rows=table.rows[:MOST_ROWS], note=note)), verdict(contest))
     for sweep in report.sweeps[:MOST_TOLD]:
         out.say(f"\nThe sweep of {sweep}: {sweep_verdict(sweep)}")
     if max(len(report.contests), len(report.sweeps)) > MOST_TOLD:

@@ -9,8 +9,24 @@ from .text_table import TextTable
 
 LINE_WIDTH, GAP, MOST_LINES = 345, 1.0, 38  # in points; in ems, between columns; to a page
 _EMS = {"small": 9.25, "footnotesize": 8.5, "scriptsize": 7.98, "tiny": 6.81}  # in points
-_NARROW = dict.fromkeys(" ,.:;!'[]()|filjrt-", 0.4) | dict.fromkeys(",.[]il", 0.29)
-_WIDTHS = _NARROW | dict.fromkeys("0123456789aceosz", 0.5) | dict.fromkeys("mw%=+<>", 0.84)
+_WIDTHS = {  # upper bounds, in ems
+    character: width
+    for width, characters in {
+        0.29: ",.[]il",
+        0.4: " :;!'()|fjrt-_",
+        0.5: "0123456789aceosz",
+        0.57: "bdghknpquvxy",
+        0.84: "mw%=+<>≈−ABCDEFGHIJKLNOPQRSTUVXYZ",
+        1.2: "…",
+    }.items()
+    for character in characters
+}
+# A type size, and where a number's cell may break: nowhere, before its interval, or at any space.
+_SQUEEZES = (
+    *((size, "\n") for size in ("small", "footnotesize")),
+    *((size, r" (?=\[)") for size in ("small", "footnotesize", "scriptsize")),
+    *((size, " ") for size in ("scriptsize", "tiny")),
+)
 
 _GREEK = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi - pi rho"
 _GREEK += " varsigma sigma tau upsilon varphi chi psi omega"
@@ -49,9 +65,9 @@ _SPELLINGS = (
 def _letter(character: str) -> tuple[str, float]:
     """Its spelling, and an upper bound on its width in ems. What TeX lacks is given by number."""
     if character in _SPELLINGS:
-        return _SPELLINGS[character], 1.2 if character == "…" else 1.03
+        return _SPELLINGS[character], _WIDTHS.get(character, 1.03)
     if " " <= character <= "~":
-        return character, _WIDTHS.get(character, 0.57 if character.islower() else 1.03)
+        return character, _WIDTHS.get(character, 1.03)
     parts = unicodedata.normalize("NFKD", character)
     base, marks = parts[0], parts[1:]
     if marks and base.isascii() and base.isalpha() and set(marks) <= set(_ACCENTS):
@@ -68,48 +84,59 @@ def _width(text: str) -> float:
     return 1.03 * sum(_letter(character)[1] for character in text)
 
 
+def _pieces(word: str) -> list[str]:
+    return re.split(r"(?<=_)(?=.)", word)
+
+
 def _spelled(text: str, room: float) -> str:
-    """A word that is wider than `room` may break anywhere."""
-    words = (
-        ("\\allowbreak{}" if _width(word) > room else "").join(_letter(c)[0] for c in word)
-        for word in text.split()
-    )
-    spelled = re.sub(r"(?<![\w$-])-(?=\d)", "$-$", " ".join(words))
+    """A word that is wider than `room` may break after an underscore, or failing that anywhere."""
+
+    def spell(word: str) -> str:
+        if _width(word) <= room or len(word) == 1:
+            return "".join(_letter(character)[0] for character in word)
+        pieces = _pieces(word)
+        return "\\allowbreak{}".join(map(spell, pieces if len(pieces) > 1 else word))
+
+    spelled = " ".join(map(spell, text.split()))
     return re.sub(r"^([\[*])", r"{\1}", spelled)  # `\\` and the rules would take it for their own
 
 
-def _least(header: str, cells: Sequence[str], is_numeric: bool, is_stacked: bool) -> float:
-    """The width below which a column reads badly."""
-    if is_numeric:
-        parts = [
-            p for cell in cells for p in (re.split(r" (?=\[)", cell) if is_stacked else [cell])
-        ]
-        body = max(map(_width, parts))
+def _least(header: str, cells: Sequence[str], breaks: str | None) -> float:
+    """The width below which a column reads badly. A column of text has no `breaks`."""
+    if breaks is None:
+        body = min(max(map(_width, cells)), 8)
     else:
-        body = min(max(map(_width, cells)), 10)
-    return max(body, min(max(map(_width, header.split()), default=0), 8))
+        body = max(_width(part) for cell in cells for part in re.split(breaks, cell))
+    pieces = (piece for word in header.split() for piece in _pieces(word))
+    return max(body, min(max(map(_width, pieces), default=0), 6))
 
 
-def _shared_out(least: Sequence[float], natural: Sequence[float], room: float) -> list[float]:
-    if sum(least) > room:
-        return [width * room / sum(least) for width in least]
+def _shared_out(
+    least: Sequence[float], natural: Sequence[float], numeric: Sequence[bool], room: float
+) -> list[float]:
+    if (lack := sum(least) - room) > 0:  # text gives way before any number does
+        spare = [0 if right else max(w - 2, 0) for w, right in zip(least, numeric, strict=True)]
+        spare = spare if sum(spare) >= lack else list(least)
+        return [w - lack * some / sum(spare) for w, some in zip(least, spare, strict=True)]
     widths = list(least)
     for i in sorted(range(len(widths)), key=lambda i: natural[i] - least[i]):
-        widths[i] = min(natural[i], widths[i] + room - sum(widths))
+        widths[i] = max(least[i], min(natural[i], widths[i] + room - sum(widths)))
     return widths
 
 
 def _layout(columns: Sequence[Sequence[str]], numeric: Sequence[bool]) -> tuple[str, list[float]]:
-    """The largest type in which the columns fit, with intervals below their numbers if need be."""
-    natural = [max(map(_width, column)) for column in columns]
-    stacked = ((size, True) for size in _EMS)
-    for size, is_stacked in [("small", False), ("footnotesize", False), *stacked]:
+    """The mildest squeeze under which the columns fit, and their widths."""
+    for size, breaks in _SQUEEZES:
         room = LINE_WIDTH / _EMS[size] - GAP * (len(columns) - 1) - 0.1
         pairs = zip(columns, numeric, strict=True)
-        least = [_least(head, cells, right, is_stacked) for (head, *cells), right in pairs]
+        least = [_least(head, cells, breaks if right else None) for (head, *cells), right in pairs]
         if sum(least) <= room:
             break
-    return size, _shared_out(least, natural, room)
+    wished = (
+        column[:1] if right else column for column, right in zip(columns, numeric, strict=True)
+    )
+    natural = [max(map(_width, texts)) for texts in wished]
+    return size, _shared_out(least, natural, numeric, room)
 
 
 def _cell(text: str, room: float, is_numeric: bool, anchor: str) -> str:
@@ -136,7 +163,8 @@ def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float]) -> Iterator[l
 
 
 def _one_line(text: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+    signed = re.sub(r"(?<![\w-])-(?=\d|inf)", "−", " ".join(text.split()))
+    return unicodedata.normalize("NFC", signed)
 
 
 def to_latex(table: TextTable) -> str:

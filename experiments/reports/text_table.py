@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-_NUMBER = re.compile(r"(at most |≈)?([-+]?\d|never|-?inf)([-+\d.,e%: ()\[\]to]|never|inf)*|")
+_NUMBER = re.compile(r"(at most )?≈?\[?([-+]?\d|never|-?inf)([-+\d.,e%: ()\[\]to]|never|inf)*|")
 
 
 def percent(share: float | None, digits: int = 1) -> str:

@@ -248,7 +248,10 @@ def profiles_chart(agents: dict[str, list[Group]], order: Sequence[str]) -> Char
         look = look_of(order.index(agent) if len(order) <= MOST_LINES else i)
         lines.append(Series("steps", thresholds, middle, label, look, band, is_estimated))
     left_out = f"the first {MOST_LINES} of {len(agents):,} agents" * (len(agents) > MOST_LINES)
-    axes = Axis("gain", form="percent"), Axis("share of runs above that gain", form="percent")
+    axes = (
+        Axis("gain", form="percent"),
+        Axis("share of runs above that gain", form="percent", holds=(0, 1)),
+    )
     caption = "Performance profiles, with games weighted equally."
     caption += " A band spans the 95% intervals of estimates." * any(s.ends for s in lines)
     return Chart([Panel(*axes, lines)], 1, caption, left_out)

@@ -69,8 +69,10 @@ def _number(value: float, _: Any = None) -> str:
 
 
 def _whole(value: float, _: Any = None) -> str:
-    size = max(0, min(int(math.log10(abs(value)) // 3), 3)) if abs(value) >= 10_000 else 0
-    return f"{value / 1000**size:.10g}".replace("-", "−") + ("", "k", "M", "G")[size]
+    for unit, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= unit and value % (unit / 10) == 0:
+            return _number(value / unit) + letter
+    return f"{value + 0.0:.10g}".replace("-", "−")
 
 
 def _set_scale(axes: Axes, side: str, axis: Axis) -> None:

@@ -82,9 +82,9 @@ class Contest:
 
 def _named(contest: Contest, groups: Sequence[Group], if_many: str) -> str:
     """Names that hold spaces are bracketed, so that a list of them can be read."""
-    if len(groups) > MOST_NAMED:
-        return if_many
     names = [contest.names[group] for group in groups]
+    if len(names) > MOST_NAMED or (len(names) > 2 and sum(map(len, names)) > 80):
+        return if_many
     return listed([f"({n})" if " " in n and len(names) > 1 else n for n in names])
 
 
@@ -162,9 +162,10 @@ def verdict(contest: Contest) -> str:
     remarks = {group: constant_remark(top, run) for group, top in tops.items()}
     if weak := [group for group in remarks if remarks[group]]:
         subject = f"{_named(contest, weak, f'Of the {len(tops):,}, {len(weak):,}')} {_are(weak)}"
-        if len(weak) == len(remarks):
-            subject = "It is" if len(weak) == 1 else "All are"
-        lines.append(f"{subject} {remarks[weak[0]]}.")
+        remark = remarks[weak[0]]
+        if len(weak) == len(remarks) > 1:
+            subject, remark = "None is", remark.removeprefix("no ")
+        lines.append(f"{'It is' if len(remarks) == 1 else subject} {remark}.")
     error = max(max(group.each("error")) for group in contest.groups)
     if error > 1e-9 * max(1, abs(run.optimal)):
         lines.append(f"Values here have a numerical error of about {error:.0e}.")

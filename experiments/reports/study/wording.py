@@ -1,7 +1,7 @@
 """Scores as text, to the digits that they deserve."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -16,14 +16,19 @@ def _places(size: float, digits: int) -> int:
 
 
 def decimals(groups: Sequence[Group]) -> int:
-    """For one game: three digits of its largest regret, two of its smallest, and one of the usual
-    interval's width, as far as the values are known."""
-    regrets = [group.regret for group in groups]
-    sizes = [abs(r.value) for r in regrets if 1e-9 < abs(r.value) < math.inf]
-    widths = [r.high - r.low for r in regrets if r.low is not None and r.high is not None]
-    wanted = [_places(max(sizes), 3), _places(min(sizes), 2)] if sizes else [4]
-    if widths := [width for width in widths if 1e-9 < width < math.inf]:
-        wanted.append(_places(float(np.median(widths)), 1))
+    """For one game: four digits of its values, three of its largest regret, two of its smallest
+    and one of the usual interval's width, as far as the values are known."""
+
+    def sizes(numbers: Iterable[float]) -> list[float]:
+        return [abs(number) for number in numbers if 1e-9 < abs(number) < math.inf]
+
+    scores = [group.regret for group in groups]
+    widths = [0.0 if s.low is None or s.high is None else s.high - s.low for s in scores]
+    regrets = sizes(max(abs(s.value), width) for s, width in zip(scores, widths, strict=True))
+    values = sizes([groups[0].typical["optimal"], *(group.value.value for group in groups)])
+    wanted = [_places(max(values), 4) if values else 4]
+    wanted += [_places(max(regrets), 3), _places(min(regrets), 2)] if regrets else []
+    wanted += [_places(float(np.median(sizes(widths))), 1)] if sizes(widths) else []
     error = max(max(group.each("error")) for group in groups)
     return max(0, min(max(wanted), _places(min(max(error, 1e-6), 1), 1)))
 

@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from made_studies import BASE, made_runs, made_sweep
@@ -51,12 +52,19 @@ def test_a_regret_is_given_as_iqm_low_high_to_sensible_digits():
     assert list(map(float, found[1:])) == pytest.approx(peer.confidence_interval, abs=2e-3)
 
 
+def test_a_sweep_keeps_each_interval_beside_its_number():
+    grid = {"agent.gae_lambda": [0, 0.95], "agent.entropy_bonus": [0.001, 0.1]}
+    runs = made_sweep(grid, lambda lam, _: 0.03 - lam / 50)
+    runs = [replace(s, run=replace(s.run, sampled_value=s.run.value - 0.1)) for s in runs]
+    assert len(re.findall(r"& 0\.\d+ \[0\.\d+, 0\.\d+\] &", latex(runs))) == 4
+
+
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_table_compiles_and_fits_an_article(name, tmp_path):
     if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
         assert not os.environ.get("EXACTGYM_REQUIRE_BROWSER")
         pytest.skip("needs pdflatex and pdftotext on the PATH")
-    (tmp_path / "table.tex").write_text(latex(STUDIES[name]()), "ascii")
+    (tmp_path / "table.tex").write_text(source := latex(STUDIES[name]()), "ascii")
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}"
         r"Before. \input{table} After.\end{document}"
@@ -68,5 +76,7 @@ def test_the_table_compiles_and_fits_an_article(name, tmp_path):
     text = subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, text=True)
     if name == "labels":
         assert all(words in text for words in ("λ=0.9", "β", "[U+4E2D]", "input{nothing}"))
+    numbers = re.findall(r"\d\.\d+", re.sub(r"\{[\d.]+em\}", "", source))
+    assert not re.search(r"\d\\allowbreak{}\.", source) and all(n in text for n in numbers)
     if name == "long":
         assert set(map(str, range(100))) <= set(text.split())

@@ -114,7 +114,7 @@ def test_the_report_comes_back_from_stored_results_on_a_narrow_terminal(
     assert (folder / "report.html").read_text() == (study / "report.html").read_text()
     names = [{path.name for path in home.glob("figures/*")} for home in (folder, study)]
     assert names[0] == names[1] | {"my-sweep.png"}
-    cells = re.findall(r"0\.\d+ \[.*?\]", (study / "table.md").read_text())
+    cells = re.findall(r"\[0.*?\]", (study / "table.md").read_text())
     assert len(cells) == 4 and all(cell in said.out for cell in cells)  # none is broken
 
 
