@@ -82,7 +82,7 @@ def search_chart(search: SearchRecord, reruns: Group | None) -> Chart:
     y = regret_axis_for(f"tuning regret{bound}" + " (estimated)" * is_estimated, marks)
     progress = [*marks, _best_so_far(search)]
     panels = [Panel(Axis("trial", form="whole"), y, progress, note=infinities_note(marks))]
-    panels += [_importances(search)] if search.importances else []
+    panels += [_importances(search)] if len(search.importances) > 1 else []
     names = dict.fromkeys(name for trial in search.trials for name in trial.settings)
     panels += [_setting_panel(search, name, y) for name in names]
     caption = (
@@ -90,7 +90,7 @@ def search_chart(search: SearchRecord, reruns: Group | None) -> Chart:
         "seeds, in turn and against each setting. The lowest of many is flattered by luck, so "
         "none of these is the result."
     )
-    caption += " Importances are by PED-ANOVA." * bool(search.importances)
+    caption += " Importances are by PED-ANOVA." * (len(search.importances) > 1)
     caption += " Trials are estimates, and their intervals are in their runs." * is_estimated
     columns = {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
     return Chart(panels, columns, caption, "Tuning figures, on tuning seeds: not the result")
