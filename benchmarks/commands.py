@@ -1,5 +1,6 @@
 """Whole commands, from the start of the process to its end."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -11,6 +12,8 @@ from pathlib import Path
 from measure import as_ratio, duration, row
 
 EXACTGYM = str(Path(sys.executable).with_name("exactgym"))
+OWN_AGENT = f"{Path(__file__).resolve().parent.parent}/examples/gae_agent.py:train"
+TRAINING = 68  # seconds; with starting and reporting, about 80
 
 
 def run(*command: object) -> tuple[float, float]:
@@ -46,18 +49,39 @@ def start_up() -> None:
 def _study(folder: Path, seeds: int, agent: str, steps: int, target: int) -> list[object]:
     path = folder / "study.toml"
     games = f'[[games]]\nname = "dice-race"\nsettings = {{ target = {target} }}'
-    path.write_text(f'seeds = {seeds}\nsteps = {steps}\n{games}\n[[agents]]\nname = "{agent}"\n')
+    output = 'output = "logits"' * (agent == OWN_AGENT)
+    path.write_text(
+        f'seeds = {seeds}\nsteps = {steps}\n{games}\n[[agents]]\nname = "{agent}"\n{output}'
+    )
     return [EXACTGYM, "run", path, "--out"]
 
 
+def _two_against_one(work: str, command: list[object], folder: str) -> None:
+    """In the order one, two, two, one, so that a machine that drifts favours neither."""
+    turns = [run(*command, f"{folder}/{i}", "--workers", n) for i, n in enumerate((1, 2, 2, 1))]
+    one, two = turns[::3], turns[1:3]
+    ratio = sum(turn[0] for turn in one) / sum(turn[0] for turn in two)
+    row(f"{work}, on 2 workers", _shown(*two), f"1 worker: {_shown(*one)}", as_ratio(ratio), "")
+
+
+def _seconds_of_run(folder: Path, *words: object) -> float:
+    """Those that a study's second run takes, when all is loaded."""
+    run(*words, folder / "probe", "--workers", 1)
+    return min(json.loads(p.read_text())["seconds"] for p in folder.glob("probe/runs/*/run.json"))
+
+
 def workers() -> None:
-    """Starting up and reporting are not shared out, so a short study gains less."""
-    for millions in (3, 8):
-        with tempfile.TemporaryDirectory() as name:
-            command = _study(Path(name), 8, "ppo", millions * 10**6, 100)
-            one, two = (run(*command, f"{name}/{n}", "--workers", n) for n in (1, 2))
-        work = f"A study of 8 PPO runs of {millions} million steps, on 2 workers"
-        row(work, _shown(two), f"1 worker: {_shown(one)}", as_ratio(one[0] / two[0]), "")
+    """Each study is sized to train for about `TRAINING` seconds on one worker."""
+    with tempfile.TemporaryDirectory() as name:
+        seconds = _seconds_of_run(Path(name), *_study(Path(name), 2, "ppo", 10**6, 100))
+        steps = int(round(10**6 * TRAINING / 8 / seconds, -5))
+        command = _study(Path(name), 8, "ppo", steps, 100)
+        _two_against_one(f"A study of 8 PPO runs of {steps:,} steps", command, name)
+    with tempfile.TemporaryDirectory() as name:
+        seconds = _seconds_of_run(Path(name), *_study(Path(name), 2, OWN_AGENT, 400_000, 30))
+        seeds = 2 * round(TRAINING / 2 / seconds)
+        command = _study(Path(name), seeds, OWN_AGENT, 400_000, 30)
+        _two_against_one(f"A study of {seeds} runs of `examples/gae_agent.py`", command, name)
 
 
 def many_runs() -> None:

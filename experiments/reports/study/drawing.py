@@ -159,7 +159,8 @@ def _draw_series(axes: Axes, series: Series) -> None:
         axes.plot(x, np.ones(len(x)), transform=axes.get_xaxis_transform(), **style)
     else:
         drawn += axes.plot(x, y, **style)
-    if series.ends is not None and (series.kind in ("curve", "steps") or len(x) > 40):
+    is_band = series.kind in ("curve", "steps") or (series.kind == "joined" and len(x) > 40)
+    if series.ends is not None and is_band:
         step: Any = "post" if series.kind == "steps" else None
         axes.fill_between(x, *series.ends, color=colour, alpha=0.2, lw=0, step=step)
     elif series.ends is not None:

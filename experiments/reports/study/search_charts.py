@@ -1,8 +1,9 @@
 """What a search tried. Its regrets were selected on, so none of them is given as a result."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,20 +31,18 @@ MOST_ERRORS = 5
 def _trials(search: SearchRecord, places: dict[int, float]) -> list[Series]:
     """`places` has, by number, where each trial goes."""
 
-    def marks(trials: Sequence[TrialRecord]) -> np.ndarray:
-        found = [(places[t.number], t.regret) for t in trials if t.number in places]
-        return np.array(found, dtype=float).reshape(-1, 2).T
+    def marks(kind: Any, label: str, look: Look, wanted: Callable[[TrialRecord], bool]) -> Series:
+        trials = [t for t in search.trials if t.number in places and wanted(t)]
+        found = [(places[t.number], t.regret, *(t.interval or (None, None))) for t in trials]
+        x, y, low, high = np.array(found, dtype=float).reshape(-1, 4).T
+        ends = (low, high) if any(t.interval for t in trials) else None
+        return Series(kind, x, y, label, look, ends)
 
-    complete, pruned, failed = (
-        marks([trial for trial in search.trials if trial.state == state])
-        for state in ("complete", "pruned", "failed")
-    )
-    chosen = marks([trial for trial in search.trials if trial.number == search.best])
     series = [
-        Series("dots", complete[0], complete[1], "completed"),
-        Series("crosses", pruned[0], pruned[1], "pruned, as it stood then", Look(GREY)),
-        Series("rug", failed[0], failed[1], "failed", Look(5)),
-        Series("points", chosen[0], chosen[1], "chosen", Look(1, 3)),
+        marks("dots", "completed", Look(), lambda t: t.state == "complete"),
+        marks("crosses", "pruned, as it stood then", Look(GREY), lambda t: t.state == "pruned"),
+        marks("rug", "failed", Look(5), lambda t: t.state == "failed"),
+        marks("points", "chosen", Look(1, 3), lambda t: t.number == search.best),
     ]
     return [each for each in series if each.x.size]
 
@@ -77,7 +76,7 @@ def _importances(search: SearchRecord) -> Panel:
 
 def search_chart(search: SearchRecord, reruns: Group | None) -> Chart:
     marks = _trials(search, {trial.number: trial.number for trial in search.trials})
-    is_estimated = reruns is not None and reruns.is_estimated
+    is_estimated = any(trial.interval for trial in search.trials)
     bound = ", at most" * (reruns is not None and reruns.is_upper_bound)
     y = regret_axis_for(f"tuning regret{bound}" + " (estimated)" * is_estimated, marks)
     progress = [*marks, _best_so_far(search)]
@@ -91,7 +90,7 @@ def search_chart(search: SearchRecord, reruns: Group | None) -> Chart:
         "none of these is the result."
     )
     caption += " Importances are by PED-ANOVA." * (len(search.importances) > 1)
-    caption += " Trials are estimates, and their intervals are in their runs." * is_estimated
+    caption += " Bars are the 95% intervals of estimates." * is_estimated
     columns = {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
     return Chart(panels, columns, caption, "Tuning figures, on tuning seeds: not the result")
 

@@ -154,6 +154,8 @@ def test_the_page_works_offline_in_a_browser_and_its_tables_fit(study, tmp_path,
         assert page.inner_text("h1") == "<b>mine</b>"
         for words in (NASTY, "no better than a constant action", "Untrained", "To repeat this"):
             assert words in page.inner_text("body")
+        page.locator("figure.policy img").first.click()  # its script runs under the page's policy
+        assert page.locator("#policy-tip").is_visible() and errors == []
         for folder in (study, *(each.folder for each in others)):
             page.goto((folder / "report.html").as_uri())
             assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -266,6 +268,11 @@ def test_a_search_is_shown_as_tuning_and_only_the_rerun_as_the_result(tmp_path):
     assert drawn["best so far"].y.tolist() == [0.04, 0.04, 0.04, 0.00777]
     assert importances.series[0].y.tolist() == [0.8, 0.2] and rate.x.scale == "log"
     assert "not the result" in chart.title and draw_chart(chart).png
+
+    estimates = tuple(replace(t, interval=t.regret and (0, 2 * t.regret)) for t in trials)
+    write_searches(tmp_path, [replace(search, trials=estimates)])
+    progress = Undrawn(tmp_path).chart("The search").panels[0]
+    assert progress.series[0].ends[1].tolist() == [0.08, 0.01554] and "estim" in progress.y.label
 
 
 def test_shared_drawing_leaves_the_heavy_libraries_to_others(study, tmp_path):
