@@ -1,5 +1,7 @@
 """Commands that train: train, compare, run and report."""
 
+import atexit
+import gc
 import shlex
 from dataclasses import asdict
 from pathlib import Path
@@ -91,6 +93,7 @@ def train(
 
 
 def show_outcome(out: Output, outcome: "StudyOutcome") -> None:
+    atexit.register(gc.freeze)  # nothing was trained here, and torch takes a second to collect
     show_report(out, outcome.report)
     out.document |= {"trained": outcome.trained, "reused": outcome.reused}
     out.say(f"{outcome.trained} runs were trained and {outcome.reused} were already there.")

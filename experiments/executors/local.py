@@ -39,7 +39,8 @@ def _serve(pipe: Connection) -> None:
 
 
 def _load_drawing() -> None:
-    import_module("matplotlib.figure")
+    for name in ("figure", "backends.backend_agg", "backends.backend_pdf"):
+        import_module(f"matplotlib.{name}")
 
 
 def _or_none(job: Callable[[], Any]) -> list[Any] | None:
@@ -91,9 +92,10 @@ class LocalWorkers:
         self._busy: dict[_Worker, Any] = {}  # with what each is doing
 
     def _begin(self, job: Callable[[], Any], what: Any) -> None:
-        while self._idle and not self._idle[-1].process.is_alive():
-            self._idle.pop().stop()
-        worker = self._idle.pop() if self._idle else _Worker()
+        """On the worker that has waited longest, which has had time to load the most."""
+        while self._idle and not self._idle[0].process.is_alive():
+            self._idle.pop(0).stop()
+        worker = self._idle.pop(0) if self._idle else _Worker()
         self._busy[worker] = what
         worker.give(job)
 

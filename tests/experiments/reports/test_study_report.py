@@ -154,8 +154,11 @@ def test_the_page_works_offline_in_a_browser_and_its_tables_fit(study, tmp_path,
         assert page.inner_text("h1") == "<b>mine</b>"
         for words in (NASTY, "no better than a constant action", "Untrained", "To repeat this"):
             assert words in page.inner_text("body")
-        page.locator("figure.policy img").first.click()  # its script runs under the page's policy
-        assert page.locator("#policy-tip").is_visible() and errors == []
+        picture = page.locator("figure.policy img").first  # its script runs under the page's policy
+        picture.scroll_into_view_if_needed()
+        box = picture.bounding_box()
+        picture.click(position={"x": 0.25 * box["width"], "y": 0.2 * box["height"]})
+        assert "Regret" in page.inner_text("#policy-tip", timeout=10_000) and errors == []
         for folder in (study, *(each.folder for each in others)):
             page.goto((folder / "report.html").as_uri())
             assert page.evaluate("document.documentElement.scrollWidth") <= width
