@@ -109,8 +109,13 @@ def assert_learns(
         env: gym.Env[Any, Any] = GameEnv(rules, **settings) if is_game(rules) else game
         if isinstance(rules, Foreign):
             env = environment_for(named_problem(rules, settings))
-        *_, (_, policy, _) = stages(train, env, steps, seed, {})
-        result = evaluate(env, policy, output=output)
+        *earlier, last = stages(train, env, steps, seed, {})
+        try:
+            result = evaluate(env, last.policy, output=output)
+        except Exception:
+            if not last.is_afterword:
+                raise
+            result = evaluate(env, earlier[-1].policy, output=output)
         results.append(result)
         if not result.regret <= max_regret:
             failures.append(

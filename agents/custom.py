@@ -1,8 +1,10 @@
 """Calling a user's own training function."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -19,6 +21,7 @@ class Stage(NamedTuple):
     steps: int
     policy: Any
     metrics: dict[str, float | None]  # None for NaN
+    is_afterword: bool = False  # what a generator returned after its last yield, whatever that is
 
 
 def _name(train: Callable[..., Any]) -> str:
@@ -84,6 +87,16 @@ def _metrics(given: Any) -> dict[str, float | None]:
     return found
 
 
+def _stage(train: Callable[..., Any], given: Any) -> Stage:
+    if not (isinstance(given, tuple) and len(given) in (2, 3)) or given[1] is None:
+        raise InputError(
+            f"The agent {_name(train)} gave no policy. It must return one that `evaluate` or "
+            "`estimate` accepts, or as it trains yield (steps so far, policy) or (steps so far, "
+            "policy, metrics)."
+        )
+    return Stage(int(given[0]), given[1], _metrics(given[2]) if len(given) == 3 else {})
+
+
 def stages(
     train: Callable[..., Any],
     env: gym.Env[Any, Any],
@@ -91,20 +104,24 @@ def stages(
     seed: int,
     settings: Mapping[str, Any],
 ) -> Generator[Stage, None, None]:
-    """Seed `env` and train on it: each stage that the function yields, or what it returns."""
+    """Seed `env` and train on it: each stage that the function yields, and what it returns."""
     env.reset(seed=seed)
     env.action_space.seed(seed)
     offered = {"make_vec": vector_maker(env, seed), "steps": steps, "seed": seed}
-    call = bound_call(train, env, offered, settings)
+    call = bound_call(train, env, offered, copy.deepcopy(dict(settings)))
     result, stage = train(*call.args, **call.kwargs), None
-    for stage in result if inspect.isgenerator(result) else [(steps, result)]:
-        if not (isinstance(stage, tuple) and len(stage) in (2, 3)) or stage[1] is None:
-            stage = None
-            break
-        yield Stage(int(stage[0]), stage[1], _metrics(stage[2]) if len(stage) == 3 else {})
-    if stage is None:
-        raise InputError(
-            f"The agent {_name(train)} gave no policy. It must return one that `evaluate` or "
-            "`estimate` accepts, or as it trains yield (steps so far, policy) or (steps so far, "
-            "policy, metrics)."
-        )
+    if not inspect.isgenerator(result):
+        yield _stage(train, (steps, result))
+        return
+    with closing(result):
+        while True:
+            try:
+                yielded = next(result)
+            except StopIteration as end:
+                if stage is None:
+                    yield _stage(train, (steps, end.value))
+                elif end.value is not None:
+                    yield Stage(max(stage.steps, steps), end.value, {}, True)
+                return
+            stage = _stage(train, yielded)
+            yield stage

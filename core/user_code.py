@@ -91,6 +91,10 @@ class UserCode:
                 raise InputError(f"Cannot load {self.name}: {blame(error) or error}") from None
         return sys.modules[key]
 
+    def forget(self) -> None:
+        """A file is then run anew, so that nothing is left in its globals or default arguments."""
+        sys.modules.pop(self._key, None)
+
     def load(self) -> Any:
         module = self.imported()
         if not hasattr(module, self.attribute):

@@ -15,12 +15,15 @@ import gymnasium as gym
 from gymnasium.utils.env_checker import data_equivalence
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
+from ..core.checks import InputError
 from ..core.entropy import seeded_globally
 from ..core.taps import tapping
 from ..exact.problem import Problem
+from ..policies.view import View
 from .api import environment_for
 from .sb3_vector import GameVecEnv
 from .single import GameEnv
+from .unwrap.resolve import view_of
 from .unwrap.stack import MONITORS, Role, Stack, role_of
 from .unwrap.vector_wrappers import MONITORS as VECTOR_MONITORS
 from .unwrap.vector_wrappers import vector_stepper
@@ -86,10 +89,20 @@ class Training:
             return ""
         return f"It was trained under {', '.join(self.left_out)}, and is scored without that."
 
+    @property
+    def acting(self) -> list[Any]:
+        return [each for each in self.singles if role_of(each) is Role.ACTS]
+
+    def view(self) -> View | None:
+        """None if the wrappers make another problem of it, as one that draws noise does."""
+        with suppress(InputError):
+            view = view_of(self.env(1))
+            return view if view.problem.root is self.problem.root else None
+        return None
+
     def without_actions(self) -> "Training":
-        acting = [each for each in self.singles if role_of(each) is Role.ACTS]
-        kept = [each for each in self.singles if each not in acting]
-        names = [type(each).__name__ for each in acting]
+        kept = [each for each in self.singles if each not in self.acting]
+        names = [type(each).__name__ for each in self.acting]
         return Training(self.problem, kept, self.vectors, self.left_out + names)
 
     def _member(self) -> gym.Env[Any, Any]:

@@ -57,7 +57,10 @@ class Batch:
         self._steps += 1
         if restart is not None:
             self._steps[restart] = 0
-        return rewards, terminated, truncated | (self._steps >= self.limit)
+        truncated = truncated | (self._steps >= self.limit)
+        if (onlooker := self.simulator.onlooker) is not None:
+            onlooker.cut(self.simulator, truncated)
+        return rewards, terminated, truncated
 
     def frames(self, mode: str | None) -> list[Any]:
         return render.frames(self.simulator, mode)

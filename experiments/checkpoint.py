@@ -3,25 +3,29 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, as_probabilities
-from ..core.checks import InputError
+from ..core.arrays import Array
 from ..envs.unwrap.played import Played, peeled_view
-from ..envs.unwrap.resolve import view_of
 from ..evaluation.diagnosis import Diagnosis, diagnose
+from ..evaluation.mistakes import costliest_mistakes
 from ..evaluation.play.episodes import generator_for
 from ..evaluation.play.estimate import Estimate, estimate_played
 from ..evaluation.result import Evaluation
 from ..exact.actions import DiscreteActions
 from ..exact.policy_values import PolicyValues
 from ..policies.adapt import as_policy
-from ..policies.base import Answer, Behaviour, NotExact, PolicyAdapter
+from ..policies.base import NotExact, PolicyAdapter
 from ..policies.functions import FunctionAdapter
 from ..policies.view import View
+from ..policies.weights import weights_of
 from .plan import Plan
+from .renamed_actions import InGameActions, in_game_actions
+from .store.checkpoints import model_files
 from .store.run import Interval
 
 if TYPE_CHECKING:
@@ -46,9 +50,31 @@ class Checkpoint:
 
     def __init__(self, policy: PolicyAdapter, note: str) -> None:
         self.policy, self.note = policy, note
+        self._weights: dict[str, Array] | None = None
 
+    @cached_property
     def greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
         """Neither applies to a policy that only gives actions."""
+        return self._greedy_and_sampled()
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        return model_files(self.policy)
+
+    def settle(self) -> None:
+        """Take now all that depends on the policy, which may be trained on without another word."""
+        _ = self.greedy_and_sampled, self.files
+        self._weights = {k: each.copy() for k, each in weights_of(self.policy.source).items()}
+
+    @property
+    def has_moved_on(self) -> bool:
+        """Whether its weights have changed since it was settled."""
+        if (then := self._weights) is None:
+            return False
+        now = weights_of(self.policy.source)
+        return not all(np.array_equal(then[k], now.get(k, ()), equal_nan=True) for k in then)
+
+    def _greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
         raise NotImplementedError
 
     def diagnosis(self, steps: int) -> Diagnosis:
@@ -79,7 +105,7 @@ class _Exact(Checkpoint):
             return None
         return Score(problem.evaluate(lambda states: np.asarray(policy(states)).argmax(1)).value)
 
-    def greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
+    def _greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
         if self.policy.scored != "greedy":
             greedy = self._likeliest()
             return greedy, greedy and self.score
@@ -89,6 +115,8 @@ class _Exact(Checkpoint):
         return self.score, None
 
     def diagnosis(self, steps: int) -> Diagnosis:
+        if self.has_moved_on:
+            return replace(diagnose(self._result), critic=None)
         return diagnose(self._result, min(steps, 16_384) if self.policy.view.problem.finite else 0)
 
 
@@ -97,15 +125,17 @@ def _score(found: Estimate) -> Score:
 
 
 class _Estimated(Checkpoint):
-    def __init__(self, play: Callable[..., Estimate], note: str) -> None:
-        self._play, self._found = play, play()
+    def __init__(self, play: Callable[..., Estimate], view: View, note: str) -> None:
+        self._play, self._found, self._problem = play, play(), view.problem
         found = self._found
         super().__init__(found._policy, " ".join(filter(None, [found.note, note])))
         self.score, self.values, self.error = _score(found), found._values, 0.0
+        if (action_map := found._tally.problem.action_map) is not None:
+            self.values = in_game_actions(self.values, action_map, view)
         self.forfeits = found._tally.forfeits / found.episodes
         self.is_upper_bound = found.is_upper_bound
 
-    def greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
+    def _greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
         policy = self.policy
         if policy.scored == "greedy":
             sampled = _score(self._play(deterministic=False)) if policy.can_sample else None
@@ -117,42 +147,12 @@ class _Estimated(Checkpoint):
     def diagnosis(self, steps: int) -> Diagnosis:
         visits, length = self.values.visits, float(self._found._tally.lengths.mean())
         share = float(visits @ self._optimal_prob() / visits.sum()) if visits.any() else 1.0
-        return Diagnosis(share, length, tuple(self._found.mistakes()), None, None)
+        mistakes = costliest_mistakes(self._problem, self.values, 10)
+        return Diagnosis(share, length, tuple(mistakes), None, None)
 
     def _optimal_prob(self) -> Array:
-        is_discrete = isinstance(self.policy.view.problem.action_space, DiscreteActions)
+        is_discrete = isinstance(self._problem.action_space, DiscreteActions)
         return self.values.optimal_prob if is_discrete else 1.0 * (self.values.costs == 0)
-
-
-class _InGameActions(PolicyAdapter):
-    """A policy under wrappers that rename its actions, as it acts on the game inside them."""
-
-    def __init__(self, inner: PolicyAdapter, view: View) -> None:
-        super().__init__(inner.source, view)
-        self._inner, self.note = inner, inner.note
-
-    def __call__(self, states: Array) -> Answer:
-        problem, offered = self.view.problem, self._inner.view.problem.action_map
-        assert offered is not None and isinstance(problem.action_space, DiscreteActions)
-        offered, rows = offered[problem.index.rows_of(states)], np.arange(states.shape[1])
-        given = as_probabilities(np.asarray(self._inner(states)), offered.shape[1])
-        probs = np.zeros((len(rows), problem.action_space.n))
-        np.add.at(probs, (rows[:, None], offered), given)
-        return probs.argmax(axis=1) if self.scored == "greedy" else probs
-
-    @property
-    def scored(self) -> Behaviour:
-        return self._inner.scored
-
-    @property
-    def can_sample(self) -> bool:
-        return self._inner.can_sample
-
-    def sampling(self, sampled: bool = True) -> PolicyAdapter:
-        return _InGameActions(self._inner.sampling(sampled), self.view)
-
-    def zipped(self) -> bytes | None:
-        return self._inner.zipped()
 
 
 class Scorer:
@@ -168,31 +168,29 @@ class Scorer:
             how = deterministic, plan.agent.output, likeliest
             return estimate_played(env, played, agent, plan.scoring.episodes, rng, True, *how)
 
-        return _Estimated(play, note)
+        return _Estimated(play, self._view, note)
 
     def _in_view(self, agent: Any, view: View, note: str = "") -> Checkpoint:
         renames = view.problem.action_map is not None
         try:
             policy = as_policy(agent, view, output=self._plan.agent.output)
-            return _Exact(_InGameActions(policy, self._view) if renames else policy, note)
+            return _Exact(InGameActions(policy, self._view) if renames else policy, note)
         except NotExact:
-            if renames or self._plan.agent.code is None:
+            if self._plan.agent.code is None:
                 raise
         return self._estimated(None, Played(view, [], [], 0), agent, note)
 
     def _as_trained(self, model: Any, training: "Training") -> Checkpoint:
         if not (training.singles or training.vectors):
             return self._in_view(model, self._view, training.note)
-        if not training.remembers:
-            view = None
-            with suppress(InputError):  # a wrapper that draws noise, for one
-                view = view_of(training.env(1))
-            if view is not None and view.problem.root is training.problem.root:
-                return self._in_view(model, view, training.note)
-        if (plainer := training.without_actions()) != training:
-            return self._as_trained(model, plainer)
-        env = training.env(WIDTH)
-        return self._estimated(env, peeled_view(env, len(training.singles)), model, training.note)
+        if not training.remembers and (view := training.view()) is not None:
+            return self._in_view(model, view, training.note)
+        acting = training.acting
+        if acting and replace(training, singles=acting, vectors=[]).view() is None:
+            return self._as_trained(model, training.without_actions())
+        showing = [each for each in training.singles if each not in acting]
+        env = replace(training, singles=acting + showing).env(WIDTH)
+        return self._estimated(env, peeled_view(env, len(showing)), model, training.note)
 
     def __call__(self, agent: Any) -> Checkpoint:
         """A user's SB3 model is scored under the wrappers that it was trained in."""

@@ -50,6 +50,7 @@ def line_up(
         for name in _able(chosen or budgets, entry.name, problem, asked_for=bool(chosen)):
             steps = {"steps": budgets[name]} if budgets.get(name) else {}
             agent = make_agent(name, task, problem, {**steps, **overrides, **budget})
+            agent.check_seeds(seeds)
             plans += [Plan(task, agent, seed, task.label, agent.label()) for seed in range(seeds)]
             if len(plans) > MOST_RUNS:
                 raise InputError(f"That is over {MOST_RUNS:,} runs. Use fewer seeds.")

@@ -47,6 +47,13 @@ class Agent:
         shown |= {"output": self.output} if self.output else {}
         return " ".join([self.name, *(f"{k}={write_value(v)}" for k, v in shown.items())])
 
+    def check_seeds(self, count: int) -> None:
+        if count > 1 and "seed" in self.settings:
+            raise InputError(
+                f"The setting seed={self.settings['seed']} would give all {count:,} seeds the same "
+                "run. Leave it out: the agent is passed each of the study's `seeds`."
+            )
+
 
 def agent_name(name: str) -> str:
     return name if is_reference(name) else one_of("agent", name, AGENTS)
@@ -59,6 +66,9 @@ def divide_settings(
     known = [defaults(entry.game) for entry in games]
     of_games = [name for each in known for name in each]
     rest = {k.removeprefix("agent."): v for k, v in settings.items() if k not in of_games}
+    for name in rest:
+        if name not in of_games and {name, f"agent.{name}"} <= settings.keys():
+            raise InputError(f"--set gives {name} twice, once as agent.{name}. Keep one of them.")
     if rest and set(agents) <= set(AGENTS):
         of_agents = {name for agent in agents for name in accepted_settings(algorithm_of(agent))}
         for name in rest:

@@ -130,6 +130,7 @@ class Pairing:
         own = self.section.fixed | self.case | dict(searched or {})
         settings, output = game.inherited | _steps(keys) | own, keys.get("output")
         agent = make_agent(keys["name"], game.task, game.problem, settings, self.folder, output)
+        agent.check_seeds(len(self.seeds))
         return replace(agent, changed={k: v for k, v in agent.changed.items() if k in own})
 
     def plans(self, agent: Agent, seeds: Sequence[int]) -> list[Plan]:

@@ -4,7 +4,7 @@ import platform
 import random
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..agents.catalog import TABULAR, algorithm_of
-from ..agents.custom import stages
+from ..agents.custom import Stage, stages
 from ..agents.training import learn, read_seed
 from ..core.progress import show_progress
 from ..envs.registry import find_game
@@ -27,7 +27,7 @@ from ..policies.view import View
 from .checkpoint import Checkpoint, Score, Scorer
 from .plan import Plan, agent_name, divide_settings, library_versions, make_agent
 from .pruning import check_against
-from .store.checkpoints import checkpoint_files, describe_spaces
+from .store.checkpoints import describe_spaces, table_files
 from .store.files import to_json, to_npz
 from .store.run import RUN_FILES, RUN_FORMAT, CurvePoint, Run, check_free, save_run
 from .task import make_task
@@ -42,20 +42,6 @@ class Trial:
     files: dict[str, bytes]  # all of its folder
 
 
-def _own_agent(plan: Plan, problem: Problem, watch: Callable[..., None]) -> None:
-    code, settings = plan.agent.code, dict(plan.agent.settings)
-    assert code is not None
-    train, steps, env = code.load(), settings.pop("steps"), plan.task.environment(problem)
-    random.seed(plan.seed)
-    np.random.seed(plan.seed)  # noqa: NPY002 - the user's code may draw from it
-    if (torch := sys.modules.get("torch")) is not None:
-        torch.manual_seed(plan.seed)
-        torch.set_num_threads(1)
-    with code.importable(), closing(stages(train, env, steps, plan.seed, settings)) as training:
-        for stage in training:
-            watch(*stage)
-
-
 class _Watcher:
     """Scores each policy that training shows it."""
 
@@ -67,11 +53,30 @@ class _Watcher:
         self.meter = RegretMeter(view.problem) if plan.scoring.cumulative_regret else None
         self.curve: dict[int, CurvePoint] = {}
         self.untrained: Score | None = None
+        self.notes: list[str] = []
 
     @watched_by(None)
-    def __call__(self, steps: int, model: Any, metrics: Mapping[str, float | None] = {}) -> None:
-        plan, problem = self._plan, self._problem
-        self.last, self.steps = self._scorer(model), steps
+    def __call__(self, steps: int, model: Any) -> None:
+        self._record(steps, self._scorer(model), {})
+
+    @watched_by(None)
+    def see(self, stage: Stage) -> None:
+        """One of a user's own agent, which need not be its last."""
+        try:
+            found = self._scorer(stage.policy)
+        except Exception as error:
+            if not stage.is_afterword:
+                raise
+            why = str(error).partition(". ")[0][:200]
+            self.notes += [f"Its last yield is scored, as what it then returned cannot be ({why})."]
+            return
+        found.settle()
+        is_old = stage.is_afterword and found.score == self.last.score
+        self._record(self.steps if is_old else stage.steps, found, stage.metrics)
+
+    def _record(self, steps: int, found: Checkpoint, metrics: Mapping[str, float | None]) -> None:
+        plan, problem, model = self._plan, self._problem, found.policy.source
+        self.last, self.steps = found, steps
         value, interval = self.last.score
         self.untrained = self.last.score if steps == 0 else self.untrained
         earlier = self.curve[steps].metrics if steps in self.curve else {}
@@ -101,6 +106,29 @@ class _Watcher:
         return "It has no cumulative regret: it took no step in this game, in its own process."
 
 
+def _own_agent(plan: Plan, problem: Problem, watcher: _Watcher) -> None:
+    code, settings = plan.agent.code, dict(plan.agent.settings)
+    assert code is not None
+    train, steps, env = code.load(), settings.pop("steps"), plan.task.environment(problem)
+    random.seed(plan.seed)
+    np.random.seed(plan.seed)  # noqa: NPY002 - the user's code may draw from it
+    if (torch := sys.modules.get("torch")) is not None:
+        torch.manual_seed(plan.seed)
+        torch.set_num_threads(1)
+    training = stages(train, env, steps, plan.seed, settings)
+    try:
+        with code.importable(), closing(training):
+            for stage in training:
+                watcher.see(stage)
+    finally:
+        if plan.task.code is None or plan.task.code.digest != code.digest:
+            code.forget()  # the game's classes must stay, as its problem is kept
+    if "seed" in settings:
+        watcher.notes += [f"It was passed its own setting seed={settings['seed']}, not the run's."]
+    if watcher.last.has_moved_on:
+        watcher.notes += ["It trained on after its last yield, which is what is scored and stored."]
+
+
 def _train(plan: Plan, view: View) -> _Watcher:
     watcher, rows = _Watcher(plan, view), len(view.problem.index)
     points = 20 if rows < 50_000 else 8 if rows < 200_000 else 4  # a point costs an evaluation
@@ -116,7 +144,7 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
     started, view = time.perf_counter(), View.of(problem)
     watcher, best, users_own = _train(plan, view), problem.optimum, plan.agent.code is not None
     last, steps, about_meter = watcher.last, watcher.steps, watcher.finish_meter()
-    (value, interval), (greedy, sampled) = last.score, last.greedy_and_sampled()
+    (value, interval), (greedy, sampled) = last.score, last.greedy_and_sampled
     untrained, (named, constant) = watcher.untrained, baselines(problem)
     scores = {"value": last.score, "greedy_value": greedy, "sampled_value": sampled}
     scores |= {"untrained": untrained}
@@ -125,7 +153,7 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
 
     picture = policy_map(problem, last.values, last.is_upper_bound)
     is_table = users_own and problem.finite and interval is None
-    files = checkpoint_files(last.policy, last.values.choices if is_table else None)
+    files = last.files | table_files(last.policy, last.values.choices if is_table else None)
     files["picture.npz"] = to_npz(picture.arrays())
     sources = {"game": plan.task.code, "agent": plan.agent.code}
     run = Run(
@@ -148,7 +176,7 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         regret=best.value - value,
         error=max(last.error, best.error),
         is_upper_bound=last.is_upper_bound,
-        note=" ".join(filter(None, [last.note, about_meter])),
+        note=" ".join(filter(None, [last.note, *watcher.notes, about_meter])),
         output=plan.agent.output,
         forfeits=last.forfeits,
         scored=last.policy.scored,

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,10 +19,16 @@ def _held(thing: Any) -> dict[str, Any]:
     if isinstance(thing, partial):
         return {"": thing.func, **{str(i): x for i, x in enumerate(thing.args)}, **thing.keywords}
     if inspect.isfunction(thing):
-        found, defaults = inspect.getclosurevars(thing), inspect.signature(thing).parameters
-        return {**found.globals, **found.nonlocals, **{k: p.default for k, p in defaults.items()}}
+        code, defaults = thing.__code__, inspect.signature(thing).parameters
+        found = {name: thing.__globals__.get(name) for name in code.co_names}
+        for name, cell in zip(code.co_freevars, thing.__closure__ or (), strict=True):
+            with suppress(ValueError):  # it is not assigned yet
+                found[name] = cell.cell_contents
+        return found | {name: each.default for name, each in defaults.items()}
     if isinstance(thing, list | tuple) and len(thing) <= 100:
         return {str(i): each for i, each in enumerate(thing)}
+    if isinstance(thing, dict) and len(thing) <= 100:
+        return {str(key): each for key, each in thing.items()}
     is_code = inspect.ismodule(thing) or inspect.isclass(thing)
     return {} if is_code else dict(getattr(thing, "__dict__", {}))
 

@@ -32,6 +32,9 @@ class Onlooker(Protocol):
 
     def restart(self, simulator: "Simulator", where: Array) -> None: ...
 
+    def cut(self, simulator: "Simulator", where: Array) -> None:
+        """These episodes have met their environment's own time limit."""
+
     def step(self, simulator: "Simulator", actions: Array, restart: Array) -> tuple[Array, Array]:
         """It takes the step, by `_step`."""
 

@@ -44,6 +44,10 @@ class RegretMeter:
             self._book(episodes := self._episodes[simulator], where)
             episodes.live |= where
 
+    def cut(self, simulator: Simulator, where: Array) -> None:
+        if (episodes := self._episodes.get(simulator)) is not None:
+            self._book(episodes, where)
+
     def step(self, simulator: Simulator, actions: Array, restart: Array) -> tuple[Array, Array]:
         if (episodes := self._episodes.get(simulator)) is None:
             return simulator._step(actions, restart)

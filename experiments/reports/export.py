@@ -94,7 +94,7 @@ def run_row(stored: StoredRun) -> Row:
     row |= _intervals(run)
     row |= {"payoff": run.payoff, "baseline": run.baseline, "baseline_value": _baseline_value(run)}
     row |= {"game_family": entry.game_family, "agent_family": entry.agent_family}
-    row["swept"] = ",".join(entry.swept)
+    row |= {"swept": ",".join(entry.swept), "note": run.note}
     for prefix, settings in (("game", run.settings), ("agent", run.agent_settings)):
         row |= {f"{prefix}.{name}": _cell(value) for name, value in settings.items()}
     return row | {name: _cell(value) for name, value in entry.swept.items()}

@@ -49,8 +49,8 @@ def _statistics(scaling: Any) -> dict[str, Any]:
     return found | {"epsilon": scaling.epsilon, "clip_obs": scaling.clip_obs}
 
 
-def checkpoint_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, bytes]:
-    """The files that hold a policy. `choices`, by row, stand in for code that is not ours."""
+def model_files(policy: PolicyAdapter) -> dict[str, bytes]:
+    """Those that hold its networks."""
     files, model = {}, policy.source
     if (zipped := policy.zipped()) is not None:
         files["model.zip"] = zipped
@@ -58,20 +58,25 @@ def checkpoint_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, 
             files["vecnormalize.npz"] = to_npz(statistics)
     elif not isinstance(model, TabularModel) and (weights := weights_of(model)):
         files["weights.npz"] = to_npz(weights)
-    if isinstance(model, TabularModel):
+    return files
+
+
+def table_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, bytes]:
+    """That of its table, if it has one. `choices`, by row, stand in for code that is not ours."""
+    if isinstance(model := policy.source, TabularModel):
         arrays = {"q": model.q.astype(np.float32), "actions": model.actions}
     elif choices is not None:
         arrays = {"actions": choices}
     else:
-        return files
+        return {}
     problem = policy.view.problem
     observations = shown(problem, problem.states)
     if problem.game._interface is not None or problem.stages > 1:
         kept = _one_for_each(observations, arrays["actions"])
         if kept is None:
-            return files
+            return {}
         observations, arrays = observations[kept], {k: each[kept] for k, each in arrays.items()}
-    return files | {"model.npz": to_npz({"observations": observations, **arrays})}
+    return {"model.npz": to_npz({"observations": observations, **arrays})}
 
 
 def describe_spaces(view: View) -> tuple[str, str]:

@@ -10,6 +10,7 @@ import pytest
 import torch
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import FrameStackObservation, TransformObservation
+from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
 import exactgym
@@ -230,7 +231,7 @@ def test_a_model_whose_wrappers_may_remember_is_estimated_without_disturbing_it(
         stacked = lambda: gym.wrappers.FlattenObservation(FrameStackObservation(race(), 2))  # noqa: E731
         envs = DummyVecEnv([stacked] * 20)
     else:
-        envs = VecFrameStack(native(), 2)
+        envs = VecFrameStack(native(200), 2)
     assert_plays_as_estimated(run, played(envs, KEPT["model"].predict, 1000))
     assert KEPT["before"][0] == KEPT["after"][0]
     assert np.array_equal(KEPT["before"][1], KEPT["after"][1])
@@ -248,6 +249,84 @@ def test_a_wrapper_that_cannot_be_applied_is_named(train):
     run = train("wrapped", "--set", "by=shaky")
     assert run["value"] == value(KEPT["model"].policy)
     assert "trained under Shaky, and is scored without" in run["note"]
+
+
+@pytest.mark.parametrize("by", ["recurrent", "stacked", "frames"])
+def test_a_model_with_memory_is_estimated_under_its_action_wrapper(train, tmp_path, by):
+    run = train("restricted", "--set", f"by={by}")
+    assert_plays_as_estimated(run, played(KEPT["vector"](50), KEPT["model"].predict))
+    assert run["optimal"] == exactgym.solve(race()).value and "without" not in run["note"]
+    with np.load(tmp_path / "run/picture.npz") as picture:
+        assert picture["regret"].sum() == pytest.approx(run["regret"], abs=0.02)
+        assert 1 not in picture["learned"] and 2 in picture["learned"]
+
+
+@pytest.mark.parametrize("by", ["nothing", "stacked"])
+def test_a_model_may_choose_among_some_continuous_actions(train, by):
+    game = "time-trial", "--set", "teams=3", "--set", "position=2"
+    run = train("restricted", "--set", f"by={by}", game=game)
+    slack = run["intervals"]["value"]["high"] - run["value"] if run["intervals"] else 0
+    assert_mean_is(played(KEPT["vector"](50), KEPT["model"].predict), run["value"], slack)
+    assert run["optimal"] == exactgym.solve("time-trial", teams=3, position=2).value
+    assert bool(run["intervals"]) == (by == "stacked") and run["sampled_value"] > 0
+
+
+@pytest.mark.parametrize(
+    ("ending", "kept", "steps", "words"),
+    [
+        ("nothing", "yielded", [40], "trained on after its last yield"),
+        ("losses", "yielded", [40], "what it then returned cannot be"),
+        ("net", "net", [40, 50], ""),
+        ("at once", "net", [40], ""),
+    ],
+)
+def test_the_scores_and_the_weights_are_of_one_policy(train, tmp_path, ending, kept, steps, words):
+    run = train("unfinished", "--steps", 50, "--output", "logits", "--set", f"ending={ending}")
+    for name, greedy in (("value", True), ("sampled_value", False)):
+        assert run[name] == value(KEPT[kept], output="logits", deterministic=greedy)
+    with np.load(tmp_path / "run/weights.npz") as stored:
+        assert stored["0.weight"].tolist() == KEPT[kept][0].weight.tolist()
+    assert [point["steps"] for point in run["curve"]] == steps
+    assert words in run["note"] and bool(words) == bool(run["note"])
+
+
+def test_a_model_is_stored_as_it_was_yielded(train, tmp_path):
+    run, (weights, scaling) = train("unfinished_model"), KEPT["yielded"]
+    stored = PPO.load(tmp_path / "run/model.zip").policy.state_dict()
+    assert all(torch.equal(stored[name], each) for name, each in weights.items())
+    with np.load(tmp_path / "run/vecnormalize.npz") as kept:
+        assert np.array_equal(kept["mean"], scaling.mean)
+    assert run["diagnosis"]["critic"] is None and "trained on after" in run["note"]
+
+
+@pytest.mark.parametrize("returned", [{0: 1}, "done"])
+def test_assert_learns_takes_what_a_generator_returns_if_that_is_a_policy(returned):
+    def agent(env):
+        yield 1, {0: int(returned == "done")}
+        return returned
+
+    assert assert_learns(agent, "bandit", seeds=[0])[0].value == pytest.approx(0.8)
+
+
+def test_a_run_leaves_nothing_behind_for_the_next(tmp_path):
+    study = tmp_path / "study.toml"
+    agent = f'{{ name = "{AGENTS}:untidy", settings = {{ given = [7] }} }}'
+    study.write_text(f'seeds = 2\ngames = ["dice-duel"]\nagents = [{agent}]')
+    for plan in read_study(study).plans:
+        run = json.loads(attempt(plan)["run.json"])
+        assert run["curve"][-1]["metrics"] == {"left": 5}
+        assert (run["agent_settings"]["given"], run["agent_settings"]["sizes"]) == ([7], [1])
+
+
+def test_a_seed_among_the_settings_cannot_pass_for_several(train, tmp_path):
+    assert "its own setting seed=3" in train("vector_alone", "--set", "seed=3")["note"]
+    agent, study = f"{AGENTS}:vector_alone", tmp_path / "study.toml"
+    entry = f'{{ name = "{agent}", settings = {{ seed = 3 }} }}'
+    study.write_text(f'seeds = 5\ngames = ["dice-duel"]\nagents = [{entry}]')
+    shorthand = "compare", "dice-duel", "--agents", agent, "--seeds", 5, "--set", "seed=3"
+    for words in (("run", study), shorthand):
+        assert "all 5 seeds the same run" in cli(*words, "--out", tmp_path / "out").err
+    assert "twice" in train("measured", "--set", "rate=1", "--set", "agent.rate=2", said=True).err
 
 
 def test_an_agent_may_start_processes_that_run_its_own_functions(train):
@@ -300,6 +379,11 @@ def test_a_built_in_agent_that_plays_at_random_has_random_plays_regret(
     assert run["cumulative_regret"] == pytest.approx(episodes * random.regret, rel=0.03)
     totals = [point["cumulative_regret"] for point in run["curve"]]
     assert totals == sorted(totals) and len(set(totals)) > 10
+
+
+def test_an_episode_counts_as_soon_as_it_meets_the_vectors_own_limit(tmp_path):
+    run = cumulative(tmp_path, '"dice-race"', f'"{AGENTS}:cut_short"')
+    assert run["curve"][0]["cumulative_regret"] == run["cumulative_regret"] > 0.01
 
 
 def test_recording_changes_no_result_and_says_when_it_saw_nothing(tmp_path):

@@ -1,6 +1,7 @@
 """Agents as a stranger would write them. Each leaves in `KEPT` what a test holds its run to."""
 
 import builtins
+import copy
 import multiprocessing
 
 import gymnasium as gym
@@ -185,6 +186,73 @@ def wandering(env, make_vec, steps):
     exactgym.estimate(env, "random", episodes=50)  # this only scores
     regret = sum(each.cumulative_regret for each in (one, *many))
     yield 200 * 13, "random", {"recorded": regret}
+
+
+def unfinished(env, ending):
+    """It trains on after its last yield."""
+    net = _net(env)
+    KEPT["yielded"] = copy.deepcopy(net)
+    yield 40, net
+    if ending != "at once":
+        net[0].weight.data *= -3
+    KEPT["net"] = net
+    return {"net": net, "at once": net, "losses": [0.5, 0.25], "nothing": None}[ending]
+
+
+def unfinished_model(env):
+    model = shaken(VecNormalize(DummyVecEnv([lambda: env])))
+    KEPT["yielded"] = copy.deepcopy((model.policy.state_dict(), model.get_env().obs_rms))
+    yield 64, model
+    model.learn(64)
+
+
+CALLS = []
+
+
+def untidy(env, sizes=[1], given=None):  # noqa: B006
+    for each in (CALLS, sizes, given):
+        each.append(0)
+    yield 1, "random", {"left": len(CALLS) + len(sizes) + len(given)}
+
+
+def cut_short(make_vec):
+    envs = make_vec(20, max_episode_steps=1)
+    envs.step(envs.action_space.sample())
+    yield 19, "random"
+    envs.reset()
+    yield 20, "random"
+
+
+class Two(gym.ActionWrapper):
+    """It offers the last action and the first, or two paces."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        is_box = isinstance(env.action_space, gym.spaces.Box)
+        self.offered = np.float32([[0.5], [-0.25]]) if is_box else [2, 0]
+        self.action_space = gym.spaces.Discrete(2)
+
+    def action(self, action):
+        return self.offered[action]
+
+
+def restricted(env, by):
+    from sb3_contrib import RecurrentPPO
+
+    def vector(count):
+        def one():
+            made = gym.make(env.spec)
+            if by == "frames":
+                made = gym.wrappers.FlattenObservation(gym.wrappers.FrameStackObservation(made, 2))
+            return Two(made)
+
+        envs = DummyVecEnv([one] * count)
+        return VecFrameStack(envs, 2) if by == "stacked" else envs
+
+    KEPT["vector"] = vector
+    if by != "recurrent":
+        return shaken(vector(1))
+    return shaken(vector(1), RecurrentPPO, "MlpLstmPolicy", policy_kwargs={"lstm_hidden_size": 4})
 
 
 def _square(x):

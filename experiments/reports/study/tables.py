@@ -1,5 +1,6 @@
 """A study's tables, for the page, the terminal and the paper alike."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
@@ -9,15 +10,16 @@ import numpy as np
 from ....envs.registry import BUILT_IN, GAMES
 from ... import statistics
 from ...statistics import FEWEST_SEEDS
-from ..comparison import Group, Score, ends, summarise
+from ..comparison import Group, Score, by_game, ends, summarise
 from ..export import Row
 from ..text_table import TextTable, at_most, percent
 from .sweeps import level, only_sweep
 from .verdict import Contest
-from .wording import ESTIMATED, brief, count, share, written
+from .wording import ESTIMATED, brief, count, listed, share, written
 
 MOST_SETTINGS = 4  # that get a column each
 MOST_COMPARED = 4  # agents, pair by pair
+MOST_NOTES = 8
 EPISODES = (100, 1000)
 _MEANINGS = {
     "greedy": "Greedy takes the policy's best action.",
@@ -76,6 +78,31 @@ def about_numbers(groups: Sequence[Group]) -> str:
     return " ".join([*lines, estimates]).strip()
 
 
+def about_runs(groups: Sequence[Group]) -> list[str]:
+    """The runs' own notes, each with whom it is about unless that is everyone."""
+    about: dict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        notes = [row["note"] for row in (group.typical, *group.rows) if row.get("note")]
+        for sentence in re.split(r"(?<=\.) (?=[A-Z])", notes[0]) if notes else ():
+            about[sentence].append(group)
+    games = by_game(groups)
+
+    def whom(some: list[Group]) -> str:
+        names = [
+            game if each == games[game] else group.agent + f" on {game}" * (len(games) > 1)
+            for game, each in by_game(some).items()
+            for group in each
+        ]
+        return "" if len(some) == len(groups) else f"{listed(list(dict.fromkeys(names)))}: "
+
+    told: dict[str, list[str]] = defaultdict(list)
+    for sentence, some in about.items():
+        told[whom(some)].append(sentence)
+    lines = [name + " ".join(told[name]) for name in sorted(told, key=bool)]
+    rest = len(lines[MOST_NOTES:])
+    return lines[:MOST_NOTES] + [f"{rest:,} more notes are in runs.csv."] * bool(rest)
+
+
 def _about_columns(groups: Sequence[Group], rows: Sequence[Row]) -> str:
     lines = [meaning for name, meaning in _MEANINGS.items() if any(row[name] for row in rows)]
     if any(row["gain"] for row in rows):
@@ -115,6 +142,7 @@ def main_table(contests: Sequence[Contest], is_brief: bool = False) -> TextTable
         notes += [f"Regret and gain follow the {behaviours.pop()} column."] * has_others
         blanks["scored"] = ""
     notes += [] if is_brief else [about_numbers(groups), _about_columns(groups, rows)]
+    notes += about_runs(groups)
     title = contests[0].game if is_brief else "Agents against the optimum"
     return _table(title, [row | blanks for row in rows], kept, " ".join(notes))
 
@@ -137,7 +165,7 @@ def baselines_table(contest: Contest) -> TextTable:
         | {"regret": bound + contest.number(run.optimal - values[name, text])}
         for name, text in sorted(kinds, key=lambda key: -round(values[key], 12))
     ]
-    return _table("Baselines", rows, ["policy", f"{run.payoff} "], run.note)
+    return _table("Baselines", rows, ["policy", f"{run.payoff} "])
 
 
 def _between(value: float, low: float, high: float) -> Score:

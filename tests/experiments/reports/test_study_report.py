@@ -237,6 +237,18 @@ def test_estimates_are_marked_with_intervals_and_never_called_exact(seeds, tmp_p
     assert "sampling would have said" not in report.text
 
 
+def test_a_runs_note_is_wherever_its_score_is_with_whom_it_is_about(tmp_path):
+    hidden, without = "State is hidden.", "It was trained under Shaky, and is scored without that."
+    runs = made_runs([0.02, 0.03], agent="plain", note=hidden)
+    runs += made_runs([0.01, 0.02], agent="shaky", note=f"{hidden} {without}")
+    words, report = f"{hidden} shaky: {without}", Undrawn(tmp_path, runs)
+    assert words in report.text and report.text.count("Shaky") == 1
+    for name in ("table.md", "table.tex"):
+        assert words in " ".join((tmp_path / name).read_text().split())
+    assert list(exactgym.load_results(tmp_path).runs.note.str.contains("Shaky")) == [0, 0, 1, 1]
+    assert words in " ".join(cli("report", tmp_path).out.split())
+
+
 def test_a_repeated_error_is_shown_once_and_a_note_comes_first(tmp_path, monkeypatch):
     failed = [(run, "ValueError: <boom>") for run in made_runs([0] * 7, agent="b")]
     study = replace(read_results(write_study(tmp_path, [], failed)), note="Read <this>.")
