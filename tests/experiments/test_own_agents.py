@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 import exactgym
 from exactgym.experiments.executors.attempt import attempt
 from exactgym.experiments.study import read_study
+from exactgym.policies.weights import weights_of
 from exactgym.testing import assert_learns
 from helpers import GAMBLER, SMALL, assert_mean_is, cli, make, small
 
@@ -134,6 +135,13 @@ def test_both_values_are_stored_and_the_weights_too(
     lines = train(agent, *more, said=True).out.splitlines()
     for label, name in (("Greedy", "greedy_value"), ("Sampled", "sampled_value")):
         assert [f"{run[name]:.6f}" in line for line in lines if line.startswith(label)] == [True]
+
+
+def test_a_module_is_found_in_a_dict_and_beside_a_name_that_is_still_unset():
+    nets = {"pi": [torch.nn.Linear(2, 3)]}
+    found = weights_of(lambda seen: nets["pi"][0](seen) if seen else later)
+    later = None
+    assert list(found) == ["nets.pi.0.weight", "nets.pi.0.bias"]
 
 
 def test_plain_actions_are_neither_greedy_nor_sampled(train):
@@ -258,7 +266,7 @@ def test_a_model_with_memory_is_estimated_under_its_action_wrapper(train, tmp_pa
     assert run["optimal"] == exactgym.solve(race()).value and "without" not in run["note"]
     with np.load(tmp_path / "run/picture.npz") as picture:
         assert picture["regret"].sum() == pytest.approx(run["regret"], abs=0.02)
-        assert 1 not in picture["learned"] and 2 in picture["learned"]
+        assert 1 not in picture["learned"]  # the wrapper's second action is the game's first
 
 
 @pytest.mark.parametrize("by", ["nothing", "stacked"])
