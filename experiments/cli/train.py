@@ -96,10 +96,10 @@ def show_outcome(out: Output, outcome: "StudyOutcome") -> None:
     atexit.register(gc.freeze)  # nothing was trained here, and torch takes a second to collect
     show_report(out, outcome.report)
     out.document |= {"trained": outcome.trained, "reused": outcome.reused}
-    out.say(f"{outcome.trained} runs were trained and {outcome.reused} were already there.")
+    out.say(f"Runs trained: {outcome.trained:,}. Already there: {outcome.reused:,}.")
     if failed := outcome.report.study.failed:
         out.status = 1
-        notice(f"{len(failed)} runs are missing. The same command tries them again.")
+        notice(f"Runs missing: {len(failed):,}. The same command tries them again.")
 
 
 def _show_planned(out: Output, runs: "list[PlannedRun]") -> None:
