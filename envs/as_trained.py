@@ -1,13 +1,13 @@
 """A problem under copies of the wrappers that an SB3 model was trained in.
 
-Only those that change what it sees or does are copied. Rewards, time limits and start states are
-the problem's own, and the training environment is never stepped, since training may go on.
+Only those that change what it sees, does or may do are copied. Rewards, time limits and starts
+are the problem's own, and the training environment is never stepped, since training may go on.
 """
 
 import copy
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,13 +18,14 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 from ..core.checks import InputError
 from ..core.entropy import seeded_globally
 from ..core.taps import tapping
+from ..core.user_code import takes
 from ..exact.problem import Problem
 from ..policies.view import View
 from .api import environment_for
 from .sb3_vector import GameVecEnv
 from .single import GameEnv
 from .unwrap.resolve import view_of
-from .unwrap.stack import MONITORS, Role, Stack, role_of
+from .unwrap.stack import MONITORS, Role, Stack, library_stepper, role_of
 from .unwrap.vector_wrappers import MONITORS as VECTOR_MONITORS
 from .unwrap.vector_wrappers import vector_stepper
 from .unwrap.vectors import parts_of, wrapper_names
@@ -68,6 +69,28 @@ def _changes(wrapper: Any, inner: gym.Env[Any, Any]) -> tuple[bool, bool]:
     return shows, acts
 
 
+class _Relay(gym.Wrapper[Any, Any, Any, Any]):
+    """Hands on the agent's own action, whatever the wrappers above it have made of that."""
+
+    given: Any
+
+    def step(self, action: Any) -> Any:
+        return self.env.step(self.given)
+
+
+class _Relayed(gym.Wrapper[Any, Any, Any, Any]):
+    """`wrappers` in their own order, around an `env` that renames the agent's actions itself."""
+
+    def __init__(self, env: gym.Env[Any, Any], wrappers: Sequence[Any]) -> None:
+        self._relay = _Relay(env)
+        self._relay.action_space = env.unwrapped.action_space
+        super().__init__(_around(self._relay, wrappers))
+
+    def step(self, action: Any) -> Any:
+        self._relay.given = action
+        return self.env.step(action)
+
+
 @dataclass(frozen=True)
 class Training:
     """Each list runs from the innermost wrapper outwards."""
@@ -108,12 +131,23 @@ class Training:
     def _member(self) -> gym.Env[Any, Any]:
         return _around(environment_for(self.problem), self.singles)
 
+    def played(self, count: int) -> tuple[VecEnv, int]:
+        """With the action wrappers innermost, and how many wrappers lie around those."""
+        acting = self.acting
+        showing = [each for each in self.singles if each not in acting]
+        inside = self.singles[: self.singles.index(acting[-1])] if acting else []
+        if all(map(library_stepper, inside)):  # no library's wrapper of observations reads actions
+            return replace(self, singles=acting + showing).env(count), len(showing)
+        core = replace(self, singles=acting)._member
+        members = DummyVecEnv([lambda: _Relayed(core(), self.singles)] * count)
+        return self._wrapped(members), len(self.singles) + 2
+
     def env(self, count: int) -> VecEnv:
-        env: VecEnv
         if self.singles:
-            env = DummyVecEnv([self._member] * count)
-        else:
-            env = GameVecEnv(self.problem, count)
+            return self._wrapped(DummyVecEnv([self._member] * count))
+        return self._wrapped(GameVecEnv(self.problem, count))
+
+    def _wrapped(self, env: VecEnv) -> VecEnv:
         for wrapper in self.vectors:
             if vector_stepper(wrapper) == "VecFrameStack":
                 stacked = wrapper.stacked_obs
@@ -127,30 +161,30 @@ class Training:
         return env
 
 
-def _single_wrappers(member: Any, problem: Problem) -> tuple[list[Any], list[str]]:
+def _single_wrappers(member: Any, problem: Problem, masked: bool) -> tuple[list[Any], list[str]]:
     """Those to copy, and the names of those that change actions in a way of their own."""
     stack, kept, left_out = Stack(member), list[Any](), []
     is_ours = isinstance(stack.bare, GameEnv)
     if not is_ours or stack.bare._problem.game._interface is not problem.game._interface:
         return [], []  # it made the game anew, so these wrappers are in the problem already
     inner = partial(environment_for, problem)
-    for wrapper in reversed(stack.having(Role.SHOWS, Role.ACTS, Role.OTHER)):
-        shows, acts = True, False
+    for wrapper in reversed(stack.wrappers):
+        matters, acts = role_of(wrapper) in (Role.SHOWS, Role.ACTS), False
         if role_of(wrapper) is Role.OTHER:
-            shows, acts = _changes(wrapper, _around(inner(), kept))
-        if shows:
+            matters, acts = _changes(wrapper, _around(inner(), kept))
+        if matters or (masked and hasattr(wrapper, "action_masks")):
             kept.append(wrapper)
         elif acts:
             left_out.append(type(wrapper).__name__)
     return kept, left_out
 
 
-def training_of(env: Any, problem: Problem) -> Training:
-    """`env` is what `model.get_env()` gives."""
+def training_of(model: Any, problem: Problem) -> Training:
+    env, masked = model.get_env(), takes(model.predict, "action_masks")
     if env is None:
         return Training(problem, [], [], [])
     (*around, vector), members = parts_of(env)
-    singles, left_out = _single_wrappers(members[0], problem) if members else ([], [])
+    singles, left_out = _single_wrappers(members[0], problem, masked) if members else ([], [])
     if vector_stepper(vector) == "SubprocVecEnv" and not vector.closed:
         with suppress(OSError, EOFError):
             names = wrapper_names(vector.env_method("__str__", indices=0)[0])

@@ -188,9 +188,8 @@ class Scorer:
         acting = training.acting
         if acting and replace(training, singles=acting, vectors=[]).view() is None:
             return self._as_trained(model, training.without_actions())
-        showing = [each for each in training.singles if each not in acting]
-        env = replace(training, singles=acting + showing).env(WIDTH)
-        return self._estimated(env, peeled_view(env, len(showing)), model, training.note)
+        env, depth = training.played(WIDTH)
+        return self._estimated(env, peeled_view(env, depth), model, training.note)
 
     def __call__(self, agent: Any) -> Checkpoint:
         """A user's SB3 model is scored under the wrappers that it was trained in."""
@@ -199,5 +198,5 @@ class Scorer:
             from ..policies.sb3 import is_model
 
             if is_model(agent) and hasattr(agent, "get_env"):
-                return self._as_trained(agent, training_of(agent.get_env(), self._view.problem))
+                return self._as_trained(agent, training_of(agent, self._view.problem))
         return self._in_view(agent, self._view)

@@ -24,7 +24,8 @@ class InGameActions(PolicyAdapter):
         offered = self._inner.view.problem.action_map
         assert offered is not None
         chosen = as_probabilities(np.asarray(self._inner(states)), offered.shape[1]).argmax(axis=1)
-        return offered[self.view.problem.index.rows_of(states), chosen]
+        own = offered[self.view.problem.index.rows_of(states), chosen]
+        return own if isinstance(self.view.problem.action_space, DiscreteActions) else own[:, None]
 
     @property
     def scored(self) -> Behaviour:

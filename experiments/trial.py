@@ -106,27 +106,30 @@ class _Watcher:
         return "It has no cumulative regret: it took no step in this game, in its own process."
 
 
+def _seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002 - the user's code may draw from it
+    if (torch := sys.modules.get("torch")) is not None:
+        torch.manual_seed(seed)
+        torch.set_num_threads(1)
+
+
 def _own_agent(plan: Plan, problem: Problem, watcher: _Watcher) -> None:
     code, settings = plan.agent.code, dict(plan.agent.settings)
     assert code is not None
+    code.load()  # which imports torch, if it is to be seeded
+    if plan.task.code is None or plan.task.code.digest != code.digest:  # a game's classes must stay
+        code.forget()
+        _seed_globals(plan.seed)  # for a network that the file makes as it loads
     train, steps, env = code.load(), settings.pop("steps"), plan.task.environment(problem)
-    random.seed(plan.seed)
-    np.random.seed(plan.seed)  # noqa: NPY002 - the user's code may draw from it
-    if (torch := sys.modules.get("torch")) is not None:
-        torch.manual_seed(plan.seed)
-        torch.set_num_threads(1)
-    training = stages(train, env, steps, plan.seed, settings)
-    try:
-        with code.importable(), closing(training):
-            for stage in training:
-                watcher.see(stage)
-    finally:
-        if plan.task.code is None or plan.task.code.digest != code.digest:
-            code.forget()  # the game's classes must stay, as its problem is kept
+    _seed_globals(plan.seed)
+    with code.importable(), closing(stages(train, env, steps, plan.seed, settings)) as training:
+        for stage in training:
+            watcher.see(stage)
     if "seed" in settings:
         watcher.notes += [f"It was passed its own setting seed={settings['seed']}, not the run's."]
     if watcher.last.has_moved_on:
-        watcher.notes += ["It trained on after its last yield, which is what is scored and stored."]
+        watcher.notes += ["It trained on after its last yield. That yield is scored and stored."]
 
 
 def _train(plan: Plan, view: View) -> _Watcher:

@@ -279,6 +279,36 @@ def test_a_model_may_choose_among_some_continuous_actions(train, by):
     assert bool(run["intervals"]) == (by == "stacked") and run["sampled_value"] > 0
 
 
+def test_a_pace_that_is_chosen_among_some_follows_the_state(train):
+    run = train("by_leader", game=("time-trial", "--set", "teams=3", "--set", "position=2"))
+    paces = lambda seen: np.where(seen[:, 1:] > 0.5, -0.2, -0.6)  # noqa: E731
+    truth = exactgym.evaluate("time-trial", paces, teams=3, position=2).value
+    assert (run["value"], run["sampled_value"]) == pytest.approx((truth, truth), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("layers", "die"), [("mask", 1), ("mask-turn", 2), ("turn-mask", 2), ("turn-mask-stack", 2)]
+)
+def test_a_model_keeps_the_masks_that_it_was_trained_with(train, tmp_path, layers, die):
+    run = train("masked", "--set", f"layers={layers}")
+    truth = value(lambda seen: np.full(len(seen), die))
+    for name in ("value", "sampled_value"):
+        is_exact = "stack" not in layers
+        assert run[name] == pytest.approx(truth) if is_exact else covers(run, name, truth)
+    with np.load(tmp_path / "run/picture.npz") as picture:
+        assert picture["learned"][0, 0] == die
+
+
+@pytest.mark.parametrize("layers", ["last-turn", "turn-last"])
+def test_a_wrapper_that_shows_actions_sees_them_as_it_did_in_training(train, layers):
+    def dice(seen, state, starts, deterministic):  # inside the turning, each is one past the last
+        die = np.where(starts, 1, 0 if state is None else (state + (layers == "last-turn")) % 3)
+        return die, die
+
+    run = train("repeating", "--set", f"layers={layers}")
+    assert_plays_as_estimated(run, played(native(), dice, 100_000))
+
+
 @pytest.mark.parametrize(
     ("ending", "kept", "steps", "words"),
     [
@@ -324,6 +354,12 @@ def test_a_run_leaves_nothing_behind_for_the_next(tmp_path):
         run = json.loads(attempt(plan)["run.json"])
         assert run["curve"][-1]["metrics"] == {"left": 5}
         assert (run["agent_settings"]["given"], run["agent_settings"]["sizes"]) == ([7], [1])
+
+
+def test_a_network_that_is_made_as_the_file_loads_follows_the_seed(train):
+    runs = [train("with_a_global_network", "--seed", seed) for seed in (0, 1, 0)]
+    weights = [run["curve"][0]["metrics"]["weight"] for run in runs]
+    assert weights[0] == weights[2] != weights[1]
 
 
 def test_a_seed_among_the_settings_cannot_pass_for_several(train, tmp_path):

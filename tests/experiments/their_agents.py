@@ -207,12 +207,17 @@ def unfinished_model(env):
 
 
 CALLS = []
+MADE_ON_LOADING = nn.Linear(1, 1)
 
 
 def untidy(env, sizes=[1], given=None):  # noqa: B006
     for each in (CALLS, sizes, given):
         each.append(0)
     yield 1, "random", {"left": len(CALLS) + len(sizes) + len(given)}
+
+
+def with_a_global_network(env):
+    yield 1, "random", {"weight": MADE_ON_LOADING.weight}
 
 
 def cut_short(make_vec):
@@ -253,6 +258,59 @@ def restricted(env, by):
     if by != "recurrent":
         return shaken(vector(1))
     return shaken(vector(1), RecurrentPPO, "MlpLstmPolicy", policy_kwargs={"lstm_hidden_size": 4})
+
+
+class LastAction(gym.Wrapper):
+    """It shows nothing but the action that it was last given."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = gym.spaces.Box(0, 1, (3,))
+
+    def reset(self, **options):
+        return np.float32([1, 0, 0]), self.env.reset(**options)[1]
+
+    def step(self, action):
+        return np.eye(3, dtype=np.float32)[action], *self.env.step(action)[1:]
+
+
+def linear(env, layers, weight=0.0, bias=0.0):
+    """`layers` run from the innermost outwards. Its logits are `weight @ observation + bias`."""
+    from sb3_contrib import MaskablePPO
+    from sb3_contrib.common.wrappers import ActionMasker
+
+    wrap = {
+        "mask": lambda env: ActionMasker(env, lambda _: np.array([False, True, True])),
+        "turn": lambda env: gym.wrappers.TransformAction(env, lambda a: (a + 1) % 3, None),
+        "last": LastAction,
+        "paces": lambda env: gym.wrappers.TransformAction(
+            env, lambda a: np.float32([(-0.6, -0.2)[a]]), gym.spaces.Discrete(2)
+        ),
+        "stack": lambda env: VecFrameStack(DummyVecEnv([lambda: env]), 2),
+    }
+    for name in layers.split("-"):
+        env = wrap[name](env)
+    kind = MaskablePPO if "mask" in layers else PPO
+    model = kind("MlpPolicy", env, policy_kwargs={"net_arch": []})
+    head = model.policy.action_net
+    with torch.no_grad():
+        head.weight[:], head.bias[:] = torch.tensor(weight), torch.tensor(bias)
+    return model
+
+
+def masked(env, layers):
+    """It would take action 0, and takes 1."""
+    return linear(env, layers, bias=[60.0, 30, 0])
+
+
+def repeating(env, layers):
+    """It gives the action that it was last shown."""
+    return linear(env, layers, (30 * np.eye(3)).tolist())
+
+
+def by_leader(env):
+    """Pace -0.6 if there is no leader, and else -0.2."""
+    return linear(env, "paces", [[0.0, 0], [0, 60]], [30.0, 0])
 
 
 def _square(x):

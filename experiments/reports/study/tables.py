@@ -78,12 +78,23 @@ def about_numbers(groups: Sequence[Group]) -> str:
     return " ".join([*lines, estimates]).strip()
 
 
+def _sentences(group: Group) -> list[str]:
+    """Of its runs' notes. Of those that differ only in their figures, the median run's."""
+    notes = [row.get("note", "") for row in (group.typical, *group.rows)]
+    kinds: dict[str, str] = {}
+    for sentence in (s for note in notes if note for s in re.split(r"(?<=\.) (?=[A-Z])", note)):
+        kinds.setdefault(re.sub(r"\b\d[\d.,]*", "", sentence), sentence)
+    return [
+        sentence if all(sentence in note for note in notes) else f"(Not every seed.) {sentence}"
+        for sentence in kinds.values()
+    ]
+
+
 def about_runs(groups: Sequence[Group]) -> list[str]:
     """The runs' own notes, each with whom it is about unless that is everyone."""
     about: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
-        notes = [row["note"] for row in (group.typical, *group.rows) if row.get("note")]
-        for sentence in re.split(r"(?<=\.) (?=[A-Z])", notes[0]) if notes else ():
+        for sentence in _sentences(group):
             about[sentence].append(group)
     games = by_game(groups)
 

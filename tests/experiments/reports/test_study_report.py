@@ -249,6 +249,12 @@ def test_a_runs_note_is_wherever_its_score_is_with_whom_it_is_about(tmp_path):
     assert words in " ".join(cli("report", tmp_path).out.split())
 
 
+def test_a_note_of_one_seed_is_shown_and_not_claimed_of_all(tmp_path):
+    runs = made_runs([0.01, 0.02], note="State is hidden.")
+    runs.append(made_run(0.03, 2, note="State is hidden. It left out Shaky."))
+    assert "State is hidden. (Not every seed.) It left out Shaky." in Undrawn(tmp_path, runs).text
+
+
 def test_a_repeated_error_is_shown_once_and_a_note_comes_first(tmp_path, monkeypatch):
     failed = [(run, "ValueError: <boom>") for run in made_runs([0] * 7, agent="b")]
     study = replace(read_results(write_study(tmp_path, [], failed)), note="Read <this>.")
