@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, cast
@@ -15,6 +16,38 @@ class InputError(ValueError):
 
 class Thousands(float):
     """A number typed like 200.000, whose point may be meant to group thousands."""
+
+
+class Percent(float):
+    """A number typed like 60%."""
+
+
+def read_float(text: str) -> float:
+    return Thousands(text) if re.fullmatch(r"[1-9]\d{0,2}\.000", text) else float(text)
+
+
+def read_percent(value: object) -> Percent | None:
+    """0.6 for the text "60%", to the last bit; None for anything else."""
+    found = isinstance(value, str) and re.fullmatch(r"\s*(-?(\d+\.?\d*|\.\d+))\s*%\s*", value)
+    return Percent(f"{found[1]}e-2") if found else None
+
+
+def with_percents(value: Any) -> Any:
+    """`value` with a number for each text like "60%", in lists and tables too."""
+    if type(value) in (list, tuple):
+        return type(value)(map(with_percents, value))
+    if type(value) is dict:
+        return {key: with_percents(each) for key, each in value.items()}
+    share = read_percent(value)
+    return value if share is None else share
+
+
+def typed_chances(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """`settings`, where one whose default is a float may have been given as text like "60%"."""
+    return {
+        name: with_percents(value) if isinstance(defaults.get(name), float) else value
+        for name, value in settings.items()
+    }
 
 
 def refuse_thousands(name: str, value: object) -> None:
@@ -58,7 +91,9 @@ def one_of(what: str, name: object, known: Iterable[str]) -> str:
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    """`value` as a finite float from `low` to `high`."""
+    """`value` as a finite float from `low` to `high`. A share of 1 may be text like "60%"."""
+    if high <= 1 and isinstance(value, str):
+        value = with_percents(value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InputError(f"{name} is {value!r}, which is not a number. Give a number.")
     if not -1e300 < cast(float, value.item() if isinstance(value, np.generic) else value) < 1e300:
@@ -72,6 +107,8 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
 def whole(name: str, value: Any, low: float = -(2**53), high: float = 2**53) -> int:
     """`value` as an int from `low` to `high`; `1e6` counts as whole."""
     refuse_thousands(name, value)
+    if isinstance(value, Percent):
+        raise InputError(f"{name} is {100 * value:g}%, but it is no chance. Give a whole number.")
     if not number(name, value).is_integer():
         raise InputError(f"{name} is {value}, which has a fraction. Give a whole number.")
     if value < low:
@@ -82,8 +119,13 @@ def whole(name: str, value: Any, low: float = -(2**53), high: float = 2**53) -> 
 
 
 def probability(name: str, value: Any) -> float:
+    """From a number, or from text like "60%"."""
+    value = with_percents(value)
     if not 0 <= number(name, value) <= 1:
-        raise InputError(f"{name} is {value}, but a probability must be from 0 to 1.")
+        shown = f"{100 * value:g}%" if isinstance(value, Percent) else value
+        raise InputError(
+            f"{name} is {shown}, but a probability must be from 0 to 1, or from 0% to 100%."
+        )
     return float(value)
 
 
@@ -101,7 +143,8 @@ def is_list(value: Any) -> bool:
 
 def several(name: str, value: Any, example: str, length: int | None = None) -> tuple[Any, ...]:
     """`value` as a non-empty tuple. A lone number is a list of one, as on the command line."""
-    items = tuple(value) if is_list(value) else (value,) if isinstance(value, Real) else ()
+    is_lone = isinstance(value, Real) or read_percent(value) is not None
+    items = tuple(value) if is_list(value) else (value,) if is_lone else ()
     if not items or length not in (None, len(items)):
         count = "at least one value" if length is None else f"{length} values"
         raise InputError(f"{name} is {value!r}, but it must list {count}, such as {example}.")

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import find_highest_version, load_env_creator, parse_env_id
 
-from ..core.checks import InputError, unknown, whole
+from ..core.checks import InputError, typed_chances, unknown, whole
 from ..core.user_code import blame
 
 
@@ -62,7 +62,8 @@ class Foreign:
 
     def make(self, settings: Mapping[str, Any]) -> tuple[Any, float | None]:
         """The environment, and the discount that was asked for."""
-        (own, takes_any), given = self._parameters(), dict(settings)
+        own, takes_any = self._parameters()
+        given = typed_chances(settings, own)
         for name in given.keys() - self.defaults().keys():
             if not takes_any:
                 raise unknown("setting", name, self.defaults())

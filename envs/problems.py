@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from ..core.checks import InputError, is_list, unknown
+from ..core.checks import InputError, is_list, typed_chances, unknown
 from ..exact.dispatch import make_problem
 from ..exact.problem import Problem
 from ..games.base import BaseGame
@@ -60,7 +60,8 @@ def rules_for(game: Any, settings: Mapping[str, Any]) -> tuple[BaseGame, Any]:
         raise InputError(f"{game.name} is an environment for one player, and no game of ours.")
     if not is_game(game):
         raise InputError(f"{game!r} is not a game. Give a game's name, or subclass exactgym.Game.")
-    known, given = defaults(game), dict(settings)
+    known = defaults(game)
+    given = typed_chances(settings, known)
     _check_names(known, given)
     opponent = given.pop("opponent", known.get("opponent")) if game.players == 2 else None
     if is_list(opponent) or type(opponent) is int:  # a name such as 1,2,6, read as numbers

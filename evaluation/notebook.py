@@ -19,9 +19,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StateReport:
-    """One state, by labels. For a `Box`, `action` is a number and the dicts are empty."""
+    """One state, by labels. For a `Box`, `action` is a number and the dicts are empty.
 
-    row: int
+    Where there is nothing to choose, `action` is None and the dicts are empty.
+    """
+
+    row: int  # -1 for a state that play itself never asks about
     value: float
     action: Any  # the likeliest, if the policy is random
     q_values: dict[Any, float]
@@ -47,11 +50,25 @@ class Labels:
             rows.setdefault(label, []).append(row)
         return rows
 
-    def row(self, state: Any) -> int:
+    def _labelled(self, state: Any) -> list[int]:
         label = hashable(state)
         rows = self._rows.get(label) or self._rows.get(hashable(_as_float32(state)), [])
         if not rows and getattr(self._view.problem.game, "timed", False):
             rows = self._rows.get((label, 0), [])
+        return rows
+
+    def read(self, state: Any) -> Array:
+        """One state, (coordinates, 1), from its label or in any way that `reset` takes it."""
+        problem = self._view.problem
+        if problem.game._reads_text or (isinstance(state, str) and not self._labelled(state)):
+            return np.array(problem.read_state(state))[:, None]
+        return problem.states[:, [self._row_labelled(state)]]
+
+    def row(self, state: Any) -> int:
+        return int(self._view.problem.index.rows_of(self.read(state))[0])
+
+    def _row_labelled(self, state: Any) -> int:
+        rows = self._labelled(state)
         if not rows:
             raise InputError(
                 f"{state!r} is not a state in which play asks for an action. Give one of "

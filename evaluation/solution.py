@@ -1,5 +1,6 @@
 """What `solve` returns."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,9 @@ from ..core.limits import rounded_up
 from ..core.spaces import all_actions, columns, join, read_batch
 from ..exact.box_problem import ACTION_GRID, BoxProblem
 from ..exact.notes import horizon_of
+from ..exact.problem import Problem
 from ..exact.states import ObservationIndex
+from ..games.base import VectorGame
 from ..policies.base import GreedyModel
 from ..policies.view import View
 from .assumed_steps import AssumedSteps
@@ -105,11 +108,32 @@ class Solution(GreedyModel):
         best = self._wrapped_actions
         return (self._problem.optimum.actions if best is None else best)[: len(self._problem.index)]
 
+    def _of(self, nearby: Problem) -> "Solution":
+        return self if nearby is self._problem else Solution(replace(self._view, problem=nearby))
+
+    def _showing(self, batch: Array) -> "Solution":
+        """This solution, or one with rows for those of these observations that it lacks."""
+        return self._of(self._problem.around_observations(batch)) if self._sees_states else self
+
     def at(self, state: Any) -> StateReport:
-        """The optimal `value`, `action` and `q_values` in one of `states`, by labels, at step 0."""
-        row = self._labels.row(state)
-        q = self._problem.optimum.q[row]
-        return self._labels.report(row, self.values[row], self._best_actions[[row]], q)
+        """The optimal `value`, `action` and `q_values` in one state, by labels.
+
+        `state` is one of `states`, or anything that `exactgym advise --state` takes. It is at
+        step 0 unless its words name another.
+        """
+        state, step = self._problem.read_step(state)
+        column, game = self._labels.read(state), self._problem.game
+        nearby = self._of(self._problem.around(column))
+        if nearby is self:
+            return self._report(int(self._problem.index.rows_of(column)[0]), step)
+        if isinstance(game, VectorGame) and not game.deciding(column)[0]:
+            return StateReport(-1, float(nearby.values[0]), None, {}, {})
+        return replace(nearby._report(0, 0), row=-1)
+
+    def _report(self, row: int, step: int) -> StateReport:
+        best, at = self._problem.optimum, row + step * len(self._problem.index)
+        actions = best.actions if self._wrapped_actions is None else self._wrapped_actions
+        return self._labels.report(row, best.values[at], actions[[at]], best.q[at])
 
     def to_frame(self) -> "DataFrame":
         """By row, at step 0: the `state`, its optimal `value` and `action`, and each `q`."""
@@ -180,11 +204,12 @@ class Solution(GreedyModel):
         states look alike it is their mean, by how often optimal play is in each.
         """
         batch, single = read_batch(self.observation_space, observations)
-        if isinstance(self._problem, BoxProblem):
-            q = self._box_q_values(self._problem, batch, actions)
+        nearby = self._showing(batch)
+        if isinstance(nearby._problem, BoxProblem):
+            q = nearby._box_q_values(nearby._problem, batch, actions)
         else:
             if self._sees_states:
-                q = self._problem.advise(batch, self._step(step))[0]
+                q = nearby._problem.advise(batch, self._step(step))[0]
             else:
                 q = self._look_alikes.q_values(batch, self._step(step))
             q = q if actions is None else q[:, actions]
@@ -205,11 +230,12 @@ class Solution(GreedyModel):
         played. Where optimal play needs memory, it also gives a `state` to pass back.
         """
         (batch, single), memory = read_batch(self.observation_space, observation), None
+        nearby = self._showing(batch)
         if isinstance(self._problem, BoxProblem) and self._view.wrappers:
-            best = self._best_actions
-            actions = best[self._rows(batch).clip(max=len(best) - 1)]
+            best = nearby._best_actions
+            actions = best[nearby._rows(batch).clip(max=len(best) - 1)]
         elif self._sees_states:
-            actions = self._best_at(batch, self._steps_of(batch, step))
+            actions = nearby._best_at(batch, nearby._steps_of(batch, step))
         else:
             if self._look_alikes.needs_memory:
                 numbers, memory = self._look_alikes.remembering(batch, state, episode_start)

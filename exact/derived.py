@@ -91,6 +91,23 @@ class DerivedProblem(TableProblem):
             return StateIndex(self.game, self.states, self.table.legal)
         return self.original.index
 
+    def _if_unchanged(self, nearby: Problem) -> Problem:
+        """What the original says of states without a row only holds if play is the same there."""
+        if nearby is self.original:
+            return self
+        if self._renames or self.horizon or transforms.longest_episode(self.table) > 1:
+            raise InputError(
+                f"The table has no row for {nearby.index.describe(0)}, so it cannot be valued "
+                "under a discount, a time limit or an action wrapper. Solve the game without them."
+            )
+        return nearby
+
+    def around(self, states: Array) -> Problem:
+        return self._if_unchanged(self.original.around(states))
+
+    def around_observations(self, observations: Array) -> Problem:
+        return self._if_unchanged(self.original.around_observations(observations))
+
     def _renamed(self, policy: Policy, states: Array) -> Array:
         """One of the original's policies, in this problem's actions."""
         assert self.action_map is not None

@@ -16,7 +16,7 @@ from .builtin.continuous_race import ContinuousRaceProblem
 from .builtin.dice_duel import DuelProblem
 from .builtin.dice_race import RaceProblem
 from .builtin.fencing_relay import RelayProblem
-from .builtin.time_trial import PaceProblem
+from .builtin.time_trial import PaceGridProblem, PaceProblem
 from .game_problem import GameProblem
 from .matrix_problem import MatrixProblem
 from .problem import Problem
@@ -24,6 +24,7 @@ from .problem import Problem
 _OWN_SOLVERS: dict[type, Callable[[Any, str | None], Problem]] = {
     DiceRace: RaceProblem,
     FencingRelay: RelayProblem,
+    TimeTrial: PaceGridProblem,
     DiceDuel: DuelProblem,
     ContinuousDiceRace: ContinuousRaceProblem,
 }

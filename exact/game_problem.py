@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.checks import InputError
+from ..core.checks import InputError, probability
 from ..core.limits import reserve_table
 from ..games.base import BaseGame, Policy, VectorGame
 from ..games.game import StoppingMDP
@@ -73,7 +73,7 @@ class GameProblem(TableProblem):
             game,
             DiscreteActions(game.actions),
             seated and seated.asked(lambda: self.game_table.index.states),
-            discount=float(game.discount),
+            discount=probability("discount", game.discount),
         )
 
     def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:

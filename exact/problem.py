@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.checks import one_of
+from ..core.checks import InputError, one_of
 from ..games.base import BaseGame, Policy
 from .actions import ActionSpace
+from .described import row_described, split_step
 from .opponents import Opponent
 from .optimum import Optimum
 from .policy_values import PolicyValues
@@ -118,15 +119,56 @@ class Problem:
         states = np.concatenate([self.states, self.final_states], axis=1)
         return states[:, self.by_observation.rows_of(observations)]
 
+    def read_state(self, value: Any) -> tuple[Any, ...]:
+        """A state from what a user gives: as the game reads one, or in the words that it prints."""
+        if self.game._reads_text or not (isinstance(value, str) and self.finite):
+            return self.game.read_state(value)
+        try:
+            return self.game.read_state(value)
+        except (ValueError, TypeError, LookupError):  # a user's `read_state` may expect numbers
+            row = row_described(self.index, value)
+        words, step = split_step(value)
+        if row is None and step is not None:
+            state = self.read_state(words)
+            if step > 0:
+                raise InputError(f"state is {value!r}, but here it is step 0. Leave the step out.")
+            return state
+        if row is None:
+            raise InputError(
+                f"state is {value!r}, but play never asks for an action there: it is already over "
+                f"or cannot be reached. Give a state such as {self.index.describe(0)!r}."
+            )
+        return tuple(self.states[:, row].tolist())
+
+    def read_step(self, value: Any) -> tuple[Any, int]:
+        """What a user gave, without the step that `describe_row` adds to it; and that step."""
+        words, step = split_step(value) if self.horizon and isinstance(value, str) else (value, 0)
+        if step and step >= self.stages:
+            raise InputError(
+                f"state is {value!r}, but the time limit ends play after step {self.stages - 1}."
+            )
+        return words, step or 0
+
+    def around(self, states: Array) -> "Problem":
+        """The problem to ask about `states`: this one, unless its rows lack some that it can value.
+
+        The other has them as its rows, and only `index`, `optimum` and what follows from those.
+        """
+        return self
+
+    def around_observations(self, observations: Array) -> "Problem":
+        """The same, for the states that give these."""
+        return self
+
     def describe_row(self, row: int) -> str:
         step, state = divmod(row, len(self.index))
         return self.index.describe(state) + ("" if self.horizon is None else f" on step {step}")
 
-    def action_values_at(self, state: tuple[Any, ...]) -> tuple[Array, Array]:
+    def action_values_at(self, state: tuple[Any, ...], step: int = 0) -> tuple[Array, Array]:
         """The actions to weigh in one state, and the optimal q of each."""
         row = self.index.row_of(state)
         legal = np.flatnonzero(self.index.legal[row])
-        return legal, self.optimum.q[row, legal]
+        return legal, self.optimum.q[row + step * len(self.index), legal]
 
     def evaluate(self, policy: str | Policy) -> PolicyValues:
         acting = self.policy(policy) if isinstance(policy, str) else policy

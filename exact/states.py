@@ -49,14 +49,18 @@ class StateIndex:
     def _lookup(self) -> Lookup:
         return Lookup(self.states.T)
 
+    def find(self, states: Array) -> Array:
+        """The row of each, or -1."""
+        fits = len(states) == len(self.states)
+        return self._lookup.find(states.T) if fits else np.full(states.shape[1], -1)
+
     def rows_of(self, states: Array) -> Array:
         if np.array_equal(states, self.states):
             return np.arange(len(self))
-        fits = len(states) == len(self.states)
-        rows = self._lookup.find(states.T) if fits else np.full(states.shape[1], -1)
+        rows = self.find(states)
         if (rows < 0).any():
             state = tuple(states[:, rows.argmin()].tolist())
-            where = self.game.describe(state) if fits else state
+            where = self.game.describe(state) if len(states) == len(self.states) else state
             raise InputError(f"Play never asks for an action at {where}. Choose another state.")
         return rows
 
@@ -77,8 +81,12 @@ class ObservationIndex:
     def __init__(self, deciding: Array, final: Array) -> None:
         self._lookup = Lookup(np.concatenate([deciding, final]))
 
+    def find(self, observations: Array) -> Array:
+        """The row of each, or -1."""
+        return self._lookup.find(observations)
+
     def rows_of(self, observations: Array) -> Array:
-        rows = self._lookup.find(observations)
+        rows = self.find(observations)
         if (rows < 0).any():
             raise unseen(observations[rows.argmin()])
         return rows

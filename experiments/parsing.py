@@ -1,10 +1,10 @@
 """Values as people type them after `--set name=`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..core.checks import InputError, Thousands
+from ..core.checks import InputError, read_float, read_percent
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
 DEEPEST = 20  # lists and tables inside each other
@@ -17,17 +17,13 @@ def too_deep(what: str) -> InputError:
     )
 
 
-def read_float(text: str) -> float:
-    return Thousands(text) if re.fullmatch(r"[1-9]\d{0,2}\.000", text) else float(text)
-
-
 def _split(text: str, separator: str) -> list[str]:
     """At each separator that is outside brackets and quotes."""
     parts, depth, quote = [""], 0, ""
     for letter in text:
         if quote:
             quote = "" if letter == quote else quote
-        elif letter in "'\"":
+        elif letter in "'\"" and not parts[-1][-1:].isalpha():  # as it is in O'Neil
             quote = letter
         else:
             depth += (letter in "([{") - (letter in ")]}")
@@ -67,7 +63,7 @@ def _pairs(text: str) -> dict[str, Any]:
 
 
 def read_value(text: str) -> Any:
-    """`50`, `1e6`, `false`, `equal-mean`, `0.25,0.5`, `[[1,2],[0,6]]` or `{big: [0,6]}`."""
+    """`50`, `1e6`, `60%`, `false`, `coin`, `0.25,0.5`, `[[1,2],[0,6]]` or `{big: [0,6]}`."""
     text = text.strip()
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text) and ",0" in text:
         raise InputError(
@@ -87,6 +83,8 @@ def read_value(text: str) -> Any:
             return kind(text)
         except ValueError:
             pass
+    if (share := read_percent(text)) is not None:
+        return share
     if (fraction := re.fullmatch(r"(-?\d+)/([1-9]\d*)", text)) is not None:
         return int(fraction[1]) / int(fraction[2])
     return _WORDS.get(text.lower(), text)
@@ -106,6 +104,23 @@ def read_settings(pairs: Iterable[str] | None) -> dict[str, Any]:
             raise InputError(f"--set gives {name} twice. Keep one of them.")
         settings[setting_name(name)] = read_value(value)
     return settings
+
+
+def with_braces(words: Sequence[str]) -> list[str]:
+    """A command line, with each `--set name={a:1,b:2}` whole again.
+
+    Unless it is quoted, a shell passes that as `--set name=a:1 name=b:2`.
+    """
+    mended, i = list(words), 1
+    while i < len(mended):
+        name, end = mended[i].partition("=")[0] + "=", i
+        while mended[i - 1] == "--set" and end < len(mended) and mended[end].startswith(name):
+            end += 1
+        if end > i + 1:
+            inside = ",".join(word.removeprefix(name) for word in mended[i:end])
+            mended[i:end] = [f"{name}{{{inside}}}"]
+        i += 1
+    return mended
 
 
 def write_value(value: Any, nested: bool = False) -> str:

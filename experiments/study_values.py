@@ -8,8 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from ..agents.training import read_seed
-from ..core.checks import InputError, Thousands, plain_name, refuse_thousands, unknown, whole
-from .parsing import DEEPEST, read_float, read_value, setting_name, too_deep
+from ..core.checks import (
+    InputError,
+    Thousands,
+    plain_name,
+    read_float,
+    refuse_thousands,
+    unknown,
+    whole,
+    with_percents,
+)
+from .parsing import DEEPEST, read_value, setting_name, too_deep
 
 MOST_RUNS = 1_000_000
 
@@ -72,7 +81,8 @@ def table(given: Any, allowed: tuple[str, ...] | None = None) -> dict[str, Any]:
 
 
 def value(name: str, given: Any) -> Any:
-    """A number or a flag may also be written as text."""
+    """A number, a percentage or a flag may also be written as text."""
+    given = with_percents(given)
     if isinstance(given, str) and re.fullmatch(r"(?i)[-+\d._e]+|true|false", given.strip()):
         given = read_value(given)
     if isinstance(given, list):

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 from ..core.arrays import jsonable
-from ..core.checks import refuse_thousands
+from ..core.checks import Percent, refuse_thousands
 from ..core.user_code import UserCode
 from ..envs.api import environment_for
 from ..envs.foreign import Foreign
@@ -21,8 +21,8 @@ from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
 from .parsing import write_value
 
-# Hashing sorts a table's keys, so a run's id also lists those of this setting in their order.
-# The ids of stored runs depend on its name.
+# Hashing sorts a table's keys, so a run's id also lists those of this setting, and of any in a
+# built-in game, in their order. The ids of stored runs depend on its name.
 _ORDERED_SETTING = "dice"
 
 
@@ -52,8 +52,9 @@ class Task:
             "settings": self.settings,
             "code": self.code and self.code.digest,
         }
-        if isinstance(self.settings.get(_ORDERED_SETTING), dict):
-            found["actions"] = list(self.settings[_ORDERED_SETTING])
+        for name, value in self.settings.items():
+            if isinstance(value, dict) and (name == _ORDERED_SETTING or self.name in BUILT_IN):
+                found["actions"] = [*found.get("actions", ()), *value]
         if (path := stored_opponent(self.settings)) is not None:
             files = sorted(path.glob("model.*")) if path.is_dir() else [path]
             found["opponent"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
@@ -91,7 +92,7 @@ def typed_as(name: str, usual: Any, value: Any) -> Any:
     if not isinstance(usual, float):
         refuse_thousands(name, value)
     if type(usual) is int and isinstance(value, float) and value.is_integer():
-        return int(value)
+        return value if isinstance(value, Percent) else int(value)
     if isinstance(value, list):
         first = next(iter(usual), None) if isinstance(usual, list | tuple) else None
         for each in value if type(first) is int else ():

@@ -56,6 +56,16 @@ class Gauge(NamedTuple):
     full: float
 
 
+class Move(NamedTuple):
+    """What a leaf of a simple rule may do, where the action depends on the state."""
+
+    policy: Policy
+    verb: str  # words that can follow "it"
+    order: str  # the same as a command
+    odd: Callable[[Array], Array]  # the states in which those words need ...
+    aside: str  # ... these after them
+
+
 class BaseGame:
     """What every game offers, finite or not. Most of it has a usable default."""
 
@@ -136,6 +146,28 @@ class BaseGame:
     _guests: tuple[str, ...] = ()  # opponents that can be named even if I cannot play as they do
     _interface: "Interface | None" = None  # where observations and actions only number real ones
     _lost = (0.0, 0.0)  # the most probability that the table leaves out: of the start, of a step
+    _reads_text = False  # whether `read_state` understands all that `describe` prints
+    _rivals = ""  # whom a game of one player is played against, in words
+    _numbers_actions = True  # whether a menu shows each action's index
+
+    def _order(self, action: Any) -> str:
+        """An action as a command."""
+        return f"pick {self.name_action(action)}"
+
+    def _remark(self, action: Any, state: Sequence[Any]) -> str:
+        """What an action amounts to in this state, where its name does not say."""
+        return ""
+
+    def _aside(self, state: Sequence[Any]) -> str:
+        """Sentences that help to read advice about this state."""
+        return ""
+
+    def _read_action(self, text: str, legal: Sequence[int]) -> Any:
+        """The action that a player typed, where the game has its own way to say one, or None."""
+        return None
+
+    def _moves(self) -> list[Move]:
+        return []
 
     @property
     def _tuning_case(self) -> str:

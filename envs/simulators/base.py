@@ -91,7 +91,7 @@ class Simulator:
         elif not where.all():
             self.require_started()
         if options and "state" in options:
-            self._place(where, self.problem.game.read_state(options["state"]))
+            self._place(where, self.problem.read_state(options["state"]))
         else:
             self._start(where)
         self.started = True

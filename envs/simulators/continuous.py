@@ -80,7 +80,7 @@ class PaceSimulator(_StateSimulator):
 
     def _play(self, envs: Array, actions: Array) -> tuple[Any, Any]:
         game, pace = self.problem.game, self.problem.game.pace(actions)
-        leads = (self.draw(envs) < pace) & (pace <= game.leader_pace[self._state[1, envs]])
+        leads = (self.draw(envs) < pace) & (pace <= game.pace_of(self._state[1, envs]))
         ahead = np.flatnonzero(leads)
         for left in range(game.left - 1, 0, -1):
             if not len(ahead):

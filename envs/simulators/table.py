@@ -47,6 +47,7 @@ _shared: WeakKeyDictionary[Problem, dict[float, _Tables]] = WeakKeyDictionary()
 
 class TableSimulator(Simulator):
     problem: TableProblem
+    unlisted: Array | None = None  # by episode, whether it is in a state without a row, if any is
 
     def __init__(self, problem: TableProblem, count: int, random_starts: float = 0.0) -> None:
         super().__init__(problem, count, random_starts)

@@ -33,21 +33,37 @@ def restarts_at_once(env: Any) -> bool:
     return hasattr(type(env), "step_wait")
 
 
+def _unlisted(problem: Problem, state: Any) -> InputError:
+    return InputError(
+        f"An episode was reset to {problem.game.describe(state)}, which play itself never meets, "
+        "so its regret is not recorded. Reset to one of solve(env).states, or price its actions "
+        "with solve(env).q_values(observation)."
+    )
+
+
 class Locator:
     """Turns a simulator's states into `Places.at`."""
 
     def __init__(self, problem: Problem) -> None:
-        self._lookup = None
+        self._problem, self._lookup = problem, None
         if problem.finite and not isinstance(problem, TableProblem):
             self._lookup = Lookup(np.concatenate([problem.states, problem.final_states], axis=1).T)
 
     def from_states(self, states: Array) -> Array:
-        return states if self._lookup is None else self._lookup.find(states.T)
+        if self._lookup is None:
+            return states
+        rows = self._lookup.find(states.T)
+        if rows.min() < 0:
+            raise _unlisted(self._problem, states[:, rows.argmin()].tolist())
+        return rows
 
     def __call__(self, simulator: Any) -> Array:
-        if isinstance(simulator, TableSimulator):
-            return simulator.rows.copy()
-        return self.from_states(simulator.states().copy())
+        if not isinstance(simulator, TableSimulator):
+            return self.from_states(simulator.states().copy())
+        if simulator.unlisted is not None:
+            state = simulator.states()[:, simulator.unlisted.argmax()]
+            raise _unlisted(self._problem, state.tolist())
+        return simulator.rows.copy()
 
 
 class _Passing:
@@ -99,6 +115,9 @@ class _Workers:
         """Of our own games."""
         states = self._ask("get_state")
         if isinstance(self._problem, TableProblem):
+            for state in states:
+                if state.row < 0:
+                    raise _unlisted(self._problem, state.coordinates)
             return Places(np.array([state.row for state in states]))
         return Places(self._locate.from_states(np.array([each.coordinates for each in states]).T))
 

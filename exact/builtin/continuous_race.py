@@ -28,6 +28,7 @@ from ..opponents import Opponent, read_opponent
 from ..optimum import Optimum, tied
 from ..policy_values import PolicyValues
 from ..problem import Problem
+from ..unlisted import Unlisted
 from .finite_volumes import Moves, backward_row, cell_moves, forward_row
 
 TOLERANCE = 1e-4
@@ -239,7 +240,16 @@ class ContinuousRaceProblem(Problem):
         q = self.q_between(state) * (state.max(axis=0) < self.game.target)[:, None]
         return q, tied(q).argmax(axis=1)
 
-    def action_values_at(self, state: tuple[Any, ...]) -> tuple[Array, Array]:
+    def around(self, states: Array) -> Problem:
+        if (self.index.find(states) >= 0).all():
+            return self
+        q = np.stack([self.action_values_at(tuple(state))[1] for state in states.T.tolist()])
+        best = Optimum(
+            float(q[0].max()), self.optimum.error, q.max(axis=1), q, tied(q).argmax(axis=1)
+        )
+        return Unlisted(self, states, self.game.legal(states), best)
+
+    def action_values_at(self, state: tuple[Any, ...], step: int = 0) -> tuple[Array, Array]:
         """Solved afresh from there, not interpolated."""
         seen = self.game.observe(np.array(state)[:, None])
         return np.arange(self.action_space.n), self._from(state).advise(seen)[0][0]

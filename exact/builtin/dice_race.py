@@ -153,7 +153,7 @@ class RaceProblem(GameProblem):
         rolls = np.where(tied, self._rolls[state[0] - game.floor], np.inf)
         return q, (rolls <= rolls.min(axis=1, keepdims=True) * (1 + 1e-9)).argmax(axis=1) * live
 
-    def action_values_at(self, state: tuple[Any, ...]) -> tuple[Array, Array]:
+    def action_values_at(self, state: tuple[Any, ...], step: int = 0) -> tuple[Array, Array]:
         if self._their_dice is None:
             return super().action_values_at(state)
         return np.arange(self.action_space.n), self._q(np.array(state)[:, None])[0]

@@ -14,11 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.checks import InputError, several, whole
+from ...core.checks import InputError, several
 from ...core.limits import reserve
 from ...games.base import Policy
 from ...games.builtin.fencing_relay import FencingRelay
 from ..game_problem import GameProblem
+from ..optimum import Optimum
+from ..problem import Problem
+from ..unlisted import Unlisted
 
 MOST_ORDERS = 50_000
 
@@ -40,10 +43,11 @@ def _ends(target: int) -> tuple[Array, Array]:
     return np.concatenate([full, short]), np.concatenate([short, full])
 
 
-def _leg(before: int, target: int, p: float) -> Array:
+def _leg(starts: Any, target: int, p: float) -> Array:
+    """From each of the scores `starts`, ours and theirs, to each of `_ends(target)`."""
     from scipy.special import gammaln, xlogy
 
-    (a, b), (x, y) = (s[:, None] for s in _ends(before)), _ends(target)
+    (a, b), (x, y) = (s[:, None] for s in starts), _ends(target)
     ours, theirs = x - a, y - b
     possible = (ours >= 0) & (theirs >= 0)
     ours, theirs = ours.clip(0), theirs.clip(0)
@@ -58,10 +62,44 @@ class _Legs:
         self.game, self.targets = game, (0, *game.targets)
         size = sum(32 * target**2 for target in game.targets) * (len(game.fencers) + 8)
         reserve(size, f"the last of targets (now {game.targets[-1]})")
-        self.matrix = cache(self._matrix)
+        self.matrix, self.best = cache(self._matrix), cache(self._best)
 
     def _matrix(self, leg: int, fencer: int) -> Array:
-        return _leg(self.targets[leg], self.targets[leg + 1], self.game.point_odds[fencer, leg])
+        starts = _ends(self.targets[leg])
+        return _leg(starts, self.targets[leg + 1], self.game.point_odds[fencer, leg])
+
+    def _after(self, leg: int, picked: frozenset[int], places: tuple[int, ...]) -> Array:
+        """By the score that ends `leg`."""
+        later = self.game.pick_of_leg[leg + 1 :]
+        return self.best(
+            leg + 1, picked, tuple(f if k in later else -1 for k, f in enumerate(places))
+        )
+
+    def _best(self, leg: int, picked: frozenset[int], places: tuple[int, ...]) -> Array:
+        """By the score that `leg` starts from, if each open place is filled when its leg comes.
+
+        `places` has the fencer of each pick so far, or -1 for one with no bout left.
+        """
+        game = self.game
+        if leg == len(game.targets):
+            return np.repeat([1.0, 0.0], game.targets[-1])
+        pick, free = game.pick_of_leg[leg], set(range(len(game.fencers))) - picked
+        options = [places] if pick < len(places) else [(*places, f) for f in free]
+        results = [
+            self.matrix(leg, each[pick]) @ self._after(leg, picked | {each[pick]}, each)
+            for each in options
+        ]
+        return np.max(results, axis=0)
+
+    def from_score(self, score: Array, picked: frozenset[int], places: tuple[int, ...]) -> float:
+        """The optimum from any score, even one in the middle of a leg."""
+        game, leg = self.game, int(self.game._leg(*score))
+        pick = game.pick_of_leg[leg]
+        if len(places) < (len(game.places) if game.ordering == "fixed" else pick + 1):
+            free = set(range(len(game.fencers))) - picked
+            return max(self.from_score(score, picked | {f}, (*places, f)) for f in free)
+        ends = _leg(score[:, None], game.targets[leg], game.point_odds[places[pick], leg])
+        return float(ends[0] @ self._after(leg, picked, places))
 
     def fence(self, order: Sequence[int]) -> RelayOrder:
         scores, wins, totals = np.ones(1), [], [0.0]
@@ -72,14 +110,21 @@ class _Legs:
         return RelayOrder(tuple(order), wins[-1], tuple(wins), tuple(np.diff(totals).tolist()))
 
 
-def relay_order(order: Sequence[int], **settings: Any) -> RelayOrder:
-    """One line-up's exact record. `settings` are those of `FencingRelay-v0`."""
+def relay_order(order: Sequence[int | float | str], **settings: Any) -> RelayOrder:
+    """One line-up's exact record. `order` has indices into `fencers`, names or chances.
+
+    `settings` are those of `FencingRelay-v0`.
+    """
     game = FencingRelay(**settings)
-    picks = several("order", order, "1,2,0", len(game.places))
-    picks = tuple(whole("A fencer in order", i, 0, len(game.fencers) - 1) for i in picks)
-    if len(set(picks)) < len(picks):
-        raise InputError(f"order is {picks}, but each fencer has one place. Name each once.")
+    picks = game.fencers.line_up(several("order", order, "1,2,0", len(game.places)))
     return _Legs(game).fence(picks)
+
+
+def _searching(game: FencingRelay) -> _Legs:
+    """For a search through the line-ups."""
+    legs = _Legs(game)
+    reserve(8 * game.size()[0], f"the number of fencers (now {len(game.fencers)})")
+    return legs
 
 
 def ranked_orders(game: FencingRelay) -> list[RelayOrder]:
@@ -104,36 +149,38 @@ def relay_optimum(**settings: Any) -> float:
     game = FencingRelay(**settings)
     if game.ordering == "fixed":
         return ranked_orders(game)[0].value
-    legs, squad = _Legs(game), range(len(game.fencers))
-    reserve(8 * game.size()[0], f"the number of fencers (now {len(squad)})")
-
-    @cache
-    def value(leg: int, picked: frozenset[int], places: tuple[int, ...]) -> Array:
-        """By the score that the leg starts from."""
-        if leg == len(game.targets):
-            return np.repeat([1.0, 0.0], game.targets[-1])
-        pick, later = game.pick_of_leg[leg], game.pick_of_leg[leg + 1 :]
-        options = (
-            [places] if pick < len(places) else [(*places, f) for f in squad if f not in picked]
-        )
-        results = []
-        for option in options:
-            kept = tuple(f if k in later else -1 for k, f in enumerate(option))
-            after = value(leg + 1, picked | {option[pick]}, kept)
-            results.append(legs.matrix(leg, option[pick]) @ after)
-        return np.max(results, axis=0)
-
-    return float(value(0, frozenset(), ())[0])
+    return float(_searching(game).best(0, frozenset(), ())[0])
 
 
 class RelayProblem(GameProblem):
-    """Adds the named policies that need the line-ups ranked."""
+    """Adds the named policies that need the line-ups ranked, and the middle of a leg."""
 
     game: FencingRelay
 
     @cached_property
     def orders(self) -> list[RelayOrder]:
         return ranked_orders(self.game)
+
+    @cached_property
+    def _legs(self) -> _Legs:
+        return _searching(self.game)
+
+    def around(self, states: Array) -> Problem:
+        """Where nobody is to be picked yet, q is for naming the next fencer at once."""
+        game = self.game
+        if game.deciding(states).all() and (self.index.find(states) >= 0).all():
+            return self
+        legs, picks = self._legs, np.bitwise_count(states[2])
+        legal = game.legal(states) & (picks < len(game.places))[:, None]
+        values, q = np.zeros(len(legal)), np.zeros(legal.shape)
+        for row, state in enumerate(states.T):
+            picked = frozenset(game._picks(state))
+            score, places = state[:2], tuple((state[3:][: picks[row]] - 1).tolist())
+            values[row] = legs.from_score(score, picked, places)
+            for f in np.flatnonzero(legal[row]).tolist():
+                q[row, f] = legs.from_score(score, picked | {f}, (*places, f))
+        actions = np.where(legal, q, -1).argmax(axis=1)
+        return Unlisted(self, states, legal, Optimum(float(values[0]), 0.0, values, q, actions))
 
     def policies(self) -> dict[str, Policy]:
         def ranked(rank: int) -> Policy:

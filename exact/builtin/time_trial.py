@@ -17,7 +17,11 @@ from ...core.limits import reserve
 from ...games.builtin.time_trial import TimeTrial
 from ..actions import BoxActions
 from ..box_problem import ACTION_GRID, BoxProblem
+from ..game_problem import GameProblem
 from ..optimum import Optimum
+from ..problem import Problem
+from ..states import ObservationIndex
+from ..unlisted import Unlisted
 
 
 def win_chance(game: TimeTrial, pace: Array, leader: Array | float) -> Array:
@@ -58,18 +62,61 @@ def time_trial_optimum(**settings: Any) -> float:
     return float(chance @ [win_chance(game, game.grid, each).max() for each in leader])
 
 
-class PaceProblem(BoxProblem):
-    """The time trial with a real-valued pace. A row is the leader whom I find."""
+class _AnyLeader(Problem):
+    """The rows are the leaders whom play can meet. The closed forms value any other."""
 
     game: TimeTrial
 
-    def __init__(self, game: TimeTrial) -> None:
+    def _behind(self, states: Array) -> Problem:
+        raise NotImplementedError
+
+    def around(self, states: Array) -> Problem:
+        return self if (states[1] >= 0).all() else self._behind(states)
+
+    def state_showing(self, observations: Array) -> Array:
+        rows = self.by_observation.find(observations)
+        states = np.concatenate([self.states, self.final_states], axis=1)[:, rows]
+        if (rows < 0).any():
+            states[:, rows < 0] = self.game.unlisted_states(observations[rows < 0])
+        return states
+
+    def around_observations(self, observations: Array) -> Problem:
+        if (self.by_observation.find(observations) >= 0).all():
+            return self
+        seen = np.unique(observations.astype(np.float32), axis=0)
+        states = self.state_showing(seen)
+        deciding = states[0] > 0
+        nearby = self._behind(states[:, deciding])
+        finals = self.game.observe(self.final_states)
+        nearby.by_observation = ObservationIndex(seen[deciding], finals)  # as given, to the bit
+        return nearby
+
+
+class PaceGridProblem(_AnyLeader, GameProblem):
+    """The time trial with a few paces to pick from."""
+
+    def _behind(self, states: Array) -> Problem:
+        game = self.game
+        q = win_chance(game, game.grid, game.pace_of(states[1])[:, None])
+        best = Optimum(float(q[0].max()), 0.0, q.max(axis=1), q, q.argmax(axis=1))
+        return Unlisted(self, states, game.legal(states), best)
+
+
+class PaceProblem(_AnyLeader, BoxProblem):
+    """The time trial with a real-valued pace. A row is the leader whom I find."""
+
+    def __init__(self, game: TimeTrial, states: Array | None = None) -> None:
+        """Given `states`, it has those as its rows, and each is as likely."""
         paces = BoxActions("pace", "the chance of finishing", game.pace, game.action_for, "paces=N")
         super().__init__(game, paces)
+        self._given = states
+
+    def _behind(self, states: Array) -> Problem:
+        return PaceProblem(self.game, states)
 
     @cached_property
     def states(self) -> Array:
-        return self.game.seeds()
+        return self.game.seeds() if self._given is None else self._given
 
     @cached_property
     def final_states(self) -> Array:
@@ -77,15 +124,16 @@ class PaceProblem(BoxProblem):
 
     @property
     def start_probs(self) -> Array:
-        return leaders(self.game)[1]
+        rows = self.states.shape[1]
+        return leaders(self.game)[1] if self._given is None else np.full(rows, 1 / rows)
 
     @cached_property
     def _leader_pace(self) -> Array:
-        return leaders(self.game)[0]
+        return self.game.pace_of(self.states[1])
 
     @cached_property
     def _best_pace(self) -> Array:
-        return np.minimum(self._leader_pace, 1 / self.game.left)
+        return np.minimum(self._leader_pace, 1 / self.game.left).clip(self.game.fastest)
 
     def q(self, actions: Array, rows: Any = None) -> Array:
         leader = self._leader_pace[:, None] if rows is None else self._leader_pace[rows]
@@ -114,9 +162,10 @@ class PaceProblem(BoxProblem):
         spread = np.geomspace(0.1 / self.game.teams, 1, 2000)
         return self.game.action_for(np.concatenate([self._best_pace, spread]))
 
-    def action_values_at(self, state: tuple[Any, ...]) -> tuple[Array, Array]:
+    def action_values_at(self, state: tuple[Any, ...], step: int = 0) -> tuple[Array, Array]:
         row = self.index.row_of(state)
         best = self._best_pace[row]
         paces = [best, best / 2, min(1.01 * best, 1), min(2 * best, 1), 0.5]
+        paces += [self._leader_pace[row]] * bool(state[1])
         actions = np.unique(self.game.action_for(paces))
         return actions, self.q(actions, row)

@@ -11,6 +11,7 @@ import typer
 
 from ...core.checks import InputError
 from ...core.user_code import blame
+from ..parsing import with_braces
 from . import evaluate, play, solve, train, tune
 
 __all__ = ["main"]
@@ -66,7 +67,7 @@ def _fail(message: str, status: int) -> NoReturn:
 def main() -> None:
     """Exit status: 2 for a user's mistake, 1 for a failed run or write, 130 after Ctrl-C."""
     try:
-        app(prog_name="exactgym")
+        app(with_braces(sys.argv[1:]), prog_name="exactgym")
     except InputError as error:
         _fail(str(error), 2)
     except Exception as error:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.checks import InputError, number, several
+from ...core.checks import InputError, number
 from .densities import read_densities
 from .race import Race, feature_bounds, race_features
 
@@ -44,7 +44,7 @@ class ContinuousDiceRace(Race):
         return self.target * (1 - observations[:, :2].T.astype(np.float64)) / 2
 
     def read_state(self, value: Any, name: str = "state") -> tuple[float, ...]:
-        scores = tuple(number(f"A score in {name}", x) for x in several(name, value, "94,99.5", 2))
+        scores = tuple(number(f"A score in {name}", x) for x in self._two_scores(name, value))
         return self._check_unfinished(name, scores, 0)
 
     def settings(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.checks import InputError, one_of, several, whole
+from ...core.checks import InputError, one_of, whole
 from ..base import Outcome, VectorGame
 from .dice import STANDARD, read_dice, write_dice
 from .race import Race, feature_bounds, race_features
@@ -109,7 +109,7 @@ class DiceRace(Race, VectorGame):
         return np.rint(scores).astype(np.int64).clip(self.floor, self.target)
 
     def read_state(self, value: Any, name: str = "state") -> tuple[int, ...]:
-        scores = tuple(whole(f"A score in {name}", x) for x in several(name, value, "94,99", 2))
+        scores = tuple(whole(f"A score in {name}", x) for x in self._two_scores(name, value))
         return self._check_unfinished(name, scores, self.floor)
 
     def settings(self) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """The fencing relay, point by point."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -10,27 +12,14 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.checks import InputError, is_list, one_of, probability, several, whole
+from ...core.checks import InputError, is_list, one_of, several, whole
+from ...core.typed import SCORE, parts_of, read_score
 from ..base import Gauge, Layout, Outcome, Policy, VectorGame
+from .squad import read_squad
 
 # (our place in the line-up, their fencer); the FIE numbers their three 4, 5 and 6.
 FIE = ((3, 3), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 1), (2, 3), (3, 2))
-MOST_FENCERS = 60  # who has been picked is kept in the bits of one integer
-
-
-def _read_fencers(value: Any) -> tuple[Any, ...]:
-    rows = several("fencers", value, "0.75,0.25,0.5")
-    if len(rows) > MOST_FENCERS:
-        raise InputError(f"fencers lists {len(rows)}, but a squad has at most {MOST_FENCERS}.")
-    if not any(map(is_list, rows)):
-        return tuple(probability("A value in fencers", p) for p in rows)
-    matrix = [several("A row of fencers", row, "[0.6,0.5,0.4]") for row in rows]
-    if len({len(row) for row in matrix}) > 1:
-        raise InputError(
-            f"fencers is ragged: its rows have {[len(row) for row in matrix]} values. "
-            "Give each of our fencers one point probability against each of theirs."
-        )
-    return tuple(tuple(probability("A value in fencers", p) for p in row) for row in matrix)
+BETWEEN_PICKS = r"(?i) ?, ?(?:and )?(?:then )?| and (?:then )?| then "
 
 
 @dataclass(frozen=True)
@@ -41,21 +30,26 @@ class FencingRelay(VectorGame):
     line-up. Each place holds its fencer's index plus 1, or 0 if it is open or has no bout left.
     """
 
-    fencers: tuple[Any, ...] = (0.75, 0.25, 0.5)
+    fencers: Any = (0.75, 0.25, 0.5)
     targets: Any = None  # 15, 30, 45; with a schedule, 5 more for each bout
     ordering: str = "adaptive"
     schedule: Any = None
+    _names: tuple[str, ...] = field(init=False, repr=False)  # so that they tell relays apart
 
     masked = True
     payoff = "win probability"
     baseline = "second-best-order"
     _wins_or_loses = True
+    _reads_text = True
+    _numbers_actions = False
+    _rivals = "a team whose line-up is fixed"
 
     def __post_init__(self) -> None:
         self._set(
-            fencers=_read_fencers(self.fencers),
+            fencers=read_squad(self.fencers),
             ordering=one_of("ordering", self.ordering, ("adaptive", "fixed")),
         )
+        self._set(_names=self.fencers.names)
         if isinstance(self.schedule, str):
             self._set(schedule=one_of("schedule", self.schedule, ("fie",)))
         elif self.schedule is not None:
@@ -127,11 +121,14 @@ class FencingRelay(VectorGame):
             [[f[rival - 1] if is_list(f) else f for _, rival in self.bouts] for f in self.fencers]
         )
 
-    @property
+    @cached_property
     def actions(self) -> tuple[str, ...]:
-        if is_list(self.fencers[0]):
-            return tuple(f"fencer {i}" for i in range(len(self.fencers)))
-        return tuple(f"fencer {i} ({p:g})" for i, p in enumerate(self.fencers))
+        return self.fencers.titles
+
+    def settings(self) -> dict[str, Any]:
+        found = super().settings()
+        named = dict(zip(self._names, found["fencers"], strict=False))
+        return found | {"fencers": named or found["fencers"]}
 
     def _leg(self, mine: Any, theirs: Any) -> Any:
         return np.searchsorted(self.targets[:-1], np.maximum(mine, theirs), side="right")
@@ -205,30 +202,75 @@ class FencingRelay(VectorGame):
         }
 
     def read_state(self, value: Any) -> tuple[int, ...]:
-        given = several("state", value, "7,15,1 (the score, then the fencers picked so far)")
-        given = several("state", given[:2], "7,15", 2) + given[2:]
-        mine, theirs, *order = (whole("A number in state", x, 0) for x in given)
+        """From the score, and then the fencers picked so far, in their order."""
+        if isinstance(value, str):
+            pattern = rf"{SCORE}(?:(?: ?, ?| )(?:with )?(.+?)(?: picked)?)?"
+            *score, picks = parts_of("state", value, pattern, self._example)
+            is_empty = picks is None or picks.lower() == "nobody"
+            value = (*read_score(*score), *([] if is_empty else re.split(BETWEEN_PICKS, picks)))
+        given = several("state", value, self._example)
+        scores = several("state", given[:2], self._example, 2)
+        mine, theirs = (whole("A score in state", x, 0) for x in scores)
         if max(mine, theirs) >= self.targets[-1]:
             raise InputError(f"state is {given}, but at {mine}-{theirs} the relay is already over.")
-        squad, places = len(self.fencers), len(self.places)
-        if len(set(order)) < len(order) or len(order) >= places or max([0, *order]) >= squad:
+        order, places = self.fencers.line_up(given[2:]), len(self.places)
+        if len(order) > places:
             raise InputError(
-                f"state lists the picks {order}, but they must be fewer than {places} different "
-                f"fencers from 0 to {squad - 1}."
+                f"state lists {len(order)} fencers, but the line-up has {places} places. List "
+                "only those who have been picked."
+            )
+        leg = int(self._leg(mine, theirs))
+        have_fenced = int(self.pick_of_leg[:leg].max(initial=-1)) + 1
+        if len(order) < have_fenced:
+            picked = self.line_up(range(self.pick_of_leg[: leg + 1].max() + 1))
+            raise InputError(
+                f"{mine}-{theirs} is in leg {leg + 1}, but state does not say who has fenced the "
+                "legs before it. List them in their order, and then "
+                f"whoever is fencing, as in '{mine}-{theirs} with {picked} picked'."
             )
         filled = [i + 1 for i in order] + [0] * (places - len(order))
         return tuple(map(int, self._tidy(mine, theirs, sum(1 << i for i in order), filled)))
 
-    def _order(self, state: Sequence[Any]) -> list[int]:
-        placed = [int(x) - 1 for x in state[3:] if x]
-        done = [i for i in range(len(self.fencers)) if state[2] >> i & 1 and i not in placed]
-        return done + placed
+    @property
+    def _example(self) -> str:
+        score = f"0-{self.targets[0] if len(self.targets) > 1 else 0}"
+        return f"'{score} with {self.line_up([0])} picked' (the score, then who has been picked)"
+
+    def _read_action(self, text: str, legal: Sequence[int]) -> int | None:
+        """None leaves the start of a name, or a mistake, to the menu."""
+        with suppress(InputError):
+            return self.fencers.find(text, set(range(len(self.fencers))) - set(legal))
+        return None
+
+    def line_up(self, order: Iterable[int]) -> str:
+        """These fencers by name, or else by chance."""
+        labels = self.fencers.labels
+        return ", ".join(labels[i] for i in order)
+
+    def _picks(self, state: Sequence[Any]) -> list[int]:
+        """In their order, but for those with no bout left: the state has forgotten that."""
+        places = [int(x) - 1 for x in state[3:]][: int(state[2]).bit_count()]
+        done = (i for i in range(len(self.fencers)) if state[2] >> i & 1 and i not in places)
+        return [i if i >= 0 else next(done) for i in places]
 
     def _picked(self, state: Sequence[Any]) -> str:
-        return ", ".join(map(str, self._order(state))) or "nobody"
+        """Joined by "and" where the state has forgotten who came first."""
+        picks, labels = self._picks(state), self.fencers.labels
+        done = next((k for k in range(len(picks)) if state[3 + k]), len(picks))
+        if done < 2:
+            return self.line_up(picks) or "nobody"
+        first = f"{self.line_up(picks[: done - 1])} and {labels[picks[done - 1]]}"
+        return first + f", then {self.line_up(picks[done:])}" * (done < len(picks))
+
+    def _aside(self, state: Sequence[Any]) -> str:
+        leg, picks = int(self._leg(state[0], state[1])), self._picks(state)
+        is_under_way = max(state[:2]) > (0, *self.targets)[leg] or state[0] == state[1] > 0
+        if self.pick_of_leg[leg] < len(picks) and (is_under_way or self.ordering == "adaptive"):
+            return f"Leg {leg + 1} is being fenced by {self.actions[picks[self.pick_of_leg[leg]]]}."
+        return f"Whoever is picked now fences the rest of leg {leg + 1}." * is_under_way
 
     def _state_labels(self, state: Array) -> list[Any]:
-        return [(*each[:2], *self._order(each)) for each in state.T.tolist()]
+        return [(*each[:2], *self._picks(each)) for each in state.T.tolist()]
 
     def describe(self, state: Sequence[Any]) -> str:
         return f"{state[0]}-{state[1]} with {self._picked(state)} picked"
@@ -237,7 +279,9 @@ class FencingRelay(VectorGame):
         return [Gauge("us", state[0], self.targets[-1]), Gauge("them", state[1], self.targets[-1])]
 
     def quantities(self, state: Array) -> dict[str, Array]:
-        free = {f"fencer {i} is free": column for i, column in enumerate(self.legal(state).T)}
+        free = {
+            f"{who} is free": x for who, x in zip(self.actions, self.legal(state).T, strict=True)
+        }
         return {"picks made": np.bitwise_count(state[2]), "our lead": state[0] - state[1], **free}
 
     def layout(self, state: Array) -> Layout:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, number, probability, several, whole
+from ...core.typed import parts_of
 from ..base import Always, Gauge, Layout, Outcome, Policy, VectorGame
 from .race import nearness
 
@@ -18,6 +19,21 @@ CLOSE = 5  # leads up to this size get a feature each
 
 def clock(ticks: int) -> str:
     return f"{ticks // TICKS_A_MINUTE}:{ticks % TICKS_A_MINUTE}0"
+
+
+def _read_words(text: str) -> tuple[int, int]:
+    """The ticks left and the lead, from what `describe` prints."""
+    left = r"(?:(\d+):([0-5]\d)(?: left)?(?: ?, ?| )|(\d+) ?, ?)"
+    lead = r"(?:level|tied|([-+]?\d+)|(\d+) (up|down))"
+    parts = parts_of("state", text, left + lead, "6:00 left, 1 down (or 2 up, or level)")
+    minutes, seconds, ticks, signed, goals, side = parts
+    if seconds and int(seconds) % 10:
+        raise InputError(
+            f"state is {text!r}, but the clock moves in ticks of ten seconds. Give a time such as "
+            f"{minutes}:{seconds[0]}0."
+        )
+    ticks = ticks or TICKS_A_MINUTE * int(minutes) + int(seconds) // 10
+    return int(ticks), int(signed or goals or 0) * (-1 if str(side).lower() == "down" else 1)
 
 
 @dataclass(frozen=True)
@@ -36,6 +52,8 @@ class GoaliePull(VectorGame):
 
     payoff = "points total"
     baseline = "never-pull"
+    _reads_text = True
+    _rivals = "an opponent who never pulls their goalie"
 
     def __post_init__(self) -> None:
         ticks, lead = self.read_state((self.ticks, self.lead))
@@ -110,6 +128,7 @@ class GoaliePull(VectorGame):
         return 1.0 * (np.abs(state[1]) < CLOSE)
 
     def read_state(self, value: Any) -> tuple[int, ...]:
+        value = _read_words(value) if isinstance(value, str) else value
         ticks, lead = several("state", value, "36,-1 (ticks left, lead)", 2)
         if whole("ticks", ticks) < 1:
             raise InputError(f"ticks is {ticks}, so the game is already over. Give at least 1.")
@@ -122,6 +141,9 @@ class GoaliePull(VectorGame):
 
     def verb(self, action: Any) -> str:
         return f"{self.name_action(action)}s the goalie"
+
+    def _order(self, action: Any) -> str:
+        return f"{self.name_action(action)} the goalie"
 
     def gauges(self, state: Sequence[Any]) -> list[Gauge]:
         left, lead = state

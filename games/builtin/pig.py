@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, several, whole
+from ...core.typed import NUMBER, SCORE, parts_of, read_number, read_score
 from ..base import Gauge, Layout, Outcome, Policy, VectorGame
 
 ROLL, HOLD = 0, 1
@@ -31,6 +32,7 @@ class Pig(VectorGame):
     opponent = "hold-at-20"
     baseline = "hold-at-20"
     _wins_or_loses = True
+    _reads_text = True
 
     def __post_init__(self) -> None:
         self._set(target=whole("target", self.target, 1), first=flag("first", self.first))
@@ -103,6 +105,10 @@ class Pig(VectorGame):
         return np.where(state[2] <= 40, 1.0, 0.1)
 
     def read_state(self, value: Any, name: str = "state") -> tuple[int, ...]:
+        if isinstance(value, str):
+            pattern = rf"{SCORE}(?:(?: ?, ?| )(?:with )?(?:a turn total of )?({NUMBER}))?"
+            *score, total = parts_of(name, value, pattern, "40-55 with a turn total of 12")
+            value = (*read_score(*score), read_number(total or "0"))
         given = several(name, value, "40,55,12")
         given = several(name, (*given, 0) if len(given) == 2 else given, "40,55,12", 3)
         mine, theirs, pot = (whole(f"A number in {name}", x, 0) for x in given)
@@ -118,6 +124,9 @@ class Pig(VectorGame):
 
     def verb(self, action: Any) -> str:
         return f"{self.name_action(action)}s"
+
+    def _order(self, action: Any) -> str:
+        return self.name_action(action)
 
     def gauges(self, state: Sequence[Any]) -> list[Gauge]:
         labels = ("me", "them", "turn total")

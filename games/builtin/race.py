@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.checks import InputError, flag, one_of
+from ...core.checks import InputError, flag, one_of, several
+from ...core.typed import SCORE, parts_of, read_score
 from ..base import Always, BaseGame, Gauge, Layout, Policy
 
 NEAR = 20  # distances to the target up to this many get a feature each
@@ -45,6 +46,7 @@ class Race(BaseGame):
     opponent = "standard"
     _wins_or_loses = True
     _guests = ("standard",)
+    _reads_text = True
 
     target: Any
     turns: str
@@ -70,6 +72,11 @@ class Race(BaseGame):
                 "first is false, but with turns='coin' a coin picks who rolls first. "
                 "Leave first out, or use turns='alternate'."
             )
+
+    def _two_scores(self, name: str, value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str):
+            return read_score(*parts_of(name, value, SCORE, "88-95: my score, then theirs"))
+        return several(name, value, "88-95 or 88,95", 2)
 
     def _check_unfinished(self, name: str, scores: tuple[Any, ...], floor: int) -> tuple[Any, ...]:
         if max(scores) >= self.target:
@@ -103,6 +110,9 @@ class Race(BaseGame):
 
     def verb(self, action: Any) -> str:
         return f"rolls {self.name_action(action)}"
+
+    def _order(self, action: Any) -> str:
+        return f"roll {self.name_action(action)}"
 
     def gauges(self, state: Sequence[Any]) -> list[Gauge]:
         return [Gauge("me", state[0], self.target), Gauge("them", state[1], self.target)]

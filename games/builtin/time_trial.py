@@ -1,6 +1,7 @@
 """The cycling time trial."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,8 +9,34 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.checks import InputError, number, one_of, whole
-from ..base import Gauge, Layout, Outcome, Policy, VectorGame
+from ...core.checks import InputError, number, one_of, probability, whole
+from ...core.spaces import unseen
+from ...core.typed import parts_of, tidy
+from ..base import Gauge, Layout, Move, Outcome, Policy, VectorGame
+
+STEP = float(np.finfo(np.float32).epsneg)  # between neighbouring float32 actions, at its widest
+LEAST = 1e-300  # of a leader's pace
+UNBEATABLE = 1 - STEP  # seen in place of 1 for a leader who is faster than any action
+
+
+def _unlisted(pace: Any) -> Array:
+    """The number of a leader at a pace that is none of `leader_pace`: minus that float's bits."""
+    return -np.asarray(pace, np.float64).view(np.int64)
+
+
+def _read_pace(name: str, value: Any) -> float:
+    """From a number, or from text such as 0.2, 20%, 1/5 or "pace 0.2"."""
+    if isinstance(value, str):
+        value = tidy(value).lower().removeprefix("pace ")
+        above, _, below = value.partition("/")
+        with suppress(ValueError, ZeroDivisionError):
+            value = float(above) / float(below) if "/" in value else float(above)
+    return probability(name, value)
+
+
+def _is_printed(typed: float, pace: float, fewest: int) -> bool:
+    """Whether `typed` is `pace`, rounded to `fewest` significant digits or more."""
+    return any(float(f"{pace:.{digits}g}") == typed for digits in range(fewest, 18))
 
 
 @dataclass(frozen=True)
@@ -18,6 +45,8 @@ class TimeTrial(VectorGame):
 
     A state is (teams still to ride, leader, whether I lead). Leader 0 is nobody; k up to `teams`
     rode at pace 1/k; higher numbers stand for my own `paces`. Only with `paces` is this a table.
+    A leader at any other pace has a negative number. A user can ask for one, but play never meets
+    one, so it has no row.
     """
 
     teams: int = 20
@@ -29,6 +58,7 @@ class TimeTrial(VectorGame):
     payoff = "win probability"
     baseline = "untrained"
     _wins_or_loses = True
+    _reads_text = True
 
     def __post_init__(self) -> None:
         self._set(
@@ -84,6 +114,21 @@ class TimeTrial(VectorGame):
         """By leader; with nobody leading, any pace up to 1 takes the lead."""
         return np.concatenate([[1.0], 1 / np.arange(1, self.teams + 1), self.grid])
 
+    def pace_of(self, leader: Any) -> Array:
+        """`leader_pace`, for leaders at any pace."""
+        try:
+            return self.leader_pace[leader]
+        except IndexError:  # the number of an unlisted leader is far out of range
+            leader = np.asarray(leader, np.int64)
+            return np.where(
+                leader < 0, np.asarray(-leader).view(np.float64), self.leader_pace[leader.clip(0)]
+            )
+
+    @property
+    def fastest(self) -> float:
+        """The pace of my fastest action."""
+        return float(self.pace(-1.0) if self.paces is None else self.grid[0])
+
     def rival_pace(self, left: Any, leader: Array, anyone_leads: Any) -> Array:
         """The pace of a rival with `left` teams to ride, behind a leader at pace `leader`."""
         behind = np.minimum(leader, 1 / left) if self.rivals == "optimal" else leader
@@ -133,7 +178,39 @@ class TimeTrial(VectorGame):
         return self.action_for(self.leader_pace, np.float32)
 
     def observe(self, state: Array) -> Array:
-        return np.stack([self._leader_action[state[1]], state[1] > 0], axis=1, dtype=np.float32)
+        try:
+            seen = self._leader_action[state[1]]
+        except IndexError:
+            return self._observe_unlisted(state)
+        return np.stack([seen, state[1] > 0], axis=1, dtype=np.float32)
+
+    def _observe_unlisted(self, state: Array) -> Array:
+        pace, unlisted = self.pace_of(state[1]), state[1] < 0
+        seen = self.action_for(pace, np.float32)
+        if self.paces is not None:  # one step aside from a finish that I won at that pace
+            aside = unlisted & (self._on_grid(seen) == pace)
+            seen = np.where(aside, seen + np.where(seen > -1, -STEP, STEP), seen)
+        leads = np.where(pace < self.fastest, UNBEATABLE, state[1] != 0)
+        return np.stack([seen, leads], axis=1, dtype=np.float32)
+
+    def _on_grid(self, action: Array) -> Array:
+        """The one of my `paces` that float32 can hardly tell from each action, or NaN."""
+        nearest = np.rint((action.astype(np.float64) + 1) / 2 * (len(self.grid) - 1)).astype(int)
+        gap = np.abs(self._leader_action[self.teams + 1 + nearest] - action)
+        return np.where(gap <= 2 * STEP, self.grid[nearest], np.nan)
+
+    def unlisted_states(self, observations: Array) -> Array:
+        """The inverse of `observe` for leaders without a row, to float32 precision."""
+        action, leads = observations.astype(np.float32).T
+        unbeatable = (leads == UNBEATABLE) & (action == -1) & (self.fastest > 0)
+        sound = (np.abs(action) <= 1) & ((leads == 1) | unbeatable) & (self.position > 1)
+        if not sound.all():
+            raise unseen(observations[sound.argmin()])
+        pace = self.pace(action)
+        if self.paces is not None:
+            pace = np.where(np.isnan(self._on_grid(action)), pace, self._on_grid(action))
+        pace = np.maximum(np.where(unbeatable, self.fastest / 2, pace), LEAST)
+        return np.stack(np.broadcast_arrays(self.left, _unlisted(pace), 0))
 
     def _at_most(self, pace: Array) -> Array:
         if self.paces is None:
@@ -142,33 +219,122 @@ class TimeTrial(VectorGame):
 
     def policies(self) -> dict[str, Policy]:
         return {
-            "match": lambda s: self._at_most(np.where(s[1], self.leader_pace[s[1]], 1 / self.left)),
+            "match": lambda s: self._at_most(np.where(s[1], self.pace_of(s[1]), 1 / self.left)),
             "even-odds": lambda s: self._at_most(np.full(s.shape[1], 0.5)),
         }
 
+    def _moves(self) -> list[Move]:
+        def match(state: Array) -> Array:
+            return self._at_most(self.pace_of(state[1]))
+
+        nearly = "" if self.paces is None else " as nearly as the paces allow"
+        words = f"matches the leader{nearly}", f"match the leader{nearly}"
+        move = Move(match, *words, lambda state: state[1] == 0, "(with no leader, pace 1)")
+        return [move] * (self.position > 1)
+
+    def _meant(self, typed: float) -> float:
+        """The pace that `typed` was printed for, if it is an earlier rival's or one of mine.
+
+        A rival's 1/k may be rounded to three digits, if all three are written. Mine take six.
+        """
+        rival = 1 / np.clip(np.rint(1 / max(typed, LEAST)), self.left + 1, self.teams + 1)
+        has_three = float(f"{typed:.2g}") != typed
+        if self.paces is not None:
+            mine = float(self.grid[np.abs(self.grid - typed).argmin()])
+        else:
+            mine = self.fastest
+        is_rival = rival >= 1 / self.teams and _is_printed(typed, rival, 3 if has_three else 4)
+        if is_rival and not abs(mine - typed) < abs(rival - typed) * _is_printed(typed, mine, 6):
+            return float(rival)
+        if _is_printed(typed, mine, 6):
+            return mine
+        if self.paces is not None and typed >= self.fastest:
+            return float(
+                np.nan_to_num(self._on_grid(self.action_for(typed, np.float32)), nan=typed)
+            )
+        return typed
+
+    def _leader_at(self, typed: float) -> int:
+        pace = self._meant(typed)
+        k = round(1 / max(pace, LEAST))
+        is_rival = self.left < k <= self.teams and pace == 1 / k
+        return k if is_rival else int(_unlisted(max(pace, LEAST)))
+
     def read_state(self, value: Any) -> tuple[int, ...]:
         """From the leader's pace, or "none"."""
-        if value is None or value == "none":
+        if isinstance(value, str):
+            words = r"(?:position (\d+) )?(?:with )?(?:a leader at )?(.*)"
+            position, value = parts_of("state", value, words, "0.2")
+            if position is not None and int(position) != self.position:
+                raise InputError(
+                    f"state names position {position}, but the setting position is "
+                    f"{self.position}. Set position={position} too."
+                )
+            value = None if value.lower() in ("none", "no leader") else value
+        if value is None:
             return self.left, 0, 0
-        q = number("state (the leader's pace, or none)", value, 0, 1)
-        k = round(1 / q) if q > 1e-9 else 0
-        if not (self.left < k <= self.teams and abs(q * k - 1) < 5e-3):
-            paces = f"none, or 1/k for k from {self.left + 1} to {self.teams}"
+        pace = _read_pace("state (the leader's pace, or none)", value)
+        if self.position == 1:
             raise InputError(
-                f"state is {value}, but no leader before position {self.position} rides at that "
-                f"pace. Give {paces if self.position > 1 else 'none, or a later position'}."
+                f"state is {value}, but nobody rides before position 1, so there is no leader. "
+                "Set a later position, such as position=2, or give none."
             )
-        return self.left, k, 0
+        if pace == 0:
+            raise InputError(
+                f"state is {value}, but a pace is the chance of finishing, and a leader has "
+                "finished. Give a pace above 0, or none."
+            )
+        return self.left, self._leader_at(pace), 0
+
+    def _read_action(self, text: str, legal: Sequence[int]) -> Any:
+        """A leader's pace, typed as it was printed, is no slower than the leader."""
+        if self.paces is not None:
+            with suppress(InputError):
+                pace = None if text.isdecimal() else self._meant(_read_pace("The pace", text))
+                return next(iter(np.flatnonzero(self.grid == pace).tolist()), None)
+            return None
+        pace = self._meant(_read_pace("The pace", text))
+        return self.action_for(number("The pace", pace, self.fastest, 1))
 
     def _state_labels(self, state: Array) -> list[Any]:
-        return [float(self.leader_pace[k]) if k else "none" for k in state[1].tolist()]
+        return [float(self.pace_of(k)) if k else "none" for k in state[1].tolist()]
+
+    def _printed(self, leader: int) -> str:
+        """A leader's pace, with enough digits to be read as the same leader."""
+        pace = float(self.pace_of(leader))
+        texts = (f"{pace:.{digits}g}" for digits in range(4, 18))
+        return next((text for text in texts if self._meant(float(text)) == pace), repr(pace))
 
     def describe(self, state: Sequence[Any]) -> str:
         left, leader, i_lead = state
         if left == 0:
             return "the finish, as the winner" if i_lead else "the finish, beaten"
-        ahead = f"a leader at pace {self.leader_pace[leader]:.4g}" if leader else "no leader"
+        ahead = f"a leader at pace {self._printed(leader)}" if leader else "no leader"
         return f"position {self.position} with {ahead}"
+
+    @property
+    def _rivals(self) -> str:  # type: ignore[override]
+        if self.left == 1:
+            return "the earlier teams alone"
+        if self.rivals == "match":
+            return "later teams who each match the leader's pace"
+        return "later teams who each ride at their own best pace"
+
+    def _aside(self, state: Sequence[Any]) -> str:
+        words = "A pace is the chance of finishing: the smaller, the faster."
+        if state[1] > 0:
+            words += f" The leader's is taken to be exactly 1/{state[1]}, as an earlier team rides."
+        elif state[1] and self.pace_of(state[1]) < self.fastest:
+            words += f" On this pace_scale you can ride no faster than {self.fastest:.6g}."
+        return words
+
+    def _order(self, action: Any) -> str:
+        return f"ride at {self.name_action(action)}"
+
+    def _remark(self, action: Any, state: Sequence[Any]) -> str:
+        pace, leader = self.pace(action) if self.paces is None else self.grid[action], state[1]
+        matches = leader and 0 <= self.pace_of(leader) - pace.item() < 1e-15
+        return "matching the leader" if matches else ""
 
     def name_action(self, action: Any) -> str:
         if self.paces is None:
@@ -179,11 +345,11 @@ class TimeTrial(VectorGame):
         return f"rides at {self.name_action(action)}"
 
     def gauges(self, state: Sequence[Any]) -> list[Gauge]:
-        pace = self.leader_pace[state[1]] if state[1] else 0
+        pace = float(self.pace_of(state[1])) if state[1] else 0
         return [Gauge("teams to ride", state[0], self.teams), Gauge("leader's pace", pace, 1)]
 
     def quantities(self, state: Array) -> dict[str, Array]:
-        return {"the leader's pace (1 if none)": self.leader_pace[state[1]]}
+        return {"the leader's pace (1 if none)": self.pace_of(state[1])}
 
     def layout(self, state: Array) -> Layout:
-        return Layout(self.leader_pace[state[1]], "the leader's pace (1 if none)")
+        return Layout(self.pace_of(state[1]), "the leader's pace (1 if none)")
