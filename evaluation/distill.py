@@ -18,6 +18,7 @@ from ..core.progress import show_progress
 from ..exact.actions import BoxActions
 from ..exact.box_problem import ACTION_GRID
 from ..exact.derived import with_action_map
+from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
 from ..games.base import BaseGame, Policy
 
@@ -29,7 +30,7 @@ class Split(NamedTuple):
     no: "Tree"
 
 
-Tree: TypeAlias = Split | int  # a leaf is an action
+Tree: TypeAlias = Split | int  # a leaf is a place in the `_Menu`
 Path: TypeAlias = tuple[bool, ...]
 
 
@@ -64,26 +65,93 @@ class SimpleRule:
     value: float
     agreement: float  # with the policy being distilled, by its visits
     lines: list[str]  # the tree in words, one leaf a line
+    outline: list[str]  # the same, indented by its questions
     policy: Policy
 
 
-def _words(tree: Tree, verb: Callable[[int], str], binary: set[str]) -> list[str]:
-    def walk(node: Tree, spans: dict[str, tuple[float, float]]) -> Iterator[str]:
+def _threshold(value: float) -> str:
+    return f"{value:.0f}" if value.is_integer() else f"{value:.4g}"
+
+
+def _is_yes_or_no(quantity: str) -> bool:
+    """Whether it is named as a statement, which holds where it is above its threshold."""
+    return " is " in quantity
+
+
+def _words(tree: Tree, verb: Callable[[Path], str]) -> list[str]:
+    def walk(node: Tree, path: Path, spans: dict[str, tuple[float, float]]) -> Iterator[str]:
         if isinstance(node, Split):
             low, high = spans.get(node.quantity, (-np.inf, np.inf))
-            yield from walk(node.yes, spans | {node.quantity: (low, min(high, node.at_most))})
-            yield from walk(node.no, spans | {node.quantity: (max(low, node.at_most), high)})
+            below, above = (low, min(high, node.at_most)), (max(low, node.at_most), high)
+            yield from walk(node.yes, (*path, True), spans | {node.quantity: below})
+            yield from walk(node.no, (*path, False), spans | {node.quantity: above})
             return
         tests = []
         for name, (low, high) in spans.items():
-            bounds = [f"over {low:.4g}"] * (low > -np.inf) + [f"at most {high:.4g}"] * (
-                high < np.inf
-            )
-            plain = name if low > -np.inf else name.replace(" is ", " is not ")
-            tests.append(plain if name in binary else f"{name} is {' and '.join(bounds)}")
-        yield f"if {', and '.join(tests)}: it {verb(node)}" if tests else f"it always {verb(node)}"
+            bounds = [f"over {_threshold(low)}"] * (low > -np.inf)
+            bounds += [f"at most {_threshold(high)}"] * (high < np.inf)
+            plain = name if low > -np.inf else " is not ".join(name.rsplit(" is ", 1))
+            tests.append(plain if _is_yes_or_no(name) else f"{name} is {' and '.join(bounds)}")
+        yield f"if {', and '.join(tests)}: it {verb(path)}" if tests else f"it always {verb(path)}"
 
-    return list(walk(tree, {}))
+    return list(walk(tree, (), {}))
+
+
+def _outline(tree: Tree, order: Callable[[Path], str], path: Path = ()) -> list[str]:
+    if not isinstance(tree, Split):
+        return [order(path) if path else f"always {order(path)}"]
+    question = f"{tree.quantity} is at most {_threshold(tree.at_most)}"
+    first, second = (
+        _outline(tree.yes, order, (*path, True)),
+        _outline(tree.no, order, (*path, False)),
+    )
+    if _is_yes_or_no(tree.quantity):
+        question, first, second = tree.quantity, second, first
+    return [
+        f"if {question}:",
+        *(f"  {x}" for x in first),
+        "otherwise:",
+        *(f"  {x}" for x in second),
+    ]
+
+
+def _leaf_at(tree: Tree, path: Path, quantities: dict[str, Array]) -> tuple[int, Array]:
+    """The leaf, and which states come to it."""
+    reached = np.ones(len(next(iter(quantities.values()))), dtype=bool)
+    for yes in path:
+        assert isinstance(tree, Split)
+        reached &= (quantities[tree.quantity] <= tree.at_most) == yes
+        tree = tree.yes if yes else tree.no
+    assert not isinstance(tree, Split)
+    return tree, reached
+
+
+class _Menu:
+    """What a leaf may stand for: first the game's own moves, and then each of `constants`."""
+
+    def __init__(self, problem: Problem, target: PolicyValues) -> None:
+        self.game, space = problem.game, problem.action_space
+        self.moves = self.game._moves() if problem.action_map is None else []
+        if isinstance(space, BoxActions):
+            known = ACTION_GRID[::10], target.choices[:, 0], problem.optimum.actions[:, 0]
+            self.constants = np.unique(np.concatenate(known))
+        else:
+            self.constants = np.arange(space.n)
+        self.is_plain = not (self.moves or isinstance(space, BoxActions))  # a leaf is its action
+
+    def offered(self, states: Array) -> Array:
+        """(states, leaves): the game's own action."""
+        fixed = np.tile(self.constants, (states.shape[1], 1))
+        return np.column_stack([*(move.policy(states) for move in self.moves), fixed])
+
+    def words(self, leaf: int, states: Array) -> tuple[str, str]:
+        """To follow "it", and as a command, for a leaf that `states` come to."""
+        if leaf >= len(self.moves):
+            action = self.constants[leaf - len(self.moves)]
+            return self.game.verb(action), self.game._order(action)
+        move = self.moves[leaf]
+        aside = f" {move.aside}" * bool(move.odd(states).any())
+        return move.verb + aside, move.order + aside
 
 
 class _Search:
@@ -199,14 +267,16 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
     game, target = problem.game, problem.evaluate("optimal" if policy is None else policy)
     visits = target.capped_visits
     searched = problem.coarse() if policy is None else problem
-    menu = None  # the real-valued actions that leaves choose among
-    if isinstance(problem.action_space, BoxActions):
-        known = ACTION_GRID[::10], target.choices[:, 0], problem.optimum.actions[:, 0]
-        menu = np.unique(np.concatenate(known))
-        searched = with_action_map(problem, np.tile(menu, (len(visits), 1)))
-        likeness = 1.0 * (np.abs(menu - target.choices) <= 1e-6)
-    else:
+    menu, is_box = _Menu(problem, target), isinstance(problem.action_space, BoxActions)
+    if menu.is_plain:
         likeness = target.probabilities
+    else:
+        offered = menu.offered(problem.states)
+        searched = with_action_map(problem, offered)
+        if is_box:
+            likeness = 1.0 * (np.abs(offered - target.choices) <= 1e-6)
+        else:
+            likeness = np.take_along_axis(target.probabilities, offered, axis=1)
 
     def over_steps(by_row: Array) -> Array:
         return by_row.reshape(problem.stages, -1, by_row.shape[1]).sum(axis=0)
@@ -224,21 +294,27 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
 
     def leaf_actions(tree: Tree, states: Array) -> Array:
         actions = _apply(tree, game.quantities(states))
-        return _legal(actions, problem.legal_in(states)) if menu is None else actions
+        return _legal(actions, problem.legal_in(states)) if menu.is_plain else actions
 
     def act(tree: Tree, states: Array) -> Array:
         actions = leaf_actions(tree, states)
-        return actions if menu is None else menu[actions, None]
+        if menu.is_plain:
+            return actions
+        own = np.take_along_axis(menu.offered(states), actions[:, None], axis=1)
+        return own if is_box else own[:, 0]
+
+    def words(tree: Tree, form: int, path: Path) -> str:
+        leaf, reached = _leaf_at(tree, path, search.quantities)
+        return menu.words(leaf, searched.states[:, reached])[form]
 
     legal, judge = searched.index.legal, by_value if policy is None else by_likeness
     work = legal.size * problem.stages
     effort = 6 if work < 100_000 and problem.finite else 2 if work < 400_000 else 1
     search = _Search(game, searched.states, legal, judge, effort)
     trees = list(search.grow(max(sizes)))
-    binary = {name for name in search.quantities if " is " in name}
     rules = []
     for tree in (trees[size - 1] for size in sizes):
         acting, agreement = partial(act, tree), by_likeness(leaf_actions(tree, problem.states))[0]
-        lines = _words(tree, lambda a: game.verb(a if menu is None else menu[a]), binary)
-        rules.append(SimpleRule(tree, problem.evaluate(acting).value, agreement, lines, acting))
+        said = _words(tree, partial(words, tree, 0)), _outline(tree, partial(words, tree, 1))
+        rules.append(SimpleRule(tree, problem.evaluate(acting).value, agreement, *said, acting))
     return rules

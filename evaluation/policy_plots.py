@@ -1,7 +1,6 @@
 """Plotting a `PolicyMap`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from io import BytesIO
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -348,11 +347,11 @@ def draw(policy: PolicyMap, name: str, stacked: bool = False) -> Drawing:
 
 
 def plot_policy(policy: PolicyMap, name: str | None = "this policy") -> Figure:
-    """Without a `name`, a map shows the optimal policy alone, and nothing is faded."""
+    """Without a `name`, it shows the optimal policy alone, and nothing is faded."""
     if name is not None:
         return draw(policy, name).figure
     if policy.labels.kind != "map":
-        return draw(replace(policy, rare=None), "chosen").figure
+        return plot_panel(policy, "optimal")
     figure = _new_figure(policy, 6, 5.5)
     plot_actions({figure.subplots(): policy.optimal}, policy)
     return figure

@@ -12,7 +12,7 @@ from ..envs.simulators.base import Simulator
 from ..envs.simulators.dispatch import simulator_for
 from ..exact.box_problem import BoxProblem
 from ..exact.problem import Problem
-from .task import make_task
+from .task import Task, make_task
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,17 @@ class Episode:
 
 
 class Player(Protocol):
-    def begin(self, problem: Problem, optimum: float) -> None: ...
+    def begin(self, task: Task, problem: Problem, optimum: float) -> None: ...
 
     def choose(self, problem: Problem, frame: str, legal: list[int]) -> Any:
         """An action, or None to quit. `legal` lists the discrete ones."""
 
-    def hear(self, problem: Problem, move: Move) -> None: ...
+    def hear(self, problem: Problem, move: Move, best_value: float) -> None:
+        """`best_value` is that of the best choice, which the move fell short of by its cost."""
 
 
-def _priced(problem: Problem, simulator: Simulator, action: Any, step: int) -> Move:
+def _priced(problem: Problem, simulator: Simulator, action: Any, step: int) -> tuple[Move, float]:
+    """The move, and the value of the best one."""
     game, state = problem.game, simulator.states()[:, 0].tolist()
     if problem.finite:  # by state, since several may look alike
         row = problem.index.row_of(state) + len(problem.index) * step * (problem.stages > 1)
@@ -52,20 +54,20 @@ def _priced(problem: Problem, simulator: Simulator, action: Any, step: int) -> M
     else:
         q, best = (each[0] for each in problem.advise(simulator.observe()))
     if isinstance(problem, BoxProblem):
-        cost = float(problem.optimum.values[row] - problem.q(action, row))
+        most, value = float(problem.optimum.values[row]), float(problem.q(action, row))
+        best = problem.policy("optimal")(simulator.states())[0]  # not rounded to float32
     else:
-        cost = float(q[best] - q[action])
-    return Move(
-        game.describe(state), game.name_action(action), game.name_action(best), max(cost, 0)
-    )
+        most, value = float(q[best]), float(q[action])
+    names = game.name_action(action), game.name_action(best)
+    return Move(game.describe(state), *names, max(most - value, 0)), most
 
 
 def play_episode(
     game: str, settings: Mapping[str, Any], seed: int | None, player: Player
 ) -> Episode:
     """`seed` gives the episode that `env.reset(seed=seed)` would."""
-    _, problem = make_task(find_game(game), settings)
-    player.begin(problem, problem.value()[0])
+    task, problem = make_task(find_game(game), settings)
+    player.begin(task, problem, problem.value()[0])
     simulator = simulator_for(problem.unlimited, 1)
     simulator.seed([seed])
     simulator.reset()
@@ -78,8 +80,9 @@ def play_episode(
             action = player.choose(problem, frames(simulator, "ansi")[0], legal)
             if action is None:
                 return Episode(problem, moves, payoff, None)
-            moves.append(_priced(problem, simulator, action, len(moves)))
-            player.hear(problem, moves[-1])
+            move, best_value = _priced(problem, simulator, action, len(moves))
+            moves.append(move)
+            player.hear(problem, move, best_value)
         (reward,), (over,) = simulator.step([action])
         payoff, over = payoff + float(reward), over or len(moves) == problem.horizon
     return Episode(problem, moves, payoff, frames(simulator, "ansi")[0])

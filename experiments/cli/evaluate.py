@@ -211,6 +211,8 @@ def distill(
 
 
 def _show_distilled(out: Output, policy: str, found: "Distilled") -> None:
+    from ..reports.plain_words import is_worse
+
     out.document = {
         "game": found.task.name,
         "policy": policy,
@@ -220,24 +222,33 @@ def _show_distilled(out: Output, policy: str, found: "Distilled") -> None:
         "others": {name: asdict(score) for name, score in found.others.items()},
         "rules": [
             {"leaves": t.leaves, **asdict(t.score), "agreement": t.agreement, "rule": t.lines}
+            | {"tree": t.outline}
             for t in found.trees
         ],
     }
 
     def words(score: "Scored") -> str:
+        if is_worse(score.value, found.baseline_value):
+            return f"{score.value:.6f}, worse than the baseline"
         kept = "" if score.gain is None else f", {percent(score.gain)} of the optimal gain"
         return f"{score.value:.6f}{kept}"
 
+    against = f" against {found.opponent}" * bool(found.opponent)
     out.say(
-        f"{found.task.label}: {found.baseline} scores {found.baseline_value:.6f} and optimal play "
-        f"{at_most(found.is_upper_bound)}{found.optimal:.6f}.",
+        f"{found.task.label}{against}:",
+        f"The baseline, {found.baseline}, scores {found.baseline_value:.6f} and optimal play "
+        f"{at_most(found.is_upper_bound)}{found.optimal:.6f}. The optimal gain is the difference.",
         *(f"{name} scores {words(score)}." for name, score in found.others.items()),
     )
-    for tree in found.trees:
+    for before, tree in zip([None, *found.trees], found.trees, strict=False):
+        size = f"\nAt most {tree.leaves} {'leaf' if tree.leaves == 1 else 'leaves'}"
+        if before is not None and before.outline == tree.outline:
+            out.say(f"{size}: the same rule.")
+            continue
         out.say(
-            f"\nAt most {tree.leaves} leaves: {words(tree.score)}; agrees with {policy} on "
-            f"{percent(tree.agreement)} of its decisions",
-            *(f"  {line}" for line in tree.lines),
+            f"{size}: {words(tree.score)}; agrees with {policy} on {percent(tree.agreement)} of "
+            "its decisions",
+            *(f"  {line}" for line in tree.outline),
         )
     if found.masked:
-        out.say("\nWhere a rule's action is masked, it takes the first legal one.")
+        out.say("\nWhere a rule's choice is not allowed, it takes the first one that is.")

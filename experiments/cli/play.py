@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from ...core.checks import InputError, number, plain_name, unknown
-from ..parsing import read_settings, read_value
+from ...core.checks import InputError, plain_name, unknown
+from ...core.limits import TIE
+from ..parsing import read_settings
 from ..reports.text_table import at_most
 from .common import AsJson, GameName, Output, Settings, reporting
 
 if TYPE_CHECKING:
-    from ...exact.actions import ActionSpace
     from ...exact.problem import Problem
-    from ..episode import Move
+    from ..episode import Episode, Move
+    from ..task import Task
 
 
 def _numbered(names: Sequence[str]) -> bool:
@@ -36,20 +37,44 @@ def _discrete_action(text: str, names: Sequence[str], legal: list[int]) -> int:
     raise unknown("choice", text, (names[a] for a in legal))
 
 
-def _question(space: "ActionSpace", legal: list[int]) -> tuple[str, Callable[[str], Any]]:
+def _question(problem: "Problem", legal: list[int]) -> tuple[str, Callable[[str], Any]]:
     """What to ask, and how to read the answer."""
     from ...exact.actions import BoxActions
 
+    game, space = problem.game, problem.action_space
     if isinstance(space, BoxActions):
-        what, (low, high) = f"The {space.quantity}", space.to_quantity([-1, 1]).tolist()
-        return (
-            f"Your {space.quantity}, as {space.meaning}",
-            lambda text: space.from_quantity(number(what, read_value(text), low, high)),
+        return f"Your {space.quantity}, as {space.meaning}", lambda text: game._read_action(
+            text, legal
         )
     names = space.names
-    menu = "  ".join(names[a] if _numbered(names) else f"[{a}] {names[a]}" for a in legal[:10])
-    menu += f"  ... ({len(legal)} in all)" * (len(legal) > 10)
-    return menu, lambda text: _discrete_action(text, names, legal)
+
+    def read(text: str) -> int:
+        action = game._read_action(text, legal)
+        if action is None:
+            return _discrete_action(text, names, legal)
+        if action not in legal:
+            raise InputError(f"You cannot pick {names[action]} now.")
+        return action
+
+    if game._numbers_actions and not _numbered(names):
+        menu = "  ".join(f"[{a}] {names[a]}" for a in legal[:10])
+    else:
+        menu = "Choose from: " + " | ".join(names[a] for a in legal[:10])
+    return menu + f"  ... ({len(legal)} in all)" * (len(legal) > 10), read
+
+
+def _summary(episode: "Episode") -> str:
+    from ..reports.plain_words import is_chance
+
+    game, count, ending = episode.problem.game, len(episode.moves), "You quit."
+    if episode.last_frame is not None:
+        result = {1.0: ", a win", 0.0: ", a loss"}.get(episode.payoff, "") * is_chance(game)
+        ending = f"{episode.last_frame}Game over: you scored {episode.payoff:g}{result}."
+    if not count:
+        return ending
+    choices = "choice" if count == 1 else f"{count} choices"
+    cost = f"{episode.cost:.3g} in {game.payoff}" if episode.cost > count * TIE else "nothing"
+    return f"{ending} Your {choices} cost {cost}{' in all' * (count > 1 and cost != 'nothing')}."
 
 
 @dataclass(frozen=True)
@@ -63,14 +88,19 @@ class _Terminal:
         self.out.rest()
         print(text, end=end, file=self.stream, flush=True)
 
-    def begin(self, problem: "Problem", optimum: float) -> None:
+    def begin(self, task: "Task", problem: "Problem", optimum: float) -> None:
         from ...exact.notes import is_upper_bound
+        from ..reports.plain_words import earns, opponent_in_words, told_apart
 
-        best = f"{at_most(is_upper_bound(problem))}{optimum:.4f}"
-        self.say(f"Perfect play has a {problem.game.payoff} of {best}. Type q to quit.")
+        best = at_most(is_upper_bound(problem)) + told_apart(problem.game, [optimum])[0]
+        rival = opponent_in_words(task, problem)
+        self.say(
+            f"With your best choices {earns(problem.game, best, 'you')}"
+            f"{f' against {rival}' * bool(rival)}. Type q to quit."
+        )
 
     def choose(self, problem: "Problem", frame: str, legal: list[int]) -> Any:
-        question, read = _question(problem.action_space, legal)
+        question, read = _question(problem, legal)
         self.say(f"\n{frame}", end="")
         while True:
             self.say(f"{question}\n> ", end="")
@@ -88,11 +118,19 @@ class _Terminal:
             except InputError as error:
                 self.say(str(error))
 
-    def hear(self, problem: "Problem", move: "Move") -> None:
+    def hear(self, problem: "Problem", move: "Move", best_value: float) -> None:
+        from ...exact.notes import is_upper_bound
+        from ..reports.plain_words import earns, told_apart
+
+        game, bound = problem.game, at_most(is_upper_bound(problem))
+        if not move.cost > TIE:
+            (amount,) = told_apart(game, [best_value])
+            self.say(f"Best choice. With {move.choice} {earns(game, bound + amount, 'you')}.")
+            return
+        best, mine = (bound + x for x in told_apart(game, [best_value, best_value - move.cost]))
         cost = f"{'' if problem.finite else 'about '}{move.cost:.3g}"
-        self.say(
-            f"That cost {cost}; {move.best} was best." if move.cost > 1e-12 else "Best choice."
-        )
+        both = f" With it {earns(game, best, 'you')}, against {mine} for {move.choice}."
+        self.say(f"That cost {cost}; {move.best} was best." + both * (best != mine))
 
 
 def play(
@@ -111,8 +149,4 @@ def play(
         finished, moves = episode.last_frame is not None, episode.moves
         out.document = {"finished": finished, "payoff": episode.payoff, "cost": episode.cost}
         out.document["moves"] = [asdict(move) for move in moves]
-        ending = f"{episode.last_frame}Game over: you scored {episode.payoff:g}."
-        terminal.say(
-            f"\n{ending if finished else 'You quit.'} Your {len(moves)} choices cost "
-            f"{episode.cost:.4f} in {episode.problem.game.payoff} in all."
-        )
+        terminal.say(f"\n{_summary(episode)}")

@@ -54,7 +54,10 @@ def show_trial(out: Output, trial: "Trial", folder: Path) -> None:
         out.say(f"Greedy, taking its likeliest action, it scores {_score(run, 'greedy_value')}.")
     elif run.sampled_value is not None:
         out.say(f"Sampled from its own distribution, it scores {_score(run, 'sampled_value')}.")
-    if run.gain is not None:
+    if run.gain is not None and run.gain < -1e-9:
+        verb = "is estimated to be" if run.is_estimated else "is"
+        out.say(f"It {verb} worse than the baseline, {run.baseline}.")
+    elif run.gain is not None:
         share = "an estimated " * run.is_estimated + percent(run.gain)
         out.say(f"It covers {share} of the way from {run.baseline} to the optimum.")
     best_case = run.intervals["value"].high if run.is_estimated else run.value

@@ -2,14 +2,20 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ...core.checks import plain_name
+from ...core.limits import TIE
 from ..parsing import read_settings, write_value
 from ..reports.text_table import TextTable, at_most
 from .common import INTEGRATED, AsJson, GameName, Output, Settings, reporting
+
+if TYPE_CHECKING:
+    from ..reports.advice import Advice
+
+MOST_CHOICES = 12  # that `advise` prints
 
 
 def list_everything(as_json: AsJson = False) -> None:
@@ -60,14 +66,14 @@ def _solve_game(out: Output, game: str, settings: dict[str, Any], figure: Path |
     against = "" if best.opponent is None else f" against {best.opponent}"
     bound = at_most(best.is_upper_bound)
     out.say(f"{task.label}: the optimal {best.payoff}{against} is {bound}{number}")
-    out.say(*filter(None, [best.note]), *best.tables.values())
+    out.say(*filter(None, [best.in_words, best.note]), *best.tables.values())
 
 
 def solve(
     game: GameName,
     settings: Settings = None,
     figure: Annotated[
-        Path | None, typer.Option(help="Also draw it, to a .png, .pdf or .svg file.")
+        Path | None, typer.Option(help="Draw the policy, to a .png, .pdf or .svg file.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -84,13 +90,13 @@ def advise(
     settings: Settings = None,
     state: Annotated[
         str | None,
-        typer.Option(help="The position, as the game's page describes it. By default, the start."),
+        typer.Option(help="The position as it is printed, such as 88-95. By default, the start."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """What each choice is worth in one position, best first.
+    """The best choice in one position, and what each is worth.
 
-    For example: exactgym advise dice-race --set start=94,99
+    For example: exactgym advise dice-race --state 88-95
     """
     from ..reports.advice import advise_at
 
@@ -99,16 +105,29 @@ def advise(
         out.document = {
             "game": advice.game,
             "state": advice.state,
-            "value": advice.choices[0].value,
+            "value": advice.value,
             "is_upper_bound": advice.is_upper_bound,
         }
         out.document["choices"] = [asdict(choice) for choice in advice.choices]
-        rows = [[choice.name, choice.value, choice.cost] for choice in advice.choices]
-        note = "Play can start elsewhere too; choose a position with --state." * advice.other_starts
-        title = f"At {advice.state}, with perfect play afterwards"
-        title += " by one who sees the hidden state" * advice.is_upper_bound
-        columns = ["choice", at_most(advice.is_upper_bound) + advice.payoff, "cost"]
-        out.say(TextTable(title, columns, rows, note + INTEGRATED * advice.integrated))
+        out.document |= {"advice": advice.sentence, "opponent": advice.opponent or None}
+        out.say(advice.sentence, advice.assumes, *([_choices(advice)] if advice.choices else []))
+
+
+def _choices(advice: "Advice") -> TextTable:
+    rows = [
+        [c.name, c.value, f"{c.cost:.0e}" if TIE < c.cost < 5e-7 else c.cost]
+        for c in advice.choices[:MOST_CHOICES]
+    ]
+    unshown = len(advice.choices) - len(rows)
+    notes = [
+        "The cost is what a choice gives up against the best.",
+        f"--json lists {unshown:,} more." * (unshown > 0),
+        "Play can start elsewhere too; choose a position with --state." * advice.other_starts,
+        INTEGRATED * advice.integrated,
+    ]
+    title = "" if advice.is_due else "If the next choice had to be made now"
+    columns = ["choice", at_most(advice.is_upper_bound) + advice.payoff, "cost"]
+    return TextTable(title, columns, rows, " ".join(filter(None, notes)))
 
 
 def reproduce(as_json: AsJson = False) -> None:

@@ -1,22 +1,33 @@
 """What each choice is worth in one position, for `exactgym advise`."""
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ...core.checks import InputError
+from ...core.limits import TIE
 from ...envs.registry import find_game
+from ...exact.actions import BoxActions
 from ...exact.notes import is_upper_bound
 from ...exact.problem import Problem
+from ...games.base import VectorGame
 from ..parsing import read_value
-from ..task import make_task
+from ..task import Task, make_task
+from .plain_words import about_ties, difference, earns, listed, opponent_in_words, told_apart
+from .text_table import at_most
+
+GRID_ERROR = 1e-4  # of values that are integrated
 
 
 @dataclass(frozen=True)
 class Choice:
     action: Any
     name: str
-    value: float  # with perfect play afterwards
+    value: float  # with my best play afterwards
     cost: float  # against the best
 
 
@@ -24,8 +35,13 @@ class Choice:
 class Advice:
     game: str
     state: str
+    value: float
     choices: list[Choice]  # best first
+    sentence: str
+    assumes: str
+    opponent: str  # in words; empty if there is none
     payoff: str
+    is_due: bool  # whether a choice is to be made now; if not, `choices` are the next, made early
     integrated: bool
     is_upper_bound: bool
     other_starts: bool  # whether `state` is only the likeliest of several starts
@@ -42,23 +58,93 @@ def _start(problem: Problem) -> tuple[tuple[Any, ...], bool]:
     return game._start_state, False
 
 
+def _read(problem: Problem, text: str) -> tuple[Any, ...]:
+    """As a value, the way that `--set` takes one, or else as the words that were printed."""
+    try:
+        value = read_value(text)
+    except InputError:
+        if not any(map(str.isalpha, text)):
+            raise
+        value = text
+    if not any(isinstance(each, str) for each in (value if isinstance(value, list) else [value])):
+        return problem.read_state(value)
+    with suppress(ValueError, TypeError, LookupError):  # a user's `read_state` may raise any
+        return problem.game.read_state(value)
+    return problem.read_state(text)
+
+
+def _recommendation(problem: Problem, state: tuple[Any, ...], choices: list[Choice]) -> str:
+    game, best, bound = problem.game, choices[0], at_most(is_upper_bound(problem))
+    close = TIE * max(1, abs(best.value)) if problem.finite else GRID_ERROR
+    tied = [c for c in choices if c.value == best.value or c.cost <= close < np.inf]
+    rest, remark = choices[len(tied) :], game._remark(best.action, state)
+    order = game._order(best.action)
+    if not rest and len(tied) > 1:
+        order = "any choice will do" if problem.finite else "it is too close to call"
+    elif isinstance(problem.action_space, BoxActions):  # its neighbours are nearly as good
+        tied, rest = [best], [c for c in rest if game._remark(c.action, state)]
+    elif len(tied) > 1:
+        order = order.replace(best.name, listed([str(c.name) for c in tied]), 1)
+    elif not rest:
+        remark = "the only choice"
+    order += f", {remark}" * (len(tied) == 1 and bool(remark))
+    amounts = [bound + x for x in told_apart(game, [c.value for c in (best, *rest[:1])])]
+    text = f"{order[0].upper()}{order[1:]}: {earns(game, amounts[0], 'each' if tied[1:] else 'it')}"
+    if not rest:
+        are_equal = all(abs(c.value - best.value) <= 16 * math.ulp(best.value) for c in tied[1:])
+        return text + ("." if are_equal or math.isinf(best.value) else f", to within {close:.0g}.")
+    rival = game._remark(rest[0].action, state) or rest[0].name
+    if amounts[0] == amounts[1]:
+        return f"{text}, only {difference(game, rest[0].cost)} more than {rival}."
+    return f"{text}, against {amounts[1]} for {rival}."
+
+
+def _assumptions(task: Task, problem: Problem, state: tuple[Any, ...], where: str) -> str:
+    opponent = opponent_in_words(task, problem)
+    against = f", against {opponent}" * bool(opponent)
+    sentences = [f"That is at {where}{against}, with your best choices from then on."]
+    sentences.append(problem.game._aside(state))
+    if is_upper_bound(problem):
+        sentences.append("State is hidden: these are the values of a player who sees it.")
+    sentences.append(about_ties(problem.game))
+    if problem.opponent is not None and problem.opponent.name != "equilibrium":
+        sentences.append("For an opponent who makes no mistakes, add --set opponent=optimal.")
+    return "\n".join(filter(None, sentences))
+
+
 def advise_at(game: str, settings: Mapping[str, Any], state: str | None) -> Advice:
     """`state` is as a user types it. By default it is the start."""
     task, problem = make_task(find_game(game), settings)
-    rules = problem.game
-    if state is None:
-        position, other_starts = _start(problem)
+    rules, (words, step) = problem.game, problem.read_step(state)
+    position, other_starts = _start(problem) if state is None else (_read(problem, words), False)
+    where = rules.describe(position) + f" on step {step}" * (step > 0)
+    column = np.array(position)[:, None]
+    nearby = problem.around(column) if problem.finite else problem
+    actions, q = nearby.action_values_at(position, step)
+    ranked = sorted(zip(actions.tolist(), q.tolist(), strict=True), key=lambda x: -x[1])
+    is_due = not isinstance(rules, VectorGame) or bool(rules.deciding(column)[0])
+    if not isinstance(problem.action_space, BoxActions):  # rounding does not reorder a tie
+        ranked.sort(key=lambda x: (-round(x[1], 12), x[0]))
+    value = ranked[0][1] if is_due else float(nearby.optimum.values[0])
+    choices = [
+        Choice(a, rules.name_action(a), each, max(value - each, 0.0) if each != value else 0.0)
+        for a, each in ranked
+    ]
+    if is_due:
+        sentence = _recommendation(problem, position, choices)
     else:
-        position, other_starts = rules.read_state(read_value(state)), False
-    actions, q = problem.action_values_at(position)
-    ranked = sorted(zip(actions.tolist(), q.tolist(), strict=True), key=lambda x: -round(x[1], 12))
-    best = ranked[0][1]
-    choices = [Choice(a, rules.name_action(a), value, best - value) for a, value in ranked]
+        (amount,) = told_apart(rules, [value])
+        sentence = f"There is nothing to choose now: {earns(rules, amount, 'you')} from here."
     return Advice(
         task.name,
-        rules.describe(position),
+        where,
+        value,
         choices,
+        sentence,
+        _assumptions(task, problem, position, where),
+        opponent_in_words(task, problem),
         rules.payoff,
+        is_due,
         not problem.finite,
         is_upper_bound(problem),
         other_starts,

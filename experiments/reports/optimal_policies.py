@@ -28,7 +28,8 @@ from ...games.builtin.goalie_pull import CLOSE, KEEP, PULL, clock
 from ...games.builtin.pig import HOLD
 from ..task import Task, make_task
 from .figure_files import save_figure
-from .text_table import TextTable, percent
+from .plain_words import about_ties, earns, is_chance, opponent_in_words, told_apart
+from .text_table import TextTable, at_most, percent
 
 
 def _some(low: float, high: float, count: int) -> Array:
@@ -44,13 +45,19 @@ def _race(problem: Problem) -> dict[str, TextTable]:
     scores = scores.astype(np.int64) if problem.finite else scores
     grid = np.stack([x.ravel() for x in np.meshgrid(scores, scores, indexing="ij")])
     q, best = problem.advise(game.observe(grid))
-    names = np.where(tied(q).all(axis=1) & (q.shape[1] > 1), "any", np.array(game.actions)[best])
+    no_matter = tied(q).all(axis=1) & (q.shape[1] > 1)
+    names = np.where(no_matter, "any", np.array(game.actions)[best])
     rows = [
         [f"{s:g}", *row]
         for s, row in zip(scores, names.reshape(len(scores), -1).tolist(), strict=True)
     ]
     columns = ["my score", *(f"against {s:g}" for s in scores)]
-    return {"policy": TextTable("The best die, by my score and theirs", columns, rows)}
+    note = (
+        '"any" means that the choice does not matter: all dice win equally often, to within '
+        f"{TIE:g}.\nAs a rule, that is where the game is as good as won or lost."
+    )
+    note *= bool(no_matter.any())
+    return {"policy": TextTable("The best die, by my score and theirs", columns, rows, note)}
 
 
 def _pig(problem: Problem) -> dict[str, TextTable]:
@@ -63,7 +70,8 @@ def _pig(problem: Problem) -> dict[str, TextTable]:
 
     rows = [[int(i), *(threshold(i, j) for j in scores)] for i in scores]
     columns = ["my score", *(f"against {j}" for j in scores)]
-    return {"policy": TextTable("The least turn total at which to hold", columns, rows)}
+    note = '"never" means: roll until you win or throw a 1.' * any("never" in row for row in rows)
+    return {"policy": TextTable("The least turn total at which to hold", columns, rows, note)}
 
 
 def pull_times(problem: Problem) -> dict[int, int]:
@@ -111,10 +119,10 @@ def _relay(problem: Problem) -> dict[str, TextTable]:
     assert isinstance(problem, RelayProblem)
     if "best-order" not in problem.policies():
         return _any_game(problem)
-    orders, names = problem.orders, problem.game.actions
+    orders, game = problem.orders, problem.game
     rows = [
         [
-            ", ".join(names[i].removeprefix("fencer ") for i in o.order),
+            game.line_up(o.order),
             o.value,
             " ".join(percent(w, 2) for w in o.leg_wins),
             " ".join(f"{p:.2f}" for p in o.points),
@@ -124,12 +132,15 @@ def _relay(problem: Problem) -> dict[str, TextTable]:
     columns = ["order", "value", "first to each target", "points by leg"]
     if len(orders[0].points) > 4:
         rows, columns = [row[:2] for row in rows], columns[:2]
-    note = (
-        f"Picking on seeing the score adds {max(problem.optimum.value - orders[0].value, 0):.10f}."
-    )
-    adaptive = problem.game.settings()["ordering"] == "adaptive"
+    note = f"The best line-up is {game.line_up(orders[0].order)}."
+    if game.ordering == "adaptive":
+        adds = problem.optimum.value - orders[0].value
+        amount = f"{adds:.10f}" if adds > 5e-11 else f"{adds:.0e}" if adds > TIE else "nothing"
+        note += f" Picking each fencer on seeing the score adds {amount}."
+    if not game.fencers.names:
+        note += "\nFencers are listed by their chance of winning a point."
     title = f"Fixed line-ups ({len(rows)} of {len(orders)}), by when each fencer first fences"
-    return {"orders": TextTable(title, columns, rows, note * adaptive)}
+    return {"orders": TextTable(title, columns, rows, note)}
 
 
 def _time_trial(problem: Problem) -> dict[str, TextTable]:
@@ -143,7 +154,12 @@ def _time_trial(problem: Problem) -> dict[str, TextTable]:
         ]
         for i in range(min(len(actions), 25))
     ]
-    return {"policy": TextTable("The best pace", ["state", "action", "value"], rows)}
+    note = "A pace is the chance of finishing: the smaller, the faster."
+    if len(rows) < len(actions):
+        note += f" These are {len(rows)} of {len(actions):,} states."
+    if len(actions) > 1:
+        note += "\nFor a leader at any other pace, use advise with --state."
+    return {"policy": TextTable("The best pace", ["state", "action", "value"], rows, note)}
 
 
 def _duel(problem: Problem) -> dict[str, TextTable]:
@@ -200,7 +216,7 @@ def _any_game(problem: Problem) -> dict[str, TextTable]:
     ]
     return {
         "policy": TextTable(
-            "Where perfect play goes most", ["state", "action", "value", "visits"], rows
+            "Where the best play goes most", ["state", "action", "value", "visits"], rows
         )
     }
 
@@ -224,6 +240,7 @@ class OptimalPlay:
     value: float
     error: float
     is_upper_bound: bool
+    in_words: str
     note: str
     tables: dict[str, TextTable]  # by the key that each has in JSON
 
@@ -232,16 +249,16 @@ def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = Non
     task, problem = make_task(find_game(game), settings)
     value, error = problem.value()
     tables = _SUMMARIES.get(type(problem.game), _any_game)(problem)
+    rules, rival = problem.game, opponent_in_words(task, problem)
+    against, in_words = f" against {rival}" * bool(rival), ""
+    if is_chance(rules) or rival:
+        amount = at_most(is_upper_bound(problem)) + told_apart(rules, [value])[0]
+        in_words = f"With your best choices {earns(rules, amount, 'you')}{against}."
+        in_words = f"{in_words} {about_ties(rules)}".strip()
     if figure is not None:
-        from ...evaluation.policy_maps import policy_map
-        from ...evaluation.policy_plots import plot_policy
+        from .optimal_figures import plot_optimum
 
-        save_figure(
-            plot_policy(
-                policy_map(problem, problem.evaluate("optimal"), is_upper_bound(problem)), None
-            ),
-            figure,
-        )
+        save_figure(plot_optimum(problem, f"{task.label}: the best choices{against}"), figure)
     opponent = None if problem.opponent is None else task.settings["opponent"]
     return OptimalPlay(
         task,
@@ -250,6 +267,7 @@ def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = Non
         value,
         error,
         is_upper_bound(problem),
+        in_words,
         note_on(problem),
         tables,
     )

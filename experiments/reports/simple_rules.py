@@ -12,6 +12,7 @@ from ...policies.adapt import as_policy
 from ...policies.view import View
 from ..named_policy import find_policy, task_for_policy
 from ..task import Task
+from .plain_words import opponent_in_words
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class ScoredTree:
     score: Scored
     agreement: float
     lines: list[str]
+    outline: list[str]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Distilled:
     baseline_value: float
     others: dict[str, Scored]  # the other named policies, and the one that was distilled
     trees: list[ScoredTree]
+    opponent: str  # in words; empty if there is none
     masked: bool
     is_upper_bound: bool
 
@@ -58,7 +61,7 @@ def distill_policy(game: str, policy: str, settings: Mapping[str, Any], leaves: 
         return Scored(value, gain(value, named[baseline], optimal))
 
     trees = [
-        ScoredTree(size, scored(found.value), found.agreement, found.lines)
+        ScoredTree(size, scored(found.value), found.agreement, found.lines, found.outline)
         for size, found in zip(sizes, distill(problem, target, sizes), strict=True)
     ]
     scores = {name: scored(value) for name, value in others.items()}
@@ -69,6 +72,7 @@ def distill_policy(game: str, policy: str, settings: Mapping[str, Any], leaves: 
         named[baseline],
         scores,
         trees,
+        opponent_in_words(task, problem),
         not problem.index.legal.all(),
         is_upper_bound(problem),
     )

@@ -221,6 +221,10 @@ def simple_rules(page: Page) -> None:
     def kept(problem: Problem, value: float) -> str:
         return percent(gain(value, problem.evaluate("standard").value, problem.optimum.value))
 
+    def keeps(problem: Problem, value: float) -> str:
+        share = kept(problem, value)
+        return "is worse than that baseline" if share.startswith("-") else f"keeps {share}"
+
     whole, late = _race(), _race(start=(90, 90))
     found = {"whole game": distill(whole, None, SIZES), "end game": distill(late, None, SIZES)}
     starts = [(0, 0), (80, 80), (90, 90), (88, 94), (94, 88)]
@@ -236,10 +240,11 @@ def simple_rules(page: Page) -> None:
         "## Is there a simple rule?",
         f"A fair one: five leaves keep {kept(whole, found['whole game'][2].value)} of what perfect"
         " play gains over always rolling standard. The rule of thumb (risky behind, safe ahead,"
-        f" standard level) keeps {kept(whole, whole.evaluate('rule-of-thumb').value)} over a"
+        f" standard level) {keeps(whole, whole.evaluate('rule-of-thumb').value)} over a"
         " whole game, because both special dice have a lower mean. With the `equal-mean` dice it"
-        f" keeps {kept(even, even.evaluate('rule-of-thumb').value)}.",
+        f" {keeps(even, even.evaluate('rule-of-thumb').value)}.",
         "The table gives the share kept from each start, rolling first against a standard opponent."
+        " A share below 0 is worse than the baseline."
         " The trees are the best that `exactgym distill` finds from 0-0 and from 90-90. Their"
         " values are exact, but the search is local, so better trees may exist.",
     )
