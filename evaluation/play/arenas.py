@@ -116,28 +116,30 @@ class Simulated(Arena):
             self._simulator.reset(done)
 
 
+@contextmanager
+def frozen(played: Played) -> Iterator[None]:
+    """Meanwhile, the running statistics of its wrappers stay as they are."""
+    members = (layer for each in played.members for layer in Stack(each).wrappers)
+    with ExitStack() as stack:
+        for layer in (*played.layers, *members):
+            names = ("training", "norm_reward") if "ret_rms" in vars(layer) else ()
+            for name in vars(layer).keys() & {*names, "_update_running_mean"}:
+                stack.enter_context(replaced(layer, name, False))
+        yield
+
+
 class Real(Arena):
-    """It is reset and stepped, but its running statistics stay as they are, while `frozen`."""
+    """The user's environment is reset and stepped. Do so while it is `frozen`."""
 
     needs_every_action = True
 
     def __init__(self, env: Any, played: Played, seed: int) -> None:
         assert played.agent_view is not None
         super().__init__(played.agent_view)
-        self._env, self._played, self._tracker = env, played, Tracker(played)
+        self._env, self._tracker = env, Tracker(played)
         self.count, self._at_once = self._tracker.count, restarts_at_once(env)
         self._seed: int | None = seed
         self._ask_masks = [Stack(each).action_masks for each in played.members]
-
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        members = (layer for each in self._played.members for layer in Stack(each).wrappers)
-        with ExitStack() as stack:
-            for layer in (*self._played.layers, *members):
-                names = ("training", "norm_reward") if "ret_rms" in vars(layer) else ()
-                for name in vars(layer).keys() & {*names, "_update_running_mean"}:
-                    stack.enter_context(replaced(layer, name, False))
-            yield
 
     def _saw(self, observations: Any) -> None:
         self._seen = read_batch(self.view.observation_space, observations)[0]

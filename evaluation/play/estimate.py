@@ -26,12 +26,13 @@ from ..forfeits import check_no_error, forfeit_note
 from ..mistakes import Mistake, costliest_mistakes
 from ..notebook import summary_html
 from ..solution import bounded, named_if_optimal
-from .arenas import Arena, Real, Simulated, rows_of
+from .arenas import Arena, Real, Simulated, frozen, rows_of
 from .batching import can_share_a_batch
 from .costs import Costs
 from .episodes import WIDEST, Step, generator_for, play
 from .intervals import Extremes, interval
 from .players import ByObservation, ByState, Player
+from .tracking import check_usual_start
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -245,6 +246,8 @@ def estimate(
         played = Played(View.of(with_limits(env, None, discount)), [], [], 0)
     else:
         played = played_view(env, discount)
+        with frozen(played):
+            check_usual_start(played)
     is_seeded = seed is not None
     return estimate_played(env, played, agent, episodes, rng, is_seeded, deterministic, reading)
 
@@ -278,7 +281,7 @@ def estimate_played(
             arena = Simulated(player.policy.view, width, env_seed)
         else:
             arena = Real(env, played, env_seed)
-            stack.enter_context(arena.frozen())
+            stack.enter_context(frozen(played))
         width = min(width, arena.count)
         for step in play(arena, player, episodes, width):
             tally.add(step)

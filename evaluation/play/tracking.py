@@ -159,6 +159,21 @@ def _is_its_own(problem: Problem, bare: Any) -> bool:
     return problem.game._interface is None or problem.game is bare._problem.game
 
 
+def check_usual_start(played: Played) -> None:
+    """Refuse a wrapper that was peeled off if, tried once, it has our game start somewhere else."""
+    if not (played.may_hide and played.peeled and played.members):
+        return
+    member, started = played.members[0], list[Any]()
+    if isinstance(member.unwrapped, GameEnv):
+        with tapping([(member.unwrapped._simulator, "_start", lambda *_: started.append(True))]):
+            member.reset()
+        if not started:
+            raise InputError(
+                f"A wrapper in {member} resets it to a state of its own choice, and cannot be "
+                "captured, so its optimum is unknown. Remove it, and ask solve(env).at(state)."
+            )
+
+
 def _places_in_batch(locate: Locator, batch: Any) -> Places:
     return Places(locate(batch.simulator))
 

@@ -42,7 +42,7 @@ class FencingRelay(VectorGame):
     _wins_or_loses = True
     _reads_text = True
     _numbers_actions = False
-    _rivals = "a team whose line-up is fixed"
+    _rivals = "a team that never changes its line-up"
 
     def __post_init__(self) -> None:
         self._set(

@@ -103,6 +103,16 @@ def test_regret_is_refused_there_and_not_made_up(paces):
         exactgym.evaluate(make("TimeTrial", **settings), "match").at(0.3)
 
 
+@kinds
+def test_a_wrapper_that_sets_the_leader_is_not_estimated_as_if_it_did_not(paces):
+    class Behind(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset(seed=seed, options={"state": 0.03})
+
+    with pytest.raises(InputError, match="a state of its own choice"):
+        exactgym.estimate(Behind(make("TimeTrial", **TRIAL, paces=paces)), "random")
+
+
 def test_wrappers_and_a_discount_keep_the_answer():
     env = gym.wrappers.RescaleAction(make("TimeTrial", **TRIAL), np.float32(0), np.float32(1))
     best = solve(env)

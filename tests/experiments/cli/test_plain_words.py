@@ -143,6 +143,13 @@ def test_a_big_squad_is_drawn_by_name(tmp_path):
     assert "nobody" in (tmp_path / "a.svg").read_text()
 
 
+@pytest.mark.parametrize("name", ["time-trial", "dice-duel", GAMBLER])
+def test_a_figure_shows_the_optimal_policy_alone(name, tmp_path):
+    assert cli("solve", *small(name), "--figure", tmp_path / "a.svg").status == 0
+    drawn = (tmp_path / "a.svg").read_text()
+    assert "the best choices" in drawn and "regret" not in drawn and "chosen" not in drawn
+
+
 def test_playing_the_leaders_pace_as_printed_matches_it():
     trial = "time-trial", "--set", "position=9", "--seed", 1
     said = cli("play", *trial, typed="0.07143\n").out  # 1/14 is a hair faster
