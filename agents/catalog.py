@@ -15,11 +15,14 @@ from ..exact.problem import Problem
 from ..exact.table_problem import TableProblem
 from .network_settings import ACCEPTED, ACTIVATIONS
 
-TABULAR = ("q-learning", "double-q-learning", "expected-sarsa", "self-play")
+TABULAR = ("q-learning", "double-q-learning", "expected-sarsa", "self-play", "model-based")
 DEEP = ("ppo", "a2c", "dqn", "qr-dqn", "maskable-ppo", "sac", "td3")
 AGENTS = (*DEEP, *TABULAR, *(f"{name}-default" for name in DEEP))
 
-_SHARES = ("gamma", "gae_lambda", "tau", "average", "random_starts", "epsilon", "exploration_")
+_SHARES = (
+    *("gamma", "endless_gamma", "gae_lambda", "tau", "average"),
+    *("random_starts", "epsilon", "exploration_", "exploring_starts"),
+)
 _FROM_ZERO = ("learning_starts", "episode_steps")
 _SIGNED = ("reward_shift", "log_std_init", "initial_q", "target_entropy")
 
@@ -65,10 +68,9 @@ def _layer(table: Mapping[str, Any], game: str, problem: Problem) -> dict[str, A
 def accepted_settings(algorithm: str) -> dict[str, Any]:
     """Every setting that the algorithm takes, with a value of the right kind."""
     if algorithm in TABULAR:
-        return {k: v for k, v in _ready()["q-learning"].items() if not isinstance(v, dict)} | {
-            "gamma": 1.0,
-            "episode_steps": 0,
-        }
+        general = _ready()[_ready()[algorithm].get("like", algorithm)]
+        own = {k: v for k, v in general.items() if not isinstance(v, dict)}
+        return own | {"gamma": 1.0, "episode_steps": 0}
     return ACCEPTED[algorithm]
 
 
@@ -133,7 +135,7 @@ def settings_for(
     elif isinstance(problem, TableProblem) and game not in BUILT_IN and problem.mdp.endless:
         found["episode_steps"] = 200  # or an agent that never finishes would never start again
     elif algorithm in TABULAR:
-        found["episode_steps"] = 0
+        found.setdefault("episode_steps", 0)
     found = check_settings(algorithm, found | dict(overrides))
     if algorithm in DEEP and "n_envs" not in overrides:
         # A short budget gets fewer environments, so that it is kept and still holds some updates.

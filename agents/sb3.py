@@ -20,7 +20,8 @@ from ..core.entropy import replaced
 from ..envs.sb3_vector import GameVecEnv
 from ..envs.simulators.captured import CapturedSimulator
 from ..exact.problem import Problem
-from .callback import as_callbacks
+from .callback import ExactCallback, as_callbacks
+from .lean import loop
 from .network_settings import ACCEPTED, ACTIVATIONS, NETWORK, OWN
 
 ALGORITHMS: dict[str, Any] = {
@@ -121,6 +122,20 @@ def lean_torch() -> Iterator[None]:
         Distribution.set_default_validate_args(checking)
 
 
+@contextmanager
+def _fused(model: Any) -> Iterator[None]:
+    """Adam's step as one call for all weights. The optimisers are saved without it."""
+    kept = (getattr(each, "optimizer", None) for each in model.policy.modules())
+    groups = [each.param_groups[0] for each in kept if isinstance(each, torch.optim.Adam)]
+    for group in groups:
+        group["fused"] = True
+    try:
+        yield
+    finally:
+        for group in groups:
+            group["fused"] = None
+
+
 def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: int | None) -> Any:
     """An untrained model. `settings` are checked ones, from `settings_for`."""
     own = {name: settings.get(name, default) for name, default in OWN.items()}
@@ -218,6 +233,11 @@ def learn_network(
         watch(0, model)
         model.env.scored_on = problem
         callbacks = [_ScheduleAndAverage(settings, points, watch), *as_callbacks(callback)]
-        model.learn(settings["steps"], callbacks, log_interval=None)
+        only_watch = all(type(each) is ExactCallback for each in callbacks[1:])
+        with _fused(model):
+            if only_watch and loop.can_train(algorithm, model):
+                loop.learn(algorithm, model, OWN | dict(settings), callbacks, seed)
+            else:
+                model.learn(settings["steps"], callbacks, log_interval=None)
         watch(model.num_timesteps, model)
     return model

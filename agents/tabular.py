@@ -12,11 +12,10 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.jit import kernel
-from ..envs.simulators.table import TableSimulator
 from ..exact.game_problem import BothSeats, GameProblem
-from ..exact.states import first_alike
 from ..exact.table_problem import TableProblem
 from ..policies.tabular import TabularModel
+from .episodes import Episodes
 
 SNAPSHOTS = 200
 
@@ -75,9 +74,15 @@ def _update(
 
 @kernel
 def _explore(
-    barred: Array, masked: bool, rows: Array, bits: Array, epsilon: float, actions: Array
+    barred: Array,
+    masked: bool,
+    rows: Array,
+    bits: Array,
+    starting: Array,
+    chances: tuple[float, float],
+    actions: Array,
 ) -> None:
-    """Swap each action, with chance `epsilon`, for a legal one drawn evenly."""
+    """Swap each action for a legal one drawn evenly. The second chance is for an episode's first."""
     count, width = barred.shape
     for i in range(len(rows)):
         word = bits[i]
@@ -85,7 +90,8 @@ def _explore(
         while masked and barred[min(rows[i], count - 1), pick] < 0:
             word = word * 6364136223846793005 + 1442695040888963407
             pick = ((word >> 32 & 0xFFFFFFFF) * width) >> 32
-        actions[i] += (pick - actions[i]) * (bits[i] >> 32 & 0xFFFFFF < epsilon * 2.0**24)
+        chance = chances[1] if starting[i] else chances[0]
+        actions[i] += (pick - actions[i]) * (bits[i] >> 32 & 0xFFFFFF < chance * 2.0**24)
 
 
 def _from_the_movers_side(rows: int, total: float) -> Callable[..., tuple[Array, ...]]:
@@ -100,70 +106,53 @@ def _from_the_movers_side(rows: int, total: float) -> Callable[..., tuple[Array,
     return turned
 
 
+def _faded(settings: Mapping[str, Any], name: str, done: float) -> float:
+    return settings[name] * (1 + (settings[f"{name}_decay"] - 1) * done)
+
+
 def learn_table(
     problem: TableProblem, method: str, settings: Mapping[str, Any], seed: int, points: int
 ) -> Iterator[tuple[int, TabularModel]]:
     """Yield the steps taken and the model, at the start and `points` more times."""
-    legal, steps, self_play = problem.index.legal, settings["steps"], method == "self-play"
-    count = max(1, min(settings["n_envs"], steps // 200))
+    self_play = method == "self-play"
     world = (
         BothSeats(problem.game_table) if self_play and isinstance(problem, GameProblem) else problem
     )
-    simulator = TableSimulator(world, count, settings["random_starts"])
+    episodes = Episodes(problem, world, settings, seed)
+    legal, count, turns = episodes.legal, episodes.count, episodes.turns
     turned = _from_the_movers_side(len(legal), problem.game.total) if self_play else None
-    env_seed, own_seed = np.random.SeedSequence(seed).generate_state(2)
-    simulator.seed(env_seed)
-    rng = np.random.SFC64(own_seed)
-
-    alike = None
-    if problem.game._interface is not None:
-        endings = len(legal) + np.arange(problem.final_states.shape[1])
-        alike = np.append(first_alike(problem.index.observations), endings)
 
     tables = 2 if method == "double-q-learning" else 1
     q = np.full((len(legal), tables, legal.shape[1]), float(settings["initial_q"]))
-    counts, total, averaged = np.zeros(q.shape, np.uint32), np.zeros(legal.shape), 0
+    counts, total, averaged = np.zeros(q.shape, np.uint32), np.zeros(q.shape), 0
     barred = np.where(legal, 0, -np.inf).astype(np.float32)
-    gamma, limit = float(settings["gamma"]), settings["episode_steps"]
-    rounds = -(-steps // count)
-    snapshot_every = max(1, int(rounds * settings["average"]) // SNAPSHOTS, q.size // count)
+    gamma = float(settings["gamma"])
+    snapshot_every = max(1, int(turns * settings["average"]) // SNAPSHOTS, q.size // count)
 
     def model() -> TabularModel:
-        learned = total / averaged if averaged else q.mean(axis=1)
-        return TabularModel(problem, learned if alike is None else learned[alike[: len(q)]], gamma)
-
-    def seen() -> Array:
-        """Where state is hidden, one row stands for all that look alike."""
-        return simulator.rows.copy() if alike is None else alike[simulator.rows]
+        return episodes.model((total / averaged if averaged else q).mean(axis=1), gamma)
 
     yield 0, model()
-    simulator.reset()
-    actions, age = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    restart, carry = np.ones(count, dtype=bool), np.full(count, gamma)
-    for turn in range(1, rounds + 1):
-        before = seen()
-        rewards, done = simulator.step(actions, restart)
-        sample = before, rewards, carry, simulator.rows if alike is None else seen()
+    actions, rows, discounts = np.zeros(count, np.int64), episodes.rows(), np.full(count, gamma)
+    for turn in range(1, turns + 1):
+        before, starting = rows, episodes.restart
+        rewards, done = episodes.step(actions)
+        rows = episodes.rows()
+        sample = before, rewards, discounts, rows
         before, rewards, carry, after = (
-            sample if turned is None else turned(before, rewards, done, simulator.rows)
+            sample if turned is None else turned(before, rewards, done, rows)
         )
-        epsilon = settings["epsilon"] * (1 + (settings["epsilon_decay"] - 1) * turn / rounds)
-        bits, softness = (
-            rng.random_raw(count).view(np.int64),
-            epsilon * (method == "expected-sarsa"),
-        )
+        epsilon = _faded(settings, "epsilon", turn / turns)
+        bits, softness = episodes.bits(), epsilon * (method == "expected-sarsa")
         ahead, following = np.empty(count), np.empty(count, np.int64)
         _look(q, barred, after, bits, softness, ahead, following)
-        _update(
-            q, counts, before, actions, bits, restart, rewards + carry * ahead, settings["memory"]
-        )
-        _explore(barred, problem.game.masked, after, bits, epsilon, following)
+        memory = max(1.0, _faded(settings, "memory", turn / turns))
+        _update(q, counts, before, actions, bits, starting, rewards + carry * ahead, memory)
+        chances = epsilon, max(epsilon, settings["exploring_starts"])
+        _explore(barred, problem.game.masked, after, bits, starting, chances, following)
         actions = following
-        if limit:
-            age = np.where(restart, 0, age + 1)
-            done |= age >= limit
-        restart = done
-        if turn > rounds * (1 - settings["average"]) and (rounds - turn) % snapshot_every == 0:
-            total, averaged = total + q.mean(axis=1), averaged + 1
-        if turn * points // rounds > (turn - 1) * points // rounds:
+        if turn > turns * (1 - settings["average"]) and (turns - turn) % snapshot_every == 0:
+            total += q
+            averaged += 1
+        if turn * points // turns > (turn - 1) * points // turns:
             yield turn * count, model()

@@ -9,6 +9,7 @@ from ..envs.unwrap.resolve import named_problem, view_of
 from ..exact.problem import Problem
 from ..exact.table_problem import TableProblem
 from .catalog import AGENTS, TABULAR, algorithm_of, settings_for
+from .model_based import learn_model
 from .tabular import learn_table
 
 
@@ -32,7 +33,11 @@ def learn(
         return learn_network(problem, algorithm_of(agent), settings, seed, points, watch, callback)
     problem = problem.unlimited  # `settings` hold its time limit
     assert isinstance(problem, TableProblem)
-    for steps, model in learn_table(problem, agent, settings, seed, points):
+    if agent == "model-based":
+        stages = learn_model(problem, settings, seed, points)
+    else:
+        stages = learn_table(problem, agent, settings, seed, points)
+    for steps, model in stages:
         watch(steps, model)
     return model
 

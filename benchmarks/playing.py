@@ -1,6 +1,5 @@
 """Stepping, evaluating and training. Stepping is timed for a million steps."""
 
-import time
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 import exactgym
-from measure import Work, alone, row, scaled, versus
+from measure import Work, alone, scaled, versus
 
 ENVS = 4096
 RACE = "exactgym/DiceRace-v0"
@@ -165,8 +164,9 @@ def evaluation() -> None:
 
 
 def learning(agent: str, count: int) -> Work:
+    """The library's own loop gets a thousandth of the steps."""
     env = gym.make(RACE)
-    count = count if agent == "ppo" else count // 100
+    count = max(1, count // 1000) if agent == "ppo-default" else count
 
     def work() -> None:
         model = exactgym.train(env, agent, steps=count)
@@ -175,21 +175,24 @@ def learning(agent: str, count: int) -> Work:
     return work
 
 
+def learning_in_sb3(count: int) -> Work:
+    """A callback of the user's own takes the same settings through SB3's loop."""
+    env = gym.make(RACE)
+
+    def work() -> None:
+        model = exactgym.train(env, "ppo", steps=count, callback=lambda *_: True)
+        scaled(work, 1e6 / model.num_timesteps)
+
+    return work
+
+
 def training() -> None:
-    peer = {"PPO with SB3's defaults, on one environment": partial(learning, "ppo-default")}
+    peers = [
+        {"the same settings in SB3's loop": learning_in_sb3},
+        {"PPO with SB3's defaults, on one environment": partial(learning, "ppo-default")},
+    ]
     work = "A million steps of our PPO's training on the dice race"
-    versus(work, partial(learning, "ppo"), [peer], [1000, 400_000])
-    from stable_baselines3.common.vec_env import VecEnv
-
-    inside, step = [], VecEnv.step
-
-    def timed(env: VecEnv, actions: Any) -> Any:
-        started, result = time.perf_counter(), step(env, actions)
-        inside.append(time.perf_counter() - started)
-        return result
-
-    learning("ppo", 1000)()
-    VecEnv.step, started = timed, time.perf_counter()  # type: ignore[method-assign, assignment]
-    learning("ppo", 2_000_000)()
-    share, VecEnv.step = sum(inside) / (time.perf_counter() - started), step  # type: ignore[method-assign]
-    row("The share of that training spent simulating", f"{share:.1%}", "", "", "")
+    versus(work, partial(learning, "ppo"), peers, [1000, 4_000_000])
+    work = "A million steps of `model-based` there"
+    peers = [{"`q-learning`": partial(learning, "q-learning")}]
+    versus(work, partial(learning, "model-based"), peers, [1000, 100_000_000])

@@ -1,0 +1,35 @@
+"""Running an SB3 model's layers, and stepping its optimiser."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import preprocess_obs
+from torch import Tensor
+
+from ...core.arrays import Array
+
+
+def forward(layers: Sequence[Any], space: spaces.Space[Any], observations: Array) -> Tensor:
+    """A linear layer on a one-hot observation is a look-up of one column of its weights."""
+    (first, *later), given = layers, torch.from_numpy(observations)
+    if isinstance(space, spaces.Discrete):
+        x = first.weight.index_select(1, given).T + first.bias
+    else:
+        x = first(preprocess_obs(given, space).flatten(1))  # type: ignore[union-attr]
+    for layer in later:
+        x = layer(x)
+    return x
+
+
+def descend(model: Any, loss: Tensor) -> None:
+    """One step of the model's optimiser, at the rate that its schedule now gives."""
+    optimizer = model.policy.optimizer
+    (group,) = optimizer.param_groups
+    group["lr"] = model.lr_schedule(model._current_progress_remaining)
+    optimizer.zero_grad()
+    loss.backward()  # type: ignore[no-untyped-call]
+    if model.max_grad_norm is not None:
+        torch.nn.utils.clip_grad_norm_(group["params"], model.max_grad_norm, foreach=True)
+    optimizer.step()

@@ -1,0 +1,133 @@
+"""Learning by counting transitions, and planning on the counts.
+
+    P̂(s′ | s, a) = N(s, a, s′) / N(s, a)         Q̂(s, a) = r̂(s, a) + γ · Σ P̂(s′ | s, a) · max Q̂(s′)
+
+Sampling goes in rounds, with a new plan after each. An action that trails its state's best by z
+standard errors is then taken in proportion to exp(−(z / caution)² / 2), so samples go to the
+actions that may still be the best. The planner is given these counts and nothing else.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array, offsets
+from ..core.jit import U, kernel
+from ..exact.mdp.bellman import BellmanEquations
+from ..exact.mdp.graph import Graph
+from ..exact.table_problem import TableProblem
+from ..policies.tabular import TabularModel
+from .counts import Counts, Transitions
+from .episodes import Episodes
+
+
+class Estimates(NamedTuple):
+    """(rows, actions)"""
+
+    q: Array  # `initial_q` for an action that was never taken
+    variance: Array  # of q, from the noise of its own samples; infinite for none
+    gamma: float
+
+
+def plan(seen: Transitions, shape: tuple[int, int], settings: Mapping[str, Any]) -> Estimates:
+    """Solve the counted model. A state's value is the best of the actions that were taken in it."""
+    rows, actions = shape
+    cells, edges = np.unique_counts(seen.cell)
+    first_edge = offsets(edges)
+
+    def by_cell(amounts: Array) -> Array:
+        return np.add.reduceat(amounts, first_edge[:-1]) if len(cells) else np.zeros(0)
+
+    # Nodes are the rows, then one for every episode's end, then one for every state without counts.
+    tried = np.bincount(cells // actions, minlength=rows)
+    node = np.append(np.where(tried > 0, np.arange(rows), rows + 1), rows).astype(np.uint32)
+    successor = node[np.minimum(seen.successor, rows)]
+    graph = Graph(
+        offsets(np.append(tried, [0, 1])), np.append(first_edge, first_edge[-1] + 1),
+        np.append(successor, np.uint32(rows)),
+    )  # fmt: skip
+    visits = by_cell(seen.times)
+    prob = np.append(seen.times / np.repeat(visits, edges), 1.0)
+    reward = np.append(by_cell(seen.paid[:, 0]) / visits, settings["initial_q"])
+    gamma = float(settings["gamma"])
+    if graph.endless.any():
+        gamma = min(gamma, settings["endless_gamma"])
+    leak, steps = np.full(len(reward), 1 - gamma), 1 / (1 - gamma) if gamma < 1 else None
+    equations = BellmanEquations(
+        graph, prob, gamma, leak, reward, np.zeros(len(reward)), gamma < 1, steps
+    )
+    values = equations.solve().values
+    q, ahead = equations.q(values)[:-1], gamma * values[successor]
+
+    squares = by_cell(seen.paid[:, 1] + ahead * (2 * seen.paid[:, 0] + seen.times * ahead))
+    spread = np.maximum(squares - visits * q**2, 0)
+    surprise = np.ptp(np.append(q, 0)) ** 2  # as if each action had met one outcome still unseen
+    found = Estimates(np.full(shape, float(settings["initial_q"])), np.full(shape, np.inf), gamma)
+    found.q.flat[cells], found.variance.flat[cells] = q, (spread + surprise) / visits**2
+    return found
+
+
+def greedy(found: Estimates, legal: Array) -> Array:
+    """By row. An action that was never taken is chosen only if none was."""
+    known = legal & np.isfinite(found.variance)
+    open_to = np.where(known.any(axis=1, keepdims=True), known, legal)
+    return np.where(open_to, found.q, -np.inf).argmax(axis=1)
+
+
+def sampling_weights(found: Estimates, legal: Array, caution: float) -> Array:
+    """(rows, actions): 1 for the best action and for one never taken, and less for the others."""
+    best = greedy(found, legal)[:, None]
+    gap = np.take_along_axis(found.q, best, 1) - found.q
+    doubt = caution**2 * (np.take_along_axis(found.variance, best, 1) + found.variance)
+    return legal * np.exp(-0.5 * np.divide(gap**2, doubt, np.zeros_like(gap), where=doubt > 0))
+
+
+@kernel
+def _choose(cumulative: Array, rows: Array, bits: Array, actions: Array, cells: Array) -> None:
+    """Draw an action for each row, and note its cell. `cumulative` runs from 0 to 2³¹."""
+    count, width = cumulative.shape
+    for i in range(len(rows)):
+        row, level, pick = U(min(rows[i], count - 1)), np.uint32(bits[i] & 0x7FFFFFFF), 0
+        for a in range(width - 1):
+            pick += cumulative[row, U(a)] <= level
+        actions[i], cells[i] = pick, rows[i] * width + pick
+
+
+def _cumulative(weights: Array) -> Array:
+    sums = weights.cumsum(axis=1)
+    return (sums / sums[:, -1:] * 2.0**31).astype(np.uint32)
+
+
+def learn_model(
+    problem: TableProblem, settings: Mapping[str, Any], seed: int, points: int
+) -> Iterator[tuple[int, TabularModel]]:
+    """Yield the steps taken and the model, at the start and `points` more times."""
+    episodes, counts = Episodes(problem, problem, settings, seed), Counts()
+    legal, turns = episodes.legal, episodes.turns
+
+    def planned() -> Estimates:
+        return plan(counts.listed(), legal.shape, settings)
+
+    def model(found: Estimates) -> TabularModel:
+        return episodes.model(found.q, found.gamma, greedy(found, legal))
+
+    # Early rounds are short, since they rule out most.
+    shares = (np.arange(1, settings["rounds"] + 1) / settings["rounds"]) ** 2
+    replans = set(np.ceil(turns * shares).astype(int).tolist())
+    yield 0, model(planned())
+    cumulative = _cumulative(1.0 * legal)
+    actions, cells = np.zeros((2, episodes.count), np.int64)
+    for turn in range(1, turns + 1):
+        cells[episodes.restart] = -1
+        rewards, _ = episodes.step(actions)
+        rows = episodes.rows()
+        counts.add(cells, rows, rewards)
+        is_shown = turn * points // turns > (turn - 1) * points // turns
+        if is_shown or turn in replans:
+            found = planned()
+            if turn in replans:
+                cumulative = _cumulative(sampling_weights(found, legal, settings["caution"]))
+            if is_shown:
+                yield turn * episodes.count, model(found)
+        _choose(cumulative, rows, episodes.bits(), actions, cells)
