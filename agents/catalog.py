@@ -75,9 +75,9 @@ def accepted_settings(algorithm: str) -> dict[str, Any]:
 
 
 def _checked(name: str, value: Any, example: Any) -> Any:
-    if name == "net_arch":
+    if name in ("net_arch", "critic_arch"):
         return [
-            whole("A layer in net_arch", x, 1, 2**14)
+            whole(f"A layer in {name}", x, 1, 2**14)
             for x in (value if is_list(value) else [value])
         ]
     if name == "activation":

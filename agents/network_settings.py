@@ -22,7 +22,10 @@ OWN: dict[str, Any] = {
     "log_std_fall": 0.0,
     "noise": 0.0,
 }
-NETWORK = ("net_arch", "activation", "log_std_init", "ortho_init", "n_quantiles", "n_critics")
+NETWORK = (
+    *("net_arch", "critic_arch", "activation", "log_std_init", "ortho_init"),
+    *("n_quantiles", "n_critics"),
+)
 # Those that still matter once a model is trained.
 LASTING = (*NETWORK, "gamma", "gae_lambda", "use_sde", "reward_scale", "reward_shift")
 
@@ -63,6 +66,6 @@ ACCEPTED: dict[str, dict[str, Any]] = {
     "maskable-ppo": _ON_POLICY | _CLIPPED,
     "dqn": _DQN,
     "qr-dqn": _DQN | _kinds(whole="n_quantiles"),
-    "sac": _OFF_POLICY | _GAUSSIAN | _SAC,
+    "sac": _OFF_POLICY | _GAUSSIAN | _SAC | {"critic_arch": []},
     "td3": _OFF_POLICY | _TD3,
 }

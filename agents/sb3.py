@@ -142,6 +142,9 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
     network = {name: settings[name] for name in NETWORK if name in settings}
     if "activation" in network:
         network["activation_fn"] = getattr(torch.nn, ACTIVATIONS[network.pop("activation")])
+    if "critic_arch" in network:
+        actor = network.get("net_arch", [256, 256])  # SB3's default
+        network["net_arch"] = {"pi": actor, "qf": network.pop("critic_arch")}
     arguments = {
         name: value for name, value in settings.items() if name not in OWN and name not in NETWORK
     }

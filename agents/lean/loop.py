@@ -6,28 +6,30 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from .dqn import Dqn
 from .on_policy import OnPolicy
-from .replay import Replay
+from .sac import Sac
 from .stream import Stream
 
 LEARNERS: dict[str, Any] = {
     "ppo": OnPolicy,
     "maskable-ppo": OnPolicy,
     "a2c": OnPolicy,
-    "dqn": Replay,
-    "qr-dqn": Replay,
+    "dqn": Dqn,
+    "qr-dqn": Dqn,
+    "sac": Sac,
 }
-_ONLY_IN_SB3 = ("use_sde", "clip_range_vf", "target_kl")
+_ONLY_IN_SB3 = ("use_sde", "clip_range_vf", "target_kl", "action_noise", "ent_coef_optimizer")
 
 
 def can_train(algorithm: str, model: Any) -> bool:
-    return (
-        algorithm in LEARNERS
-        and model.n_envs > 1
-        and isinstance(model.action_space, spaces.Discrete | spaces.Box)
-        and all(getattr(model, name, None) in (None, False) for name in _ONLY_IN_SB3)
-        and not (LEARNERS[algorithm] is Replay and model.n_steps > 1)
-    )
+    learner = LEARNERS.get(algorithm)
+    if learner is None or model.n_envs == 1 or isinstance(model.action_space, spaces.MultiDiscrete):
+        return False
+    is_one_step = learner is OnPolicy or model.n_steps == 1
+    renews_each_time = learner is not Sac or model.target_update_interval == 1
+    options = (getattr(model, name, None) for name in _ONLY_IN_SB3)
+    return is_one_step and renews_each_time and all(x is None or x is False for x in options)
 
 
 def learn(

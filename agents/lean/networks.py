@@ -23,13 +23,12 @@ def forward(layers: Sequence[Any], space: spaces.Space[Any], observations: Array
     return x
 
 
-def descend(model: Any, loss: Tensor) -> None:
-    """One step of the model's optimiser, at the rate that its schedule now gives."""
-    optimizer = model.policy.optimizer
+def descend(model: Any, loss: Tensor, optimizer: Any) -> None:
+    """One step of one of the model's optimisers, at the rate that its schedule now gives."""
     (group,) = optimizer.param_groups
     group["lr"] = model.lr_schedule(model._current_progress_remaining)
     optimizer.zero_grad()
-    loss.backward()  # type: ignore[no-untyped-call]
-    if model.max_grad_norm is not None:
-        torch.nn.utils.clip_grad_norm_(group["params"], model.max_grad_norm, foreach=True)
+    loss.backward(inputs=group["params"])  # type: ignore[no-untyped-call]
+    if (most := getattr(model, "max_grad_norm", None)) is not None:
+        torch.nn.utils.clip_grad_norm_(group["params"], most, foreach=True)
     optimizer.step()

@@ -150,14 +150,14 @@ class OnPolicy:
         return is_a2c or (model.n_epochs == 1 and model.batch_size >= model.n_steps * model.n_envs)
 
     def update(self, rollout: Rollout) -> None:
-        model = self._model
+        model, optimizer = self._model, self._model.policy.optimizer
         if self._takes_one_step:
-            descend(model, self._loss(rollout))
+            descend(model, self._loss(rollout), optimizer)
             model._n_updates += 1
             return
         for _ in range(model.n_epochs):
             order = self._rng.permutation(len(rollout.actions))
             for first in range(0, len(order), model.batch_size):
                 chosen = order[first : first + model.batch_size]
-                descend(model, self._loss(Rollout(*(each[chosen] for each in rollout))))
+                descend(model, self._loss(Rollout(*(each[chosen] for each in rollout))), optimizer)
             model._n_updates += 1

@@ -1,20 +1,10 @@
-"""DQN (Mnih et al., 2015) and QR-DQN (Dabney et al., 2018), as Stable-Baselines3 has them.
-
-    target = r + γ · max Q⁻(s′, a′)
-
-Q⁻ is the target network. In QR-DQN each value is a set of quantiles, and actions are ranked by
-their mean. Each environment flips its own coin to explore.
-"""
+"""What the learners that replay their samples share."""
 
 from typing import Any
 
 import numpy as np
 import torch
-from sb3_contrib.common.utils import quantile_huber_loss
-from torch import Tensor
 
-from ...core.arrays import Array
-from .networks import descend, forward
 from .stream import Steps, Stream, joined
 
 
@@ -38,57 +28,33 @@ class _Buffer:
 
 
 class Replay:
+    """Subclasses give `_act` and `_learn_from`."""
+
     def __init__(self, model: Any, stream: Stream, rng: np.random.Generator) -> None:
         self._model, self._stream, self._rng = model, stream, rng
         self._buffer = _Buffer(max(model.buffer_size, model.n_envs))
-        self._quantiles: int | None = getattr(model, "n_quantiles", None)
-        if self._quantiles is None:
-            self._online, self._target = model.q_net.q_net, model.q_net_target.q_net
-        else:
-            nets = model.quantile_net, model.quantile_net_target
-            self._online, self._target = (each.quantile_net for each in nets)
-
-    def _q(self, layers: Any, keys: Array) -> tuple[Tensor, Tensor]:
-        """(observations, quantiles, actions), and each key's observation. DQN has one quantile."""
-        seen = self._stream.see(keys)
-        q = forward(layers, self._model.observation_space, seen.observations)
-        return q.reshape(len(q), self._quantiles or 1, -1), torch.from_numpy(seen.place)
 
     def _act(self) -> Steps:
-        model = self._model
-        actions = self._rng.integers(model.action_space.n, size=model.n_envs)
-        greedy = np.flatnonzero(self._rng.random(model.n_envs) >= model.exploration_rate)
-        if len(greedy) and model.num_timesteps >= model.learning_starts:
-            q, index = self._q(self._online, self._stream.now[greedy])
-            actions[greedy] = q.sum(1).numpy().argmax(1)[index.numpy()]
-        model.num_timesteps += model.n_envs
-        model._update_current_progress_remaining(model.num_timesteps, model._total_timesteps)
-        model._on_step()  # which lowers the exploration, and renews the target network
-        return self._stream.step(actions)
+        raise NotImplementedError
+
+    def _learn_from(self, batch: Steps) -> None:
+        raise NotImplementedError
 
     @torch.no_grad()
     def collect(self) -> Steps:
-        return joined([self._act() for _ in range(self._model.train_freq.frequency)])
-
-    def _loss(self, batch: Steps) -> Tensor:
-        with torch.no_grad():
-            q, index = self._q(self._target, batch.after)
-            best = torch.from_numpy(q.sum(1).numpy().argmax(1))
-            ahead = q[torch.arange(len(q)), :, best].index_select(0, index)
-            carry = torch.from_numpy(np.float32(self._model.gamma) * ~batch.terminated)
-            targets = torch.from_numpy(batch.rewards)[:, None] + carry[:, None] * ahead
-        q, index = self._q(self._online, batch.before)
-        cells = index * q.shape[2] + torch.from_numpy(batch.actions)
-        taken = q.transpose(1, 2).reshape(-1, q.shape[1]).index_select(0, cells)
-        if self._quantiles is None:
-            return torch.nn.functional.smooth_l1_loss(taken, targets)
-        return quantile_huber_loss(taken, targets, sum_over_quantiles=True)
+        model, taken = self._model, []
+        for _ in range(model.train_freq.frequency):
+            taken.append(self._act())
+            self._buffer.add(taken[-1])
+            model.num_timesteps += model.n_envs
+            model._update_current_progress_remaining(model.num_timesteps, model._total_timesteps)
+            model._on_step()  # in which a DQN lowers its exploration and renews its target network
+        return joined(taken)
 
     def update(self, latest: Steps) -> None:
         model = self._model
-        self._buffer.add(latest)
         if model.num_timesteps <= model.learning_starts:
             return
         for _ in range(model.gradient_steps if model.gradient_steps >= 0 else len(latest.actions)):
-            descend(model, self._loss(self._buffer.sample(self._rng, model.batch_size)))
+            self._learn_from(self._buffer.sample(self._rng, model.batch_size))
             model._n_updates += 1

@@ -1,5 +1,7 @@
 """Our loops are held to Stable-Baselines3's own, on the same samples."""
 
+from itertools import product
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 import exactgym
 from exactgym.agents.catalog import settings_for
 from exactgym.agents.lean import on_policy
-from exactgym.agents.lean.replay import Replay
+from exactgym.agents.lean.loop import LEARNERS
 from exactgym.agents.lean.stream import Stream, joined
 from exactgym.agents.sb3 import build
 from exactgym.envs.unwrap.resolve import view_of
@@ -77,17 +79,25 @@ def test_actions_are_drawn_as_the_policy_says_and_never_against_the_mask():
     assert rollout.actions[may_hold].mean() == pytest.approx(0.3, abs=0.025)
 
 
-@pytest.mark.parametrize("agent", ["dqn", "qr-dqn"])
-@pytest.mark.parametrize("game", ["race", "cut short", "densities"])
-def test_an_update_from_replay_is_sb3s(game, agent):
-    theirs, ours, stream = twins(game, agent, learning_starts=0, gradient_steps=3)
-    before, learner = weights(ours), Replay(ours, stream, np.random.default_rng(0))
-    ours.target_update_interval = 10**9
+@pytest.mark.parametrize(
+    ("game", "agent"),
+    [("pace", "sac"), *product(["race", "cut short", "densities"], ["dqn", "qr-dqn"])],
+)
+def test_an_update_from_replay_is_sb3s(game, agent, monkeypatch):
+    more = {"n_critics": 2, "ent_coef": 0.3, "tau": 0.3} if agent == "sac" else {}
+    theirs, ours, stream = twins(game, agent, learning_starts=0, gradient_steps=3, **more)
+    before, learner = weights(ours), LEARNERS[agent](ours, stream, np.random.default_rng(0))
     batch = joined([learner.collect() for _ in range(6)])
+    if agent == "sac":  # its game takes one step, so half are made to go on; and no draw differs
+        batch.terminated[::2] = False
+        monkeypatch.setattr(torch, "randn_like", lambda like: torch.full_like(like, 0.7))
+        monkeypatch.setattr("torch.distributions.normal._standard_normal", lambda *_, **__: 0.7)
     learner._buffer.sample = lambda *_: batch
     shown = [seen.observations[seen.place] for seen in map(stream.see, (batch.before, batch.after))]
-    columns = shown[0], batch.actions[:, None], shown[1], np.float32(batch.terminated)[:, None]
-    samples = ReplayBufferSamples(*map(torch.as_tensor, (*columns, batch.rewards[:, None])))
+    actions, ends, rewards = (
+        each.reshape(-1, 1) for each in (batch.actions, np.float32(batch.terminated), batch.rewards)
+    )
+    samples = ReplayBufferSamples(*map(torch.as_tensor, (shown[0], actions, shown[1], ends, rewards)))
     theirs.replay_buffer.sample = lambda *_, **__: samples
 
     learner.update(batch)
