@@ -13,6 +13,7 @@ from ..envs.registry import BUILT_IN
 from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.problem import Problem
 from ..exact.table_problem import TableProblem
+from .glimpse import reward_size
 from .network_settings import ACCEPTED, ACTIVATIONS
 
 TABULAR = ("q-learning", "double-q-learning", "expected-sarsa", "self-play", "model-based")
@@ -55,12 +56,30 @@ def _ready() -> dict[str, Any]:
     return tomllib.loads(resources.files(__package__).joinpath("settings.toml").read_text("utf-8"))
 
 
-def _layer(table: Mapping[str, Any], game: str, problem: Problem) -> dict[str, Any]:
+def _layer(table: Mapping[str, Any], game: str, case: str) -> dict[str, Any]:
     """An agent's general settings, then the game's, then those for the game's case."""
-    found = _layer(_ready()[table["like"]], game, problem) if "like" in table else {}
+    found = _layer(_ready()[table["like"]], game, case) if "like" in table else {}
     own = table.get(game, {})
-    for part in (table, own, own.get(problem.game._tuning_case, {})):
+    for part in (table, own, own.get(case, {})):
         found |= {k: v for k, v in part.items() if k != "like" and not isinstance(v, dict)}
+    return found
+
+
+def _for_our_game(agent: str, game: str, problem: Problem) -> dict[str, Any]:
+    return {"gamma": problem.discount} | _layer(_ready()[agent], game, problem.game._tuning_case)
+
+
+def _for_another_game(agent: str, problem: TableProblem) -> dict[str, Any]:
+    """General settings, fitted to the observation space, the time limit and the rewards' size."""
+    case = "one-hot" if problem.index.observations.ndim == 1 else ""
+    found = {"gamma": problem.discount} | _layer(_ready()[agent], "other", case)
+    if problem.horizon is None and problem.mdp.endless:
+        found["episode_steps"] = 200  # or an agent that never finishes would never start again
+    if agent in DEEP:
+        found["reward_scale"] = 1 / reward_size(problem.unlimited)
+        # Values are carried through a cut, so without a discount those of endless play drift.
+        if (limit := problem.horizon or found.get("episode_steps")) and problem.discount == 1:
+            found["gamma"] = 1 - 1 / limit
     return found
 
 
@@ -124,16 +143,16 @@ def settings_for(
         limit = {} if problem.horizon is None else {"episode_steps": problem.horizon}
         usual = {"steps": _ready()["default"][algorithm], **limit}
         return check_settings(algorithm, {**usual, **overrides})
-    ready = _layer(_ready()[agent], game, problem)  # a `like` may bring names that are not its own
-    found = {"gamma": problem.discount} | {
-        k: v for k, v in ready.items() if k in accepted_settings(agent)
-    }
+    if isinstance(problem, TableProblem) and game not in BUILT_IN:
+        ready = _for_another_game(agent, problem)
+    else:
+        ready = _for_our_game(agent, game, problem)
+    # A `like` may bring names that are not the agent's own.
+    found = {k: v for k, v in ready.items() if k in accepted_settings(agent)}
     if isinstance(problem.action_space, DiscreteActions):
         found.pop("log_std_init", None)
     if problem.horizon is not None:
         found["episode_steps"] = problem.horizon
-    elif isinstance(problem, TableProblem) and game not in BUILT_IN and problem.mdp.endless:
-        found["episode_steps"] = 200  # or an agent that never finishes would never start again
     elif algorithm in TABULAR:
         found.setdefault("episode_steps", 0)
     found = check_settings(algorithm, found | dict(overrides))
