@@ -96,8 +96,7 @@ def accepted_settings(algorithm: str) -> dict[str, Any]:
 def _checked(name: str, value: Any, example: Any) -> Any:
     if name in ("net_arch", "critic_arch"):
         return [
-            whole(f"A layer in {name}", x, 1, 2**14)
-            for x in (value if is_list(value) else [value])
+            whole(f"A layer in {name}", x, 1, 2**14) for x in (value if is_list(value) else [value])
         ]
     if name == "activation":
         return one_of("activation", value, ACTIVATIONS)

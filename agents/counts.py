@@ -82,4 +82,6 @@ class Counts:
         kept = np.flatnonzero(self._slots[:, KEY])
         kept = kept[np.argsort(self._slots[:, KEY][kept])]
         keys, count = self._slots.view(np.int64).take(kept, axis=0).T
-        return Transitions(keys >> 32, (keys & 0xFFFFFFFF) - 1, count, self._paid.take(kept, axis=0))
+        return Transitions(
+            keys >> 32, (keys & 0xFFFFFFFF) - 1, count, self._paid.take(kept, axis=0)
+        )

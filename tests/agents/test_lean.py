@@ -97,7 +97,9 @@ def test_an_update_from_replay_is_sb3s(game, agent, monkeypatch):
     actions, ends, rewards = (
         each.reshape(-1, 1) for each in (batch.actions, np.float32(batch.terminated), batch.rewards)
     )
-    samples = ReplayBufferSamples(*map(torch.as_tensor, (shown[0], actions, shown[1], ends, rewards)))
+    samples = ReplayBufferSamples(
+        *map(torch.as_tensor, (shown[0], actions, shown[1], ends, rewards))
+    )
     theirs.replay_buffer.sample = lambda *_, **__: samples
 
     learner.update(batch)

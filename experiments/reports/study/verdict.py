@@ -95,7 +95,13 @@ def _reaches(contest: Contest, group: Group) -> str:
     how += ["estimated by playing"] * group.is_estimated
     text = f"reaches {written(group.value, contest.number)} ({', '.join(how)})"
     if (gain := group.score("gain")) is not None:
-        text += f", {written(gain, share)} of the way there from {group.typical['baseline']}"
+        baseline, way = group.typical["baseline"], written(gain, share)
+        is_worse = (gain.value if gain.high is None else gain.high) < 0
+        text += (
+            f", worse than the baseline, {baseline}"
+            if is_worse
+            else f", {way} of the way there from {baseline}"
+        )
     return text
 
 
