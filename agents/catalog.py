@@ -79,7 +79,7 @@ def _for_another_game(agent: str, problem: TableProblem) -> dict[str, Any]:
         found["reward_scale"] = 1 / reward_size(problem.unlimited)
         # Values are carried through a cut, so without a discount those of endless play drift.
         if (limit := problem.horizon or found.get("episode_steps")) and problem.discount == 1:
-            found["gamma"] = 1 - 1 / limit
+            found["gamma"] = 1 - 1 / max(limit, 100)
     return found
 
 

@@ -82,7 +82,7 @@ def _explore(
     chances: tuple[float, float],
     actions: Array,
 ) -> None:
-    """Swap each action for a legal one drawn evenly. The second chance is for an episode's first."""
+    """Swap each action for a legal one drawn evenly. An episode's first has the second chance."""
     count, width = barred.shape
     for i in range(len(rows)):
         word = bits[i]

@@ -74,17 +74,18 @@ def test_it_plans_on_its_counts_and_not_on_the_true_table(monkeypatch):
     assert solved and max(map(len, solved)) <= 301  # an edge for each sample, and one of its own
 
 
-def test_focus_beats_even_sampling():
-    env = make("DiceRace", target=20)
-
-    def regret(caution):
-        runs = (
-            exactgym.train(env, "model-based", steps=1_000_000, caution=caution, seed=seed)
-            for seed in range(4)
-        )
-        return np.mean([exactgym.evaluate(env, model).regret for model in runs])
-
-    assert regret(1.5) < 0.8 * regret(1e9)
+def test_training_stops_sampling_an_action_that_is_clearly_worse(monkeypatch):
+    taken, add = [], Counts.add
+    monkeypatch.setattr(
+        Counts, "add", lambda self, cells, *rest: taken.extend(cells) or add(self, cells, *rest)
+    )
+    env = make("DiceDuel", opponent="standard")
+    solution = exactgym.solve(env)
+    (q,) = solution.q_values(solution.observations)
+    exactgym.train(env, "model-based", steps=200_000)
+    shares = np.bincount([cell for cell in taken if cell >= 0], minlength=len(q))
+    shares = shares / shares.sum()
+    assert shares[q.argmax()] > 0.5 and 0 < shares[q.argmin()] < 0.01
 
 
 @pytest.mark.parametrize(("name", "least"), [("Taxi-v4", 7.92), ("FrozenLake8x8-v1", 0.85)])

@@ -160,7 +160,9 @@ def test_another_encoding_is_named(ids):
     "name",
     [
         "experiments/all_games",
+        "experiments/gymnasium",
         "experiments/race_length",
+        "experiments/samples",
         "experiments/ranking",
         "examples/gae_sweep",
     ],

@@ -1,0 +1,75 @@
+"""The settings for games that have none of their own."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
+from stable_baselines3 import DQN, PPO
+
+import exactgym
+from exactgym.agents.catalog import settings_for
+from exactgym.envs.unwrap.resolve import view_of
+
+
+class Corridor(gym.Env):
+    """Step right to the end for `prize`, or leave at once for a tenth of it."""
+
+    def __init__(self, prize=1.0, length=6):
+        self.observation_space = gym.spaces.Discrete(length + 1)
+        self.action_space = gym.spaces.Discrete(2)
+        self.P = {
+            s: {
+                0: [(1.0, length, prize / 10 * (s < length), True)],
+                1: [(1.0, min(s + 1, length), prize * (s == length - 1), s >= length - 1)],
+            }
+            for s in range(length + 1)
+        }
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.s = 0
+        return self.s, {}
+
+    def step(self, action):
+        ((_, self.s, reward, done),) = self.P[self.s][int(action)]
+        return self.s, reward, done, False, {}
+
+
+def ready(env, agent):
+    return settings_for(agent, "this game", view_of(env).problem, {})
+
+
+@pytest.mark.parametrize("agent", ["ppo", "dqn"])
+@pytest.mark.parametrize("prize", [1e-4, 1e4])
+def test_networks_learn_whatever_the_size_of_the_rewards(agent, prize):
+    env = Corridor(prize)
+    assert 0.7 < ready(env, agent)["reward_scale"] * prize < 1.42
+    model = exactgym.train(env, agent, steps=200_000)
+    assert exactgym.evaluate(env, model).value == pytest.approx(prize)
+
+
+@pytest.mark.parametrize("agent", ["ppo", "dqn", "q-learning", "model-based"])
+def test_nothing_is_keyed_to_a_name(agent):
+    nameless = gym.wrappers.TimeLimit(FrozenLakeEnv(map_name="8x8"), 200)
+    named = view_of(gym.make("FrozenLake8x8-v1")).problem
+    assert ready(nameless, agent) == settings_for(agent, "FrozenLake8x8-v1", named, {})
+
+
+def test_a_network_is_discounted_only_where_episodes_are_cut():
+    assert ready(Corridor(), "dqn")["gamma"] == 1
+    assert ready(gym.make("Taxi-v4"), "dqn")["gamma"] == 1 - 1 / 200
+    assert ready(gym.make("Taxi-v4"), "q-learning")["gamma"] == 1
+    assert ready(gym.make("Taxi-v4", max_episode_steps=2), "dqn")["gamma"] == 0.99
+
+
+@pytest.mark.parametrize(("agent", "library"), [("ppo", PPO), ("dqn", DQN)])
+def test_a_saved_model_plays_the_real_environment_as_it_is_scored(agent, library, tmp_path):
+    env = gym.make("FrozenLake-v1", is_slippery=False)
+    exactgym.train(env, agent, steps=1_000_000).save(tmp_path / "model.zip")
+    model = library.load(tmp_path / "model.zip")
+    observation, done, total = env.reset(seed=0)[0], False, 0
+    while not done:
+        action = model.predict(np.asarray(observation), deterministic=True)[0]
+        observation, reward, ended, cut, _ = env.step(int(action))
+        done, total = ended or cut, total + reward
+    assert total == exactgym.evaluate(env, model).value == 1
