@@ -56,7 +56,10 @@ _DQN = _OFF_POLICY | _kinds(
 )
 _A2C = _kinds("log_std_fall rms_prop_eps", flags="use_rms_prop")
 _SAC = _kinds(
-    "noise", "target_update_interval n_critics", "use_sde_at_warmup", "ent_coef target_entropy"
+    "noise ent_coef_decay",
+    "target_update_interval n_critics",
+    "use_sde_at_warmup",
+    "ent_coef target_entropy",
 )
 _TD3 = _kinds("noise target_policy_noise target_noise_clip", "policy_delay n_critics")
 

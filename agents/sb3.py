@@ -201,6 +201,8 @@ class _ScheduleAndAverage(BaseCallback):
         if self.own["ent_coef_decay"] != 1 and isinstance(self.ent_coef, float):
             bonus = self.ent_coef * (1 + (self.own["ent_coef_decay"] - 1) * done)
             self.model.ent_coef = bonus  # type: ignore[attr-defined]
+            if hasattr(self.model, "ent_coef_tensor"):  # where SAC reads it
+                self.model.ent_coef_tensor.fill_(bonus)
         if self.own["log_std_fall"] and hasattr(self.model.policy, "log_std"):
             log_std, start = self.model.policy.log_std, self.model.policy.log_std_init
             log_std.data.fill_(start - self.own["log_std_fall"] * done)  # type: ignore[operator]
