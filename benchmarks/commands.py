@@ -73,8 +73,8 @@ def _seconds_of_run(folder: Path, *words: object) -> float:
 def workers() -> None:
     """Each study is sized to train for about `TRAINING` seconds on one worker."""
     with tempfile.TemporaryDirectory() as name:
-        seconds = _seconds_of_run(Path(name), *_study(Path(name), 2, "ppo", 10**6, 100))
-        steps = int(round(10**6 * TRAINING / 8 / seconds, -5))
+        seconds = _seconds_of_run(Path(name), *_study(Path(name), 2, "ppo", 10**7, 100))
+        steps = int(round(10**7 * TRAINING / 8 / seconds, -6))
         command = _study(Path(name), 8, "ppo", steps, 100)
         _two_against_one(f"A study of 8 PPO runs of {steps:,} steps", command, name)
     with tempfile.TemporaryDirectory() as name:

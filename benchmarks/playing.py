@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 import exactgym
+from exactgym.policies.tabular import TabularModel
 from measure import Work, alone, scaled, versus
 
 ENVS = 4096
@@ -170,7 +171,7 @@ def learning(agent: str, count: int) -> Work:
 
     def work() -> None:
         model = exactgym.train(env, agent, steps=count)
-        scaled(work, 1e6 / model.num_timesteps)
+        scaled(work, 1e6 / (count if isinstance(model, TabularModel) else model.num_timesteps))
 
     return work
 

@@ -33,10 +33,11 @@ def main() -> None:
     parts = {
         part.__name__: part
         for part in (
-            *(solving.race, solving.bellman, solving.pig, solving.stretch),
-            *(playing.steps, capturing.blackjack, capturing.capture),
-            *(playing.evaluation, estimating.recording, playing.training, estimating.intervals),
             *(commands.start_up, commands.workers, commands.many_runs),
+            *(solving.race, solving.bellman, solving.pig, solving.stretch),
+            *(playing.steps, playing.evaluation, playing.training),
+            *(capturing.blackjack, capturing.capture),
+            *(estimating.recording, estimating.intervals),
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)
@@ -52,14 +53,14 @@ def main() -> None:
             f"Unknown part {', '.join(strangers)}. Choose from: {', '.join(parts | tables)}."
         )
 
-    chosen = given.parts or [*tables, *parts]
-    for name in chosen:
-        if name in tables:
-            tables[name](Options(tuple(given.problem or ()), given.alone, given.verbose))
+    chosen = given.parts or [*parts, *tables]
     if rows := [name for name in chosen if name in parts]:
         header("Work", "exactgym", "Peer", "Ratio", "At ten times the states")
     for name in rows:
         parts[name]()
+    for name in chosen:
+        if name in tables:
+            tables[name](Options(tuple(given.problem or ()), given.alone, given.verbose))
 
 
 if __name__ == "__main__":

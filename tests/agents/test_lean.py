@@ -132,3 +132,16 @@ def test_an_exact_callback_changes_nothing_and_any_other_hears_of_every_step():
         return True
 
     assert exactgym.train(env, "ppo", steps=4000, callback=listen).num_timesteps == sum(heard)
+
+
+@pytest.mark.parametrize("callback", [None, lambda *_: True], ids=["lean", "sb3"])
+def test_sacs_entropy_bonus_falls_in_either_loop(callback):
+    settings = {
+        "steps": 2000,
+        "n_envs": 40,
+        "batch_size": 40,
+        "ent_coef": 1.0,
+        "ent_coef_decay": 0.2,
+    }
+    model = exactgym.train(make("TimeTrial"), "sac", callback=callback, **settings)
+    assert float(model.ent_coef_tensor) == pytest.approx(0.2, abs=0.05)

@@ -169,3 +169,8 @@ def test_another_encoding_is_named(ids):
 )
 def test_the_shipped_studies_are_sound(name):
     assert len(read_study(ROOT / f"{name}.toml").plans) >= 15
+
+
+@pytest.mark.parametrize("name", ["tune_pig", "tune_time_trial"])
+def test_the_shipped_searches_are_sound(name):
+    assert cli("tune", ROOT / f"experiments/{name}.toml", "--dry-run", "--json").json["searched"]

@@ -125,3 +125,9 @@ def test_runs_that_repeat_a_seeds_luck_do_not_make_a_setting_matter():
         groups = [bare(luck[x], **{"a.x": x, "a.y": y}) for x in range(4) for y in range(3)]
         found.append(any(Sweep("g", "a", ("a.x", "a.y"), groups).effects.values()))
     assert np.mean(found) <= 0.05
+
+
+def test_a_leader_below_the_baseline_is_said_to_be_worse_and_is_given_no_share():
+    below, above = said(a=[0.4]), said(a=[0.001])
+    assert "worse than the baseline" in below and "of the way" not in below
+    assert "of the way" in above and "worse" not in above
