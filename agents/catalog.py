@@ -142,7 +142,8 @@ def settings_for(
         limit = {} if problem.horizon is None else {"episode_steps": problem.horizon}
         usual = {"steps": _ready()["default"][algorithm], **limit}
         return check_settings(algorithm, {**usual, **overrides})
-    if isinstance(problem, TableProblem) and game not in BUILT_IN:
+    is_another = game not in BUILT_IN
+    if isinstance(problem, TableProblem) and is_another:
         ready = _for_another_game(agent, problem)
     else:
         ready = _for_our_game(agent, game, problem)
@@ -158,6 +159,9 @@ def settings_for(
     if algorithm in DEEP and "n_envs" not in overrides:
         # A short budget gets fewer environments, so that it is kept and still holds some updates.
         most = max(2, found["steps"] // (16 * found.get("n_steps", found.get("train_freq", 1))))
+        if found.get("net_arch") == [] and "target_update_interval" in found and is_another:
+            # Each weight is a value here, and moves by only the learning rate in an update.
+            most = min(most, max(64, found["steps"] // 1024))
         if most < found["n_envs"]:
             found["n_envs"] = 1 << most.bit_length() - 1
     if "n_steps" in found and "batch_size" in found and "batch_size" not in overrides:

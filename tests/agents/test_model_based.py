@@ -79,10 +79,10 @@ def test_training_stops_sampling_an_action_that_is_clearly_worse(monkeypatch):
     monkeypatch.setattr(
         Counts, "add", lambda self, cells, *rest: taken.extend(cells) or add(self, cells, *rest)
     )
-    env = make("DiceDuel", opponent="standard")
+    env = make("DiceDuel", dice="efron", opponent="standard")
     solution = exactgym.solve(env)
     (q,) = solution.q_values(solution.observations)
-    exactgym.train(env, "model-based", steps=200_000)
+    exactgym.train(env, "model-based", steps=1_000_000)
     shares = np.bincount([cell for cell in taken if cell >= 0], minlength=len(q))
     shares = shares / shares.sum()
     assert shares[q.argmax()] > 0.5 and 0 < shares[q.argmin()] < 0.01

@@ -21,4 +21,5 @@ def test_the_listed_settings_are_the_numbers_and_flags_that_sb3_takes(name):
     listed = ACCEPTED[name]
     assert {k: type(v) for k, v in listed.items() if k not in (*OWN, *NETWORK)} == theirs
     policy = inspect.signature(kind.policy_aliases["MlpPolicy"].__init__).parameters
-    assert listed.keys() & NETWORK == policy.keys() & NETWORK | {"activation"}
+    ours = {"activation", "critic_arch"} if name == "sac" else {"activation"}
+    assert listed.keys() & NETWORK == policy.keys() & NETWORK | ours
