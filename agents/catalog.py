@@ -7,6 +7,7 @@ from importlib import resources
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from ..core.checks import InputError, flag, is_list, number, one_of, unknown, whole
 from ..envs.registry import BUILT_IN
@@ -71,7 +72,11 @@ def _for_our_game(agent: str, game: str, problem: Problem) -> dict[str, Any]:
 
 def _for_another_game(agent: str, problem: TableProblem) -> dict[str, Any]:
     """General settings, fitted to the observation space, the time limit and the rewards' size."""
-    case = "one-hot" if problem.index.observations.ndim == 1 else ""
+    interface = problem.game._interface  # a capture numbers its observations, whatever they are
+    is_numbered = problem.index.observations.ndim == 1 and (
+        interface is None or isinstance(interface.observation_space, spaces.Discrete)
+    )
+    case = "one-hot" if is_numbered else ""
     found = {"gamma": problem.discount} | _layer(_ready()[agent], "other", case)
     if problem.horizon is None and problem.mdp.endless:
         found["episode_steps"] = 200  # or an agent that never finishes would never start again
@@ -158,10 +163,11 @@ def settings_for(
     found = check_settings(algorithm, found | dict(overrides))
     if algorithm in DEEP and "n_envs" not in overrides:
         # A short budget gets fewer environments, so that it is kept and still holds some updates.
-        most = max(2, found["steps"] // (16 * found.get("n_steps", found.get("train_freq", 1))))
-        if found.get("net_arch") == [] and "target_update_interval" in found and is_another:
-            # Each weight is a value here, and moves by only the learning rate in an update.
-            most = min(most, max(64, found["steps"] // 1024))
+        stretches = found["steps"] // found.get("n_steps", found.get("train_freq", 1))
+        most = max(2, stretches // 16)
+        if is_another and found.get("net_arch") == []:
+            # Each weight is an entry of a table, and an update moves it by only the learning rate.
+            most = min(most, max(64, stretches // 1024))
         if most < found["n_envs"]:
             found["n_envs"] = 1 << most.bit_length() - 1
     if "n_steps" in found and "batch_size" in found and "batch_size" not in overrides:

@@ -1,5 +1,6 @@
 """Training any built-in agent."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -56,6 +57,12 @@ def train(env: Any, agent: str, *, seed: int = 0, callback: Any = None, **settin
         raise InputError(
             f"The batched simulator cannot apply {', '.join(view.wrappers)}. Remove the wrappers, "
             "or train on this environment with Stable-Baselines3 directly."
+        )
+    if view.pay is not None:
+        warnings.warn(
+            "The built-in agents ignore reward wrappers, and learn from the environment's own "
+            "rewards. To learn from changed ones, change them in a wrapper's step().",
+            stacklevel=2,
         )
     problem = view.problem
     if view.mask and algorithm_of(agent) == "maskable-ppo" and problem.finite:

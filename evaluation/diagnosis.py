@@ -29,9 +29,10 @@ class Diagnosis:
     gradient: GradientCheck | None
 
     def in_words(self) -> list[str]:
+        length = f"{self.episode_length:.4g}"
         lines = [
             f"{self.optimal_share:.1%} of its decisions are optimal, and an episode takes "
-            f"{self.episode_length:.4g} steps on average."
+            f"{length} {'step' if length == '1' else 'steps'} on average."
         ]
         if (critic := self.critic) is not None:
             lines.append(

@@ -18,6 +18,7 @@ from ..core.progress import show_progress
 from ..exact.actions import BoxActions
 from ..exact.box_problem import ACTION_GRID
 from ..exact.derived import with_action_map
+from ..exact.optimum import tied
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
 from ..games.base import BaseGame, Policy
@@ -153,6 +154,21 @@ class _Menu:
         aside = f" {move.aside}" * bool(move.odd(states).any())
         return move.verb + aside, move.order + aside
 
+    def seamless(self, tree: Tree, quantities: dict[str, Array]) -> Tree:
+        """Turn from a move to a constant where the two meet, if the table's states allow it.
+
+        Its value is the same, and it stays right in states that lie between the table's.
+        """
+        if not isinstance(tree, Split):
+            return tree
+        yes, no = (self.seamless(side, quantities) for side in (tree.yes, tree.no))
+        tree = tree._replace(yes=yes, no=no)
+        if isinstance(yes, Split) or isinstance(no, Split) or not yes < len(self.moves) <= no:
+            return tree
+        moved = tree._replace(at_most=self.moves[yes].meets(self.constants[no - len(self.moves)]))
+        is_same = np.array_equal(_apply(moved, quantities), _apply(tree, quantities))
+        return moved if is_same else tree
+
 
 class _Search:
     """`judge` gives a tree's score, and by row and action the first-order value of a change."""
@@ -268,15 +284,17 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
     visits = target.capped_visits
     searched = problem.coarse() if policy is None else problem
     menu, is_box = _Menu(problem, target), isinstance(problem.action_space, BoxActions)
-    if menu.is_plain:
+    if not is_box:
         likeness = target.probabilities
-    else:
+        if policy is None:  # any of several best actions agrees with it
+            likeness = np.maximum(likeness, tied(target.q))
+    if not menu.is_plain:
         offered = menu.offered(problem.states)
         searched = with_action_map(problem, offered)
         if is_box:
             likeness = 1.0 * (np.abs(offered - target.choices) <= 1e-6)
         else:
-            likeness = np.take_along_axis(target.probabilities, offered, axis=1)
+            likeness = np.take_along_axis(likeness, offered, axis=1)
 
     def over_steps(by_row: Array) -> Array:
         return by_row.reshape(problem.stages, -1, by_row.shape[1]).sum(axis=0)
@@ -313,7 +331,7 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
     search = _Search(game, searched.states, legal, judge, effort)
     trees = list(search.grow(max(sizes)))
     rules = []
-    for tree in (trees[size - 1] for size in sizes):
+    for tree in (menu.seamless(trees[size - 1], search.quantities) for size in sizes):
         acting, agreement = partial(act, tree), by_likeness(leaf_actions(tree, problem.states))[0]
         said = _words(tree, partial(words, tree, 0)), _outline(tree, partial(words, tree, 1))
         rules.append(SimpleRule(tree, problem.evaluate(acting).value, agreement, *said, acting))

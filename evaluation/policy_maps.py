@@ -200,7 +200,9 @@ def _on_map(by_cell: dict[str, Array], cells: Array, shape: tuple[int, int]) -> 
     return maps
 
 
-def policy_map(problem: Problem, values: PolicyValues, is_upper_bound: bool = False) -> PolicyMap:
+def policy_map(
+    problem: Problem, values: PolicyValues, is_upper_bound: bool = False, most: int = MOST_CELLS
+) -> PolicyMap:
     """A cell's regret is that of all of its states. The rest is of one, the most visited."""
     best, count = problem.optimum, len(problem.index)
     regret = np.nan_to_num(values.regrets.reshape(-1, count).sum(axis=0), posinf=10 * INFINITE)
@@ -219,7 +221,7 @@ def policy_map(problem: Problem, values: PolicyValues, is_upper_bound: bool = Fa
             labels = replace(labels, kind="single")
             arrays |= {"x": _offered(problem), "y": best.q[0]}
     else:
-        (column, x), (row, y) = _cells(layout.x, MOST_CELLS), _cells(layout.y, MOST_CELLS)
+        (column, x), (row, y) = _cells(layout.x, most), _cells(layout.y, most)
         cell, shape = row * len(x) + column, (len(y), len(x))
         shown = _most_visited(cell, played.visits, layout.shown)
         arrays = _actions(problem, played, values.spread, shown.rows)

@@ -1,5 +1,6 @@
 """Problems made from problems, to honour what wrappers do: limit time, and rename actions."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -36,7 +37,7 @@ class DerivedProblem(TableProblem):
         action_map: Array | None = None,
     ) -> None:
         self.original, self._table, self._renames = original, table, action_map is not None
-        action_space = original.action_space
+        self.drops_rewards, action_space = original.drops_rewards, original.action_space
         if action_map is not None:
             action_space = DiscreteActions(tuple(f"action {a}" for a in range(action_map.shape[1])))
         super().__init__(
@@ -194,6 +195,16 @@ def with_action_map(problem: Problem, action_map: Array) -> Problem:
         assert isinstance(problem, TableProblem)
         table = transforms.remap(problem.table, action_map)
     return DerivedProblem(problem, table, problem.discount, action_map=action_map)
+
+
+def marked_as_dropping_rewards(problem: Problem) -> Problem:
+    """A copy, since the same problem may also stand for the bare environment."""
+    marked = copy.copy(problem)
+    marked.drops_rewards = True
+    if isinstance(marked, DerivedProblem):
+        marked.original = marked_as_dropping_rewards(marked.original)
+        vars(marked).pop("_discounted", None)
+    return marked
 
 
 def with_rewards(problem: TableProblem, reward: Array, discount: float) -> TableProblem:

@@ -6,6 +6,8 @@ from ..games.explicit import ExplicitMDP
 from .matrix_problem import MatrixProblem
 from .problem import Problem
 
+IGNORES_REWARDS = "Reward wrappers are ignored: values are in the environment's own rewards."
+
 
 def is_upper_bound(problem: Problem) -> bool:
     """Whether its states hold more than an agent can know."""
@@ -30,14 +32,14 @@ def note_on(problem: Problem, hides: bool = False, pays: bool = False) -> str:
         notes.append("State is hidden: the optimum is at most this, that of an agent that sees it.")
     elif isinstance(game, CapturedMDP) and game.has_look_alikes:
         notes.append("The optimum is that of an agent that remembers all it has seen.")
-    if horizon is not None:
+    if horizon is not None and (horizon > 1 or problem.horizon):  # else it merely ends at once
         steps = "1 step" if horizon == 1 else f"{horizon} steps"
         notes.append(
             f"The time limit of {steps} counts: the optimum is that of an agent that knows the "
             "step."
         )
-    if pays:
-        notes.append("Reward wrappers are ignored: values are in the environment's own rewards.")
+    if pays or problem.drops_rewards:
+        notes.append(IGNORES_REWARDS)
     if isinstance(game, ExplicitMDP) and game.note:
         notes.append(game.note)
     if isinstance(problem.root, MatrixProblem) and problem.root.note:

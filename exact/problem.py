@@ -24,6 +24,7 @@ class Problem:
     """
 
     finite = True  # whether `states` lists every state that play can meet
+    drops_rewards = False  # whether it stands for an environment whose reward wrappers it lacks
 
     def __init__(
         self,

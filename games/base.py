@@ -64,6 +64,7 @@ class Move(NamedTuple):
     order: str  # the same as a command
     odd: Callable[[Array], Array]  # the states in which those words need ...
     aside: str  # ... these after them
+    meets: Callable[[Any], float]  # the value of the game's quantity at which it is this action
 
 
 class BaseGame:

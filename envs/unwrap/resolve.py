@@ -1,6 +1,7 @@
 """From whatever a user calls an environment to the problem inside it, as its agent sees it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from gymnasium import spaces
 from ...core.arrays import Array
 from ...core.checks import InputError, probability
 from ...exact.actions import BoxActions
-from ...exact.derived import with_action_map, with_limits
+from ...exact.derived import marked_as_dropping_rewards, with_action_map, with_limits
 from ...exact.problem import Problem
 from ...policies.view import View, refusal
 from ..foreign import Foreign
@@ -109,6 +110,8 @@ def baked_problem(env: Any, settings: Mapping[str, Any], options: Options) -> Pr
     found = unwrap(env, options)
     if found.wrappers:
         raise refusal(", ".join(found.wrappers), "is around a vector, where it cannot be captured")
+    if found.rewards:
+        found = replace(found, problem=marked_as_dropping_rewards(found.problem))
     return view_from(found, discount).problem
 
 

@@ -19,6 +19,7 @@ from ...exact.problem import Problem
 from ...games import DiceDuel, FencingRelay, TimeTrial
 
 MOST_ROWS = 20
+MOST_CELLS = 400  # along an axis; enough for each tick of a hockey game
 
 
 def _two_panels(height: float, sharey: bool = False) -> tuple[Figure, Axes, Axes]:
@@ -110,7 +111,9 @@ def plot_optimum(problem: Problem, title: str) -> Figure:
     elif isinstance(game, FencingRelay) and len(game.layout(problem.states).y_names) > MOST_ROWS:
         figure = _picks_made(problem, game)
     else:
-        picture = policy_map(problem, problem.evaluate("optimal"), is_upper_bound(problem))
+        picture = policy_map(
+            problem, problem.evaluate("optimal"), is_upper_bound(problem), MOST_CELLS
+        )
         figure = plot_policy(picture, None)
         figure.axes[0].set_title(figure.get_suptitle(), fontsize="small")
     figure.suptitle(literal(wrapped(title, figure.get_figwidth() - 0.3)), fontsize="medium")

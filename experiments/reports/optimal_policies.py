@@ -97,6 +97,8 @@ def _goalie(problem: Problem) -> dict[str, TextTable]:
         "The cost is in standings points, from that moment, for a team that never pulls before"
         " 1:00."
     )
+    if ((problem.states[1] >= 0) & (best.q[:, PULL] > best.q[:, KEEP] + TIE)).any():
+        note += " With these settings it can also pay to pull when not behind: ask `advise`."
     values = {
         name: problem.evaluate(name).value for name in ("optimal", "last-minute", "never-pull")
     }
@@ -137,6 +139,8 @@ def _relay(problem: Problem) -> dict[str, TextTable]:
         adds = problem.optimum.value - orders[0].value
         amount = f"{adds:.10f}" if adds > 5e-11 else f"{adds:.0e}" if adds > TIE else "nothing"
         note += f" Picking each fencer on seeing the score adds {amount}."
+    if len(columns) > 2:
+        note += "\nPoints by leg are how many are fenced in each, on average."
     if not game.fencers.names:
         note += "\nFencers are listed by their chance of winning a point."
     title = f"Fixed line-ups ({len(rows)} of {len(orders)}), by when each fencer first fences"
@@ -259,7 +263,7 @@ def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = Non
         from .optimal_figures import plot_optimum
 
         save_figure(plot_optimum(problem, f"{task.label}: the best choices{against}"), figure)
-    opponent = None if problem.opponent is None else task.settings["opponent"]
+    opponent = problem.opponent and task.settings.get("opponent", problem.opponent.name)
     return OptimalPlay(
         task,
         problem.game.payoff,

@@ -31,7 +31,8 @@ def told_apart(game: BaseGame, values: Sequence[float]) -> list[str]:
     def written(value: float, more: int) -> str:
         if is_chance(game):
             return chance(value, 1 + more)
-        return f"{value + 0.0:,.{max(3 + more, len(f'{abs(value):.0f}'))}g}"
+        digits = max(3 + more, len(f"{abs(value):.0f}"))
+        return f"{value + 0.0:{'#' * bool(more)},.{digits}g}".rstrip(".")  # 2.000, against 1.999
 
     tries = ([written(value, more) for value in values] for more in range(MOST_DIGITS))
     plainest = [written(value, 0) for value in values]
@@ -64,7 +65,8 @@ def opponent_in_words(task: Task, problem: Problem) -> str:
         return game._rivals
     name = problem.opponent.name
     if name is None:
-        return f"the opponent stored in {task.settings['opponent']}"
+        stored = task.settings.get("opponent")
+        return f"the opponent stored in {stored}" if stored else "the environment's own opponent"
     if name == "equilibrium":
         return "a perfect opponent"
     if name == "random":

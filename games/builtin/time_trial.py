@@ -227,9 +227,12 @@ class TimeTrial(VectorGame):
         def match(state: Array) -> Array:
             return self._at_most(self.pace_of(state[1]))
 
+        def pace(action: Any) -> float:
+            return float(self.pace(action) if self.paces is None else self.grid[action])
+
         nearly = "" if self.paces is None else " as nearly as the paces allow"
         words = f"matches the leader{nearly}", f"match the leader{nearly}"
-        move = Move(match, *words, lambda state: state[1] == 0, "(with no leader, pace 1)")
+        move = Move(match, *words, lambda state: state[1] == 0, "(with no leader, pace 1)", pace)
         return [move] * (self.position > 1)
 
     def _meant(self, typed: float) -> float:

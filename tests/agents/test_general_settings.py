@@ -48,6 +48,28 @@ def test_networks_learn_whatever_the_size_of_the_rewards(agent, prize):
     assert exactgym.evaluate(env, model).value == pytest.approx(prize)
 
 
+class Xor(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, (2,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.a, self.b = int(self.np_random.integers(2)), int(self.np_random.integers(2))
+        return np.float32([self.a, self.b]), {}
+
+    def step(self, action):
+        return np.float32([self.a, self.b]), float(action == self.a ^ self.b), True, False, {}
+
+
+def test_dqn_keeps_its_hidden_layers_where_observations_have_features():
+    assert exactgym.evaluate(Xor(), exactgym.train(Xor(), "dqn", steps=100_000)).value == 1
+    assert "time limit" not in exactgym.solve(Xor()).note
+
+
+def test_training_says_that_it_ignores_a_reward_wrapper():
+    with pytest.warns(UserWarning, match="ignore reward wrappers"):
+        exactgym.train(gym.wrappers.TransformReward(Corridor(), abs), "q-learning", steps=100)
+
+
 @pytest.mark.parametrize("agent", ["ppo", "dqn", "q-learning", "model-based"])
 def test_nothing_is_keyed_to_a_name(agent):
     nameless = gym.wrappers.TimeLimit(FrozenLakeEnv(map_name="8x8"), 200)

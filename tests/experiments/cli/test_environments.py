@@ -79,6 +79,25 @@ def test_a_study_sends_environments_to_workers(tmp_path):
     assert [run["optimal"] for run in said.json["runs"]] == pytest.approx([*expected, 1 - 4.5 / 12])
 
 
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "exactgym/DiceDuel-v0"])
+def test_every_command_says_that_a_reward_wrapper_is_ignored(name, tmp_path):
+    (tmp_path / "paid.py").write_text(
+        f"import gymnasium as gym\ndef bare():\n    return gym.make('{name}')\n"
+        "def paid():\n    return gym.wrappers.TransformReward(bare(), lambda r: -r)\n"
+    )
+    paid, words = f"{tmp_path / 'paid.py'}:paid", "Reward wrappers are ignored"
+    train = "train", paid, "--agent", "q-learning", "--steps", 2000, "--out", tmp_path / "run"
+    for command in ("solve", paid), ("evaluate", paid, "random"), ("advise", paid), train:
+        assert words in cli(*command).out, command
+    assert words in (tmp_path / "run/run.json").read_text()
+    assert words not in cli("solve", f"{tmp_path / 'paid.py'}:bare").out
+
+
+def test_a_fast_copy_says_that_it_lacks_a_reward_wrapper():
+    paid = gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda r: -r)
+    assert "Reward wrappers are ignored" in exactgym.solve(exactgym.from_env(paid)).note
+
+
 def test_every_printed_optimum_and_regret_that_is_a_bound_says_so(tmp_path):
     (tmp_path / "blurred.py").write_text(BLURRED)
     game, out = f"{tmp_path / 'blurred.py'}:make", tmp_path / "run"

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from exactgym import InputError, evaluate, solve
+from exactgym.experiments.reports.plain_words import told_apart
+from exactgym.games import GoaliePull
 from helpers import GAMBLER, SMALL, Gambler, case, cli, every_case, game, make, small
 
 
@@ -162,9 +164,24 @@ def test_distill_finds_matching_the_leader(paces):
     (rule,) = cli("distill", *trial, "--leaves", "2", "--json").json["rules"]
     leaders = [1 / 3] * 3 + [1 / 4, 1 / 5, 1 / 6]  # with none, I ride at 1/3
     assert rule["value"] == pytest.approx(np.mean([q * (1 - q) ** 2 for q in leaders]), abs=1e-7)
-    assert rule["tree"][0] == "if the leader's pace (1 if none) is at most 0.25:"
+    assert rule["tree"][0] == "if the leader's pace (1 if none) is at most 0.3333:"  # not 1/4
     assert rule["tree"][1].startswith("  match the leader")
     assert rule["tree"][2:] == ["otherwise:", "  ride at pace 0.333333"]
+
+
+def test_any_of_several_best_choices_agrees_with_optimal():
+    duel = "dice-duel", "--set", "dice=efron", "--leaves", "2", "--json"
+    assert cli("distill", *duel).json["rules"][0]["agreement"] == 1
+
+
+def test_the_goalies_table_says_when_it_leaves_out_pulling_while_level():
+    goalie = "solve", "goalie-pull", "--set", "ticks=20"
+    assert "when not behind" in cli(*goalie, "--set", "points=1,0,0").out
+    assert "when not behind" not in cli(*goalie).out
+
+
+def test_close_values_keep_their_zeros():
+    assert told_apart(GoaliePull(), [1.999689, 1.9991]) == ["2.000", "1.999"]
 
 
 def test_distill_prints_a_tree_and_no_negative_share():
