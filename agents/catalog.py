@@ -81,7 +81,9 @@ def _for_another_game(agent: str, problem: TableProblem) -> dict[str, Any]:
     if problem.horizon is None and problem.mdp.endless:
         found["episode_steps"] = 200  # or an agent that never finishes would never start again
     if agent in DEEP:
-        found["reward_scale"] = 1 / reward_size(problem.unlimited)
+        unlimited = problem.unlimited
+        assert isinstance(unlimited, TableProblem)
+        found["reward_scale"] = 1 / reward_size(unlimited)
         # Values are carried through a cut, so without a discount those of endless play drift.
         if (limit := problem.horizon or found.get("episode_steps")) and problem.discount == 1:
             found["gamma"] = 1 - 1 / max(limit, 100)

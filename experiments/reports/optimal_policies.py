@@ -263,7 +263,7 @@ def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = Non
         from .optimal_figures import plot_optimum
 
         save_figure(plot_optimum(problem, f"{task.label}: the best choices{against}"), figure)
-    opponent = problem.opponent and task.settings.get("opponent", problem.opponent.name)
+    opponent = task.settings.get("opponent", problem.opponent.name) if problem.opponent else None
     return OptimalPlay(
         task,
         problem.game.payoff,

@@ -160,7 +160,6 @@ def test_another_encoding_is_named(ids):
     "name",
     [
         "experiments/all_games",
-        "experiments/gymnasium",
         "experiments/race_length",
         "experiments/samples",
         "experiments/ranking",
@@ -169,6 +168,13 @@ def test_another_encoding_is_named(ids):
 )
 def test_the_shipped_studies_are_sound(name):
     assert len(read_study(ROOT / f"{name}.toml").plans) >= 15
+
+
+def test_the_study_of_gymnasiums_games_is_sound(tmp_path):
+    """With a stand-in for Blackjack, whose slow capture has a test of its own."""
+    text = (ROOT / "experiments/gymnasium.toml").read_text()
+    (tmp_path / "study.toml").write_text(text.replace("Blackjack-v1", "FrozenLake-v1"))
+    assert len(read_study(tmp_path / "study.toml").plans) == 50
 
 
 @pytest.mark.parametrize("name", ["tune_pig", "tune_time_trial"])
