@@ -201,9 +201,13 @@ def _on_map(by_cell: dict[str, Array], cells: Array, shape: tuple[int, int]) -> 
 
 
 def policy_map(
-    problem: Problem, values: PolicyValues, is_upper_bound: bool = False, most: int = MOST_CELLS
+    problem: Problem, values: PolicyValues, is_upper_bound: bool = False, most: int | None = None
 ) -> PolicyMap:
-    """A cell's regret is that of all of its states. The rest is of one, the most visited."""
+    """A cell's regret is that of all of its states. The rest is of one, the most visited.
+
+    `most` is another limit on the cells along an axis.
+    """
+    most = most or MOST_CELLS
     best, count = problem.optimum, len(problem.index)
     regret = np.nan_to_num(values.regrets.reshape(-1, count).sum(axis=0), posinf=10 * INFINITE)
     played = _played(problem, values)
