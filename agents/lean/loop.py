@@ -36,6 +36,9 @@ def learn(
     algorithm: str, model: Any, own: Mapping[str, Any], callbacks: list[Any], seed: int
 ) -> None:
     """Callbacks hear of each rollout, and not of each step. The model's buffer stays empty."""
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each
+    # update gets its tensors from the system anew, which can take a third of the time.
+    np.empty(31 << 20, dtype=np.uint8)
     total, callback = model._setup_learn(own["steps"], callbacks)
     masked = algorithm == "maskable-ppo"
     stream = Stream(model.env._batch, own["reward_scale"], own["reward_shift"], masked)
