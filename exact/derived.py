@@ -37,7 +37,8 @@ class DerivedProblem(TableProblem):
         action_map: Array | None = None,
     ) -> None:
         self.original, self._table, self._renames = original, table, action_map is not None
-        self.drops_rewards, action_space = original.drops_rewards, original.action_space
+        self.drops_rewards = original.drops_rewards
+        action_space = original.action_space
         if action_map is not None:
             action_space = DiscreteActions(tuple(f"action {a}" for a in range(action_map.shape[1])))
         super().__init__(

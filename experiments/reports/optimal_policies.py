@@ -74,10 +74,15 @@ def _pig(problem: Problem) -> dict[str, TextTable]:
     return {"policy": TextTable("The least turn total at which to hold", columns, rows, note)}
 
 
+def _must_pull(problem: Problem) -> Array:
+    """By row, whether pulling is strictly best."""
+    q = problem.optimum.q
+    return q[:, PULL] > q[:, KEEP] + TIE
+
+
 def pull_times(problem: Problem) -> dict[int, int]:
     """By deficit, the most ticks left at which pulling is strictly best; 0 if it never is."""
-    (left, lead), q = problem.states, problem.optimum.q
-    pulls = q[:, PULL] > q[:, KEEP] + TIE
+    (left, lead), pulls = problem.states, _must_pull(problem)
     return {d: int(left[pulls & (lead == -d)].max(initial=0)) for d in range(1, CLOSE + 1)}
 
 
@@ -97,7 +102,7 @@ def _goalie(problem: Problem) -> dict[str, TextTable]:
         "The cost is in standings points, from that moment, for a team that never pulls before"
         " 1:00."
     )
-    if ((problem.states[1] >= 0) & (best.q[:, PULL] > best.q[:, KEEP] + TIE)).any():
+    if ((problem.states[1] >= 0) & _must_pull(problem)).any():
         note += " With these settings it can also pay to pull when not behind: ask `advise`."
     values = {
         name: problem.evaluate(name).value for name in ("optimal", "last-minute", "never-pull")

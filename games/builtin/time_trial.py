@@ -223,16 +223,18 @@ class TimeTrial(VectorGame):
             "even-odds": lambda s: self._at_most(np.full(s.shape[1], 0.5)),
         }
 
+    def _ridden(self, action: Any) -> float:
+        """The pace of one action, in either action space."""
+        return float((self.pace(action) if self.paces is None else self.grid[action]).item())
+
     def _moves(self) -> list[Move]:
         def match(state: Array) -> Array:
             return self._at_most(self.pace_of(state[1]))
 
-        def pace(action: Any) -> float:
-            return float(self.pace(action) if self.paces is None else self.grid[action])
-
         nearly = "" if self.paces is None else " as nearly as the paces allow"
         words = f"matches the leader{nearly}", f"match the leader{nearly}"
-        move = Move(match, *words, lambda state: state[1] == 0, "(with no leader, pace 1)", pace)
+        aside = "(with no leader, pace 1)"
+        move = Move(match, *words, lambda state: state[1] == 0, aside, self._ridden)
         return [move] * (self.position > 1)
 
     def _meant(self, typed: float) -> float:
@@ -335,8 +337,8 @@ class TimeTrial(VectorGame):
         return f"ride at {self.name_action(action)}"
 
     def _remark(self, action: Any, state: Sequence[Any]) -> str:
-        pace, leader = self.pace(action) if self.paces is None else self.grid[action], state[1]
-        matches = leader and 0 <= self.pace_of(leader) - pace.item() < 1e-15
+        pace, leader = self._ridden(action), state[1]
+        matches = leader and 0 <= self.pace_of(leader) - pace < 1e-15
         return "matching the leader" if matches else ""
 
     def name_action(self, action: Any) -> str:
