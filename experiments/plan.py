@@ -22,7 +22,7 @@ from .parsing import write_value
 from .pruning import Bar
 from .store.files import to_json
 from .store.index import RunEntry
-from .task import Task, typed_as
+from .task import Task, in_order, typed_as
 
 LIBRARIES = ("exactgym", "gymnasium", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
 PLUGIN_STEPS = 100_000
@@ -142,12 +142,11 @@ class Plan:
     @cached_property
     def id(self) -> str:
         """A hash of all that decides the result."""
-        code = self.agent.code
-        agent: list[Any] = [self.agent.name, self.agent.settings, code and code.digest]
-        agent += [self.agent.output] if self.agent.output else []
-        agent += [self.scoring] if self.scoring != Scoring() else []
+        agent, code = self.agent, self.agent.code
+        settings = {name: in_order(value) for name, value in agent.settings.items()}
+        learner = agent.name, settings, code and code.digest, agent.output
         decisive = _canonical(
-            jsonable([self.task.fingerprint, agent, self.seed, library_versions()])
+            jsonable([self.task.fingerprint, learner, self.seed, self.scoring, library_versions()])
         )
         return hashlib.sha256(
             json.dumps(decisive, sort_keys=True, default=repr).encode()

@@ -21,16 +21,19 @@ from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
 from .parsing import write_value
 
-# Hashing sorts a table's keys, so a run's id also lists those of this setting, and of any in a
-# built-in game, in their order. The ids of stored runs depend on its name.
-_ORDERED_SETTING = "dice"
-
 
 def stored_opponent(settings: Mapping[str, Any], folder: Path = Path()) -> Path | None:
     """The run folder or model file that the opponent names, if it looks like a path."""
     name = settings.get("opponent")
     looks = isinstance(name, str) and ("/" in name or "\\" in name or name.endswith(".zip"))
     return folder / str(name) if looks else None
+
+
+def in_order(setting: Any) -> Any:
+    """A setting with each table's keys also listed. Their order may number a game's actions."""
+    if isinstance(setting, dict):
+        return {"keys": list(setting), "values": in_order(list(setting.values()))}
+    return list(map(in_order, setting)) if isinstance(setting, list | tuple) else setting
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,9 @@ class Task:
         """What decides the game, besides our own version."""
         found: dict[str, Any] = {
             "name": self.name,
-            "settings": self.settings,
+            "settings": {name: in_order(value) for name, value in self.settings.items()},
             "code": self.code and self.code.digest,
         }
-        for name, value in self.settings.items():
-            if isinstance(value, dict) and (name == _ORDERED_SETTING or self.name in BUILT_IN):
-                found["actions"] = [*found.get("actions", ()), *value]
         if (path := stored_opponent(self.settings)) is not None:
             files = sorted(path.glob("model.*")) if path.is_dir() else [path]
             found["opponent"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]

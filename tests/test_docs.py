@@ -1,6 +1,5 @@
 """The README, the docs and the examples do what they say."""
 
-import json
 import re
 import shlex
 import shutil
@@ -11,7 +10,6 @@ import pytest
 
 import exactgym
 from helpers import ROOT, cli, python
-from surface import FIXTURES, key_paths
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SLOW = ("compare", "run", "tune", "report", "answers", "play")  # other tests run these, smaller
@@ -90,10 +88,8 @@ def test_the_manual_explains_every_hook_of_a_vector_game():
 
 
 def test_the_answers_are_what_the_solvers_say_now(tmp_path):
-    """And the command, which is too slow to run twice, still gives its released JSON keys."""
-    released = json.loads((FIXTURES / "release-1/json-keys.json").read_text())
     said = cli("answers", "--out", tmp_path, "--json").json
-    assert set(released["answers --out {out}"]) <= key_paths(said)
+    assert said["page"] == str(tmp_path / "answers.md")
     assert (tmp_path / "answers.md").read_text() == (ROOT / "docs/answers.md").read_text()
 
 

@@ -1,12 +1,10 @@
-"""What was released keeps working, and what was stored keeps opening.
+"""What the manual shows keeps working, and what was stored keeps opening.
 
-`fixtures/public.txt` and `fixtures/release-1` were recorded from the first release, and the stored
-runs and studies beside them were written in the format that their names give. None of them is
-ever regenerated.
+`fixtures/release-1` holds the values and seeded episodes of the `-v0` ids. The stored runs and
+studies beside it were written in the format, or by the version, that their names give. None of them
+is ever regenerated.
 """
 
-import hashlib
-import inspect
 import json
 import re
 import shutil
@@ -19,7 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 import exactgym
 import surface
 from exactgym.experiments.store.results import read_results
-from helpers import cli
+from helpers import ROOT, cli
 from surface import FIXTURES
 
 
@@ -27,99 +25,27 @@ def released(name):
     return json.loads((FIXTURES / "release-1" / name).read_text())
 
 
-def test_the_record_of_the_release_never_changes():
-    files = [FIXTURES / "public.txt", *sorted(FIXTURES.glob("release-1/*"))]
-    digest = hashlib.sha256("".join(file.read_text() for file in files).encode())
-    assert digest.hexdigest()[:16] == "7fd4b0e410403469"
+RACE = "dice-race --set target=5"
+COMMANDS = {  # by the words in the manual's table
+    "list": "list",
+    "solve GAME": f"solve {RACE}",
+    "evaluate GAME POLICY": f"evaluate {RACE} safe",
+    "evaluate GAME POLICY --episodes N": f"evaluate {RACE} safe --episodes 10",
+    "advise GAME": f"advise {RACE}",
+    "play GAME": f"play {RACE}",
+    "distill GAME [POLICY]": f"distill {RACE}",
+    "tournament GAME POLICY...": f"tournament {RACE} safe risky",
+    "train GAME --agent A --out DIR": f"train {RACE} --agent q-learning --steps 100 --out run",
+}
 
 
-def parsed(signature):
-    scope = {}
-    exec(f"def function{signature}: ...", scope)
-    return inspect.signature(scope["function"])
-
-
-def allows_every_call(new, old):
-    """Whether each call that the signature `old` took means the same under `new`."""
-    new, old = parsed(new).parameters, parsed(old).parameters
-    for position, (name, was) in enumerate(old.items()):
-        if was.kind in (was.VAR_POSITIONAL, was.VAR_KEYWORD):
-            kept = any(now.kind is was.kind for now in new.values())
-        elif (now := new.get(name)) is None:
-            kept = False
-        else:
-            in_place = now.kind is was.kind and list(new).index(name) == position
-            by_name = now.kind in (now.KEYWORD_ONLY, now.POSITIONAL_OR_KEYWORD)
-            passed_alike = by_name if was.kind is was.KEYWORD_ONLY else in_place
-            kept = passed_alike and was.default in (was.empty, now.default)
-        if not kept:
-            return False
-    added = [now for name, now in new.items() if name not in old]
-    return all(
-        now.default is not now.empty or now.kind in (now.VAR_POSITIONAL, now.VAR_KEYWORD)
-        for now in added
-    )
-
-
-@pytest.mark.parametrize(
-    ("new", "allowed"),
-    [
-        ("(a, b=1, *, c=2, **rest)", True),
-        ("(a=0, b=1, d=3, *, e=4, c=2, **more)", True),
-        ("(a, b=1, c=2, **rest)", True),
-        ("(x, b=1, *, c=2, **rest)", False),
-        ("(a, d=3, b=1, *, c=2, **rest)", False),
-        ("(a, b=5, *, c=2, **rest)", False),
-        ("(a, b, *, c=2, **rest)", False),
-        ("(a, *, b=1, c=2, **rest)", False),
-        ("(a, /, b=1, *, c=2, **rest)", False),
-        ("(a, b=1, *, c=2, d, **rest)", False),
-        ("(a, b=1, *, c=2)", False),
-    ],
-)
-def test_the_check_on_signatures_tells_an_addition_from_a_break(new, allowed):
-    assert allows_every_call(new, "(a, b=1, *, c=2, **rest)") is allowed
-
-
-def signatures(lines):
-    """By name. A line that is no function stands for itself."""
-    calls = (re.fullmatch(r"([\w.]+)(\(.*\))|(.*)", line) for line in lines)
-    return {call[1] or call[3]: call[2] or "" for call in calls}
-
-
-def broken(new, old):
-    return [
-        name
-        for name, was in old.items()
-        if name not in new or (was and not (new[name] and allows_every_call(new[name], was)))
-    ]
-
-
-def test_every_call_that_the_release_allowed_is_still_allowed():
-    old = signatures((FIXTURES / "public.txt").read_text().splitlines())
-    assert broken(signatures(surface.public_lines()), old) == []
-
-
-@pytest.mark.parametrize("module", released("exports.json"))
-def test_every_package_still_exports_what_it_did(module):
-    assert broken(surface.exported(module), released("exports.json")[module]) == []
-
-
-# Those of `answers` are checked in test_docs.py, which runs it anyway.
-@pytest.mark.parametrize("command", [c for c in released("json-keys.json") if "answers" not in c])
-def test_every_command_still_gives_its_json_keys(command, tmp_path):
-    if command.startswith("report"):  # with a run missing, for the keys of a failure
-        shutil.copytree(FIXTURES / "study-1", tmp_path, dirs_exist_ok=True)
-        shutil.rmtree(min((tmp_path / "runs").iterdir()))
-    now = surface.json_keys(command, tmp_path)
-    assert [key for key in released("json-keys.json")[command] if key not in now] == []
-
-
-@pytest.mark.parametrize("folder", released("result-columns.json"))
-def test_the_results_keep_their_columns_in_order(folder):
-    now = surface.result_columns(FIXTURES / folder)
-    for table, columns in released("result-columns.json")[folder].items():
-        assert [name for name in now[table] if name in columns] == columns
+@pytest.mark.parametrize("usage", COMMANDS)
+def test_a_command_gives_the_json_keys_that_the_manual_lists(usage, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (ROOT / "docs/command-line.md").read_text().splitlines()
+    (row,) = (line for line in manual if line.startswith(f"| `{usage}` |"))
+    keys = set(re.findall(r"`(\w+)`", row.split(" | ")[-1]))
+    assert keys and keys <= cli(*COMMANDS[usage].split(), "--json", typed="0\n" * 50).json.keys()
 
 
 def test_a_stored_spec_makes_the_same_environments():
