@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError, flag
-from ..envs.unwrap.resolve import view_of
+from ..envs.unwrap.resolve import made_env, view_of
 from ..exact import export
 from ..exact.actions import BoxActions
 from ..exact.derived import DerivedProblem
@@ -17,7 +17,7 @@ from ..exact.opponents import opponent_name
 from ..exact.table_problem import TableProblem
 from ..games.base import Policy
 from ..policies.adapt import as_policy
-from ..policies.answers import read_output
+from ..policies.answers import Output, read_output
 from ..policies.view import View
 from .forfeits import check_forfeit_of_both
 from .result import Evaluation
@@ -57,9 +57,20 @@ def evaluate(
         output: "logits" or "q", if that is what the policy's floats are. Masks apply to both.
         settings: as for `solve`.
     """
-    view = view_of(env, discount, settings)
-    policy, deterministic = named_if_optimal(policy, view), flag("deterministic", deterministic)
-    adapter = as_policy(policy, view, deterministic, read_output(output))
+    env, discount = made_env(env, discount, settings)
+    view, deterministic = view_of(env, discount), flag("deterministic", deterministic)
+    return checked_evaluation(env, view, policy, deterministic, read_output(output))
+
+
+def checked_evaluation(
+    env: Any, view: View, policy: Any, deterministic: bool = True, output: Output = None
+) -> Evaluation:
+    """Evaluate `policy` in `view`, which is that of `env`.
+
+    Raises:
+        NotExact: if a user's code does not play as it is listed.
+    """
+    adapter = as_policy(named_if_optimal(policy, view), view, deterministic, output)
     return Evaluation(adapter, adapter.evaluate(), deterministic)
 
 
