@@ -8,17 +8,17 @@ import numpy as np
 from ..envs.simulators.table import TableSimulator
 from ..exact.table_problem import TableProblem
 
-EPISODES, STEPS = 1024, 16
+EPISODES, STEPS = 256, 64
 _sizes: WeakKeyDictionary[TableProblem, float] = WeakKeyDictionary()
 
 
 def reward_size(problem: TableProblem) -> float:
-    """The largest reward met from random starts, as the nearest power of two; 1 if there is none.
+    """The largest reward met from the real start, as the nearest power of two, or 1.
 
     The seed is fixed, since the result is part of a run's settings. Masked actions are not taken.
     """
     if problem not in _sizes:
-        simulator, rng, most = TableSimulator(problem, EPISODES, 1.0), np.random.default_rng(0), 0.0
+        simulator, rng, most = TableSimulator(problem, EPISODES), np.random.default_rng(0), 0.0
         simulator.seed(0)
         simulator.reset()
         ended = np.zeros(EPISODES, dtype=bool)
