@@ -59,6 +59,6 @@ def env_for_policy(problem: Problem, policy: str, statistics: Path | None) -> An
         statistics, frames = statistics or zoo.statistics, zoo.frames
     if statistics is None and frames == 1:
         return problem
-    from ..envs.sb3_vector import as_in_training
+    from .store.checkpoints import under_wrappers
 
-    return as_in_training(problem, statistics, frames)
+    return under_wrappers(problem, statistics, frames)

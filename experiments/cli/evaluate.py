@@ -61,13 +61,7 @@ def evaluate(
     output: PolicyOutput = None,
     vecnormalize: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            help=(
-                "The statistics that VecNormalize saved. The file is unpickled, so trust it as you "
-                "would a script."
-            ),
-        ),
+        typer.Option(metavar="FILE", help="The statistics that VecNormalize saved."),
     ] = None,
     episodes: Annotated[
         str | None,

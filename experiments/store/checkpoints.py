@@ -1,4 +1,4 @@
-"""Policies on disk: in our own run folders, safely, and bare SB3 zips, which must be trusted."""
+"""Policies on disk: in our run folders, RL Zoo's and bare SB3 zips. No code is run from any."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +21,7 @@ from ...envs.unwrap.resolve import named_problem, view_of
 from ...exact.problem import Problem
 from ...exact.states import first_alike
 from ...policies.base import PolicyAdapter
+from ...policies.pickles import NeedsCode
 from ...policies.tabular import TabularModel
 from ...policies.view import View, describe_space, shown
 from ...policies.weights import weights_of
@@ -87,6 +88,11 @@ def describe_spaces(view: View) -> tuple[str, str]:
 def _loading(path: Path) -> Iterator[None]:
     try:
         yield
+    except NeedsCode as error:
+        raise InputError(
+            f"{path} is not loaded: {error}. If you trust it, load it in Python, as with "
+            f"PPO.load({str(path)!r}), and pass the model to exactgym.evaluate."
+        ) from None
     except Exception as error:
         why = str(error).partition("\n")[0]
         raise InputError(
@@ -146,9 +152,22 @@ def restore(folder: Path, run: Run, problem: Problem) -> Any:
     )
 
 
+def under_wrappers(problem: Problem, statistics: Path | None, frames: int = 1) -> Any:
+    """Return a vector of `problem` under a saved `VecNormalize`, and then a frame stack."""
+    from ...envs.sb3_vector import GameVecEnv
+    from ...policies.sb3_files import under_saved_wrappers
+
+    return under_saved_wrappers(GameVecEnv(problem, 64), statistics, frames)
+
+
 def load_policy(path: Path, problem: Problem) -> Any:
     """From a run folder, ours or RL Zoo's, or from a bare zip."""
-    path = read_zoo_run(path).model if is_zoo_run(path) else path
+    if is_zoo_run(path):
+        zoo = read_zoo_run(path)
+        model = load_policy(zoo.model, problem)
+        if zoo.statistics is not None:  # so that it is refused wherever those are not applied
+            model._vec_normalize_env = under_wrappers(problem, zoo.statistics)
+        return model
     if path.is_dir():
         return restore(path, read_run(path), problem)
     if not path.exists():

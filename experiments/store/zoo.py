@@ -6,6 +6,11 @@ from typing import Any
 
 from ...core.checks import InputError, whole
 
+_BY_HAND = (
+    "In Python, make the environment that it was trained in, load its zip, as with PPO.load, and "
+    "pass both to exactgym.evaluate."
+)
+
 
 @dataclass(frozen=True)
 class ZooRun:
@@ -20,15 +25,35 @@ def is_zoo_run(folder: Path) -> bool:
     return folder.is_dir() and not (folder / "run.json").exists() and any(folder.glob("*/args.yml"))
 
 
+class _Code(str):
+    """The name of a Python object in a YAML file. It is neither imported nor called."""
+
+
+def _python_value(loader: Any, tag: str, node: Any) -> Any:
+    if tag == "tuple":
+        return tuple(loader.construct_sequence(node, deep=True))
+    if tag == "object/apply:collections.OrderedDict":
+        return dict(*loader.construct_sequence(node, deep=True))
+    return _Code(tag.rpartition(":")[2])
+
+
+def _code_in(value: Any) -> list[str]:
+    if isinstance(value, dict | list | tuple):
+        inside = value.items() if isinstance(value, dict) else value
+        return [name for each in inside for name in _code_in(each)]
+    return [value] if isinstance(value, _Code) else []
+
+
 def _read(path: Path) -> dict[str, Any]:
-    """These files name Python classes, so like the zip beside them they have to be trusted."""
     import yaml
 
+    loader: Any = type("Loader", (yaml.SafeLoader,), {})
+    loader.add_multi_constructor("tag:yaml.org,2002:python/", _python_value)
     try:
-        return dict(yaml.unsafe_load(path.read_bytes()))
-    except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
+        return dict(yaml.load(path.read_bytes(), loader))
+    except (OSError, RecursionError, TypeError, ValueError, yaml.YAMLError) as error:
         why = " ".join(str(error).split())
-        raise InputError(f"{path} cannot be read ({why}). Name the run's zip instead.") from None
+        raise InputError(f"{path} cannot be read ({why}). {_BY_HAND}") from None
 
 
 def read_zoo_run(folder: Path) -> ZooRun:
@@ -38,7 +63,7 @@ def read_zoo_run(folder: Path) -> ZooRun:
         if config.get(key):
             raise InputError(
                 f"The run in {folder} was trained with {key}: {config[key]}, which is not rebuilt "
-                "here. In Python, make that environment and pass it to exactgym.evaluate."
+                f"here. {_BY_HAND}"
             )
     model, statistics = folder / f"{inside.name}.zip", inside / "vecnormalize.pkl"
     for needed in (model, *[statistics] * bool(config.get("normalize"))):
@@ -48,6 +73,11 @@ def read_zoo_run(folder: Path) -> ZooRun:
                 "of its zips instead, with --vecnormalize FILE if it normalises."
             )
     given = arguments.get("env_kwargs") or config.get("env_kwargs") or {}
+    if not isinstance(given, dict) or _code_in(given):
+        raise InputError(
+            f"The run in {folder} has env_kwargs that are not plain data ({given!r:.120}), and no "
+            f"code is run from a file. {_BY_HAND}"
+        )
     return ZooRun(
         str(arguments.get("env")),
         {

@@ -55,12 +55,64 @@ def test_a_zoo_folder_brings_its_settings_and_statistics(tmp_path):
         assert said.status == 2 and "does not hold statistics" in said.err
     (inside / "vecnormalize.pkl").unlink()
     assert "lacks vecnormalize.pkl" in cli("evaluate", RACE, tmp_path).err
-    assert " ".join(cli("evaluate", "--help").out.replace("│", " ").split()).count("unpickled") == 2
 
 
-def test_a_zoo_run_with_wrappers_is_refused(tmp_path):
-    zoo_run(tmp_path, env_wrapper=["gymnasium.wrappers.TimeAwareObservation"])
+@pytest.mark.parametrize("key", ["env_wrapper", "vec_env_wrapper"])
+@pytest.mark.parametrize("wrapper", ["gymnasium.wrappers.TimeAwareObservation", VecFrameStack])
+def test_a_zoo_run_with_wrappers_is_refused(tmp_path, key, wrapper):
+    zoo_run(tmp_path, **{key: [wrapper]})
     assert "not rebuilt" in cli("evaluate", RACE, tmp_path).err
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_zoo_run_is_refused_where_its_wrappers_are_not_applied(tmp_path, frames):
+    _, model, inside = zoo_run(tmp_path, frames)
+    model._last_obs = model._last_original_obs = None  # so that only the folder tells
+    model.save(f"{inside}.zip")
+    for words in (
+        ("tournament", "dice-race", tmp_path, "standard"),
+        ("distill", "dice-race", tmp_path),
+        ("solve", "dice-race", "--set", f"opponent={tmp_path}"),
+    ):
+        said = cli(*words, "--set", "target=20")
+        assert said.status == 2 and ("VecNormalize" if frames == 1 else "shape") in said.err
+
+
+class Touch:
+    """It makes a file when it is unpickled, or loaded from YAML."""
+
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return open, (self.path, "w")
+
+
+def test_no_file_of_a_zoo_folder_runs_code(tmp_path):
+    touch = Touch(tmp_path / "touched")
+    env, model, inside = zoo_run(tmp_path, callback=touch)
+    right = exactgym.evaluate(env, model).value
+    model.remark = env.remark = touch
+    model.save(f"{inside}.zip")
+    env.save(inside / "vecnormalize.pkl")
+    assert cli("evaluate", RACE, tmp_path, "--json").json["value"] == right
+
+    env.epsilon = touch
+    env.save(inside / "vecnormalize.pkl")
+    assert "VecNormalize.load" in cli("evaluate", RACE, tmp_path).err
+    (inside / "args.yml").write_text(yaml.dump({"env": RACE, "env_kwargs": {"target": touch}}))
+    assert "not plain data" in cli("evaluate", RACE, tmp_path).err
+    assert not (tmp_path / "touched").exists()
+
+
+def test_a_stored_opponent_runs_no_code(tmp_path):
+    model = shaken(PPO, case("race"))
+    model.remark = Touch(tmp_path / "touched")
+    model.save(tmp_path / "rival.zip")
+    words = "--set", "target=20", "--set", f"opponent={tmp_path / 'rival.zip'}", "--json"
+    found = cli("solve", "dice-race", *words).json["value"]
+    assert found == exactgym.solve("dice-race", target=20, opponent=model).value
+    assert not (tmp_path / "touched").exists()
 
 
 def test_agents_with_memory_are_estimated(tmp_path):
