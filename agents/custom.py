@@ -3,8 +3,9 @@
 import copy
 import inspect
 import math
-from collections.abc import Callable, Generator, Mapping
-from contextlib import closing
+import sys
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -109,7 +110,16 @@ def stages(
     env.action_space.seed(seed)
     offered = {"make_vec": vector_maker(env, seed), "steps": steps, "seed": seed}
     call = bound_call(train, env, offered, copy.deepcopy(dict(settings)))
-    result, stage = train(*call.args, **call.kwargs), None
+    with ExitStack() as stack:
+        if "stable_baselines3" in sys.modules:
+            from ..envs.as_trained import noting_environments
+
+            stack.enter_context(noting_environments())
+        yield from _stages_in(train(*call.args, **call.kwargs), train, steps)
+
+
+def _stages_in(result: Any, train: Callable[..., Any], steps: int) -> Iterator[Stage]:
+    stage = None
     if not inspect.isgenerator(result):
         yield _stage(train, (steps, result))
         return

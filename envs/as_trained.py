@@ -1,94 +1,98 @@
 """A problem under copies of the wrappers that an SB3 model was trained in.
 
-Only those that change what it sees, does or may do are copied. Rewards, time limits and starts
-are the problem's own, and the training environment is never stepped, since training may go on.
+They decide what the model sees and what its actions do. Rewards, time limits and starts stay the
+problem's own. The training environment is never stepped, since training may go on.
 """
 
 import copy
-from collections.abc import Sequence
-from contextlib import suppress
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.utils.env_checker import data_equivalence
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 from ..core.checks import InputError
-from ..core.entropy import seeded_globally
-from ..core.taps import tapping
 from ..core.user_code import takes
 from ..exact.problem import Problem
 from ..policies.view import View
 from .api import environment_for
 from .sb3_vector import GameVecEnv
 from .single import GameEnv
-from .unwrap.resolve import view_of
-from .unwrap.stack import MONITORS, Role, Stack, library_stepper, role_of
-from .unwrap.vector_wrappers import MONITORS as VECTOR_MONITORS
-from .unwrap.vector_wrappers import vector_stepper
-from .unwrap.vectors import parts_of, wrapper_names
+from .unwrap.effects import Effect, Effects
+from .unwrap.resolve import named_problem, view_from
+from .unwrap.stack import Role, Stack, role_of
+from .unwrap.vector_wrappers import MONITORS, vector_stepper
+from .unwrap.vectors import parts_of, same_rules, unwrap
+from .unwrap.workers import pickled_whole, worker_copies
 
-WATCHED_STEPS = 200
+WATCHED = 16  # environments that are played at once, to see what wrappers do
+_CHANGING = (Role.SHOWS, Role.ACTS, Role.OTHER)
+_given_to_models: list[list[VecEnv]] = []  # for each `noting_environments` that is under way
+
+
+def _unscorable(why: str) -> InputError:
+    return InputError(
+        f"This model cannot be scored under the wrappers that it was trained in: {why}. To have it "
+        "scored on the game's own observations and actions, return a function of those, such as "
+        "lambda observations: model.predict(observations, deterministic=True)[0]."
+    )
+
+
+@contextmanager
+def failing_under_wrappers() -> Iterator[None]:
+    """Give the way forward with any error that copying or playing the wrappers raises."""
+    try:
+        yield
+    except InputError as error:
+        raise _unscorable(str(error).rstrip(".")) from None
+    except Exception as error:
+        raise _unscorable(f"a copy of them raised {type(error).__name__}: {error}") from error
+
+
+def _copied(wrapper: Any, stand_ins: dict[int, Any]) -> Any:
+    """Return a deep copy whose running statistics stand still. `stand_ins` replace by id."""
+    new = object.__new__(wrapper.__class__)
+    shared = vars(wrapper).get("class_attributes")  # SB3's, which cannot be copied
+    memo = {**stand_ins, id(wrapper): new, id(shared): shared}
+    vars(new).update(copy.deepcopy(vars(wrapper), memo))
+    if "_update_running_mean" in vars(new):
+        new._update_running_mean = False
+    if "ret_rms" in vars(new):
+        new.training = False
+    return new
 
 
 def _around(env: gym.Env[Any, Any], wrappers: Sequence[Any]) -> gym.Env[Any, Any]:
-    """`wrappers` run from the innermost outwards."""
+    """Return `env` under copies of `wrappers`, which run from the innermost outwards."""
+    copies: dict[int, Any] = {}
     for wrapper in wrappers:
         inside = Stack(wrapper.env)
         stand_ins = {id(layer): env for layer in inside.wrappers} | {id(inside.bare): env.unwrapped}
-        env = copy.deepcopy(wrapper, stand_ins | {id(wrapper.env): env})
+        env = copies[id(wrapper)] = _copied(wrapper, stand_ins | copies | {id(wrapper.env): env})
     return env
 
 
-def _changes(wrapper: Any, inner: gym.Env[Any, Any]) -> tuple[bool, bool]:
-    """Whether a wrapper with a `step` of its own is seen to change observations, and actions."""
-    shows = wrapper.observation_space != wrapper.env.observation_space
-    acts = wrapper.action_space != wrapper.env.action_space
-    if shows or acts:
-        return shows, acts
-    env, seen, done = _around(inner, [wrapper]), list[Any](), list[Any]()
-
-    def after_step(result: Any, action: Any) -> None:
-        seen.append(copy.deepcopy(result[0]))
-        done.append(action)
-
-    def after_reset(result: Any, *_: Any) -> None:
-        seen.append(copy.deepcopy(result[0]))
-
-    env.action_space.seed(0)
-    with seeded_globally(0), tapping([(inner, "step", after_step), (inner, "reset", after_reset)]):
-        is_over = True
-        for step in range(WATCHED_STEPS):
-            action, done[:] = env.action_space.sample(), []
-            result: Any = env.reset(seed=step) if is_over else env.step(action)
-            shows |= not data_equivalence(result[0], seen[-1], exact=True)
-            acts |= not is_over and not (len(done) == 1 and bool((done[0] == action).all()))
-            is_over = any(result[2:4])
-    return shows, acts
+def _around_vector(env: VecEnv, wrapper: Any) -> VecEnv:
+    if vector_stepper(wrapper) == "VecFrameStack":
+        stacked = wrapper.stacked_obs
+        is_first = getattr(stacked, "channels_first", None)  # a dict's parts have their own
+        order = None if is_first is None else "first" if is_first else "last"
+        return VecFrameStack(env, stacked.n_stack, order)
+    new = _copied(wrapper, {id(layer): env for layer in parts_of(wrapper.venv)[0]})
+    new.num_envs = env.num_envs
+    if vector_stepper(wrapper) == "VecNormalize":
+        new.returns = new.returns[:1].repeat(env.num_envs)
+    return new  # type: ignore[no-any-return]
 
 
-class _Relay(gym.Wrapper[Any, Any, Any, Any]):
-    """Hands on the agent's own action, whatever the wrappers above it have made of that."""
-
-    given: Any
-
-    def step(self, action: Any) -> Any:
-        return self.env.step(self.given)
-
-
-class _Relayed(gym.Wrapper[Any, Any, Any, Any]):
-    """`wrappers` in their own order, around an `env` that renames the agent's actions itself."""
-
-    def __init__(self, env: gym.Env[Any, Any], wrappers: Sequence[Any]) -> None:
-        self._relay = _Relay(env)
-        self._relay.action_space = env.unwrapped.action_space
-        super().__init__(_around(self._relay, wrappers))
-
-    def step(self, action: Any) -> Any:
-        self._relay.given = action
-        return self.env.step(action)
+def _is_users(wrapper: Any) -> bool:
+    libraries = "gymnasium.", "stable_baselines3.", "sb3_contrib."
+    return not type(wrapper).__module__.startswith(libraries)
 
 
 @dataclass(frozen=True)
@@ -98,102 +102,184 @@ class Training:
     problem: Problem
     singles: list[Any]  # around each environment
     vectors: list[Any]  # around their vector
-    left_out: list[str]  # the names of those that may matter, and are not copied
 
     @property
-    def remembers(self) -> bool:
-        """Whether what the model sees may depend on the past."""
-        stacks = "VecFrameStack" in map(vector_stepper, self.vectors)
-        return stacks or Role.OTHER in map(role_of, self.singles)
+    def is_bare(self) -> bool:
+        return not (self.singles or self.vectors)
 
-    @property
-    def note(self) -> str:
-        if not self.left_out:
-            return ""
-        return f"It was trained under {', '.join(self.left_out)}, and is scored without that."
+    def env(self, count: int, inner: Callable[[], Any] | None = None) -> VecEnv:
+        """Return fresh copies of the wrappers, around the problem or around what `inner` makes.
 
-    @property
-    def acting(self) -> list[Any]:
-        return [each for each in self.singles if role_of(each) is Role.ACTS]
+        A user's own wrapper of a vector keeps its number of environments, in place of `count`.
+        """
+        own = [each for each in self.vectors if vector_stepper(each) is None]
+        count = own[0].num_envs if own else count
+        make = inner or partial(environment_for, self.problem)
+        env: VecEnv
+        if self.singles or inner:
+            env = DummyVecEnv([lambda: _around(make(), self.singles)] * count)
+        else:
+            env = GameVecEnv(self.problem, count)
+        for wrapper in self.vectors:
+            env = _around_vector(env, wrapper)
+        return env
 
     def view(self) -> View | None:
-        """None if the wrappers make another problem of it, as one that draws noise does."""
-        with suppress(InputError):
-            view = view_of(self.env(1))
+        """Return the problem as the model meets it, if the wrappers are functions of the state."""
+        if not all(role_of(each) in (Role.SHOWS, Role.ACTS, Role.PASSES) for each in self.singles):
+            return None
+        if not {*map(vector_stepper, self.vectors)} <= {"VecNormalize", "VecTransposeImage"}:
+            return None
+        with suppress(Exception):  # whatever keeps them from being listed, they can be played
+            found = unwrap(self.env(1))
+            # The optimum stays the game's, whatever they hide.
+            view = replace(view_from(replace(found, see=None), None), see=found.see)
+            view.best_wrapped_actions()
             return view if view.problem.root is self.problem.root else None
         return None
 
-    def without_actions(self) -> "Training":
-        kept = [each for each in self.singles if each not in self.acting]
-        names = [type(each).__name__ for each in self.acting]
-        return Training(self.problem, kept, self.vectors, self.left_out + names)
 
-    def _member(self) -> gym.Env[Any, Any]:
-        return _around(environment_for(self.problem), self.singles)
+@dataclass(frozen=True)
+class Wrappers:
+    """Those of a model's wrappers that its scores depend on."""
 
-    def played(self, count: int) -> tuple[VecEnv, int]:
-        """With the action wrappers innermost, and how many wrappers lie around those."""
-        acting = self.acting
-        showing = [each for each in self.singles if each not in acting]
-        inside = self.singles[: self.singles.index(acting[-1])] if acting else []
-        if all(map(library_stepper, inside)):  # no library's wrapper of observations reads actions
-            return replace(self, singles=acting + showing).env(count), len(showing)
-        core = replace(self, singles=acting)._member
-        members = DummyVecEnv([lambda: _Relayed(core(), self.singles)] * count)
-        return self._wrapped(members), len(self.singles) + 2
-
-    def env(self, count: int) -> VecEnv:
-        if self.singles:
-            return self._wrapped(DummyVecEnv([self._member] * count))
-        return self._wrapped(GameVecEnv(self.problem, count))
-
-    def _wrapped(self, env: VecEnv) -> VecEnv:
-        for wrapper in self.vectors:
-            if vector_stepper(wrapper) == "VecFrameStack":
-                stacked = wrapper.stacked_obs
-                is_first = getattr(stacked, "channels_first", None)  # a dict's parts have their own
-                order = None if is_first is None else "first" if is_first else "last"
-                env = VecFrameStack(env, stacked.n_stack, order)
-            else:
-                scaled = copy.deepcopy(wrapper)  # which leaves its environments behind
-                scaled.set_venv(env)
-                env = scaled
-        return env
+    changing: Training  # those that change observations, actions or masks
+    played: Training  # the same, with all that a user's own among them may read from inside
 
 
-def _single_wrappers(member: Any, problem: Problem, masked: bool) -> tuple[list[Any], list[str]]:
-    """Those to copy, and the names of those that change actions in a way of their own."""
-    stack, kept, left_out = Stack(member), list[Any](), []
-    is_ours = isinstance(stack.bare, GameEnv)
-    if not is_ours or stack.bare._problem.game._interface is not problem.game._interface:
-        return [], []  # it made the game anew, so these wrappers are in the problem already
-    inner = partial(environment_for, problem)
-    for wrapper in reversed(stack.wrappers):
-        matters, acts = role_of(wrapper) in (Role.SHOWS, Role.ACTS), False
-        if role_of(wrapper) is Role.OTHER:
-            matters, acts = _changes(wrapper, _around(inner(), kept))
-        if matters or (masked and hasattr(wrapper, "action_masks")):
-            kept.append(wrapper)
-        elif acts:
-            left_out.append(type(wrapper).__name__)
-    return kept, left_out
+@contextmanager
+def noting_environments() -> Iterator[None]:
+    """Meanwhile a model that does not know its environment, as one loaded again, can be told it."""
+    wrap, given = BaseAlgorithm._wrap_env, list[VecEnv]()
+
+    def noted(*arguments: Any, **named: Any) -> VecEnv:
+        given.append(wrap(*arguments, **named))
+        return given[-1]
+
+    _given_to_models.append(given)
+    BaseAlgorithm._wrap_env = staticmethod(noted)  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        BaseAlgorithm._wrap_env = staticmethod(wrap)  # type: ignore[method-assign]
+        _given_to_models.pop()
 
 
-def training_of(model: Any, problem: Problem) -> Training:
-    env, masked = model.get_env(), takes(model.predict, "action_masks")
-    if env is None:
-        return Training(problem, [], [], [])
+def _environments_of(model: Any) -> list[VecEnv]:
+    """Return the one that `model` was trained in, or else those that it may have been."""
+    if isinstance(model, BaseAlgorithm) and model.env is not None:
+        return [model.env]
+    if not _given_to_models:
+        raise _unscorable(
+            "it does not know its environment. Return the model that was trained, or import "
+            "stable_baselines3 at the top of the agent's file"
+        )
+    spaces = model.observation_space, model.action_space
+    given = {id(env): env for env in _given_to_models[-1]}.values()
+    return [env for env in given if (env.observation_space, env.action_space) == spaces]
+
+
+def _game_in(member: Any, problem: Problem) -> Any:
+    """Return the layer of `member` that is the problem. Those around it are the agent's."""
+    stack = Stack(member)
+    is_captured = problem.game._interface is not None
+    if isinstance(stack.bare, GameEnv) and (stack.bare._problem.game._interface or not is_captured):
+        return stack.bare
+    changing = [each for each in stack.wrappers if role_of(each) in _CHANGING or _masks(each)]
+    if not changing:
+        return member
+    for layer in [*(each.env for each in reversed(changing)), member]:
+        with suppress(InputError):
+            if same_rules(named_problem(layer, {}), problem):
+                return layer
+    raise _unscorable(
+        f"no layer of {member} is this game, so its wrappers cannot be told from the game's. Wrap "
+        "the environment that the agent is given, or gym.make(env.spec)"
+    )
+
+
+def _masks(wrapper: Any) -> bool:
+    return "action_masks" in vars(wrapper) or hasattr(type(wrapper), "action_masks")
+
+
+def _all_wrappers(env: VecEnv, problem: Problem) -> tuple[Training, Any]:
+    """Return all but limits and monitors; and the layer inside them, unless that is a `GameEnv`."""
     (*around, vector), members = parts_of(env)
-    singles, left_out = _single_wrappers(members[0], problem, masked) if members else ([], [])
-    if vector_stepper(vector) == "SubprocVecEnv" and not vector.closed:
-        with suppress(OSError, EOFError):
-            names = wrapper_names(vector.env_method("__str__", indices=0)[0])
-            left_out += [name for name in names if name not in {*MONITORS, "TimeLimit"}]
-    vectors = []
-    for wrapper in reversed(around):
-        stepper = vector_stepper(wrapper)
-        if stepper == "VecFrameStack" or (stepper == "VecNormalize" and wrapper.norm_obs):
-            vectors.append(wrapper)
-        elif stepper not in {*VECTOR_MONITORS, "VecNormalize", "VecTransposeImage"}:
-            left_out.append(type(wrapper).__name__)
-    return Training(problem, singles, vectors, left_out)
+    stepper = vector_stepper(vector)
+    if stepper == "SubprocVecEnv":
+        try:
+            members = worker_copies(vector)
+        except InputError as error:
+            why = str(error).rstrip(".")
+            raise _unscorable(f"{why[0].lower()}{why[1:]}, or leave the vector open") from None
+    elif stepper not in ("DummyVecEnv", "GameVecEnv"):
+        raise _unscorable(f"{type(vector).__name__} steps its environments in a way of its own")
+    vectors = [each for each in reversed(around) if vector_stepper(each) not in MONITORS]
+    if not members:
+        return Training(problem, [], vectors), None
+    if len({Stack(each).changing for each in members}) > 1:
+        raise _unscorable("the environments of its vector have different wrappers")
+    game = _game_in(members[0], problem)
+    singles = [
+        each
+        for each in reversed(Stack(members[0], game).wrappers)
+        if role_of(each) not in (Role.LIMITS, Role.RECORDS, Role.COUNTS) or _masks(each)
+    ]
+    return Training(problem, singles, vectors), None if isinstance(game, GameEnv) else game
+
+
+def _effects(every: Training, game: Any, play: Callable[[VecEnv], None]) -> list[Effect]:
+    """Return what each wrapper does, innermost first. One with its own `step` is watched."""
+    by_role = {Role.SHOWS: Effect.CHANGES, Role.ACTS: Effect.CHANGES, Role.OTHER: None}
+    known = [by_role.get(role_of(each), Effect.NONE) for each in every.singles]
+    for each in every.vectors:
+        pays_alone = vector_stepper(each) == "VecNormalize" and not each.norm_obs
+        by_class = Effect.NONE if pays_alone else Effect.CHANGES
+        known.append(by_class if vector_stepper(each) else None)
+    if None not in known:
+        return [each for each in known if each is not None]
+    env = every.env(WATCHED, game and partial(pickle.loads, pickled_whole(game)))
+    layers, members = parts_of(env)
+    outermost_first = [Stack(each).wrappers[: len(every.singles)] for each in members]
+    copies = [*reversed(list(zip(*outermost_first, strict=True)))]
+    copies += [(each,) for each in reversed(layers[:-1])]
+    watched = {i: Effects(copies[i]) for i, each in enumerate(known) if each is None}
+    play(env)
+    return [watched[i].seen() if each is None else each for i, each in enumerate(known)]
+
+
+def _wrappers_in(
+    env: VecEnv, masked: bool, problem: Problem, play: Callable[[VecEnv], None]
+) -> Wrappers:
+    every, game = _all_wrappers(env, problem)
+    with failing_under_wrappers():
+        listed, effects = every.singles + every.vectors, _effects(every, game, play)
+    changing = [
+        i
+        for i, (each, effect) in enumerate(zip(listed, effects, strict=True))
+        if effect is Effect.CHANGES or (masked and _masks(each))
+    ]
+    last_own = max((i for i in changing if _is_users(listed[i])), default=0)
+    readable = [i for i in range(last_own) if effects[i] is Effect.NONE]
+
+    def only(kept: list[int]) -> Training:
+        singles = [listed[i] for i in kept if i < len(every.singles)]
+        return Training(problem, singles, [listed[i] for i in kept[len(singles) :]])
+
+    return Wrappers(only(changing), only(sorted({*changing, *readable})))
+
+
+def wrappers_of(model: Any, problem: Problem, play: Callable[[VecEnv], None]) -> Wrappers:
+    """Find the wrappers that an SB3 model, or its policy, must be scored under.
+
+    Args:
+        play: lets the model play for a while in a vector.
+    """
+    masked, bare = takes(model.predict, "action_masks"), Training(problem, [], [])
+    found = [_wrappers_in(env, masked, problem, play) for env in _environments_of(model)]
+    if len(found) > 1 and not all(each.changing.is_bare for each in found):
+        raise _unscorable(
+            "it does not know which of several environments is its own. Return the model that was "
+            "trained, or load it with env=..."
+        )
+    return found[0] if found else Wrappers(bare, bare)

@@ -4,34 +4,35 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..envs.unwrap.played import Played, peeled_view
+from ..envs.unwrap.live_reads import refusing_live_reads
+from ..envs.unwrap.played import Played
+from ..evaluation.api import checked_evaluation
 from ..evaluation.diagnosis import Diagnosis, diagnose
 from ..evaluation.mistakes import costliest_mistakes
 from ..evaluation.play.episodes import generator_for
 from ..evaluation.play.estimate import Estimate, estimate_played
+from ..evaluation.play.under_wrappers import estimate_under_wrappers, try_out
 from ..evaluation.result import Evaluation
 from ..exact.actions import DiscreteActions
 from ..exact.policy_values import PolicyValues
-from ..policies.adapt import as_policy
+from ..policies.adapt import knows_the_state
 from ..policies.base import NotExact, PolicyAdapter
 from ..policies.functions import FunctionAdapter
 from ..policies.view import View
 from ..policies.weights import weights_of
 from .plan import Plan
-from .renamed_actions import InGameActions, in_game_actions
+from .renamed_actions import InGameActions
 from .store.checkpoints import model_files
 from .store.run import Interval
 
 if TYPE_CHECKING:
-    from ..envs.as_trained import Training
-
-WIDTH = 32  # environments that are played at once under a model's own wrappers
+    from ..envs.as_trained import Wrappers
 
 
 class Score(NamedTuple):
@@ -82,12 +83,11 @@ class Checkpoint:
 
 
 class _Exact(Checkpoint):
-    def __init__(self, policy: PolicyAdapter, note: str = "") -> None:
-        self.values = policy.evaluate()
-        self._result = result = Evaluation(policy, self.values)
-        super().__init__(policy, " ".join(filter(None, [policy.view.note, policy.note, note])))
+    def __init__(self, result: Evaluation, game: View) -> None:
+        policy, self._result, self.values = result._policy, result, result._values
+        super().__init__(policy, " ".join(filter(None, [game.note, policy.note])))
         self.score, self.error = Score(result.value), result.error
-        self.is_upper_bound = result.is_upper_bound
+        self.is_upper_bound = game.is_upper_bound
 
     @property
     def forfeits(self) -> float:  # type: ignore[override]
@@ -125,13 +125,11 @@ def _score(found: Estimate) -> Score:
 
 
 class _Estimated(Checkpoint):
-    def __init__(self, play: Callable[..., Estimate], view: View, note: str) -> None:
+    def __init__(self, play: Callable[..., Estimate], view: View) -> None:
         self._play, self._found, self._problem = play, play(), view.problem
         found = self._found
-        super().__init__(found._policy, " ".join(filter(None, [found.note, note])))
+        super().__init__(found._policy, found.note)
         self.score, self.values, self.error = _score(found), found._values, 0.0
-        if (action_map := found._tally.problem.action_map) is not None:
-            self.values = in_game_actions(self.values, action_map, view)
         self.forfeits = found._tally.forfeits / found.episodes
         self.is_upper_bound = found.is_upper_bound
 
@@ -161,42 +159,56 @@ class Scorer:
     def __init__(self, plan: Plan, view: View) -> None:
         self._plan, self._view = plan, view
 
-    def _estimated(self, env: Any, played: Played, agent: Any, note: str) -> Checkpoint:
+    def _rng(self) -> np.random.Generator:
+        return generator_for(2**32 + self._plan.seed)  # no run is trained with this one
+
+    def _exact(self, agent: Any, env: Any, view: View) -> Checkpoint:
+        found = checked_evaluation(env, view, agent, True, self._plan.agent.output)
+        if view.problem.action_map is not None:
+            policy = InGameActions(found._policy, self._view)
+            found = Evaluation(policy, policy.evaluate())
+        return _Exact(found, self._view)
+
+    def _in_the_game(self, agent: Any) -> Checkpoint:
+        with suppress(NotExact):
+            return self._exact(agent, None, self._view)
+        played, episodes = Played(self._view, [], [], 0), self._plan.scoring.episodes
+
         def play(deterministic: bool = True, likeliest: bool = False) -> Estimate:
-            plan = self._plan
-            rng = generator_for(2**32 + plan.seed)  # no run is trained with this one
-            how = deterministic, plan.agent.output, likeliest
-            return estimate_played(env, played, agent, plan.scoring.episodes, rng, True, *how)
+            how = deterministic, self._plan.agent.output, likeliest
+            return estimate_played(None, played, agent, episodes, self._rng(), True, *how)
 
-        return _Estimated(play, self._view, note)
+        return _Estimated(play, self._view)
 
-    def _in_view(self, agent: Any, view: View, note: str = "") -> Checkpoint:
-        renames = view.problem.action_map is not None
-        try:
-            policy = as_policy(agent, view, output=self._plan.agent.output)
-            return _Exact(InGameActions(policy, self._view) if renames else policy, note)
-        except NotExact:
-            if self._plan.agent.code is None:
-                raise
-        return self._estimated(None, Played(view, [], [], 0), agent, note)
+    def _as_trained(self, model: Any, wrappers: "Wrappers") -> Checkpoint:
+        """Score an SB3 model under the wrappers that it was trained in."""
+        from ..envs.as_trained import failing_under_wrappers
 
-    def _as_trained(self, model: Any, training: "Training") -> Checkpoint:
-        if not (training.singles or training.vectors):
-            return self._in_view(model, self._view, training.note)
-        if not training.remembers and (view := training.view()) is not None:
-            return self._in_view(model, view, training.note)
-        acting = training.acting
-        if acting and replace(training, singles=acting, vectors=[]).view() is None:
-            return self._as_trained(model, training.without_actions())
-        env, depth = training.played(WIDTH)
-        return self._estimated(env, peeled_view(env, depth), model, training.note)
+        view, episodes = self._view, self._plan.scoring.episodes
+        if wrappers.changing.is_bare:
+            return self._in_the_game(model)
+        if (wrapped := wrappers.changing.view()) is not None:
+            with suppress(NotExact):
+                return self._exact(model, wrappers.changing.env(1), wrapped)
+
+        def play(deterministic: bool = True) -> Estimate:
+            make, rng = wrappers.played.env, self._rng()
+            with failing_under_wrappers():
+                return estimate_under_wrappers(make, view, model, episodes, rng, deterministic)
+
+        return _Estimated(play, view)
 
     def __call__(self, agent: Any) -> Checkpoint:
-        """A user's SB3 model is scored under the wrappers that it was trained in."""
-        if self._plan.agent.code is not None and "stable_baselines3" in sys.modules:
-            from ..envs.as_trained import training_of
+        if self._plan.agent.code is None or knows_the_state(agent):
+            return self._exact(agent, None, self._view)
+        if "stable_baselines3" in sys.modules:
+            from ..envs.as_trained import wrappers_of
             from ..policies.sb3 import is_model
 
-            if is_model(agent) and hasattr(agent, "get_env"):
-                return self._as_trained(agent, training_of(agent, self._view.problem))
-        return self._in_view(agent, self._view)
+            if is_model(agent):
+                play = partial(try_out, agent, self._view)
+                wrappers = wrappers_of(agent, self._view.problem, play)
+                with refusing_live_reads():
+                    return self._as_trained(agent, wrappers)
+        with refusing_live_reads():
+            return self._in_the_game(agent)

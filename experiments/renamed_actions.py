@@ -6,9 +6,7 @@ Its value is the same either way. Its regret and its map are against the game, n
 import numpy as np
 
 from ..core.arrays import Array, as_probabilities
-from ..evaluation.play.costs import Costs, Places
 from ..exact.actions import DiscreteActions
-from ..exact.policy_values import PolicyValues
 from ..policies.base import Behaviour, PolicyAdapter
 from ..policies.view import View
 
@@ -41,21 +39,3 @@ class InGameActions(PolicyAdapter):
 
     def zipped(self) -> bytes | None:
         return self._inner.zipped()
-
-
-def in_game_actions(sampled: PolicyValues, action_map: Array, view: View) -> PolicyValues:
-    """From the shares of the renamed actions that play was seen to take."""
-    problem, costs, shares = view.problem, Costs(view), sampled.choices
-    places = np.arange(len(shares))
-    steps, rows = np.divmod(places, len(action_map))
-    offered = action_map[rows]
-    gaps = np.column_stack([costs.of(Places(rows), steps, actions) for actions in offered.T])
-    values = PolicyValues(lambda: problem.optimum)
-    values.visits, values.error = sampled.visits, sampled.error
-    values.costs = (shares * np.where(shares > 0, gaps, 0)).sum(axis=1)
-    if isinstance(problem.action_space, DiscreteActions):
-        values.choices = np.zeros((len(places), problem.action_space.n))
-        np.add.at(values.choices, (places[:, None], offered), shares)
-    else:
-        values.choices = (shares * offered).sum(axis=1, keepdims=True)
-    return values

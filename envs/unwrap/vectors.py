@@ -1,7 +1,5 @@
 """The one problem that all the environments of a vector share."""
 
-import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,9 +16,9 @@ from ...policies.view import View, shown
 from ..batch import Batch
 from .capture.expansions import Options
 from .single_envs import unwrap_single
-from .stack import MONITORS
 from .unwrapped import Unwrapped
 from .vector_wrappers import inner_of, single_spaces, through_vector_wrapper, vector_stepper
+from .workers import worker_copies
 
 
 def _unlike() -> InputError:
@@ -30,49 +28,27 @@ def _unlike() -> InputError:
     )
 
 
-def wrapper_names(printed: str) -> list[str]:
-    """From an environment's `str()`."""
-    return re.findall(r"<(\w+)", re.sub(r"<[^<>]*-v\d+>", "", printed))[:-1]
-
-
-def _from_workers(ask: Callable[[str], Any], names: Any, options: Any) -> list[Unwrapped]:
-    """The bare environments of other processes, whose wrappers can only be known by name."""
-    wrappers = wrapper_names(names[0])
-    for name in wrappers:
-        if name not in MONITORS and name != "TimeLimit":
-            raise InputError(
-                f"The wrapper {name} is in another process, where it cannot be followed. Pass one "
-                "environment made in this process with the same wrappers."
-            )
-    limits = set(ask("_max_episode_steps")) if "TimeLimit" in wrappers else {None}
-    if len(set(names)) > 1 or len(limits) > 1 or wrappers.count("TimeLimit") > 1:
-        raise _unlike()
-    (limit,) = limits
-    limited = (gym.wrappers.TimeLimit(bare, limit) if limit else bare for bare in ask("unwrapped"))
-    return [unwrap_single(each, options) for each in limited]
-
-
 def _who_plays(opponent: Opponent | None) -> Any:
     return opponent and (opponent.name or getattr(opponent.policy, "source", opponent.policy))
 
 
-def _same_problem(a: Problem, b: Problem) -> bool:
+def same_rules(a: Problem, b: Problem) -> bool:
+    """Whether two problems play, show and pay alike. Time limits and discounts are not compared."""
+    a, b = a.unlimited, b.unlimited
     if a is b:
         return True
     if not (isinstance(a, TableProblem) and isinstance(b, TableProblem)):
         return a.game == b.game and _who_plays(a.opponent) == _who_plays(b.opponent)
     tables = [
-        (p.table.graph.successor, p.table.prob, p.table.reward, shown(p, p.states), p.discount)
-        for p in (a, b)
+        (p.table.graph.successor, p.table.prob, p.table.reward, shown(p, p.states)) for p in (a, b)
     ]
     mine, theirs = (View.of(p).masks(p.states) for p in (a, b))
     return all(map(np.array_equal, *tables)) and np.array_equal(mine, theirs)
 
 
 def _alike(a: Unwrapped, b: Unwrapped) -> bool:
-    if (a.horizon, a.wrappers) != (b.horizon, b.wrappers) or not _same_problem(
-        a.problem, b.problem
-    ):
+    mine, theirs = ((x.horizon, x.problem.horizon, x.problem.discount, x.wrappers) for x in (a, b))
+    if mine != theirs or not same_rules(a.problem, b.problem):
         return False
     space, states = a.action_space, a.problem.states
     if isinstance(space, spaces.Box):
@@ -104,10 +80,8 @@ def _members(env: Any, options: Options | None) -> list[Unwrapped]:
         return [Unwrapped.of(batch.problem, batch.limit)]
     if stepper in ("SyncVectorEnv", "DummyVecEnv"):
         return [unwrap_single(each, options) for each in env.envs]
-    if stepper == "AsyncVectorEnv":
-        return _from_workers(env.get_attr, env.call("__str__"), options)
-    if stepper == "SubprocVecEnv":
-        return _from_workers(env.get_attr, env.env_method("__str__"), options)
+    if stepper in ("AsyncVectorEnv", "SubprocVecEnv"):
+        return [unwrap_single(each, options) for each in worker_copies(env)]
     raise InputError(
         f"{type(env).__name__} steps many environments in its own way, which cannot be followed. "
         "Pass one environment, as gym.make gives it."

@@ -253,12 +253,6 @@ def test_a_model_under_wrappers_is_scored_with_the_games_discount_and_limit(trai
     assert run["sampled_value"] == pytest.approx(truth.value, rel=1e-5) and truth.value > 0
 
 
-def test_a_wrapper_that_cannot_be_applied_is_named(train):
-    run = train("wrapped", "--set", "by=shaky")
-    assert run["value"] == value(KEPT["model"].policy)
-    assert "trained under Shaky, and is scored without" in run["note"]
-
-
 @pytest.mark.parametrize("by", ["recurrent", "stacked", "frames"])
 def test_a_model_with_memory_is_estimated_under_its_action_wrapper(train, tmp_path, by):
     run = train("restricted", "--set", f"by={by}")

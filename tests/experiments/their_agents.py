@@ -134,11 +134,6 @@ class Negated(gym.Wrapper):
         return -seen, *rest
 
 
-class Shaky(gym.Wrapper):
-    def step(self, action):
-        return self.env.step(0 if self.np_random.random() < 0.3 else action)
-
-
 def wrapped(env, by):
     """Each is trained with other rewards and a short time limit, which must not be scored."""
     env = gym.wrappers.TimeLimit(Bonus(Monitor(env)), 2)
@@ -150,8 +145,6 @@ def wrapped(env, by):
     if "turned" in by:
         count = int(env.action_space.n)
         env = gym.wrappers.TransformAction(env, lambda a: (a + 1) % count, env.action_space)
-    if "shaky" in by:
-        env = Shaky(env)
     if "frames" in by:
         env = gym.wrappers.FlattenObservation(gym.wrappers.FrameStackObservation(env, 2))
     envs = DummyVecEnv([lambda: env])

@@ -1,0 +1,95 @@
+"""A study's agent is scored under the wrappers that it trained in, on the game's own rewards."""
+
+import builtins
+import json
+from pathlib import Path
+
+import pytest
+
+from exactgym.experiments.executors.attempt import attempt
+from exactgym.experiments.study import read_study
+
+THEIRS = Path(__file__).with_name("their_wrappers.py")
+KEPT = vars(builtins).setdefault("KEPT", {})
+
+
+@pytest.fixture
+def run(tmp_path):
+    """The run's record, or what it failed with."""
+
+    def one(agent, by, game="Stairs", episodes=30):
+        entry = f'{{ name = "{THEIRS}:{agent}", episodes = {episodes}, settings.by = "{by}" }}'
+        study = f'games = ["{THEIRS}:{game}"]\nagents = [{entry}]'
+        (tmp_path / "study.toml").write_text(study)
+        result = attempt(*read_study(tmp_path / "study.toml").plans)
+        return json.loads(result["run.json"]) if isinstance(result, dict) else str(result)
+
+    yield one
+    if "open" in KEPT:
+        KEPT.pop("open").close()
+
+
+@pytest.mark.parametrize(
+    ("by", "earned", "is_exact"),
+    [
+        ("shaped", 4 + 8, True),
+        ("reward wrapper", 2 + 4 + 8, True),
+        ("hides", 1 + 2 + 4 + 8, True),
+        ("ends early", 2 + 4 + 8, True),
+        ("vector shaped", 2 + 4 + 8, True),
+        ("worker", 1 + 2, True),
+        ("anew", 2 + 4 + 8, True),
+        ("anew and shaped", 2 + 4 + 8, True),
+        ("shaped and raised", 2 + 4 + 8, False),
+        ("shows shaped reward", 2 + 4 + 8, False),
+        ("flipped in step", 1 + 2, False),
+        ("repeats", 1 + 2 + 4 + 8, False),
+        ("rarely", 4, False),
+        ("vector flipped", 1 + 2, False),
+    ],
+)
+def test_a_model_earns_what_the_game_pays_under_its_wrappers(run, by, earned, is_exact):
+    found = run("wrapping", by)
+    assert (found["value"], found["sampled_value"]) == pytest.approx((earned, earned))
+    assert (found["optimal"], found["is_upper_bound"]) == (15, False)
+    assert ("value" not in found["intervals"]) == is_exact
+
+
+@pytest.mark.parametrize("by", ["slips", "other start"])
+def test_actions_that_are_changed_at_random_count_from_the_real_start(run, by):
+    interval = run("wrapping", by, episodes=400)["intervals"]["value"]
+    assert 8 < interval["low"] <= 0.75 * (4 + 8) <= interval["high"] < 10
+
+
+def test_the_games_own_wrappers_are_not_applied_twice(run):
+    assert run("wrapping", "anew with the game's wrapper", "flipped_stairs")["value"] == 1
+    assert "no layer of" in run("wrapping", "anew", "flipped_stairs")
+
+
+@pytest.mark.parametrize(
+    ("by", "words"),
+    [
+        ("raised and ends early", "ends episodes before the game does"),
+        ("unlike", "have different wrappers"),
+        ("closed worker", "leave the vector open"),
+        ("closure", "reads the state of the agent's own"),
+    ],
+)
+def test_a_run_fails_if_its_wrappers_cannot_be_played_again(run, by, words):
+    assert words in run("wrapping", by)
+
+
+def test_a_model_that_has_forgotten_its_wrappers_is_scored_under_them(run):
+    assert [run("forgetting", by)["value"] for by in ("policy", "loaded")] == [1, 1]
+    assert "which of several environments" in run("forgetting", "two")
+
+
+@pytest.mark.parametrize("by", ["state", "copy", "wrapper", "own game"])
+def test_a_policy_that_reads_its_training_episode_fails(run, by):
+    assert "of the agent's own" in run("reading", by)
+
+
+@pytest.mark.parametrize("by", ["constants", "statistics", "planner"])
+def test_a_policy_may_read_all_else_and_training_is_not_disturbed(run, by):
+    assert run("reading", by)["value"] == 2 + 4 + 8
+    assert KEPT["before"] == KEPT["after"]
