@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -73,10 +74,9 @@ def hashable(value: Any) -> Hashable:
     return tuple(map(hashable, value)) if type(value) in (list, tuple) else value
 
 
-def _hashes(rows: Array) -> Array:
-    bits = rows.view(np.uint32 if rows.dtype == np.float32 else np.uint64)
-    hashes = np.zeros(len(rows), np.uint64)
-    for first in range(0, len(rows), 4096):  # in pieces that stay in cache
+def _hashes(bits: Array) -> Array:
+    hashes = np.zeros(len(bits), np.uint64)
+    for first in range(0, len(bits), 4096):  # in pieces that stay in cache
         part = hashes[first : first + 4096]
         for column in bits[first : first + 4096].T:
             part += column
@@ -85,39 +85,71 @@ def _hashes(rows: Array) -> Array:
     return hashes
 
 
-def _as_integers(rows: Array) -> Array:
-    """Records and text as rows of integers. Anything else stays as it is."""
+def _parts(rows: Array) -> list[Array]:
+    """Each field of records, or the one array, as (rows, numbers). Text becomes a digest."""
+    if rows.dtype.names:
+        return [part for name in rows.dtype.names for part in _parts(rows[name])]
     if rows.dtype.kind == "U":
         digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in rows.flat)
-        return np.frombuffer(b"".join(digests), np.uint16).reshape(len(rows), 4)
-    if not rows.dtype.names:
-        return rows
-    fields = (_as_integers(rows[name]) for name in rows.dtype.names)
-    bits = ((f.astype(np.float32) + 0).view(np.int32) for f in fields)
-    return np.hstack([each.reshape(len(rows), math.prod(each.shape[1:])) for each in bits])
+        return [np.frombuffer(b"".join(digests), np.int64).reshape(len(rows), 1)]
+    return [rows.reshape(len(rows), math.prod(rows.shape[1:]))]
+
+
+def _comparing_type(part: Array) -> Any:
+    if part.dtype.kind != "f":
+        return np.int64
+    return np.float32 if part.itemsize <= 4 else np.float64
 
 
 class Lookup:
-    """Rows are compared as float32, the precision of observations, unless they are integers."""
+    """Finds rows by their contents, at the precision in which they are held.
+
+    A row that is not there is looked for again in float32, to which vector environments and typed
+    numbers round. It is found if just one distinct row rounds alike.
+    """
 
     def __init__(self, rows: Array) -> None:
-        rows = _as_integers(rows)
-        self._dtype: Any = np.float32 if rows.dtype.kind == "f" else np.int64
-        self._rows = self._normal(rows)
+        self._given, self._types = rows, list(map(_comparing_type, _parts(rows)))
+        self._rows = self._keys(rows)[0]
         hashes = _hashes(self._rows)
         self._order = np.argsort(hashes, kind="stable")
         self._sorted = hashes[self._order]
 
-    def _normal(self, rows: Array) -> Array:
-        flat = rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
-        return np.ascontiguousarray(flat, dtype=self._dtype) + self._dtype(0)  # -0.0 becomes 0.0
+    def _keys(self, rows: Array) -> tuple[Array, Array | bool]:
+        """The rows as bits of this lookup's own types, and which of them are whole where due."""
+        keys, is_whole = list[Array](), True
+        for part, kind in zip(_parts(rows), self._types, strict=True):
+            cast = np.ascontiguousarray(part, dtype=kind) + kind(0)  # -0.0 becomes 0.0
+            if kind is np.int64 and part.dtype.kind == "f":
+                is_whole = is_whole & (cast == part).all(axis=1)
+            keys.append(cast.view(np.uint32 if kind is np.float32 else np.uint64))
+        return keys[0] if len(keys) == 1 else np.hstack(keys), is_whole
+
+    def _find_exactly(self, rows: Array) -> Array:
+        wanted, is_whole = self._keys(rows)
+        at = self._order[self._sorted.searchsorted(_hashes(wanted)).clip(max=len(self._order) - 1)]
+        return np.where((self._rows[at] == wanted).all(axis=1) & is_whole, at, -1)
+
+    def _rounded(self, rows: Array) -> Array:
+        pairs = zip(_parts(rows), self._types, strict=True)
+        parts = [part if kind is np.int64 else part.astype(np.float32) for part, kind in pairs]
+        fields = [(f"f{i}", part.dtype, part.shape[1:]) for i, part in enumerate(parts)]
+        return np.rec.fromarrays(parts, fields, shape=len(rows))
+
+    @cached_property
+    def _in_float32(self) -> tuple["Lookup", Array]:
+        """The rounded rows, and for each the row that it stands for; -1 if for several."""
+        rounded = self._rounded(self._given)
+        lookup, exact = Lookup(rounded), self._find_exactly(self._given)
+        alike = lookup.find(rounded)
+        only = np.append(exact, -1)
+        only[alike[exact[alike] != exact]] = -1
+        return lookup, only
 
     def find(self, rows: Array) -> Array:
         """The first index that holds each row, or -1."""
-        rows = _as_integers(rows)
-        wanted = self._normal(rows)
-        at = self._order[self._sorted.searchsorted(_hashes(wanted)).clip(max=len(self._order) - 1)]
-        same = self._rows[at] == (
-            wanted if self._dtype is np.float32 else rows.reshape(wanted.shape)
-        )
-        return np.where(same.all(axis=1), at, -1)
+        found = self._find_exactly(rows)
+        if np.float64 in self._types and (missed := found < 0).any():
+            lookup, only = self._in_float32
+            found[missed] = only[lookup.find(self._rounded(rows[missed]))]
+        return found

@@ -135,6 +135,12 @@ def action_numbers(space: Any, actions: Array) -> Array:
     return np.where(((digits >= 0) & (digits < sizes)).all(axis=1), numbers, -1)
 
 
+def allowed_actions(space: Space, masks: Array) -> Array:
+    """`joint_mask`, where a part of an action for which masks allow nothing counts as unmasked."""
+    by_part = np.split(masks, np.cumsum(action_sizes(space))[:-1], axis=1)
+    return joint_mask(space, np.hstack([m | ~m.any(axis=1, keepdims=True) for m in by_part]))
+
+
 def joint_mask(space: Space, masks: Array) -> Array:
     """By action number, from masks as sb3-contrib lays them out: coordinate after coordinate."""
     sizes = action_sizes(space)

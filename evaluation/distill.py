@@ -287,7 +287,7 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
     if not is_box:
         likeness = target.probabilities
         if policy is None:  # any of several best actions agrees with it
-            likeness = np.maximum(likeness, tied(target.q))
+            likeness = np.maximum(likeness, tied(target.q, problem.optimum.legal))
     if not menu.is_plain:
         offered = menu.offered(problem.states)
         searched = with_action_map(problem, offered)

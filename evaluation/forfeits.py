@@ -1,15 +1,20 @@
 """Masked actions that a policy takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..exact.actions import DiscreteActions
+from ..exact.derived import with_table
 from ..exact.game_problem import GameProblem
+from ..exact.mdp.graph import Graph
+from ..exact.mdp.table import FINAL
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
+from ..exact.table_problem import TableProblem
 from ..games.base import Policy
 
 
@@ -20,10 +25,29 @@ def _masked_share(problem: Problem, values: PolicyValues) -> Array | None:
     return (values.probabilities * ~np.tile(problem.index.legal, (problem.stages, 1))).sum(axis=1)
 
 
+def _until_masked(problem: TableProblem) -> Problem:
+    """Return `problem` where a masked action ends play and pays 1, and nothing else pays."""
+    table, graph = problem.table, problem.table.graph
+    is_masked = np.zeros(graph.choices, dtype=bool)
+    is_masked[table.choice[~table.legal]] = True
+    successor = np.where(graph.per_edge(is_masked), np.uint32(graph.nodes), graph.successor)
+    ending = replace(
+        table,
+        graph=Graph(np.append(graph.first_choice, graph.choices), graph.first_edge, successor),
+        states=np.hstack([table.states, table.states[:, :1]]),
+        kind=np.append(table.kind, np.int8(FINAL)),
+        paid=1.0 * graph.per_edge(is_masked),
+    )
+    return with_table(problem, ending, 1.0)
+
+
 def forfeit_probability(problem: Problem, values: PolicyValues) -> float:
+    """Return the chance that an episode has a masked action."""
     shares = _masked_share(problem, values)
     if shares is None or not shares.any():
         return 0.0
+    if isinstance(problem, TableProblem) and not problem.has_forfeits:  # play may go on after one
+        return min(_until_masked(problem).evaluate_choices(values.choices).value, 1.0)
     return min(float(shares[shares > 0] @ values.plain_visits[shares > 0]), 1.0)
 
 
@@ -34,9 +58,9 @@ def forfeit_note(probability: float) -> str:
 
 def check_no_error(problem: Problem, values: PolicyValues) -> None:
     """A captured environment may raise one for a masked action, which then has no value."""
-    shares = None if problem.game._interface is None else _masked_share(problem, values)
-    if shares is None:
+    if problem.raises is None:
         return
+    shares = (values.probabilities * np.tile(problem.raises, (problem.stages, 1))).sum(axis=1)
     rows = np.flatnonzero((shares > 0) & (values.visits > 0))
     if len(rows):
         raise InputError(

@@ -80,8 +80,7 @@ def _rollout(policy: PolicyAdapter, critic: Critic, episodes: int, seed: int) ->
     while len(envs):
         states = simulator.states(envs)
         seen = view.observe(states)
-        is_plain = view.mask is None and view.problem.game._interface is None
-        masks = simulator.masks()[envs] if is_plain else view.masks(states)
+        masks = view.masks(states)
         if isinstance(view.problem.action_space, DiscreteActions):
             bounds = parameters.probabilities(seen, masks).cumsum(axis=1)[:, :-1]
             drawn = played = (rng.random((len(envs), 1)) > bounds).sum(axis=1)

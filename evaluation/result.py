@@ -12,6 +12,7 @@ from ..exact.mdp.returns import ReturnDistribution
 from ..exact.policy_values import PolicyValues
 from ..policies.base import PolicyAdapter
 from .baselines import baseline_value, gain
+from .controllers import Bracket, Controls
 from .critics import CriticError, critic_error, given_critic_error, return_distance
 from .forfeits import check_no_error, forfeit_note, forfeit_probability
 from .gradients import cosine, exact_gradient, sampled_gradient
@@ -31,7 +32,6 @@ class Evaluation:
     Attributes:
         value: the policy's expected payoff from the start.
         optimal: that of the best reply to the same opponent, from the same seat.
-        is_upper_bound: whether state is hidden, so that `optimal` and `regret` are at most these.
         error: a bound on `value`'s error, or an estimate where something is integrated.
         deterministic: whether a model's greedy action was asked for.
         scored: "greedy" or "sampled"; or "as given" for actions and probabilities.
@@ -45,26 +45,36 @@ class Evaluation:
         self._values, self.value, self.error = values, values.value, values.error
         self.optimal = self._problem.optimum.value
         self.deterministic, self.scored = deterministic, policy.scored
-        self.is_upper_bound = policy.view.is_upper_bound
         self._labels = Labels(policy.view)
         check_no_error(self._problem, values)
 
     @cached_property
+    def _bracket(self) -> Bracket:
+        return Controls(self._policy.view).bracket(self.optimal)
+
+    @property
+    def is_upper_bound(self) -> bool:
+        """Whether state is hidden, so that `optimal` and `regret` are only upper bounds."""
+        return self._bracket.is_open
+
+    @cached_property
     def forfeits(self) -> float:
-        """The chance that an episode ends by a masked action."""
+        """The chance that it takes a masked action in an episode."""
         return forfeit_probability(self._problem, self._values)
 
     @cached_property
     def note(self) -> str:
         """What else a reader of these figures must know, or ""."""
-        notes = self._policy.view.note, self._policy.note, forfeit_note(self.forfeits)
+        about_optimum = self._policy.view.note_if(self.is_upper_bound)
+        notes = about_optimum, self._policy.note, forfeit_note(self.forfeits)
         return " ".join(filter(None, notes))
 
     def __repr__(self) -> str:
         note = f", note={self.note!r}" if self.note else ""
         optimal, regret = (bounded(x, self.is_upper_bound) for x in (self.optimal, self.regret))
+        low = f"regret_low={self.regret_low!r}, " * self.is_upper_bound
         return (
-            f"Evaluation(value={self.value!r}, optimal={optimal}, regret={regret}, "
+            f"Evaluation(value={self.value!r}, optimal={optimal}, regret={regret}, {low}"
             f"scored={self.scored!r}{note})"
         )
 
@@ -83,6 +93,14 @@ class Evaluation:
     @property
     def regret(self) -> float:
         return self.optimal - self.value
+
+    @property
+    def regret_low(self) -> float:
+        """The true regret lies from this to `regret`. It is measured from `Solution.low`."""
+        gap = self._bracket.low - self.value
+        if gap >= 0 or not self.is_upper_bound or self.forfeits:
+            return gap
+        return min(0.0, self.regret)  # the optimum is also at least what this policy earns
 
     @cached_property
     def gain(self) -> float | None:

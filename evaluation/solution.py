@@ -12,27 +12,20 @@ from ..core.checks import InputError, whole
 from ..core.limits import rounded_up
 from ..core.spaces import all_actions, columns, join, read_batch
 from ..exact.box_problem import ACTION_GRID, BoxProblem
-from ..exact.notes import horizon_of
 from ..exact.problem import Problem
 from ..exact.states import ObservationIndex
+from ..exact.table_problem import TableProblem
 from ..games.base import VectorGame
 from ..policies.base import GreedyModel
 from ..policies.view import View
-from .assumed_steps import AssumedSteps
-from .look_alikes import LookAlikes
+from .controllers import Controls, Tracking
+from .look_alikes import OVER, LookAlikes
 from .notebook import Labels, StateReport, summary_html
 from .policy_maps import policy_map
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
-
-
-class _Unsaid(int):
-    """A default that can be told from the same number, given."""
-
-
-_NO_STEP = _Unsaid(0)
 
 
 def bounded(number: float, is_upper_bound: bool, digits: int | None = None) -> str:
@@ -43,26 +36,26 @@ class Solution(GreedyModel):
     """The best that any agent can do in an environment. It also acts, as an SB3 model does.
 
     Attributes:
-        value: the optimal expected payoff from the start.
+        value: the optimal expected payoff from the start; `high`, if that is all that is known.
+        low: what playing `predict` earns. The optimum lies from this to `high`.
+        high: the optimum, or where state is hidden a bound on it.
+        is_upper_bound: whether those two differ by more than a millionth of the values' size.
         error: a bound on `value`'s error, rounding included; an estimate for a real-valued state.
-        is_upper_bound: whether state is hidden, and `value` is that of an agent that sees it.
         horizon: the time limit, where one cuts episodes short; otherwise None.
         note: what else a reader of `value` must know, or "".
     """
 
     def __init__(self, view: View) -> None:
         self._view, self._problem, self._labels = view, view.problem, Labels(view)
+        if view.hides and not isinstance(view.problem, TableProblem):
+            raise view.refusal("hides differences between the states of a game that is not finite")
         self.value, self.error = view.problem.value()
-        self.horizon, self.note, self.is_upper_bound = (
-            horizon_of(view.problem),
-            view.note,
-            view.is_upper_bound,
-        )
+        self._controls = Controls(view)
+        self.low, self.high, self.is_upper_bound = self._controls.bracket(self.value)
+        self.horizon, self.note = self._controls.horizon, view.note_if(self.is_upper_bound)
         self.observation_space, self.action_space = view.observation_space, view.action_space
         self._wrapped_actions = view.best_wrapped_actions()
-        self._sees_states = view.see is None and view.problem.game._interface is None
-        if self.is_upper_bound and isinstance(view.problem, BoxProblem):
-            raise view.refusal("hides differences between states")
+        self._sees_states = self._controls.sees_states
 
     @cached_property
     def _look_alikes(self) -> LookAlikes:
@@ -70,26 +63,15 @@ class Solution(GreedyModel):
             raise self._view.refusal("hides the real-valued state")
         return LookAlikes(self._view)
 
-    def _needs_memory_in(self, view: View) -> bool:
-        """Whether it is the optimum of `view`, and cannot be asked one observation at a time."""
-        mine, other = self._problem, view.problem
-        same = (mine.game, mine.horizon, mine.discount) == (
-            other.game,
-            other.horizon,
-            other.discount,
-        )
-        plain = not (
-            self._sees_states or self.is_upper_bound or view.wrappers or self._view.wrappers
-        )
-        return same and plain and self._look_alikes.needs_memory
-
     def __repr__(self) -> str:
         note = f", note={self.note!r}" if self.note else ""
         value = bounded(self.value, self.is_upper_bound)
-        return f"Solution(value={value}, error={rounded_up(self.error)}{note})"
+        low = f", low={self.low!r}" * self.is_upper_bound
+        return f"Solution(value={value}{low}, error={rounded_up(self.error)}{note})"
 
     def _repr_html_(self) -> str:
         figures = {"optimal value": bounded(self.value, self.is_upper_bound, 12)}
+        figures |= {"predict earns": f"{self.low:.12g}"} if self.is_upper_bound else {}
         figures |= {"error": rounded_up(self.error), "payoff": str(self._problem.game.payoff)}
         return summary_html("Solution", figures, self.note, ())
 
@@ -169,22 +151,12 @@ class Solution(GreedyModel):
         return whole("step", step, 0) * (self.horizon is not None)
 
     def _best_at(self, batch: Array, step: int | Array) -> Array:
+        """Where observations are the problem's own."""
         problem = self._problem
-        if not self._sees_states:
-            return self._look_alikes.actions(batch, step)
         if self.horizon is None:
             return problem.advise(batch)[1]
         rows = problem.by_observation.rows_of(batch)
         return problem.optimum.actions_at(rows, len(problem.index), step)
-
-    @cached_property
-    def _assumed_steps(self) -> AssumedSteps:
-        assert self.horizon is not None
-        return AssumedSteps(self._view, self.horizon, self._best_at)
-
-    def _steps_of(self, batch: Array, step: int) -> int | Array:
-        is_unknown = isinstance(step, _Unsaid) and self.horizon is not None
-        return self._assumed_steps.of(batch) if is_unknown else self._step(step)
 
     def _box_q_values(self, problem: BoxProblem, batch: Array, actions: Any) -> Array:
         space, count = self.action_space, len(problem.index)
@@ -198,7 +170,7 @@ class Solution(GreedyModel):
         return np.vstack([q, np.zeros(q.shape[1])])[self._rows(batch).clip(max=count)]
 
     def q_values(self, observations: Any, step: int = 0, actions: Any = None) -> Array:
-        """The value of each action, with perfect play afterwards; a masked one's is the forfeit.
+        """The value of each action, with perfect play afterwards; masked ones too.
 
         For a `Box` action, of each of `actions`; by default 201 evenly spaced ones. Where
         states look alike it is their mean, by how often optimal play is in each.
@@ -211,7 +183,9 @@ class Solution(GreedyModel):
             if self._sees_states:
                 q = nearby._problem.advise(batch, self._step(step))[0]
             else:
-                q = self._look_alikes.q_values(batch, self._step(step))
+                alike = self._look_alikes
+                classes = alike.classes_of(alike.read(batch)[0], self._step(step))
+                q = alike.q[classes] * (classes != OVER)[:, None]
             q = q if actions is None else q[:, actions]
         return q[0] if single else q
 
@@ -222,29 +196,63 @@ class Solution(GreedyModel):
         episode_start: Any = None,
         deterministic: bool = True,
         action_masks: Any = None,
-        step: int = _NO_STEP,
+        step: int | None = None,
     ) -> tuple[Array, Any]:
-        """An optimal legal action for one observation or a batch, after `step` steps.
+        """Return a legal action for one observation or a batch, and a `state` to pass back.
 
-        Under a time limit and without `step`, it is one that does well on whatever step it is
-        played. Where optimal play needs memory, it also gives a `state` to pass back.
+        Played so, it earns `low`. The `state` holds its clock under a time limit, or its memory
+        where it needs one; otherwise it is None.
+
+        Args:
+            observation: as the environment gives it.
+            state: what the last call returned; None at the start of an episode.
+            episode_start: in a batch, where a new episode begins, so that `state` does not count.
+            deterministic: has no effect.
+            action_masks: only needed where they do not follow from the observation.
+            step: the steps taken so far, if you keep the clock yourself.
         """
-        (batch, single), memory = read_batch(self.observation_space, observation), None
-        nearby = self._showing(batch)
+        batch, single = read_batch(self.observation_space, observation)
+        nearby, memory = self._showing(batch), None
+        before = _memory_of(state, episode_start, len(batch))
+        steps: int | Array = self._step(step or 0)
+        if step is None and self.horizon is not None:
+            steps = memory = np.minimum(before + 1, self.horizon - 1)
+
         if isinstance(self._problem, BoxProblem) and self._view.wrappers:
             best = nearby._best_actions
             actions = best[nearby._rows(batch).clip(max=len(best) - 1)]
         elif self._sees_states:
-            actions = nearby._best_at(batch, nearby._steps_of(batch, step))
+            actions = nearby._best_at(batch, steps)
         else:
-            if self._look_alikes.needs_memory:
-                numbers, memory = self._look_alikes.remembering(batch, state, episode_start)
+            controller = self._controls.controller
+            if isinstance(controller, Tracking):
+                numbers, memory = controller.act(batch, action_masks, before)
             else:
-                numbers = self._best_at(batch, self._steps_of(batch, step))
+                numbers = controller.act(batch, action_masks, steps)
             actions = all_actions(self.action_space)[numbers]
         return (actions[0] if single else actions), memory
 
 
+def _memory_of(state: Any, starts: Any, count: int) -> Array:
+    """By episode, the step or the row that `predict` last acted in; OVER where one begins."""
+    before = np.full(count, OVER) if state is None else np.ravel(state)
+    is_new = np.ravel(False if starts is None else starts)
+    if before.dtype.kind != "i" or len(before) != count or len(is_new) not in (1, count):
+        raise InputError(
+            f"state is {state!r:.80} and episode_start is {starts!r:.80}, which do not fit {count} "
+            "observation(s). Pass the `state` that predict() last returned, or None."
+        )
+    return np.where(is_new, OVER, before)
+
+
 def named_if_optimal(policy: Any, view: View) -> Any:
-    """A `Solution` that needs memory acts as the policy "optimal", which knows the belief."""
-    return "optimal" if isinstance(policy, Solution) and policy._needs_memory_in(view) else policy
+    """Return what to score for `policy`, where that is the optimum of `view`.
+
+    If the table's optimal policy would need to see hidden state, "optimal" is what `predict` plays.
+    A `Solution` that needs memory acts as the table's optimal policy, which knows the belief.
+    """
+    if isinstance(policy, str) and policy == "optimal" and view.is_upper_bound:
+        policy = Solution(view)
+    if type(policy) is Solution and policy._controls.needs_memory and policy._view.is_like(view):
+        return "optimal"
+    return policy

@@ -1,20 +1,22 @@
-"""Problems made from problems, to honour what wrappers do: limit time, and rename actions."""
+"""Problems made from problems, to honour what wrappers do: limit time, change rewards, and
+rename or mask actions."""
 
 import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NoReturn
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.limits import InexactWarning
-from ..games.base import Policy
+from ..games.base import BaseGame, Policy
 from .actions import DiscreteActions
 from .box_problem import BoxProblem
-from .mdp import transforms
+from .mdp import steps, transforms
 from .mdp.table import Table
 from .mdp.timed import TimedMDP, stage_of
 from .optimum import Optimum
@@ -23,6 +25,14 @@ from .problem import Problem
 from .states import StateIndex
 from .table_problem import TableProblem
 from .timed_values import TimedOptimum, TimedPolicyValues
+
+
+def _without_row(nearby: Problem) -> NoReturn:
+    raise InputError(
+        f"The table has no row for {nearby.index.describe(0)}, so it cannot be valued under a "
+        "discount, a time limit or a wrapper of actions, masks or rewards. Solve the game without "
+        "them."
+    )
 
 
 class DerivedProblem(TableProblem):
@@ -37,7 +47,8 @@ class DerivedProblem(TableProblem):
         action_map: Array | None = None,
     ) -> None:
         self.original, self._table, self._renames = original, table, action_map is not None
-        self.drops_rewards = original.drops_rewards
+        if isinstance(original, TableProblem):
+            self.checks_forfeit = original.checks_forfeit
         action_space = original.action_space
         if action_map is not None:
             action_space = DiscreteActions(tuple(f"action {a}" for a in range(action_map.shape[1])))
@@ -63,6 +74,10 @@ class DerivedProblem(TableProblem):
         return self.original.root
 
     @property
+    def bare(self) -> Problem:
+        return self.original.bare
+
+    @property
     def stated_discount(self) -> float:
         is_changed = self.discount != self.original.discount
         return self.discount if is_changed else self.original.stated_discount
@@ -78,6 +93,10 @@ class DerivedProblem(TableProblem):
     @cached_property
     def table(self) -> Table:
         return self._table
+
+    @property
+    def has_forfeits(self) -> bool:
+        return not isinstance(self.original, TableProblem) or self.original.has_forfeits
 
     @cached_property
     def states(self) -> Array:
@@ -98,10 +117,7 @@ class DerivedProblem(TableProblem):
         if nearby is self.original:
             return self
         if self._renames or self.horizon or transforms.longest_episode(self.table) > 1:
-            raise InputError(
-                f"The table has no row for {nearby.index.describe(0)}, so it cannot be valued "
-                "under a discount, a time limit or an action wrapper. Solve the game without them."
-            )
+            _without_row(nearby)
         return nearby
 
     def around(self, states: Array) -> Problem:
@@ -132,6 +148,72 @@ class DerivedProblem(TableProblem):
         return {**named, "optimal": self._optimal, "random": self._random}
 
 
+class MaskedProblem(DerivedProblem):
+    """With a wrapper's masks in place of the game's. A masked action does what it did before."""
+
+    def __init__(self, original: TableProblem, legal: Array) -> None:
+        super().__init__(original, replace(original.table, legal=legal), original.discount)
+        self.checks_forfeit = False
+
+    @property
+    def unlimited(self) -> Problem:
+        return self
+
+    @property
+    def has_forfeits(self) -> bool:
+        return False
+
+    def with_discount(self, discount: float) -> Problem:
+        changed = self.original.with_discount(discount)
+        return self if changed is self.original else with_masks(changed, self.table.legal)
+
+    @cached_property
+    def index(self) -> StateIndex:
+        return StateIndex(self.game, self.states, self.table.legal)
+
+    def _if_unchanged(self, nearby: Problem) -> Problem:
+        return self if nearby is self.original else _without_row(nearby)
+
+
+class RewardedProblem(DerivedProblem):
+    """With the rewards that wrappers pay. `changes` has the new reward for each of the old."""
+
+    def __init__(self, original: TableProblem, table: Table, changes: dict[float, float]) -> None:
+        super().__init__(original, table, original.discount)
+        self._changes, self.checks_forfeit = changes, False
+        if self.game.payoff != BaseGame.payoff:
+            self.game = copy.copy(self.game)
+            self.game._set(payoff=BaseGame.payoff, _wins_or_loses=False)
+
+    @property
+    def unlimited(self) -> Problem:
+        return self
+
+    @property
+    def root(self) -> Problem:
+        return self
+
+    def _changed(self, rewards: Array) -> Array:
+        if not self._changes.keys() >= set(rewards.tolist()):
+            raise InputError(
+                "At that discount this game pays other rewards, which its reward wrappers have not "
+                "been asked about. Pass the wrapped environment itself."
+            )
+        return np.array([self._changes[each] for each in rewards.tolist()])
+
+    def with_discount(self, discount: float) -> Problem:
+        changed = self.original.with_discount(discount)
+        if changed is self.original:
+            return self
+        assert isinstance(changed, TableProblem)
+        rewarded = with_step_rewards(changed, self._changed)
+        assert rewarded is not None  # a discount moves no reward to another edge
+        return rewarded
+
+    def _if_unchanged(self, nearby: Problem) -> Problem:
+        return self if nearby is self.original else _without_row(nearby)
+
+
 class TimedProblem(DerivedProblem):
     """Under a time limit, with the table of a single step."""
 
@@ -160,8 +242,8 @@ class TimedProblem(DerivedProblem):
         return DerivedProblem(self.original, table, self.discount, self.horizon)
 
 
-def _with_table(problem: Problem, table: Table, discount: float) -> DerivedProblem:
-    """Under the same time limit."""
+def with_table(problem: Problem, table: Table, discount: float) -> DerivedProblem:
+    """`problem` with another table and discount, under the same time limit."""
     kind = TimedProblem if isinstance(problem, TimedProblem) else DerivedProblem
     return kind(problem, table, discount, problem.horizon)
 
@@ -181,7 +263,7 @@ def with_limits(problem: Problem, horizon: int | None, discount: float | None) -
         )
     table = problem.table
     if horizon is None:
-        return _with_table(problem, table, discount)
+        return with_table(problem, table, discount)
     if not table.graph.cyclic and transforms.longest_episode(table) <= horizon:
         return problem if discount == problem.discount else with_limits(problem, None, discount)
     timed = TimedProblem(problem, table, discount, horizon)
@@ -198,19 +280,34 @@ def with_action_map(problem: Problem, action_map: Array) -> Problem:
     return DerivedProblem(problem, table, problem.discount, action_map=action_map)
 
 
-def marked_as_dropping_rewards(problem: Problem) -> Problem:
-    """A copy, since the same problem may also stand for the bare environment."""
-    marked = copy.copy(problem)
-    marked.drops_rewards = True
-    if isinstance(marked, DerivedProblem):
-        marked.original = marked_as_dropping_rewards(marked.original)
-        vars(marked).pop("_discounted", None)
-    return marked
+def with_masks(problem: Problem, legal: Array) -> Problem:
+    """The finite `problem` where the optimum and random play keep to `legal`, by row and action."""
+    assert isinstance(problem, TableProblem)
+    if problem.raises is not None:
+        legal = legal & ~problem.raises
+        legal = np.where(legal.any(axis=1, keepdims=True), legal, problem.index.legal)
+    return problem if np.array_equal(legal, problem.index.legal) else MaskedProblem(problem, legal)
+
+
+def with_step_rewards(problem: TableProblem, change: Callable[[Array], Array]) -> Problem | None:
+    """`problem` where a step that paid r pays change(r); None if its table cannot show that."""
+    changes: dict[float, float] = {}
+
+    def noted(rewards: Array) -> Array:
+        paid = change(rewards)
+        changes.update(zip(rewards.tolist(), paid.tolist(), strict=True))
+        return paid
+
+    table = steps.with_step_rewards(problem.table, noted)
+    if table is None:
+        return None
+    is_same = all(old == new for old, new in changes.items())
+    return problem if is_same else RewardedProblem(problem, table, changes)
 
 
 def with_rewards(problem: TableProblem, reward: Array, discount: float) -> TableProblem:
     """`problem` with other rewards, by edge, and another discount."""
     table = replace(problem.table, paid=reward)
-    derived = _with_table(problem, table, discount)
+    derived = with_table(problem, table, discount)
     derived.checks_forfeit = False
     return derived

@@ -6,7 +6,7 @@ from ..games.explicit import ExplicitMDP
 from .matrix_problem import MatrixProblem
 from .problem import Problem
 
-IGNORES_REWARDS = "Reward wrappers are ignored: values are in the environment's own rewards."
+UNSCALED = "Values are in the rewards that the running normaliser is given, before its scaling."
 
 
 def is_upper_bound(problem: Problem) -> bool:
@@ -25,11 +25,11 @@ def horizon_of(problem: Problem) -> int | None:
     return problem.horizon if steps is None else int(steps.max()) + 1
 
 
-def note_on(problem: Problem, hides: bool = False, pays: bool = False) -> str:
-    """`hides` and `pays` say whether wrappers make states look alike, and change rewards."""
+def note_on(problem: Problem, is_bound: bool = False, is_normalised: bool = False) -> str:
+    """`is_bound` says that the optimum is only bounded, and `is_normalised` that rewards are."""
     game, horizon, notes = problem.game, horizon_of(problem), []
-    if hides or is_upper_bound(problem):
-        notes.append("State is hidden: the optimum is at most this, that of an agent that sees it.")
+    if is_bound:
+        notes.append("State is hidden, so the optimum is only known to be at most this.")
     elif isinstance(game, CapturedMDP) and game.has_look_alikes:
         notes.append("The optimum is that of an agent that remembers all it has seen.")
     if horizon is not None and (horizon > 1 or problem.horizon):  # else it merely ends at once
@@ -38,10 +38,10 @@ def note_on(problem: Problem, hides: bool = False, pays: bool = False) -> str:
             f"The time limit of {steps} counts: the optimum is that of an agent that knows the "
             "step."
         )
-    if pays or problem.drops_rewards:
-        notes.append(IGNORES_REWARDS)
+    if is_normalised:
+        notes.append(UNSCALED)
     if isinstance(game, ExplicitMDP) and game.note:
         notes.append(game.note)
-    if isinstance(problem.root, MatrixProblem) and problem.root.note:
-        notes.append(problem.root.note)
+    if isinstance(problem.bare, MatrixProblem) and problem.bare.note:
+        notes.append(problem.bare.note)
     return " ".join(notes)

@@ -9,6 +9,8 @@ from ..core.limits import TIE
 class Optimum:
     """`value` and its `error` are from the start. The arrays are by row."""
 
+    legal: Array | bool = True  # by row and action, where a masked action may beat the optimum
+
     def __init__(self, value: float, error: float, values: Array, q: Array, actions: Array) -> None:
         self.value, self.error, self.values = value, error, values
         self.q = q  # (rows, actions); for a `Box` action, by `ACTION_GRID`

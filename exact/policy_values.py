@@ -90,7 +90,8 @@ class PolicyValues:
     @cached_property
     def optimal_prob(self) -> Array:
         """The chance that the action is optimal."""
-        return (self.probabilities * tied(self._optimum().q)).sum(axis=1)
+        best = self._optimum()
+        return (self.probabilities * tied(best.q, best.legal)).sum(axis=1)
 
 
 class TablePolicyValues(PolicyValues):

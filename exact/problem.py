@@ -24,7 +24,6 @@ class Problem:
     """
 
     finite = True  # whether `states` lists every state that play can meet
-    drops_rewards = False  # whether it stands for an environment whose reward wrappers it lacks
 
     def __init__(
         self,
@@ -61,7 +60,13 @@ class Problem:
 
     @property
     def root(self) -> "Problem":
-        """This problem before any time limit, discount or wrapper changed it. Rows are the same."""
+        """This problem as a simulator plays it: with its rewards, but before any time limit,
+        discount, or wrapper of actions or masks changed it. Rows are the same."""
+        return self
+
+    @property
+    def bare(self) -> "Problem":
+        """`root`, before any wrapper changed its rewards."""
         return self
 
     @property
@@ -91,6 +96,14 @@ class Problem:
     @cached_property
     def by_observation(self) -> ObservationIndex:
         return ObservationIndex(self.index.observations, self.game.observe(self.final_states))
+
+    @cached_property
+    def raises(self) -> Array | None:
+        """By row and action, whether the environment raises an error; None if it never does."""
+        own = self.game._raises(self.states) if self.finite else None
+        if own is None or self.action_map is None:
+            return own
+        return np.take_along_axis(own, self.action_map, axis=1)
 
     def observe(self, states: Array) -> Array:
         """Where states are not finite the index is left alone, since listing them means solving."""

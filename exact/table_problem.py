@@ -39,6 +39,19 @@ class TableProblem(Problem):
     def mdp(self) -> FiniteMDP:
         return FiniteMDP(self.table, self.discount)
 
+    @property
+    def has_forfeits(self) -> bool:
+        """Whether a masked action forfeits. In someone's environment it does what `step` does."""
+        return self.game._given_masks(self.states[:, :1]) is None
+
+    @property
+    def playable(self) -> Array:
+        """As `table.legal`, the actions that a policy with a value may take in someone's game."""
+        if self.has_forfeits:
+            return self.table.legal
+        works = np.ones(self.index.legal.shape, bool) if self.raises is None else ~self.raises
+        return np.resize(works, self.table.legal.shape)
+
     def unrolled(self) -> "TableProblem":
         """With a table that itself ends play at the time limit, by a copy for each step."""
         return self
@@ -111,8 +124,11 @@ class TableProblem(Problem):
     @cached_property
     def optimum(self) -> Optimum:
         best = self._solve()
-        if self.checks_forfeit and self.game._interface is None and not self.table.legal.all():
-            self._check_forfeit(best)
+        if not self.table.legal.all():
+            if self.checks_forfeit and self.has_forfeits:
+                self._check_forfeit(best)
+            else:
+                best.legal = np.tile(self.index.legal, (self.stages, 1))
         if any(self.game._lost):
             best.error += self._lost_error(self._evaluate(best.actions, lambda: best))
         return best
@@ -121,7 +137,7 @@ class TableProblem(Problem):
         """For probability that the table leaves out: each step may meet it, and lose any value."""
         steps = self.horizon or played.steps_before_settling
         size = float(np.abs(played.values[np.isfinite(played.values)]).max(initial=0))
-        allowed = self.table.graph.per_edge(self.table.weights(1.0 * self.table.legal) > 0)
+        allowed = self.table.graph.per_edge(self.table.weights(1.0 * self.playable) > 0)
         at_stake = 2 * (size + float(np.abs(self.table.reward[allowed]).max()))
         lost = self.game._lost[0] + steps * self.game._lost[1]
         error, scale = lost * at_stake, max(size, 1)

@@ -146,10 +146,19 @@ class BaseGame:
     _wins_or_loses = False  # whether every return is known to be 0 or 1
     _guests: tuple[str, ...] = ()  # opponents that can be named even if I cannot play as they do
     _interface: "Interface | None" = None  # where observations and actions only number real ones
+    _masks_bind = True  # False if `_given_masks` are only advice
     _lost = (0.0, 0.0)  # the most probability that the table leaves out: of the start, of a step
     _reads_text = False  # whether `read_state` understands all that `describe` prints
     _rivals = ""  # whom a game of one player is played against, in words
     _numbers_actions = True  # whether a menu shows each action's index
+
+    def _given_masks(self, state: Array) -> Array | None:
+        """The masks that someone's environment gives, where those are not simply `legal`."""
+        return None
+
+    def _raises(self, state: Array) -> Array | None:
+        """By state and action, whether someone's `step` raises an error; None if it never does."""
+        return None
 
     def _order(self, action: Any) -> str:
         """An action as a command."""

@@ -21,12 +21,11 @@ class CapturedMDP(ExplicitMDP):
     """Its states are the environment's, or beliefs about them, so several may look alike.
 
     It shows an observation's number, and takes an action's; `interface` has the real ones.
-    `mask` only bars the actions for which the environment raises an error.
     """
 
     interface: Interface
     shown: Array  # by state, its observation's number
-    masks: Array | None  # by state, what `action_masks` gave
+    raises: Array  # by row and action, whether `step` raises an error; only masked actions may
     truncated: Array  # by state, whether the episode is cut short there
     steps: Array | None  # by state, the steps taken, where the rules count them
     variables: dict[str, Array]  # by state, the numbers in it, or in a belief's likeliest state
@@ -36,7 +35,8 @@ class CapturedMDP(ExplicitMDP):
     is_upper_bound: bool  # whether the states hold more than any agent can know
 
     def __post_init__(self) -> None:
-        self._set(masked=self.masks is not None, _lost=self.lost, _interface=self.interface)
+        super().__post_init__()
+        self._set(_lost=self.lost, _interface=self.interface)
 
     @property
     def space(self) -> int:
@@ -46,11 +46,17 @@ class CapturedMDP(ExplicitMDP):
         return self.shown[state[0]]
 
     def action_masks(self, state: Array) -> Array:
-        """As the environment gives them. They are advice: `step` decides what an action does."""
+        """As the environment gives them, or all true."""
         if self.masks is None:
             width = int(np.sum(getattr(self.interface.action_space, "nvec", len(self.actions))))
             return np.ones((state.shape[1], width), dtype=bool)
         return self.masks[state[0]]
+
+    def _given_masks(self, state: Array) -> Array:
+        return self.action_masks(state)
+
+    def _raises(self, state: Array) -> Array | None:
+        return self.raises[state[0]] if self.raises.any() else None
 
     @cached_property
     def looks(self) -> Array:

@@ -16,7 +16,8 @@ from .base import BaseGame, Policy
 class ExplicitMDP(BaseGame):
     """A state is (its number,). The first `len(mask)` ask for an action; the rest only end play.
 
-    `choice` numbers each outcome's (state, action) as state * actions + action.
+    `choice` numbers each outcome's (state, action) as state * actions + action. An action that
+    `mask` rules out has the outcomes that are listed for it, or else forfeits.
     """
 
     labels: Sequence[Any]
@@ -40,9 +41,12 @@ class ExplicitMDP(BaseGame):
     grid: tuple[int, int] | None = None  # rows and columns, where observations are a map's cells
     action_labels: tuple[Any, ...] | None = None  # a `Game`'s own
     note: str = ""  # where the table came from, if from someone's environment
+    masks: Array | None = None  # by state, as that environment gives them
+    masks_bind: bool = True  # False if they are only advice, and `mask` does not follow them
 
     def __post_init__(self) -> None:
-        self._set(players=1 if self.passes is None else 2, masked=not self.mask.all())
+        self._set(players=1 if self.passes is None else 2, _masks_bind=self.masks_bind)
+        self._set(masked=self.masks is not None or not self.mask.all())
         if self.total == 1:
             self._set(payoff="win probability")
 
@@ -70,6 +74,9 @@ class ExplicitMDP(BaseGame):
 
     def legal(self, state: Array) -> Array:
         return self.mask[np.minimum(state[0], len(self.mask) - 1)]
+
+    def _given_masks(self, state: Array) -> Array | None:
+        return None if self.masks is None else self.masks[state[0]]
 
     def policies(self) -> dict[str, Policy]:
         def looked_up(actions: Array) -> Policy:

@@ -14,6 +14,7 @@ from ..core.checks import InputError
 from ..core.spaces import is_compound, parts
 from ..exact.actions import DiscreteActions
 from ..exact.box_problem import BoxProblem, ContinuousPolicy
+from ..exact.compare import is_same_problem
 from ..exact.notes import is_upper_bound, note_on
 from ..exact.problem import Problem, observation_bounds
 from ..exact.states import first_alike
@@ -83,27 +84,37 @@ class View:
     see: Callable[[Array], Array] | None = None  # states to wrapped observations
     act: Callable[[Array, Array], Array] | None = None  # states and `Box` actions to the game's
     mask: Callable[[Array], Array] | None = None  # states to a wrapper's own action masks
-    pay: Callable[[Array], Array] | None = None  # rewards as the agent is shown them
+    pay: Callable[[Array], Array] | None = None  # what running normalisers make of rewards
     wrappers: tuple[str, ...] = ()  # those that change observations or actions
     scaling: Scaling = None
     is_played: bool = False  # whether observations come from real wrappers, and not from `observe`
+    masks_bind: bool = True  # False if masks are only advice, for the policies that ask for them
+    hides: bool = False  # whether wrappers hide state, and the problem is the informed agent's
 
     @classmethod
     def of(cls, problem: Problem) -> "View":
         """With no wrappers."""
-        return cls(problem, observation_space(problem), action_space(problem))
+        seen_in, acts_in = observation_space(problem), action_space(problem)
+        return cls(problem, seen_in, acts_in, masks_bind=problem.game._masks_bind)
 
     def observe(self, states: Array) -> Array:
         """Packed, as `core.spaces` says."""
         return shown(self.problem, states) if self.see is None else self.see(states)
 
     def masks(self, states: Array) -> Array:
+        """As the environment gives them to a policy."""
         if self.mask is not None:
             return self.mask(states)
-        game = self.problem.game
-        if isinstance(game, CapturedMDP) and self.problem.action_map is None:
-            return game.action_masks(states)
-        return self.problem.legal_in(states)
+        given = self.problem.game._given_masks(states) if self.problem.action_map is None else None
+        return self.problem.legal_in(states) if given is None else given
+
+    @property
+    def has_masks(self) -> bool:
+        return self.mask is not None or self.problem.game.masked
+
+    def binding_masks(self, states: Array) -> Array:
+        """`masks`, or all true where those are only advice."""
+        return self.masks(states) | (not self.masks_bind)
 
     def distinct(self, states: Array) -> tuple[Array, Array | slice]:
         """Fewer states that look as these do, and where among them each of these is found."""
@@ -141,7 +152,7 @@ class View:
         )
 
     @cached_property
-    def hides(self) -> bool:
+    def has_look_alikes(self) -> bool:
         """Whether wrappers that are no part of the problem make two of its observations alike."""
         if self.see is None:
             return False
@@ -150,11 +161,25 @@ class View:
 
     @property
     def is_upper_bound(self) -> bool:
+        """Whether the problem's states hold more than the agent can know."""
         return is_upper_bound(self.problem) or self.hides
 
     @property
     def note(self) -> str:
-        return note_on(self.problem, self.hides, self.pay is not None)
+        return self.note_if(self.is_upper_bound)
+
+    def note_if(self, is_upper_bound: bool) -> str:
+        return note_on(self.problem, is_upper_bound, self.pay is not None)
+
+    def is_like(self, other: "View") -> bool:
+        """Whether the two have one problem, and show it alike."""
+        if not is_same_problem(self.problem, other.problem):
+            return False
+        states = self.problem.states
+        return all(
+            np.array_equal(mine(states), theirs(states))
+            for mine, theirs in ((self.observe, other.observe), (self.masks, other.masks))
+        )
 
     def own_actions(self, states: Array, actions: Array) -> Array:
         """The game's own for the agent's `Box` actions, k for each of the n states."""

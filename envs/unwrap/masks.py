@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
+from .stack import library_owner
 
 KEY = "action_mask"
 
@@ -21,4 +22,12 @@ def masks_given(method: Callable[[], Any] | None, observation: Any, info: Any) -
     if given is None:
         return None
     by_part = given if isinstance(given, tuple | list) else [given]
-    return np.concatenate([np.ravel(each) for each in by_part]).astype(bool)
+    return np.concatenate([np.asarray(each).ravel() for each in by_part]).astype(bool)
+
+
+def is_taxi(bare: Any) -> bool:
+    """Whether its masks are those of Gymnasium's Taxi.
+
+    They only say which actions change the state, so they bind nothing.
+    """
+    return library_owner(getattr(bare, KEY, None)) == "TaxiEnv"

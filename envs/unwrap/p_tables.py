@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -13,8 +13,6 @@ from ...core.heap import Field
 from ...exact.game_problem import GameProblem
 from ...exact.mdp.beliefs import Outcomes
 from ...exact.mdp.build import build_table
-from ...exact.problem import Problem
-from ...games.base import BaseGame
 from ...games.captured import CapturedMDP
 from ...games.explicit import ExplicitMDP
 from ...games.from_tables import list_transitions
@@ -27,16 +25,12 @@ from .capture.memo import remembered
 from .capture.real_play import Mismatch, Model, check_by_play
 from .capture.rig import Bench
 from .capture.signals import Refusal
+from .masks import is_taxi
 from .stack import Role, Stack, library_owner, library_stepper
+from .unwrapped import KnownTable
 from .wrapped import STATE
 
 _TOY_TEXT = ("FrozenLakeEnv", "TaxiEnv", "CliffWalkingEnv")
-
-
-class PTable(NamedTuple):
-    problem: Problem
-    limit: int | None
-    hidden: frozenset[Field]  # the fields that vary, but for one that is the state's number
 
 
 def holder_of_p(stack: Stack) -> Any:
@@ -111,15 +105,14 @@ def _model(game: ExplicitMDP, limit: int | None) -> Model:
     return Model(outcomes, looks, limit)
 
 
-def _agrees(table: ExplicitMDP, found: BaseGame, limit: int | None) -> bool:
+def _agrees(table: ExplicitMDP, found: CapturedMDP, limit: int | None) -> bool:
     """Whether each captured state has just the outcomes that `table` gives its observation."""
-    assert isinstance(found, CapturedMDP)
     seen, actions = found.interface.observations[found.shown], len(table.actions)
     if (
         found.limit != limit
         or found.steps is not None
         or found.truncated.any()
-        or not found.mask.all()
+        or found.raises.any()
     ):
         return False
     if seen.min() < 0 or seen.max() >= len(table.start):
@@ -142,6 +135,19 @@ def _columns(game: ExplicitMDP, seen: Array) -> list[list[Any]]:
     return [each.tolist() for each in listed]
 
 
+def _with_masks_of(found: CapturedMDP, table: ExplicitMDP) -> ExplicitMDP | None:
+    """`table` with the masks that a capture met; None if they are no function of its states."""
+    if found.masks is None:
+        return table
+    rows = len(found.mask)
+    states, given = found.interface.observations[found.shown[:rows]], found.masks[:rows]
+    masks, legal = np.ones((2, *table.mask.shape), dtype=bool)
+    masks[states], legal[states] = given, found.mask
+    if not np.array_equal(masks[states], given):
+        return None
+    return replace(table, mask=legal, masks=masks, masks_bind=found.masks_bind, forfeit=0.0)
+
+
 def _hidden(stack: Stack, captured: Captured) -> frozenset[Field]:
     game = captured.problem.game
     assert isinstance(game, CapturedMDP)
@@ -152,7 +158,7 @@ def _hidden(stack: Stack, captured: Captured) -> frozenset[Field]:
     return captured.varying - state if is_number else captured.varying | state
 
 
-def _played_by(stack: Stack) -> tuple[PTable | None, set[Field]]:
+def _played_by(stack: Stack) -> tuple[KnownTable | None, set[Field]]:
     """None if `P` is no sound table, or `step` does something else."""
     env, kind, is_toy_text = stack.env, type(stack.env), _is_toy_text(stack.env)
     if is_toy_text and getattr(env, "fickle_passenger", False):  # which its `P` leaves out
@@ -162,30 +168,45 @@ def _played_by(stack: Stack) -> tuple[PTable | None, set[Field]]:
         build_table(table)  # it checks the probabilities
     except InputError:
         return None, set()
+    driver = Driver(stack, with_masks=False)
     try:
-        checked = check_by_play(Driver(stack, with_masks=False), _model(table, stack.limit))
+        checked = check_by_play(driver, _model(table, stack.limit))
     except Mismatch:
         return None, set()
+    except Crash:
+        if driver.has_masks:  # it may be for a masked action, which a capture allows
+            return None, set()
+        raise
     note = f"The table P of {stack.name} was {checked}."
     unused: set[Field] = set()
     if is_toy_text:
         hidden = {Field(kind, "lastaction"), Field(kind, "taxi_orientation")}
+        if is_taxi(env):
+            masks = np.array([env.action_mask(s) for s in table.labels], dtype=bool)
+            table = replace(table, masks=masks, masks_bind=False)
     else:
         try:
-            captured = capture(stack, Options(), with_masks=False)
+            captured = capture(stack, Options())
         except InputError as error:
+            if driver.has_masks and stack.action_masks is None:  # only its steps show them
+                raise
             note += f" That is all, since its step cannot be followed: {str(error).split('. ')[0]}."
             steady = {"P", "observation_space", "action_space", "spec", "render_mode"}
             hidden = {Field(kind, name) for name in {*vars(env), STATE} - steady}
         else:
             unused, hidden = set(captured.unused), set(_hidden(stack, captured))
-            if not _agrees(table, captured.problem.game, stack.limit):
+            found = captured.problem.game
+            assert isinstance(found, CapturedMDP)
+            masked = _with_masks_of(found, table) if _agrees(table, found, stack.limit) else None
+            if masked is None:
                 return None, unused
+            table = masked
             note += " It also agrees with a capture of every step."
-    return PTable(GameProblem(replace(table, note=note)), stack.limit, frozenset(hidden)), unused
+    problem, types = GameProblem(replace(table, note=note)), frozenset(driver.reward_types)
+    return KnownTable(problem, stack.limit, frozenset(hidden), types), unused
 
 
-def p_table(holder: Any) -> PTable | None:
+def p_table(holder: Any) -> KnownTable | None:
     stack = Stack(holder)
     if has_step(stack):
         with explaining(stack.name):
@@ -195,4 +216,5 @@ def p_table(holder: Any) -> PTable | None:
                 if not isinstance(crash.__cause__, NotImplementedError):  # a stub is no step
                     raise
     note = f"The table P of {stack.name} was taken as given: there is no step to check it by."
-    return PTable(GameProblem(replace(_read(stack), note=note)), stack.limit, frozenset())
+    problem = GameProblem(replace(_read(stack), note=note))
+    return KnownTable(problem, stack.limit)

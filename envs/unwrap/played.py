@@ -5,20 +5,22 @@ measure against. The same goes for any wrapper of observations that cannot be ca
 """
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from ...core.checks import InputError, probability
+from ...core.entropy import replaced
 from ...games.captured import CapturedMDP
 from ...policies.view import View, refusal, scaling_of
 from .discounts import playing_under
 from .resolve import view_from
 from .single_envs import unwrap_single
 from .stack import Role, Stack, library_stepper
-from .unwrapped import shortest
-from .vector_wrappers import MONITORS, SHOWING, single_spaces, vector_stepper
+from .unwrapped import Unwrapped, shortest
+from .vector_wrappers import MONITORS, SHOWING, single_spaces, under_rewards, vector_stepper
 from .vectors import parts_of, shared, unwrap
 
 # These show the agent all that the environment inside them does, and no more.
@@ -40,7 +42,7 @@ class Played(NamedTuple):
     peeled: int  # how many wrappers were taken off each of those
     agent_view: View | None = None  # where some were, the spaces that its agent has
     may_hide: bool = False  # whether those may keep something from the agent
-    may_pay: bool = False  # whether they change its rewards
+    may_pay: bool = False  # whether they normalise its rewards
     discount: float | None = None  # as it was asked for
 
     @property
@@ -64,14 +66,30 @@ def _depths(member: Any) -> Iterator[tuple[int, bool]]:
             yield depth, library_stepper(wrapper) == "FrameStackObservation"
 
 
-def _problem_beneath(outer: list[Stack], vector: Any, discount: float | None) -> View:
+def _paid_core(outer: Stack) -> Unwrapped:
+    """The environment inside the wrappers of `outer`, under those of them that change rewards."""
+    env = outer.bare
+    with ExitStack() as stack:
+        for wrapper, role in zip(outer.wrappers[::-1], outer.roles[::-1], strict=True):
+            if role is Role.PAYS:
+                stack.enter_context(replaced(wrapper, "env", env))
+                env = wrapper
+            elif role is Role.OTHER:  # it is not stepped, so what it keeps must not be read
+                stack.callback(setattr, wrapper, "__dict__", vars(wrapper))
+                wrapper.__dict__ = {"env": wrapper.env}
+        return unwrap_single(env)
+
+
+def _problem_beneath(outer: list[Stack], layers: list[Any], discount: float | None) -> View:
     """`outer` has the wrappers that come off each member, if the members are in this process."""
-    if not outer:
-        return view_from(unwrap(vector), discount)
     if len({(each.changing, each.limit) for each in outer}) > 1:
         raise InputError("The environments in this vector differ. Pass one of them.")
-    found = shared([unwrap_single(each.bare) for each in outer])
-    return view_from(replace(found, horizon=shortest(found.horizon, outer[0].limit)), discount)
+    found = shared(list(map(_paid_core, outer))) if outer else unwrap(layers[-1])
+    for wrapper in layers[-2::-1]:
+        if vector_stepper(wrapper) == "VectorRewardWrapper":
+            found = under_rewards(found, wrapper)
+    limit = shortest(found.horizon, outer[0].limit if outer else None)
+    return view_from(replace(found, horizon=limit), discount)
 
 
 def peeled_view(env: Any, depth: int, discount: float | None = None) -> Played:
@@ -82,7 +100,7 @@ def peeled_view(env: Any, depth: int, discount: float | None = None) -> Played:
         if stepper not in MONITORS | SHOWING | _FAITHFUL_VECTORS | _PAYING_VECTORS:
             raise refusal(type(wrapper).__name__, "steps a vector in a way that cannot be followed")
     outer = [Stack(each, _core(each, depth)) for each in members]
-    view = _problem_beneath(outer, layers[-1] if layers else None, discount)
+    view = _problem_beneath(outer, layers, discount)
 
     changing = outer[0].having(Role.SHOWS, Role.OTHER) if outer else []
     unknown = [each for each in changing if type(each) not in _FAITHFUL]
@@ -100,8 +118,8 @@ def peeled_view(env: Any, depth: int, discount: float | None = None) -> Played:
         scaling=next((scaling_of(w) for w, stepper in around if stepper == "VecNormalize"), None),
         is_played=True,
     )
-    pays = any(stepper in _PAYING_VECTORS for _, stepper in around)
-    pays |= any(each.having(Role.PAYS) for each in outer)
+    pays = any(stepper == "NormalizeReward" for _, stepper in around)
+    pays |= any(each.having(Role.SCALES) for each in outer)
     return Played(view, layers, members, depth, agent_view, bool(unknown), pays)
 
 

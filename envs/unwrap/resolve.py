@@ -10,9 +10,11 @@ from gymnasium import spaces
 
 from ...core.arrays import Array
 from ...core.checks import InputError, probability
+from ...core.spaces import action_sizes, allowed_actions, split, unpack
 from ...exact.actions import BoxActions
-from ...exact.derived import marked_as_dropping_rewards, with_action_map, with_limits
+from ...exact.derived import with_action_map, with_limits, with_masks
 from ...exact.problem import Problem
+from ...exact.table_problem import TableProblem
 from ...policies.view import View, refusal
 from ..foreign import Foreign
 from ..problems import problem_for
@@ -20,7 +22,9 @@ from ..registry import as_game, is_game
 from ..single import GameEnv
 from .capture.expansions import Options
 from .discounts import playing_under
-from .unwrapped import Unwrapped
+from .hidden import with_beliefs
+from .masks import KEY
+from .unwrapped import ByState, Unwrapped
 from .vectors import unwrap
 
 
@@ -30,33 +34,63 @@ def _pay(changes: tuple[Callable[[Array], Array], ...], rewards: Array) -> Array
     return rewards
 
 
+def _masks_shown(found: Unwrapped) -> ByState | None:
+    """Those that wrappers of observations put into a `Dict`."""
+    space, see = found.observation_space, found.see
+    if see is None or not isinstance(space, spaces.Dict) or KEY not in space.spaces:
+        return None
+
+    def masks(states: Array) -> Array:
+        given = split(space[KEY], unpack(space, see(states))[KEY])
+        flags = np.hstack([each.reshape(len(each), -1) for each in given]).astype(bool)
+        if flags.shape[1] != sum(action_sizes(found.action_space)):
+            raise refusal(", ".join(found.wrappers), "shows masks that do not fit its actions")
+        return flags
+
+    return masks
+
+
+def _with_masks(found: Unwrapped, problem: Problem) -> View:
+    """The view of `problem`, which has the agent's actions, under the masks that it is given."""
+    inner, space = View.of(found.problem), found.action_space
+    mask, binds = found.mask, True
+    if mask is None and not found.has_mask_method:
+        mask = _masks_shown(found)
+    if mask is None and inner.has_masks and problem.action_map is not None:
+        fits = space == inner.action_space  # they reach the agent without being renamed
+        mask, binds = inner.masks if fits else None, inner.masks_bind
+    if mask is not None and binds:
+        if not isinstance(problem, TableProblem):
+            name = ", ".join(found.wrappers) or "ActionMasker"
+            raise refusal(name, "masks the actions of a game that is not finite")
+        problem = with_masks(problem, allowed_actions(space, mask(problem.states)))
+    binds = binds if mask is not None else inner.masks_bind
+    return View(problem, found.observation_space, space, mask=mask, masks_bind=binds)
+
+
 def view_from(found: Unwrapped, discount: float | None) -> View:
-    problem, space, act, mask = found.problem, found.action_space, found.act, found.mask
+    problem, space, act = found.problem, found.action_space, found.act
     if (
         act is not None
         and isinstance(space, spaces.Discrete)
         and space.start == 0
         and problem.finite
     ):
-        if mask is None and space.n == getattr(problem.action_space, "n", None):
-            mask = View.of(problem).masks  # sb3-contrib hands them on without renaming them
         offered = np.tile(np.arange(space.n), (len(problem.index), 1))
         problem, act = with_action_map(problem, act(problem.states, offered)), None
     elif act is not None and not (
         isinstance(problem.action_space, BoxActions) and space.shape == (1,)
     ):
         raise refusal(", ".join(found.wrappers), f"turns this game's actions into {space}")
-    return View(
-        with_limits(problem, found.horizon, discount),
-        found.observation_space,
-        space,
+    view = replace(
+        _with_masks(found, problem),
         see=found.see,
         act=act,
-        mask=mask,
-        pay=partial(_pay, found.rewards) if found.rewards else None,
+        pay=partial(_pay, found.normalisers) if found.normalisers else None,
         wrappers=found.wrappers,
         scaling=found.scaling,
     )
+    return with_beliefs(view, found.problem, found.horizon, discount)
 
 
 def _made(env: Any, settings: Mapping[str, Any]) -> tuple[Any, float | None]:
@@ -110,8 +144,6 @@ def baked_problem(env: Any, settings: Mapping[str, Any], options: Options) -> Pr
     found = unwrap(env, options)
     if found.wrappers:
         raise refusal(", ".join(found.wrappers), "is around a vector, where it cannot be captured")
-    if found.rewards:
-        found = replace(found, problem=marked_as_dropping_rewards(found.problem))
     return view_from(found, discount).problem
 
 

@@ -16,39 +16,38 @@ from .capture.expansions import Options
 from .capture.memo import remembered
 from .p_tables import has_step, holder_of_p, p_table
 from .stack import Role, Stack, library_stepper
-from .unwrapped import Unwrapped, shortest
+from .unwrapped import KnownTable, Unwrapped, shortest
 from .wrapped import has_own_masks, through_wrappers
 
 
-def _known_table(stack: Stack) -> tuple[Stack, Unwrapped, frozenset[Field]] | None:
-    """The wrappers around a layer whose table is known; that table; and what else varies there."""
+def _known_table(stack: Stack) -> tuple[Stack, KnownTable] | None:
+    """The wrappers around a layer whose table is known, and that table."""
     if isinstance(stack.bare, GameEnv):
         if library_stepper(stack.bare) != "GameEnv":
             return None
-        return stack, Unwrapped.of(stack.bare._problem), frozenset()
+        return stack, KnownTable(stack.bare._problem)
     holder = holder_of_p(stack)
     if holder is None or (around := Stack(stack.env, holder)).having(Role.OTHER):
         return None
     table = p_table(holder)
-    return table and (around, Unwrapped.of(table.problem, table.limit), table.hidden)
+    return table and (around, table)
 
 
-def _through(
-    stack: Stack, around: Stack, inside: Unwrapped, hidden: frozenset[Field]
-) -> Unwrapped | None:
+def _through(stack: Stack, around: Stack, table: KnownTable) -> Unwrapped | None:
     """None if the wrappers `around` a known table are not pure, and so must be captured."""
-    can_be_captured = isinstance(inside.problem, TableProblem) and has_step(stack)
+    can_be_captured = isinstance(table.problem, TableProblem) and has_step(stack)
 
     def follow() -> tuple[Unwrapped | None, set[Field]]:
         try:
-            return through_wrappers(around, inside, hidden)
+            return through_wrappers(around, table)
         except Impure as impure:
             if can_be_captured:
                 return None, set()
-            raise refusal(", ".join(around.changing) or "ActionMasker", str(impure)) from None
+            names = [*around.changing, *(type(each).__name__ for each in around.having(Role.PAYS))]
+            raise refusal(", ".join(names) or "ActionMasker", str(impure)) from None
 
     # Only tables can be kept: any other answer goes on asking these very wrappers.
-    return remembered(stack, inside.problem, None, follow) if can_be_captured else follow()[0]
+    return remembered(stack, table.problem, None, follow) if can_be_captured else follow()[0]
 
 
 def _by_known_table(stack: Stack) -> Unwrapped | None:
@@ -56,15 +55,16 @@ def _by_known_table(stack: Stack) -> Unwrapped | None:
     known = _known_table(stack)
     if known is None or known[0].having(Role.OTHER):
         return None
-    around, inside, _ = known
-    found = _through(stack, *known) if around.changing or has_own_masks(around) else inside
+    around, table = known
+    is_wrapped = around.changing or around.having(Role.PAYS) or has_own_masks(around)
+    found = _through(stack, *known) if is_wrapped else Unwrapped.of(table.problem, table.limit)
     return found and replace(
         found, horizon=shortest(found.horizon, around.limit), wrappers=around.changing
     )
 
 
 def captured(stack: Stack, options: Options) -> Unwrapped:
-    """With every wrapper made part of the problem, but for those that change rewards."""
+    """With every wrapper made part of the problem, but for normalisers of rewards."""
     problem = capture(stack, options).problem
     assert isinstance(problem.game, CapturedMDP)
     return Unwrapped.of(problem, problem.game.limit)
@@ -89,5 +89,6 @@ def unwrap_single(env: Any, options: Options | None = None) -> Unwrapped:
         found,
         observation_space=env.observation_space,
         action_space=env.action_space,
-        rewards=tuple(stack.rewards()),
+        has_mask_method=stack.action_masks is not None,
+        normalisers=tuple(stack.normalisers()),
     )

@@ -18,7 +18,8 @@ class Role(Enum):
     COUNTS = auto()  # also keeps counts, which others may read
     RECORDS = auto()  # also writes, draws or checks, so it is left out of a capture
     LIMITS = auto()
-    PAYS = auto()
+    SCALES = auto()  # a running normaliser of rewards, which is seen through since its scale drifts
+    PAYS = auto()  # changes rewards, through `reward`
     SHOWS = auto()  # changes observations, through `observation`
     ACTS = auto()  # changes actions, through `action`
     OTHER = auto()
@@ -37,7 +38,7 @@ _ROLES = {
     "RegretWrapper": Role.RECORDS,
     "TimeLimit": Role.LIMITS,
     "RewardWrapper": Role.PAYS,
-    "NormalizeReward": Role.PAYS,
+    "NormalizeReward": Role.SCALES,
     "ObservationWrapper": Role.SHOWS,
     "ActionWrapper": Role.ACTS,
 }
@@ -104,16 +105,17 @@ class Stack:
 
     @cached_property
     def action_masks(self) -> Callable[[], Any] | None:
-        """As sb3-contrib finds it: on the outermost layer that has one."""
+        """The outermost layer's, as sb3-contrib finds it. Our games without masks have none."""
         found = (getattr(each, "action_masks", None) for each in reversed(Stack(self.env).layers))
-        return next(filter(callable, found), None)
+        method = next(filter(callable, found), None)
+        is_ours = library_owner(method) == "GameEnv"
+        return None if is_ours and not self.env.unwrapped._problem.game.masked else method
 
-    def rewards(self) -> list[Callable[[Array], Array]]:
-        """What each reward wrapper does to a batch of rewards, from the outermost inwards."""
-        return [reward_change(wrapper) for wrapper in self.having(Role.PAYS)]
+    def normalisers(self) -> list[Callable[[Array], Array]]:
+        """What each running normaliser now does to a batch of rewards, the outermost first."""
+        return [normalising(wrapper) for wrapper in self.having(Role.SCALES)]
 
 
-def reward_change(wrapper: Any) -> Callable[[Array], Array]:
-    if isinstance(wrapper, gym.RewardWrapper):
-        return np.vectorize(wrapper.reward, otypes=[float])
+def normalising(wrapper: Any) -> Callable[[Array], Array]:
+    """What one of Gymnasium's `NormalizeReward` does, with its statistics of the moment."""
     return lambda rewards: rewards / np.sqrt(wrapper.return_rms.var + wrapper.epsilon)

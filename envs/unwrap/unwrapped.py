@@ -2,16 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array, Lookup
+from ...core.heap import Field
 from ...core.spaces import Space, action_numbers
 from ...exact.actions import DiscreteActions
 from ...exact.problem import Problem
 from ...policies.view import Scaling, action_space, observation_space
 
 ByState = Callable[[Array], Array]
+
+
+class KnownTable(NamedTuple):
+    """The problem of a layer that needs no capture: one of our games, or a `P` table."""
+
+    problem: Problem
+    limit: int | None = None
+    hidden: frozenset[Field] = frozenset()  # the fields that vary, but for the state's number
+    reward_types: frozenset[type] = frozenset({float})  # those in which `step` pays
 
 
 @dataclass(frozen=True)
@@ -25,13 +36,15 @@ class Unwrapped:
     see: ByState | None = None
     act: Callable[[Array, Array], Array] | None = None  # n states and (n, k) actions to the game's
     mask: ByState | None = None
-    rewards: tuple[Callable[[Array], Array], ...] = ()  # from the outermost wrapper inwards
+    has_mask_method: bool = False  # whether the game's masks come from `action_masks`
+    normalisers: tuple[Callable[[Array], Array], ...] = ()  # of rewards, the outermost first
     wrappers: tuple[str, ...] = ()  # those that `see` and `act` stand for
     scaling: Scaling = None
 
     @classmethod
     def of(cls, problem: Problem, horizon: int | None = None) -> "Unwrapped":
-        return cls(problem, observation_space(problem), action_space(problem), horizon)
+        seen_in, acts_in = observation_space(problem), action_space(problem)
+        return cls(problem, seen_in, acts_in, horizon, has_mask_method=problem.game.masked)
 
 
 def shortest(*limits: int | None) -> int | None:

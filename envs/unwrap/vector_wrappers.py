@@ -15,7 +15,8 @@ from ...core.spaces import Space, all_actions, pack, split, unpack
 from ...policies.view import refusal, scaling_of, shown
 from .caches import Impure
 from .pure import PureCalls
-from .stack import library_owner, library_stepper, reward_change
+from .rewards import paying
+from .stack import library_owner, library_stepper, normalising
 from .unwrapped import Tabled, Unwrapped, games_own
 
 MONITORS = {"VectorWrapper", "RecordEpisodeStatistics", "RecordVideo", "HumanRendering"}
@@ -128,9 +129,16 @@ def _acting(found: Unwrapped, wrapper: Any) -> Unwrapped:
     return replace(found, act=act, wrappers=(name, *found.wrappers))
 
 
-def _rewards_in_batches(wrapper: Any, rewards: Array) -> Array:
-    batches = _batches(rewards, wrapper.num_envs)
-    return np.concatenate([np.array(wrapper.rewards(each)) for each in batches])[: len(rewards)]
+def under_rewards(found: Unwrapped, wrapper: Any) -> Unwrapped:
+    """With the rewards that a `VectorRewardWrapper` pays."""
+    any_number = spaces.Box(-np.inf, np.inf, (), np.float64)
+    change = partial(_mapped, wrapper, "rewards", any_number, any_number)
+    try:
+        return replace(found, problem=paying(found.problem, change))
+    except Impure as impure:
+        raise refusal(
+            type(wrapper).__name__, str(impure), "Wrap each single environment instead."
+        ) from None
 
 
 def _applied(found: Unwrapped, wrapper: Any) -> Unwrapped:
@@ -143,15 +151,18 @@ def _applied(found: Unwrapped, wrapper: Any) -> Unwrapped:
             return partial(_by_library, getattr(wrapper, method), given, made)
         return partial(_mapped, wrapper, method, given, made)
 
+    own_masks = vars(wrapper).get("action_masks", getattr(type(wrapper), "action_masks", None))
+    if own_masks is not None and library_owner(own_masks) is None:
+        raise refusal(name, "gives masks for a whole vector", "Wrap each single environment.")
     if stepper in MONITORS:
         return found
-    if stepper in ("VectorRewardWrapper", "NormalizeReward"):
-        by_batch = stepper == "VectorRewardWrapper"
-        pay = partial(_rewards_in_batches, wrapper) if by_batch else reward_change(wrapper)
-        return replace(found, rewards=(pay, *found.rewards))
+    if stepper == "VectorRewardWrapper":
+        return under_rewards(found, wrapper)
+    if stepper == "NormalizeReward":
+        return replace(found, normalisers=(normalising(wrapper), *found.normalisers))
     if stepper == "VecNormalize":
-        rewards = wrapper.normalize_reward, *found.rewards
-        found = replace(found, rewards=rewards, scaling=scaling_of(wrapper))
+        normalisers = wrapper.normalize_reward, *found.normalisers
+        found = replace(found, normalisers=normalisers, scaling=scaling_of(wrapper))
         if not wrapper.norm_obs:
             return found
         return _showing(found, by_method("normalize_obs"), wrapper)

@@ -1,5 +1,5 @@
-"""The quick way with wrappers that only map observations, actions or masks: each is asked about
-every state of a table that is known already."""
+"""The quick way with wrappers that only map observations, actions, masks or rewards: each is
+asked about every state, or every reward, of a table that is known already."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -12,17 +12,18 @@ from gymnasium import spaces
 
 from ...core.arrays import Array
 from ...core.heap import Field
-from ...core.spaces import action_sizes, is_compound, one_by_one, pack, split
+from ...core.spaces import action_sizes, one_by_one, pack, split
 from ...exact.actions import BoxActions
 from ...exact.problem import Problem
-from ...policies.view import View, refusal, shown
+from ...policies.view import refusal, shown
 from ..single import GameEnv
 from .caches import Impure
 from .capture.branches import Chance
 from .capture.levels import Level
 from .pure import HIDDEN, PureCalls
+from .rewards import paying
 from .stack import Role, Stack, library_owner
-from .unwrapped import Tabled, Unwrapped, games_own
+from .unwrapped import KnownTable, Tabled, Unwrapped, games_own
 
 STATE = "s"  # where environments with a `P` table keep their state, by toy-text's convention
 
@@ -36,7 +37,7 @@ class _Wrappers(PureCalls):
         """`hidden` are the bare environment's fields that vary, and that we cannot set."""
         super().__init__(stack.layers)
         self.stack, self.problem, self._own = stack, problem, Unwrapped.of(problem)
-        for wrapper in stack.having(Role.COUNTS, Role.RECORDS, Role.LIMITS, Role.PAYS):
+        for wrapper in stack.having(Role.COUNTS, Role.RECORDS, Role.LIMITS, Role.SCALES):
             self.forbid(wrapper, HIDDEN)
         bare = self.namespace(stack.bare)
         self._sets_state = not isinstance(stack.bare, GameEnv) and (
@@ -48,6 +49,10 @@ class _Wrappers(PureCalls):
         if self._sets_state:
             self.levels.known[Field(bare.kind, STATE)] = Level.STATE
             self.levels.vary((bare, STATE))
+
+    def read(self) -> set[Field]:
+        """The fields that the calls so far are known to have used."""
+        return self.levels.known.keys() - self.unused()
 
     def _is_visited(self, name: str) -> bool:
         return self._sets_state and name == STATE
@@ -122,6 +127,51 @@ class _Wrappers(PureCalls):
         return masks
 
 
+class _NoState:
+    """Stands for the simulator of one of our games, while its wrappers are asked about rewards."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise Impure("reads the state of the environment inside it")
+
+
+class _RewardWrappers(_Wrappers):
+    """They are asked about rewards alone, so they may read nothing that changes."""
+
+    def __init__(self, stack: Stack, table: KnownTable) -> None:
+        kind, self._types = type(stack.bare), table.reward_types
+        state = Field(kind, "_over" if isinstance(stack.bare, GameEnv) else STATE)
+        super().__init__(stack, table.problem, table.hidden | {state})
+
+    def _prepare(self, chance: Chance | None) -> None:
+        super()._prepare(chance)
+        if isinstance(self.stack.bare, GameEnv):
+            vars(self.stack.bare)["_simulator"] = _NoState()
+
+    def pay(self, rewards: Array) -> Array:
+        changes = [wrapper.reward for wrapper in reversed(self.stack.having(Role.PAYS))]
+        if not all(issubclass(kind, int | float | np.generic) for kind in self._types):
+            raise Impure("is given rewards that are not plain numbers")
+
+        def paid(reward: Any) -> float:
+            try:
+                for change in changes:
+                    reward = change(reward)
+                return float(reward)
+            except Impure:
+                raise
+            except Exception as error:  # a capture will say whether play can meet this reward
+                raise Impure(f"failed ({type(error).__name__}: {error})") from error
+
+        def call(reward: float) -> float:
+            typed = [kind(reward) for kind in self._types if kind(reward) == reward]
+            first, *others = map(paid, typed or [reward])
+            if any(each != first for each in others):
+                raise Impure("goes by the type of a reward")
+            return first
+
+        return np.array(self.run(rewards.tolist, call))
+
+
 def _refusing(names: str, function: Callable[..., Array], *args: Array) -> Array:
     """Where there is no table to follow them on, impure wrappers are refused."""
     try:
@@ -139,12 +189,10 @@ def has_own_masks(stack: Stack) -> bool:
     return stack.action_masks is not None and library_owner(stack.action_masks) != "GameEnv"
 
 
-def through_wrappers(
-    stack: Stack, inside: Unwrapped, hidden: frozenset[Field]
-) -> tuple[Unwrapped, set[Field]]:
+def through_wrappers(stack: Stack, table: KnownTable) -> tuple[Unwrapped, set[Field]]:
     """Also the fields that had no effect. It raises `Impure` where a capture is needed."""
-    problem, space, names = inside.problem, stack.env.action_space, ", ".join(stack.changing)
-    wrappers = _Wrappers(stack, problem, hidden)
+    problem, space, names = table.problem, stack.env.action_space, ", ".join(stack.changing)
+    wrappers = _Wrappers(stack, problem, table.hidden)
 
     def by_state(function: Callable[[Array], Array], with_finals: bool) -> Any:
         if problem.finite:
@@ -161,7 +209,9 @@ def through_wrappers(
             act = partial(_refusing, names, wrappers.act)
         else:
             raise Impure(f"turns this game's actions into {space}")
-    seen_in = stack.env.observation_space
-    if problem.finite and is_compound(seen_in) and View(problem, seen_in, space, see).hides:
-        raise Impure("hides differences between states")
-    return replace(inside, see=see, act=act, mask=mask), wrappers.unused()
+    unused = wrappers.unused()
+    if stack.having(Role.PAYS):
+        rewards = _RewardWrappers(stack, table)
+        problem = paying(problem, rewards.pay)
+        unused = (unused | rewards.unused()) - wrappers.read() - rewards.read()
+    return replace(Unwrapped.of(problem, table.limit), see=see, act=act, mask=mask), unused

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.checks import InputError
 from ...core.limits import TIE
 from ...exact.box_problem import BoxProblem
+from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
 from ...policies.view import View
 
@@ -22,13 +24,23 @@ class Places(NamedTuple):
     chance: Array | None = None  # ... and how likely it is
 
 
+def check_episodes_end(problem: Problem) -> None:
+    """Refuse to add up regret by episode where no episode is ever over."""
+    if isinstance(problem, TableProblem) and not (problem.horizon or len(problem.table.finals)):
+        raise InputError(
+            "This task never ends, so it has no episodes whose regrets could be added up. Give it "
+            "a time limit, as gymnasium.wrappers.TimeLimit or max_episode_steps does."
+        )
+
+
 class Costs:
     def __init__(self, view: View) -> None:
         self.view, self.problem, best = view, view.problem, view.problem.optimum
         view.best_wrapped_actions()  # refuses wrappers that put the optimum out of reach
         self.count = len(self.problem.index)
-        gaps = best.gaps
-        self.gaps = np.where(gaps > TIE * np.maximum(1, np.abs(best.values))[:, None], gaps, 0)
+        gaps = best.gaps  # that of a masked action may be negative
+        size = np.where(best.legal, gaps, np.abs(gaps))
+        self.gaps = np.where(size > TIE * np.maximum(1, np.abs(best.values))[:, None], gaps, 0)
         self.table: Array | None = None  # (stages, rows + 1, actions); the last row is for none
         if isinstance(self.problem, TableProblem):
             by_stage = self.gaps.reshape(self.problem.stages, self.count, -1)
@@ -38,8 +50,8 @@ class Costs:
     def greatest(self) -> float:
         """Of one mistake that leaves a finite value."""
         possible = np.isfinite(self.gaps)
-        if self.problem.game._interface is not None:  # an action that is barred raises an error
-            possible &= np.tile(self.problem.index.legal, (self.problem.stages, 1))
+        if self.problem.raises is not None:
+            possible &= ~np.tile(self.problem.raises, (self.problem.stages, 1))
         return float(self.gaps.max(where=possible, initial=0))
 
     def of(self, places: Places, steps: Array, actions: Array) -> Array:

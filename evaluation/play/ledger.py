@@ -7,10 +7,14 @@ import numpy as np
 from gymnasium import spaces
 
 from ...core.arrays import Array
+from ...core.checks import InputError
 from ...core.jit import kernel
 from ...core.spaces import action_numbers
-from ...envs.unwrap.played import played_view
-from .costs import Costs, Places
+from ...envs.unwrap.played import Played, played_view
+from ...exact.compare import is_same_problem
+from ..controllers import Controls
+from .changes import ChangeAlarm
+from .costs import Costs, Places, check_episodes_end
 from .tracking import Tracker, restarts_at_once
 
 LOGGED = 2**16  # episodes at a time; they stay in arrays until someone asks for the list
@@ -74,16 +78,48 @@ class Ledger:
     """Charges each action its cost, episode by episode."""
 
     def __init__(self, env: Any, discount: float | None) -> None:
-        played = played_view(env, discount)
-        self.view, self.tracker, self._costs = played.view, Tracker(played), Costs(played.view)
-        self.is_upper_bound = played.view.is_upper_bound or played.may_hide
-        count, space, problem = self.tracker.count, self.view.action_space, self.view.problem
-        self._options = np.array([problem.discount, not restarts_at_once(env)], float)
+        self._env, self._discount = env, discount
+        self._measure_against(played := played_view(env, discount))
+        self._alarm, count = ChangeAlarm(played), self.tracker.count
         self._books, self._waiting = np.zeros((3, count)), np.zeros(-(-count // 8) * 8, dtype=bool)
         self._finished, self._logged, self._regrets = np.empty(LOGGED + count), 0, list[float]()
-        self._aside, self._total = list[Array](), 0.0
-        self._has_started, self._table = False, self._costs.table
+        self._aside, self._total, self._has_started = list[Array](), 0.0, False
+
+    def _measure_against(self, played: Played) -> None:
+        view, space = played.view, played.view.action_space
+        check_episodes_end(view.problem)
+        self.view, self.tracker, self._costs = view, Tracker(played), Costs(view)
+        bracket = Controls(view).bracket(view.problem.optimum.value)
+        self.is_upper_bound = played.may_hide or bracket.is_open
+        self._options = np.array([view.problem.discount, not restarts_at_once(self._env)], float)
         self._is_numbered = isinstance(space, spaces.Discrete) and space.start == 0
+
+    def _look_again(self, is_between_episodes: bool = False) -> None:
+        """Find the environment's problem anew. Another one can only serve from a reset on."""
+        played = played_view(self._env, self._discount)
+        if is_between_episodes and not played.view.is_like(self.view):
+            self._measure_against(played)
+        elif not (is_between_episodes or is_same_problem(played.view.problem, self.view.problem)):
+            raise InputError(
+                "The environment has changed in the middle of an episode, so that episode has no "
+                "one optimum to be measured against. Make changes just before a reset() of the "
+                "RecordRegret, from which it measures against the new problem."
+            )
+        self._alarm.settle()
+
+    def reset(self, where: Array | None = None, **arguments: Any) -> Any:
+        """Reset the environment, or those of a vector that `where` picks."""
+        if self._alarm.is_ringing():
+            self._look_again(where is None or where.all())
+        result = self.tracker.watch(self._env, "reset", **arguments)
+        chosen = slice(None) if where is None else where
+        self._books[:, chosen] = [[0], [1], [0]]
+        self._waiting[: self.tracker.count][chosen], self._has_started = False, True
+        if (arguments.get("options") or {}).keys() - {"reset_mask", "state"}:
+            self._alarm.ring()  # they may be new settings
+        if self._alarm.rings_after_call(tuple):
+            self._look_again()
+        return result
 
     def _put_aside(self) -> None:
         self._aside.append(self._finished[: self._logged].copy())
@@ -102,16 +138,15 @@ class Ledger:
 
     @property
     def running(self) -> Array:
+        if self._has_started and self._alarm.is_ringing():
+            self._look_again()
         return self._books[0].copy()
-
-    def restart(self, where: Array | None = None) -> None:
-        chosen = slice(None) if where is None else where
-        self._books[:, chosen] = [[0], [1], [0]]
-        self._waiting[: self.tracker.count][chosen], self._has_started = False, True
 
     def places(self) -> Places:
         if not self._has_started:
             raise gym.error.ResetNeeded("RecordRegret has seen no reset. Call reset() on it first.")
+        if self._alarm.rings_before_step():
+            self._look_again()
         return self.tracker.places()
 
     def _read(self, actions: Any, places: Places) -> Array:
@@ -123,7 +158,9 @@ class Ledger:
 
     def charge(self, places: Places, actions: Any, terminated: Array, truncated: Array) -> None:
         """For a step that the environment has accepted, from where it was before."""
-        gaps, rows = self._table, places.at
+        if self._alarm.rings_after_call(lambda: np.flatnonzero(terminated | truncated).tolist()):
+            self._look_again()
+        gaps, rows = self._costs.table, places.at
         if self._is_numbered:
             actions = np.asarray(actions, np.int64).ravel()
         else:
@@ -164,5 +201,5 @@ class Recorder:
 
     @property
     def is_upper_bound(self) -> bool:
-        """Whether state is hidden, so that regrets are against an agent that sees it."""
+        """Whether state is hidden, so that regrets are only upper bounds."""
         return self._ledger.is_upper_bound

@@ -11,7 +11,7 @@ from ...core.arrays import Array
 from ...envs.simulators.base import Simulator
 from ...exact.problem import Problem
 from ...policies.view import View
-from .costs import Costs, Places
+from .costs import Costs, Places, check_episodes_end
 from .tracking import Locator
 
 
@@ -27,6 +27,7 @@ class RegretMeter:
     """An `Onlooker`. An episode counts once it ends, meets the time limit or is reset."""
 
     def __init__(self, problem: Problem) -> None:
+        check_episodes_end(problem)
         self._problem, self._costs = problem, Costs(View.of(problem))
         self._locate = Locator(problem.root)
         self._episodes: WeakKeyDictionary[Simulator, _Episodes] = WeakKeyDictionary()

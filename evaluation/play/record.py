@@ -44,9 +44,7 @@ class RegretWrapper(Recorder, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordC
         super().__init__(env, discount=discount)
 
     def reset(self, **arguments: Any) -> Any:
-        result = self._ledger.tracker.watch(self.env, "reset", **arguments)
-        self._ledger.restart()
-        return result
+        return self._ledger.reset(**arguments)
 
     def step(self, action: Any) -> Any:
         places = self._ledger.places()
@@ -58,9 +56,7 @@ class RegretWrapper(Recorder, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordC
 class VectorRegret(Recorder, gym.vector.VectorWrapper):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         where = (options or {}).get("reset_mask")
-        result = self._ledger.tracker.watch(self.env, "reset", seed=seed, options=options)
-        self._ledger.restart(where)
-        return result
+        return self._ledger.reset(where, seed=seed, options=options)
 
     def step(self, actions: Any) -> Any:
         ledger = self._ledger

@@ -17,11 +17,16 @@ from ...core.taps import Tap, tapping
 from ...envs.simulators.table import TableSimulator
 from ...envs.single import GameEnv
 from ...envs.unwrap.discounts import check_plays_under
+from ...envs.unwrap.masks import KEY
 from ...envs.unwrap.p_tables import holder_of_p
 from ...envs.unwrap.played import Played
+from ...envs.unwrap.resolve import view_from
 from ...envs.unwrap.stack import Role, Stack
+from ...envs.unwrap.vector_wrappers import SHOWING, vector_stepper
+from ...envs.unwrap.vectors import unwrap
 from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
+from ...policies.view import View
 from .costs import Places
 from .following import Filter, Follower, places_of
 
@@ -99,57 +104,82 @@ class _Passing:
         self._require([])
 
 
-class _Workers:
-    """The environments of other processes, of which only the vector is seen."""
+def _ask(vector: Any, method: str, worker: int | None = None) -> Any:
+    answers = (vector.call if isinstance(vector, VectorEnv) else vector.env_method)(method)
+    return answers if worker is None else answers[worker]
 
-    def __init__(self, vector: Any, problem: Problem) -> None:
-        self._vector, self._is_gym = vector, isinstance(vector, VectorEnv)
-        self._problem, self._locate = problem, Locator(problem)
+
+def _places_in_workers(problem: Problem, locate: Locator, vector: Any) -> Places:
+    """Of our own games, in other processes."""
+    states = _ask(vector, "get_state")
+    if isinstance(problem, TableProblem):
+        for state in states:
+            if state.row < 0:
+                raise _unlisted(problem, state.coordinates)
+        return Places(np.array([state.row for state in states]))
+    return Places(locate.from_states(np.array([each.coordinates for each in states]).T))
+
+
+class _VectorFollower:
+    """Follows a vector's environments by what the vector itself shows, as `view` has it."""
+
+    def __init__(self, vector: Any, innermost: Any, view: View) -> None:
+        self._vector, self._is_gym, self._view = vector, isinstance(vector, VectorEnv), view
         self.restarted: Array | None = None  # which a reset is for, if not all
-
-    def _ask(self, method: str, worker: int | None = None) -> Any:
-        answers = (self._vector.call if self._is_gym else self._vector.env_method)(method)
-        return answers if worker is None else answers[worker]
-
-    def places(self) -> Places:
-        """Of our own games."""
-        states = self._ask("get_state")
-        if isinstance(self._problem, TableProblem):
-            for state in states:
-                if state.row < 0:
-                    raise _unlisted(self._problem, state.coordinates)
-            return Places(np.array([state.row for state in states]))
-        return Places(self._locate.from_states(np.array([each.coordinates for each in states]).T))
-
-    def follow(self) -> tuple[list[Follower], list[Tap]]:
-        self._rule, count = Filter(self._problem), self._vector.num_envs
-        masks = (partial(self._ask, "action_masks", i) for i in range(count))
-        self._followers = [Follower(self._rule, each) for each in masks]
-        listeners: dict[str, Any] = {
-            "reset": self._reset,
-            "step_async": self._told,
-            "step_wait": self._stepped,
-        }
-        return self._followers, [(self._vector, *pair) for pair in listeners.items()]
+        rule, has_method = Filter(view), view.has_masks and _has_mask_method(innermost)
+        masks = [partial(_ask, innermost, "action_masks", i) for i in range(vector.num_envs)]
+        self.followers = [Follower(rule, each if has_method else None) for each in masks]
+        listeners: dict[str, Any] = {"reset": self._reset, "step": self._stepped}
+        if not self._is_gym:
+            listeners = {"reset": self._reset, "step_async": self._told, "step_wait": self._stepped}
+        self.taps: list[Tap] = [(vector, *pair) for pair in listeners.items()]
 
     def _each(self, batch: Any) -> list[Any]:
-        return one_by_one(self._rule.seen_in, read_batch(self._rule.seen_in, batch)[0])
+        space = self._view.observation_space
+        return one_by_one(space, read_batch(space, batch)[0])
+
+    def _info(self, result: Any, i: int, is_new: bool) -> Any:
+        """That of one environment, as far as its masks go."""
+        if not self._is_gym:
+            return self._vector.unwrapped.reset_infos[i] if is_new else result[-1][i]
+        infos = result[-1]
+        return {KEY: infos[KEY][i]} if isinstance(infos, dict) and KEY in infos else None
 
     def _reset(self, result: Any, *_: Any) -> None:
         for i, observation in enumerate(self._each(result[0] if self._is_gym else result)):
             if self.restarted is None or self.restarted[i]:
-                self._followers[i].after_reset([observation])
+                self.followers[i].begin(observation, self._info(result, i, True))
 
     def _told(self, _: Any, actions: Any) -> None:
         self._actions = np.array(actions)
 
-    def _stepped(self, result: Any, *_: Any) -> None:
+    def _stepped(self, result: Any, *actions: Any) -> None:
+        taken = np.asarray(actions[0]) if self._is_gym else self._actions
         done = result[2] | result[3] if self._is_gym else result[2]
         for i, observation in enumerate(self._each(result[0])):
-            follower = self._followers[i]
-            follower.after_step((observation, result[1][i], done[i], False, {}), self._actions[i])
+            reward = float(result[1][i]) if self._view.pay is None else None
+            follower, info = self.followers[i], self._info(result, i, bool(done[i]))
+            follower.advance(taken[i], observation, reward, done[i], info)
             if done[i] and restarts_at_once(self._vector):
-                follower.see(observation)
+                follower.begin(observation, info)
+
+
+def _has_mask_method(vector: Any) -> bool:
+    """Whether its environments have `action_masks`. Asking a worker for what it lacks ends it."""
+    if "_batch" in vars(vector):
+        return True
+    send = vector.call if isinstance(vector, VectorEnv) else vector.env_method
+    return all(send("has_wrapper_attr", "action_masks"))
+
+
+def _payer(member: Any) -> Any:
+    """The layer whose `step` gives the problem's rewards; None if a normaliser is in the way."""
+    stack = Stack(member)
+    normalisers = stack.having(Role.SCALES)
+    if not normalisers:
+        return member
+    outside = Stack(member, normalisers[-1])
+    return None if outside.having(Role.PAYS, Role.OTHER) else normalisers[-1].env
 
 
 def _is_its_own(problem: Problem, bare: Any) -> bool:
@@ -188,43 +218,53 @@ class Tracker:
     places: Callable[[], Places]
 
     def __init__(self, played: Played) -> None:
-        problem, cores, vector = (
-            played.view.problem.root,
-            played.cores,
-            (played.layers or [None])[-1],
-        )
+        view, problem, cores = played.view, played.view.problem.root, played.cores
+        *around, vector = played.layers or [None]
         check_plays_under(cores[0] if cores else vector, played.discount)
         self.count = len(cores) or vector.num_envs
         self._taps: list[Tap] = []
-        self._workers = _Workers(vector, problem)
-        if cores and _is_its_own(problem, cores[0].unwrapped):
+        self._by_vector: _VectorFollower | None = None
+        steppers = set(map(vector_stepper, around))
+        if played.agent_view is None and view.see is None and steppers & SHOWING:
+            # What those wrappers hide has made the problem one of beliefs.
+            self._by_vector = _VectorFollower(around[0], vector, view)
+        elif cores and _is_its_own(problem, cores[0].unwrapped):
             self.places = partial(_places_in_each, Locator(problem), [e.unwrapped for e in cores])
         elif cores:
-            self.places = partial(places_of, self._follow(problem, cores), len(problem.index))
+            followers = self._follow(played, "VectorRewardWrapper" not in steppers)
+            self.places = partial(places_of, followers, len(problem.index))
         elif "_batch" in vars(vector):
             self.places = partial(_places_in_batch, Locator(problem), vector._batch)
         elif _is_its_own(problem, vector.get_attr("unwrapped")[0]):
-            self.places = self._workers.places
+            self.places = partial(_places_in_workers, problem, Locator(problem), vector)
         else:
-            followers, self._taps = self._workers.follow()
-            self.places = partial(places_of, followers, len(problem.index))
+            inner = view_from(unwrap(vector), None) if around else view
+            self._by_vector = _VectorFollower(vector, vector, inner)
+        if self._by_vector is not None:
+            self._taps = list(self._by_vector.taps)
+            self.places = partial(places_of, self._by_vector.followers, len(problem.index))
         for member, core in zip(played.members, cores, strict=True):
             for wrapper in Stack(member, core).having(Role.OTHER)[:1] * played.may_hide:
                 self._taps += _Passing(wrapper, core).taps
 
-    def _follow(self, problem: Problem, cores: list[Any]) -> list[Follower]:
-        rule, followers = Filter(problem), []
-        for core in cores:
-            stack = Stack(core if problem.game._interface else holder_of_p(Stack(core)))
-            followers.append(Follower(rule, stack.action_masks, stack.rewards))
-            self._taps.append((stack.env, "reset", followers[-1].after_reset))
-            self._taps.append((stack.env, "step", followers[-1].after_step))
+    def _follow(self, played: Played, knows_rewards: bool) -> list[Follower]:
+        problem = played.view.problem.root
+        rule, followers = Filter(View.of(problem)), []
+        for member, core in zip(played.members, played.cores, strict=True):
+            shows = core if problem.game._interface else holder_of_p(Stack(core))
+            followers.append(follower := Follower(rule, Stack(shows).action_masks))
+            self._taps.append((shows, "reset", follower.after_reset))
+            self._taps.append((shows, "step", follower.after_shown))
+            if knows_rewards and (payer := _payer(member)) is not None:
+                self._taps.append((payer, "step", follower.after_paid))
+            self._taps.append((member, "step", follower.after_step))
         return followers
 
     def watch(self, env: Any, method: str, *args: Any, **named: Any) -> Any:
         """Call that method of `env`, which steps or resets it."""
         if not self._taps:
             return getattr(env, method)(*args, **named)
-        self._workers.restarted = (named.get("options") or {}).get("reset_mask")
+        if self._by_vector is not None:
+            self._by_vector.restarted = (named.get("options") or {}).get("reset_mask")
         with tapping(self._taps):
             return getattr(env, method)(*args, **named)

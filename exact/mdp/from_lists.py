@@ -12,7 +12,10 @@ from .table import CHANCE, DECISION, FINAL, Table
 
 
 def from_lists(game: ExplicitMDP) -> Table:
-    (rows, actions), barred = game.mask.shape, np.flatnonzero(~game.mask.ravel())
+    """A masked action for which no outcome is listed ends play with the forfeit."""
+    (rows, actions), is_listed = game.mask.shape, game.mask.flatten()
+    is_listed[game.choice] = True
+    barred = np.flatnonzero(~is_listed)
     reserve_table(rows, len(game.prob) + len(barred), "the number of states or actions")
     kept = slice(None) if game.prob.all() else game.prob != 0
     starts = np.flatnonzero(game.start)

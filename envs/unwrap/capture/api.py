@@ -1,12 +1,14 @@
 """Capturing one environment, from the search to the check."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from ....core.checks import InputError
 from ....core.heap import Field
 from ....exact.game_problem import GameProblem
+from ...single import GameEnv
 from ..stack import Role, Stack
-from .assemble import Found, assemble, variables_of, with_memory
+from .assemble import Found, assemble, grid_of, variables_of, with_memory
 from .blackjack import for_blackjack
 from .driver import Driver, check_interface, explaining
 from .expansions import Options
@@ -22,14 +24,14 @@ class Captured(NamedTuple):
     unused: frozenset[Field]  # those whose values have no effect
 
 
-def _capture(stack: Stack, options: Options, with_masks: bool) -> tuple[Captured, set[Field]]:
+def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
     options = for_blackjack(stack, options)
-    driver, most = Driver(stack, with_masks), options.max_states
+    driver, most = Driver(stack), options.max_states
 
     def work(bench: Bench) -> Found:
         search, listing = settled_search(driver, bench, options)
         bench.check(thorough=True)
-        listing, beliefs = with_memory(search, listing, most)
+        listing, beliefs = with_memory(listing, search.timed, most)
         variables = variables_of(search, bench.snapshots, stack.bare)
         return Found(listing, beliefs, variables, (search.lost_at_start, search.lost))
 
@@ -37,26 +39,30 @@ def _capture(stack: Stack, options: Options, with_masks: bool) -> tuple[Captured
     model = Model(found.listing.outcomes, found.listing.looks, found.listing.limit)
     try:
         checked = check_by_play(driver, model, options.seeds)
-        if stack.having(Role.PAYS):  # code above a reward wrapper may act on what that pays
-            driver.pays = True
+        if stack.having(Role.SCALES):  # code above a normaliser may act on the scaled rewards
+            driver.normalises = True
             check_by_play(driver, model, options.seeds)
     except Mismatch as mismatch:
         cause = "key= may join states that differ, or it" if options.key else "It"
         raise InputError(
             f"{stack.name} does not play as it was captured: in real play, {mismatch}. {cause} may "
             "depend on something that cannot be followed, such as the time, a file, a native "
-            "generator, the exact type of a number, or what a reward wrapper pays."
+            "generator, the exact type of a number, or the scale of a NormalizeReward."
         ) from None
     note = f"The table was captured from {stack.name} and {checked}."
-    problem, unused = GameProblem(assemble(driver, found, note)), driver.unused()
+    bare, space = stack.bare, driver.observation_space
+    game = replace(
+        assemble(found, space, driver.action_space, driver.masks_bind),
+        discount=bare._problem.discount if isinstance(bare, GameEnv) else 1.0,
+        grid=grid_of(bare, space),
+        note=note,
+    )
+    problem, unused = GameProblem(game), driver.unused()
     return Captured(problem, frozenset(driver.levels.slots.values()), frozenset(unused)), unused
 
 
-def capture(stack: Stack, options: Options, with_masks: bool = True) -> Captured:
+def capture(stack: Stack, options: Options) -> Captured:
     check_interface(stack)
-    with_masks = with_masks and stack.action_masks is not None
-    question = options.seeds, options.max_states, with_masks
+    question = options.seeds, options.max_states
     with explaining(stack.name):
-        return remembered(
-            stack, question, options.key, lambda: _capture(stack, options, with_masks)
-        )
+        return remembered(stack, question, options.key, lambda: _capture(stack, options))

@@ -1,17 +1,18 @@
 """From what a search has listed to a game."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from ....core.arrays import Array
-from ....core.spaces import Interface, all_actions, pack, parts
+from ....core.spaces import Interface, Space, all_actions, allowed_actions, pack, parts
 from ....exact.mdp.beliefs import Beliefs, with_beliefs
 from ....games.captured import MOST_NUMBERS, CapturedMDP
 from ...single import GameEnv
-from .driver import TRUNCATED, Driver, Look, read_part
+from .driver import TRUNCATED, Look, read_part
 from .expansions import FAILED
 from .frozen import numbers_in
 from .own_games import ROW
@@ -34,7 +35,9 @@ def numbered(things: list[Any]) -> Array:
     return np.array([numbers.setdefault(each, len(numbers)) for each in things])
 
 
-def with_memory(search: Search, listing: Listing, most: int) -> tuple[Listing, Beliefs | None]:
+def with_memory(
+    listing: Listing, timed: Callable[[], Listing], most: int
+) -> tuple[Listing, Beliefs | None]:
     """Beliefs may be without number, and yet few up to a time limit. Then they count the steps."""
 
     def beliefs_of(listing: Listing, work: int) -> Beliefs | None:
@@ -45,8 +48,8 @@ def with_memory(search: Search, listing: Listing, most: int) -> tuple[Listing, B
         return listing, beliefs_of(listing, work)
     if (beliefs := beliefs_of(listing, min(work, 100 * size))) is not None:
         return listing, beliefs
-    if (beliefs := beliefs_of(timed := search.timed(), work)) is not None:
-        return timed, beliefs
+    if (beliefs := beliefs_of(by_step := timed(), work)) is not None:
+        return by_step, beliefs
     return listing, beliefs_of(listing, work // 2)
 
 
@@ -81,9 +84,8 @@ def grid_of(bare: Any, space: spaces.Space[Any]) -> tuple[int, int] | None:
     return None
 
 
-def _interface(driver: Driver, looks: list[Look]) -> tuple[Interface, Array]:
+def _interface(space: Space, action_space: Space, looks: list[Look]) -> tuple[Interface, Array]:
     """With the number of each look's observation."""
-    space = driver.observation_space
     kinds = [part for _, part in parts(space)]
     values = {
         seen: [read_part(kind, part) for kind, part in zip(kinds, seen, strict=True)]
@@ -93,26 +95,27 @@ def _interface(driver: Driver, looks: list[Look]) -> tuple[Interface, Array]:
     numbers = {seen: i for i, seen in enumerate(order)}
     observations = pack(space, list(zip(*(values[seen] for seen in order), strict=True)))
     shown = np.array([numbers.get(look.observation, 0) for look in looks])
-    return Interface(*copy.deepcopy((space, driver.action_space)), observations), shown
+    return Interface(*copy.deepcopy((space, action_space)), observations), shown
 
 
-def _action_names(driver: Driver) -> tuple[str, ...]:
-    actions = all_actions(driver.action_space)
+def _action_names(space: Space) -> tuple[str, ...]:
+    actions = all_actions(space)
     return tuple(
         f"action {tuple(each.ravel().tolist()) if each.ndim else each}" for each in actions
     )
 
 
 def _masks(looks: list[Look]) -> Array | None:
-    """Where an episode has ended, nothing is masked."""
-    if looks[0].mask is None:
+    """Where none are given, as when an episode has ended, nothing is masked."""
+    given = next((look.mask for look in looks if look.mask), None)
+    if given is None:
         return None
-    every = b"\1" * len(looks[0].mask)
+    every = b"\1" * len(given)
     flags = b"".join(look.mask or every for look in looks)
     return np.frombuffer(flags, dtype=bool).reshape(len(looks), -1)
 
 
-def assemble(driver: Driver, found: Found, note: str) -> CapturedMDP:
+def assemble(found: Found, seen_in: Space, acts_in: Space, masks_bind: bool) -> CapturedMDP:
     """States are put in the order of their steps and observations."""
     listing, beliefs, variables, lost = found
     count = len(listing.looks)
@@ -120,7 +123,7 @@ def assemble(driver: Driver, found: Found, note: str) -> CapturedMDP:
         listing.outcomes, np.arange(count), np.ones(count, dtype=bool), 0.0
     )
     rows, actions = mdp.rows, mdp.actions
-    interface, shown = _interface(driver, listing.looks)
+    interface, shown = _interface(seen_in, acts_in, listing.looks)
     row = source.clip(max=listing.outcomes.rows - 1)
     steps = None if listing.steps is None else listing.steps[row]
     by = (shown[source[:rows]], *([] if steps is None else [steps[:rows]]))
@@ -135,11 +138,12 @@ def assemble(driver: Driver, found: Found, note: str) -> CapturedMDP:
     barred[choice[np.array([look is FAILED for look in looks])[successor[: len(choice)]]]] = True
     kept = np.flatnonzero(~barred[choice])
     longest = listing.limit or (rows if steps is None else int(steps.max()) + 1)
-    masks, bare = _masks(looks), driver.stack.bare
+    masks, raises = _masks(looks), barred.reshape(rows, actions)
+    allowed = allowed_actions(acts_in, masks[:rows]) if masks is not None and masks_bind else True
     return CapturedMDP(
         labels=range(len(looks)),
-        action_names=_action_names(driver),
-        mask=~barred.reshape(rows, actions),
+        action_names=_action_names(acts_in),
+        mask=allowed & ~raises,
         choice=choice[kept],
         prob=mdp.prob[kept],
         successor=successor[kept],
@@ -147,12 +151,11 @@ def assemble(driver: Driver, found: Found, note: str) -> CapturedMDP:
         ends=successor[kept] >= rows,
         start=np.bincount(successor[starts], mdp.prob[starts], len(looks)),
         forfeit=min(float(mdp.reward.min()), 0.0) * longest - 1,
-        discount=bare._problem.discount if isinstance(bare, GameEnv) else 1.0,
-        grid=grid_of(bare, driver.observation_space),
-        note=note,
         interface=interface,
         shown=shown[source],
         masks=masks,
+        masks_bind=masks_bind or masks is None,
+        raises=raises,
         truncated=np.array([look.ending == TRUNCATED for look in looks]),
         steps=None if steps is None else steps[order],
         variables={name: each[listing.cores[row]] for name, each in variables.items()},

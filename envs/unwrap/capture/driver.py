@@ -11,10 +11,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from ....core.arrays import Array
 from ....core.checks import InputError
 from ....core.spaces import action_sizes, all_actions, parts, split
 from ...single import GameEnv
-from ..stack import Role, Stack, role_of
+from ..masks import is_taxi, masks_given
+from ..stack import Role, Stack, library_owner, role_of
 from .branches import Chance
 from .own_games import list_draws, play_apart
 from .rig import Rig
@@ -57,6 +59,11 @@ def _part(space: Any, value: Any) -> Hashable:
     return given.dtype.str, (given + 0 if given.dtype.kind == "f" else given).tobytes()  # no -0.0
 
 
+def hashable_parts(space: spaces.Space[Any], observation: Any) -> tuple[Hashable, ...]:
+    """One observation, as a `Look` holds it."""
+    return tuple(map(_part, (part for _, part in parts(space)), split(space, observation)))
+
+
 def read_part(space: Any, part: Any) -> Any:
     """The reverse of `_part`."""
     return np.frombuffer(part[1], part[0]).reshape(space.shape) if type(part) is tuple else part
@@ -94,23 +101,25 @@ def _inner(wrapper: Any, method: str, *args: Any, **options: Any) -> Any:
 
 
 class Driver(Rig):
-    """A rig for one whole environment. Recorders and reward wrappers are left out."""
+    """A rig for one whole environment. Recorders and normalisers of rewards are left out."""
 
     def __init__(self, stack: Stack, with_masks: bool = True) -> None:
         super().__init__(stack.layers)
-        self.stack, self.env, self.pays = stack, stack.env, False
+        self.stack, self.env, self._with_masks = stack, stack.env, with_masks
+        self.normalises = False  # whether normalisers of rewards run after all
+        self.reward_types: set[type] = set()  # those that `step` has given
+        self.has_masks = stack.action_masks is not None  # or once a step has shown some
+        self.masks_bind = False  # until masks are seen that are more than advice
         self.observation_space, self.action_space = (
             self.env.observation_space,
             self.env.action_space,
         )
         self._parts = [space for _, space in parts(self.observation_space)]
-        self._masks = stack.action_masks if with_masks else None
-        if isinstance(stack.bare, GameEnv) and self._masks == stack.bare.action_masks:
-            self._masks = self._masks if stack.bare._problem.game.masked else None
+        self._masks, self._is_taxi = stack.action_masks, is_taxi(stack.bare)
         self._envs = [each for each in self.heap.objects if issubclass(type(each), gym.Env)]
         wrappers = (each for each in self._envs if isinstance(each, gym.Wrapper))
         self._recorders = [each for each in wrappers if role_of(each) is Role.RECORDS]
-        for wrapper in (*self._recorders, *stack.having(Role.PAYS)):
+        for wrapper in (*self._recorders, *stack.having(Role.SCALES)):
             self.forbid(wrapper, "but that wrapper is left out. Keep what you need in your own.")
 
     def actions(self) -> list[Any]:
@@ -120,7 +129,8 @@ class Driver(Rig):
 
     def _prepare(self, chance: Chance | None) -> None:
         super()._prepare(chance)
-        for wrapper in (*self._recorders, *([] if self.pays else self.stack.having(Role.PAYS))):
+        normalisers = [] if self.normalises else self.stack.having(Role.SCALES)
+        for wrapper in (*self._recorders, *normalisers):
             vars(wrapper).update(
                 {name: partial(_inner, wrapper, name) for name in ("step", "reset")}
             )
@@ -130,23 +140,38 @@ class Driver(Rig):
             if vars(env).get("render_mode") == "human":
                 env.render_mode = None
 
-    def _look(self, observation: Any, ending: str | None) -> Look:
+    def _is_advice(self, mask: Array) -> bool:
+        """Whether these masks are Taxi's own, or those of a fast copy of it."""
+        bare = self.stack.bare
+        if self._masks is not None:
+            return library_owner(self._masks) == "GameEnv" and not bare._problem.game._masks_bind
+        return self._is_taxi and np.array_equal(mask, bare.action_mask(bare.s))
+
+    def _mask(self, observation: Any, info: Any) -> bytes | None:
+        if self.has_masks and not self._with_masks:
+            return None
+        try:
+            mask = masks_given(self._masks, observation, info)
+        except Exception as error:
+            raise Crash("reading its action masks failed") from error
+        self.has_masks |= mask is not None
+        if mask is None or not self._with_masks:
+            return None
+        fits, is_advice = len(mask) == sum(action_sizes(self.action_space)), self._is_advice(mask)
+        if not (fits or is_advice):
+            raise Refusal(
+                f"has action masks of {len(mask)} flags, which do not fit {self.action_space}. "
+                "Give the outermost wrapper an action_masks() of its own."
+            )
+        self.masks_bind |= not is_advice
+        return mask.tobytes() if fits else None
+
+    def _look(self, observation: Any, info: Any, ending: str | None) -> Look:
         try:
             seen = tuple(map(_part, self._parts, split(self.observation_space, observation)))
         except (LookupError, TypeError, ValueError) as error:
             raise Crash(f"its observation does not fit {self.observation_space}") from error
-        if self._masks is None or ending:
-            return Look(seen, None, ending)
-        try:
-            mask = np.asarray(self._masks()).astype(bool).ravel()
-        except Exception as error:
-            raise Crash("action_masks() failed") from error
-        if len(mask) != sum(action_sizes(self.action_space)):
-            raise Refusal(
-                f"has action_masks() that give {len(mask)} flags, which do not fit "
-                f"{self.action_space}. Give the outermost wrapper masks of its own."
-            )
-        return Look(seen, mask.tobytes(), None)
+        return Look(seen, None if ending else self._mask(observation, info), ending)
 
     def reset(self, seed: int | None = None) -> Look:
         try:
@@ -162,7 +187,7 @@ class Driver(Rig):
             raise Crash("reset() failed") from error
         if not (type(given) is tuple and len(given) == 2 and isinstance(given[1], dict)):
             raise Refusal(f"has a reset() that does not return (observation, info). {_OLD_GYM}")
-        return self._look(given[0], None)
+        return self._look(*given, None)
 
     def step(self, action: Any) -> tuple[Look, float]:
         try:
@@ -174,7 +199,8 @@ class Driver(Rig):
                 "has a step() that does not return (observation, reward, terminated, truncated, "
                 f"info). {_OLD_GYM}"
             )
-        observation, reward, terminated, truncated, _ = given
+        observation, reward, terminated, truncated, info = given
+        self.reward_types.add(type(reward))
         try:
             reward = float(reward.item() if type(reward) is np.ndarray else reward)
         except (TypeError, ValueError) as error:
@@ -182,7 +208,7 @@ class Driver(Rig):
         if not math.isfinite(reward):
             raise Refusal(f"gives the reward {reward} for the action {action}. Make it finite.")
         ending = TERMINATED if terminated else TRUNCATED if truncated else None
-        return self._look(observation, ending), reward
+        return self._look(observation, info, ending), reward
 
 
 @contextmanager
@@ -196,5 +222,5 @@ def explaining(name: str) -> Iterator[None]:
         cause = crash.__cause__
         raise InputError(
             f"{name} cannot be solved, since {crash} ({type(cause).__name__}: {cause}). Every "
-            "action is tried in every state, unless action_masks() rules it out; mend that call."
+            "action is tried in every state, unless its masks rule it out; mend that call."
         ) from cause

@@ -57,7 +57,7 @@ class _Check:
                 look = self.model.looks[after]
                 if is_last and not look.ending:
                     look = Look(look.observation, None, TRUNCATED)
-                states = found[look, 0.0 if self.driver.pays else reward]
+                states = found[look, 0.0 if self.driver.normalises else reward]
                 states[after] = states.get(after, 0.0) + weight * prob
         if len(choices) == 1:
             self._forecasts[key] = found
@@ -74,7 +74,7 @@ class _Check:
         self, forecast: Any, look: Look, reward: float, cause: Any
     ) -> dict[int, float] | None:
         """The belief after what really happened; None if that cannot happen."""
-        signal = look, 0.0 if self.driver.pays else reward
+        signal = look, 0.0 if self.driver.normalises else reward
         if signal not in forecast:
             near = (
                 s for s in forecast if s[0] == look and math.isclose(s[1], reward, rel_tol=1e-12)
