@@ -5,6 +5,9 @@ paths without end. If the outcomes that it rejects have probability q in all, an
 it comes to dividing the others by 1 - q. Such a loop is suspected where the same draw recurs at
 the same place, and confirmed by replay: "rejected k times, then x" must end exactly as "x" does,
 for k up to where q^k no longer counts.
+
+A uniform draw is only a stand-in for a number. So each branch is run once more with an ordinary
+float from each uniform's interval, and must end the same way.
 """
 
 import math
@@ -14,7 +17,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Sequence
 from itertools import product
 from types import FrameType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ....core.progress import show_progress
 from .signals import Refusal, Stop, heeding, too_many_outcomes
@@ -39,6 +42,12 @@ class _Asked(Stop):
     pass
 
 
+class Interval(Protocol):
+    """Where a uniform draw is known to lie."""
+
+    def middle(self) -> float | None: ...
+
+
 class Chance:
     """Answers the draws of one call from a path; past its end, it samples or stops the call."""
 
@@ -47,8 +56,14 @@ class Chance:
         self.shadow = shadow  # as `Levels.shadow`, for a draw that is passed to a built-in
         self.begin(())
 
-    def begin(self, path: Path, rng: random.Random | None = None) -> None:
+    def begin(
+        self, path: Path, rng: random.Random | None = None, floats: list[float] | None = None
+    ) -> None:
+        """With `floats` the replay is *ordinary*: they are its uniform draws, from 0 to 1."""
         self.path, self._rng = list(path), rng
+        self.is_ordinary, self.floats_left = floats is not None, (floats or [])[::-1]
+        self.uniforms: list[Interval] = []
+        self.splits: set[int] = set()  # the places in the path that only narrow a uniform
         self.odds: list[float] = []  # of each outcome so far
         self.lost = 0.0
 
@@ -68,6 +83,17 @@ class Chance:
             raise _Asked(None)
         self.odds.append(probs[self.path[at]])
         return self.path[at]
+
+    def split(self, probs: tuple[float, ...], lost: float) -> int:
+        """`choose`, among the parts of a uniform's interval."""
+        if len(probs) > 1:
+            self.splits.add(len(self.odds))
+        return self.choose(probs, lost)
+
+    def next_float(self) -> float:
+        if not self.floats_left:
+            raise _Asked(None)
+        return self.floats_left.pop()
 
 
 def _place() -> tuple[Any, ...]:
@@ -108,6 +134,9 @@ class Branches:
 
     `situation` is for code that we have read: asked at a draw, it gives all that the rest of the
     call depends on, so that paths which meet there need be followed on only once; or None.
+
+    `confirm` is given each branch's result straight after its run, to hold it to an ordinary
+    replay. By default that is a replay of `call` itself.
     """
 
     def __init__(
@@ -115,7 +144,9 @@ class Branches:
         chance: Chance,
         call: Callable[[], Hashable],
         situation: Callable[[Draw], Hashable] | None = None,
+        confirm: Callable[[Any], None] | None = None,
     ) -> None:
+        self._confirm = confirm or self._confirm_call
         self._situation, self._draws = situation, 0
         self._met: dict[Hashable, dict[Hashable, float]] = {}
         self._chance, self._call, self._runs = chance, call, 0
@@ -156,6 +187,11 @@ class Branches:
             )
         return _Leaf(tuple(self._chance.path), self._chance.odds, prob, end)
 
+    def _confirm_call(self, result: Hashable) -> None:
+        ordinary = Ordinary.of(self._chance) if self._chance.uniforms else None
+        if ordinary and not ordinary.passes(lambda: self._call() == result):
+            raise ordinary.refusal("one call")
+
     def _check_size(self) -> None:
         most = self._chance.most
         show_progress("Listing outcomes", self._runs, 2 * most)
@@ -178,7 +214,10 @@ class Branches:
                 "goes different ways when its random draws are the same, so something else decides"
                 ", such as the time or a generator that cannot be reached. Use self.np_random."
             )
-        if type(leaf.end) is not Draw or leaf.end in pending:
+        if type(leaf.end) is not Draw:
+            self._confirm(leaf.end)
+            return [leaf]
+        if leaf.end in pending:
             return [leaf]
         if not pending and self._situation and (situation := self._situation(leaf.end)):
             return (yield self._meet(leaf, situation))
@@ -275,12 +314,44 @@ _Random = random.Random  # the name in `random` is replaced during a capture
 
 
 def replay(
-    chance: Chance, call: Callable[[], Hashable], path: Path, rng: random.Random | None = None
+    chance: Chance,
+    call: Callable[[], Hashable],
+    path: Path,
+    rng: random.Random | None = None,
+    floats: list[float] | None = None,
 ) -> Hashable:
     """The result of `call` along `path`; the next `Draw`; or None if the path does not fit."""
-    chance.begin(path, rng)
+    chance.begin(path, rng, floats)
     try:
         result = heeding(call)
     except _Asked as asked:
         return asked.args[0]
-    return result if len(chance.odds) == len(chance.path) else None
+    return result if len(chance.odds) == len(chance.path) and not chance.floats_left else None
+
+
+class Ordinary(NamedTuple):
+    """The draws of one branch, with an ordinary float for each uniform."""
+
+    chance: Chance
+    path: Path  # of the other draws
+    floats: list[float]
+
+    @classmethod
+    def of(cls, chance: Chance) -> "Ordinary | None":
+        """For the run that was just made. None if an interval is too narrow to hold a float."""
+        floats = [middle for each in chance.uniforms if (middle := each.middle()) is not None]
+        path = tuple([i for at, i in enumerate(chance.path) if at not in chance.splits])
+        return cls(chance, path, floats) if len(floats) == len(chance.uniforms) else None
+
+    def passes(self, test: Callable[[], bool]) -> bool:
+        """Whether `test` makes just these draws, and gives True."""
+        return replay(self.chance, test, self.path, floats=self.floats) is True
+
+    def refusal(self, call: str) -> Refusal:
+        drawn = ", ".join(f"{each:.6g}" for each in self.floats[:5])
+        return Refusal(
+            f"plays differently with ordinary numbers than with those that stand for them in a "
+            f"capture: in {call}{f', where random() gives {drawn}' * bool(drawn)}. It may test the "
+            "exact type of a draw, a step counter or a total, as type(x) is float does, or print "
+            "one into its state. Use such a number only in arithmetic and comparisons."
+        )

@@ -28,11 +28,11 @@ class Moment:
 
 
 class Counter:
-    """`value` now, and `slope` more for each later step."""
+    """`value` now, and `slope` more for each later step. It keeps NumPy's type or Python's."""
 
     __slots__ = ("field", "moment", "slope", "value")
 
-    def __init__(self, moment: Moment, field: Field | None, value: int, slope: int) -> None:
+    def __init__(self, moment: Moment, field: Field | None, value: Any, slope: int) -> None:
         self.moment, self.field, self.value, self.slope = moment, field, value, slope
 
     def pin(self, *_: Any, **__: Any) -> NoReturn:
@@ -40,8 +40,8 @@ class Counter:
 
     __class__ = property(pin)
 
-    def _integer(self, other: Any) -> int:
-        return int(other) if type(other) in (int, np.int64) else self.pin()
+    def _integer(self, other: Any) -> Any:
+        return other if type(other) in (int, np.int64) else self.pin()
 
     def __add__(self, other: Any) -> "Counter":
         return Counter(self.moment, self.field, self.value + self._integer(other), self.slope)
@@ -54,10 +54,10 @@ class Counter:
     def __rsub__(self, other: Any) -> "Counter":
         return Counter(self.moment, None, self._integer(other) - self.value, -self.slope)
 
-    def _compare(self, holds: Callable[[Any, Any], Any], other: Any) -> bool:
+    def _compare(self, holds: Callable[[Any, Any], Any], other: Any) -> Any:
         if type(other) not in (int, float, np.int64, np.float64):
             self.pin()
-        answer, moment = bool(holds(self.value, other)), self.moment
+        answer, moment = holds(self.value, other), self.moment
         if math.isfinite(other):
             equal_in = math.floor((other - self.value) * self.slope)
             for steps in (equal_in - 1, equal_in, equal_in + 1):
@@ -70,13 +70,13 @@ class Counter:
         return answer
 
     def __bool__(self) -> bool:
-        return self._compare(operator.ne, 0)
+        return bool(self._compare(operator.ne, 0))
 
     def __getattr__(self, name: str) -> NoReturn:
         self.pin()
 
 
-def _comparing(holds: Callable[[Any, Any], Any]) -> Callable[..., bool]:
+def _comparing(holds: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda counter, other: counter._compare(holds, other)
 
 

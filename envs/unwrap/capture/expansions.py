@@ -1,5 +1,6 @@
 """The outcomes of a reset, and of each action in a state, found by running them."""
 
+import math
 from array import array
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from ....core.spaces import joint_mask
-from .branches import Branches, Draw, replay
+from .branches import Branches, Draw, Ordinary, replay
 from .counters import Moment, Pinned
 from .driver import Crash, Driver, Look
+from .frozen import has_same_types
 from .rig import Bench
 from .signals import Refusal
 from .snapshots import Snapshot
@@ -20,6 +22,9 @@ from .states import States
 
 Result = TypeVar("Result")
 SCOUTING = 300  # steps
+# Of the branches whose only stand-ins are counters and totals, so many are replayed with ordinary
+# numbers, and then one in so many.
+CONFIRMED, THEN_ONE_IN = 2_000, 17
 FAILED = Look((), None, "failed")  # where a masked action leads, if the environment raises for it
 
 
@@ -41,6 +46,23 @@ class Expansion(NamedTuple):
     following: tuple[int, ...]  # the nodes among them
 
 
+class _Call(NamedTuple):
+    """A reset or a step, and the state from which it is run."""
+
+    snapshot: Snapshot
+    moment: Moment | int  # the number of steps so far
+    action: int | None = None  # None for a reset
+
+    @property
+    def t(self) -> int:
+        return self.moment if isinstance(self.moment, int) else self.moment.t
+
+    @property
+    def arrival(self) -> tuple[int, bool]:
+        """The number of steps after it, and whether it is one."""
+        return (0, False) if self.action is None else (self.t + 1, True)
+
+
 class Settled(Exception):
     """The environment has filled in something that it lacked at first, and keeps it."""
 
@@ -54,13 +76,13 @@ class Expander:
         if options.key_covers is not None:
             bench.snapshots.key_covers(options.key_covers)
         self.states = States(bench.snapshots, options.key and self._key, options.max_states)
-        self._with_rivals = options.key is not None and options.key_covers is None
-        self.lost = 0.0
+        self._with_rivals = options.key_covers is None
+        self.lost, self._branches_met = 0.0, 0
         self._first = array("q", [0])
         self._prob, self._node, self._reward = array("d"), array("q"), array("d")
         self._expansions: dict[int, list[Expansion]] = {}  # by core and action, the latest
         self._scout(base)
-        start = Branches(bench.chance, lambda: self._reset(base, 0))
+        start = self._branches(_Call(base, 0))
         self.lost_at_start = start.lost
         self._start, self._start_paths = (
             self._record(start.probs, Moment(0)),
@@ -72,12 +94,13 @@ class Expander:
         """Play a little at random, since that finds most of the state at little cost."""
         rng, node, t = Random(0), -1, 0
 
-        def sample(call: Callable[[], Hashable]) -> int:
-            return cast(tuple[int, float], replay(self._bench.chance, call, (), rng))[0]
+        def sample(call: _Call) -> int:
+            outcome = replay(self._bench.chance, partial(self._outcome, call), (), rng)
+            return cast(tuple[int, float], outcome)[0]
 
         for _ in range(SCOUTING):
             if node < 0 or t == SCOUTING // 3:
-                node, t = sample(partial(self._reset, base, 0)), 0
+                node, t = sample(_Call(base, 0)), 0
                 continue
             snapshot = self.states.cores[self.states.nodes[node][0]]
             action, t = rng.randrange(len(self._actions)), t + 1
@@ -98,32 +121,57 @@ class Expander:
             ) from error
         return key
 
-    def _reset(self, snapshot: Snapshot, t: int) -> tuple[int, float]:
+    def _play(self, action: int | None) -> tuple[Look, float]:
         bench, seeds = self._bench, self._options.seeds
-        self._snapshots.restore(snapshot, t)
+        if action is not None:
+            return self._driver.step(self._actions[action]())
         if seeds is None:
-            look = self._driver.reset()
-        else:
-            seed = seeds[bench.chance.choose((1 / len(seeds),) * len(seeds))]
-            with bench.sources.seeding():
-                look = self._driver.reset(seed)
-        bench.check()
-        return self.states.number(look, 0, False, self._with_rivals), 0.0
+            return self._driver.reset(), 0.0
+        seed = seeds[bench.chance.choose((1 / len(seeds),) * len(seeds))]
+        with bench.sources.seeding():
+            return self._driver.reset(seed), 0.0
 
-    def _step(self, snapshot: Snapshot, action: int, moment: Moment | int) -> tuple[int, float]:
-        self._snapshots.restore(snapshot, moment)
-        look, reward = self._driver.step(self._actions[action]())
+    def _outcome(self, call: _Call) -> tuple[int, float]:
+        """The state's number and the reward."""
+        self._snapshots.restore(call.snapshot, call.moment)
+        look, reward = self._play(call.action)
         self._bench.check()
-        t = moment if isinstance(moment, int) else moment.t
-        return self.states.number(look, t + 1, True, self._with_rivals), reward
+        return self.states.number(look, *call.arrival, self._with_rivals), reward
+
+    def _confirm(self, call: _Call, outcome: tuple[int, float]) -> None:
+        """Run the latest branch again with ordinary draws, counters and totals."""
+        chance, snapshots = self._bench.chance, self._snapshots
+        if not chance.uniforms:
+            self._branches_met += 1
+            is_due = self._branches_met <= CONFIRMED or self._branches_met % THEN_ONE_IN == 0
+            if not (is_due and (snapshots.has_counters or snapshots.totals)):
+                return
+        if (ordinary := Ordinary.of(chance)) is None:
+            return
+
+        def ends_alike(with_totals: bool) -> bool:
+            snapshots.restore(call.snapshot, call.t, with_totals)
+            look, reward = self._play(call.action)
+            is_paid_alike = math.isclose(reward, outcome[1], rel_tol=1e-15)
+            return is_paid_alike and self.states.is_in(outcome[0], look, *call.arrival)
+
+        try:
+            with np.errstate(all="ignore" if snapshots.totals else None):
+                passes = ordinary.passes(partial(ends_alike, True))
+        except Crash:  # the totals are not this state's own, so one may be a divisor of 0
+            passes = ordinary.passes(partial(ends_alike, False))
+        if not passes:
+            if call.action is None:
+                raise ordinary.refusal("reset()")
+            raise ordinary.refusal(f"step({self._actions[call.action]()})")
 
     def _at(
-        self, moment: Moment, snapshot: Snapshot, action: int, run: Callable[[Any], Result]
+        self, moment: Moment, snapshot: Snapshot, action: int, run: Callable[[_Call], Result]
     ) -> Result:
         """Run a step with counters that serve for many moments, or failing that with integers."""
         crash = None
         try:
-            return run(partial(self._step, snapshot, action, moment))
+            return run(_Call(snapshot, moment, action))
         except Pinned:
             pass
         except Crash as error:
@@ -133,15 +181,20 @@ class Expander:
         serves = moment.first, moment.last
         moment.first = moment.last = moment.t
         try:
-            return run(partial(self._step, snapshot, action, moment.t))
+            return run(_Call(snapshot, moment.t, action))
         except Crash as error:
             if repr(error.__cause__) == crash:  # so the counters were not the cause
                 moment.first, moment.last = serves
             raise
 
-    def _branches(self, step: Callable[[], Hashable]) -> Branches:
-        situation, bare = self._options.situation, self._driver.stack.bare
-        return Branches(self._bench.chance, step, situation and partial(situation, bare))
+    def _branches(self, call: _Call) -> Branches:
+        situation = None if call.action is None else self._options.situation
+        return Branches(
+            self._bench.chance,
+            partial(self._outcome, call),
+            situation and partial(situation, self._driver.stack.bare),
+            partial(self._confirm, call),
+        )
 
     def _outcomes(self, node: int, action: int, moment: Moment, snapshot: Snapshot) -> Any:
         """Each (node, reward) with its probability."""
@@ -199,7 +252,7 @@ class Expander:
             snapshot, t = self.states.unchecked.pop()
             self._resets += 1
             expected, path = self._start_paths[self._resets % len(self._start_paths)]
-            found = replay(self._bench.chance, lambda: self._reset(snapshot, t), path)  # noqa: B023
+            found = replay(self._bench.chance, partial(self._outcome, _Call(snapshot, t)), path)
             if found != expected:
                 raise self._memory(snapshot, t, expected[0], found)
 
@@ -218,8 +271,8 @@ class Expander:
             "from_env(env, key=...)."
         )
 
-    def check_key(self) -> None:
-        """Other snapshots with the same key must have the same outcomes as the first."""
+    def check_rivals(self) -> None:
+        """Other snapshots that count as one state must have the same outcomes as the first."""
         nodes = {core: node for node, (core, _) in enumerate(self.states.nodes)}
         for core, rival in [
             (c, each) for c, rivals in self.states.rivals.items() for each in rivals
@@ -227,13 +280,22 @@ class Expander:
             for action, known in enumerate(self._expansions.get(core, ())):
                 outcomes = self._outcomes(nodes[core], action, Moment(known.first), rival)
                 if not same_outcomes(outcomes, self._edges(known)):
-                    pairs = zip(self._snapshots.names, rival, self.states.cores[core], strict=True)
-                    raise Refusal(
-                        "has two states with one key that play differently, after the action "
-                        f"{self._actions[action]()}. They differ in "
-                        f"{', '.join(name for name, a, b in pairs if a != b)}. Add what matters of "
-                        "that to key=."
-                    )
+                    raise self._unlike(rival, self.states.cores[core], action)
+
+    def _unlike(self, rival: Snapshot, first: Snapshot, action: int) -> Refusal:
+        fields = list(zip(self._snapshots.names, rival, first, strict=True))
+        after = f"after the action {self._actions[action]()}"
+        if rival != first:
+            names = ", ".join(name for name, a, b in fields if a != b)
+            return Refusal(
+                f"has two states with one key that play differently, {after}. They differ in "
+                f"{names}. Add what matters of that to key=."
+            )
+        names = ", ".join(name for name, a, b in fields if not has_same_types([a], [b]))
+        return Refusal(
+            f"keeps equal values of two types in {names}, such as Python's bool and NumPy's, and "
+            f"they play differently {after}. Keep to one type, as with bool() or int()."
+        )
 
 
 def same_outcomes(a: dict[Any, float], b: dict[Any, float]) -> bool:

@@ -25,8 +25,11 @@ def forget(item: Any) -> None:
 class Thawing:
     """Each method makes one kind of value. `made` lists the mutable ones, as they were frozen."""
 
-    def __init__(self, known: list[Any], levels: Levels, moment: Moment | int) -> None:
-        self.known, self.levels, self.moment = known, levels, moment
+    def __init__(
+        self, known: list[Any], levels: Levels, moment: Moment | int, totals: dict[Field, Any]
+    ) -> None:
+        """`totals` are real values for some of the fields that would be unseen."""
+        self.known, self.levels, self.moment, self.totals = known, levels, moment, totals
         self.made: list[Any] = []
         self.counters: set[tuple[Field, int]] = set()  # each with its value at step 0
 
@@ -103,6 +106,8 @@ class Thawing:
         return self._keep(pickle.loads(saved))
 
     def unseen(self, field: Field, *about: Any) -> Any:
+        if field in self.totals:
+            return self.totals[field]
         return Unseen(self.levels, frozenset([field]), *about)
 
     def recorder(self) -> Any:
@@ -119,6 +124,27 @@ class Thawing:
 def is_flat(frozen: Any) -> bool:
     """Whether it holds nothing mutable, so that its place in a set's order means nothing."""
     return type(frozen) is not tuple or frozen[0] is Thawing.flat_tuple
+
+
+def has_same_types(a: Any, b: Any) -> bool:
+    """For two frozen values that are equal, as True, 1 and NumPy's True all are."""
+    for x, y in zip(a, b, strict=True):
+        if x is not y and (
+            type(x) is not type(y) or (type(x) is tuple and not has_same_types(x, y))
+        ):
+            return False
+    return True
+
+
+def fits(found: Any, listed: Any) -> bool:
+    """Whether two frozen values are equal, but for whatever `listed` leaves unseen."""
+    if found == listed:
+        return True
+    if type(listed) is not tuple or not listed:
+        return False
+    if listed[0] is Thawing.recorder or (listed[0] is Thawing.unseen and len(listed) == 3):
+        return True
+    return type(found) is tuple and len(found) == len(listed) and all(map(fits, found, listed))
 
 
 def numbers_in(frozen: Any) -> list[Any] | None:

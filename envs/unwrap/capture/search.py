@@ -126,7 +126,7 @@ def settled_search(driver: Driver, bench: Bench, options: Options) -> tuple[Sear
         try:
             search = Search(driver, bench, options, base)
             listing = search.stationary() or search.timed()
-            search.check_key()
+            search.check_rivals()
             return search, listing
         except Settled as settled:
             base = settled.args[0]

@@ -59,6 +59,8 @@ class Snapshots:
         self._heap, self._levels, self._sources, self._seeded = heap, levels, sources, seeded
         self._known, self._numbers = list(heap.objects), dict(heap.numbers)
         self._big: dict[Any, Any] = {}
+        self.totals: dict[Field, Any] = {}  # a real value that each unseen number has had
+        self._with_totals = False
         self._plans: dict[type, dict[str, Level]] = {}
         every = [(*slot, field, levels.known[field]) for slot, field in levels.slots.items()]
         self._unread = [(s.fields, name) for s, name, _, level in every if level is Level.UNREAD]
@@ -87,9 +89,12 @@ class Snapshots:
     def shares_big_arrays(self) -> bool:
         return bool(self._big)
 
-    def restore(self, snapshot: Snapshot, moment: Moment | int) -> None:
-        """For a plain step number, counters are plain integers."""
-        self._thawed = thaw = Thawing(self._known, self._levels, moment)
+    def restore(self, snapshot: Snapshot, moment: Moment | int, with_totals: bool = False) -> None:
+        """For a plain step number, counters are plain integers. `with_totals` puts back unseen
+        numbers as some real value that they have had, which must make no difference."""
+        totals = self.totals if with_totals else {}
+        self._thawed = thaw = Thawing(self._known, self._levels, moment, totals)
+        self._with_totals = with_totals
         for fields, name in self._unread:
             fields.pop(name, None)
         for (space, name, _, _), frozen in zip(self._slots, snapshot):  # noqa: B905
@@ -149,6 +154,8 @@ class Snapshots:
             return Thawing.unseen, field, value.has_items and field not in self._levels.sealed
         if value is None or value is ABSENT or kind in (bool, np.bool_):
             return self._freeze(value)
+        if self._with_totals:  # this snapshot is only compared, by `fits`
+            return Thawing.unseen, field, False
         if kind is types.BuiltinMethodType and value.__name__ == "append":
             self._hidden.append((field, value.__self__, True))
             return (Thawing.recorder,)
@@ -156,6 +163,8 @@ class Snapshots:
             return (Thawing.recorder,)
         if kind in (Counter, Uniform) or issubclass(kind, (*NUMBERS, str)):
             if not is_singleton(value):
+                if kind not in (Counter, Uniform):
+                    self.totals[field] = value
                 return Thawing.unseen, field, field not in self._levels.sealed
         elif issubclass(kind, (*_HISTORIES, tuple, Iterator)):
             return Thawing.unseen, field, self._hide(field, value)
@@ -212,7 +221,7 @@ class Snapshots:
             if self._counting is None:
                 return self._freeze(value)
             self._levels.promote([field], Level.STATE)
-        at_start = (value.value if is_counter else int(value)) - slope * self._t
+        at_start = (value.value if is_counter else value) - slope * self._t
         if self._counting:
             is_own = value.field == field if is_counter else isinstance(self._thawed.moment, int)
             if not is_own or (field, at_start) not in self._thawed.counters:

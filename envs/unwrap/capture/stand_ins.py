@@ -13,7 +13,7 @@ import numpy as np
 from ....core.arrays import Array
 from .branches import NEGLIGIBLE, Chance
 from .signals import Refusal, continuous, too_many_outcomes
-from .uniform import Uniform
+from .uniform import uniform
 
 _NUMBERS = frozenset({int, float, np.int64, np.float64})
 Counts = tuple[Sequence[int], tuple[float, ...], float]  # values, their chances, and the tail's
@@ -99,10 +99,15 @@ class _Listing:
         )
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        def draw(low: float, high: float) -> Any:
-            return Uniform(self.chance, low, high - low) if low != high else float(low)
+        is_array = size is not None or np.ndim(low) or np.ndim(high)
+        return self._uniforms(low, high, size, np.float64 if is_array else float)
 
-        return self._each(draw, size, object, low, high)
+    def _uniforms(self, low: Any, high: Any, size: Any, kind: type) -> Any:
+        def draw(low: float, high: float) -> Any:
+            scale = float(high) - float(low)
+            return uniform(self.chance, float(low), scale, kind) if scale else kind(low)
+
+        return self._each(draw, size, kind if self.chance.is_ordinary else object, low, high)
 
     def _count(self, law: str, size: Any, *parameters: Any) -> Any:
         def draw(*given: float) -> int:
@@ -212,7 +217,9 @@ class ListingGenerator(_Listing, np.random.Generator):
         return self._integers(low, high, size, dtype, endpoint)
 
     def random(self, size: Any = None, dtype: Any = None) -> Any:  # type: ignore[override]
-        return Uniform(self.chance) if size is None else self.uniform(size=size)
+        if size is None:
+            return uniform(self.chance)
+        return self._uniforms(0.0, 1.0, size, np.dtype(dtype).type)
 
     def spawn(self, n_children: int) -> list[np.random.Generator]:
         return [self] * n_children
@@ -231,12 +238,12 @@ class ListingRandomState(_Listing, np.random.mtrand.RandomState):
         return self._integers(low, high, size, dtype, False)
 
     def random(self, size: Any = None) -> Any:
-        return self.uniform(size=size)
+        return uniform(self.chance) if size is None else self.uniform(size=size)
 
     random_sample = sample = ranf = random
 
     def rand(self, *shape: int) -> Any:
-        return self.uniform(size=shape or None)
+        return self.random(shape or None)
 
 
 class ListingRandom(random.Random):

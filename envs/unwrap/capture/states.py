@@ -7,7 +7,7 @@ from typing import Any
 from ....core.checks import InputError
 from ....core.limits import reserve_table
 from .driver import Look
-from .frozen import has_fraction, size_of
+from .frozen import fits, has_fraction, has_same_types, size_of
 from .signals import Refusal
 from .snapshots import Snapshot, Snapshots
 
@@ -30,7 +30,8 @@ class States:
         self.nodes: list[tuple[int, Look]] = []
         self.endings: list[Look] = []
         self.unchecked: list[tuple[Snapshot, int]] = []  # with its step: reset is yet to be tried
-        self.rivals: dict[int, list[Snapshot]] = defaultdict(list)  # others with a core's key
+        self.rivals: dict[int, list[Snapshot]] = defaultdict(list)  # see `_note_rival`
+        self._identities: list[Hashable] = []  # by core
         self._cores: dict[Hashable, int] = {}
         self._left: set[Hashable] = set()  # by episodes that ended
         self._numbers: dict[Hashable, int] = {}
@@ -55,16 +56,28 @@ class States:
         identity, snapshot = self._identify(t, counting)
         core = self._cores.setdefault(identity, len(self.cores))
         if core == len(self.cores):
+            self._identities.append(identity)
             self._add(snapshot or self._snapshots.take(t, counting), t)
         elif with_rivals and len(self.rivals[core]) < (8 if core < 32 else 1):
-            rival = self._snapshots.take(t, counting)
-            if rival != self.cores[core] and rival not in self.rivals[core]:
-                self.rivals[core].append(rival)
+            self._note_rival(core, self._snapshots.take(t, counting) if self._key else identity)
         number = self._numbers.setdefault((core, look), len(self.nodes))
         if number == len(self.nodes):
             self.nodes.append((core, look))
             self.check_count(number + 1)
         return number
+
+    def _note_rival(self, core: int, snapshot: Any) -> None:
+        """A *rival* counts as `core` without being the same: it has its key, or other types."""
+        known = self.cores[core], *self.rivals[core]
+        if not any(snapshot == each and has_same_types(snapshot, each) for each in known):
+            self.rivals[core].append(snapshot)
+
+    def is_in(self, number: int, look: Look, t: int, counting: bool) -> bool:
+        """Whether the environment is now in the state that has this number."""
+        if number < 0:
+            return look == self.endings[-1 - number]
+        core, shown = self.nodes[number]
+        return look == shown and fits(self._identify(t, counting)[0], self._identities[core])
 
     def number_ending(self, look: Look) -> int:
         number = self._numbers.setdefault(look, -1 - len(self.endings))

@@ -5,6 +5,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NoReturn
 
@@ -14,11 +15,9 @@ from .branches import Chance
 from .signals import continuous, too_many_outcomes
 
 ROUNDED_ONE = 1 - 2.0**-43  # above this, a threshold is a cumulative sum that fell short of 1
-_UFUNCS: dict[Any, Callable[[Any, Any], Any]] = {
-    np.less: operator.lt,
-    np.less_equal: operator.le,
-    np.greater: operator.gt,
-    np.greater_equal: operator.ge,
+NARROWEST = 1e-12  # in a narrower interval, rounding may carry a float across a threshold
+_ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
+_ARITHMETIC: dict[Any, Callable[[Any, Any], Any]] = {
     np.add: operator.add,
     np.subtract: operator.sub,
     np.multiply: operator.mul,
@@ -26,11 +25,28 @@ _UFUNCS: dict[Any, Callable[[Any, Any], Any]] = {
 }
 
 
+@lru_cache(256)
+def _common_type(mine: type, other: type) -> type:
+    """The type of arithmetic between two numbers, by Python's and NumPy's own rules."""
+    return type(mine(1) + other(1)) if issubclass(other, np.number | np.bool_) else mine
+
+
 class _Interval:
     """Where a number drawn from 0 to 1 is known to lie."""
 
     def __init__(self, chance: Chance) -> None:
         self.chance, self.low, self.high = chance, 0.0, 1.0
+        self.narrowest = NARROWEST
+        chance.uniforms.append(self)
+
+    def middle(self) -> float | None:
+        """A float that is on the same side of every cut; None if there is no room for one."""
+        return (self.low + self.high) / 2 if self.high - self.low > self.narrowest else None
+
+    def note_precision(self, kind: Any) -> None:
+        """The number takes part in arithmetic of this type, which may be coarser than float64."""
+        if kind in (np.float32, np.float16):
+            self.narrowest = max(self.narrowest, 4 * float(np.finfo(kind).eps) * self.high)
 
     def split(self, cuts: Iterable[float]) -> None:
         """Settle on which side of each cut the number lies."""
@@ -42,24 +58,40 @@ class _Interval:
             *inside, top = inside[: bisect.bisect(inside, ROUNDED_ONE) + 1]
             lost, width, self.high = (self.high - top) / width, top - self.low, top
         ends = [self.low, *inside, self.high]
-        i = self.chance.choose(tuple([(b - a) / width for a, b in pairwise(ends)]), lost)
+        i = self.chance.split(tuple([(b - a) / width for a, b in pairwise(ends)]), lost)
         self.low, self.high = ends[i : i + 2]
 
 
-class Uniform:
-    """shift + scale · u, for u drawn from 0 to 1. Asking for its very value is refused."""
+def uniform(chance: Chance, shift: float = 0.0, scale: float = 1.0, kind: Any = float) -> Any:
+    """A new draw of the type `kind`: a `Uniform`, or in an ordinary replay a real one."""
+    if chance.is_ordinary:
+        return kind(shift + scale * chance.next_float())
+    return Uniform(_Interval(chance), shift, scale, kind)
 
-    def __init__(self, source: Chance | _Interval, shift: float = 0.0, scale: float = 1.0) -> None:
-        self._u = source if isinstance(source, _Interval) else _Interval(source)
-        self._shift, self._scale = shift, scale
+
+class Uniform:
+    """shift + scale · u, for u drawn from 0 to 1. Asking for its very value is refused.
+
+    It stands for a number of the type `kind`, and each result has the type that one would give.
+    That matters: `~` and `+` are logical for NumPy's bool, and arithmetic for Python's.
+    """
+
+    def __init__(self, u: _Interval, shift: float, scale: float, kind: Any) -> None:
+        self._u, self._shift, self._scale, self._kind = u, shift, scale, kind
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return float
+    def __class__(self) -> Any:
+        return self._kind
 
-    def _below(self, other: Any) -> Any:
-        if other is self:  # as `searchsorted` asks
-            return False
+    def _kind_with(self, other: Any) -> Any:
+        other_kind = other.dtype.type if type(other) is np.ndarray else type(other)
+        return _common_type(self._kind, other_kind)
+
+    def _truth(self, holds: bool, other: Any) -> Any:
+        return holds if self._kind_with(other) is float else np.bool_(holds)
+
+    def _is_below(self, other: Any) -> Any:
+        """A bool for a number, and NumPy's for an array."""
         cut: Any
         if type(other) in (np.ndarray, list, tuple):
             cut = (np.asarray(other, dtype=np.float64) - self._shift) / self._scale
@@ -69,14 +101,26 @@ class Uniform:
             self._u.split([cut])
         return cut >= self._u.high if self._scale > 0 else cut <= self._u.low
 
-    def _above(self, other: Any) -> Any:
-        return other is not self and self._below(other) ^ True
+    def _compare(self, other: Any, wants_below: bool) -> Any:
+        if other is self:  # as `searchsorted` asks
+            return self._truth(False, other)
+        holds = self._is_below(other) == wants_below
+        self._u.note_precision(self._kind_with(other))
+        return self._truth(holds, other) if type(holds) is bool else holds
 
-    __lt__ = __le__ = _below
-    __gt__ = __ge__ = _above
+    def __lt__(self, other: Any) -> Any:
+        return self._compare(other, wants_below=True)
 
-    def __eq__(self, other: object) -> bool:
-        return other is self
+    def __gt__(self, other: Any) -> Any:
+        return self._compare(other, wants_below=False)
+
+    __le__, __ge__ = __lt__, __gt__
+
+    def __eq__(self, other: object) -> Any:
+        return self._truth(other is self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._truth(other is not self, other)
 
     def __bool__(self) -> bool:
         return True
@@ -87,26 +131,28 @@ class Uniform:
         return float(other)
 
     def __add__(self, other: Any) -> "Uniform":
-        return Uniform(self._u, self._shift + self._number(other), self._scale)
+        shift = self._shift + self._number(other)
+        return Uniform(self._u, shift, self._scale, self._kind_with(other))
 
-    def __mul__(self, other: Any) -> "Uniform | float":
-        by = self._number(other)
-        return Uniform(self._u, self._shift * by, self._scale * by) if by else 0.0
+    def __sub__(self, other: Any) -> "Uniform":
+        shift = self._shift - self._number(other)
+        return Uniform(self._u, shift, self._scale, self._kind_with(other))
+
+    def __mul__(self, other: Any) -> Any:
+        by, kind = self._number(other), self._kind_with(other)
+        return Uniform(self._u, self._shift * by, self._scale * by, kind) if by else kind(0)
 
     __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> "Uniform":
-        return Uniform(self._u, -self._shift, -self._scale)
-
-    def __sub__(self, other: Any) -> "Uniform":
-        return self + -self._number(other)
+        return Uniform(self._u, -self._shift, -self._scale, self._kind)
 
     def __rsub__(self, other: Any) -> "Uniform":
         return -self + other
 
     def __truediv__(self, other: Any) -> "Uniform":
         by = self._number(other)
-        return Uniform(self._u, self._shift / by, self._scale / by)
+        return Uniform(self._u, self._shift / by, self._scale / by, self._kind_with(other))
 
     def __floor__(self) -> int:
         u = self._u
@@ -115,34 +161,43 @@ class Uniform:
             raise too_many_outcomes(f"{high - low:,.0f}")
         whole = range(math.floor(low) + 1, math.ceil(high))
         u.split([(n - self._shift) / self._scale for n in whole])
+        u.note_precision(self._kind)
         return math.floor(self._shift + self._scale * (u.low + u.high) / 2)
 
     def __ceil__(self) -> int:
         return math.floor(self) + 1
 
     def __int__(self) -> int:
-        return math.floor(self) + (self < 0)
+        floor = math.floor(self)
+        return floor + (floor < 0)
 
     __trunc__ = __int__
 
-    def __floordiv__(self, other: Any) -> float:
-        return float(math.floor(self / other))
+    def __floordiv__(self, other: Any) -> Any:
+        return self._kind_with(other)(math.floor(self / other))
 
-    def __round__(self, digits: int | None = None) -> float:
+    def __round__(self, digits: int | None = None) -> Any:
         if digits is None:
             return math.floor(self + 0.5)
-        return round(math.floor(self * 10**digits + 0.5) / 10**digits, digits)
+        return self._kind(round(math.floor(self * 10**digits + 0.5) / 10**digits, digits))
+
+    def _in_numpy(self, *others: Any) -> "Uniform":
+        """As NumPy's functions take it: a float has the type of the other operands, or float64."""
+        kind = self._kind_with(others[0]) if others else self._kind
+        return Uniform(self._u, self._shift, self._scale, np.float64 if kind is float else kind)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc in (np.floor, np.ceil):
-            return float(math.floor(self) + (ufunc is np.ceil))
-        if ufunc not in _UFUNCS or method != "__call__" or options:
+            return self._in_numpy()._kind(math.floor(self) + (ufunc is np.ceil))
+        if ufunc not in (*_ORDERINGS, *_ARITHMETIC) or method != "__call__" or options:
             self._refuse()
-        if ufunc in (np.less, np.less_equal, np.greater, np.greater_equal):
-            mine_first = inputs[0] is self
-            below = self._below(inputs[mine_first])
-            return below ^ (mine_first != (ufunc in (np.less, np.less_equal)))
-        return _UFUNCS[ufunc](*(x if x is self else self._number(x) for x in inputs))
+        is_first = inputs[0] is self
+        other = inputs[is_first]
+        mine = self._in_numpy(other)
+        if ufunc in _ORDERINGS:
+            return mine._compare(other, is_first == (ufunc in (np.less, np.less_equal)))
+        operands = mine, self._number(other)
+        return _ARITHMETIC[ufunc](*(operands if is_first else reversed(operands)))
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise continuous("a uniform one, whose very value is used")
@@ -157,8 +212,8 @@ class Uniform:
     def __format__(self, spec: str) -> str:
         return "?" if "." in spec else self._refuse()  # a rounded figure is for people to read
 
-    def round(self, decimals: int = 0, out: None = None) -> float:
-        return float(self.__round__(decimals))
+    def round(self, decimals: int = 0, out: None = None) -> Any:
+        return self._in_numpy().__round__(decimals)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
