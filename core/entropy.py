@@ -15,7 +15,7 @@ from .checks import InputError
 from .heap import Generator, Heap
 
 # Functions of ours, beneath which users' code runs.
-_CALLERS = ("heeding", "list_game", "build_table", "audited")
+_CALLERS = ("heeding", "list_game", "build_table", "audited", "remembered")
 # Held while a module's functions are replaced, which the whole process sees.
 patching = threading.RLock()
 

@@ -5,6 +5,7 @@ That is their attributes and containers, to any depth, and their classes, closur
 
 import enum
 import functools
+import gc
 import inspect
 import random
 import sys
@@ -25,6 +26,13 @@ ATOMS = frozenset(
     | {np.int64, np.float64, np.bool_, np.str_, np.bytes_}
 )
 _CODE = (type, types.FunctionType)
+_METHODS = (types.FunctionType, property, staticmethod, classmethod)
+# Built-in objects that are nothing but what they refer to.
+_VIEWS = (*map(type, ({}.keys(), {}.values(), {}.items())), type(functools.cmp_to_key(min)))
+# Code that uses these can reach a variable without naming it: another module's, or its own.
+_LOOKS_UP = frozenset({"getattr", "vars", "__dict__", "attrgetter"})
+_LOOKS_UP_GLOBALS = frozenset({"globals"})
+_IMPORTS = frozenset({"import_module", "__import__", "modules"})
 # Objects of these packages are not looked into, and neither is the code of any library.
 _SEALED = {"exactgym", "logging", "matplotlib", "numba", "pandas", "pathlib", "pygame", "threading"}
 _SEALED |= {"_io", "_thread", "tqdm", "typing", "unittest"}
@@ -141,6 +149,20 @@ def names_in(code: types.CodeType) -> frozenset[str]:
     return frozenset(code.co_names).union(*inner)
 
 
+@functools.lru_cache(4096)
+def strings_in(code: types.CodeType) -> frozenset[str]:
+    inner = (strings_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    return frozenset(each for each in code.co_consts if type(each) is str).union(*inner)
+
+
+def _data_names(module: dict[str, Any]) -> set[str]:
+    return {
+        name
+        for name, value in module.items()
+        if not (name.startswith("__") or callable(value) or type(value) is types.ModuleType)
+    }
+
+
 def _slots(kind: type) -> list[str]:
     owners = (vars(each) for each in kind.__mro__ if "__slots__" in vars(each))
     names = dict.fromkeys(name for own in owners for name in own)
@@ -162,11 +184,11 @@ class Heap:
         self.arrays: list[Any] = []
         self.generators: list[Generator] = []
         self.natives: list[Any] = []  # those whose insides cannot be seen
+        self.names: set[str] = set()  # all that users' code mentions
         self._skip, self._roots = skip, {id(root) for root in roots}
         self._parents: dict[int, list[int | Slot]] = defaultdict(list)
         self._shared: dict[int, Namespace] = {}  # modules and cells, by id
         self._held_modules: list[types.ModuleType] = []
-        self._names: set[str] = set()  # all that users' code mentions
         self._data: deque[Any] = deque()
         self._code: deque[Any] = deque()
         for root in roots:
@@ -182,8 +204,11 @@ class Heap:
                 data = {name for name, value in vars(module).items() if is_plain_data([value])}
                 is_passed = any(space.owner is not None for space, _ in self.holders(module))
                 self._globals(
-                    vars(module), frozenset(data | (self._names if is_passed else set())), set()
+                    vars(module), frozenset(data | (self.names if is_passed else set())), set()
                 )
+
+    def skips(self, field: Field) -> bool:
+        return self._skip is not None and self._skip(field)
 
     def is_inner(self, thing: Any) -> bool:
         """Whether `thing` is the first root, or data that hangs from it."""
@@ -235,7 +260,7 @@ class Heap:
 
     def _follow(self, space: Namespace, names: Iterable[str]) -> None:
         for name in names:
-            if name in space.fields and not (self._skip and self._skip(Field(space.kind, name))):
+            if name in space.fields and not self.skips(Field(space.kind, name)):
                 self._reach(space.fields[name], (space, name))
 
     def _add(self, owner: Any, kind: Any, fields: Any, names: Iterable[str]) -> Namespace:
@@ -265,6 +290,8 @@ class Heap:
             self._held_modules.append(thing)
         if kind is weakref.ref:
             return [thing()]
+        if issubclass(kind, _VIEWS):
+            return gc.get_referents(thing)
         if kind is types.MappingProxyType:
             return [*thing, *thing.values()]
         if issubclass(kind, Generator):
@@ -273,6 +300,9 @@ class Heap:
             return self._container(thing)
         elif issubclass(kind, np.ndarray) or is_tensor(thing):
             self.arrays.append(thing)
+        elif issubclass(kind, enum.Enum) and not is_library(kind.__module__):
+            own = (value for name, value in vars(thing).items() if not name.endswith("_"))
+            return [thing._value_, *own, kind]
         elif not is_singleton(thing):
             return self._instance(thing)
         return ()
@@ -298,11 +328,16 @@ class Heap:
                 held = held or []
         if held is None:
             self.natives.append(thing)
-        return [*(held or ()), kind]
+        factory = [thing.default_factory] if issubclass(kind, defaultdict) else []
+        room = [thing.maxlen] if issubclass(kind, deque) else []
+        return [*(held or ()), *factory, *room, kind]
 
     def _class(self, kind: type) -> Sequence[Any]:
-        if is_library(kind.__module__) or issubclass(kind, enum.Enum):
+        if is_library(kind.__module__):
             return ()
+        if issubclass(kind, enum.Enum):
+            methods = (each for each in vars(kind).values() if type(each) in _METHODS)
+            return [*kind.__members__.values(), *methods, *kind.__bases__]
         names = [
             name
             for name, value in vars(kind).items()
@@ -322,9 +357,25 @@ class Heap:
         if vars(function):
             self._add(function, function.__qualname__, vars(function), vars(function))
         if not is_library(function.__globals__.get("__name__")):
-            self._names |= names_in(code)
+            self.names |= names_in(code)
+            self._looked_up(function)
         self._globals(function.__globals__, names_in(code), set())
         return [function.__defaults__, function.__kwdefaults__]
+
+    def _looked_up(self, function: types.FunctionType) -> None:
+        """Follow all the data of each module in which `function` may look up a name by its text."""
+        code, own = function.__code__, function.__globals__
+        names, named = names_in(code), []
+        if names & _LOOKS_UP:
+            named += [own.get(name) for name in sorted(names)]
+        if names & _IMPORTS:
+            named += [sys.modules.get(name) for name in sorted(strings_in(code))]
+        modules = [vars(each) for each in named if type(each) is types.ModuleType]
+        if names & _LOOKS_UP_GLOBALS or {"modules", "__name__"} <= names:
+            modules.append(own)
+        for module in modules:
+            if not is_library(module.get("__name__")):
+                self._globals(module, names.union(strings_in(code), _data_names(module)), set())
 
     def _globals(self, module: dict[str, Any], names: frozenset[str], seen: set[int]) -> None:
         """Follow `names` in a module, and in the user's modules that they stand for."""

@@ -25,6 +25,10 @@ class Level(IntEnum):
     STATE = 5
 
 
+class Unread(Field):
+    """A field of which nothing is read, not even whether it is None."""
+
+
 class Tripwire:
     """On a class, it is reached when an instance is asked for a field that was taken away."""
 
@@ -148,7 +152,8 @@ class Levels:
 
     def book_keeping(self) -> set[Field]:
         """The fields of the heap whose values have had no effect."""
-        return {field for field in self.slots.values() if self.known[field] <= Level.ADDED_TO}
+        unused = (field for field in self.slots.values() if self.known[field] <= Level.ADDED_TO)
+        return {Unread(*field) if self.known[field] is Level.UNREAD else field for field in unused}
 
 
 def opaque(value: Any, field: Field | None) -> Refusal:

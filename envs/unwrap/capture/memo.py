@@ -1,87 +1,73 @@
 """Remembering what was found out about an environment, for as long as it is unchanged.
 
-It counts as unchanged if, after one seeded reset, all that it holds and that its code can name is
-equal, book-keeping aside, and it then plays a few steps alike. So the episode that it is in makes
-no difference.
+It counts as unchanged if all of these hold, so the episode that it is in makes no difference:
+
+- after one seeded reset, all that it holds and that its code can name is equal, book-keeping aside;
+- the files, environment variables, libraries' fields and cached results that it used are the same;
+- it then plays a few steps alike.
+
+Where one of them cannot be told, as with a database or a socket, nothing is remembered.
 """
 
-import hashlib
-import os
 import random
-import types
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
+import gymnasium as gym
 from gymnasium import spaces
 
-from ....core.heap import Field, Heap, is_plain_data, is_singleton
+from ....core.heap import Field, Heap
+from ...single import GameEnv
 from ..stack import Stack
-from .backup import as_array, signature
 from .driver import Crash, Driver
+from .fingerprint import CachedResults, Opaque, fingerprint
+from .levels import Unread
+from .outside import Outside
 from .signals import Refusal
 
 Result = TypeVar("Result")
 STEPS = 32
-_NEVER_MATTER = {"_cached_spec", "_np_random", "_np_random_seed", "_seeded_by", "_simulator"}
+# By class, the fields that only hold random numbers or the episode, or are worked out again.
+_NEVER_MATTER: dict[Any, tuple[str, ...]] = {
+    gym.Env: ("_np_random", "_np_random_seed", "_cached_spec"),
+    gym.Space: ("_np_random",),
+    GameEnv: ("_seeded_by", "_simulator"),
+}
+
+
+def _never_matters(field: Field) -> bool:
+    kinds = (kind for kind, names in _NEVER_MATTER.items() if field.name in names)
+    return isinstance(field.kind, type) and issubclass(field.kind, tuple(kinds))
+
+
+class _BookKeeping(NamedTuple):
+    """The fields whose values had no effect on an answer."""
+
+    unused: frozenset[Field]
+    unread: frozenset[Field]  # those of them that were not even tested with `is`
+
+    def heap(self, stack: Stack, key: Any) -> Heap:
+        return Heap([*stack.layers, key], lambda each: each in self.unused or _never_matters(each))
+
+    def holds(self, heap: Heap) -> list[Any]:
+        return fingerprint(heap, lambda each: each in self.unread or _never_matters(each))
 
 
 @dataclass(frozen=True, eq=False)
 class _Entry:
     question: Hashable
-    unused: frozenset[Field]
+    aside: _BookKeeping
     holds: list[Any]
+    outside: Outside
+    caches: list[CachedResults]
     played: list[Any]
     result: Any
 
 
 _entries: deque[_Entry] = deque(maxlen=6)
-
-
-class _Same:
-    """Equal only for the very same object, which it keeps alive."""
-
-    def __init__(self, thing: Any) -> None:
-        self.thing = thing
-
-    def __eq__(self, other: Any) -> bool:
-        return type(other) is _Same and other.thing is self.thing
-
-
-def _describe(stack: Stack, key: Any, unused: frozenset[Field]) -> list[Any]:
-    def skip(field: Field) -> bool:
-        return field in unused or field.name in _NEVER_MATTER
-
-    heap = Heap([*stack.layers, key], skip)
-
-    def token(value: Any) -> Any:
-        number = heap.numbers.get(id(value))
-        return value if number is None else [number]
-
-    found: list[Any] = [
-        each.__code__ if type(each) is types.FunctionType else _Same(each) if is_singleton(each)
-        else type(each)
-        for each in heap.objects
-    ]  # fmt: skip
-    for number, held in heap.held.items():
-        found += number, held if is_plain_data(held) else list(map(token, held))
-    for space in heap.namespaces:
-        for name in space.names:
-            if name in space.fields and name not in _NEVER_MATTER:
-                value = space.fields[name]
-                if not skip(Field(space.kind, name)):
-                    found += name, token(value)
-                elif value is None or type(value) is bool:  # `is` can see these of any field
-                    found += name, value
-        if "environ" in space.fields or "os" in space.names:
-            found.append(dict(os.environ))
-    for array in map(as_array, heap.arrays):
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        found += array.dtype, array.shape, hashlib.sha1(data, usedforsecurity=False).digest()  # type: ignore[arg-type]
-    return found + [signature(each) or _Same(each) for each in heap.natives]
 
 
 def _some_steps(driver: Driver) -> list[Any]:
@@ -109,12 +95,20 @@ def _after_reset(stack: Stack) -> Iterator[Driver | None]:
             yield driver
 
 
-def _find(stack: Stack, key: Any, entries: list[_Entry]) -> _Entry | None:
+def _find(stack: Stack, key: Any, question: Hashable) -> _Entry | None:
+    entries = [
+        entry
+        for entry in _entries
+        if entry.question == question and entry.outside.is_unchanged()
+        if all(cache.is_unchanged() for cache in entry.caches)
+    ]
+    if not entries:
+        return None
     with _after_reset(stack) as driver:
         if driver is None:
             return None
-        holds = {unused: _describe(stack, key, unused) for unused in {e.unused for e in entries}}
-        equal = [entry for entry in entries if holds[entry.unused] == entry.holds]
+        holds = {each: each.holds(each.heap(stack, key)) for each in {e.aside for e in entries}}
+        equal = [entry for entry in entries if holds[entry.aside] == entry.holds]
         played = _some_steps(driver) if equal else None
         return next((entry for entry in equal if entry.played == played), None)
 
@@ -122,17 +116,27 @@ def _find(stack: Stack, key: Any, entries: list[_Entry]) -> _Entry | None:
 def remembered(
     stack: Stack, question: Hashable, key: Any, answer: Callable[[], tuple[Result, set[Field]]]
 ) -> Result:
-    """`answer` also gives the fields whose values had no effect on it. `key` is the user's."""
+    """The very object that `answer` gave before, if the environment is unchanged.
+
+    `answer` also gives the fields whose values had no effect on it. `key` is the user's.
+    """
     question = question, *map(type, stack.layers)
-    alike = [entry for entry in _entries if entry.question == question]
-    if alike and (entry := _find(stack, key, alike)):
-        _entries.remove(entry)
-        _entries.append(entry)
-        return entry.result
-    result, fields = answer()
-    with _after_reset(stack) as driver:
-        if driver is not None:
-            unused = frozenset(fields)
-            holds = _describe(stack, key, unused)
-            _entries.append(_Entry(question, unused, holds, _some_steps(driver), result))
+    with suppress(Opaque):
+        if entry := _find(stack, key, question):
+            _entries.remove(entry)
+            _entries.append(entry)
+            return entry.result
+    outside = Outside()
+    with outside.watching():
+        result, fields = answer()
+    aside = _BookKeeping(frozenset(fields), frozenset(f for f in fields if type(f) is Unread))
+    with suppress(Opaque):
+        with _after_reset(stack) as driver:
+            if driver is None:
+                return result
+            heap = aside.heap(stack, key)
+            holds, played = aside.holds(heap), _some_steps(driver)
+        outside.note_what_is_named(heap)
+        caches = CachedResults.in_heap(heap)
+        _entries.append(_Entry(question, aside, holds, outside, caches, played, result))
     return result
