@@ -1,26 +1,24 @@
 """The Stable-Baselines3 `VecEnv`."""
 
 import pickle
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..exact.actions import BoxActions
+from ..core.spaces import action_sizes
 from ..exact.problem import Problem
-from ..games.explicit import ExplicitMDP
 from . import render
 from .batch import Batch
-from .problems import defaults
-from .registry import find_game, is_game
-
-_LIMITS = ("max_episode_steps", "_max_episode_steps", "spec")
+from .members import Members
 
 
 class GameVecEnv(VecEnv):
@@ -38,11 +36,14 @@ class GameVecEnv(VecEnv):
         self.render_mode = render.checked_mode(render_mode)
         self._batch = Batch(game, settings, n_envs, max_episode_steps, random_starts)
         self._actions: Any = None
-        self._stored: dict[str, list[Any]] = {}
-        self._source = game
+        self._members, self._began = Members(self, self._batch, game), time.time()
         self._returns, self._lengths = np.zeros(self._batch.count), np.zeros(self._batch.count, int)
         super().__init__(self._batch.count, *self._batch.spaces())
         self.metadata = dict(render.METADATA)
+        self._start_masks: Array | None = None
+        if self._batch.problem.game.masked:
+            flags = sum(action_sizes(self.action_space))
+            self._start_masks = np.zeros((self.num_envs, flags), np.int8)
 
     def reset(self) -> Array:
         if self._seeds[0] is not None:
@@ -54,8 +55,25 @@ class GameVecEnv(VecEnv):
         self._returns[:], self._lengths[:] = 0, 0
         self._reset_seeds()
         self._reset_options()
-        self.reset_infos = self._infos()
+        self._note_starts(slice(None))
         return self._batch.simulator.observe()
+
+    def _note_starts(self, envs: Array | slice) -> None:
+        if self._start_masks is not None:
+            self._start_masks[envs] = self._batch.simulator.masks()[envs]
+            self._reset_infos = None
+
+    @property
+    def reset_infos(self) -> list[dict[str, Any]]:
+        """Of each environment's latest reset. They are made when asked for, to keep steps quick."""
+        if self._reset_infos is None:
+            assert self._start_masks is not None
+            self._reset_infos = [{"action_mask": mask} for mask in self._start_masks.copy()]
+        return self._reset_infos
+
+    @reset_infos.setter
+    def reset_infos(self, infos: list[dict[str, Any]]) -> None:
+        self._reset_infos: list[dict[str, Any]] | None = infos
 
     def _infos(self) -> list[dict[str, Any]]:
         if self._batch.problem.game.masked:
@@ -75,12 +93,14 @@ class GameVecEnv(VecEnv):
         if len(ended):
             endings = ended.tolist(), simulator.observe_each(ended), (~terminated[ended]).tolist()
             totals = self._returns[ended].tolist(), self._lengths[ended].tolist()
+            seconds = round(time.time() - self._began, 6)
             for i, last, cut_short, earned, length in zip(*endings, *totals, strict=True):
                 info = infos[i]
                 info["terminal_observation"], info["TimeLimit.truncated"] = last, cut_short
-                info["episode"] = {"r": earned, "l": length}
+                info["episode"] = {"r": earned, "l": length, "t": seconds}
             self._returns[ended], self._lengths[ended] = 0, 0
             self._batch.reset(dones)
+            self._note_starts(ended)
         return simulator.observe(), rewards.astype(np.float32), dones, infos
 
     def action_masks(self) -> Array:
@@ -98,59 +118,33 @@ class GameVecEnv(VecEnv):
         )
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name in self._stored:
-            return [self._stored[attr_name][i] for i in self._get_indices(indices)]
-        if attr_name == "action_masks" and isinstance(self._batch.problem.action_space, BoxActions):
-            raise AttributeError(attr_name)
-        value = None if attr_name == "spec" else getattr(self, attr_name)
-        return [value] * len(list(self._get_indices(indices)))
+        return self._members.get(attr_name, self._get_indices(indices))
+
+    def has_attr(self, attr_name: str) -> bool:
+        return self._members.has(attr_name)
 
     @property
     def random_starts(self) -> float:
         return self._batch.simulator.random_starts
 
-    def _is_fixed(self, name: str) -> bool:
-        """Whether setting it would seem to change the rules, which are listed already."""
-        game = self._batch.problem.game
-        if isinstance(game, ExplicitMDP) and game.note:  # someone's environment may read anything
-            return True
-        source = find_game(self._source).game if isinstance(self._source, str) else self._source
-        names = {*game.settings(), *(defaults(source) if is_game(source) else ()), *_LIMITS}
-        return name in names or any(hasattr(each, name) for each in (game, source, self))
-
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         """`random_starts` and `render_mode` take effect, and a name of the user's own is kept."""
-        chosen = set(self._get_indices(indices))
-        if attr_name in ("random_starts", "render_mode"):
-            if len(chosen) < self.num_envs:
-                raise InputError(f"These environments share one {attr_name}. Leave out indices.")
-            if attr_name == "render_mode":
-                self.render_mode = render.checked_mode(value)
-            else:
-                self._batch.simulator.set_random_starts(value)
-        elif self._is_fixed(attr_name):
-            raise InputError(f"{attr_name} is fixed once an environment is made. Make a new one.")
-        else:
-            stored = self._stored.setdefault(attr_name, [None] * self.num_envs)
-            for i in chosen:
-                stored[i] = value
+        self._members.set(attr_name, dict.fromkeys(self._get_indices(indices), value))
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> Any:
-        if method_name not in ("action_masks", "render"):
-            raise AttributeError(
-                f"{method_name}: these environments offer action_masks and render."
-            )
-        results = (
-            self._batch.frames(self.render_mode) if method_name == "render" else self.action_masks()
-        )
-        return results if indices is None else [results[i] for i in self._get_indices(indices)]
+        if method_name == "action_masks" and indices is None:  # which is asked on every step
+            return self.action_masks()
+        return self._members.call(method_name, self._get_indices(indices), *args, **kwargs)
 
     def env_is_wrapped(
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        """It does the work of a `Monitor`, whose raw returns SB3 then reads from `info`."""
+        wrappers = [Monitor, *[gym.wrappers.TimeLimit] * bool(self._batch.limit)]
+        is_wrapped = any(issubclass(each, wrapper_class) for each in wrappers)
+        return [is_wrapped for _ in self._get_indices(indices)]
 
     def close(self) -> None:
         """Nothing is held open."""

@@ -12,6 +12,7 @@ from ..core.arrays import Array
 from ..core.checks import InputError, one_of
 from . import render
 from .batch import Batch
+from .members import Members
 
 
 class GameVectorEnv(VectorEnv[Any, Any, Any]):
@@ -41,6 +42,7 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._over = np.zeros(self.num_envs, dtype=bool)
+        self._members = Members(self, self._batch, game)
 
     def _info(self, where: Array | None = None) -> dict[str, Any]:
         if not self._batch.problem.game.masked:
@@ -99,6 +101,24 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
     def action_masks(self) -> Array:
         """(num_envs, actions): which actions are legal now."""
         return self._batch.simulator.masks()
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Each environment's result of a method, such as `action_masks`, or its attribute."""
+        return tuple(self._members.call(name, range(self.num_envs), *args, **kwargs))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """`values` are a list or a tuple with one for each environment, or else one for all."""
+        if not isinstance(values, list | tuple):
+            values = [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise InputError(
+                f"There are {len(values)} values for {self.num_envs} environments. Give one for "
+                "each, or one for all."
+            )
+        self._members.set(name, dict(enumerate(values)))
 
     def render(self) -> tuple[Any, ...]:
         return tuple(self._batch.frames(self.render_mode))

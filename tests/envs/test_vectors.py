@@ -1,11 +1,19 @@
+from copy import deepcopy
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import exactgym
 from helpers import batch, case, sb3_batch
+from strangers import Scripted
+
+ACTIONS = {"relay": np.arange(3), "trial": np.float32([[0], [0.5], [1]])}
 
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))
@@ -69,3 +77,66 @@ def test_the_sb3_env_takes_options_and_attributes():
     envs.set_attr("tag", 3, indices=1)
     assert envs.get_attr("tag") == [None, 3]
     assert envs.has_attr("action_masks") and not envs.has_attr("nothing")
+
+
+@pytest.mark.parametrize("name", ["relay", "trial"])
+def test_the_native_vector_env_answers_for_its_members_as_a_sync_one_does(name):
+    settings = {"max_episode_steps": 4, "render_mode": "ansi"}
+    both = (
+        batch(name, 3, **settings),
+        gym.vector.SyncVectorEnv([lambda: case(name, **settings)] * 3),
+    )
+    names = ["render_mode", "observation_space", "action_space", "_max_episode_steps", "render"]
+    for envs in both:
+        envs.reset(seed=[0, 1, 2])
+        envs.step(ACTIONS[name])
+        envs.set_attr("tag", ["a", "b", "c"])
+        envs.set_attr("double", lambda x: 2 * x)
+        assert envs.call("double", 4) == (8, 8, 8)
+        with pytest.raises(ValueError, match="3"):
+            envs.set_attr("tag", [1, 2])
+        with pytest.raises(AttributeError):
+            envs.get_attr("nothing")
+    for each in [*names, "tag", *["action_masks"] * (name == "relay")]:
+        assert data_equivalence(*(envs.get_attr(each) for envs in both), exact=True)
+    with pytest.raises(exactgym.InputError, match="fixed"):
+        both[0].set_attr("_max_episode_steps", 9)
+
+
+def test_the_sb3_env_answers_for_its_members_as_a_dummy_one_of_monitors_does():
+    ours = sb3_batch("relay", 3, seed=0, max_episode_steps=4)
+    theirs = DummyVecEnv([lambda: Monitor(case("relay", max_episode_steps=4))] * 3)
+    for envs in ours, theirs:
+        envs.reset()
+        masks = [info["action_mask"] for info in envs.step(ACTIONS["relay"])[3]]
+        assert np.array_equal([ask() for ask in envs.get_attr("action_masks")], masks)
+        assert np.array_equal(envs.env_method("action_masks", indices=[2]), masks[2:])
+        assert envs.env_method("get_wrapper_attr", "_max_episode_steps", indices=1) == [4]
+    for kind in Monitor, gym.wrappers.TimeLimit, gym.wrappers.NormalizeReward:
+        assert ours.env_is_wrapped(kind, [0, 1]) == theirs.env_is_wrapped(kind, [0, 1])
+
+
+def test_reset_infos_are_those_of_each_environments_latest_reset():
+    def start(env):
+        env.door = int(env.np_random.integers(3))
+        return env.door
+
+    doors = Scripted(lambda env, action: (3, 0, bool(action)), start, observations=4, actions=3)
+    doors.action_masks = lambda: np.arange(3) != doors.door  # the door is shown only at first
+    envs = exactgym.make_vec_env(doors, 12, seed=0)
+    latest = envs.reset()
+    for _ in range(4):
+        earlier, kept = envs.reset_infos, deepcopy(envs.reset_infos)
+        seen, _, dones, _ = envs.step(np.arange(12) % 3)
+        latest = np.where(dones, seen, latest)
+        assert [info["action_mask"].argmin() for info in envs.reset_infos] == latest.tolist()
+        assert data_equivalence(earlier, kept)
+
+
+def test_evaluate_policy_gives_raw_returns_under_vec_normalize():
+    class Idle:
+        def predict(self, observations, **_):
+            return np.zeros(len(observations), int), None
+
+    envs = exactgym.make_vec_env(exactgym.from_arrays([[[1]]], [5], 1), 2, max_episode_steps=3)
+    assert evaluate_policy(Idle(), VecNormalize(envs, norm_obs=False), 4) == (15, 0)
