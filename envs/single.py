@@ -116,7 +116,13 @@ class GameEnv(gym.Env[Any, Any]):
 
 
 def from_arrays(
-    P: Any, R: Any, discount: float, start: Any = 0, *, terminal: Any = None
+    P: Any,
+    R: Any,
+    discount: float,
+    start: Any = 0,
+    *,
+    terminal: Any = None,
+    layout: str | None = None,
 ) -> gym.Env[Any, Any]:
     """An environment from matrices, dense or sparse.
 
@@ -125,11 +131,14 @@ def from_arrays(
 
     Args:
         P: shape (actions, states, states), or one matrix for each action. It may also be
-            (states, actions, states), unless there are as many states as actions.
+            (states, actions, states).
         R: shape (states,), (states, actions), or as `P`.
         discount: from 0 to 1.
         start: a state's number, or a probability for each state.
         terminal: the states whose entry ends the episode, as numbers or a boolean mask. Their
             rows of `P`, of `R` and of a policy are not read.
+        layout: "actions" or "states", for the first axis of `P`, and of `R` if that is by outcome.
+            It is needed only for one array with as many states as actions, whose two readings
+            differ.
     """
-    return GameEnv(read_matrices(P, R, discount, start, terminal))
+    return GameEnv(read_matrices(P, R, discount, start, terminal, layout))

@@ -21,7 +21,7 @@ class Arrays(NamedTuple):
     """
 
     P: list[Any]  # for each action, a sparse (states, states) matrix
-    R: Array  # (states, actions)
+    R: Array  # (states, actions); minus infinity for a masked action
     discount: float
     start: Array
     start_reward: float  # earned before the first decision, as when the opponent moves first
@@ -37,12 +37,13 @@ def to_arrays(problem: TableProblem) -> Arrays:
     merged = sparse.hstack([odds[:, :rows], odds[:, rows:].sum(axis=1)[:, None]], format="csr")
     rest = sparse.csr_array(([1.0], ([0], [rows])), shape=(1, rows + 1))
     earned = pay.sum(axis=1)
+    rewards = np.where(problem.index.legal, earned[:-1].reshape(actions, rows).T, -np.inf)
     return Arrays(
         [
             sparse.csr_matrix(sparse.vstack([merged[a * rows : (a + 1) * rows], rest]))
             for a in range(actions)
         ],
-        np.vstack([earned[:-1].reshape(actions, rows).T, np.zeros(actions)]),
+        np.vstack([rewards, np.zeros(actions)]),
         problem.discount,
         merged[[-1]].toarray()[0],
         float(earned[-1]),

@@ -89,11 +89,10 @@ class MatrixProblem(TableProblem):
     """Its table shares the game's arrays."""
 
     game: MatrixMDP
+    checks_forfeit = False  # it is ours, and the optimum keeps to the masks at any discount
 
-    def __init__(self, game: MatrixMDP, forfeit: float | None = None) -> None:
-        """`forfeit` is given where the game's own would be too mild."""
+    def __init__(self, game: MatrixMDP) -> None:
         super().__init__(game, DiscreteActions(game.actions), discount=game.discount)
-        self.lowered_forfeit = forfeit
 
     @cached_property
     def _unpenalised(self) -> Table:
@@ -108,8 +107,10 @@ class MatrixProblem(TableProblem):
         graph = Graph(first_choice, game.first_edge, game.successor, source=states)
         return Table(graph, labels[None], kind, game.prob, game.paid, game.mask, states)
 
-    def _forfeit_at(self, discount: float) -> float:
-        table = self._unpenalised
+    @cached_property
+    def forfeit(self) -> float:
+        """The reward of an unavailable action, whatever discount is later asked about."""
+        table, discount = self._unpenalised, self.discount
         graph, step = table.graph, float(table.paid.min())
         floor = _worst_episode(*graph.arrays, table.paid, *graph.blocks) if step < 0 else 0.0
         if discount < 1:
@@ -117,11 +118,6 @@ class MatrixProblem(TableProblem):
         elif floor == -np.inf:
             floor = _Losses(self, table).floor()
         return max(2 * floor - 1, float(np.finfo(np.float64).min))
-
-    @cached_property
-    def forfeit(self) -> float:
-        """The reward of an unavailable action."""
-        return self.lowered_forfeit or self._forfeit_at(self.discount)
 
     @cached_property
     def table(self) -> Table:
@@ -137,14 +133,6 @@ class MatrixProblem(TableProblem):
     def states(self) -> Array:
         return self._unpenalised.states[:, : self.game.space]
 
-    def with_discount(self, discount: float) -> Problem:
-        """The forfeit stays the one that the environment pays, if that is still low enough."""
-        if not self.game.masked or discount == self.discount:
-            return self
-        needed = self._forfeit_at(discount)
-        is_low_enough = self.forfeit < (needed + 1) / 2 * (1 + 1e-9)  # the floor, with its rounding
-        return self if is_low_enough else MatrixProblem(self.game, needed)
-
     @property
     def note(self) -> str:
         """How the matrices were read."""
@@ -152,10 +140,9 @@ class MatrixProblem(TableProblem):
         if game.masked:
             count = game.mask.size - np.count_nonzero(game.mask)
             read = "1 action was" if count == 1 else f"{count:,} actions were"
-            lowered = "at this discount, " * (self.lowered_forfeit is not None)
             notes.append(
                 f"{read} read as unavailable, from a reward of minus infinity or a row of zeros; "
-                f"{lowered}taking one ends the episode with a forfeit of {self.forfeit:.6g}."
+                f"taking one ends the episode with a forfeit of {self.forfeit:.6g}."
             )
         if game.empty:
             read = "1 state" if game.empty == 1 else f"{game.empty:,} states"

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -30,10 +29,6 @@ class Table:
     legal: Array  # (rows, actions)
     opening: int  # the chance node that play starts from
     passes: Array | None = None  # by edge; None once there is a single player
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release's pickles hold rewards by edge, as `reward`."""
-        vars(self).update({"paid": state.get("reward")} | state)
 
     @cached_property
     def reward(self) -> Array:

@@ -9,6 +9,7 @@ from ...core.arrays import Array
 from ...core.checks import InputError, is_list, whole
 
 Shape = tuple[int, ...]
+LAYOUTS = ("actions", "states")  # what the first axis is
 
 
 def _is_sparse(value: Any) -> bool:
@@ -111,20 +112,32 @@ def _misshapen(shape: Shape, rewards: Any) -> InputError:
     )
 
 
-def transitions_from(given: Any, rewards: Any) -> list[Any]:
-    """A CSR matrix for each action. With as many states as actions, the first axis is actions."""
+def is_cube(given: Any) -> bool:
+    """Whether P is one array whose shape fits both layouts. A list has a matrix for each action."""
+    shape = getattr(given, "shape", ())
+    return len(shape) == 3 and len(set(shape)) == 1 and shape[0] > 1
+
+
+def transitions_from(given: Any, rewards: Any, layout: str | None) -> list[Any]:
+    """A CSR matrix for each action. Without `layout`, the first axis is actions if it can be."""
     value, shape = _shaped("P", given)
     if len(shape) != 3 or not all(shape) or shape[2] not in shape[:2]:
         raise _misshapen(shape, rewards)
-    return _by_action(value, shape, 0 if shape[1] == shape[2] else 1)
+    axis = LAYOUTS.index(layout) if layout else int(shape[1] != shape[2])
+    if shape[1 - axis] != shape[2]:
+        raise InputError(
+            f"layout is {layout!r}, but P has shape {shape}, so its first axis can only be "
+            f"{LAYOUTS[1 - axis]}. Leave layout out."
+        )
+    return _by_action(value, shape, axis)
 
 
-def rewards_from(given: Any, states: int, actions: int) -> Array | list[Any]:
+def rewards_from(given: Any, states: int, actions: int, layout: str | None) -> Array | list[Any]:
     """An array that broadcasts to (states, actions), or else a CSR matrix for each action."""
     value, shape = _shaped("R", given)
-    for axis, full in enumerate([(actions, states, states), (states, actions, states)]):
-        if shape == full:
-            return _by_action(value, shape, axis)
+    if shape in ((actions, states, states), (states, actions, states)):
+        is_by_state = layout == "states" if states == actions else shape[0] == states
+        return _by_action(value, shape, int(is_by_state))
     is_flat = not isinstance(value, list)
     if is_flat and shape in ((states, actions), (states,), (states, 1), (1, states)):
         return (value.toarray() if _is_sparse(value) else value).reshape(states, -1)

@@ -1,11 +1,12 @@
 """From matrices to a game: every row checked, and every edge copied once."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array, allocate
-from ...core.checks import InputError, probability
+from ...core.checks import InputError, one_of, probability
 from ...core.limits import reserve_table
 from . import kernels, layouts
 from .game import MatrixMDP
@@ -96,16 +97,50 @@ def _opening(start: Any, states: int) -> tuple[Array, Array, float]:
     return where, chances[where], abs(total - 1)
 
 
-def read_matrices(P: Any, R: Any, discount: float, start: Any, terminal: Any) -> MatrixMDP:
+def _are_alike(a: MatrixMDP, b: MatrixMDP) -> bool:
+    names = "mask", "terminal", "first_edge", "successor", "prob", "paid"
+    return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in names)
+
+
+def read_matrices(
+    P: Any, R: Any, discount: float, start: Any, terminal: Any, layout: str | None
+) -> MatrixMDP:
+    """Where P's shape does not tell its layout, both are read, and neither is guessed."""
+    read = partial(_read, P, R, discount, start, terminal)
+    if layout is not None or not layouts.is_cube(P):
+        return read(None if layout is None else one_of("layout", layout, layouts.LAYOUTS))
+    try:
+        by_state = read("states")
+    except InputError:
+        return read("actions")
+    try:
+        by_action = read("actions")
+    except InputError as error:
+        raise InputError(
+            f'If the first axis of P is states, pass layout="states". {error}'
+        ) from None
+    if not _are_alike(by_action, by_state):
+        raise InputError(
+            f"P has shape {tuple(P.shape)}, with as many states as actions, and it is a different "
+            'MDP by each reading. Pass layout="actions" if it is P[action, state, next state], as '
+            'in pymdptoolbox; or layout="states" if it is P[state, action, next state], as in '
+            "QuantEcon."
+        )
+    return by_action
+
+
+def _read(
+    P: Any, R: Any, discount: float, start: Any, terminal: Any, layout: str | None
+) -> MatrixMDP:
     """Entering a state ends the episode if it is `terminal`, has no action, or only idles."""
-    matrices = layouts.transitions_from(P, R)
+    matrices = layouts.transitions_from(P, R, layout)
     states, actions = shape = matrices[0].shape[0], len(matrices)
     choices, discount = states * actions, probability("discount", discount)
     reserve_table(states, sum(each.nnz for each in matrices), "the number of states or actions")
     starts, chances, miss = _opening(start, states)
     ends = layouts.terminal_from(terminal, states)
 
-    rewards, by_choice = layouts.rewards_from(R, states, actions), np.empty(choices + 1)
+    rewards, by_choice = layouts.rewards_from(R, states, actions, layout), np.empty(choices + 1)
     reward, by_entry = by_choice[:-1].reshape(shape), [NOT_BY_EDGE] * actions
     if isinstance(rewards, list):
         for a, matrix in enumerate(matrices):

@@ -2,7 +2,7 @@ import gymnasium as gym
 import pytest
 
 import exactgym
-from exactgym import from_arrays, solve
+from exactgym import evaluate, from_arrays, solve
 from helpers import case, make
 
 
@@ -25,6 +25,8 @@ def test_an_exported_game_has_the_same_optimum(name):
     again = solve(from_arrays(arrays.P, arrays.R, arrays.discount, arrays.start))
     assert again.value + arrays.start_reward == pytest.approx(best.value, abs=1e-10)
     assert again.values[:-1] == pytest.approx(best.values, abs=1e-10)
+    at_random = evaluate(from_arrays(*arrays[:4]), "random").value + arrays.start_reward
+    assert at_random == pytest.approx(evaluate(env, "random").value, abs=1e-10)
 
     class Foreign(gym.Env):
         P, initial_state_distrib = env.unwrapped.P, env.unwrapped.initial_state_distrib

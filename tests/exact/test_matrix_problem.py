@@ -28,12 +28,12 @@ def shop(mark, discount=0.8):
         R[~ALLOWED], P[~ALLOWED] = -np.inf, {"nan": np.nan, "both": 0}.get(mark, 1 / 3)
     if mark == "by outcome":
         R = np.repeat(R.T[:, :, None], 3, axis=2)
-    return P, R, discount
+    return list(P), R, discount
 
 
 def legal_values(discount):
     """(policies, states), for every policy that never overfills the shelf."""
-    P, R, _ = shop("zeros")
+    P, R = map(np.array, shop("zeros")[:2])
     s, policies = np.arange(3), product(*map(np.flatnonzero, ALLOWED))
     return np.array([np.linalg.solve(np.eye(3) - discount * P[a, s], R[s, a]) for a in policies])
 
@@ -76,27 +76,20 @@ def test_values_are_the_mean_of_real_episodes(careful):
 
 @pytest.mark.parametrize("own", [0, 0.8, 1])
 @pytest.mark.parametrize("discount", [0.1, 0.85, 0.9999])
-def test_the_forfeit_stays_lowest_at_another_discount(own, discount):
+def test_another_discount_keeps_the_masks_and_the_forfeit_that_is_really_paid(own, discount):
     env, legal = from_arrays(*shop("zeros", own), start=2), legal_values(discount)
-    renamed = TransformAction(env, lambda a: 2 - a, env.action_space)
-    for each, overfilling in ((env, 2), (renamed, 0)):
-        assert solve(each, discount=discount).values == pytest.approx(legal.max(axis=0), rel=1e-9)
-        assert evaluate(each, [overfilling] * 3, discount=discount).value < legal.min()
-
-
-def test_another_discount_keeps_the_forfeit_that_is_really_paid_or_says_so():
-    env = from_arrays(*shop("zeros"), start=2)
-    assert evaluate(env, [2] * 3, discount=0.85).value == forfeit_paid(env, 2, 2)
-    assert "at this discount" not in solve(env, discount=0.85).note
-    assert "at this discount" in evaluate(env, [2] * 3, discount=0.99).note
+    renamed, paid = TransformAction(env, lambda a: 2 - a, env.action_space), forfeit_paid(env, 2, 2)
+    for each, overfilling in ((env, 2), (renamed, 0), (TimeLimit(env, 5), 2)):
+        assert evaluate(each, [overfilling] * 3, discount=discount).value == paid
+    assert solve(env, discount=discount).values == pytest.approx(legal.max(axis=0), rel=1e-9)
 
 
 def test_a_problem_that_only_a_time_limit_gives_a_value():
-    P, R, _ = shop("reward")
+    P, R = map(np.array, shop("reward")[:2])
     v = np.zeros(3)
     for _ in range(3000):
         v = (R + (P @ v).T).max(axis=1)
-    env = from_arrays(P, R, 1)
+    env = from_arrays(P, R, 1, layout="actions")
     assert solve(TimeLimit(env, 3000)).values == pytest.approx(v)
     assert forfeit_paid(env, 2, 2) < -5.5 * 3000
 

@@ -22,7 +22,10 @@ from helpers import (
 @given(seeds, st.booleans(), st.sampled_from([0, 0.5, 0.95, 0.999]))
 def test_solve_and_evaluate_match_quantecon(seed, cyclic, discount):
     P, R, rng = random_mdp(seed, cyclic)
-    peer, env = DiscreteDP(R, P.transpose(1, 0, 2), discount), from_arrays(P, R, discount)
+    peer, env = (
+        DiscreteDP(R, P.transpose(1, 0, 2), discount),
+        from_arrays(P, R, discount, layout="actions"),
+    )
     policy, truth = rng.integers(len(P), size=len(R)), peer.solve("policy_iteration").v
     best, result = solve(env), evaluate(env, lambda o: policy[o])
     close = {"abs": 1e-10 * max(1, np.abs(truth).max())}
@@ -37,7 +40,7 @@ def test_solve_and_evaluate_match_quantecon(seed, cyclic, discount):
 def test_a_time_limit_matches_backward_induction(seed, limit, discount):
     P, R, _ = random_mdp(seed)
     values, _ = backward_induction(DiscreteDP(R, P.transpose(1, 0, 2), discount), limit)
-    best = solve(gym.wrappers.TimeLimit(from_arrays(P, R, discount), limit))
+    best = solve(gym.wrappers.TimeLimit(from_arrays(P, R, discount, layout="actions"), limit))
     for step in range(limit):
         assert best.q_values(best.observations, step=step).max(axis=1) == pytest.approx(
             values[step], abs=1e-12
@@ -53,7 +56,7 @@ def test_undiscounted_loops_match_brute_force(seed, sign):
     P[:, n] = np.eye(n + 1)[n]
     R = np.zeros(P.shape)
     R[:, :n, n] = sign * rng.normal(0.5, size=(2, n))
-    env, values = from_arrays(P, R, 1), []
+    env, values = from_arrays(P, R, 1, layout="actions"), []
     for policy in map(np.array, itertools.product(range(2), repeat=n + 1)):
         step, total = P[policy, range(n + 1)], (P * R).sum(axis=2)[policy, range(n + 1)]
         for _ in range(20):

@@ -47,7 +47,7 @@ def as_arrays(rules, discount):
             for p, after, reward, _ in outcomes:
                 P[a, s, n if after is None else after] = p
                 R[a, s, n if after is None else after] = reward
-    return from_arrays(P, R, discount, terminal=[n])
+    return from_arrays(P, R, discount, terminal=[n], layout="actions")
 
 
 def scales(rules, policy, discount):

@@ -87,9 +87,37 @@ def test_every_way_of_writing_rewards_means_the_same(written):
         assert values(P, written(by_state)) == iterated(P, R[:, :1])
 
 
-def test_with_as_many_states_as_actions_the_first_axis_is_actions():
-    square, paid = np.array([*P, np.eye(3)]), np.arange(9.0).reshape(3, 3)
-    assert values(square, paid) == iterated(square, paid)
+SQUARE, SQUARE_R = np.array([*P, np.eye(3)[::-1]]), np.arange(9.0).reshape(3, 3) % 5
+SQUARE_BY_OUTCOME = np.arange(27.0).reshape(3, 3, 3) % 7
+
+
+@pytest.mark.parametrize("written", [np.asarray, np.ndarray.tolist, sparse.coo_array])
+@pytest.mark.parametrize(("layout", "axes"), [("actions", (0, 1, 2)), ("states", (1, 0, 2))])
+def test_layout_says_what_the_first_axis_of_a_square_p_and_r_is(layout, axes, written):
+    moves, paid = (written(each.transpose(axes)) for each in (SQUARE, SQUARE_BY_OUTCOME))
+    assert values(moves, SQUARE_R, layout=layout) == iterated(SQUARE, SQUARE_R)
+    mean = (SQUARE * SQUARE_BY_OUTCOME).sum(axis=2).T
+    assert values(moves, paid, layout=layout) == iterated(SQUARE, mean)
+    assert values(written(P.transpose(axes)), R, layout=layout) == iterated(P, R)
+
+
+def test_layout_is_asked_for_just_where_the_readings_of_one_array_differ():
+    symmetric = (SQUARE + SQUARE.transpose(1, 0, 2)) / 2
+    for moves, paid in (SQUARE, SQUARE_R), (symmetric, SQUARE_BY_OUTCOME):
+        with pytest.raises(InputError, match=r'layout="actions".*layout="states"'):
+            values(moves, paid)
+    assert values(symmetric, SQUARE_R) == iterated(symmetric, SQUARE_R)
+    assert values(list(SQUARE), SQUARE_R) == iterated(SQUARE, SQUARE_R)
+
+
+def test_a_square_p_that_is_valid_only_by_state_is_not_guessed_at():
+    moves, paid = SQUARE.copy(), SQUARE_R.copy()
+    moves[0, 1], paid[1, 0] = np.nan, -np.inf
+    right = iterated(SQUARE, paid)
+    assert values(moves, paid) == right
+    with pytest.raises(InputError, match='pass layout="states"'):
+        values(moves.transpose(1, 0, 2), paid)
+    assert values(moves.transpose(1, 0, 2), paid, layout="states") == right
 
 
 @pytest.mark.parametrize(
@@ -198,6 +226,8 @@ def outside(column):
         ({"P": outside(3)}, "outside it"),
         ({"P": outside(-1)}, "outside it"),
         ({"P": outside(3), "R": BY_OUTCOME}, "outside it"),
+        ({"layout": "rows"}, "actions.*states"),
+        ({"layout": "states"}, "can only be actions"),
         ({"R": "high"}, "not an array of numbers"),
         ({"start": [0.5, 0.4, 0]}, "the start sum to 0.9"),
         ({"start": [0, 0, 0]}, "the start sum to 0"),
