@@ -4,6 +4,7 @@ Each function draws on `ax`, or without one in a new figure, and returns the fig
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 
 from .core.checks import InputError, one_of
 from .evaluation.policy_plots import plot_on, plot_panel, plot_policy
-from .experiments.reports.comparison import Group, best_first, by_game, grouped
+from .experiments.reports.comparison import OLD, Group, best_first, by_game, grouped
 from .experiments.reports.export import Results, Rows, rows_in, rows_of
 from .experiments.reports.figure_files import encoded
 from .experiments.reports.study.curve_charts import curves_panel
@@ -61,6 +62,8 @@ def _called(groups: list[Group], side: str, names: str | Sequence[str] | None) -
         for group in (group for group in groups if group.rows[0].get(column)):
             found.setdefault(group.rows[0][column], []).append(group)
         known |= found
+    if side == "game":
+        known |= by_game([group for group in groups if group.old_defaults])
     wanted = names if isinstance(names, list | tuple) and names else [names]
     chosen = {group for name in wanted for group in known[one_of(side, name, known)]}
     return [group for group in groups if group in chosen]
@@ -73,7 +76,7 @@ def _groups(rows: Rows, game: str | None, agent: str | Sequence[str] | None) -> 
 
 
 def _of_one_game(groups: list[Group]) -> list[Group]:
-    if len(games := by_game(groups)) > 1:
+    if len(games := dict.fromkeys(group.rows[0]["game_label"] for group in groups)) > 1:
         names = listed([repr(name) for name in games], 12)
         raise InputError(f"The study has {len(games)} games. Choose one with game=, from {names}.")
     return groups
@@ -104,7 +107,10 @@ def curves(
         game: its label, if the study has several.
         agent: a label, or several. By default, all.
     """
-    everyone = _groups(_rows(source), game, None)
+    everyone = [
+        replace(group, agent=group.agent + OLD) if group.old_defaults else group
+        for group in _groups(_rows(source), game, None)
+    ]
     groups = _of_one_game(_called(everyone, "agent", agent))
     known = dict.fromkeys(
         name
@@ -185,7 +191,8 @@ def policy(
             raise InputError("game, agent and seed choose among a study's runs. Leave them out.")
         return source.plot(ax) if isinstance(ax, Axes) else source.heat_map(ax)
     runs = {each.entry.id: each for each in _stored(source, "what evaluate gives")}
-    group = best_first(_of_one_game(_groups(rows_of(list(runs.values())), game, agent)))[0]
+    groups = _of_one_game(_groups(rows_of(list(runs.values())), game, agent))
+    group = min(best_first(groups), key=lambda each: bool(each.old_defaults))
     seeds = {row["seed"]: row for row in group.rows}
     if seed is not None and seed not in list(seeds):
         have = listed(list(map(str, seeds)), 12)

@@ -7,14 +7,17 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
 from .checks import InputError, unknown
+from .local_modules import LocalModule, forget, local_imports, local_modules, run_from, serve
 
+_searched: list[str] = []  # the folders that we have put at the end of `sys.path`
 _files: set[str] = set()  # those loaded so far, so that errors in them can be told from ours
 
 
@@ -41,29 +44,46 @@ def blame(error: BaseException) -> str | None:
     return None
 
 
+def source_digest(source: bytes) -> str:
+    """The same whichever line endings an editor has saved it with."""
+    return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
+
+
 @dataclass(frozen=True)
 class UserCode:
-    """A file travels as its text, so that a worker runs exactly what the run's identity hashed."""
+    """It travels as text, so that a worker runs exactly what the run's identity hashed."""
 
     name: str
     attribute: str
     module: str | None  # None for a file
     path: str
     source: bytes
+    folder: str  # where its imports are looked for, after what is installed
+    modules: tuple[LocalModule, ...] = ()  # those that it imports, and itself if it is one
 
-    @property
+    @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.source.replace(b"\r\n", b"\n")).hexdigest()
+        imported = [f"\0{each.name}\0".encode() + each.source for each in self.modules]
+        return source_digest(b"".join([self.source, *imported]))
 
     @property
     def _key(self) -> str:
         return f"_exactgym_user_{self.digest[:16]}"
+
+    @property
+    def module_names(self) -> set[str]:
+        """Its own and those of the local modules that it imports, as `sys.modules` has them."""
+        return {self.module or self._key, *(each.name for each in self.modules)}
 
     @contextmanager
     def importable(self) -> Iterator[None]:
         """Processes that are started meanwhile can unpickle what the file defines."""
         with TemporaryDirectory(prefix="exactgym-") as folder:
             Path(folder, f"{self._key}.py").write_bytes(self.source)
+            for each in self.modules:
+                parts = [*each.name.split("."), *["__init__"] * each.is_package]
+                (path := Path(folder, *parts).with_suffix(".py")).parent.mkdir(exist_ok=True)
+                path.write_bytes(each.source)
             sys.path.append(folder)
             try:
                 yield
@@ -71,19 +91,20 @@ class UserCode:
                 sys.path.remove(folder)
 
     def imported(self) -> ModuleType:
+        serve(self.modules)
+        _search(Path(self.folder))
+        _files.update([self.path, *(each.path for each in self.modules)])
         if self.module is not None:
-            found = locate(self.name)
-            if found.digest != self.digest:
+            module = _import(self.module, self.name)
+            if run_from(self.module) is None and _source_of(module) != self.source:
                 raise InputError(
                     f"{self.module} here differs from the one that the study began with."
                 )
-            return sys.modules[self.module]
+            return module
         key = self._key
         if key not in sys.modules:
             module = sys.modules[key] = ModuleType(key)
             module.__file__ = self.path
-            _search(Path(self.path).parent)
-            _files.add(self.path)
             try:
                 exec(compile(self.source, self.path, "exec"), vars(module))
             except Exception as error:
@@ -92,8 +113,9 @@ class UserCode:
         return sys.modules[key]
 
     def forget(self) -> None:
-        """A file is then run anew, so that nothing is left in its globals or default arguments."""
+        """Have it and its local modules run anew, so that nothing is left in their globals."""
         sys.modules.pop(self._key, None)
+        forget(self.modules)
 
     def load(self) -> Any:
         module = self.imported()
@@ -104,27 +126,50 @@ class UserCode:
 
 
 def _search(folder: Path) -> None:
-    if str(folder.resolve()) not in sys.path:
-        sys.path.append(str(folder.resolve()))
+    """Have imports look in `folder`: after what is installed, but before other users' folders."""
+    name, path, ours = str(folder.resolve()), sys.path[::-1], []
+    for each in (each for each in _searched if each in path):
+        path.remove(each)
+        ours += [each] * (each != name)
+    _searched[:] = [name] * (name not in path) + ours
+    sys.path[:] = path[::-1] + _searched
+
+
+def _import(module: str, reference: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except Exception as error:
+        raise InputError(
+            f"Cannot import {module!r} for {reference} ({type(error).__name__}: {error}). "
+            "Write module:Name for a module that Python can import, or file.py:Name."
+        ) from None
+
+
+def _source_of(module: ModuleType) -> bytes:
+    file = getattr(module, "__file__", None)
+    return Path(file).read_bytes() if file else b""
 
 
 def locate(reference: str, folder: Path = Path()) -> UserCode:
-    """Paths, and modules that are not installed, are looked for in `folder`."""
+    """Load the file or module that `reference` names, and copy the local modules that it imports.
+
+    Paths, and modules that are not installed, are looked for in `folder`. The imports are looked
+    for twice, since loading may add to `sys.path`.
+    """
     where, _, attribute = reference.strip().rpartition(":")
     if where.endswith(".py"):
         path = (folder / Path(where.replace("\\", "/")).expanduser()).resolve()
         if not path.is_file():
             raise InputError(f"{reference} names the file {path}, which does not exist.")
-        return UserCode(f"{path.name}:{attribute}", attribute, None, str(path), path.read_bytes())
+        _search(path.parent)
+        name, source, home = f"{path.name}:{attribute}", path.read_bytes(), str(path.parent)
+        code = UserCode(name, attribute, None, str(path), source, home, local_imports(source))
+        code.imported()
+        return replace(code, modules=local_imports(source))
     _search(folder)
-    try:
-        file = importlib.import_module(where).__file__ or ""
-    except Exception as error:
-        raise InputError(
-            f"Cannot import {where!r} for {reference} ({type(error).__name__}: {error}). "
-            "Write module:Name for a module that Python can import, or file.py:Name."
-        ) from None
-    _files.add(file)
+    serve(local_modules([where]))
+    module, home = _import(where, reference), str(folder.resolve())
+    file, modules = getattr(module, "__file__", None) or "", local_modules([where])
     return UserCode(
-        f"{where}:{attribute}", attribute, where, file, Path(file).read_bytes() if file else b""
+        f"{where}:{attribute}", attribute, where, file, _source_of(module), home, modules
     )

@@ -44,6 +44,8 @@ def line_up(
     everyone = chosen or [agent for each in usual for agent in each]
     own, overrides = divide_settings(settings, entries, everyone)
     seeds, plans = whole("seeds", seeds, 1, MOST_RUNS), []
+    if seeds * sum(len(chosen or budgets) for budgets in usual) > MOST_RUNS:
+        raise InputError(f"That is over {MOST_RUNS:,} runs. Use fewer seeds.")
     for entry, given, budgets in zip(entries, own, usual, strict=True):
         task, problem = make_task(entry, given)
         problem.check_size()
@@ -52,6 +54,4 @@ def line_up(
             agent = make_agent(name, task, problem, {**steps, **overrides, **budget})
             agent.check_seeds(seeds)
             plans += [Plan(task, agent, seed, task.label, agent.label()) for seed in range(seeds)]
-            if len(plans) > MOST_RUNS:
-                raise InputError(f"That is over {MOST_RUNS:,} runs. Use fewer seeds.")
     return Study(told_apart(plans), "exactgym comparison", None, command)

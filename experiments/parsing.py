@@ -85,7 +85,7 @@ def read_value(text: str) -> Any:
             pass
     if (share := read_percent(text)) is not None:
         return share
-    if (fraction := re.fullmatch(r"(-?\d+)/([1-9]\d*)", text)) is not None:
+    if (fraction := re.fullmatch(r"(-?\d{1,100})/([1-9]\d{0,99})", text)) is not None:
         return int(fraction[1]) / int(fraction[2])
     return _WORDS.get(text.lower(), text)
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -13,7 +14,7 @@ from ..agents.catalog import AGENTS, accepted_settings, algorithm_of, settings_f
 from ..agents.custom import check_call, default_settings
 from ..core.arrays import jsonable
 from ..core.checks import InputError, one_of, unknown, whole
-from ..core.user_code import UserCode, is_reference, locate
+from ..core.user_code import UserCode, is_reference, locate, source_digest
 from ..envs.problems import defaults
 from ..envs.registry import Entry
 from ..exact.problem import Problem
@@ -77,6 +78,17 @@ def divide_settings(
     return [{k: v for k, v in settings.items() if k in each} for each in known], rest
 
 
+def _check_module_names(code: UserCode, task: Task) -> None:
+    """One process runs both the agent and the game, and has one module of each name."""
+    of_game = {each.name: each for each in task.code.modules} if task.code else {}
+    for each in code.modules:
+        if (other := of_game.get(each.name, each)).source != each.source:
+            raise InputError(
+                f"{code.name} imports {each.path}, and {task.name} imports {other.path}, but both "
+                f"are called {each.name}. Rename one of the two."
+            )
+
+
 def make_agent(
     name: str,
     task: Task,
@@ -95,6 +107,7 @@ def make_agent(
         settings = settings_for(name, task.name, problem, overrides)
         return Agent(name, settings, {key: settings[key] for key in overrides})
     code, own = locate(name, folder), {k: v for k, v in overrides.items() if k != "steps"}
+    _check_module_names(code, task)
     train = code.load()
     if not callable(train):
         raise InputError(f"{name} is not a function. An agent is a function that trains on an env.")
@@ -151,6 +164,26 @@ class Plan:
         return hashlib.sha256(
             json.dumps(decisive, sort_keys=True, default=repr).encode()
         ).hexdigest()[:20]
+
+    @property
+    def codes(self) -> list[UserCode]:
+        """The user's own game and agent, if they are."""
+        return [code for code in (self.task.code, self.agent.code) if code is not None]
+
+    @property
+    def shares_modules(self) -> bool:
+        """Whether the game and the agent are in one file, or import the same local module."""
+        game, agent = self.task.code, self.agent.code
+        return bool(game and agent and game.module_names & agent.module_names)
+
+    def import_digests(self, paths: Iterable[str]) -> dict[str, str]:
+        """The digest of each file as it is now, or "", by its path from the user's own code."""
+        home = Path(self.codes[-1].folder if self.codes else "")
+        files = {Path(os.path.relpath(home / path, home)).as_posix(): home / path for path in paths}
+        return {
+            name: source_digest(file.read_bytes()) if file.is_file() else ""
+            for name, file in files.items()
+        }
 
     def entry(self) -> RunEntry:
         return RunEntry(

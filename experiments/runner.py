@@ -14,10 +14,19 @@ from .line_up import line_up
 from .plan import Plan
 from .reports.study_report import REPORT_FILES, Report, write_report
 from .schedule import NOT_TRIED, Schedule
-from .store.index import STUDY_FORMAT, StudyIndex, write_index
-from .store.results import finished_run
+from .store.files import put_aside
+from .store.index import StudyIndex, write_index
+from .store.searches import SearchRecord, read_searches, write_searches
 from .study import Study, read_study
-from .study_folder import claimed, listed_before, retraining, set_aside, store
+from .study_folder import (
+    claimed,
+    is_finished,
+    list_runs,
+    listed_before,
+    put_aside_outdated,
+    store,
+    unlisted_runs,
+)
 
 
 @dataclass(frozen=True)
@@ -36,21 +45,18 @@ class StudyOutcome:
         return len(self.report.study.runs) - self.trained
 
 
-def _train_missing(study: Study, folder: Path, executor: Executor) -> int:
-    """Returns how many finished."""
-    before = listed_before(folder)
-    set_aside(folder, before, study.plans)
-    entries = tuple(plan.entry() for plan in study.plans)
-    index = StudyIndex(STUDY_FORMAT, study.title, study.regret, study.source, entries, {})
-    write_index(folder, index)
+def _train_missing(
+    study: Study, folder: Path, executor: Executor, index: StudyIndex, tried: set[str]
+) -> int:
+    """Return how many finished. `tried` has the ids of the runs that failed last time."""
     missing: list[Plan] = []
     finished: list[Plan] = []
     for plan in study.plans:
-        (finished if finished_run(folder, plan.id) else missing).append(plan)
+        (finished if is_finished(folder, plan) else missing).append(plan)
     if not missing:
         return 0
-    tried = [key for key, why in before.failures.items() if why != NOT_TRIED] if before else []
-    schedule, failures, trained = Schedule(missing, finished, set(tried)), dict[str, str](), 0
+    put_aside_outdated(folder, missing)
+    schedule, failures, trained = Schedule(missing, finished, tried), dict[str, str](), 0
 
     def show(underway: float = 0.0) -> None:
         doing = f"Training {len(missing):,} run{'s' * (len(missing) > 1)}"
@@ -71,9 +77,23 @@ def _train_missing(study: Study, folder: Path, executor: Executor) -> int:
     return trained
 
 
-def complete(study: Study, folder: Path, executor: Executor, tensorboard: bool) -> StudyOutcome:
-    """In a folder that is claimed."""
-    trained = _train_missing(study, folder, executor)
+def complete(
+    study: Study,
+    folder: Path,
+    executor: Executor,
+    tensorboard: bool,
+    searches: Sequence[SearchRecord] = (),
+) -> StudyOutcome:
+    """Run a study in a folder that is claimed. `searches` are those that chose its settings."""
+    failures = before.failures if (before := listed_before(folder)) else {}
+    index = list_runs(folder, study.plans, study.title, study.regret, study.source)
+    if searches:
+        if read_searches(folder) is None:
+            kept = put_aside(folder / "search.json", "damaged")
+            notice(f"search.json could not be read, so it is rebuilt. The old one is now {kept}.")
+        write_searches(folder, searches)
+    tried = {key for key, why in failures.items() if why != NOT_TRIED}
+    trained = _train_missing(study, folder, executor, index, tried)
     return StudyOutcome(write_report(folder, None, tensorboard, executor.share), trained)
 
 
@@ -102,9 +122,9 @@ def planned_runs(path: Path, folder: Path | None) -> list[PlannedRun]:
     plans = read_study(path).plans
     if folder is None:
         return [PlannedRun(plan, False) for plan in plans]
-    if words := retraining(folder, listed_before(folder), plans):
+    if words := unlisted_runs(folder, listed_before(folder), plans):
         notice(words)
-    return [PlannedRun(plan, finished_run(folder, plan.id) is not None) for plan in plans]
+    return [PlannedRun(plan, is_finished(folder, plan)) for plan in plans]
 
 
 def compare_agents(

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ class Section:
     fixed: dict[str, Any]
     swept: dict[str, list[Any]]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(map(len, self.swept.values()))
 
@@ -145,6 +146,14 @@ class Pairing:
         return [Plan(task, agent, seed, *names, swept, *families, self.scoring) for seed in seeds]
 
 
+def _check_count(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise InputError(
+            f"The study has {min(runs, 10**18):,} runs or more, which is over {MOST_RUNS:,}. Sweep "
+            "fewer values, or use fewer seeds."
+        )
+
+
 class StudyFile:
     """A file's contents, counted but not yet expanded. Errors say which entry is at fault."""
 
@@ -167,24 +176,43 @@ class StudyFile:
             self.games = _sections(top, "games", _GAME)
             self.agents = _sections(top, "agents", _AGENT)
             self._found = [self._find(game) for game in self.games]
-            self._played = [self._games_of(agent) for agent in self.agents]
-            self._check_count()
+            self._played = self._games_by_agent()
 
     def _find(self, game: Section) -> Entry:
         with at(game.place):
             return find_game(game.keys["name"], self.path.parent)
 
-    def _games_of(self, agent: Section) -> set[int]:
+    def _games_by_agent(self) -> list[set[int]]:
+        """The numbers of the games that each agent plays. The runs are counted on the way."""
         known: dict[str, set[int]] = defaultdict(set)  # what an agent's `games` may say
         for i, (game, found) in enumerate(zip(self.games, self._found, strict=True)):
             known[found.name].add(i)
             known[game.label({}, found.name)].add(i)
             if game.size == 1:
                 known[game.label(next(game.cases()), found.name)].add(i)
-        names = agent.keys.get("games", list(known))
-        names = names if isinstance(names, list) and names else [names]
-        with at(agent.place):
-            return {i for name in names for i in known[one_of("game of this study", name, known)]}
+        played, runs = [], 0
+        for agent in self.agents:
+            if (names := agent.keys.get("games")) is None:
+                games = set(range(len(self.games)))
+            else:
+                with at(agent.place):
+                    listed = names if isinstance(names, list) and names else [names]
+                    chosen = {one_of("game of this study", name, known) for name in listed}
+                games = {i for name in chosen for i in known[name]}
+            played.append(games)
+            runs += self._pairings(agent, games) * len(self.seeds_of(agent))
+            _check_count(runs)
+        _check_count(sum(game.size for game in self.games))  # an unplayed game is checked too
+        return played
+
+    def _pairings(self, agent: Section, games: set[int]) -> int:
+        return agent.size * sum(self.games[i].size for i in games)
+
+    @property
+    def search_count(self) -> int:
+        """How many of its pairings have a search."""
+        agents = zip(self.agents, self._played, strict=True)
+        return sum(self._pairings(each, games) for each, games in agents if "search" in each.keys)
 
     def count_of(self, name: str) -> int:
         """How many [[games]] are of this game."""
@@ -193,18 +221,6 @@ class StudyFile:
     def seeds_of(self, agent: Section) -> Sequence[int]:
         with at(agent.place):
             return seeds_in(agent.keys["seeds"]) if "seeds" in agent.keys else self._seeds
-
-    def _check_count(self) -> None:
-        runs = sum(
-            self.games[i].size * agent.size * len(self.seeds_of(agent))
-            for agent, played in zip(self.agents, self._played, strict=True)
-            for i in played
-        )
-        count = max(runs, *(game.size for game in self.games))  # an unplayed game is checked too
-        if count > MOST_RUNS:
-            raise InputError(
-                f"The study has {count:,} runs, which is over {MOST_RUNS:,}. Sweep fewer values."
-            )
 
     def _game_cases(self, game: Section, found: Entry) -> Iterator[GameCase]:
         for case in game.cases():

@@ -21,6 +21,17 @@ from ..core.checks import (
 from .parsing import DEEPEST, read_value, setting_name, too_deep
 
 MOST_RUNS = 1_000_000
+MOST_BYTES = 1_000_000  # in a study file
+MOST_DIGITS = 100  # in a number
+# Strings and comments. One that is never closed matches too, so no text is scanned twice.
+_QUOTED = re.compile(
+    r'"""(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)'
+    r"|'''.*?(?:'{3,5}|\Z)"
+    r'|"(?:\\.|[^"\\\n])*+"?'
+    r"|'[^'\n]*'?"
+    r"|#[^\n]*",
+    re.DOTALL,
+)
 
 
 @contextmanager
@@ -32,14 +43,53 @@ def at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def read_toml(path: Path) -> tuple[dict[str, Any], str]:
-    """The document, and its text."""
+def _read_text(path: Path) -> str:
     try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from None
+    if len(content) > MOST_BYTES:
+        raise InputError(
+            f"{path} is over {MOST_BYTES:,} bytes, the most that a study file may have. Use a "
+            "sweep and a count of seeds in place of long lists, or split the study."
+        )
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+
+
+def _check_words(path: Path, text: str) -> None:
+    """Refuse long keys and numbers before parsing, whose cost is quadratic in their length."""
+    bare = _QUOTED.sub("", text)
+    for word in re.findall(r"[\w. \t-]+", bare):
+        if word.count(".") > DEEPEST:
+            raise too_deep(str(path))
+    if long := re.search(rf"[0-9a-fA-F_]{{{MOST_DIGITS + 1}}}", bare):
+        raise InputError(
+            f"{path} has a number of over {MOST_DIGITS} digits, which begins {long[0]:.12}. "
+            "Write a smaller one, or use an exponent, as in 1e6."
+        )
+
+
+def _fix_for(error: str, line: str) -> str:
+    """What to change in a line that is not valid TOML."""
+    bare = _QUOTED.sub("", line)
+    if re.match("Cannot (overwrite|declare)|Duplicate", error):
+        return "A key is given twice. Keep one of the two."
+    if re.search(r",\s*}", bare):
+        return "A table in braces takes no comma after its last value. Remove it."
+    if bare.count("{") > bare.count("}"):
+        return "A table in braces must open and close on one line."
+    if re.search(r"\w\s*:|^\s*:|[{,]\s*:", bare):
+        return "Write = between a key and its value, and put text in straight quotes."
+    return 'Put text in straight quotes ("ppo"), and write numbers like 1_000, 1e6 or 0.5.'
+
+
+def read_toml(path: Path) -> tuple[dict[str, Any], str]:
+    """The document, and its text."""
+    _check_words(path, text := _read_text(path))
     try:
         document = tomllib.loads(text, parse_float=read_float)
     except RecursionError:
@@ -47,13 +97,9 @@ def read_toml(path: Path) -> tuple[dict[str, Any], str]:
     except tomllib.TOMLDecodeError as error:
         text = text.replace("\N{NO-BREAK SPACE}", "<a no-break space>")
         where = re.search(r"line (\d+)", str(error))
-        line = text.split("\n")[int(where[1]) - 1].strip() if where else ""
-        fix = (
-            "A key is given twice. Keep one of the two."
-            if re.match("Cannot (overwrite|declare)|Duplicate", str(error))
-            else 'Put text in straight quotes ("ppo"), and write numbers like 1_000, 1e6 or 0.5.'
-        )
+        line = text.split("\n")[int(where[1]) - 1 if where else -1].strip()
         shown = f" The line is: {line:.200}" if line else ""
+        fix = _fix_for(str(error), line)
         raise InputError(f"{path} is not valid TOML: {error}.{shown}\n{fix}") from None
     level: list[Any] = [document]
     for _ in range(DEEPEST):
@@ -82,8 +128,8 @@ def table(given: Any, allowed: tuple[str, ...] | None = None) -> dict[str, Any]:
 
 def value(name: str, given: Any) -> Any:
     """A number, a percentage or a flag may also be written as text."""
-    given = with_percents(given)
-    if isinstance(given, str) and re.fullmatch(r"(?i)[-+\d._e]+|true|false", given.strip()):
+    given, spelled = with_percents(given), rf"(?i)[-+\d._e]{{1,{MOST_DIGITS}}}|true|false"
+    if isinstance(given, str) and re.fullmatch(spelled, given.strip()):
         given = read_value(given)
     if isinstance(given, list):
         return [value(name, each) for each in given]

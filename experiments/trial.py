@@ -28,7 +28,8 @@ from .checkpoint import Checkpoint, Score, Scorer
 from .plan import Plan, agent_name, divide_settings, library_versions, make_agent
 from .pruning import check_against
 from .store.checkpoints import describe_spaces, table_files
-from .store.files import to_json, to_npz
+from .store.files import digest_of, to_npz
+from .store.records import with_checksum
 from .store.run import RUN_FILES, RUN_FORMAT, CurvePoint, Run, check_free, save_run
 from .task import make_task
 
@@ -39,7 +40,12 @@ class Trial:
 
     plan: Plan
     run: Run
-    files: dict[str, bytes]  # all of its folder
+    arrays: dict[str, bytes]  # the files of its model and its picture
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """All of its folder."""
+        return self.arrays | {"run.json": with_checksum(self.run.document()).encode()}
 
 
 class _Watcher:
@@ -114,11 +120,24 @@ def _seed_globals(seed: int) -> None:
         torch.set_num_threads(1)
 
 
+def fresh_problem(plan: Plan) -> Problem:
+    """Run the user's modules anew, under the run's seed, and make the game from them."""
+    for code in plan.codes:
+        code.imported()  # which imports torch, if it is to be seeded
+    for code in plan.codes:
+        code.forget()
+    _seed_globals(plan.seed)  # for a network that a shared file makes as it loads
+    if plan.shares_modules:
+        for code in plan.codes:
+            code.imported()
+    return plan.task.make_problem()
+
+
 def _own_agent(plan: Plan, problem: Problem, watcher: _Watcher) -> None:
     code, settings = plan.agent.code, dict(plan.agent.settings)
     assert code is not None
     code.load()  # which imports torch, if it is to be seeded
-    if plan.task.code is None or plan.task.code.digest != code.digest:  # a game's classes must stay
+    if not plan.shares_modules:  # else they were run anew with the game, whose classes must stay
         code.forget()
         _seed_globals(plan.seed)  # for a network that the file makes as it loads
     train, steps, env = code.load(), settings.pop("steps"), plan.task.environment(problem)
@@ -170,6 +189,7 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         seed=plan.seed,
         versions=library_versions() | {"python": platform.python_version()},
         sources={whose: code.digest for whose, code in sources.items() if code is not None},
+        imports={},
         spaces=describe_spaces(view),
         exploration_rate=last.policy.exploration_rate,
         steps=steps,
@@ -180,6 +200,7 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         error=max(last.error, best.error),
         is_upper_bound=last.is_upper_bound,
         note=" ".join(filter(None, [last.note, *watcher.notes, about_meter])),
+        old_defaults=(),
         output=plan.agent.output,
         forfeits=last.forfeits,
         scored=last.policy.scored,
@@ -197,9 +218,10 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         diagnosis=last.diagnosis(steps),
         picture=picture.labels,
         files={name: len(content) for name, content in files.items()},
+        digests={name: digest_of(content) for name, content in files.items()},
         seconds=time.perf_counter() - started,
     )
-    return Trial(plan, run, files | {"run.json": to_json(run.document()).encode()})
+    return Trial(plan, run, files)
 
 
 def run_trial(plan: Plan, problem: Problem) -> Trial:
@@ -230,6 +252,6 @@ def train_run(
     check_free(folder, overwrite, ("model.npz", "picture.npz") if is_table else RUN_FILES)
     learner = make_agent(agent, task, problem, {**overrides, **budget}, output=output)
     plan = Plan(task, learner, read_seed(seed))
-    trial = run_trial(plan, problem)
+    trial = run_trial(plan, fresh_problem(plan) if plan.shares_modules else problem)
     save_run(folder, trial.files, overwrite)
     return trial

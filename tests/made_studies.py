@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from exactgym.experiments.store.files import to_json
+from exactgym.experiments.store.records import with_checksum
 from exactgym.experiments.store.results import RunEntry, StoredRun
 from exactgym.experiments.store.run import RUN_FORMAT, CurvePoint, Interval, read_run
 from helpers import ROOT
@@ -77,7 +77,7 @@ def write_study(folder, runs, failed=()):
     picture = shutil.copy(HOME / "picture.npz", folder)
     for stored in runs:
         (home := folder / "runs" / stored.run.id).mkdir(parents=True)
-        (home / "run.json").write_text(to_json(stored.run.document()))
+        (home / "run.json").write_text(with_checksum(stored.run.document()))
         os.link(picture, home / "picture.npz")
     index = {"format": 2, "title": "A study", "regret": None, "source": ""}
     index["runs"] = [asdict(each.entry) for each in (*runs, *(run for run, _ in failed))]

@@ -17,6 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 import exactgym
 import surface
 from exactgym.experiments.store.results import read_results
+from exactgym.experiments.store.written import Writer
 from helpers import ROOT, cli
 from surface import FIXTURES
 
@@ -110,3 +111,12 @@ def test_a_stored_estimate_opens_with_its_intervals_metrics_and_weights():
     assert curves["loss"].tolist()[1] == 0.5 and (curves["value_low"] < curves["value_high"]).all()
     with np.load(folder / "weights.npz", allow_pickle=False) as weights:
         assert sorted(weights) == ["net.bias", "net.weight"]
+
+
+def test_a_stored_study_with_checksums_opens_and_its_report_is_still_ours(tmp_path):
+    folder = shutil.copytree(FIXTURES / "study-3", tmp_path / "study")
+    study = read_results(folder)
+    assert (study.note, study.failed, len(study.searches)) == ("", [], 1)
+    assert [list(each.run.imports) for each in study.runs] == [["dice.py"], []]
+    assert not any(each.run.old_defaults for each in study.runs)
+    assert Writer(folder, "report").add("table.md", "new") == "table.md"

@@ -4,6 +4,8 @@ Each command calls one library function, and prints the record that it returns. 
 function when it runs, so that the others start quickly.
 """
 
+import codecs
+import io
 import sys
 from typing import Annotated, NoReturn
 
@@ -15,6 +17,8 @@ from ..parsing import with_braces
 from . import evaluate, play, solve, train, tune
 
 __all__ = ["main"]
+
+_PLAIN_SIGNS = str.maketrans({"≈": "~", "±": "+/-", "−": "-", "─": "-", "≤": "<=", "≥": ">="})
 
 app = typer.Typer(
     add_completion=False,
@@ -64,8 +68,18 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _spelled(error: UnicodeError) -> tuple[str, int]:
+    """Stand in for the characters that standard output's encoding lacks."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(_PLAIN_SIGNS)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
 def main() -> None:
     """Exit status: 2 for a user's mistake, 1 for a failed run or write, 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        codecs.register_error("exactgym", _spelled)
+        sys.stdout.reconfigure(errors="exactgym")
     try:
         app(with_braces(sys.argv[1:]), prog_name="exactgym")
     except InputError as error:

@@ -30,7 +30,7 @@ def _fitted(table: TextTable) -> TextTable:
 def show_report(out: Output, report: "Report") -> None:
     from ..reports.study.page import MOST_ROWS, MOST_TOLD
     from ..reports.study.search_charts import search_summary
-    from ..reports.study.tables import about_numbers, main_table
+    from ..reports.study.tables import about_numbers, about_old_defaults, main_table
     from ..reports.study.verdict import sweep_verdict, verdict
 
     study = report.study
@@ -39,6 +39,9 @@ def show_report(out: Output, report: "Report") -> None:
         "failed": [asdict(each.entry) | {"error": each.error} for each in study.failed],
         "report": str(report.page),
     }
+    groups = [group for contest in report.contests for group in contest.groups]
+    if old := about_old_defaults(groups):
+        out.document["note"] = old
     for contest in report.contests[:MOST_TOLD]:
         table = main_table([contest], is_brief=True)
         rest = len(table.rows[MOST_ROWS:])
@@ -48,7 +51,6 @@ def show_report(out: Output, report: "Report") -> None:
         out.say(f"\nThe sweep of {sweep}: {sweep_verdict(sweep)}")
     if max(len(report.contests), len(report.sweeps)) > MOST_TOLD:
         out.say(f"\nGames and sweeps after the first {MOST_TOLD} are in the report's main table.")
-    groups = [group for contest in report.contests for group in contest.groups]
     notes = [*map(search_summary, study.searches), groups and about_numbers(groups), study.note]
-    out.say(*(f"\n{note}" for note in notes if note))
+    out.say(*(f"\n{note}" for note in (*notes, old) if note))
     out.say(f"\nThe report is {report.page}")

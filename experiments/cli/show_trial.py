@@ -38,7 +38,8 @@ def show_trial(out: Output, trial: "Trial", folder: Path) -> None:
     from ..reports.comparison import constant_remark
 
     plan, run = trial.plan, trial.run
-    out.document = {k: v for k, v in run.document().items() if k not in ("picture", "files")}
+    unshown = "picture", "files", "digests"
+    out.document = {k: v for k, v in run.document().items() if k not in unshown}
     some = run.curve[:-1][:: max(1, len(run.curve) // 10)] + run.curve[-1:]
     rows = [_cells(point, run) for point in some]
     title = f"{plan.agent.label()} on {plan.task.label}, seed {run.seed}"
@@ -63,4 +64,9 @@ def show_trial(out: Output, trial: "Trial", folder: Path) -> None:
     best_case = run.intervals["value"].high if run.is_estimated else run.value
     if remark := constant_remark(best_case, run):
         out.say(f"It is {remark}.")
+    if isinstance(starts := run.agent_settings.get("random_starts"), int | float) and starts:
+        out.say(
+            f"With random starts, {percent(starts)} of its training episodes began at a random "
+            "state. Its score is from the real start."
+        )
     out.say(f"Trained in {run.seconds:.0f} s and saved in {folder}.")

@@ -2,20 +2,23 @@
 
 import gc
 import re
+import sys
 import traceback
+from dataclasses import replace
 from typing import TypeAlias
 
 from ...agents.catalog import TABULAR
 from ...core.checks import InputError
+from ...core.local_modules import imported_since
 from ...core.user_code import blame
 from ...exact.problem import Problem
 from ..plan import Plan
 from ..pruning import Pruned
-from ..task import Task
-from ..trial import run_trial
+from ..store.files import to_json
+from ..trial import fresh_problem, run_trial
 
 Result: TypeAlias = dict[str, bytes] | Pruned | str  # a run's files, or why there are none
-_last: list[tuple[Task, Problem]] = []  # the last game, since a study's runs come game by game
+_last: dict[str, Problem] = {}  # the last game, since a study's runs come game by game
 
 
 def _in_words(error: BaseException) -> str:
@@ -27,15 +30,39 @@ def _in_words(error: BaseException) -> str:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", words)
 
 
+def _problem(plan: Plan) -> Problem:
+    """The last run's, unless it was of another game or the agent could have changed its modules."""
+    key = to_json(plan.task.fingerprint)
+    if plan.shares_modules:
+        _last.clear()
+        return fresh_problem(plan)
+    if key not in _last:
+        _last.clear()
+        if plan.task.code is not None:
+            plan.task.code.forget()
+        _last[key] = plan.task.make_problem()
+    return _last[key]
+
+
+def _unforeseen(plan: Plan, known: set[str]) -> dict[str, str]:
+    """By name, the paths of the local modules that the run imported but its id does not cover."""
+    hashed = {name for code in plan.codes for name in code.module_names}
+    return imported_since(known | hashed) if plan.codes else {}
+
+
 def attempt(plan: Plan) -> Result:
+    known = set(sys.modules)
     try:
-        if not _last or _last[0][0] != plan.task:
-            _last[:] = [(plan.task, plan.task.make_problem())]
-        return run_trial(plan, _last[0][1]).files
+        trial = run_trial(plan, _problem(plan))
+        imports = plan.import_digests(_unforeseen(plan, known).values())
+        return replace(trial, run=replace(trial.run, imports=imports)).files
     except Pruned as pruned:
         return pruned.with_traceback(None)
     except (Exception, SystemExit) as error:
         return _in_words(error)
     finally:
+        for name in _unforeseen(plan, known):  # the next run then imports them too, and says so
+            del sys.modules[name]
+            _last.clear()
         if plan.agent.name not in TABULAR:
             gc.collect()  # a model and its buffers sit in reference cycles

@@ -15,6 +15,8 @@ from ..statistics import Estimate, interquartile_mean, middle_mean, pooled_mean
 from ..store.run import Run
 from .export import Row, Rows
 
+OLD = " (old defaults)"
+
 
 def constant_remark(value: float, run: Run) -> str:
     """Says so if `value` is no better than the best constant action of `run`'s game."""
@@ -90,7 +92,11 @@ def _behaviour(row: Row) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """One agent's seeds on one game."""
+    """One agent's seeds on one game.
+
+    Runs under old defaults count as runs of another game, whose name ends in `OLD`. So they are
+    never ranked or pooled with the rest.
+    """
 
     game: str
     agent: str
@@ -127,6 +133,17 @@ class Group:
         return found.pop() if len(found) == 1 else "as given"
 
     @property
+    def old_defaults(self) -> list[str]:
+        named = (name for row in self.rows for name in row.get("old_defaults", "").split(","))
+        return list(dict.fromkeys(filter(None, named)))
+
+    @property
+    def random_starts(self) -> float:
+        """The share of its training episodes that started at a random state."""
+        share = self.rows[0].get("agent.random_starts")
+        return float(share) if isinstance(share, int | float) else 0.0
+
+    @property
     def is_estimated(self) -> bool:
         return self.value.is_estimated
 
@@ -142,7 +159,7 @@ def grouped(rows: Rows) -> list[Group]:
         curves[point["id"]].append(point)
     groups: dict[tuple[str, str], Group] = {}
     for row in rows.runs:
-        labels = row["game_label"], row["agent_label"]
+        labels = row["game_label"] + OLD * bool(row.get("old_defaults")), row["agent_label"]
         group = groups.setdefault(labels, Group(*labels))
         group.rows.append(row)
         group.curves.append(curves[row["id"]])

@@ -95,6 +95,7 @@ def run_row(stored: StoredRun) -> Row:
     row |= {"payoff": run.payoff, "baseline": run.baseline, "baseline_value": _baseline_value(run)}
     row |= {"game_family": entry.game_family, "agent_family": entry.agent_family}
     row |= {"swept": ",".join(entry.swept), "note": run.note}
+    row["old_defaults"] = ",".join(run.old_defaults)
     for prefix, settings in (("game", run.settings), ("agent", run.agent_settings)):
         row |= {f"{prefix}.{name}": _cell(value) for name, value in settings.items()}
     return row | {name: _cell(value) for name, value in entry.swept.items()}
@@ -112,7 +113,8 @@ def _measured(run: Run, point: CurvePoint) -> Row:
 def metric_columns(runs: Sequence[StoredRun]) -> dict[str, str]:
     """By the name that an agent gave it, each metric's column in `curves`."""
     names = {name: name for each in runs for point in each.run.curve for name in point.metrics}
-    ours = {*KEYS, *_MEASURED, *_ENDS, *(name for each in runs for name in each.entry.swept)}
+    ours = {*KEYS, *_MEASURED, *_ENDS, "old_defaults"}
+    ours |= {name for each in runs for name in each.entry.swept}
     for name in names:
         if name in ours:
             column = f"metric.{name}"
@@ -128,6 +130,8 @@ def curve_rows(runs: Sequence[StoredRun]) -> Iterator[Row]:
     for stored in runs:
         keys = {name: getattr(stored.entry, name) for name in KEYS}
         swept = {name: _cell(value) for name, value in stored.entry.swept.items()}
+        if stored.run.old_defaults:
+            swept["old_defaults"] = ",".join(stored.run.old_defaults)
         for point in stored.run.curve:
             metrics = {columns[name]: value for name, value in point.metrics.items()}
             yield keys | _measured(stored.run, point) | swept | metrics

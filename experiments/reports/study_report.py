@@ -5,12 +5,13 @@ from pathlib import Path
 
 from ...core.checks import number
 from ...core.progress import notice, show_progress
-from ..store.files import write_file
+from ..store.old_reports import keep_unrecorded_report
 from ..store.results import StoredStudy, by_error, read_results
+from ..store.written import Writer
 from .comparison import by_game, grouped
 from .export import Row, rows_of, to_csv, write_tensorboard
 from .latex import to_latex
-from .study.album import Album, Share, one_by_one, save_figures
+from .study.album import Album, Share, one_by_one
 from .study.page import outline, render_page
 from .study.sweeps import Sweep, find_sweeps
 from .study.tables import main_table
@@ -47,15 +48,20 @@ def write_report(
     groups, album = grouped(rows), Album()
     contests = [Contest(each, runs[each[0].typical["id"]]) for each in by_game(groups).values()]
     sweeps, main = find_sweeps(groups), main_table(contests)
-    for name, table, columns in zip(("runs", "curves"), rows, rows.columns(), strict=True):
-        write_file(folder / f"{name}.csv", to_csv(table, columns))
-    write_file(folder / "table.md", main.markdown())
-    write_file(folder / "table.tex", to_latex(main))
     parts = outline(study, contests, sweeps, album)
     drawn = album.draw(share or one_by_one)
-    save_figures(folder / "figures", drawn)
-    write_file(folder / "report.html", render_page(parts, main, drawn))
+    keep_unrecorded_report(folder)
+    writer = Writer(folder, "report")
+    for name, table, columns in zip(("runs", "curves"), rows, rows.columns(), strict=True):
+        writer.add(f"{name}.csv", to_csv(table, columns))
+    writer.add("table.md", main.markdown())
+    writer.add("table.tex", to_latex(main))
+    for name, figure in drawn.items():
+        writer.add(f"figures/{name}.png", figure.png)
+        writer.add(f"figures/{name}.pdf", figure.pdf)
+    page = folder / writer.add("report.html", render_page(parts, main, drawn))
+    writer.finish()
     show_progress("Writing the report", 1, 1)
     if tensorboard:
         write_tensorboard(study, folder)
-    return Report(study, rows.runs, contests, sweeps, folder / "report.html")
+    return Report(study, rows.runs, contests, sweeps, page)

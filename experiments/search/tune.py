@@ -8,12 +8,8 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import optuna
-from sqlalchemy import URL
-from sqlalchemy.exc import DatabaseError
-
 from ...core.checks import InputError, flag, whole
-from ...core.progress import show_progress
+from ...core.progress import notice, show_progress
 from ..executors.base import Executor
 from ..executors.dispatch import executor_for
 from ..plan import Plan
@@ -22,17 +18,16 @@ from ..reports.export import rows_of
 from ..reports.study_report import REPORT_FILES
 from ..runner import StudyOutcome, complete
 from ..store.files import to_json, write_file
-from ..store.index import STUDY_FORMAT, StudyIndex, write_index
-from ..store.results import StoredRun
-from ..store.searches import SearchRecord, write_searches
+from ..store.results import StoredRun, finished_run
+from ..store.searches import SearchRecord, read_searches
 from ..study import Pairing, StudyFile, read_study
-from ..study_folder import claimed, store
-from ..study_values import MOST_RUNS, at, value
+from ..study_folder import check_is_ours, claimed, list_runs, store
+from ..study_values import MOST_BYTES, MOST_RUNS, at, value
 from .best_file import best_file, labels_of
 from .search import Budget, Search
 from .space import Space, corner, read_space
+from .storage import STORAGE, opened_storage
 
-STORAGE = "optuna.db"
 FIRST_TUNING_SEED = MOST_RUNS  # above any that a count of seeds gives
 
 
@@ -78,7 +73,12 @@ def _budget(file: StudyFile) -> Budget:
     taken = {seed for seeds in lists for seed in seeds}
     free = (seed for seed in count(FIRST_TUNING_SEED) if seed not in taken)
     seeds = tuple(islice(free, whole("tuning_seeds", top.get("tuning_seeds", 1), 1, 1000)))
-    trials = whole("trials", top["trials"], 1, MOST_RUNS // len(seeds))
+    trials = whole("trials", top["trials"], 1, MOST_RUNS)
+    if (runs := file.search_count * trials * len(seeds)) > MOST_RUNS:
+        raise InputError(
+            f"Its searches have {runs:,} runs, which is over {MOST_RUNS:,}. Use fewer trials or "
+            "tuning seeds, or sweep fewer values."
+        )
     return Budget(trials, seeds, flag("prune", top.get("prune", True)))
 
 
@@ -105,25 +105,15 @@ def _entries(file: StudyFile) -> list[_Entry]:
     return entries
 
 
-def _storage(folder: Path) -> Any:
-    """SQLite keeps each change whole, and a killed process leaves it no lock."""
-    path = folder / STORAGE
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    url = URL.create("sqlite", database=str(path.resolve()))
-    try:
-        return optuna.storages.RDBStorage(url.render_as_string())
-    except (DatabaseError, RuntimeError) as error:
-        why = str(error).partition("\n")[0]
-        raise InputError(
-            f"{path} cannot be opened ({why}). Move it away to start the search again; finished "
-            "trials are reused where their settings come up."
-        ) from None
-
-
 def _run_trials(searches: Sequence[Search], trials: int, folder: Path, executor: Executor) -> None:
     running: set[str] = set()
+    completed = {plan.id: plan for search in searches for plan in search.plans()}
+    damaged = [plan for plan in completed.values() if finished_run(folder, plan.id) is None]
 
     def feed() -> Plan | None:
+        if damaged:
+            running.add(damaged[-1].id)
+            return damaged.pop()
         for search in searches:
             while (plan := search.next()) is not None:
                 if plan.id not in running:
@@ -143,9 +133,8 @@ def _run_trials(searches: Sequence[Search], trials: int, folder: Path, executor:
             for search in searches:
                 search.tell(plan, ending)
             show()
-    entries = {plan.id: plan.entry() for search in searches for plan in search.plans()}
-    title = "Tuning trials, which are no results"
-    write_index(folder, StudyIndex(STUDY_FORMAT, title, None, "", tuple(entries.values()), {}))
+    completed = {plan.id: plan for search in searches for plan in search.plans()}
+    list_runs(folder, list(completed.values()), "Tuning trials, which are no results", None, "")
 
 
 def _won(record: SearchRecord) -> dict[str, Any]:
@@ -156,7 +145,8 @@ def _write_best(path: Path, text: str) -> None:
     """One that is not as it would be written is kept, since it may have been edited."""
     if path.exists() and path.read_bytes() != text.encode():
         spare = (path.with_name(f"best.earlier-{n}.toml") for n in count(1))
-        path.rename(next(each for each in spare if not each.exists()))
+        kept = path.rename(next(each for each in spare if not each.exists()))
+        notice(f"The {path.name} that was there is now {kept}.")
     write_file(path, text)
 
 
@@ -193,18 +183,31 @@ def tune_study_file(
     file, best, trials = StudyFile(path), folder / "best.toml", folder / "trials"
     with at(str(path)):
         budget, entries = _budget(file), _entries(file)
+        widest = best_file(file, [(e.pairing, corner(e.space)) for e in entries], folder)
+        if len(widest.encode()) > MOST_BYTES / 2:  # the winners' numbers may have more digits
+            raise InputError(
+                f"Its {len(entries):,} pairs of a game and an agent are too many for best.toml, "
+                f"which may have {MOST_BYTES:,} bytes. Sweep fewer values."
+            )
     if path.resolve() == best.resolve():
         raise InputError(f"{path} is where the winner is written. Give the study another name.")
-    written = [*REPORT_FILES, *(() if (folder / STORAGE).exists() else ("search.json", "trials"))]
+    is_a_search = (folder / STORAGE).exists() or any(trials.glob("runs/*/run.json"))
+    if not is_a_search:
+        check_is_ours(trials, ())
+        if read_searches(folder) is None:
+            raise InputError(
+                f"{folder} is not a search but has a search.json. Choose another --out."
+            )
+    written = REPORT_FILES if is_a_search else (*REPORT_FILES, best.name)
     with closing(executor_for(workers, scheduler)) as executor, claimed(folder, written):
-        storage = _storage(folder)
-        searches = {
-            entry.labels: Search(entry.pairing, entry.space, budget, storage, trials)
-            for entry in entries
-            if entry.space
-        }
-        _run_trials(list(searches.values()), budget.trials, trials, executor)
-        records = {labels: search.record(*labels) for labels, search in searches.items()}
+        with opened_storage(folder) as storage:
+            searches = {
+                entry.labels: Search(entry.pairing, entry.space, budget, storage, trials)
+                for entry in entries
+                if entry.space
+            }
+            _run_trials(list(searches.values()), budget.trials, trials, executor)
+            records = {labels: search.record(*labels) for labels, search in searches.items()}
         won = {labels: _won(each) for labels, each in records.items() if each.best is not None}
         if not won:
             return Tuning(list(records.values()), [], None)
@@ -212,7 +215,6 @@ def tune_study_file(
             (e.pairing, won.get(e.labels, {})) for e in entries if e.labels in won or not e.space
         ]
         _write_best(best, best_file(file, chosen, folder))
-        write_searches(folder, list(records.values()))
-        outcome = complete(read_study(best), folder, executor, tensorboard)
+        outcome = complete(read_study(best), folder, executor, tensorboard, list(records.values()))
     winners = [_winner(e, records[e.labels], outcome) for e in entries if e.labels in won]
     return Tuning(list(records.values()), winners, outcome)

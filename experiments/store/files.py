@@ -1,8 +1,10 @@
 """Writing files so that each is whole or absent."""
 
+import hashlib
 import json
 import math
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Mapping
@@ -14,7 +16,7 @@ import numpy as np
 
 from ...core.arrays import jsonable
 
-UNFINISHED = ".unfinished-"  # the prefix of whatever is still being written
+_UNFINISHED = ".unfinished-"  # the prefix of whatever is still being written
 
 
 def _finite(value: Any) -> Any:
@@ -38,8 +40,29 @@ def to_npz(arrays: Mapping[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _spare(path: Path) -> Path:
-    return path.with_name(f"{UNFINISHED}{uuid.uuid4().hex}")
+    return path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}")
+
+
+def clear_unfinished(folder: Path) -> None:
+    """Delete what a killed process was writing there. No other process may be using the folder."""
+    for path in folder.glob(f"{_UNFINISHED}*"):
+        if re.fullmatch("[0-9a-f]{32}", path.name.removeprefix(_UNFINISHED)):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def put_aside(path: Path, why: str) -> Path:
+    """Rename a file or a folder to one that has `why` in its name, and return that."""
+    return path.rename(path.with_stem(f"{path.stem}.{why}-{uuid.uuid4().hex[:8]}"))
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -59,17 +82,15 @@ def write_file(path: Path, content: str | bytes) -> None:
         spare.unlink(missing_ok=True)
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes], aside: Path | None = None) -> None:
-    """Create `folder` in one step. What stands there is first moved to `aside`, if given."""
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Create `folder` in one step."""
     folder = folder.resolve()
     spare = _spare(folder)
     try:
         spare.mkdir(parents=True)
         for name, content in files.items():
             _write(spare / name, content)
-        if aside is not None and folder.exists():
-            folder.rename(aside)
-        elif folder.exists():
+        if folder.exists():
             folder.rmdir()  # fails unless it is empty
         spare.rename(folder)
     finally:

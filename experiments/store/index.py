@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,10 +12,10 @@ from pydantic import Field
 from ...core.checks import InputError
 from ..parsing import write_value
 from .files import to_json, write_file
-from .records import NewerFormatError, SettingValues, read_record
+from .records import NewerFormatError, SettingValues, read_record, with_checksum
 from .run import Run, read_run
 
-STUDY_FORMAT = 2
+STUDY_FORMAT = 3
 EARLIER = "earlier"  # holds a numbered folder for each list that was replaced
 
 
@@ -48,18 +48,18 @@ class StudyIndex:
 
 
 def read_index(folder: Path) -> StudyIndex:
-    return read_record(folder / "study.json", StudyIndex, "study", STUDY_FORMAT)
+    return read_record(folder / "study.json", StudyIndex, "study", STUDY_FORMAT, checked_since=3)
 
 
 def write_index(folder: Path, index: StudyIndex) -> None:
-    write_file(folder / "study.json", to_json(asdict(index)))
+    write_file(folder / "study.json", with_checksum(asdict(index)))
 
 
 def keep_earlier(folder: Path, index: StudyIndex) -> Path:
     """The folder from which `index`'s runs can be reported, once another has taken its place."""
     taken = (int(path.name) for path in folder.glob(f"{EARLIER}/*") if path.name.isdecimal())
     home = folder / EARLIER / str(max(taken, default=0) + 1)
-    write_index(home, index)
+    write_index(home, replace(index, format=STUDY_FORMAT))
     return home
 
 

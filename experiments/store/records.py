@@ -13,8 +13,10 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 from pydantic import AfterValidator, PositiveInt, TypeAdapter, ValidationError
 
 from ...core.checks import InputError
+from .files import digest_of, to_json
 
 Record = TypeVar("Record")
+ADVICE = "Restore it, or run it again (`train` needs --overwrite)."
 _INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}  # as `to_json` spells them
 
 
@@ -39,7 +41,19 @@ class Versioned:
 
 
 def damaged(path: Path, why: object) -> InputError:
-    return InputError(f"{path} is damaged: {why}. Restore it, or run it again.")
+    return InputError(f"{path} is damaged: {why}. {ADVICE}")
+
+
+def _checksum(document: Mapping[str, Any]) -> str:
+    """Of the values, however they are laid out. A run's names may follow a file that is renamed."""
+    covered = {k: v for k, v in document.items() if k not in ("checksum", "game", "agent")}
+    return digest_of(json.dumps(covered, sort_keys=True).encode())
+
+
+def with_checksum(document: Mapping[str, Any]) -> str:
+    """Return a record as JSON, with the checksum by which damage to it is noticed."""
+    plain = json.loads(to_json(document))
+    return to_json(plain | {"checksum": _checksum(plain)})
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -81,18 +95,23 @@ def read_record(
     what: str,
     newest: int,
     added: Mapping[int, dict[str, Any]] | None = None,
+    checked_since: float = math.inf,
 ) -> Record:
     """`what` is the folder's kind, in words, and `newest` the last format that we know.
 
     `added` has, by format, the fields that came with it and what they are in older records.
+    `checked_since` is the first format that has a checksum.
     """
     try:
-        text = path.read_text("utf-8-sig")
+        text = written = path.read_text("utf-8-sig")
         version = _validated(Versioned, text).format
         for since, fields in (added or {}).items():
             text = json.dumps(json.loads(text) | fields) if version < since else text
         if version <= newest:
-            return _validated(kind, text)
+            record, document = _validated(kind, text), json.loads(written)
+            if version >= checked_since and document.get("checksum") != _checksum(document):
+                raise ValueError("its checksum is not that of its contents")
+            return record
     except FileNotFoundError:
         raise InputError(f"{path.parent} is not a {what} folder: it has no {path.name}.") from None
     except ValidationError as error:

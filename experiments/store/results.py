@@ -8,7 +8,7 @@ from pathlib import Path
 from ...core.checks import InputError
 from ...core.progress import notice
 from .index import RunEntry, StudyIndex, read_index, rebuilt_index, runs_folder
-from .records import NewerFormatError
+from .records import ADVICE, NewerFormatError
 from .run import Run, read_run
 from .searches import SearchRecord, read_searches
 
@@ -82,7 +82,7 @@ def _index(folder: Path) -> tuple[StudyIndex, str]:
     except InputError as error:
         if (index := rebuilt_index(folder)) is None:
             raise
-        cause = str(error).removesuffix(" Restore it, or run it again.")
+        cause = str(error).removesuffix(f" {ADVICE}")
     note = (
         "study.json is damaged or missing, so this lists every run in the folder, labelled by the "
         "settings that differ. `exactgym run` with the study's file restores the list."
@@ -118,5 +118,12 @@ def read_results(folder: Path) -> StoredStudy:
         except InputError as error:
             why = str(error) if home.exists() else "It has not been run yet."
             failed.append(FailedRun(entry, index.failures.get(entry.id, why)))
-    searches = tuple(search for search in read_searches(folder) if _chose(search, runs))
+    if (stored := read_searches(folder)) is None:
+        unread = (
+            "search.json is damaged or is another tool's, so no search is shown. If the study was "
+            "tuned, `exactgym tune` with its file restores the search."
+        )
+        notice(unread)
+        note = f"{note} {unread}".strip()
+    searches = tuple(search for search in stored or () if _chose(search, runs))
     return StoredStudy(index.title, index.source, index.regret, runs, failed, searches, note)

@@ -4,6 +4,7 @@ import os
 import shutil
 import uuid
 import zipfile
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -18,15 +19,17 @@ from ...evaluation.diagnosis import Diagnosis
 from ...evaluation.policy_maps import MapLabels, PolicyMap
 from ...policies.answers import Output
 from ...policies.base import Behaviour
-from .files import write_folder
+from .files import file_digest, write_folder
+from .old_defaults import OldDefault, old_defaults_of
 from .records import NewerFormatError, SettingValues, damaged, read_record
 
-RUN_FORMAT = 4
+RUN_FORMAT = 5
 RUN_FILES = ("model.zip", "model.npz", "weights.npz", "vecnormalize.npz", "picture.npz")
 _ADDED: dict[int, dict[str, Any]] = {
     2: {"is_upper_bound": False, "note": ""},
     3: {"output": None, "forfeits": None},
     4: {"greedy_value": None, "intervals": {}, "cumulative_regret": None, "sources": {}},
+    5: {"imports": {}, "old_defaults": [], "digests": {}},
 }
 
 
@@ -66,7 +69,7 @@ def _rate_of_ours(value: Any, fields: ValidationInfo) -> Any:
 
 @dataclass(frozen=True)
 class Run:
-    """`run.json`, field for field. `docs/training.md` says what each means."""
+    """`run.json`, field for field. `docs/runs.md` says what each means."""
 
     format: int
     id: str
@@ -77,7 +80,8 @@ class Run:
     agent_settings: SettingValues
     seed: int
     versions: dict[str, str]
-    sources: dict[str, str]  # a digest of the file of a user's own "game" and "agent"
+    sources: dict[str, str]  # a digest of the code of a user's own "game" and "agent"
+    imports: dict[str, str]  # by path, a digest of each local module that only running revealed
     spaces: tuple[str, str]
     exploration_rate: Annotated[float | None, BeforeValidator(_rate_of_ours)]
     steps: int
@@ -88,6 +92,7 @@ class Run:
     error: float
     is_upper_bound: bool
     note: str
+    old_defaults: tuple[OldDefault, ...]
     output: Output
     forfeits: float | None
     scored: Behaviour
@@ -105,6 +110,7 @@ class Run:
     diagnosis: Diagnosis
     picture: MapLabels
     files: dict[str, int]
+    digests: dict[str, str]
     seconds: float
 
     @property
@@ -123,18 +129,31 @@ class Run:
 
 
 def read_run_json(folder: Path) -> Run:
-    run = read_record(folder / "run.json", Run, "run", RUN_FORMAT, _ADDED)
-    is_greedy_unstored = run.format < 4 and run.scored == "greedy"
-    return replace(run, greedy_value=run.value) if is_greedy_unstored else run
+    """The record of a run, of any format, as today's has it."""
+    run = read_record(folder / "run.json", Run, "run", RUN_FORMAT, _ADDED, checked_since=5)
+    if run.format < 4 and run.scored == "greedy":
+        run = replace(run, greedy_value=run.value)
+    return replace(run, old_defaults=old_defaults_of(vars(run))) if run.format < 5 else run
+
+
+def _is_sound_archive(file: Path) -> bool:
+    """Before format 5 a run had no digests, but each of its files is a zip, which has its own."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
+        return False
 
 
 def read_run(folder: Path) -> Run:
     """The record of a run, once it is known to be whole."""
     run = read_run_json(folder)
     for name, size in run.files.items():
-        file = folder / Path(name).name
+        file, digest = folder / Path(name).name, run.digests.get(name)
         if not file.is_file() or file.stat().st_size != size:
             raise damaged(file, f"it should hold {size} bytes")
+        if not (_is_sound_archive(file) if digest is None else file_digest(file) == digest):
+            raise damaged(file, "it does not hold what was written")
     return run
 
 

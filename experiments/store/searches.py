@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from .files import to_json, write_file
-from .records import SettingValues, read_record
+from ...core.checks import InputError
+from .files import write_file
+from .records import NewerFormatError, SettingValues, read_record, with_checksum
 
-SEARCH_FORMAT = 1
+SEARCH_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,17 @@ class _SearchFile:
 
 
 def write_searches(folder: Path, searches: Sequence[SearchRecord]) -> None:
-    write_file(folder / "search.json", to_json(asdict(_SearchFile(SEARCH_FORMAT, tuple(searches)))))
+    document = asdict(_SearchFile(SEARCH_FORMAT, tuple(searches)))
+    write_file(folder / "search.json", with_checksum(document))
 
 
-def read_searches(folder: Path) -> tuple[SearchRecord, ...]:
-    path = folder / "search.json"
-    return read_record(path, _SearchFile, "search", SEARCH_FORMAT).searches if path.exists() else ()
+def read_searches(folder: Path) -> tuple[SearchRecord, ...] | None:
+    """None if `search.json` is damaged, or is another tool's."""
+    if not (path := folder / "search.json").exists():
+        return ()
+    try:
+        return read_record(path, _SearchFile, "search", SEARCH_FORMAT, checked_since=2).searches
+    except NewerFormatError:
+        raise
+    except InputError:
+        return None

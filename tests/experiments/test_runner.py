@@ -71,10 +71,12 @@ def test_an_interrupted_study_keeps_its_runs_and_leaves_no_worker(lab, how):
         assert process.wait(60) == (130 if how == "ctrl-c" else -9)
         wait_until(lambda: gone(worker), 20)
     (lab.folder / "1").unlink()
-    (litter := lab.out / "runs/.unfinished-left").mkdir()
+    (litter := lab.out / "runs" / f".unfinished-{32 * 'a'}").mkdir()
+    (notes := lab.out / ".unfinished-notes").write_text("mine")
     with lab.start() as process:
         said = json.loads(process.communicate(timeout=120)[0])  # the agent's print is not in it
     assert (said["trained"], said["reused"], litter.exists()) == (2, 1, False)
+    assert notes.exists()
 
 
 def test_a_full_disk_leaves_no_half_written_run(lab):

@@ -110,6 +110,15 @@ def test_the_order_of_named_dice_and_a_users_source_are_part_of_the_identity(ids
         ('"optimal"', '"optimal", opponent = "safe"', "given twice"),
         pytest.param("[30, 100]", "[" * 30 + "]" * 30, "more than 20 deep", id="deep"),
         pytest.param("[30, 100]", "[" * 3000 + "]" * 3000, "more than 20 deep", id="deeper"),
+        pytest.param("steps = 1000000", f"settings{'.a' * 50_000} = 1", "20 deep", id="dotted"),
+        pytest.param("[[games]]", "[games" + ' . "a"' * 50_000 + "]", "20 deep", id="header"),
+        pytest.param("seeds = 5", f"seeds = {'9' * 5000}", "over 100 digits", id="digits"),
+        pytest.param("seeds = 5", f"title = 0x{'f' * 5000}", "over 100 digits", id="hexadecimal"),
+        pytest.param("seeds = 5", f'seeds = "{"9" * 5000}"', "seeds is", id="digits as text"),
+        pytest.param("seeds = 5", "#" * 10**6, "over 1,000,000 bytes", id="large"),
+        ('"optimal" }', '"optimal", }', "no comma after its last"),
+        ('"optimal" }', '"optimal"\n}', "on one line"),
+        ('opponent = "optimal"', 'opponent: "optimal"', "Write = between"),
         ("steps = 1000000", "n_timesteps = 1e6", "called 'steps' here"),
         ("learning_rate", "n_timesteps", "called 'steps' here"),
         ("sweep = { learning_rate", "search = { learning_rate", "exactgym tune"),
@@ -140,6 +149,20 @@ def test_a_sweep_is_counted_before_it_is_expanded(ids, table):
     text = '[[games]]\nname = "pig"\n{games}\n[[agents]]\nname = "ppo"\n{agents}'.format(**sweep)
     with pytest.raises(InputError, match="has 2,000,000,000 runs"):
         ids(f"seeds = 2\n{text}")
+
+
+def test_dots_and_digits_in_text_and_comments_are_under_no_limit(ids):
+    long = "a." * 50 + "9" * 200
+    for title in (f'"\\"{long}"', f"'{long}'", f'"""\n"{long}\n"""', f"1  # it's {long}"):
+        assert ids(f"title = {title}\n{PLAIN}") == ids()
+
+
+def test_runs_are_counted_before_any_is_planned(ids, tmp_path):
+    with pytest.raises(InputError, match="over 1,000,000"):
+        ids(f"games = {['pig'] * 2000}\nagents = {['ppo'] * 2000}")
+    with pytest.raises(InputError, match="over 1,000,000"):  # a count too long to print
+        ids(PLAIN + "".join(f"sweep.k{i} = [1, 2]\n" for i in range(15_000)))
+    assert "over 1,000,000 runs" in cli("compare", "--seeds", 500_000, "--out", tmp_path).err
 
 
 def test_checking_a_study_of_networks_imports_no_torch(tmp_path):

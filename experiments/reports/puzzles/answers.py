@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from ....core.progress import show_progress
-from ...store.files import write_file
 from . import dice, riddles
 from .page import Page
 
@@ -29,5 +28,4 @@ def write_answers(folder: Path) -> Path:
     for done, section in enumerate(sections):
         show_progress("Writing the answers", done, len(sections))
         section(page)
-    write_file(folder / "answers.md", "\n\n".join(page.parts) + "\n")
-    return folder / "answers.md"
+    return page.save("answers.md")

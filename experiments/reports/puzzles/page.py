@@ -7,7 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from ..figure_files import save_figure
+from ...store.written import Writer
+from ..figure_files import encoded
 from ..text_table import TextTable
 
 
@@ -17,7 +18,7 @@ def points(change: float, digits: int = 2) -> str:
 
 class Page:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self._folder, self._writer = folder, Writer(folder, "answers")
         self.parts: list[str] = []
 
     def say(self, *paragraphs: str) -> None:
@@ -27,5 +28,11 @@ class Page:
         self.parts.append(TextTable("", columns, rows).markdown().rstrip())
 
     def figure(self, name: str, about: str, figure: Figure) -> None:
-        save_figure(figure, self.folder / "figures" / f"{name}.png", dpi=100)
-        self.parts.append(f"![{about}](figures/{name}.png)")
+        place = self._writer.add(f"figures/{name}.png", encoded(figure, "png", dpi=100))
+        self.parts.append(f"![{about}]({place})")
+
+    def save(self, name: str) -> Path:
+        """Write the page with its figures, and return where it is."""
+        place = self._writer.add(name, "\n\n".join(self.parts) + "\n")
+        self._writer.finish()
+        return self._folder / place

@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ....core.progress import show_progress
-from ...store.files import write_file
 from ...store.run import Run
 from .charts import Chart, HeatMap
 
 Share: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
 
-_OURS = re.compile(r"(\d\d-(curves|training|policy|sweep|search)-[\w-]*|profiles)\.(png|pdf)")
 _POLICY_COST = 20  # in panels
 
 
@@ -78,13 +76,3 @@ class Album:
         names = sorted(self._jobs, key=lambda name: -self._jobs[name][0])
         drawn = share([self._jobs[name][1] for name in names]) if names else []
         return dict(zip(names, drawn, strict=True))
-
-
-def save_figures(folder: Path, drawn: dict[str, Drawn]) -> None:
-    """Those of an earlier report go, and the user's own files stay."""
-    for name, figure in drawn.items():
-        write_file(folder / f"{name}.png", figure.png)
-        write_file(folder / f"{name}.pdf", figure.pdf)
-    for path in folder.glob("*"):
-        if _OURS.fullmatch(path.name) and path.stem not in drawn:
-            path.unlink()

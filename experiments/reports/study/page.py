@@ -103,7 +103,7 @@ def _sweep(sweeps: Sequence[Sweep], album: Album, number: str) -> dict[str, Any]
 def _searches(
     study: StoredStudy, contests: Sequence[Contest], album: Album
 ) -> list[dict[str, Any]]:
-    groups = {(group.game, group.agent): group for c in contests for group in c.groups}
+    groups = {(g.rows[0]["game_label"], g.agent): g for c in contests for g in c.groups}
     sections = []
     for i, search in enumerate(study.searches):
         labels, figure = (search.game, search.agent), None
@@ -125,6 +125,7 @@ def outline(
     has_duels = is_across or not sweeps
     return {
         "study": study,
+        "old_defaults": tables.about_old_defaults([g for c in contests for g in c.groups]),
         "failures": by_error(study.failed),
         "games": _games(study, contests, album),
         "untold_games": len(contests[MOST_TOLD:]),

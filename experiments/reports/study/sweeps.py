@@ -10,7 +10,7 @@ import numpy as np
 
 from ...parsing import write_value
 from ...statistics import FEWEST_SEEDS
-from ..comparison import Group
+from ..comparison import OLD, Group
 from .rank_tests import p_differ, ranks
 
 RISK = 0.05  # of a false claim, in each verdict
@@ -102,7 +102,8 @@ def find_sweeps(groups: Sequence[Group]) -> list[Sweep]:
     families = defaultdict(list)
     for group in groups:
         if swept := (row := group.rows[0]).get("swept"):
-            labels = row.get("game_family") or group.game, row.get("agent_family") or group.agent
+            game = (row.get("game_family") or row["game_label"]) + OLD * bool(group.old_defaults)
+            labels = game, row.get("agent_family") or group.agent
             families[*labels, swept].append(group)
     sweeps = []
     for (game, agent, swept), members in families.items():

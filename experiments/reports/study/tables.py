@@ -10,7 +10,8 @@ import numpy as np
 from ....envs.registry import BUILT_IN, GAMES
 from ... import statistics
 from ...statistics import FEWEST_SEEDS
-from ..comparison import Group, Score, by_game, ends, summarise
+from ...store.old_defaults import MEANINGS
+from ..comparison import OLD, Group, Score, by_game, ends, summarise
 from ..export import Row
 from ..text_table import TextTable, at_most, percent
 from .sweeps import level, only_sweep
@@ -69,13 +70,40 @@ def _values(contest: Contest, group: Group) -> Row:
 
 def about_numbers(groups: Sequence[Group]) -> str:
     estimates, seeds = _estimates_note(groups), [len(group.rows) for group in groups]
-    lines = [] if estimates else ["Each run's score is exact."]
+    has_old = any(group.old_defaults for group in groups)
+    lines = [] if estimates or has_old else ["Each run's score is exact."]
     if max(seeds) > 1:
         lines.append("Numbers are interquartile means (IQM) over seeds.")
     if max(seeds) >= FEWEST_SEEDS:
         few = f" from {FEWEST_SEEDS} seeds on" * (min(seeds) < FEWEST_SEEDS)
         lines.append(f"Regret is IQM [low, high], with a 95% bootstrap interval{few}.")
     return " ".join([*lines, estimates]).strip()
+
+
+def about_old_defaults(groups: Sequence[Group]) -> str:
+    """Say which old defaults may have shaped whose scores; "" if none has."""
+    affected: dict[str, list[str]] = defaultdict(list)
+    for group in groups:
+        for name in group.old_defaults:
+            affected[name].append(f"{group.agent} on {group.game.removesuffix(OLD)}")
+    if not affected:
+        return ""
+    lines = [
+        f"Scores marked{OLD} were computed by an earlier exactgym, under defaults that have since "
+        "changed. They keep their numbers, and are not ranked or pooled with the others. Run them "
+        "again for today's."
+    ]
+    lines += [f"For {listed(who)}, {MEANINGS.get(name, name)}." for name, who in affected.items()]
+    return " ".join(lines)
+
+
+def _about_starts(groups: Sequence[Group]) -> str:
+    if not any(group.random_starts for group in groups):
+        return ""
+    return (
+        "With random starts, that share of training episodes began at a random state. Scores are "
+        "from the real start."
+    )
 
 
 def _sentences(group: Group) -> list[str]:
@@ -132,6 +160,7 @@ def _main_row(contest: Contest, group: Group, regret: str) -> Row:
         regret: bound * (regret == "regret") + written(group.regret, contest.number),
         "gain": written(group.score("gain"), share),
         "scored": group.behaviour,
+        "random starts": share(group.random_starts) if contest.has_random_starts else "",
         "standing": contest.standings.get(group, ""),
     }
 
@@ -153,9 +182,10 @@ def main_table(contests: Sequence[Contest], is_brief: bool = False) -> TextTable
         notes += [f"Regret and gain follow the {behaviours.pop()} column."] * has_others
         blanks["scored"] = ""
     notes += [] if is_brief else [about_numbers(groups), _about_columns(groups, rows)]
+    notes += [_about_starts(groups), "" if is_brief else about_old_defaults(groups)]
     notes += about_runs(groups)
     title = contests[0].game if is_brief else "Agents against the optimum"
-    return _table(title, [row | blanks for row in rows], kept, " ".join(notes))
+    return _table(title, [row | blanks for row in rows], kept, " ".join(filter(None, notes)))
 
 
 def baselines_table(contest: Contest) -> TextTable:
@@ -268,11 +298,16 @@ def misranking_table(contest: Contest) -> TextTable:
     return _table("What sampling would have said", rows, kept, note)
 
 
+def _poolable(contests: Sequence[Contest]) -> Sequence[Contest]:
+    """Those under old defaults are left out, unless there are no others."""
+    return [contest for contest in contests if not contest.groups[0].old_defaults] or contests
+
+
 def by_agent(contests: Sequence[Contest]) -> dict[str, list[Group]]:
     """Each agent's groups that have a gain, from the greatest. A game whose baseline is already
     optimal has none."""
     found = defaultdict(list)
-    for group in (g for contest in contests for g in contest.groups if g.each("gain")):
+    for group in (g for contest in _poolable(contests) for g in contest.groups if g.each("gain")):
         found[group.agent].append(group)
     middles = {a: statistics.middle_mean(*(g.each("gain") for g in found[a])) for a in found}
     return dict(sorted(found.items(), key=lambda item: -middles[item[0]]))
@@ -287,6 +322,7 @@ def gains_table(contests: Sequence[Contest]) -> TextTable:
     ]
     notes = [
         "Compare agents only if they played the same games.",
+        "Runs under old defaults are left out." * (len(_poolable(contests)) < len(contests)),
         f"Intervals are by stratified bootstrap, and need {FEWEST_SEEDS} seeds on every game."
         * any("[" in str(row["gain"]) for row in rows),
         "A game whose baseline is optimal, or infinitely bad, has no gain and is left out."
@@ -317,7 +353,7 @@ def _chance(pairs: Sequence[tuple[Group, Group]]) -> Score:
 def duels_table(contests: Sequence[Contest]) -> TextTable:
     """Between agents that have enough seeds."""
     games: dict[str, dict[str, Group]] = {agent: {} for agent in by_agent(contests)}
-    for group in (g for c in contests for g in c.ranked if len(g.rows) >= FEWEST_SEEDS):
+    for group in (g for c in _poolable(contests) for g in c.ranked if len(g.rows) >= FEWEST_SEEDS):
         games.setdefault(group.agent, {})[group.game] = group
     agents, rows, used = [agent for agent in games if games[agent]], [], []
     for one, other in combinations(agents[:MOST_COMPARED], 2):

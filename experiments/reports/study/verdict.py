@@ -73,6 +73,10 @@ class Contest:
         return short_names(self.groups)
 
     @cached_property
+    def has_random_starts(self) -> bool:
+        return any(group.random_starts for group in self.groups)
+
+    @cached_property
     def decimals(self) -> int:
         return decimals(self.groups)
 
@@ -172,6 +176,8 @@ def verdict(contest: Contest) -> str:
         if len(weak) == len(remarks) > 1:
             subject, remark = "None is", remark.removeprefix("no ")
         lines.append(f"{'It is' if len(remarks) == 1 else subject} {remark}.")
+    if len({group.random_starts for group in contest.groups}) > 1:
+        lines.append("They trained with different shares of random starts, which the table gives.")
     error = max(max(group.each("error")) for group in contest.groups)
     if error > 1e-9 * max(1, abs(run.optimal)):
         lines.append(f"Values here have a numerical error of about {error:.0e}.")

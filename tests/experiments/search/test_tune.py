@@ -1,7 +1,9 @@
 """`exactgym tune`, on an agent whose regret is a known function of its settings and its seed."""
 
 import json
+import resource
 import shutil
+import signal
 import subprocess
 import tomllib
 
@@ -103,6 +105,45 @@ def test_a_search_survives_kill_9_and_ends_as_if_it_had_not_been(tuned, tmp_path
     assert again["trials"][:16] == said["trials"] and len(again["trials"]) == 17
 
 
+SHORT = SEARCH.replace("trials = 16", "trials = 2").replace("seeds = 3", "seeds = 1")
+
+
+def test_following_the_advice_mends_each_damaged_part_of_a_search(tmp_path):
+    first, out = tune(tmp_path, SHORT, "--json").json, tmp_path / "out"
+    for path in (out / "optuna.db", out / "search.json", min(out.glob("trials/runs/*/*.npz"))):
+        content = path.read_bytes()
+        path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    assert "`exactgym tune` with its file restores" in cli("report", out).err
+    said = tune(tmp_path, SHORT)
+    assert (said.status, "Move it away" in said.err) == (2, True)
+    (out / "optuna.db").rename(tmp_path / "damaged.db")
+    assert tune(tmp_path, SHORT, "--json").json["trials"] == first["trials"]
+    assert len(exactgym.load_results(out / "trials").runs) == 2
+    assert "Tuning</h2>" in (out / "report.html").read_text() and list(out.glob("search.damaged-*"))
+
+
+@pytest.mark.parametrize("has_storage", [False, True])
+def test_a_full_disk_is_named_and_not_taken_for_damage(has_storage, tuned, tmp_path):
+    if has_storage:
+        shutil.copytree(tuned[0] / "out", tmp_path / "out")
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.getsignal(signal.SIGXFSZ)
+    assert handler == signal.SIG_IGN  # so that a write past the limit fails, as on a full disk
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
+    try:
+        said = tune(tmp_path, SEARCH.replace("trials = 16", "trials = 17"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (said.status, "disk may be full" in said.err, "Move it" in said.err) == (1, True, False)
+
+
+@pytest.mark.parametrize("name", ["best.toml", "search.json", "trials/study.json"])
+def test_a_search_is_not_begun_over_a_users_file(name, tmp_path):
+    (path := tmp_path / "out" / name).parent.mkdir(parents=True)
+    path.write_text("mine")
+    said = tune(tmp_path)
+    assert (said.status, "another --out" in said.err, path.read_text()) == (2, True, "mine")
+
+
 MIXED = """trials = 3
 tuning_seeds = 2
 prune = false
@@ -172,6 +213,7 @@ def test_a_built_in_agents_range_is_whole_only_if_the_setting_is(tmp_path):
     [
         ("trials = 16", "", "Add trials = 30"),
         ("trials = 16", "trials = 1.000", "could mean 1 or 1000"),
+        ("trials = 16", "trials = 2000\ntuning_seeds = 1000", "have 2,000,000 runs"),
         ("search =", "settings =", "No agent has a search"),
         ("knob = {", "nob = {", "Did you mean 'knob'"),
         ("low = 0, high = 1", "low = 1, high = 0", "must be the smaller"),

@@ -11,6 +11,7 @@ import pytest
 import exactgym
 from exactgym import InputError
 from exactgym.experiments.store.files import to_json
+from exactgym.experiments.store.records import with_checksum
 from exactgym.experiments.store.run import read_run
 from helpers import ROOT, cli
 from surface import FIXTURES
@@ -81,6 +82,9 @@ def test_every_command_that_reads_a_run_names_the_field(change, name, run):
 def test_a_released_run_is_written_back_letter_for_letter(path):
     record = read_run(path.parent)
     document = record.document()
+    if record.format < 5:
+        del document["old_defaults"]
+        assert (document.pop("imports"), document.pop("digests")) == ({}, {})
     if record.format == 1:
         assert (document.pop("is_upper_bound"), document.pop("note")) == (False, "")
     if record.format < 3:
@@ -89,7 +93,7 @@ def test_a_released_run_is_written_back_letter_for_letter(path):
         added = [document.pop(name) for name in ("intervals", "cumulative_regret", "sources")]
         assert added == [{}, None, {}]
         assert document.pop("greedy_value") == (record.value if record.scored == "greedy" else None)
-    assert to_json(document) == path.read_text()
+    assert (to_json if record.format < 5 else with_checksum)(document) == path.read_text()
     with pytest.raises(dataclasses.FrozenInstanceError):
         record.diagnosis.optimal_share = 1
 

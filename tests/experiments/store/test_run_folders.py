@@ -92,7 +92,7 @@ def test_the_working_folder_takes_a_run_beside_its_own_files(tmp_path, monkeypat
     for more in ([], ["--overwrite", "--seed", 1]):
         assert cli(*QUICK, ".", *more).status == 0
     assert set(contents(Path())) == {"mine.py", "run.json", "model.npz", "picture.npz"}
-    assert cli("report", ".", "--json").json["runs"][0]["seed"] == 1
+    assert exactgym.load_results(".").runs["seed"].tolist() == [1]
 
 
 def test_a_run_can_be_the_opponent_or_be_scored_with_other_settings(stored):
@@ -113,7 +113,7 @@ def test_a_run_can_be_the_opponent_or_be_scored_with_other_settings(stored):
         (lambda f: (f / "model.zip").write_bytes(b"cut"), "damaged"),
         (
             lambda f: (f / "model.zip").write_bytes(bytes((f / "model.zip").stat().st_size)),
-            "not a model",
+            "model.zip is damaged",
         ),
         (lambda f: (f / "run.json").write_text("{"), "damaged"),
         (lambda f: (f / "run.json").write_text('{"format": 1}'), "damaged"),
