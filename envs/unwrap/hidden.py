@@ -49,12 +49,12 @@ def _looks(view: View) -> list[Look]:
     seen = np.concatenate([view.observe(problem.states), view.observe(problem.final_states)])
     distinct, which = np.unique(first_alike(seen), return_inverse=True)
     parts = [hashable_parts(space, each) for each in one_by_one(space, seen[distinct])]
-    masks = [row.tobytes() for row in view.masks(problem.states)] if view.has_masks else None
+    masks = [row.tobytes() if view.has_masks else None for row in view.masks(problem.states)]
     cut = np.zeros(problem.final_states.shape[1], dtype=bool)
     if isinstance(game, CapturedMDP):
         cut = game.truncated[problem.final_states[0]]
     count = len(problem.index)
-    looks = [Look(parts[i], masks and masks[row], None) for row, i in enumerate(which[:count])]
+    looks = [Look(parts[i], masks[row], None) for row, i in enumerate(which[:count])]
     endings = zip(which[count:], cut, strict=True)
     return looks + [
         Look(parts[i], None, TRUNCATED if is_cut else TERMINATED) for i, is_cut in endings

@@ -110,7 +110,7 @@ class Ledger:
     def reset(self, where: Array | None = None, **arguments: Any) -> Any:
         """Reset the environment, or those of a vector that `where` picks."""
         if self._alarm.is_ringing():
-            self._look_again(where is None or where.all())
+            self._look_again(where is None or bool(where.all()))
         result = self.tracker.watch(self._env, "reset", **arguments)
         chosen = slice(None) if where is None else where
         self._books[:, chosen] = [[0], [1], [0]]

@@ -104,9 +104,13 @@ class _Passing:
         self._require([])
 
 
-def _ask(vector: Any, method: str, worker: int | None = None) -> Any:
-    answers = (vector.call if isinstance(vector, VectorEnv) else vector.env_method)(method)
-    return answers if worker is None else answers[worker]
+def _ask(vector: Any, method: str, *args: Any) -> Any:
+    """Call a method of each of a vector's environments."""
+    return getattr(vector, "call" if isinstance(vector, VectorEnv) else "env_method")(method, *args)
+
+
+def _masks_of(vector: Any, i: int) -> Any:
+    return _ask(vector, "action_masks")[i]
 
 
 def _places_in_workers(problem: Problem, locate: Locator, vector: Any) -> Places:
@@ -127,7 +131,7 @@ class _VectorFollower:
         self._vector, self._is_gym, self._view = vector, isinstance(vector, VectorEnv), view
         self.restarted: Array | None = None  # which a reset is for, if not all
         rule, has_method = Filter(view), view.has_masks and _has_mask_method(innermost)
-        masks = [partial(_ask, innermost, "action_masks", i) for i in range(vector.num_envs)]
+        masks = [partial(_masks_of, innermost, i) for i in range(vector.num_envs)]
         self.followers = [Follower(rule, each if has_method else None) for each in masks]
         listeners: dict[str, Any] = {"reset": self._reset, "step": self._stepped}
         if not self._is_gym:
@@ -166,10 +170,7 @@ class _VectorFollower:
 
 def _has_mask_method(vector: Any) -> bool:
     """Whether its environments have `action_masks`. Asking a worker for what it lacks ends it."""
-    if "_batch" in vars(vector):
-        return True
-    send = vector.call if isinstance(vector, VectorEnv) else vector.env_method
-    return all(send("has_wrapper_attr", "action_masks"))
+    return "_batch" in vars(vector) or all(_ask(vector, "has_wrapper_attr", "action_masks"))
 
 
 def _payer(member: Any) -> Any:

@@ -12,7 +12,7 @@ from ...core.checks import InputError
 from ...core.limits import TIE
 from ...envs.registry import find_game
 from ...exact.actions import BoxActions
-from ...exact.notes import IGNORES_REWARDS, is_upper_bound
+from ...exact.notes import is_upper_bound
 from ...exact.problem import Problem
 from ...games.base import VectorGame
 from ..parsing import read_value
@@ -106,7 +106,6 @@ def _assumptions(task: Task, problem: Problem, state: tuple[Any, ...], where: st
     sentences.append(problem.game._aside(state))
     if is_upper_bound(problem):
         sentences.append("State is hidden: these are the values of a player who sees it.")
-    sentences.append(IGNORES_REWARDS * problem.drops_rewards)
     sentences.append(about_ties(problem.game))
     if problem.opponent is not None and problem.opponent.name != "equilibrium":
         sentences.append("For an opponent who makes no mistakes, add --set opponent=optimal.")

@@ -83,16 +83,20 @@ class Savings(gym.Env):
         return 0, 100.0 if action else 1.0, bool(action), False, {}
 
 
-def test_without_the_step_nothing_is_put_off_for_ever():
+def test_predict_keeps_the_clock_unless_it_is_given_the_step():
     env = gym.wrappers.TimeLimit(Savings(), 10)
     best = solve(env)
-    assert best.value == 109
-    assert [best.predict(0, step=step)[0] for step in (0, 8, 9)] == [0, 0, 1]
-    assert evaluate_policy(best, env, 1, warn=False)[0] == 100  # the most without a clock
+    assert (best.low, best.value, best.high) == (109, 109, 109)
+    assert [best.predict(0, step=step) for step in (0, 8, 9)] == [(0, None), (0, None), (1, None)]
+    assert evaluate_policy(best, env, 3, warn=False) == (109, 0)
+    assert evaluate(env, best).value == 109
 
 
-def test_without_the_step_the_slippery_lake_is_played_nearly_as_well():
-    lake = gym.make("FrozenLake-v1")
-    best = solve(lake)
-    result = evaluate(lake, lambda seen: best.predict(seen)[0])
-    assert 0 < result.regret < 0.01 * best.value
+def test_each_episode_of_a_batch_has_its_own_clock():
+    best = solve(gym.wrappers.TimeLimit(Savings(), 3))
+    _, clock = best.predict([0, 0])
+    _, clock = best.predict([0, 0], clock, [False, True])
+    actions, clock = best.predict([0, 0], clock, [False, False])
+    assert (actions.tolist(), clock.tolist()) == ([1, 0], [2, 1])
+    with pytest.raises(InputError, match="do not fit 3 observation"):
+        best.predict([0, 0, 0], clock)

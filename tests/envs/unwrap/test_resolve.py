@@ -20,11 +20,7 @@ def test_every_kind_of_vector_gives_the_same_answer():
         batch("race", 2, vectorization_mode="sync"),
         make_vec_env("exactgym/DiceRace-v0", 2, env_kwargs={"target": 20}),
         wrappers.vector.NormalizeReward(batch("race", 3)),
-        Monitor(
-            wrappers.TransformReward(
-                wrappers.RecordEpisodeStatistics(case("race")), lambda r: 5 * r
-            )
-        ),
+        Monitor(wrappers.NormalizeReward(wrappers.RecordEpisodeStatistics(case("race")))),
     ]
     assert [evaluate(each, "risky").value for each in vectors] == [expected] * len(vectors)
 

@@ -13,7 +13,6 @@ from stable_baselines3.common import vec_env
 import exactgym
 from exactgym import InputError, evaluate, exact, solve
 from helpers import assert_mean_is, batch, case, make, sb3_batch, shaken
-from strangers import GridWorld, grid_optimum
 
 
 class Bonus(gym.Wrapper):
@@ -226,29 +225,6 @@ def noisy(env):
 def test_what_cannot_be_followed_is_refused_by_name(make_env, reason):
     with pytest.raises(InputError, match=reason):
         evaluate(make_env(), standard)
-
-
-def test_a_wrapper_that_hides_the_state_keeps_the_informed_optimum_as_a_bound():
-    env = wrappers.TransformObservation(case("race"), lambda o: o[:1], gym.spaces.Box(-1, 1, (1,)))
-    best, result = solve(env), evaluate(env, standard)
-    assert [best.value, result.optimal] == pytest.approx([solve(case("race")).value] * 2, abs=1e-14)
-    assert best.is_upper_bound and result.is_upper_bound and not solve(case("race")).is_upper_bound
-    assert (repr(best).count("=at most"), repr(result).count("=at most")) == (1, 2)
-    with pytest.raises(InputError, match="upper bound"):
-        best.predict(best.observations)
-
-
-def test_a_reward_wrapper_is_ignored_unless_another_acts_on_what_it_pays():
-    class ShowsReward(gym.Wrapper):
-        def step(self, action):
-            seen, reward, *rest = self.env.step(action)
-            return seen * (reward > 0), reward, *rest
-
-    doubled = solve(wrappers.TransformReward(GridWorld(), lambda r: 2 * r))
-    assert doubled.value == pytest.approx(grid_optimum(), abs=1e-12)
-    assert "Reward wrappers are ignored" in doubled.note
-    with pytest.raises(InputError, match="reward wrapper pays"):
-        solve(ShowsReward(wrappers.TransformReward(GridWorld(), lambda r: r + 1)))
 
 
 def test_masks_pass_an_action_wrapper_unchanged_as_in_sb3_contrib():

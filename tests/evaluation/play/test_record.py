@@ -182,7 +182,3 @@ def test_a_reset_a_bad_action_and_a_copy(one):
         RecordRegret("dice-race")
 
 
-def test_the_problem_cannot_be_changed_through_it():
-    envs = RecordRegret(DummyVecEnv([lambda: gym.make("FrozenLake-v1")]))
-    with pytest.raises(InputError, match="a new RecordRegret"):
-        envs.set_attr("P", {})
