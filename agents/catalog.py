@@ -15,6 +15,7 @@ from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.problem import Problem
 from ..exact.table_problem import TableProblem
 from .glimpse import reward_size
+from .memory import bytes_per_sample, reserve_for_network, reserve_for_table
 from .network_settings import ACCEPTED, ACTIVATIONS
 
 TABULAR = ("q-learning", "double-q-learning", "expected-sarsa", "self-play", "model-based")
@@ -84,6 +85,8 @@ def _for_another_game(agent: str, problem: TableProblem) -> dict[str, Any]:
         unlimited = problem.unlimited
         assert isinstance(unlimited, TableProblem)
         found["reward_scale"] = 1 / reward_size(unlimited)
+        if "buffer_size" in found:  # large observations get a buffer of a gigabyte
+            found["buffer_size"] = min(found["buffer_size"], 10**9 // bytes_per_sample(unlimited))
         # Values are carried through a cut, so without a discount those of endless play drift.
         if (limit := problem.horizon or found.get("episode_steps")) and problem.discount == 1:
             found["gamma"] = 1 - 1 / max(limit, 100)
@@ -137,13 +140,24 @@ def check_settings(algorithm: str, settings: Mapping[str, Any]) -> dict[str, Any
 def settings_for(
     agent: str, game: str, problem: Problem, overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The complete, checked settings of a built-in agent on a game."""
+    """The complete settings of a built-in agent on a game, checked and within the memory limit."""
     if reason := unfit(agent, problem):
         able = ", ".join(name for name in (*DEEP, *TABULAR) if not unfit(name, problem))
         raise InputError(
             f"{agent} cannot learn {game}: {reason}. Choose from: {able}. In a study, games = [...]"
             " keeps an agent to some games."
         )
+    settings = _complete(agent, game, problem, overrides)
+    if agent in TABULAR:
+        reserve_for_table(settings)
+    else:
+        reserve_for_network(algorithm_of(agent), problem.unlimited, settings)
+    return settings
+
+
+def _complete(
+    agent: str, game: str, problem: Problem, overrides: Mapping[str, Any]
+) -> dict[str, Any]:
     algorithm = algorithm_of(agent)
     if agent != algorithm:
         limit = {} if problem.horizon is None else {"episode_steps": problem.horizon}

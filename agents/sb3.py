@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
@@ -16,12 +17,16 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch.distributions import Distribution
 
+from ..core.arrays import Array
 from ..core.entropy import replaced
 from ..envs.sb3_vector import GameVecEnv
 from ..envs.simulators.captured import CapturedSimulator
 from ..exact.problem import Problem
+from ..policies.sb3_files import reshaped, take_shapes
+from ..policies.view import action_space
 from .callback import ExactCallback, as_callbacks
 from .lean import loop
+from .memory import reserve_for_network
 from .network_settings import ACCEPTED, ACTIVATIONS, NETWORK, OWN
 
 ALGORITHMS: dict[str, Any] = {
@@ -49,6 +54,7 @@ class _TrainingEnv(GameVecEnv):
         if isinstance(simulator := self._batch.simulator, CapturedSimulator):
             simulator.interface = simulator.interface.flattened
             self.observation_space = simulator.interface.observation_space
+            self.action_space = reshaped(self.action_space, [-1])
         self._scale, self._shift = np.float32(own["reward_scale"]), np.float32(own["reward_shift"])
         self.scored_on: Any = problem  # for an `ExactCallback` that names no environment
         self._blank: list[dict[str, Any]] = [{}] * self.num_envs
@@ -109,6 +115,32 @@ def _batched(algorithm: Any) -> Any:
     return Batched
 
 
+@cache
+def _saving_flat(algorithm: Any) -> Any:
+    """`algorithm` for a model that has had `take_shapes`, so that SB3 can load its zips."""
+
+    class SavingFlat(algorithm):  # type: ignore[misc]
+        def save(self, *arguments: Any, **named: Any) -> None:
+            with (
+                replaced(self, "observation_space", reshaped(self.observation_space, [-1])),
+                replaced(self, "action_space", reshaped(self.action_space, [-1])),
+            ):
+                super().save(*arguments, **named)
+
+    return SavingFlat
+
+
+def _add_as_columns(buffer: Any, before: Array, after: Array, *others: Any) -> None:
+    type(buffer).add(buffer, before[:, None], after[:, None], *others)
+
+
+def _keep_as_columns(buffer: Any) -> None:
+    """SB3's replay buffer can only sample observations that have an axis."""
+    for name in vars(buffer).keys() & {"observations", "next_observations"}:
+        setattr(buffer, name, getattr(buffer, name)[..., None])
+    buffer.add = partial(_add_as_columns, buffer)
+
+
 @contextmanager
 def lean_torch() -> Iterator[None]:
     """One thread, so that results do not depend on the machine's size; and no argument checks."""
@@ -154,14 +186,21 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
     if own["noise"]:
         arguments["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, own["noise"]))
     kind = _batched(ALGORITHMS[algorithm]) if own["n_envs"] > 1 else ALGORITHMS[algorithm]
-    model = kind(
+    env, acted = _TrainingEnv(problem, own), action_space(problem).shape or ()
+    is_scalar = isinstance(env.observation_space, spaces.Box) and not env.observation_space.shape
+    is_reshaped = is_scalar or len(acted) > 1
+    model = (_saving_flat(kind) if is_reshaped else kind)(
         "MlpPolicy",
-        _TrainingEnv(problem, own),
+        env,
         policy_kwargs=network or None,
         seed=seed,
         device="cpu",
         **arguments,
     )
+    if is_reshaped:
+        take_shapes(model, env.observation_space.shape or (), acted)
+    if is_scalar and hasattr(model, "replay_buffer"):
+        _keep_as_columns(model.replay_buffer)
     model.set_logger(Logger(None, []))
     # For `critic_error`. It is saved in the zip as plain JSON.
     model.exactgym_rewards = [own["reward_scale"], own["reward_shift"]]
@@ -173,6 +212,7 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
 def build_for_weights(problem: Problem, algorithm: str, settings: Mapping[str, Any]) -> Any:
     """A model to load weights into: no replay buffer to speak of, and no random numbers spent."""
     buffer = {"buffer_size": 1} if "buffer_size" in ACCEPTED[algorithm] else {}
+    reserve_for_network(algorithm, problem, settings)
     with torch.random.fork_rng(devices=[]):
         return build(problem, algorithm, {**settings, **buffer}, None)
 
@@ -243,6 +283,7 @@ def learn_network(
             if only_watch and loop.can_train(algorithm, model):
                 loop.learn(algorithm, model, OWN | dict(settings), callbacks, seed)
             else:
+                reserve_for_network(algorithm, problem.unlimited, settings, one_hot=True)
                 model.learn(settings["steps"], callbacks, log_interval=None)
         watch(model.num_timesteps, model)
     return model

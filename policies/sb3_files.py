@@ -3,7 +3,7 @@
 import base64
 import json
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
 import torch
+from gymnasium import spaces
 from stable_baselines3.common import torch_layers
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
@@ -83,6 +84,32 @@ def _algorithm(policy: type, fields: Iterable[str]) -> Any:
     return next((kind for field, kind in _BY_FIELD.items() if field in fields), sb3.A2C)
 
 
+def reshaped(space: spaces.Space[Any], shape: Sequence[int]) -> spaces.Space[Any]:
+    """Return a `Box` or a `MultiDiscrete` in another shape, and any other space as it is."""
+    if isinstance(space, spaces.Box):
+        low, high = space.low.reshape(shape), space.high.reshape(shape)
+        return spaces.Box(low, high, dtype=space.dtype)  # type: ignore[arg-type]
+    if isinstance(space, spaces.MultiDiscrete):
+        return spaces.MultiDiscrete(space.nvec.reshape(shape), space.dtype)  # type: ignore[arg-type]
+    return space
+
+
+def take_shapes(model: Any, observed: Sequence[int], acted: Sequence[int]) -> None:
+    """Have `model` take a `Box` of no axes, and give `MultiDiscrete` actions of several.
+
+    SB3 builds neither, so the zips of our own training hold flat spaces, and these shapes apart.
+    """
+    model.exactgym_shapes = [list(observed), list(acted)]
+    for each in (model, model.policy):
+        each.observation_space = reshaped(each.observation_space, observed)
+        each.action_space = reshaped(each.action_space, acted)
+    if isinstance(model.observation_space, spaces.Box) and not observed:
+        for module in list(model.policy.modules()):
+            if isinstance(module, torch_layers.FlattenExtractor):
+                layers: Any = torch.nn.Sequential(torch.nn.Unflatten(0, (-1, 1)), module.flatten)
+                module.flatten = layers
+
+
 def load_zip(path: Path) -> Any:
     """Return the model in a zip that `model.save` wrote, to act with but not to train on.
 
@@ -104,6 +131,8 @@ def load_zip(path: Path) -> Any:
     with seeded_globally(0):  # so that the first weights take nothing from the caller's streams
         model._setup_model()
     load_weights(model, path, None)
+    if "exactgym_shapes" in data:
+        take_shapes(model, *data["exactgym_shapes"])
     return model
 
 

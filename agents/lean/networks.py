@@ -15,9 +15,9 @@ def forward(layers: Sequence[Any], space: spaces.Space[Any], observations: Array
     """A linear layer on a one-hot observation is a look-up of one column of its weights."""
     (first, *later), given = layers, torch.from_numpy(observations)
     if isinstance(space, spaces.Discrete):
-        x = first.weight.index_select(1, given).T + first.bias
+        x = first.weight.index_select(1, given.long()).T + first.bias
     else:
-        x = first(preprocess_obs(given, space).flatten(1))  # type: ignore[union-attr]
+        x = first(preprocess_obs(given, space).reshape(len(given), -1))  # type: ignore[union-attr]
     for layer in later:
         x = layer(x)
     return x
