@@ -12,6 +12,7 @@ from gymnasium import spaces
 from ..core.checks import InputError, flag, is_list, number, one_of, unknown, whole
 from ..envs.registry import BUILT_IN
 from ..exact.actions import BoxActions, DiscreteActions
+from ..exact.game_problem import GameProblem
 from ..exact.problem import Problem
 from ..exact.table_problem import TableProblem
 from .glimpse import reward_size
@@ -50,6 +51,8 @@ def unfit(agent: str, problem: Problem) -> str:
         return "it needs finitely many states"
     if algorithm == "self-play" and not (problem.game.players == 2 and problem.game._takes_turns):
         return "it needs two players who take turns"
+    if algorithm == "self-play" and not isinstance(problem.unlimited, GameProblem):
+        return "it plays both seats, and wrappers of rewards or masks are for one"
     return ""
 
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..envs.simulators.table import TableSimulator
-from ..exact.states import first_alike
 from ..exact.table_problem import TableProblem
-from ..policies.tabular import TabularModel
+from ..policies.tabular import TabularModel, looks_of
 
 
 class Episodes:
@@ -32,12 +31,12 @@ class Episodes:
         self._alike: Array | None = None
         if problem.game._interface is not None:
             endings = len(self.legal) + np.arange(problem.final_states.shape[1])
-            self._alike = np.append(first_alike(problem.index.observations), endings)
+            self._alike = np.append(looks_of(problem), endings)
         self._simulator.reset()
         self.restart = np.ones(self.count, dtype=bool)
 
     def rows(self) -> Array:
-        """Where state is hidden, one row stands for all that look alike."""
+        """Where state is hidden, one row stands for all that look alike, masks included."""
         rows = self._simulator.rows
         return rows.copy() if self._alike is None else self._alike[rows]
 

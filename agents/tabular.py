@@ -125,7 +125,7 @@ def learn_table(
     tables = 2 if method == "double-q-learning" else 1
     q = np.full((len(legal), tables, legal.shape[1]), float(settings["initial_q"]))
     counts, total, averaged = np.zeros(q.shape, np.uint32), np.zeros(q.shape), 0
-    barred = np.where(legal, 0, -np.inf).astype(np.float32)
+    barred, masked = np.where(legal, 0, -np.inf).astype(np.float32), not legal.all()
     gamma = float(settings["gamma"])
     snapshot_every = max(1, int(turns * settings["average"]) // SNAPSHOTS, q.size // count)
 
@@ -149,7 +149,7 @@ def learn_table(
         memory = max(1.0, _faded(settings, "memory", turn / turns))
         _update(q, counts, before, actions, bits, starting, rewards + carry * ahead, memory)
         chances = epsilon, max(epsilon, settings["exploring_starts"])
-        _explore(barred, problem.game.masked, after, bits, starting, chances, following)
+        _explore(barred, masked, after, bits, starting, chances, following)
         actions = following
         if turn > turns * (1 - settings["average"]) and (turns - turn) % snapshot_every == 0:
             total += q

@@ -1,6 +1,5 @@
 """Training any built-in agent."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -58,16 +57,12 @@ def train(env: Any, agent: str, *, seed: int = 0, callback: Any = None, **settin
             f"The batched simulator cannot apply {', '.join(view.wrappers)}. Remove the wrappers, "
             "or train on this environment with Stable-Baselines3 directly."
         )
-    if view.pay is not None:
-        warnings.warn(
-            "The built-in agents ignore reward wrappers, and learn from the environment's own "
-            "rewards. To learn from changed ones, change them in a wrapper's step().",
-            stacklevel=2,
-        )
     problem = view.problem
     if view.mask and algorithm_of(agent) == "maskable-ppo" and problem.finite:
         problem = named_problem(env, {})  # with the environment's own masks in it
-    ready = settings_for(agent, built_in_name(problem.game) or "this game", problem, settings)
+    # Our games' settings are tuned to their own rewards.
+    name = built_in_name(problem.game) if problem.root is problem.bare else None
+    ready = settings_for(agent, name or "this game", problem, settings)
     if callback is None or agent not in TABULAR:
         return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None, callback)
     from .callback import watching_table

@@ -1,14 +1,24 @@
 """Policies that are a table of action values."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
-from ..core.spaces import read_batch
+from ..core.arrays import Array, Lookup
+from ..core.checks import InputError
+from ..core.spaces import allowed_actions, read_batch
 from ..exact.problem import Problem
+from ..exact.states import first_alike
 from .base import Critic, GreedyModel, PolicyAdapter
 from .functions import PredictAdapter
+from .view import action_space
+
+
+def looks_of(problem: Problem) -> Array:
+    """Return for each row the first that shows the same observation and allows the same actions."""
+    index = problem.index
+    return first_alike(np.column_stack([first_alike(index.observations), index.legal]))
 
 
 class TabularModel(GreedyModel):
@@ -27,6 +37,35 @@ class TabularModel(GreedyModel):
         own = observations if interface is None else interface.numbers_of(observations)
         return self._problem.by_observation.rows_of(own)
 
+    @cached_property
+    def _by_masks(self) -> Lookup | None:
+        """Finds a row from its first look-alike and its masks; None if no masks are needed."""
+        index = self._problem.index
+        if self._problem.game._interface is None or index.legal.all():
+            return None
+        alike = first_alike(index.observations)
+        if np.array_equal(index.legal, index.legal[alike]):
+            return None
+        return Lookup(np.column_stack([alike, index.legal]))
+
+    def _told_apart(self, rows: Array, action_masks: Any) -> Array:
+        if self._by_masks is None:
+            return rows
+        if action_masks is None:
+            raise InputError(
+                "In this environment the legal actions do not follow from the observation. Pass "
+                "its masks, as in predict(observation, action_masks=masks)."
+            )
+        masks = np.asarray(action_masks, dtype=bool).reshape(len(rows), -1)
+        allowed = allowed_actions(action_space(self._problem), masks)
+        found = self._by_masks.find(np.column_stack([rows, allowed]))
+        if ((found < 0) & (rows < len(self.q))).any():
+            raise InputError(
+                "These action_masks never come with this observation. Pass both unchanged, from "
+                "the environment that the model was trained in."
+            )
+        return np.where(found < 0, rows, found)
+
     def _q_values(self, observations: Array) -> Array:
         """0 once the episode is over."""
         rows = self._rows(observations)
@@ -38,14 +77,16 @@ class TabularModel(GreedyModel):
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = True,
+        action_masks: Any = None,
     ) -> tuple[Array, None]:
+        """`action_masks` are read only where they do not follow from the observation."""
         interface = self._problem.game._interface
         if interface is None:
             given, shape = np.asarray(observation), self._problem.index.observations.shape[1:]
             batch, single = given.reshape(-1, *shape), given.shape == shape
         else:
             batch, single = read_batch(interface.observation_space, observation)
-        rows, count = self._rows(batch), len(self.actions)
+        rows, count = self._told_apart(self._rows(batch), action_masks), len(self.actions)
         actions = self.actions.take(rows, mode="clip") * (rows < count)
         actions = actions if interface is None else interface.actions[actions]
         return (actions[0] if single else actions), None

@@ -7,7 +7,8 @@ from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
 from stable_baselines3 import DQN, PPO
 
 import exactgym
-from exactgym.agents.catalog import settings_for
+from exactgym.agents.catalog import AGENTS, settings_for
+from exactgym.envs.simulators.base import watched_by
 from exactgym.envs.unwrap.resolve import view_of
 
 
@@ -65,9 +66,52 @@ def test_dqn_keeps_its_hidden_layers_where_observations_have_features():
     assert "time limit" not in exactgym.solve(Xor()).note
 
 
-def test_training_says_that_it_ignores_a_reward_wrapper():
-    with pytest.warns(UserWarning, match="ignore reward wrappers"):
-        exactgym.train(gym.wrappers.TransformReward(Corridor(), abs), "q-learning", steps=100)
+@pytest.mark.parametrize("agent", ["q-learning", "model-based", "ppo", "dqn"])
+def test_agents_learn_from_the_rewards_of_the_outermost_step(agent):
+    env = gym.wrappers.TransformReward(Corridor(length=2), lambda reward: -reward)
+    model = exactgym.train(env, agent, steps=40_000)
+    assert exactgym.evaluate(env, model).value == pytest.approx(-0.1)
+
+
+def test_one_of_our_games_under_other_rewards_gets_the_general_settings():
+    env = gym.wrappers.TransformReward(gym.make("exactgym/DiceRace-v0", target=6), lambda r: -8 * r)
+    assert exactgym.train(env, "ppo", steps=64).exactgym_rewards == [1 / 8, 0]
+    with pytest.raises(exactgym.InputError, match="both seats"):
+        exactgym.train(env, "self-play", steps=64)
+
+
+class Onlooker:
+    """Notes the rows in which the episodes of any simulator begin."""
+
+    def __init__(self):
+        self.starts = set()
+
+    def restart(self, simulator, where):
+        self.starts.update(simulator.rows[where].tolist())
+
+    def cut(self, simulator, where):
+        pass
+
+    def step(self, simulator, actions, restart):
+        result = simulator._step(actions, restart)
+        self.restart(simulator, restart)
+        return result
+
+
+@pytest.mark.parametrize("agent", [a for a in AGENTS if not a.startswith(("self", "sac", "td3"))])
+def test_episodes_start_where_reset_starts_unless_random_starts_are_set(agent):
+    def starts(**settings):
+        with watched_by(onlooker := Onlooker()):
+            small = {"n_steps": 64} if agent.endswith("ppo-default") else {}
+            exactgym.train(Corridor(), agent, steps=64, **small, **settings)
+        return len(onlooker.starts)
+
+    assert starts() == 1 < starts(random_starts=1)
+
+
+def test_our_own_games_keep_their_random_starts():
+    race = view_of("dice-race", None, {"target": 6}).problem
+    assert settings_for("q-learning", "dice-race", race, {})["random_starts"] == 0.5
 
 
 @pytest.mark.parametrize("agent", ["ppo", "dqn", "q-learning", "model-based"])
