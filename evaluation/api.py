@@ -1,6 +1,6 @@
 """The public questions: what is best, how good is this, and how far can it be exploited?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,10 +16,10 @@ from ..exact.derived import DerivedProblem
 from ..exact.opponents import opponent_name
 from ..exact.table_problem import TableProblem
 from ..games.base import Policy
-from ..policies.adapt import as_policy
 from ..policies.answers import Output, read_output
 from ..policies.view import View
 from .forfeits import check_forfeit_of_both
+from .play.check import checked_policy
 from .result import Evaluation
 from .solution import Solution, named_if_optimal
 
@@ -50,8 +50,9 @@ def evaluate(
     Args:
         env: as for `solve`. Observation and action wrappers are applied as in training.
         policy: an SB3 model, any object with SB3's `predict`, a policy's name, an array or a dict
-            by state, or a torch module or a function of a batch of observations. Those give
-            actions, probabilities or a torch distribution.
+            by state, or a torch module or a function, of a batch of observations or of one. Those
+            give actions, probabilities or a torch distribution. Code of your own is first played
+            in `env`, and refused if it goes by anything but its arguments.
         deterministic: False scores the policy's own action distribution, not its greedy action.
         discount: as for `solve`.
         output: "logits" or "q", if that is what the policy's floats are. Masks apply to both.
@@ -65,60 +66,74 @@ def evaluate(
 def checked_evaluation(
     env: Any, view: View, policy: Any, deterministic: bool = True, output: Output = None
 ) -> Evaluation:
-    """Evaluate `policy` in `view`, which is that of `env`.
+    """Evaluate `policy` in `view`. A user's code is first played in `env`, which is put back.
+
+    Args:
+        env: the environment whose view is `view`; None or a problem to play our simulator.
 
     Raises:
         NotExact: if a user's code does not play as it is listed.
     """
-    adapter = as_policy(named_if_optimal(policy, view), view, deterministic, output)
+    adapter = checked_policy(env, view, named_if_optimal(policy, view), deterministic, output)
     return Evaluation(adapter, adapter.evaluate(), deterministic)
 
 
-def _two_player(env: Any) -> View:
-    view = view_of(env)
+def _two_player(env: Any, settings: Mapping[str, Any]) -> tuple[Any, View]:
+    """The environment, and its view against an opponent who leads play to every state."""
+    env, discount = made_env(env, None, settings)
+    view = view_of(env, discount)
     if view.problem.game.players != 2:
         raise InputError("This game has one player, so there is nobody to play against it.")
     if isinstance(view.problem, DerivedProblem):
         raise InputError(
             "Seats cannot be swapped under a TimeLimit or an action wrapper. Remove it."
         )
-    return replace(view, problem=view.problem.against("random"))
+    return env, replace(view, problem=view.problem.against("random"))
 
 
-def _as_player(policy: Any, view: View, deterministic: bool, output: str | None) -> str | Policy:
+def _as_player(
+    env: Any, view: View, policy: Any, deterministic: bool, output: str | None
+) -> str | Policy:
     """A name stays a name. In a finite game anything else is asked only once."""
     problem = view.problem
     if isinstance(policy, str):
         return opponent_name(problem.game, policy)
-    adapter = as_policy(policy, view, deterministic, read_output(output))
+    adapter = checked_policy(env, view, policy, deterministic, read_output(output))
     if not problem.finite:
         return adapter
     return partial(problem.index.select, np.asarray(adapter(problem.states)))
 
 
 def exploitability(
-    env: Any, policy: Any, deterministic: bool = True, *, output: str | None = None
+    env: Any, policy: Any, deterministic: bool = True, *, output: str | None = None, **settings: Any
 ) -> float:
     """What a best response wins against `policy`, over both seats, minus half the game's `total`.
 
-    It is 0 for an equilibrium. The opponent that `env` was made with plays no part.
+    It is 0 for an equilibrium. The opponent that `env` was made with plays no part. The arguments
+    are `evaluate`'s.
     """
-    view = _two_player(env)
-    opponent = _as_player(policy, view, deterministic, output)
+    env, view = _two_player(env, settings)
+    opponent = _as_player(env, view, policy, deterministic, output)
     check_forfeit_of_both(view.problem, [opponent])
     seats = [view.problem.against(opponent, other_side).value()[0] for other_side in (False, True)]
     return float(np.mean(seats)) - view.problem.game.total / 2
 
 
 def tournament(
-    env: Any, policies: Sequence[Any], deterministic: bool = True, *, output: str | None = None
+    env: Any,
+    policies: Sequence[Any],
+    deterministic: bool = True,
+    *,
+    output: str | None = None,
+    **settings: Any,
 ) -> Array:
     """[i, j]: the value of policies[i], in the seat that `env` gives me, against policies[j].
 
-    `optimal` means `equilibrium` here, and `output` is for every policy that is not a name.
+    `optimal` means `equilibrium` here, and `output` is for every policy that is not a name. The
+    other arguments are `evaluate`'s.
     """
-    view = _two_player(env)
-    players = [_as_player(policy, view, deterministic, output) for policy in policies]
+    env, view = _two_player(env, settings)
+    players = [_as_player(env, view, policy, deterministic, output) for policy in policies]
     check_forfeit_of_both(view.problem, players)
     mine = [view.problem.policy(each) if isinstance(each, str) else each for each in players]
     values = np.empty((len(players), len(players)))

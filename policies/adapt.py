@@ -49,7 +49,7 @@ def has_predict(thing: Any) -> bool:
 def as_function(
     thing: Any, view: View, deterministic: bool = True, output: Output = None
 ) -> FunctionAdapter:
-    """A function of a batch of observations, a torch module, or a method of one."""
+    """A function of observations, a torch module, or a method of one."""
     module = sys.modules["torch"].nn.Module if "torch" in sys.modules else ()
     if isinstance(thing, module) or isinstance(getattr(thing, "__self__", None), module):
         from .torch import ModuleAdapter
@@ -91,7 +91,7 @@ def as_policy(
         if not callable(thing):
             raise InputError(
                 f"The policy is {thing!r}. Give a policy's name, a model with predict(), a torch "
-                "module, an array or a dict by state, or a function of a batch of observations."
+                "module, an array or a dict by state, or a function of observations."
             )
         return as_function(thing, view, deterministic, output)
     if isinstance(thing, GreedyModel):

@@ -3,6 +3,7 @@
 import reprlib
 import sys
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
@@ -46,7 +47,7 @@ def _softmax(logits: Array) -> Array:
 
 
 def _require(sound: Array, need: str, answers: Array, where: Where, advice: str = "") -> None:
-    if not sound.all():
+    if np.count_nonzero(sound) < sound.size:  # quicker than all(), on each step of play
         i = int(sound.argmin())
         answer = str(answers[i].tolist()).replace("nan", "NaN")
         raise InputError(
@@ -61,6 +62,8 @@ class Reader:
         self.view, self.deterministic, self.output = view, deterministic, output
         self.has_distribution = output == "logits"  # or once it has returned one
         self.gave_probabilities = False
+        self.was_squeezed = False  # whether the latest answer lacked the axis of its batch of one
+        self.rounding = 0.0  # of its floats, if they are coarser than float32
         self._slack = 1e-5  # by which probabilities may miss a sum of 1
         self._discrete = isinstance(view.problem.action_space, DiscreteActions)
         if output and not self._discrete:
@@ -81,8 +84,21 @@ class Reader:
         sizes = action_sizes(self.view.action_space)
         return sizes if self.output == "logits" else (int(np.prod(sizes)),)
 
+    @cached_property
+    def width(self) -> int:
+        """How many floats make the answer for one observation."""
+        return sum(self.groups()) if self._discrete else 1
+
+    def _with_batch_axis(self, answer: Array) -> Array:
+        """The answer for one observation, as that for a batch of one."""
+        is_action = self._discrete and answer.dtype.kind in "iub" and not self.output
+        shape = (self.view.action_space.shape or ()) if is_action else (self.width,)
+        self.was_squeezed = answer.shape == shape or (answer.shape == () and shape == (1,))
+        return answer.reshape(1, *shape) if self.was_squeezed else answer
+
     def shaped(self, given: Any, n: int) -> Answer:
         """For n observations: integers, floats or a random `Box` action."""
+        self.was_squeezed = False
         if isinstance(given, ContinuousPolicy):
             return given
         if is_distribution(given) and not self.output:
@@ -94,11 +110,10 @@ class Reader:
             if isinstance(given, ContinuousPolicy):
                 return given
         if getattr(getattr(given, "dtype", None), "itemsize", 8) == 2:  # half precision
-            self._slack = 2e-2
-        answer = as_array(given)
-        is_column = answer.shape == (n, 1) or (answer.shape == () and n == 1)
+            self._slack = self.rounding = 2e-2
+        answer = as_array(given) if n > 1 else self._with_batch_axis(as_array(given))
         if (
-            is_column
+            answer.shape == (n, 1)
             and answer.dtype.kind in "iub"
             and not (self.output or self.view.action_space.shape)
         ):
@@ -107,7 +122,7 @@ class Reader:
         if not self._discrete:
             fits, need = kind in "iuf" and shape == (n, 1), f"actions of shape ({n}, 1)"
         else:
-            each, rows = (n, *(self.view.action_space.shape or ())), (n, sum(self.groups()))
+            each, rows = (n, *(self.view.action_space.shape or ())), (n, self.width)
             if self.output:
                 fits = kind in "iuf" and shape == rows
                 need = f"numbers of shape {rows}, as output={self.output!r} says"
@@ -122,7 +137,8 @@ class Reader:
             if kind == "O" or (isinstance(given, tuple) and len(given) != n):
                 found, advice = reprlib.repr(given), " Wrap it, so that it returns that alone."
             raise InputError(
-                f"For {n} observations the policy returned {found}. It must return {need}.{advice}"
+                f"For {n} observation{'s' * (n > 1)} the policy returned {found}. It must return "
+                f"{need}.{advice}"
             )
         return answer.astype(np.float64)
 
@@ -151,9 +167,10 @@ class Reader:
     def _from_actions(self, actions: Array, where: Where) -> Array:
         space = self.view.action_space
         if isinstance(space, spaces.Discrete):
-            numbers = actions - space.start
-            sound = (numbers >= 0) & (numbers < space.n)
-            need = f"an action from {space.start} to {space.start + space.n - 1}"
+            first, count = int(space.start), int(space.n)
+            numbers = actions - first
+            sound = (numbers >= 0) & (numbers < count)
+            need = f"an action from {first} to {first + count - 1}"
         else:
             numbers = action_numbers(space, actions)
             sound, need = numbers >= 0, f"an action in {space}"

@@ -1,91 +1,151 @@
-"""Checking that someone's policy is a function of one observation, by watching it answer.
+"""Holding the list of a policy's answers to what the policy does in play.
 
-It must not be random, remember, or depend on the rest of the batch. Draws and changes of state are
-seen directly. They may be harmless, as a coin with epsilon = 0 or a cache is, so the policy is then
-asked many times more, also with its generators wound on to their most extreme numbers.
+An exact value is computed from one answer for each observation. That is the value of real play only
+if the policy gives those answers there. So it plays first, is listed second, and the two are
+compared. Whatever else it may go by, such as its memory or the environment, shows as a difference.
+
+Two things are looked for in the list itself, since play would seldom meet them: a rare random
+draw, and an answer that depends on the rest of its batch.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.entropy import GeneratorStates, watching_entropy
-from ..core.heap import Heap
-from ..exact.box_problem import ContinuousPolicy
+from ..core.heap import Field, Heap
+from ..core.spaces import one_by_one
+from .answers import Reader
 from .base import Answer, NotExact, not_exact
-from .holdings import Holdings
+from .calling import Convention, Question, comparable
+from .listing import Call, Listing, Record
 
 EXTREME_ROUNDS = 16
-MEMORY_ROUNDS = 256
-NEAR_TIES = 1e-3  # the share of actions that may flip, as float32 rounds by the size of a batch
+ASKED_ALONE = 128  # observations, in place of play, where there is no environment to play in
+REPLAYED = 32  # calls that are repeated, to tell a memory from an effect of the batch
+COARSE = 100  # times the usual rounding, past which a difference is surely none of rounding
 
 
 class Checks(NamedTuple):
     """How closely to look."""
 
-    share: float = 1.0  # of the rows, asked again in other company
-    rounding: float = 1e-5  # by which floats may then differ, relative to the largest
-    up_to_shift: bool = False  # whether they are logits or Q-values
+    share: float = 1.0  # of the rows, asked again in other batches
+    rounding: float = 1e-5  # by which floats may differ, relative to the largest
 
 
-def comparable(answer: Answer) -> Array:
-    if isinstance(answer, ContinuousPolicy):
-        return answer.action(np.array([[-1.0, 0.0, 1.0]]))
-    return answer.reshape(len(answer), -1)
+class Audited(Protocol):
+    """What an audit needs of a policy's adapter."""
+
+    source: Any
+    reader: Reader
+    convention: Convention | None
+
+    def respond(self, question: Question, memory: Any = None) -> tuple[Answer, Any]: ...
+
+    def listed(
+        self, listing: Listing, rows: Array | None = None, again: bool = False
+    ) -> Answer: ...
+
+    def try_unbatched(self, question: Question, has_failed: bool) -> bool: ...
 
 
-def differing(first: Array, again: Array, rounding: float, up_to_shift: bool = False) -> int:
-    """How many rows. A shift of a whole row changes neither its argmax nor its softmax."""
+class WrittenForOne(Exception):
+    """The policy seemed to take batches but takes one observation, so the audit must start anew."""
+
+
+def _is_hook(field: Field) -> bool:
+    return field.name.startswith("_") and "_hooks" in field.name
+
+
+def heap_of(source: Any) -> Heap:
+    """All that a policy holds, among which are its generators."""
+    return Heap([source], _is_hook)
+
+
+def differing(first: Array, again: Array, rounding: float, up_to_shift: bool = False) -> Array:
+    """Which rows differ. A shift of a whole row changes neither its argmax nor its softmax."""
     if first.shape != again.shape:
-        return len(first)
+        return np.ones(len(first), dtype=bool)
     if first.dtype.kind != "f":
-        return int((first != again).any(axis=1).sum())
+        return (first != again).any(axis=1)
     slack = rounding * np.abs(first[np.isfinite(first)]).max(initial=1)
     if up_to_shift:
         first, again = (x - np.nan_to_num(x.max(axis=1, keepdims=True)) for x in (first, again))
-    return int((~np.isclose(first, again, 0, slack, equal_nan=True)).any(axis=1).sum())
+    return (~np.isclose(first, again, 0, slack, equal_nan=True)).any(axis=1)
 
 
-def _other_company(count: int, share: float) -> Iterator[Array]:
+def _other_batches(count: int, share: float) -> Iterator[Array]:
     """A few rows alone, a few small batches, and the others in four runs, backwards."""
     order = np.random.default_rng(0).permutation(count)[: max(int(share * count), 8)]
-    sizes = (2, 1, 1, 1, 1, 2, 2, 3, 3, 8) if share == 1 else (2, 1, 2, 3)
+    sizes = (2, 1, 1, 1, 1, 2, 2, 3, 3, 8)
     yield from np.split(np.resize(order, sum(sizes)), np.cumsum(sizes)[:-1])
     rest = np.sort(order[sum(sizes) :])[::-1]
     yield from (part for part in np.array_split(rest, 4 if len(rest) > 64 else 1) if len(part))
 
 
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".rstrip(".")
+
+
+def _in_words(answer: Array) -> str:
+    return f"{np.array2string(answer.squeeze(), precision=6, separator=', '):.120}"
+
+
 class Audit:
-    """`ask(rows, again)` gives the answers for some of `count` observations, or for all."""
+    """One listing of one policy. `record` is of its play; None if it has not been played."""
 
-    def __init__(self, ask: Callable[[Any, bool], Answer], count: int, heap: Heap) -> None:
-        self._ask, self._count, self._heap = ask, count, heap
-        self.note = ""
+    def __init__(
+        self, policy: Audited, listing: Listing, checks: Checks, record: Record | None
+    ) -> None:
+        self._policy, self._listing, self._checks, self._record = policy, listing, checks, record
+        self._is_finite, self.note = policy.reader.view.problem.finite, ""
 
-    def audited(self, checks: Checks, is_table: Callable[[], bool]) -> Answer:
-        """All the answers. `is_table` says whether it gives them whatever it is asked about."""
-        generators, held, fresh = GeneratorStates.of(self._heap), Holdings(self._heap), []
+    def audited(self) -> Answer:
+        """Return all the answers, and leave the generators as they were.
+
+        Raises:
+            NotExact: if they are not what the policy does in play.
+        """
+        generators = GeneratorStates.of(heap_of(self._policy.source))
         try:
-            with watching_entropy(lambda: fresh.append("a new generator")):
-                answers = self._ask(slice(None), False)
-            self._first = comparable(answers)
-            if fresh:
-                raise self._random(fresh[0])
-            if source := generators.used():
-                self._check_draws(generators, source)
-            if held.have_changed() or self._holds_iterator():
-                self._check_memory(held, checks, is_table)
-            self._check_company(list(_other_company(self._count, checks.share)), checks, is_table)
+            self._calls, failure = self._record or self._asked_alone()
+            if failure is not None:
+                self._refuse_failure(*failure)
+            answers = self._listed_without_draws(generators)
+            return answers if self._agrees() else self._listed_alone(answers)
         finally:
             generators.restore()
+
+    def _asked_alone(self) -> Record:
+        """The first row and some others, as a stand-in for play."""
+        rows, calls = np.random.default_rng(0).integers(len(self._listing), size=ASKED_ALONE), []
+        for row in (0, *rows):
+            question = self._listing.question(np.array([row]), True)
+            try:
+                answer = comparable(self._policy.respond(question)[0])
+            except Exception:  # the listing will show it again, if it matters
+                continue
+            calls.append(Call(question, answer, np.ones(1, dtype=bool)))
+        return Record(calls)
+
+    def _listed_without_draws(self, generators: GeneratorStates) -> Answer:
+        fresh: list[str] = []
+        try:
+            with watching_entropy(lambda: fresh.append("a new generator")):
+                answers = self._policy.listed(self._listing)
+        except Exception as error:
+            self._explain_failure(error)
+            raise
+        self._first = comparable(answers)
+        if fresh:
+            raise self._random(fresh[0])
+        if source := generators.used():
+            self._check_draws(generators, source)
         return answers
 
-    def _holds_iterator(self) -> bool:
-        """Its place cannot be seen, so it may have moved."""
-        return any(issubclass(type(each), Iterator) for each in self._heap.natives)
+    # Random draws. They may be harmless, as a coin with epsilon = 0 is.
 
     def _random(self, source: str) -> NotExact:
         return not_exact(
@@ -95,10 +155,12 @@ class Audit:
         )
 
     def _repeats_itself(self) -> bool:
-        return not differing(self._first, comparable(self._ask(slice(None), False)), 0)
+        return not differing(self._first, comparable(self._policy.listed(self._listing)), 0).any()
 
     def _check_draws(self, generators: GeneratorStates, source: str) -> None:
-        rounds = int(np.clip(100_000 // self._count, EXTREME_ROUNDS + 8, 400))
+        """Ask many times more, also with the generators wound on to their most extreme numbers."""
+        calls = len(self._listing) * (8 if self._is_unbatched else 1)
+        rounds = int(np.clip(100_000 // calls, EXTREME_ROUNDS + 8, 400))
         for i in range(rounds):
             if 8 <= i < EXTREME_ROUNDS + 8:
                 generators.wind_on(to_greatest=i % 2 == 1)
@@ -106,47 +168,185 @@ class Audit:
                 raise self._random(source)
         self.note = f"The policy draws random numbers; in {rounds} repeats they changed no answer."
 
-    def _check_memory(self, held: Holdings, checks: Checks, is_table: Callable[[], bool]) -> None:
-        """From what it `held` at first, since the first batch may have left its mark for good."""
-        now = Holdings(self._heap)
-        try:
-            for rows in islice(_other_company(self._count, 1), 10):
-                held.restore()
-                self._check_company([rows], checks, is_table)
-        finally:
-            now.restore()
-        if checks.share == 1:  # floats show a memory at once, where actions may hide it for a while
-            rows = np.arange(self._count)[:: -(-self._count // 16)]
-            self._check_company([rows] * MEMORY_ROUNDS, checks, is_table)
-            self.note = self.note or (
-                f"The policy keeps something between calls; in {MEMORY_ROUNDS} repeats that "
-                "changed no answer."
-            )
+    # The comparison.
 
-    def _check_company(
-        self, batches: list[Array], checks: Checks, is_table: Callable[[], bool]
-    ) -> None:
-        refusal = not_exact(
+    @property
+    def _is_unbatched(self) -> bool:
+        return self._policy.convention is not None and self._policy.convention.unbatched
+
+    def _differing(self, first: Array, again: Array, coarsely: bool = False) -> Array:
+        reader = self._policy.reader
+        rounding = max(self._checks.rounding, reader.rounding) * (COARSE if coarsely else 1)
+        wrong = differing(first, again, rounding, reader.output is not None)
+        if reader.scored == "greedy" and first.shape == again.shape and not coarsely:
+            wrong |= first.argmax(axis=1) != again.argmax(axis=1)
+        return wrong
+
+    def _played(self) -> Listing:
+        listing = self._listing
+        return Listing.of(self._calls, listing.masks is not None, listing.steps is not None)
+
+    def _compare(self) -> None:
+        """Set, by row of the calls, what was said and what is listed, and where they differ."""
+        self._said = self._expected = self._first[:0]
+        self._rows = self._wrong = np.zeros(0, np.int64)
+        if not self._calls:
+            return
+        for call in self._calls:
+            if call.answer.shape[1:] != self._first.shape[1:]:
+                raise self._mismatch(call, 0, "another kind of answer")
+        played, live = self._played(), np.concatenate([each.live for each in self._calls])
+        self._said = np.concatenate([each.answer for each in self._calls])
+        self._rows = self._listing.find(played)
+        self._expected = self._first[self._rows]
+        # Real-valued states are on no list. They are asked about now, in an order of no episode.
+        unlisted = np.random.default_rng(0).permutation(np.flatnonzero(live & (self._rows < 0)))
+        if len(unlisted):
+            self._expected[unlisted] = comparable(self._policy.listed(played, unlisted, True))
+            self._rows[unlisted] = len(self._listing) + unlisted
+        self._wrong = np.flatnonzero(live & self._differing(self._said, self._expected))
+
+    def _in_other_batches(self) -> tuple[Array, Array]:
+        """Some rows of the listing, and their answers when they are asked again."""
+        count, rows, answers = len(self._listing), [], []
+        for batch in _other_batches(
+            count, 64 / count if self._is_unbatched else self._checks.share
+        ):
+            try:
+                again = comparable(self._policy.listed(self._listing, batch, True))
+            except Exception as error:
+                if len(batch) == 1:  # as where it squeezes its input
+                    continue
+                raise self._fails_on(len(batch), error) from error
+            if again.shape[1:] != self._first.shape[1:]:
+                raise self._by_batch()
+            rows.append(batch)
+            answers.append(again)
+        return np.concatenate(rows), np.concatenate(answers)
+
+    def _agrees(self) -> bool:
+        """False where only the size of a batch makes a difference. Any other is refused."""
+        self._compare()
+        ends = np.cumsum([len(each.live) for each in self._calls])
+        for i in np.unique(ends.searchsorted(self._wrong, "right"))[:REPLAYED]:
+            if self._is_unbatched or not self._repeats(self._calls[i]):
+                raise self._refusal()
+        self._again = rows, again = self._in_other_batches()
+        if not (len(self._wrong) or self._differing(self._first[rows], again).any()):
+            return True
+        if self._is_unbatched or not self._repeats_itself():
+            raise self._refusal()
+        self._require_repeats(self._calls[:REPLAYED])
+        return False
+
+    def _are_near_ties(self, rows: Array, first: Array, again: Array) -> bool:
+        """Whether so few of these differ that float32, which rounds by batch size, may be why."""
+        flipped = len(np.unique(rows[self._differing(first, again, coarsely=True)]))
+        count = len(np.unique(rows))
+        return flipped <= (2 + count / 50 if self._is_finite else 1 + count / 1000)
+
+    def _listed_alone(self, answers: Answer) -> Answer:
+        """List a policy whose answers depend on their batch as a single environment asks it."""
+        policy, (rows, again) = self._policy, self._again
+        if self._calls and policy.try_unbatched(self._calls[0].question, False):
+            raise WrittenForOne
+        if not (
+            self._are_near_ties(self._rows, self._said, self._expected)
+            and self._are_near_ties(rows, self._first[rows], again)
+        ):
+            raise self._refusal()
+        if not self._is_finite:  # near ties have next to no chance among real-valued states
+            return answers
+        assert policy.convention is not None
+        refusal, policy.convention = self._refusal(), policy.convention._replace(alone=True)
+        try:
+            answers = policy.listed(self._listing)
+        except Exception as error:
+            raise refusal from error
+        together, self._first = self._first, comparable(answers)
+        if not self._are_near_ties(np.arange(len(together)), together, self._first):
+            raise refusal
+        self._compare()
+        is_wide = len(self._wrong) and len(self._call_of(self._wrong[0])[0].live) > 1
+        if len(np.unique(self._rows[self._wrong])) > is_wide * len(np.unique(self._rows)) / 50:
+            raise self._refusal()
+        return answers
+
+    def _repeats(self, call: Call) -> bool:
+        """Whether it answers as it did then, now that nobody steps the environment."""
+        try:
+            again = comparable(self._policy.respond(call.question)[0])
+        except Exception:
+            return False
+        return not (self._differing(call.answer, again) & call.live).any()
+
+    def _require_repeats(self, calls: Iterable[Call], cause: Exception | None = None) -> None:
+        for call in calls:
+            if not self._repeats(call):
+                raise self._mismatch(call, 0, "another answer or none") from cause
+
+    def _refuse_failure(self, question: Question, error: Exception) -> None:
+        """For an error in play. It is the policy's own, if the same call raises one again."""
+        self._require_repeats(self._calls[:REPLAYED], error)
+        self._policy.respond(question)
+        raise not_exact(
+            f"In play, on step {question.step}, the policy failed ({_cause(error)}), but it answers "
+            "that observation when asked again. So it reads the environment or remembers."
+        ) from error
+
+    def _explain_failure(self, error: Exception) -> None:
+        """Refuse a policy that played, but cannot be listed. Return if a state is at fault."""
+        if not self._calls:
+            return
+        self._require_repeats(self._calls[:REPLAYED], error)
+        question = self._calls[0].question
+        if self._is_unbatched:
+            return
+        if self._policy.try_unbatched(question, True):
+            raise WrittenForOne from error
+        try:
+            for more in (1, 2):
+                self._policy.respond(question.resized(len(question.starts) + more))
+        except Exception:
+            raise self._fails_on(len(self._listing), error) from error
+
+    # Refusals.
+
+    def _call_of(self, row: int) -> tuple[Call, int]:
+        for call in self._calls:
+            if row < len(call.live):
+                break
+            row -= len(call.live)
+        return call, row
+
+    def _refusal(self) -> NotExact:
+        if not len(self._wrong):
+            return self._by_batch()
+        first = self._wrong[0]
+        return self._mismatch(*self._call_of(first), _in_words(self._expected[first]))
+
+    def _mismatch(self, call: Call, row: int, listed: str) -> NotExact:
+        question, space = call.question, self._policy.reader.view.observation_space
+        seen = " ".join(str(one_by_one(space, question.observations[row : row + 1])[0]).split())
+        when = "Asked before it was listed,"
+        if call.episode is not None:
+            when = f"In play, on step {question.step} of episode {call.episode + row},"
+        return not_exact(
+            f"{when} the policy answered the observation {seen:.120} with "
+            f"{_in_words(call.answer[row])}, but when listed it gave {listed}. So it reads the "
+            "environment, remembers, is random or depends on the rest of its batch. For an exact "
+            "value it must go by its observation, and by an argument named `action_masks` or "
+            "`step` if it needs those."
+        )
+
+    def _by_batch(self) -> NotExact:
+        return not_exact(
             "The policy gave different answers to the same observations when asked again in "
             "another batch, so it is random, has a memory or depends on the rest of the batch."
         )
-        flipped = 0
-        for rows in batches:
-            try:
-                again = comparable(self._ask(rows, True))
-            except Exception as error:
-                if len(rows) == 1:  # as where it squeezes its result
-                    continue
-                if is_table():
-                    return
-                why = f"{type(error).__name__}: {error}".rstrip(".")
-                raise not_exact(
-                    f"The policy answered for all {self._count} states, but failed on {len(rows)} "
-                    f"of them ({why}), so it has a memory or depends on the rest of the batch."
-                ) from error
-            wrong = differing(self._first[rows], again, checks.rounding, checks.up_to_shift)
-            if wrong > (NEAR_TIES * len(rows) if again.dtype.kind != "f" else 0):
-                raise refusal
-            flipped += wrong
-        if flipped and not self._repeats_itself():
-            raise refusal
+
+    def _fails_on(self, count: int, error: Exception) -> NotExact:
+        return not_exact(
+            f"The policy answers some batches, but failed on one of {count:,} observations "
+            f"({_cause(error)}). So it has a memory, or takes batches of only one size."
+        )

@@ -2,10 +2,9 @@
 
 import inspect
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -13,24 +12,34 @@ from gymnasium import spaces
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.entropy import replaced
-from ..core.heap import Heap
-from ..core.spaces import unpack
+from ..core.spaces import one_by_one, parts, unpack
 from ..core.user_code import takes
-from ..exact.box_problem import BoxProblem, ContinuousPolicy
+from ..exact.box_problem import ContinuousPolicy
 from ..exact.notes import counted_steps, horizon_of
+from ..exact.policy_values import PolicyValues
 from .answers import Output, Reader, as_array
-from .audit import Audit, Checks
+from .audit import Audit, Checks, WrittenForOne
 from .base import Answer, Behaviour, Critic, NotExact, PolicyAdapter, not_exact
-from .holdings import heap_of
-from .peeking import refuse_peeking
+from .calling import (
+    ARRAYS,
+    Convention,
+    Fit,
+    Question,
+    Trial,
+    find_convention,
+    first_row,
+    joined,
+    like,
+    unbatched,
+)
+from .listing import Listing, Record
 from .view import View, describe_space
 
 MEMORY = ("state", "episode_start")
 _SAYS = re.compile("state|hidden|memory"), re.compile("start|done|reset")
 HOW_IT_IS_CALLED = (
-    "exactgym gives a function a batch of observations, as NumPy arrays, and `action_masks` if it "
-    "takes them. To have tensors, pass a torch module or one of its methods."
+    "exactgym gives a function a batch of observations, as NumPy arrays, or else one observation; "
+    "and `action_masks` if it takes them. To have tensors, pass a torch module or a method of one."
 )
 
 
@@ -42,12 +51,16 @@ def recurrent() -> NotExact:
 
 
 class FunctionAdapter(PolicyAdapter):
-    """A function from a batch of observations to anything that a `Reader` reads."""
+    """A function from observations to anything that a `Reader` reads."""
 
     checks: Checks | None = Checks()  # None for code of which we have read every line
+    convention: Convention | None = None  # until it is first asked
+    rehearse: Callable[[], Record] | None = None  # plays it, before it is first listed
     batch_size = 10**9
     _unless_read: Behaviour = "as given"
     _audited = 0  # the largest batch so far; a simulator's opponent is asked on every step
+    _example: Any = None  # the latest observation of a real environment
+    _as_one = ""  # how it failed on one observation, if it fails on batches too
 
     def __init__(
         self, source: Any, view: View, deterministic: bool = True, output: Output = None
@@ -70,19 +83,16 @@ class FunctionAdapter(PolicyAdapter):
         return self.source
 
     def _wants_step(self) -> bool:
-        """A function's `step` with a default may be anything, such as a count of updates."""
+        """A function's `step` with a default may be anything, so it is left to that default."""
         if not takes(self._function, "step"):
             return False
         step = inspect.signature(self._function).parameters["step"]
         is_required = step.default is step.empty
-        is_timed = horizon_of(self.view.problem) is not None
-        if is_required and not is_timed:
+        if is_required and horizon_of(self.view.problem) is None:
             raise InputError(
                 "The policy asks for `step`, but no time limit binds here, so steps are not "
                 "counted. Add one, or give it `episode_start` and use exactgym.estimate."
             )
-        if is_timed and not is_required:
-            self.note = "Its `step` has a default, so it was not told the episode's step."
         return is_required
 
     @property
@@ -114,16 +124,28 @@ class FunctionAdapter(PolicyAdapter):
     def fits(self, trained: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
         return trained is given or trained == given
 
+    # One call.
+
     def handed(self, observations: Array) -> Any:
         """A packed batch as users' code takes one, and for it to keep."""
-        return unpack(self.view.observation_space, observations)
+        space = self.view.observation_space
+        if self.convention is None or not self.convention.unbatched:
+            return unpack(space, observations)
+        (seen,) = one_by_one(space, observations)
+        return seen if self._example is None else like(self._example, seen)
 
     def ask(self, observations: Array, **extra: Any) -> Any:
+        """What it returns, unread."""
         try:
             return self.source(self.handed(observations), **extra)
         except (TypeError, ValueError, LookupError, AttributeError) as error:
-            error.add_note(HOW_IT_IS_CALLED)
+            if not hasattr(error, "__notes__"):
+                error.add_note(HOW_IT_IS_CALLED + self._as_one)
             raise
+
+    def act(self, question: Question, **extra: Any) -> tuple[Any, Any]:
+        """What it returns as an agent that may remember and sample, and its memory."""
+        return self.ask(question.observations, **extra), None
 
     @cached_property
     def memory_names(self) -> dict[str, int]:
@@ -133,10 +155,97 @@ class FunctionAdapter(PolicyAdapter):
     def playing_names(self) -> dict[str, int]:
         return self.memory_names
 
-    def _keywords(self, count: int, again: bool) -> dict[str, Any]:
-        """Episodes are said to start the first time and not `again`, which must not matter."""
-        names = {} if self.checks is None else self.memory_names
-        return {name: np.full(count, not again) if i else None for name, i in names.items()}
+    def _returned(self, question: Question, memory: Any) -> tuple[Any, Any]:
+        assert self.convention is not None
+        is_listed = question.deterministic is None
+        if is_listed:
+            names = {} if self.checks is None else self.memory_names
+        else:
+            names = self.playing_names()
+        extra = {name: question.starts.copy() if i else memory for name, i in names.items()}
+        if self.takes_masks and question.masks is not None:
+            masks = question.masks
+            extra["action_masks"] = (masks[0] if self.convention.unbatched else masks).copy()
+        if self.takes_step:
+            extra["step"] = question.step
+        if is_listed:
+            return self.ask(question.observations, **extra), None
+        return self.act(question, **extra)
+
+    def _answer(self, question: Question, memory: Any) -> tuple[Answer, Any]:
+        assert self.convention is not None
+        is_doubled = self.convention.doubled and len(question.starts) == 1
+        given, memory = self._returned(question.resized(2) if is_doubled else question, memory)
+        answer = self.reader.shaped(given, len(question.starts) + is_doubled)
+        return first_row(answer) if is_doubled else answer, memory
+
+    def respond(self, question: Question, memory: Any = None) -> tuple[Answer, Any]:
+        """Return its answer, and the `memory` to pass back with the episodes' next question."""
+        if question.example is not None:
+            self._example = question.example
+        if self.convention is None and (trial := self._settle(question, self._attempt)):
+            return trial.result
+        assert self.convention is not None
+        if not self.convention.alone:
+            return self._answer(question, memory)
+        rows = range(len(question.starts))
+        memories = memory if memory and len(memory) == len(rows) else [None] * len(rows)
+        found = [self._answer(question.rows(slice(i, i + 1)), memories[i]) for i in rows]
+        return joined([answer for answer, _ in found]), [kept for _, kept in found]
+
+    # Finding how it is called.
+
+    def _forms(self) -> list[str]:
+        return [ARRAYS]
+
+    def _lengths(self) -> set[int]:
+        """Those of axes that the axis of a batch could be mistaken for."""
+        shapes = [part.shape for _, part in parts(self.view.observation_space)]
+        lengths = {n for shape in (*shapes, self.view.action_space.shape) for n in shape or ()}
+        return lengths | {len(shapes), self.reader.width}
+
+    def _attempt(self, convention: Convention, question: Question) -> Trial:
+        before, self.convention, fit = self.convention, convention, Fit.RAISED
+        try:
+            answer, memory = self.respond(question)
+            fit, is_squeezed = Fit.WRONG_VALUES, self.reader.was_squeezed
+            if self.reader.output is None:
+                self.reader.choices(answer, None, lambda _: "the start")
+        except Exception as error:
+            return Trial(max(fit, Fit(isinstance(error, InputError))), error)
+        finally:
+            self.convention = before
+        return Trial(Fit.SQUEEZED if is_squeezed else Fit.SOUND, (answer, memory))
+
+    def _settle(
+        self, question: Question, attempt: Callable[[Convention, Question], Trial]
+    ) -> Trial | None:
+        """Choose its convention. Return its answer, if it gave one meanwhile."""
+        lengths = self._lengths()
+        odd_size = next(size for size in count(2) if size not in lengths)
+        found, trial, trials = find_convention(self._forms(), attempt, question, odd_size)
+        if trial is None and not any(each.fit for each in trials.values()):
+            self._explain(trials)
+        self.convention = found
+        return trial
+
+    def _explain(self, trials: dict[Convention, Trial]) -> None:
+        """Every way of calling it raised an error. The next call will raise it for the user."""
+        error = list(trials.values())[-1].result
+        self._as_one = f" On one observation it raised {type(error).__name__}: {error}"
+
+    def try_unbatched(self, question: Question, has_failed: bool) -> bool:
+        """Give it one observation at a time from now on, if it takes that.
+
+        It seemed to take batches, until it failed on one or its answers depended on one.
+        """
+        for each in unbatched(self._forms()):
+            if each != self.convention and self._attempt(each, question).fit >= Fit.SQUEEZED:
+                self.convention = each
+                return True
+        return False
+
+    # Many calls.
 
     def batches(
         self, observations: Array, masks: Array | None = None, size: int | None = None
@@ -150,91 +259,136 @@ class FunctionAdapter(PolicyAdapter):
             else:
                 yield part, observations[part], {}
 
+    def _attempt_unread(self, convention: Convention, question: Question) -> Trial:
+        self.convention = convention
+        try:
+            given = as_array(self.ask(question.observations[: 1 if convention.alone else None]))
+        except Exception as error:
+            return Trial(Fit.RAISED, error)
+        fits = convention.alone or given.shape[:1] == question.starts.shape
+        return Trial(Fit.SOUND if fits else Fit.WRONG_SHAPE, None)
+
     def outputs(self, observations: Array) -> Array:
         """What it returns, unread, as a critic's estimates are."""
         with self.resting():
-            parts = [as_array(self.ask(seen)) for _, seen, _ in self.batches(observations)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            if self.convention is None:
+                question = Question(observations, None, np.ones(len(observations), dtype=bool))
+                self._settle(question.resized(max(self._lengths()) + 1), self._attempt_unread)
+            assert self.convention is not None
+            if self.convention.alone:
+                listed = self.batches(observations, size=1)
+                return np.array([as_array(self.ask(seen)).ravel() for _, seen, _ in listed])
+            found = [as_array(self.ask(seen)) for _, seen, _ in self.batches(observations)]
+        return found[0] if len(found) == 1 else np.concatenate(found)
 
-    def answers(
-        self, observations: Array, masks: Array | None, again: bool = False, **extra: Any
-    ) -> Answer:
-        whole = len(observations) if isinstance(self.view.problem, BoxProblem) else None
-        parts: list[Any] = []
-        for _, seen, masked in self.batches(observations, masks, whole):
-            given = self.ask(seen, **masked, **extra, **self._keywords(len(seen), again))
-            parts.append(self.reader.shaped(given, len(seen)))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def listed(self, listing: Listing, rows: Array | None = None, again: bool = False) -> Answer:
+        """Its answers for `rows`, or for all.
 
-    def check_peeking(self, heap: Heap) -> None:
-        """That it reads no state from an environment in `heap`, which is what it holds."""
-        view, extra = self.view, {"step": 0} if self.takes_step else {}
+        Episodes are said to start the first time and not `again`, which must not matter.
+        """
+        is_unbatched = self.convention is not None and self.convention.unbatched
+        batches, undo = listing.batches(rows, 1 if is_unbatched else self.batch_size)
+        found: list[Answer | None] = []
+        for batch in batches:
+            try:
+                found.append(self.respond(listing.question(batch, not again))[0])
+            except LookupError as error:  # a table may leave out what play never reaches
+                if not (is_unbatched and self.view.problem.finite):
+                    raise
+                listing.unanswered[int(batch[0])] = error
+                found.append(None)
+        if listing.unanswered:
+            found = self._filled(found, next(iter(listing.unanswered.values())))
+        answers = joined(found)
+        return answers if isinstance(answers, ContinuousPolicy) else answers[undo]
 
-        def ask(state: Array) -> Answer:
-            return self.answers(view.observe(state), view.masks(state), False, **extra)
+    def _filled(self, found: list[Any], error: LookupError) -> list[Any]:
+        """With one and the same answer wherever there is none."""
+        given = next((each for each in found if each is not None), None)
+        filler = vars(self).get("_filler", given)
+        if filler is None:
+            raise error
+        self._filler = filler
+        return [filler if each is None else each for each in found]
 
-        with replaced(self, "_audited", sys.maxsize):  # the copies in play may have it as opponent
-            refuse_peeking(heap, view, ask)
-
-    def _steps(self, states: Array) -> Array | None:
-        """By row of its choices, if it takes the step and that can matter."""
-        problem = self.view.problem
-        if self.takes_step and problem.horizon is not None:
-            return np.arange(problem.horizon).repeat(states.shape[1])
-        counted = counted_steps(problem) if self.takes_step else None
-        return None if counted is None else counted[states[0]]
-
-    def _checked_answers(self, states: Array) -> Answer:
-        """Each distinct question is put once, and then again as `checks` say."""
-        distinct, inverse = self.view.distinct(states)
-        observations, steps = self.view.observe(distinct), self._steps(states)
+    def _listing(self, states: Array) -> tuple[Listing, Array | slice]:
+        """Each distinct question once, and which of them each row of its choices asks."""
+        problem, (distinct, inverse) = self.view.problem, self.view.distinct(states)
+        observations = self.view.observe(distinct)
         masks = self.view.masks(distinct) if self.takes_masks else None
-        count = size = len(observations)
-        if steps is not None:
-            looks = np.resize(np.arange(size)[inverse], len(steps))
-            questions, inverse = np.unique(steps * size + looks, return_inverse=True)
-            count = len(questions)
-
-        def ask(rows: Any, again: bool, **extra: Any) -> Any:
-            chosen = None if masks is None else masks[rows]
-            return self.answers(observations[rows], chosen, again, **extra)
-
-        def ask_by_step(rows: Any, again: bool) -> Array:
-            step, look = np.divmod(questions[rows], size)
-            order = np.argsort(step, kind="stable")
-            groups = np.split(order, np.flatnonzero(np.diff(step[order])) + 1)
-            parts = [ask(look[group], again, step=int(step[group[0]])) for group in groups]
-            return np.concatenate(parts)[np.argsort(order)]
-
-        def is_table() -> bool:
-            with suppress(Exception):
-                return np.array_equal(as_array(self.ask(observations[:2])), ask(slice(None), False))
-            return False
-
-        asking = ask if steps is None else ask_by_step
-        if self.checks is None or count <= self._audited:
-            answers = asking(slice(None), False)
+        if self.takes_step and problem.horizon is not None:
+            steps = np.arange(problem.horizon).repeat(states.shape[1])
+        elif self.takes_step and (counted := counted_steps(problem)) is not None:
+            steps = counted[states[0]]
         else:
-            heap = heap_of(self.source)
-            self.check_peeking(heap)
-            audit = Audit(asking, count, heap)
-            answers = audit.audited(
-                self.checks._replace(up_to_shift=bool(self.reader.output)), is_table
-            )
-            self._audited, self.note = count, audit.note or self.note
-        return answers if isinstance(answers, ContinuousPolicy) else answers[inverse]
+            return Listing(observations, masks), inverse
+        size = len(observations)
+        shown = np.resize(np.arange(size)[inverse], len(steps))
+        questions, inverse = np.unique(steps * size + shown, return_inverse=True)
+        return Listing(observations, masks, *np.divmod(questions, size)), inverse
 
-    def __call__(self, states: Array) -> Answer:
-        view, states, count = self.view, self.view.stand_ins(states), states.shape[1]
+    def _checked(self, listing: Listing) -> Answer:
+        if self.checks is None or len(listing) <= self._audited:
+            return self.listed(listing)
+        record = Record([]) if self._audited else self.rehearse and self.rehearse()
+        audit = Audit(self, listing, self.checks, record)
+        try:
+            answers = audit.audited()
+        except WrittenForOne:
+            return self._checked(listing)
+        self._audited, self.rehearse, self.note = len(listing), None, audit.note or self.note
+        return answers
+
+    def _choices(self, states: Array, gaps: dict[int, LookupError]) -> Answer:
+        """Also fill `gaps`, by row of the choices, where it has no answer."""
+        view, states, size = self.view, self.view.stand_ins(states), states.shape[1]
+        listing, inverse = self._listing(states)
         with self.resting():
-            answers = self._checked_answers(states)
+            answers = self._checked(listing)
+        if listing.unanswered:
+            asked = enumerate(np.arange(len(listing))[inverse].tolist())
+            gaps.update({i: listing.unanswered[at] for i, at in asked if at in listing.unanswered})
         masks = None
-        if self.reader.output and not isinstance(answers, ContinuousPolicy):
-            masks = np.tile(view.masks(states), (len(answers) // count, 1))
+        if not isinstance(answers, ContinuousPolicy):
+            answers = answers[inverse]
+            if self.reader.output:
+                masks = np.tile(view.masks(states), (len(answers) // size, 1))
         choices = self.reader.choices(
-            answers, masks, lambda i: view.problem.game.describe(states[:, i % count].tolist())
+            answers, masks, lambda i: view.problem.game.describe(states[:, i % size].tolist())
         )
         return view.own_choices(states, choices)
+
+    def _refuse_gap(self, states: Array, row: int, error: LookupError) -> None:
+        where = self.view.problem.game.describe(states[:, row % states.shape[1]].tolist())
+        raise InputError(
+            f"At {where}, where play can come, the policy raised {type(error).__name__}: {error}. "
+            "Give it an action there."
+        ) from error
+
+    def __call__(self, states: Array) -> Answer:
+        gaps: dict[int, LookupError] = {}
+        choices = self._choices(states, gaps)
+        for gap in gaps.items():
+            self._refuse_gap(states, *gap)
+        return choices
+
+    def evaluate(self) -> PolicyValues:
+        """Code for one observation may lack answers for the states that it never reaches."""
+        problem, gaps = self.view.problem, dict[int, LookupError]()
+        if not problem.finite:
+            return problem.evaluate(self)
+        values = problem.evaluate(partial(self._choices, gaps=gaps))
+        if gaps:
+            rows = len(problem.index)
+            by_step = values.visits.reshape(-1, rows)
+            visits = values.visits if self.takes_step else by_step.sum(axis=0)
+            for row in (each for each in gaps if visits[each] > 0):
+                self._refuse_gap(problem.states, row, gaps[row])
+            self.note = (
+                f"The policy has no answer for {len(gaps):,} states that it never reaches; their "
+                "rows are for an arbitrary action."
+            )
+        return values
 
 
 class PredictAdapter(FunctionAdapter):
@@ -281,6 +435,17 @@ class PredictAdapter(FunctionAdapter):
         if not (isinstance(answer, tuple) and len(answer) == 2):
             raise InputError("The policy's predict() must return (actions, state), as SB3's does.")
         return answer
+
+    def act(self, question: Question, **extra: Any) -> tuple[Any, Any]:
+        if not question.deterministic:
+            self.before_step(question.step, len(question.starts))
+        given, memory = self.predict(question.observations, bool(question.deterministic), **extra)
+        if memory is not None and 0 not in self.playing_names().values():
+            raise InputError(
+                "The agent's predict() returns a state, but cannot be given it back. Write it "
+                "as predict(observation, state, episode_start, deterministic)."
+            )
+        return given, memory
 
     def ask(self, observations: Array, **extra: Any) -> Any:
         actions, memory = self.predict(observations, True, **extra)

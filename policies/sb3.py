@@ -5,9 +5,10 @@ A *model* is an algorithm such as `PPO`, or its `policy` alone; its *network* is
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from io import BytesIO
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from ..exact.actions import DiscreteActions
 from ..exact.box_problem import ContinuousPolicy
 from .audit import Checks
 from .base import Answer, Behaviour, Critic, Parameters, PolicyAdapter, not_exact
+from .calling import Convention, Question
 from .functions import PredictAdapter, recurrent
 from .torch import (
     SAMPLE,
@@ -37,10 +39,11 @@ from .torch import (
     has_hooks,
     is_plain_layer,
     joint_probs,
+    left_as_it_was,
     runs_library_code,
     version_of,
 )
-from .torch_laws import Gaussian, check_gaussian, distribution_of, floats
+from .torch_laws import DRAWS, Gaussian, check_gaussian, distribution_of, floats
 from .view import View, scaling_of
 
 _DRAWING = ("predict", "_predict", "get_distribution", "_get_action_dist_from_latent")
@@ -135,8 +138,8 @@ def _was_normalized(model: Any, view: View) -> bool | None:
     return not is_unscaled
 
 
-def check_usable(model: Any, view: View) -> str:
-    """Also what a reader of its score must know."""
+def check_usable(model: Any, view: View) -> None:
+    """Refuse a model that was trained on scaled observations, or may have been, without them."""
     was_normalized = False if view.scaling == "learned" else _was_normalized(model, view)
     if was_normalized:
         raise InputError(
@@ -145,8 +148,12 @@ def check_usable(model: Any, view: View) -> str:
             "--vecnormalize FILE; as an opponent, wrap it in a function that calls normalize_obs "
             "first."
         )
-    unsure = was_normalized is None and view.scaling != "rewards"
-    return "This model was trained under VecNormalize; here it sees unscaled observations." * unsure
+    if was_normalized is None and view.scaling != "rewards":
+        raise InputError(
+            "This model was trained under VecNormalize, which may have scaled its observations. "
+            "Evaluate it on that VecNormalize environment, or with --vecnormalize FILE. If only "
+            "rewards were scaled, VecNormalize(env, norm_obs=False) will do."
+        )
 
 
 def adapt(model: Any, view: View, deterministic: bool) -> "_GreedyAdapter":
@@ -161,12 +168,14 @@ def adapt(model: Any, view: View, deterministic: bool) -> "_GreedyAdapter":
 
 
 class _GreedyAdapter(PredictAdapter):
+    convention = Convention()
     _resting = False
     _has_modes = True  # whether it may act otherwise while it trains
 
     def __init__(self, model: Any, view: View, checks: Checks | None) -> None:
         super().__init__(model, view)
-        self.note, self.checks, self.network = check_usable(model, view), checks, _network(model)
+        check_usable(model, view)
+        self.checks, self.network = checks, _network(model)
         self.exploration_rate = getattr(model, "exploration_rate", None)
         self.batch_size = batch_size_for(view.observation_space)
         self._uses_sde = getattr(getattr(self.network, "actor", self.network), "use_sde", False)
@@ -192,9 +201,9 @@ class _GreedyAdapter(PredictAdapter):
         noise = (
             vars(getattr(self.network, "actor", self.network).action_dist) if self._uses_sde else {}
         )
-        drawn = dict(noise)
+        drawn, kept = dict(noise), left_as_it_was(self.network) if switches else nullcontext()
         try:
-            with torch.set_grad_enabled(gradients):
+            with torch.set_grad_enabled(gradients), kept:
                 yield
         finally:
             noise.update(drawn)
@@ -208,6 +217,10 @@ class _GreedyAdapter(PredictAdapter):
 
     def sampling(self, sampled: bool = True) -> PolicyAdapter:
         return adapt(self.source, self.view, not sampled)
+
+    def try_unbatched(self, question: Question, has_failed: bool) -> bool:
+        """SB3 makes a batch of one observation itself."""
+        return False
 
     def _check_memory(self) -> None:
         if hasattr(self.network, "lstm_actor"):
@@ -237,7 +250,7 @@ class _GreedyAdapter(PredictAdapter):
         actions, memory = self.network.predict(self.handed(observations), deterministic=False)
         explores = torch.rand(len(actions)).numpy() < self.exploration_rate
         anything = torch.randint(int(self.source.action_space.n), actions.shape).numpy()
-        return np.where(explores, anything, actions), memory
+        return np.where(explores, anything + self.source.action_space.start, actions), memory
 
     def before_step(self, step: int, count: int) -> None:
         """gSDE's noise is drawn for each episode, and again as often as in training."""
@@ -365,7 +378,7 @@ class _SampledAdapter(_GreedyAdapter):
 
     def __init__(self, model: Any, view: View, checks: Checks | None) -> None:
         super().__init__(model, view, checks)
-        self._as_written = _draws_as_written(model)
+        self._as_written, self._turns = _draws_as_written(model), cycle(range(len(DRAWS)))
         if self._uses_sde:
             raise not_exact(
                 "With use_sde one noise draw lasts for many steps, so the sampled policy is not a "
@@ -415,12 +428,16 @@ class _SampledAdapter(_GreedyAdapter):
         if not isinstance(space, DiscreteActions):
             sample, gaussian = partial(self._sample, observations), self._gaussian(observations)
             if gaussian is not None and not self._as_written:
-                check_gaussian(sample, gaussian)
+                # Play asks about one observation many times, so there the draws take turns.
+                draws = DRAWS if len(observations) > 1 else DRAWS[[next(self._turns)]]
+                check_gaussian(sample, gaussian, draws)
             return gaussian or sample()
-        if self._as_written and hasattr(self.network, "get_distribution"):
+        # SB3 plays an output's index as the action, even where actions do not start at 0.
+        is_by_index = not np.any(getattr(self.view.action_space, "start", 0))
+        if self._as_written and is_by_index and hasattr(self.network, "get_distribution"):
             return floats(self._law(observations, extra.get("action_masks", observations)))  # type: ignore[arg-type]
         numbers = partial(self._sampled_numbers, observations, **extra)
-        if self.checks is None:
+        if self.checks is None and not hasattr(self.network, "get_distribution"):
             probs = as_probabilities(numbers(), space.n)
         else:
             probs = distribution_of(numbers, space.n)

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -15,11 +15,11 @@ from torch import nn
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.entropy import GeneratorStates
-from ..core.spaces import action_sizes, columns, is_compound, join, parts
+from ..core.spaces import action_sizes, columns, is_compound, join, parts, split
 from .answers import Output, is_distribution
 from .audit import Checks
 from .base import Answer, Parameters, PolicyAdapter
+from .calling import ARRAYS, Convention, Question, Trial
 from .functions import FunctionAdapter
 from .torch_laws import Gaussian, floats
 from .view import View, describe_space
@@ -30,6 +30,7 @@ _PLAIN_LAYERS = frozenset(
     | {nn.Tanh, nn.Sigmoid, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SiLU, nn.GELU, nn.Dropout}
 )
 _LIBRARIES = ("torch.", "stable_baselines3.", "sb3_contrib.")
+TENSORS = "as tensors"
 SAMPLE = 0.125  # of the states, asked again where a difference would show in most of them
 
 
@@ -63,9 +64,40 @@ def batch_size_for(space: spaces.Space[Any]) -> int:
     return max(16, min(2048, 2**22 // max(sum(sizes), 1)))
 
 
+def _renormalized(network: nn.Module) -> list[torch.Tensor]:
+    """The weights that a forward pass rewrites: those of embeddings with a `max_norm`."""
+    tables = (
+        each for each in network.modules() if isinstance(each, nn.Embedding | nn.EmbeddingBag)
+    )
+    return [each.weight for each in tables if each.max_norm is not None]
+
+
+@contextmanager
+def left_as_it_was(network: nn.Module) -> Iterator[None]:
+    """Afterwards, undo what forward passes have written to its weights and buffers."""
+    buffers = [(each._buffers, dict(each._buffers.items())) for each in network.modules()]
+    tensors = [*_renormalized(network), *network.buffers()]
+    dense = (t for t in tensors if t.layout is torch.strided and not nn.parameter.is_lazy(t))
+    saved = [(each, each.detach().clone()) for each in dense]
+    try:
+        yield
+    finally:
+        for tensor, values in saved:
+            if not torch.equal(tensor, values):
+                tensor.data = values if tensor.shape != values.shape else tensor.data.copy_(values)
+        for own, before in buffers:
+            for name, tensor in before.items():
+                if tensor is not None and own[name] is not tensor:
+                    own[name] = tensor
+
+
 def version_of(network: nn.Module) -> int:
-    """torch counts edits, but not those made through `.data`."""
-    edits = [(each._version, each.detach().sum().item()) for each in network.parameters()]
+    """torch counts edits, but not those made through `.data`; and it counts those that we undo."""
+    undone = set(map(id, _renormalized(network)))
+    edits = [
+        (id(each) in undone or each._version, each.detach().sum().item())
+        for each in network.parameters()
+    ]
     return hash(repr(edits))
 
 
@@ -90,7 +122,6 @@ class ModuleAdapter(FunctionAdapter):
         self._device = tensors[0].device if tensors else torch.device("cpu")
         self._dtype = next((t.dtype for t in tensors if t.is_floating_point()), torch.float32)
         self.batch_size = batch_size_for(view.observation_space)
-        self._form: Callable[[Array], Any] | None = None
         layers = list(self._network.modules())
         self.checks = Checks(SAMPLE, max(1e-5, 8 * torch.finfo(self._dtype).eps))
         if source is self._network and all(map(is_plain_layer, layers)) and not has_hooks(layers):
@@ -106,7 +137,7 @@ class ModuleAdapter(FunctionAdapter):
         with suppress(NotImplementedError):  # an exported one has its mode built in
             self._network.eval()
         try:
-            with torch.set_grad_enabled(gradients):
+            with torch.set_grad_enabled(gradients), left_as_it_was(self._network):
                 yield
         finally:
             for layer, training in modes:
@@ -132,62 +163,73 @@ class ModuleAdapter(FunctionAdapter):
         ]
         return self._tensor(np.hstack([block.reshape(len(block), -1) for block in blocks]))
 
-    def _forms(self) -> dict[str, Callable[[Array], Any]]:
+    @cached_property
+    def _makers(self) -> dict[str, Callable[[Array], Any]]:
+        """By the name of each form of tensors, what makes it from a packed batch."""
         space = self.view.observation_space
-        forms: dict[str, Callable[[Array], Any]] = {"as tensors": self._by_part}
+        forms: dict[str, Callable[[Array], Any]] = {TENSORS: self._by_part}
         if any(_is_discrete(part) for _, part in parts(space)):
             forms["one-hot"] = partial(self._side_by_side, True)
         if is_compound(space) or _is_discrete(space) or len(space.shape or ()) != 1:
             forms["as rows of floats"] = partial(self._side_by_side, False)
-        arrays = {"as NumPy arrays": self.handed}  # a method is a function, so it gets these first
-        return forms | arrays if self.source is self._network else arrays | forms
+        return forms
 
-    def _call(self, form: Callable[[Array], Any], observations: Array, **extra: Any) -> Any:
-        if "action_masks" in extra and form != self.handed:
-            extra["action_masks"] = self._tensor(extra["action_masks"], torch.bool)
-        return self.source(form(observations), **extra)
+    def _forms(self) -> list[str]:
+        """A method is a function, so it gets arrays first."""
+        return [*self._makers, ARRAYS] if self.source is self._network else [ARRAYS, *self._makers]
 
-    def _find_form(self, observations: Array, masks: Array | None) -> Callable[[Array], Any]:
-        """By trying each on a small batch, whose size is no layer's width."""
+    def _lengths(self) -> set[int]:
         widths = {getattr(layer, "in_features", 0) for layer in self._network.modules()}
-        rows = np.arange(min(set(range(2, len(widths) + 3)) - widths)) % len(observations)
-        extra: dict[str, Any] = (
-            {} if masks is None or not self.takes_masks else {"action_masks": masks[rows]}
+        return super()._lengths() | widths
+
+    def _explain(self, trials: dict[Convention, Trial]) -> None:
+        faults = (
+            f"{each.form}, {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            for each, (_, error) in trials.items()
+            if not each.unbatched
         )
-        extra |= self._keywords(len(rows), again=False)
-        extra |= {"step": 0} if self.takes_step else {}
-        generators, faults = GeneratorStates(), []
-        for name, form in self._forms().items():
-            try:
-                with self.resting():
-                    given = self._call(form, observations[rows], **extra)
-            except Exception as error:
-                faults.append(f"{name}, {type(error).__name__}: {str(error).partition(chr(10))[0]}")
-                continue
-            finally:
-                generators.restore()
-            if self.checks and not is_distribution(given) and not _holds_floats(given):
-                self.checks = self.checks._replace(share=1.0)
-            return form
         raise InputError(
             f"{type(self._network).__name__} cannot take a batch of observations of "
-            f"{describe_space(self.view.observation_space)}: {'; '.join(faults)}. Pass the part "
-            "that maps observations to actions, such as agent.actor, or a method that does."
+            f"{describe_space(self.view.observation_space)}, nor one alone: {'; '.join(faults)}. "
+            "Pass the part that maps observations to actions, such as agent.actor, or a method "
+            "that does."
         )
 
-    def prepare(self, observations: Array, masks: Array | None) -> None:
-        self._form = self._form or self._find_form(observations, masks)
+    def try_unbatched(self, question: Question, has_failed: bool) -> bool:
+        """Most layers take any axes, so a module that mixes a batch's rows would pass by chance."""
+        is_method = self.source is not self._network
+        return (has_failed or is_method) and super().try_unbatched(question, has_failed)
 
     def ask(self, observations: Array, **extra: Any) -> Any:
-        self.prepare(observations, extra.get("action_masks"))
-        assert self._form is not None
-        return self._call(self._form, observations, **extra)
+        assert self.convention is not None
+        form, space = self.convention.form, self.view.observation_space
+        if form == ARRAYS:
+            return self.source(self.handed(observations), **extra)
+        seen = self._makers[form](observations)
+        if self.convention.unbatched:
+            firsts = (part[0] for part in split(space, seen)) if form == TENSORS else None
+            seen = seen[0] if firsts is None else join(space, firsts)
+        if "action_masks" in extra:
+            extra["action_masks"] = self._tensor(extra["action_masks"], torch.bool)
+        return self.source(seen, **extra)
+
+    def _answer(self, question: Question, memory: Any) -> tuple[Answer, Any]:
+        answer, memory = super()._answer(question, memory)
+        if self.checks and getattr(answer, "dtype", None) == np.int64:
+            self.checks = self.checks._replace(share=1.0)  # actions hide most differences
+        return answer, memory
 
     def _law(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
+        if self.convention is None:
+            self.respond(Question(observations, masks, np.ones(len(observations), dtype=bool)))
+        if self.convention is not None and self.convention.unbatched:
+            raise InputError("A gradient needs a module that takes a batch of observations.")
         ((_, seen, masked),) = self.batches(observations, masks, len(observations))
         given = self.ask(seen, **masked)
         if isinstance(self.view.action_space, spaces.Box) and is_distribution(given):
             gaussian = Gaussian.of(given, len(seen))
+            if gaussian.is_folded:
+                raise InputError("The gradient of a HalfNormal is not offered.")
             if gaussian.transformed(np.zeros((1, 1))).requires_grad:
                 raise InputError("The gradient through a learned transform is not offered.")
             return gaussian
@@ -219,16 +261,6 @@ class ModuleAdapter(FunctionAdapter):
         return type(self)(
             copy.deepcopy(self.source), self.view, reader.deterministic, reader.output
         )
-
-    def __call__(self, states: Array) -> Answer:
-        if self._form is None:
-            few = states[:, :8]
-            self.prepare(self.view.observe(few), self.view.masks(few) if self.takes_masks else None)
-        return super().__call__(states)
-
-
-def _holds_floats(given: Any) -> bool:
-    return isinstance(given, torch.Tensor) and given.is_floating_point()
 
 
 def joint_probs(groups: list[torch.Tensor]) -> torch.Tensor:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from gymnasium import spaces
+from scipy import special
 from torch import distributions
 from torch.overrides import TorchFunctionMode
 
@@ -13,6 +14,8 @@ from ..core.arrays import Array, as_probabilities
 from ..core.checks import InputError
 from ..exact.box_problem import ContinuousPolicy
 from .base import not_exact
+
+DRAWS = np.linspace(-5, 5, 21)  # standard normal ones, at which sampling code is tried
 
 
 def floats(values: torch.Tensor) -> Array:
@@ -53,9 +56,11 @@ def distribution_of(sample: Callable[[], Array], actions: int) -> Array:
     return total
 
 
-def check_gaussian(sample: Callable[[], Array], policy: ContinuousPolicy) -> None:
+def check_gaussian(
+    sample: Callable[[], Array], policy: ContinuousPolicy, draws: Array = DRAWS
+) -> None:
     """Refuse code whose n `Box` actions are not those of `policy`, for the same normal draw."""
-    for z in np.linspace(-5, 5, 21).tolist():
+    for z in draws.tolist():
         with Forced(z):
             drawn = sample().reshape(-1, 1)
         if not np.allclose(drawn, policy.action(np.array([[z]])), rtol=1e-5, atol=1e-5):
@@ -81,23 +86,30 @@ class Gaussian(NamedTuple):
     mean: torch.Tensor
     std: torch.Tensor
     transforms: tuple[Any, ...] = ()
+    is_folded: bool = False  # whether the draw is a HalfNormal's, which is never negative
 
     @classmethod
     def of(cls, law: Any, n: int) -> "Gaussian":
         law, transforms = _inner(law), list[Any]()
         while isinstance(law, distributions.TransformedDistribution):
+            if isinstance(law, distributions.HalfNormal):
+                return cls.of(law.base_dist, n)._replace(transforms=(*transforms,), is_folded=True)
             law, transforms = _inner(law.base_dist), [*law.transforms, *transforms]
-        if isinstance(law, distributions.MultivariateNormal) and law.loc.shape == (n, 1):
-            return cls(law.loc, law.scale_tril[..., 0], tuple(transforms))
-        if not isinstance(law, distributions.Normal) or law.loc.shape not in ((n,), (n, 1)):
-            raise not_exact(
-                f"For {n} observations the policy returned {law}. For a Box action it must "
-                f"return a Normal of shape ({n}, 1), or a transformed one such as a tanh of it."
-            )
-        return cls(law.loc, law.scale, tuple(transforms))
+        shapes = ((n,), (n, 1), *[()] * (n == 1))
+        if isinstance(law, distributions.MultivariateNormal) and law.loc.numel() == n:
+            if law.event_shape == (1,):
+                return cls(law.loc, law.scale_tril[..., 0], tuple(transforms))
+        elif isinstance(law, distributions.Normal) and law.loc.shape in shapes:
+            return cls(torch.atleast_1d(law.loc), torch.atleast_1d(law.scale), tuple(transforms))
+        raise not_exact(
+            f"For {n} observations the policy returned {law}. For a Box action it must "
+            f"return a Normal of shape ({n}, 1), or a transformed one such as a tanh of it."
+        )
 
     def transformed(self, z: Array) -> torch.Tensor:
         """(n, k) in float64. Draws lie along the first axis, as when a distribution samples."""
+        if self.is_folded:  # the same quantile of |z| as of z, so that the order is kept
+            z = -special.ndtri(special.ndtr(-z) / 2)
         mean, std = self.mean.detach().double(), self.std.detach().double()
         noise = torch.tensor(np.broadcast_to(z, (len(mean), z.shape[1])).T, device=mean.device)
         drawn = mean + std * noise.reshape(-1, *mean.shape)
@@ -106,12 +118,24 @@ class Gaussian(NamedTuple):
         return drawn.reshape(-1, len(mean)).T
 
 
+def _require_monotone(actions: Array, law: Any) -> None:
+    """Only then is the median the image of the median, and each quantile that of its own."""
+    rises = np.diff(actions, axis=1)
+    if ((rises > 1e-12).any(axis=1) & (rises < -1e-12).any(axis=1)).any():
+        raise InputError(
+            f"The policy returned {law}, whose transforms do not keep draws in order, so neither "
+            "its median nor its value can be read. Return its samples, and use exactgym.estimate."
+        )
+
+
 def read_distribution(
     law: Any, n: int, space: spaces.Space[Any], deterministic: bool
 ) -> Array | ContinuousPolicy:
     """Probabilities; or a `Box` action, clipped to its space, which if greedy is the median."""
     if isinstance(space, spaces.Box):
         gaussian = Gaussian.of(law, n)
+        if gaussian.transforms:
+            _require_monotone(floats(gaussian.transformed(np.linspace(-8, 8, 65)[None])), law)
         if not (deterministic or _samples_as_written(law)):
             unclipped = ContinuousPolicy(lambda z: floats(gaussian.transformed(z)))
             check_gaussian(lambda: floats(law.sample()), unclipped)

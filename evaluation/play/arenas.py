@@ -1,21 +1,19 @@
 """Where episodes are played: in our simulator if that can be, or else in the user's environment."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ...core.arrays import Array
-from ...core.entropy import replaced
-from ...core.spaces import all_actions, read_batch
+from ...core.spaces import action_sizes, all_actions, columns, one_by_one, pack, parts, split
 from ...envs.simulators.dispatch import simulator_for
-from ...envs.unwrap.played import Played
+from ...envs.unwrap.masks import KEY, masks_given
 from ...envs.unwrap.stack import Stack
+from ...envs.unwrap.vectors import parts_of
 from ...games.captured import CapturedMDP
 from ...policies.view import View
 from .costs import Places
@@ -27,7 +25,8 @@ class Arena:
 
     count: int
     starts: Array  # whose observation is an episode's first
-    needs_every_action: bool  # whether the episodes that no longer count must be played soundly too
+    is_real = False  # if so, the episodes that no longer count must be played soundly too
+    example: Any = None  # the observation just as it came, from a single real environment
 
     def __init__(self, view: View) -> None:
         self.view, self.problem = view, view.problem
@@ -75,12 +74,10 @@ def rows_of(places: Places, count: int) -> Array:
 
 
 class Simulated(Arena):
-    needs_every_action = False
-
-    def __init__(self, view: View, count: int, seed: int) -> None:
+    def __init__(self, view: View, count: int, seed: int, random_starts: float = 0.0) -> None:
         super().__init__(view)
         self.count, self._locate = count, Locator(view.problem.root)
-        self._simulator = simulator_for(view.problem.root, count)
+        self._simulator = simulator_for(view.problem.root, count, random_starts)
         self._simulator.seed(seed)
 
     def reset(self) -> None:
@@ -116,74 +113,135 @@ class Simulated(Arena):
             self._simulator.reset(done)
 
 
-@contextmanager
-def frozen(played: Played) -> Iterator[None]:
-    """Meanwhile, the running statistics of its wrappers stay as they are."""
-    members = (layer for each in played.members for layer in Stack(each).wrappers)
-    with ExitStack() as stack:
-        for layer in (*played.layers, *members):
-            names = ("training", "norm_reward") if "ret_rms" in vars(layer) else ()
-            for name in vars(layer).keys() & {*names, "_update_running_mean"}:
-                stack.enter_context(replaced(layer, name, False))
-        yield
+def _as_listed(value: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+    """One part of some observations, in the type that it is listed in unless that loses."""
+    given = np.array(value).reshape(-1, *shape)
+    if given.dtype == dtype or given.dtype.kind == "U":
+        return given
+    cast = given.astype(dtype)
+    return cast if (cast == given).all() else given
 
 
 class Real(Arena):
-    """The user's environment is reset and stepped. Do so while it is `frozen`."""
+    """The user's environment is reset and stepped. Make this first, and play while it is lent.
 
-    needs_every_action = True
+    Without a `tracker`, nobody knows the episodes' places.
+    """
 
-    def __init__(self, env: Any, played: Played, seed: int) -> None:
-        assert played.agent_view is not None
-        super().__init__(played.agent_view)
-        self._env, self._tracker = env, Tracker(played)
-        self.count, self._at_once = self._tracker.count, restarts_at_once(env)
-        self._seed: int | None = seed
-        self._ask_masks = [Stack(each).action_masks for each in played.members]
+    is_real = True
 
-    def _saw(self, observations: Any) -> None:
-        self._seen = read_batch(self.view.observation_space, observations)[0]
+    def __init__(self, env: Any, view: View, seed: int, tracker: Tracker | None = None) -> None:
+        super().__init__(view)
+        self._env, self._tracker, self._seed = env, tracker, [seed]
+        vectors, members = parts_of(env)
+        self._vector = vectors[-1] if vectors else None
+        self.count = self._vector.num_envs if vectors else 1
+        self._at_once, self._is_sb3 = (
+            restarts_at_once(env),
+            vectors and not isinstance(env, VectorEnv),
+        )
+        self._methods = [Stack(each).action_masks for each in members]
+        listed = [part for _, part in parts(view.observation_space)]
+        self._shapes, self._dtypes = (
+            [each.shape or () for each in listed],
+            [e.dtype for e in listed],
+        )
+        if not view.is_played:
+            self._dtypes = [
+                each.dtype for each in columns(view.observe(view.problem.states[:, :1]))
+            ]
+        space = view.action_space
+        self._actions = None if isinstance(space, spaces.Box) else all_actions(space)
+        self._nowhere = Places(np.zeros(self.count, np.int64))
+
+    def _call(self, method: str, *args: Any, **options: Any) -> Any:
+        if self._tracker is None:
+            return getattr(self._env, method)(*args, **options)
+        return self._tracker.watch(self._env, method, *args, **options)
+
+    def _saw(self, observations: Any, info: Any) -> None:
+        space = self.view.observation_space
+        listed = map(_as_listed, split(space, observations), self._shapes, self._dtypes)
+        self._seen, self._info = pack(space, list(listed)), info
+        self.example = observations if self._vector is None else None
 
     def reset(self) -> None:
-        seed, self._seed = self._seed, None
-        if isinstance(self._env, gym.Env | VectorEnv):
-            self._saw(self._tracker.watch(self._env, "reset", seed=seed)[0])
-        else:
+        seed = self._seed.pop() if self._seed else None
+        if self._is_sb3:
             if seed is not None:
                 self._env.seed(seed)
-            self._saw(self._tracker.watch(self._env, "reset"))
+            self._saw(self._call("reset"), list(self._vector.reset_infos))
+        else:
+            result = self._call("reset") if seed is None else self._call("reset", seed=seed)
+            if result is None:
+                raise NotImplementedError("reset() returns nothing")
+            self._saw(*result)
         self.starts, self._waiting = np.ones(self.count, bool), np.zeros(self.count, bool)
 
     def places(self) -> Places:
-        return self._tracker.places()
+        return self._nowhere if self._tracker is None else self._tracker.places()
+
+    def _for_waiting(self, rows: Array) -> Array:
+        """An episode that awaits its reset shows a state with no action, so another stands in."""
+        if np.count_nonzero(self._waiting) in (0, self.count):
+            return rows
+        return rows[np.where(self._waiting, self._waiting.argmin(), np.arange(self.count))]
 
     def observations(self, places: Places) -> Array:
-        return self._seen
+        return self._for_waiting(self._seen)
+
+    def _infos(self) -> list[Any]:
+        """By environment, as far as masks go."""
+        info = self._info
+        if self._vector is None or not isinstance(info, Mapping):
+            return [info] if self._vector is None else info
+        given = info.get(f"_{KEY}", np.full(self.count, KEY in info))
+        return [{KEY: info[KEY][i]} if given[i] else {} for i in range(self.count)]
+
+    def _given_masks(self) -> list[Array | None]:
+        if self._vector is not None and "_batch" in vars(self._vector):
+            return list(self._vector.action_masks())
+        seen = one_by_one(self.view.observation_space, self._seen)
+        listed = self._methods or [None] * self.count, seen, self._infos(), self._waiting
+        return [None if waits else masks_given(*each) for *each, waits in zip(*listed, strict=True)]
 
     def masks(self, places: Places) -> Array:
-        asks = [ask for ask in self._ask_masks if ask is not None]
-        return np.array([np.ravel(ask()) for ask in asks], bool) if asks else super().masks(places)
+        if self._actions is None:
+            return np.ones((self.count, 1), dtype=bool)
+        width, given = sum(action_sizes(self.view.action_space)), self._given_masks()
+        known = np.ones((self.count, width), bool)
+        if self._tracker is not None and self.problem.finite:
+            known = super().masks(places)
+        fitting = (own if own is not None and len(own) == width else None for own in given)
+        rows = [known[i] if own is None else own for i, own in enumerate(fitting)]
+        return self._for_waiting(np.array(rows, dtype=bool))
 
     def step(self, places: Places, given: Array, own: Array) -> tuple[Array, Array, Array]:
-        space = self.view.action_space
-        actions = (
-            given.astype(space.dtype)
-            if isinstance(space, spaces.Box)
-            else all_actions(space)[given]
-        )
-        is_single = isinstance(self._env, gym.Env)
-        result = self._tracker.watch(self._env, "step", actions[0] if is_single else actions)
-        self._saw(result[0])
-        cut = result[3] if len(result) == 5 else np.zeros(self.count, dtype=bool)
-        terminated, truncated = np.array([result[2], cut], bool).reshape(2, -1)
-        return np.array(result[1], float, ndmin=1), terminated, truncated
+        if self._actions is None:
+            actions = given.astype(self.view.action_space.dtype)
+        else:
+            actions = self._actions[given]
+        if self._vector is None:
+            action = actions[0] if actions.ndim > 1 else actions.item()
+            seen, reward, terminated, truncated, info = self._call("step", action)
+            self._saw(seen, info)
+            ends = np.array([bool(terminated)]), np.array([bool(truncated)])
+            return np.array(reward, float).reshape(1), *ends
+        seen, rewards, *flags, info = self._call("step", actions)
+        if self._is_sb3:
+            infos = zip(flags[0], self._vector.reset_infos, info, strict=True)
+            info = [new if done else old for done, new, old in infos]
+        self._saw(seen, info)
+        terminated, truncated = np.array([*flags, np.zeros(self.count)][:2], bool)
+        return np.array(rewards, float), terminated, truncated
 
     def carry_on(self, done: Array) -> None:
-        if self._at_once:
+        if self._at_once or self._vector is None:
             self.starts = done
         elif self._env.metadata.get("autoreset_mode") is AutoresetMode.DISABLED and done.any():
-            options = {"reset_mask": done.copy()}
-            self._saw(self._tracker.watch(self._env, "reset", options=options)[0])
-            self.starts = done
+            infos = self._infos()
+            self._saw(*self._call("reset", options={"reset_mask": done.copy()}))
+            both = zip(done, self._infos(), infos, strict=True)
+            self._info, self.starts = [new if is_new else old for is_new, new, old in both], done
         else:
             self.starts, self._waiting = self._waiting, done

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.checks import InputError
 from ...core.entropy import GeneratorStates
-from ...policies.audit import comparable, differing
-from ...policies.holdings import Holdings, heap_of
+from ...policies.audit import differing, heap_of
+from ...policies.calling import Question, comparable
 from .players import ByObservation
 
 PLACES = 12
@@ -26,15 +25,19 @@ class _Trial:
     def rows(self, *shape: int) -> Array:
         return self.rng.integers(len(self.player.problem.index), size=shape)
 
+    def question(self, rows: Array, starts: Array) -> Question:
+        player, view = self.player, self.player.policy.view
+        states = player.problem.states[:, rows]
+        masks = view.masks(states) if player.policy.takes_masks else None
+        return Question(view.observe(states), masks, starts, 0, player.deterministic)
+
     def play(self, rows: Array, starts: Array | None = None) -> Array:
         """By place, its answers to a few steps of made-up episodes. Both are (steps, places)."""
-        player, view, answers = self.player, self.player.policy.view, []
         starts = np.ones(rows.shape, dtype=bool) if starts is None else starts
-        player.begin()
+        memory, answers = None, []
         for shown, new in zip(rows, starts, strict=True):
-            states = player.problem.states[:, shown]
-            masks = view.masks(states) if player.policy.takes_masks else None
-            answers.append(comparable(player.answers(view.observe(states), masks, new, 0)))
+            answer, memory = self.player.policy.respond(self.question(shown, new), memory)
+            answers.append(comparable(answer))
         return np.hstack(answers)
 
     def answers_each_alone(self) -> bool:
@@ -45,7 +48,7 @@ class _Trial:
             together = self.play(rows)
             if not before.used():
                 alone = np.concatenate([self.play(rows[:, [i]]) for i in range(PLACES)])
-                return not differing(together, alone, ROUNDING)
+                return not differing(together, alone, ROUNDING).any()
             after_many = GeneratorStates.of(self.heap)
             before.restore()
             self.play(rows[:, :2])
@@ -63,7 +66,7 @@ class _Trial:
         rows[:, ::2], starts[1:, ::2] = self.rows(STEPS, PLACES // 2), True
         starts[1::2, 2::4] = False
         before.restore()
-        return not differing(first[1::2], self.play(rows, starts)[1::2], ROUNDING)
+        return not differing(first[1::2], self.play(rows, starts)[1::2], ROUNDING).any()
 
 
 def _passes(test: Callable[[], Any]) -> bool:
@@ -73,19 +76,17 @@ def _passes(test: Callable[[], Any]) -> bool:
 
 
 def can_share_a_batch(player: ByObservation) -> bool:
-    """It refuses an agent whose memory nothing would clear, or that reads an idle environment."""
-    trial, source = _Trial(player), player.policy.source
-    player.policy.check_peeking(trial.heap)
-    generators, held = GeneratorStates.of(trial.heap), Holdings(trial.heap)
+    """For an agent that goes by its arguments. If it mixes rows, it may be meant for one."""
+    trial, policy = _Trial(player), player.policy
+    generators = GeneratorStates.of(trial.heap)
     try:
-        _passes(lambda: len(trial.play(trial.rows(3, 1))))  # first, in case it sizes its memory
-        if held.have_changed() and hasattr(source, "reset") and not player.is_told_of_starts:
-            raise InputError(
-                f"{type(source).__name__} keeps something between steps, and nothing would call "
-                "its reset(). Let it take `episode_start`, and reset itself where that is true."
-            )
-        return _passes(trial.answers_each_alone) and (
-            not player.is_told_of_starts or _passes(trial.remembers_each_alone)
-        )
+        if not _passes(trial.answers_each_alone):
+            question = trial.question(trial.rows(1), np.ones(1, dtype=bool))
+            has_failed = not _passes(lambda: len(trial.play(trial.rows(1, PLACES))))
+            if not (
+                policy.try_unbatched(question, has_failed) and _passes(trial.answers_each_alone)
+            ):
+                return False
+        return not player.is_told_of_starts or _passes(trial.remembers_each_alone)
     finally:
         generators.restore()

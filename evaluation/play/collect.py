@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.checks import InputError, flag, whole
+from ...core.checks import InputError, flag, probability, whole
 from ...core.limits import reserve
 from ...core.spaces import all_actions, one_by_one
+from ...envs.foreign import Foreign
+from ...envs.registry import as_game, is_game
 from ...envs.simulators.base import watched_by
-from ...envs.unwrap.resolve import view_of
+from ...envs.unwrap.resolve import made_env, view_of
 from ...exact.box_problem import ContinuousPolicy
-from ...policies.adapt import as_policy
+from ...exact.problem import Problem
 from ...policies.answers import read_output
 from ..forfeits import check_no_error
 from ..solution import named_if_optimal
 from .arenas import Simulated
+from .borrowing import own_simulators
+from .check import checked_policy
 from .episodes import FAINT, WIDEST, Step, generator_for, play
 from .players import ByState
 
@@ -57,6 +61,26 @@ def _check_size(player: ByState, arena: Simulated, episodes: int) -> None:
     reserve(episodes * length * row, f"episodes (now {episodes:,})")
 
 
+def _takes_random_starts(env: Any) -> bool:
+    """Whether it names a game or an environment that has no setting of that name itself."""
+    game = as_game(env)
+    return not game.takes("random_starts") if isinstance(game, Foreign) else is_game(game)
+
+
+def _random_starts_of(env: Any, problem: Problem) -> float:
+    """The share of episodes that the environment itself starts in a random state."""
+    simulators = [] if isinstance(env, Problem) else own_simulators(env)
+    shares = {each.random_starts for each in simulators} or {0.0}
+    if len(shares) > 1:
+        raise InputError("The environments in this vector differ in random_starts. Pass one.")
+    if shares != {0.0} and problem.game._interface is not simulators[0].problem.game._interface:
+        raise InputError(
+            "This environment has random_starts, under wrappers that are captured with it from its "
+            "real start. Make it without random_starts, or remove those wrappers."
+        )
+    return shares.pop()
+
+
 @watched_by(None)
 def collect(
     env: Any,
@@ -73,18 +97,24 @@ def collect(
 
     The other columns are `observation`, `action`, its `probability`, the `probabilities` of all
     actions, `reward`, `next_observation`, `terminated`, `truncated`, and in a finite game the `row`
-    of `solve(env).observations`. The arguments are `evaluate`'s and `estimate`'s.
+    of `solve(env).observations`. The arguments are `evaluate`'s and `estimate`'s. Episodes start as
+    those of `env` do, so `random_starts` counts, and with a name it may be among the `settings`.
     """
     from pandas import DataFrame
 
     episodes, rng = whole("episodes", episodes, 1), generator_for(seed)
-    view = view_of(env, discount, settings)
+    named = settings.pop("random_starts", 0.0) if _takes_random_starts(env) else 0.0
+    env, discount = made_env(env, discount, settings)
+    view = view_of(env, discount)
+    random_starts = probability("random_starts", named) or _random_starts_of(env, view.problem)
     if view.act is not None:
         raise view.refusal("changes Box actions, which are only recorded as the game takes them")
     policy, greedy = named_if_optimal(policy, view), flag("deterministic", deterministic)
-    player = ByState(as_policy(policy, view, greedy, read_output(output)), rng)
+    player = ByState(checked_policy(env, view, policy, greedy, read_output(output)), rng)
     check_no_error(view.problem, player.values)
-    arena = Simulated(view, min(episodes, WIDEST), int(rng.integers(2**63)))
+    if random_starts and view.problem.finite:
+        player.policy(view.problem.states)  # which refuses a table that leaves some out
+    arena = Simulated(view, min(episodes, WIDEST), int(rng.integers(2**63)), random_starts)
     _check_size(player, arena, episodes)
     steps = [_columns(step, arena, player) for step in play(arena, player, episodes, arena.count)]
     order = np.argsort(np.concatenate([step["episode"] for step in steps]), kind="stable")

@@ -1,12 +1,14 @@
 """`estimate`: any agent's value, within an interval, by playing."""
 
-from contextlib import ExitStack
+import sys
+from collections.abc import Generator
+from contextlib import ExitStack, closing, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.checks import flag, whole
+from ...core.checks import InputError, flag, whole
 from ...core.entropy import seeded_globally
 from ...envs.simulators.base import watched_by
 from ...envs.unwrap.played import Played, played_view
@@ -19,25 +21,35 @@ from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
 from ...policies.adapt import as_policy, has_predict, knows_the_state
 from ...policies.answers import Output, read_output
-from ...policies.base import GreedyModel, PolicyAdapter
+from ...policies.base import GreedyModel
 from ...policies.functions import FunctionAdapter
 from ...policies.view import View
 from ..forfeits import check_no_error, forfeit_note
 from ..mistakes import Mistake, costliest_mistakes
 from ..notebook import summary_html
 from ..solution import bounded, named_if_optimal
-from .arenas import Arena, Real, Simulated, frozen, rows_of
+from .arenas import Real, Simulated, rows_of
 from .batching import can_share_a_batch
+from .borrowing import Loan, has_workers, own_simulators
+from .check import GoesBy, can_be_played, what_it_goes_by
 from .costs import Costs
 from .episodes import WIDEST, Step, generator_for, play
-from .intervals import Extremes, interval
-from .players import ByObservation, ByState, Player
-from .tracking import check_usual_start
+from .intervals import Extremes, interval, interval_of_returns
+from .players import ByObservation, ByState, Move, Player
+from .tracking import Tracker, check_usual_start
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 WAVES = 30  # at least so many, where the episodes of a batch may depend on each other
+UNBOUNDED = (
+    "Bad play can lose without limit here, so no sample bounds the value from below. A time limit "
+    "or a discount gives a finite `low`."
+)
+READS_MORE = (
+    "The agent goes by more than its arguments, so it was played in the environment itself and "
+    "scored by its returns alone."
+)
 
 
 class Tally:
@@ -98,25 +110,21 @@ class Tally:
         ends = (optimal, optimal) if self.was_cut else (float(paid.min()), float(paid.max()))
         return Extremes(min(ends[0], optimal - costliest), max(ends[1], optimal), costliest)
 
-    def episode_extremes(self, step: Extremes) -> Extremes:
-        """From whatever state it reaches, an episode may go on as well or as badly as any can."""
+    def episode_extremes(self, step: Extremes, own: Array | None) -> Extremes:
+        """From whatever state it reaches, an episode may go on as well or as badly as any can.
+
+        Where play can lose without limit, only the policy's `own` values by row give a bound.
+        """
         problem, best = self.problem, self.problem.optimum
         worst = problem.worst_values if isinstance(problem, TableProblem) else np.zeros(1)
+        worst = own if worst is None else worst
         greatest = max(step.greatest_return, float(best.values[np.isfinite(best.values)].max()))
         if worst is None:
-            return step._replace(greatest_return=greatest)
+            return Extremes(-np.inf, greatest, np.inf)
         met = np.isfinite(best.values) & np.isfinite(worst)  # play cannot reach the others
         values, worst = best.values[met], np.broadcast_to(worst, met.shape)[met]
-        costliest = max(step.greatest_cost, float((values - worst).max()))
-        return Extremes(min(step.least_return, float(worst.min())), greatest, costliest)
-
-    def caveat(self) -> str:
-        if not isinstance(self.problem, TableProblem) or self.problem.worst_values is not None:
-            return ""
-        return (
-            "Nothing bounds what bad play can lose here, so `low` does not allow for rare "
-            "episodes that repeat a mistake. A time limit or a discount gives a bound."
-        )
+        costliest = max(step.greatest_cost, float((values - worst).max(initial=0)))
+        return Extremes(float(worst.min(initial=step.least_return)), greatest, costliest)
 
     def slack(self) -> float:
         """For the optimum's own error, and for what was cut off."""
@@ -139,22 +147,34 @@ class Estimate:
         note: what else a reader must know, or "".
     """
 
-    def __init__(self, played: Played, tally: Tally, width: int, policy: PolicyAdapter) -> None:
-        self._policy = policy
+    def __init__(
+        self, played: Played, tally: Tally, width: int, player: Player, may_know_more: bool
+    ) -> None:
+        """`may_know_more` says whether the agent may read what the optimal one cannot."""
+        self._policy = policy = player.policy
         view, self._tally, self.episodes = played.view, tally, len(tally.returns)
         self.optimal, self._values = view.problem.optimum.value, tally.values()
         check_no_error(view.problem, self._values)
         pays = view.pay is not None or played.may_pay
         self._has_returns = played.agent_view is None or not pays
-        returns = tally.returns if self._has_returns else None
-        step = tally.step_extremes()
-        extremes = step, tally.episode_extremes(step)
-        found = interval(returns, tally.regrets, self.optimal, *extremes, width)
+        step, own = tally.step_extremes(), None
+        if isinstance(player, ByState) and np.isfinite(player.values.value):
+            own = player.values.values
+        episode = tally.episode_extremes(step, own)
+        if may_know_more:
+            found = interval_of_returns(tally.returns, episode, width)
+        else:
+            returns = tally.returns if self._has_returns else None
+            found = interval(returns, tally.regrets, self.optimal, step, episode, width)
         slack = tally.slack()
         self.value, self.low, self.high = found.value, found.low - slack, found.high + slack
         hides = view.hides or played.may_hide
         self.is_upper_bound = view.is_upper_bound or hides
-        notes = note_on(view.problem, hides, pays), tally.caveat(), policy.note
+        notes = [
+            note_on(view.problem, hides, pays),
+            UNBOUNDED * np.isinf(episode.least_return).item(),
+        ]
+        notes += [READS_MORE * may_know_more, policy.note]
         self.note = " ".join(filter(None, [*notes, forfeit_note(tally.forfeits / self.episodes)]))
 
     @property
@@ -206,13 +226,55 @@ def _player(
     return ByObservation(policy, deterministic or isinstance(agent, GreedyModel), rng)
 
 
-def _width(player: Player, episodes: int) -> tuple[int, bool]:
-    """How many episodes may share a batch, and whether they are surely independent."""
+def _goes_by(env: Any, player: Player, episodes: int) -> GoesBy | None:
+    """None for a policy that we know to play each episode of a batch on its own."""
     if not isinstance(player, ByObservation) or player.policy.is_independent:
-        return min(episodes, WIDEST), True
-    width = min(episodes // WAVES, WIDEST)
-    shares = player.policy.view.is_played or can_share_a_batch(player)
-    return (max(width, 1) if shares else 1), False
+        return None
+    found = what_it_goes_by(env, player.policy, player.deterministic, episodes)
+    source = player.policy.source
+    if found is not GoesBy.ARGUMENTS and hasattr(source, "reset") and not player.is_told_of_starts:
+        raise InputError(
+            f"{type(source).__name__} goes by more than its arguments, and nothing would call its "
+            "reset(). Let it take `episode_start`, and reset itself where that is true."
+        )
+    return found
+
+
+def _reward_scale(played: Played) -> float:
+    """What a running normaliser multiplies each reward by. Ask while the environment is lent."""
+    rewards = np.array([-3.0, 0.5, 1.0, 1e6])
+    scales = rewards / rewards if played.view.pay is None else played.view.pay(rewards) / rewards
+    if played.may_pay or not np.allclose(scales, scales[0]):
+        raise InputError(
+            "This agent goes by more than its arguments, so only its returns can score it, and a "
+            "wrapper normalises those. Remove that wrapper."
+        )
+    return float(scales[0])
+
+
+def _real_steps(
+    env: Any, played: Played, player: Player, episodes: int, width: int, seed: int, unscale: bool
+) -> Generator[Step, None, None]:
+    """Play in the environment itself, which is then put back as it was."""
+    view = played.agent_view or played.view
+    if has_workers(env) and any(each.random_starts for each in own_simulators(env)):
+        raise InputError(
+            "This agent must be played in the environments of other processes, which have "
+            "random_starts. Pass one that is made in this process."
+        )
+    arena, held, stdout = Real(env, view, seed, Tracker(played)), [], sys.stdout
+    with Loan(env, seed).lent(), redirect_stdout(stdout):
+        check_usual_start(played)
+        scale = _reward_scale(played) if unscale else 1.0
+        for step in play(arena, player, episodes, width):
+            step = step._replace(rewards=step.rewards / scale)
+            if view.act is None:
+                yield step
+            else:  # `view.act` borrows the same wrappers, so it must wait until they are back
+                held.append(step)
+    for step in held:
+        given = step.move.given
+        yield step._replace(move=Move(given, view.own_actions(arena.states(step.places), given)))
 
 
 def estimate(
@@ -231,8 +293,9 @@ def estimate(
     The exact action values take most of the luck out, so few episodes are needed.
 
     Args:
-        env: as for `solve`. It may also be under a frame stack, and is then reset and played.
-        agent: anything that `evaluate` takes. It may remember, plan and draw random numbers.
+        env: as for `solve`, or under a frame stack. It is left as it was.
+        agent: anything that `evaluate` takes. It may remember, plan, draw random numbers and read
+            `env`, in which it is then played.
         seed: for the episodes, and for the global generators while they are played.
         deterministic: passed on to `predict`; otherwise as for `evaluate`.
         discount: as for `solve`.
@@ -246,8 +309,9 @@ def estimate(
         played = Played(View.of(with_limits(env, None, discount)), [], [], 0)
     else:
         played = played_view(env, discount)
-        with frozen(played):
-            check_usual_start(played)
+        if played.agent_view is not None and knows_the_state(agent):
+            with Loan(env, 0).lent():
+                check_usual_start(played)
     is_seeded = seed is not None
     return estimate_played(env, played, agent, episodes, rng, is_seeded, deterministic, reading)
 
@@ -264,7 +328,10 @@ def estimate_played(
     output: Output,
     likeliest: bool = False,
 ) -> Estimate:
-    """From checked arguments. With `likeliest`, probabilities stand for their likeliest action."""
+    """`estimate`, from checked arguments. With None for `env`, our simulator is played.
+
+    With `likeliest`, probabilities stand for their likeliest action.
+    """
     if knows_the_state(agent):  # no wrapper comes between
         played = played._replace(agent_view=None)
     player, tally = _player(agent, played, deterministic, output, rng), Tally(played.view, episodes)
@@ -275,14 +342,17 @@ def estimate_played(
         if is_seeded:
             stack.enter_context(seeded_globally(global_seed))
         stack.enter_context(player.policy.resting())
-        width, is_independent = _width(player, episodes)
-        arena: Arena
-        if played.agent_view is None:
-            arena = Simulated(player.policy.view, width, env_seed)
+        goes_by = _goes_by(env, player, episodes)
+        may_know_more = goes_by is GoesBy.ANYTHING and can_be_played(env, player.policy.view)
+        width = min(episodes if goes_by is None else max(episodes // WAVES, 1), WIDEST)
+        if may_know_more or played.agent_view is not None:
+            width = min(width, env.num_envs if played.layers else 1)
+            steps = _real_steps(env, played, player, episodes, width, env_seed, may_know_more)
+            stack.enter_context(closing(steps))
         else:
-            arena = Real(env, played, env_seed)
-            stack.enter_context(frozen(played))
-        width = min(width, arena.count)
-        for step in play(arena, player, episodes, width):
+            if isinstance(player, ByObservation) and goes_by is not None:
+                width = width if goes_by is GoesBy.ARGUMENTS and can_share_a_batch(player) else 1
+            steps = play(Simulated(player.policy.view, width, env_seed), player, episodes, width)
+        for step in steps:
             tally.add(step)
-    return Estimate(played, tally, 1 if is_independent else width, player.policy)
+    return Estimate(played, tally, 1 if goes_by is None else width, player, may_know_more)

@@ -23,7 +23,7 @@ BLENDS = np.linspace(0, 1, 21)
 
 
 class Extremes(NamedTuple):
-    """What one episode could do that no sampled one has."""
+    """What one episode could do that no sampled one has. The least may be minus infinity."""
 
     least_return: float
     greatest_return: float
@@ -40,6 +40,8 @@ def upper_end(samples: Array, extreme: float) -> float:
     """The quantile is that of the gamma distribution with the same three moments."""
     from scipy.special import gammaincinv, ndtri
 
+    if extreme == np.inf:
+        return np.inf
     points = np.append(samples, max(extreme, samples.max()))
     n, mean = len(points), points.mean()
     squares = (points - mean) ** 2
@@ -62,6 +64,21 @@ def _by_waves(samples: Array, width: int) -> float:
     waves = len(totals)
     spread = np.sqrt((totals**2).sum() * waves / (waves - 1)) / len(samples)
     return float(stdtrit(waves - 1, 1 - TAIL) * spread)
+
+
+def _widened(value: float, low: float, high: float, samples: Array, width: int) -> Interval:
+    """For dependence among each `width` episodes in turn, which shared a batch."""
+    half = _by_waves(samples, width) if 1 < width < len(samples) else 0.0
+    return Interval(value, min(low, value - half), max(high, value + half))
+
+
+def interval_of_returns(returns: Array, extremes: Extremes, width: int = 1) -> Interval:
+    """For an agent that may know more than the optimal one, so that costs say nothing of it."""
+    low, high = (
+        -upper_end(-returns, -extremes.least_return),
+        upper_end(returns, extremes.greatest_return),
+    )
+    return _widened(float(returns.mean()), low, high, returns, width)
 
 
 def interval(
@@ -88,9 +105,13 @@ def interval(
 
     # An episode's extremes are alike for all blends: by those, the luckiest sample would be chosen.
     widths = [high - low for _, low, high in (blended(b, of_step) for b in blends)]
-    samples, low, high = blended(blends[np.argmin(widths)], of_episode)
-    value = float(samples.mean())
-    if 1 < width < len(samples):
-        half = _by_waves(samples, width)
-        low, high = min(low, value - half), max(high, value + half)
-    return Interval(min(value, optimal), min(low, optimal), min(high, optimal))
+    best = blends[np.argmin(widths)]
+    if np.isinf(of_episode.least_return):
+        samples, _, high = blended(
+            best, of_step._replace(greatest_return=of_episode.greatest_return)
+        )
+        low = -np.inf
+    else:
+        samples, low, high = blended(best, of_episode)
+    found = _widened(float(samples.mean()), low, high, samples, width)
+    return Interval(*(min(each, optimal) for each in found))

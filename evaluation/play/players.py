@@ -1,14 +1,14 @@
 """Letting any agent choose the actions of an arena's episodes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array, as_probabilities
-from ...core.checks import InputError
 from ...exact.actions import DiscreteActions
 from ...exact.box_problem import BoxProblem, ContinuousPolicy
 from ...policies.base import Answer, PolicyAdapter
+from ...policies.calling import Question
 from ...policies.functions import FunctionAdapter, PredictAdapter
 from .arenas import Arena
 from .costs import Places
@@ -18,7 +18,7 @@ class Move(NamedTuple):
     """By episode."""
 
     given: Array  # an action's number, or a `Box` action (n, 1) as the agent gave it
-    own: Array  # the same, past any wrappers of a `Box`
+    own: Array  # the same, past any wrappers of a `Box`; a real environment applies its own
     probabilities: Array | None = None
 
 
@@ -78,42 +78,21 @@ class ByObservation(Player):
         self, policy: FunctionAdapter, deterministic: bool, rng: np.random.Generator
     ) -> None:
         super().__init__(policy, rng)
-        self._deterministic, self._memory = deterministic, None
-        self._names = policy.playing_names()
-        self.is_told_of_starts = bool(self._names)
+        self.deterministic, self._memory = deterministic, None
+        self.is_told_of_starts = bool(policy.playing_names())
         self._may_remember = self.is_told_of_starts or isinstance(policy, PredictAdapter)
 
     def begin(self) -> None:
         self._memory = None
 
-    def answers(self, observations: Array, masks: Array | None, starts: Array, step: int) -> Answer:
-        policy = self.policy
-        extra: dict[str, Any] = {
-            n: starts.copy() if i else self._memory for n, i in self._names.items()
-        }
-        if policy.takes_masks and masks is not None:
-            extra["action_masks"] = masks.copy()
-        if policy.takes_step:
-            extra["step"] = step
-        if isinstance(policy, PredictAdapter):
-            if not self._deterministic:
-                policy.before_step(step, len(observations))
-            given, self._memory = policy.predict(observations, self._deterministic, **extra)
-            if self._memory is not None and 0 not in self._names.values():
-                raise InputError(
-                    "The agent's predict() returns a state, but cannot be given it back. Write it "
-                    "as predict(observation, state, episode_start, deterministic)."
-                )
-        else:
-            given = policy.ask(observations, **extra)
-        return policy.reader.shaped(given, len(observations))
-
     def move(self, arena: Arena, places: Places, live: Array, step: int) -> Move:
         policy, view = self.policy, self.policy.view
-        everyone = self._may_remember or arena.needs_every_action or live.all()
+        everyone = self._may_remember or arena.is_real or live.all()
         asked = np.arange(arena.count) if everyone else np.flatnonzero(live)
         masks = arena.masks(places)[asked] if policy.needs_masks else None
-        answers = self.answers(arena.observations(places)[asked], masks, arena.starts[asked], step)
+        seen, starts = arena.observations(places)[asked], arena.starts[asked]
+        question = Question(seen, masks, starts, step, self.deterministic, arena.example)
+        answers, self._memory = policy.respond(question, self._memory)
         choices = policy.reader.choices(
             answers,
             masks,
@@ -122,4 +101,5 @@ class ByObservation(Player):
         drawn = draw(choices, len(asked), self.is_discrete, self.rng)
         given = np.resize(drawn[:1], (arena.count, *drawn.shape[1:]))
         given[asked] = drawn
-        return Move(given, given if view.act is None else view.act(arena.states(places), given))
+        is_plain = arena.is_real or view.act is None
+        return Move(given, given if is_plain else view.own_actions(arena.states(places), given))

@@ -34,3 +34,12 @@ def test_a_tournament_is_everyone_against_everyone():
     assert table[:, 0][[0, 2]] == pytest.approx([0.5538984134523, 0.4213031888], abs=1e-10)
     assert table[:2, 1] == pytest.approx([0.5112396857, 0.5553092648017], abs=1e-10)
     assert table[1, 0] < 0.6030606854412 - 1e-3  # the equilibrium, not the best reply
+
+
+def test_two_player_questions_take_settings_with_a_name():
+    pig = make("Pig", target=10)
+    assert exploitability("pig", "random", target=10) == exploitability(pig, "random")
+    players = ["random", "optimal"]
+    assert np.array_equal(tournament("pig", players, target=10), tournament(pig, players))
+    with pytest.raises(InputError, match="made already"):
+        exploitability(pig, "random", target=12)

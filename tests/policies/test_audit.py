@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch import nn
 
-from exactgym import InputError, evaluate, solve
+from exactgym import InputError, evaluate
 from helpers import make
 
 ENV = make("DiceRace", target=8, observation="scores")
@@ -137,19 +137,26 @@ def test_what_is_no_function_of_one_observation_is_refused(name):
         evaluate(ENV, REFUSED[name]())
 
 
-def test_caches_logs_squeezing_and_whole_tables_do_no_harm():
-    right, log, table = evaluate(ENV, behind).value, [], behind(solve(ENV).observations)
+@pytest.mark.parametrize("name", REFUSED)
+def test_it_is_refused_by_name_and_as_an_opponent_too(name):
+    with pytest.raises(InputError, match="estimate"):
+        evaluate("dice-race", REFUSED[name](), target=8, observation="scores")
+    with pytest.raises(InputError, match="estimate"):
+        make("DiceRace", target=8, observation="scores", opponent=REFUSED[name]())
+
+
+def test_caches_logs_and_squeezing_do_no_harm():
+    right, log = evaluate(ENV, behind).value, []
     cache, saved = {}, np.array({"table": 1})
     for policy in (
         lambda seen: [cache.setdefault(row.tobytes(), int(row[0] < row[1])) for row in seen],
         lambda seen: log.append(len(seen)) or behind(seen),
         lambda seen: behind(seen).squeeze(),
-        lambda _: table,
+        lambda seen: np.eye(3)[behind(seen)].squeeze().argmax(axis=1),
         lambda seen: behind(seen)[:, None] * saved.item()["table"],
     ):
         assert evaluate(ENV, policy).value == right
-    assert len(cache) == log[0] == 64
-    assert "between calls" in evaluate(ENV, lambda seen: log.append(0) or behind(seen)).note
+    assert len(cache) == max(log) == 64 and log[0] == 1
     assert not evaluate(ENV, behind).note
     q = defaultdict(lambda: np.zeros(4))
     assert evaluate(gym.make("FrozenLake-v1"), lambda s: [q[x].argmax() for x in s]).value == 0

@@ -15,7 +15,8 @@ from helpers import case
         ("race", lambda o: np.tile([1.5, -0.5, 0], (len(o), 1)), "from 0 to 1"),
         ("race", lambda o: np.full(len(o), 3), "from 0 to 2"),
         ("race", lambda o: np.zeros(len(o)), "float64 of shape"),
-        ("race", lambda o: 0, r"shape \(\)"),
+        ("race", lambda o: 3, "from 0 to 2"),
+        ("race", lambda o: None, "returned None"),
         ("trial", lambda o: np.zeros(len(o)), r"shape \(3, 1\)"),
         ("trial", lambda o: np.full((len(o), 1), np.nan), "NaN"),
         ("trial", lambda o: np.full((len(o), 1), 2.0), "from -1 to 1"),
@@ -31,14 +32,15 @@ def test_a_function_is_told_the_step_if_it_must_have_it():
     # Two safe rolls always make 6.
     assert evaluate(env, lambda o, step: np.full(len(o), 2 * (step < 2))).regret == pytest.approx(0)
     assert evaluate(env, lambda o, step: np.full(len(o), 2 * step)).regret > 0.1
-    assert "not told" in evaluate(env, lambda o, step=0: np.full(len(o), step)).note
+    untold = evaluate(env, lambda o, step=1: np.full(len(o), step))
+    assert untold.value == evaluate(env, "risky").value
     with pytest.raises(InputError, match="no time limit binds"):
         evaluate(case("race"), lambda o, step: np.full(len(o), step))
 
 
 def test_an_error_in_a_function_says_how_it_was_called():
-    with pytest.raises(ValueError, match="a batch of observations, as NumPy"):
-        evaluate(case("race"), lambda o: 1 if o[0] < o[1] else 0)
+    with pytest.raises(ValueError, match=r"a batch of observations, as NumPy.*it raised NameError"):
+        evaluate(case("race"), lambda o: misspelt if o[0] <= o[0] else 0)  # noqa: F821
     with pytest.raises(InputError, match="Load it first"):
         evaluate(case("race"), "ppo.zip")
 

@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
 from scipy import integrate, special, stats
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
@@ -13,6 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 import exactgym
 from exactgym import InputError, estimate, evaluate, exact, solve
 from helpers import CASES, assert_mean_is, batch, case, cli, first_episodes, make, shaken
+from strangers import Scripted
 
 
 def test_a_model_for_other_spaces_or_with_nan_weights_is_refused():
@@ -214,6 +216,36 @@ def test_features_that_are_random_or_by_batch_are_refused(change, kind, determin
     model = kind("MlpPolicy", env, seed=0, policy_kwargs={"features_extractor_class": Features})
     with pytest.raises(InputError, match="estimate"):
         evaluate(env, model, deterministic)
+
+
+@pytest.mark.parametrize("kind", [PPO, DQN])
+def test_where_actions_start_at_one_a_model_is_scored_as_it_predicts_or_refused(kind):
+    env = Scripted(lambda env, bid: (0, float(bid), True))
+    env.action_space = spaces.Discrete(3, start=1)
+    model = shaken(kind, env)
+    last = model.policy.action_net if kind is PPO else model.q_net.q_net[-1]
+    last.weight.data *= 0
+    last.bias.data = torch.tensor([-50.0, 50.0, -50.0])
+    assert evaluate(env, model).value == model.predict(0, deterministic=True)[0] == 1
+    if kind is PPO:  # once in a long while it bids 0
+        with pytest.raises(InputError, match="an action from 1 to 3"):
+            evaluate(env, model, deterministic=False)
+        return
+    # It explores with chance 0.3, among the bids 1, 2 and 3.
+    assert evaluate(env, model, deterministic=False).value == pytest.approx(1.3)
+    found = estimate(env, model, episodes=4000, seed=0, deterministic=False)
+    assert abs(found.value - 1.3) < found.high - found.low < 0.1
+
+
+def test_statistics_that_may_have_been_forgotten_are_refused():
+    def races():
+        return exactgym.make_vec_env("continuous-dice-race", 1, seed=0, target=6)
+
+    rewards_only = VecNormalize(races(), norm_obs=False)
+    model = reloaded(PPO("MlpPolicy", rewards_only, n_steps=8, batch_size=8).learn(8))
+    with pytest.raises(InputError, match="norm_obs=False"):
+        evaluate(races(), model)
+    assert estimate(rewards_only, model, episodes=10).episodes == 10
 
 
 def test_a_model_that_does_not_sample_with_torch_is_not_called_sampled():

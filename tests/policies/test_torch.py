@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from scipy import special
+from scipy import special, stats
 from torch import distributions as laws
 from torch import nn
 
-from exactgym import InputError, evaluate, exploitability, solve
+from exactgym import InputError, estimate, evaluate, exploitability, solve
+from exactgym.evaluation.play.check import SURVEY
 from helpers import assert_mean_is, batch, case, first_episodes, make
 from strangers import Scripted
 
@@ -222,13 +223,51 @@ def test_a_distribution_is_not_trusted_for_its_class():
             evaluate(case("trial"), head(case("trial"), finish, 2), False)
 
 
-def test_a_network_is_run_on_little_more_than_the_states():
+def test_a_half_normal_is_scored_at_its_median_or_by_its_density():
+    def policy(seen):
+        return laws.HalfNormal(torch.full((len(seen), 1), 0.5))
+
+    # The first of two teams wins with q (1 - q) = (1 - a * a) / 4 at the pace q = (a + 1) / 2.
+    law = stats.halfnorm(scale=0.5)
+    greedy, sampled = (
+        evaluate("time-trial", policy, each, teams=2).value for each in (True, False)
+    )
+    assert greedy == pytest.approx((1 - law.median() ** 2) / 4, abs=1e-9)
+    assert sampled == pytest.approx(law.expect(lambda a: (1 - a * a) / 4, ub=1), abs=1e-9)
+
+    def folded(seen):
+        normal = laws.Normal(torch.full((len(seen), 1), 0.2), 0.5)
+        return laws.TransformedDistribution(normal, laws.AbsTransform())
+
+    with pytest.raises(InputError, match="keep draws in order"):
+        evaluate("time-trial", folded, teams=2)
+
+
+@pytest.mark.parametrize("score", [evaluate, estimate])
+def test_what_a_forward_pass_writes_is_undone(score):
+    class Counting(nn.Embedding):
+        def forward(self, seen):
+            self.calls += 1
+            return super().forward(seen)
+
+    plain, own = nn.Embedding(16, 4, max_norm=1.0), Counting(16, 4, max_norm=1.0)
+    own.register_buffer("calls", torch.zeros(1))
+    for table in (plain, own):
+        nn.init.constant_(table.weight, 5.0)
+        result = score("FrozenLake-v1", table, output="q")
+        assert (table.weight == 5).all()
+    assert own.calls == 0
+    if score is evaluate:  # nor does it count as training
+        assert result.critic_error() == result.critic_error()
+
+
+def test_a_network_is_run_once_on_the_states_and_on_few_besides():
     env, rows = make("DiceRace", target=30), []
     for net in (head(env), head(env).net):
         rows.clear()
         net.register_forward_hook(lambda _, given, __: rows.append(len(given[0])))
         evaluate(env, net, output="logits")
-        assert 900 <= sum(rows) <= 1.3 * 900
+        assert sum(each for each in rows if each > SURVEY) == 900 and sum(rows) < 2000
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 import exactgym
 from exactgym import InputError, collect, evaluate, solve
-from helpers import assert_mean_is, case, every_case, random_mdp
+from helpers import assert_mean_is, case, every_case, make, random_mdp
 from strangers import GridWorld
 
 
@@ -45,3 +45,25 @@ def test_a_captured_environment_and_play_without_end():
         collect("CliffWalking-v1", [0] * 48, 1)
     with pytest.raises(InputError, match="Lower episodes"):
         collect("dice-race", "random", 10**9)
+
+
+def test_random_starts_are_those_of_the_environment():
+    def elsewhere(env, **settings):
+        data = collect(env, "random", 600, seed=0, **settings)
+        return np.mean([each.any() for each in data.observation[data.step == 0]])
+
+    race = {"target": 12, "observation": "scores"}
+    assert elsewhere("dice-race", **race) == 0
+    for env, settings in (
+        ("dice-race", race | {"random_starts": 0.5}),
+        (make("DiceRace", random_starts=0.5, **race), {}),
+        (gym.make_vec("exactgym/DiceRace-v0", 2, random_starts=0.5, **race), {}),
+    ):
+        assert elsewhere(env, **settings) == pytest.approx(0.5, abs=0.08)
+    lake = collect("FrozenLake-v1", "random", 200, seed=0, random_starts=1.0)
+    assert lake.observation[lake.step == 0].nunique() > 8
+    with pytest.raises(InputError, match="no action for"):
+        collect("FrozenLake-v1", {0: 0}, 5, is_slippery=False, random_starts=0.5)
+    stacked = gym.wrappers.FrameStackObservation(make("DiceRace", target=3, random_starts=0.5), 2)
+    with pytest.raises(InputError, match="without random_starts"):
+        collect(stacked, "random", 5)

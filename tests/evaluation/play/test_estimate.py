@@ -98,11 +98,13 @@ def test_the_interval_allows_for_a_rare_episode_that_repeats_a_step(env, discoun
         for seed in range(30)
     ]
     assert np.mean([each.low <= truth <= each.high for each in trials]) >= 0.93
-    assert "Nothing bounds" not in trials[0].note
 
 
-def test_it_says_where_a_loss_has_no_bound():
-    assert "Nothing bounds" in estimate("CliffWalking-v1", "optimal", episodes=9, seed=0).note
+def test_where_a_loss_has_no_bound_only_a_known_policy_has_a_lower_end():
+    # Running on in a jam that never clears costs 1 a step, for ever.
+    found = estimate(Machine(0), lambda seen: 1 - seen, episodes=9, seed=0)
+    assert (found.low, found.value) == (-np.inf, pytest.approx(1)) and "time limit" in found.note
+    assert 0 < estimate(Machine(0), np.array([1, 0]), episodes=9, seed=0).low <= 1
 
 
 def test_it_is_far_narrower_than_plain_sampling_and_never_much_wider():
