@@ -178,7 +178,8 @@ class Reader:
         return numbers
 
     def allowed(self, masks: Array) -> list[Array]:
-        """By group. Where masks allow nothing, they are ignored."""
+        """By group. Where masks allow nothing, or are only advice, they are ignored."""
+        masks = masks | (not self.view.masks_bind)
         if self.output == "q":
             masks = joint_mask(self.view.action_space, masks)
         parts = np.split(masks, np.cumsum(self.groups())[:-1], axis=1)

@@ -290,8 +290,8 @@ class Audit:
         self._require_repeats(self._calls[:REPLAYED], error)
         self._policy.respond(question)
         raise not_exact(
-            f"In play, on step {question.step}, the policy failed ({_cause(error)}), but it answers "
-            "that observation when asked again. So it reads the environment or remembers."
+            f"In play, on step {question.step}, the policy failed ({_cause(error)}), but it "
+            "answers that observation when asked again. So it reads the environment or remembers."
         ) from error
 
     def _explain_failure(self, error: Exception) -> None:

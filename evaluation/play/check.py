@@ -178,7 +178,7 @@ class _Rehearsal:
                 try:
                     _, done = self._do(partial(self._step, given, own), f"step {step}")
                 except _EnvironmentFault:
-                    if self._is_discrete and problem.finite and not problem.index.legal.all():
+                    if problem.raises is not None:
                         return
                     raise
                 live, taken = live & ~done, taken + 1

@@ -21,7 +21,7 @@ from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
 from ...policies.adapt import as_policy, has_predict, knows_the_state
 from ...policies.answers import Output, read_output
-from ...policies.base import GreedyModel
+from ...policies.base import GreedyModel, PolicyAdapter
 from ...policies.functions import FunctionAdapter
 from ...policies.view import View
 from ..forfeits import check_no_error, forfeit_note
@@ -30,7 +30,7 @@ from ..notebook import summary_html
 from ..solution import bounded, named_if_optimal
 from .arenas import Real, Simulated, rows_of
 from .batching import can_share_a_batch
-from .borrowing import Loan, has_workers, own_simulators
+from .borrowing import Loan, fields_replaced, has_workers, own_simulators
 from .check import GoesBy, can_be_played, what_it_goes_by
 from .costs import Costs
 from .episodes import WIDEST, Step, generator_for, play
@@ -58,7 +58,7 @@ class Tally:
     def __init__(self, view: View, episodes: int) -> None:
         self.problem, self.costs = view.problem, Costs(view)
         self.returns, self.regrets = np.zeros(episodes), np.zeros(episodes)
-        self.lengths, self.forfeits = np.zeros(episodes, np.int64), 0
+        self.lengths, self._was_masked = np.zeros(episodes, np.int64), np.zeros(episodes, bool)
         space, rows = self.problem.action_space, len(self.costs.gaps)
         self._is_discrete = isinstance(space, DiscreteActions)
         self.was_cut = 0.0  # the discount at which episodes were cut, if any were
@@ -79,12 +79,23 @@ class Tally:
         rows, actions = rows[deciding], step.move.own[live][deciding]
         staged = rows + min(step.step, problem.stages - 1) * self.costs.count
         if self._is_discrete:
-            self.forfeits += int((~problem.index.legal[rows, actions]).sum())
+            self._was_masked[step.first + live[deciding]] |= ~problem.index.legal[rows, actions]
             np.add.at(self._sums, (staged, actions), step.weight)
         else:
             np.add.at(
                 self._sums, staged, np.column_stack([np.ones(len(rows)), actions, costs[deciding]])
             )
+
+    @property
+    def forfeits(self) -> int:
+        """How many episodes had a masked action."""
+        return int(self._was_masked.sum())
+
+    @property
+    def least_cost(self) -> float:
+        """Of an episode. It is negative where a masked action beats the best legal one."""
+        least = float(self.costs.gaps.min(where=np.isfinite(self.costs.gaps), initial=0))
+        return min(least, float(self.regrets.min())) if least < 0 else 0.0
 
     def values(self) -> PolicyValues:
         """As far as they were sampled."""
@@ -148,30 +159,41 @@ class Estimate:
     """
 
     def __init__(
-        self, played: Played, tally: Tally, width: int, player: Player, may_know_more: bool
+        self,
+        played: Played,
+        tally: Tally,
+        width: int,
+        policy: PolicyAdapter,
+        exact: PolicyValues | None = None,
+        may_know_more: bool = False,
     ) -> None:
-        """`may_know_more` says whether the agent may read what the optimal one cannot."""
-        self._policy = policy = player.policy
+        """Sum up `tally`, whose episodes shared batches of `width`.
+
+        Args:
+            exact: the policy's own values, if it is a name or a table.
+            may_know_more: whether the agent may read what the optimal one cannot.
+        """
+        self._policy = policy
         view, self._tally, self.episodes = played.view, tally, len(tally.returns)
         self.optimal, self._values = view.problem.optimum.value, tally.values()
         check_no_error(view.problem, self._values)
         pays = view.pay is not None or played.may_pay
         self._has_returns = played.agent_view is None or not pays
-        step, own = tally.step_extremes(), None
-        if isinstance(player, ByState) and np.isfinite(player.values.value):
-            own = player.values.values
+        step = tally.step_extremes()
+        own = exact.values if exact is not None and np.isfinite(exact.value) else None
         episode = tally.episode_extremes(step, own)
         if may_know_more:
             found = interval_of_returns(tally.returns, episode, width)
         else:
             returns = tally.returns if self._has_returns else None
-            found = interval(returns, tally.regrets, self.optimal, step, episode, width)
+            found = interval(
+                returns, tally.regrets, self.optimal, step, episode, width, tally.least_cost
+            )
         slack = tally.slack()
         self.value, self.low, self.high = found.value, found.low - slack, found.high + slack
-        hides = view.hides or played.may_hide
-        self.is_upper_bound = view.is_upper_bound or hides
+        self.is_upper_bound = view.is_upper_bound or played.may_hide
         notes = [
-            note_on(view.problem, hides, pays),
+            note_on(view.problem, self.is_upper_bound, pays),
             UNBOUNDED * np.isinf(episode.least_return).item(),
         ]
         notes += [READS_MORE * may_know_more, policy.note]
@@ -262,7 +284,8 @@ def _real_steps(
             "This agent must be played in the environments of other processes, which have "
             "random_starts. Pass one that is made in this process."
         )
-    arena, held, stdout = Real(env, view, seed, Tracker(played)), [], sys.stdout
+    with fields_replaced(env, **({} if hasattr(env, "unwrapped") else {"unwrapped": env})):
+        arena, held, stdout = Real(env, view, seed, Tracker(played)), [], sys.stdout
     with Loan(env, seed).lent(), redirect_stdout(stdout):
         check_usual_start(played)
         scale = _reward_scale(played) if unscale else 1.0
@@ -355,4 +378,6 @@ def estimate_played(
             steps = play(Simulated(player.policy.view, width, env_seed), player, episodes, width)
         for step in steps:
             tally.add(step)
-    return Estimate(played, tally, 1 if goes_by is None else width, player, may_know_more)
+    exact = player.values if isinstance(player, ByState) else None
+    width = 1 if goes_by is None else width
+    return Estimate(played, tally, width, player.policy, exact, may_know_more)

@@ -88,8 +88,12 @@ def interval(
     of_step: Extremes,
     of_episode: Extremes,
     width: int = 1,
+    least_cost: float = 0.0,
 ) -> Interval:
-    """Without `returns`, from the costs alone. Each `width` episodes in turn shared a batch."""
+    """Without `returns`, from the costs alone. Each `width` episodes in turn shared a batch.
+
+    `least_cost` is negative where breaking the masks can earn more than the optimum.
+    """
     if np.isinf(costs).any():
         return Interval(-np.inf, -np.inf, -np.inf)
     blends, returns = (BLENDS[-1:], np.zeros(len(costs))) if returns is None else (BLENDS, returns)
@@ -101,7 +105,7 @@ def interval(
         costliest = max(extremes.greatest_cost, seen.greatest_cost)
         samples = (1 - b) * returns + b * (optimal - costs)
         low = -upper_end(-samples, -((1 - b) * least + b * (optimal - costliest)))
-        return samples, low, upper_end(samples, (1 - b) * greatest + b * optimal)
+        return samples, low, upper_end(samples, (1 - b) * greatest + b * (optimal - least_cost))
 
     # An episode's extremes are alike for all blends: by those, the luckiest sample would be chosen.
     widths = [high - low for _, low, high in (blended(b, of_step) for b in blends)]
@@ -114,4 +118,4 @@ def interval(
     else:
         samples, low, high = blended(best, of_episode)
     found = _widened(float(samples.mean()), low, high, samples, width)
-    return Interval(*(min(each, optimal) for each in found))
+    return found if least_cost < 0 else Interval(*(min(each, optimal) for each in found))

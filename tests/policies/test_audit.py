@@ -141,8 +141,14 @@ def test_what_is_no_function_of_one_observation_is_refused(name):
 def test_it_is_refused_by_name_and_as_an_opponent_too(name):
     with pytest.raises(InputError, match="estimate"):
         evaluate("dice-race", REFUSED[name](), target=8, observation="scores")
+    opponent = REFUSED[name]()
     with pytest.raises(InputError, match="estimate"):
-        make("DiceRace", target=8, observation="scores", opponent=REFUSED[name]())
+        make(
+            "DiceRace",
+            target=8,
+            observation="scores",
+            opponent=getattr(opponent, "forward", opponent),
+        )
 
 
 def test_caches_logs_and_squeezing_do_no_harm():

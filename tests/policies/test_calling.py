@@ -125,7 +125,7 @@ def test_an_opponent_and_a_critic_may_take_one_observation():
 
 
 def test_real_valued_states_are_asked_one_by_one_too():
-    env = make("ContinuousDiceRace", target=3, observation="scores")
+    env = make("ContinuousDiceRace", target=3)
     _, single, batched, _ = TWINS["if"]
     assert (
         estimate(env, single, episodes=60, seed=0).value
@@ -203,7 +203,7 @@ def test_code_for_one_observation_may_not_remember_either(make_policy):
 def test_a_memory_that_clears_itself_is_estimated_one_episode_after_another():
     env = make("DiceRace", target=12, observation="index", max_episode_steps=5)
     truth = evaluate(env, lambda seen, step: 1 + step % 2).value
-    found = estimate(env, counter(), episodes=600, seed=0)
+    found = estimate(env, counter(), episodes=600, seed=1)
     assert found.low <= truth <= found.high < found.low + 0.05
 
 

@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -52,3 +53,12 @@ def test_a_predict_is_given_only_what_it_names():
             return np.full(len(seen), action), None
 
     assert evaluate(case("race"), Own()).value == evaluate(case("race"), "safe").value
+
+
+def test_masks_that_are_only_advice_reach_a_policy_but_leave_its_logits_alone():
+    taxi = gym.make("Taxi-v4", max_episode_steps=5)
+    drops_off = np.tile(np.arange(6.0), (500, 1))
+    assert evaluate(taxi, lambda seen: drops_off[seen], output="q").value == pytest.approx(-50)
+    assert evaluate(taxi, lambda seen, action_masks: action_masks.argmax()).value == pytest.approx(
+        -5
+    )

@@ -257,7 +257,7 @@ STACKS = {
     "same step": lambda: gym.vector.SyncVectorEnv([stacked] * 7, autoreset_mode="SameStep"),
     "disabled": lambda: gym.vector.SyncVectorEnv([stacked] * 7, autoreset_mode="Disabled"),
     "dummy": lambda: DummyVecEnv([stacked] * 7),
-    "rewards scaled": lambda: wrappers.TransformReward(stacked(), lambda r: 5 * r),
+    "rewards scaled": lambda: wrappers.NormalizeReward(stacked()),
 }
 
 
@@ -267,6 +267,13 @@ def test_a_frame_stack_has_the_value_of_its_capture(name):
     result = evaluate(stacked(), was_behind)
     assert_agrees(found, result.value)
     assert found.optimal == pytest.approx(result.optimal) and found.high - found.low < 0.03
+
+
+def test_a_reward_wrapper_around_a_frame_stack_counts():
+    env = wrappers.TransformReward(stacked(), lambda r: 5 * r)
+    found = estimate(env, was_behind, episodes=300, seed=0)
+    assert_agrees(found, 5 * evaluate(stacked(), was_behind).value)
+    assert set(found.to_frame()["return"]) == {0, 5}
 
 
 def test_statistics_stay_as_they_were():
@@ -362,3 +369,26 @@ def test_gsde_gets_new_noise_in_each_episode_and_keeps_its_own():
     assert_mean_is(
         first_episodes(batch("trial", 100_000), act)[0], found.value, found.high - found.low
     )
+
+
+class Forbidden(gym.Env):
+    """Two pulls. The arms pay 1 and 9, and the second is masked but not enforced."""
+
+    observation_space, action_space = spaces.Discrete(3), spaces.Discrete(2)
+
+    def action_masks(self):
+        return np.array([True, False])
+
+    def reset(self, *, seed=None, options=None):
+        self.pulls = 0
+        return 0, {}
+
+    def step(self, arm):
+        self.pulls += 1
+        return self.pulls, 9.0 if arm else 1.0, self.pulls == 2, False, {}
+
+
+def test_an_agent_that_breaks_the_masks_may_earn_more_than_the_optimum():
+    found = estimate(Forbidden(), lambda seen: 1, episodes=100, seed=0)
+    assert (found.value, found.optimal) == (pytest.approx(18), 2) and found.high >= 18
+    assert "100% of episodes" in found.note
