@@ -8,7 +8,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import exactgym
-from exactgym import Game, evaluate, from_arrays, solve
+from exactgym import Game, InputError, evaluate, from_arrays, solve
 from helpers import game
 
 
