@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -55,6 +55,15 @@ def read_only(array: Array) -> Array:
 def as_probabilities(choices: Array, actions: int) -> Array:
     """(n, actions), from actions (n,) or from what are probabilities already."""
     return choices if choices.ndim == 2 else 1.0 * (choices[:, None] == np.arange(actions))
+
+
+def as_records(columns: Sequence[Array]) -> Array:
+    """One record for each row of these arrays, with a field for each array."""
+    fields = [(f"f{i}", each.dtype, each.shape[1:]) for i, each in enumerate(columns)]
+    records = np.empty(len(columns[0]), fields)
+    for (name, *_), each in zip(fields, columns, strict=True):
+        records[name] = each
+    return records
 
 
 def jsonable(value: Any) -> Any:
@@ -133,8 +142,7 @@ class Lookup:
     def _rounded(self, rows: Array) -> Array:
         pairs = zip(_parts(rows), self._types, strict=True)
         parts = [part if kind is np.int64 else part.astype(np.float32) for part, kind in pairs]
-        fields = [(f"f{i}", part.dtype, part.shape[1:]) for i, part in enumerate(parts)]
-        return np.rec.fromarrays(parts, fields, shape=len(rows))
+        return as_records(parts)
 
     @cached_property
     def _in_float32(self) -> tuple["Lookup", Array]:

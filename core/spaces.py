@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .arrays import Array, Lookup
+from .arrays import Array, Lookup, as_records
 from .checks import InputError
 
 Space = spaces.Space[Any]
@@ -55,13 +55,7 @@ def join(space: Space, values: Iterator[Any]) -> Any:
 def pack(space: Space, columns: Sequence[Any]) -> Array:
     """From a batch of each part."""
     arrays = [np.asarray(column) for column in columns]
-    if not is_compound(space):
-        return arrays[0]
-    fields = [(f"f{i}", array.dtype, array.shape[1:]) for i, array in enumerate(arrays)]
-    packed = np.empty(len(arrays[0]), fields)
-    for (name, *_), array in zip(fields, arrays, strict=True):
-        packed[name] = array
-    return packed
+    return as_records(arrays) if is_compound(space) else arrays[0]
 
 
 def columns(packed: Array) -> list[Array]:

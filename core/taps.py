@@ -9,9 +9,9 @@ Tap = tuple[Any, str, Callable[..., None]]  # who is told each result, and the a
 
 
 def _tapped(
-    method: Callable[..., Any], listen: Callable[..., None], *args: Any, **named: Any
+    method: Callable[..., Any], listen: Callable[..., None], *args: Any, **kwargs: Any
 ) -> Any:
-    result = method(*args, **named)
+    result = method(*args, **kwargs)
     listen(result, *args)
     return result
 

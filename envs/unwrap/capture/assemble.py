@@ -70,7 +70,7 @@ def variables_of(search: Search, snapshots: Snapshots, bare: Any) -> dict[str, A
             found[field.name] = columns[0]
         else:
             found |= {f"{field.name}[{d}]": column for d, column in enumerate(columns)}
-    return dict([pair for pair in found.items() if np.ptp(pair[1])][:MOST_NUMBERS])
+    return dict([pair for pair in found.items() if pair[1].min() < pair[1].max()][:MOST_NUMBERS])
 
 
 def grid_of(bare: Any, space: spaces.Space[Any]) -> tuple[int, int] | None:

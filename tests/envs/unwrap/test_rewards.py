@@ -45,7 +45,7 @@ def real_returns(env, act, episodes):
         lambda: make("DiceRace", target=9, max_episode_steps=2),
         lambda: make("Pig", target=4, first=False),
         lambda: case("relay"),
-        lambda: case("goalie", ticks=4),
+        lambda: make("GoaliePull", ticks=4, even=0.1, scoring=0.2, conceding=0.3),
         lambda: case("trial-discrete"),
         lambda: gym.make("FrozenLake-v1", max_episode_steps=9),
     ],
