@@ -3,6 +3,7 @@
 import os
 import warnings
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import NamedTuple
 
 from .checks import InputError
 
@@ -43,11 +44,28 @@ def reserve(size: float, advice: str) -> None:
 
 
 def reserve_table(states: float, outcomes: float, advice: str) -> None:
-    """`reserve` for a table and all that solving and simulating it add."""
+    """`reserve` for building, solving and simulating a table, before its `Footprint` is known."""
     reserve(300 * states + 90 * outcomes, advice)
     if states >= 2**30:
         raise InputError(
             f"This game has {states:,} states, more than a table holds. Lower {advice}."
+        )
+
+
+class Footprint(NamedTuple):
+    """In bytes, the most that a table takes, with the game's own that it was made from.
+
+    The figures are fitted to measured peaks, on tables that are each heavy in one of the three.
+    Factors for sparse elimination are left out: they are only made where there is room for them.
+    """
+
+    solving: float
+    evaluating: float  # with visits, mistakes, a critic's error and the optimal actions
+
+    @classmethod
+    def of(cls, nodes: int, choices: int, edges: int) -> "Footprint":
+        return cls(
+            120 * nodes + 40 * choices + 62 * edges, 220 * nodes + 120 * choices + 90 * edges
         )
 
 

@@ -106,7 +106,8 @@ class ContinuousRaceProblem(Problem):
         if n not in self._setups:
             game = self.game
             reserve(
-                80 * len(game.dice) * n * n, f"target (now {game.target:g}) or the number of dice"
+                (130 + 85 * max(len(game.dice), len(self.their_dice))) * n * n,
+                f"target (now {game.target:g}) or the number of dice",
             )
             theirs = BEST
             if self.opponent.name != "equilibrium":

@@ -152,7 +152,7 @@ class PaceProblem(_AnyLeader, BoxProblem):
     def kinks(self) -> Array:
         """Each later rival's own pace, and the cliff at the leader's."""
         game, rows = self.game, len(self.index)
-        reserve(600 * rows * (game.left + 100), f"teams (now {game.teams})")
+        reserve(1400 * rows * (game.left + 100), f"teams (now {game.teams})")
         rivals = np.broadcast_to(
             game.action_for(1 / np.arange(1, game.left + 1)), (rows, game.left)
         )

@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.limits import Footprint, memory_limit, reserve
 from . import kernels
 from .bellman import BellmanEquations
 from .graph import Graph
 
 DECISION, CHANCE, FINAL = range(3)
+_ADVICE = "the number of states, actions or outcomes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,14 @@ class Table:
     legal: Array  # (rows, actions)
     opening: int  # the chance node that play starts from
     passes: Array | None = None  # by edge; None once there is a single player
+
+    @property
+    def footprint(self) -> Footprint:
+        return Footprint.of(self.graph.nodes, self.graph.choices, len(self.prob))
+
+    def reserve_evaluating(self) -> None:
+        """Refuse, if evaluating a policy here would pass the memory limit, as solving may not."""
+        reserve(self.footprint.evaluating, _ADVICE)
 
     @cached_property
     def reward(self) -> Array:
@@ -74,6 +84,8 @@ class Table:
 
     def weights(self, policy: Array | None) -> Array:
         """By choice, from actions or probabilities by row. None stops play at every decision."""
+        if policy is not None:
+            self.reserve_evaluating()
         weight = self._chance_weight.copy()
         if policy is not None and policy.ndim == 1:
             weight[self.first_action + policy] = 1
@@ -96,10 +108,17 @@ class Table:
 
     def equations(self, discount: float = 1.0, reward: Array | None = None) -> BellmanEquations:
         """The one-player equations. The discount falls on arriving at a decision."""
+        reserve(size := self.footprint.solving, _ADVICE)
         graph, rewards = self.graph, self._rewards(self.paid if reward is None else reward)
         leak = np.full(graph.choices, 1 - discount) if discount < 1 else np.zeros(graph.choices)
         plain = BellmanEquations(
-            graph, self.prob, 1.0 * discount, leak, *rewards, start=self.opening
+            graph,
+            self.prob,
+            1.0 * discount,
+            leak,
+            *rewards,
+            start=self.opening,
+            room=memory_limit() - size,
         )
         if discount == 1:
             return plain
@@ -111,6 +130,7 @@ class Table:
 
     def timing(self) -> BellmanEquations:
         """Undiscounted equations in which each step costs 1."""
+        self.reserve_evaluating()  # they break ties, which takes as much
         return self.equations(1.0, -1.0 * (self.kind == DECISION)[self.graph.owner])
 
     def without_forfeits(self, equations: BellmanEquations) -> BellmanEquations:

@@ -60,6 +60,7 @@ def test_captured_states_and_those_of_another_game():
             case("race").unwrapped.set_state(wrong)
 
 
+@pytest.mark.filterwarnings("ignore:The environment is already wrapped")  # as with SB3's own
 def test_episodes_are_reported_as_a_monitor_would():
     ours, monitored = sb3_batch("goalie", 8, seed=0), VecMonitor(sb3_batch("goalie", 8, seed=0))
     reports = []

@@ -92,6 +92,7 @@ class Chain:
     stay: Array  # the mean number of moves that play spends in a node, once there
     below: int  # how far before the diagonal P has entries, ...
     above: int  # ... and how far after it
+    room: float  # in bytes, for its factors
 
     def __len__(self) -> int:
         return len(self.exit)
@@ -119,4 +120,4 @@ def chain_of(equations: Equations, nodes: Array, place: Array, policy: Array, v:
     target, share = np.empty(most, np.uint32), np.empty(most)
     *band, rising = _extract(equations.terms, nodes, place, policy, v, first, target, share, rows)
     moves = Moves(first, target[: first[-1]], share[: first[-1]], rising / max(len(nodes), 1))
-    return Chain(moves, rows[0], rows[1], rows[2], *band)
+    return Chain(moves, rows[0], rows[1], rows[2], *band, equations.room)

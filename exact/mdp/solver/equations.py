@@ -13,7 +13,7 @@ found as a difference, since it may be far below the rounding of that sum. For t
 whose rounding, the *slack*, goes with those differences and not with v. On a plateau it is 0.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -21,7 +21,7 @@ import numpy as np
 
 from ....core.arrays import Array, offsets
 from ....core.jit import U, kernel, lean
-from ....core.limits import ROUNDING
+from ....core.limits import ROUNDING, Footprint, memory_limit
 from .. import kernels
 from ..graph import Graph
 
@@ -112,6 +112,7 @@ class Equations:
     start: int = 0  # the node whose error matters most
     has_two_players: bool = False  # whether any `coef` may be negative
     may_loop: bool = False  # whether some policies never end; those must lose without limit
+    room: float = field(default_factory=memory_limit)  # in bytes, for the factors of an elimination
 
     @property
     def terms(self) -> Terms:
@@ -145,6 +146,11 @@ class Equations:
 
     def paying(self, base: Array, fuzz: Array | None = None) -> Self:
         return replace(self, base=base, fuzz=np.zeros(len(base)) if fuzz is None else fuzz)
+
+    def beside_evaluation(self) -> Self:
+        """With the room that is left while a policy's evaluation is held too."""
+        size = Footprint.of(self.graph.nodes, self.graph.choices, len(self.coef))
+        return replace(self, room=self.room - (size.evaluating - size.solving))
 
     def allowing(self, choices: Array) -> Self:
         """With all other choices barred."""
@@ -195,7 +201,8 @@ class Equations:
         base = self.base[used]
         fuzz = self.fuzz[used] + 2 * ROUNDING * (counts[owner] - 1) * np.abs(base)
         leak = mixed(self.leak[used])
-        return replace(self, graph=graph, coef=coef, leak=leak, base=mixed(base), fuzz=mixed(fuzz))
+        whole = self.beside_evaluation()
+        return replace(whole, graph=graph, coef=coef, leak=leak, base=mixed(base), fuzz=mixed(fuzz))
 
     def with_stops(self, nodes: Array) -> tuple[Self, Array]:
         """The listed nodes get a first choice that ends play for nothing.

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.limits import ROUNDING, memory_limit
+from ....core.limits import ROUNDING
 from .band import BandFactors, band_cost
 from .chain import Chain
 from .dissection import Ordering, nested_dissection
@@ -21,6 +21,7 @@ Factors: TypeAlias = BandFactors | FrontFactors
 TRIFLE = 200_000  # about what one round through Python costs
 QUICK = 200  # sweeps; a method that needs no more is not weighed against others
 NARROW = 80  # sweeps; a band that costs no more is eliminated at once
+BAND_ALLOWED = 64  # bytes a node that a band may always take, since iterating would take as many
 SPARE_SWEEPS, SPARE_EDGES = 10_000, 3e9  # what checking an answer may cost: the greater of these
 STALE = 1000  # sweeps without progress, after which BiCGSTAB starts afresh
 NOISE = 4 * ROUNDING
@@ -56,7 +57,9 @@ class LinearSolver:
         return len(chain.moves.target) + 4.0 * len(chain)
 
     def _is_narrow(self, chain: Chain) -> bool:
-        return band_cost(chain) <= max(NARROW * self._sweep_cost(chain), TRIFLE)
+        cost, size = band_cost(chain), 8 * len(chain) * (chain.below + chain.above + 1)
+        fits = size <= max(chain.room, BAND_ALLOWED * len(chain))
+        return cost <= TRIFLE or (fits and cost <= NARROW * self._sweep_cost(chain))
 
     def is_direct(self, chain: Chain) -> bool:
         return self._eliminates or self._is_narrow(chain)
@@ -95,7 +98,7 @@ class LinearSolver:
 
         A new one is made for the moves of earlier chains too, unless that has proved far worse.
         """
-        most, cost = memory_limit() / 16, self._direct_cost
+        most, cost = chain.room / 16, self._direct_cost
         if self._ordering is not None:
             plan = plan_fronts(chain, self._ordering, most)
             if fronts_cost(plan) <= 1.5 * cost < np.inf:

@@ -30,6 +30,7 @@ def soonest(equations: Equations, best: Solved, timing: Equations) -> Array:
     Choices are tied where rounding may hide their difference. As that can add up over long play,
     the policy is evaluated, and ties are drawn closer until it reaches the optimum.
     """
+    equations, timing = equations.beside_evaluation(), timing.beside_evaluation()
     graph, (v, errors, policy, _) = equations.graph, best
     finite = np.isfinite(v)
     with np.errstate(invalid="ignore"):

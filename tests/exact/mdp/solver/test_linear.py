@@ -43,7 +43,9 @@ def chain_with(moves):
     apart = entries.col.astype(int) - entries.row
     rows = Moves(moves.indptr.astype(np.int64), moves.indices.astype(np.uint32), moves.data, 0.0)
     ones = np.ones(moves.shape[0])
-    return Chain(rows, ones, 1 - moves.sum(axis=1), ones, max(-apart.min(), 0), max(apart.max(), 0))
+    return Chain(
+        rows, ones, 1 - moves.sum(axis=1), ones, max(-apart.min(), 0), max(apart.max(), 0), np.inf
+    )
 
 
 def by_fronts(chain):
@@ -135,7 +137,8 @@ def test_a_chain_whose_factors_would_not_fit_is_iterated(monkeypatch):
     rng = np.random.default_rng(0)
     arrays = [random_moves("grid", 10_000, rng)], rng.random(10_000), 0.9999
     roomy = evaluate(from_arrays(*arrays), "random")
-    monkeypatch.setattr(linear, "memory_limit", lambda: 1000)
+    monkeypatch.setenv("EXACTGYM_MEMORY_GB", "0.0072")  # the table takes nearly all
+    monkeypatch.setattr(linear, "FrontFactors", None)
     tight = evaluate(from_arrays(*arrays), "random")
     assert tight.values == pytest.approx(roomy.values, rel=1e-10)
     assert tight.episode_length == np.inf
