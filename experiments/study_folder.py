@@ -23,6 +23,8 @@ from .store.results import finished_run, run_folder
 from .store.searches import read_searches, write_searches
 from .store.written import Writer
 
+LOCK = ".lock"
+
 
 def listed_before(folder: Path) -> StudyIndex | None:
     """None if there is no `study.json`, or it cannot be read."""
@@ -38,9 +40,11 @@ def check_is_ours(folder: Path, written: Sequence[str]) -> None:
     """Refuse a folder that is no study's, if it has one of the names that will be `written`."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder for the study.")
+    if (folder / LOCK).exists() and (folder / LOCK).stat().st_size:  # locking would empty it
+        raise InputError(f"{folder / LOCK} is another tool's. Move it, or choose another --out.")
     if listed_before(folder) is not None or next(whole_runs(folder), None) is not None:
         return
-    if (folder / ".lock").exists() and (folder / "study.json").exists():  # damaged before any run
+    if (folder / LOCK).exists() and (folder / "study.json").exists():  # damaged before any run
         return
     if clashes := [
         name for name in (*written, "study.json", "run.json") if (folder / name).exists()
@@ -54,7 +58,7 @@ def claimed(folder: Path, written: Sequence[str]) -> Iterator[None]:
     check_is_ours(folder, written)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
+        lock = FileLock(folder / LOCK).acquire(timeout=0)
     except Timeout:
         raise InputError(
             f"Another process is using {folder}. Wait for it, or choose another --out."

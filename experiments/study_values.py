@@ -23,6 +23,7 @@ from .parsing import DEEPEST, read_value, setting_name, too_deep
 MOST_RUNS = 1_000_000
 MOST_BYTES = 1_000_000  # in a study file
 MOST_DIGITS = 100  # in a number
+_NO_BREAK = "<a no-break space>"
 # Strings and comments. One that is never closed matches too, so no text is scanned twice.
 _QUOTED = re.compile(
     r'"""(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)'
@@ -78,6 +79,10 @@ def _fix_for(error: str, line: str) -> str:
     bare = _QUOTED.sub("", line)
     if re.match("Cannot (overwrite|declare)|Duplicate", error):
         return "A key is given twice. Keep one of the two."
+    if line.startswith("```"):
+        return "That is the edge of a Markdown code block. Remove both such lines."
+    if _NO_BREAK in bare:
+        return "Type an ordinary space in its place."
     if re.search(r",\s*}", bare):
         return "A table in braces takes no comma after its last value. Remove it."
     if bare.count("{") > bare.count("}"):
@@ -95,7 +100,7 @@ def read_toml(path: Path) -> tuple[dict[str, Any], str]:
     except RecursionError:
         raise too_deep(str(path)) from None
     except tomllib.TOMLDecodeError as error:
-        text = text.replace("\N{NO-BREAK SPACE}", "<a no-break space>")
+        text = text.replace("\N{NO-BREAK SPACE}", _NO_BREAK)
         where = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(where[1]) - 1 if where else -1].strip()
         shown = f" The line is: {line:.200}" if line else ""

@@ -45,8 +45,7 @@ PolicyOutput = Annotated[
 INTEGRATED = "These values are integrated, to about 1e-4."
 POLICY_HELP = (
     "A named policy, a run folder, an SB3 model zip, an RL Zoo run folder, or your own function or "
-    "network as module:name. Our run folder is safe to load. A bare zip or a Zoo folder is "
-    "unpickled, so trust it as you would a script."
+    "network as module:name. No code is run from a folder or a zip."
 )
 
 

@@ -60,12 +60,14 @@ def _solve_game(out: Output, game: str, settings: dict[str, Any], figure: Path |
     best = solve_game(game, settings, figure)
     task, value, error = best.task, best.value, best.error
     out.document = {"game": task.name, "settings": task.settings, "value": value, "error": error}
+    out.document |= {"low": best.low, "high": value}
     out.document |= {"is_upper_bound": best.is_upper_bound, "note": best.note}
     out.document |= {key: table.records() for key, table in best.tables.items()}
     number = f"{value:.12f}" if error < 1e-9 else f"{value:.6f} (estimated error {error:.0e})"
     against = "" if best.opponent is None else f" against {best.opponent}"
     bound = at_most(best.is_upper_bound)
-    out.say(f"{task.label}: the optimal {best.payoff}{against} is {bound}{number}")
+    least = f", and at least {best.low:.12f}" * best.is_upper_bound
+    out.say(f"{task.label}: the optimal {best.payoff}{against} is {bound}{number}{least}")
     out.say(*filter(None, [best.in_words, best.note]), *best.tables.values())
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.limits import TIE
 from ...envs.registry import find_game
+from ...evaluation.controllers import Controls
 from ...exact.builtin.dice_duel import dice_duel
 from ...exact.builtin.fencing_relay import RelayProblem
 from ...exact.notes import is_upper_bound, note_on
@@ -26,6 +27,7 @@ from ...games import (
 )
 from ...games.builtin.goalie_pull import CLOSE, KEEP, PULL, clock
 from ...games.builtin.pig import HOLD
+from ...policies.view import View
 from ..task import Task, make_task
 from .figure_files import save_figure
 from .plain_words import about_ties, earns, is_chance, opponent_in_words, told_apart
@@ -247,6 +249,7 @@ class OptimalPlay:
     payoff: str
     opponent: str | None
     value: float
+    low: float  # the optimum lies from this to `value`
     error: float
     is_upper_bound: bool
     in_words: str
@@ -257,11 +260,14 @@ class OptimalPlay:
 def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = None) -> OptimalPlay:
     task, problem = make_task(find_game(game), settings)
     value, error = problem.value()
+    low, is_bound = value, False
+    if is_upper_bound(problem):
+        low, _, is_bound = Controls(View.of(problem)).bracket(value)
     tables = _SUMMARIES.get(type(problem.game), _any_game)(problem)
     rules, rival = problem.game, opponent_in_words(task, problem)
     against, in_words = f" against {rival}" * bool(rival), ""
     if is_chance(rules) or rival:
-        amount = at_most(is_upper_bound(problem)) + told_apart(rules, [value])[0]
+        amount = at_most(is_bound) + told_apart(rules, [value])[0]
         in_words = f"With your best choices {earns(rules, amount, 'you')}{against}."
         in_words = f"{in_words} {about_ties(rules)}".strip()
     if figure is not None:
@@ -274,9 +280,10 @@ def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = Non
         problem.game.payoff,
         opponent,
         value,
+        low,
         error,
-        is_upper_bound(problem),
+        is_bound,
         in_words,
-        note_on(problem),
+        note_on(problem, is_bound),
         tables,
     )

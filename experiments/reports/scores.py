@@ -23,6 +23,7 @@ class Scorecard:
     value: float
     optimal: float
     regret: float
+    regret_low: float
     exploitability: float | None
     error: float  # the greater of the value's and the optimum's
     is_upper_bound: bool
@@ -55,6 +56,7 @@ def score_policy(
         value=result.value,
         optimal=result.optimal,
         regret=result.regret,
+        regret_low=result.regret_low,
         exploitability=exploitability(env, player, not sampled, output=output) if exploit else None,
         error=max(result.error, problem.optimum.error),
         is_upper_bound=result.is_upper_bound,

@@ -21,7 +21,7 @@ from ..store.files import to_json, write_file
 from ..store.results import StoredRun, finished_run
 from ..store.searches import SearchRecord, read_searches
 from ..study import Pairing, StudyFile, read_study
-from ..study_folder import check_is_ours, claimed, list_runs, store
+from ..study_folder import LOCK, check_is_ours, claimed, list_runs, store
 from ..study_values import MOST_BYTES, MOST_RUNS, at, value
 from .best_file import best_file, labels_of
 from .search import Budget, Search
@@ -191,14 +191,15 @@ def tune_study_file(
             )
     if path.resolve() == best.resolve():
         raise InputError(f"{path} is where the winner is written. Give the study another name.")
-    is_a_search = (folder / STORAGE).exists() or any(trials.glob("runs/*/run.json"))
+    was_begun = (folder / STORAGE).exists() and (folder / LOCK).exists()
+    is_a_search = was_begun or any(trials.glob("runs/*/run.json"))
     if not is_a_search:
         check_is_ours(trials, ())
         if read_searches(folder) is None:
             raise InputError(
                 f"{folder} is not a search but has a search.json. Choose another --out."
             )
-    written = REPORT_FILES if is_a_search else (*REPORT_FILES, best.name)
+    written = REPORT_FILES if is_a_search else (*REPORT_FILES, best.name, STORAGE)
     with closing(executor_for(workers, scheduler)) as executor, claimed(folder, written):
         with opened_storage(folder) as storage:
             searches = {

@@ -14,12 +14,13 @@ import numpy as np
 from pydantic import BeforeValidator, Field, ValidationInfo
 
 from ...core.checks import InputError
+from ...core.progress import notice
 from ...evaluation.baselines import BestConstant
 from ...evaluation.diagnosis import Diagnosis
 from ...evaluation.policy_maps import MapLabels, PolicyMap
 from ...policies.answers import Output
 from ...policies.base import Behaviour
-from .files import file_digest, write_folder
+from .files import file_digest, put_aside, write_folder
 from .old_defaults import OldDefault, old_defaults_of
 from .records import NewerFormatError, SettingValues, damaged, read_record
 
@@ -145,15 +146,21 @@ def _is_sound_archive(file: Path) -> bool:
         return False
 
 
+def _fault_in(folder: Path, run: Run, name: str) -> str:
+    """What is wrong with one of a run's files; "" if it is as it was written."""
+    file, digest = folder / Path(name).name, run.digests.get(name)
+    if not file.is_file() or file.stat().st_size != run.files[name]:
+        return f"it should hold {run.files[name]} bytes"
+    is_sound = _is_sound_archive(file) if digest is None else file_digest(file) == digest
+    return "" if is_sound else "it does not hold what was written"
+
+
 def read_run(folder: Path) -> Run:
     """The record of a run, once it is known to be whole."""
     run = read_run_json(folder)
-    for name, size in run.files.items():
-        file, digest = folder / Path(name).name, run.digests.get(name)
-        if not file.is_file() or file.stat().st_size != size:
-            raise damaged(file, f"it should hold {size} bytes")
-        if not (_is_sound_archive(file) if digest is None else file_digest(file) == digest):
-            raise damaged(file, "it does not hold what was written")
+    for name in run.files:
+        if fault := _fault_in(folder, run, name):
+            raise damaged(folder / Path(name).name, fault)
     return run
 
 
@@ -166,22 +173,26 @@ def read_policy_map(folder: Path, run: Run) -> PolicyMap:
         raise damaged(path, error) from None
 
 
-def _replaced_files(folder: Path, overwrite: bool) -> list[str]:
-    """Those of the run that is there, if any."""
+def _replaced_files(folder: Path, overwrite: bool) -> dict[str, bool]:
+    """The files of the run that is there, if any, each with whether it is as it was written."""
     if not (folder / "run.json").exists():
-        return []
+        return {}
     try:
         old = read_run_json(folder)
+        listed = {name: not _fault_in(folder, old, name) for name in RUN_FILES if name in old.files}
+        files = {"run.json": True} | listed
     except NewerFormatError:
         raise
     except InputError:
-        raise InputError(
-            f"{folder} has a run.json that is another tool's or is damaged, so nothing there is "
-            "replaced. Choose another --out, or move those files away yourself."
-        ) from None
+        if not (folder / "picture.npz").exists():  # which each of our runs has
+            raise InputError(
+                f"{folder} has a run.json that is another tool's or is damaged, so nothing there "
+                "is replaced. Choose another --out, or move those files away yourself."
+            ) from None
+        files = dict.fromkeys(("run.json", *RUN_FILES), False)
     if not overwrite:
         raise InputError(f"{folder} already holds a run. Choose another --out, or add --overwrite.")
-    return ["run.json", *(name for name in RUN_FILES if name in old.files)]
+    return files
 
 
 def check_free(folder: Path, overwrite: bool, names: Iterable[str]) -> None:
@@ -215,9 +226,12 @@ def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool = False) 
     write_folder(new, files)
     old.mkdir()
     # No run.json is there while its files change, and a crash leaves both runs' files.
-    for name in _replaced_files(folder, overwrite):
-        if (folder / name).exists():
+    for name, is_as_written in _replaced_files(folder, overwrite).items():
+        if is_as_written:
             (folder / name).rename(old / name)
+        elif os.path.lexists(folder / name):
+            kept = put_aside(folder / name, "changed")
+            notice(f"{name} may have changed since it was written, so it is kept as {kept}.")
     for name in sorted(files, key="run.json".__eq__):
         (new / name).rename(folder / name)
     new.rmdir()

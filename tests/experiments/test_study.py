@@ -106,6 +106,7 @@ def test_the_order_of_named_dice_and_a_users_source_are_part_of_the_identity(ids
         ("200_000", "1.5", "whole number"),
         ('"ppo"', "“ppo”", "not valid TOML"),
         ("seeds = 5", "seeds\N{NO-BREAK SPACE}= 5", "no-break space"),
+        ("seeds = 5", "```toml\nseeds = 5", "Markdown"),
         ("seeds = 5", "seeds = 5\nseeds = 6", "given twice"),
         ('"optimal"', '"optimal", opponent = "safe"', "given twice"),
         pytest.param("[30, 100]", "[" * 30 + "]" * 30, "more than 20 deep", id="deep"),

@@ -80,22 +80,21 @@ def test_a_study_sends_environments_to_workers(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "exactgym/DiceDuel-v0"])
-def test_every_command_says_that_a_reward_wrapper_is_ignored(name, tmp_path):
+def test_every_command_counts_a_reward_wrapper(name, tmp_path):
     (tmp_path / "paid.py").write_text(
         f"import gymnasium as gym\ndef bare():\n    return gym.make('{name}')\n"
-        "def paid():\n    return gym.wrappers.TransformReward(bare(), lambda r: -r)\n"
+        "def tripled():\n    return gym.wrappers.TransformReward(bare(), lambda r: 3 * r)\n"
     )
-    paid, words = f"{tmp_path / 'paid.py'}:paid", "Reward wrappers are ignored"
-    train = "train", paid, "--agent", "q-learning", "--steps", 2000, "--out", tmp_path / "run"
-    for command in ("solve", paid), ("evaluate", paid, "random"), ("advise", paid), train:
-        assert words in cli(*command).out, command
-    assert words in (tmp_path / "run/run.json").read_text()
-    assert words not in cli("solve", f"{tmp_path / 'paid.py'}:bare").out
 
+    def figures(maker):
+        game, out = f"{tmp_path / 'paid.py'}:{maker}", tmp_path / maker
+        commands = ("solve", game), ("evaluate", game, "random"), ("advise", game)
+        train = "train", game, "--agent", "q-learning", "--steps", 200, "--out", out
+        values = [cli(*command, "--json").json["value"] for command in commands]
+        return np.array([*values, cli(*train, "--json").json["optimal"]])
 
-def test_a_fast_copy_says_that_it_lacks_a_reward_wrapper():
-    paid = gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda r: -r)
-    assert "Reward wrappers are ignored" in exactgym.solve(exactgym.from_env(paid)).note
+    assert (bare := figures("bare")).all()
+    assert figures("tripled") == pytest.approx(3 * bare)
 
 
 def test_every_printed_optimum_and_regret_that_is_a_bound_says_so(tmp_path):
@@ -110,6 +109,8 @@ def test_every_printed_optimum_and_regret_that_is_a_bound_says_so(tmp_path):
         (["report", out], 3),
     ]:
         assert cli(*command).out.count("at most") >= count, command
+    solved = cli("solve", game, "--json").json
+    assert solved["low"] < solved["high"] == solved["value"] and "hidden" in solved["note"]
     assert "at most" in cli("play", game, typed="q\n").out
     assert (out / "report.html").read_text().count("at most") > 5
     assert exactgym.load_results(out).runs.is_upper_bound.all()

@@ -108,12 +108,12 @@ def test_the_report_comes_back_from_stored_results_on_a_narrow_terminal(
     folder = shutil.copytree(
         study, tmp_path / "moved", ignore=shutil.ignore_patterns("report.html", "*.p[nd][gf]")
     )
-    for name in ("07-sweep-gone.pdf", "01-training-gone.png", "my-sweep.png"):
+    for name in (mine := {"07-sweep-mine.pdf", "01-training-mine.png", "my-sweep.png"}):
         (folder / "figures" / name).touch()
     said = cli("report", folder)
     assert (folder / "report.html").read_text() == (study / "report.html").read_text()
     names = [{path.name for path in home.glob("figures/*")} for home in (folder, study)]
-    assert names[0] == names[1] | {"my-sweep.png"}
+    assert names[0] == names[1] | mine
     cells = re.findall(r"\[0.*?\]", (study / "table.md").read_text())
     assert len(cells) == 4 and all(cell in said.out for cell in cells)  # none is broken
 

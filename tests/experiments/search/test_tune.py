@@ -136,7 +136,9 @@ def test_a_full_disk_is_named_and_not_taken_for_damage(has_storage, tuned, tmp_p
     assert (said.status, "disk may be full" in said.err, "Move it" in said.err) == (1, True, False)
 
 
-@pytest.mark.parametrize("name", ["best.toml", "search.json", "trials/study.json"])
+@pytest.mark.parametrize(
+    "name", ["best.toml", "optuna.db", "search.json", "trials/study.json", ".lock"]
+)
 def test_a_search_is_not_begun_over_a_users_file(name, tmp_path):
     (path := tmp_path / "out" / name).parent.mkdir(parents=True)
     path.write_text("mine")

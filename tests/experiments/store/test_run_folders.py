@@ -86,6 +86,16 @@ def test_a_file_that_the_old_run_does_not_list_is_not_replaced(tmp_path):
     assert "model.zip is no part of a run" in said.err and contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("name", ["run.json", "model.npz"])
+def test_overwriting_mends_a_run_and_keeps_what_was_changed(name, tmp_path):
+    cli(*QUICK, tmp_path)
+    (tmp_path / name).write_text("mine, or damaged")
+    assert "--overwrite" in cli("report", tmp_path).err
+    assert cli(*QUICK, tmp_path, "--overwrite").status == 0
+    assert len(exactgym.load_results(tmp_path).runs) == 1
+    assert b"mine, or damaged" in contents(tmp_path).values()
+
+
 def test_the_working_folder_takes_a_run_beside_its_own_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text("def agent(env): return 'safe'")
