@@ -87,7 +87,7 @@ def _around_vector(env: VecEnv, wrapper: Any) -> VecEnv:
     new.num_envs = env.num_envs
     if vector_stepper(wrapper) == "VecNormalize":
         new.returns = new.returns[:1].repeat(env.num_envs)
-    return new  # type: ignore[no-any-return]
+    return new
 
 
 def _is_users(wrapper: Any) -> bool:

@@ -88,9 +88,9 @@ def reshaped(space: spaces.Space[Any], shape: Sequence[int]) -> spaces.Space[Any
     """Return a `Box` or a `MultiDiscrete` in another shape, and any other space as it is."""
     if isinstance(space, spaces.Box):
         low, high = space.low.reshape(shape), space.high.reshape(shape)
-        return spaces.Box(low, high, dtype=space.dtype)  # type: ignore[arg-type]
+        return spaces.Box(low, high, dtype=space.dtype)
     if isinstance(space, spaces.MultiDiscrete):
-        return spaces.MultiDiscrete(space.nvec.reshape(shape), space.dtype)  # type: ignore[arg-type]
+        return spaces.MultiDiscrete(space.nvec.reshape(shape), space.dtype)
     return space
 
 

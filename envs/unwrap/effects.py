@@ -50,7 +50,7 @@ class Effects:
     def __init__(self, copies: Sequence[Any]) -> None:
         self._logs, self._has_own_spaces = [], False
         for wrapper in copies:
-            inner = wrapper.env if isinstance(wrapper, gym.Env) else wrapper.venv
+            inner = wrapper.env if isinstance(wrapper, gym.Wrapper) else wrapper.venv
             self._logs.append((_Log(wrapper).entries, _Log(inner).entries))
             self._has_own_spaces |= wrapper.observation_space != inner.observation_space
             self._has_own_spaces |= wrapper.action_space != inner.action_space

@@ -50,7 +50,7 @@ def _is_for_a_user(frame: FrameType | None) -> bool:
 
 
 @cache
-def _reporting(kind: type) -> type:
+def _reporting(kind: Any) -> type:
     def read(env: Any, name: str) -> Any:
         if name == "__class__":
             return kind
@@ -63,7 +63,7 @@ def _reporting(kind: type) -> type:
     def write(env: Any, name: str, value: Any) -> None:
         if _is_for_a_user(sys._getframe(1)):
             _taken_over.add(id(env))
-        kind.__setattr__(env, name, value)  # type: ignore[call-arg]
+        kind.__setattr__(env, name, value)
 
     methods = {"__getattribute__": read, "__setattr__": write}
     return type(kind.__name__, (kind,), {"__slots__": (), "__module__": kind.__module__, **methods})
@@ -129,7 +129,7 @@ def _check(env: Any, read: set[str]) -> None:
 def refusing_live_reads() -> Iterator[None]:
     """Afterwards, refuse if a user's code has read an episode of any environment made before."""
     envs = _every_environment()
-    kinds = [type(each) for each in envs]
+    kinds: list[Any] = [type(each) for each in envs]
     reads = {id(each): set[str]() for each in envs}
     _reads.update(reads)
     try:

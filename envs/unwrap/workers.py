@@ -103,7 +103,7 @@ def worker_copies(vector: Any) -> list[gym.Env[Any, Any]]:
     if getattr(vector, "waiting", False):
         raise _out_of_reach("it is in the middle of a step")
     vector.set_attr(_LOANED, _send_copy)
-    call = vector.call if isinstance(vector, gym.vector.VectorEnv) else vector.env_method
+    call = vector.call if isinstance(vector, gym.vector.AsyncVectorEnv) else vector.env_method
     copies = []
     for answer in call(_LOANED):
         if isinstance(answer, str):

@@ -86,14 +86,16 @@ def _refuse_another_state(*_: Any) -> NoReturn:
 
 def _keep_to_usual_starts(simulator: Simulator, rng: np.random.Generator) -> None:
     """Give each episode the real start and fresh luck, whatever a wrapper asks for."""
-    start = simulator._start
+    reset = simulator.reset
 
-    def usual_start(where: Array, *_: Any) -> None:
-        simulator.streams[where] = rng.integers(2**64, size=where.sum(), dtype=np.uint64)
-        start(where)
+    def usual_reset(where: Array | None = None, options: Any = None) -> None:
+        luck = rng.integers(2**64, size=simulator.count, dtype=np.uint64)
+        simulator.streams[:] = luck if where is None else np.where(where, luck, simulator.streams)
+        reset(where)
 
-    vars(simulator).update(_start=usual_start, _place=usual_start, restore=_refuse_another_state)
-    vars(simulator).update(set_random_starts=lambda _: None)
+    vars(simulator).update(
+        reset=usual_reset, restore=_refuse_another_state, set_random_starts=lambda _: None
+    )
 
 
 class _Decisions(NamedTuple):

@@ -253,6 +253,20 @@ def test_a_model_under_wrappers_is_scored_with_the_games_discount_and_limit(trai
     assert run["sampled_value"] == pytest.approx(truth.value, rel=1e-5) and truth.value > 0
 
 
+@pytest.mark.parametrize(
+    ("game", "settings"),
+    [
+        ("continuous-dice-race", {"target": 6}),
+        ("FrozenLake-v1", {"max_episode_steps": -1, "discount": 0.9}),
+    ],
+)
+def test_actions_changed_in_step_count_in_any_kind_of_game(train, game, settings):
+    words = [word for name, each in settings.items() for word in ("--set", f"{name}={each}")]
+    run = train("turned_in_step", game=(game, *words))
+    truth = exactgym.evaluate(game, lambda seen: np.ones(len(seen), int), **settings).value
+    assert covers(run, "value", truth)
+
+
 @pytest.mark.parametrize("by", ["recurrent", "stacked", "frames"])
 def test_a_model_with_memory_is_estimated_under_its_action_wrapper(train, tmp_path, by):
     run = train("restricted", "--set", f"by={by}")

@@ -306,6 +306,19 @@ def by_leader(env):
     return linear(env, "paces", [[0.0, 0], [0, 60]], [30.0, 0])
 
 
+class TurnedInStep(gym.Wrapper):
+    def step(self, action):
+        return self.env.step((action + 1) % self.action_space.n)
+
+
+def turned_in_step(env):
+    """It always gives action 0, so the game always gets 1."""
+    model = PPO("MlpPolicy", TurnedInStep(env))
+    with torch.no_grad():
+        model.policy.action_net.bias[0] = 60
+    return model
+
+
 def _square(x):
     return x * x
 
