@@ -93,3 +93,8 @@ def test_a_policy_that_reads_its_training_episode_fails(run, by):
 def test_a_policy_may_read_all_else_and_training_is_not_disturbed(run, by):
     assert run("reading", by)["value"] == 2 + 4 + 8
     assert KEPT["before"] == KEPT["after"]
+
+
+def test_a_policy_that_does_not_play_as_it_is_listed_is_estimated(run):
+    found = run("lagging", "")
+    assert found["value"] == pytest.approx(8) and "value" in found["intervals"]

@@ -234,3 +234,15 @@ def reading(env, by):
     KEPT["before"] = type(counted), counted.steps, np.random.get_state()[1].tolist()  # noqa: NPY002
     yield 1, lambda observations: np.array([act(each) for each in observations])
     KEPT["after"] = type(counted), counted.steps, np.random.get_state()[1].tolist()  # noqa: NPY002
+
+
+def lagging(env, by):
+    """It acts on the observation before this one, so it takes action 1 on the last stair alone."""
+    before = np.zeros((1, 1))
+
+    def policy(observations):
+        nonlocal before
+        seen, before = np.resize(before, observations.shape), observations.copy()
+        return ((seen[:, 0] == 2) & (observations[:, 0] > 0)).astype(int)
+
+    return policy

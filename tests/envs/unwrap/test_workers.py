@@ -87,6 +87,7 @@ WRAPPED = {
     "no name": (lambda: Nameless(Stairs()), 0),
     "a replaced step": (with_a_replaced_step, 0),
     "actions": (lambda: gym.wrappers.TransformAction(Stairs(), lambda a: 1 - a, None), 0),
+    "rewards": (lambda: gym.wrappers.TransformReward(Stairs(), lambda r: r - 3), -8),
     "two limits": (lambda: gym.wrappers.TimeLimit(gym.wrappers.TimeLimit(Stairs(), 2), 3), 2),
     "an open log": (lambda: monitor.Monitor(Stairs(), "log"), 4),
     "EzPickle": (changed_after_it_was_made, 12),
@@ -101,9 +102,9 @@ def test_a_workers_wrappers_count_whatever_they_are_called(vector, name, tmp_pat
         assert exactgym.evaluate(envs, ones).value == earned
 
 
-def test_workers_that_differ_are_refused(vector):
-    unlike = vector(Stairs, changed_after_it_was_made)
-    with unlike as envs, pytest.raises(InputError, match="differ"):
+@pytest.mark.parametrize("name", ["EzPickle", "rewards", "a library's name", "two limits"])
+def test_workers_that_differ_are_refused(vector, name):
+    with vector(Stairs, WRAPPED[name][0]) as envs, pytest.raises(InputError, match="differ"):
         exactgym.solve(envs)
 
 
