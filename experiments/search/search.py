@@ -8,6 +8,7 @@ import warnings
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from ..store.results import finished_run
 from ..store.run import CurvePoint
 from ..store.searches import SearchRecord, TrialRecord
 from ..study import Pairing
+from ..study_folder import is_finished, put_aside_outdated
 from .space import Space, corner
 
 FEWEST_FOR_IMPORTANCE = 5
@@ -98,9 +100,7 @@ class Search:
         self, pairing: Pairing, space: Space, budget: Budget, storage: Any, folder: Path
     ) -> None:
         self.pairing, self._space, self._budget, self._folder = pairing, space, budget, folder
-        self._study = optuna.create_study(
-            storage=storage, study_name=self._name(), direction="minimize", load_if_exists=True
-        )
+        self._study = self._current_study(storage)
         study_id, trials = (
             storage.get_study_id_from_name(self._study.study_name),
             self._study.trials,
@@ -122,6 +122,21 @@ class Search:
         ids = [plan.id for plan in self._plans(corner(self._space))]
         digest = hashlib.sha256(repr([ids, sorted(self._space.items())]).encode()).hexdigest()[:12]
         return f"{self.pairing.section.keys['name']} on {self.pairing.game.task.name}, {digest}"
+
+    def _current_study(self, storage: Any) -> optuna.Study:
+        """The first of this name whose trials imported nothing that has since been edited."""
+        name, (plan, *_) = self._name(), self._plans(corner(self._space))
+        for edits in count():
+            study = optuna.create_study(
+                storage=storage,
+                study_name=f"{name}, edit {edits}" if edits else name,
+                direction="minimize",
+                load_if_exists=True,
+            )
+            imported = (trial.user_attrs.get("imports", {}) for trial in study.trials)
+            if all(plan.import_digests(each) == each for each in imported):
+                break
+        return study
 
     def _plans(self, settings: dict[str, Any]) -> list[Plan]:
         return self.pairing.plans(self.pairing.agent(settings), self._budget.seeds)
@@ -161,19 +176,21 @@ class Search:
         return bar_from(list(self._rivals.values()))
 
     def _unfinished(self, opened: _Open) -> Plan | None:
-        return next((p for p in opened.plans if finished_run(self._folder, p.id) is None), None)
+        return next((p for p in opened.plans if not is_finished(self._folder, p)), None)
 
     def _advance(self, opened: _Open) -> None:
         """Queue its next run, or close it. Only the first is held to the bar."""
         if (plan := self._unfinished(opened)) is None:
             self._close(opened, None)
         else:
+            put_aside_outdated(self._folder, [plan])
             self._queue.append(replace(plan, bar=self._bar()) if plan is opened.plans[0] else plan)
 
     def _close(self, opened: _Open, ending: Pruned | str | None) -> None:
         trial, found = opened.trial, (finished_run(self._folder, p.id) for p in opened.plans)
         runs = [run for run in found if run is not None]
         kept: dict[str, Any] = {"settings": opened.settings, "runs": [run.id for run in runs]}
+        kept["imports"] = {path: digest for run in runs for path, digest in run.imports.items()}
         kept["steps"] = sum(run.steps for run in runs)
         if ending is None:
             kept |= _regret([run.curve[-1] for run in runs])
@@ -217,8 +234,8 @@ class Search:
         complete = [record for record in records if record.state == "complete"]
         best = min(complete, key=lambda r: math.inf if r.regret is None else r.regret, default=None)
         for error in dict.fromkeys(self._errors):
-            count = self._errors.count(error)
-            notice(f"Failed: {count} trial{'s' * (count > 1)} of {pairing.place}: {error}")
+            times = self._errors.count(error)
+            notice(f"Failed: {times} trial{'s' * (times > 1)} of {pairing.place}: {error}")
         if self._is_hopeless:
             notice(f"Its first {PROBES} trials all failed alike, so no more were tried.")
         return SearchRecord(

@@ -146,6 +146,19 @@ def test_a_search_is_not_begun_over_a_users_file(name, tmp_path):
     assert (said.status, "another --out" in said.err, path.read_text()) == (2, True, "mine")
 
 
+def test_a_search_starts_again_once_a_module_imported_by_a_computed_name_is_edited(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def agent(env, flip):\n    return {0: __import__('be' + 'st').ACTION ^ flip}"
+    )
+    agents = "agents = [{ name = 'mine.py:agent', search = { flip = [0, 1] } }]"
+    winners = []
+    for text in ("ACTION = 1", "ACTION = 0  # edited"):
+        (tmp_path / "best.py").write_text(text)
+        said = tune(tmp_path, f"trials = 4\ngames = ['knobs.py:Choice']\n{agents}", "--json").json
+        winners += [(best["settings"]["flip"], best["regret"]) for best in said["best"]]
+    assert winners == [(0, 0), (1, 0)]
+
+
 MIXED = """trials = 3
 tuning_seeds = 2
 prune = false
