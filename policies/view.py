@@ -89,6 +89,7 @@ class View:
     scaling: Scaling = None
     is_played: bool = False  # whether observations come from real wrappers, and not from `observe`
     masks_bind: bool = True  # False if masks are only advice, for the policies that ask for them
+    informed: "View | None" = None  # where wrappers have made the problem one of beliefs, before
     hides: bool = False  # whether wrappers hide state, and the problem is the informed agent's
 
     @classmethod

@@ -173,4 +173,4 @@ def with_beliefs(view: View, base: Problem, limit: int | None, discount: float |
         return replace(informed, hides=not answer.fits)
     assert isinstance(answer.beliefs.game, CapturedMDP)
     limited = with_limits(answer.beliefs, answer.beliefs.game.limit, discount)
-    return replace(view, problem=limited, see=None, mask=None, wrappers=())
+    return replace(view, problem=limited, see=None, mask=None, wrappers=(), informed=informed)

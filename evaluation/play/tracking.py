@@ -226,8 +226,7 @@ class Tracker:
         self._taps: list[Tap] = []
         self._by_vector: _VectorFollower | None = None
         steppers = set(map(vector_stepper, around))
-        if played.agent_view is None and view.see is None and steppers & SHOWING:
-            # What those wrappers hide has made the problem one of beliefs.
+        if view.informed and steppers & {*SHOWING, "VecNormalize"} and not played.agent_view:
             self._by_vector = _VectorFollower(around[0], vector, view)
         elif cores and _is_its_own(problem, cores[0].unwrapped):
             self.places = partial(_places_in_each, Locator(problem), [e.unwrapped for e in cores])
