@@ -9,7 +9,7 @@ from ...core.entropy import replaced
 from ...games.game import StoppingMDP
 from ..simulators.dispatch import simulator_for
 from ..single import GameEnv
-from .vectors import is_vector, parts_of
+from .vectors import parts_of
 
 
 @contextmanager
@@ -37,14 +37,13 @@ def playing_under(env: Any, discount: float | None) -> Iterator[float | None]:
 
 
 def check_plays_under(env: Any, discount: float | None) -> None:
-    """Refuse to score the real episodes of an environment or a bare vector that stops otherwise."""
+    """Refuse to score the real episodes of a bare environment, or a vector of ours, that stops otherwise."""
     if discount is None:
         return
     if "_batch" in vars(env):
         game = env._batch.problem.game
     else:
-        bare = env.get_attr("unwrapped")[0] if is_vector(env) else env.unwrapped
-        game = bare._problem.game if isinstance(bare, GameEnv) else None
+        game = env._problem.game if isinstance(env, GameEnv) else None
     if isinstance(game, StoppingMDP) and discount != game.goes_on:
         raise InputError(
             f"discount is {discount}, but with two players that is the chance that play goes on "

@@ -24,6 +24,7 @@ from ...envs.unwrap.resolve import view_from
 from ...envs.unwrap.stack import Role, Stack
 from ...envs.unwrap.vector_wrappers import SHOWING, vector_stepper
 from ...envs.unwrap.vectors import unwrap
+from ...envs.unwrap.workers import worker_copies
 from ...exact.problem import Problem
 from ...exact.table_problem import TableProblem
 from ...policies.view import View
@@ -221,21 +222,23 @@ class Tracker:
     def __init__(self, played: Played) -> None:
         view, problem, cores = played.view, played.view.problem.root, played.cores
         *around, vector = played.layers or [None]
-        check_plays_under(cores[0] if cores else vector, played.discount)
+        is_native = not cores and "_batch" in vars(vector)
+        bare = vector if is_native else (cores or worker_copies(vector))[0].unwrapped
+        check_plays_under(bare, played.discount)
         self.count = len(cores) or vector.num_envs
         self._taps: list[Tap] = []
         self._by_vector: _VectorFollower | None = None
         steppers = set(map(vector_stepper, around))
         if view.informed and steppers & {*SHOWING, "VecNormalize"} and not played.agent_view:
             self._by_vector = _VectorFollower(around[0], vector, view)
-        elif cores and _is_its_own(problem, cores[0].unwrapped):
+        elif cores and _is_its_own(problem, bare):
             self.places = partial(_places_in_each, Locator(problem), [e.unwrapped for e in cores])
         elif cores:
             followers = self._follow(played, "VectorRewardWrapper" not in steppers)
             self.places = partial(places_of, followers, len(problem.index))
-        elif "_batch" in vars(vector):
+        elif is_native:
             self.places = partial(_places_in_batch, Locator(problem), vector._batch)
-        elif _is_its_own(problem, vector.get_attr("unwrapped")[0]):
+        elif _is_its_own(problem, bare):
             self.places = partial(_places_in_workers, problem, Locator(problem), vector)
         else:
             inner = view_from(unwrap(vector), None) if around else view

@@ -119,13 +119,15 @@ def _show_scorecard(out: Output, policy: str, card: "Scorecard") -> None:
     out.document = {"game": task.name, "settings": task.settings, "policy": policy, **scores}
     out.document |= {"error": card.error, "scored": card.scored, **asdict(diagnosis)}
     out.document |= {"is_upper_bound": card.is_upper_bound, "note": card.note}
-    out.document["forfeits"] = card.forfeits
+    out.document |= {"forfeits": card.forfeits, "regret_low": card.regret_low}
 
     way = "" if card.scored == "as given" else f" ({card.scored})"
     out.say(f"{policy}{way} on {task.label}, {card.payoff}:")
     for name, score in scores.items():
         bound = at_most(card.is_upper_bound and name != "value")
         out.say(f"  {name:<8} {bound}{round(score, 12) + 0.0:.{12 if exact else 6}f}")
+    if card.is_upper_bound:
+        out.say(f"  regret   at least {round(card.regret_low, 12) + 0.0:.{12 if exact else 6}f}")
     if not exact:
         out.say(f"  estimated error {card.error:.0e}")
     out.say(*filter(None, [card.note]), *diagnosis.in_words())

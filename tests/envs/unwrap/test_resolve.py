@@ -25,7 +25,7 @@ def test_every_kind_of_vector_gives_the_same_answer():
     assert [evaluate(each, "risky").value for each in vectors] == [expected] * len(vectors)
 
 
-def test_environments_in_other_processes_are_read_or_refused():
+def test_environments_in_other_processes_are_read_with_their_wrappers():
     limited = gym.make_vec(
         "exactgym:exactgym/DiceRace-v0",
         1,
@@ -44,8 +44,7 @@ def test_environments_in_other_processes_are_read_or_refused():
     )
     try:
         assert solve(limited).value == solve(case("race", max_episode_steps=5)).value
-        with pytest.raises(InputError, match="NormalizeObservation"):
-            solve(scaled)
+        assert solve(scaled).value == solve(case("race")).value
     finally:
         limited.close(), scaled.close()
 
