@@ -100,7 +100,7 @@ class Members:
             values: by the number of the environment.
         """
         if name in _SHARED:
-            value = next(iter(values.values()), None)
+            value: Any = next(iter(values.values()), None)
             if len(values) < self._batch.count or any(each != value for each in values.values()):
                 raise InputError(
                     f"These environments share one {name}. Give one value, and leave out indices."

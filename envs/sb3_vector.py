@@ -24,6 +24,8 @@ from .members import Members
 class GameVecEnv(VecEnv):
     """Many games stepped by one compiled call. It behaves as a `DummyVecEnv` of `Monitor`s does."""
 
+    _reset_infos: list[dict[str, Any]] | None  # None while they are out of date
+
     def __init__(
         self,
         game: Any,
@@ -73,7 +75,7 @@ class GameVecEnv(VecEnv):
 
     @reset_infos.setter
     def reset_infos(self, infos: list[dict[str, Any]]) -> None:
-        self._reset_infos: list[dict[str, Any]] | None = infos
+        self._reset_infos = infos
 
     def _infos(self) -> list[dict[str, Any]]:
         if self._batch.problem.game.masked:

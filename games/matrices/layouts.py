@@ -114,7 +114,7 @@ def _misshapen(shape: Shape, rewards: Any) -> InputError:
 
 def is_cube(given: Any) -> bool:
     """Whether P is one array whose shape fits both layouts. A list has a matrix for each action."""
-    shape = getattr(given, "shape", ())
+    shape: Shape = getattr(given, "shape", ())
     return len(shape) == 3 and len(set(shape)) == 1 and shape[0] > 1
 
 

@@ -1,9 +1,12 @@
+import math
+
 import gymnasium as gym
 import pytest
 
 import exactgym
 from exactgym import evaluate, from_arrays, solve
 from helpers import case, make
+from strangers import Scripted
 
 
 @pytest.mark.parametrize(
@@ -33,3 +36,12 @@ def test_an_exported_game_has_the_same_optimum(name):
         observation_space, action_space = gym.spaces.Discrete(len(P)), env.action_space
 
     assert solve(Foreign()).value == pytest.approx(best.value, abs=1e-10)
+
+
+def test_the_masks_of_a_captured_environment_survive_a_round_trip():
+    env = Scripted(lambda _, action: (0, action, True), actions=3)
+    env.action_masks = lambda: [True, True, False]
+    arrays = exactgym.to_arrays(env)
+    again = from_arrays(*arrays[:4])
+    assert arrays.R[0].tolist() == [0, 1, -math.inf]
+    assert (solve(again).value, evaluate(again, "random").value) == (1, 0.5)

@@ -84,7 +84,7 @@ class Uniform:
         return self._kind
 
     def _kind_with(self, other: Any) -> Any:
-        other_kind = other.dtype.type if type(other) is np.ndarray else type(other)
+        other_kind: Any = other.dtype.type if type(other) is np.ndarray else type(other)
         return _common_type(self._kind, other_kind)
 
     def _truth(self, holds: bool, other: Any) -> Any:

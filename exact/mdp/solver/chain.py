@@ -118,6 +118,7 @@ def chain_of(equations: Equations, nodes: Array, place: Array, policy: Array, v:
     most = _count_edges(equations.graph.first_edge, nodes, policy)
     first, rows = np.zeros(len(nodes) + 1, np.int64), np.empty((3, len(nodes)))
     target, share = np.empty(most, np.uint32), np.empty(most)
-    *band, rising = _extract(equations.terms, nodes, place, policy, v, first, target, share, rows)
+    arrays = first, target, share, rows
+    below, above, rising = _extract(equations.terms, nodes, place, policy, v, *arrays)
     moves = Moves(first, target[: first[-1]], share[: first[-1]], rising / max(len(nodes), 1))
-    return Chain(moves, rows[0], rows[1], rows[2], *band, equations.room)
+    return Chain(moves, rows[0], rows[1], rows[2], below, above, equations.room)

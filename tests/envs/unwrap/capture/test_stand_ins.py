@@ -3,6 +3,7 @@
 import math
 import random
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -140,6 +141,21 @@ def drawn_at_reset(env):
 def test_a_stand_in_that_differs_on_a_rare_branch_is_found_out(env):
     with pytest.raises(InputError, match="plays differently with ordinary numbers"):
         solve(env)
+
+
+def test_the_start_of_a_table_without_a_step_is_replayed_too():
+    class Table(gym.Env):
+        observation_space = action_space = gym.spaces.Discrete(2)
+
+        def __init__(self, start):
+            self.P, self.start = [[[(1.0, s, s, True)]] * 2 for s in range(2)], start
+
+        def reset(self, *, seed=None, options=None):
+            return self.start(self), {}
+
+    assert solve(Table(lambda env: int(env.np_random.random() < 0.25))).value == 0.25
+    with pytest.raises(InputError, match="does not say how it starts"):
+        solve(Table(drawn_at_reset))
 
 
 def test_the_replay_catches_a_comparison_of_the_wrong_type(monkeypatch):
