@@ -12,6 +12,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compi
 
 def main() -> None:
     import capturing
+    import checking
     import commands
     import estimating
     import from_matrices
@@ -27,7 +28,7 @@ def main() -> None:
         part.__name__: part
         for part in (
             *(from_matrices.ordinary, from_matrices.tenfold, from_matrices.fixed_policy),
-            steep.growth,
+            *(steep.growth, checking.check),
         )
     }
     parts = {

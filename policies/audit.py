@@ -25,6 +25,7 @@ from .listing import Call, Listing, Record
 EXTREME_ROUNDS = 16
 ASKED_ALONE = 128  # observations, in place of play, where there is no environment to play in
 REPLAYED = 32  # calls that are repeated, to tell a memory from an effect of the batch
+MAX_ROWS = 20_000  # of a listing that are asked again, or searched for an observation
 COARSE = 100  # times the usual rounding, past which a difference is surely none of rounding
 
 
@@ -73,12 +74,13 @@ def differing(first: Array, again: Array, rounding: float, up_to_shift: bool = F
     slack = rounding * np.abs(first[np.isfinite(first)]).max(initial=1)
     if up_to_shift:
         first, again = (x - np.nan_to_num(x.max(axis=1, keepdims=True)) for x in (first, again))
-    return (~np.isclose(first, again, 0, slack, equal_nan=True)).any(axis=1)
+    return np.asarray(~np.isclose(first, again, 0, slack, equal_nan=True).all(axis=1))
 
 
 def _other_batches(count: int, share: float) -> Iterator[Array]:
     """A few rows alone, a few small batches, and the others in four runs, backwards."""
-    order = np.random.default_rng(0).permutation(count)[: max(int(share * count), 8)]
+    size = min(max(int(share * count), 8), count, MAX_ROWS)
+    order = np.random.default_rng(0).choice(count, size, replace=False)
     sizes = (2, 1, 1, 1, 1, 2, 2, 3, 3, 8)
     yield from np.split(np.resize(order, sum(sizes)), np.cumsum(sizes)[:-1])
     rest = np.sort(order[sum(sizes) :])[::-1]
@@ -197,13 +199,14 @@ class Audit:
                 raise self._mismatch(call, 0, "another kind of answer")
         played, live = self._played(), np.concatenate([each.live for each in self._calls])
         self._said = np.concatenate([each.answer for each in self._calls])
-        self._rows = self._listing.find(played)
+        is_long = len(self._listing.observations) > MAX_ROWS
+        self._rows = np.full(len(played), -1) if is_long else self._listing.find(played)
         self._expected = self._first[self._rows]
-        # Real-valued states are on no list. They are asked about now, in an order of no episode.
+        # What was not found, as real-valued states are not, is listed now, in no episode's order.
         unlisted = np.random.default_rng(0).permutation(np.flatnonzero(live & (self._rows < 0)))
         if len(unlisted):
             self._expected[unlisted] = comparable(self._policy.listed(played, unlisted, True))
-            self._rows[unlisted] = len(self._listing) + unlisted
+            self._rows[unlisted] = len(self._listing) + played.find(played)[unlisted]
         self._wrong = np.flatnonzero(live & self._differing(self._said, self._expected))
 
     def _in_other_batches(self) -> tuple[Array, Array]:

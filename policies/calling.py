@@ -153,7 +153,10 @@ def like(example: Any, value: Any) -> Any:
 
     Code for one observation may use it as a key, so a tuple must not become an array.
     """
-    if isinstance(example, Mapping):
+    if type(example) is np.ndarray is type(value):  # the usual case, which must be quick
+        if example.dtype == value.dtype and example.shape == value.shape:
+            return value
+    elif isinstance(example, Mapping):
         return {key: like(each, value.get(key, each)) for key, each in example.items()}
     with suppress(TypeError, ValueError, OverflowError):
         if isinstance(example, tuple | list):

@@ -190,6 +190,9 @@ class FunctionAdapter(PolicyAdapter):
             return self._answer(question, memory)
         rows = range(len(question.starts))
         memories = memory if memory and len(memory) == len(rows) else [None] * len(rows)
+        if len(rows) == 1:
+            answer, kept = self._answer(question, memories[0])
+            return answer, [kept]
         found = [self._answer(question.rows(slice(i, i + 1)), memories[i]) for i in rows]
         return joined([answer for answer, _ in found]), [kept for _, kept in found]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, Lookup
+from ..core.arrays import Array
 from ..core.spaces import columns
 from .calling import Question
 
@@ -84,14 +84,23 @@ class Listing:
 
     def find(self, other: "Listing") -> Array:
         """For each row of `other`, a row here that asks just the same, or -1."""
-        lookup = Lookup(other.observations)
-        theirs, mine = lookup.find(other.observations), lookup.find(self.observations)[self.shown]
+        played = other.observations.astype(self.observations.dtype)
+        theirs, mine = _index(played, played), _index(played, self.observations)[self.shown]
         met = np.flatnonzero(mine >= 0)
         if not len(met):
             return np.full(len(other), -1)
-        found = Lookup(self._keys(met, mine)).find(other._keys(np.arange(len(other)), theirs))
-        rows, same = met[found], found >= 0
-        pairs = columns(self.observations[self.shown[rows]]), columns(other.observations)
-        for listed, played in zip(*pairs, strict=True):
-            same &= (listed == played).reshape(len(rows), -1).all(axis=1)
-        return np.where(same, rows, -1)
+        found = _index(self._keys(met, mine), other._keys(np.arange(len(other)), theirs))
+        for cast, given in zip(columns(played), columns(other.observations), strict=True):
+            found[(cast != given).reshape(len(found), -1).any(axis=1)] = -1
+        return np.where(found >= 0, met[found], -1)
+
+
+def _index(rows: Array, wanted: Array) -> Array:
+    """For each of `wanted`, the first of `rows` that has the very same bytes, or -1."""
+    known, asked = (
+        np.ascontiguousarray(each).reshape(len(each), -1).view(f"V{each.nbytes // len(each)}")[:, 0]
+        for each in (rows, wanted)
+    )
+    distinct, first = np.unique(known, return_index=True)
+    at = distinct.searchsorted(asked).clip(max=len(distinct) - 1)
+    return np.where(distinct[at] == asked, first[at], -1)

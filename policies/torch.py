@@ -86,9 +86,9 @@ def left_as_it_was(network: nn.Module) -> Iterator[None]:
             if not torch.equal(tensor, values):
                 tensor.data = values if tensor.shape != values.shape else tensor.data.copy_(values)
         for own, before in buffers:
-            for name, tensor in before.items():
-                if tensor is not None and own[name] is not tensor:
-                    own[name] = tensor
+            for name, buffer in before.items():
+                if buffer is not None and own[name] is not buffer:
+                    own[name] = buffer
 
 
 def version_of(network: nn.Module) -> int:

@@ -100,7 +100,8 @@ class Gaussian(NamedTuple):
             if law.event_shape == (1,):
                 return cls(law.loc, law.scale_tril[..., 0], tuple(transforms))
         elif isinstance(law, distributions.Normal) and law.loc.shape in shapes:
-            return cls(torch.atleast_1d(law.loc), torch.atleast_1d(law.scale), tuple(transforms))
+            shape = law.loc.shape or (1,)
+            return cls(law.loc.reshape(shape), law.scale.reshape(shape), tuple(transforms))
         raise not_exact(
             f"For {n} observations the policy returned {law}. For a Box action it must "
             f"return a Normal of shape ({n}, 1), or a transformed one such as a tanh of it."

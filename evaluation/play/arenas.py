@@ -134,7 +134,7 @@ class Real(Arena):
         super().__init__(view)
         self._env, self._tracker, self._seed = env, tracker, [seed]
         vectors, members = parts_of(env)
-        self._vector = vectors[-1] if vectors else None
+        self._vector: Any = vectors[-1] if vectors else None
         self.count = self._vector.num_envs if vectors else 1
         self._at_once, self._is_sb3 = (
             restarts_at_once(env),

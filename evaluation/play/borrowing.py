@@ -25,7 +25,7 @@ from ...envs.unwrap.vectors import parts_of
 # These recorders go on counting, since a policy may read them. The others are stepped past.
 _COUNTING = {"Monitor", "VecMonitor", "RecordEpisodeStatistics", "DictInfoToList", "VectorWrapper"}
 _STEPPING = ("reset", "step", "step_async", "step_wait")
-_MEANWHILE = {
+_MEANWHILE: dict[str, Any] = {
     "results_writer": None,  # a monitor's file
     "allow_early_resets": True,
     "_update_running_mean": False,

@@ -210,9 +210,8 @@ class _Rehearsal:
 def _survey(policy: FunctionAdapter) -> Question:
     """Some states that play may never meet."""
     view, every = policy.view, policy.view.problem.states
-    states = view.stand_ins(
-        every[:, np.random.default_rng(SEED).permutation(every.shape[1])[:SURVEY]]
-    )
+    rows = np.random.default_rng(SEED).choice(every.shape[1], min(SURVEY, every.shape[1]), False)
+    states = view.stand_ins(every[:, rows])
     masks = view.masks(states) if policy.needs_masks else None
     return Question(view.observe(states), masks, np.zeros(states.shape[1], dtype=bool))
 
@@ -223,7 +222,7 @@ def _record_of_play(env: Any, policy: FunctionAdapter) -> Record:
     Now and then it is also asked about other states, so that reading the environment shows even
     if it does that only in a rare one.
     """
-    rehearsal, survey, surveys = _Rehearsal(env, policy, None), _survey(policy), []
+    rehearsal, survey, surveys = _Rehearsal(env, policy, None), _survey(policy), list[Call]()
     try:
         with rehearsal.staged():
             for taken, step in enumerate(rehearsal.play(STEPS)):

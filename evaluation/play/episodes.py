@@ -1,6 +1,6 @@
 """Playing a fixed number of whole episodes, in waves that start together."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ def generator_for(seed: Any) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else whole("seed", seed, 0, 2**200))
 
 
-def play(arena: Arena, player: Player, episodes: int, width: int) -> Iterator[Step]:
+def play(arena: Arena, player: Player, episodes: int, width: int) -> Generator[Step, None, None]:
     """`width` count in each wave. While a step is yielded, the arena is where that left it."""
     problem = arena.problem
     longest = problem.horizon or max(LONGEST, 10 * len(problem.index))

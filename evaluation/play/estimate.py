@@ -371,12 +371,11 @@ def estimate_played(
         if may_know_more or played.agent_view is not None:
             width = min(width, env.num_envs if played.layers else 1)
             steps = _real_steps(env, played, player, episodes, width, env_seed, may_know_more)
-            stack.enter_context(closing(steps))
         else:
             if isinstance(player, ByObservation) and goes_by is not None:
                 width = width if goes_by is GoesBy.ARGUMENTS and can_share_a_batch(player) else 1
             steps = play(Simulated(player.policy.view, width, env_seed), player, episodes, width)
-        for step in steps:
+        for step in stack.enter_context(closing(steps)):
             tally.add(step)
     exact = player.values if isinstance(player, ByState) else None
     width = 1 if goes_by is None else width
