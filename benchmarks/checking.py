@@ -16,7 +16,7 @@ from exactgym.policies.calling import Convention
 from exactgym.policies.functions import FunctionAdapter
 from measure import duration, header, row
 
-TURNS = 15
+TURNS = 25
 
 
 def _for_a_batch(seen: Any) -> Any:
@@ -40,18 +40,19 @@ def _checked(env: Any, policy: Callable[[Any], Any]) -> float:
     return exactgym.evaluate(env, policy).value
 
 
+def _seconds(work: Callable[..., float], *args: Any) -> float:
+    started = time.process_time()
+    work(*args)
+    return time.process_time() - started
+
+
 def _row(label: str, target: int, policy: Callable[[Any], Any]) -> None:
     """The sides take turns, and each one's least CPU time counts."""
     env = gym.make("exactgym/DiceRace-v0", target=target, observation="scores")
     assert _checked(env, policy) == _unchecked(env, policy)
-    least = dict.fromkeys((_checked, _unchecked), np.inf)
-    for _ in range(TURNS):
-        for side in least:
-            started = time.process_time()
-            side(env, policy)
-            least[side] = min(least[side], time.process_time() - started)
-    checked, unchecked = least.values()
-    times = map(duration, (checked, unchecked, max(checked - unchecked, 1e-6)))
+    turns = [[_seconds(side, env, policy) for side in (_checked, _unchecked)] for _ in range(TURNS)]
+    checked, unchecked = np.min(turns, axis=0).tolist()
+    times = map(duration, (checked, unchecked, checked - unchecked))
     row(label, *times, f"{checked / unchecked:.2f}×")
 
 

@@ -47,7 +47,7 @@ def _softmax(logits: Array) -> Array:
 
 
 def _require(sound: Array, need: str, answers: Array, where: Where, advice: str = "") -> None:
-    if np.count_nonzero(sound) < sound.size:  # quicker than all(), on each step of play
+    if not sound.all():
         i = int(sound.argmin())
         answer = str(answers[i].tolist()).replace("nan", "NaN")
         raise InputError(
@@ -169,6 +169,8 @@ class Reader:
         if isinstance(space, spaces.Discrete):
             first, count = int(space.start), int(space.n)
             numbers = actions - first
+            if len(numbers) == 1 and 0 <= numbers.item() < count:  # as on each step of play
+                return numbers
             sound = (numbers >= 0) & (numbers < count)
             need = f"an action from {first} to {first + count - 1}"
         else:

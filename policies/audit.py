@@ -201,7 +201,7 @@ class Audit:
         self._said = np.concatenate([each.answer for each in self._calls])
         is_long = len(self._listing.observations) > MAX_ROWS
         self._rows = np.full(len(played), -1) if is_long else self._listing.find(played)
-        self._expected = self._first[self._rows]
+        self._expected = np.where(live[:, None], self._first[self._rows], self._said)
         # What was not found, as real-valued states are not, is listed now, in no episode's order.
         unlisted = np.random.default_rng(0).permutation(np.flatnonzero(live & (self._rows < 0)))
         if len(unlisted):

@@ -226,9 +226,9 @@ class _GreedyAdapter(PredictAdapter):
         if hasattr(self.network, "lstm_actor"):
             raise recurrent()
 
-    def __call__(self, states: Array) -> Answer:
+    def _choices(self, states: Array, gaps: dict[int, LookupError]) -> Answer:
         self._check_memory()
-        return super().__call__(states)
+        return super()._choices(states, gaps)
 
     @property
     def _flips_one_coin(self) -> bool:

@@ -135,7 +135,7 @@ class Real(Arena):
         self._env, self._tracker, self._seed = env, tracker, [seed]
         vectors, members = parts_of(env)
         self._vector: Any = vectors[-1] if vectors else None
-        self.count = self._vector.num_envs if vectors else 1
+        self.count = vectors[-1].num_envs if vectors else 1
         self._at_once, self._is_sb3 = (
             restarts_at_once(env),
             vectors and not isinstance(env, VectorEnv),

@@ -32,12 +32,14 @@ from .borrowing import Draws, Loan, Sources, fields_replaced, has_workers
 from .players import draw
 
 SEED = 0
-STEPS = 256  # at least so many are played, in whole episodes, and ...
-VECTOR_STEPS = 128  # ... so many where each is a whole vector's, or a whole episode
+STEPS = 200  # at least so many are played, ...
+VECTOR_STEPS = 128  # ... or so many where each is a whole vector's, or a whole episode
+OPENING = 16  # the first episode is played to its end, and at least so many steps of a second
 LONGEST = 1_000  # steps of an episode that no time limit ends
-REPLAYED = 16  # resets and steps that are repeated without the policy
+MAX_ROWS = 2**16  # observations in a wide vector's episodes, after which they are cut
+REPLAYED = 10  # resets and steps that are repeated without the policy
 SURVEY = 128  # states that it is also asked about, ...
-SURVEY_AFTER, SURVEY_EVERY = 100, 37  # ... after so many steps of play, and then so often
+SURVEY_AFTER, SURVEY_EVERY = 100, 23  # ... after so many steps of play, and then so often
 SHUFFLED = 64  # calls that `estimate` repeats out of order
 
 
@@ -159,11 +161,13 @@ class _Rehearsal:
         arena, policy, view = self.arena, self._policy, self._policy.view
         problem, first, taken = view.problem, 0, 0
         if arena.count > 1 or not self._is_discrete:
-            steps = min(steps, max(steps // arena.count, VECTOR_STEPS))
+            steps = min(steps, VECTOR_STEPS)
+        most = max(MAX_ROWS // arena.count, OPENING)
+        steps, longest = min(steps, most), min(problem.horizon or LONGEST, 10 * LONGEST, most)
         while (taken < steps or first < 2) and first < most_episodes:
             self._do(arena.reset, "reset()")
             live, memory = np.ones(arena.count, dtype=bool), None
-            for step in range(min(problem.horizon or LONGEST, 10 * LONGEST)):
+            for step in range(longest):
                 yield step
                 self.asked = question = self.question(step)
                 answer, memory = policy.respond(question, memory)
@@ -182,7 +186,7 @@ class _Rehearsal:
                         return
                     raise
                 live, taken = live & ~done, taken + 1
-                if not np.count_nonzero(live):
+                if not np.count_nonzero(live) or (first and taken >= steps and step >= OPENING):
                     break
             first += arena.count
 
