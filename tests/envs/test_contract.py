@@ -1,4 +1,5 @@
 import pickle
+from types import SimpleNamespace
 import warnings
 
 import numpy as np
@@ -24,7 +25,8 @@ def test_both_checkers_pass_without_warnings(name):
 
 
 @every_case
-def test_a_pickled_env_carries_on_alike(name):
+def test_a_pickled_env_carries_on_alike(name, monkeypatch):
+    monkeypatch.setattr("exactgym.envs.sb3_vector.time", SimpleNamespace(time=lambda: 0.0))
     single, native, sb3 = case(name), batch(name, 3), sb3_batch(name, 3, seed=0)
     single.reset(seed=0), native.reset(seed=0), sb3.reset()
     for env, actions in (
