@@ -1,6 +1,6 @@
 import pickle
-from types import SimpleNamespace
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
