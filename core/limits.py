@@ -37,7 +37,7 @@ def reserve(size: float, advice: str) -> None:
     if size > (limit := memory_limit()):
         needed = float(f"{min(size, 1e300) / 1e9:.3g}")
         raise InputError(
-            f"This game needs about {needed:,g} GB of memory, over the limit of "
+            f"This needs about {needed:,g} GB of memory, over the limit of "
             f"{limit / 1e9:g} GB. Lower {advice}; or raise the limit with the environment variable "
             f"{MEMORY_VARIABLE}."
         )

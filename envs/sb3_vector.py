@@ -1,21 +1,16 @@
 """The Stable-Baselines3 `VecEnv`."""
 
-import pickle
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from ..core.arrays import Array
-from ..core.checks import InputError
 from ..core.spaces import action_sizes
-from ..exact.problem import Problem
 from . import render
 from .batch import Batch
 from .members import Members
@@ -150,24 +145,3 @@ class GameVecEnv(VecEnv):
 
     def close(self) -> None:
         """Nothing is held open."""
-
-
-def as_in_training(problem: Problem, statistics: Path | None, frames: int) -> VecEnv:
-    """Under the `VecNormalize` saved at `statistics`, which is unpickled, and a frame stack."""
-    env: VecEnv = GameVecEnv(problem, 64)
-    if statistics is not None:
-        try:
-            env = VecNormalize.load(str(statistics), env)
-        except (
-            OSError,
-            pickle.PickleError,
-            AssertionError,
-            AttributeError,
-            EOFError,
-            ValueError,
-        ) as error:
-            raise InputError(
-                f"{statistics} does not hold statistics for this game ({error}). Give the file "
-                "that VecNormalize.save() wrote, and the settings that it was trained with."
-            ) from None
-    return VecFrameStack(env, frames) if frames > 1 else env

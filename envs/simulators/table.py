@@ -30,9 +30,9 @@ class _Tables:
         self.observations = np.concatenate(
             [problem.index.observations, last], dtype=problem.index.observations.dtype
         )
-        self.masks = np.concatenate(
-            [problem.index.legal, np.ones((len(last), problem.action_space.n), bool)]
-        )
+        given = None if problem.game._interface else problem.game._given_masks(problem.states)
+        masks = problem.index.legal if given is None or problem.action_map is not None else given
+        self.masks = np.concatenate([masks, np.ones((len(last), problem.action_space.n), bool)])
 
     def __deepcopy__(self, _: Any) -> "_Tables":
         return self

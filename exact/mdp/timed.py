@@ -46,8 +46,10 @@ class TimedMDP:
     horizon: int
 
     def by_step(self, *shape: int, dtype: type = np.float64) -> Array:
-        rows = len(self.stage.deciding)
-        reserve(24 * self.horizon * rows * math.prod(shape), f"the time limit (now {self.horizon})")
+        """Action values, which have a `shape`, come with the arrays that regret is found from."""
+        rows, each = len(self.stage.deciding), 64 + 36 * math.prod(shape) if shape else 40
+        size = self.mdp.table.footprint.solving + each * self.horizon * rows
+        reserve(size, f"the time limit (now {self.horizon})")
         return np.empty((self.horizon, rows, *shape), dtype)
 
     @cached_property

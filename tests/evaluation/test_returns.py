@@ -35,7 +35,7 @@ def test_the_distribution_is_that_of_every_path(seed):
     P, R, rng = random_mdp(seed)
     R, discount = R.round(), rng.choice([0.5, 1.0])
     policy = rng.dirichlet(np.ones(len(P)), len(R))
-    env = gym.wrappers.TimeLimit(exactgym.from_arrays(P, R, discount), 4)
+    env = gym.wrappers.TimeLimit(exactgym.from_arrays(P, R, discount, layout="actions"), 4)
     result, (returns, probs) = evaluate(env, policy), enumerated(P, R, policy, discount, 4)
     found = result.return_distribution()
     assert found.returns == pytest.approx(returns) and found.probabilities == pytest.approx(probs)
@@ -53,7 +53,7 @@ def test_q_values_occupancy_and_spread_solve_the_textbook_equations(seed):
     v = np.linalg.solve(eye - 0.9 * moves, (policy * R).sum(axis=1))
     ahead = (P @ v).T
     second = np.linalg.solve(eye - 0.81 * moves, (policy * (R**2 + 1.8 * R * ahead)).sum(axis=1))
-    result = evaluate(exactgym.from_arrays(P, R, 0.9), policy)
+    result = evaluate(exactgym.from_arrays(P, R, 0.9, layout="actions"), policy)
     assert result.probabilities == pytest.approx(policy)
     assert result.q_values == pytest.approx(R + 0.9 * ahead)
     assert result.occupancy == pytest.approx(np.linalg.inv(eye - 0.9 * moves)[0][:, None] * policy)

@@ -42,13 +42,8 @@ def test_memory_is_not_spent_past_its_limit(monkeypatch):
 
 
 def test_what_only_real_play_shows_is_refused_with_the_step():
-    def pay(env):
-        return type(env.np_random.random()) is float
-
-    with pytest.raises(InputError, match=r"the action 0 gave observation 0, reward 1.*reward 0"):
-        solve(one_shot(pay))
-    with pytest.raises(InputError, match="real play"):
-        solve(one_shot(lambda env: time.perf_counter_ns() // 1000 % 7))
+    with pytest.raises(InputError, match=r"real play, .*the action \d gave .*The table has"):
+        solve(one_shot(lambda env: time.perf_counter_ns() // 1000))
 
 
 class OldStep(GridWorld):

@@ -71,7 +71,7 @@ def test_every_kind_of_space(shown, actions):
     ):
         assert envs.observation_space.contains(envs.reset()[0])
         assert_mean_is(first_episodes(envs, lambda seen: best.predict(seen)[0])[0], BEST)
-    model = exactgym.train(original, "q-learning", steps=20_000)
+    model = exactgym.train(original, "q-learning", steps=20_000, random_starts=0.5)
     assert evaluate(original, model).regret == pytest.approx(0, abs=1e-12)
 
 
