@@ -64,7 +64,8 @@ def rules_for(game: Any, settings: Mapping[str, Any]) -> tuple[BaseGame, Any]:
     given = typed_chances(settings, known)
     _check_names(known, given)
     opponent = given.pop("opponent", known.get("opponent")) if game.players == 2 else None
-    if is_list(opponent) or type(opponent) is int:  # a name such as 1,2,6, read as numbers
+    if not callable(opponent) and (is_list(opponent) or type(opponent) is int):
+        # A name such as 1,2,6 has been read as numbers.
         opponent = ",".join(map(str, opponent if is_list(opponent) else [opponent]))  # type: ignore[arg-type]
     plain = is_game(game, Game)
     first = given.pop("first", True) if plain and game.players == 2 else True

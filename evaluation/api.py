@@ -82,11 +82,13 @@ def _two_player(env: Any, settings: Mapping[str, Any]) -> tuple[Any, View]:
     """The environment, and its view against an opponent who leads play to every state."""
     env, discount = made_env(env, None, settings)
     view = view_of(env, discount)
+    view = view.informed or view  # a reply is not bound to see as the policy does
     if view.problem.game.players != 2:
         raise InputError("This game has one player, so there is nobody to play against it.")
     if isinstance(view.problem, DerivedProblem):
         raise InputError(
-            "Seats cannot be swapped under a TimeLimit or an action wrapper. Remove it."
+            "Seats cannot be swapped under a TimeLimit, or a wrapper that changes actions, masks "
+            "or rewards. Remove it."
         )
     return env, replace(view, problem=view.problem.against("random"))
 

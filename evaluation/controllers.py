@@ -134,3 +134,8 @@ class Controls:
         best, value = self.view.problem.optimum, self.controller.value
         low = high if value == best.value else value
         return Bracket(low, high, high - low > CLOSED * _size(best))
+
+
+def has_open_bracket(view: View) -> bool:
+    """Whether the optimum of `view` is only known to be at most that of its problem."""
+    return Controls(view).bracket(view.problem.optimum.value).is_open

@@ -113,10 +113,6 @@ class View:
     def has_masks(self) -> bool:
         return self.mask is not None or self.problem.game.masked
 
-    def binding_masks(self, states: Array) -> Array:
-        """`masks`, or all true where those are only advice."""
-        return self.masks(states) | (not self.masks_bind)
-
     def distinct(self, states: Array) -> tuple[Array, Array | slice]:
         """Fewer states that look as these do, and where among them each of these is found."""
         game = self.problem.game

@@ -11,7 +11,7 @@ import pytest
 import exactgym
 from helpers import ROOT, cli, python
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 SLOW = ("compare", "run", "tune", "report", "answers", "play")  # other tests run these, smaller
 
 

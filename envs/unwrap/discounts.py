@@ -37,7 +37,7 @@ def playing_under(env: Any, discount: float | None) -> Iterator[float | None]:
 
 
 def check_plays_under(env: Any, discount: float | None) -> None:
-    """Refuse to score the real episodes of a bare environment, or a vector of ours, that stops otherwise."""
+    """Refuse to score real episodes that stop otherwise. `env` is bare, or a vector of ours."""
     if discount is None:
         return
     if "_batch" in vars(env):

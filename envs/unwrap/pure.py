@@ -81,6 +81,7 @@ class PureCalls(Rig):
             self._check_levels()
             return results
 
+        self.save()  # a game that is not finite has its wrappers asked long after they were met
         try:
             return self.listing(work, most=10**9)
         except Impure:

@@ -9,10 +9,8 @@ from gymnasium import spaces
 
 from ...core.checks import InputError
 from ...exact.game_problem import BothSeats
-from ...exact.opponents import Opponent
 from ...exact.problem import Problem
-from ...exact.table_problem import TableProblem
-from ...policies.view import View, shown
+from ...policies.view import View
 from ..batch import Batch
 from .capture.expansions import Options
 from .single_envs import unwrap_single
@@ -28,22 +26,9 @@ def _unlike() -> InputError:
     )
 
 
-def _who_plays(opponent: Opponent | None) -> Any:
-    return opponent and (opponent.name or getattr(opponent.policy, "source", opponent.policy))
-
-
 def same_rules(a: Problem, b: Problem) -> bool:
     """Whether two problems play, show and pay alike. Time limits and discounts are not compared."""
-    a, b = a.unlimited, b.unlimited
-    if a is b:
-        return True
-    if not (isinstance(a, TableProblem) and isinstance(b, TableProblem)):
-        return a.game == b.game and _who_plays(a.opponent) == _who_plays(b.opponent)
-    tables = [
-        (p.table.graph.successor, p.table.prob, p.table.reward, shown(p, p.states)) for p in (a, b)
-    ]
-    mine, theirs = (View.of(p).masks(p.states) for p in (a, b))
-    return all(map(np.array_equal, *tables)) and np.array_equal(mine, theirs)
+    return a is b or View.of(a.root).is_like(View.of(b.root))
 
 
 def _alike(a: Unwrapped, b: Unwrapped) -> bool:

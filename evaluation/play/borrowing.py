@@ -21,6 +21,7 @@ from ...envs.unwrap.capture.rig import Rig
 from ...envs.unwrap.stack import Role, Stack, library_stepper, role_of
 from ...envs.unwrap.vector_wrappers import MONITORS, inner_of, vector_stepper
 from ...envs.unwrap.vectors import parts_of
+from ...envs.unwrap.workers import worker_copies
 
 # These recorders go on counting, since a policy may read them. The others are stepped past.
 _COUNTING = {"Monitor", "VecMonitor", "RecordEpisodeStatistics", "DictInfoToList", "VectorWrapper"}
@@ -43,7 +44,7 @@ def own_simulators(env: Any) -> list[Any]:
     layers, members = parts_of(env)
     if layers and "_batch" in vars(layers[-1]):
         return [layers[-1]._batch.simulator]
-    bares = [Stack(each).bare for each in members] or layers[-1].get_attr("unwrapped")
+    bares = [Stack(each).bare for each in members or worker_copies(layers[-1])]
     return [each._simulator for each in bares if isinstance(each, GameEnv)]
 
 

@@ -24,13 +24,14 @@ from ...policies.answers import Output, read_output
 from ...policies.base import GreedyModel, PolicyAdapter
 from ...policies.functions import FunctionAdapter
 from ...policies.view import View
+from ..controllers import has_open_bracket
 from ..forfeits import check_no_error, forfeit_note
 from ..mistakes import Mistake, costliest_mistakes
 from ..notebook import summary_html
 from ..solution import bounded, named_if_optimal
 from .arenas import Real, Simulated, rows_of
 from .batching import can_share_a_batch
-from .borrowing import Loan, fields_replaced, has_workers, own_simulators
+from .borrowing import Loan, has_workers, own_simulators
 from .check import GoesBy, can_be_played, what_it_goes_by
 from .costs import Costs
 from .episodes import WIDEST, Step, generator_for, play
@@ -191,7 +192,7 @@ class Estimate:
             )
         slack = tally.slack()
         self.value, self.low, self.high = found.value, found.low - slack, found.high + slack
-        self.is_upper_bound = view.is_upper_bound or played.may_hide
+        self.is_upper_bound = played.may_hide or has_open_bracket(view)
         notes = [
             note_on(view.problem, self.is_upper_bound, pays),
             UNBOUNDED * np.isinf(episode.least_return).item(),
@@ -284,8 +285,7 @@ def _real_steps(
             "This agent must be played in the environments of other processes, which have "
             "random_starts. Pass one that is made in this process."
         )
-    with fields_replaced(env, **({} if hasattr(env, "unwrapped") else {"unwrapped": env})):
-        arena, held, stdout = Real(env, view, seed, Tracker(played)), [], sys.stdout
+    arena, held, stdout = Real(env, view, seed, Tracker(played)), [], sys.stdout
     with Loan(env, seed).lent(), redirect_stdout(stdout):
         check_usual_start(played)
         scale = _reward_scale(played) if unscale else 1.0

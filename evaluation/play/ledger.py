@@ -12,7 +12,7 @@ from ...core.jit import kernel
 from ...core.spaces import action_numbers
 from ...envs.unwrap.played import Played, played_view
 from ...exact.compare import is_same_problem
-from ..controllers import Controls
+from ..controllers import has_open_bracket
 from .changes import ChangeAlarm
 from .costs import Costs, Places, check_episodes_end
 from .tracking import Tracker, restarts_at_once
@@ -89,8 +89,7 @@ class Ledger:
         view, space = played.view, played.view.action_space
         check_episodes_end(view.problem)
         self.view, self.tracker, self._costs = view, Tracker(played), Costs(view)
-        bracket = Controls(view).bracket(view.problem.optimum.value)
-        self.is_upper_bound = played.may_hide or bracket.is_open
+        self.is_upper_bound = played.may_hide or has_open_bracket(view)
         self._options = np.array([view.problem.discount, not restarts_at_once(self._env)], float)
         self._is_numbered = isinstance(space, spaces.Discrete) and space.start == 0
 

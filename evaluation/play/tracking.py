@@ -196,7 +196,7 @@ def check_usual_start(played: Played) -> None:
     if not (played.may_hide and played.peeled and played.members):
         return
     member, started = played.members[0], list[Any]()
-    if isinstance(member.unwrapped, GameEnv):
+    if isinstance(Stack(member).bare, GameEnv):
         with tapping([(member.unwrapped._simulator, "_start", lambda *_: started.append(True))]):
             member.reset()
         if not started:
@@ -223,7 +223,7 @@ class Tracker:
         view, problem, cores = played.view, played.view.problem.root, played.cores
         *around, vector = played.layers or [None]
         is_native = not cores and "_batch" in vars(vector)
-        bare = vector if is_native else (cores or worker_copies(vector))[0].unwrapped
+        bare = vector if is_native else Stack((cores or worker_copies(vector))[0]).bare
         check_plays_under(bare, played.discount)
         self.count = len(cores) or vector.num_envs
         self._taps: list[Tap] = []

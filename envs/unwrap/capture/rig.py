@@ -61,7 +61,7 @@ class Rig:
 
     def __init__(self, roots: Sequence[Any]) -> None:
         self.roots, self.heap = roots, Heap(roots)
-        self.backup, self.generators = Backup(self.heap), GeneratorStates(self.heap.generators)
+        self.save()
         self.levels = Levels(self.heap)
         self.levels.known[_A_DRAW] = Level.ADDED_TO
         self._doubted = self._doubted_globals()
@@ -73,6 +73,10 @@ class Rig:
         ]
         for slot in self._iterators:  # so that they are never advanced
             self.levels.vary(slot)
+
+    def save(self) -> None:
+        """Note how the objects and the generators are now, to put them back so after each use."""
+        self.backup, self.generators = Backup(self.heap), GeneratorStates(self.heap.generators)
 
     def _doubted_globals(self) -> list[tuple[Namespace, str]]:
         """Those that the code may only seem to use, as `self.env` seems to use a global `env`."""

@@ -180,5 +180,3 @@ def test_a_reset_a_bad_action_and_a_copy(one):
     assert env.running_regrets.tolist() == [0] and env.cumulative_regret == 0
     with pytest.raises(InputError, match="Give a Gymnasium environment"):
         RecordRegret("dice-race")
-
-
