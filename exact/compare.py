@@ -13,13 +13,16 @@ def _who_plays(opponent: Opponent | None) -> Any:
     return opponent and (opponent.name or getattr(opponent.policy, "source", opponent.policy))
 
 
-def is_same_problem(a: Problem, b: Problem) -> bool:
-    """Whether they have the same rows, outcomes, legal actions, discount and time limit."""
+def have_same_outcomes(a: Problem, b: Problem) -> bool:
+    """Whether they have the same rows, outcomes and legal actions."""
     if a is b:
         return True
-    if (a.discount, a.horizon) != (b.discount, b.horizon):
-        return False
     if not (isinstance(a, TableProblem) and isinstance(b, TableProblem)):
         return a.game == b.game and _who_plays(a.opponent) == _who_plays(b.opponent)
     mine, theirs = ((*t.graph.arrays, t.prob, t.reward, t.legal) for t in (a.table, b.table))
     return all(x is y or np.array_equal(x, y) for x, y in zip(mine, theirs, strict=True))
+
+
+def is_same_problem(a: Problem, b: Problem) -> bool:
+    """Whether they have the same outcomes, discount and time limit."""
+    return (a.discount, a.horizon) == (b.discount, b.horizon) and have_same_outcomes(a, b)

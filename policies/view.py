@@ -170,8 +170,10 @@ class View:
 
     def is_like(self, other: "View") -> bool:
         """Whether the two have one problem, and show it alike."""
-        if not is_same_problem(self.problem, other.problem):
-            return False
+        return is_same_problem(self.problem, other.problem) and self.shows_as(other)
+
+    def shows_as(self, other: "View") -> bool:
+        """Whether two views with the same rows give the same observations and masks."""
         states = self.problem.states
         return all(
             np.array_equal(mine(states), theirs(states))

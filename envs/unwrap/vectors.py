@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...core.checks import InputError
+from ...exact.compare import have_same_outcomes
 from ...exact.game_problem import BothSeats
 from ...exact.problem import Problem
 from ...policies.view import View
@@ -28,7 +29,8 @@ def _unlike() -> InputError:
 
 def same_rules(a: Problem, b: Problem) -> bool:
     """Whether two problems play, show and pay alike. Time limits and discounts are not compared."""
-    return a is b or View.of(a.root).is_like(View.of(b.root))
+    a, b = a.unlimited, b.unlimited
+    return a is b or (have_same_outcomes(a, b) and View.of(a).shows_as(View.of(b)))
 
 
 def _alike(a: Unwrapped, b: Unwrapped) -> bool:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from gymnasium import spaces, wrappers
 
 import exactgym
 from exactgym import InputError, exploitability, tournament
@@ -27,6 +28,17 @@ def test_exploitability_is_the_best_replys_edge_over_both_seats():
     for env in (make("DiceRace"), make("DiceRace", start=(90, 95)), case("race-coin"), case("pig")):
         assert exploitability(env, "optimal") == pytest.approx(0, abs=1e-10)
     assert exploitability(case("continuous"), "equilibrium") == pytest.approx(0, abs=1e-4)
+
+
+def test_a_best_reply_sees_what_a_wrapper_hides_from_the_policy():
+    def risky_early(observations):
+        return 1 * (observations[:, 0] < 0.5)
+
+    race = make("DiceRace", target=8, observation="scores")
+    own_score = wrappers.TransformObservation(race, lambda o: o[:1], spaces.Box(-1, 1, (1,)))
+    assert exploitability(own_score, risky_early) == pytest.approx(
+        exploitability(race, risky_early), abs=1e-12
+    )
 
 
 def test_a_tournament_is_everyone_against_everyone():

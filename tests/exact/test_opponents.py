@@ -3,6 +3,7 @@ from dataclasses import dataclass, replace
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 import exactgym
 from exactgym import InputError, Outcome
@@ -67,3 +68,14 @@ def test_the_equilibrium_follows_the_state_where_a_host_numbers_states_otherwise
     assert np.array_equal(
         exactgym.evaluate(env, "equilibrium").values, leave_a_multiple_of_three.values
     )
+
+
+def test_a_sequential_module_is_an_opponent_and_not_a_list_of_layers():
+    net = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.Softmax(dim=1))
+    net[0].weight.data.zero_()
+    net[0].bias.data = torch.tensor([-200.0, 0.0, -200.0])
+    against = (
+        gym.make("exactgym/DiceRace-v0", target=8, observation="scores", opponent=each)
+        for each in (net, "risky")
+    )
+    assert exactgym.solve(next(against)).value == pytest.approx(exactgym.solve(next(against)).value)

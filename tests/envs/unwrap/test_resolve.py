@@ -2,11 +2,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
+from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 
-from exactgym import InputError, evaluate, solve
+from exactgym import InputError, evaluate, from_env, solve
 from helpers import batch, case, make, sb3_batch
 from strangers import one_shot
 
@@ -70,6 +71,24 @@ def test_a_vector_whose_action_wrappers_differ_is_refused():
     )
     with pytest.raises(InputError, match="differ"):
         solve(vec_env.DummyVecEnv([shifted(1), shifted(2)]))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env, k: wrappers.TransformAction(env, lambda a: (a + k) % 3, env.action_space),
+        lambda env, k: ActionMasker(env, lambda _: np.arange(3) != k),
+        lambda env, k: wrappers.TransformReward(env, lambda reward: reward * k),
+    ],
+    ids=["actions", "masks", "rewards"],
+)
+def test_a_vector_of_fast_copies_is_refused_if_their_wrappers_differed(wrap):
+    def vector(*ks):
+        return vec_env.DummyVecEnv([lambda k=k: from_env(wrap(case("race"), k)) for k in ks])
+
+    assert solve(vector(2, 2)).value == pytest.approx(solve(wrap(case("race"), 2)).value, abs=1e-12)
+    with pytest.raises(InputError, match="differ"):
+        solve(vector(1, 2))
 
 
 def test_a_vector_of_captured_environments_whose_masks_differ_is_refused():

@@ -392,3 +392,12 @@ def test_an_agent_that_breaks_the_masks_may_earn_more_than_the_optimum():
     found = estimate(Forbidden(), lambda seen: 1, episodes=100, seed=0)
     assert (found.value, found.optimal) == (pytest.approx(18), 2) and found.high >= 18
     assert "100% of episodes" in found.note
+
+
+def test_a_seeded_estimate_under_an_action_wrapper_of_a_game_that_is_not_finite():
+    env = wrappers.RescaleAction(make("TimeTrial", teams=5), np.float32(0), np.float32(1))
+
+    def quarter(observations):
+        return np.full((len(observations), 1), 0.25, np.float32)
+
+    assert_agrees(estimate(env, quarter, seed=0), 0.25 * 0.75**4)
