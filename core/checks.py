@@ -97,7 +97,10 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InputError(f"{name} is {value!r}, which is not a number. Give a number.")
     if not -1e300 < cast(float, value.item() if isinstance(value, np.generic) else value) < 1e300:
-        raise InputError(f"{name} is {value}, which is not finite. Give a finite number.")
+        raise InputError(
+            f"{name} is {value}, which is not finite or is too large. Give a finite number below "
+            "1e300."
+        )
     if not low <= float(value) <= high:
         span = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
         raise InputError(f"{name} is {value}, but it must be {span}.")

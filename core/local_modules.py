@@ -6,12 +6,14 @@ that was hashed, even if it has no such file or the file has been edited since.
 """
 
 import ast
+import io
+import os
 import re
 import site
 import sys
 import sysconfig
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.abc import SourceLoader
@@ -19,7 +21,9 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import resolve_name, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import ClassVar
+from typing import Any, ClassVar
+
+from .entropy import replaced
 
 # We hold classes of these, so they are never run anew, even where they are installed from a clone.
 _LIBRARIES = sys.stdlib_module_names | {"exactgym", "gymnasium", "numba", "numpy", "pettingzoo"}
@@ -162,6 +166,27 @@ def forget(modules: Iterable[LocalModule]) -> None:
     for module in modules:
         if run_from(module.name) is not None:
             del sys.modules[module.name]
+
+
+@contextmanager
+def noting_files_run() -> Iterator[set[str]]:
+    """Yield the paths of the local files that are run meanwhile, by a loader or by `runpy`."""
+    paths, get_code, open_code = set[str](), SourceFileLoader.get_code, io.open_code
+
+    def note(name: str, path: str) -> None:
+        if _is_local(name, path):
+            paths.add(os.path.abspath(path))
+
+    def loading(loader: SourceFileLoader, name: str) -> Any:
+        note(name, loader.path)
+        return get_code(loader, name)
+
+    def opening(path: str) -> Any:
+        note("", path)
+        return open_code(path)
+
+    with replaced(SourceFileLoader, "get_code", loading), replaced(io, "open_code", opening):
+        yield paths
 
 
 def imported_since(known: Collection[str]) -> dict[str, str]:

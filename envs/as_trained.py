@@ -10,17 +10,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 from ..core.checks import InputError
+from ..core.entropy import replaced
 from ..core.user_code import takes
 from ..exact.problem import Problem
 from ..policies.view import View
 from .api import environment_for
+from .missing_info import GuardInfo, missing_keys
 from .sb3_vector import GameVecEnv
 from .single import GameEnv
 from .unwrap.effects import Effect, Effects
@@ -32,7 +34,16 @@ from .unwrap.workers import pickled_whole, worker_copies
 
 WATCHED = 16  # environments that are played at once, to see what wrappers do
 _CHANGING = (Role.SHOWS, Role.ACTS, Role.OTHER)
-_given_to_models: list[list[VecEnv]] = []  # for each `noting_environments` that is under way
+
+
+class _Noted(NamedTuple):
+    """The environments that SB3's models have met during one `noting_environments`."""
+
+    given: list[VecEnv]
+    learned_in: dict[float, VecEnv]  # by the model's `start_time`, which its zips keep
+
+
+_noted: list[_Noted] = []
 
 
 def _unscorable(why: str) -> InputError:
@@ -107,6 +118,10 @@ class Training:
     def is_bare(self) -> bool:
         return not (self.singles or self.vectors)
 
+    @property
+    def kinds(self) -> list[type]:
+        return [type(each) for each in (*self.singles, *self.vectors)]
+
     def env(self, count: int, inner: Callable[[], Any] | None = None) -> VecEnv:
         """Return fresh copies of the wrappers, around the problem or around what `inner` makes.
 
@@ -114,10 +129,16 @@ class Training:
         """
         own = [each for each in self.vectors if vector_stepper(each) is None]
         count = own[0].num_envs if own else count
-        make = inner or partial(environment_for, self.problem)
+        sees_info = own or any(role_of(each) is Role.OTHER for each in self.singles)
+        missing = missing_keys(self.problem) if sees_info else frozenset()
+
+        def fast_copy() -> gym.Env[Any, Any]:
+            made = environment_for(self.problem)
+            return GuardInfo(made, missing) if missing else made
+
         env: VecEnv
-        if self.singles or inner:
-            env = DummyVecEnv([lambda: _around(make(), self.singles)] * count)
+        if self.singles or inner or missing:
+            env = DummyVecEnv([lambda: _around((inner or fast_copy)(), self.singles)] * count)
         else:
             env = GameVecEnv(self.problem, count)
         for wrapper in self.vectors:
@@ -150,32 +171,47 @@ class Wrappers:
 @contextmanager
 def noting_environments() -> Iterator[None]:
     """Meanwhile a model that does not know its environment, as one loaded again, can be told it."""
-    wrap, given = BaseAlgorithm._wrap_env, list[VecEnv]()
+    wrap, set_up = BaseAlgorithm._wrap_env, BaseAlgorithm._setup_learn
+    given, learned_in = found = _Noted([], {})
 
     def noted(*arguments: Any, **named: Any) -> VecEnv:
         given.append(wrap(*arguments, **named))
         return given[-1]
 
-    _given_to_models.append(given)
+    def learning(model: Any, *arguments: Any, **named: Any) -> Any:
+        result = set_up(model, *arguments, **named)
+        learned_in[model.start_time] = model.env
+        return result
+
+    _noted.append(found)
     BaseAlgorithm._wrap_env = staticmethod(noted)  # type: ignore[method-assign]
     try:
-        yield
+        with replaced(BaseAlgorithm, "_setup_learn", learning):
+            yield
     finally:
         BaseAlgorithm._wrap_env = staticmethod(wrap)  # type: ignore[method-assign]
-        _given_to_models.pop()
+        _noted.pop()
+
+
+def _trained_in(model: Any) -> VecEnv | None:
+    """Return where `model`, or the one that it was saved from, last learned, if that was seen."""
+    is_known = _noted and isinstance(model, BaseAlgorithm)
+    return _noted[-1].learned_in.get(model.start_time) if is_known else None
 
 
 def _environments_of(model: Any) -> list[VecEnv]:
-    """Return the one that `model` was trained in, or else those that it may have been."""
+    """Return the one that `model` has or was trained in, or else those that it may have been."""
     if isinstance(model, BaseAlgorithm) and model.env is not None:
         return [model.env]
-    if not _given_to_models:
+    if (trained_in := _trained_in(model)) is not None:
+        return [trained_in]
+    if not _noted:
         raise _unscorable(
             "it does not know its environment. Return the model that was trained, or import "
             "stable_baselines3 at the top of the agent's file"
         )
     spaces = model.observation_space, model.action_space
-    given = {id(env): env for env in _given_to_models[-1]}.values()
+    given = {id(env): env for env in _noted[-1].given}.values()
     return [env for env in given if (env.observation_space, env.action_space) == spaces]
 
 
@@ -217,6 +253,8 @@ def _all_wrappers(env: VecEnv, problem: Problem) -> tuple[Training, Any]:
     vectors = [each for each in reversed(around) if vector_stepper(each) not in MONITORS]
     if not members:
         return Training(problem, [], vectors), None
+    if any({"step", "reset"} & vars(each).keys() for each in Stack(members[0]).layers):
+        raise _unscorable("an environment's step or reset was replaced. Write a wrapper for that")
     if len({Stack(each).changing for each in members}) > 1:
         raise _unscorable("the environments of its vector have different wrappers")
     game = _game_in(members[0], problem)
@@ -282,4 +320,9 @@ def wrappers_of(model: Any, problem: Problem, play: Callable[[VecEnv], None]) ->
             "it does not know which of several environments is its own. Return the model that was "
             "trained, or load it with env=..."
         )
-    return found[0] if found else Wrappers(bare, bare)
+    own, trained_in = found[0] if found else Wrappers(bare, bare), _trained_in(model)
+    if trained_in is not None and model.env not in (None, trained_in):  # it was given another since
+        with suppress(InputError):  # as where the processes that it learned in are closed
+            then = _wrappers_in(trained_in, masked, problem, play)
+            return own if then.changing.kinds == own.changing.kinds else then
+    return own

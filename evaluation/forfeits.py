@@ -51,8 +51,11 @@ def forfeit_probability(problem: Problem, values: PolicyValues) -> float:
     return min(float(shares[shares > 0] @ values.plain_visits[shares > 0]), 1.0)
 
 
-def forfeit_note(probability: float) -> str:
+def forfeit_note(probability: float, problem: Problem | None = None) -> str:
+    """Without `problem`, it is not known whether a masked action forfeits the episode."""
     share = np.format_float_positional(100 * probability, 3, fractional=False, trim="-")
+    if problem is None or (isinstance(problem, TableProblem) and not problem.has_forfeits):
+        return f"It takes a masked action in {share}% of episodes." * (probability > 0)
     return f"It forfeits {share}% of episodes, by taking a masked action." * (probability > 0)
 
 

@@ -66,7 +66,7 @@ class Evaluation:
     def note(self) -> str:
         """What else a reader of these figures must know, or ""."""
         about_optimum = self._policy.view.note_if(self.is_upper_bound)
-        notes = about_optimum, self._policy.note, forfeit_note(self.forfeits)
+        notes = about_optimum, self._policy.note, forfeit_note(self.forfeits, self._problem)
         return " ".join(filter(None, notes))
 
     def __repr__(self) -> str:

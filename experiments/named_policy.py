@@ -1,11 +1,13 @@
 """A policy as the command line names one: by name, run folder, SB3 zip or `module:function`."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ..core.checks import InputError, plain_name, unknown
+from ..core.progress import notice
 from ..core.user_code import is_reference, locate
 from ..envs.registry import find_game
 from ..exact.problem import Problem
@@ -29,6 +31,11 @@ def find_policy(name: str, problem: Problem) -> Any:
     return load_policy(path, problem)
 
 
+def _title(game: str) -> str:
+    """What all the ways to name one game share: `game.py:Pick`, `game:Pick` and `pick`."""
+    return re.sub(r"[-_]", "", game.rpartition(":")[2].removeprefix("exactgym/")).lower()
+
+
 def task_for_policy(game: str, settings: Mapping[str, Any], policy: str) -> tuple[Task, Problem]:
     """A run folder of this game brings its own settings, which `settings` then change."""
     entry, stored = find_game(game), {}
@@ -36,13 +43,15 @@ def task_for_policy(game: str, settings: Mapping[str, Any], policy: str) -> tupl
         from .store.run import read_run
 
         run = read_run(Path(policy))
-        stored = run.settings if run.game == entry.name else {}
+        if _title(run.game) == _title(entry.name):
+            stored = run.settings
+        elif run.settings:
+            notice(f"{policy} is a run of {run.game}, so its settings are not given to {game}.")
     elif is_zoo_run(Path(policy)):
         zoo = read_zoo_run(Path(policy))
         with suppress(InputError):  # its own environment may be registered nowhere here
-            stored = (
-                zoo.settings if find_game(zoo.env.rpartition(":")[2]).name == entry.name else {}
-            )
+            trained_on = find_game(zoo.env.rpartition(":")[2]).name
+            stored = zoo.settings if _title(trained_on) == _title(entry.name) else {}
     if "opponent" not in settings and stored_opponent(stored) is not None:
         raise InputError(
             f"This run was trained against the model at {stored['opponent']}, which is not "

@@ -13,6 +13,7 @@ from .store.files import clear_unfinished, put_aside, write_folder
 from .store.index import (
     STUDY_FORMAT,
     StudyIndex,
+    copy_to_earlier_lists,
     keep_earlier,
     read_index,
     whole_runs,
@@ -143,6 +144,7 @@ def put_aside_outdated(folder: Path, plans: Sequence[Plan]) -> None:
     """Of plans that are not finished, those with a whole run have had an import edited."""
     outdated = [run for plan in plans if (run := finished_run(folder, plan.id))]
     for run in outdated:
+        copy_to_earlier_lists(folder, run)
         put_aside(run_folder(folder, run.id), "outdated")
     if outdated:
         notice(

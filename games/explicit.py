@@ -41,6 +41,7 @@ class ExplicitMDP(BaseGame):
     grid: tuple[int, int] | None = None  # rows and columns, where observations are a map's cells
     action_labels: tuple[Any, ...] | None = None  # a `Game`'s own
     note: str = ""  # where the table came from, if from someone's environment
+    info_keys: frozenset[Any] = frozenset()  # those of its `info`, which the table does not hold
     masks: Array | None = None  # by state, as that environment gives them
     masks_bind: bool = True  # False if they are only advice, and `mask` does not follow them
 

@@ -24,6 +24,7 @@ from .listing import Call, Listing, Record
 
 EXTREME_ROUNDS = 16
 ASKED_ALONE = 128  # observations, in place of play, where there is no environment to play in
+STUCK = 12  # times in a row that an observation is asked
 REPLAYED = 32  # calls that are repeated, to tell a memory from an effect of the batch
 MAX_ROWS = 20_000  # of a listing that are asked again, or searched for an observation
 COARSE = 100  # times the usual rounding, past which a difference is surely none of rounding
@@ -78,11 +79,15 @@ def differing(first: Array, again: Array, rounding: float, up_to_shift: bool = F
 
 
 def _other_batches(count: int, share: float) -> Iterator[Array]:
-    """A few rows alone, a few small batches, and the others in four runs, backwards."""
+    """A few rows alone, a few small batches, and the others in four runs, backwards.
+
+    Two rows also come many times in a row, as they do to an agent that is stuck.
+    """
     size = min(max(int(share * count), 8), count, MAX_ROWS)
     order = np.random.default_rng(0).choice(count, size, replace=False)
     sizes = (2, 1, 1, 1, 1, 2, 2, 3, 3, 8)
     yield from np.split(np.resize(order, sum(sizes)), np.cumsum(sizes)[:-1])
+    yield from order[:2].repeat(STUCK)[:, None]
     rest = np.sort(order[sum(sizes) :])[::-1]
     yield from (part for part in np.array_split(rest, 4 if len(rest) > 64 else 1) if len(part))
 

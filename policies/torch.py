@@ -19,7 +19,7 @@ from ..core.spaces import action_sizes, columns, is_compound, join, parts, split
 from .answers import Output, is_distribution
 from .audit import Checks
 from .base import Answer, Parameters, PolicyAdapter
-from .calling import ARRAYS, Convention, Question, Trial
+from .calling import ARRAYS, Convention, Fit, Question, Trial
 from .functions import FunctionAdapter
 from .torch_laws import Gaussian, floats
 from .view import View, describe_space
@@ -196,9 +196,18 @@ class ModuleAdapter(FunctionAdapter):
         )
 
     def try_unbatched(self, question: Question, has_failed: bool) -> bool:
-        """Most layers take any axes, so a module that mixes a batch's rows would pass by chance."""
-        is_method = self.source is not self._network
-        return (has_failed or is_method) and super().try_unbatched(question, has_failed)
+        """Most layers take any axes, so a module that mixes a batch's rows would pass by chance.
+
+        But one that normalises over axis 0 gives a batch of one the same score for every action.
+        """
+        is_meant = has_failed or self.source is not self._network or self._scores_alike(question)
+        return is_meant and super().try_unbatched(question, has_failed)
+
+    def _scores_alike(self, question: Question) -> bool:
+        assert self.convention is not None
+        trial = self._attempt(self.convention, question.resized(1))
+        is_scores = trial.fit >= Fit.SQUEEZED and self.reader.output is not None
+        return is_scores and not np.ptp(trial.result[0])
 
     def ask(self, observations: Array, **extra: Any) -> Any:
         assert self.convention is not None

@@ -202,7 +202,8 @@ def _played_by(stack: Stack) -> tuple[KnownTable | None, set[Field]]:
                 return None, unused
             table = masked
             note += " It also agrees with a capture of every step."
-    problem, types = GameProblem(replace(table, note=note)), frozenset(driver.reward_types)
+    problem = GameProblem(replace(table, note=note, info_keys=frozenset(driver.info_keys)))
+    types = frozenset(driver.reward_types)
     return KnownTable(problem, stack.limit, frozenset(hidden), types), unused
 
 

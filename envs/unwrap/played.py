@@ -16,10 +16,11 @@ from ...core.entropy import replaced
 from ...games.captured import CapturedMDP
 from ...policies.view import View, refusal, scaling_of
 from .discounts import playing_under
-from .resolve import view_from
+from .resolve import checked_view, view_from
 from .single_envs import unwrap_single
 from .stack import Role, Stack, library_stepper
 from .unwrapped import Unwrapped, shortest
+from .vector_play import check_mappings
 from .vector_wrappers import MONITORS, SHOWING, single_spaces, under_rewards, vector_stepper
 from .vectors import parts_of, shared, unwrap
 
@@ -101,6 +102,7 @@ def peeled_view(env: Any, depth: int, discount: float | None = None) -> Played:
             raise refusal(type(wrapper).__name__, "steps a vector in a way that cannot be followed")
     outer = [Stack(each, _core(each, depth)) for each in members]
     view = _problem_beneath(outer, layers, discount)
+    check_mappings(env, ["rewards"])
 
     changing = outer[0].having(Role.SHOWS, Role.OTHER) if outer else []
     unknown = [each for each in changing if type(each) not in _FAITHFUL]
@@ -147,7 +149,7 @@ def _least_peeled(env: Any, discount: float | None) -> Played:
     for depth in dict.fromkeys([*first, *(depth for depth, _ in depths)]):
         try:
             if depth is None:
-                return Played(view_from(unwrap(env), discount), layers, members, 0)
+                return Played(checked_view(env, discount), layers, members, 0)
             return peeled_view(env, depth, discount)
         except InputError as refused:
             refusals.append(refused)

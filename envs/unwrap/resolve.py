@@ -25,6 +25,7 @@ from .discounts import playing_under
 from .hidden import with_beliefs
 from .masks import KEY
 from .unwrapped import ByState, Unwrapped
+from .vector_play import check_mappings
 from .vectors import unwrap
 
 
@@ -93,6 +94,13 @@ def view_from(found: Unwrapped, discount: float | None) -> View:
     return with_beliefs(view, found.problem, found.horizon, discount)
 
 
+def checked_view(env: Any, discount: float | None) -> View:
+    """The view of an environment or a vector that is made already, under all its wrappers."""
+    found = unwrap(env)
+    check_mappings(env)
+    return view_from(found, discount)
+
+
 def _made(env: Any, settings: Mapping[str, Any]) -> tuple[Any, float | None]:
     """A problem or an environment, and the discount that `settings` name."""
     env = as_game(env)
@@ -131,7 +139,7 @@ def view_of(
     if isinstance(env, Problem):
         return View.of(with_limits(env, None, discount))
     with playing_under(env, discount) as left:
-        return view_from(unwrap(env), left)
+        return checked_view(env, left)
 
 
 def baked_problem(env: Any, settings: Mapping[str, Any], options: Options) -> Problem:

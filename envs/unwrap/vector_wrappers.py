@@ -23,6 +23,8 @@ MONITORS = {"VectorWrapper", "RecordEpisodeStatistics", "RecordVideo", "HumanRen
 MONITORS |= {"DictInfoToList", "VecMonitor", "VecCheckNan", "VecVideoRecorder"}
 MONITORS |= {"VectorRegret", "VecRegret"}
 SHOWING = {"VectorObservationWrapper", "VectorizeTransformObservation", "NormalizeObservation"}
+REWARDS = spaces.Box(-np.inf, np.inf, (), np.float64)
+ALONE = 4  # rows that a wrapper is asked about without any others
 
 
 def inner_of(env: Any) -> Any:
@@ -37,7 +39,8 @@ def vector_stepper(env: Any) -> str | None:
     """`library_stepper` for a vector environment or wrapper, of Gymnasium's or of SB3's."""
     if isinstance(env, gym.vector.VectorEnv):
         return library_stepper(env)
-    return library_stepper(env, ("step", "step_async", "step_wait", "reset"))
+    pays = ("normalize_reward",) * hasattr(type(env), "normalize_reward")  # in a `VecNormalize`
+    return library_stepper(env, ("step", "step_async", "step_wait", "reset", *pays))
 
 
 def single_spaces(env: Any) -> tuple[Space, Space]:
@@ -69,18 +72,25 @@ def _batches(rows: Array, size: int) -> list[Array]:
     return list(np.resize(rows, (-(-len(rows) // size), size, *rows.shape[1:])))
 
 
-def _mapped(wrapper: Any, method: str, given: Space, made: Space, rows: Array) -> Array:
+def packed(space: Space, batch: Any) -> Array:
+    """A copy of a vector's batch, which its wrappers may write into again."""
+    return pack(space, [np.array(part) for part in split(space, batch)])
+
+
+def mapped(wrapper: Any, method: str, given: Space, made: Space, rows: Array) -> Array:
     """A wrapper's method for any number of packed rows; it takes `num_envs` at a time."""
     size, name = wrapper.num_envs, type(wrapper).__name__
     batches = _batches(rows, size)
-    if size > 1:  # so that the first batch is also seen in other places
-        batches.append(np.roll(batches[0], 1, axis=0))
+    # Some rows are asked again in other places, and each with only its own copies for company.
+    again = [np.roll(np.arange(size) % len(rows), 1)] if size > 1 else []
+    picked = np.unique(np.linspace(0, len(rows) - 1, ALONE).astype(int))
+    again += [np.full(size, row) for row in picked if size > 1]
+    listed, batches = len(batches), [*batches, *(rows[each] for each in again)]
 
     def call(batch: Array) -> Array:
         if hasattr(wrapper, "same_out"):  # Gymnasium's own buffer for the result
             wrapper.out = gym.vector.utils.create_empty_array(made, size)
-        result = getattr(wrapper, method)(unpack(given, batch))
-        return pack(made, [np.array(part) for part in split(made, result)])
+        return packed(made, getattr(wrapper, method)(unpack(given, batch)))
 
     inside = "env" if isinstance(wrapper, gym.vector.VectorWrapper) else "venv"
     try:
@@ -89,9 +99,11 @@ def _mapped(wrapper: Any, method: str, given: Space, made: Space, rows: Array) -
             results = calls.run(lambda: batches, call)
     except Impure as impure:
         raise refusal(name, str(impure)) from None
-    if size > 1 and np.roll(results.pop(), -1, axis=0).tobytes() != results[0].tobytes():
-        raise refusal(name, "treats the environments inside it differently")
-    return np.concatenate(results)[: len(rows)]
+    answers = np.concatenate(results[:listed])[: len(rows)]
+    for each, result in zip(again, results[listed:], strict=True):
+        if answers[each].tobytes() != result.tobytes():
+            raise refusal(name, "treats an environment differently by its place, or by the others")
+    return answers
 
 
 def _by_library(function: Any, given: Space, made: Space, rows: Array) -> Array:
@@ -113,9 +125,9 @@ def _acting(found: Unwrapped, wrapper: Any) -> Unwrapped:
 
     def act(states: Array, actions: Array) -> Array:
         if isinstance(outer, spaces.Discrete):
-            done = _mapped(wrapper, "actions", outer, inner, all_actions(outer))[actions]
+            done = mapped(wrapper, "actions", outer, inner, all_actions(outer))[actions]
         else:
-            done = _mapped(wrapper, "actions", outer, inner, actions.reshape(-1, 1).astype(float))
+            done = mapped(wrapper, "actions", outer, inner, actions.reshape(-1, 1).astype(float))
         if found.act is None:
             own = games_own(found.problem, done, actions.shape)
         elif isinstance(inner, spaces.Discrete) and not np.isin(done, np.arange(inner.n)).all():
@@ -131,8 +143,7 @@ def _acting(found: Unwrapped, wrapper: Any) -> Unwrapped:
 
 def under_rewards(found: Unwrapped, wrapper: Any) -> Unwrapped:
     """With the rewards that a `VectorRewardWrapper` pays."""
-    any_number = spaces.Box(-np.inf, np.inf, (), np.float64)
-    change = partial(_mapped, wrapper, "rewards", any_number, any_number)
+    change = partial(mapped, wrapper, "rewards", REWARDS, REWARDS)
     try:
         return replace(found, problem=paying(found.problem, change))
     except Impure as impure:
@@ -149,7 +160,7 @@ def _applied(found: Unwrapped, wrapper: Any) -> Unwrapped:
     def by_method(method: str) -> Callable[[Array], Array]:
         if library_owner(getattr(wrapper, method)) == stepper and not is_gym:
             return partial(_by_library, getattr(wrapper, method), given, made)
-        return partial(_mapped, wrapper, method, given, made)
+        return partial(mapped, wrapper, method, given, made)
 
     own_masks = vars(wrapper).get("action_masks", getattr(type(wrapper), "action_masks", None))
     if own_masks is not None and library_owner(own_masks) is None:

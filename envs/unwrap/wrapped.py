@@ -54,8 +54,8 @@ class _Wrappers(PureCalls):
         """The fields that the calls so far are known to have used."""
         return self.levels.known.keys() - self.unused()
 
-    def _is_visited(self, name: str) -> bool:
-        return self._sets_state and name == STATE
+    def _is_visited(self, field: Field) -> bool:
+        return self._sets_state and field == Field(type(self.stack.bare), STATE)
 
     def _prepare(self, chance: Chance | None) -> None:
         super()._prepare(chance)
@@ -153,14 +153,9 @@ class _RewardWrappers(_Wrappers):
             raise Impure("is given rewards that are not plain numbers")
 
         def paid(reward: Any) -> float:
-            try:
-                for change in changes:
-                    reward = change(reward)
-                return float(reward)
-            except Impure:
-                raise
-            except Exception as error:  # a capture will say whether play can meet this reward
-                raise Impure(f"failed ({type(error).__name__}: {error})") from error
+            for change in changes:
+                reward = change(reward)
+            return float(reward)
 
         def call(reward: float) -> float:
             typed = [kind(reward) for kind in self._types if kind(reward) == reward]
@@ -192,26 +187,32 @@ def has_own_masks(stack: Stack) -> bool:
 def through_wrappers(stack: Stack, table: KnownTable) -> tuple[Unwrapped, set[Field]]:
     """Also the fields that had no effect. It raises `Impure` where a capture is needed."""
     problem, space, names = table.problem, stack.env.action_space, ", ".join(stack.changing)
-    wrappers = _Wrappers(stack, problem, table.hidden)
+    shows, masks, acts = (
+        _Wrappers(stack, problem, table.hidden) if is_needed else None
+        for is_needed in (stack.having(Role.SHOWS), has_own_masks(stack), stack.having(Role.ACTS))
+    )
+    pays = _RewardWrappers(stack, table) if stack.having(Role.PAYS) else None
+    asked = [each for each in (shows, masks, acts, pays) if each is not None]
+    for each in asked:
+        each.peers = [other for other in asked if other is not each]
 
     def by_state(function: Callable[[Array], Array], with_finals: bool) -> Any:
         if problem.finite:
             return Tabled(problem, function, with_finals)
         return partial(_refusing, names, function)
 
-    see = by_state(wrappers.see, True) if stack.having(Role.SHOWS) else None
-    mask, act = by_state(wrappers.mask, False) if has_own_masks(stack) else None, None
-    if stack.having(Role.ACTS):
+    see = by_state(shows.see, True) if shows else None
+    mask, act = by_state(masks.mask, False) if masks else None, None
+    if acts:
         if isinstance(space, spaces.Discrete) and space.start == 0 and problem.finite:
             offered = np.tile(np.arange(space.n), (len(problem.index), 1))
-            act = partial(_looked_up, Tabled(problem, lambda s: wrappers.act(s, offered), False))
+            act = partial(_looked_up, Tabled(problem, lambda s: acts.act(s, offered), False))
         elif isinstance(problem.action_space, BoxActions) and space.shape == (1,):
-            act = partial(_refusing, names, wrappers.act)
+            act = partial(_refusing, names, acts.act)
         else:
             raise Impure(f"turns this game's actions into {space}")
-    unused = wrappers.unused()
-    if stack.having(Role.PAYS):
-        rewards = _RewardWrappers(stack, table)
-        problem = paying(problem, rewards.pay)
-        unused = (unused | rewards.unused()) - wrappers.read() - rewards.read()
+    if pays:
+        problem = paying(problem, pays.pay)
+    unused = {field for each in asked for field in each.unused()}
+    unused -= {field for each in asked for field in each.read()}
     return replace(Unwrapped.of(problem, table.limit), see=see, act=act, mask=mask), unused

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.entropy import GeneratorStates
+from ...core.heap import ABSENT, Field
+from ...envs.unwrap.capture.backup import Backup, Watch
+from ...envs.unwrap.capture.levels import Level, Levels
+from ...envs.unwrap.capture.signals import Restart, heeding
+from ...envs.unwrap.capture.unseen import Unseen
 from ...policies.audit import differing, heap_of
 from ...policies.calling import Question, comparable
 from .players import ByObservation
@@ -39,6 +45,27 @@ class _Trial:
             answer, memory = self.player.policy.respond(self.question(shown, new), memory)
             answers.append(comparable(answer))
         return np.hstack(answers)
+
+    def reads_nothing_back(self) -> bool:
+        """Whether all that it writes while it answers, if anything, is a log that goes unread."""
+        heap = heap_of(self.player.policy.source)
+        watch, levels = Watch(heap, Backup(heap), (), ()), Levels(heap)
+        self.play(self.rows(STEPS, 1))
+        slots, things = watch.changes(thorough=True)
+        holders = [heap.holders(each) for each in things]
+        written = {(s, name): s.fields.get(name, ABSENT) for s, name in chain(slots, *holders)}
+        try:
+            for space, name in written:
+                levels.known[field := Field(space.kind, name)] = Level.ADDED_TO
+                space.put(name, Unseen(levels, frozenset([field]), has_items=False))
+            if written:
+                heeding(lambda: self.play(self.rows(STEPS, PLACES)))
+        except Restart:
+            return False
+        finally:
+            for (space, name), value in written.items():
+                space.put(name, value)
+        return all(holders)
 
     def answers_each_alone(self) -> bool:
         """Not if it flips one coin for all, or answers by the rest of the batch."""
@@ -76,7 +103,11 @@ def _passes(test: Callable[[], Any]) -> bool:
 
 
 def can_share_a_batch(player: ByObservation) -> bool:
-    """For an agent that goes by its arguments. If it mixes rows, it may be meant for one."""
+    """For an agent that goes by its arguments. If it mixes rows, it may be meant for one.
+
+    What an agent writes and reads again may be a memory that seldom shows, which episodes side by
+    side would share. So such an agent plays alone, even if it only keeps a cache.
+    """
     trial, policy = _Trial(player), player.policy
     generators = GeneratorStates.of(trial.heap)
     try:
@@ -87,6 +118,8 @@ def can_share_a_batch(player: ByObservation) -> bool:
                 policy.try_unbatched(question, has_failed) and _passes(trial.answers_each_alone)
             ):
                 return False
-        return not player.is_told_of_starts or _passes(trial.remembers_each_alone)
+        return _passes(trial.reads_nothing_back) and (
+            not player.is_told_of_starts or _passes(trial.remembers_each_alone)
+        )
     finally:
         generators.restore()

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError
+from ...envs.unwrap.borrowing import Draws, Loan, Sources, fields_replaced, has_workers
 from ...envs.unwrap.p_tables import has_step
 from ...envs.unwrap.stack import Stack
 from ...envs.unwrap.vectors import is_vector, parts_of
@@ -28,7 +29,6 @@ from ...policies.functions import FunctionAdapter
 from ...policies.listing import Call, Failure, Record
 from ...policies.view import View
 from .arenas import Arena, Real, Simulated
-from .borrowing import Draws, Loan, Sources, fields_replaced, has_workers
 from .players import draw
 
 SEED = 0

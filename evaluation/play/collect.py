@@ -11,6 +11,7 @@ from ...core.spaces import all_actions, one_by_one
 from ...envs.foreign import Foreign
 from ...envs.registry import as_game, is_game
 from ...envs.simulators.base import watched_by
+from ...envs.unwrap.borrowing import own_simulators
 from ...envs.unwrap.resolve import made_env, view_of
 from ...exact.box_problem import ContinuousPolicy
 from ...exact.problem import Problem
@@ -18,7 +19,6 @@ from ...policies.answers import read_output
 from ..forfeits import check_no_error
 from ..solution import named_if_optimal
 from .arenas import Simulated
-from .borrowing import own_simulators
 from .check import checked_policy
 from .episodes import FAINT, WIDEST, Step, generator_for, play
 from .players import ByState

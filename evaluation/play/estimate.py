@@ -11,6 +11,7 @@ from ...core.arrays import Array
 from ...core.checks import InputError, flag, whole
 from ...core.entropy import seeded_globally
 from ...envs.simulators.base import watched_by
+from ...envs.unwrap.borrowing import Loan, has_workers, own_simulators
 from ...envs.unwrap.played import Played, played_view
 from ...envs.unwrap.resolve import made_env
 from ...exact.actions import DiscreteActions
@@ -31,7 +32,6 @@ from ..notebook import summary_html
 from ..solution import bounded, named_if_optimal
 from .arenas import Real, Simulated, rows_of
 from .batching import can_share_a_batch
-from .borrowing import Loan, has_workers, own_simulators
 from .check import GoesBy, can_be_played, what_it_goes_by
 from .costs import Costs
 from .episodes import WIDEST, Step, generator_for, play
@@ -198,7 +198,8 @@ class Estimate:
             UNBOUNDED * np.isinf(episode.least_return).item(),
         ]
         notes += [READS_MORE * may_know_more, policy.note]
-        self.note = " ".join(filter(None, [*notes, forfeit_note(tally.forfeits / self.episodes)]))
+        notes += [forfeit_note(tally.forfeits / self.episodes, view.problem)]
+        self.note = " ".join(filter(None, notes))
 
     @property
     def regret(self) -> float:

@@ -1,5 +1,6 @@
 """Adding up what the actions of a real environment's episodes cost."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +11,9 @@ from ...core.arrays import Array
 from ...core.checks import InputError
 from ...core.jit import kernel
 from ...core.spaces import action_numbers
+from ...envs.unwrap.capture.reset_options import resetting_with
 from ...envs.unwrap.played import Played, played_view
+from ...envs.unwrap.vectors import is_vector
 from ...exact.compare import is_same_problem
 from ..controllers import has_open_bracket
 from .changes import ChangeAlarm
@@ -79,6 +82,7 @@ class Ledger:
 
     def __init__(self, env: Any, discount: float | None) -> None:
         self._env, self._discount = env, discount
+        self._reset_options: Mapping[str, Any] = {}  # those that started the episode under way
         self._measure_against(played := played_view(env, discount))
         self._alarm, count = ChangeAlarm(played), self.tracker.count
         self._books, self._waiting = np.zeros((3, count)), np.zeros(-(-count // 8) * 8, dtype=bool)
@@ -95,27 +99,37 @@ class Ledger:
 
     def _look_again(self, is_between_episodes: bool = False) -> None:
         """Find the environment's problem anew. Another one can only serve from a reset on."""
-        played = played_view(self._env, self._discount)
+        with resetting_with(self._reset_options):
+            played = played_view(self._env, self._discount)
         if is_between_episodes and not played.view.is_like(self.view):
             self._measure_against(played)
         elif not (is_between_episodes or is_same_problem(played.view.problem, self.view.problem)):
             raise InputError(
                 "The environment has changed in the middle of an episode, so that episode has no "
                 "one optimum to be measured against. Make changes just before a reset() of the "
-                "RecordRegret, from which it measures against the new problem."
+                "RecordRegret, from which it measures against the new problem. Options of a "
+                "vector's reset() must have a lasting effect, since its automatic resets get none."
             )
         self._alarm.settle()
 
-    def reset(self, where: Array | None = None, **arguments: Any) -> Any:
-        """Reset the environment, or those of a vector that `where` picks."""
+    def reset(self, options: Mapping[str, Any] | None, /, **arguments: Any) -> Any:
+        """Reset the environment with `arguments`, by which or otherwise it gets `options`."""
+        options = dict(options or {})
+        where = options.pop("reset_mask", None)
+        if not self.tracker.follows:  # one of our games, which is asked for its state
+            options.pop("state", None)
+        if options or self._reset_options:
+            self._alarm.ring()
+        self._reset_options = options
         if self._alarm.is_ringing():
             self._look_again(where is None or bool(where.all()))
         result = self.tracker.watch(self._env, "reset", **arguments)
         chosen = slice(None) if where is None else where
         self._books[:, chosen] = [[0], [1], [0]]
         self._waiting[: self.tracker.count][chosen], self._has_started = False, True
-        if (arguments.get("options") or {}).keys() - {"reset_mask", "state"}:
-            self._alarm.ring()  # they may be new settings
+        if options:
+            self._alarm.ring()  # they may have changed what it holds
+            self._reset_options = {} if is_vector(self._env) else options
         if self._alarm.rings_after_call(tuple):
             self._look_again()
         return result

@@ -44,7 +44,7 @@ class RegretWrapper(Recorder, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordC
         super().__init__(env, discount=discount)
 
     def reset(self, **arguments: Any) -> Any:
-        return self._ledger.reset(**arguments)
+        return self._ledger.reset(arguments.get("options"), **arguments)
 
     def step(self, action: Any) -> Any:
         places = self._ledger.places()
@@ -55,8 +55,7 @@ class RegretWrapper(Recorder, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordC
 
 class VectorRegret(Recorder, gym.vector.VectorWrapper):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        where = (options or {}).get("reset_mask")
-        return self._ledger.reset(where, seed=seed, options=options)
+        return self._ledger.reset(options, seed=seed, options=options)
 
     def step(self, actions: Any) -> Any:
         ledger = self._ledger

@@ -11,7 +11,8 @@ from .ledger import Recorder
 
 class VecRegret(Recorder, VecEnvWrapper):
     def reset(self) -> Any:
-        return self._ledger.reset()
+        given = self.unwrapped._options  # by `set_options`, for each environment
+        return self._ledger.reset(next(filter(None, given), None))
 
     def step_async(self, actions: Array) -> None:
         self._pending = self._ledger.places(), np.array(actions)

@@ -263,6 +263,11 @@ class Tracker:
             self._taps.append((member, "step", follower.after_step))
         return followers
 
+    @property
+    def follows(self) -> bool:
+        """Whether it follows the environments through a table, and cannot ask for their states."""
+        return getattr(self.places, "func", None) is places_of
+
     def watch(self, env: Any, method: str, *args: Any, **named: Any) -> Any:
         """Call that method of `env`, which steps or resets it."""
         if not self._taps:

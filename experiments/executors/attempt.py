@@ -4,12 +4,13 @@ import gc
 import re
 import sys
 import traceback
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypeAlias
 
 from ...agents.catalog import TABULAR
 from ...core.checks import InputError
-from ...core.local_modules import imported_since
+from ...core.local_modules import imported_since, noting_files_run
 from ...core.user_code import blame
 from ...exact.problem import Problem
 from ..plan import Plan
@@ -51,18 +52,21 @@ def _unforeseen(plan: Plan, known: set[str]) -> dict[str, str]:
 
 
 def attempt(plan: Plan) -> Result:
-    known = set(sys.modules)
+    known, files = set(sys.modules), set[str]()
     try:
-        trial = run_trial(plan, _problem(plan))
-        imports = plan.import_digests(_unforeseen(plan, known).values())
+        with noting_files_run() if plan.codes else nullcontext(files) as files:
+            trial = run_trial(plan, _problem(plan))
+        imports = plan.import_digests(sorted({*_unforeseen(plan, known).values(), *files}))
         return replace(trial, run=replace(trial.run, imports=imports)).files
     except Pruned as pruned:
         return pruned.with_traceback(None)
     except (Exception, SystemExit) as error:
         return _in_words(error)
     finally:
-        for name in _unforeseen(plan, known):  # the next run then imports them too, and says so
+        unforeseen = _unforeseen(plan, known)
+        for name in unforeseen:  # the next run then imports them too, and says so
             del sys.modules[name]
+        if unforeseen or files:
             _last.clear()
         if plan.agent.name not in TABULAR:
             gc.collect()  # a model and its buffers sit in reference cycles

@@ -138,10 +138,10 @@ class Group:
         return list(dict.fromkeys(filter(None, named)))
 
     @property
-    def random_starts(self) -> float:
-        """The share of its training episodes that started at a random state."""
+    def random_starts(self) -> float | None:
+        """The share of its training episodes that started at a random state, if it is a setting."""
         share = self.rows[0].get("agent.random_starts")
-        return float(share) if isinstance(share, int | float) else 0.0
+        return float(share) if isinstance(share, int | float) else None
 
     @property
     def is_estimated(self) -> bool:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ...core.checks import InputError
+from ...core.progress import notice
 from ..parsing import write_value
 from ..statistics import regret_area
-from ..store.results import StoredRun, StoredStudy, read_results
+from ..store.results import StoredRun, StoredStudy, by_error, read_results
 from ..store.run import CurvePoint, Run
 
 if TYPE_CHECKING:
@@ -167,7 +168,10 @@ def load_results(folder: str | PathLike[str]) -> Results:
     """The finished runs of a study's folder, or of one run's, as tidy tables."""
     import pandas as pd
 
-    stored = read_results(Path(folder)).runs
+    study = read_results(Path(folder))
+    stored = study.runs
+    for failure in by_error(study.failed):
+        notice(f"Left out: {failure}")
     rows = rows_of(stored)
     runs, curves = (
         pd.DataFrame(table, columns=columns)

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ from pydantic import Field
 
 from ...core.checks import InputError
 from ..parsing import write_value
-from .files import to_json, write_file
+from .files import to_json, write_file, write_folder
 from .records import NewerFormatError, SettingValues, read_record, with_checksum
 from .run import Run, read_run
 
@@ -63,12 +64,23 @@ def keep_earlier(folder: Path, index: StudyIndex) -> Path:
     return home
 
 
-def runs_folder(study_folder: Path) -> Path:
-    """An earlier list's runs are with those of its study."""
-    parent = study_folder.resolve().parent
+def copy_to_earlier_lists(study_folder: Path, run: Run) -> None:
+    """Give each earlier list of this run a copy of its own, before another run takes its id."""
+    original = study_folder / "runs" / run.id
+    for home in study_folder.glob(f"{EARLIER}/*/"):
+        with suppress(InputError):  # it has no list, or one that cannot be reported
+            is_listed = any(each.id == run.id for each in read_index(home).runs)
+            if is_listed and not (copy := home / "runs" / run.id).exists():
+                names = ("run.json", *run.files)
+                write_folder(copy, {name: (original / name).read_bytes() for name in names})
+
+
+def home_of(study_folder: Path, run_id: str) -> Path:
+    """An earlier list's runs are with those of its study, unless it has copies of its own."""
+    parent, own = study_folder.resolve().parent, study_folder / "runs" / run_id
     is_earlier = parent.name == EARLIER and (parent.parent / "runs").is_dir()
-    has_own = (study_folder / "runs").exists() or (study_folder / ".lock").exists()
-    return (parent.parent if is_earlier and not has_own else study_folder) / "runs"
+    has_own = own.exists() or (study_folder / ".lock").exists()
+    return parent.parent / "runs" / run_id if is_earlier and not has_own else own
 
 
 def whole_runs(study_folder: Path) -> Iterator[Run]:

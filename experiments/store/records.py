@@ -109,7 +109,8 @@ def read_record(
             text = json.dumps(json.loads(text) | fields) if version < since else text
         if version <= newest:
             record, document = _validated(kind, text), json.loads(written)
-            if version >= checked_since and document.get("checksum") != _checksum(document):
+            is_checked = version >= checked_since or "checksum" in document
+            if is_checked and document.get("checksum") != _checksum(document):
                 raise ValueError("its checksum is not that of its contents")
             return record
     except FileNotFoundError:

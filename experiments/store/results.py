@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...core.checks import InputError
 from ...core.progress import notice
-from .index import RunEntry, StudyIndex, read_index, rebuilt_index, runs_folder
+from .index import RunEntry, StudyIndex, home_of, read_index, rebuilt_index
 from .records import ADVICE, NewerFormatError
 from .run import Run, read_run
 from .searches import SearchRecord, read_searches
@@ -107,10 +107,10 @@ def read_results(folder: Path) -> StoredStudy:
         run = read_run(folder)
         entry = RunEntry(run.id, run.game, run.agent, run.seed, run.game, run.agent)
         return StoredStudy("exactgym run", "", None, [StoredRun(entry, run, folder)], [])
-    (index, note), homes = _index(folder), runs_folder(folder)
+    index, note = _index(folder)
     runs, failed = [], []
     for entry in index.runs:
-        home = homes / entry.id
+        home = home_of(folder, entry.id)
         try:
             runs.append(StoredRun(entry, read_run(home), home))
         except NewerFormatError:

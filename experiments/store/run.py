@@ -23,6 +23,7 @@ from ...policies.base import Behaviour
 from .files import file_digest, put_aside, write_folder
 from .old_defaults import OldDefault, old_defaults_of
 from .records import NewerFormatError, SettingValues, damaged, read_record
+from .written import RECORD, Writer
 
 RUN_FORMAT = 5
 RUN_FILES = ("model.zip", "model.npz", "weights.npz", "vecnormalize.npz", "picture.npz")
@@ -226,7 +227,8 @@ def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool = False) 
     write_folder(new, files)
     old.mkdir()
     # No run.json is there while its files change, and a crash leaves both runs' files.
-    for name, is_as_written in _replaced_files(folder, overwrite).items():
+    replaced = _replaced_files(folder, overwrite)
+    for name, is_as_written in replaced.items():
         if is_as_written:
             (folder / name).rename(old / name)
         elif os.path.lexists(folder / name):
@@ -236,3 +238,5 @@ def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool = False) 
         (new / name).rename(folder / name)
     new.rmdir()
     shutil.rmtree(old)
+    if replaced and (folder / RECORD).exists():
+        Writer(folder, "report").finish()  # our report was of the run that is replaced

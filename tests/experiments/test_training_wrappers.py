@@ -72,11 +72,35 @@ def test_the_games_own_wrappers_are_not_applied_twice(run):
         ("raised and ends early", "ends episodes before the game does"),
         ("unlike", "have different wrappers"),
         ("closed worker", "leave the vector open"),
+        ("patched", "step or reset was replaced"),
         ("closure", "reads the state of the agent's own"),
     ],
 )
 def test_a_run_fails_if_its_wrappers_cannot_be_played_again(run, by, words):
     assert words in run("wrapping", by)
+
+
+@pytest.mark.parametrize(
+    "by", ["raised by info", "anew and raised by info", "shaped by info", "vector raised by info"]
+)
+def test_a_wrapper_that_reads_the_info_which_a_fast_copy_lacks_fails_its_run(run, by):
+    assert "reads info['stair']" in run("wrapping", by, "ToldStairs")
+
+
+def test_info_is_no_obstacle_where_the_original_gives_it_or_nothing_reads_it(run):
+    assert run("wrapping", "anew and shaped by info", "ToldStairs")["value"] == 2 + 4 + 8
+    assert run("wrapping", "shaped and raised", "ToldStairs")["value"] == 2 + 4 + 8
+    assert run("wrapping", "raised by info")["value"] == 4 + 8  # these stairs give none
+
+
+@pytest.mark.parametrize("by", ["info", "attribute"])
+def test_an_agent_that_needs_the_original_is_told_that_it_has_a_copy(run, by):
+    assert "given a fast copy" in run("needing", by, "ToldStairs")
+
+
+@pytest.mark.parametrize("by", ["load", "set_env"])
+def test_a_model_that_is_given_the_bare_game_keeps_the_wrappers_that_it_learned_in(run, by):
+    assert run("reloading", by)["value"] == 1
 
 
 def test_a_model_that_has_forgotten_its_wrappers_is_scored_under_them(run):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from exactgym import InputError
+from exactgym import InputError, load_results
 from exactgym.experiments.executors.attempt import attempt
 from exactgym.experiments.study import read_study
 from helpers import cli, python
@@ -146,8 +146,20 @@ def test_one_runs_globals_do_not_reach_the_next(agent, files, tmp_path):
     assert list(map(value, plans(tmp_path, agent, seeds=3))) == [1, 1, 1]
 
 
-def test_a_module_imported_by_a_computed_name_is_followed_too(tmp_path, undrawn):
-    agent = PICKS.format("PICK = __import__('pi' + 'cks').PICK")
+PATH = "path = __file__.replace('mine.py', 'picks.py')"
+UNFORESEEN = {
+    "a computed name": "PICK = __import__('pi' + 'cks').PICK",
+    "runpy": f"import runpy; {PATH}; PICK = runpy.run_path(path)['PICK']",
+    "a loader": (
+        f"import importlib.util as u; {PATH}; s = u.spec_from_file_location('p', path); "
+        "s.loader.exec_module(m := u.module_from_spec(s)); PICK = m.PICK"
+    ),
+}
+
+
+@pytest.mark.parametrize("by", UNFORESEEN)
+def test_a_module_that_no_import_names_is_followed_too(by, tmp_path, undrawn):
+    agent = PICKS.format(UNFORESEEN[by])
     write(tmp_path, {"game.py": PLAIN_GAME, "mine.py": agent})
     plans(tmp_path, seeds=2)
     found = []
@@ -158,6 +170,16 @@ def test_a_module_imported_by_a_computed_name_is_followed_too(tmp_path, undrawn)
         found += [(said["trained"], [run["value"] for run in said["runs"]])]
     assert found == [(2, [3, 3]), (0, [3, 3]), (2, [4, 4])]
     assert len(list(tmp_path.glob("out/runs/*.outdated-*/run.json"))) == 2
+
+
+def test_an_earlier_list_keeps_its_runs_when_an_edit_retrains_them(tmp_path, undrawn):
+    write(tmp_path, {"game.py": PLAIN_GAME, "mine.py": PICKS.format(UNFORESEEN["runpy"])})
+    for seeds, text in ((2, "PICK = 3"), (1, "PICK = 3"), (1, "PICK = 4")):
+        write(tmp_path, {"picks.py": text})
+        plans(tmp_path, seeds=seeds)
+        cli("run", tmp_path / "study.toml", "--out", tmp_path / "out", "--workers", 1)
+    assert load_results(tmp_path / "out").runs["value"].tolist() == [4]
+    assert load_results(tmp_path / "out/earlier/1").runs["value"].tolist() == [3, 3]
 
 
 def test_agents_in_two_folders_each_get_their_own_module(tmp_path):

@@ -31,6 +31,11 @@ class Stairs(gym.Env):
         return np.float32([self.stair]), reward, self.stair == 4, False, {}
 
 
+class ToldStairs(Stairs):
+    def step(self, action):
+        return *super().step(action)[:4], {"stair": self.stair}
+
+
 def flipped(env):
     return wrappers.TransformAction(env, lambda action: 1 - action, None)
 
@@ -117,6 +122,18 @@ class RaisedAndEndsEarly(EndsEarly):
         return seen + 1, *rest
 
 
+class RaisedByInfo(gym.Wrapper):
+    def step(self, action):
+        seen, *rest, info = self.env.step(action)
+        return seen + info.get("stair", 0), *rest, info
+
+
+class ShapedByInfo(gym.Wrapper):
+    def step(self, action):
+        seen, reward, *rest, info = self.env.step(action)
+        return seen, reward + info.get("stair", 0), *rest, info
+
+
 class VecShaped(VecEnvWrapper):
     def reset(self):
         return self.venv.reset()
@@ -130,6 +147,18 @@ class VecFlipped(VecShaped):
     def step_async(self, actions):
         actions[:] = 1 - actions
         self.venv.step_async(actions)
+
+
+class VecRaisedByInfo(VecShaped):
+    def step_wait(self):
+        seen, *rest, infos = self.venv.step_wait()
+        return seen + ("stair" in infos[0]), *rest, infos
+
+
+def patched(env):
+    step = env.step
+    env.step = lambda action: step(1 - action)
+    return env
 
 
 def raised(env):
@@ -178,6 +207,12 @@ WRAP = {
     "anew": lambda env: raised(Stairs()),
     "anew and shaped": lambda env: raised(ShapedByStair(Stairs())),
     "anew with the game's wrapper": lambda env: raised(flipped_stairs()),
+    "raised by info": RaisedByInfo,
+    "anew and raised by info": lambda env: RaisedByInfo(ToldStairs()),
+    "shaped by info": ShapedByInfo,
+    "anew and shaped by info": lambda env: raised(ShapedByInfo(ToldStairs())),
+    "vector raised by info": lambda env: VecRaisedByInfo(vector(env)),
+    "patched": patched,
     "closure": lambda env: wrappers.TransformObservation(
         env, lambda seen: np.float32([env.unwrapped.get_state().row]), None
     ),
@@ -197,6 +232,22 @@ def forgetting(env, by):
         climber(gym.make(env.spec))
     model.save(file)
     return PPO.load(io.BytesIO(file.getvalue()))
+
+
+def reloading(env, by):
+    """It learns under wrappers, with weights that stay put, and is then given the bare game."""
+    model, file = climber(raised(flipped(env))), io.BytesIO()
+    model.lr_schedule = lambda _: 0.0
+    model.learn(2).save(file)
+    if by == "set_env":
+        model.set_env(gym.make(env.spec))
+        return model
+    return PPO.load(io.BytesIO(file.getvalue()), env=gym.make(env.spec))
+
+
+def needing(env, by):
+    env.reset()
+    return env.step(0)[4]["stair"] if by == "info" else env.unwrapped.stair
 
 
 class Counted(gym.Wrapper):

@@ -71,6 +71,7 @@ TWINS = {
     ),
     "method": (RACE, Agent().act, lambda o: (o @ W).argmax(1), {}),
     "module": (RACE, Agent(), lambda o: special.softmax(o @ W, axis=1), {}),
+    "log-softmax": (RACE, nn.Sequential(Agent().net, nn.LogSoftmax(0)), lambda o: o @ W, LOGITS),
     "categorical": (
         LAKE,
         lambda s: torch.distributions.Categorical(logits=torch.tensor(Q[int(s)])),

@@ -56,6 +56,7 @@ def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
         discount=bare._problem.discount if isinstance(bare, GameEnv) else 1.0,
         grid=grid_of(bare, space),
         note=note,
+        info_keys=frozenset(driver.info_keys),
     )
     problem, unused = GameProblem(game), driver.unused()
     return Captured(problem, frozenset(driver.levels.slots.values()), frozenset(unused)), unused

@@ -16,9 +16,11 @@ from ....core.checks import InputError
 from ....core.spaces import action_sizes, all_actions, parts, split
 from ...single import GameEnv
 from ..masks import is_taxi, masks_given
-from ..stack import Role, Stack, library_owner, role_of
+from ..stack import Role, Stack, library_owner, library_stepper, role_of
 from .branches import Chance
+from .monitor import keep_totals
 from .own_games import list_draws, play_apart
+from .reset_options import reset_options
 from .rig import Rig
 from .signals import Refusal
 
@@ -108,6 +110,7 @@ class Driver(Rig):
         self.stack, self.env, self._with_masks = stack, stack.env, with_masks
         self.normalises = False  # whether normalisers of rewards run after all
         self.reward_types: set[type] = set()  # those that `step` has given
+        self.info_keys: set[Any] = set()  # those that `reset` and `step` have given
         self.has_masks = stack.action_masks is not None  # or once a step has shown some
         self.masks_bind = False  # until masks are seen that are more than advice
         self.observation_space, self.action_space = (
@@ -119,6 +122,10 @@ class Driver(Rig):
         self._envs = [each for each in self.heap.objects if issubclass(type(each), gym.Env)]
         wrappers = (each for each in self._envs if isinstance(each, gym.Wrapper))
         self._recorders = [each for each in wrappers if role_of(each) is Role.RECORDS]
+        # Wrappers with a `step` of their own are given the `info` of the monitors inside them.
+        readers = stack.having(Role.OTHER)
+        inside = Stack(readers[0], stack.bare).wrappers if readers else []
+        self._reporting = [each for each in inside if library_stepper(each) == "Monitor"]
         for wrapper in (*self._recorders, *stack.having(Role.SCALES)):
             self.forbid(wrapper, "but that wrapper is left out. Keep what you need in your own.")
 
@@ -131,9 +138,12 @@ class Driver(Rig):
         super()._prepare(chance)
         normalisers = [] if self.normalises else self.stack.having(Role.SCALES)
         for wrapper in (*self._recorders, *normalisers):
-            vars(wrapper).update(
-                {name: partial(_inner, wrapper, name) for name in ("step", "reset")}
-            )
+            if any(wrapper is each for each in self._reporting):
+                keep_totals(wrapper, is_listed=chance is not None)
+            else:
+                vars(wrapper).update(
+                    {name: partial(_inner, wrapper, name) for name in ("step", "reset")}
+                )
         for env in self._envs:
             if isinstance(env, GameEnv):
                 play_apart(env) if chance is None else list_draws(env, chance)
@@ -171,11 +181,16 @@ class Driver(Rig):
             seen = tuple(map(_part, self._parts, split(self.observation_space, observation)))
         except (LookupError, TypeError, ValueError) as error:
             raise Crash(f"its observation does not fit {self.observation_space}") from error
+        if type(info) is dict:
+            self.info_keys.update(info)
         return Look(seen, None if ending else self._mask(observation, info), ending)
 
     def reset(self, seed: int | None = None) -> Look:
+        arguments: dict[str, Any] = {} if seed is None else {"seed": seed}
+        if options := reset_options():
+            arguments["options"] = dict(options)
         try:
-            given = self.env.reset() if seed is None else self.env.reset(seed=seed)
+            given = self.env.reset(**arguments)
         except Exception as error:
             if isinstance(error, TypeError) and (
                 "'seed'" in str(error) or "'options'" in str(error)

@@ -26,6 +26,7 @@ from .driver import Crash, Driver
 from .fingerprint import CachedResults, Opaque, fingerprint
 from .levels import Unread
 from .outside import Outside
+from .reset_options import reset_options
 from .signals import Refusal
 
 Result = TypeVar("Result")
@@ -50,7 +51,8 @@ class _BookKeeping(NamedTuple):
     unread: frozenset[Field]  # those of them that were not even tested with `is`
 
     def heap(self, stack: Stack, key: Any) -> Heap:
-        return Heap([*stack.layers, key], lambda each: each in self.unused or _never_matters(each))
+        roots = [*stack.layers, key, reset_options()]
+        return Heap(roots, lambda each: each in self.unused or _never_matters(each))
 
     def holds(self, heap: Heap) -> list[Any]:
         return fingerprint(heap, lambda each: each in self.unread or _never_matters(each))

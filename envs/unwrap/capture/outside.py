@@ -143,7 +143,7 @@ class Outside:
             (builtins, "open", self._note_open),
             (io, "open", self._note_open),
             (os, "open", self._note_os_open),
-            (os, "stat", partial(self._note_path, _file)),
+            *((os, name, partial(self._note_path, _file)) for name in ("stat", "lstat", "access")),
             (os, "listdir", partial(self._note_path, _folder)),
             (os, "scandir", partial(self._note_path, _folder)),
             (environ, "__getitem__", lambda _, name: self.note(_variable, os.fsdecode(name))),

@@ -155,12 +155,13 @@ def _about_columns(groups: Sequence[Group], rows: Sequence[Row]) -> str:
 
 def _main_row(contest: Contest, group: Group, regret: str) -> Row:
     bound = at_most(group.is_upper_bound)
+    starts = group.random_starts if contest.has_random_starts else None
     return {"seeds": len(group.rows), **_values(contest, group)} | {
         "optimal": bound + contest.number(contest.run.optimal),
         regret: bound * (regret == "regret") + written(group.regret, contest.number),
         "gain": written(group.score("gain"), share),
         "scored": group.behaviour,
-        "random starts": share(group.random_starts) if contest.has_random_starts else "",
+        "random starts": "" if starts is None else share(starts),
         "standing": contest.standings.get(group, ""),
     }
 

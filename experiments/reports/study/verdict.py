@@ -176,7 +176,7 @@ def verdict(contest: Contest) -> str:
         if len(weak) == len(remarks) > 1:
             subject, remark = "None is", remark.removeprefix("no ")
         lines.append(f"{'It is' if len(remarks) == 1 else subject} {remark}.")
-    if len({group.random_starts for group in contest.groups}) > 1:
+    if len({group.random_starts or 0 for group in contest.groups}) > 1:
         lines.append("They trained with different shares of random starts, which the table gives.")
     error = max(max(group.each("error")) for group in contest.groups)
     if error > 1e-9 * max(1, abs(run.optimal)):

@@ -10,6 +10,8 @@ import exactgym
 from exactgym import InputError, RecordRegret, estimate, evaluate, solve
 from helpers import case, make
 
+TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"  # before Gymnasium 1.3
+
 
 def exactly(value):
     return pytest.approx(value, abs=1e-12)
@@ -48,7 +50,7 @@ def test_a_policy_that_breaks_masks_gets_what_step_does():
 def test_sampled_scores_of_a_policy_that_breaks_masks_are_its_real_return():
     found = estimate(Slots(), always(2), episodes=200, seed=0)
     assert found.low <= found.value == 18 <= found.high
-    assert "forfeits 100%" in found.note
+    assert "takes a masked action in 100%" in found.note
     env = RecordRegret(Slots())
     env.reset(seed=0), env.step(2), env.step(0)
     assert env.episode_regrets == [4 - 10]
@@ -117,8 +119,8 @@ class Stepped(gym.Wrapper):
 
 @pytest.mark.parametrize("wrap", [lambda env: env, Stepped, exactgym.from_env])
 def test_taxis_masks_go_to_those_who_ask_and_bind_nothing(wrap):
-    env = wrap(gym.make("Taxi-v4", max_episode_steps=1))
-    taxi = gym.make("Taxi-v4").unwrapped
+    env = wrap(gym.make(TAXI, max_episode_steps=1))
+    taxi = gym.make(TAXI).unwrapped
     # A pick-up pays -1 where the passenger waits, and -10 elsewhere, as any first drop-off does.
     can_pick_up = taxi.initial_state_distrib @ [taxi.action_mask(s)[4] for s in range(500)]
     result = evaluate(env, "random")
@@ -133,6 +135,6 @@ def test_taxis_masks_go_to_those_who_ask_and_bind_nothing(wrap):
 
 
 def test_a_masker_around_taxi_binds():
-    env = gym.make("Taxi-v4", max_episode_steps=1)
+    env = gym.make(TAXI, max_episode_steps=1)
     masked = ActionMasker(env, lambda e: e.unwrapped.action_mask(e.unwrapped.s))
     assert evaluate(masked, "random").value == exactly(-1)

@@ -66,9 +66,35 @@ def test_a_change_within_an_episode_is_refused_and_a_reset_goes_on(before):
 
 def test_settings_that_reset_takes_are_a_change():
     env = RecordRegret(Arms())
-    with pytest.raises(InputError, match="changed"):
-        episode(env, options={"pays": [20.0, 2.0, 9.0]})
     assert episode(env, options={"pays": [20.0, 2.0, 9.0]}) == 22
+    assert episode(env) == 22
+
+
+class Lesson(Arms):
+    """The first arm pays what `reset` is told, for that episode alone."""
+
+    def reset(self, *, seed=None, options=None):
+        self.first = (options or {}).get("state", 1.0)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        seen, reward, *rest = super().step(action)
+        return seen, reward if action else self.first, *rest
+
+
+def test_options_count_for_the_episode_that_they_start():
+    env = RecordRegret(Lesson())
+    lessons = [None, {"state": 20.0}, {"state": 10.0}, None, {"state": 20.0}]
+    assert [episode(env, options=each) for each in lessons] == [0, 22, 2, 0, 22]
+
+
+def test_options_of_a_vector_must_outlast_its_automatic_resets():
+    lasting = RecordRegret(DummyVecEnv([Arms] * 2))
+    lasting.set_options({"pays": [20.0, 2.0, 9.0]})
+    lasting.reset(), [lasting.step(np.full(2, 2)) for _ in range(4)]
+    assert lasting.episode_regrets == [22] * 4
+    with pytest.raises(InputError, match="lasting effect"):
+        RecordRegret(gym.vector.SyncVectorEnv([Lesson] * 2)).reset(options={"state": 20.0})
 
 
 def test_a_wrapper_on_our_game_may_change_too():

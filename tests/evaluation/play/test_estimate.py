@@ -401,3 +401,34 @@ def test_a_seeded_estimate_under_an_action_wrapper_of_a_game_that_is_not_finite(
         return np.full((len(observations), 1), 0.25, np.float32)
 
     assert_agrees(estimate(env, quarter, seed=0), 0.25 * 0.75**4)
+
+
+class Corridor(gym.Env):
+    """Each step costs 1. Action 0 nearly always moves on, and action 1 gives up for 100."""
+
+    observation_space, action_space = spaces.Discrete(3), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.at = 0
+        return 0, {}
+
+    def step(self, action):
+        self.at += int(self.np_random.random() < 0.99)
+        return self.at, -1 - 99 * action, bool(action) or self.at == 2, False, {}
+
+
+def test_a_memory_that_seldom_shows_is_not_shared_among_episodes():
+    def giving_up_when_stuck():
+        history = []
+
+        def policy(seen):
+            history.append(int(seen))
+            return int(history[-6:] == [seen] * 6)
+
+        return policy
+
+    assert_agrees(estimate(Corridor(), giving_up_when_stuck(), seed=0), -2 / 0.99)
+    assert estimate(Corridor(), giving_up_when_stuck(), seed=0).to_frame()["return"].min() > -100
+    with pytest.raises(InputError, match="has a memory"):
+        evaluate(Corridor(), giving_up_when_stuck())

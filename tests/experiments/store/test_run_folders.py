@@ -105,6 +105,31 @@ def test_the_working_folder_takes_a_run_beside_its_own_files(tmp_path, monkeypat
     assert exactgym.load_results(".").runs["seed"].tolist() == [1]
 
 
+def test_a_run_brings_its_settings_however_its_game_is_spelled(stored):
+    values = {
+        cli("evaluate", name, stored[0], "--json").json["value"]
+        for name in ("dice-race", "exactgym.games:DiceRace")
+    }
+    assert values == {exactgym.load_results(stored[0]).runs["value"][0]}
+
+
+def test_a_replaced_run_takes_our_report_of_it_along(tmp_path, monkeypatch, undrawn):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text("def agent(env): return 'safe'")
+    cli(*QUICK, "run"), cli("report", "run")
+    Path("run/table.tex").write_text("edited")
+    cli(*QUICK, "run", "--overwrite", "--seed", 1)
+    assert not Path("run/table.md").exists() and Path("run/table.tex").read_text() == "edited"
+
+
+def test_an_older_number_in_its_format_does_not_hide_damage(stored, tmp_path):
+    shutil.copytree(stored[0], copy := tmp_path / "run")
+    text = (copy / "run.json").read_text()
+    (copy / "run.json").write_text(text.replace('"format": 5', '"format": 4'))
+    with pytest.raises(exactgym.InputError, match="checksum"):
+        exactgym.load_results(copy)
+
+
 def test_a_run_can_be_the_opponent_or_be_scored_with_other_settings(stored):
     model = exactgym.load_run(stored[0])
     said = cli("solve", *small("dice-race"), "--set", f"opponent={stored[0]}", "--json").json

@@ -3,7 +3,9 @@
 import ctypes
 import enum
 import functools
+import glob
 import io
+import os
 import sqlite3
 import sys
 import threading
@@ -142,6 +144,13 @@ def a_file_that_appears(patch, folder):
     return lambda e: 1 + (folder / "bonus").exists(), (folder / "bonus").touch
 
 
+def looked_for_by(look):
+    def case(patch, folder):
+        return lambda e: 1 + bool(look(str(folder / "bonus"))), (folder / "bonus").touch
+
+    return case
+
+
 def a_file_in_a_folder(patch, folder):
     return lambda e: 1 + len(list(folder.glob("*"))), (folder / "bonus").touch
 
@@ -227,6 +236,8 @@ def held_in_a_list(before, after, read=lambda held: held):
 STALE = {
     "open": in_a_file(lambda name: int(Path(name).read_text())),
     "loadtxt": in_a_file(np.loadtxt),
+    "glob": looked_for_by(glob.glob),
+    "access": looked_for_by(lambda path: os.access(path, os.R_OK)),
     "a changed result": in_a_cache(functools.cache, lambda f: f().update(prize=2)),
     "one in a bounded cache": in_a_cache(functools.lru_cache(1), lambda f: f().update(prize=2)),
     "a cleared cache": in_a_cache(functools.lru_cache(1), lambda f: f.cache_clear()),

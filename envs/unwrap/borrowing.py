@@ -14,14 +14,14 @@ import numpy as np
 
 from ...core.entropy import GeneratorStates
 from ...core.heap import Generator, Heap
-from ...envs.batch import Batch
-from ...envs.simulators.base import watched_by
-from ...envs.single import GameEnv
-from ...envs.unwrap.capture.rig import Rig
-from ...envs.unwrap.stack import Role, Stack, library_stepper, role_of
-from ...envs.unwrap.vector_wrappers import MONITORS, inner_of, vector_stepper
-from ...envs.unwrap.vectors import parts_of
-from ...envs.unwrap.workers import worker_copies
+from ..batch import Batch
+from ..simulators.base import watched_by
+from ..single import GameEnv
+from .capture.rig import Rig
+from .stack import Role, Stack, library_stepper, role_of
+from .vector_wrappers import MONITORS, inner_of, vector_stepper
+from .vectors import parts_of
+from .workers import worker_copies
 
 # These recorders go on counting, since a policy may read them. The others are stepped past.
 _COUNTING = {"Monitor", "VecMonitor", "RecordEpisodeStatistics", "DictInfoToList", "VectorWrapper"}

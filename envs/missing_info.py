@@ -1,0 +1,58 @@
+"""Refusing to let wrappers read, from a fast copy, the `info` that only its original gives."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from ..core.checks import InputError
+from ..exact.problem import Problem
+
+WAY_FORWARD = (
+    "Make the environment anew to shape rewards by those, or name a function that returns it, "
+    "with its wrappers, as the game"
+)
+
+
+def missing_keys(problem: Problem) -> frozenset[Any]:
+    """The keys of `info` that the problem's original environment gives, and its copies lack."""
+    keys: frozenset[Any] = getattr(problem.game, "info_keys", frozenset())
+    return keys - {"action_mask", "terminal_observation", "TimeLimit.truncated"}
+
+
+class _Info(dict[Any, Any]):
+    missing: frozenset[Any] = frozenset()
+
+    def __missing__(self, key: Any) -> Any:
+        self.__contains__(key)
+        raise KeyError(key)
+
+    def __contains__(self, key: Any) -> bool:
+        is_there = super().__contains__(key)
+        if key in self.missing and not is_there:
+            raise InputError(
+                f"a wrapper reads info[{key!r}], but a study plays a fast copy of the game, "
+                f"without its info and attributes. {WAY_FORWARD}"
+            )
+        return is_there
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+
+class GuardInfo(gym.Wrapper[Any, Any, Any, Any]):
+    """Asking its `info` for one of the `missing` keys raises an error, even with a default."""
+
+    def __init__(self, env: gym.Env[Any, Any], missing: frozenset[Any]) -> None:
+        super().__init__(env)
+        self._missing = missing
+
+    def _guarded(self, result: tuple[Any, ...]) -> Any:
+        info = _Info(result[-1])
+        info.missing = self._missing
+        return *result[:-1], info
+
+    def reset(self, **arguments: Any) -> Any:
+        return self._guarded(self.env.reset(**arguments))
+
+    def step(self, action: Any) -> Any:
+        return self._guarded(self.env.step(action))
