@@ -117,7 +117,7 @@ class Audit:
         """
         generators = GeneratorStates.of(heap_of(self._policy.source))
         try:
-            self._calls, failure = self._record or self._asked_alone()
+            self._calls, failure, _ = self._record or self._asked_alone()
             if failure is not None:
                 self._refuse_failure(*failure)
             answers = self._listed_without_draws(generators)

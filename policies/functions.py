@@ -337,7 +337,11 @@ class FunctionAdapter(PolicyAdapter):
         audit = Audit(self, listing, self.checks, record)
         try:
             answers = audit.audited()
-        except WrittenForOne:
+        except (WrittenForOne, NotExact) as error:
+            if record is not None and record.forget is not None:
+                record.forget()
+            if isinstance(error, NotExact):
+                raise
             return self._checked(listing)
         self._audited, self.rehearse, self.note = len(listing), None, audit.note or self.note
         return answers

@@ -1,6 +1,6 @@
 """The list of all that a policy is asked, and the record of what it answered in play."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ class Failure(NamedTuple):
 class Record(NamedTuple):
     calls: list[Call]
     failure: Failure | None = None
+    forget: Callable[[], None] | None = None  # puts the policy's memory back as it was before play
 
 
 class Listing:

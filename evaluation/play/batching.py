@@ -2,20 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.entropy import GeneratorStates
-from ...core.heap import ABSENT, Field
-from ...envs.unwrap.capture.backup import Backup, Watch
-from ...envs.unwrap.capture.levels import Level, Levels
-from ...envs.unwrap.capture.signals import Restart, heeding
-from ...envs.unwrap.capture.unseen import Unseen
 from ...policies.audit import differing, heap_of
 from ...policies.calling import Question, comparable
+from .agent_memory import AgentMemory
 from .players import ByObservation
 
 PLACES = 12
@@ -48,24 +44,8 @@ class _Trial:
 
     def reads_nothing_back(self) -> bool:
         """Whether all that it writes while it answers, if anything, is a log that goes unread."""
-        heap = heap_of(self.player.policy.source)
-        watch, levels = Watch(heap, Backup(heap), (), ()), Levels(heap)
-        self.play(self.rows(STEPS, 1))
-        slots, things = watch.changes(thorough=True)
-        holders = [heap.holders(each) for each in things]
-        written = {(s, name): s.fields.get(name, ABSENT) for s, name in chain(slots, *holders)}
-        try:
-            for space, name in written:
-                levels.known[field := Field(space.kind, name)] = Level.ADDED_TO
-                space.put(name, Unseen(levels, frozenset([field]), has_items=False))
-            if written:
-                heeding(lambda: self.play(self.rows(STEPS, PLACES)))
-        except Restart:
-            return False
-        finally:
-            for (space, name), value in written.items():
-                space.put(name, value)
-        return all(holders)
+        ask, widely = (partial(self.play, self.rows(STEPS, count)) for count in (1, PLACES))
+        return not AgentMemory(self.player.policy.source).is_read_back(ask, widely)
 
     def answers_each_alone(self) -> bool:
         """Not if it flips one coin for all, or answers by the rest of the batch."""

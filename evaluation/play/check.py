@@ -28,6 +28,7 @@ from ...policies.calling import Question, comparable
 from ...policies.functions import FunctionAdapter
 from ...policies.listing import Call, Failure, Record
 from ...policies.view import View
+from .agent_memory import AgentMemory
 from .arenas import Arena, Real, Simulated
 from .players import draw
 
@@ -227,6 +228,7 @@ def _record_of_play(env: Any, policy: FunctionAdapter) -> Record:
     if it does that only in a rare one.
     """
     rehearsal, survey, surveys = _Rehearsal(env, policy, None), _survey(policy), list[Call]()
+    forget = AgentMemory(policy.source).restore
     try:
         with rehearsal.staged():
             for taken, step in enumerate(rehearsal.play(STEPS)):
@@ -246,8 +248,8 @@ def _record_of_play(env: Any, policy: FunctionAdapter) -> Record:
     except Exception as error:
         if rehearsal.asked is None:
             raise
-        return Record(rehearsal.calls, Failure(rehearsal.asked, error))
-    return Record([*rehearsal.calls, *surveys])
+        return Record(rehearsal.calls, Failure(rehearsal.asked, error), forget)
+    return Record([*rehearsal.calls, *surveys], None, forget)
 
 
 def checked_policy(

@@ -30,6 +30,7 @@ from ..forfeits import check_no_error, forfeit_note
 from ..mistakes import Mistake, costliest_mistakes
 from ..notebook import summary_html
 from ..solution import bounded, named_if_optimal
+from .agent_memory import AgentMemory
 from .arenas import Real, Simulated, rows_of
 from .batching import can_share_a_batch
 from .check import GoesBy, can_be_played, what_it_goes_by
@@ -366,6 +367,8 @@ def estimate_played(
         if is_seeded:
             stack.enter_context(seeded_globally(global_seed))
         stack.enter_context(player.policy.resting())
+        is_checked = isinstance(player, ByObservation) and not player.policy.is_independent
+        memory = AgentMemory(player.policy.source if is_checked else None)
         goes_by = _goes_by(env, player, episodes)
         may_know_more = goes_by is GoesBy.ANYTHING and can_be_played(env, player.policy.view)
         width = min(episodes if goes_by is None else max(episodes // WAVES, 1), WIDEST)
@@ -376,6 +379,7 @@ def estimate_played(
             if isinstance(player, ByObservation) and goes_by is not None:
                 width = width if goes_by is GoesBy.ARGUMENTS and can_share_a_batch(player) else 1
             steps = play(Simulated(player.policy.view, width, env_seed), player, episodes, width)
+        memory.restore()
         for step in stack.enter_context(closing(steps)):
             tally.add(step)
     exact = player.values if isinstance(player, ByState) else None

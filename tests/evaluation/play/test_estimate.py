@@ -419,16 +419,17 @@ class Corridor(gym.Env):
 
 
 def test_a_memory_that_seldom_shows_is_not_shared_among_episodes():
-    def giving_up_when_stuck():
-        history = []
+    history = []
 
-        def policy(seen):
-            history.append(int(seen))
-            return int(history[-6:] == [seen] * 6)
+    def policy(seen):
+        """It gives up when it is stuck."""
+        history.append(int(seen))
+        return int(history[-6:] == [seen] * 6)
 
-        return policy
-
-    assert_agrees(estimate(Corridor(), giving_up_when_stuck(), seed=0), -2 / 0.99)
-    assert estimate(Corridor(), giving_up_when_stuck(), seed=0).to_frame()["return"].min() > -100
     with pytest.raises(InputError, match="has a memory"):
-        evaluate(Corridor(), giving_up_when_stuck())
+        evaluate(Corridor(), policy)
+    assert history == []
+    found = estimate(Corridor(), policy, seed=0)
+    assert_agrees(found, -2 / 0.99)
+    assert found.to_frame()["return"].min() > -100
+    assert len(history) == found.to_frame()["length"].sum()

@@ -1,0 +1,55 @@
+"""What a user's agent keeps from one call to the next.
+
+Our checks ask it questions that no episode would. They must not stay in its memory when it plays.
+"""
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ...core.heap import ABSENT, Field
+from ...envs.unwrap.capture.backup import Backup, Watch
+from ...envs.unwrap.capture.levels import Level, Levels
+from ...envs.unwrap.capture.signals import Restart, heeding
+from ...envs.unwrap.capture.unseen import Unseen
+from ...policies.audit import heap_of
+
+MAX_BYTES = 2**20  # of an array that is copied; a replay buffer's would take too long
+
+
+class AgentMemory:
+    """An agent's fields, containers and small arrays, as they are now."""
+
+    def __init__(self, agent: Any) -> None:
+        self._heap = heap = heap_of(agent)
+        heap.arrays = [
+            a for a in heap.arrays if isinstance(a, np.ndarray) and a.nbytes <= MAX_BYTES
+        ]
+        heap.natives = []
+        self._backup = Backup(heap)
+
+    def restore(self) -> None:
+        self._backup.restore()
+
+    def is_read_back(self, ask: Callable[[], Any], ask_widely: Callable[[], Any]) -> bool:
+        """Whether `ask_widely` reads anything that `ask` writes. A log is only added to."""
+        heap, levels = self._heap, Levels(self._heap)
+        watch = Watch(heap, self._backup, (), ())
+        ask()
+        slots, things = watch.changes(thorough=True)
+        holders = [heap.holders(each) for each in things]
+        written = {(s, name): s.fields.get(name, ABSENT) for s, name in chain(slots, *holders)}
+        try:
+            for space, name in written:
+                levels.known[field := Field(space.kind, name)] = Level.ADDED_TO
+                space.put(name, Unseen(levels, frozenset([field]), has_items=False))
+            if written:
+                heeding(ask_widely)
+        except Restart:
+            return True
+        finally:
+            for (space, name), value in written.items():
+                space.put(name, value)
+        return not all(holders)  # what no field holds, such as a default argument, may be read
