@@ -17,9 +17,9 @@ from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.spaces import action_sizes, columns, is_compound, join, parts, split
 from .answers import Output, is_distribution
-from .audit import Checks
+from .audit import Checks, differing
 from .base import Answer, Parameters, PolicyAdapter
-from .calling import ARRAYS, Convention, Fit, Question, Trial
+from .calling import ARRAYS, Convention, Fit, Question, Trial, comparable
 from .functions import FunctionAdapter
 from .torch_laws import Gaussian, floats
 from .view import View, describe_space
@@ -31,6 +31,7 @@ _PLAIN_LAYERS = frozenset(
 )
 _LIBRARIES = ("torch.", "stable_baselines3.", "sb3_contrib.")
 TENSORS = "as tensors"
+SAMPLED_ALONE = 32  # states, to tell whether a module is written for one observation
 SAMPLE = 0.125  # of the states, asked again where a difference would show in most of them
 
 
@@ -196,18 +197,33 @@ class ModuleAdapter(FunctionAdapter):
         )
 
     def try_unbatched(self, question: Question, has_failed: bool) -> bool:
-        """Most layers take any axes, so a module that mixes a batch's rows would pass by chance.
-
-        But one that normalises over axis 0 gives a batch of one the same score for every action.
-        """
-        is_meant = has_failed or self.source is not self._network or self._scores_alike(question)
+        """Most layers take any axes, so a module that mixes a batch's rows would pass by chance."""
+        is_meant = has_failed or self.source is not self._network or self._is_for_one(question)
         return is_meant and super().try_unbatched(question, has_failed)
 
-    def _scores_alike(self, question: Question) -> bool:
+    def _is_for_one(self, question: Question) -> bool:
+        """Whether a single environment's loop can only have meant one thing by it.
+
+        That is so if a batch of one gets the answer that the observation alone does; or the same
+        score for every action, as from a softmax over axis 0.
+        """
         assert self.convention is not None
-        trial = self._attempt(self.convention, question.resized(1))
-        is_scores = trial.fit >= Fit.SQUEEZED and self.reader.output is not None
-        return is_scores and not np.ptp(trial.result[0])
+        view, every = self.view, self.view.problem.states
+        rows = np.linspace(0, every.shape[1] - 1, SAMPLED_ALONE).astype(int)
+        states = view.stand_ins(every[:, rows])
+        masks = view.masks(states) if self.needs_masks else None
+        sample = Question(
+            view.observe(states), masks, np.ones(len(rows), dtype=bool), *question[3:]
+        )
+        in_batch, alone = (
+            self._attempt(self.convention._replace(alone=True, unbatched=each), sample)
+            for each in (False, True)
+        )
+        if len(question.starts) > 1 or min(in_batch.fit, alone.fit) < Fit.SQUEEZED:
+            return False
+        first, second = (comparable(each.result[0]) for each in (in_batch, alone))
+        is_flat = first.shape[1] == self.reader.width > 1 and not np.ptp(first, axis=1).any()
+        return is_flat or not differing(first, second, 1e-5).any()
 
     def ask(self, observations: Array, **extra: Any) -> Any:
         assert self.convention is not None

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.vector.utils import batch_space
 
 from ...core.arrays import Array
 from ...core.entropy import replaced
@@ -48,6 +49,17 @@ class _Mapping(NamedTuple):
         self.calls.append((before, packed(self.made, result)))
         return result
 
+    def probe(self, rng: np.random.Generator) -> None:
+        """Also ask it about a batch that this step need not have given, such as a goal's reward."""
+        count = self.wrapper.num_envs
+        with suppress(Exception):  # it need not take what play never gives
+            if self.given is REWARDS:
+                batch = rng.choice([-1.0, 0.5, 1.0], count)
+            else:
+                (space := batch_space(self.given, count)).seed(int(rng.integers(2**31)))
+                batch = space.sample()
+            getattr(self.wrapper, self.method)(batch)
+
     def check(self) -> None:
         taken, gave = map(np.concatenate, zip(*self.calls, strict=True))
         if (
@@ -70,6 +82,7 @@ def check_mappings(env: Any, methods: Collection[str] = METHODS.values()) -> Non
     ]
     if not mappings or has_workers(env):
         return
+    rng = np.random.default_rng(0)
     with Loan(env, 0).lent(), ExitStack() as stack:
         for each in mappings:
             noting = partial(each.noting, getattr(each.wrapper, each.method))
@@ -78,6 +91,8 @@ def check_mappings(env: Any, methods: Collection[str] = METHODS.values()) -> Non
             env.reset(seed=0)
             for _ in range(np.clip(TRANSITIONS // env.num_envs, MIN_STEPS, MAX_STEPS)):
                 env.step(env.action_space.sample())
+                for each in mappings:
+                    each.probe(rng)
     for each in mappings:
         if each.calls:
             each.check()

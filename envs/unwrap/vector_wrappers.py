@@ -14,9 +14,10 @@ from ...core.entropy import replaced
 from ...core.spaces import Space, all_actions, pack, split, unpack
 from ...policies.view import refusal, scaling_of, shown
 from .caches import Impure
+from .capture.branches import Chance
 from .pure import PureCalls
 from .rewards import paying
-from .stack import library_owner, library_stepper, normalising
+from .stack import Stack, library_owner, library_stepper, normalising
 from .unwrapped import Tabled, Unwrapped, games_own
 
 MONITORS = {"VectorWrapper", "RecordEpisodeStatistics", "RecordVideo", "HumanRendering"}
@@ -56,13 +57,32 @@ class _Inside:
         for name in ("observation_space", "action_space"):
             setattr(self, name, getattr(env, name))
             setattr(self, f"single_{name}", getattr(env, f"single_{name}", None))
-        self.num_envs = env.num_envs
+        self.num_envs = getattr(env, "num_envs", None)
 
     def __getattr__(self, name: str) -> Any:
         raise Impure(f"reads {name} from the environments inside it")
 
 
+def _all_inside(wrapper: Any) -> list[Any]:
+    """The vectors inside a wrapper, and the layers of each environment in this process."""
+    vectors = [inner_of(wrapper)]
+    while (inner := inner_of(vectors[-1])) is not None:
+        vectors.append(inner)
+    members = vars(vectors[-1]).get("envs", ())
+    return [*vectors, *(layer for each in members for layer in Stack(each).layers)]
+
+
 class _BatchCalls(PureCalls):
+    def __init__(self, wrapper: Any, inside: list[Any]) -> None:
+        super().__init__([gym.Env(), wrapper])
+        self._inside = [each for each in inside if id(each) in self.heap.numbers]
+
+    def _prepare(self, chance: Chance | None) -> None:
+        """Its function may also reach what is inside by a closure or a global."""
+        super()._prepare(chance)
+        for each in self._inside:
+            self.heap.replace(each, _Inside(each))
+
     def _check_owners(self, owners: list[Any]) -> None:
         """All is the wrapper's own."""
 
@@ -92,11 +112,13 @@ def mapped(wrapper: Any, method: str, given: Space, made: Space, rows: Array) ->
             wrapper.out = gym.vector.utils.create_empty_array(made, size)
         return packed(made, getattr(wrapper, method)(unpack(given, batch)))
 
-    inside = "env" if isinstance(wrapper, gym.vector.VectorWrapper) else "venv"
+    field, inside = (
+        "env" if isinstance(wrapper, gym.vector.VectorWrapper) else "venv",
+        _all_inside(wrapper),
+    )
     try:
-        with replaced(wrapper, inside, _Inside(inner_of(wrapper))):
-            calls = _BatchCalls([gym.Env(), wrapper])
-            results = calls.run(lambda: batches, call)
+        with replaced(wrapper, field, _Inside(inside[0])):
+            results = _BatchCalls(wrapper, inside).run(lambda: batches, call)
     except Impure as impure:
         raise refusal(name, str(impure)) from None
     answers = np.concatenate(results[:listed])[: len(rows)]

@@ -9,12 +9,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 
 from ...core.arrays import Array
 from ...core.heap import Field
 from ...core.spaces import action_sizes, one_by_one, pack, split
 from ...exact.actions import BoxActions
 from ...exact.problem import Problem
+from ...exact.table_problem import TableProblem
 from ...policies.view import refusal, shown
 from ..single import GameEnv
 from .caches import Impure
@@ -24,6 +26,7 @@ from .pure import HIDDEN, PureCalls
 from .rewards import paying
 from .stack import Role, Stack, library_owner
 from .unwrapped import KnownTable, Tabled, Unwrapped, games_own
+from .wrapped_play import PlayedCall, calls_in_play
 
 STATE = "s"  # where environments with a `P` table keep their state, by toy-text's convention
 
@@ -83,6 +86,18 @@ class _Wrappers(PureCalls):
             return result
 
         return self.run(partial(self._visiting, states), checked if self._sets_state else call)
+
+    def confirm(self, calls: list[PlayedCall]) -> None:
+        """Require the answers that were given in real play."""
+
+        def call(i: int) -> None:
+            function, _, arguments, result = calls[i]
+            if not data_equivalence(function(*copy.deepcopy(arguments)), result, exact=True):
+                raise Impure("answers otherwise in real play")
+
+        if calls:
+            states = np.stack([each.state for each in calls], axis=1)
+            self._each(states, call)
 
     def see(self, states: Array) -> Array:
         space, inner = self.stack.env.observation_space, self._own.observation_space
@@ -213,6 +228,8 @@ def through_wrappers(stack: Stack, table: KnownTable) -> tuple[Unwrapped, set[Fi
             raise Impure(f"turns this game's actions into {space}")
     if pays:
         problem = paying(problem, pays.pay)
+    if isinstance(problem, TableProblem) and isinstance(space, spaces.Discrete):
+        _Wrappers(stack, table.problem, table.hidden).confirm(calls_in_play(stack, STATE))
     unused = {field for each in asked for field in each.unused()}
     unused -= {field for each in asked for field in each.read()}
     return replace(Unwrapped.of(problem, table.limit), see=see, act=act, mask=mask), unused

@@ -4,30 +4,36 @@ Our checks ask it questions that no episode would. They must not stay in its mem
 """
 
 from collections.abc import Callable
-from itertools import chain
+from contextlib import suppress
+from itertools import accumulate, chain
 from typing import Any
 
-import numpy as np
-
 from ...core.heap import ABSENT, Field
-from ...envs.unwrap.capture.backup import Backup, Watch
+from ...envs.unwrap.capture.backup import Backup, Watch, as_array
 from ...envs.unwrap.capture.levels import Level, Levels
 from ...envs.unwrap.capture.signals import Restart, heeding
 from ...envs.unwrap.capture.unseen import Unseen
 from ...policies.audit import heap_of
 
-MAX_BYTES = 2**20  # of an array that is copied; a replay buffer's would take too long
+MAX_BYTES = 2**28  # of the arrays that are copied, the smallest first
+
+
+def _affordable(arrays: list[Any]) -> list[Any]:
+    listed = []
+    for each in arrays:
+        with suppress(TypeError, RuntimeError):  # a tensor that NumPy cannot hold
+            listed.append((as_array(each).nbytes, each))
+    listed.sort(key=lambda pair: pair[0])
+    totals = accumulate(size for size, _ in listed)
+    return [each for (_, each), total in zip(listed, totals, strict=True) if total <= MAX_BYTES]
 
 
 class AgentMemory:
-    """An agent's fields, containers and small arrays, as they are now."""
+    """An agent's fields, containers, arrays and tensors, as they are now."""
 
     def __init__(self, agent: Any) -> None:
         self._heap = heap = heap_of(agent)
-        heap.arrays = [
-            a for a in heap.arrays if isinstance(a, np.ndarray) and a.nbytes <= MAX_BYTES
-        ]
-        heap.natives = []
+        heap.arrays = _affordable(heap.arrays)
         self._backup = Backup(heap)
 
     def restore(self) -> None:

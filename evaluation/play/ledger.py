@@ -13,12 +13,11 @@ from ...core.jit import kernel
 from ...core.spaces import action_numbers
 from ...envs.unwrap.capture.reset_options import resetting_with
 from ...envs.unwrap.played import Played, played_view
-from ...envs.unwrap.vectors import is_vector
 from ...exact.compare import is_same_problem
 from ..controllers import has_open_bracket
 from .changes import ChangeAlarm
 from .costs import Costs, Places, check_episodes_end
-from .tracking import Tracker, restarts_at_once
+from .tracking import Tracker, resets_itself, restarts_at_once
 
 LOGGED = 2**16  # episodes at a time; they stay in arrays until someone asks for the list
 BYTE_NUMBERS = np.uint64(0x0001020304050607)  # times 256^k, its top byte is k
@@ -129,7 +128,7 @@ class Ledger:
         self._waiting[: self.tracker.count][chosen], self._has_started = False, True
         if options:
             self._alarm.ring()  # they may have changed what it holds
-            self._reset_options = {} if is_vector(self._env) else options
+            self._reset_options = {} if resets_itself(self._env) else options
         if self._alarm.rings_after_call(tuple):
             self._look_again()
         return result

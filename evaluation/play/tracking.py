@@ -39,6 +39,13 @@ def restarts_at_once(env: Any) -> bool:
     return hasattr(type(env), "step_wait")
 
 
+def resets_itself(env: Any) -> bool:
+    """Whether it is a vector that starts each environment's next episode unasked."""
+    if isinstance(env, VectorEnv):
+        return env.metadata.get("autoreset_mode") is not AutoresetMode.DISABLED
+    return restarts_at_once(env)
+
+
 def _unlisted(problem: Problem, state: Any) -> InputError:
     return InputError(
         f"An episode was reset to {problem.game.describe(state)}, which play itself never meets, "

@@ -39,6 +39,16 @@ class Agent(nn.Module):
         return self.net(torch.from_numpy(seen).double().unsqueeze(0)).argmax(1).item()
 
 
+class Normalising(Agent):
+    def forward(self, seen):
+        return self.net(seen / (1 + seen.norm()))
+
+
+class Drawing(Agent):
+    def forward(self, seen):
+        return torch.distributions.Categorical(super().forward(seen))
+
+
 def centred(seen):
     return (seen - seen.mean(axis=-1, keepdims=True)) @ W
 
@@ -72,6 +82,13 @@ TWINS = {
     "method": (RACE, Agent().act, lambda o: (o @ W).argmax(1), {}),
     "module": (RACE, Agent(), lambda o: special.softmax(o @ W, axis=1), {}),
     "log-softmax": (RACE, nn.Sequential(Agent().net, nn.LogSoftmax(0)), lambda o: o @ W, LOGITS),
+    "its categorical": (RACE, Drawing(), lambda o: special.softmax(o @ W, axis=1), SAMPLED),
+    "a norm": (
+        RACE,
+        Normalising(),
+        lambda o: o / (1 + np.linalg.norm(o, axis=1, keepdims=True)) @ W,
+        LOGITS,
+    ),
     "categorical": (
         LAKE,
         lambda s: torch.distributions.Categorical(logits=torch.tensor(Q[int(s)])),

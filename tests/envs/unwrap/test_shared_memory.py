@@ -1,5 +1,6 @@
 """What one wrapper keeps and another reads is state, though each looks pure when asked alone."""
 
+import threading
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -101,6 +102,15 @@ def test_a_cost_of_the_last_action_on_one_of_our_games():
     )
 
 
+def test_a_memory_that_cannot_be_looked_into_shows_in_real_play():
+    kept = threading.local()
+    kept.action = 0
+    inner = wrappers.TransformAction(lake(), lambda a: setattr(kept, "action", a) or a, None)
+    env = wrappers.TransformReward(inner, lambda reward: reward - 0.1 * kept.action)
+    same = by_closure(lake(), "action", "reward")
+    assert evaluate(env, "random").value == pytest.approx(evaluate(same, "random").value)
+
+
 def test_it_is_refused_around_a_game_that_is_not_finite():
     last = [0.0]
     inner = wrappers.TransformObservation(
@@ -158,6 +168,21 @@ def vector_cost_of_a_count():
     return wrappers.vector.TransformReward(inner, lambda r: r - 0.1 * inner.episode_lengths)
 
 
+def far_lakes():
+    return gym.make_vec("FrozenLake8x8-v1", 2, vectorization_mode="sync")
+
+
+def vector_bonus_on_a_far_square():
+    lakes = far_lakes()
+    return wrappers.vector.TransformReward(lakes, lambda r: r + np.equal(lakes.get_attr("s"), 62))
+
+
+def vector_goal_by_the_last_action():
+    last = {"actions": 0}
+    inner = wrappers.vector.TransformAction(far_lakes(), lambda a: last.update(actions=a) or a)
+    return wrappers.vector.TransformReward(inner, lambda r: r * (1 + last["actions"]))
+
+
 class Tolled(VecNormalize):
     def normalize_reward(self, reward):
         return reward - 0.1
@@ -167,7 +192,9 @@ class Tolled(VecNormalize):
     ("make_env", "reason"),
     [
         (vector_cost_of_the_last_action, "other rewards in real play"),
-        (vector_cost_of_a_count, "other rewards in real play"),
+        (vector_cost_of_a_count, "reads episode_lengths"),
+        (vector_bonus_on_a_far_square, "reads get_attr"),
+        (vector_goal_by_the_last_action, "other rewards in real play"),
         (
             lambda: wrappers.vector.TransformReward(batch("race", 2), lambda r: r - r.mean()),
             "by the others",

@@ -97,6 +97,13 @@ def test_options_of_a_vector_must_outlast_its_automatic_resets():
         RecordRegret(gym.vector.SyncVectorEnv([Lesson] * 2)).reset(options={"state": 20.0})
 
 
+def test_a_vector_that_never_resets_itself_takes_options_for_one_episode():
+    envs = RecordRegret(gym.vector.SyncVectorEnv([Lesson] * 2, autoreset_mode="Disabled"))
+    for first in (20.0, 10.0):
+        envs.reset(options={"state": first}), envs.step(np.full(2, 2)), envs.step(np.full(2, 2))
+    assert envs.episode_regrets == [22, 22, 2, 2]
+
+
 def test_a_wrapper_on_our_game_may_change_too():
     scale = [1.0]
     env = RecordRegret(wrappers.TransformReward(case("race"), lambda r: scale[0] * r))

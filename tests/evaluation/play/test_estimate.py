@@ -1,5 +1,6 @@
 """Estimates, held to exact values and to real play."""
 
+import array
 from collections import deque
 
 import gymnasium as gym
@@ -433,3 +434,21 @@ def test_a_memory_that_seldom_shows_is_not_shared_among_episodes():
     assert_agrees(found, -2 / 0.99)
     assert found.to_frame()["return"].min() > -100
     assert len(history) == found.to_frame()["length"].sum()
+
+
+@pytest.mark.parametrize(
+    "make_count", [lambda: torch.zeros(1), lambda: np.zeros(10**6), lambda: array.array("d", [0])]
+)
+def test_the_checks_do_not_train_an_agent(make_count):
+    count = make_count()
+
+    def policy(seen):
+        """It gives up at once in its first 50 episodes, and then never."""
+        count[0] += 1
+        return int(count[0] <= 50)
+
+    with pytest.raises(InputError, match="estimate"):
+        evaluate(Corridor(), policy)
+    assert count[0] == 0
+    returns = estimate(Corridor(), policy, episodes=100, seed=0).to_frame()["return"]
+    assert (returns == -100).tolist() == [True] * 50 + [False] * 50
