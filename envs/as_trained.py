@@ -322,7 +322,6 @@ def wrappers_of(model: Any, problem: Problem, play: Callable[[VecEnv], None]) ->
         )
     own, trained_in = found[0] if found else Wrappers(bare, bare), _trained_in(model)
     if trained_in is not None and model.env not in (None, trained_in):  # it was given another since
-        with suppress(InputError):  # as where the processes that it learned in are closed
-            then = _wrappers_in(trained_in, masked, problem, play)
-            return own if then.changing.kinds == own.changing.kinds else then
+        then = _wrappers_in(trained_in, masked, problem, play)
+        return own if then.changing.kinds == own.changing.kinds else then
     return own

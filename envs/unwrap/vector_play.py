@@ -61,17 +61,17 @@ class _Mapping(NamedTuple):
             getattr(self.wrapper, self.method)(batch)
 
     def check(self) -> None:
-        taken, gave = map(np.concatenate, zip(*self.calls, strict=True))
-        if (
-            mapped(self.wrapper, self.method, self.given, self.made, taken).tolist()
-            != gave.tolist()
-        ):
-            raise refusal(
-                type(self.wrapper).__name__,
-                f"gives other {self.method} in real play than when it is asked alone, as if it "
-                "reads something that play changes",
-                "Wrap each single environment instead.",
-            )
+        for dtype in {taken.dtype for taken, _ in self.calls}:  # each rounds in its own way
+            alike = (call for call in self.calls if call[0].dtype == dtype)
+            taken, gave = map(np.concatenate, zip(*alike, strict=True))
+            alone = mapped(self.wrapper, self.method, self.given, self.made, taken)
+            if alone.tobytes() != gave.tobytes():
+                raise refusal(
+                    type(self.wrapper).__name__,
+                    f"gives other {self.method} in real play than when it is asked alone, as if it "
+                    "reads something that play changes",
+                    "Wrap each single environment instead.",
+                )
 
 
 def check_mappings(env: Any, methods: Collection[str] = METHODS.values()) -> None:
@@ -94,5 +94,4 @@ def check_mappings(env: Any, methods: Collection[str] = METHODS.values()) -> Non
                 for each in mappings:
                     each.probe(rng)
     for each in mappings:
-        if each.calls:
-            each.check()
+        each.check()

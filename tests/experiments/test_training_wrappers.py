@@ -103,6 +103,10 @@ def test_a_model_that_is_given_the_bare_game_keeps_the_wrappers_that_it_learned_
     assert run("reloading", by)["value"] == 1
 
 
+def test_a_reloaded_model_fails_if_the_wrappers_that_it_learned_in_are_gone(run):
+    assert "leave the vector open" in run("reloading", "closed worker")
+
+
 def test_a_model_that_has_forgotten_its_wrappers_is_scored_under_them(run):
     assert [run("forgetting", by)["value"] for by in ("policy", "loaded")] == [1, 1]
     assert "which of several environments" in run("forgetting", "two")

@@ -236,9 +236,11 @@ def forgetting(env, by):
 
 def reloading(env, by):
     """It learns under wrappers, with weights that stay put, and is then given the bare game."""
-    model, file = climber(raised(flipped(env))), io.BytesIO()
+    trained_in = WRAP["worker"](env) if by == "closed worker" else raised(flipped(env))
+    model, file = climber(trained_in), io.BytesIO()
     model.lr_schedule = lambda _: 0.0
     model.learn(2).save(file)
+    trained_in.close()
     if by == "set_env":
         model.set_env(gym.make(env.spec))
         return model

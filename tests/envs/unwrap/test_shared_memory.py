@@ -183,6 +183,17 @@ def vector_goal_by_the_last_action():
     return wrappers.vector.TransformReward(inner, lambda r: r * (1 + last["actions"]))
 
 
+def test_pure_vector_wrappers_pass_with_dict_observations_and_float32_rewards():
+    envs, plain = batch("race", 2), solve(case("race")).value
+    space = gym.spaces.Dict({"scores": envs.single_observation_space})
+    named = wrappers.vector.TransformObservation(envs, lambda o: {"scores": o}, None, space)
+    assert solve(named).value == plain
+    coarse = wrappers.vector.TransformReward(envs, lambda r: r.astype(np.float32))
+    tenth = wrappers.vector.TransformReward(coarse, lambda r: 0.1 * r - 0.01)
+    single = wrappers.TransformReward(case("race"), lambda r: 0.1 * r - 0.01)
+    assert solve(tenth).value == pytest.approx(solve(single).value, abs=1e-7)
+
+
 class Tolled(VecNormalize):
     def normalize_reward(self, reward):
         return reward - 0.1
