@@ -28,8 +28,8 @@ from .single import GameEnv
 from .unwrap.effects import Effect, Effects
 from .unwrap.resolve import named_problem, view_from
 from .unwrap.stack import Role, Stack, role_of
-from .unwrap.vector_wrappers import MONITORS, vector_stepper
-from .unwrap.vectors import parts_of, same_rules, unwrap
+from .unwrap.vector_wrappers import MONITORS, parts_of, vector_stepper
+from .unwrap.vectors import same_rules, unwrap
 from .unwrap.workers import pickled_whole, worker_copies
 
 WATCHED = 16  # environments that are played at once, to see what wrappers do

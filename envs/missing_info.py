@@ -1,11 +1,15 @@
 """Refusing to let wrappers read, from a fast copy, the `info` that only its original gives."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
 
 from ..core.checks import InputError
+from ..core.user_code import blame
 from ..exact.problem import Problem
+from .single import GameEnv
 
 WAY_FORWARD = (
     "Make the environment anew to shape rewards by those, or name a function that returns it, "
@@ -56,3 +60,19 @@ class GuardInfo(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         return self._guarded(self.env.step(action))
+
+
+@contextmanager
+def explaining_fast_copies(problem: Problem) -> Iterator[None]:
+    """Say why, if an agent fails for want of what only the original environment has."""
+    try:
+        yield
+    except (KeyError, AttributeError) as error:
+        lacks_key = isinstance(error, KeyError) and missing_keys(problem) & set(error.args[:1])
+        lacks_attribute = isinstance(getattr(error, "obj", None), GameEnv)
+        if not (lacks_key or (lacks_attribute and hasattr(problem.game, "info_keys"))):
+            raise
+        raise InputError(
+            f"{blame(error) or repr(error)}. An agent is given a fast copy of the game, without "
+            f"its info and attributes. {WAY_FORWARD}."
+        ) from error

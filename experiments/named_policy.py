@@ -1,6 +1,5 @@
 """A policy as the command line names one: by name, run folder, SB3 zip or `module:function`."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -33,7 +32,7 @@ def find_policy(name: str, problem: Problem) -> Any:
 
 def _title(game: str) -> str:
     """What all the ways to name one game share: `game.py:Pick`, `game:Pick` and `pick`."""
-    return re.sub(r"[-_]", "", game.rpartition(":")[2].removeprefix("exactgym/")).lower()
+    return plain_name(game.rpartition(":")[2].removeprefix("exactgym/")).replace("-", "")
 
 
 def task_for_policy(game: str, settings: Mapping[str, Any], policy: str) -> tuple[Task, Problem]:

@@ -4,8 +4,8 @@ import platform
 import random
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,10 @@ import numpy as np
 from ..agents.catalog import TABULAR, algorithm_of
 from ..agents.custom import Stage, stages
 from ..agents.training import learn, read_seed
-from ..core.checks import InputError
 from ..core.progress import show_progress
-from ..core.user_code import blame
-from ..envs.missing_info import WAY_FORWARD, missing_keys
+from ..envs.missing_info import explaining_fast_copies
 from ..envs.registry import find_game
 from ..envs.simulators.base import watched_by
-from ..envs.single import GameEnv
 from ..evaluation.api import exploitability
 from ..evaluation.baselines import baseline_name, baselines, gain
 from ..evaluation.play.meter import RegretMeter
@@ -137,22 +134,6 @@ def fresh_problem(plan: Plan) -> Problem:
     return plan.task.make_problem()
 
 
-@contextmanager
-def _explaining_fast_copies(problem: Problem) -> Iterator[None]:
-    """Say why, if an agent fails for want of what only the original environment has."""
-    try:
-        yield
-    except (KeyError, AttributeError) as error:
-        lacks_key = isinstance(error, KeyError) and missing_keys(problem) & set(error.args[:1])
-        lacks_attribute = isinstance(getattr(error, "obj", None), GameEnv)
-        if not (lacks_key or (lacks_attribute and hasattr(problem.game, "info_keys"))):
-            raise
-        raise InputError(
-            f"{blame(error) or repr(error)}. An agent is given a fast copy of the game, without "
-            f"its info and attributes. {WAY_FORWARD}."
-        ) from error
-
-
 def _own_agent(plan: Plan, problem: Problem, watcher: _Watcher) -> None:
     code, settings = plan.agent.code, dict(plan.agent.settings)
     assert code is not None
@@ -163,7 +144,7 @@ def _own_agent(plan: Plan, problem: Problem, watcher: _Watcher) -> None:
     train, steps, env = code.load(), settings.pop("steps"), plan.task.environment(problem)
     _seed_globals(plan.seed)
     training = stages(train, env, steps, plan.seed, settings)
-    with _explaining_fast_copies(problem), code.importable(), closing(training):
+    with explaining_fast_copies(problem), code.importable(), closing(training):
         for stage in training:
             watcher.see(stage)
     if "seed" in settings:

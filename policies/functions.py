@@ -196,6 +196,12 @@ class FunctionAdapter(PolicyAdapter):
         found = [self._answer(question.rows(slice(i, i + 1)), memories[i]) for i in rows]
         return joined([answer for answer, _ in found]), [kept for _, kept in found]
 
+    def question_about(self, rows: Array) -> Question:
+        """Return a question about these rows of the problem, which start no episode."""
+        states = self.view.stand_ins(self.view.problem.states[:, rows])
+        masks = self.view.masks(states) if self.needs_masks else None
+        return Question(self.view.observe(states), masks, np.zeros(len(rows), dtype=bool))
+
     # Finding how it is called.
 
     def _forms(self) -> list[str]:
@@ -335,13 +341,14 @@ class FunctionAdapter(PolicyAdapter):
             return self.listed(listing)
         record = Record([]) if self._audited else self.rehearse and self.rehearse()
         audit = Audit(self, listing, self.checks, record)
+        forget = (record or Record([])).forget
         try:
             answers = audit.audited()
-        except (WrittenForOne, NotExact) as error:
-            if record is not None and record.forget is not None:
-                record.forget()
-            if isinstance(error, NotExact):
-                raise
+        except NotExact:
+            forget()
+            raise
+        except WrittenForOne:
+            forget()
             return self._checked(listing)
         self._audited, self.rehearse, self.note = len(listing), None, audit.note or self.note
         return answers

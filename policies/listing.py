@@ -29,7 +29,7 @@ class Failure(NamedTuple):
 class Record(NamedTuple):
     calls: list[Call]
     failure: Failure | None = None
-    forget: Callable[[], None] | None = None  # puts the policy's memory back as it was before play
+    forget: Callable[[], None] = lambda: None  # puts the policy's memory back as it was
 
 
 class Listing:

@@ -208,18 +208,16 @@ class ModuleAdapter(FunctionAdapter):
         score for every action, as from a softmax over axis 0.
         """
         assert self.convention is not None
-        view, every = self.view, self.view.problem.states
-        rows = np.linspace(0, every.shape[1] - 1, SAMPLED_ALONE).astype(int)
-        states = view.stand_ins(every[:, rows])
-        masks = view.masks(states) if self.needs_masks else None
-        sample = Question(
-            view.observe(states), masks, np.ones(len(rows), dtype=bool), *question[3:]
-        )
+        if len(question.starts) > 1:
+            return False
+        rows = np.linspace(0, self.view.problem.states.shape[1] - 1, SAMPLED_ALONE).astype(int)
+        seen, masks, starts, *_ = self.question_about(rows)
+        sample = question._replace(observations=seen, masks=masks, starts=~starts)
         in_batch, alone = (
             self._attempt(self.convention._replace(alone=True, unbatched=each), sample)
             for each in (False, True)
         )
-        if len(question.starts) > 1 or min(in_batch.fit, alone.fit) < Fit.SQUEEZED:
+        if min(in_batch.fit, alone.fit) < Fit.SQUEEZED:
             return False
         first, second = (comparable(each.result[0]) for each in (in_batch, alone))
         is_flat = first.shape[1] == self.reader.width > 1 and not np.ptp(first, axis=1).any()

@@ -209,3 +209,7 @@ def random_mdp(seed, cyclic=True):
 
 
 END = [(1, "end", 0, True)]
+
+
+def exactly(value):
+    return pytest.approx(value, abs=1e-12)

@@ -154,3 +154,10 @@ def without_p(env):
 
     limit = env.spec.max_episode_steps
     return gym.wrappers.TimeLimit(Hidden(), limit) if limit else Hidden()
+
+
+class Stepped(gym.Wrapper):
+    """It changes nothing, but has all that it wraps captured."""
+
+    def step(self, action):
+        return self.env.step(action)

@@ -19,8 +19,7 @@ from ..simulators.base import watched_by
 from ..single import GameEnv
 from .capture.rig import Rig
 from .stack import Role, Stack, library_stepper, role_of
-from .vector_wrappers import MONITORS, inner_of, vector_stepper
-from .vectors import parts_of
+from .vector_wrappers import MONITORS, inner_of, parts_of, vector_stepper
 from .workers import worker_copies
 
 # These recorders go on counting, since a policy may read them. The others are stepped past.

@@ -9,7 +9,7 @@ from ...core.entropy import replaced
 from ...games.game import StoppingMDP
 from ..simulators.dispatch import simulator_for
 from ..single import GameEnv
-from .vectors import parts_of
+from .vector_wrappers import parts_of
 
 
 @contextmanager

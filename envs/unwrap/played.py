@@ -21,8 +21,15 @@ from .single_envs import unwrap_single
 from .stack import Role, Stack, library_stepper
 from .unwrapped import Unwrapped, shortest
 from .vector_play import check_mappings
-from .vector_wrappers import MONITORS, SHOWING, single_spaces, under_rewards, vector_stepper
-from .vectors import parts_of, shared, unwrap
+from .vector_wrappers import (
+    MONITORS,
+    SHOWING,
+    parts_of,
+    single_spaces,
+    under_rewards,
+    vector_stepper,
+)
+from .vectors import shared, unwrap
 
 # These show the agent all that the environment inside them does, and no more.
 _FAITHFUL = (

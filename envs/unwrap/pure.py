@@ -5,7 +5,7 @@ changes as an episode goes on, except the state that it is being asked about. Th
 same wrappers' other functions write, such as a last observation that their masks read.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -62,14 +62,18 @@ class PureCalls(Rig):
         caches = {Field(space.kind, name) for space, name in self._caches}
         return caches | set(varying) - self.levels.forbidden.keys()
 
+    def forbid_fields(self, fields: Collection[Field]) -> None:
+        """Refuse any reading of these, since they change as play goes on."""
+        for space in self.heap.namespaces if fields else ():
+            for field in (each for each in fields if each.kind == space.kind):
+                self._caches.pop((space, field.name), None)
+                self.levels.forbid((space, field.name), HIDDEN)
+
     def _hide(self, fields: set[Field]) -> None:
         """Forbid reading what a peer writes, and check that earlier calls did not read it."""
         new = fields - self.levels.forbidden.keys()
         self._peers_fields |= new
-        for space in self.heap.namespaces if new else ():
-            for field in (each for each in new if each.kind == space.kind):
-                self._caches.pop((space, field.name), None)
-                self.levels.forbid((space, field.name), HIDDEN)
+        self.forbid_fields(new)
         if new and self._first_run is not None:
             self._first_run()
 

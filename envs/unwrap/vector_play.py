@@ -17,8 +17,7 @@ from ...core.entropy import replaced
 from ...core.spaces import Space
 from ...policies.view import refusal
 from .borrowing import Loan, has_workers
-from .vector_wrappers import REWARDS, mapped, packed, single_spaces, vector_stepper
-from .vectors import parts_of
+from .vector_wrappers import REWARDS, mapped, packed, parts_of, single_spaces, vector_stepper
 
 TRANSITIONS, MIN_STEPS, MAX_STEPS = 512, 8, 64
 METHODS = {

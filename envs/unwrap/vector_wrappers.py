@@ -44,6 +44,21 @@ def vector_stepper(env: Any) -> str | None:
     return library_stepper(env, ("step", "step_async", "step_wait", "reset", *pays))
 
 
+def is_vector(env: Any) -> bool:
+    return isinstance(env, gym.vector.VectorEnv) or hasattr(type(env), "step_wait")
+
+
+def parts_of(env: Any) -> tuple[list[Any], list[Any]]:
+    """A vector with its wrappers, outermost first; and the single environments in this process."""
+    if not is_vector(env):
+        return [], [env]
+    layers = [env]
+    while (inner := inner_of(layers[-1])) is not None:
+        layers.append(inner)
+    in_process = vector_stepper(layers[-1]) in ("SyncVectorEnv", "DummyVecEnv")
+    return layers, list(layers[-1].envs) if in_process else []
+
+
 def single_spaces(env: Any) -> tuple[Space, Space]:
     if isinstance(env, gym.vector.VectorEnv):
         return env.single_observation_space, env.single_action_space
@@ -65,10 +80,7 @@ class _Inside:
 
 def _all_inside(wrapper: Any) -> list[Any]:
     """The vectors inside a wrapper, and the layers of each environment in this process."""
-    vectors = [inner_of(wrapper)]
-    while (inner := inner_of(vectors[-1])) is not None:
-        vectors.append(inner)
-    members = vars(vectors[-1]).get("envs", ())
+    vectors, members = parts_of(inner_of(wrapper))
     return [*vectors, *(layer for each in members for layer in Stack(each).layers)]
 
 
@@ -112,10 +124,8 @@ def mapped(wrapper: Any, method: str, given: Space, made: Space, rows: Array) ->
             wrapper.out = gym.vector.utils.create_empty_array(made, size)
         return packed(made, getattr(wrapper, method)(unpack(given, batch)))
 
-    field, inside = (
-        "env" if isinstance(wrapper, gym.vector.VectorWrapper) else "venv",
-        _all_inside(wrapper),
-    )
+    field = "env" if isinstance(wrapper, gym.vector.VectorWrapper) else "venv"
+    inside = _all_inside(wrapper)
     try:
         with replaced(wrapper, field, _Inside(inside[0])):
             results = _BatchCalls(wrapper, inside).run(lambda: batches, call)

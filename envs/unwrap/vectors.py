@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -16,7 +15,13 @@ from ..batch import Batch
 from .capture.expansions import Options
 from .single_envs import unwrap_single
 from .unwrapped import Unwrapped
-from .vector_wrappers import inner_of, single_spaces, through_vector_wrapper, vector_stepper
+from .vector_wrappers import (
+    inner_of,
+    is_vector,
+    single_spaces,
+    through_vector_wrapper,
+    vector_stepper,
+)
 from .workers import worker_copies
 
 
@@ -73,21 +78,6 @@ def _members(env: Any, options: Options | None) -> list[Unwrapped]:
         f"{type(env).__name__} steps many environments in its own way, which cannot be followed. "
         "Pass one environment, as gym.make gives it."
     )
-
-
-def is_vector(env: Any) -> bool:
-    return isinstance(env, gym.vector.VectorEnv) or hasattr(type(env), "step_wait")
-
-
-def parts_of(env: Any) -> tuple[list[Any], list[Any]]:
-    """A vector with its wrappers, outermost first; and the single environments in this process."""
-    if not is_vector(env):
-        return [], [env]
-    layers = [env]
-    while (inner := inner_of(layers[-1])) is not None:
-        layers.append(inner)
-    in_process = vector_stepper(layers[-1]) in ("SyncVectorEnv", "DummyVecEnv")
-    return layers, list(layers[-1].envs) if in_process else []
 
 
 def unwrap(env: Any, options: Options | None = None) -> Unwrapped:

@@ -46,9 +46,7 @@ class _Wrappers(PureCalls):
         self._sets_state = not isinstance(stack.bare, GameEnv) and (
             Field(bare.kind, STATE) not in hidden
         )
-        for space in self.heap.namespaces:
-            for field in (each for each in hidden if each.kind == space.kind):
-                self.levels.forbid((space, field.name), HIDDEN)
+        self.forbid_fields(hidden)
         if self._sets_state:
             self.levels.known[Field(bare.kind, STATE)] = Level.STATE
             self.levels.vary((bare, STATE))

@@ -13,7 +13,7 @@ from ...core.spaces import action_sizes, all_actions, columns, one_by_one, pack,
 from ...envs.simulators.dispatch import simulator_for
 from ...envs.unwrap.masks import KEY, masks_given
 from ...envs.unwrap.stack import Stack
-from ...envs.unwrap.vectors import parts_of
+from ...envs.unwrap.vector_wrappers import parts_of
 from ...games.captured import CapturedMDP
 from ...policies.view import View
 from .costs import Places

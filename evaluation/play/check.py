@@ -17,7 +17,7 @@ from ...core.checks import InputError
 from ...envs.unwrap.borrowing import Draws, Loan, Sources, fields_replaced, has_workers
 from ...envs.unwrap.p_tables import has_step
 from ...envs.unwrap.stack import Stack
-from ...envs.unwrap.vectors import is_vector, parts_of
+from ...envs.unwrap.vector_wrappers import is_vector, parts_of
 from ...exact.actions import DiscreteActions
 from ...exact.problem import Problem
 from ...policies.adapt import as_policy
@@ -214,11 +214,10 @@ class _Rehearsal:
 
 def _survey(policy: FunctionAdapter) -> Question:
     """Some states that play may never meet."""
-    view, every = policy.view, policy.view.problem.states
-    rows = np.random.default_rng(SEED).choice(every.shape[1], min(SURVEY, every.shape[1]), False)
-    states = view.stand_ins(every[:, rows])
-    masks = view.masks(states) if policy.needs_masks else None
-    return Question(view.observe(states), masks, np.zeros(states.shape[1], dtype=bool))
+    count = policy.view.problem.states.shape[1]
+    return policy.question_about(
+        np.random.default_rng(SEED).choice(count, min(SURVEY, count), False)
+    )
 
 
 def _record_of_play(env: Any, policy: FunctionAdapter) -> Record:

@@ -235,14 +235,13 @@ class Tracker:
         self.count = len(cores) or vector.num_envs
         self._taps: list[Tap] = []
         self._by_vector: _VectorFollower | None = None
-        steppers = set(map(vector_stepper, around))
+        steppers, followers = set(map(vector_stepper, around)), list[Follower]()
         if view.informed and steppers & {*SHOWING, "VecNormalize"} and not played.agent_view:
             self._by_vector = _VectorFollower(around[0], vector, view)
         elif cores and _is_its_own(problem, bare):
             self.places = partial(_places_in_each, Locator(problem), [e.unwrapped for e in cores])
         elif cores:
             followers = self._follow(played, "VectorRewardWrapper" not in steppers)
-            self.places = partial(places_of, followers, len(problem.index))
         elif is_native:
             self.places = partial(_places_in_batch, Locator(problem), vector._batch)
         elif _is_its_own(problem, bare):
@@ -251,8 +250,10 @@ class Tracker:
             inner = view_from(unwrap(vector), None) if around else view
             self._by_vector = _VectorFollower(vector, vector, inner)
         if self._by_vector is not None:
-            self._taps = list(self._by_vector.taps)
-            self.places = partial(places_of, self._by_vector.followers, len(problem.index))
+            self._taps, followers = list(self._by_vector.taps), self._by_vector.followers
+        self.follows = bool(followers)  # through a table, where states cannot be asked for
+        if followers:
+            self.places = partial(places_of, followers, len(problem.index))
         for member, core in zip(played.members, cores, strict=True):
             for wrapper in Stack(member, core).having(Role.OTHER)[:1] * played.may_hide:
                 self._taps += _Passing(wrapper, core).taps
@@ -269,11 +270,6 @@ class Tracker:
                 self._taps.append((payer, "step", follower.after_paid))
             self._taps.append((member, "step", follower.after_step))
         return followers
-
-    @property
-    def follows(self) -> bool:
-        """Whether it follows the environments through a table, and cannot ask for their states."""
-        return getattr(self.places, "func", None) is places_of
 
     def watch(self, env: Any, method: str, *args: Any, **named: Any) -> Any:
         """Call that method of `env`, which steps or resets it."""

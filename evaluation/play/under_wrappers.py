@@ -19,7 +19,7 @@ from ...core.entropy import seeded_globally
 from ...core.spaces import read_batch
 from ...envs.simulators.base import Simulator, watched_by
 from ...envs.unwrap.played import Played
-from ...envs.unwrap.vectors import parts_of
+from ...envs.unwrap.vector_wrappers import parts_of
 from ...exact.actions import DiscreteActions
 from ...exact.problem import Problem
 from ...policies.adapt import as_policy

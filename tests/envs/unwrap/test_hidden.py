@@ -7,18 +7,8 @@ from gymnasium import spaces, wrappers
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from exactgym import InputError, RecordRegret, evaluate, from_arrays, solve
-from helpers import assert_mean_is, case, make
-
-
-def exactly(value):
-    return pytest.approx(value, abs=1e-12)
-
-
-class Stepped(gym.Wrapper):
-    """It changes nothing, but has all that it wraps captured."""
-
-    def step(self, action):
-        return self.env.step(action)
+from helpers import assert_mean_is, case, exactly, make
+from strangers import Stepped
 
 
 def blind(env):

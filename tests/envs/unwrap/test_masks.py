@@ -8,13 +8,10 @@ from sb3_contrib.common.wrappers import ActionMasker
 
 import exactgym
 from exactgym import InputError, RecordRegret, estimate, evaluate, solve
-from helpers import case, make
+from helpers import case, exactly, make
+from strangers import Stepped
 
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"  # before Gymnasium 1.3
-
-
-def exactly(value):
-    return pytest.approx(value, abs=1e-12)
 
 
 class Slots(gym.Env):
@@ -110,11 +107,6 @@ def test_a_fast_copy_has_the_masks_and_plays_a_masked_action():
     assert copy.reset(seed=0)[1]["action_mask"].tolist() == [1, 1, 0]
     assert copy.step(2)[1:3] == (9, False)
     assert solve(copy).value == 4
-
-
-class Stepped(gym.Wrapper):
-    def step(self, action):
-        return self.env.step(action)
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, Stepped, exactgym.from_env])

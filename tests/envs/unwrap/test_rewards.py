@@ -8,19 +8,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import exactgym
 from exactgym import InputError, RecordRegret, estimate, evaluate, solve
-from helpers import assert_mean_is, batch, case, make
-from strangers import GridWorld, Tiger, grid_optimum
-
-
-def exactly(value):
-    return pytest.approx(value, abs=1e-12)
-
-
-class Stepped(gym.Wrapper):
-    """It changes nothing, but has all that it wraps captured."""
-
-    def step(self, action):
-        return self.env.step(action)
+from helpers import assert_mean_is, batch, case, exactly, make
+from strangers import GridWorld, Stepped, Tiger, grid_optimum
 
 
 def bent(env):

@@ -13,13 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from exactgym import InputError, estimate, evaluate, solve
 from helpers import batch, case, make
-
-
-class Stepped(gym.Wrapper):
-    """It changes nothing, but has all that it wraps captured."""
-
-    def step(self, action):
-        return self.env.step(action)
+from strangers import Stepped
 
 
 class LastSeen(gym.ObservationWrapper):
