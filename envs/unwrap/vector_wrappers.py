@@ -10,8 +10,10 @@ import numpy as np
 from gymnasium import spaces
 
 from ...core.arrays import Array
+from ...core.checks import InputError
 from ...core.entropy import replaced
-from ...core.spaces import Space, all_actions, pack, split, unpack
+from ...core.spaces import Space, all_actions, columns, pack, parts, split, unpack
+from ...exact.table_problem import TableProblem
 from ...policies.view import refusal, scaling_of, shown
 from .caches import Impure
 from .capture.branches import Chance
@@ -109,6 +111,20 @@ def packed(space: Space, batch: Any) -> Array:
     return pack(space, [np.array(part) for part in split(space, batch)])
 
 
+def _has_shapes_of(space: Space, rows: Array) -> bool:
+    listed = zip(parts(space), columns(rows), strict=True)
+    return all(part.shape in (None, column.shape[1:]) for (_, part), column in listed)
+
+
+def _undeclared(wrapper: Any, what: str) -> InputError:
+    space = getattr(wrapper, f"single_{what}_space", None)
+    return refusal(
+        type(wrapper).__name__,
+        f"has other {what}s than its single_{what}_space, {space}, says",
+        f"Give it the single_{what}_space of one environment under it.",
+    )
+
+
 def mapped(wrapper: Any, method: str, given: Space, made: Space, rows: Array) -> Array:
     """A wrapper's method for any number of packed rows; it takes `num_envs` at a time."""
     size, name = wrapper.num_envs, type(wrapper).__name__
@@ -132,6 +148,8 @@ def mapped(wrapper: Any, method: str, given: Space, made: Space, rows: Array) ->
     except Impure as impure:
         raise refusal(name, str(impure)) from None
     answers = np.concatenate(results[:listed])[: len(rows)]
+    if method == "observations" and not _has_shapes_of(made, answers):
+        raise _undeclared(wrapper, "observation")
     for each, result in zip(again, results[listed:], strict=True):
         if answers[each].tobytes() != result.tobytes():
             raise refusal(name, "treats an environment differently by its place, or by the others")
@@ -154,6 +172,8 @@ def _showing(found: Unwrapped, change: Callable[[Array], Array], wrapper: Any) -
 
 def _acting(found: Unwrapped, wrapper: Any) -> Unwrapped:
     name, outer, inner = type(wrapper).__name__, single_spaces(wrapper)[1], found.action_space
+    if wrapper.action_space != gym.vector.utils.batch_space(outer, wrapper.num_envs):
+        raise _undeclared(wrapper, "action")
 
     def act(states: Array, actions: Array) -> Array:
         if isinstance(outer, spaces.Discrete):
@@ -179,9 +199,9 @@ def under_rewards(found: Unwrapped, wrapper: Any) -> Unwrapped:
     try:
         return replace(found, problem=paying(found.problem, change))
     except Impure as impure:
-        raise refusal(
-            type(wrapper).__name__, str(impure), "Wrap each single environment instead."
-        ) from None
+        is_finite = isinstance(found.problem, TableProblem)
+        fix = "Wrap each single environment instead." if is_finite else "Remove it."
+        raise refusal(type(wrapper).__name__, str(impure), fix) from None
 
 
 def _applied(found: Unwrapped, wrapper: Any) -> Unwrapped:

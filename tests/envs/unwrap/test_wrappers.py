@@ -220,6 +220,16 @@ def noisy(env):
             ),
             "differently",
         ),
+        (
+            lambda: wrappers.vector.TransformObservation(batch("race", 2), lambda o: o[:, :1]),
+            "Give it the single_observation_space",
+        ),
+        (
+            lambda: wrappers.vector.TransformAction(
+                batch("race", 2), lambda a: a, gym.spaces.MultiDiscrete([2, 2])
+            ),
+            "Give it the single_action_space",
+        ),
     ],
 )
 def test_what_cannot_be_followed_is_refused_by_name(make_env, reason):
