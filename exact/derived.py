@@ -48,7 +48,9 @@ class DerivedProblem(TableProblem):
     ) -> None:
         self.original, self._table, self._renames = original, table, action_map is not None
         if isinstance(original, TableProblem):
-            self.checks_forfeit = original.checks_forfeit
+            self.checks_forfeit, before = original.checks_forfeit, original.table
+            if table is not before:
+                self._table = replace(table, beside=before.beside + before.footprint.solving)
         action_space = original.action_space
         if action_map is not None:
             action_space = DiscreteActions(tuple(f"action {a}" for a in range(action_map.shape[1])))

@@ -31,6 +31,7 @@ class Table:
     legal: Array  # (rows, actions)
     opening: int  # the chance node that play starts from
     passes: Array | None = None  # by edge; None once there is a single player
+    beside: float = 0.0  # bytes, for the tables that wrappers made this one from, which stay
 
     @property
     def footprint(self) -> Footprint:
@@ -38,7 +39,7 @@ class Table:
 
     def reserve_evaluating(self) -> None:
         """Refuse, if evaluating a policy here would pass the memory limit, as solving may not."""
-        reserve(self.footprint.evaluating, _ADVICE)
+        reserve(self.footprint.evaluating + self.beside, _ADVICE)
 
     @cached_property
     def reward(self) -> Array:

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from gymnasium.wrappers import TransformAction, TransformReward
 from scipy import sparse
 
 from exactgym import InputError, evaluate, from_arrays, solve
@@ -20,11 +21,18 @@ def at_random(states, actions, outcomes):
     return from_arrays(P, rng.normal(size=(states, actions)), 0.5)
 
 
+def race(size, further=0):
+    """One that goes `further` shares no table with the others, so its own is measured."""
+    return make("DiceRace", target=3 + 17 * size + further, opponent="random")
+
+
 # Each is made at a size, of which the smaller only compiles the kernels.
 GAMES = {
-    "race": lambda size: make("DiceRace", target=3 + 17 * size, opponent="random"),
+    "race": race,
     "many actions": lambda size: at_random(1000 * size, 40, 1),
     "many states": lambda size: at_random(15_000 * size, 1, 1),
+    "other actions": lambda size: TransformAction(race(size, 1), lambda a: 2 - a, None),
+    "other rewards": lambda size: TransformReward(race(size, 2), lambda r: r - 0.01),
 }
 
 
