@@ -4,7 +4,7 @@ COMMA := ,
 EXTRAS :=
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 FLOOR := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\),.*/\1.0/p' pyproject.toml)
-FLOOR_TESTS := tests/envs/test_*.py tests/envs/unwrap/test_*.py tests/evaluation/play/test_record.py
+FLOOR_TESTS := tests/envs/test_*.py tests/capture/test_*.py tests/capture/wrappers tests/evaluation/rollout/test_record.py
 
 .PHONY: compare test lint companions floor bench answers
 

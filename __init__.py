@@ -11,14 +11,14 @@ from exactgym.games import Game, InputError, Outcome, VectorGame
 if _TYPE_CHECKING:
     from exactgym.agents.callback import ExactCallback
     from exactgym.agents.training import train
+    from exactgym.capture.fast_copies import from_env, make_vec_env
     from exactgym.core.limits import InexactWarning
-    from exactgym.envs.api import from_env, make_vec_env
     from exactgym.envs.single import from_arrays
     from exactgym.evaluation.api import evaluate, exploitability, solve, to_arrays, tournament
-    from exactgym.evaluation.play.collect import collect
-    from exactgym.evaluation.play.estimate import Estimate, estimate
-    from exactgym.evaluation.play.record import RecordRegret
     from exactgym.evaluation.result import Evaluation
+    from exactgym.evaluation.rollout.collect import collect
+    from exactgym.evaluation.rollout.estimate import Estimate, estimate
+    from exactgym.evaluation.rollout.record import RecordRegret
     from exactgym.evaluation.solution import Solution
     from exactgym.experiments.reports.export import load_results
     from exactgym.experiments.store.checkpoints import load_run

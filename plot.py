@@ -14,17 +14,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .core.checks import InputError, one_of
-from .evaluation.policy_plots import plot_on, plot_panel, plot_policy
 from .experiments.reports.comparison import OLD, Group, best_first, by_game, grouped
+from .experiments.reports.curve_charts import curves_panel
 from .experiments.reports.export import Results, Rows, rows_in, rows_of
-from .experiments.reports.figure_files import encoded
-from .experiments.reports.study.curve_charts import curves_panel
-from .experiments.reports.study.drawing import draw_heat_map, draw_panel
-from .experiments.reports.study.sweep_charts import heat_map, sweep_panel
-from .experiments.reports.study.sweeps import Sweep, find_sweeps, overlaid
-from .experiments.reports.study.wording import listed
+from .experiments.reports.sweep_charts import heat_map, sweep_panel
+from .experiments.reports.sweeps import Sweep, find_sweeps, overlaid
+from .experiments.reports.wording import listed
 from .experiments.store.results import StoredRun, read_results
 from .experiments.store.run import read_policy_map
+from .figures.chart_plots import draw_heat_map, draw_panel
+from .figures.files import encoded
+from .figures.policy_plots import plot_on, plot_panel, plot_policy
 
 if TYPE_CHECKING:
     from .evaluation.result import Evaluation

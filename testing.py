@@ -7,12 +7,12 @@ from typing import Any
 import gymnasium as gym
 
 from .agents.custom import stages
+from .capture.fast_copies import environment_for
+from .capture.resolve import named_problem
 from .core.checks import number, one_of
-from .envs.api import environment_for
 from .envs.foreign import Foreign, registered_id
 from .envs.registry import GAMES, as_game, is_game
 from .envs.single import GameEnv
-from .envs.unwrap.resolve import named_problem
 from .evaluation.api import evaluate
 from .evaluation.result import Evaluation
 from .games import Game, InputError, Outcome

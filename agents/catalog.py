@@ -14,10 +14,10 @@ from ..envs.registry import BUILT_IN
 from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.game_problem import GameProblem
 from ..exact.problem import Problem
-from ..exact.table_problem import TableProblem
-from .glimpse import reward_size
+from ..exact.tabular_problem import TabularProblem
 from .memory import bytes_per_sample, reserve_for_network, reserve_for_table
 from .network_settings import ACCEPTED, ACTIVATIONS
+from .reward_scale import reward_size
 
 TABULAR = ("q-learning", "double-q-learning", "expected-sarsa", "self-play", "model-based")
 DEEP = ("ppo", "a2c", "dqn", "qr-dqn", "maskable-ppo", "sac", "td3")
@@ -47,7 +47,7 @@ def unfit(agent: str, problem: Problem) -> str:
             return "it needs actions that count from 0"
         if algorithm in ("dqn", "qr-dqn") and interface.action_space.shape:
             return "it needs an action that is one number"
-    if algorithm in TABULAR and not isinstance(problem, TableProblem):
+    if algorithm in TABULAR and not isinstance(problem, TabularProblem):
         return "it needs finitely many states"
     if algorithm == "self-play" and not (problem.game.players == 2 and problem.game._takes_turns):
         return "it needs two players who take turns"
@@ -74,7 +74,7 @@ def _for_our_game(agent: str, game: str, problem: Problem) -> dict[str, Any]:
     return {"gamma": problem.discount} | _layer(_ready()[agent], game, problem.game._tuning_case)
 
 
-def _for_another_game(agent: str, problem: TableProblem) -> dict[str, Any]:
+def _for_another_game(agent: str, problem: TabularProblem) -> dict[str, Any]:
     """General settings, fitted to the observation space, the time limit and the rewards' size."""
     interface = problem.game._interface  # a capture numbers its observations, whatever they are
     is_numbered = problem.index.observations.ndim == 1 and (
@@ -86,7 +86,7 @@ def _for_another_game(agent: str, problem: TableProblem) -> dict[str, Any]:
         found["episode_steps"] = 200  # or an agent that never finishes would never start again
     if agent in DEEP:
         unlimited = problem.unlimited
-        assert isinstance(unlimited, TableProblem)
+        assert isinstance(unlimited, TabularProblem)
         found["reward_scale"] = 1 / reward_size(unlimited)
         if "buffer_size" in found:  # large observations get a buffer of a gigabyte
             found["buffer_size"] = min(found["buffer_size"], 10**9 // bytes_per_sample(unlimited))
@@ -167,7 +167,7 @@ def _complete(
         usual = {"steps": _ready()["default"][algorithm], **limit}
         return check_settings(algorithm, {**usual, **overrides})
     is_another = game not in BUILT_IN
-    if isinstance(problem, TableProblem) and is_another:
+    if isinstance(problem, TabularProblem) and is_another:
         ready = _for_another_game(agent, problem)
     else:
         ready = _for_our_game(agent, game, problem)

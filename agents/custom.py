@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from ..capture.fast_copies import vector_maker
 from ..core.checks import InputError, unknown
-from ..envs.api import vector_maker
 
 _OURS = ("make_vec", "steps", "seed")
 
@@ -112,7 +112,7 @@ def stages(
     call = bound_call(train, env, offered, copy.deepcopy(dict(settings)))
     with ExitStack() as stack:
         if "stable_baselines3" in sys.modules:
-            from ..envs.as_trained import noting_environments
+            from ..capture.as_trained import noting_environments
 
             stack.enter_context(noting_environments())
         yield from _stages_in(train(*call.args, **call.kwargs), train, steps)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..envs.simulators.table import TableSimulator
-from ..exact.table_problem import TableProblem
+from ..exact.tabular_problem import TabularProblem
 from ..policies.tabular import TabularModel, looks_of
 
 
@@ -18,7 +18,7 @@ class Episodes:
     """
 
     def __init__(
-        self, problem: TableProblem, world: TableProblem, settings: Mapping[str, Any], seed: int
+        self, problem: TabularProblem, world: TabularProblem, settings: Mapping[str, Any], seed: int
     ) -> None:
         self._problem, self.legal = problem, problem.index.legal
         self.count = max(1, min(settings["n_envs"], settings["steps"] // 200))

@@ -14,9 +14,9 @@ import numpy as np
 
 from ..core.arrays import Array, offsets
 from ..core.jit import U, kernel
-from ..exact.mdp.bellman import BellmanEquations
-from ..exact.mdp.graph import Graph
-from ..exact.table_problem import TableProblem
+from ..exact.tables.bellman import BellmanEquations
+from ..exact.tables.graph import Graph
+from ..exact.tabular_problem import TabularProblem
 from ..policies.tabular import TabularModel
 from .counts import Counts, Transitions
 from .episodes import Episodes
@@ -100,7 +100,7 @@ def _cumulative(weights: Array) -> Array:
 
 
 def learn_model(
-    problem: TableProblem, settings: Mapping[str, Any], seed: int, points: int
+    problem: TabularProblem, settings: Mapping[str, Any], seed: int, points: int
 ) -> Iterator[tuple[int, TabularModel]]:
     """Yield the steps taken and the model, at the start and `points` more times."""
     episodes, counts = Episodes(problem, problem, settings, seed), Counts()

@@ -18,14 +18,14 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch.distributions import Distribution
 
 from ..core.arrays import Array
-from ..core.entropy import replaced
+from ..core.randomness import replaced
 from ..envs.sb3_vector import GameVecEnv
 from ..envs.simulators.captured import CapturedSimulator
 from ..exact.problem import Problem
 from ..policies.sb3_files import reshaped, take_shapes
 from ..policies.view import action_space
 from .callback import ExactCallback, as_callbacks
-from .lean import loop
+from .fast_loops import loop
 from .memory import reserve_for_network
 from .network_settings import ACCEPTED, ACTIVATIONS, NETWORK, OWN
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.jit import kernel
 from ..exact.game_problem import BothSeats, GameProblem
-from ..exact.table_problem import TableProblem
+from ..exact.tabular_problem import TabularProblem
 from ..policies.tabular import TabularModel
 from .episodes import Episodes
 
@@ -111,7 +111,7 @@ def _faded(settings: Mapping[str, Any], name: str, done: float) -> float:
 
 
 def learn_table(
-    problem: TableProblem, method: str, settings: Mapping[str, Any], seed: int, points: int
+    problem: TabularProblem, method: str, settings: Mapping[str, Any], seed: int, points: int
 ) -> Iterator[tuple[int, TabularModel]]:
     """Yield the steps taken and the model, at the start and `points` more times."""
     self_play = method == "self-play"

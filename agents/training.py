@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..capture.resolve import named_problem, view_of
 from ..core.checks import InputError, one_of, whole
 from ..envs.registry import built_in_name
-from ..envs.unwrap.resolve import named_problem, view_of
 from ..exact.problem import Problem
-from ..exact.table_problem import TableProblem
+from ..exact.tabular_problem import TabularProblem
 from .catalog import AGENTS, TABULAR, algorithm_of, settings_for
 from .model_based import learn_model
 from .tabular import learn_table
@@ -32,7 +32,7 @@ def learn(
 
         return learn_network(problem, algorithm_of(agent), settings, seed, points, watch, callback)
     problem = problem.unlimited  # `settings` hold its time limit
-    assert isinstance(problem, TableProblem)
+    assert isinstance(problem, TabularProblem)
     if agent == "model-based":
         stages = learn_model(problem, settings, seed, points)
     else:

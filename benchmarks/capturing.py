@@ -7,7 +7,7 @@ import gymnasium as gym
 from playing import ENVS, stepping
 
 import exactgym
-from exactgym.envs.unwrap.capture import memo
+from exactgym.capture.search import memo
 from measure import Work, alone, versus
 
 

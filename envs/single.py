@@ -11,7 +11,7 @@ from ..core.checks import InputError
 from ..core.spaces import read_batch
 from ..exact.actions import BoxActions
 from ..exact.export import Transitions
-from ..exact.table_problem import TableProblem
+from ..exact.tabular_problem import TabularProblem
 from ..games.captured import CapturedMDP
 from ..games.matrices.read import read_matrices
 from ..policies.view import action_space, observation_space
@@ -105,7 +105,7 @@ class GameEnv(gym.Env[Any, Any]):
     @cached_property
     def P(self) -> Transitions:
         """The transition table, as Gymnasium's toy-text environments offer it."""
-        if not isinstance(self._problem, TableProblem):
+        if not isinstance(self._problem, TabularProblem):
             raise AttributeError("P: this game is not finite, so it has no transition table.")
         return Transitions(self._problem)
 

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.resolve import made_env, view_of
 from ..core.arrays import Array
 from ..core.checks import InputError, flag
-from ..envs.unwrap.resolve import made_env, view_of
 from ..exact import export
 from ..exact.actions import BoxActions
 from ..exact.derived import DerivedProblem
 from ..exact.opponents import opponent_name
-from ..exact.table_problem import TableProblem
+from ..exact.tabular_problem import TabularProblem
 from ..games.base import Policy
 from ..policies.answers import Output, read_output
 from ..policies.view import View
 from .forfeits import check_forfeit_of_both
-from .play.check import checked_policy
 from .result import Evaluation
+from .rollout.policy_check import checked_policy
 from .solution import Solution, named_if_optimal
 
 
@@ -148,7 +148,7 @@ def tournament(
 def to_arrays(env: Any) -> export.Arrays:
     """A finite game, with its opponent folded in, as SciPy sparse matrices."""
     problem = view_of(env).problem
-    if not isinstance(problem, TableProblem):
+    if not isinstance(problem, TabularProblem):
         space = problem.action_space
         fix = f" Set {space.discrete_setting}." if isinstance(space, BoxActions) else ""
         raise InputError(f"This game is not finite, so it has no matrices.{fix}")

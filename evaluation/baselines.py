@@ -13,7 +13,7 @@ from ..exact.box_problem import BoxProblem
 from ..exact.problem import Problem
 from ..games.base import Always
 
-MOST_CONSTANTS = 12
+MAX_CONSTANTS = 12
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ def _box_baselines(problem: BoxProblem) -> Baselines:
 def _discrete_baselines(problem: Problem) -> Baselines:
     names, best = problem.game.actions, problem.optimum
     tried = np.arange(len(names))
-    if len(names) > MOST_CONSTANTS:  # those that look best where perfect play goes
+    if len(names) > MAX_CONSTANTS:  # those that look best where perfect play goes
         visits = problem.evaluate("optimal").capped_visits
         tried = np.argsort(visits[visits > 0] @ best.gaps[visits > 0], kind="stable")[
-            :MOST_CONSTANTS
+            :MAX_CONSTANTS
         ]
     values = {a: problem.evaluate(Always(a)).value for a in tried.tolist()}
     action, complete = max(values, key=values.__getitem__), len(tried) == len(names)

@@ -11,8 +11,8 @@ from ..exact.actions import DiscreteActions
 from ..exact.optimum import tied
 from ..exact.problem import Problem
 
-FEWEST_LISTED, MOST_LISTED = 4, 12  # actions in a cell, where there are more
-MOST_VALUES = 60_000  # over all cells, beyond which fewer actions are listed
+FEWEST_LISTED, MAX_LISTED = 4, 12  # actions in a cell, where there are more
+MAX_VALUES = 60_000  # over all cells, beyond which fewer actions are listed
 DIGITS = 5  # of the largest optimal value; the others have as many decimals
 GRID_DECIMALS = 3  # where states are real-valued
 LONGEST_NAME = 200
@@ -78,7 +78,7 @@ def _listed(q: Array, optimal: Array, choices: Array, count: int) -> Array:
 def _discrete(problem: Problem, played: Played, rows: Array, decimals: int) -> dict[str, Any]:
     best, legal, choices = problem.optimum, problem.index.legal[rows], played.choices[rows]
     q, actions = np.where(legal, best.q[rows], np.nan), legal.shape[1]
-    count = min(max(MOST_VALUES // max(len(rows), 1), FEWEST_LISTED), MOST_LISTED)
+    count = min(max(MAX_VALUES // max(len(rows), 1), FEWEST_LISTED), MAX_LISTED)
     if actions <= max(count, 2 * FEWEST_LISTED) or len(problem.index) == 1:
         listed = np.broadcast_to(np.arange(actions), q.shape)
     else:

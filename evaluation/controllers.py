@@ -13,10 +13,10 @@ import numpy as np
 from ..core.arrays import Array, Lookup
 from ..core.checks import InputError
 from ..core.limits import EXACT
-from ..exact.mdp.steps import arrivals_of
 from ..exact.notes import horizon_of
 from ..exact.optimum import Optimum
-from ..exact.table_problem import TableProblem
+from ..exact.tables.steps import arrivals_of
+from ..exact.tabular_problem import TabularProblem
 from ..policies.view import View
 from .look_alikes import OVER, LookAlikes
 
@@ -39,7 +39,7 @@ class Reactive:
 class Tracking:
     """Plays optimally by remembering its row, where the next one follows from what it sees."""
 
-    def __init__(self, problem: TableProblem, alike: LookAlikes) -> None:
+    def __init__(self, problem: TabularProblem, alike: LookAlikes) -> None:
         table, best = problem.table, problem.optimum
         self.alike, self.value, self._actions = alike, best.value, best.actions
         self._count = len(table.decisions)  # fewer than the rows, under a time limit
@@ -79,7 +79,7 @@ def _size(best: Optimum) -> float:
 def best_controller(view: View) -> Reactive | Tracking:
     """Return the simplest controller that attains the table's optimum, or else a reactive one."""
     problem, best, fallbacks = view.problem, view.problem.optimum, []
-    assert isinstance(problem, TableProblem)
+    assert isinstance(problem, TabularProblem)
     for by_masks in (False, True)[: 1 + view.has_masks]:
         alike = LookAlikes(view, by_masks)
         if (actions := alike.actions) is not None:
@@ -107,11 +107,11 @@ class Controls:
 
     def __init__(self, view: View) -> None:
         self.view, self.horizon = view, horizon_of(view.problem)
-        self.sees_states = view.see is None and view.problem.game._interface is None
+        self.sees_states = view.observation is None and view.problem.game._interface is None
 
     @cached_property
     def controller(self) -> Reactive | Tracking:
-        if not isinstance(self.view.problem, TableProblem):
+        if not isinstance(self.view.problem, TabularProblem):
             raise self.view.refusal("hides the real-valued state")
         return best_controller(self.view)
 
@@ -122,14 +122,14 @@ class Controls:
 
     @property
     def needs_memory(self) -> bool:
-        has_table = isinstance(self.view.problem, TableProblem)
+        has_table = isinstance(self.view.problem, TabularProblem)
         return has_table and self._may_be_unsure and isinstance(self.controller, Tracking)
 
     def bracket(self, high: float) -> Bracket:
         """Around the problem's own optimum, `high`."""
         if not self._may_be_unsure:
             return Bracket(high, high, False)
-        if not isinstance(self.view.problem, TableProblem):
+        if not isinstance(self.view.problem, TabularProblem):
             return Bracket(0.0, high, True)  # such a problem is won or lost
         best, value = self.view.problem.optimum, self.controller.value
         low = high if value == best.value else value

@@ -9,10 +9,10 @@ from ..core.arrays import Array
 from ..core.checks import InputError, probability
 from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.derived import with_rewards
-from ..exact.mdp.returns import ReturnDistribution, wasserstein
-from ..exact.mdp.table import CHANCE
 from ..exact.policy_values import PolicyValues
-from ..exact.table_problem import TableProblem
+from ..exact.tables.returns import ReturnDistribution, wasserstein
+from ..exact.tables.table import CHANCE
+from ..exact.tabular_problem import TabularProblem
 from ..policies.adapt import as_function
 from ..policies.base import Critic, PolicyAdapter
 from ..policies.lookups import by_row, is_array
@@ -35,10 +35,10 @@ class CriticError:
 
 def shown_rewards(view: View, critic: Critic, rewards: Array) -> Array:
     """What the model was shown for these rewards, before any shift at an episode's end."""
-    return critic.reward_scale * (view.pay or np.asarray)(rewards)
+    return critic.reward_scale * (view.reward or np.asarray)(rewards)
 
 
-def _as_shown(problem: TableProblem, view: View, critic: Critic) -> TableProblem:
+def _as_shown(problem: TabularProblem, view: View, critic: Critic) -> TabularProblem:
     """`problem` under the model's own discount and rewards."""
     problem = problem.unrolled() if critic.reward_shift else problem
     table, graph = problem.table, problem.table.graph
@@ -59,7 +59,7 @@ def _as_shown(problem: TableProblem, view: View, critic: Critic) -> TableProblem
 def _targets(view: View, critic: Critic, values: PolicyValues) -> tuple[Array, Array]:
     """What the critic would say if it were right about its own policy; and the optimal q."""
     problem = view.problem
-    if isinstance(problem, TableProblem):
+    if isinstance(problem, TabularProblem):
         shown = _as_shown(problem, view, critic)
         own = shown.evaluate_choices(values.choices)
         return own.q if critic.kind == "Q" else own.values[:, None], shown.optimum.q
@@ -118,7 +118,7 @@ def return_distance(policy: PolicyAdapter) -> float:
     view, problem, critic = policy.view, policy.view.problem, policy.critic
     if critic is None or critic.quantiles is None:
         raise InputError("Only a QR-DQN has quantiles of the return. Use return_distribution().")
-    if not isinstance(problem, TableProblem):
+    if not isinstance(problem, TabularProblem):
         raise InputError("This game is not finite, so returns in a model's own units are unknown.")
     actions = policy.sampling(False).evaluate().choices
     truth = _as_shown(problem, view, critic).evaluate_choices(actions)

@@ -170,7 +170,7 @@ class _Menu:
         return moved if is_same else tree
 
 
-class _Search:
+class _TreeSearch:
     """`judge` gives a tree's score, and by row and action the first-order value of a change."""
 
     def __init__(
@@ -328,7 +328,7 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
     legal, judge = searched.index.legal, by_value if policy is None else by_likeness
     work = legal.size * problem.stages
     effort = 6 if work < 100_000 and problem.finite else 2 if work < 400_000 else 1
-    search = _Search(game, searched.states, legal, judge, effort)
+    search = _TreeSearch(game, searched.states, legal, judge, effort)
     trees = list(search.grow(max(sizes)))
     rules = []
     for tree in (menu.seamless(trees[size - 1], search.quantities) for size in sizes):

@@ -10,11 +10,11 @@ from ..core.checks import InputError
 from ..exact.actions import DiscreteActions
 from ..exact.derived import with_table
 from ..exact.game_problem import GameProblem
-from ..exact.mdp.graph import Graph
-from ..exact.mdp.table import FINAL
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
-from ..exact.table_problem import TableProblem
+from ..exact.tables.graph import Graph
+from ..exact.tables.table import FINAL
+from ..exact.tabular_problem import TabularProblem
 from ..games.base import Policy
 
 
@@ -25,7 +25,7 @@ def _masked_share(problem: Problem, values: PolicyValues) -> Array | None:
     return (values.probabilities * ~np.tile(problem.index.legal, (problem.stages, 1))).sum(axis=1)
 
 
-def _until_masked(problem: TableProblem) -> Problem:
+def _until_masked(problem: TabularProblem) -> Problem:
     """Return `problem` where a masked action ends play and pays 1, and nothing else pays."""
     table, graph = problem.table, problem.table.graph
     is_masked = np.zeros(graph.choices, dtype=bool)
@@ -46,7 +46,7 @@ def forfeit_probability(problem: Problem, values: PolicyValues) -> float:
     shares = _masked_share(problem, values)
     if shares is None or not shares.any():
         return 0.0
-    if isinstance(problem, TableProblem) and not problem.has_forfeits:  # play may go on after one
+    if isinstance(problem, TabularProblem) and not problem.has_forfeits:  # play may go on after one
         return min(_until_masked(problem).evaluate_choices(values.choices).value, 1.0)
     return min(float(shares[shares > 0] @ values.plain_visits[shares > 0]), 1.0)
 
@@ -54,7 +54,7 @@ def forfeit_probability(problem: Problem, values: PolicyValues) -> float:
 def forfeit_note(probability: float, problem: Problem | None = None) -> str:
     """Without `problem`, it is not known whether a masked action forfeits the episode."""
     share = np.format_float_positional(100 * probability, 3, fractional=False, trim="-")
-    if problem is None or (isinstance(problem, TableProblem) and not problem.has_forfeits):
+    if problem is None or (isinstance(problem, TabularProblem) and not problem.has_forfeits):
         return f"It takes a masked action in {share}% of episodes." * (probability > 0)
     return f"It forfeits {share}% of episodes, by taking a masked action." * (probability > 0)
 

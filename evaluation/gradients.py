@@ -126,7 +126,7 @@ def sampled_gradient(
 ) -> Array:
     """By generalised advantage estimation, from whole episodes and with its own random numbers."""
     parameters, critic, problem = _parameters(policy), policy.critic, policy.view.problem
-    renamed = policy.view.act is not None or problem.action_map is not None
+    renamed = policy.view.action is not None or problem.action_map is not None
     if renamed or problem.horizon is not None or critic is None:
         raise InputError(
             "A gradient is only sampled for a whole model, without action wrappers or a time limit."

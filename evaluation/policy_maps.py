@@ -16,8 +16,8 @@ from .cell_details import NEGLIGIBLE, Played, Shown, cell_details
 
 NO_MATTER, NOTHING = -1, -2  # in a map: every action is optimal here; no state lies here
 UNKNOWN = -3  # the action in a state that sampled play never met; for a `Box` it is NaN
-MOST_CELLS, MOST_POINTS = 160, 2000  # along a map's axis; with details, along a line
-MOST_PROBABILITIES = 250_000  # in a map's `mixture`
+MAX_CELLS, MAX_POINTS = 160, 2000  # along a map's axis; with details, along a line
+MAX_PROBABILITIES = 250_000  # in a map's `mixture`
 RARE = 0.01  # visits an episode, to all of the faded states together
 INFINITE = 1e29  # a regret above this stands for an infinite one
 SURE = 0.995  # a policy is drawn as a random one unless its action is this likely everywhere
@@ -124,7 +124,7 @@ def _most_visited(cell: Array, visits: Array, among: Array | None = None) -> Sho
 
 def points_of_line(x: Array, weights: Array) -> Shown:
     """The points that can be pointed at: the weightiest of those that lie together."""
-    shown = _most_visited(_cells(x, MOST_POINTS)[0], weights)
+    shown = _most_visited(_cells(x, MAX_POINTS)[0], weights)
     return shown._replace(cells=shown.rows)
 
 
@@ -195,7 +195,7 @@ def _on_map(by_cell: dict[str, Array], cells: Array, shape: tuple[int, int]) -> 
         empty = np.int32(NOTHING) if name in ("learned", "optimal") else each.dtype.type(0)
         maps[name] = np.full((*shape, *each.shape[1:]), empty)
         maps[name][np.unravel_index(cells, shape)] = each
-    if "mixture" in maps and maps["mixture"].size > MOST_PROBABILITIES:
+    if "mixture" in maps and maps["mixture"].size > MAX_PROBABILITIES:
         maps["speckle"] = speckled(maps.pop("mixture")).astype(np.int32)
     return maps
 
@@ -207,7 +207,7 @@ def policy_map(
 
     `most` is another limit on the cells along an axis.
     """
-    most = most or MOST_CELLS
+    most = most or MAX_CELLS
     best, count = problem.optimum, len(problem.index)
     regret = np.nan_to_num(values.regrets.reshape(-1, count).sum(axis=0), posinf=10 * INFINITE)
     played = _played(problem, values)

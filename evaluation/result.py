@@ -8,8 +8,8 @@ import numpy as np
 from ..core.arrays import Array, read_only
 from ..core.checks import InputError, whole
 from ..exact.actions import BoxActions
-from ..exact.mdp.returns import ReturnDistribution
 from ..exact.policy_values import PolicyValues
+from ..exact.tables.returns import ReturnDistribution
 from ..policies.base import PolicyAdapter
 from .baselines import baseline_value, gain
 from .controllers import Bracket, Controls
@@ -194,7 +194,7 @@ class Evaluation:
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw this policy, on the Matplotlib axes `ax` or in a new figure."""
-        from .policy_plots import plot_panel
+        from ..figures.policy_plots import plot_panel
 
         return plot_panel(
             policy_map(self._problem, self._values, self.is_upper_bound), "policy", ax
@@ -206,7 +206,7 @@ class Evaluation:
         Args:
             ax: three axes to draw those on; or one, for the regret alone.
         """
-        from .policy_plots import plot_on, plot_policy
+        from ..figures.policy_plots import plot_on, plot_policy
 
         picture = policy_map(self._problem, self._values, self.is_upper_bound)
         return plot_policy(picture) if ax is None else plot_on(picture, ax)

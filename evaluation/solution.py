@@ -14,7 +14,7 @@ from ..core.spaces import all_actions, columns, join, read_batch
 from ..exact.box_problem import ACTION_GRID, BoxProblem
 from ..exact.problem import Problem
 from ..exact.states import ObservationIndex
-from ..exact.table_problem import TableProblem
+from ..exact.tabular_problem import TabularProblem
 from ..games.base import VectorGame
 from ..policies.base import GreedyModel
 from ..policies.view import View
@@ -47,7 +47,7 @@ class Solution(GreedyModel):
 
     def __init__(self, view: View) -> None:
         self._view, self._problem, self._labels = view, view.problem, Labels(view)
-        if view.hides and not isinstance(view.problem, TableProblem):
+        if view.hides and not isinstance(view.problem, TabularProblem):
             raise view.refusal("hides differences between the states of a game that is not finite")
         self.value, self.error = view.problem.value()
         self._controls = Controls(view)
@@ -124,7 +124,7 @@ class Solution(GreedyModel):
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw the optimal policy, on the Matplotlib axes `ax` or in a new figure."""
-        from .policy_plots import plot_panel
+        from ..figures.policy_plots import plot_panel
 
         values = self._problem.evaluate("optimal")
         return plot_panel(policy_map(self._problem, values, self.is_upper_bound), "optimal", ax)
@@ -142,10 +142,10 @@ class Solution(GreedyModel):
 
     def _rows(self, batch: Array) -> Array:
         """Where no two states look alike."""
-        if self._view.see is None:
+        if self._view.observation is None:
             return self._problem.by_observation.rows_of(batch)
-        finals = self._view.see(self._problem.final_states)
-        return ObservationIndex(self._view.see(self._problem.states), finals).rows_of(batch)
+        finals = self._view.observation(self._problem.final_states)
+        return ObservationIndex(self._view.observation(self._problem.states), finals).rows_of(batch)
 
     def _step(self, step: int) -> int:
         return whole("step", step, 0) * (self.horizon is not None)

@@ -14,10 +14,10 @@ from ..core.checks import InputError
 from ..core.limits import TIE
 from ..games.explicit import ExplicitMDP
 from .actions import BoxActions
-from .mdp.build import build_table
-from .mdp.table import Table
 from .policy_values import PolicyValues
 from .problem import Problem
+from .tables.build import build_table
+from .tables.table import Table
 
 REACH = 9.0  # standard deviations; the normal tails beyond hold 2e-19
 NINETY = 1.6448536269514722  # standard deviations, within which 90% of draws fall

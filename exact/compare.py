@@ -6,7 +6,7 @@ import numpy as np
 
 from .opponents import Opponent
 from .problem import Problem
-from .table_problem import TableProblem
+from .tabular_problem import TabularProblem
 
 
 def _who_plays(opponent: Opponent | None) -> Any:
@@ -17,7 +17,7 @@ def have_same_outcomes(a: Problem, b: Problem) -> bool:
     """Whether they have the same rows, outcomes and legal actions."""
     if a is b:
         return True
-    if not (isinstance(a, TableProblem) and isinstance(b, TableProblem)):
+    if not (isinstance(a, TabularProblem) and isinstance(b, TabularProblem)):
         return a.game == b.game and _who_plays(a.opponent) == _who_plays(b.opponent)
     mine, theirs = ((*t.graph.arrays, t.prob, t.reward, t.legal) for t in (a.table, b.table))
     return all(x is y or np.array_equal(x, y) for x, y in zip(mine, theirs, strict=True))

@@ -16,14 +16,14 @@ from ..core.limits import InexactWarning
 from ..games.base import BaseGame, Policy
 from .actions import DiscreteActions
 from .box_problem import BoxProblem
-from .mdp import steps, transforms
-from .mdp.table import Table
-from .mdp.timed import TimedMDP, stage_of
 from .optimum import Optimum
 from .policy_values import PolicyValues
 from .problem import Problem
 from .states import StateIndex
-from .table_problem import TableProblem
+from .tables import steps, transforms
+from .tables.finite_horizon import TimedMDP, stage_of
+from .tables.table import Table
+from .tabular_problem import TabularProblem
 from .timed_values import TimedOptimum, TimedPolicyValues
 
 
@@ -35,7 +35,7 @@ def _without_row(nearby: Problem) -> NoReturn:
     )
 
 
-class DerivedProblem(TableProblem):
+class DerivedProblem(TabularProblem):
     """A problem with a changed table. Its states stay the original's."""
 
     def __init__(
@@ -47,7 +47,7 @@ class DerivedProblem(TableProblem):
         action_map: Array | None = None,
     ) -> None:
         self.original, self._table, self._renames = original, table, action_map is not None
-        if isinstance(original, TableProblem):
+        if isinstance(original, TabularProblem):
             self.checks_forfeit, before = original.checks_forfeit, original.table
             if table is not before:
                 self._table = replace(table, beside=before.beside + before.footprint.solving)
@@ -98,7 +98,7 @@ class DerivedProblem(TableProblem):
 
     @property
     def has_forfeits(self) -> bool:
-        return not isinstance(self.original, TableProblem) or self.original.has_forfeits
+        return not isinstance(self.original, TabularProblem) or self.original.has_forfeits
 
     @cached_property
     def states(self) -> Array:
@@ -153,7 +153,7 @@ class DerivedProblem(TableProblem):
 class MaskedProblem(DerivedProblem):
     """With a wrapper's masks in place of the game's. A masked action does what it did before."""
 
-    def __init__(self, original: TableProblem, legal: Array) -> None:
+    def __init__(self, original: TabularProblem, legal: Array) -> None:
         super().__init__(original, replace(original.table, legal=legal), original.discount)
         self.checks_forfeit = False
 
@@ -180,7 +180,7 @@ class MaskedProblem(DerivedProblem):
 class RewardedProblem(DerivedProblem):
     """With the rewards that wrappers pay. `changes` has the new reward for each of the old."""
 
-    def __init__(self, original: TableProblem, table: Table, changes: dict[float, float]) -> None:
+    def __init__(self, original: TabularProblem, table: Table, changes: dict[float, float]) -> None:
         super().__init__(original, table, original.discount)
         self._changes, self.checks_forfeit = changes, False
         if self.game.payoff != BaseGame.payoff:
@@ -207,7 +207,7 @@ class RewardedProblem(DerivedProblem):
         changed = self.original.with_discount(discount)
         if changed is self.original:
             return self
-        assert isinstance(changed, TableProblem)
+        assert isinstance(changed, TabularProblem)
         rewarded = with_step_rewards(changed, self._changed)
         assert rewarded is not None  # a discount moves no reward to another edge
         return rewarded
@@ -239,7 +239,7 @@ class TimedProblem(DerivedProblem):
             worst = replace(self._timed, mdp=self._opposite).solve()
         return -worst.values - worst.errors.max()
 
-    def unrolled(self) -> TableProblem:
+    def unrolled(self) -> TabularProblem:
         table = transforms.unroll(self.table, self.horizon)
         return DerivedProblem(self.original, table, self.discount, self.horizon)
 
@@ -258,7 +258,7 @@ def with_limits(problem: Problem, horizon: int | None, discount: float | None) -
         discount = problem.discount
     if isinstance(problem, BoxProblem) or (horizon is None and discount == problem.discount):
         return problem
-    if not isinstance(problem, TableProblem):
+    if not isinstance(problem, TabularProblem):
         what = "a discount" if horizon is None else f"TimeLimit({horizon})"
         raise InputError(
             f"{type(problem.game).__name__} cannot be solved exactly under {what}. Remove it."
@@ -277,21 +277,21 @@ def with_action_map(problem: Problem, action_map: Array) -> Problem:
     if isinstance(problem, BoxProblem):
         table = problem.table_of(action_map)
     else:
-        assert isinstance(problem, TableProblem)
+        assert isinstance(problem, TabularProblem)
         table = transforms.remap(problem.table, action_map)
     return DerivedProblem(problem, table, problem.discount, action_map=action_map)
 
 
 def with_masks(problem: Problem, legal: Array) -> Problem:
     """The finite `problem` where the optimum and random play keep to `legal`, by row and action."""
-    assert isinstance(problem, TableProblem)
+    assert isinstance(problem, TabularProblem)
     if problem.raises is not None:
         legal = legal & ~problem.raises
         legal = np.where(legal.any(axis=1, keepdims=True), legal, problem.index.legal)
     return problem if np.array_equal(legal, problem.index.legal) else MaskedProblem(problem, legal)
 
 
-def with_step_rewards(problem: TableProblem, change: Callable[[Array], Array]) -> Problem | None:
+def with_step_rewards(problem: TabularProblem, change: Callable[[Array], Array]) -> Problem | None:
     """`problem` where a step that paid r pays change(r); None if its table cannot show that."""
     changes: dict[float, float] = {}
 
@@ -307,7 +307,7 @@ def with_step_rewards(problem: TableProblem, change: Callable[[Array], Array]) -
     return problem if is_same else RewardedProblem(problem, table, changes)
 
 
-def with_rewards(problem: TableProblem, reward: Array, discount: float) -> TableProblem:
+def with_rewards(problem: TabularProblem, reward: Array, discount: float) -> TabularProblem:
     """`problem` with other rewards, by edge, and another discount."""
     table = replace(problem.table, paid=reward)
     derived = with_table(problem, table, discount)

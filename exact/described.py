@@ -3,7 +3,7 @@
 import re
 
 from ..core.checks import InputError
-from ..core.typed import tidy
+from ..core.typed_input import tidy
 from .states import StateIndex
 
 

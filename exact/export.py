@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ..core.arrays import Array
-from .mdp.arrivals import Arrivals, arrivals
 from .problem import observation_bounds
-from .table_problem import TableProblem
+from .tables.eliminate_chance import Arrivals, arrivals
+from .tabular_problem import TabularProblem
 
 
 class Arrays(NamedTuple):
@@ -27,7 +27,7 @@ class Arrays(NamedTuple):
     start_reward: float  # earned before the first decision, as when the opponent moves first
 
 
-def to_arrays(problem: TableProblem) -> Arrays:
+def to_arrays(problem: TabularProblem) -> Arrays:
     from scipy import sparse
 
     table = problem.table
@@ -57,7 +57,7 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
     row of `solve(env).observations`, and the states that end an episode are numbered after those.
     """
 
-    def __init__(self, problem: TableProblem) -> None:
+    def __init__(self, problem: TabularProblem) -> None:
         self._table = table = problem.table
         self._rows, self._actions = table.legal.shape
         self._numbers = np.arange(self._rows + len(table.finals))
@@ -74,7 +74,7 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
         self._row = np.full(self._count, -1)
         self._row[self._numbers[: self._rows]] = np.arange(self._rows)
 
-    def _number_as_captured(self, problem: TableProblem) -> None:
+    def _number_as_captured(self, problem: TabularProblem) -> None:
         """By observation only where that is a state's own number."""
         interface, states = problem.game._interface, self._table.states[:, self._table.row >= 0]
         assert interface is not None

@@ -11,13 +11,13 @@ from ..core.limits import reserve_table
 from ..games.base import BaseGame, Policy, VectorGame
 from ..games.game import StoppingMDP
 from .actions import DiscreteActions
-from .mdp import transforms
-from .mdp.build import build_table
-from .mdp.table import CHANCE, FINAL, Table
 from .opponents import Minimax, host_of, read_opponent, seat_opponent, solve_minimax
 from .problem import Problem
 from .states import StateIndex, first_alike
-from .table_problem import TableProblem
+from .tables import transforms
+from .tables.build import build_table
+from .tables.table import CHANCE, FINAL, Table
+from .tabular_problem import TabularProblem
 
 
 class GameTable:
@@ -57,7 +57,7 @@ class GameTable:
         return solve_minimax(self.game, self.table)
 
 
-class GameProblem(TableProblem):
+class GameProblem(TabularProblem):
     """A finite game, with its opponent seated if it has one."""
 
     def __init__(
@@ -131,7 +131,7 @@ class GameProblem(TableProblem):
         return np.concatenate([v, self.game.total - v]) * (self.table.kind != FINAL)
 
 
-class BothSeats(TableProblem):
+class BothSeats(TabularProblem):
     """A two-player game with nobody seated, for play between two agents.
 
     The first half of the rows are player 0's to decide. States and rewards are all player 0's.

@@ -17,10 +17,10 @@ from ..core.jit import kernel
 from ..core.limits import InexactWarning
 from ..games.matrices.game import MatrixMDP
 from .actions import DiscreteActions
-from .mdp.graph import Graph
-from .mdp.table import CHANCE, DECISION, FINAL, Table
 from .problem import Problem
-from .table_problem import TableProblem
+from .tables.graph import Graph
+from .tables.table import CHANCE, DECISION, FINAL, Table
+from .tabular_problem import TabularProblem
 
 # Where episodes can lose without limit, the floor is under the loss of this many steps. The greater
 # is for where even the best play does, so that only a time limit gives it a value.
@@ -57,7 +57,7 @@ def _worst_episode(
     return worst.min()
 
 
-class _Losses(TableProblem):
+class _Losses(TabularProblem):
     """A problem without its gains and its discount."""
 
     checks_forfeit = False
@@ -85,7 +85,7 @@ class _Losses(TableProblem):
         return LONGEST * step
 
 
-class MatrixProblem(TableProblem):
+class MatrixProblem(TabularProblem):
     """Its table shares the game's arrays."""
 
     game: MatrixMDP

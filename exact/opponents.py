@@ -10,13 +10,13 @@ from ..core.arrays import Array
 from ..core.checks import InputError, one_of, plain_name
 from ..core.limits import EXACT, warn_inexact
 from ..games.base import BaseGame, Policy, VectorGame
-from .mdp import transforms
-from .mdp.bellman import BellmanEquations
-from .mdp.build import build_table, name_choice
-from .mdp.solver.bounds import solve_unbounded
-from .mdp.solver.equations import Solved
-from .mdp.table import Table
 from .optimum import tied
+from .solver.bounds import solve_unbounded
+from .solver.equations import Solved
+from .tables import transforms
+from .tables.bellman import BellmanEquations
+from .tables.build import build_table, name_choice
+from .tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)

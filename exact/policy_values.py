@@ -10,10 +10,10 @@ import numpy as np
 
 from ..core.arrays import Array, as_probabilities
 from ..core.checks import InputError
-from .mdp.finite_mdp import FiniteMDP
-from .mdp.returns import ReturnDistribution, merged, return_distribution, return_variance
-from .mdp.solver.end_components import end_components
 from .optimum import Optimum, tied
+from .solver.end_components import end_components
+from .tables.finite_mdp import FiniteMDP
+from .tables.returns import ReturnDistribution, merged, return_distribution, return_variance
 
 
 class PolicyValues:

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from ..core.arrays import Array
-from .mdp.finite_mdp import FiniteMDP
-from .mdp.solver.equations import Solved
-from .mdp.solver.ties import soonest
 from .optimum import Optimum
+from .solver.equations import Solved
+from .solver.ties import soonest
+from .tables.finite_mdp import FiniteMDP
 
 
 class TableOptimum(Optimum):

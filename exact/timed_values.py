@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from ..core.arrays import Array
-from .mdp import transforms
-from .mdp.finite_mdp import FiniteMDP
-from .mdp.returns import ReturnDistribution
-from .mdp.timed import TimedMDP
 from .optimum import Optimum
 from .policy_values import PolicyValues, TablePolicyValues
+from .tables import transforms
+from .tables.finite_horizon import TimedMDP
+from .tables.finite_mdp import FiniteMDP
+from .tables.returns import ReturnDistribution
 
 
 class TimedOptimum(Optimum):

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..capture.live_reads import refusing_live_reads
+from ..capture.played import Played
 from ..core.arrays import Array
-from ..envs.unwrap.live_reads import refusing_live_reads
-from ..envs.unwrap.played import Played
 from ..evaluation.api import checked_evaluation
 from ..evaluation.diagnosis import Diagnosis, diagnose
 from ..evaluation.mistakes import costliest_mistakes
-from ..evaluation.play.episodes import generator_for
-from ..evaluation.play.estimate import Estimate, estimate_played
-from ..evaluation.play.under_wrappers import estimate_under_wrappers, try_out
 from ..evaluation.result import Evaluation
+from ..evaluation.rollout.episodes import generator_for
+from ..evaluation.rollout.estimate import Estimate, estimate_played
+from ..evaluation.rollout.under_wrappers import estimate_under_wrappers, try_out
 from ..exact.actions import DiscreteActions
 from ..exact.policy_values import PolicyValues
 from ..policies.adapt import knows_the_state
@@ -32,7 +32,7 @@ from .store.checkpoints import model_files
 from .store.run import Interval
 
 if TYPE_CHECKING:
-    from ..envs.as_trained import Wrappers
+    from ..capture.as_trained import Wrappers
 
 
 class Score(NamedTuple):
@@ -182,7 +182,7 @@ class Scorer:
 
     def _as_trained(self, model: Any, wrappers: "Wrappers") -> Checkpoint:
         """Score an SB3 model under the wrappers that it was trained in."""
-        from ..envs.as_trained import failing_under_wrappers
+        from ..capture.as_trained import failing_under_wrappers
 
         view, episodes = self._view, self._plan.scoring.episodes
         if wrappers.changing.is_bare:
@@ -202,7 +202,7 @@ class Scorer:
         if self._plan.agent.code is None or knows_the_state(agent):
             return self._exact(agent, None, self._view)
         if "stable_baselines3" in sys.modules:
-            from ..envs.as_trained import wrappers_of
+            from ..capture.as_trained import wrappers_of
             from ..policies.sb3 import is_model
 
             if is_model(agent):

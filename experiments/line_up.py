@@ -13,7 +13,7 @@ from ..envs.registry import find_game
 from ..exact.problem import Problem
 from .plan import Plan, agent_name, divide_settings, make_agent
 from .study import Study, told_apart
-from .study_values import MOST_RUNS
+from .study_values import MAX_RUNS
 from .task import make_task
 
 
@@ -43,9 +43,9 @@ def line_up(
     chosen = [agent_name(agent) for agent in agents or ()]
     everyone = chosen or [agent for each in usual for agent in each]
     own, overrides = divide_settings(settings, entries, everyone)
-    seeds, plans = whole("seeds", seeds, 1, MOST_RUNS), []
-    if seeds * sum(len(chosen or budgets) for budgets in usual) > MOST_RUNS:
-        raise InputError(f"That is over {MOST_RUNS:,} runs. Use fewer seeds.")
+    seeds, plans = whole("seeds", seeds, 1, MAX_RUNS), []
+    if seeds * sum(len(chosen or budgets) for budgets in usual) > MAX_RUNS:
+        raise InputError(f"That is over {MAX_RUNS:,} runs. Use fewer seeds.")
     for entry, given, budgets in zip(entries, own, usual, strict=True):
         task, problem = make_task(entry, given)
         problem.check_size()

@@ -14,7 +14,7 @@ from ..envs.registry import Entry, find_game
 from ..exact.problem import Problem
 from .parsing import write_value
 from .plan import Agent, Plan, Scoring, make_agent
-from .study_values import MOST_RUNS, at, read_toml, seeds_in, table, value
+from .study_values import MAX_RUNS, at, read_toml, seeds_in, table, value
 from .task import Task, make_task
 
 FILE_FORMAT = 1
@@ -147,9 +147,9 @@ class Pairing:
 
 
 def _check_count(runs: int) -> None:
-    if runs > MOST_RUNS:
+    if runs > MAX_RUNS:
         raise InputError(
-            f"The study has {min(runs, 10**18):,} runs or more, which is over {MOST_RUNS:,}. Sweep "
+            f"The study has {min(runs, 10**18):,} runs or more, which is over {MAX_RUNS:,}. Sweep "
             "fewer values, or use fewer seeds."
         )
 

@@ -20,9 +20,9 @@ from ..core.checks import (
 )
 from .parsing import DEEPEST, read_value, setting_name, too_deep
 
-MOST_RUNS = 1_000_000
-MOST_BYTES = 1_000_000  # in a study file
-MOST_DIGITS = 100  # in a number
+MAX_RUNS = 1_000_000
+MAX_BYTES = 1_000_000  # in a study file
+MAX_DIGITS = 100  # in a number
 _NO_BREAK = "<a no-break space>"
 # Strings and comments. One that is never closed matches too, so no text is scanned twice.
 _QUOTED = re.compile(
@@ -47,12 +47,12 @@ def at(place: str) -> Iterator[None]:
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from None
-    if len(content) > MOST_BYTES:
+    if len(content) > MAX_BYTES:
         raise InputError(
-            f"{path} is over {MOST_BYTES:,} bytes, the most that a study file may have. Use a "
+            f"{path} is over {MAX_BYTES:,} bytes, the most that a study file may have. Use a "
             "sweep and a count of seeds in place of long lists, or split the study."
         )
     try:
@@ -67,9 +67,9 @@ def _check_words(path: Path, text: str) -> None:
     for word in re.findall(r"[\w. \t-]+", bare):
         if word.count(".") > DEEPEST:
             raise too_deep(str(path))
-    if long := re.search(rf"[0-9a-fA-F_]{{{MOST_DIGITS + 1}}}", bare):
+    if long := re.search(rf"[0-9a-fA-F_]{{{MAX_DIGITS + 1}}}", bare):
         raise InputError(
-            f"{path} has a number of over {MOST_DIGITS} digits, which begins {long[0]:.12}. "
+            f"{path} has a number of over {MAX_DIGITS} digits, which begins {long[0]:.12}. "
             "Write a smaller one, or use an exponent, as in 1e6."
         )
 
@@ -133,7 +133,7 @@ def table(given: Any, allowed: tuple[str, ...] | None = None) -> dict[str, Any]:
 
 def value(name: str, given: Any) -> Any:
     """A number, a percentage or a flag may also be written as text."""
-    given, spelled = with_percents(given), rf"(?i)[-+\d._e]{{1,{MOST_DIGITS}}}|true|false"
+    given, spelled = with_percents(given), rf"(?i)[-+\d._e]{{1,{MAX_DIGITS}}}|true|false"
     if isinstance(given, str) and re.fullmatch(spelled, given.strip()):
         given = read_value(given)
     if isinstance(given, list):
@@ -145,7 +145,7 @@ def value(name: str, given: Any) -> Any:
 def seeds_in(given: Any) -> range | list[int]:
     given = value("seeds", given)
     if not isinstance(given, list):
-        return range(whole("seeds", given, 1, MOST_RUNS))
+        return range(whole("seeds", given, 1, MAX_RUNS))
     seeds = [read_seed(each) for each in given]
     if not seeds or len(set(seeds)) < len(seeds):
         raise InputError(f"seeds is {given}, but it must list one or more different seeds.")

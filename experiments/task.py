@@ -9,14 +9,14 @@ from typing import Any
 
 import gymnasium as gym
 
+from ..capture.fast_copies import environment_for
+from ..capture.resolve import named_problem
 from ..core.arrays import jsonable
 from ..core.checks import Percent, refuse_thousands
 from ..core.user_code import UserCode
-from ..envs.api import environment_for
 from ..envs.foreign import Foreign
 from ..envs.problems import against, defaults, problem_for, rules_for
 from ..envs.registry import BUILT_IN, GAMES, Entry, find_game, game_in
-from ..envs.unwrap.resolve import named_problem
 from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
 from .parsing import write_value

@@ -15,14 +15,14 @@ import numpy as np
 from ..agents.catalog import TABULAR, algorithm_of
 from ..agents.custom import Stage, stages
 from ..agents.training import learn, read_seed
+from ..capture.missing_info import explaining_fast_copies
 from ..core.progress import show_progress
-from ..envs.missing_info import explaining_fast_copies
 from ..envs.registry import find_game
 from ..envs.simulators.base import watched_by
 from ..evaluation.api import exploitability
 from ..evaluation.baselines import baseline_name, baselines, gain
-from ..evaluation.play.meter import RegretMeter
 from ..evaluation.policy_maps import policy_map
+from ..evaluation.rollout.meter import RegretMeter
 from ..exact.problem import Problem
 from ..policies.view import View
 from .checkpoint import Checkpoint, Score, Scorer

@@ -13,7 +13,7 @@ from ..core.spaces import Interface, columns, one_by_one, parts, read_batch
 from .base import Layout
 from .explicit import ExplicitMDP
 
-MOST_NUMBERS = 8  # in an observation that is still put into words
+MAX_NUMBERS = 8  # in an observation that is still put into words
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,7 +90,7 @@ class CapturedMDP(ExplicitMDP):
         """By the two numbers of an observation or a state, or failing that by the first two."""
         inside = {name: each[state[0]] for name, each in self.variables.items()}
         seen = self.quantities(state)
-        few = 2 <= len(seen) <= MOST_NUMBERS or (len(seen) == 1 and len(inside) != 2)
+        few = 2 <= len(seen) <= MAX_NUMBERS or (len(seen) == 1 and len(inside) != 2)
         axes = list((seen if few or not inside else inside).items())
         if len(axes) == 1:
             return Layout(axes[0][1], axes[0][0])
@@ -111,7 +111,7 @@ class CapturedMDP(ExplicitMDP):
     def describe(self, state: Sequence[Any]) -> str:
         i, interface, words = state[0], self.interface, []
         packed = interface.observations[self.shown[i], None]
-        is_short = sum(column.size for column in columns(packed)) <= MOST_NUMBERS
+        is_short = sum(column.size for column in columns(packed)) <= MAX_NUMBERS
         if is_short:
             words.append(
                 f"observation {_plain(one_by_one(interface.observation_space, packed)[0])}"

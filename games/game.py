@@ -9,9 +9,9 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError, flag, number, probability, unknown, whole
-from ..core.entropy import without_draws
 from ..core.limits import reserve_table
 from ..core.progress import show_progress
+from ..core.randomness import without_draws
 from .base import ROUNDING, Outcome, settings_of
 from .explicit import ExplicitMDP
 
@@ -84,7 +84,7 @@ def _unrounded(prob: Any) -> Any:
     return 0.0 if isinstance(prob, float | np.floating) and -ROUNDING <= prob < 0 else prob
 
 
-class _Search:
+class _StateSearch:
     """Finds every state that play can reach, breadth first."""
 
     def __init__(self, game: Game) -> None:
@@ -197,7 +197,7 @@ class _Search:
                 show_progress("Listing states", s, len(self.labels))
 
 
-def _features(search: _Search, states: list[Any]) -> Array | None:
+def _features(search: _StateSearch, states: list[Any]) -> Array | None:
     seen = [search.game.observe(search.state(label)) for label in states]
     if seen[0] is None:
         return None
@@ -232,7 +232,7 @@ def list_game(game: Game, first: bool = True) -> ExplicitMDP:
 
 
 def _listed(game: Game, first: bool) -> ExplicitMDP:
-    search = _Search(game)
+    search = _StateSearch(game)
     if not hasattr(game, "start"):
         raise InputError(f"{search.name} has no start. Set it to the first state.")
     starts = game.start if isinstance(game.start, Mapping) else None

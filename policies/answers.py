@@ -102,7 +102,7 @@ class Reader:
         if isinstance(given, ContinuousPolicy):
             return given
         if is_distribution(given) and not self.output:
-            from .torch_laws import read_distribution
+            from .distributions import read_distribution
 
             self.has_distribution = True
             self._slack = 2e-2  # it may be of half precision, and torch samples in proportion

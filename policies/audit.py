@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.entropy import GeneratorStates, watching_entropy
 from ..core.heap import Field, Heap
+from ..core.randomness import GeneratorStates, watching_entropy
 from ..core.spaces import one_by_one
 from .answers import Reader
 from .base import Answer, NotExact, not_exact

@@ -31,6 +31,7 @@ from ..exact.box_problem import ContinuousPolicy
 from .audit import Checks
 from .base import Answer, Behaviour, Critic, Parameters, PolicyAdapter, not_exact
 from .calling import Convention, Question
+from .distributions import DRAWS, Gaussian, check_gaussian, distribution_of, floats
 from .functions import PredictAdapter, recurrent
 from .torch import (
     SAMPLE,
@@ -43,7 +44,6 @@ from .torch import (
     runs_library_code,
     version_of,
 )
-from .torch_laws import DRAWS, Gaussian, check_gaussian, distribution_of, floats
 from .view import View, scaling_of
 
 _DRAWING = ("predict", "_predict", "get_distribution", "_get_action_dist_from_latent")

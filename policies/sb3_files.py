@@ -18,8 +18,8 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from ..core.checks import InputError
-from ..core.entropy import seeded_globally
 from ..core.limits import reserve
+from ..core.randomness import seeded_globally
 from .pickles import Described, NeedsCode, describe, rebuild
 
 # A zip does not name its algorithm, but these have a class of policy each. DDPG loads as TD3.

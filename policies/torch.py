@@ -20,8 +20,8 @@ from .answers import Output, is_distribution
 from .audit import Checks, differing
 from .base import Answer, Parameters, PolicyAdapter
 from .calling import ARRAYS, Convention, Fit, Question, Trial, comparable
+from .distributions import Gaussian, floats
 from .functions import FunctionAdapter
-from .torch_laws import Gaussian, floats
 from .view import View, describe_space
 
 # In evaluation mode these draw nothing, keep nothing, and treat each row of a batch alone.

@@ -81,10 +81,10 @@ class View:
     problem: Problem
     observation_space: spaces.Space[Any]
     action_space: spaces.Space[Any]
-    see: Callable[[Array], Array] | None = None  # states to wrapped observations
-    act: Callable[[Array, Array], Array] | None = None  # states and `Box` actions to the game's
+    observation: Callable[[Array], Array] | None = None  # states to wrapped observations
+    action: Callable[[Array, Array], Array] | None = None  # states and `Box` actions to the game's
     mask: Callable[[Array], Array] | None = None  # states to a wrapper's own action masks
-    pay: Callable[[Array], Array] | None = None  # what running normalisers make of rewards
+    reward: Callable[[Array], Array] | None = None  # what running normalisers make of rewards
     wrappers: tuple[str, ...] = ()  # those that change observations or actions
     scaling: Scaling = None
     is_played: bool = False  # whether observations come from real wrappers, and not from `observe`
@@ -100,7 +100,7 @@ class View:
 
     def observe(self, states: Array) -> Array:
         """Packed, as `core.spaces` says."""
-        return shown(self.problem, states) if self.see is None else self.see(states)
+        return shown(self.problem, states) if self.observation is None else self.observation(states)
 
     def masks(self, states: Array) -> Array:
         """As the environment gives them to a policy."""
@@ -139,22 +139,22 @@ class View:
     def flattened(self) -> "View":
         """With the observations that our own networks are trained on."""
         interface = self.problem.game._interface
-        if interface is None or self.see is not None or self.is_played:
+        if interface is None or self.observation is not None or self.is_played:
             return self
         flat = interface.flattened
         return replace(
             self,
             observation_space=flat.observation_space,
-            see=lambda states: flat.observations[self.problem.observe(states)],
+            observation=lambda states: flat.observations[self.problem.observe(states)],
         )
 
     @cached_property
     def has_look_alikes(self) -> bool:
         """Whether wrappers that are no part of the problem make two of its observations alike."""
-        if self.see is None:
+        if self.observation is None:
             return False
         own, states = self.problem.index.observations, self.problem.states
-        return bool((own[first_alike(self.see(states))] != own).any())
+        return bool((own[first_alike(self.observation(states))] != own).any())
 
     @property
     def is_upper_bound(self) -> bool:
@@ -166,7 +166,7 @@ class View:
         return self.note_if(self.is_upper_bound)
 
     def note_if(self, is_upper_bound: bool) -> str:
-        return note_on(self.problem, is_upper_bound, self.pay is not None)
+        return note_on(self.problem, is_upper_bound, self.reward is not None)
 
     def is_like(self, other: "View") -> bool:
         """Whether the two have one problem, and show it alike."""
@@ -182,7 +182,7 @@ class View:
 
     def own_actions(self, states: Array, actions: Array) -> Array:
         """The game's own for the agent's `Box` actions, k for each of the n states."""
-        return actions if self.act is None else self.act(states, actions)
+        return actions if self.action is None else self.action(states, actions)
 
     def own_choices(
         self, states: Array, choices: Array | ContinuousPolicy
@@ -200,11 +200,11 @@ class View:
 
         None without such wrappers. They are refused if the optimum under them is not the game's.
         """
-        if self.act is None:
+        if self.action is None:
             return None
         problem, space = self.problem, self.action_space
         assert isinstance(problem, BoxProblem) and isinstance(space, spaces.Box)
-        act, wanted = partial(self.act, problem.states), problem.optimum.actions
+        act, wanted = partial(self.action, problem.states), problem.optimum.actions
         ends = np.clip([space.low[0], space.high[0]], -1e6, 1e6)
         below, above = (np.full(wanted.shape, end, np.float32) for end in ends)
         if (act(below) > act(above)).any():

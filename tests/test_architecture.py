@@ -9,7 +9,18 @@ import pytest
 import exactgym
 from helpers import ROOT, python
 
-FOLDERS = ("core", "games", "exact", "policies", "envs", "evaluation", "agents", "experiments")
+FOLDERS = (
+    "core",
+    "games",
+    "exact",
+    "policies",
+    "envs",
+    "capture",
+    "figures",
+    "evaluation",
+    "agents",
+    "experiments",
+)
 
 
 def imports(root):

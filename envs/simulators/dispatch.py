@@ -3,7 +3,7 @@
 from ...exact.builtin.continuous_race import ContinuousRaceProblem
 from ...exact.builtin.time_trial import PaceGridProblem, PaceProblem
 from ...exact.problem import Problem
-from ...exact.table_problem import TableProblem
+from ...exact.tabular_problem import TabularProblem
 from .base import Simulator
 from .captured import CapturedSimulator
 from .continuous import DensitySimulator, PaceSimulator
@@ -15,11 +15,11 @@ def simulator_for(problem: Problem, count: int, random_starts: float = 0.0) -> S
     if isinstance(problem, PaceProblem):
         return PaceSimulator(problem, count, random_starts)
     if isinstance(problem.root, PaceGridProblem) and problem.action_map is None:
-        assert isinstance(problem, TableProblem)
+        assert isinstance(problem, TabularProblem)
         return PaceGridSimulator(problem, count, random_starts)
     if isinstance(problem, ContinuousRaceProblem):
         return DensitySimulator(problem, count, random_starts)
-    assert isinstance(problem, TableProblem)
+    assert isinstance(problem, TabularProblem)
     return TableSimulator(problem, count, random_starts)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import inlined, kernel
-from ...exact.mdp.table import CHANCE, Table
+from ...exact.tables.table import CHANCE, Table
 
 # A *code* says where an edge leads: 2 · place, plus 1 if the edge pays a reward. A place is a row
 # (decisions, then finals) or, after those, a chance node.

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.arrays import Array, Lookup
 from ...core.limits import endless_play
 from ...exact.problem import Problem
-from ...exact.table_problem import TableProblem
+from ...exact.tabular_problem import TabularProblem
 from . import kernels
 from .base import Simulator, State
 
@@ -18,7 +18,7 @@ from .base import Simulator, State
 class _Tables:
     """What table simulators of one problem share. Arrays are by row, finals included."""
 
-    def __init__(self, problem: TableProblem, random_starts: float) -> None:
+    def __init__(self, problem: TabularProblem, random_starts: float) -> None:
         starts = None
         if random_starts:
             starts = problem.game.practice(problem.states)
@@ -46,10 +46,10 @@ _shared: WeakKeyDictionary[Problem, dict[float, _Tables]] = WeakKeyDictionary()
 
 
 class TableSimulator(Simulator):
-    problem: TableProblem
+    problem: TabularProblem
     unlisted: Array | None = None  # by episode, whether it is in a state without a row, if any is
 
-    def __init__(self, problem: TableProblem, count: int, random_starts: float = 0.0) -> None:
+    def __init__(self, problem: TabularProblem, count: int, random_starts: float = 0.0) -> None:
         super().__init__(problem, count, random_starts)
         self.rows, self._owed = np.zeros(self.count, np.int64), np.zeros(self.count)
 

@@ -16,11 +16,11 @@ from ...games.base import Policy
 from ...games.builtin.dice import STANDARD, Die, read_dice
 from ...games.builtin.dice_duel import PICKING, DiceDuel, DuelAgainst, duel_odds
 from ..actions import DiscreteActions
-from ..mdp.build import build_table
-from ..mdp.table import Table
 from ..opponents import Opponent, read_opponent
 from ..problem import Problem
-from ..table_problem import TableProblem
+from ..tables.build import build_table
+from ..tables.table import Table
+from ..tabular_problem import TabularProblem
 
 
 def _odds(mine: tuple[Die, ...], theirs: tuple[Die, ...]) -> Array:
@@ -105,7 +105,7 @@ def dice_duel(dice: Any = "equal-sum") -> Duel:
     return Duel(names, wins + ties / 2, wins > loses, _equilibrium(dice).copy())
 
 
-class DuelProblem(TableProblem):
+class DuelProblem(TabularProblem):
     """The opponent's pick is hidden, so their mixture is folded into each of my dice's odds."""
 
     game: DiceDuel

@@ -23,7 +23,7 @@ from ..optimum import Optimum
 from ..problem import Problem
 from ..unlisted import Unlisted
 
-MOST_ORDERS = 50_000
+MAX_ORDERS = 50_000
 
 
 class RelayOrder(NamedTuple):
@@ -129,9 +129,9 @@ def _searching(game: FencingRelay) -> _Legs:
 
 def ranked_orders(game: FencingRelay) -> list[RelayOrder]:
     count = math.perm(len(game.fencers), len(game.places))
-    if count > MOST_ORDERS:
+    if count > MAX_ORDERS:
         raise InputError(
-            f"There are {count:,} line-ups, too many to rank (the limit is {MOST_ORDERS:,}). "
+            f"There are {count:,} line-ups, too many to rank (the limit is {MAX_ORDERS:,}). "
             "Use fewer fencers, or ask for the adaptive optimum."
         )
     legs = _Legs(game)
@@ -186,6 +186,6 @@ class RelayProblem(GameProblem):
         def ranked(rank: int) -> Policy:
             return lambda state: self.game.in_order(self.orders[: rank + 1][-1].order)(state)
 
-        if math.perm(len(self.game.fencers), len(self.game.places)) > MOST_ORDERS:
+        if math.perm(len(self.game.fencers), len(self.game.places)) > MAX_ORDERS:
             return super().policies()
         return super().policies() | {"best-order": ranked(0), "second-best-order": ranked(1)}

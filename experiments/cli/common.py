@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ...core.progress import progress_listener
-from ..reports.text_table import TextTable
 from ..store.files import to_json
+from ..summaries.text_table import TextTable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

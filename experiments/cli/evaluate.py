@@ -9,7 +9,7 @@ import typer
 
 from ...core.checks import InputError
 from ..parsing import read_settings, read_value
-from ..reports.text_table import TextTable, at_most, percent
+from ..summaries.text_table import TextTable, at_most, percent
 from .common import (
     INTEGRATED,
     POLICY_HELP,
@@ -23,8 +23,8 @@ from .common import (
 
 if TYPE_CHECKING:
     from ...evaluation.mistakes import Mistake
-    from ..reports.scores import Estimated, Scorecard
-    from ..reports.simple_rules import Distilled, Scored
+    from ..summaries.scores import Estimated, Scorecard
+    from ..summaries.simple_rules import Distilled, Scored
 
 Sampled = Annotated[
     bool,
@@ -76,7 +76,7 @@ def evaluate(
     seed: Annotated[int, typer.Option(min=0, help="For --episodes.")] = 0,
 ) -> None:
     """A policy's true value and regret, and where it goes wrong."""
-    from ..reports.scores import estimate_policy, score_policy
+    from ..summaries.scores import estimate_policy, score_policy
 
     with reporting(as_json) as out:
         if episodes is not None:
@@ -168,7 +168,7 @@ def tournament(
     as_json: AsJson = False,
 ) -> None:
     """The exact table of everyone against everyone, in a two-player game."""
-    from ..reports.scores import play_tournament
+    from ..summaries.scores import play_tournament
 
     with reporting(as_json) as out:
         found = play_tournament(game, policies, read_settings(settings), sampled)
@@ -199,7 +199,7 @@ def distill(
     For `optimal` the search is for the greatest value; for any other policy, for the tree that
     most often does the same.
     """
-    from ..reports.simple_rules import distill_policy
+    from ..summaries.simple_rules import distill_policy
 
     with reporting(as_json) as out:
         found = distill_policy(game, policy, read_settings(settings), read_value(leaves))
@@ -207,7 +207,7 @@ def distill(
 
 
 def _show_distilled(out: Output, policy: str, found: "Distilled") -> None:
-    from ..reports.plain_words import is_worse
+    from ..summaries.plain_words import is_worse
 
     out.document = {
         "game": found.task.name,

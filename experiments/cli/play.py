@@ -10,7 +10,7 @@ import typer
 from ...core.checks import InputError, plain_name, unknown
 from ...core.limits import TIE
 from ..parsing import read_settings
-from ..reports.text_table import at_most
+from ..summaries.text_table import at_most
 from .common import AsJson, GameName, Output, Settings, reporting
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _question(problem: "Problem", legal: list[int]) -> tuple[str, Callable[[str]
 
 
 def _summary(episode: "Episode") -> str:
-    from ..reports.plain_words import is_chance
+    from ..summaries.plain_words import is_chance
 
     game, count, ending = episode.problem.game, len(episode.moves), "You quit."
     if episode.last_frame is not None:
@@ -90,7 +90,7 @@ class _Terminal:
 
     def begin(self, task: "Task", problem: "Problem", optimum: float) -> None:
         from ...exact.notes import is_upper_bound
-        from ..reports.plain_words import earns, opponent_in_words, told_apart
+        from ..summaries.plain_words import earns, opponent_in_words, told_apart
 
         best = at_most(is_upper_bound(problem)) + told_apart(problem.game, [optimum])[0]
         rival = opponent_in_words(task, problem)
@@ -120,7 +120,7 @@ class _Terminal:
 
     def hear(self, problem: "Problem", move: "Move", best_value: float) -> None:
         from ...exact.notes import is_upper_bound
-        from ..reports.plain_words import earns, told_apart
+        from ..summaries.plain_words import earns, told_apart
 
         game, bound = problem.game, at_most(is_upper_bound(problem))
         if not move.cost > TIE:

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
-from ..reports.text_table import TextTable
+from ..summaries.text_table import TextTable
 from .common import Output
 
 if TYPE_CHECKING:
@@ -28,10 +28,10 @@ def _fitted(table: TextTable) -> TextTable:
 
 
 def show_report(out: Output, report: "Report") -> None:
-    from ..reports.study.page import MOST_ROWS, MOST_TOLD
-    from ..reports.study.search_charts import search_summary
-    from ..reports.study.tables import about_numbers, about_old_defaults, main_table
-    from ..reports.study.verdict import sweep_verdict, verdict
+    from ..reports.page import MAX_ROWS, MAX_TOLD
+    from ..reports.search_charts import search_summary
+    from ..reports.tables import about_numbers, about_old_defaults, main_table
+    from ..reports.verdict import sweep_verdict, verdict
 
     study = report.study
     out.document = {
@@ -42,15 +42,15 @@ def show_report(out: Output, report: "Report") -> None:
     groups = [group for contest in report.contests for group in contest.groups]
     if old := about_old_defaults(groups):
         out.document["note"] = old
-    for contest in report.contests[:MOST_TOLD]:
+    for contest in report.contests[:MAX_TOLD]:
         table = main_table([contest], is_brief=True)
-        rest = len(table.rows[MOST_ROWS:])
+        rest = len(table.rows[MAX_ROWS:])
         note = f"The other {rest:,} rows are in the report. " * bool(rest) + table.note
-        out.say(_fitted(replace(table, rows=table.rows[:MOST_ROWS], note=note)), verdict(contest))
-    for sweep in report.sweeps[:MOST_TOLD]:
+        out.say(_fitted(replace(table, rows=table.rows[:MAX_ROWS], note=note)), verdict(contest))
+    for sweep in report.sweeps[:MAX_TOLD]:
         out.say(f"\nThe sweep of {sweep}: {sweep_verdict(sweep)}")
-    if max(len(report.contests), len(report.sweeps)) > MOST_TOLD:
-        out.say(f"\nGames and sweeps after the first {MOST_TOLD} are in the report's main table.")
+    if max(len(report.contests), len(report.sweeps)) > MAX_TOLD:
+        out.say(f"\nGames and sweeps after the first {MAX_TOLD} are in the report's main table.")
     notes = [*map(search_summary, study.searches), groups and about_numbers(groups), study.note]
     out.say(*(f"\n{note}" for note in (*notes, old) if note))
     out.say(f"\nThe report is {report.page}")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..reports.text_table import TextTable, at_most, percent
+from ..summaries.text_table import TextTable, at_most, percent
 from .common import Output
 
 if TYPE_CHECKING:

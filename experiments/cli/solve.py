@@ -9,18 +9,18 @@ import typer
 from ...core.checks import plain_name
 from ...core.limits import TIE
 from ..parsing import read_settings, write_value
-from ..reports.text_table import TextTable, at_most
+from ..summaries.text_table import TextTable, at_most
 from .common import INTEGRATED, AsJson, GameName, Output, Settings, reporting
 
 if TYPE_CHECKING:
-    from ..reports.advice import Advice
+    from ..summaries.advice import Advice
 
-MOST_CHOICES = 12  # that `advise` prints
+MAX_CHOICES = 12  # that `advise` prints
 
 
 def list_everything(as_json: AsJson = False) -> None:
     """List the games, with their settings, named policies and agents."""
-    from ..reports.game_list import list_games
+    from ..summaries.game_list import list_games
 
     with reporting(as_json) as out:
         found = list_games()
@@ -44,7 +44,7 @@ def list_everything(as_json: AsJson = False) -> None:
 
 
 def _solve_circles(out: Output, settings: dict[str, Any], figure: Path | None) -> None:
-    from ..reports.puzzles.circles import solve_circles
+    from ..puzzles.circles import solve_circles
 
     found = solve_circles(settings, figure)
     out.document = {"game": "circles", "value": found.distance, "areas": found.areas}
@@ -55,7 +55,7 @@ def _solve_circles(out: Output, settings: dict[str, Any], figure: Path | None) -
 
 
 def _solve_game(out: Output, game: str, settings: dict[str, Any], figure: Path | None) -> None:
-    from ..reports.optimal_policies import solve_game
+    from ..summaries.optimal_policies import solve_game
 
     best = solve_game(game, settings, figure)
     task, value, error = best.task, best.value, best.error
@@ -100,7 +100,7 @@ def advise(
 
     For example: exactgym advise dice-race --state 88-95
     """
-    from ..reports.advice import advise_at
+    from ..summaries.advice import advise_at
 
     with reporting(as_json) as out:
         advice = advise_at(game, read_settings(settings), state)
@@ -118,7 +118,7 @@ def advise(
 def _choices(advice: "Advice") -> TextTable:
     rows = [
         [c.name, c.value, f"{c.cost:.0e}" if TIE < c.cost < 5e-7 else c.cost]
-        for c in advice.choices[:MOST_CHOICES]
+        for c in advice.choices[:MAX_CHOICES]
     ]
     unshown = len(advice.choices) - len(rows)
     notes = [
@@ -134,7 +134,7 @@ def _choices(advice: "Advice") -> TextTable:
 
 def reproduce(as_json: AsJson = False) -> None:
     """Compute every published figure about these games, and say whether each agrees."""
-    from ..reports.puzzles.published import claims
+    from ..puzzles.published import claims
 
     with reporting(as_json) as out:
         found = claims()
@@ -154,7 +154,7 @@ def answers(
     as_json: AsJson = False,
 ) -> None:
     """Answer the source puzzles' open questions, as a Markdown page with figures."""
-    from ..reports.puzzles.answers import write_answers
+    from ..answers import write_answers
 
     with reporting(as_json) as out:
         out.document = {"page": str(write_answers(out_folder))}

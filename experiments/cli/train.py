@@ -12,7 +12,7 @@ import typer
 from ...core.checks import whole
 from ...core.progress import notice
 from ..parsing import read_settings, read_value
-from ..reports.text_table import TextTable
+from ..summaries.text_table import TextTable
 from .common import AsJson, GameName, Output, PolicyOutput, reporting
 from .show_report import show_report
 from .show_trial import show_trial

@@ -9,7 +9,7 @@ import typer
 
 from ...core.checks import InputError
 from ...core.progress import notice
-from ..reports.text_table import TextTable
+from ..summaries.text_table import TextTable
 from .common import AsJson, Output, reporting
 from .train import Scheduler, StudyPath, Tensorboard, Workers, show_outcome
 

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from .text_table import TextTable
+from ..summaries.text_table import TextTable
 
-LINE_WIDTH, GAP, MOST_LINES = 345, 1.0, 38  # in points; in ems, between columns; to a page
+LINE_WIDTH, GAP, MAX_LINES = 345, 1.0, 38  # in points; in ems, between columns; to a page
 _EMS = {"small": 9.25, "footnotesize": 8.5, "scriptsize": 7.98, "tiny": 6.81}  # in points
 _WIDTHS = {  # upper bounds, in ems
     character: width
@@ -154,7 +154,7 @@ def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float]) -> Iterator[l
     for row in rows:
         shares = (_width(cell) / room for cell, room in zip(row, widths, strict=True))
         height = max(1 if share <= 1 else 1 + int(1.5 * share) for share in shares)
-        if page and lines + height > MOST_LINES:
+        if page and lines + height > MAX_LINES:
             yield page
             page, lines = [], 0
         page.append(row)

@@ -14,12 +14,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ...core.arrays import Array
-from ...evaluation.cell_details import MOST_LISTED, roughly
+from ...evaluation.cell_details import MAX_LISTED, roughly
 from ...evaluation.policy_maps import INFINITE, NO_MATTER, NOTHING, RARE, PolicyMap, points_of_line
-from ...evaluation.policy_plots import Drawing, cell_edges, draw
+from ...figures.files import encoded
+from ...figures.policy_plots import Drawing, cell_edges, draw
 from ..store.records import damaged
 from ..store.run import Run, read_policy_map
-from .figure_files import encoded
 
 DPI, PHONE_DPI = 130, 170
 
@@ -94,7 +94,7 @@ def _page_data(policy: PolicyMap) -> dict[str, Any]:
         "rare": None if policy.rare is None else policy.rare.ravel()[cells].astype(int).tolist(),
         "details": details,
         "no_matter": NO_MATTER,
-        "most_listed": MOST_LISTED,
+        "most_listed": MAX_LISTED,
     }
     if labels.kind == "map":
         is_named = len(labels.y_names) == len(policy.y)

@@ -10,12 +10,12 @@ from ..store.results import StoredStudy, by_error, read_results
 from ..store.written import Writer
 from .comparison import by_game, grouped
 from .export import Row, rows_of, to_csv, write_tensorboard
+from .figure_jobs import FigureJobs, Share, one_by_one
 from .latex import to_latex
-from .study.album import Album, Share, one_by_one
-from .study.page import outline, render_page
-from .study.sweeps import Sweep, find_sweeps
-from .study.tables import main_table
-from .study.verdict import Contest
+from .page import outline, render_page
+from .sweeps import Sweep, find_sweeps
+from .tables import main_table
+from .verdict import Contest
 
 REPORT_FILES = ("report.html", "runs.csv", "curves.csv", "table.md", "table.tex", "figures")
 
@@ -45,7 +45,7 @@ def write_report(
     for failure in by_error(study.failed):  # first, since a full disk would stop the rest
         notice(f"Failed: {failure}")
     rows, runs = rows_of(study.runs), {stored.entry.id: stored.run for stored in study.runs}
-    groups, album = grouped(rows), Album()
+    groups, album = grouped(rows), FigureJobs()
     contests = [Contest(each, runs[each[0].typical["id"]]) for each in by_game(groups).values()]
     sweeps, main = find_sweeps(groups), main_table(contests)
     parts = outline(study, contests, sweeps, album)

@@ -95,7 +95,7 @@ def _importances(trials: Sequence[FrozenTrial], records: Sequence[TrialRecord]) 
     return {name: float(share) for name, share in shares.items()}
 
 
-class Search:
+class SettingsSearch:
     def __init__(
         self, pairing: Pairing, space: Space, budget: Budget, storage: Any, folder: Path
     ) -> None:

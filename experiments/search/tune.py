@@ -22,13 +22,13 @@ from ..store.results import StoredRun, finished_run
 from ..store.searches import SearchRecord, read_searches
 from ..study import Pairing, StudyFile, read_study
 from ..study_folder import LOCK, check_is_ours, claimed, list_runs, store
-from ..study_values import MOST_BYTES, MOST_RUNS, at, value
+from ..study_values import MAX_BYTES, MAX_RUNS, at, value
 from .best_file import best_file, labels_of
-from .search import Budget, Search
+from .search import Budget, SettingsSearch
 from .space import Space, corner, read_space
 from .storage import STORAGE, opened_storage
 
-FIRST_TUNING_SEED = MOST_RUNS  # above any that a count of seeds gives
+FIRST_TUNING_SEED = MAX_RUNS  # above any that a count of seeds gives
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,10 @@ def _budget(file: StudyFile) -> Budget:
     taken = {seed for seeds in lists for seed in seeds}
     free = (seed for seed in count(FIRST_TUNING_SEED) if seed not in taken)
     seeds = tuple(islice(free, whole("tuning_seeds", top.get("tuning_seeds", 1), 1, 1000)))
-    trials = whole("trials", top["trials"], 1, MOST_RUNS)
-    if (runs := file.search_count * trials * len(seeds)) > MOST_RUNS:
+    trials = whole("trials", top["trials"], 1, MAX_RUNS)
+    if (runs := file.search_count * trials * len(seeds)) > MAX_RUNS:
         raise InputError(
-            f"Its searches have {runs:,} runs, which is over {MOST_RUNS:,}. Use fewer trials or "
+            f"Its searches have {runs:,} runs, which is over {MAX_RUNS:,}. Use fewer trials or "
             "tuning seeds, or sweep fewer values."
         )
     return Budget(trials, seeds, flag("prune", top.get("prune", True)))
@@ -105,7 +105,9 @@ def _entries(file: StudyFile) -> list[_Entry]:
     return entries
 
 
-def _run_trials(searches: Sequence[Search], trials: int, folder: Path, executor: Executor) -> None:
+def _run_trials(
+    searches: Sequence[SettingsSearch], trials: int, folder: Path, executor: Executor
+) -> None:
     running: set[str] = set()
     completed = {plan.id: plan for search in searches for plan in search.plans()}
     damaged = [plan for plan in completed.values() if finished_run(folder, plan.id) is None]
@@ -184,10 +186,10 @@ def tune_study_file(
     with at(str(path)):
         budget, entries = _budget(file), _entries(file)
         widest = best_file(file, [(e.pairing, corner(e.space)) for e in entries], folder)
-        if len(widest.encode()) > MOST_BYTES / 2:  # the winners' numbers may have more digits
+        if len(widest.encode()) > MAX_BYTES / 2:  # the winners' numbers may have more digits
             raise InputError(
                 f"Its {len(entries):,} pairs of a game and an agent are too many for best.toml, "
-                f"which may have {MOST_BYTES:,} bytes. Sweep fewer values."
+                f"which may have {MAX_BYTES:,} bytes. Sweep fewer values."
             )
     if path.resolve() == best.resolve():
         raise InputError(f"{path} is where the winner is written. Give the study another name.")
@@ -203,7 +205,7 @@ def tune_study_file(
     with closing(executor_for(workers, scheduler)) as executor, claimed(folder, written):
         with opened_storage(folder) as storage:
             searches = {
-                entry.labels: Search(entry.pairing, entry.space, budget, storage, trials)
+                entry.labels: SettingsSearch(entry.pairing, entry.space, budget, storage, trials)
                 for entry in entries
                 if entry.space
             }

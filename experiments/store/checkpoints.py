@@ -12,12 +12,12 @@ import numpy as np
 
 from ...agents.catalog import DEEP, check_settings
 from ...agents.network_settings import LASTING
+from ...capture.resolve import named_problem, view_of
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError, number
 from ...core.spaces import all_actions, read_batch
 from ...envs.problems import problem_for
 from ...envs.registry import GAMES
-from ...envs.unwrap.resolve import named_problem, view_of
 from ...exact.problem import Problem
 from ...exact.states import first_alike
 from ...policies.base import PolicyAdapter

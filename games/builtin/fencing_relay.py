@@ -13,7 +13,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, is_list, one_of, several, whole
-from ...core.typed import SCORE, parts_of, read_score
+from ...core.typed_input import SCORE, parts_of, read_score
 from ..base import Gauge, Layout, Outcome, Policy, VectorGame
 from .squad import read_squad
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, number, probability, several, whole
-from ...core.typed import parts_of
+from ...core.typed_input import parts_of
 from ..base import Always, Gauge, Layout, Outcome, Policy, VectorGame
 from .race import nearness
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, several, whole
-from ...core.typed import NUMBER, SCORE, parts_of, read_number, read_score
+from ...core.typed_input import NUMBER, SCORE, parts_of, read_number, read_score
 from ..base import Gauge, Layout, Outcome, Policy, VectorGame
 
 ROLL, HOLD = 0, 1

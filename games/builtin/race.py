@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, one_of, several
-from ...core.typed import SCORE, parts_of, read_score
+from ...core.typed_input import SCORE, parts_of, read_score
 from ..base import Always, BaseGame, Gauge, Layout, Policy
 
 NEAR = 20  # distances to the target up to this many get a feature each

@@ -16,9 +16,9 @@ from ...core.checks import (
     unknown,
     whole,
 )
-from ...core.typed import NUMBER, read_number, tidy
+from ...core.typed_input import NUMBER, read_number, tidy
 
-MOST_FENCERS = 60  # who has been picked is kept in the bits of one integer
+MAX_FENCERS = 60  # who has been picked is kept in the bits of one integer
 RESERVED = ("and", "then", "nobody", "picked")  # the words of a printed line-up
 
 
@@ -121,8 +121,8 @@ def read_squad(value: Any) -> Squad:
         return value
     is_named = isinstance(value, Mapping) and len(value) > 0
     rows = several("fencers", list(value.values()) if is_named else value, "75%,25%,50%")
-    if len(rows) > MOST_FENCERS:
-        raise InputError(f"fencers lists {len(rows)}, but a squad has at most {MOST_FENCERS}.")
+    if len(rows) > MAX_FENCERS:
+        raise InputError(f"fencers lists {len(rows)}, but a squad has at most {MAX_FENCERS}.")
     if any(isinstance(row, str) and ":" in row for row in rows):
         raise InputError(
             f"fencers is {value!r}, but names go inside braces, as in {{Ana:60%,Bo:45%,Cy:52%}}."

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, number, one_of, probability, whole
 from ...core.spaces import unseen
-from ...core.typed import parts_of, tidy
+from ...core.typed_input import parts_of, tidy
 from ..base import Gauge, Layout, Move, Outcome, Policy, VectorGame
 
 STEP = float(np.finfo(np.float32).epsneg)  # between neighbouring float32 actions, at its widest

@@ -41,7 +41,7 @@ class ByInfo(Arms):
         return *super().step(action)[:4], {"action_mask": self.allowed()}
 
 
-class Unseen(ByMethod):
+class Accumulator(ByMethod):
     """Only the masks say which arm is barred."""
 
     def reset(self, *, seed=None, options=None):
@@ -68,7 +68,7 @@ class Legality:
 ENVS = {
     "method": ByMethod,
     "info": ByInfo,
-    "unseen": Unseen,
+    "unseen": Accumulator,
     "wrapper": lambda: ActionMasker(Arms(), Arms.allowed),
 }
 
@@ -90,7 +90,7 @@ def test_an_agent_learns_the_best_allowed_arm_and_never_tries_another(agent, nam
 
 
 def test_a_table_asks_for_masks_that_the_observation_does_not_give():
-    model = exactgym.train(Unseen(), "q-learning", steps=100)
+    model = exactgym.train(Accumulator(), "q-learning", steps=100)
     with pytest.raises(exactgym.InputError, match="action_masks=masks"):
         model.predict(0)
     with pytest.raises(exactgym.InputError, match="never come with"):

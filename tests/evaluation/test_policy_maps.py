@@ -11,9 +11,9 @@ import exactgym
 from exactgym import evaluate, solve
 from exactgym.evaluation import policy_maps
 from exactgym.evaluation.policy_maps import UNKNOWN, policy_map, rarely_visited
-from exactgym.evaluation.policy_plots import COLOURS, FADED, draw, plot_policy
 from exactgym.exact.policy_values import PolicyValues
 from exactgym.experiments.store.files import to_npz
+from exactgym.figures.policy_plots import COLOURS, FADED, draw, plot_policy
 from helpers import case, make
 
 
@@ -119,7 +119,7 @@ def test_a_policy_that_gets_stuck_keeps_its_path_and_its_infinite_regret():
 
 
 def test_all_that_a_merged_cell_shows_is_of_its_most_visited_state(monkeypatch):
-    monkeypatch.setattr(policy_maps, "MOST_CELLS", 7)
+    monkeypatch.setattr(policy_maps, "MAX_CELLS", 7)
     env, actions = case("race"), np.random.default_rng(0).integers(3, size=400)
     result, best = evaluate(env, actions), solve(env)
     picture, states = map_of(env, actions), np.array(best.states)

@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from exactgym.experiments.reports.study.album import Album, draw_run
+from exactgym.experiments.reports.figure_jobs import FigureJobs, draw_run
 from exactgym.experiments.store.run import read_run
 from lab import Lab
 from surface import FIXTURES
@@ -22,4 +22,6 @@ def some_figure():
 @pytest.fixture
 def undrawn(monkeypatch):
     """Reports in this process get one figure for all, in tests that are not about figures."""
-    monkeypatch.setattr(Album, "draw", lambda self, _: dict.fromkeys(self._jobs, some_figure()))
+    monkeypatch.setattr(
+        FigureJobs, "draw", lambda self, _: dict.fromkeys(self._jobs, some_figure())
+    )

@@ -10,7 +10,7 @@ from torch import distributions as laws
 from torch import nn
 
 from exactgym import InputError, estimate, evaluate, exploitability, solve
-from exactgym.evaluation.play.check import SURVEY
+from exactgym.evaluation.rollout.policy_check import SURVEY
 from helpers import assert_mean_is, batch, case, first_episodes, make
 from strangers import Scripted
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from exactgym import InputError, evaluate, solve
-from exactgym.experiments.reports.plain_words import told_apart
+from exactgym.experiments.summaries.plain_words import told_apart
 from exactgym.games import GoaliePull
 from helpers import GAMBLER, SMALL, Gambler, case, cli, every_case, game, make, small
 

@@ -19,9 +19,9 @@ import exactgym
 from exactgym import evaluate, solve
 from exactgym.core.checks import InputError
 from exactgym.evaluation.policy_maps import UNKNOWN, policy_map
-from exactgym.evaluation.policy_plots import COLOURS, FADED
 from exactgym.experiments.reports.policy_picture import draw_policy, picture_of, script_hash
 from exactgym.experiments.store.run import read_run
+from exactgym.figures.policy_plots import COLOURS, FADED
 from helpers import ROOT, case, make
 
 NASTY = "</script><img src=x onerror=alert(1)> $x^$"

@@ -13,11 +13,11 @@ import pytest
 from made_studies import OPTIMAL, made_run, made_runs, made_sweep, write_study
 
 import exactgym
-from exactgym.experiments.reports.study.album import Drawn, draw_chart
+from exactgym.experiments.reports.figure_jobs import Drawn, draw_chart
 from exactgym.experiments.reports.study_report import write_report
-from exactgym.experiments.reports.text_table import TextTable
 from exactgym.experiments.store.results import read_results
 from exactgym.experiments.store.searches import SearchRecord, TrialRecord, write_searches
+from exactgym.experiments.summaries.text_table import TextTable
 from helpers import cli, python
 
 NASTY = "=1+1 <script>alert(1)</script> $x^$ | 50%_&"
@@ -300,7 +300,7 @@ def test_shared_drawing_leaves_the_heavy_libraries_to_others(study, tmp_path):
     code = f"""
 import collections, pathlib, pickle, sys
 from exactgym.experiments.reports.study_report import write_report
-from exactgym.experiments.reports.study.album import Drawn
+from exactgym.experiments.reports.figure_jobs import Drawn
 
 def share(jobs):
     print([job.func.__name__ for job in pickle.loads(pickle.dumps(jobs))])

@@ -8,9 +8,9 @@ from scipy import stats
 
 from exactgym.experiments.reports.comparison import Group, grouped
 from exactgym.experiments.reports.export import rows_of
-from exactgym.experiments.reports.study.rank_tests import p_differ, p_higher
-from exactgym.experiments.reports.study.sweeps import Sweep, find_sweeps
-from exactgym.experiments.reports.study.verdict import Contest, standings, sweep_verdict, verdict
+from exactgym.experiments.reports.rank_tests import p_differ, p_higher
+from exactgym.experiments.reports.sweeps import Sweep, find_sweeps
+from exactgym.experiments.reports.verdict import Contest, standings, sweep_verdict, verdict
 
 CLOSE = np.array([1, 2, 3, 4, 5]) / 1000
 

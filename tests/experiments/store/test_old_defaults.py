@@ -12,9 +12,9 @@ import exactgym
 from exactgym import plot
 from exactgym.experiments.reports.comparison import by_game, grouped
 from exactgym.experiments.reports.export import rows_of
-from exactgym.experiments.reports.study.sweeps import find_sweeps
-from exactgym.experiments.reports.study.tables import duels_table, main_table
-from exactgym.experiments.reports.study.verdict import Contest, verdict
+from exactgym.experiments.reports.sweeps import find_sweeps
+from exactgym.experiments.reports.tables import duels_table, main_table
+from exactgym.experiments.reports.verdict import Contest, verdict
 from helpers import cli
 from surface import FIXTURES
 

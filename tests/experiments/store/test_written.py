@@ -10,7 +10,7 @@ import pytest
 import exactgym
 from exactgym import InputError
 from exactgym.experiments.cli import main
-from exactgym.experiments.reports.puzzles.page import Page
+from exactgym.experiments.puzzles.page import Page
 from exactgym.experiments.store import written
 from exactgym.experiments.store.written import RECORD, Writer
 from helpers import ROOT, cli

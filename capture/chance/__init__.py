@@ -1,0 +1,1 @@
+"""Listing every outcome of the random draws that an environment makes."""

@@ -1,0 +1,357 @@
+"""Every way that one call can go: it is run again for each outcome of each draw.
+
+A *path* says which outcome each draw has. A loop that draws again until it likes the result makes
+paths without end. If the outcomes that it rejects have probability q in all, and leave no trace,
+it comes to dividing the others by 1 - q. Such a loop is suspected where the same draw recurs at
+the same place, and confirmed by replay: "rejected k times, then x" must end exactly as "x" does,
+for k up to where q^k no longer counts.
+
+A uniform draw is only a stand-in for a number. So each branch is run once more with an ordinary
+float from each uniform's interval, and must end the same way.
+"""
+
+import math
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Generator, Hashable, Sequence
+from itertools import product
+from types import FrameType
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from ...core.progress import show_progress
+from .signals import Refusal, Stop, heeding, too_many_outcomes
+
+NEGLIGIBLE = 1e-18  # a tail or an endless path is cut here, and counted as lost
+CAPPED = 1e-7  # the most that may be lost to a loop's cap on tries, where listing it is too long
+MAX_DRAWS = 200_000  # in one call
+LONGEST_TRY = 4  # draws at one place, as for a cell's coordinates
+PAIRS = 300  # of a rejection and a way on, tried for each loop
+
+Path: TypeAlias = tuple[int, ...]
+
+
+class Draw(NamedTuple):
+    """One that was asked for past the end of the path."""
+
+    place: tuple[Any, ...]
+    probs: tuple[float, ...]
+
+
+class _Asked(Stop):
+    pass
+
+
+class Interval(Protocol):
+    """Where a uniform draw is known to lie."""
+
+    def middle(self) -> float | None: ...
+
+
+class Chance:
+    """Answers the draws of one call from a path; past its end, it samples or stops the call."""
+
+    def __init__(self, most: int, shadow: Callable[[FrameType, tuple[str, ...]], None]) -> None:
+        self.most = most  # ways that one call may go
+        self.shadow = shadow  # as `FieldRoles.shadow`, for a draw that is passed to a built-in
+        self.begin(())
+
+    def begin(
+        self, path: Path, rng: random.Random | None = None, floats: list[float] | None = None
+    ) -> None:
+        """With `floats` the replay is *ordinary*: they are its uniform draws, from 0 to 1."""
+        self.path, self._rng = list(path), rng
+        self.is_ordinary, self.floats_left = floats is not None, (floats or [])[::-1]
+        self.uniforms: list[Interval] = []
+        self.splits: set[int] = set()  # the places in the path that only narrow a uniform
+        self.odds: list[float] = []  # of each outcome so far
+        self.lost = 0.0
+
+    def choose(self, probs: tuple[float, ...], lost: float = 0.0) -> int:
+        """One outcome's index. `lost` is the chance of those that `probs` leaves out."""
+        self.lost += lost
+        if len(probs) == 1:
+            return 0
+        at = len(self.odds)
+        if at == len(self.path):
+            if self._rng is None:
+                raise _Asked(Draw(_place(), probs))
+            if at == MAX_DRAWS:
+                raise _endless()
+            self.path += self._rng.choices(range(len(probs)), probs)
+        elif self.path[at] >= len(probs):
+            raise _Asked(None)
+        self.odds.append(probs[self.path[at]])
+        return self.path[at]
+
+    def split(self, probs: tuple[float, ...], lost: float) -> int:
+        """`choose`, among the parts of a uniform's interval."""
+        if len(probs) > 1:
+            self.splits.add(len(self.odds))
+        return self.choose(probs, lost)
+
+    def next_float(self) -> float:
+        if not self.floats_left:
+            raise _Asked(None)
+        return self.floats_left.pop()
+
+
+def _place() -> tuple[Any, ...]:
+    """Where each function between here and `heeding` stands. Only equality is asked of it."""
+    frame: Any = sys._getframe(2)
+    place: list[Any] = []
+    while frame is not None and frame.f_code is not heeding.__code__:
+        place += id(frame.f_code), frame.f_lasti
+        frame = frame.f_back
+    return tuple(place)
+
+
+def _endless() -> Refusal:
+    return Refusal("keeps drawing random numbers in one call, perhaps for ever. Bound that loop.")
+
+
+class _Leaf(NamedTuple):
+    path: Path
+    odds: list[float]
+    prob: float
+    end: Hashable  # the call's result; a `Draw` that recurs; or None where the path was cut
+    back_to: "_Leaf | None" = None  # for a rejection, the draw at which its try began
+
+
+class _Loop(NamedTuple):
+    """A draw that recurs, and one sampled way from it to the end of the call."""
+
+    node: _Leaf
+    way_on: _Leaf
+
+
+# A step of the recursion yields the steps that it calls, since paths can be thousands deep.
+_Walk: TypeAlias = Generator["_Walk", list[_Leaf], list[_Leaf]]
+
+
+class Branches:
+    """`call` must set up all that it depends on, and give a hashable result other than None.
+
+    `situation` is for code that we have read: asked at a draw, it gives all that the rest of the
+    call depends on, so that paths which meet there need be followed on only once; or None.
+
+    `confirm` is given each branch's result straight after its run, to hold it to an ordinary
+    replay. By default that is a replay of `call` itself.
+    """
+
+    def __init__(
+        self,
+        chance: Chance,
+        call: Callable[[], Hashable],
+        situation: Callable[[Draw], Hashable] | None = None,
+        confirm: Callable[[Any], None] | None = None,
+    ) -> None:
+        self._confirm = confirm or self._confirm_call
+        self._situation, self._draws = situation, 0
+        self._met: dict[Hashable, dict[Hashable, float]] = {}
+        self._chance, self._call, self._runs = chance, call, 0
+        self._rng: random.Random | None = None
+        self.paths: dict[Any, Path] = {}  # one for each result
+        self.probs: dict[Any, float] = defaultdict(float)
+        self.lost = 0.0
+        stack, leaves = [self._explore((), 1.0, frozenset())], None
+        while stack:
+            try:
+                stack.append(stack[-1].send(leaves))  # type: ignore[arg-type]
+                leaves = None
+            except StopIteration as done:
+                stack.pop()
+                leaves = done.value
+        for leaf in leaves or ():
+            self.probs[leaf.end] += leaf.prob
+            self.paths.setdefault(leaf.end, leaf.path)
+        self.lost += self.probs.pop(None, 0.0)
+        self.paths.pop(None, None)
+
+    @property
+    def _random(self) -> random.Random:
+        self._rng = self._rng or _Random(0)
+        return self._rng
+
+    def _run(self, path: Path, prob: float = 1.0, sample: bool = False) -> _Leaf:
+        self._runs += 1
+        if self._runs % 1024 == 0:
+            self._check_size()
+        end = replay(self._chance, self._call, path, self._random if sample else None)
+        self.lost = max(self.lost, self._chance.lost)
+        self._draws += len(self._chance.odds)
+        if self._draws > 8 * max(self._chance.most, 100_000):
+            raise Refusal(
+                "makes so many draws in one call that the ways they can go are too many to list. "
+                "Draw a count at once, with binomial or geometric; or raise max_states."
+            )
+        return _Leaf(tuple(self._chance.path), self._chance.odds, prob, end)
+
+    def _confirm_call(self, result: Hashable) -> None:
+        ordinary = Ordinary.of(self._chance) if self._chance.uniforms else None
+        if ordinary and not ordinary.passes(lambda: self._call() == result):
+            raise ordinary.refusal("one call")
+
+    def _check_size(self) -> None:
+        most = self._chance.most
+        show_progress("Listing outcomes", self._runs, 2 * most)
+        if self._runs > 2 * most:
+            raise too_many_outcomes(f"over {most:,}")
+        if self._runs == 1024:  # among fewer than `most` results, these would all but surely repeat
+            seen = set()
+            for _ in range(math.isqrt(30 * most)):
+                end = replay(self._chance, self._call, (), self._random)
+                if end in seen:
+                    return
+                seen.add(end)
+            raise too_many_outcomes(f"far more than {most:,}")
+
+    def _explore(self, path: Path, prob: float, pending: frozenset[Draw]) -> _Walk:
+        """The leaves under `path`. A draw among `pending` has recurred, and is left as a leaf."""
+        leaf = self._run(path, prob)
+        if leaf.end is None:
+            raise Refusal(
+                "goes different ways when its random draws are the same, so something else decides"
+                ", such as the time or a generator that cannot be reached. Use self.np_random."
+            )
+        if type(leaf.end) is not Draw:
+            self._confirm(leaf.end)
+            return [leaf]
+        if leaf.end in pending:
+            return [leaf]
+        if not pending and self._situation and (situation := self._situation(leaf.end)):
+            return (yield self._meet(leaf, situation))
+        return (yield self._expand(leaf, pending))
+
+    def _meet(self, node: _Leaf, situation: Hashable) -> _Walk:
+        assert isinstance(node.end, Draw)
+        if (node.end, situation) not in self._met:
+            ends: dict[Hashable, float] = defaultdict(float)
+            for i, p in enumerate(node.end.probs):
+                for leaf in (yield self._explore((*node.path, i), p, frozenset())):
+                    ends[leaf.end] += leaf.prob
+            self._met[node.end, situation] = ends
+        ends = self._met[node.end, situation]
+        return [_Leaf(node.path, node.odds, node.prob * p, end) for end, p in ends.items()]
+
+    def _expand(
+        self, node: _Leaf, pending: frozenset[Draw], earlier: tuple[_Loop, ...] = ()
+    ) -> _Walk:
+        """`earlier` are the latest visits to this draw, since one try may make it several times."""
+        draw, leaves = node.end, []
+        assert isinstance(draw, Draw)
+        for i, p in enumerate(draw.probs):
+            leaves += yield self._explore((*node.path, i), node.prob * p, pending | {draw})
+        exits: list[_Leaf] = []
+        returns: list[_Leaf] = []
+        for leaf in leaves:
+            recurs = type(leaf.end) is Draw and leaf.end == draw and leaf.back_to is None
+            (returns if recurs else exits).append(leaf)
+        if not returns:
+            return exits
+        loops = (_Loop(node, self._run(node.path, sample=True)), *earlier[: LONGEST_TRY - 1])
+        onward: list[_Leaf] = []
+        rejections: list[_Leaf] = []
+        for leaf in returns:
+            back = next(
+                (loop.node for loop in loops if self._same(loop.node, [leaf], loop.way_on)), None
+            )
+            (onward if back is None else exits).append(leaf._replace(back_to=back))
+        while True:
+            for leaf in onward:
+                cut = leaf.prob < NEGLIGIBLE
+                further = leaf._replace(end=None if cut else draw, back_to=None)
+                exits += [further] if cut else (yield self._expand(further, pending, loops))
+            rejections += [leaf for leaf in exits if leaf.back_to is node]
+            exits = [leaf for leaf in exits if leaf.back_to is not node]
+            if not rejections:
+                return exits
+            onward, lost = self._doubted(node, rejections, [e for e in exits if e.end is not None])
+            if not onward:
+                break
+            rejections = [leaf for leaf in rejections if not any(leaf is each for each in onward)]
+            loops = loops[1:]
+        scale = (1 - lost) * node.prob / sum(leaf.prob for leaf in exits)
+        exits = [leaf._replace(prob=leaf.prob * scale) for leaf in exits]
+        return [*exits, node._replace(prob=lost * node.prob, end=None)] if lost else exits
+
+    def _same(self, node: _Leaf, rejections: Sequence[_Leaf], leaf: _Leaf) -> bool:
+        """Whether, from `node`, these rejections and then the way to `leaf` end just as it does."""
+        at, path, odds = len(node.path), list(node.path), list(node.odds)
+        for each in (*rejections, leaf):
+            path += each.path[at:]
+            odds += each.odds[at:]
+        try:
+            again = self._run(tuple(path))
+        except Exception:  # as when a loop gives up
+            return False
+        return again.end == leaf.end and again.odds == odds
+
+    def _doubted(
+        self, node: _Leaf, rejections: list[_Leaf], exits: list[_Leaf]
+    ) -> tuple[list[_Leaf], float]:
+        """The rejections that do leave a trace; or none, and the share lost to a cap on tries."""
+        rng, q = self._random, sum(leaf.prob for leaf in rejections) / node.prob
+        if not exits or q**MAX_DRAWS > NEGLIGIBLE:
+            raise _endless()
+        pairs: Any = product(rejections, exits)
+        if len(rejections) * len(exits) > PAIRS:
+            pairs = [(rng.choice(rejections), rng.choice(exits)) for _ in range(PAIRS // 4)]
+        for rejection, leaf in pairs:
+            if not self._same(node, [rejection], leaf):
+                return [rejection], 0.0
+        tries = 1
+        while q**tries > NEGLIGIBLE:
+            more = tries + 1 + tries // 32 * (tries // 8)
+            if not self._same(node, rng.choices(rejections, k=more), rng.choice(exits)):
+                too_long = more * math.log(len(rejections)) > math.log(10_000)
+                return ([], q**tries) if too_long and q**tries < CAPPED else (rejections, 0.0)
+            tries = more
+        return [], 0.0
+
+
+_Random = random.Random  # the name in `random` is replaced during a capture
+
+
+def replay(
+    chance: Chance,
+    call: Callable[[], Hashable],
+    path: Path,
+    rng: random.Random | None = None,
+    floats: list[float] | None = None,
+) -> Hashable:
+    """The result of `call` along `path`; the next `Draw`; or None if the path does not fit."""
+    chance.begin(path, rng, floats)
+    try:
+        result = heeding(call)
+    except _Asked as asked:
+        return asked.args[0]
+    return result if len(chance.odds) == len(chance.path) and not chance.floats_left else None
+
+
+class Ordinary(NamedTuple):
+    """The draws of one branch, with an ordinary float for each uniform."""
+
+    chance: Chance
+    path: Path  # of the other draws
+    floats: list[float]
+
+    @classmethod
+    def of(cls, chance: Chance) -> "Ordinary | None":
+        """For the run that was just made. None if an interval is too narrow to hold a float."""
+        floats = [middle for each in chance.uniforms if (middle := each.middle()) is not None]
+        path = tuple([i for at, i in enumerate(chance.path) if at not in chance.splits])
+        return cls(chance, path, floats) if len(floats) == len(chance.uniforms) else None
+
+    def passes(self, test: Callable[[], bool]) -> bool:
+        """Whether `test` makes just these draws, and gives True."""
+        return replay(self.chance, test, self.path, floats=self.floats) is True
+
+    def refusal(self, call: str) -> Refusal:
+        drawn = ", ".join(f"{each:.6g}" for each in self.floats[:5])
+        return Refusal(
+            f"plays differently with ordinary numbers than with those that stand for them in a "
+            f"capture: in {call}{f', where random() gives {drawn}' * bool(drawn)}. It may test the "
+            "exact type of a draw, a step counter or a total, as type(x) is float does, or print "
+            "one into its state. Use such a number only in arithmetic and comparisons."
+        )

@@ -1,0 +1,100 @@
+"""Our own environments under someone's wrappers: their draws are listed from their tables."""
+
+import copy
+from collections import defaultdict
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...envs.simulators.table import TableSimulator
+from ...envs.single import GameEnv
+from ...exact.tables.table import CHANCE
+from .branches import NEGLIGIBLE, Chance
+from .signals import Refusal
+
+ROW = "_listed_row"  # the environment's field that holds its state meanwhile
+Listed = tuple[list[tuple[int, float]], tuple[float, ...], float]  # (row, reward), chances, lost
+
+
+class _Listing(TableSimulator):
+    """Keeps its state on the environment, where it is saved and restored with all the rest."""
+
+    env: Any
+    chance: Chance
+    listed: dict[int, Listed]  # by choice
+
+    @property
+    def rows(self) -> Array:  # type: ignore[override]
+        return np.array([int(getattr(self.env, ROW)[0])])
+
+    def _list(self, choice: int) -> Listed:
+        """Where a choice can lead, past any chance nodes."""
+        table, graph = self.problem.table, self.problem.table.graph
+        ends: dict[tuple[int, float], float] = defaultdict(float)
+        moving = {(choice, 0.0): 1.0}
+        while sum(moving.values()) > NEGLIGIBLE:
+            if len(ends) + len(moving) > self.chance.most:
+                raise Refusal("has steps with too many different rewards to list.")
+            before, moving = moving, defaultdict(float)
+            for (each, earned), p in before.items():
+                for edge in range(*graph.first_edge[each : each + 2]):
+                    node, reward = graph.successor[edge], earned + float(table.reward[edge])
+                    if table.kind[node] == CHANCE:
+                        moving[int(graph.first_choice[node]), reward] += p * table.prob[edge]
+                    else:
+                        ends[int(table.row[node]), reward] += p * float(table.prob[edge])
+        return list(ends), tuple(map(float, ends.values())), sum(moving.values())
+
+    def _follow(self, choice: int) -> tuple[int, float]:
+        if choice not in self.listed:
+            self.listed[choice] = self._list(choice)
+        ends, probs, lost = self.listed[choice]
+        return ends[self.chance.choose(probs, lost)]
+
+    def _start(self, where: Array) -> None:
+        table = self.problem.table
+        if self.streams[0]:  # reset was given a seed
+            real = TableSimulator(self.problem, 1)
+            real.streams[0], self.streams[0] = self.streams[0], 0
+            real.reset()
+            start = int(real.rows[0]), float(real._owed[0])
+        else:
+            start = self._follow(int(table.graph.first_choice[table.opening]))
+        setattr(self.env, ROW, start)
+
+    def _place(self, where: Array, state: tuple[Any, ...]) -> None:
+        setattr(self.env, ROW, (self.problem.index.row_of(state), 0.0))
+
+    def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
+        (row, owed), reward, rows = getattr(self.env, ROW), 0.0, len(self.problem.index)
+        if int(row) < rows:
+            row, reward = self._follow(int(self.problem.table.first_action[row] + actions[0]))
+        setattr(self.env, ROW, (row, 0.0))
+        return np.array([owed + reward]), np.array([row >= rows])
+
+
+@cache
+def _listing_kind(simulator: type) -> type:
+    return type(f"Listing{simulator.__name__}", (_Listing, simulator), {})
+
+
+def play_apart(env: GameEnv) -> None:
+    """Give `env` a simulator of its own, without the starts that only serve training."""
+    env._simulator = type(env._simulator)(env._problem, 1)
+    env._seeded_by = None
+
+
+def list_draws(env: GameEnv, chance: Chance) -> None:
+    if not isinstance(env._simulator, TableSimulator):
+        raise Refusal(
+            "must be followed step by step, but its game has infinitely many states or actions. "
+            "Such a game takes only wrappers that map each observation or action, with no memory "
+            "and no randomness."
+        )
+    simulator: Any = copy.copy(env._simulator)
+    simulator.__class__ = _listing_kind(simulator.__class__)
+    vars(simulator).update(env=env, chance=chance, listed={}, started=True)
+    simulator.streams = np.zeros(1, np.uint64)
+    env._simulator, env._seeded_by = simulator, env.np_random

@@ -1,0 +1,105 @@
+"""Native environments for anything that can be solved."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from ..core.checks import InputError, is_list, unknown, whole
+from ..envs.foreign import Foreign
+from ..envs.registry import ENTRY_POINTS, as_game
+from ..envs.single import GameEnv
+from ..exact.problem import Problem
+from .resolve import baked_problem, named_problem
+from .search.expansions import Options
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
+
+
+def environment_for(problem: Problem) -> gym.Env[Any, Any]:
+    """With its time limit, and a spec that makes more of it."""
+    spec = EnvSpec(
+        "exactgym/Captured-v0",
+        max_episode_steps=problem.horizon,
+        order_enforce=False,
+        disable_env_checker=True,
+        kwargs={"game": problem.unlimited},
+        **ENTRY_POINTS,
+    )
+    return gym.make(spec)
+
+
+def vector_maker(
+    env: gym.Env[Any, Any], seed: int
+) -> Callable[..., gym.vector.VectorEnv[Any, Any, Any]]:
+    """What a user's agent gets as `make_vec`. Each call gives other random streams."""
+    seeds = np.random.SeedSequence(seed)
+
+    def make_vec(count: int = 1, **options: Any) -> gym.vector.VectorEnv[Any, Any, Any]:
+        """`options` are those of any vector environment, such as `autoreset_mode`."""
+        count = whole("The number of environments", options.pop("num_envs", count), 1)
+        allowed = ("autoreset_mode", "max_episode_steps", "random_starts", "render_mode")
+        for name in options.keys() - allowed:
+            raise unknown("option of make_vec", name, allowed)
+        is_ours = env.spec is not None and isinstance(env, GameEnv)
+        spec = env.spec if is_ours else environment_for(named_problem(env, {})).spec
+        assert spec is not None
+        limit = options.pop("max_episode_steps", spec.max_episode_steps)
+        envs = gym.make_vec(replace(spec, max_episode_steps=limit), count, **options)
+        own = int(seeds.spawn(1)[0].generate_state(1)[0])
+        envs.reset(seed=own)
+        envs.action_space.seed(own)
+        return envs
+
+    return make_vec
+
+
+def from_env(
+    env: Any,
+    *,
+    key: Callable[[Any], Hashable] | None = None,
+    seeds: Iterable[int] | None = None,
+    max_states: int = 500_000,
+) -> gym.Env[Any, Any]:
+    """An exactgym environment with the spaces and the behaviour of `env`, which is left unchanged.
+
+    `gym.make_vec(result.spec, n)` gives its native vector environment.
+
+    Args:
+        env: a finite Gymnasium environment with any wrappers, or its id.
+        key: from the bare environment to a hashable that is equal for states that play alike.
+            By default a state is all that the environment changes and then reads.
+        seeds: an episode then starts as `reset(seed=s)` does, for one `s` chosen evenly.
+        max_states: the search is refused past this many.
+    """
+    if key is not None and not callable(key):
+        raise InputError(f"key is {key!r}. Give a function, such as lambda env: env.position.")
+    if seeds is not None:
+        listed = list(seeds) if is_list(seeds) else []
+        if not listed:
+            raise InputError(f"seeds is {seeds!r}. List one or more, such as [0] or range(10).")
+        seeds = tuple(whole("A seed", each, 0, 2**200) for each in listed)
+    options = Options(key, seeds, whole("max_states", max_states, 1))
+    return environment_for(baked_problem(env, {}, options))
+
+
+def make_vec_env(game: Any, n_envs: int = 1, seed: int | None = None, **settings: Any) -> "VecEnv":
+    """A game or a finite environment, by id, name or class, as a batched SB3 `VecEnv`.
+
+    `settings` are the game's, and also `render_mode`, `max_episode_steps` and `random_starts`.
+    """
+    from ..envs.sb3_vector import GameVecEnv
+
+    game = as_game(game)
+    if isinstance(game, Foreign | gym.Env):
+        ours = ["render_mode", "random_starts", *["max_episode_steps"] * isinstance(game, gym.Env)]
+        theirs = {name: settings.pop(name) for name in list(settings) if name not in ours}
+        game = named_problem(game, theirs)
+    env = GameVecEnv(game, n_envs, **settings)
+    if seed is not None:
+        env.seed(whole("seed", seed, 0, 2**200))
+    return env

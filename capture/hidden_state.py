@@ -1,0 +1,178 @@
+"""The problem of an agent from whom wrappers hide part of a table's state.
+
+Its states are beliefs, as in a capture. They are listed from the table, so no step is run.
+"""
+
+import hashlib
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..core.arrays import Array, offsets
+from ..core.spaces import one_by_one
+from ..exact.derived import with_limits
+from ..exact.game_problem import GameProblem
+from ..exact.problem import Problem
+from ..exact.states import first_alike
+from ..exact.tables.beliefs import Outcomes
+from ..exact.tables.steps import steps_of
+from ..exact.tabular_problem import TabularProblem
+from ..games.captured import CapturedMDP
+from ..policies.view import View
+from .search.assemble import Found, assemble, with_memory
+from .search.breadth_first import Listing
+from .search.driver import TERMINATED, TRUNCATED, Look, hashable_parts
+from .search.expansions import FAILED, Options
+
+KEPT = 4  # answers for each problem, so that scoring during training lists its beliefs once
+
+
+class _Answer(NamedTuple):
+    beliefs: GameProblem | None  # None if no belief spreads over two states, or they are too many
+    fits: bool
+
+
+_answers: WeakKeyDictionary[Problem, dict[Hashable, _Answer]] = WeakKeyDictionary()
+
+
+def _digest(*arrays: Array | None) -> bytes:
+    listed = (b"-" if each is None else each.tobytes() for each in arrays)
+    return hashlib.sha256(b"|".join(listed)).digest()
+
+
+def _looks(view: View) -> list[Look]:
+    """By row, and then by ending."""
+    problem, space, game = view.problem, view.observation_space, view.problem.game
+    seen = np.concatenate([view.observe(problem.states), view.observe(problem.final_states)])
+    distinct, which = np.unique(first_alike(seen), return_inverse=True)
+    parts = [hashable_parts(space, each) for each in one_by_one(space, seen[distinct])]
+    masks = [row.tobytes() if view.has_masks else None for row in view.masks(problem.states)]
+    cut = np.zeros(problem.final_states.shape[1], dtype=bool)
+    if isinstance(game, CapturedMDP):
+        cut = game.truncated[problem.final_states[0]]
+    count = len(problem.index)
+    looks = [Look(parts[i], masks[row], None) for row, i in enumerate(which[:count])]
+    endings = zip(which[count:], cut, strict=True)
+    return looks + [
+        Look(parts[i], None, TRUNCATED if is_cut else TERMINATED) for i, is_cut in endings
+    ]
+
+
+def _listing(outcomes: Outcomes, looks: list[Look], rows: Array, limit: int | None) -> Listing:
+    """With the endings that look alike made one. `rows` are the problem's, by state."""
+    count, endings = outcomes.rows, dict[Look, int]()
+    numbers = [count + endings.setdefault(look, len(endings)) for look in looks[count:]]
+    successor = np.append(np.arange(count), numbers).astype(np.int64)[outcomes.successor]
+    merged = outcomes._replace(successor=successor)
+    return Listing(merged, [*looks[:count], *endings], rows[:count], None, limit)
+
+
+def _by_step(listing: Listing) -> Listing:
+    """A copy of each state for each step, of which the last truncates."""
+    mdp, limit = listing.outcomes, listing.limit or 1
+    own, start = slice(mdp.first[-2]), slice(mdp.first[-2], None)
+    after, count = mdp.successor[own], mdp.rows * limit
+    # After the last step the states that would go on are endings, numbered after the others.
+    shifts = mdp.rows * np.arange(1, limit + 1)
+    shifts[-1] = count + len(listing.looks) - mdp.rows
+    successor = np.where(after < mdp.rows, after + shifts[:, None], after - mdp.rows + count)
+    outcomes = Outcomes(
+        count,
+        mdp.actions,
+        offsets(np.append(np.tile(np.diff(mdp.first[:-1]), limit), len(mdp.prob[start]))),
+        np.append(np.tile(mdp.prob[own], limit), mdp.prob[start]),
+        np.append(successor, mdp.successor[start]),
+        np.append(np.tile(mdp.reward[own], limit), mdp.reward[start]),
+    )
+    going, ended = listing.looks[: mdp.rows], listing.looks[mdp.rows :]
+    looks = going * limit + ended + [Look(each.observation, None, TRUNCATED) for each in going]
+    timed = _listing(outcomes, looks, np.tile(listing.cores, limit), None)
+    return timed._replace(steps=np.arange(limit).repeat(mdp.rows))
+
+
+def _named(view: View, rows: Array, alike: Array) -> dict[str, Array]:
+    """By belief, the choices of those named policies that need no more than the agent sees."""
+    problem = view.problem
+    if problem.action_map is not None:
+        return {}
+    given = {name: act(problem.states) for name, act in problem.game.policies().items()}
+    return {name: each[rows] for name, each in given.items() if np.array_equal(each, each[alike])}
+
+
+def _answer(view: View, limit: int | None) -> _Answer:
+    problem, game = view.problem, view.problem.game
+    assert isinstance(problem, TabularProblem)
+    steps = steps_of(problem.table)
+    if steps is None:
+        return _Answer(None, False)
+    mdp, by_row, count = steps.outcomes, _looks(view), len(problem.index)
+    looks = [by_row[row] for row in steps.rows.tolist()]
+    for state in range(count, mdp.rows):  # a start at which play is over shows no ending yet
+        looks[state] = looks[state]._replace(ending=None)
+    if (raises := problem.raises) is not None:
+        fails = np.append(raises[steps.rows[: mdp.rows]], False).repeat(np.diff(mdp.first))
+        mdp = mdp._replace(successor=np.where(fails, len(looks), mdp.successor))
+        looks.append(FAILED)
+    whole = _listing(mdp, looks, steps.rows.clip(max=count - 1), limit)
+    fits_by_step = (limit or 0) * len(mdp.prob) <= 10 * Options.max_states
+    listing, beliefs = with_memory(
+        whole if fits_by_step else whole._replace(limit=None),
+        lambda: _by_step(whole),
+        Options.max_states,
+    )
+    if beliefs is None or beliefs.certain.all():
+        return _Answer(None, beliefs is not None)
+
+    # The row is carried along as a variable, to find what stands behind each belief.
+    variables = game.quantities(problem.states) | {"": np.arange(count)}
+    lost = game._lost[0] + steps.lost, game._lost[1] + steps.lost
+    listing = listing._replace(limit=limit if listing.steps is None else None)
+    found = Found(listing, beliefs, variables, lost)
+    made = assemble(found, view.observation_space, view.action_space, view.masks_bind)
+    rows = made.variables.pop("")
+    made = replace(
+        made,
+        action_names=problem.action_space.names,
+        named=_named(view, rows, first_alike(view.observe(problem.states))),
+        discount=problem.discount,
+        is_upper_bound=isinstance(game, CapturedMDP) and game.is_upper_bound,
+        note=getattr(game, "note", ""),
+    )
+    made._set(payoff=game.payoff, baseline=game.baseline)
+    return _Answer(GameProblem(made), True)
+
+
+def with_beliefs(view: View, base: Problem, limit: int | None, discount: float | None) -> View:
+    """Return `view` under its time limit and discount, for an agent that sees only what it shows.
+
+    Where its beliefs are too many the problem stays the informed one, and `hides` says so.
+
+    Args:
+        view: of a problem that has no time limit yet.
+        base: the problem before wrappers renamed or masked its actions, by which answers are kept.
+    """
+    problem = view.problem
+    informed = replace(view, problem=with_limits(problem, limit, discount))
+    if not view.has_look_alikes:
+        return informed
+    if not isinstance(problem, TabularProblem):
+        return replace(informed, hides=True)
+
+    limit, states = informed.problem.horizon, np.hstack([problem.states, problem.final_states])
+    seen, known = view.observe(states), _answers.setdefault(base, {})
+    alike = limit, _digest(first_alike(seen), view.masks(problem.states), problem.action_map)
+    exact = alike, _digest(seen), repr((view.observation_space, view.action_space, view.masks_bind))
+    answer = known.get(alike) or known.get(exact) or _answer(view, limit)
+    known[exact if answer.beliefs else alike] = answer
+    for old in list(known)[:-KEPT]:
+        del known[old]
+    if answer.beliefs is None:
+        return replace(informed, hides=not answer.fits)
+    assert isinstance(answer.beliefs.game, CapturedMDP)
+    limited = with_limits(answer.beliefs, answer.beliefs.game.limit, discount)
+    return replace(
+        view, problem=limited, observation=None, mask=None, wrappers=(), informed=informed
+    )

@@ -1,0 +1,221 @@
+"""Environments that carry a transition table, `P`, which is used if they really play by it."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..core.arrays import Array, offsets
+from ..core.checks import InputError
+from ..core.heap import Field
+from ..exact.game_problem import GameProblem
+from ..exact.tables.beliefs import Outcomes
+from ..exact.tables.build import build_table
+from ..games.captured import CapturedMDP
+from ..games.explicit import ExplicitMDP
+from ..games.from_tables import list_transitions
+from .chance.branches import Branches
+from .chance.signals import Refusal
+from .search.api import Captured, capture
+from .search.assemble import grid_of
+from .search.driver import TERMINATED, Crash, Driver, Look, explaining
+from .search.expansions import Options
+from .search.memo import remembered
+from .search.real_play import Mismatch, Model, check_by_play
+from .state.sandbox import Bench
+from .unwrapped import KnownTable
+from .wrappers.mappings import STATE
+from .wrappers.masks import is_taxi
+from .wrappers.stack import Role, Stack, library_owner, library_stepper
+
+_TOY_TEXT = ("FrozenLakeEnv", "TaxiEnv", "CliffWalkingEnv")
+
+
+def holder_of_p(stack: Stack) -> Any:
+    """The outermost layer with a `P` of its own over `Discrete` spaces, or None."""
+    for layer in reversed(stack.layers):
+        if "P" in getattr(layer, "__dict__", ()) or hasattr(type(layer), "P"):
+            both = (getattr(layer, name, None) for name in ("observation_space", "action_space"))
+            fits = all(isinstance(space, spaces.Discrete) and space.start == 0 for space in both)
+            return layer if fits and hasattr(layer, "P") else None
+    return None
+
+
+def has_step(stack: Stack) -> bool:
+    step = getattr(stack.bare, "step", None)
+    return bool(stack.having(Role.OTHER)) or (step is not None and library_owner(step) != "Env")
+
+
+def _is_toy_text(env: Any) -> bool:
+    """Whether it is one of Gymnasium's that sample their `P`, with no method replaced."""
+    methods = [each for each in (*vars(type(env)).values(), *vars(env).values()) if callable(each)]
+    is_stock = library_stepper(env) == type(env).__name__ in _TOY_TEXT
+    return is_stock and all(map(library_owner, methods))
+
+
+def _listed_start(stack: Stack) -> Array:
+    driver = Driver(stack, with_masks=False)
+
+    def work(bench: Bench) -> Array:
+        base, start = bench.snapshots.take(0), np.zeros(stack.env.observation_space.n)
+
+        def reset() -> Any:
+            bench.snapshots.restore(base, 0)
+            look = driver.reset()
+            bench.check()
+            return look.observation
+
+        for (state,), prob in Branches(bench.chance, reset).probs.items():
+            start[state] = prob
+        return start
+
+    try:
+        return driver.listing(work, Options.max_states)
+    except (Crash, Refusal, IndexError):
+        raise InputError(
+            f"{stack.name} does not say how it starts. Give it `initial_state_distrib`, an array "
+            "with each state's probability."
+        ) from None
+
+
+def _read(stack: Stack) -> ExplicitMDP:
+    env, names = stack.env, ("initial_state_distrib", "isd")
+    given = (getattr(layer, name, None) for layer in reversed(stack.layers) for name in names)
+    start = next((each for each in given if each is not None), None)
+    sizes = int(env.observation_space.n), int(env.action_space.n)
+    game = list_transitions(env.P, *sizes, _listed_start(stack) if start is None else start)
+    return replace(game, grid=grid_of(stack.bare, env.observation_space))
+
+
+def _model(game: ExplicitMDP, limit: int | None) -> Model:
+    (states, actions), starts = game.mask.shape, np.flatnonzero(game.start)
+    order = np.flatnonzero(game.prob)  # they are in the order of their choices
+    counts = np.append(np.bincount(game.choice[order], minlength=states * actions), len(starts))
+    outcomes = Outcomes(
+        states,
+        actions,
+        offsets(counts),
+        np.append(game.prob[order], game.start[starts]),
+        np.append((game.successor + states * game.ends)[order], starts),
+        np.append(game.reward[order], np.zeros(len(starts))),
+    )
+    looks = [Look((s,), None, ending) for ending in (None, TERMINATED) for s in range(states)]
+    return Model(outcomes, looks, limit)
+
+
+def _agrees(table: ExplicitMDP, found: CapturedMDP, limit: int | None) -> bool:
+    """Whether each captured state has just the outcomes that `table` gives its observation."""
+    seen, actions = found.interface.observations[found.shown], len(table.actions)
+    if (
+        found.limit != limit
+        or found.steps is not None
+        or found.truncated.any()
+        or found.raises.any()
+    ):
+        return False
+    if seen.min() < 0 or seen.max() >= len(table.start):
+        return False
+    gap: dict[Any, float] = defaultdict(float)
+    for choice, *outcome, p in zip(*_columns(found, seen), strict=True):
+        gap[choice, *outcome] += p
+    rows = defaultdict(list)
+    for row, state in enumerate(seen[: len(found.mask)].tolist()):
+        rows[state].append(row)
+    for choice, *outcome, p in zip(*_columns(table, np.arange(len(table.start))), strict=True):
+        for row in rows[choice // actions]:
+            gap[row * actions + choice % actions, *outcome] -= p
+    start = np.bincount(seen, found.start, len(table.start))
+    return max(*map(abs, gap.values()), *np.abs(start - table.start)) <= 2e-13
+
+
+def _columns(game: ExplicitMDP, seen: Array) -> list[list[Any]]:
+    listed = game.choice, seen[game.successor], game.reward, game.ends, game.prob
+    return [each.tolist() for each in listed]
+
+
+def _with_masks_of(found: CapturedMDP, table: ExplicitMDP) -> ExplicitMDP | None:
+    """`table` with the masks that a capture met; None if they are no function of its states."""
+    if found.masks is None:
+        return table
+    rows = len(found.mask)
+    states, given = found.interface.observations[found.shown[:rows]], found.masks[:rows]
+    masks, legal = np.ones((2, *table.mask.shape), dtype=bool)
+    masks[states], legal[states] = given, found.mask
+    if not np.array_equal(masks[states], given):
+        return None
+    return replace(table, mask=legal, masks=masks, masks_bind=found.masks_bind, forfeit=0.0)
+
+
+def _hidden(stack: Stack, captured: Captured) -> frozenset[Field]:
+    game = captured.problem.game
+    assert isinstance(game, CapturedMDP)
+    rows, numbers = len(game.mask), game.variables.get(STATE)
+    seen = game.interface.observations[game.shown[:rows]]
+    is_number = numbers is not None and np.array_equal(numbers[:rows], seen)
+    state = {Field(type(stack.env), STATE)}
+    return captured.varying - state if is_number else captured.varying | state
+
+
+def _played_by(stack: Stack) -> tuple[KnownTable | None, set[Field]]:
+    """None if `P` is no sound table, or `step` does something else."""
+    env, kind, is_toy_text = stack.env, type(stack.env), _is_toy_text(stack.env)
+    if is_toy_text and getattr(env, "fickle_passenger", False):  # which its `P` leaves out
+        return None, set()
+    try:
+        table = _read(stack)
+        build_table(table)  # it checks the probabilities
+    except InputError:
+        return None, set()
+    driver = Driver(stack, with_masks=False)
+    try:
+        checked = check_by_play(driver, _model(table, stack.limit))
+    except Mismatch:
+        return None, set()
+    except Crash:
+        if driver.has_masks:  # it may be for a masked action, which a capture allows
+            return None, set()
+        raise
+    note = f"The table P of {stack.name} was {checked}."
+    unused: set[Field] = set()
+    if is_toy_text:
+        hidden = {Field(kind, "lastaction"), Field(kind, "taxi_orientation")}
+        if is_taxi(env):
+            masks = np.array([env.action_mask(s) for s in table.labels], dtype=bool)
+            table = replace(table, masks=masks, masks_bind=False)
+    else:
+        try:
+            captured = capture(stack, Options())
+        except InputError as error:
+            if driver.has_masks and stack.action_masks is None:  # only its steps show them
+                raise
+            note += f" That is all, since its step cannot be followed: {str(error).split('. ')[0]}."
+            steady = {"P", "observation_space", "action_space", "spec", "render_mode"}
+            hidden = {Field(kind, name) for name in {*vars(env), STATE} - steady}
+        else:
+            unused, hidden = set(captured.unused), set(_hidden(stack, captured))
+            found = captured.problem.game
+            assert isinstance(found, CapturedMDP)
+            masked = _with_masks_of(found, table) if _agrees(table, found, stack.limit) else None
+            if masked is None:
+                return None, unused
+            table = masked
+            note += " It also agrees with a capture of every step."
+    problem = GameProblem(replace(table, note=note, info_keys=frozenset(driver.info_keys)))
+    types = frozenset(driver.reward_types)
+    return KnownTable(problem, stack.limit, frozenset(hidden), types), unused
+
+
+def p_table(holder: Any) -> KnownTable | None:
+    stack = Stack(holder)
+    if has_step(stack):
+        with explaining(stack.name):
+            try:
+                return remembered(stack, "P", None, lambda: _played_by(stack))
+            except Crash as crash:
+                if not isinstance(crash.__cause__, NotImplementedError):  # a stub is no step
+                    raise
+    note = f"The table P of {stack.name} was taken as given: there is no step to check it by."
+    problem = GameProblem(replace(_read(stack), note=note))
+    return KnownTable(problem, stack.limit)

@@ -1,0 +1,69 @@
+"""Capturing one environment, from the search to the check."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...core.checks import InputError
+from ...core.heap import Field
+from ...envs.single import GameEnv
+from ...exact.game_problem import GameProblem
+from ..state.sandbox import Bench
+from ..wrappers.stack import Role, Stack
+from .assemble import Found, assemble, grid_of, variables_of, with_memory
+from .blackjack import for_blackjack
+from .breadth_first import settled_search
+from .driver import Driver, check_interface, explaining
+from .expansions import Options
+from .memo import remembered
+from .real_play import Mismatch, Model, check_by_play
+
+
+class Captured(NamedTuple):
+    problem: GameProblem
+    varying: frozenset[Field]  # the fields that a reset or a step can change
+    unused: frozenset[Field]  # those whose values have no effect
+
+
+def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
+    options = for_blackjack(stack, options)
+    driver, most = Driver(stack), options.max_states
+
+    def work(bench: Bench) -> Found:
+        search, listing = settled_search(driver, bench, options)
+        bench.check(thorough=True)
+        listing, beliefs = with_memory(listing, search.timed, most)
+        variables = variables_of(search, bench.snapshots, stack.bare)
+        return Found(listing, beliefs, variables, (search.lost_at_start, search.lost))
+
+    found = driver.listing(work, most, options.seeds is not None)
+    model = Model(found.listing.outcomes, found.listing.looks, found.listing.limit)
+    try:
+        checked = check_by_play(driver, model, options.seeds)
+        if stack.having(Role.SCALES):  # code above a normaliser may act on the scaled rewards
+            driver.normalises = True
+            check_by_play(driver, model, options.seeds)
+    except Mismatch as mismatch:
+        cause = "key= may join states that differ, or it" if options.key else "It"
+        raise InputError(
+            f"{stack.name} does not play as it was captured: in real play, {mismatch}. {cause} may "
+            "depend on something that cannot be followed, such as the time, a file, a native "
+            "generator, the exact type of a number, or the scale of a NormalizeReward."
+        ) from None
+    note = f"The table was captured from {stack.name} and {checked}."
+    bare, space = stack.bare, driver.observation_space
+    game = replace(
+        assemble(found, space, driver.action_space, driver.masks_bind),
+        discount=bare._problem.discount if isinstance(bare, GameEnv) else 1.0,
+        grid=grid_of(bare, space),
+        note=note,
+        info_keys=frozenset(driver.info_keys),
+    )
+    problem, unused = GameProblem(game), driver.unused()
+    return Captured(problem, frozenset(driver.levels.slots.values()), frozenset(unused)), unused
+
+
+def capture(stack: Stack, options: Options) -> Captured:
+    check_interface(stack)
+    question = options.seeds, options.max_states
+    with explaining(stack.name):
+        return remembered(stack, question, options.key, lambda: _capture(stack, options))

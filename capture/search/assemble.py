@@ -1,0 +1,166 @@
+"""From what a search has listed to a game."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ...core.arrays import Array
+from ...core.spaces import Interface, Space, all_actions, allowed_actions, pack, parts
+from ...envs.single import GameEnv
+from ...exact.tables.beliefs import Beliefs, with_beliefs
+from ...games.captured import MAX_NUMBERS, CapturedMDP
+from ..chance.own_games import ROW
+from ..state.frozen import numbers_in
+from ..state.snapshots import Snapshots
+from .breadth_first import Listing, StateSearch
+from .driver import TRUNCATED, Look, read_part
+from .expansions import FAILED
+
+WORK_A_STATE = 4  # outcomes weighed in listing beliefs, for each that `max_states` allows
+
+
+class Found(NamedTuple):
+    listing: Listing
+    beliefs: Beliefs | None  # None if they are too many
+    variables: dict[str, Array]
+    lost: tuple[float, float]  # the most probability left out of the start, and of a step
+
+
+def numbered(things: list[Any]) -> Array:
+    """Equal things get equal numbers."""
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(each, len(numbers)) for each in things])
+
+
+def with_memory(
+    listing: Listing, timed: Callable[[], Listing], most: int
+) -> tuple[Listing, Beliefs | None]:
+    """Beliefs may be without number, and yet few up to a time limit. Then they count the steps."""
+
+    def beliefs_of(listing: Listing, work: int) -> Beliefs | None:
+        return with_beliefs(listing.outcomes, numbered(listing.looks), most, work)
+
+    work, size = WORK_A_STATE * most, len(listing.outcomes.prob)
+    if listing.limit is None or listing.limit * listing.outcomes.rows > most:
+        return listing, beliefs_of(listing, work)
+    if (beliefs := beliefs_of(listing, min(work, 100 * size))) is not None:
+        return listing, beliefs
+    if (beliefs := beliefs_of(by_step := timed(), work)) is not None:
+        return by_step, beliefs
+    return listing, beliefs_of(listing, work // 2)
+
+
+def variables_of(search: StateSearch, snapshots: Snapshots, bare: Any) -> dict[str, Array]:
+    """By core, the first few numbers of the state that vary, for putting it into words."""
+    found: dict[str, Array] = {}
+    for i, field in enumerate(snapshots.fields):
+        values = [core[i] for core in search.states.cores]
+        listed = {each: numbers_in(each) for each in dict.fromkeys(values)}
+        widths = {len(each) if each else 0 for each in listed.values()}
+        if len(listed) == 1 or len(widths) > 1 or not 1 <= min(widths) <= 4:
+            continue
+        columns = np.array([listed[each] for each in values], dtype=np.float64).T
+        if field.name == ROW and isinstance(bare, GameEnv):
+            states = bare._simulator._tables.states  # type: ignore[attr-defined]
+            found = bare._problem.game.quantities(states[:, columns[0].astype(int)]) | found
+        elif len(columns) == 1:
+            found[field.name] = columns[0]
+        else:
+            found |= {f"{field.name}[{d}]": column for d, column in enumerate(columns)}
+    return dict([pair for pair in found.items() if pair[1].min() < pair[1].max()][:MAX_NUMBERS])
+
+
+def grid_of(bare: Any, space: spaces.Space[Any]) -> tuple[int, int] | None:
+    """The rows and columns of a map whose cells are the observations, as toy-text has them."""
+    fields = vars(bare)
+    for shape in ((fields.get("nrow"), fields.get("ncol")), fields.get("shape")):
+        is_pair = isinstance(shape, tuple) and len(shape) == 2
+        is_whole = is_pair and all(isinstance(n, int | np.integer) for n in shape)
+        if is_whole and space == spaces.Discrete(max(1, shape[0] * shape[1])):
+            return int(shape[0]), int(shape[1])
+    return None
+
+
+def _interface(space: Space, action_space: Space, looks: list[Look]) -> tuple[Interface, Array]:
+    """With the number of each look's observation."""
+    kinds = [part for _, part in parts(space)]
+    values = {
+        seen: [read_part(kind, part) for kind, part in zip(kinds, seen, strict=True)]
+        for seen in dict.fromkeys(look.observation for look in looks if look is not FAILED)
+    }
+    order = sorted(values, key=lambda seen: [np.ravel(part)[:8].tolist() for part in values[seen]])
+    numbers = {seen: i for i, seen in enumerate(order)}
+    observations = pack(space, list(zip(*(values[seen] for seen in order), strict=True)))
+    shown = np.array([numbers.get(look.observation, 0) for look in looks])
+    return Interface(*copy.deepcopy((space, action_space)), observations), shown
+
+
+def _action_names(space: Space) -> tuple[str, ...]:
+    actions = all_actions(space)
+    return tuple(
+        f"action {tuple(each.ravel().tolist()) if each.ndim else each}" for each in actions
+    )
+
+
+def _masks(looks: list[Look]) -> Array | None:
+    """Where none are given, as when an episode has ended, nothing is masked."""
+    given = next((look.mask for look in looks if look.mask), None)
+    if given is None:
+        return None
+    every = b"\1" * len(given)
+    flags = b"".join(look.mask or every for look in looks)
+    return np.frombuffer(flags, dtype=bool).reshape(len(looks), -1)
+
+
+def assemble(found: Found, seen_in: Space, acts_in: Space, masks_bind: bool) -> CapturedMDP:
+    """States are put in the order of their steps and observations."""
+    listing, beliefs, variables, lost = found
+    count = len(listing.looks)
+    mdp, source, certain, misplaced = beliefs or Beliefs(
+        listing.outcomes, np.arange(count), np.ones(count, dtype=bool), 0.0
+    )
+    rows, actions = mdp.rows, mdp.actions
+    interface, shown = _interface(seen_in, acts_in, listing.looks)
+    row = source.clip(max=listing.outcomes.rows - 1)
+    steps = None if listing.steps is None else listing.steps[row]
+    by = (shown[source[:rows]], *([] if steps is None else [steps[:rows]]))
+    order = np.concatenate([np.lexsort(by), np.arange(rows, len(source))])
+    rank, source, row = np.argsort(order), source[order], row[order]
+    looks = [listing.looks[i] for i in source.tolist()]
+
+    starts = slice(mdp.first[-2], None)
+    owner = np.repeat(np.arange(rows * actions), np.diff(mdp.first[:-1]))
+    choice, successor = rank[owner // actions] * actions + owner % actions, rank[mdp.successor]
+    barred = np.zeros(rows * actions, dtype=bool)
+    barred[choice[np.array([look is FAILED for look in looks])[successor[: len(choice)]]]] = True
+    kept = np.flatnonzero(~barred[choice])
+    longest = listing.limit or (rows if steps is None else int(steps.max()) + 1)
+    masks, raises = _masks(looks), barred.reshape(rows, actions)
+    allowed = allowed_actions(acts_in, masks[:rows]) if masks is not None and masks_bind else True
+    return CapturedMDP(
+        labels=range(len(looks)),
+        action_names=_action_names(acts_in),
+        mask=allowed & ~raises,
+        choice=choice[kept],
+        prob=mdp.prob[kept],
+        successor=successor[kept],
+        reward=mdp.reward[kept],
+        ends=successor[kept] >= rows,
+        start=np.bincount(successor[starts], mdp.prob[starts], len(looks)),
+        forfeit=min(float(mdp.reward.min()), 0.0) * longest - 1,
+        interface=interface,
+        shown=shown[source],
+        masks=masks,
+        masks_bind=masks_bind or masks is None,
+        raises=raises,
+        truncated=np.array([look.ending == TRUNCATED for look in looks]),
+        steps=None if steps is None else steps[order],
+        variables={name: each[listing.cores[row]] for name, each in variables.items()},
+        certain=certain[order],
+        limit=listing.limit,
+        lost=(lost[0], lost[1] + misplaced),
+        is_upper_bound=beliefs is None,
+    )

@@ -1,0 +1,144 @@
+"""Remembering what was found out about an environment, for as long as it is unchanged.
+
+It counts as unchanged if all of these hold, so the episode that it is in makes no difference:
+
+- after one seeded reset, all that it holds and that its code can name is equal, book-keeping aside;
+- the files, environment variables, libraries' fields and cached results that it used are the same;
+- it then plays a few steps alike.
+
+Where one of them cannot be told, as with a database or a socket, nothing is remembered.
+"""
+
+import random
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from ...core.heap import Field, Heap
+from ...envs.single import GameEnv
+from ..chance.signals import Refusal
+from ..state.field_roles import Unread
+from ..state.fingerprint import CachedResults, Opaque, fingerprint
+from ..state.outside import Outside
+from ..wrappers.stack import Stack
+from .driver import Crash, Driver
+from .reset_options import reset_options
+
+Result = TypeVar("Result")
+STEPS = 32
+# By class, the fields that only hold random numbers or the episode, or are worked out again.
+_NEVER_MATTER: dict[Any, tuple[str, ...]] = {
+    gym.Env: ("_np_random", "_np_random_seed", "_cached_spec"),
+    gym.Space: ("_np_random",),
+    GameEnv: ("_seeded_by", "_simulator"),
+}
+
+
+def _never_matters(field: Field) -> bool:
+    kinds = (kind for kind, names in _NEVER_MATTER.items() if field.name in names)
+    return isinstance(field.kind, type) and issubclass(field.kind, tuple(kinds))
+
+
+class _BookKeeping(NamedTuple):
+    """The fields whose values had no effect on an answer."""
+
+    unused: frozenset[Field]
+    unread: frozenset[Field]  # those of them that were not even tested with `is`
+
+    def heap(self, stack: Stack, key: Any) -> Heap:
+        roots = [*stack.layers, key, reset_options()]
+        return Heap(roots, lambda each: each in self.unused or _never_matters(each))
+
+    def holds(self, heap: Heap) -> list[Any]:
+        return fingerprint(heap, lambda each: each in self.unread or _never_matters(each))
+
+
+@dataclass(frozen=True, eq=False)
+class _Entry:
+    question: Hashable
+    aside: _BookKeeping
+    holds: list[Any]
+    outside: Outside
+    caches: list[CachedResults]
+    played: list[Any]
+    result: Any
+
+
+_entries: deque[_Entry] = deque(maxlen=6)
+
+
+def _some_steps(driver: Driver) -> list[Any]:
+    """What a little play shows, for a change that lies outside the heap, as in a file."""
+    played: list[Any] = []
+    if isinstance(driver.action_space, spaces.Discrete | spaces.MultiDiscrete):
+        with suppress(Crash, Refusal):
+            for action in random.Random(0).choices(driver.actions(), k=STEPS):
+                played.append(driver.step(action()))
+                if played[-1][0].ending:
+                    played.append(driver.reset())
+    return played
+
+
+@contextmanager
+def _after_reset(stack: Stack) -> Iterator[Driver | None]:
+    """None if `reset` fails."""
+    driver = Driver(stack, with_masks=False)
+    with driver.playing(lambda: 1_234_567_891):  # one seed, however many generators it has by now
+        try:
+            driver.reset()
+        except (Crash, Refusal):
+            yield None
+        else:
+            yield driver
+
+
+def _find(stack: Stack, key: Any, question: Hashable) -> _Entry | None:
+    entries = [
+        entry
+        for entry in _entries
+        if entry.question == question and entry.outside.is_unchanged()
+        if all(cache.is_unchanged() for cache in entry.caches)
+    ]
+    if not entries:
+        return None
+    with _after_reset(stack) as driver:
+        if driver is None:
+            return None
+        holds = {each: each.holds(each.heap(stack, key)) for each in {e.aside for e in entries}}
+        equal = [entry for entry in entries if holds[entry.aside] == entry.holds]
+        played = _some_steps(driver) if equal else None
+        return next((entry for entry in equal if entry.played == played), None)
+
+
+def remembered(
+    stack: Stack, question: Hashable, key: Any, answer: Callable[[], tuple[Result, set[Field]]]
+) -> Result:
+    """The very object that `answer` gave before, if the environment is unchanged.
+
+    `answer` also gives the fields whose values had no effect on it. `key` is the user's.
+    """
+    question = question, *map(type, stack.layers)
+    with suppress(Opaque):
+        if entry := _find(stack, key, question):
+            _entries.remove(entry)
+            _entries.append(entry)
+            return entry.result
+    outside = Outside()
+    with outside.watching():
+        result, fields = answer()
+    aside = _BookKeeping(frozenset(fields), frozenset(f for f in fields if type(f) is Unread))
+    with suppress(Opaque):
+        with _after_reset(stack) as driver:
+            if driver is None:
+                return result
+            heap = aside.heap(stack, key)
+            holds, played = aside.holds(heap), _some_steps(driver)
+        outside.note_what_is_named(heap)
+        caches = CachedResults.in_heap(heap)
+        _entries.append(_Entry(question, aside, holds, outside, caches, played, result))
+    return result

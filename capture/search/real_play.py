@@ -1,0 +1,166 @@
+"""Holding a table to the environment itself, played with real random numbers.
+
+Each step must be one that the table allows, given all that the episode has shown, and the
+outcomes must come as often as it says. This is evidence and not proof: play may never meet a rare
+step, and frequencies show only a large difference.
+"""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from ...core.progress import show_progress
+from ...core.spaces import join, parts
+from ...exact.tables.beliefs import Outcomes
+from .driver import TRUNCATED, Driver, Look, read_part
+from .expansions import FAILED
+
+SEED = 8_675_309
+STEPS = 6_000  # resets count too
+LONGEST = 1_000  # steps of an episode that does not end by itself
+SURPRISE = 30.0  # a count is refused if one so far off has a chance under e^-30
+
+
+class Model(NamedTuple):
+    """What a table says that play will show."""
+
+    outcomes: Outcomes
+    looks: Sequence[Look]  # by state
+    limit: int | None
+
+
+class Mismatch(Exception):
+    """Its text follows "in real play,"."""
+
+
+class _Check:
+    def __init__(self, driver: Driver, model: Model) -> None:
+        self.driver, self.model, self.actions = driver, model, driver.actions()
+        self.tried: dict[int, int] = defaultdict(int)  # by choice
+        self.expected: dict[Any, float] = defaultdict(float)
+        self.seen: dict[Hashable, int] = defaultdict(int)
+        self.edges = cache(model.outcomes.edges)
+        self._can_fail = FAILED in model.looks[model.outcomes.rows :]
+        self._forecasts: dict[Hashable, dict[tuple[Look, float], dict[int, float]]] = {}
+
+    def forecast(self, choices: dict[int, float], is_last: bool) -> Any:
+        """By (look, reward), the weight of each state that it may come with."""
+        key = tuple(choices.items()), is_last
+        if key in self._forecasts:
+            return self._forecasts[key]
+        found: dict[tuple[Look, float], dict[int, float]] = defaultdict(dict)
+        for choice, weight in choices.items():
+            for prob, after, reward in self.edges(choice):
+                look = self.model.looks[after]
+                if is_last and not look.ending:
+                    look = Look(look.observation, None, TRUNCATED)
+                states = found[look, 0.0 if self.driver.normalises else reward]
+                states[after] = states.get(after, 0.0) + weight * prob
+        if len(choices) == 1:
+            self._forecasts[key] = found
+        return found
+
+    def show(self, look: Look, reward: float | None = None) -> str:
+        space = self.driver.observation_space
+        values = (read_part(p, v) for (_, p), v in zip(parts(space), look.observation, strict=True))
+        words = [f"observation {' '.join(str(join(space, values)).split()):.120}"]
+        words += [] if reward is None else [f"reward {reward:g}"]
+        return ", ".join([*words, *filter(None, [look.ending])])
+
+    def update(
+        self, forecast: Any, look: Look, reward: float, cause: Any
+    ) -> dict[int, float] | None:
+        """The belief after what really happened; None if that cannot happen."""
+        signal = look, 0.0 if self.driver.normalises else reward
+        if signal not in forecast:
+            near = (
+                s for s in forecast if s[0] == look and math.isclose(s[1], reward, rel_tol=1e-12)
+            )
+            signal = next(near, signal)
+        if signal not in forecast:
+            return None
+        if 1 < len(forecast) <= 64:  # with more, no count would be large enough to tell
+            for rank, (each, states) in enumerate(forecast.items()):
+                p = sum(states.values())
+                for cell in ((cause, each), (rank, round(p, 6)), (cause[1], rank, round(p, 6))):
+                    self.expected[cell] += p
+                    self.seen[cell] += each == signal
+        total = sum(forecast[signal].values())
+        return {state: weight / total for state, weight in forecast[signal].items()}
+
+    def pick(self, belief: dict[int, float], rng: Any) -> int:
+        """An action that has been tried least here, or now and then any."""
+        count, looks = len(self.actions), self.model.looks
+        allowed = range(count) if count <= 64 else rng.sample(range(count), 64)
+        if self._can_fail:
+            allowed = [
+                a
+                for a in range(count)
+                if not any(looks[self.edges(s * count + a)[0][1]] is FAILED for s in belief)
+            ]
+        first = max(belief, key=belief.__getitem__) * count
+        action = min(allowed, key=lambda a: self.tried[first + a] + 2 * rng.random())
+        self.tried[first + action] += 1
+        return action
+
+    def episode(self, look: Look, rng: Any, longest: int) -> int:
+        """Play on from a reset that showed `look`, and give the number of steps."""
+        mdp, limit = self.model.outcomes, self.model.limit
+        forecast = self.forecast({mdp.rows * mdp.actions: 1.0}, False)
+        belief = self.update(forecast, look, 0.0, (None, None))
+        if belief is None:
+            raise Mismatch(f"reset() gave {self.show(look)}, which the table never starts with")
+        for t in range(longest):
+            before, action = look, self.pick(belief, rng)
+            choices = {state * mdp.actions + action: p for state, p in belief.items()}
+            forecast = self.forecast(choices, t + 1 == limit)
+            look, reward = self.driver.step(self.actions[action]())
+            belief = self.update(forecast, look, reward, (before, action))
+            if belief is None:
+                allowed = "; or ".join(self.show(*signal) for signal in list(forecast)[:3])
+                raise Mismatch(
+                    f"on step {t} of an episode, at {self.show(before)}, the action "
+                    f"{self.actions[action]()} gave {self.show(look, reward)}. The table has "
+                    f"{allowed}{' and others' * (len(forecast) > 3)}"
+                )
+            if look.ending:
+                return t + 1
+        return longest
+
+    def check_frequencies(self) -> None:
+        """By Chernoff's bound, which holds though each chance depends on the play before it."""
+        for cell, expected in sorted(
+            self.expected.items(), key=lambda pair: type(pair[0][0]) is int
+        ):
+            seen = self.seen[cell]
+            if (seen * math.log(seen / expected) if seen else 0) - seen + expected > SURPRISE:
+                raise Mismatch(
+                    f"{self._name(cell)} came {seen} times, where the table expects {expected:.4g}"
+                )
+
+    def _name(self, cell: Any) -> str:
+        if type(cell[0]) is not tuple:
+            return f"outcomes that should have probability {cell[-1]:g}"
+        (before, action), signal = cell
+        if before is None:
+            return f"the start with {self.show(signal[0])}"
+        return f"{self.show(*signal)}, for action {self.actions[action]()} at {self.show(before)},"
+
+
+def check_by_play(driver: Driver, model: Model, seeds: Sequence[int] | None = None) -> str:
+    """Raise a `Mismatch`, or say what was checked."""
+    check, steps, episodes = _Check(driver, model), 0, 0
+    longest = LONGEST if (model.limit or math.inf) > STEPS else max(model.limit or 0, LONGEST)
+    rng = random.Random(SEED)
+    with driver.playing(lambda: rng.getrandbits(32)) as sources:
+        while steps + episodes < STEPS:
+            look = driver.reset(None if seeds is None else rng.choice(seeds))
+            if seeds is not None:
+                sources.reseed()
+            steps, episodes = steps + check.episode(look, rng, longest), episodes + 1
+            show_progress("Checking against real play", steps + episodes, STEPS)
+    check.check_frequencies()
+    return f"checked against {steps:,} steps of real play in {episodes:,} episodes"

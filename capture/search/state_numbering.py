@@ -1,0 +1,153 @@
+"""Numbering the states that a search meets, within the limits on their count and memory."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from ...core.checks import InputError
+from ...core.limits import reserve_table
+from ..chance.signals import Refusal
+from ..state.frozen import fits, has_fraction, has_same_types, size_of
+from ..state.snapshots import Snapshot, Snapshots
+from .driver import Look
+
+Key = Callable[[], Hashable]
+_FIXES = (
+    "If some of that has no effect on play, say what does with from_env(env, key=...); if starts "
+    "vary, fix some with seeds=[...]; otherwise bound it"
+)
+
+
+class States:
+    """A *core* is a snapshot, without its step counters. A *node* is a core with what it showed.
+
+    Nodes count up from 0, and endings, which are only what they showed, down from -1.
+    """
+
+    def __init__(self, snapshots: Snapshots, key: Key | None, most: int) -> None:
+        self._snapshots, self._key, self._most = snapshots, key, most
+        self.cores: list[Snapshot] = []
+        self.nodes: list[tuple[int, Look]] = []
+        self.endings: list[Look] = []
+        self.unchecked: list[tuple[Snapshot, int]] = []  # with its step: reset is yet to be tried
+        self.rivals: dict[int, list[Snapshot]] = defaultdict(list)  # see `_note_rival`
+        self._identities: list[Hashable] = []  # by core
+        self._cores: dict[Hashable, int] = {}
+        self._left: set[Hashable] = set()  # by episodes that ended
+        self._numbers: dict[Hashable, int] = {}
+        self._looks: dict[Look, Look] = {}
+        self._bytes, self._size = 0, 0
+
+    def _identify(self, t: int, counting: bool | None) -> tuple[Hashable, Snapshot | None]:
+        if self._key is None:
+            snapshot = self._snapshots.take(t, counting)
+            return snapshot, snapshot
+        return (self._key(), self._snapshots.take(t, counting, outer_only=True)), None
+
+    def number(self, look: Look, t: int, counting: bool, with_rivals: bool = False) -> int:
+        """Of the state that the environment is in now, after `t` steps."""
+        if look not in self._looks:
+            self._looks[look] = look
+            self._spend(size_of(tuple(look)) * 4)
+        look = self._looks[look]
+        if look.ending:
+            self._note_ending(t)
+            return self.number_ending(look)
+        identity, snapshot = self._identify(t, counting)
+        core = self._cores.setdefault(identity, len(self.cores))
+        if core == len(self.cores):
+            self._identities.append(identity)
+            self._add(snapshot or self._snapshots.take(t, counting), t)
+        elif with_rivals and len(self.rivals[core]) < (8 if core < 32 else 1):
+            self._note_rival(core, self._snapshots.take(t, counting) if self._key else identity)
+        number = self._numbers.setdefault((core, look), len(self.nodes))
+        if number == len(self.nodes):
+            self.nodes.append((core, look))
+            self.check_count(number + 1)
+        return number
+
+    def _note_rival(self, core: int, snapshot: Any) -> None:
+        """A *rival* counts as `core` without being the same: it has its key, or other types."""
+        known = self.cores[core], *self.rivals[core]
+        if not any(snapshot == each and has_same_types(snapshot, each) for each in known):
+            self.rivals[core].append(snapshot)
+
+    def is_in(self, number: int, look: Look, t: int, counting: bool) -> bool:
+        """Whether the environment is now in the state that has this number."""
+        if number < 0:
+            return look == self.endings[-1 - number]
+        core, shown = self.nodes[number]
+        return look == shown and fits(self._identify(t, counting)[0], self._identities[core])
+
+    def number_ending(self, look: Look) -> int:
+        number = self._numbers.setdefault(look, -1 - len(self.endings))
+        if number == -1 - len(self.endings):
+            self.endings.append(look)
+        return number
+
+    def _note_ending(self, t: int) -> None:
+        if len(self._left) < 2000:
+            identity, snapshot = self._identify(t, None)
+            if identity not in self._left:
+                self._left.add(identity)
+                self.unchecked.append((snapshot or self._snapshots.take(t), t))
+
+    def _add(self, snapshot: Snapshot, t: int) -> None:
+        count = len(self.cores)
+        self.cores.append(snapshot)
+        if count < 2000 or count % 16 == 0:
+            self.unchecked.append((snapshot, t))
+        if count < 16 or count % 16 == 0:
+            self._size = size_of(snapshot)
+        self._spend(self._size + 400)
+        if count == max(self._most // 50, 10_000):
+            self._check_not_continuous()
+
+    def _spend(self, size: int) -> None:
+        self._bytes += size
+        if size > 10_000 or len(self.cores) % 64 == 0:
+            self.reserve(0, 0)
+
+    def reserve(self, rows: int, outcomes: int) -> None:
+        """Refuse to go on, if these and the snapshots would not fit in memory."""
+        try:
+            reserve_table(rows + self._bytes // 300, outcomes, "the number of states")
+        except InputError as error:
+            if "needs about" not in str(error):
+                raise
+            raise Refusal(
+                f"outgrew the memory limit after {max(rows, len(self.nodes)):,} states. "
+                f"{self._varying_most()} {_FIXES}, or raise EXACTGYM_MEMORY_GB."
+            ) from None
+
+    def check_count(self, count: int, also: str = "") -> None:
+        if count > self._most:
+            raise Refusal(
+                f"has more than max_states={self._most:,} states. {self._varying_most()}{also} "
+                f"{_FIXES}, or raise max_states."
+            )
+
+    def _values(self) -> dict[str, set[Any]]:
+        """By name, each field's different values."""
+        sample = self.cores[:: 1 + len(self.cores) // 20_000]
+        found: dict[str, set[Any]] = {}
+        for i, name in enumerate(self._snapshots.names):
+            values = {snapshot[i] for snapshot in sample}
+            if len(values) > len(found.get(name, "1")):
+                found[name] = values
+        return found
+
+    def _varying_most(self) -> str:
+        counts = sorted(self._values().items(), key=lambda pair: -len(pair[1]))[:3]
+        listed = ", ".join(f"{name} ({len(values):,} values or more)" for name, values in counts)
+        return f"What varies most: {listed or 'its observations'}."
+
+    def _check_not_continuous(self) -> None:
+        for name, values in self._values().items():
+            sample = list(values)[:100]
+            if len(values) > min(len(self.cores), 20_000) * 0.45 and any(map(has_fraction, sample)):
+                raise Refusal(
+                    f"seems to be continuous: {name} took {len(values):,} different real values "
+                    "in as many states or a few more. Round it to a grid; if it has no effect on "
+                    "play, say what does with from_env(env, key=...); or raise max_states."
+                )

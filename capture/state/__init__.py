@@ -1,0 +1,1 @@
+"""What an environment holds: finding it, saving it and putting it back."""

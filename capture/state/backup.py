@@ -1,0 +1,218 @@
+"""Putting a heap back as it was, and noticing quickly when any of it has changed."""
+
+import pickle
+import sys
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from operator import is_
+from typing import Any
+
+import numpy as np
+
+from ...core.heap import ABSENT, Heap, Namespace, Slot, contents, is_tensor
+from ...core.limits import reserve
+from .field_roles import Tripwire
+
+NEAR = 400  # items of data that are looked at after every call; the rest, after as many calls
+
+
+def as_array(thing: Any) -> Any:
+    """A tensor's own memory."""
+    return thing.detach().cpu().numpy() if is_tensor(thing) else thing
+
+
+def fill(container: Any, items: list[Any]) -> None:
+    if isinstance(container, np.ndarray):
+        for i, item in enumerate(items):
+            container.flat[i] = item
+    elif isinstance(container, list):
+        list.__setitem__(container, slice(None), items)
+    else:
+        container.clear()
+        if isinstance(container, dict):
+            for key, value in zip(items, items[len(items) // 2 :]):  # noqa: B905
+                container[key] = value
+        else:
+            (container.extend if isinstance(container, deque) else container.update)(items)
+
+
+def pickled(native: Any) -> bytes | None:
+    """All that can be known of a native object's insides. Our own never change what they mean."""
+    if not str(type(native).__module__).startswith(("exactgym.", "matplotlib.", "numba.")):
+        with suppress(Exception):
+            return pickle.dumps(native)
+    return None
+
+
+def signature(native: Any) -> bytes | None:
+    """What changes when a native object does. A DataFrame's pickle also changes when it is read."""
+    if str(type(native).__module__).partition(".")[0] == "pandas":
+        with suppress(TypeError):
+            hashes = sys.modules["pandas"].util.hash_pandas_object(native).to_numpy()
+            return pickle.dumps((hashes, list(getattr(native, "columns", ()))))
+    return pickled(native)
+
+
+def _identical(a: list[Any], b: list[Any]) -> bool:
+    return len(a) == len(b) and all(map(is_, a, b))
+
+
+def _same_bits(a: Any, b: Any) -> bool:
+    if a.nbytes < 2**20 or a.itemsize not in (1, 2, 4, 8):
+        return bool(a.tobytes() == b.tobytes())
+    return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
+
+
+class Backup:
+    def __init__(self, heap: Heap) -> None:
+        writable = [each for each in heap.arrays if as_array(each).flags.writeable]
+        reserve(sum(each.nbytes for each in writable), "the size of the environment's arrays")
+        self._fields = [(space, space.read()) for space in heap.namespaces]
+        self._orders = [(s.fields, list(s.fields)) for s in heap.namespaces if s.is_instance]
+        self._contents = [(each, contents(each)) for each in heap.containers]
+        self.arrays = [(each, as_array(each).copy()) for each in writable]
+        self._pickles = {id(each): saved for each in heap.natives if (saved := pickled(each))}
+        self.natives = [(n, signature(n) or b"") for n in heap.natives if id(n) in self._pickles]
+
+    def restore(self) -> None:
+        for space, saved in self._fields:
+            now = space.read()
+            for name in (*saved, *now.keys() - saved.keys()):
+                if now.get(name, ABSENT) is not saved.get(name, ABSENT):
+                    space.put(name, saved.get(name, ABSENT))
+        for fields, order in self._orders:
+            for name in order if list(fields) != order else ():
+                fields[name] = fields.pop(name)
+        for container, items in self._contents:
+            if not _identical(contents(container), items):
+                fill(container, items)
+        for array, values in self.arrays:
+            if not _same_bits(as_array(array), values):
+                as_array(array)[...] = values
+        for native, before in self.natives:
+            if signature(native) != before:
+                _restore_native(native, pickle.loads(self._pickles[id(native)]))
+
+
+def _restore_native(native: Any, copy: Any) -> None:
+    if hasattr(native, "__dict__"):
+        vars(native).update(vars(copy))
+    elif hasattr(native, "__setitem__"):
+        native[:] = copy
+    elif hasattr(native, "__setstate__") and len(state := copy.__reduce__()) > 2:
+        native.__setstate__(state[2])
+
+
+class _Group:
+    """Things that should stay as they are, held so that one pass in C can tell."""
+
+    def __init__(self) -> None:
+        self.views: list[Any] = []
+        self.picked: list[tuple[Any, list[str], list[Any], set[str]]] = []
+        self.arrays: list[tuple[Any, Any]] = []
+        self.size = 0
+
+    def _now(self) -> list[Any]:
+        return list(chain.from_iterable(self.views))
+
+    def close(self) -> None:
+        self._then, self._lengths = self._now(), list(map(len, self.views))
+
+    def holds(self) -> bool:
+        for fields, names, values, known in self.picked:
+            if not all(map(is_, map(fields.get, names), values)):
+                return False
+            if len(fields) != len(known) if len(known) > 64 else not known.issuperset(fields):
+                return False
+        for array, saved in self.arrays:
+            if not _same_bits(array, saved):
+                return False
+        return list(map(len, self.views)) == self._lengths and all(
+            map(is_, self._now(), self._then)
+        )
+
+
+class _Flat:
+    """An array of objects, to iterate over again and again."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return self._array.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._array.flat)
+
+
+class Watch:
+    """Over a heap as it is now, except for the `slots` and `changing` things known to vary."""
+
+    def __init__(
+        self, heap: Heap, backup: Backup, slots: Collection[Slot], changing: Iterable[Any]
+    ) -> None:
+        exempt, self._slots = set(map(id, changing)), slots
+        self._fields = [(space, space.read()) for space in heap.namespaces]
+        self._contents = [(c, contents(c)) for c in heap.containers if id(c) not in exempt]
+        self._arrays = [pair for pair in backup.arrays if id(pair[0]) not in exempt]
+        self._natives, self._calls = backup.natives, 0
+        self._regroup()
+
+    def _regroup(self) -> None:
+        self._near, self._far = near, far = _Group(), _Group()
+        varying = {space for space, _ in self._slots}
+
+        def group(size: int) -> _Group:
+            chosen = near if near.size + size <= NEAR else far
+            chosen.size += size
+            return chosen
+
+        for space, saved in self._fields:
+            if space.is_instance and space not in varying:
+                group(len(saved)).views.append(space.fields.values())
+            else:
+                self._pick(space, near if space in varying else group(len(saved) + 8))
+        for array, values in self._arrays:
+            group(8 + array.nbytes // 256).arrays.append((as_array(array), values))
+        for container, items in self._contents:
+            views = [_Flat(container) if isinstance(container, np.ndarray) else container]
+            views += [container.values()] if isinstance(container, dict) else []
+            group(1 + len(items)).views.extend(views)
+        far.size += sum(2000 + len(saved) // 16 for _, saved in self._natives)
+        near.close()
+        far.close()
+        self._period = 1 + far.size // (NEAR // 8)
+
+    def _pick(self, space: Namespace, group: _Group) -> None:
+        own = {name for each, name in self._slots if each is space}
+        steady = {name: value for name, value in space.read().items() if name not in own}
+        group.picked.append((space.fields, [*steady], [*steady.values()], {*space.fields, *own}))
+
+    def changes(self, thorough: bool = False) -> tuple[list[Slot], list[Any]]:
+        """The fields, and the containers, arrays and native objects, that are not as they were."""
+        self._calls += 1
+        natives = []
+        if thorough or self._calls % self._period == 0:
+            natives = [each for each, saved in self._natives if signature(each) != saved]
+            steady = self._near.holds() and self._far.holds() and not natives
+        else:
+            steady = self._near.holds()
+        if steady:
+            return [], []
+        slots = []
+        for space, saved in self._fields:
+            now = space.read()
+            slots += [
+                (space, name)
+                for name in sorted(now.keys() | saved.keys())
+                if now.get(name, ABSENT) is not saved.get(name, ABSENT)
+                if (space, name) not in self._slots
+                if type(now.get(name)) is not Tripwire
+            ]
+        things = [each for each, items in self._contents if not _identical(contents(each), items)]
+        things += [each for each, saved in self._arrays if not _same_bits(as_array(each), saved)]
+        if not (slots or things or natives):  # only names that do not count
+            self._regroup()
+        return slots, things + natives

@@ -1,0 +1,203 @@
+"""What an environment uses but does not hold: files, environment variables, libraries' fields.
+
+Each is noted as a *reading*, which can be taken again later to see whether it has changed.
+"""
+
+import builtins
+import hashlib
+import io
+import os
+import stat
+import sys
+import threading
+import time
+import types
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from ...core.heap import ABSENT, Heap, contents, is_library, is_plain_data, strings_in
+from ...core.randomness import is_loading, patching, replaced
+from ..chance.proxy import Proxy
+
+HASHED = 2**20  # bytes; a larger file is known by its size and its times
+MAX_FILES = 1_000
+_CALLED_BY_LIBRARIES = {"step", "reset", "observation", "action", "reward"}
+# Ways to another program's data, which cannot be read again: a module, a class in it, a function.
+_CONNECTIONS = [
+    ("socket", "socket", "connect"),
+    ("subprocess", "Popen", "__init__"),
+    ("sqlite3", None, "connect"),
+]
+
+
+def _file_type(path: str) -> int | None:
+    try:
+        return stat.S_IFMT(os.stat(path).st_mode)
+    except (OSError, ValueError):
+        return None
+
+
+def _file(path: str) -> Hashable:
+    """What changes when the file does. Two quick writes can leave its times as they were."""
+    try:
+        about = os.stat(path)
+        if not stat.S_ISREG(about.st_mode):
+            return stat.S_IFMT(about.st_mode)
+        if about.st_size > HASHED:
+            return about.st_size, about.st_ino, about.st_mtime_ns, about.st_ctime_ns
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except (OSError, ValueError):
+        return None
+
+
+def _folder(path: str) -> list[str] | None:
+    try:
+        return sorted(os.listdir(path))
+    except (OSError, ValueError):
+        return None
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name)
+
+
+def _variable_names(_: None) -> set[str]:
+    return set(os.environ)
+
+
+def _library_field(place: tuple[Any, str]) -> Any:
+    """A function or plain data. Anything else, such as `sys.stdout`, is the library's affair."""
+    value = vars(place[0]).get(place[1], ABSENT)
+    while type(value) is Proxy:
+        value = value._original
+    if type(value) in (list, dict, set):
+        return items if is_plain_data(items := contents(value)) else None
+    return value if callable(value) or is_plain_data([value]) else None
+
+
+class Outside:
+    """The readings on which one capture depends."""
+
+    def __init__(self) -> None:
+        self._readings: dict[tuple[Callable[[Any], Any], Any], Any] = {}  # by reader and subject
+        self._opened: set[str] = set()  # to be read
+        self._written: set[str] = set()
+        self._is_readable = True  # whether all that it depends on can be read again
+        self._began = time.time_ns()
+        self._thread: int | None = None  # whose calls are being noted
+
+    def is_unchanged(self) -> bool:
+        readings = self._readings.items()
+        return self._is_readable and all(read(what) == was for (read, what), was in readings)
+
+    def note(self, read: Callable[[Any], Any], subject: Any) -> None:
+        if (read, subject) not in self._readings:
+            self._readings[read, subject] = read(subject)
+
+    def _note_path(self, read: Callable[[str], Any], path: Any = ".", *_: Any, **__: Any) -> None:
+        if isinstance(path, str | bytes | os.PathLike):  # and not a descriptor
+            self.note(read, os.fsdecode(path))
+
+    def _note_open(self, file: Any, mode: str = "r", *_: Any, **__: Any) -> None:
+        if not isinstance(file, str | bytes | os.PathLike):
+            return
+        path = os.fsdecode(file)
+        if "r" not in mode and "+" not in mode:
+            self._written.add(path)
+        elif path not in self._opened:
+            self._opened.add(path)
+            is_stream = _file_type(path) not in (None, stat.S_IFREG, stat.S_IFDIR)
+            self._is_readable &= not is_stream and len(self._opened) <= MAX_FILES
+            self.note(_file, path)
+
+    def _note_os_open(self, path: Any, flags: int, *_: Any, **__: Any) -> None:
+        self._note_open(path, "w" if flags & os.O_WRONLY else "r")
+
+    def _note_connection(self, *_: Any, **__: Any) -> None:
+        self._is_readable = False
+
+    def _noting(self, note: Callable[..., None], function: Any, /, *args: Any, **named: Any) -> Any:
+        thread = self._thread
+        if threading.get_ident() == thread and not is_loading():
+            self._thread = None  # taking a reading makes such calls too
+            try:
+                note(*args, **named)
+            finally:
+                self._thread = thread
+        return function(*args, **named)
+
+    def _noted(self, owner: Any, name: str, note: Callable[..., None]) -> Any:
+        original = getattr(owner, name)
+        if not isinstance(owner, type):
+            return replaced(owner, name, Proxy(original, partial(self._noting, note)))
+        return replaced(owner, name, lambda *a, **k: self._noting(note, original, *a, **k))
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Note the files, folders and environment variables that this thread reads meanwhile."""
+        environ = type(os.environ)
+        calls: list[tuple[Any, str, Callable[..., None]]] = [
+            (builtins, "open", self._note_open),
+            (io, "open", self._note_open),
+            (os, "open", self._note_os_open),
+            *((os, name, partial(self._note_path, _file)) for name in ("stat", "lstat", "access")),
+            (os, "listdir", partial(self._note_path, _folder)),
+            (os, "scandir", partial(self._note_path, _folder)),
+            (environ, "__getitem__", lambda _, name: self.note(_variable, os.fsdecode(name))),
+            (environ, "__iter__", lambda _: self.note(_variable_names, None)),
+        ]
+        for module, kind, name in _CONNECTIONS:
+            if module in sys.modules:
+                owner = getattr(sys.modules[module], kind) if kind else sys.modules[module]
+                calls.append((owner, name, self._note_connection))
+        with patching, ExitStack() as stack:
+            for call in calls:
+                stack.enter_context(self._noted(*call))
+            self._thread = threading.get_ident()
+            try:
+                yield
+            finally:
+                self._thread = None
+        for path in self._written - self._opened:  # of a log, it matters only that it is there
+            if self._readings.pop((_file, path), ABSENT) is not ABSENT:
+                self.note(_file_type, path)
+
+    def note_what_is_named(self, heap: Heap) -> None:
+        """Libraries' fields that `heap` names; and files too, since compiled code may read them."""
+        for path in _paths(heap) - self._written:
+            if os.path.isfile(path) and os.stat(path).st_mtime_ns <= self._began:  # else a log
+                self.note(_file, path)
+        names = heap.names | _CALLED_BY_LIBRARIES
+        for owner in _libraries(heap):
+            for name in names & vars(owner).keys():
+                self.note(_library_field, (owner, name))
+
+
+def _paths(heap: Heap) -> set[str]:
+    """Every text in the heap and its code that could name a file."""
+    values: list[Any] = [*heap.natives, *(each for held in heap.held.values() for each in held)]
+    values += [space.fields.get(name) for space in heap.namespaces for name in space.names]
+    for each in heap.objects:
+        if type(each) is types.FunctionType and not is_library(each.__globals__.get("__name__")):
+            values += strings_in(each.__code__)
+    texts = {os.fsdecode(each) for each in values if issubclass(type(each), str | os.PathLike)}
+    return {text for text in texts if len(text) < 1024 and ("." in text or os.sep in text)}
+
+
+def _libraries(heap: Heap) -> Iterable[Any]:
+    """The libraries' classes and modules that are in the heap, or that its code names."""
+    modules = [each for each in heap.objects if type(each) is types.ModuleType]
+    modules += filter(None, map(sys.modules.get, heap.names))
+    for module in modules:  # the list grows as it is walked
+        inside = (vars(module)[name] for name in heap.names & vars(module).keys())
+        modules += [
+            each for each in inside if type(each) is types.ModuleType and each not in modules
+        ]
+    kinds = {base for each in heap.objects if issubclass(type(each), type) for base in each.__mro__}
+    return [
+        *(module for module in modules if is_library(module.__name__)),
+        *(kind for kind in kinds if is_library(kind.__module__)),
+    ]

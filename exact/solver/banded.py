@@ -1,0 +1,82 @@
+"""Gaussian elimination of a chain whose moves stay near the diagonal.
+
+As in the method of Grassmann, Taksar and Heyman, a pivot is the sum of all that leaves its node,
+never 1 minus what stays. Nothing is subtracted, so every factor is right to a few roundings even
+where play lasts 1e100 moves.
+"""
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.jit import U, kernel
+from .chain import TINY, Chain
+
+
+@kernel
+def _factor(
+    first: Array, target: Array, share: Array, leaves: Array, band: Array, below: int
+) -> None:
+    """Entry (i, j) is band[i, below + j - i]. The diagonal gets 1 / pivot."""
+    (n, width), flat = band.shape, band.reshape(-1)
+    above = U(width - below - 1)
+    for i in range(n):
+        for e in range(U(first[i]), U(first[i + 1])):
+            flat[U(i * width + below + target[e] - i)] += share[e]
+    for k in range(n):
+        row, pivot = U(k * width + below + 1), leaves[k]
+        for j in range(above):
+            pivot += flat[row + j]
+        flat[row - U(1)] = inverse = 1 / max(pivot, TINY)
+        for i in range(k + 1, min(k + below + 1, n)):
+            at = U(i * width + below + k - i)
+            flat[at] = factor = flat[at] * inverse
+            if factor:
+                leaves[i] += factor * leaves[k]
+                for j in range(above):
+                    flat[at + U(1) + j] += factor * flat[row + j]
+
+
+@kernel
+def _solve(band: Array, below: int, x: Array) -> None:
+    n, above = len(x), band.shape[1] - below - 1
+    for i in range(n):
+        total = x[i]
+        for j in range(max(i - below, 0), i):
+            total += band[i, U(below + j - i)] * x[U(j)]
+        x[i] = total
+    for i in range(n - 1, -1, -1):
+        total = x[U(i)]
+        for j in range(min(i + above, n - 1), i, -1):
+            total += band[U(i), U(below + j - i)] * x[U(j)]
+        x[U(i)] = total * band[U(i), U(below)]
+
+
+@kernel
+def _solve_transposed(band: Array, below: int, x: Array) -> None:
+    n, above = len(x), band.shape[1] - below - 1
+    for i in range(n):
+        x[i] *= band[i, below]
+        for j in range(i + 1, min(i + above + 1, n)):
+            x[j] += band[i, below + j - i] * x[i]
+    for i in range(n - 1, -1, -1):
+        for j in range(max(i - below, 0), i):
+            x[j] += band[i, below + j - i] * x[i]
+
+
+def band_cost(chain: Chain) -> float:
+    """In the time that a sweep takes over one edge."""
+    width = chain.below + chain.above
+    return len(chain) * (10 + 4 * width + chain.below * chain.above / 4)
+
+
+class BandFactors:
+    def __init__(self, chain: Chain) -> None:
+        moves, self._below = chain.moves, chain.below
+        self.roundings = 2.0 * len(chain) * (chain.below + 1) * (chain.above + 5)
+        self._band = np.zeros((len(chain), chain.below + chain.above + 1))
+        _factor(moves.first, moves.target, moves.share, chain.exit.copy(), self._band, chain.below)
+
+    def solve(self, right: Array, transposed: bool = False) -> Array:
+        x = right.copy()
+        (_solve_transposed if transposed else _solve)(self._band, self._below, x)
+        return x

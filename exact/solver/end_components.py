@@ -1,0 +1,93 @@
+"""End components: sets of nodes, with choices, that play need never leave."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.jit import U, kernel
+from ..tables.graph import Graph
+from .equations import Equations
+
+
+class EndComponents(NamedTuple):
+    """The largest ones."""
+
+    inner: Array  # by choice, whether it stays inside one
+    leader: Array  # by node, the first node of its component, or else itself
+
+    def members(self, graph: Graph) -> Array:
+        return graph.count(self.inner) > 0
+
+
+@kernel
+def _drop_leaving(shape: tuple[Array, ...], label: Array, kept: Array, touched: Array) -> None:
+    first_choice, first_edge, successor = shape
+    for node in range(len(label)):
+        for c in range(U(first_choice[node]), U(first_choice[node + 1])):
+            for e in range(U(first_edge[c]), U(first_edge[c + U(kept[c])])):
+                if label[successor[e]] != label[node] or label[node] < 0:
+                    kept[c], touched[node] = False, True
+
+
+@kernel
+def _peel(
+    shape: tuple[Array, ...], entries: tuple[Array, ...], kept: Array, touched: Array, reach: int
+) -> None:
+    """Follow up to `reach` edges from each node that has lost a choice. If they close on a few
+    nodes, there is no way back for choices that lead there from outside, so those are dropped."""
+    (first_choice, first_edge, successor), (first_entry, entry, owner) = shape, entries
+    mark, found, search = np.zeros(len(touched), np.int64), np.empty(reach + 1, np.int64), 0
+    waiting = list(np.flatnonzero(touched))
+    while waiting:
+        found[0], search = waiting.pop(), search + 1
+        touched[found[0]], mark[found[0]], count, done, edges = False, search, 1, 0, 0
+        while done < count and edges <= reach:
+            for c in range(first_choice[found[done]], first_choice[found[done] + 1]):
+                edges += (first_edge[c + 1] - first_edge[c]) * kept[c]
+                for e in range(first_edge[c], first_edge[c + (kept[c] and edges <= reach)]):
+                    if mark[successor[e]] != search:
+                        found[count], mark[successor[e]], count = successor[e], search, count + 1
+            done += 1
+        for node in found[: count if edges <= reach else 0]:
+            for c in entry[first_entry[node] : first_entry[node + 1]]:
+                if kept[c] and mark[owner[c]] != search:
+                    if not touched[owner[c]]:
+                        waiting.append(owner[c])
+                    kept[c], touched[owner[c]] = False, True
+
+
+def _cycles(graph: Graph, kept: Array) -> Array:
+    """By node, a label for its strongly connected component under `kept`; -1 if on no cycle."""
+    order, bounds, cyclic = graph.restricted(kept).blocks
+    label = np.empty(graph.nodes, np.int64)
+    label[order] = np.where(cyclic, np.arange(len(cyclic)), -1).repeat(np.diff(bounds))
+    return label
+
+
+def end_components(graph: Graph, allowed: Array) -> EndComponents:
+    kept, leader, reach = allowed & graph.endless[graph.owner], np.arange(graph.nodes), 32
+    while kept.any():
+        label, touched = _cycles(graph, kept), np.zeros(graph.nodes, dtype=bool)
+        _drop_leaving(graph.arrays, label, kept, touched)
+        if not touched.any():
+            members = np.flatnonzero(label >= 0)
+            _, first, which = np.unique(label[members], return_index=True, return_inverse=True)
+            leader[members] = members[first][which]
+            break
+        _peel(graph.arrays, (*graph.entries, graph.owner), kept, touched, reach)
+        reach = min(2 * reach, max(32, int(4 * np.sqrt(len(graph.successor)))))
+    return EndComponents(kept, leader)
+
+
+def merged(equations: Equations, components: EndComponents) -> tuple[Equations, Array]:
+    """Each component's leader takes over its exits and its entries, and the rest get no choices.
+
+    Barred choices are left out. Also gives, for each new choice, its old number.
+    """
+    exits, leader = np.flatnonzero(equations.usable & ~components.inner), components.leader
+    exits = exits[np.argsort(leader[equations.graph.owner[exits]], kind="stable")]
+    moved = equations.only(exits, leader[equations.graph.owner[exits]])
+    graph = replace(moved.graph, successor=leader.astype(np.uint32)[moved.graph.successor])
+    return replace(moved, graph=graph), exits

@@ -1,0 +1,256 @@
+"""Bellman equations on a graph.
+
+    q[c] = base[c] + discount · Σ_e coef[e] · v[successor[e]]        over the edges e of choice c
+    v[n] = max_c q[c]                                                over the choices c of node n
+
+`coef` is negative where the turn passes, so one formula serves solo and zero-sum games. What the
+edges leave out is the choice's `leak`: discount · Σ |coef| + leak = 1. The leak is given, never
+found as a difference, since it may be far below the rounding of that sum. For the same reason an
+*advantage* q[c] - v[n] is summed in differences,
+
+    base[c] + discount · Σ_e coef[e] · (v[successor[e]] - v[n]) - leak[c] · v[n]
+
+whose rounding, the *slack*, goes with those differences and not with v. On a plateau it is 0.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from ...core.arrays import Array, offsets
+from ...core.jit import U, kernel, lean
+from ...core.limits import ROUNDING, Footprint, memory_limit
+from ..tables import kernels
+from ..tables.graph import Graph
+
+Terms: TypeAlias = tuple[Any, ...]  # `Equations.terms`, as kernels take them
+
+
+class Advantages(NamedTuple):
+    """By choice: q[c] - v[n] lies within `slack` of `gain`."""
+
+    gain: Array
+    slack: Array
+
+
+class Solved(NamedTuple):
+    """By node. A node without choices has the value 0 and the policy -1."""
+
+    values: Array
+    errors: Array
+    policy: Array  # a best choice
+    blamed: Array = np.empty(0, np.int64)  # choices that pay on loops which make values infinite
+
+
+@kernel
+def _look_ahead(terms: Terms, v: Array, q: Array) -> None:
+    _, first_edge, successor, coef, discount, _, base, _ = terms
+    for c in range(len(q)):
+        total = 0.0
+        for e in range(U(first_edge[c]), U(first_edge[c + 1])):
+            total += coef[e] * v[successor[e]]
+        q[c] = base[c] + discount * total
+
+
+@lean
+def _advantages(terms: Terms, v: Array, gain: Array, slack: Array) -> None:
+    first_choice, first_edge, successor, coef, discount, leak, base, fuzz = terms
+    for node in range(len(v)):
+        own = v[node]
+        for c in range(U(first_choice[node]), U(first_choice[node + 1])):
+            first, stop = U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])
+            moved = spread = 0.0
+            for e in range(first, stop):
+                term = coef[e] * (v[successor[e]] - (own if coef[e] > 0 else -own))
+                moved, spread = moved + term, spread + abs(term)
+            gain[c] = base[c] + discount * moved - leak[c] * own
+            # Probabilities that sum to 1 only roughly weigh the moves against the other two terms.
+            width, others = float(stop - first), ROUNDING * (abs(base[c]) + leak[c] * abs(own))
+            rounding = (width + 5) * ROUNDING * discount * spread + (2 * width + 12) * others
+            slack[c] = fuzz[c] + rounding if base[c] > -np.inf else 0.0
+
+
+@kernel
+def _divide_out(
+    terms: Terms, coef: Array, new_leak: Array, new_base: Array, new_fuzz: Array
+) -> None:
+    first_choice, first_edge, successor, _, discount, leak, base, fuzz = terms
+    for node in range(len(first_choice) - 1):
+        for c in range(first_choice[node], first_choice[node + 1]):
+            leaves, moves, stays = leak[c], 0.0, False
+            for e in range(first_edge[c], first_edge[c + 1]):
+                if successor[e] == node:
+                    leaves, coef[e], stays = leaves - 2 * discount * min(coef[e], 0), 0.0, True
+                moves += discount * abs(coef[e])
+            scale = 1 / (leaves + moves) if stays and leaves + moves else 1.0
+            coef[first_edge[c] : first_edge[c + 1]] *= scale
+            new_leak[c], new_base[c], new_fuzz[c] = leaves * scale, base[c] * scale, fuzz[c] * scale
+            if leaves + moves == 0:
+                new_base[c] = -np.inf
+
+
+@kernel
+def _least_size(base: Array) -> float:
+    least = 1.0
+    for each in base:
+        least = min(least, abs(each) if each else np.inf)
+    return least
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    graph: Graph
+    coef: Array  # by edge
+    discount: float
+    leak: Array  # by choice, as are the next two
+    base: Array  # -inf bars a choice
+    fuzz: Array  # a bound on the rounding already in `base`
+    is_discounted: bool = False
+    steps: float | None = None  # a bound on the expected number of moves, where one is known
+    start: int = 0  # the node whose error matters most
+    has_two_players: bool = False  # whether any `coef` may be negative
+    may_loop: bool = False  # whether some policies never end; those must lose without limit
+    room: float = field(default_factory=memory_limit)  # in bytes, for the factors of an elimination
+
+    @property
+    def terms(self) -> Terms:
+        return *self.graph.arrays, self.coef, self.discount, self.leak, self.base, self.fuzz
+
+    @property
+    def usable(self) -> Array:
+        return self.base > -np.inf
+
+    @cached_property
+    def unit(self) -> float:
+        """The smallest reward, up to 1: no value need be known to a share of anything less."""
+        return _least_size(self.base)
+
+    @cached_property
+    def may_dawdle(self) -> bool:
+        """Whether a careless choice may lose more than float64 holds, by play that hardly ends."""
+        if self.is_discounted or self.graph.choices == np.count_nonzero(~self.graph.final):
+            return self.may_loop
+        return self.may_loop or bool(self.base.min(where=self.usable, initial=0) < 0)
+
+    def q(self, v: Array) -> Array:
+        q = np.empty(self.graph.choices)
+        _look_ahead(self.terms, v, q)
+        return q
+
+    def advantages(self, v: Array) -> Advantages:
+        found = Advantages(np.empty(self.graph.choices), np.empty(self.graph.choices))
+        _advantages(self.terms, v, *found)
+        return found
+
+    def paying(self, base: Array, fuzz: Array | None = None) -> Self:
+        return replace(self, base=base, fuzz=np.zeros(len(base)) if fuzz is None else fuzz)
+
+    def beside_evaluation(self) -> Self:
+        """With the room that is left while a policy's evaluation is held too."""
+        size = Footprint.of(self.graph.nodes, self.graph.choices, len(self.coef))
+        return replace(self, room=self.room - (size.evaluating - size.solving))
+
+    def allowing(self, choices: Array) -> Self:
+        """With all other choices barred."""
+        return replace(self, base=np.where(choices, self.base, -np.inf))
+
+    def without_staying(self) -> Self:
+        """With the same solution, and each choice repeated for as long as it stays in its node."""
+        coef, leak, base, fuzz = self.coef.copy(), *np.empty((3, self.graph.choices))
+        _divide_out(self.terms, coef, leak, base, fuzz)
+        return replace(self, coef=coef, leak=leak, base=base, fuzz=fuzz)
+
+    def _edges_of(self, choices: Array, weight: Array) -> tuple[Array, Array, Array]:
+        """first_edge, successor and coef."""
+        graph = self.graph
+        first = offsets(graph.first_edge[choices + 1] - graph.first_edge[choices])
+        copies = np.empty(first[-1], np.uint32), np.empty(first[-1])
+        kernels.copy_edges(graph.first_edge, graph.successor, self.coef, choices, weight, *copies)
+        return first, *copies
+
+    def only(self, choices: Array, owner: Array | None = None) -> Self:
+        """With just the listed choices, numbered as listed. `owner`, in order, may move them."""
+        first_edge, successor, coef = self._edges_of(choices, np.ones(len(choices)))
+        owner = self.graph.owner[choices] if owner is None else owner
+        first_choice = offsets(np.bincount(owner, minlength=self.graph.nodes))
+        return replace(
+            self,
+            graph=Graph(first_choice, first_edge, successor),
+            coef=coef,
+            leak=self.leak[choices],
+            base=self.base[choices],
+            fuzz=self.fuzz[choices],
+        )
+
+    def under(self, weight: Array) -> Self:
+        """A policy's Markov chain: each node's choices are mixed into one, by `weight`."""
+        used = np.flatnonzero(weight)
+        weight, owner = weight[used], self.graph.owner[used]
+        first_edge, successor, coef = self._edges_of(used, weight)
+        counts = np.bincount(owner, minlength=self.graph.nodes)
+        first = offsets(counts[counts > 0])
+        graph = Graph(offsets(counts > 0), first_edge[first], successor)
+
+        def mixed(amounts: Array) -> Array:
+            total = np.empty(graph.choices)
+            kernels.dot_by_choice(first, weight, amounts, total)
+            return total
+
+        base = self.base[used]
+        fuzz = self.fuzz[used] + 2 * ROUNDING * (counts[owner] - 1) * np.abs(base)
+        leak = mixed(self.leak[used])
+        whole = self.beside_evaluation()
+        return replace(whole, graph=graph, coef=coef, leak=leak, base=mixed(base), fuzz=mixed(fuzz))
+
+    def with_stops(self, nodes: Array) -> tuple[Self, Array]:
+        """The listed nodes get a first choice that ends play for nothing.
+
+        Also gives, for each new choice, its old number or -1.
+        """
+        graph, has_stop = self.graph, np.zeros(self.graph.nodes, dtype=bool)
+        has_stop[nodes], at = True, graph.first_choice[nodes]
+        longer = Graph(
+            graph.first_choice + offsets(has_stop),
+            np.insert(graph.first_edge, at, graph.first_edge[at]),
+            graph.successor,
+        )
+        return replace(
+            self,
+            graph=longer,
+            leak=np.insert(self.leak, at, 1.0),
+            base=np.insert(self.base, at, 0.0),
+            fuzz=np.insert(self.fuzz, at, 0.0),
+        ), np.insert(np.arange(graph.choices), at, -1)
+
+    @cached_property
+    def cautious_policy(self) -> Array:
+        """By node, a choice that leads towards the end, the one that does so fastest on average.
+
+        Play must be able to end from every node. It then does, under this policy.
+        """
+        graph, usable = self.graph, self.usable
+        stopping = graph.count(usable & (self.leak > 0)) > 0
+        return self.nearing(graph.distances(graph.final | stopping, usable) + 1.0 * ~graph.final)
+
+    def nearing(self, distance: Array) -> Array:
+        """By node, of the choices that may lower `distance`, the one that does most on average."""
+        policy = np.full(self.graph.nodes, -1)
+        _towards_the_end(self.terms, distance, policy)
+        return policy
+
+
+@kernel
+def _towards_the_end(terms: Terms, distance: Array, policy: Array) -> None:
+    first_choice, first_edge, successor, coef, discount, leak, base, _ = terms
+    for node in range(len(policy)):
+        least = np.inf
+        for c in range(first_choice[node], first_choice[node + 1]):
+            mean, nears = -leak[c], leak[c] > 0
+            for e in range(U(first_edge[c]), U(first_edge[c + 1])):
+                change = distance[successor[e]] - distance[node]
+                mean += discount * coef[e] * (change if distance[successor[e]] else -1.0)
+                nears |= change < 0 or distance[successor[e]] == 0
+            if nears and mean < least and base[c] > -np.inf:
+                least, policy[node] = mean, c

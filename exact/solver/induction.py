@@ -1,0 +1,222 @@
+"""Backward induction, where play has no cycle or a time limit counts the steps.
+
+Each node carries a bound on the rounding in its value. Where that grows too wide, a *precise* pass
+also carries what each sum has lost, found in differences as an advantage is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array, allocate
+from ...core.jit import SIGNED, U, fetch_edges, kernel, lean, prefetch
+from ...core.limits import EXACT, ROUNDING, TIE
+from .equations import Equations, Solved, Terms
+
+VALUE, ERROR, LOST, STEPS, LOSS = range(5)  # the columns of what is `known` about each node
+UNMIXED = np.empty(0)
+
+
+@lean
+def _q(terms: Terms, c: int, known: Array, precise: bool) -> tuple[float, float, float]:
+    """Its VALUE, ERROR and LOST."""
+    _, first_edge, successor, coef, discount, leak, base, fuzz = terms
+    first, stop = U(first_edge[c]), U(first_edge[c + U(1)])
+    total = size = error = 0.0
+    for e in range(first, stop):
+        term = coef[e] * known[successor[e], VALUE]
+        total, size = total + term, size + abs(term)
+        error += abs(coef[e]) * known[successor[e], ERROR]
+    q, error = base[c] + discount * total, fuzz[c] + discount * error
+    rounding = (2 * float(stop - first) + 12) * ROUNDING
+    if not precise:
+        return q, error + rounding * discount * size + ROUNDING * abs(q), 0.0
+    total = size = 0.0
+    for e in range(first, stop):
+        apart = known[successor[e], VALUE] - (q if coef[e] > 0 else -q)
+        total += coef[e] * (apart + known[successor[e], LOST])
+        size += abs(coef[e]) * (abs(apart) + abs(known[successor[e], LOST]))
+    error += rounding * (discount * size + abs(base[c]) + leak[c] * abs(q))
+    return q, error, base[c] + discount * total - leak[c] * q
+
+
+@lean
+def _best(terms: Terms, node: int, known: Array, out: Array, precise: bool) -> int:
+    value = error = lost = 0.0
+    first_choice, base, pick = terms[0], terms[6], SIGNED(-1)
+    for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
+        if base[c] > -np.inf:
+            q, q_error, q_lost = _q(terms, c, known, precise)
+            ahead = (q - value) + (q_lost - lost) if pick >= 0 else np.inf
+            error = max(error - max(ahead, 0.0), q_error + min(ahead, 0.0))
+            if ahead > 0:
+                value, lost, pick = q, q_lost, SIGNED(c)
+    out[node, VALUE], out[node, ERROR], out[node, LOST] = value, error, lost
+    return pick
+
+
+@lean
+def _mix(terms: Terms, weight: Array, node: int, known: Array, out: Array, precise: bool) -> None:
+    first, stop = U(terms[0][node]), U(terms[0][node + U(1)])
+    centre = 0.0
+    for _ in range(1 + precise):  # the second time, about the first one's sum
+        value, total, size, error = centre, 0.0, 0.0, 0.0
+        for c in range(first, stop):
+            if weight[c]:
+                q, q_error, q_lost = _q(terms, c, known, precise)
+                total += weight[c] * (q - value + q_lost)
+                size += weight[c] * (abs(q - value) + abs(q_lost))
+                error += weight[c] * q_error
+        centre = total
+    out[node, VALUE], out[node, LOST] = (value, total) if precise else (total, 0.0)
+    out[node, ERROR] = error + (2 * float(stop - first) + 4) * ROUNDING * size
+
+
+@lean
+def _induct(
+    terms: Terms, weight: Array, nodes: Array, known: Array, policy: Array, precise: bool
+) -> None:
+    first_choice, first_edge, successor, coef = terms[:4]
+    for k, node in enumerate(nodes):
+        soon, later = nodes[min(k + 12, len(nodes) - 1)], nodes[min(k + 32, len(nodes) - 1)]
+        prefetch(first_edge, first_choice[later])
+        prefetch(terms[6], first_choice[later])
+        prefetch(terms[7], first_choice[later])
+        fetch_edges(
+            successor, coef, first_edge[first_choice[soon]], first_edge[first_choice[soon + 1]]
+        )
+        if len(weight):
+            _mix(terms, weight, node, known, known, precise)
+        else:
+            policy[node] = _best(terms, node, known, known, precise)
+
+
+@kernel
+def read(known: Array, unit: float, values: Array, errors: Array) -> bool:
+    """Gives whether the errors are small enough."""
+    tight = True
+    for node in range(len(values)):
+        values[node] = value = known[node, VALUE] + known[node, LOST]
+        errors[node] = error = known[node, ERROR] + ROUNDING * abs(value)
+        tight &= error <= EXACT / 10 * max(abs(value), unit)
+    return tight
+
+
+def induct(equations: Equations, weight: Array = UNMIXED) -> Solved:
+    """For a graph without cycles: the optimum, or the value of mixing choices by `weight`."""
+    graph, n = equations.graph, equations.graph.nodes
+    known, found = (
+        allocate((3 * n, float))[0].reshape(n, 3),
+        Solved(*allocate((n, float), (n, float), (n, np.int64))),
+    )
+    for precise in (False, True):
+        _induct(equations.terms, weight, graph.blocks.order, known, found.policy, precise)
+        if read(known, equations.unit, found.values, found.errors):
+            break
+    return found
+
+
+class Stage(NamedTuple):
+    """The nodes of one time step. Play goes from a `deciding` node, through `passing` ones that
+    have one choice each, to a `deciding` node of the next step."""
+
+    deciding: Array  # by row; each has the same number of choices
+    passing: Array  # successors first
+
+
+@lean
+def _weigh(first_choice: Array, stage: Stage, block: Array, weight: Array) -> None:
+    """`block` is (rows, actions) of chances, or (rows, 1) of actions where there are several."""
+    for row, node in enumerate(stage.deciding):
+        first, count = first_choice[node], first_choice[node + 1] - first_choice[node]
+        for a in range(count):
+            weight[first + a] = block[row, a] if block.shape[1] == count else block[row, 0] == a
+
+
+@lean
+def _soonest(terms: Terms, node: int, best: int, known: Array, out: Array, precise: bool) -> int:
+    """Of the choices that lose no more than rounding may hide, the one with the fewest STEPS.
+
+    LOSS counts what later such choices lose too, so that it cannot add up.
+    """
+    first_choice, first_edge, successor, coef, discount, _, base, _ = terms
+    bearable = min(2 * out[node, ERROR], TIE * max(1.0, abs(out[node, VALUE])))
+    pick, out[node, STEPS] = best, np.inf
+    for c in range(first_choice[node], first_choice[node + 1]):
+        q, _, q_lost = _q(terms, U(c), known, precise)
+        steps, loss = 0.0, (out[node, VALUE] - q) + (out[node, LOST] - q_lost)
+        for e in range(first_edge[c], first_edge[c + 1]):
+            steps += coef[e] * known[successor[e], STEPS]
+            loss += discount * coef[e] * known[successor[e], LOSS]
+        is_tied = base[c] > -np.inf and (c == best or loss <= bearable)
+        if is_tied and steps < (1 - 1e-9) * out[node, STEPS]:
+            pick, out[node, STEPS], out[node, LOSS] = c, steps, loss
+    return pick
+
+
+class Record(NamedTuple):
+    """By step, what is to be kept. Those that are not wanted have no steps."""
+
+    values: Array  # (steps, rows)
+    q: Array  # (steps, rows, actions)
+    actions: Array  # (steps, rows)
+
+
+@kernel
+def step_back(
+    terms: Terms,
+    every: Terms,
+    stage: Stage,
+    policy: Array,
+    steps: tuple[int, int],
+    known: Array,
+    record: Record,
+    precise: bool,
+) -> None:
+    """Through range(*steps), from the last. `every` is `terms` with no choice barred."""
+    first_choice, out = terms[0], np.zeros(known.shape)
+    weight = np.zeros(len(terms[6]) if len(policy) else 0)
+    for step in range(steps[1] - 1, steps[0] - 1, -1):
+        for node in stage.passing:
+            best = _best(terms, node, known, known, precise)
+            if len(record.actions):
+                _soonest(terms, node, best, known, known, precise)
+        if len(policy) > 1 or (len(policy) and step == steps[1] - 1):
+            _weigh(first_choice, stage, policy[min(step, len(policy) - 1)], weight)
+        for row, node in enumerate(stage.deciding):
+            if len(policy):
+                _mix(every, weight, node, known, out, precise)
+            else:
+                best = _best(terms, node, known, out, precise)
+                if len(record.actions):
+                    pick = _soonest(terms, node, best, known, out, precise)
+                    record.actions[step, row] = pick - first_choice[node]
+                    out[node, STEPS] += 1
+            if len(record.values):
+                record.values[step, row] = out[node, VALUE] + out[node, LOST]
+            for a in range(record.q.shape[2] if len(record.q) else 0):
+                q, _, lost = _q(every, U(first_choice[node] + a), known, precise)
+                record.q[step, row, a] = q + lost
+        for node in stage.deciding:
+            for column in range(known.shape[1]):
+                known[node, column] = out[node, column]
+
+
+@kernel
+def step_forward(terms: Terms, stage: Stage, policy: Array, mass: Array, visits: Array) -> None:
+    first_choice, first_edge, successor, coef = terms[:4]
+    weight = np.ones(len(first_edge) - 1)
+    for step in range(len(visits)):
+        if len(policy) > 1 or step == 0:
+            _weigh(first_choice, stage, policy[step], weight)
+        for row, node in enumerate(stage.deciding):
+            visits[step, row], mass[node] = mass[node], 0.0
+        for k in range(len(stage.deciding) + len(stage.passing)):
+            if k < len(stage.deciding):
+                node, amount = stage.deciding[k], visits[step, k]
+            else:
+                node = stage.passing[len(stage.deciding) - 1 - k]
+                amount, mass[node] = mass[node], 0.0
+            for c in range(first_choice[node], first_choice[node + 1] if amount > 1e-300 else 0):
+                for e in range(U(first_edge[c]), U(first_edge[c + (weight[c] > 0)])):
+                    mass[successor[e]] += amount * weight[c] * coef[e]

@@ -1,0 +1,162 @@
+"""Gauss-Seidel sweeps of the Bellman equations."""
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.jit import SIGNED, U, kernel, lean
+from ...core.limits import ROUNDING
+from .equations import Terms
+
+RESTING = 4 * ROUNDING  # a value that moves by a smaller share of itself has come to rest
+WORK = 20_000_000  # edges between returns to Python, so that Ctrl-C works
+
+
+@lean
+def _q(terms: Terms, c: int, v: Array) -> float:
+    _, first_edge, successor, coef, discount, _, base, _ = terms
+    total, e, stop = 0.0, U(first_edge[c]), U(first_edge[c + U(1)])
+    if base[c] == -np.inf:
+        return -np.inf
+    while e + U(1) < stop:  # in pairs, which halves the time that each sum waits for the last
+        total += coef[e] * v[successor[e]] + coef[e + U(1)] * v[successor[e + U(1)]]
+        e += U(2)
+    if e < stop:
+        total += coef[e] * v[successor[e]]
+    return base[c] + discount * total
+
+
+@lean
+def _sweep(terms: Terms, nodes: Array, v: Array, policy: Array, floor: float) -> bool:
+    """Update `nodes` in turn. Gives whether any moved by more than rounding and `floor`."""
+    first_choice, moved = terms[0], False
+    for node in nodes:
+        first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
+        best, pick = -np.inf if first < stop else 0.0, SIGNED(-1)
+        for c in range(first, stop):
+            q = _q(terms, c, v)
+            best, pick = q if q > best else best, SIGNED(c) if q > best else pick
+        moved |= abs(best - v[node]) > max(floor, RESTING * abs(best))
+        v[node], policy[node] = best, pick
+    return moved
+
+
+@kernel
+def sweep(terms: Terms, nodes: Array, v: Array, policy: Array) -> None:
+    _sweep(terms, nodes, v, policy, 0.0)
+
+
+@kernel
+def _solve_alone(terms: Terms, node: int, v: Array, policy: Array) -> None:
+    """A node whose only cycle is to itself: each choice is repeated until it leaves."""
+    first_choice, first_edge, successor, coef, discount, leak, base, _ = terms
+    v[node] = -np.inf
+    for c in range(first_choice[node], first_choice[node + 1]):
+        total, leaves = base[c], leak[c]
+        for e in range(first_edge[c], first_edge[c + 1]):
+            if successor[e] != node:
+                total += discount * coef[e] * v[successor[e]]
+                leaves += discount * abs(coef[e])
+            elif coef[e] < 0:
+                leaves -= 2 * discount * coef[e]
+        if leaves > 0 and total / leaves > v[node]:
+            v[node], policy[node] = total / leaves, c
+
+
+@kernel
+def settle(
+    terms: Terms,
+    order: Array,
+    bounds: Array,
+    cyclic: Array,
+    v: Array,
+    policy: Array,
+    cursor: Array,
+    floor: float,
+    patience: tuple[int, int],
+) -> bool:
+    """Solve block after block: one pass without a cycle, and with one, sweeps until it rests.
+
+    `cursor` holds the block and its sweeps so far. Gives whether that block is stuck, after as
+    many sweeps as `patience` says, if a few more would pass its edges. Between two players a small
+    value can be a difference of large ones, so patient sweeps overlook ever more of their rounding.
+    """
+    first_choice, first_edge = terms[0], terms[1]
+    work = 0
+    while cursor[0] < len(cyclic) and work < WORK:
+        block = cursor[0]
+        nodes, edges, moved, noise = order[bounds[block] : bounds[block + 1]], 0, True, floor
+        for node in nodes:
+            edges += 2 + first_edge[first_choice[node + 1]] - first_edge[first_choice[node]]
+        if cyclic[block] and len(nodes) == 1:
+            _solve_alone(terms, SIGNED(nodes[0]), v, policy)
+            moved, work = False, work + edges
+        while moved and work < WORK:
+            if cyclic[block] and cursor[1] >= patience[0] and (cursor[1] + 4) * edges > patience[1]:
+                return True
+            if patience[0] and (cursor[1] % 8 == 7 or not work):
+                for node in nodes:
+                    noise = max(noise, RESTING * abs(v[node]) * (cursor[1] // 8) / 8)
+            moved = _sweep(terms, nodes, v, policy, noise) and cyclic[block]
+            cursor[1], work = cursor[1] + 1, work + edges
+        if not moved:
+            cursor[0], cursor[1] = block + 1, 0
+    return False
+
+
+@kernel
+def greediest(terms: Terms, nodes: Array, policy: Array) -> int:
+    """Take the greatest reward. Gives in how many nodes that tells choices apart."""
+    first_choice, base, telling = terms[0], terms[6], 0
+    for node in nodes:
+        first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
+        pick, differs = first, stop == first + U(1)
+        for c in range(first + U(1), stop):
+            pick, differs = c if base[c] > base[pick] else pick, differs | (base[c] != base[first])
+        policy[node], telling = pick, telling + differs
+    return telling
+
+
+@kernel
+def improve(
+    terms: Terms,
+    nodes: Array,
+    v: Array,
+    policy: Array,
+    margin: float,
+    floor: float,
+    safe: Array,
+    drift: float,
+) -> tuple[int, int, float]:
+    """A sweep in which a node only changes its choice for one that is clearly better.
+
+    Clearly is by `floor`, and by `margin` as a share of what is summed. `drift` is how far values
+    have moved against each other so far; a node's choice is `safe`, and is not looked at, until
+    that passes its lead. Gives the changes, the nodes looked at, and the drift of this sweep.
+    """
+    first_choice, first_edge, successor, coef, discount, _, base, _ = terms
+    switched, seen, rise, fall = 0, 0, 0.0, 0.0
+    qs = np.empty(len(base))  # of one node's choices
+    for node in nodes:
+        if safe[node] > drift:
+            continue
+        first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
+        best = second = -np.inf
+        for c in range(first, stop):  # without a branch, since none could be foreseen
+            qs[c - first] = q = _q(terms, c, v)
+            lesser = q if q < best else best
+            best, second = q if q > best else best, lesser if lesser > second else second
+        kept = qs[U(policy[node]) - first]
+        if best - kept > floor:
+            pick = first
+            while qs[pick - first] < best:
+                pick += U(1)
+            size = abs(base[pick])
+            for e in range(U(first_edge[pick]), U(first_edge[pick + U(1)])):
+                size += discount * abs(coef[e] * v[successor[e]])
+            if best - kept > margin * size:
+                policy[node], kept, switched = pick, best, switched + 1
+        change, seen = kept - v[node], seen + 1
+        rise, fall = change if change > rise else rise, change if change < fall else fall
+        v[node] = kept  # a node with one choice is always looked at, to pass changes on
+        safe[node] = drift + (kept - second) / 2 if second > -np.inf else 0.0
+    return switched, seen, rise - fall

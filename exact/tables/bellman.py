@@ -1,0 +1,31 @@
+"""What can be asked of a table's Bellman equations. The methods are in `solver/`."""
+
+import numpy as np
+
+from ...core.arrays import Array
+from ..solver.bounds import solve_bounded
+from ..solver.equations import Equations, Solved
+from ..solver.induction import induct
+from ..solver.undiscounted import solve_any
+from ..solver.visits import count_visits
+
+
+class BellmanEquations(Equations):
+    def solve(self, guess: Array | None = None) -> Solved:
+        """The optimum. Between two players, play must end whatever they do."""
+        if self.is_discounted or not self.graph.endless.any():
+            return solve_bounded(self, guess)
+        return solve_any(self)
+
+    def evaluate(self, weight: Array, bounded: bool = True) -> Solved:
+        """The values when choices are mixed by `weight`. Play stops at a node that has none."""
+        if not self.graph.cyclic:
+            return induct(self, weight)
+        if bounded and (self.is_discounted or not self.graph.endless.any()):
+            return solve_bounded(self.under(weight))
+        return solve_any(self.under(weight), bounded)
+
+    def visits(self, weight: Array, source: int | Array) -> Array:
+        """How often each node is entered, discounted, from one node or a distribution."""
+        start = np.eye(1, self.graph.nodes, source)[0] if isinstance(source, int) else source
+        return count_visits(self, weight, start)

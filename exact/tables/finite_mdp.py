@@ -1,0 +1,89 @@
+"""A one-player table with its discount: all that solving and policy evaluation need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.limits import EXACT, ROUNDING, warn_inexact
+from ..solver.equations import Solved
+from .bellman import BellmanEquations
+from .table import CHANCE, Table
+
+
+class Opening(NamedTuple):
+    """What happens before the first decision."""
+
+    probs: Array  # by row, the chance of being the first decision
+    reward: float  # the mean earned on the way there
+    rounding: float  # as a share, a bound on the error of a mean taken with these
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteMDP:
+    table: Table
+    discount: float
+
+    @cached_property
+    def equations(self) -> BellmanEquations:
+        return self.table.equations(self.discount)
+
+    @cached_property
+    def endless(self) -> bool:
+        """Whether some policy can keep play going for ever."""
+        return bool(self.table.graph.endless.any())
+
+    @property
+    def undiscounted(self) -> BellmanEquations:
+        return self.equations if self.discount == 1 else self.table.equations()
+
+    @cached_property
+    def legal_play(self) -> BellmanEquations:
+        return self.table.without_forfeits(self.equations)
+
+    @cached_property
+    def opening(self) -> Opening:
+        table, graph = self.table, self.table.graph
+        choice = graph.first_choice[table.opening]
+        edges = slice(*graph.first_edge[choice : choice + 2])
+        if (table.kind[graph.successor[edges]] != CHANCE).all():
+            reached = np.bincount(graph.successor[edges], table.prob[edges], graph.nodes)
+            rounding = (64 + edges.stop - edges.start - np.count_nonzero(reached)) * ROUNDING
+            return Opening(reached[table.decisions], float(self.equations.base[choice]), rounding)
+        weight = table.weights(None)
+        visits = self.undiscounted.visits(weight, table.opening)
+        earned = (visits[graph.owner] * weight * self.equations.base).sum()
+        return Opening(visits[table.decisions], float(earned), EXACT / 100)
+
+    def from_start(self, found: Solved, used: Array) -> tuple[float, float]:
+        """An episode's value and its error. It warns if errors are wide for the `used` choices."""
+        if self.discount < 1:
+            return self.from_first_decisions(found, used)
+        start = float(found.values[self.table.opening]), float(found.errors[self.table.opening])
+        return self._checked(*start, found, used)
+
+    def from_first_decisions(self, found: Solved, used: Array) -> tuple[float, float]:
+        """The same from their values alone. The way to them is not discounted."""
+        (probs, reward, rounding), rows = self.opening, self.table.decisions
+        parts = probs * found.values[rows]
+        error = probs @ found.errors[rows] + rounding * (abs(reward) + np.abs(parts).sum())
+        return self._checked(reward + float(parts.sum()), float(error), found, used)
+
+    def _checked(
+        self, value: float, error: float, found: Solved, used: Array
+    ) -> tuple[float, float]:
+        greatest = max(1, np.abs(found.values).max(where=np.isfinite(found.values), initial=0))
+        if error <= EXACT * max(1, abs(value)) and found.errors.max() <= EXACT * greatest:
+            return value, error
+        graph, (v, errors), equations = self.table.graph, found[:2], self.equations
+        paid = np.where(used, np.abs(equations.base) + equations.fuzz / (16 * ROUNDING), 0)
+        sizes = np.maximum(np.abs(np.nan_to_num(v, posinf=0, neginf=0)), graph.best(paid).clip(1))
+        met = graph.reached(np.arange(graph.nodes) == self.table.opening, used)
+        if not error <= EXACT * sizes[met].max():
+            warn_inexact(value, error)
+        elif not errors.max() <= EXACT * sizes.max():
+            worst = errors.argmax()
+            warn_inexact(float(v[worst]), float(errors[worst]), "The value of one state")
+        return value, error

@@ -1,0 +1,129 @@
+"""What a search tried. Its regrets were selected on, so none of them is given as a result."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..parsing import write_value
+from ..store.searches import SearchRecord, TrialRecord
+from .charts import (
+    BLACK,
+    GREY,
+    Axis,
+    Chart,
+    Look,
+    Panel,
+    Series,
+    infinities_note,
+    names_axis,
+    regret_axis_for,
+)
+from .comparison import Group
+from .sweeps import is_number
+from .wording import counted, listed
+
+MAX_ERRORS = 5
+
+
+def _trials(search: SearchRecord, places: dict[int, float]) -> list[Series]:
+    """`places` has, by number, where each trial goes."""
+
+    def marks(kind: Any, label: str, look: Look, wanted: Callable[[TrialRecord], bool]) -> Series:
+        trials = [t for t in search.trials if t.number in places and wanted(t)]
+        found = [(places[t.number], t.regret, *(t.interval or (None, None))) for t in trials]
+        x, y, low, high = np.array(found, dtype=float).reshape(-1, 4).T
+        ends = (low, high) if any(t.interval for t in trials) else None
+        return Series(kind, x, y, label, look, ends)
+
+    series = [
+        marks("dots", "completed", Look(), lambda t: t.state == "complete"),
+        marks("crosses", "pruned, as it stood then", Look(GREY), lambda t: t.state == "pruned"),
+        marks("rug", "failed", Look(5), lambda t: t.state == "failed"),
+        marks("points", "chosen", Look(1, 3), lambda t: t.number == search.best),
+    ]
+    return [each for each in series if each.x.size]
+
+
+def _best_so_far(search: SearchRecord) -> Series:
+    trials = sorted(search.trials, key=lambda trial: trial.number)
+    regrets = np.array([t.regret if t.state == "complete" else None for t in trials], dtype=float)
+    numbers = np.array([trial.number for trial in trials])
+    return Series("steps", numbers, np.fmin.accumulate(regrets), "best so far", Look(BLACK))
+
+
+def _setting_panel(search: SearchRecord, name: str, y: Axis) -> Panel:
+    values = {t.number: t.settings[name] for t in search.trials if name in t.settings}
+    if all(map(is_number, values.values())):
+        is_whole = all(float(value).is_integer() for value in values.values())
+        levels = {float(value): write_value(value) for value in values.values()}
+        x = Axis(name, ticks=levels if is_whole else {}, form="whole" if is_whole else "number")
+        x = replace(x, scale="log") if name in search.logarithmic else x
+        return Panel(x, y, _trials(search, values))
+    names = sorted(set(map(write_value, values.values())))
+    places = {number: float(names.index(write_value(value))) for number, value in values.items()}
+    return Panel(names_axis(name, names), y, _trials(search, places))
+
+
+def _importances(search: SearchRecord) -> Panel:
+    names = sorted(search.importances, key=lambda name: -search.importances[name])
+    shares = np.array([search.importances[name] for name in names])
+    y = Axis("importance", form="percent", holds=(0,))
+    return Panel(names_axis("", names), y, [Series("bars", np.arange(len(names)), shares)])
+
+
+def search_chart(search: SearchRecord, reruns: Group | None) -> Chart:
+    marks = _trials(search, {trial.number: trial.number for trial in search.trials})
+    is_estimated = any(trial.interval for trial in search.trials)
+    bound = ", at most" * (reruns is not None and reruns.is_upper_bound)
+    y = regret_axis_for(f"tuning regret{bound}" + " (estimated)" * is_estimated, marks)
+    progress = [*marks, _best_so_far(search)]
+    panels = [Panel(Axis("trial", form="whole"), y, progress, note=infinities_note(marks))]
+    panels += [_importances(search)] if len(search.importances) > 1 else []
+    names = dict.fromkeys(name for trial in search.trials for name in trial.settings)
+    panels += [_setting_panel(search, name, y) for name in names]
+    caption = (
+        f"The search for {search.agent} on {search.game}: each trial's mean regret on the tuning "
+        "seeds, in turn and against each setting. The lowest of many is flattered by luck, so "
+        "none of these is the result."
+    )
+    caption += " Importances are by PED-ANOVA." * (len(search.importances) > 1)
+    caption += " Bars are the 95% intervals of estimates." * is_estimated
+    columns = {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
+    return Chart(panels, columns, caption, "Tuning figures, on tuning seeds: not the result")
+
+
+def search_summary(search: SearchRecord) -> str:
+    states = Counter(trial.state for trial in search.trials)
+    outcomes = [f"{states[s]:,} {s}" for s in ("complete", "pruned", "failed") if states[s]]
+    seeds = listed([str(seed) for seed in search.seeds] or ["none"])
+    lines = [
+        f"The search for {search.agent} on {search.game} made "
+        f"{counted(len(search.trials), 'trial')} ({listed(outcomes or ['none'])}) on tuning "
+        f"{'seed' if len(search.seeds) == 1 else 'seeds'} {seeds}."
+    ]
+    for trial in (trial for trial in search.trials if trial.number == search.best):
+        values = (
+            f"{v:.3g}" if type(v) is float else write_value(v) for v in trial.settings.values()
+        )
+        chosen = ", ".join(f"{k}={v}" for k, v in zip(trial.settings, values, strict=True))
+        lines.append(
+            f"It chose trial {trial.number} ({chosen}). The result is the rerun of that choice on "
+            "the study's own seeds."
+        )
+    if search.best is None:
+        lines.append("No trial was completed, so there is no result.")
+    elif not search.importances:
+        lines.append("There are too few trials to say which settings mattered.")
+    elif len(search.importances) > 1:
+        name = max(search.importances, key=search.importances.__getitem__)
+        lines.append(f"In these trials {name} mattered most ({search.importances[name]:.0%}).")
+    return " ".join(lines)
+
+
+def search_errors(search: SearchRecord) -> list[str]:
+    errors = Counter(trial.error for trial in search.trials if trial.state == "failed")
+    lines = [f"{counted(n, 'trial')} failed: {e}" for e, n in errors.most_common(MAX_ERRORS)]
+    return lines + ["search.json has the other errors."] * (len(errors) > MAX_ERRORS)

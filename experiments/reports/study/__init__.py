@@ -1,1 +1,0 @@
-"""The parts of a study's report: its verdict, its tables, its figures and its page."""

@@ -1,0 +1,204 @@
+"""What a study shows, in plain words, and no more than its seeds support.
+
+One agent beats another if a two-sided rank-sum test says so at 5%. A winner must beat every rival,
+which keeps the risk of a false one within about 5% however many it was picked from. Without one,
+agents are set aside from the bottom up: each only if the leader beats it, and only for as long as
+a Kruskal-Wallis test finds that those left differ.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ..statistics import FEWEST_SEEDS
+from ..store.run import Run
+from ..summaries.text_table import at_most
+from .comparison import Group, best_first, constant_remark, ends
+from .rank_tests import p_differ, p_higher
+from .sweeps import RISK, Sweep, short_names, tolerance
+from .wording import ESTIMATED, decimals, fixed, listed, share, written
+
+Standing: TypeAlias = Literal["best", "contender", "worse"]
+MAX_NAMED = 4  # in one sentence
+_ACTING = {"greedy": "acting greedily", "sampled": "sampling its actions", "as given": "as given"}
+
+
+def _beats(one: Group, other: Group, slack: float) -> bool:
+    """An estimate counts at the end of its interval that is least in favour."""
+    ours = [ends(row, "value")[0] for row in one.rows]
+    return p_higher(ours, [ends(row, "value")[1] for row in other.rows], slack) <= RISK / 2
+
+
+def standings(groups: Sequence[Group]) -> dict[Group, Standing]:
+    """Best first, of one game's groups that have enough seeds; empty unless two have."""
+    ranked = [group for group in best_first(groups) if len(group.rows) >= FEWEST_SEEDS]
+    if len(ranked) < 2:
+        return {}
+    (leader, *rivals), slack = ranked, tolerance(ranked)
+    if all(_beats(leader, rival, slack) for rival in rivals):
+        return {group: "best" if group is leader else "worse" for group in ranked}
+    found: dict[Group, Standing] = dict.fromkeys(ranked, "contender")
+    left = [np.array(group.each("value")) for group in ranked]
+    while len(left) > 1 and p_differ(left, slack) <= RISK:
+        left.pop()
+        if _beats(leader, ranked[len(left)], slack):
+            found[ranked[len(left)]] = "worse"
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """The agents on one game."""
+
+    groups: list[Group]  # in the study's order
+    run: Run  # any of theirs, for what is true of the game
+
+    @property
+    def game(self) -> str:
+        return self.groups[0].game
+
+    @cached_property
+    def ranked(self) -> list[Group]:
+        return best_first(self.groups)
+
+    @cached_property
+    def standings(self) -> dict[Group, Standing]:
+        return standings(self.groups)
+
+    @cached_property
+    def names(self) -> dict[Group, str]:
+        return short_names(self.groups)
+
+    @cached_property
+    def has_random_starts(self) -> bool:
+        return any(group.random_starts for group in self.groups)
+
+    @cached_property
+    def decimals(self) -> int:
+        return decimals(self.groups)
+
+    def number(self, value: float) -> str:
+        return fixed(self.decimals)(value)
+
+
+def _named(contest: Contest, groups: Sequence[Group], if_many: str) -> str:
+    """Names that hold spaces are bracketed, so that a list of them can be read."""
+    names = [contest.names[group] for group in groups]
+    if len(names) > MAX_NAMED or (len(names) > 2 and sum(map(len, names)) > 80):
+        return if_many
+    return listed([f"({n})" if " " in n and len(names) > 1 else n for n in names])
+
+
+def _reaches(contest: Contest, group: Group) -> str:
+    seeds = len(group.rows)
+    how = [_ACTING[group.behaviour]]
+    how += ["one seed" if seeds == 1 else f"interquartile mean of {seeds:,} seeds"]
+    how += ["estimated by playing"] * group.is_estimated
+    text = f"reaches {written(group.value, contest.number)} ({', '.join(how)})"
+    if (gain := group.score("gain")) is not None:
+        baseline, way = group.typical["baseline"], written(gain, share)
+        is_worse = (gain.value if gain.high is None else gain.high) < 0
+        text += (
+            f", worse than the baseline, {baseline}"
+            if is_worse
+            else f", {way} of the way there from {baseline}"
+        )
+    return text
+
+
+def _marks(groups: Sequence[Group]) -> str:
+    return f" ({ESTIMATED} marks an estimate from playing)" * any(g.is_estimated for g in groups)
+
+
+def _span(contest: Contest, groups: Sequence[Group]) -> str:
+    low, high = (written(group.value, contest.number) for group in (groups[-1], groups[0]))
+    text = f"all reach {high}" if low == high else f"reach from {low} to {high}"
+    return text + _marks([groups[0], groups[-1]])
+
+
+def _are(groups: Sequence[Group]) -> str:
+    return "is" if len(groups) == 1 else "are"
+
+
+def _ranking(contest: Contest) -> list[str]:
+    groups, found = contest.ranked, contest.standings
+    if len(groups) == 1:
+        return [f"{groups[0].agent} {_reaches(contest, groups[0])}."]
+    if not found:
+        values = [f"{contest.names[g]} reaches {written(g.value, contest.number)}" for g in groups]
+        told = listed(values) + _marks(groups)
+        if len(groups) > MAX_NAMED:
+            told = f"the {len(groups):,} agents {_span(contest, groups)}"
+        return [
+            f"In these runs {told}.",
+            f"That may be luck: it takes {FEWEST_SEEDS} seeds each to rank agents.",
+        ]
+    ahead = [group for group in found if found[group] != "worse"]
+    worse = [group for group in found if found[group] == "worse"][::-1]
+    unranked = [group for group in groups if group not in found]
+    among = f" among those with {FEWEST_SEEDS} seeds or more" * bool(unranked)
+    if len(ahead) == 1:
+        others = contest.names[worse[0]] if len(worse) == 1 else f"the other {len(worse):,}"
+        lines = [
+            f"{contest.names[ahead[0]]} does best{among}, clearly ahead of {others}.",
+            f"It {_reaches(contest, ahead[0])}.",
+        ]
+    elif worse:
+        tied = _named(contest, ahead, f"the {len(ahead):,} contenders in the table")
+        lines = [
+            f"No agent is clearly ahead{among}.",
+            f"These runs cannot tell apart {tied}, which {_span(contest, ahead)}.",
+            f"{_named(contest, worse, f'The other {len(worse):,}')} {_are(worse)} clearly worse.",
+        ]
+    else:
+        lines = [
+            f"No agent is clearly ahead{among}: these runs cannot tell the {len(ahead):,} apart.",
+            f"They {_span(contest, ahead)}.",
+        ]
+    if unranked:
+        few = _named(contest, unranked, f"the remaining {len(unranked):,}")
+        lines.append(f"There are too few seeds to rank {few}.")
+    return lines
+
+
+def verdict(contest: Contest) -> str:
+    run = contest.run
+    optimal = at_most(run.is_upper_bound) + contest.number(run.optimal)
+    lines = [f"The optimal {run.payoff} is {optimal}.", *_ranking(contest)]
+    tops = {g: g.value.value if g.value.high is None else g.value.high for g in contest.ranked}
+    remarks = {group: constant_remark(top, run) for group, top in tops.items()}
+    if weak := [group for group in remarks if remarks[group]]:
+        subject = f"{_named(contest, weak, f'Of the {len(tops):,}, {len(weak):,}')} {_are(weak)}"
+        remark = remarks[weak[0]]
+        if len(weak) == len(remarks) > 1:
+            subject, remark = "None is", remark.removeprefix("no ")
+        lines.append(f"{'It is' if len(remarks) == 1 else subject} {remark}.")
+    if len({group.random_starts or 0 for group in contest.groups}) > 1:
+        lines.append("They trained with different shares of random starts, which the table gives.")
+    error = max(max(group.each("error")) for group in contest.groups)
+    if error > 1e-9 * max(1, abs(run.optimal)):
+        lines.append(f"Values here have a numerical error of about {error:.0e}.")
+    return " ".join(lines)
+
+
+def sweep_verdict(sweep: Sweep) -> str:
+    lines = []
+    for setting in (setting for setting, matters in sweep.effects.items() if matters):
+        means = {text: np.mean(places) for text, places in sweep.standings(setting).items()}
+        lowest, *_, highest = sorted(means, key=means.__getitem__)
+        lines.append(
+            f"{sweep.name(setting)} matters: in these runs, regret tends to be lowest at {lowest} "
+            f"and highest at {highest}."
+        )
+    if idle := [sweep.name(s) for s, matters in sweep.effects.items() if not matters]:
+        overall = ", on average over the rest" * (len(sweep.settings) > 1)
+        lines.append(f"No clear effect on regret is seen from {listed(idle, 12)}{overall}.")
+    if untested := [sweep.name(s) for s in sweep.settings if s not in sweep.effects]:
+        lines.append(
+            f"It takes {FEWEST_SEEDS} seeds to tell whether {listed(untested, 12)} "
+            f"{'matters' if len(untested) == 1 else 'matter'}."
+        )
+    return " ".join(lines)

@@ -1,0 +1,89 @@
+"""Values, opponents and gains in words that need no background."""
+
+from collections.abc import Sequence
+
+from ...core.limits import ROUNDING, TIE
+from ...exact.problem import Problem
+from ...games.base import Always, BaseGame
+from ..task import Task
+
+MAX_DIGITS = 4  # after the point of a percentage
+
+
+def is_chance(game: BaseGame) -> bool:
+    return game.payoff == "win probability"
+
+
+def chance(value: float, digits: int = 1) -> str:
+    """As a percentage, which is 0 or 100 only if the chance is, but for rounding."""
+    if value <= 0 or value >= 1 - 16 * ROUNDING:
+        return f"{value:z.0%}"
+    for more in range(digits, MAX_DIGITS + 1):
+        if round(100 * value, more) not in (0, 100):
+            return f"{value:.{more}%}"
+    edge = 10.0 ** -(MAX_DIGITS + 2)
+    return f"under {edge:.{MAX_DIGITS}%}" if value < 0.5 else f"over {1 - edge:.{MAX_DIGITS}%}"
+
+
+def told_apart(game: BaseGame, values: Sequence[float]) -> list[str]:
+    """With the fewest digits that show these values to differ, if a few more do."""
+
+    def written(value: float, more: int) -> str:
+        if is_chance(game):
+            return chance(value, 1 + more)
+        digits = max(3 + more, len(f"{abs(value):.0f}"))
+        return f"{value + 0.0:{'#' * bool(more)},.{digits}g}".rstrip(".")  # 2.000, against 1.999
+
+    tries = ([written(value, more) for value in values] for more in range(MAX_DIGITS))
+    plainest = [written(value, 0) for value in values]
+    return next((texts for texts in tries if len(set(texts)) == len(texts)), plainest)
+
+
+def difference(game: BaseGame, gap: float) -> str:
+    return f"{100 * gap:.2g} percentage points" if is_chance(game) else f"{gap:.2g}"
+
+
+def earns(game: BaseGame, amount: str, who: str = "it") -> str:
+    """Such as "it wins 14.0%", or "its expected return is 0.74". `who` is it, each or you."""
+    if is_chance(game):
+        verb = "win" if game._wins_or_loses else "score"
+        return f"{who} {verb}{'s' * (who != 'you')} {amount}"
+    payoff = str(game.payoff) if "expected" in str(game.payoff) else f"expected {game.payoff}"
+    whose = {"it": f"its {payoff}", "each": f"the {payoff} of each", "you": f"your {payoff}"}
+    return f"{whose[who]} is {amount}"
+
+
+def about_ties(game: BaseGame) -> str:
+    """For a win probability that is not known to be of wins alone."""
+    return "Any tie counts as part of a win." * (is_chance(game) and not game._wins_or_loses)
+
+
+def opponent_in_words(task: Task, problem: Problem) -> str:
+    """Words that can follow "against"; none where there is nobody to play against."""
+    game = problem.game
+    if problem.opponent is None:
+        return game._rivals
+    name = problem.opponent.name
+    if name is None:
+        stored = task.settings.get("opponent")
+        return f"the opponent stored in {stored}" if stored else "the environment's own opponent"
+    if name == "equilibrium":
+        return "a perfect opponent"
+    if name == "random":
+        return "an opponent who chooses at random"
+    policy = game.policies().get(name)
+    if isinstance(policy, Always):
+        return f"an opponent who always {game.verb(policy.action)}"
+    return f"an opponent who always plays {name}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """Such as "a, b or c"."""
+    comma = "; " if any("," in name for name in names) else ", "
+    if len(names) > most:
+        return f"{comma.join(names[: most - 1])} or any of {len(names) - most + 1:,} others"
+    return " or ".join(filter(None, [comma.join(names[:-1]), names[-1]]))
+
+
+def is_worse(value: float, baseline: float) -> bool:
+    return value < baseline - 1000 * TIE * max(1, abs(baseline))

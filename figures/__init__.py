@@ -1,0 +1,1 @@
+"""Every Matplotlib drawing, from plain arrays."""

@@ -1,0 +1,386 @@
+"""Plotting a `PolicyMap`."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import PowerNorm, to_rgba
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from ..core.arrays import Array
+from ..core.checks import InputError
+from ..evaluation.cell_details import NEGLIGIBLE
+from ..evaluation.policy_maps import INFINITE, NO_MATTER, UNKNOWN, PolicyMap, actions_at, speckled
+from .text_layout import KEY_WIDTH, legend_columns, wrapped
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+OTHERS = "#7B6A9E"  # not grey, which faded would pass for "all equally good"
+STRIPES, MAX_STRIPED = 24, 24  # to a cell, and cells across a map that has them
+NINE_IN_TEN = "90% of its draws"
+FADED, FADED_WORDS = 0.25, "faded: hardly ever visited"  # the share of its colour that is left
+UNKNOWN_WORDS = "unknown: never sampled"
+HATCHED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#B0B0B0", "hatch": "////", "lw": 0}
+TITLE_WIDTH, NAME_WIDTH, LINE_HEIGHT = 2.5, 2.6, 0.2  # inches
+LONGEST_ACTION, MAX_NAMED = 60, 8  # letters; actions along an axis
+
+Panel: TypeAlias = Literal["policy", "optimal", "regret"]
+PANELS: tuple[Panel, ...] = ("policy", "optimal", "regret")
+
+
+class Drawing(NamedTuple):
+    figure: Figure
+    panels: list[Axes]
+
+
+def literal(text: object) -> str:
+    """Text that Matplotlib will not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def _action_name(name: object, width: float = NAME_WIDTH) -> str:
+    text = str(name)
+    text = text if len(text) <= LONGEST_ACTION else text[: LONGEST_ACTION - 1] + "…"
+    return literal(wrapped(text, width))
+
+
+def _tick_whole_numbers(axis: Axis, places: Array) -> None:
+    if (places % 1 == 0).all():
+        axis.set_major_locator(
+            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        )
+
+
+def _frame(axes: Axes, policy: PolicyMap) -> None:
+    names = policy.labels.y_names
+    axes.set(xlabel=literal(policy.labels.x), ylabel=literal(policy.labels.y))
+    _tick_whole_numbers(axes.xaxis, policy.x)
+    _tick_whole_numbers(axes.yaxis, policy.y)
+    if policy.labels.y == "row":  # a map is read from the top
+        axes.yaxis.set_inverted(True)
+        axes.set_aspect("equal")
+    if 0 < len(names) <= 20:
+        axes.set_yticks(range(len(names)), map(literal, names))
+
+
+def cell_edges(centres: Array, parts: int = 1) -> Array:
+    """Of the cells around these centres, each cut into equal parts."""
+    gaps = np.diff(centres) if len(centres) > 1 else np.ones(1)
+    between = centres[:-1] + gaps[: len(centres) - 1] / 2
+    edges = np.concatenate([[centres[0] - gaps[0] / 2], between, [centres[-1] + gaps[-1] / 2]])
+    return np.interp(np.arange(parts * len(centres) + 1) / parts, np.arange(len(edges)), edges)
+
+
+def _shared_out(mixture: Array) -> Array:
+    """Actions that take each cell's area by their probabilities: in stripes, or if it is too small
+    for those, in an even speckle over its neighbours."""
+    width = mixture.shape[1]
+    if width > MAX_STRIPED:
+        return speckled(mixture)
+    marks = (np.arange(width * STRIPES) + 0.5) / STRIPES % 1
+    return actions_at(mixture.repeat(STRIPES, axis=1), marks)
+
+
+def _learned(policy: PolicyMap) -> Array:
+    random = policy.speckle if policy.mixture is None else policy.mixture
+    return policy.learned if random is None else random
+
+
+def _veil(axes: Axes, policy: PolicyMap, palette: Array) -> list[Patch]:
+    """Fade the rare states and hatch the unknown ones, and give the legend of both."""
+    x, y, faded, keys = cell_edges(policy.x), cell_edges(policy.y), policy.faded, []
+    if faded.any():
+        white = np.ones((*faded.shape, 4))
+        white[..., 3] = (1 - FADED) * faded
+        axes.pcolormesh(x, y, white, rasterized=True, zorder=1.2)
+        actions = (policy.learned if policy.speckle is None else policy.speckle)[faded]
+        colours, counts = np.unique(palette[actions], axis=0, return_counts=True)
+        keys.append(Patch(facecolor=colours[counts.argmax()], alpha=FADED, label=FADED_WORDS))
+    if not policy.known.all():
+        axes.add_patch(Rectangle((x[0], y[0]), np.ptp(x), np.ptp(y), zorder=0.5, **HATCHED))
+        keys.append(Patch(label=UNKNOWN_WORDS, **HATCHED))
+    return keys
+
+
+def _action_maps(panels: dict[Axes, Array], policy: PolicyMap) -> list[Patch]:
+    """Draw them, and give their legend. The most used actions get the plainest colours."""
+    grids = {axes: grid if grid.ndim == 2 else _shared_out(grid) for axes, grid in panels.items()}
+    names, used = policy.labels.actions, np.concatenate([grid.ravel() for grid in grids.values()])
+    counts = np.bincount(used[used >= 0], minlength=len(names))
+    few = len(names) <= len(COLOURS)
+    order = np.arange(len(names)) if few else np.argsort(-counts, kind="stable")[: len(COLOURS)]
+    special = ["none", "white", "#E3E3E3"]  # UNKNOWN, NOTHING and NO_MATTER
+    palette = np.array([to_rgba(colour) for colour in [OTHERS] * len(names) + special])
+    palette[order] = [to_rgba(colour) for colour in COLOURS[: len(order)]]
+    veils = []
+    for axes, grid in grids.items():
+        given, y, parts = panels[axes], cell_edges(policy.y), grid.shape[1] // len(policy.x)
+        if given is policy.learned or given is _learned(policy):
+            veils = _veil(axes, policy, palette)
+            grid = np.where(policy.known.repeat(parts, axis=1), grid, UNKNOWN)
+        if given.ndim == 3:  # beneath the stripes, one mesh cell for each state, in its mean colour
+            means = (given @ palette[: len(names)]).clip(0, 1)
+            axes.pcolormesh(cell_edges(policy.x), y, means, rasterized=True)
+        axes.pcolormesh(cell_edges(policy.x, parts), y, palette[grid], rasterized=True)
+        _frame(axes, policy)
+    keys = [Patch(color=palette[a], label=_action_name(names[a])) for a in order if counts[a]]
+    if counts.sum() > counts[order].sum():
+        keys.append(Patch(color=OTHERS, label="others"))
+    if (used == NO_MATTER).any():
+        keys.append(Patch(color=palette[NO_MATTER], label="all equally good"))
+    return keys + veils
+
+
+def _packed(keys: Sequence[Artist], width: float) -> dict[str, Any]:
+    """The arguments of a legend that is at most `width` inches wide."""
+    columns = legend_columns([str(key.get_label()) for key in keys], width)
+    return {"handles": keys, "ncols": columns, "frameon": False, "columnspacing": 1.4}
+
+
+def plot_actions(panels: dict[Axes, Array], policy: PolicyMap) -> None:
+    """Maps of actions that share one legend, below the figure."""
+    figure, keys = next(iter(panels)).figure, _action_maps(panels, policy)
+    figure.legend(**_packed(keys, figure.bbox.width / figure.dpi), loc="outside lower center")
+
+
+def _title(policy: PolicyMap, name: str) -> str:
+    is_random = _learned(policy) is not policy.learned
+    return (
+        literal(wrapped(name, TITLE_WIDTH, "large")) + "\n(random: area is probability)" * is_random
+    )
+
+
+def _regret_scale(policy: PolicyMap) -> tuple[float, str]:
+    """The top of its scale, and its title."""
+    top = float(policy.regret[policy.regret < INFINITE].max(initial=0))
+    if (policy.regret >= INFINITE).any():
+        return top if top >= NEGLIGIBLE else 1, "regret by state\n(green is infinite)"
+    return (top, "regret by state") if top >= NEGLIGIBLE else (1, "regret by state: none")
+
+
+def _regret_map(axes: Axes, policy: PolicyMap, bar: str = "right") -> None:
+    regret, x, y = policy.regret.astype(float).clip(0), cell_edges(policy.x), cell_edges(policy.y)
+    top, title = _regret_scale(policy)
+    norm, colours = PowerNorm(0.5, 0, top), colormaps["magma_r"].with_extremes(over=COLOURS[2])
+    mesh = axes.pcolormesh(x, y, regret, cmap=colours, norm=norm, rasterized=True)
+    _frame(axes, policy)
+    label = literal(f"{policy.labels.payoff} lost")
+    ticks = MaxNLocator(3) if bar == "bottom" else None
+    axes.figure.colorbar(mesh, ax=axes, label=label, location=bar, ticks=ticks)
+    axes.set_title(title)
+
+
+def _agent_on_line(axes: Axes, policy: PolicyMap, name: str) -> tuple[list[Artist], Array]:
+    """Draw it, and give its legend and the actions that it takes."""
+    known, faded, colour = policy.known, policy.faded, COLOURS[5]
+    colours = np.tile(to_rgba(colour), (len(known), 1))
+    colours[faded, 3] = FADED
+    mark: dict[str, Any] = {"marker": "x" if policy.mixture is None else "o", "ls": "", "ms": 5}
+    if policy.mixture is None:
+        taken = policy.learned[known]
+        axes.scatter(policy.x[known], taken, 25, colours[known], marker="x", lw=1, zorder=3)
+    else:
+        at, taken = np.nonzero(policy.mixture > 1e-3)
+        axes.scatter(policy.x[at], taken, 40 * policy.mixture[at, taken], colours[at], lw=0)
+        name += " (area: probability)"
+    label = literal(wrapped(name, NAME_WIDTH))
+    keys: list[Artist] = [Line2D([], [], color=colour, label=label, **mark)]
+    if policy.spread is not None:
+        low, high = policy.spread.T
+        axes.vlines(policy.x, low, high, colors=colours * [1, 1, 1, 0.4])
+        keys.append(Line2D([], [], color=colour, alpha=0.4, label=NINE_IN_TEN))
+    if faded.any():
+        keys.append(Line2D([], [], color=colour, alpha=FADED, label=FADED_WORDS, **mark))
+    if not known.all():
+        keys += axes.plot(
+            policy.x[~known], np.zeros((~known).sum()), "|", color="#8C8C8C", ms=10,
+            transform=axes.get_xaxis_transform(), label=UNKNOWN_WORDS,
+        )  # fmt: skip
+    return keys, taken
+
+
+def _action_line(axes: Axes, policy: PolicyMap, name: str | None) -> list[Artist]:
+    labels = policy.labels
+    best = axes.plot(policy.x, policy.optimal, "o", c="black", mfc="none", ms=7, label="optimal")
+    keys, taken = ([], policy.optimal) if name is None else _agent_on_line(axes, policy, name)
+    axes.set(title="policy", xlabel=literal(labels.x), ylabel=literal(labels.y))
+    _tick_whole_numbers(axes.xaxis, policy.x)
+    if labels.actions:
+        low, high = (int(f(np.append(policy.optimal, taken))) for f in (np.min, np.max))
+        ticks = np.unique(np.linspace(low, high, 8).round().astype(int))
+        axes.set_yticks(ticks, [_action_name(labels.actions[a], 1.3) for a in ticks])
+    return [*best, *keys]
+
+
+def _regret_line(axes: Axes, policy: PolicyMap) -> None:
+    labels, (top, title) = policy.labels, _regret_scale(policy)
+    colours = np.where(policy.regret < INFINITE, COLOURS[0], COLOURS[2]).tolist()
+    axes.vlines(policy.x, 0, policy.regret.clip(max=2 * top), colors=colours, lw=3)
+    axes.set(xlabel=literal(labels.x), ylabel=literal(f"{labels.payoff} lost"))
+    axes.set(title=title, ylim=(0, 1.05 * top))
+    _tick_whole_numbers(axes.xaxis, policy.x)
+
+
+def _probability_bars(axes: Axes, probs: Array, name: str) -> Patch:
+    """Draw them, and give their legend. Among many actions they are scaled to be seen."""
+    style: dict[str, Any] = {"color": COLOURS[5], "alpha": 0.4, "lw": 0}
+    actions, height = np.arange(len(probs)), axes.get_xaxis_transform()
+    if len(probs) > MAX_NAMED:
+        edges = np.append(actions, len(probs)) - 0.5
+        axes.stairs(probs / probs.max() / 3, edges, fill=True, transform=height, **style)
+        words = f"{name} (probability, up to {probs.max():.1%})"
+    else:
+        for bar, p in zip(axes.bar(actions, probs, transform=height, **style), probs, strict=True):
+            axes.annotate(f"{p:.0%}", (0.5, 0.5), xycoords=bar, ha="center", va="bottom")
+        words = f"{name} (probability)"
+    return Patch(label=literal(wrapped(words, NAME_WIDTH)), **style)
+
+
+def _choice_curve(axes: Axes, policy: PolicyMap, name: str | None) -> list[Artist]:
+    names, colour = policy.labels.actions, COLOURS[5]
+
+    def mark(pick: float, who: str, style: str, colour: str) -> Artist:
+        words = f"{who}: {names[int(pick)] if names else f'{pick:.4g}'}"
+        return axes.axvline(pick, ls=style, c=colour, label=literal(wrapped(words, NAME_WIDTH)))
+
+    axes.plot(policy.x, policy.y, "." if names else "-", color=COLOURS[0])
+    keys = [mark(policy.optimal[0], "optimal", "--", "black")]
+    if name is not None and not policy.known[0]:
+        keys.append(Patch(label=UNKNOWN_WORDS, **HATCHED))
+    elif name is not None and policy.mixture is not None:
+        keys.append(_probability_bars(axes, policy.mixture[0], name))
+    elif name is not None:
+        keys.append(mark(policy.learned[0], name, "-", colour))
+        if policy.spread is not None:
+            keys.append(axes.axvspan(*policy.spread[0], fc=colour, alpha=0.15, label=NINE_IN_TEN))
+    payoff = literal(policy.labels.payoff)
+    axes.set(title="the worth of each choice", xlabel=literal(policy.labels.y), ylabel=payoff)
+    _tick_whole_numbers(axes.xaxis, policy.x)
+    if 0 < len(names) <= MAX_NAMED:
+        room = 0.9 * axes.bbox.width / axes.figure.dpi / len(names)
+        axes.set_xticks(policy.x, [_action_name(each, room) for each in names])
+    return keys
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """So that a notebook shows it, though pyplot does not know of it."""
+        self.savefig(buffer := BytesIO(), format="png")
+        return buffer.getvalue()
+
+
+def _new_figure(policy: PolicyMap, width: float, height: float) -> Figure:
+    figure = _Figure(figsize=(width, height), layout="constrained")
+    if policy.labels.note:
+        figure.suptitle(
+            literal(wrapped(policy.labels.note, width - 0.3, "small")), fontsize="small"
+        )
+    return figure
+
+
+def _legend_below(axes: Axes, keys: Sequence[Artist], width: float) -> Legend:
+    """Clear of the data, and of the ticks' labels."""
+    lines = max((label.get_text().count("\n") for label in axes.get_xticklabels()), default=0)
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.4 + 1.2 * lines}
+    return axes.legend(**_packed(keys, width), **place)
+
+
+def _height(legend: Legend) -> float:
+    return legend.get_window_extent().height / legend.figure.dpi
+
+
+def _draw_maps(policy: PolicyMap, name: str, stacked: bool) -> Drawing:
+    is_square, side = policy.labels.y == "row", 3.3 if stacked else 2.8
+    tall = float(np.clip(side * len(policy.y) / len(policy.x), 1, side)) if is_square else 2.8
+    figure = _new_figure(
+        policy, *((4, 3 * tall + 3) if stacked else (10.5, tall + 1 + 0.25 * is_square))
+    )
+    shape = (3, 1) if stacked else (1, 3)
+    learned, optimal, lost = panels = list(figure.subplots(*shape, sharex=True, sharey=True))
+    grids = {learned: _learned(policy), optimal: policy.optimal}
+    _regret_map(lost, policy, "bottom" if stacked else "right")
+    if stacked:
+        for axes in panels:
+            axes.tick_params(labelbottom=True)
+        room = 2.6 if policy.labels.y_names else 3.4
+        legend = _legend_below(learned, _action_maps(grids, policy), room)
+    else:
+        plot_actions(grids, policy)
+        legend = figure.legends[0]
+        for axes in panels:
+            axes.label_outer()
+    learned.set_title(_title(policy, name))
+    optimal.set_title("optimal")
+    if is_square:
+        figure.set_layout_engine("compressed")
+    words = LINE_HEIGHT * learned.get_title().count("\n") + _height(legend)
+    figure.set_figheight(round(figure.get_figheight() + words, 1))
+    return Drawing(figure, panels)
+
+
+def draw(policy: PolicyMap, name: str, stacked: bool = False) -> Drawing:
+    """Every panel, side by side or `stacked` for a narrow screen."""
+    if policy.labels.kind == "map":
+        return _draw_maps(policy, name, stacked)
+    if policy.labels.kind == "line":
+        figure = _new_figure(policy, *((4, 6) if stacked else (10.5, 3.7)))
+        panels = list(figure.subplots(*((2, 1) if stacked else (1, 2)), sharex=True))
+        keys = _action_line(panels[0], policy, name)
+        panels[0].tick_params(labelbottom=True)
+        _regret_line(panels[1], policy)
+    else:
+        figure = _new_figure(policy, *((4, 3.3) if stacked else (6, 3.7)))
+        panels = [figure.subplots()]
+        keys = _choice_curve(panels[0], policy, name)
+    legend = _legend_below(panels[0], keys, NAME_WIDTH + KEY_WIDTH if stacked else 4.8)
+    figure.set_figheight(round(figure.get_figheight() + _height(legend), 1))
+    return Drawing(figure, panels)
+
+
+def plot_policy(policy: PolicyMap, name: str | None = "this policy") -> Figure:
+    """Without a `name`, it shows the optimal policy alone, and nothing is faded."""
+    if name is not None:
+        return draw(policy, name).figure
+    if policy.labels.kind != "map":
+        return plot_panel(policy, "optimal")
+    figure = _new_figure(policy, 6, 5.5)
+    plot_actions({figure.subplots(): policy.optimal}, policy)
+    return figure
+
+
+def plot_panel(policy: PolicyMap, panel: Panel, axes: Any = None) -> Figure:
+    """One panel, on the user's `axes` or in a figure of its own."""
+    if axes is None:
+        axes = _new_figure(policy, 7, 5).subplots()
+    elif not isinstance(axes, Axes):
+        raise InputError(f"ax is {axes!r}. Give one Matplotlib axes, as from plt.subplots().")
+    kind, name = policy.labels.kind, None if panel == "optimal" else "this policy"
+    if kind == "single":
+        axes.legend(handles=_choice_curve(axes, policy, name), frameon=False)
+    elif panel == "regret":
+        (_regret_map if kind == "map" else _regret_line)(axes, policy)
+    elif kind == "line":
+        axes.legend(handles=_action_line(axes, policy, name), framealpha=0.8)
+    else:
+        keys = _action_maps({axes: _learned(policy) if name else policy.optimal}, policy)
+        axes.set_title(_title(policy, name) if name else "optimal")
+        axes.legend(handles=keys, fontsize="small", frameon=False, loc=2, bbox_to_anchor=(1, 1))
+    return axes.figure.figure
+
+
+def plot_on(policy: PolicyMap, axes: Any) -> Figure:
+    """Every panel on three of the user's axes, or the regret on one."""
+    given = np.ravel(axes)
+    if len(given) not in (1, len(PANELS)):
+        raise InputError(f"ax holds {len(given)} axes. Give three, or one for the regret alone.")
+    panels = zip(PANELS[-len(given) :], given, strict=True)
+    return [plot_panel(policy, panel, each) for panel, each in panels][-1]
