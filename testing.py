@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 
 from .agents.custom import stages
+from .capture.door import named_problem
 from .capture.fast_copies import environment_for
-from .capture.resolve import named_problem
 from .core.checks import number, one_of
 from .envs.foreign import Foreign, registered_id
 from .envs.registry import GAMES, as_game, is_game

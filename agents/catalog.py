@@ -12,9 +12,8 @@ from gymnasium import spaces
 from ..core.checks import InputError, flag, is_list, number, one_of, unknown, whole
 from ..envs.registry import BUILT_IN
 from ..exact.actions import BoxActions, DiscreteActions
-from ..exact.game_problem import GameProblem
-from ..exact.problem import Problem
-from ..exact.tabular_problem import TabularProblem
+from ..exact.problem import Problem, TabularProblem
+from ..games.base import traits_of, tuning_case
 from .memory import bytes_per_sample, reserve_for_network, reserve_for_table
 from .network_settings import ACCEPTED, ACTIVATIONS
 from .reward_scale import reward_size
@@ -42,16 +41,19 @@ def unfit(agent: str, problem: Problem) -> str:
         return "it needs a continuous action"
     if algorithm not in ("ppo", "a2c", "sac", "td3") and isinstance(space, BoxActions):
         return f"it needs discrete actions (set {space.discrete_setting})"
-    if (interface := problem.game._interface) is not None and algorithm not in TABULAR:
+    if problem.captured and algorithm not in TABULAR:
+        interface = problem.captured.numbering
         if np.any(interface.action_space.start):  # type: ignore[attr-defined]
             return "it needs actions that count from 0"
         if algorithm in ("dqn", "qr-dqn") and interface.action_space.shape:
             return "it needs an action that is one number"
-    if algorithm in TABULAR and not isinstance(problem, TabularProblem):
+    if algorithm in TABULAR and problem.tabular is None:
         return "it needs finitely many states"
-    if algorithm == "self-play" and not (problem.game.players == 2 and problem.game._takes_turns):
+    if algorithm == "self-play" and not (
+        problem.game.players == 2 and traits_of(problem.game).takes_turns
+    ):
         return "it needs two players who take turns"
-    if algorithm == "self-play" and not isinstance(problem.unlimited, GameProblem):
+    if algorithm == "self-play" and problem.unlimited.both_seats is None:
         return "it plays both seats, and wrappers of rewards or masks are for one"
     return ""
 
@@ -71,27 +73,28 @@ def _layer(table: Mapping[str, Any], game: str, case: str) -> dict[str, Any]:
 
 
 def _for_our_game(agent: str, game: str, problem: Problem) -> dict[str, Any]:
-    return {"gamma": problem.discount} | _layer(_ready()[agent], game, problem.game._tuning_case)
+    return {"gamma": problem.objective.discount} | _layer(
+        _ready()[agent], game, tuning_case(problem.game)
+    )
 
 
 def _for_another_game(agent: str, problem: TabularProblem) -> dict[str, Any]:
     """General settings, fitted to the observation space, the time limit and the rewards' size."""
-    interface = problem.game._interface  # a capture numbers its observations, whatever they are
-    is_numbered = problem.index.observations.ndim == 1 and (
-        interface is None or isinstance(interface.observation_space, spaces.Discrete)
-    )
+    is_numbered = isinstance(problem.interface.observation_space, spaces.Discrete)
     case = "one-hot" if is_numbered else ""
-    found = {"gamma": problem.discount} | _layer(_ready()[agent], "other", case)
-    if problem.horizon is None and problem.mdp.endless:
+    found = {"gamma": problem.objective.discount} | _layer(_ready()[agent], "other", case)
+    if problem.objective.horizon is None and problem.mdp.endless:
         found["episode_steps"] = 200  # or an agent that never finishes would never start again
     if agent in DEEP:
-        unlimited = problem.unlimited
-        assert isinstance(unlimited, TabularProblem)
+        unlimited = problem.unlimited.tabular
+        assert unlimited
         found["reward_scale"] = 1 / reward_size(unlimited)
         if "buffer_size" in found:  # large observations get a buffer of a gigabyte
             found["buffer_size"] = min(found["buffer_size"], 10**9 // bytes_per_sample(unlimited))
         # Values are carried through a cut, so without a discount those of endless play drift.
-        if (limit := problem.horizon or found.get("episode_steps")) and problem.discount == 1:
+        if (
+            limit := problem.objective.horizon or found.get("episode_steps")
+        ) and problem.objective.discount == 1:
             found["gamma"] = 1 - 1 / max(limit, 100)
     return found
 
@@ -163,20 +166,24 @@ def _complete(
 ) -> dict[str, Any]:
     algorithm = algorithm_of(agent)
     if agent != algorithm:
-        limit = {} if problem.horizon is None else {"episode_steps": problem.horizon}
+        limit = (
+            {}
+            if problem.objective.horizon is None
+            else {"episode_steps": problem.objective.horizon}
+        )
         usual = {"steps": _ready()["default"][algorithm], **limit}
         return check_settings(algorithm, {**usual, **overrides})
     is_another = game not in BUILT_IN
-    if isinstance(problem, TabularProblem) and is_another:
-        ready = _for_another_game(agent, problem)
+    if problem.tabular and is_another:
+        ready = _for_another_game(agent, problem.tabular)
     else:
         ready = _for_our_game(agent, game, problem)
     # A `like` may bring names that are not the agent's own.
     found = {k: v for k, v in ready.items() if k in accepted_settings(agent)}
     if isinstance(problem.action_space, DiscreteActions):
         found.pop("log_std_init", None)
-    if problem.horizon is not None:
-        found["episode_steps"] = problem.horizon
+    if problem.objective.horizon is not None:
+        found["episode_steps"] = problem.objective.horizon
     elif algorithm in TABULAR:
         found.setdefault("episode_steps", 0)
     found = check_settings(algorithm, found | dict(overrides))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..envs.simulators.table import TableSimulator
-from ..exact.tabular_problem import TabularProblem
+from ..exact.problem import TabularProblem
 from ..policies.tabular import TabularModel, looks_of
 
 
@@ -29,7 +29,7 @@ class Episodes:
         self._rng = np.random.SFC64(own_seed)
         self._limit, self._age = settings["episode_steps"], np.zeros(self.count, np.int64)
         self._alike: Array | None = None
-        if problem.game._interface is not None:
+        if not problem.interface.shows_state:
             endings = len(self.legal) + np.arange(problem.final_states.shape[1])
             self._alike = np.append(looks_of(problem), endings)
         self._simulator.reset()

@@ -14,7 +14,6 @@ from gymnasium import spaces
 from ..core.limits import reserve
 from ..core.spaces import action_sizes
 from ..exact.problem import Problem
-from ..policies.view import action_space, observation_space
 
 PER_ENVIRONMENT = 400
 PER_ROUND = 100
@@ -28,8 +27,7 @@ _ACTOR_CRITIC = {"batch_size": 256, "net_arch": [400, 300], "train_freq": 1, "n_
 
 
 def _input_space(problem: Problem) -> spaces.Space[Any]:
-    interface = problem.game._interface
-    return interface.flattened.observation_space if interface else observation_space(problem)
+    return problem.interface.flattened.observation_space
 
 
 def bytes_per_sample(problem: Problem) -> int:
@@ -58,7 +56,7 @@ def reserve_for_network(
     is_on_policy = algorithm in ("ppo", "maskable-ppo", "a2c")
     usual = _ON_POLICY if is_on_policy else _DQN if "dqn" in algorithm else _ACTOR_CRITIC
     settings: dict[str, Any] = {"n_envs": 1, "steps": 0, **usual, **given}
-    envs, space, actions = settings["n_envs"], _input_space(problem), action_space(problem)
+    envs, space, actions = settings["n_envs"], _input_space(problem), problem.interface.action_space
     inputs, sample = spaces.flatdim(space), bytes_per_sample(problem)
     outputs = 1 if isinstance(actions, spaces.Box) else sum(action_sizes(actions))
     quantiles = settings.get("n_quantiles", 200) if algorithm == "qr-dqn" else 1

@@ -14,9 +14,9 @@ import numpy as np
 
 from ..core.arrays import Array, offsets
 from ..core.jit import U, kernel
+from ..exact.problem import TabularProblem
 from ..exact.tables.bellman import BellmanEquations
 from ..exact.tables.graph import Graph
-from ..exact.tabular_problem import TabularProblem
 from ..policies.tabular import TabularModel
 from .counts import Counts, Transitions
 from .episodes import Episodes

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..envs.simulators.table import TableSimulator
-from ..exact.tabular_problem import TabularProblem
+from ..exact.problem import TabularProblem
 
 EPISODES, STEPS = 256, 64
 _sizes: WeakKeyDictionary[TabularProblem, float] = WeakKeyDictionary()

@@ -23,7 +23,6 @@ from ..envs.sb3_vector import GameVecEnv
 from ..envs.simulators.captured import CapturedSimulator
 from ..exact.problem import Problem
 from ..policies.sb3_files import reshaped, take_shapes
-from ..policies.view import action_space
 from .callback import ExactCallback, as_callbacks
 from .fast_loops import loop
 from .memory import reserve_for_network
@@ -186,7 +185,7 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
     if own["noise"]:
         arguments["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, own["noise"]))
     kind = _batched(ALGORITHMS[algorithm]) if own["n_envs"] > 1 else ALGORITHMS[algorithm]
-    env, acted = _TrainingEnv(problem, own), action_space(problem).shape or ()
+    env, acted = _TrainingEnv(problem, own), problem.interface.action_space.shape or ()
     is_scalar = isinstance(env.observation_space, spaces.Box) and not env.observation_space.shape
     is_reshaped = is_scalar or len(acted) > 1
     model = (_saving_flat(kind) if is_reshaped else kind)(
@@ -204,7 +203,7 @@ def build(problem: Problem, algorithm: str, settings: Mapping[str, Any], seed: i
     model.set_logger(Logger(None, []))
     # For `critic_error`. It is saved in the zip as plain JSON.
     model.exactgym_rewards = [own["reward_scale"], own["reward_shift"]]
-    if problem.game._interface is not None:
+    if problem.captured:
         model.exactgym_flattens = True
     return model
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.jit import kernel
-from ..exact.game_problem import BothSeats, GameProblem
-from ..exact.tabular_problem import TabularProblem
+from ..exact.problem import TabularProblem
 from ..policies.tabular import TabularModel
 from .episodes import Episodes
 
@@ -115,9 +114,7 @@ def learn_table(
 ) -> Iterator[tuple[int, TabularModel]]:
     """Yield the steps taken and the model, at the start and `points` more times."""
     self_play = method == "self-play"
-    world = (
-        BothSeats(problem.game_table) if self_play and isinstance(problem, GameProblem) else problem
-    )
+    world = (self_play and problem.both_seats) or problem
     episodes = Episodes(problem, world, settings, seed)
     legal, count, turns = episodes.legal, episodes.count, episodes.turns
     turned = _from_the_movers_side(len(legal), problem.game.total) if self_play else None

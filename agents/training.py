@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..capture.resolve import named_problem, view_of
+from ..capture.door import named_problem, view_of
 from ..core.checks import InputError, one_of, whole
 from ..envs.registry import built_in_name
 from ..exact.problem import Problem
-from ..exact.tabular_problem import TabularProblem
 from .catalog import AGENTS, TABULAR, algorithm_of, settings_for
 from .model_based import learn_model
 from .tabular import learn_table
@@ -31,12 +30,12 @@ def learn(
         from .sb3 import learn_network
 
         return learn_network(problem, algorithm_of(agent), settings, seed, points, watch, callback)
-    problem = problem.unlimited  # `settings` hold its time limit
-    assert isinstance(problem, TabularProblem)
+    tabular = problem.unlimited.tabular  # `settings` hold its time limit
+    assert tabular
     if agent == "model-based":
-        stages = learn_model(problem, settings, seed, points)
+        stages = learn_model(tabular, settings, seed, points)
     else:
-        stages = learn_table(problem, agent, settings, seed, points)
+        stages = learn_table(tabular, agent, settings, seed, points)
     for steps, model in stages:
         watch(steps, model)
     return model
@@ -58,7 +57,7 @@ def train(env: Any, agent: str, *, seed: int = 0, callback: Any = None, **settin
             "or train on this environment with Stable-Baselines3 directly."
         )
     problem = view.problem
-    if view.mask and algorithm_of(agent) == "maskable-ppo" and problem.finite:
+    if view.mask and algorithm_of(agent) == "maskable-ppo" and problem.grid is None:
         problem = named_problem(env, {})  # with the environment's own masks in it
     # Our games' settings are tuned to their own rewards.
     name = built_in_name(problem.game) if problem.root is problem.bare else None

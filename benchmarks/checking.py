@@ -9,7 +9,7 @@ import numpy as np
 from contest import Options
 
 import exactgym
-from exactgym.capture.resolve import view_of
+from exactgym.capture.door import view_of
 from exactgym.evaluation.result import Evaluation
 from exactgym.policies.adapt import as_policy
 from exactgym.policies.calling import Convention

@@ -23,10 +23,11 @@ from ..envs.sb3_vector import GameVecEnv
 from ..envs.single import GameEnv
 from ..exact.problem import Problem
 from ..policies.view import View
+from .door import named_problem
 from .fast_copies import environment_for
 from .missing_info import GuardInfo, missing_keys
-from .resolve import named_problem, view_from
 from .vectors import same_rules, unwrap
+from .views import view_from
 from .workers import pickled_whole, worker_copies
 from .wrappers.effects import Effect, Effects
 from .wrappers.stack import Role, Stack, role_of
@@ -222,8 +223,7 @@ def _environments_of(model: Any) -> list[VecEnv]:
 def _game_in(member: Any, problem: Problem) -> Any:
     """Return the layer of `member` that is the problem. Those around it are the agent's."""
     stack = Stack(member)
-    is_captured = problem.game._interface is not None
-    if isinstance(stack.bare, GameEnv) and (stack.bare._problem.game._interface or not is_captured):
+    if isinstance(stack.bare, GameEnv) and (stack.bare._problem.captured or not problem.captured):
         return stack.bare
     changing = [each for each in stack.wrappers if role_of(each) in _CHANGING or _masks(each)]
     if not changing:

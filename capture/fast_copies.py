@@ -13,7 +13,7 @@ from ..envs.foreign import Foreign
 from ..envs.registry import ENTRY_POINTS, as_game
 from ..envs.single import GameEnv
 from ..exact.problem import Problem
-from .resolve import baked_problem, named_problem
+from .door import baked_problem, named_problem
 from .search.expansions import Options
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def environment_for(problem: Problem) -> gym.Env[Any, Any]:
     """With its time limit, and a spec that makes more of it."""
     spec = EnvSpec(
         "exactgym/Captured-v0",
-        max_episode_steps=problem.horizon,
+        max_episode_steps=problem.objective.horizon,
         order_enforce=False,
         disable_env_checker=True,
         kwargs={"game": problem.unlimited},

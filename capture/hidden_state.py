@@ -19,7 +19,6 @@ from ..exact.problem import Problem
 from ..exact.states import first_alike
 from ..exact.tables.beliefs import Outcomes
 from ..exact.tables.steps import steps_of
-from ..exact.tabular_problem import TabularProblem
 from ..games.captured import CapturedMDP
 from ..policies.view import View
 from .search.assemble import Found, assemble, with_memory
@@ -103,8 +102,8 @@ def _named(view: View, rows: Array, alike: Array) -> dict[str, Array]:
 
 
 def _answer(view: View, limit: int | None) -> _Answer:
-    problem, game = view.problem, view.problem.game
-    assert isinstance(problem, TabularProblem)
+    problem, game = view.problem.tabular, view.problem.game
+    assert problem
     steps = steps_of(problem.table)
     if steps is None:
         return _Answer(None, False)
@@ -128,7 +127,8 @@ def _answer(view: View, limit: int | None) -> _Answer:
 
     # The row is carried along as a variable, to find what stands behind each belief.
     variables = game.quantities(problem.states) | {"": np.arange(count)}
-    lost = game._lost[0] + steps.lost, game._lost[1] + steps.lost
+    before = problem.captured.lost if problem.captured else (0.0, 0.0)
+    lost = before[0] + steps.lost, before[1] + steps.lost
     listing = listing._replace(limit=limit if listing.steps is None else None)
     found = Found(listing, beliefs, variables, lost)
     made = assemble(found, view.observation_space, view.action_space, view.masks_bind)
@@ -137,8 +137,8 @@ def _answer(view: View, limit: int | None) -> _Answer:
         made,
         action_names=problem.action_space.names,
         named=_named(view, rows, first_alike(view.observe(problem.states))),
-        discount=problem.discount,
-        is_upper_bound=isinstance(game, CapturedMDP) and game.is_upper_bound,
+        discount=problem.objective.discount,
+        is_upper_bound=problem.is_upper_bound,
         note=getattr(game, "note", ""),
     )
     made._set(payoff=game.payoff, baseline=game.baseline)
@@ -158,10 +158,13 @@ def with_beliefs(view: View, base: Problem, limit: int | None, discount: float |
     informed = replace(view, problem=with_limits(problem, limit, discount))
     if not view.has_look_alikes:
         return informed
-    if not isinstance(problem, TabularProblem):
+    if problem.tabular is None:
         return replace(informed, hides=True)
 
-    limit, states = informed.problem.horizon, np.hstack([problem.states, problem.final_states])
+    limit, states = (
+        informed.problem.objective.horizon,
+        np.hstack([problem.states, problem.final_states]),
+    )
     seen, known = view.observe(states), _answers.setdefault(base, {})
     alike = limit, _digest(first_alike(seen), view.masks(problem.states), problem.action_map)
     exact = alike, _digest(seen), repr((view.observation_space, view.action_space, view.masks_bind))

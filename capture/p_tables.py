@@ -107,7 +107,7 @@ def _model(game: ExplicitMDP, limit: int | None) -> Model:
 
 def _agrees(table: ExplicitMDP, found: CapturedMDP, limit: int | None) -> bool:
     """Whether each captured state has just the outcomes that `table` gives its observation."""
-    seen, actions = found.interface.observations[found.shown], len(table.actions)
+    seen, actions = found.numbering.observations[found.shown], len(table.actions)
     if (
         found.limit != limit
         or found.steps is not None
@@ -140,7 +140,7 @@ def _with_masks_of(found: CapturedMDP, table: ExplicitMDP) -> ExplicitMDP | None
     if found.masks is None:
         return table
     rows = len(found.mask)
-    states, given = found.interface.observations[found.shown[:rows]], found.masks[:rows]
+    states, given = found.numbering.observations[found.shown[:rows]], found.masks[:rows]
     masks, legal = np.ones((2, *table.mask.shape), dtype=bool)
     masks[states], legal[states] = given, found.mask
     if not np.array_equal(masks[states], given):
@@ -152,7 +152,7 @@ def _hidden(stack: Stack, captured: Captured) -> frozenset[Field]:
     game = captured.problem.game
     assert isinstance(game, CapturedMDP)
     rows, numbers = len(game.mask), game.variables.get(STATE)
-    seen = game.interface.observations[game.shown[:rows]]
+    seen = game.numbering.observations[game.shown[:rows]]
     is_number = numbers is not None and np.array_equal(numbers[:rows], seen)
     state = {Field(type(stack.env), STATE)}
     return captured.varying - state if is_number else captured.varying | state
@@ -202,7 +202,9 @@ def _played_by(stack: Stack) -> tuple[KnownTable | None, set[Field]]:
                 return None, unused
             table = masked
             note += " It also agrees with a capture of every step."
-    problem = GameProblem(replace(table, note=note, info_keys=frozenset(driver.info_keys)))
+    problem = GameProblem(
+        replace(table, is_foreign=True, note=note, info_keys=frozenset(driver.info_keys))
+    )
     types = frozenset(driver.reward_types)
     return KnownTable(problem, stack.limit, frozenset(hidden), types), unused
 
@@ -217,5 +219,5 @@ def p_table(holder: Any) -> KnownTable | None:
                 if not isinstance(crash.__cause__, NotImplementedError):  # a stub is no step
                     raise
     note = f"The table P of {stack.name} was taken as given: there is no step to check it by."
-    problem = GameProblem(replace(_read(stack), note=note))
+    problem = GameProblem(replace(_read(stack), is_foreign=True, note=note))
     return KnownTable(problem, stack.limit)

@@ -16,10 +16,10 @@ from ..core.randomness import replaced
 from ..games.captured import CapturedMDP
 from ..policies.view import View, refusal, scaling_of
 from .discounts import playing_under
-from .resolve import checked_view, view_from
 from .single_envs import unwrap_single
 from .unwrapped import Unwrapped, shortest
 from .vectors import shared, unwrap
+from .views import checked_view, view_from
 from .wrappers.stack import Role, Stack, library_stepper
 from .wrappers.vector_mappings import (
     MONITORS,

@@ -7,7 +7,6 @@ from ..core.checks import InputError
 from ..core.heap import Field
 from ..envs.simulators.base import watched_by
 from ..envs.single import GameEnv
-from ..exact.tabular_problem import TabularProblem
 from ..games.captured import CapturedMDP
 from ..policies.view import refusal
 from .p_tables import has_step, holder_of_p, p_table
@@ -35,7 +34,7 @@ def _known_table(stack: Stack) -> tuple[Stack, KnownTable] | None:
 
 def _through(stack: Stack, around: Stack, table: KnownTable) -> Unwrapped | None:
     """None if the wrappers `around` a known table are not pure, and so must be captured."""
-    can_be_captured = isinstance(table.problem, TabularProblem) and has_step(stack)
+    can_be_captured = table.problem.tabular is not None and has_step(stack)
 
     def follow() -> tuple[Unwrapped | None, set[Field]]:
         try:

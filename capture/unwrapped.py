@@ -11,7 +11,7 @@ from ..core.heap import Field
 from ..core.spaces import Space, action_numbers
 from ..exact.actions import DiscreteActions
 from ..exact.problem import Problem
-from ..policies.view import Scaling, action_space, observation_space
+from ..policies.view import Scaling
 
 ByState = Callable[[Array], Array]
 
@@ -45,7 +45,7 @@ class Unwrapped:
 
     @classmethod
     def of(cls, problem: Problem, horizon: int | None = None) -> "Unwrapped":
-        seen_in, acts_in = observation_space(problem), action_space(problem)
+        seen_in, acts_in = problem.interface.observation_space, problem.interface.action_space
         return cls(problem, seen_in, acts_in, horizon, has_mask_method=problem.game.masked)
 
 
@@ -74,7 +74,7 @@ class Tabled:
 def games_own(problem: Problem, actions: Array, shape: tuple[int, ...]) -> Array | None:
     """Actions that wrappers gave, as the problem's own in this shape; None if one is no action."""
     count, kind = int(np.prod(shape)), actions.dtype.kind
-    space = action_space(problem)
+    space = problem.interface.action_space
     if actions.size != count * int(np.prod(space.shape or ())):
         return None
     if isinstance(problem.action_space, DiscreteActions):

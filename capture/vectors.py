@@ -8,7 +8,6 @@ from gymnasium import spaces
 
 from ..core.checks import InputError
 from ..envs.batch import Batch
-from ..exact.compare import have_same_outcomes
 from ..exact.game_problem import BothSeats
 from ..exact.problem import Problem
 from ..policies.view import View
@@ -35,11 +34,14 @@ def _unlike() -> InputError:
 def same_rules(a: Problem, b: Problem) -> bool:
     """Whether two problems play, show and pay alike. Time limits and discounts are not compared."""
     a, b = a.unlimited, b.unlimited
-    return a is b or (have_same_outcomes(a, b) and View.of(a).shows_as(View.of(b)))
+    return a is b or (a.has_outcomes_of(b) and View.of(a).shows_as(View.of(b)))
 
 
 def _alike(a: Unwrapped, b: Unwrapped) -> bool:
-    mine, theirs = ((x.horizon, x.problem.horizon, x.problem.discount, x.wrappers) for x in (a, b))
+    mine, theirs = (
+        (x.horizon, x.problem.objective.horizon, x.problem.objective.discount, x.wrappers)
+        for x in (a, b)
+    )
     if mine != theirs or not same_rules(a.problem, b.problem):
         return False
     space, states = a.action_space, a.problem.states
@@ -48,7 +50,7 @@ def _alike(a: Unwrapped, b: Unwrapped) -> bool:
         offered = np.linspace(low, high, 33)
     else:
         offered = np.arange(getattr(space, "n", 1))
-    asked = {"see": (), "mask": (), "act": (np.tile(offered, (states.shape[1], 1)),)}
+    asked = {"observation": (), "mask": (), "action": (np.tile(offered, (states.shape[1], 1)),)}
     for name, more in asked.items():
         one, other = getattr(a, name), getattr(b, name)
         if one is not other and not (

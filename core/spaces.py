@@ -145,8 +145,8 @@ def joint_mask(space: Space, masks: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Interface:
-    """The spaces of someone's environment, for a game that numbers observations and actions."""
+class Numbering:
+    """The observations and actions of someone's environment, by the numbers that a game uses."""
 
     observation_space: Space
     action_space: Space
@@ -167,7 +167,7 @@ class Interface:
         return numbers
 
     @cached_property
-    def flattened(self) -> "Interface":
+    def flattened(self) -> "Numbering":
         """With observations that an MLP can take, as `FlattenObservation` gives them if need be.
 
         Text, which that wrapper cannot flatten, is one-hot if it varies and left out if not.

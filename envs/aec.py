@@ -9,7 +9,6 @@ from ..core.checks import InputError
 from ..exact.game_problem import BothSeats, GameTable
 from ..games.base import VectorGame
 from ..games.explicit import ExplicitMDP
-from ..policies.view import action_space, observation_space
 from . import render
 from .problems import rules_for
 from .simulators.table import TableSimulator
@@ -40,10 +39,12 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         self._problem = BothSeats(GameTable(rules))
         self._simulator = TableSimulator(self._problem, 1)
         self.possible_agents = ["player_0", "player_1"]
-        self.observation_spaces = {
-            a: observation_space(self._problem) for a in self.possible_agents
-        }
-        self.action_spaces = {a: action_space(self._problem) for a in self.possible_agents}
+        self.observation_spaces = dict.fromkeys(
+            self.possible_agents, self._problem.interface.observation_space
+        )
+        self.action_spaces = dict.fromkeys(
+            self.possible_agents, self._problem.interface.action_space
+        )
 
     def observation_space(self, agent: str) -> gym.Space[Any]:
         return self.observation_spaces[agent]

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import whole
-from ..policies.view import action_space, observation_space
 from . import render
 from .problems import problem_for
 from .simulators.dispatch import simulator_for_env
@@ -31,14 +30,14 @@ class Batch:
         self.count = self.simulator.count
         unlimited = max_episode_steps in (None, -1)
         self.limit = None if unlimited else whole("max_episode_steps", max_episode_steps, 1)
-        if limited.horizon is not None:
-            self.limit = min(self.limit or limited.horizon, limited.horizon)
+        if limited.objective.horizon is not None:
+            self.limit = min(self.limit or limited.objective.horizon, limited.objective.horizon)
         self.truncates = bool(self.limit) or self.simulator.truncates
         self._steps = np.zeros(self.count, np.int64)
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         """One environment's observation space and action space."""
-        return observation_space(self.problem), action_space(self.problem)
+        return self.problem.interface.observation_space, self.problem.interface.action_space
 
     def reset(self, where: Array | None = None, options: dict[str, Any] | None = None) -> None:
         self.simulator.reset(where, options)

@@ -86,7 +86,9 @@ class Members:
     def _is_fixed(self, name: str) -> bool:
         """Whether setting it would seem to change the rules, which are listed already."""
         game = self._batch.problem.game
-        if isinstance(game, ExplicitMDP) and game.note:  # someone's environment may read anything
+        if (
+            isinstance(game, ExplicitMDP) and game.is_foreign
+        ):  # someone's environment may read anything
             return True
         source = find_game(self._source).game if isinstance(self._source, str) else self._source
         names = {*game.settings(), *(defaults(source) if is_game(source) else ()), *_METHODS}

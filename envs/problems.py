@@ -87,4 +87,4 @@ def against(problem: Problem, opponent: Any) -> Problem:
     """`problem` against a model or a function, as that plays now."""
     policy = as_policy(opponent, View.of(problem))
     # A finite problem asks it once. Any other asks as play goes on.
-    return problem.against(policy if problem.finite else policy.frozen())
+    return problem.against(policy if problem.grid is None else policy.frozen())

@@ -11,10 +11,8 @@ from ..core.checks import InputError
 from ..core.spaces import read_batch
 from ..exact.actions import BoxActions
 from ..exact.export import Transitions
-from ..exact.tabular_problem import TabularProblem
 from ..games.captured import CapturedMDP
 from ..games.matrices.read import read_matrices
-from ..policies.view import action_space, observation_space
 from . import render
 from .problems import problem_for
 from .simulators.base import State, stream_from
@@ -32,8 +30,8 @@ class GameEnv(gym.Env[Any, Any]):
         self.render_mode = render.checked_mode(render_mode)
         self._problem = problem_for(game, settings)
         self._simulator = simulator_for_env(self._problem, 1, random_starts)
-        self.observation_space = observation_space(self._problem)
-        self.action_space = action_space(self._problem)
+        self.observation_space = self._problem.interface.observation_space
+        self.action_space = self._problem.interface.action_space
         self._seeded_by: np.random.Generator | None = None
         self._over = False
 
@@ -105,9 +103,9 @@ class GameEnv(gym.Env[Any, Any]):
     @cached_property
     def P(self) -> Transitions:
         """The transition table, as Gymnasium's toy-text environments offer it."""
-        if not isinstance(self._problem, TabularProblem):
+        if self._problem.tabular is None:
             raise AttributeError("P: this game is not finite, so it has no transition table.")
-        return Transitions(self._problem)
+        return Transitions(self._problem.tabular)
 
     @property
     def initial_state_distrib(self) -> Array:

@@ -7,18 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.resolve import made_env, view_of
+from ..capture.door import made_env, view_of
 from ..core.arrays import Array
 from ..core.checks import InputError, flag
 from ..exact import export
-from ..exact.actions import BoxActions
-from ..exact.derived import DerivedProblem
 from ..exact.opponents import opponent_name
-from ..exact.tabular_problem import TabularProblem
 from ..games.base import Policy
 from ..policies.answers import Output, read_output
 from ..policies.view import View
-from .forfeits import check_forfeit_of_both
 from .result import Evaluation
 from .rollout.policy_check import checked_policy
 from .solution import Solution, named_if_optimal
@@ -85,11 +81,6 @@ def _two_player(env: Any, settings: Mapping[str, Any]) -> tuple[Any, View]:
     view = view.informed or view  # a reply is not bound to see as the policy does
     if view.problem.game.players != 2:
         raise InputError("This game has one player, so there is nobody to play against it.")
-    if isinstance(view.problem, DerivedProblem):
-        raise InputError(
-            "Seats cannot be swapped under a TimeLimit, or a wrapper that changes actions, masks "
-            "or rewards. Remove it."
-        )
     return env, replace(view, problem=view.problem.against("random"))
 
 
@@ -101,7 +92,7 @@ def _as_player(
     if isinstance(policy, str):
         return opponent_name(problem.game, policy)
     adapter = checked_policy(env, view, policy, deterministic, read_output(output))
-    if not problem.finite:
+    if problem.grid:
         return adapter
     return partial(problem.index.select, np.asarray(adapter(problem.states)))
 
@@ -116,7 +107,7 @@ def exploitability(
     """
     env, view = _two_player(env, settings)
     opponent = _as_player(env, view, policy, deterministic, output)
-    check_forfeit_of_both(view.problem, [opponent])
+    view.problem.check_forfeits([opponent])
     seats = [view.problem.against(opponent, other_side).value()[0] for other_side in (False, True)]
     return float(np.mean(seats)) - view.problem.game.total / 2
 
@@ -136,7 +127,7 @@ def tournament(
     """
     env, view = _two_player(env, settings)
     players = [_as_player(env, view, policy, deterministic, output) for policy in policies]
-    check_forfeit_of_both(view.problem, players)
+    view.problem.check_forfeits(players)
     mine = [view.problem.policy(each) if isinstance(each, str) else each for each in players]
     values = np.empty((len(players), len(players)))
     for j, opponent in enumerate(players):
@@ -148,12 +139,11 @@ def tournament(
 def to_arrays(env: Any) -> export.Arrays:
     """A finite game, with its opponent folded in, as SciPy sparse matrices."""
     problem = view_of(env).problem
-    if not isinstance(problem, TabularProblem):
-        space = problem.action_space
-        fix = f" Set {space.discrete_setting}." if isinstance(space, BoxActions) else ""
+    if problem.tabular is None:
+        fix = f" Set {problem.box.action_space.discrete_setting}." if problem.box else ""
         raise InputError(f"This game is not finite, so it has no matrices.{fix}")
-    if problem.stages > 1:
+    if problem.objective.stages > 1:
         raise InputError(
             "Matrices cannot hold a TimeLimit. Pass from_env(env).unwrapped to leave it out."
         )
-    return export.to_arrays(problem.unrolled())
+    return export.to_arrays(problem.tabular.unrolled())

@@ -9,8 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..core.checks import InputError
-from ..exact.box_problem import BoxProblem
-from ..exact.problem import Problem
+from ..exact.problem import BoxProblem, Problem
 from ..games.base import Always
 
 MAX_CONSTANTS = 12
@@ -68,8 +67,8 @@ _known: WeakKeyDictionary[Problem, Baselines] = WeakKeyDictionary()
 
 def baselines(problem: Problem) -> Baselines:
     if problem not in _known:
-        if isinstance(problem, BoxProblem):
-            _known[problem] = _box_baselines(problem)
+        if problem.box:
+            _known[problem] = _box_baselines(problem.box)
         else:
             _known[problem] = _discrete_baselines(problem)
     return _known[problem]

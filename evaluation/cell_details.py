@@ -50,7 +50,7 @@ def _decimals(problem: Problem, rows: Array) -> int:
     largest = np.abs(values[np.isfinite(values)]).max(initial=0)
     wanted = DIGITS - math.ceil(math.log10(largest) - 1e-9) if largest > 1e-12 else DIGITS
     known = math.floor(-math.log10(2 * error)) if 0 < error < math.inf else wanted
-    return max(0, min(wanted, known, wanted if problem.finite else GRID_DECIMALS))
+    return max(0, min(wanted, known, wanted if problem.grid is None else GRID_DECIMALS))
 
 
 def _in_units(q: Array, decimals: int) -> list[list[Any]]:
@@ -111,11 +111,14 @@ def cell_details(problem: Problem, played: Played, shown: Shown, is_upper_bound:
     by_action = _discrete if isinstance(problem.action_space, DiscreteActions) else _box
     states = problem.states[:, rows].T.tolist()
     q_words = (
-        "at step 0" * (problem.stages > 1),
-        "averaged over a grid cell" * (not problem.finite),
+        "at step 0" * (problem.objective.stages > 1),
+        "averaged over a grid cell" * (problem.grid is not None),
         "if hidden state were seen" * is_upper_bound,
     )
-    visit_words = "discounted" * (problem.stated_discount < 1), "sampled" * played.is_sampled
+    visit_words = (
+        "discounted" * (problem.objective.stated_discount < 1),
+        "sampled" * played.is_sampled,
+    )
     details = {
         "gaps": np.diff(shown.cells, prepend=0).tolist(),  # they compress, as the cells would not
         "states": [_shortened(str(problem.game.describe(state))) for state in states],

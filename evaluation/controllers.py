@@ -13,10 +13,9 @@ import numpy as np
 from ..core.arrays import Array, Lookup
 from ..core.checks import InputError
 from ..core.limits import EXACT
-from ..exact.notes import horizon_of
 from ..exact.optimum import Optimum
+from ..exact.problem import TabularProblem
 from ..exact.tables.steps import arrivals_of
-from ..exact.tabular_problem import TabularProblem
 from ..policies.view import View
 from .look_alikes import OVER, LookAlikes
 
@@ -79,7 +78,7 @@ def _size(best: Optimum) -> float:
 def best_controller(view: View) -> Reactive | Tracking:
     """Return the simplest controller that attains the table's optimum, or else a reactive one."""
     problem, best, fallbacks = view.problem, view.problem.optimum, []
-    assert isinstance(problem, TabularProblem)
+    assert problem.tabular
     for by_masks in (False, True)[: 1 + view.has_masks]:
         alike = LookAlikes(view, by_masks)
         if (actions := alike.actions) is not None:
@@ -89,7 +88,7 @@ def best_controller(view: View) -> Reactive | Tracking:
             if value >= best.value - EXACT * _size(best):
                 return Reactive(alike, actions, best.value)
             fallbacks.append(Reactive(alike, actions, value))
-        if (tracking := Tracking(problem, alike)).is_possible:
+        if (tracking := Tracking(problem.tabular, alike)).is_possible:
             return tracking
     return fallbacks[0]
 
@@ -106,30 +105,30 @@ class Controls:
     """How the optimum of one view is played. Nothing is worked out until it is asked for."""
 
     def __init__(self, view: View) -> None:
-        self.view, self.horizon = view, horizon_of(view.problem)
-        self.sees_states = view.observation is None and view.problem.game._interface is None
+        self.view, self.horizon = view, view.problem.time_limit
+        self.sees_states = view.observation is None and view.problem.interface.shows_state
 
     @cached_property
     def controller(self) -> Reactive | Tracking:
-        if not isinstance(self.view.problem, TabularProblem):
+        if self.view.problem.tabular is None:
             raise self.view.refusal("hides the real-valued state")
         return best_controller(self.view)
 
     @property
     def _may_be_unsure(self) -> bool:
         """Whether two rows may give one observation."""
-        return self.view.problem.game._interface is not None or self.view.has_look_alikes
+        return not self.view.problem.interface.shows_state or self.view.has_look_alikes
 
     @property
     def needs_memory(self) -> bool:
-        has_table = isinstance(self.view.problem, TabularProblem)
+        has_table = self.view.problem.tabular is not None
         return has_table and self._may_be_unsure and isinstance(self.controller, Tracking)
 
     def bracket(self, high: float) -> Bracket:
         """Around the problem's own optimum, `high`."""
         if not self._may_be_unsure:
             return Bracket(high, high, False)
-        if not isinstance(self.view.problem, TabularProblem):
+        if self.view.problem.tabular is None:
             return Bracket(0.0, high, True)  # such a problem is won or lost
         best, value = self.view.problem.optimum, self.controller.value
         low = high if value == best.value else value

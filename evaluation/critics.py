@@ -10,9 +10,9 @@ from ..core.checks import InputError, probability
 from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.derived import with_rewards
 from ..exact.policy_values import PolicyValues
+from ..exact.problem import TabularProblem
 from ..exact.tables.returns import ReturnDistribution, wasserstein
 from ..exact.tables.table import CHANCE
-from ..exact.tabular_problem import TabularProblem
 from ..policies.adapt import as_function
 from ..policies.base import Critic, PolicyAdapter
 from ..policies.lookups import by_row, is_array
@@ -59,8 +59,8 @@ def _as_shown(problem: TabularProblem, view: View, critic: Critic) -> TabularPro
 def _targets(view: View, critic: Critic, values: PolicyValues) -> tuple[Array, Array]:
     """What the critic would say if it were right about its own policy; and the optimal q."""
     problem = view.problem
-    if isinstance(problem, TabularProblem):
-        shown = _as_shown(problem, view, critic)
+    if problem.tabular:
+        shown = _as_shown(problem.tabular, view, critic)
         own = shown.evaluate_choices(values.choices)
         return own.q if critic.kind == "Q" else own.values[:, None], shown.optimum.q
     # Without a table the game is won or lost, and only its last step pays.
@@ -108,7 +108,7 @@ def given_critic_error(
             f"must give one number for each, or one for each of the {actions} action(s)."
         )
     estimates = estimates.reshape(rows, -1)
-    gamma = problem.discount if gamma is None else probability("gamma", gamma)
+    gamma = problem.objective.discount if gamma is None else probability("gamma", gamma)
     critic = Critic("V" if estimates.shape[1] == 1 else "Q", lambda _: estimates, gamma)
     return _error(view, critic, estimates, values)
 
@@ -118,10 +118,10 @@ def return_distance(policy: PolicyAdapter) -> float:
     view, problem, critic = policy.view, policy.view.problem, policy.critic
     if critic is None or critic.quantiles is None:
         raise InputError("Only a QR-DQN has quantiles of the return. Use return_distribution().")
-    if not isinstance(problem, TabularProblem):
+    if problem.tabular is None:
         raise InputError("This game is not finite, so returns in a model's own units are unknown.")
     actions = policy.sampling(False).evaluate().choices
-    truth = _as_shown(problem, view, critic).evaluate_choices(actions)
+    truth = _as_shown(problem.tabular, view, critic).evaluate_choices(actions)
     rows = np.flatnonzero(problem.start_probs)
     quantiles = critic.quantiles(view.observe(problem.states[:, rows]))
     taken = quantiles[np.arange(len(rows)), :, actions[rows]]
@@ -131,11 +131,11 @@ def return_distance(policy: PolicyAdapter) -> float:
 
 def _error(view: View, critic: Critic, estimates: Array, values: PolicyValues) -> CriticError:
     problem = view.problem
-    estimates = np.tile(estimates, (problem.stages, 1))
+    estimates = np.tile(estimates, (problem.objective.stages, 1))
     own, best = _targets(view, critic, values)
     counted = np.ones(own.shape, dtype=bool)
     if isinstance(problem.action_space, DiscreteActions):
-        legal = np.tile(problem.index.legal, (problem.stages, 1))
+        legal = np.tile(problem.index.legal, (problem.objective.stages, 1))
         if critic.kind == "Q":
             counted = legal
         else:

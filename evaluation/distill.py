@@ -16,12 +16,13 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.progress import show_progress
 from ..exact.actions import BoxActions
-from ..exact.box_problem import ACTION_GRID
 from ..exact.derived import with_action_map
 from ..exact.optimum import tied
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
+from ..exact.quadrature import ACTION_GRID
 from ..games.base import BaseGame, Policy
+from ..games.wording import Wording
 
 
 class Split(NamedTuple):
@@ -132,7 +133,7 @@ class _Menu:
 
     def __init__(self, problem: Problem, target: PolicyValues) -> None:
         self.game, space = problem.game, problem.action_space
-        self.moves = self.game._moves() if problem.action_map is None else []
+        self.moves = Wording(self.game).moves() if problem.action_map is None else []
         if isinstance(space, BoxActions):
             known = ACTION_GRID[::10], target.choices[:, 0], problem.optimum.actions[:, 0]
             self.constants = np.unique(np.concatenate(known))
@@ -149,7 +150,7 @@ class _Menu:
         """To follow "it", and as a command, for a leaf that `states` come to."""
         if leaf >= len(self.moves):
             action = self.constants[leaf - len(self.moves)]
-            return self.game.verb(action), self.game._order(action)
+            return self.game.verb(action), Wording(self.game).command(action)
         move = self.moves[leaf]
         aside = f" {move.aside}" * bool(move.odd(states).any())
         return move.verb + aside, move.order + aside
@@ -282,7 +283,7 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
     """For each size, the tree of greatest value found; or the one most like `policy`, if given."""
     game, target = problem.game, problem.evaluate("optimal" if policy is None else policy)
     visits = target.capped_visits
-    searched = problem.coarse() if policy is None else problem
+    searched = problem.grid.coarse() if problem.grid and policy is None else problem
     menu, is_box = _Menu(problem, target), isinstance(problem.action_space, BoxActions)
     if not is_box:
         likeness = target.probabilities
@@ -297,7 +298,7 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
             likeness = np.take_along_axis(likeness, offered, axis=1)
 
     def over_steps(by_row: Array) -> Array:
-        return by_row.reshape(problem.stages, -1, by_row.shape[1]).sum(axis=0)
+        return by_row.reshape(problem.objective.stages, -1, by_row.shape[1]).sum(axis=0)
 
     alike = over_steps(visits[:, None] * likeness) / max(visits.sum(), 1e-300)
 
@@ -326,8 +327,8 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
         return menu.words(leaf, searched.states[:, reached])[form]
 
     legal, judge = searched.index.legal, by_value if policy is None else by_likeness
-    work = legal.size * problem.stages
-    effort = 6 if work < 100_000 and problem.finite else 2 if work < 400_000 else 1
+    work = legal.size * problem.objective.stages
+    effort = 6 if work < 100_000 and problem.grid is None else 2 if work < 400_000 else 1
     search = _TreeSearch(game, searched.states, legal, judge, effort)
     trees = list(search.grow(max(sizes)))
     rules = []

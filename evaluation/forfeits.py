@@ -1,6 +1,5 @@
 """Masked actions that a policy takes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,20 +8,19 @@ from ..core.arrays import Array
 from ..core.checks import InputError
 from ..exact.actions import DiscreteActions
 from ..exact.derived import with_table
-from ..exact.game_problem import GameProblem
 from ..exact.policy_values import PolicyValues
-from ..exact.problem import Problem
+from ..exact.problem import Problem, TabularProblem
 from ..exact.tables.graph import Graph
 from ..exact.tables.table import FINAL
-from ..exact.tabular_problem import TabularProblem
-from ..games.base import Policy
 
 
 def _masked_share(problem: Problem, values: PolicyValues) -> Array | None:
     """By row, the chance of a masked action; None where there is no such action."""
     if not isinstance(problem.action_space, DiscreteActions) or problem.index.legal.all():
         return None
-    return (values.probabilities * ~np.tile(problem.index.legal, (problem.stages, 1))).sum(axis=1)
+    return (
+        values.probabilities * ~np.tile(problem.index.legal, (problem.objective.stages, 1))
+    ).sum(axis=1)
 
 
 def _until_masked(problem: TabularProblem) -> Problem:
@@ -46,15 +44,15 @@ def forfeit_probability(problem: Problem, values: PolicyValues) -> float:
     shares = _masked_share(problem, values)
     if shares is None or not shares.any():
         return 0.0
-    if isinstance(problem, TabularProblem) and not problem.has_forfeits:  # play may go on after one
-        return min(_until_masked(problem).evaluate_choices(values.choices).value, 1.0)
+    if problem.tabular and not problem.tabular.has_forfeits:  # play may go on after one
+        return min(_until_masked(problem.tabular).evaluate_choices(values.choices).value, 1.0)
     return min(float(shares[shares > 0] @ values.plain_visits[shares > 0]), 1.0)
 
 
 def forfeit_note(probability: float, problem: Problem | None = None) -> str:
     """Without `problem`, it is not known whether a masked action forfeits the episode."""
     share = np.format_float_positional(100 * probability, 3, fractional=False, trim="-")
-    if problem is None or (isinstance(problem, TabularProblem) and not problem.has_forfeits):
+    if problem is None or (problem.tabular and not problem.tabular.has_forfeits):
         return f"It takes a masked action in {share}% of episodes." * (probability > 0)
     return f"It forfeits {share}% of episodes, by taking a masked action." * (probability > 0)
 
@@ -63,7 +61,9 @@ def check_no_error(problem: Problem, values: PolicyValues) -> None:
     """A captured environment may raise one for a masked action, which then has no value."""
     if problem.raises is None:
         return
-    shares = (values.probabilities * np.tile(problem.raises, (problem.stages, 1))).sum(axis=1)
+    shares = (values.probabilities * np.tile(problem.raises, (problem.objective.stages, 1))).sum(
+        axis=1
+    )
     rows = np.flatnonzero((shares > 0) & (values.visits > 0))
     if len(rows):
         raise InputError(
@@ -71,18 +71,3 @@ def check_no_error(problem: Problem, values: PolicyValues) -> None:
             "action, for which the environment raises an error. Use one that obeys "
             "action_masks(), such as maskable-ppo."
         )
-
-
-def check_forfeit_of_both(problem: Problem, players: Sequence[str | Policy]) -> None:
-    """Refuse, as `solve` does, a two-player game in which a forfeit beats legal play.
-
-    A reply to a player who forfeits may never be behind, so solving for it does not show this.
-    Legal play is worth least against the equilibrium, where there is one, and the table holds
-    every position from the mover's side, so one check serves both seats.
-    """
-    if not isinstance(problem, GameProblem) or problem.game._wins_or_loses:
-        return
-    table = problem.game_table.table
-    if not table.legal.all():
-        for opponent in ["random", *players] if table.graph.endless.any() else ["equilibrium"]:
-            problem.against(opponent).value()

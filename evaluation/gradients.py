@@ -14,7 +14,7 @@ from ..core.checks import InputError, probability
 from ..envs.simulators.base import watched_by
 from ..envs.simulators.dispatch import simulator_for
 from ..exact.actions import DiscreteActions
-from ..exact.box_problem import BoxProblem, ContinuousPolicy
+from ..exact.quadrature import ContinuousPolicy, gauss_legendre, smooth_pieces
 from ..policies.base import Critic, Parameters, PolicyAdapter
 from .critics import shown_rewards
 
@@ -31,11 +31,11 @@ def _parameters(policy: PolicyAdapter) -> Parameters:
 def exact_gradient(policy: PolicyAdapter) -> Array:
     parameters, view, problem = _parameters(policy), policy.view, policy.view.problem
     sampling, observations = policy.sampling(), view.observe(problem.states)
-    if isinstance(problem, BoxProblem):
+    if problem.box:
         choices = sampling(problem.states)
         if not isinstance(choices, ContinuousPolicy):
             raise InputError("This policy is not random, so it has no gradient. Return a Normal.")
-        z, weight, q = problem.quadrature(choices, problem.pieces(choices))
+        z, weight, q = gauss_legendre(problem.box, choices, smooth_pieces(problem.box, choices))
         scale = problem.start_probs / parameters.gaussian(observations)[1][:, 0]
         # The score function of a Gaussian.
         by_mean, by_std = (scale * (weight * q * score).sum(axis=1) for score in (z, z**2 - 1))
@@ -55,7 +55,9 @@ def exact_gradient(policy: PolicyAdapter) -> Array:
     advantage = np.subtract(
         values.q, values.values[:, None], np.zeros(values.q.shape), where=visits > 0
     )
-    weights = (visits * advantage).reshape(problem.stages, len(observations), -1).sum(axis=0)
+    weights = (
+        (visits * advantage).reshape(problem.objective.stages, len(observations), -1).sum(axis=0)
+    )
     return parameters.probability_gradient(observations, masks, weights)
 
 
@@ -127,7 +129,7 @@ def sampled_gradient(
     """By generalised advantage estimation, from whole episodes and with its own random numbers."""
     parameters, critic, problem = _parameters(policy), policy.critic, policy.view.problem
     renamed = policy.view.action is not None or problem.action_map is not None
-    if renamed or problem.horizon is not None or critic is None:
+    if renamed or problem.objective.horizon is not None or critic is None:
         raise InputError(
             "A gradient is only sampled for a whole model, without action wrappers or a time limit."
             " Pass your own estimate."

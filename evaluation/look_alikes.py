@@ -8,7 +8,6 @@ import numpy as np
 from ..core.arrays import Array, Lookup
 from ..core.checks import InputError
 from ..core.spaces import unseen
-from ..exact.notes import counted_steps
 from ..exact.optimum import tied
 from ..policies.view import View
 
@@ -37,10 +36,10 @@ class LookAlikes:
             first = self._with_masks.find(pairs)
             self._needs_masks = np.bincount(looks[np.unique(first)], minlength=len(seen)) > 1
             looks = np.where(self._needs_masks[looks], len(seen) + first, looks)
-        self.looks = np.tile(looks, problem.stages)  # by row
+        self.looks = np.tile(looks, problem.objective.stages)  # by row
 
-        counted = counted_steps(problem)
-        steps = np.arange(problem.stages).repeat(count)
+        counted = problem.counted_steps
+        steps = np.arange(problem.objective.stages).repeat(count)
         steps = steps if counted is None else counted[problem.states[0]]
         self._span = int(steps.max()) + 2
         self._codes, self._first, self.classes = np.unique(
@@ -107,7 +106,7 @@ class LookAlikes:
         problem, best = self._problem, self._problem.optimum
         if self.tells_rows_apart:
             return best.actions[self._first]
-        legal = np.tile(problem.index.legal, (problem.stages, 1))
+        legal = np.tile(problem.index.legal, (problem.objective.stages, 1))
         allowed = self._sums(~legal) == 0
         if not allowed.any(axis=1).all():
             return None

@@ -7,6 +7,7 @@ import numpy as np
 from ..core.limits import TIE
 from ..exact.actions import DiscreteActions
 from ..exact.policy_values import PolicyValues
+from ..exact.presentation import Presentation
 from ..exact.problem import Problem
 
 
@@ -42,7 +43,7 @@ def _mistake(problem: Problem, values: PolicyValues, i: int) -> Mistake:
 
 def _in_words(problem: Problem, values: PolicyValues, i: int) -> str:
     game, best, row = problem.game, problem.optimum, i % len(problem.index)
-    where = problem.describe_row(i)
+    where = Presentation(problem).describe_row(i)
     if isinstance(problem.action_space, DiscreteActions):
         gaps, probs = best.values[i] - best.q[i], values.probabilities[i]
         chosen = (probs * (gaps + TIE)).argmax()

@@ -10,6 +10,8 @@ import numpy as np
 
 from ..core.arrays import Array, hashable
 from ..core.checks import InputError
+from ..exact.presentation import Presentation
+from ..games.wording import Wording
 from ..policies.labels import action_labels, state_labels
 from ..policies.view import View
 
@@ -60,8 +62,10 @@ class Labels:
     def read(self, state: Any) -> Array:
         """One state, (coordinates, 1), from its label or in any way that `reset` takes it."""
         problem = self._view.problem
-        if problem.game._reads_text or (isinstance(state, str) and not self._labelled(state)):
-            return np.array(problem.read_state(state))[:, None]
+        if Wording(problem.game).reads_text or (
+            isinstance(state, str) and not self._labelled(state)
+        ):
+            return np.array(Presentation(problem).read_state(state))[:, None]
         return problem.states[:, [self._row_labelled(state)]]
 
     def row(self, state: Any) -> int:

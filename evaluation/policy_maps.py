@@ -7,10 +7,10 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..exact.actions import DiscreteActions
-from ..exact.box_problem import ACTION_GRID
 from ..exact.optimum import tied
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
+from ..exact.quadrature import ACTION_GRID
 from ..games.base import Layout
 from .cell_details import NEGLIGIBLE, Played, Shown, cell_details
 
@@ -153,7 +153,7 @@ def _actions(problem: Problem, played: Played, spread: Array | None, rows: Array
         return {"learned": choices, "optimal": best}
     learned = np.where(choices.any(axis=1), choices.argmax(axis=1), UNKNOWN)
     likeliest = played.choices.max(axis=1)
-    borders = 0 if problem.finite else 0.1  # a grid's cells along a border hold both actions
+    borders = 0 if problem.grid is None else 0.1  # a grid's cells along a border hold both actions
     is_random = ((likeliest > 0) & (likeliest < SURE)).sum() > borders * (likeliest > 0).sum()
     mixture = {"mixture": choices.astype(np.float32)} if is_random else {}
     return {"learned": learned, "optimal": best, **mixture}
@@ -184,7 +184,7 @@ def _labels(problem: Problem, layout: Layout, is_sampled: bool, is_upper_bound: 
         level = f"{space.quantity} ({space.meaning})"
     step = "actions at step 0" + ", but the agent's are sampled on every step" * is_sampled
     bound = "the optimal policy sees hidden state, so regret is at most this" * is_upper_bound
-    note = "; ".join(filter(None, (layout.note, step * (problem.stages > 1), bound)))
+    note = "; ".join(filter(None, (layout.note, step * (problem.objective.stages > 1), bound)))
     payoff = str(problem.game.payoff)
     return MapLabels("line", layout.x_label, level, note, payoff, tuple(layout.y_names), names)
 

@@ -129,7 +129,9 @@ class Evaluation:
         self._by_action("occupancy")
         probs = self._values.probabilities
         by_step = np.where(probs > 0, self._values.visits[:, None], 0) * probs
-        return read_only(by_step.reshape(self._problem.stages, -1, probs.shape[1]).sum(axis=0))
+        return read_only(
+            by_step.reshape(self._problem.objective.stages, -1, probs.shape[1]).sum(axis=0)
+        )
 
     @property
     def return_std(self) -> float:
@@ -141,7 +143,7 @@ class Evaluation:
         return self._values.return_distribution()
 
     def _by_step(self, array: Array) -> Array:
-        return array.reshape(self._problem.stages, -1)
+        return array.reshape(self._problem.objective.stages, -1)
 
     @property
     def values(self) -> Array:

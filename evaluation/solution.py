@@ -11,10 +11,10 @@ from ..core.arrays import Array, read_only
 from ..core.checks import InputError, whole
 from ..core.limits import rounded_up
 from ..core.spaces import all_actions, columns, join, read_batch
-from ..exact.box_problem import ACTION_GRID, BoxProblem
-from ..exact.problem import Problem
+from ..exact.presentation import Presentation
+from ..exact.problem import BoxProblem, Problem
+from ..exact.quadrature import ACTION_GRID
 from ..exact.states import ObservationIndex
-from ..exact.tabular_problem import TabularProblem
 from ..games.base import VectorGame
 from ..policies.base import GreedyModel
 from ..policies.view import View
@@ -47,7 +47,7 @@ class Solution(GreedyModel):
 
     def __init__(self, view: View) -> None:
         self._view, self._problem, self._labels = view, view.problem, Labels(view)
-        if view.hides and not isinstance(view.problem, TabularProblem):
+        if view.hides and view.problem.tabular is None:
             raise view.refusal("hides differences between the states of a game that is not finite")
         self.value, self.error = view.problem.value()
         self._controls = Controls(view)
@@ -59,7 +59,7 @@ class Solution(GreedyModel):
 
     @cached_property
     def _look_alikes(self) -> LookAlikes:
-        if not self._problem.finite:
+        if self._problem.grid:
             raise self._view.refusal("hides the real-valued state")
         return LookAlikes(self._view)
 
@@ -103,7 +103,7 @@ class Solution(GreedyModel):
         `state` is one of `states`, or anything that `exactgym advise --state` takes. It is at
         step 0 unless its words name another.
         """
-        state, step = self._problem.read_step(state)
+        state, step = Presentation(self._problem).read_step(state)
         column, game = self._labels.read(state), self._problem.game
         nearby = self._of(self._problem.around(column))
         if nearby is self:
@@ -177,8 +177,8 @@ class Solution(GreedyModel):
         """
         batch, single = read_batch(self.observation_space, observations)
         nearby = self._showing(batch)
-        if isinstance(nearby._problem, BoxProblem):
-            q = nearby._box_q_values(nearby._problem, batch, actions)
+        if nearby._problem.box:
+            q = nearby._box_q_values(nearby._problem.box, batch, actions)
         else:
             if self._sees_states:
                 q = nearby._problem.advise(batch, self._step(step))[0]
@@ -218,7 +218,7 @@ class Solution(GreedyModel):
         if step is None and self.horizon is not None:
             steps = memory = np.minimum(before + 1, self.horizon - 1)
 
-        if isinstance(self._problem, BoxProblem) and self._view.wrappers:
+        if self._problem.box and self._view.wrappers:
             best = nearby._best_actions
             actions = best[nearby._rows(batch).clip(max=len(best) - 1)]
         elif self._sees_states:

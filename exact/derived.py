@@ -1,7 +1,6 @@
 """Problems made from problems, to honour what wrappers do: limit time, change rewards, and
 rename or mask actions."""
 
-import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,18 +12,24 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.limits import InexactWarning
-from ..games.base import BaseGame, Policy
+from ..games.base import Policy, with_other_rewards
+from ..games.explicit import ExplicitMDP
 from .actions import DiscreteActions
-from .box_problem import BoxProblem
+from .objective import Objective
 from .optimum import Optimum
 from .policy_values import PolicyValues
-from .problem import Problem
+from .problem import BoxProblem, Problem, TabularProblem
 from .states import StateIndex
+from .table_optimum import negated
 from .tables import steps, transforms
+from .tables.build import build_table
 from .tables.finite_horizon import TimedMDP, stage_of
 from .tables.table import Table
-from .tabular_problem import TabularProblem
 from .timed_values import TimedOptimum, TimedPolicyValues
+
+
+def _untimed(problem: Problem) -> Objective:
+    return replace(problem.objective, horizon=None)
 
 
 def _without_row(nearby: Problem) -> NoReturn:
@@ -42,30 +47,23 @@ class DerivedProblem(TabularProblem):
         self,
         original: Problem,
         table: Table,
-        discount: float,
-        horizon: int | None = None,
+        objective: Objective,
         action_map: Array | None = None,
     ) -> None:
         self.original, self._table, self._renames = original, table, action_map is not None
-        if isinstance(original, TabularProblem):
-            self.checks_forfeit, before = original.checks_forfeit, original.table
+        if tabular := original.tabular:
+            self.checks_forfeit, before = tabular.checks_forfeit, tabular.table
             if table is not before:
                 self._table = replace(table, beside=before.beside + before.footprint.solving)
         action_space = original.action_space
         if action_map is not None:
             action_space = DiscreteActions(tuple(f"action {a}" for a in range(action_map.shape[1])))
-        super().__init__(
-            original.game,
-            action_space,
-            original.opponent,
-            discount=discount,
-            horizon=horizon,
-            action_map=original.action_map if action_map is None else action_map,
-        )
+        action_map = original.action_map if action_map is None else action_map
+        super().__init__(original.game, action_space, original.opponent, objective, action_map)
 
     @cached_property
     def _discounted(self) -> Problem:
-        return with_limits(self.original.unlimited, None, self.stated_discount)
+        return with_limits(self.original.unlimited, None, self.objective.stated_discount)
 
     @property
     def unlimited(self) -> Problem:
@@ -79,10 +77,11 @@ class DerivedProblem(TabularProblem):
     def bare(self) -> Problem:
         return self.original.bare
 
-    @property
-    def stated_discount(self) -> float:
-        is_changed = self.discount != self.original.discount
-        return self.discount if is_changed else self.original.stated_discount
+    def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:
+        raise InputError(
+            "Seats cannot be swapped under a TimeLimit, or a wrapper that changes actions, masks "
+            "or rewards. Remove it."
+        )
 
     def with_discount(self, discount: float) -> Problem:
         changed = self.original.with_discount(discount)
@@ -90,7 +89,11 @@ class DerivedProblem(TabularProblem):
             return self
         if self._renames and self.action_map is not None:
             return with_action_map(changed, self.action_map)
-        return changed if changed.horizon else with_limits(changed, self.horizon, None)
+        return (
+            changed
+            if changed.objective.horizon
+            else with_limits(changed, self.objective.horizon, None)
+        )
 
     @cached_property
     def table(self) -> Table:
@@ -98,7 +101,7 @@ class DerivedProblem(TabularProblem):
 
     @property
     def has_forfeits(self) -> bool:
-        return not isinstance(self.original, TabularProblem) or self.original.has_forfeits
+        return self.original.tabular is None or self.original.tabular.has_forfeits
 
     @cached_property
     def states(self) -> Array:
@@ -118,7 +121,7 @@ class DerivedProblem(TabularProblem):
         """What the original says of states without a row only holds if play is the same there."""
         if nearby is self.original:
             return self
-        if self._renames or self.horizon or transforms.longest_episode(self.table) > 1:
+        if self._renames or self.objective.horizon or transforms.longest_episode(self.table) > 1:
             _without_row(nearby)
         return nearby
 
@@ -154,7 +157,7 @@ class MaskedProblem(DerivedProblem):
     """With a wrapper's masks in place of the game's. A masked action does what it did before."""
 
     def __init__(self, original: TabularProblem, legal: Array) -> None:
-        super().__init__(original, replace(original.table, legal=legal), original.discount)
+        super().__init__(original, replace(original.table, legal=legal), _untimed(original))
         self.checks_forfeit = False
 
     @property
@@ -167,7 +170,8 @@ class MaskedProblem(DerivedProblem):
 
     def with_discount(self, discount: float) -> Problem:
         changed = self.original.with_discount(discount)
-        return self if changed is self.original else with_masks(changed, self.table.legal)
+        assert changed.tabular
+        return self if changed is self.original else with_masks(changed.tabular, self.table.legal)
 
     @cached_property
     def index(self) -> StateIndex:
@@ -181,11 +185,9 @@ class RewardedProblem(DerivedProblem):
     """With the rewards that wrappers pay. `changes` has the new reward for each of the old."""
 
     def __init__(self, original: TabularProblem, table: Table, changes: dict[float, float]) -> None:
-        super().__init__(original, table, original.discount)
+        super().__init__(original, table, _untimed(original))
         self._changes, self.checks_forfeit = changes, False
-        if self.game.payoff != BaseGame.payoff:
-            self.game = copy.copy(self.game)
-            self.game._set(payoff=BaseGame.payoff, _wins_or_loses=False)
+        self.game = with_other_rewards(self.game)
 
     @property
     def unlimited(self) -> Problem:
@@ -207,8 +209,8 @@ class RewardedProblem(DerivedProblem):
         changed = self.original.with_discount(discount)
         if changed is self.original:
             return self
-        assert isinstance(changed, TabularProblem)
-        rewarded = with_step_rewards(changed, self._changed)
+        assert changed.tabular
+        rewarded = with_step_rewards(changed.tabular, self._changed)
         assert rewarded is not None  # a discount moves no reward to another edge
         return rewarded
 
@@ -219,13 +221,13 @@ class RewardedProblem(DerivedProblem):
 class TimedProblem(DerivedProblem):
     """Under a time limit, with the table of a single step."""
 
-    horizon: int
+    is_solved_by_stage = True
 
     @cached_property
     def _timed(self) -> TimedMDP:
         stage = stage_of(self.table)
         assert stage is not None
-        return TimedMDP(self.mdp, stage, self.horizon)
+        return TimedMDP(self.mdp, stage, self.objective.stages)
 
     def _solve(self) -> Optimum:
         return TimedOptimum(self._timed)
@@ -236,55 +238,77 @@ class TimedProblem(DerivedProblem):
     @cached_property
     def worst_values(self) -> Array:
         with warnings.catch_warnings(action="ignore", category=InexactWarning):
-            worst = replace(self._timed, mdp=self._opposite).solve()
+            worst = replace(self._timed, mdp=negated(self.mdp)).solve()
         return -worst.values - worst.errors.max()
 
     def unrolled(self) -> TabularProblem:
-        table = transforms.unroll(self.table, self.horizon)
-        return DerivedProblem(self.original, table, self.discount, self.horizon)
+        table = transforms.unroll(self.table, self.objective.stages)
+        return DerivedProblem(self.original, table, self.objective)
 
 
-def with_table(problem: Problem, table: Table, discount: float) -> DerivedProblem:
+def with_table(problem: TabularProblem, table: Table, discount: float) -> DerivedProblem:
     """`problem` with another table and discount, under the same time limit."""
-    kind = TimedProblem if isinstance(problem, TimedProblem) else DerivedProblem
-    return kind(problem, table, discount, problem.horizon)
+    kind = TimedProblem if problem.is_solved_by_stage else DerivedProblem
+    return kind(problem, table, replace(problem.objective, discount=discount))
 
 
 def with_limits(problem: Problem, horizon: int | None, discount: float | None) -> Problem:
     """`problem` under a time limit or another discount. A limit that cannot bind is dropped."""
     if discount is not None:
         problem = problem.with_discount(discount)
-    if discount is None or discount == problem.stated_discount:
-        discount = problem.discount
-    if isinstance(problem, BoxProblem) or (horizon is None and discount == problem.discount):
+    if discount is None or discount == problem.objective.stated_discount:
+        discount = problem.objective.discount
+    if problem.box or (horizon is None and discount == problem.objective.discount):
         return problem
-    if not isinstance(problem, TabularProblem):
+    if problem.tabular is None:
         what = "a discount" if horizon is None else f"TimeLimit({horizon})"
         raise InputError(
             f"{type(problem.game).__name__} cannot be solved exactly under {what}. Remove it."
         )
-    table = problem.table
+    table = problem.tabular.table
     if horizon is None:
-        return with_table(problem, table, discount)
+        return with_table(problem.tabular, table, discount)
     if not table.graph.cyclic and transforms.longest_episode(table) <= horizon:
-        return problem if discount == problem.discount else with_limits(problem, None, discount)
-    timed = TimedProblem(problem, table, discount, horizon)
+        return (
+            problem
+            if discount == problem.objective.discount
+            else with_limits(problem, None, discount)
+        )
+    timed = TimedProblem(
+        problem, table, replace(problem.objective, discount=discount, horizon=horizon)
+    )
     return timed if stage_of(table) else timed.unrolled()
+
+
+def _table_of(problem: BoxProblem, offered: Array) -> Table:
+    """Return the table in which row r has only the real-valued actions offered[r]."""
+    wins = problem.q(offered).ravel()
+    listed = ExplicitMDP(
+        labels=range(len(offered)),
+        action_names=("",) * offered.shape[1],
+        mask=np.ones(offered.shape, dtype=bool),
+        choice=np.tile(np.arange(wins.size), 2),
+        prob=np.concatenate([wins, 1 - wins]),
+        successor=np.zeros(2 * wins.size, np.int64),
+        reward=np.repeat([1.0, 0.0], wins.size),
+        ends=np.ones(2 * wins.size, dtype=bool),
+        start=problem.start_probs,
+    )
+    return build_table(listed)
 
 
 def with_action_map(problem: Problem, action_map: Array) -> Problem:
     """The finite `problem` where action a, in row r, stands for its action_map[r, a]."""
-    if isinstance(problem, BoxProblem):
-        table = problem.table_of(action_map)
+    if problem.box:
+        table = _table_of(problem.box, action_map)
     else:
-        assert isinstance(problem, TabularProblem)
-        table = transforms.remap(problem.table, action_map)
-    return DerivedProblem(problem, table, problem.discount, action_map=action_map)
+        assert problem.tabular
+        table = transforms.remap(problem.tabular.table, action_map)
+    return DerivedProblem(problem, table, _untimed(problem), action_map)
 
 
-def with_masks(problem: Problem, legal: Array) -> Problem:
+def with_masks(problem: TabularProblem, legal: Array) -> Problem:
     """The finite `problem` where the optimum and random play keep to `legal`, by row and action."""
-    assert isinstance(problem, TabularProblem)
     if problem.raises is not None:
         legal = legal & ~problem.raises
         legal = np.where(legal.any(axis=1, keepdims=True), legal, problem.index.legal)

@@ -8,9 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ..core.arrays import Array
-from .problem import observation_bounds
+from .problem import TabularProblem
 from .tables.eliminate_chance import Arrivals, arrivals
-from .tabular_problem import TabularProblem
 
 
 class Arrays(NamedTuple):
@@ -44,7 +43,7 @@ def to_arrays(problem: TabularProblem) -> Arrays:
             for a in range(actions)
         ],
         np.vstack([rewards, np.zeros(actions)]),
-        problem.discount,
+        problem.objective.discount,
         merged[[-1]].toarray()[0],
         float(earned[-1]),
     )
@@ -62,30 +61,14 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
         self._rows, self._actions = table.legal.shape
         self._numbers = np.arange(self._rows + len(table.finals))
         self._count = len(self._numbers)
-        space = observation_bounds(problem)
-        if problem.game._interface is not None:
-            self._number_as_captured(problem)
-        elif isinstance(space, int):
-            endings = problem.game.observe(problem.final_states)
-            self._numbers, self._count = (
-                np.concatenate([problem.index.observations, endings]),
-                space,
-            )
+        interface, space = problem.interface, problem.interface.observation_space
+        if isinstance(space, spaces.Discrete) and space.start == 0:
+            shown = interface.observations(np.hstack([problem.states, problem.final_states]))
+            is_own = interface.shows_state or len(np.unique(shown[: self._rows])) == self._rows
+            if is_own and 0 <= shown.min() <= shown.max() < space.n:
+                self._numbers, self._count = shown, int(space.n)
         self._row = np.full(self._count, -1)
         self._row[self._numbers[: self._rows]] = np.arange(self._rows)
-
-    def _number_as_captured(self, problem: TabularProblem) -> None:
-        """By observation only where that is a state's own number."""
-        interface, states = problem.game._interface, self._table.states[:, self._table.row >= 0]
-        assert interface is not None
-        space, seen = (
-            interface.observation_space,
-            interface.observations[problem.game.observe(states)],
-        )
-        if not (isinstance(space, spaces.Discrete) and 0 == space.start <= seen.min()):
-            return
-        if len(np.unique(seen[: self._rows])) == self._rows and seen.max() < space.n:
-            self._numbers, self._count = seen, int(space.n)
 
     @cached_property
     def _matrices(self) -> Arrivals:

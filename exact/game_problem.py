@@ -1,5 +1,6 @@
 """Problems whose table is built from a game's rules."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,16 +9,18 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.checks import InputError, probability
 from ..core.limits import reserve_table
-from ..games.base import BaseGame, Policy, VectorGame
+from ..games.base import BaseGame, Policy, VectorGame, traits_of
 from ..games.game import StoppingMDP
 from .actions import DiscreteActions
+from .objective import Objective
 from .opponents import Minimax, host_of, read_opponent, seat_opponent, solve_minimax
-from .problem import Problem
+from .optimum import Optimum
+from .problem import Problem, TabularProblem
 from .states import StateIndex, first_alike
+from .table_optimum import best_legal_play
 from .tables import transforms
 from .tables.build import build_table
 from .tables.table import CHANCE, FINAL, Table
-from .tabular_problem import TabularProblem
 
 
 class GameTable:
@@ -69,19 +72,20 @@ class GameProblem(TabularProblem):
     ) -> None:
         self.game_table = game_table or GameTable(game)
         seated = read_opponent(game, opponent, other_side)
+        survival = game.goes_on if isinstance(game, StoppingMDP) else 1.0
         super().__init__(
             game,
             DiscreteActions(game.actions),
             seated and seated.asked(lambda: self.game_table.index.states),
-            discount=probability("discount", game.discount),
+            Objective(probability("discount", game.discount), survival=survival),
         )
 
     def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:
         return type(self)(self.game, opponent, other_side, self.game_table)
 
     @property
-    def stated_discount(self) -> float:
-        return self.game.goes_on if isinstance(self.game, StoppingMDP) else self.discount
+    def both_seats(self) -> TabularProblem | None:
+        return BothSeats(self.game_table) if self.opponent else None
 
     def with_discount(self, discount: float) -> Problem:
         if not isinstance(self.game, StoppingMDP) or discount == self.game.goes_on:
@@ -124,11 +128,24 @@ class GameProblem(TabularProblem):
     def _equilibrium(self, states: Array) -> Array:
         return self.game_table.index.select(self.game_table.minimax.actions, states)
 
-    def _guess(self) -> Array | None:
+    def _solve(self) -> Optimum:
         if self.opponent is None or self.opponent.name != "equilibrium":
-            return None
-        v = self.game_table.minimax.values
-        return np.concatenate([v, self.game.total - v]) * (self.table.kind != FINAL)
+            return super()._solve()
+        mdp, v = self.mdp, self.game_table.minimax.values
+        guess = np.concatenate([v, self.game.total - v]) * (self.table.kind != FINAL)
+        return best_legal_play(self.game, mdp, guess)
+
+    def check_forfeits(self, players: Sequence[str | Policy]) -> None:
+        """Solve against the equilibrium, or where there is none, against all who will play.
+
+        A reply to a player who forfeits may never be behind, so solving for it shows nothing.
+        Legal play is worth least against the equilibrium, and the table holds every position from
+        the mover's side, so one check serves both seats.
+        """
+        if traits_of(self.game).wins_or_loses or (table := self.game_table.table).legal.all():
+            return
+        for opponent in ["random", *players] if table.graph.endless.any() else ["equilibrium"]:
+            self.against(opponent).value()
 
 
 class BothSeats(TabularProblem):

@@ -17,10 +17,10 @@ from ..core.jit import kernel
 from ..core.limits import InexactWarning
 from ..games.matrices.game import MatrixMDP
 from .actions import DiscreteActions
-from .problem import Problem
+from .objective import Objective
+from .problem import Problem, TabularProblem
 from .tables.graph import Graph
 from .tables.table import CHANCE, DECISION, FINAL, Table
-from .tabular_problem import TabularProblem
 
 # Where episodes can lose without limit, the floor is under the loss of this many steps. The greater
 # is for where even the best play does, so that only a time limit gives it a value.
@@ -92,7 +92,7 @@ class MatrixProblem(TabularProblem):
     checks_forfeit = False  # it is ours, and the optimum keeps to the masks at any discount
 
     def __init__(self, game: MatrixMDP) -> None:
-        super().__init__(game, DiscreteActions(game.actions), discount=game.discount)
+        super().__init__(game, DiscreteActions(game.actions), objective=Objective(game.discount))
 
     @cached_property
     def _unpenalised(self) -> Table:
@@ -110,7 +110,7 @@ class MatrixProblem(TabularProblem):
     @cached_property
     def forfeit(self) -> float:
         """The reward of an unavailable action, whatever discount is later asked about."""
-        table, discount = self._unpenalised, self.discount
+        table, discount = self._unpenalised, self.objective.discount
         graph, step = table.graph, float(table.paid.min())
         floor = _worst_episode(*graph.arrays, table.paid, *graph.blocks) if step < 0 else 0.0
         if discount < 1:
@@ -134,8 +134,7 @@ class MatrixProblem(TabularProblem):
         return self._unpenalised.states[:, : self.game.space]
 
     @property
-    def note(self) -> str:
-        """How the matrices were read."""
+    def provenance(self) -> str:
         game, notes = self.game, []
         if game.masked:
             count = game.mask.size - np.count_nonzero(game.mask)

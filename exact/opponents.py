@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.checks import InputError, one_of, plain_name
 from ..core.limits import EXACT, warn_inexact
-from ..games.base import BaseGame, Policy, VectorGame
+from ..games.base import BaseGame, Policy, VectorGame, traits_of
 from .optimum import tied
 from .solver.bounds import solve_unbounded
 from .solver.equations import Solved
@@ -28,6 +28,11 @@ class Opponent:
     choices: Array | None = None  # by row of the game's own table
     other_side: bool = False  # whether the two seats are swapped
 
+    @property
+    def identity(self) -> object:
+        """What is equal for two opponents that are not listed by row, if they play alike."""
+        return self.name or getattr(self.policy, "source", self.policy)
+
     def asked(self, states: Callable[[], Array]) -> "Opponent":
         """With its policy asked once, now, so that training that further changes nothing here."""
         if self.policy is None:
@@ -37,7 +42,9 @@ class Opponent:
 
 def opponent_names(game: BaseGame) -> list[str]:
     return list(
-        dict.fromkeys(["optimal", "equilibrium", "random", *game.policies(), *game._guests])
+        dict.fromkeys(
+            ["optimal", "equilibrium", "random", *game.policies(), *traits_of(game).guests]
+        )
     )
 
 

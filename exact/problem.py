@@ -1,47 +1,69 @@
-"""The MDP that an agent faces: a game with its opponent, if any, fixed."""
+"""The MDP that one agent faces, and the three ways in which it can be solved.
 
+A *problem* is a game with its opponent and its objective fixed. A *row* is the number of a state
+in which the agent acts. Under a time limit, arrays by row hold one block of rows for each step.
+
+| kind | states | actions | solved by |
+| --- | --- | --- | --- |
+| `TabularProblem` | listed | discrete | Bellman equations on a table |
+| `BoxProblem` | listed | one real number | closed forms and quadrature |
+| `GridProblem` | real numbers | discrete | finite volumes |
+
+Code that needs one kind asks for it, as `problem.tabular`, `problem.box` or `problem.grid`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError, one_of
-from ..games.base import BaseGame, Policy
-from .actions import ActionSpace
-from .described import row_described, split_step
+from ..games.base import BaseGame, Choices, Policy, State
+from ..games.captured import CapturedMDP
+from ..games.explicit import ExplicitMDP
+from .actions import ActionSpace, BoxActions, DiscreteActions
+from .interface import Interface, interface_of
+from .objective import Objective
 from .opponents import Opponent
 from .optimum import Optimum
-from .policy_values import PolicyValues
+from .policy_values import PolicyValues, TablePolicyValues
+from .quadrature import BoxPolicyValues, ContinuousPolicy, uniform_actions
 from .states import ObservationIndex, StateIndex
+from .table_optimum import best_legal_play, check_forfeit, unlisted_error, worst_legal_play
+from .tables.finite_mdp import FiniteMDP
+from .tables.table import Table
+
+UNDISCOUNTED = Objective()
 
 
-class Problem:
-    """Subclasses give `states`, `optimum` and `evaluate_choices`. Nothing is solved until asked.
+class Problem(ABC):
+    """A game as one agent faces it. It never changes, and nothing is solved until it is asked for.
 
-    A *row* is a decision state. Under a time limit, arrays by row hold one block of the states for
-    each step.
+    Attributes:
+        game: the rules.
+        action_space: the agent's actions.
+        opponent: who has the other seat; None in a game of one player.
+        objective: the discount and the time limit.
+        action_map: (rows, actions) the game's action for each of the agent's, if wrappers have
+            renamed them.
     """
-
-    finite = True  # whether `states` lists every state that play can meet
 
     def __init__(
         self,
         game: BaseGame,
         action_space: ActionSpace,
         opponent: Opponent | None = None,
-        *,
-        discount: float = 1.0,
-        horizon: int | None = None,
+        objective: Objective = UNDISCOUNTED,
         action_map: Array | None = None,
     ) -> None:
         self.game, self.action_space, self.opponent = game, action_space, opponent
-        self.discount, self.horizon = discount, horizon
-        self.action_map = action_map  # (states, actions): the game's own, if wrappers renamed them
-        self.stages = horizon or 1  # blocks of rows
+        self.objective, self.action_map = objective, action_map
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out what can be worked out again."""
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out of a pickle whatever can be worked out again."""
         kind = type(self)
         return {
             name: value
@@ -49,9 +71,64 @@ class Problem:
             if not isinstance(getattr(kind, name, None), cached_property)
         }
 
-    def __deepcopy__(self, _: Any) -> "Problem":
-        """It never changes, and Gymnasium copies whatever a spec holds."""
+    def __deepcopy__(self, _: object) -> Self:
+        """Return this problem itself, since Gymnasium copies whatever a spec holds."""
         return self
+
+    # Its parts
+
+    @property
+    def interface(self) -> Interface:
+        """The spaces, observations, actions and masks that an agent meets."""
+        return interface_of(self)
+
+    @property
+    def tabular(self) -> "TabularProblem | None":
+        """This problem, if it has a table."""
+        return None
+
+    @property
+    def box(self) -> "BoxProblem | None":
+        """This problem, if its action is a real number."""
+        return None
+
+    @property
+    def grid(self) -> "GridProblem | None":
+        """This problem, if its states are real numbers for which its rows only stand."""
+        return None
+
+    @property
+    def captured(self) -> CapturedMDP | None:
+        """What was found by running someone's environment, if this problem came from that."""
+        return self.game if isinstance(self.game, CapturedMDP) else None
+
+    @property
+    def both_seats(self) -> "TabularProblem | None":
+        """The game with nobody seated, if it has two players and no wrapper has changed it."""
+        return None
+
+    @property
+    def provenance(self) -> str:
+        """Sentences on how the table was read or checked, where a user supplied it."""
+        return self.game.note if isinstance(self.game, ExplicitMDP) else ""
+
+    @property
+    def is_upper_bound(self) -> bool:
+        """Whether the states hold more than any agent can know."""
+        return self.captured is not None and self.captured.is_upper_bound
+
+    @property
+    def counted_steps(self) -> Array | None:
+        """By state, the steps taken so far, where only the rules themselves count them."""
+        return self.captured.steps if self.captured and self.objective.stages == 1 else None
+
+    @property
+    def time_limit(self) -> int | None:
+        """The most steps in an episode, whether the objective or the rules count them."""
+        steps = self.counted_steps
+        return self.objective.horizon if steps is None else int(steps.max()) + 1
+
+    # The problems that it was made from, and others made from it
 
     @property
     def unlimited(self) -> "Problem":
@@ -60,24 +137,61 @@ class Problem:
 
     @property
     def root(self) -> "Problem":
-        """This problem as a simulator plays it: with its rewards, but before any time limit,
-        discount, or wrapper of actions or masks changed it. Rows are the same."""
+        """This problem as a simulator plays it, with the same rows and rewards.
+
+        No time limit, discount, or wrapper of actions or masks has changed it.
+        """
         return self
 
     @property
     def bare(self) -> "Problem":
-        """`root`, before any wrapper changed its rewards."""
+        """The `root` problem before any wrapper changed its rewards."""
         return self
 
-    @property
-    def stated_discount(self) -> float:
-        """As a user gives it. Where the table plays it out as a chance, `discount` is 1."""
-        return self.discount
+    def against(self, opponent: str | Policy, other_side: bool = False) -> "Problem":
+        """Return the same game with another opponent; `other_side` swaps the two seats."""
+        raise InputError("This game has one player, so there is nobody to play against it.")
 
-    @cached_property
+    def with_discount(self, discount: float) -> "Problem":
+        """Return the problem to apply that discount to: another only if the table depends on it."""
+        return self
+
+    def around(self, states: Array) -> "Problem":
+        """Return the problem to ask about `states`.
+
+        It is this one, unless its rows lack some that it can value. The other has `states` as its
+        rows, and only `index`, `optimum` and what follows from those.
+        """
+        return self
+
+    def around_observations(self, observations: Array) -> "Problem":
+        """Return `around` for the states that give these observations."""
+        return self
+
+    def has_outcomes_of(self, other: "Problem") -> bool:
+        """Return whether the two have the same rows, outcomes and legal actions."""
+        mine, theirs = (each.opponent and each.opponent.identity for each in (self, other))
+        return self is other or (self.game == other.game and mine == theirs)
+
+    def is_same_as(self, other: "Problem") -> bool:
+        """Return whether the two have the same outcomes, discount and time limit."""
+        mine, theirs = ((each.objective.discount, each.objective.horizon) for each in (self, other))
+        return mine == theirs and self.has_outcomes_of(other)
+
+    def check_size(self) -> None:
+        """Refuse now, if training would later find the game too big."""
+        return
+
+    def check_forfeits(self, players: Sequence[str | Policy]) -> None:
+        """Refuse a two-player game in which a forfeit beats legal play, as `optimum` does."""
+        return
+
+    # States
+
+    @property
+    @abstractmethod
     def states(self) -> Array:
-        """(coordinates, rows)"""
-        raise NotImplementedError
+        """(coordinates, rows) the decision states."""
 
     @cached_property
     def final_states(self) -> Array:
@@ -91,149 +205,232 @@ class Problem:
 
     @cached_property
     def index(self) -> StateIndex:
+        """The rows by state, with the observation and the legal actions of each."""
         return StateIndex(self.game, self.states)
 
     @cached_property
     def by_observation(self) -> ObservationIndex:
+        """The rows by the game's own observations."""
         return ObservationIndex(self.index.observations, self.game.observe(self.final_states))
 
     @cached_property
     def raises(self) -> Array | None:
         """By row and action, whether the environment raises an error; None if it never does."""
-        own = self.game._raises(self.states) if self.finite else None
-        if own is None or self.action_map is None:
-            return own
-        return np.take_along_axis(own, self.action_map, axis=1)
+        if self.captured is None or not self.captured.raises.any():
+            return None
+        own = self.captured.raises[self.states[0]]
+        return own if self.action_map is None else np.take_along_axis(own, self.action_map, axis=1)
 
     def observe(self, states: Array) -> Array:
-        """Where states are not finite the index is left alone, since listing them means solving."""
-        return self.index.observe(states) if self.finite else self.game.observe(states)
+        """Return the game's own observation of each state."""
+        return self.index.observe(states)
 
     def legal_in(self, states: Array) -> Array:
-        return self.index.legal_in(states) if self.finite else self.game.legal(states)
-
-    @cached_property
-    def optimum(self) -> Optimum:
-        raise NotImplementedError
-
-    def value(self) -> tuple[float, float]:
-        """The optimum from the start and its error bound, by the quickest way."""
-        return self.optimum.value, self.optimum.error
-
-    def advise(self, observations: Array, step: int = 0) -> tuple[Array, Array]:
-        """The optimal q and actions; all zero once the episode is over."""
-        return self.optimum.at(self.by_observation.rows_of(observations), len(self.index), step)
-
-    def nearest_rows(self, states: Array) -> Array:
-        """Where states are not finite, the rows that stand for them."""
-        return self.index.rows_of(states)
+        """Return (n, actions) booleans for the actions that the optimum may take."""
+        return self.index.legal_in(states)
 
     def state_showing(self, observations: Array) -> Array:
-        """The states that give these observations, where no two look alike."""
+        """Return the states that give these observations, where no two look alike."""
         states = np.concatenate([self.states, self.final_states], axis=1)
         return states[:, self.by_observation.rows_of(observations)]
 
-    def read_state(self, value: Any) -> tuple[Any, ...]:
-        """A state from what a user gives: as the game reads one, or in the words that it prints."""
-        if self.game._reads_text or not (isinstance(value, str) and self.finite):
-            return self.game.read_state(value)
-        try:
-            return self.game.read_state(value)
-        except (ValueError, TypeError, LookupError):  # a user's `read_state` may expect numbers
-            row = row_described(self.index, value)
-        words, step = split_step(value)
-        if row is None and step is not None:
-            state = self.read_state(words)
-            if step > 0:
-                raise InputError(f"state is {value!r}, but here it is step 0. Leave the step out.")
-            return state
-        if row is None:
-            raise InputError(
-                f"state is {value!r}, but play never asks for an action there: it is already over "
-                f"or cannot be reached. Give a state such as {self.index.describe(0)!r}."
-            )
-        return tuple(self.states[:, row].tolist())
+    # Values and policies
 
-    def read_step(self, value: Any) -> tuple[Any, int]:
-        """What a user gave, without the step that `describe_row` adds to it; and that step."""
-        words, step = split_step(value) if self.horizon and isinstance(value, str) else (value, 0)
-        if step and step >= self.stages:
-            raise InputError(
-                f"state is {value!r}, but the time limit ends play after step {self.stages - 1}."
-            )
-        return words, step or 0
+    @property
+    @abstractmethod
+    def optimum(self) -> Optimum:
+        """V*, Q* and an optimal action, by row."""
 
-    def around(self, states: Array) -> "Problem":
-        """The problem to ask about `states`: this one, unless its rows lack some that it can value.
+    def value(self) -> tuple[float, float]:
+        """Return the optimum from the start and its error bound, by the quickest way."""
+        return self.optimum.value, self.optimum.error
 
-        The other has them as its rows, and only `index`, `optimum` and what follows from those.
-        """
-        return self
+    def advise(self, observations: Array, step: int = 0) -> tuple[Array, Array]:
+        """Return Q* and an optimal action for each observation; zeros once the episode is over."""
+        return self.optimum.at(self.by_observation.rows_of(observations), len(self.index), step)
 
-    def around_observations(self, observations: Array) -> "Problem":
-        """The same, for the states that give these."""
-        return self
-
-    def describe_row(self, row: int) -> str:
-        step, state = divmod(row, len(self.index))
-        return self.index.describe(state) + ("" if self.horizon is None else f" on step {step}")
-
-    def action_values_at(self, state: tuple[Any, ...], step: int = 0) -> tuple[Array, Array]:
-        """The actions to weigh in one state, and the optimal q of each."""
+    def action_values_at(self, state: State, step: int = 0) -> tuple[Array, Array]:
+        """Return the actions to weigh in one state, and Q* of each."""
         row = self.index.row_of(state)
         legal = np.flatnonzero(self.index.legal[row])
         return legal, self.optimum.q[row + step * len(self.index), legal]
 
     def evaluate(self, policy: str | Policy) -> PolicyValues:
+        """Return the values of a policy, or of a named one."""
         acting = self.policy(policy) if isinstance(policy, str) else policy
         return self.evaluate_choices(acting(self.states))
 
-    def evaluate_choices(self, choices: Any) -> PolicyValues:
-        """From what a policy gave for `states`."""
-        raise NotImplementedError
+    @abstractmethod
+    def evaluate_choices(self, choices: Choices) -> PolicyValues:
+        """Return the values of the policy that gave `choices` for `states`."""
 
     def policies(self) -> dict[str, Policy]:
+        """Return the named policies: `optimal`, `random`, any `equilibrium`, and the game's own."""
         named: dict[str, Policy] = {"optimal": self._optimal}
         if self.game.players == 2:
             named["equilibrium"] = self._equilibrium
         return {**named, "random": self._random, **self.game.policies()}
 
     def policy(self, name: str) -> Policy:
+        """Return the policy of that name, or refuse with the names that there are."""
         named = self.policies()
         return named[one_of("policy", name, named)]
 
-    def _optimal(self, states: Array) -> Any:
+    def _optimal(self, states: Array) -> Choices:
         return self.index.select(self.optimum.actions, states)
 
-    def _random(self, states: Array) -> Any:
+    def _random(self, states: Array) -> Choices:
         legal = self.legal_in(states)
         return legal / legal.sum(axis=1, keepdims=True)
 
     def _equilibrium(self, states: Array) -> Array:
         raise NotImplementedError
 
-    def against(self, opponent: str | Policy, other_side: bool = False) -> "Problem":
-        """The same game with another opponent; `other_side` swaps the two seats."""
-        raise NotImplementedError
 
-    def with_discount(self, discount: float) -> "Problem":
-        """The problem to apply that discount to, where the table depends on it."""
+class TabularProblem(Problem):
+    """A problem with finitely many states and actions, whose outcomes are listed in a table.
+
+    Attributes:
+        checks_forfeit: whether a forfeit that beats legal play is an error in the rules.
+        is_solved_by_stage: whether the table is that of one step under a time limit, and so is
+            solved once for each step.
+    """
+
+    action_space: DiscreteActions
+    checks_forfeit = True
+    is_solved_by_stage = False
+
+    @property
+    def tabular(self) -> Self:
         return self
 
-    def check_size(self) -> None:
-        """Refuse now, if training would later find the game too big."""
+    @property
+    @abstractmethod
+    def table(self) -> Table:
+        """The one-player table that the environment, the solver and the evaluator share."""
 
-    def coarse(self) -> "Problem":
-        """A stand-in that is quick enough to search with. A finite problem is its own."""
+    @cached_property
+    def mdp(self) -> FiniteMDP:
+        """The table with its discount."""
+        return FiniteMDP(self.table, self.objective.discount)
+
+    @cached_property
+    def states(self) -> Array:
+        return self.table.decision_states
+
+    @cached_property
+    def final_states(self) -> Array:
+        return self.table.states[:, self.table.finals]
+
+    @property
+    def start_probs(self) -> Array:
+        return self.mdp.opening.probs
+
+    @property
+    def has_forfeits(self) -> bool:
+        """Whether a masked action ends the episode with the game's forfeit."""
+        return self.interface.masked_actions_forfeit
+
+    def unrolled(self) -> "TabularProblem":
+        """Return this problem with a table that itself ends play, by a copy for each step."""
         return self
 
+    def has_outcomes_of(self, other: Problem) -> bool:
+        if self is other or other.tabular is None:
+            return super().has_outcomes_of(other)
+        tables = self.table, other.tabular.table
+        mine, theirs = ((*t.graph.arrays, t.prob, t.reward, t.legal) for t in tables)
+        return all(x is y or np.array_equal(x, y) for x, y in zip(mine, theirs, strict=True))
 
-def observation_bounds(problem: Problem) -> int | tuple[Array, Array]:
-    """How many observations there are, or their bounds: as the game states, or as they occur."""
-    if (stated := problem.game.space) is not None:
-        return stated
-    seen = np.concatenate([problem.index.observations, problem.game.observe(problem.final_states)])
-    if seen.ndim == 1:
-        return int(seen.max()) + 1
-    low, high = seen.min(axis=0), seen.max(axis=0)
-    return low, np.where(high > low, high, low + 1)
+    @cached_property
+    def optimum(self) -> Optimum:
+        best = self._solve()
+        if not self.table.legal.all():
+            if self.checks_forfeit and self.has_forfeits:
+                check_forfeit(self.mdp, best, self.index)
+            else:
+                best.legal = np.tile(self.index.legal, (self.objective.stages, 1))
+        best.error += self._unlisted_error(lambda: self._evaluate(best.actions, lambda: best))
+        return best
+
+    @cached_property
+    def worst_values(self) -> Array | None:
+        """By row, the least that legal play can expect; None if it can lose without limit.
+
+        Rows that play cannot reach may be infinite all the same.
+        """
+        return worst_legal_play(self.game, self.mdp)
+
+    def evaluate_choices(self, choices: Array) -> PolicyValues:
+        values = self._evaluate(choices, lambda: self.optimum)
+        values.error += self._unlisted_error(lambda: values)
+        return values
+
+    def _solve(self) -> Optimum:
+        return best_legal_play(self.game, self.mdp)
+
+    def _evaluate(self, choices: Array, optimum: Callable[[], Optimum]) -> PolicyValues:
+        return TablePolicyValues(self.mdp, choices, optimum)
+
+    def _unlisted_error(self, played: Callable[[], PolicyValues]) -> float:
+        """Bound what the outcomes that a capture left out, as too rare, could change."""
+        if self.captured is None or not any(self.captured.lost):
+            return 0.0
+        works = np.ones(self.index.legal.shape, bool) if self.raises is None else ~self.raises
+        playable = np.resize(works, self.table.legal.shape)
+        return unlisted_error(self.table, playable, self.captured.lost, self.objective, played())
+
+
+class BoxProblem(Problem):
+    """A problem of one decision, won or lost, whose action is a real number."""
+
+    action_space: BoxActions
+
+    @property
+    def box(self) -> Self:
+        return self
+
+    @abstractmethod
+    def q(self, actions: Array, rows: Array | int | None = None) -> Array:
+        """Return the win probability of actions (rows, k), or of any that broadcast with `rows`."""
+
+    @abstractmethod
+    def kinks(self) -> Array:
+        """Return (rows, k) the actions at which `q` is not smooth."""
+
+    @abstractmethod
+    def constant_actions(self) -> Array:
+        """Return candidates for the best single action to take in every state."""
+
+    def evaluate_choices(self, choices: Array | ContinuousPolicy) -> PolicyValues:
+        return BoxPolicyValues(self, choices)
+
+    def _random(self, states: Array) -> ContinuousPolicy:
+        return ContinuousPolicy(uniform_actions)
+
+
+class GridProblem(Problem):
+    """A problem whose states are real numbers. Each row stands for one cell of a grid.
+
+    Listing the rows means solving, so nothing that play needs goes through `index`.
+    """
+
+    action_space: DiscreteActions
+
+    @property
+    def grid(self) -> Self:
+        return self
+
+    def observe(self, states: Array) -> Array:
+        return self.game.observe(states)
+
+    def legal_in(self, states: Array) -> Array:
+        return self.game.legal(states)
+
+    @abstractmethod
+    def nearest_rows(self, states: Array) -> Array:
+        """Return the row of the cell that holds each state."""
+
+    @abstractmethod
+    def coarse(self) -> "GridProblem":
+        """Return this problem on one small grid: quick enough to search with, and not exact."""

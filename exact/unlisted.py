@@ -3,7 +3,9 @@
 from functools import cached_property
 
 from ..core.arrays import Array
+from ..games.base import Choices
 from .optimum import Optimum
+from .policy_values import PolicyValues
 from .problem import Problem
 from .states import StateIndex
 
@@ -30,3 +32,6 @@ class Unlisted(Problem):
     @cached_property
     def optimum(self) -> Optimum:
         return self._optimum
+
+    def evaluate_choices(self, choices: Choices) -> PolicyValues:
+        raise NotImplementedError("Policies are valued in the whole problem.")

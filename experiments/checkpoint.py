@@ -98,7 +98,7 @@ class _Exact(Checkpoint):
         policy, problem, choices = self.policy, self.policy.view.problem, self.values.choices
         if not isinstance(problem.action_space, DiscreteActions):
             return None
-        if problem.finite:
+        if problem.grid is None:
             is_mixed = choices.ndim == 2
             return Score(problem.evaluate_choices(choices.argmax(1)).value) if is_mixed else None
         if np.ndim(policy(problem.states[:, :2])) == 1:  # type: ignore[arg-type]
@@ -117,7 +117,9 @@ class _Exact(Checkpoint):
     def diagnosis(self, steps: int) -> Diagnosis:
         if self.has_moved_on:
             return replace(diagnose(self._result), critic=None)
-        return diagnose(self._result, min(steps, 16_384) if self.policy.view.problem.finite else 0)
+        return diagnose(
+            self._result, min(steps, 16_384) if self.policy.view.problem.grid is None else 0
+        )
 
 
 def _score(found: Estimate) -> Score:

@@ -10,7 +10,6 @@ from ..envs.registry import find_game
 from ..envs.render import frames
 from ..envs.simulators.base import Simulator
 from ..envs.simulators.dispatch import simulator_for
-from ..exact.box_problem import BoxProblem
 from ..exact.problem import Problem
 from .task import Task, make_task
 
@@ -48,13 +47,15 @@ class Player(Protocol):
 def _priced(problem: Problem, simulator: Simulator, action: Any, step: int) -> tuple[Move, float]:
     """The move, and the value of the best one."""
     game, state = problem.game, simulator.states()[:, 0].tolist()
-    if problem.finite:  # by state, since several may look alike
-        row = problem.index.row_of(state) + len(problem.index) * step * (problem.stages > 1)
+    if problem.grid is None:  # by state, since several may look alike
+        row = problem.index.row_of(state) + len(problem.index) * step * (
+            problem.objective.stages > 1
+        )
         q, best = problem.optimum.q[row], problem.optimum.actions[row]
     else:
         q, best = (each[0] for each in problem.advise(simulator.observe()))
-    if isinstance(problem, BoxProblem):
-        most, value = float(problem.optimum.values[row]), float(problem.q(action, row))
+    if problem.box:
+        most, value = float(problem.optimum.values[row]), float(problem.box.q(action, row))
         best = problem.policy("optimal")(simulator.states())[0]  # not rounded to float32
     else:
         most, value = float(q[best]), float(q[action])
@@ -84,5 +85,5 @@ def play_episode(
             moves.append(move)
             player.hear(problem, move, best_value)
         (reward,), (over,) = simulator.step([action])
-        payoff, over = payoff + float(reward), over or len(moves) == problem.horizon
+        payoff, over = payoff + float(reward), over or len(moves) == problem.objective.horizon
     return Episode(problem, moves, payoff, frames(simulator, "ansi")[0])

@@ -10,13 +10,14 @@ from ..core.progress import notice
 from ..core.user_code import is_reference, locate
 from ..envs.registry import find_game
 from ..exact.problem import Problem
+from ..games.base import traits_of
 from .store.zoo import is_zoo_run, read_zoo_run
 from .task import Task, make_task, stored_opponent
 
 
 def find_policy(name: str, problem: Problem) -> Any:
     """As `evaluate` takes it."""
-    names, path = [*problem.policies(), *problem.game._guests], Path(name)
+    names, path = [*problem.policies(), *traits_of(problem.game).guests], Path(name)
     if name in names or (plain_name(name) in map(plain_name, names) and not path.exists()):
         return name
     if not path.exists() and Path(f"{name}.zip").is_file():

@@ -9,8 +9,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from ..capture.door import named_problem
 from ..capture.fast_copies import environment_for
-from ..capture.resolve import named_problem
 from ..core.arrays import jsonable
 from ..core.checks import Percent, refuse_thousands
 from ..core.user_code import UserCode

@@ -176,7 +176,7 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
     baseline = baseline_name(problem, starts)
 
     picture = policy_map(problem, last.values, last.is_upper_bound)
-    is_table = users_own and problem.finite and interval is None
+    is_table = users_own and problem.grid is None and interval is None
     files = last.files | table_files(last.policy, last.values.choices if is_table else None)
     files["picture.npz"] = to_npz(picture.arrays())
     sources = {"game": plan.task.code, "agent": plan.agent.code}

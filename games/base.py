@@ -5,23 +5,31 @@ of states as one array of shape (coordinates, n), so `mine, theirs = state` unpa
 *action* is an index into `actions`. An *outcome* is one thing that can follow an action.
 """
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..core.arrays import Array, jsonable
 from ..core.checks import several, whole
 
-if TYPE_CHECKING:
-    from ..core.spaces import Interface
+State: TypeAlias = tuple[Any, ...]
+"""One state: its coordinates, which are whole numbers in a finite game and real ones otherwise."""
 
-Policy: TypeAlias = Callable[[Array], Any]
-"""From n states to its *choices*: actions (n,), probabilities (n, actions) or `Box` actions (n, 1).
+Action: TypeAlias = Any
+"""One action: an index into `actions`, or a `Box` action as a number or an array of one."""
 
-Under a time limit, one that depends on the step gives a block of n rows for each step.
+Choices: TypeAlias = Any
+"""What a policy does in n states.
+
+These are actions (n,), probabilities (n, actions), `Box` actions (n, 1) or a `ContinuousPolicy`.
+Under a time limit, a policy that depends on the step gives a block of n rows for each step.
 """
+
+Policy: TypeAlias = Callable[[Array], Choices]
+"""A function from a batch of states to the choices made in them."""
 
 ROUNDING = 1e-12  # a probability this far below 0, as 1 - 0.8 - 0.2 is, counts as 0
 
@@ -65,6 +73,20 @@ class Move(NamedTuple):
     odd: Callable[[Array], Array]  # the states in which those words need ...
     aside: str  # ... these after them
     meets: Callable[[Any], float]  # the value of the game's quantity at which it is this action
+
+
+class Traits(NamedTuple):
+    """What a built-in game tells the rest of the library about its rules.
+
+    Attributes:
+        takes_turns: False if two players choose at the same time.
+        wins_or_loses: whether every return is known to be 0 or 1.
+        guests: opponents that can be named even if the agent cannot play as they do.
+    """
+
+    takes_turns: bool = True
+    wins_or_loses: bool = False
+    guests: tuple[str, ...] = ()
 
 
 class BaseGame:
@@ -140,25 +162,12 @@ class BaseGame:
         return settings_of(self)
 
     # What built-in games tell the rest of the library. The underscores keep these clear of the
-    # attributes of a user's subclass.
+    # attributes of a user's subclass. `traits_of`, `tuning_case` and `Wording` read them.
 
-    _takes_turns = True  # two players: False if they choose at the same time
-    _wins_or_loses = False  # whether every return is known to be 0 or 1
-    _guests: tuple[str, ...] = ()  # opponents that can be named even if I cannot play as they do
-    _interface: "Interface | None" = None  # where observations and actions only number real ones
-    _masks_bind = True  # False if `_given_masks` are only advice
-    _lost = (0.0, 0.0)  # the most probability that the table leaves out: of the start, of a step
+    _traits = Traits()
     _reads_text = False  # whether `read_state` understands all that `describe` prints
     _rivals = ""  # whom a game of one player is played against, in words
     _numbers_actions = True  # whether a menu shows each action's index
-
-    def _given_masks(self, state: Array) -> Array | None:
-        """The masks that someone's environment gives, where those are not simply `legal`."""
-        return None
-
-    def _raises(self, state: Array) -> Array | None:
-        """By state and action, whether someone's `step` raises an error; None if it never does."""
-        return None
 
     def _order(self, action: Any) -> str:
         """An action as a command."""
@@ -256,6 +265,25 @@ class Always:
 
     def __call__(self, state: Array) -> Array:
         return np.full(state.shape[1], self.action)
+
+
+def traits_of(game: BaseGame | type[BaseGame]) -> Traits:
+    """Return the traits of a game, or of a class of games."""
+    return game._traits
+
+
+def tuning_case(game: BaseGame) -> str:
+    """Return the part of the agents' ready settings for this game that its settings call for."""
+    return game._tuning_case
+
+
+def with_other_rewards(game: BaseGame) -> BaseGame:
+    """Return `game` without its claim that returns are wins and losses."""
+    if game.payoff == BaseGame.payoff:
+        return game
+    changed = copy.copy(game)
+    changed._set(payoff=BaseGame.payoff, _traits=game._traits._replace(wins_or_loses=False))
+    return changed
 
 
 def settings_of(game: object) -> dict[str, Any]:

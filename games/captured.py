@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.spaces import Interface, columns, one_by_one, parts, read_batch
+from ..core.spaces import Numbering, columns, one_by_one, parts, read_batch
 from .base import Layout
 from .explicit import ExplicitMDP
 
@@ -20,10 +20,11 @@ MAX_NUMBERS = 8  # in an observation that is still put into words
 class CapturedMDP(ExplicitMDP):
     """Its states are the environment's, or beliefs about them, so several may look alike.
 
-    It shows an observation's number, and takes an action's; `interface` has the real ones.
+    It shows an observation's number, and takes an action's; `numbering` has the real ones.
     """
 
-    interface: Interface
+    numbering: Numbering
+    is_foreign: bool = True
     shown: Array  # by state, its observation's number
     raises: Array  # by row and action, whether `step` raises an error; only masked actions may
     truncated: Array  # by state, whether the episode is cut short there
@@ -34,13 +35,9 @@ class CapturedMDP(ExplicitMDP):
     lost: tuple[float, float]  # the most probability that the start, and a step, leave out
     is_upper_bound: bool  # whether the states hold more than any agent can know
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(_lost=self.lost, _interface=self.interface)
-
     @property
     def space(self) -> int:
-        return len(self.interface.observations)
+        return len(self.numbering.observations)
 
     def observe(self, state: Array) -> Array:
         return self.shown[state[0]]
@@ -48,15 +45,9 @@ class CapturedMDP(ExplicitMDP):
     def action_masks(self, state: Array) -> Array:
         """As the environment gives them, or all true."""
         if self.masks is None:
-            width = int(np.sum(getattr(self.interface.action_space, "nvec", len(self.actions))))
+            width = int(np.sum(getattr(self.numbering.action_space, "nvec", len(self.actions))))
             return np.ones((state.shape[1], width), dtype=bool)
         return self.masks[state[0]]
-
-    def _given_masks(self, state: Array) -> Array:
-        return self.action_masks(state)
-
-    def _raises(self, state: Array) -> Array | None:
-        return self.raises[state[0]] if self.raises.any() else None
 
     @cached_property
     def looks(self) -> Array:
@@ -73,8 +64,8 @@ class CapturedMDP(ExplicitMDP):
     def _seen(self) -> dict[str, Array]:
         """By observation number, the numbers in it that vary."""
         found = {}
-        names = [name for name, _ in parts(self.interface.observation_space)]
-        for name, column in zip(names, columns(self.interface.observations), strict=True):
+        names = [name for name, _ in parts(self.numbering.observation_space)]
+        for name, column in zip(names, columns(self.numbering.observations), strict=True):
             flat = column.reshape(len(column), -1)
             for i in np.flatnonzero((flat != flat[0]).any(axis=0) & (flat.dtype.kind != "U")):
                 found[name if column.ndim == 1 else f"{name}[{i}]"] = flat[:, i].astype(np.float64)
@@ -83,7 +74,7 @@ class CapturedMDP(ExplicitMDP):
     def quantities(self, state: Array) -> dict[str, Array]:
         shown = self.observe(state)
         if self.grid is not None:
-            return self._on_grid(self.interface.observations[shown])
+            return self._on_grid(self.numbering.observations[shown])
         return {name: each[shown] for name, each in self._seen.items()} or {"observation": shown}
 
     def layout(self, state: Array) -> Layout:
@@ -109,12 +100,12 @@ class CapturedMDP(ExplicitMDP):
         return np.bincount(group[: len(self.mask)], minlength=group.max() + 1)[group] > 1
 
     def describe(self, state: Sequence[Any]) -> str:
-        i, interface, words = state[0], self.interface, []
-        packed = interface.observations[self.shown[i], None]
+        i, numbering, words = state[0], self.numbering, []
+        packed = numbering.observations[self.shown[i], None]
         is_short = sum(column.size for column in columns(packed)) <= MAX_NUMBERS
         if is_short:
             words.append(
-                f"observation {_plain(one_by_one(interface.observation_space, packed)[0])}"
+                f"observation {_plain(one_by_one(numbering.observation_space, packed)[0])}"
             )
         if i < len(self.mask) and (self._has_twin[i] or not is_short):
             inside = ", ".join(f"{name}={each[i]:g}" for name, each in self.variables.items())
@@ -127,8 +118,8 @@ class CapturedMDP(ExplicitMDP):
 
     def read_state(self, value: Any) -> tuple[int, ...]:
         """The first state that play can reach with this observation."""
-        batch, single = read_batch(self.interface.observation_space, value)
-        number = self.interface.numbers_of(batch)[0]
+        batch, single = read_batch(self.numbering.observation_space, value)
+        number = self.numbering.numbers_of(batch)[0]
         showing = np.flatnonzero(self.shown[: len(self.mask)] == number)
         if not (single and len(showing)):
             raise InputError(

@@ -40,13 +40,14 @@ class ExplicitMDP(BaseGame):
     given: dict[str, Any] = field(default_factory=dict)
     grid: tuple[int, int] | None = None  # rows and columns, where observations are a map's cells
     action_labels: tuple[Any, ...] | None = None  # a `Game`'s own
-    note: str = ""  # where the table came from, if from someone's environment
+    is_foreign: bool = False  # whether the table is that of someone's environment
+    note: str = ""  # for users, on how that table was found and checked
     info_keys: frozenset[Any] = frozenset()  # those of its `info`, which the table does not hold
     masks: Array | None = None  # by state, as that environment gives them
     masks_bind: bool = True  # False if they are only advice, and `mask` does not follow them
 
     def __post_init__(self) -> None:
-        self._set(players=1 if self.passes is None else 2, _masks_bind=self.masks_bind)
+        self._set(players=1 if self.passes is None else 2)
         self._set(masked=self.masks is not None or not self.mask.all())
         if self.total == 1:
             self._set(payoff="win probability")
@@ -75,9 +76,6 @@ class ExplicitMDP(BaseGame):
 
     def legal(self, state: Array) -> Array:
         return self.mask[np.minimum(state[0], len(self.mask) - 1)]
-
-    def _given_masks(self, state: Array) -> Array | None:
-        return None if self.masks is None else self.masks[state[0]]
 
     def policies(self) -> dict[str, Policy]:
         def looked_up(actions: Array) -> Policy:

@@ -8,8 +8,8 @@ from typing import Any
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.user_code import takes
-from ..exact.box_problem import ContinuousPolicy
 from ..exact.policy_values import PolicyValues
+from ..exact.quadrature import ContinuousPolicy
 from .answers import Output
 from .base import GreedyModel, PolicyAdapter, not_exact
 from .functions import FunctionAdapter, PredictAdapter

@@ -13,7 +13,7 @@ from ..core.arrays import Array
 from ..core.checks import InputError, one_of
 from ..core.spaces import action_numbers, action_sizes, joint_mask
 from ..exact.actions import DiscreteActions
-from ..exact.box_problem import ContinuousPolicy
+from ..exact.quadrature import ContinuousPolicy
 from .base import Answer, Behaviour
 from .view import View
 

@@ -107,7 +107,7 @@ class Audit:
         self, policy: Audited, listing: Listing, checks: Checks, record: Record | None
     ) -> None:
         self._policy, self._listing, self._checks, self._record = policy, listing, checks, record
-        self._is_finite, self.note = policy.reader.view.problem.finite, ""
+        self._is_finite, self.note = policy.reader.view.problem.grid is None, ""
 
     def audited(self) -> Answer:
         """Return all the answers, and leave the generators as they were.

@@ -9,8 +9,8 @@ import numpy as np
 from ..core.arrays import Array, as_probabilities
 from ..core.checks import InputError
 from ..exact.actions import DiscreteActions
-from ..exact.box_problem import ContinuousPolicy
 from ..exact.policy_values import PolicyValues
+from ..exact.quadrature import ContinuousPolicy
 from .view import View
 
 Behaviour: TypeAlias = Literal["greedy", "sampled", "as given"]

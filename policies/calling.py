@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..exact.box_problem import ContinuousPolicy
+from ..exact.quadrature import ContinuousPolicy
 from .base import Answer
 
 ARRAYS = "as NumPy arrays"

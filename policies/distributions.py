@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..core.arrays import Array, as_probabilities
 from ..core.checks import InputError
-from ..exact.box_problem import ContinuousPolicy
+from ..exact.quadrature import ContinuousPolicy
 from .base import not_exact
 
 DRAWS = np.linspace(-5, 5, 21)  # standard normal ones, at which sampling code is tried

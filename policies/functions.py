@@ -14,9 +14,8 @@ from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.spaces import one_by_one, parts, unpack
 from ..core.user_code import takes
-from ..exact.box_problem import ContinuousPolicy
-from ..exact.notes import counted_steps, horizon_of
 from ..exact.policy_values import PolicyValues
+from ..exact.quadrature import ContinuousPolicy
 from .answers import Output, Reader, as_array
 from .audit import Audit, Checks, WrittenForOne
 from .base import Answer, Behaviour, Critic, NotExact, PolicyAdapter, not_exact
@@ -88,7 +87,7 @@ class FunctionAdapter(PolicyAdapter):
             return False
         step = inspect.signature(self._function).parameters["step"]
         is_required = step.default is step.empty
-        if is_required and horizon_of(self.view.problem) is None:
+        if is_required and self.view.problem.time_limit is None:
             raise InputError(
                 "The policy asks for `step`, but no time limit binds here, so steps are not "
                 "counted. Add one, or give it `episode_start` and use exactgym.estimate."
@@ -119,7 +118,7 @@ class FunctionAdapter(PolicyAdapter):
     def critic(self) -> Critic | None:
         if self.reader.output != "q" or self.takes_masks:
             return None
-        return Critic("Q", self.outputs, self.view.problem.discount)
+        return Critic("Q", self.outputs, self.view.problem.objective.discount)
 
     def fits(self, trained: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
         return trained is given or trained == given
@@ -302,7 +301,7 @@ class FunctionAdapter(PolicyAdapter):
             try:
                 found.append(self.respond(listing.question(batch, not again))[0])
             except LookupError as error:  # a table may leave out what play never reaches
-                if not (is_unbatched and self.view.problem.finite):
+                if not (is_unbatched and self.view.problem.grid is None):
                     raise
                 listing.unanswered[int(batch[0])] = error
                 found.append(None)
@@ -325,9 +324,9 @@ class FunctionAdapter(PolicyAdapter):
         problem, (distinct, inverse) = self.view.problem, self.view.distinct(states)
         observations = self.view.observe(distinct)
         masks = self.view.masks(distinct) if self.takes_masks else None
-        if self.takes_step and problem.horizon is not None:
-            steps = np.arange(problem.horizon).repeat(states.shape[1])
-        elif self.takes_step and (counted := counted_steps(problem)) is not None:
+        if self.takes_step and problem.objective.horizon is not None:
+            steps = np.arange(problem.objective.horizon).repeat(states.shape[1])
+        elif self.takes_step and (counted := problem.counted_steps) is not None:
             steps = counted[states[0]]
         else:
             return Listing(observations, masks), inverse
@@ -389,7 +388,7 @@ class FunctionAdapter(PolicyAdapter):
     def evaluate(self) -> PolicyValues:
         """Code for one observation may lack answers for the states that it never reaches."""
         problem, gaps = self.view.problem, dict[int, LookupError]()
-        if not problem.finite:
+        if problem.grid:
             return problem.evaluate(self)
         values = problem.evaluate(partial(self._choices, gaps=gaps))
         if gaps:

@@ -6,6 +6,7 @@ from ..core.arrays import Array, hashable
 from ..core.spaces import all_actions, one_by_one
 from ..exact.actions import DiscreteActions
 from ..games.explicit import ExplicitMDP
+from ..games.wording import Wording
 from .view import View
 
 
@@ -18,9 +19,9 @@ def observation_labels(view: View, states: Array) -> list[Hashable]:
 def state_labels(view: View) -> list[Hashable]:
     """By row. Those of someone's environment are its observations, which need not differ."""
     game, states = view.problem.game, view.problem.states
-    if isinstance(game, ExplicitMDP) and (game.note or game._interface):
+    if isinstance(game, ExplicitMDP) and game.is_foreign:
         return observation_labels(view, states)
-    return game._state_labels(states)
+    return Wording(game).state_labels(states)
 
 
 def action_labels(view: View) -> list[Hashable]:
@@ -28,5 +29,5 @@ def action_labels(view: View) -> list[Hashable]:
     problem = view.problem
     if not isinstance(problem.action_space, DiscreteActions):
         return []
-    own = problem.game._action_labels if problem.action_map is None else None
+    own = Wording(problem.game).action_labels if problem.action_map is None else None
     return list(map(hashable, all_actions(view.action_space)) if own is None else own)

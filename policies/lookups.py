@@ -9,7 +9,6 @@ from gymnasium import spaces
 from ..core.arrays import Array, hashable
 from ..core.checks import InputError
 from ..core.spaces import action_sizes, all_actions, columns, parts
-from ..exact.box_problem import BoxProblem
 from ..exact.policy_values import PolicyValues
 from .answers import Output, Reader, as_array
 from .base import Answer, Behaviour, Critic, PolicyAdapter
@@ -22,7 +21,7 @@ def is_array(thing: Any) -> bool:
 
 
 def _require_rows(view: View) -> None:
-    if not view.problem.finite:
+    if view.problem.grid:
         raise InputError(
             "This game's states are real numbers, so no table lists them. Pass a function."
         )
@@ -71,13 +70,13 @@ class LookupAdapter(PolicyAdapter):
     ) -> None:
         super().__init__(source, view)
         self.reader, problem = Reader(view, deterministic, output), view.problem
-        self._missing = np.zeros(len(problem.index) if problem.finite else 0, dtype=bool)
+        self._missing = np.zeros(len(problem.index) if problem.grid is None else 0, dtype=bool)
         entries = self._entries(source) if isinstance(source, Mapping) else by_row(view, source)
         states = view.stand_ins(problem.states)
         if states is not problem.states:
             entries = entries[problem.index.rows_of(states)]
             entries = as_array(entries.tolist()) if entries.dtype.kind == "O" else entries
-        if isinstance(problem, BoxProblem):
+        if problem.box:
             entries = entries.reshape(len(entries), -1)
         elif entries.ndim == 1 and entries.dtype.kind == "f" and (entries % 1 == 0).all():
             entries = entries.astype(np.int64)  # as np.zeros(states) holds actions
@@ -148,7 +147,7 @@ class LookupAdapter(PolicyAdapter):
     def critic(self) -> Critic | None:
         if self.reader.output != "q":
             return None
-        return Critic("Q", lambda _: self._table, self.view.problem.discount)
+        return Critic("Q", lambda _: self._table, self.view.problem.objective.discount)
 
     def _refuse_missing(self, rows: Array) -> None:
         if self._missing[rows].any():

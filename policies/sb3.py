@@ -27,7 +27,7 @@ from ..core.checks import InputError
 from ..core.jit import kernel
 from ..core.spaces import columns, parts, read_batch
 from ..exact.actions import DiscreteActions
-from ..exact.box_problem import ContinuousPolicy
+from ..exact.quadrature import ContinuousPolicy
 from .audit import Checks
 from .base import Answer, Behaviour, Critic, Parameters, PolicyAdapter, not_exact
 from .calling import Convention, Question
@@ -111,7 +111,7 @@ def _is_unscaled(view: View, observations: Any) -> bool | None:
         for (_, part), column in zip(parts(space), columns(batch), strict=True):
             if isinstance(part, spaces.Box) and ((column < part.low) | (column > part.high)).any():
                 return False
-        if problem.finite and not view.is_played:
+        if problem.grid is None and not view.is_played:
             seen = view.observe(np.concatenate([problem.states, problem.final_states], axis=1))
             return bool((Lookup(seen).find(batch) >= 0).all())
     return None

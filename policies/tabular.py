@@ -7,12 +7,11 @@ import numpy as np
 
 from ..core.arrays import Array, Lookup
 from ..core.checks import InputError
-from ..core.spaces import allowed_actions, read_batch
+from ..core.spaces import allowed_actions
 from ..exact.problem import Problem
 from ..exact.states import first_alike
 from .base import Critic, GreedyModel, PolicyAdapter
 from .functions import PredictAdapter
-from .view import action_space
 
 
 def looks_of(problem: Problem) -> Array:
@@ -33,15 +32,14 @@ class TabularModel(GreedyModel):
         self.actions = actions
 
     def _rows(self, observations: Array) -> Array:
-        interface = self._problem.game._interface
-        own = observations if interface is None else interface.numbers_of(observations)
+        own = self._problem.interface.own_observations(observations)
         return self._problem.by_observation.rows_of(own)
 
     @cached_property
     def _by_masks(self) -> Lookup | None:
         """Finds a row from its first look-alike and its masks; None if no masks are needed."""
         index = self._problem.index
-        if self._problem.game._interface is None or index.legal.all():
+        if self._problem.interface.shows_state or index.legal.all():
             return None
         alike = first_alike(index.observations)
         if np.array_equal(index.legal, index.legal[alike]):
@@ -57,7 +55,7 @@ class TabularModel(GreedyModel):
                 "its masks, as in predict(observation, action_masks=masks)."
             )
         masks = np.asarray(action_masks, dtype=bool).reshape(len(rows), -1)
-        allowed = allowed_actions(action_space(self._problem), masks)
+        allowed = allowed_actions(self._problem.interface.action_space, masks)
         found = self._by_masks.find(np.column_stack([rows, allowed]))
         if ((found < 0) & (rows < len(self.q))).any():
             raise InputError(
@@ -80,15 +78,11 @@ class TabularModel(GreedyModel):
         action_masks: Any = None,
     ) -> tuple[Array, None]:
         """`action_masks` are read only where they do not follow from the observation."""
-        interface = self._problem.game._interface
-        if interface is None:
-            given, shape = np.asarray(observation), self._problem.index.observations.shape[1:]
-            batch, single = given.reshape(-1, *shape), given.shape == shape
-        else:
-            batch, single = read_batch(interface.observation_space, observation)
-        rows, count = self._told_apart(self._rows(batch), action_masks), len(self.actions)
-        actions = self.actions.take(rows, mode="clip") * (rows < count)
-        actions = actions if interface is None else interface.actions[actions]
+        interface = self._problem.interface
+        batch, single = interface.read_observations(observation)
+        rows = self._told_apart(self._problem.by_observation.rows_of(batch), action_masks)
+        numbers = self.actions.take(rows, mode="clip") * (rows < len(self.actions))
+        actions = interface.actions(numbers)
         return (actions[0] if single else actions), None
 
 

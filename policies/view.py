@@ -1,6 +1,5 @@
 """A problem as an agent meets it, through whatever wrappers stand between them."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,13 +11,10 @@ from gymnasium import spaces
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.spaces import is_compound, parts
-from ..exact.actions import DiscreteActions
-from ..exact.box_problem import BoxProblem, ContinuousPolicy
-from ..exact.compare import is_same_problem
-from ..exact.notes import is_upper_bound, note_on
-from ..exact.problem import Problem, observation_bounds
+from ..exact.presentation import Presentation
+from ..exact.problem import Problem
+from ..exact.quadrature import ContinuousPolicy
 from ..exact.states import first_alike
-from ..games.captured import CapturedMDP
 from ..games.matrices.game import MatrixMDP
 
 # What a VecNormalize scales: rewards alone, or observations by statistics that it has or lacks.
@@ -34,29 +30,6 @@ def scaling_of(vec_normalize: Any) -> Scaling:
         each.count < 1 and not np.any(each.mean) and np.all(each.var == 1) for each in listed
     )
     return "fresh" if is_fresh else "learned"
-
-
-def shown(problem: Problem, states: Array) -> Array:
-    """The observations of the problem's own environment, packed."""
-    interface, seen = problem.game._interface, problem.observe(states)
-    return seen if interface is None else interface.observations[seen]
-
-
-def observation_space(problem: Problem) -> spaces.Space[Any]:
-    if problem.game._interface is not None:
-        return copy.deepcopy(problem.game._interface.observation_space)
-    bounds = observation_bounds(problem)
-    if isinstance(bounds, int):
-        return spaces.Discrete(bounds)
-    return spaces.Box(*bounds, dtype=np.float32)
-
-
-def action_space(problem: Problem) -> spaces.Space[Any]:
-    if problem.game._interface is not None and problem.action_map is None:
-        return copy.deepcopy(problem.game._interface.action_space)
-    if isinstance(problem.action_space, DiscreteActions):
-        return spaces.Discrete(problem.action_space.n)
-    return spaces.Box(-1, 1, (1,), np.float32)
 
 
 def describe_space(space: spaces.Space[Any]) -> str:
@@ -95,19 +68,16 @@ class View:
     @classmethod
     def of(cls, problem: Problem) -> "View":
         """With no wrappers."""
-        seen_in, acts_in = observation_space(problem), action_space(problem)
-        return cls(problem, seen_in, acts_in, masks_bind=problem.game._masks_bind)
+        own = problem.interface
+        return cls(problem, own.observation_space, own.action_space, masks_bind=own.masks_bind)
 
     def observe(self, states: Array) -> Array:
         """Packed, as `core.spaces` says."""
-        return shown(self.problem, states) if self.observation is None else self.observation(states)
+        return (self.observation or self.problem.interface.observations)(states)
 
     def masks(self, states: Array) -> Array:
         """As the environment gives them to a policy."""
-        if self.mask is not None:
-            return self.mask(states)
-        given = self.problem.game._given_masks(states) if self.problem.action_map is None else None
-        return self.problem.legal_in(states) if given is None else given
+        return (self.mask or self.problem.interface.masks)(states)
 
     @property
     def has_masks(self) -> bool:
@@ -115,8 +85,8 @@ class View:
 
     def distinct(self, states: Array) -> tuple[Array, Array | slice]:
         """Fewer states that look as these do, and where among them each of these is found."""
-        game = self.problem.game
-        if not isinstance(game, CapturedMDP) or self.wrappers or self.mask is not None:
+        game = self.problem.captured
+        if game is None or self.wrappers or self.mask is not None:
             return states, slice(None)
         _, first, inverse = np.unique(game.looks[states[0]], return_index=True, return_inverse=True)
         return states[:, first], inverse
@@ -138,14 +108,11 @@ class View:
 
     def flattened(self) -> "View":
         """With the observations that our own networks are trained on."""
-        interface = self.problem.game._interface
-        if interface is None or self.observation is not None or self.is_played:
+        if self.problem.captured is None or self.observation is not None or self.is_played:
             return self
-        flat = interface.flattened
+        flat = self.problem.interface.flattened
         return replace(
-            self,
-            observation_space=flat.observation_space,
-            observation=lambda states: flat.observations[self.problem.observe(states)],
+            self, observation_space=flat.observation_space, observation=flat.observations
         )
 
     @cached_property
@@ -159,18 +126,18 @@ class View:
     @property
     def is_upper_bound(self) -> bool:
         """Whether the problem's states hold more than the agent can know."""
-        return is_upper_bound(self.problem) or self.hides
+        return self.problem.is_upper_bound or self.hides
 
     @property
     def note(self) -> str:
         return self.note_if(self.is_upper_bound)
 
     def note_if(self, is_upper_bound: bool) -> str:
-        return note_on(self.problem, is_upper_bound, self.reward is not None)
+        return Presentation(self.problem).note(is_upper_bound, self.reward is not None)
 
     def is_like(self, other: "View") -> bool:
         """Whether the two have one problem, and show it alike."""
-        return is_same_problem(self.problem, other.problem) and self.shows_as(other)
+        return self.problem.is_same_as(other.problem) and self.shows_as(other)
 
     def shows_as(self, other: "View") -> bool:
         """Whether two views with the same rows give the same observations and masks."""
@@ -202,8 +169,8 @@ class View:
         """
         if self.action is None:
             return None
-        problem, space = self.problem, self.action_space
-        assert isinstance(problem, BoxProblem) and isinstance(space, spaces.Box)
+        problem, space = self.problem.box, self.action_space
+        assert problem and isinstance(space, spaces.Box)
         act, wanted = partial(self.action, problem.states), problem.optimum.actions
         ends = np.clip([space.low[0], space.high[0]], -1e6, 1e6)
         below, above = (np.full(wanted.shape, end, np.float32) for end in ends)

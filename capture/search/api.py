@@ -53,7 +53,7 @@ def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
     bare, space = stack.bare, driver.observation_space
     game = replace(
         assemble(found, space, driver.action_space, driver.masks_bind),
-        discount=bare._problem.discount if isinstance(bare, GameEnv) else 1.0,
+        discount=bare._problem.objective.discount if isinstance(bare, GameEnv) else 1.0,
         grid=grid_of(bare, space),
         note=note,
         info_keys=frozenset(driver.info_keys),

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...core.arrays import Array
-from ...core.spaces import Interface, Space, all_actions, allowed_actions, pack, parts
+from ...core.spaces import Numbering, Space, all_actions, allowed_actions, pack, parts
 from ...envs.single import GameEnv
 from ...exact.tables.beliefs import Beliefs, with_beliefs
 from ...games.captured import MAX_NUMBERS, CapturedMDP
@@ -84,7 +84,7 @@ def grid_of(bare: Any, space: spaces.Space[Any]) -> tuple[int, int] | None:
     return None
 
 
-def _interface(space: Space, action_space: Space, looks: list[Look]) -> tuple[Interface, Array]:
+def _interface(space: Space, action_space: Space, looks: list[Look]) -> tuple[Numbering, Array]:
     """With the number of each look's observation."""
     kinds = [part for _, part in parts(space)]
     values = {
@@ -95,7 +95,7 @@ def _interface(space: Space, action_space: Space, looks: list[Look]) -> tuple[In
     numbers = {seen: i for i, seen in enumerate(order)}
     observations = pack(space, list(zip(*(values[seen] for seen in order), strict=True)))
     shown = np.array([numbers.get(look.observation, 0) for look in looks])
-    return Interface(*copy.deepcopy((space, action_space)), observations), shown
+    return Numbering(*copy.deepcopy((space, action_space)), observations), shown
 
 
 def _action_names(space: Space) -> tuple[str, ...]:
@@ -151,7 +151,7 @@ def assemble(found: Found, seen_in: Space, acts_in: Space, masks_bind: bool) -> 
         ends=successor[kept] >= rows,
         start=np.bincount(successor[starts], mdp.prob[starts], len(looks)),
         forfeit=min(float(mdp.reward.min()), 0.0) * longest - 1,
-        interface=interface,
+        numbering=interface,
         shown=shown[source],
         masks=masks,
         masks_bind=masks_bind or masks is None,

@@ -154,7 +154,9 @@ class Driver(Sandbox):
         """Whether these masks are Taxi's own, or those of a fast copy of it."""
         bare = self.stack.bare
         if self._masks is not None:
-            return library_owner(self._masks) == "GameEnv" and not bare._problem.game._masks_bind
+            return (
+                library_owner(self._masks) == "GameEnv" and not bare._problem.interface.masks_bind
+            )
         return self._is_taxi and np.array_equal(mask, bare.action_mask(bare.s))
 
     def _mask(self, observation: Any, info: Any) -> bytes | None:

@@ -17,8 +17,7 @@ from ...core.spaces import action_sizes, one_by_one, pack, split
 from ...envs.single import GameEnv
 from ...exact.actions import BoxActions
 from ...exact.problem import Problem
-from ...exact.tabular_problem import TabularProblem
-from ...policies.view import refusal, shown
+from ...policies.view import refusal
 from ..chance.branches import Chance
 from ..state.field_roles import FieldRole
 from ..unwrapped import KnownTable, Tabled, Unwrapped, games_own
@@ -100,7 +99,7 @@ class _Wrappers(PureCalls):
     def see(self, states: Array) -> Array:
         space, inner = self.stack.env.observation_space, self._own.observation_space
         changes = [wrapper.observation for wrapper in reversed(self.stack.having(Role.OBSERVATION))]
-        packed = shown(self.problem, states)
+        packed = self.problem.interface.observations(states)
 
         def call(i: int) -> list[Array]:
             seen = one_by_one(inner, packed[i : i + 1])[0]
@@ -214,14 +213,14 @@ def through_wrappers(stack: Stack, table: KnownTable) -> tuple[Unwrapped, set[Fi
         each.peers = [other for other in asked if other is not each]
 
     def by_state(function: Callable[[Array], Array], with_finals: bool) -> Any:
-        if problem.finite:
+        if problem.grid is None:
             return Tabled(problem, function, with_finals)
         return partial(_refusing, names, function)
 
     see = by_state(shows.see, True) if shows else None
     mask, act = by_state(masks.mask, False) if masks else None, None
     if acts:
-        if isinstance(space, spaces.Discrete) and space.start == 0 and problem.finite:
+        if isinstance(space, spaces.Discrete) and space.start == 0 and problem.grid is None:
             offered = np.tile(np.arange(space.n), (len(problem.index), 1))
             act = partial(_looked_up, Tabled(problem, lambda s: acts.act(s, offered), False))
         elif isinstance(problem.action_space, BoxActions) and space.shape == (1,):
@@ -230,7 +229,7 @@ def through_wrappers(stack: Stack, table: KnownTable) -> tuple[Unwrapped, set[Fi
             raise Impure(f"turns this game's actions into {space}")
     if pays:
         problem = paying(problem, pays.pay)
-    if isinstance(problem, TabularProblem) and isinstance(space, spaces.Discrete):
+    if problem.tabular and isinstance(space, spaces.Discrete):
         _Wrappers(stack, table.problem, table.hidden).confirm(calls_in_play(stack, STATE))
     unused = {field for each in asked for field in each.unused()}
     unused -= {field for each in asked for field in each.read()}

@@ -7,7 +7,6 @@ import numpy as np
 from ...core.arrays import Array
 from ...exact.derived import with_step_rewards
 from ...exact.problem import Problem
-from ...exact.tabular_problem import TabularProblem
 from ...games.captured import CapturedMDP
 from .caches import Impure
 
@@ -20,7 +19,7 @@ def paying(problem: Problem, change: Callable[[Array], Array]) -> Problem:
     Raises:
         Impure: if that cannot be had from its table, so that the wrappers must be captured.
     """
-    if not isinstance(problem, TabularProblem):
+    if problem.tabular is None:
         if (change(WON_OR_LOST) != WON_OR_LOST).any():
             raise Impure("changes the rewards of a game that is not finite")
         return problem
@@ -34,7 +33,7 @@ def paying(problem: Problem, change: Callable[[Array], Array]) -> Problem:
             raise Impure("makes rewards alike that may tell the agent about hidden state")
         return paid
 
-    changed = with_step_rewards(problem, checked)
+    changed = with_step_rewards(problem.tabular, checked)
     if changed is None:
         raise Impure("changes rewards that this game adds up over several moves")
     return changed

@@ -13,8 +13,7 @@ from ...core.arrays import Array
 from ...core.checks import InputError
 from ...core.randomness import replaced
 from ...core.spaces import Space, all_actions, columns, pack, parts, split, unpack
-from ...exact.tabular_problem import TabularProblem
-from ...policies.view import refusal, scaling_of, shown
+from ...policies.view import refusal, scaling_of
 from ..chance.branches import Chance
 from ..unwrapped import Tabled, Unwrapped, games_own
 from .caches import Impure
@@ -161,14 +160,14 @@ def _by_library(function: Any, given: Space, made: Space, rows: Array) -> Array:
 
 
 def _showing(found: Unwrapped, change: Callable[[Array], Array], wrapper: Any) -> Unwrapped:
-    problem, inner = found.problem, found.observation or partial(shown, found.problem)
+    problem, inner = found.problem, found.observation or found.problem.interface.observations
 
     def see(states: Array) -> Array:
         return change(inner(states))
 
     names = type(wrapper).__name__, *found.wrappers
     return replace(
-        found, observation=Tabled(problem, see) if problem.finite else see, wrappers=names
+        found, observation=Tabled(problem, see) if problem.grid is None else see, wrappers=names
     )
 
 
@@ -201,7 +200,7 @@ def under_rewards(found: Unwrapped, wrapper: Any) -> Unwrapped:
     try:
         return replace(found, problem=paying(found.problem, change))
     except Impure as impure:
-        is_finite = isinstance(found.problem, TabularProblem)
+        is_finite = found.problem.tabular is not None
         fix = "Wrap each single environment instead." if is_finite else "Remove it."
         raise refusal(type(wrapper).__name__, str(impure), fix) from None
 

@@ -10,6 +10,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, probability, whole
 from ...exact.actions import DiscreteActions
+from ...exact.presentation import Presentation
 from ...exact.problem import Problem
 from . import kernels
 
@@ -91,7 +92,7 @@ class Simulator:
         elif not where.all():
             self.require_started()
         if options and "state" in options:
-            self._place(where, self.problem.read_state(options["state"]))
+            self._place(where, Presentation(self.problem).read_state(options["state"]))
         else:
             self._start(where)
         self.started = True

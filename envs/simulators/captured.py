@@ -17,7 +17,7 @@ class CapturedSimulator(TableSimulator):
     def __init__(self, problem: Any, count: int, random_starts: float = 0.0) -> None:
         super().__init__(problem, count, random_starts)
         self._game: CapturedMDP = problem.game
-        self.interface, self.truncates = self._game.interface, bool(self._game.truncated.any())
+        self.interface, self.truncates = self._game.numbering, bool(self._game.truncated.any())
 
     @cached_property
     def _columns(self) -> list[Array]:

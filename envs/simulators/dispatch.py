@@ -3,7 +3,6 @@
 from ...exact.builtin.continuous_race import ContinuousRaceProblem
 from ...exact.builtin.time_trial import PaceGridProblem, PaceProblem
 from ...exact.problem import Problem
-from ...exact.tabular_problem import TabularProblem
 from .base import Simulator
 from .captured import CapturedSimulator
 from .continuous import DensitySimulator, PaceSimulator
@@ -15,16 +14,16 @@ def simulator_for(problem: Problem, count: int, random_starts: float = 0.0) -> S
     if isinstance(problem, PaceProblem):
         return PaceSimulator(problem, count, random_starts)
     if isinstance(problem.root, PaceGridProblem) and problem.action_map is None:
-        assert isinstance(problem, TabularProblem)
-        return PaceGridSimulator(problem, count, random_starts)
+        assert problem.tabular
+        return PaceGridSimulator(problem.tabular, count, random_starts)
     if isinstance(problem, ContinuousRaceProblem):
         return DensitySimulator(problem, count, random_starts)
-    assert isinstance(problem, TabularProblem)
-    return TableSimulator(problem, count, random_starts)
+    assert problem.tabular
+    return TableSimulator(problem.tabular, count, random_starts)
 
 
 def simulator_for_env(problem: Problem, count: int, random_starts: float = 0.0) -> Simulator:
     """One that speaks in the environment's spaces, where the problem only numbers them."""
-    if problem.game._interface is not None:
+    if problem.captured:
         return CapturedSimulator(problem, count, random_starts)
     return simulator_for(problem, count, random_starts)

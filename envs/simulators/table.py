@@ -9,8 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array, Lookup
 from ...core.limits import endless_play
-from ...exact.problem import Problem
-from ...exact.tabular_problem import TabularProblem
+from ...exact.problem import Problem, TabularProblem
 from . import kernels
 from .base import Simulator, State
 
@@ -30,8 +29,7 @@ class _Tables:
         self.observations = np.concatenate(
             [problem.index.observations, last], dtype=problem.index.observations.dtype
         )
-        given = None if problem.game._interface else problem.game._given_masks(problem.states)
-        masks = problem.index.legal if given is None or problem.action_map is not None else given
+        masks = problem.index.legal if problem.captured else problem.interface.masks(problem.states)
         self.masks = np.concatenate([masks, np.ones((len(last), problem.action_space.n), bool)])
 
     def __deepcopy__(self, _: Any) -> "_Tables":

@@ -13,7 +13,6 @@ from ...capture.wrappers.masks import masks_given
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError
 from ...core.spaces import action_numbers, read_batch
-from ...exact.tabular_problem import TabularProblem
 from ...policies.view import View
 from .costs import Places
 
@@ -34,8 +33,12 @@ class Filter:
     """Bayes' rule on a table without chance nodes: b′(s′) ∝ Σ_s b(s) · P(s′, o, r | s, a)."""
 
     def __init__(self, view: View) -> None:
-        assert isinstance(view.problem, TabularProblem)
-        self.view, self._table, self._count = view, view.problem.table, len(view.problem.index)
+        assert view.problem.tabular
+        self.view, self._table, self._count = (
+            view,
+            view.problem.tabular.table,
+            len(view.problem.index),
+        )
         seen = view.observe(view.problem.states)
         self._lookup = Lookup(seen)
         self._shown = self._lookup.find(seen).tolist()

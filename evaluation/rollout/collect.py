@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...capture.borrowing import own_simulators
-from ...capture.resolve import made_env, view_of
+from ...capture.door import made_env, view_of
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, probability, whole
 from ...core.limits import reserve
-from ...core.spaces import all_actions, one_by_one
+from ...core.spaces import Numbering, all_actions, one_by_one
 from ...envs.foreign import Foreign
 from ...envs.registry import as_game, is_game
 from ...envs.simulators.base import watched_by
-from ...exact.box_problem import ContinuousPolicy
 from ...exact.problem import Problem
+from ...exact.quadrature import ContinuousPolicy
 from ...policies.answers import read_output
 from ..forfeits import check_no_error
 from ..solution import named_if_optimal
@@ -31,7 +31,7 @@ def _columns(step: Step, arena: Simulated, player: ByState) -> dict[str, Array]:
     problem, move, live = arena.problem, step.move, np.flatnonzero(step.live)
     actions = move.given[live]
     columns = {"episode": step.first + live, "step": np.full(len(live), step.step)}
-    if problem.finite:
+    if problem.grid is None:
         rows = step.places.at[live]
         columns["row"] = np.where(rows < len(problem.index), rows, -1)
     columns |= {"observation": arena.observations(step.places)[live], "action": actions}
@@ -53,8 +53,8 @@ def _columns(step: Step, arena: Simulated, player: ByState) -> dict[str, Array]:
 
 def _check_size(player: ByState, arena: Simulated, episodes: int) -> None:
     problem, length = player.problem, player.values.length
-    if problem.discount < 1 and problem.horizon is None:
-        length = min(length, 1 + np.log(FAINT) / np.log(max(problem.discount, FAINT)))
+    if problem.objective.discount < 1 and problem.objective.horizon is None:
+        length = min(length, 1 + np.log(FAINT) / np.log(max(problem.objective.discount, FAINT)))
     if np.isinf(length):
         raise InputError("This policy may never finish an episode. Add a time limit or a discount.")
     row = 4 * arena.view.observe(problem.states[:, :1]).nbytes + 600
@@ -67,13 +67,17 @@ def _takes_random_starts(env: Any) -> bool:
     return not game.takes("random_starts") if isinstance(game, Foreign) else is_game(game)
 
 
+def _numbering(problem: Problem) -> Numbering | None:
+    return problem.captured.numbering if problem.captured else None
+
+
 def _random_starts_of(env: Any, problem: Problem) -> float:
     """The share of episodes that the environment itself starts in a random state."""
     simulators = [] if isinstance(env, Problem) else own_simulators(env)
     shares = {each.random_starts for each in simulators} or {0.0}
     if len(shares) > 1:
         raise InputError("The environments in this vector differ in random_starts. Pass one.")
-    if shares != {0.0} and problem.game._interface is not simulators[0].problem.game._interface:
+    if shares != {0.0} and _numbering(problem) is not _numbering(simulators[0].problem):
         raise InputError(
             "This environment has random_starts, under wrappers that are captured with it from its "
             "real start. Make it without random_starts, or remove those wrappers."
@@ -112,7 +116,7 @@ def collect(
     policy, greedy = named_if_optimal(policy, view), flag("deterministic", deterministic)
     player = ByState(checked_policy(env, view, policy, greedy, read_output(output)), rng)
     check_no_error(view.problem, player.values)
-    if random_starts and view.problem.finite:
+    if random_starts and view.problem.grid is None:
         player.policy(view.problem.states)  # which refuses a table that leaves some out
     arena = Simulated(view, min(episodes, WIDEST), int(rng.integers(2**63)), random_starts)
     _check_size(player, arena, episodes)

@@ -10,9 +10,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError
 from ...core.limits import TIE
-from ...exact.box_problem import BoxProblem
 from ...exact.problem import Problem
-from ...exact.tabular_problem import TabularProblem
 from ...policies.view import View
 
 
@@ -26,7 +24,7 @@ class Places(NamedTuple):
 
 def check_episodes_end(problem: Problem) -> None:
     """Refuse to add up regret by episode where no episode is ever over."""
-    if isinstance(problem, TabularProblem) and not (problem.horizon or len(problem.table.finals)):
+    if problem.tabular and not (problem.objective.horizon or len(problem.tabular.table.finals)):
         raise InputError(
             "This task never ends, so it has no episodes whose regrets could be added up. Give it "
             "a time limit, as gymnasium.wrappers.TimeLimit or max_episode_steps does."
@@ -42,8 +40,8 @@ class Costs:
         size = np.where(best.legal, gaps, np.abs(gaps))
         self.gaps = np.where(size > TIE * np.maximum(1, np.abs(best.values))[:, None], gaps, 0)
         self.table: Array | None = None  # (stages, rows + 1, actions); the last row is for none
-        if isinstance(self.problem, TabularProblem):
-            by_stage = self.gaps.reshape(self.problem.stages, self.count, -1)
+        if self.problem.tabular:
+            by_stage = self.gaps.reshape(self.problem.objective.stages, self.count, -1)
             self.table = np.pad(by_stage, ((0, 0), (0, 1), (0, 0)))
 
     @property
@@ -51,7 +49,7 @@ class Costs:
         """Of one mistake that leaves a finite value."""
         possible = np.isfinite(self.gaps)
         if self.problem.raises is not None:
-            possible &= ~np.tile(self.problem.raises, (self.problem.stages, 1))
+            possible &= ~np.tile(self.problem.raises, (self.problem.objective.stages, 1))
         return float(self.gaps.max(where=possible, initial=0))
 
     def of(self, places: Places, steps: Array, actions: Array) -> Array:
@@ -64,9 +62,9 @@ class Costs:
             cells = np.ravel_multi_index((steps, at, actions), self.table.shape, mode="clip")
             return self.table.take(cells)
         problem = self.problem
-        if isinstance(problem, BoxProblem):
+        if problem.box:
             rows = at.clip(max=self.count - 1)
-            gaps = problem.optimum.values[rows] - problem.q(actions.ravel(), rows)
+            gaps = problem.optimum.values[rows] - problem.box.q(actions.ravel(), rows)
             return gaps * (gaps > TIE) * (at < self.count)
         q = problem.advise(problem.game.observe(at))[0]
         return q.max(axis=1) - q[np.arange(len(q)), actions.clip(0, q.shape[1] - 1)]

@@ -41,7 +41,7 @@ def play(
 ) -> Generator[Step, None, None]:
     """`width` count in each wave. While a step is yielded, the arena is where that left it."""
     problem = arena.problem
-    longest = problem.horizon or max(LONGEST, 10 * len(problem.index))
+    longest = problem.objective.horizon or max(LONGEST, 10 * len(problem.index))
     for first in range(0, episodes, width):
         live, weight = np.arange(arena.count) < min(width, episodes - first), 1.0
         arena.reset()
@@ -50,14 +50,16 @@ def play(
             places = arena.places()
             move = player.move(arena, places, live, step)
             rewards, terminated, truncated = arena.step(places, move.given, move.own)
-            is_cut = weight * problem.discount < FAINT and problem.horizon is None
-            if is_cut or step + 1 == problem.horizon:
+            is_cut = (
+                weight * problem.objective.discount < FAINT and problem.objective.horizon is None
+            )
+            if is_cut or step + 1 == problem.objective.horizon:
                 truncated = np.ones(arena.count, dtype=bool)
             yield Step(
                 first, step, weight, live, places, move, rewards, terminated, truncated, is_cut
             )
             done = terminated | truncated
-            live, weight = live & ~done, weight * problem.discount
+            live, weight = live & ~done, weight * problem.objective.discount
             if not live.any():
                 break
             arena.carry_on(done)

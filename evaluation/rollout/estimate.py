@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...capture.borrowing import Loan, has_workers, own_simulators
+from ...capture.door import made_env
 from ...capture.played import Played, played_view
-from ...capture.resolve import made_env
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, whole
 from ...core.randomness import seeded_globally
 from ...envs.simulators.base import watched_by
 from ...exact.actions import DiscreteActions
 from ...exact.derived import with_limits
-from ...exact.notes import note_on
 from ...exact.policy_values import PolicyValues
+from ...exact.presentation import Presentation
 from ...exact.problem import Problem
-from ...exact.tabular_problem import TabularProblem
 from ...policies.adapt import as_policy, has_predict, knows_the_state
 from ...policies.answers import Output, read_output
 from ...policies.base import GreedyModel, PolicyAdapter
@@ -74,12 +73,14 @@ class Tally:
         self.regrets[step.first + live] += step.weight * costs
         self.lengths[step.first + live] += 1
         if step.is_cut and not step.terminated[live].all():
-            self.was_cut = step.weight * problem.discount
+            self.was_cut = step.weight * problem.objective.discount
         at = step.places.at
-        rows = (rows_of(step.places, count) if problem.finite else problem.nearest_rows(at))[live]
+        rows = (problem.grid.nearest_rows(at) if problem.grid else rows_of(step.places, count))[
+            live
+        ]
         deciding = rows < self.costs.count
         rows, actions = rows[deciding], step.move.own[live][deciding]
-        staged = rows + min(step.step, problem.stages - 1) * self.costs.count
+        staged = rows + min(step.step, problem.objective.stages - 1) * self.costs.count
         if self._is_discrete:
             self._was_masked[step.first + live[deciding]] |= ~problem.index.legal[rows, actions]
             np.add.at(self._sums, (staged, actions), step.weight)
@@ -115,9 +116,9 @@ class Tally:
     def step_extremes(self) -> Extremes:
         """Of an episode with one reward, or one mistake."""
         problem, costliest = self.problem, self.costs.greatest
-        if not isinstance(problem, TabularProblem):  # it is won or lost
+        if problem.tabular is None:  # it is won or lost
             return Extremes(0.0, 1.0, costliest)
-        table, optimal = problem.table, problem.optimum.value
+        table, optimal = problem.tabular.table, problem.optimum.value
         paid = table.reward[table.graph.per_edge(table.weights(1.0 * table.legal) > 0)]
         # Where play goes on for good, one reward is only a small part of a return.
         ends = (optimal, optimal) if self.was_cut else (float(paid.min()), float(paid.max()))
@@ -129,7 +130,7 @@ class Tally:
         Where play can lose without limit, only the policy's `own` values by row give a bound.
         """
         problem, best = self.problem, self.problem.optimum
-        worst = problem.worst_values if isinstance(problem, TabularProblem) else np.zeros(1)
+        worst = problem.tabular.worst_values if problem.tabular else np.zeros(1)
         worst = own if worst is None else worst
         greatest = max(step.greatest_return, float(best.values[np.isfinite(best.values)].max()))
         if worst is None:
@@ -144,7 +145,9 @@ class Tally:
         best = self.problem.optimum
         if not self.was_cut:
             return best.error
-        rest = np.abs(best.values).max() + self.costs.greatest / (1 - self.problem.discount)
+        rest = np.abs(best.values).max() + self.costs.greatest / (
+            1 - self.problem.objective.discount
+        )
         return float(best.error + self.was_cut * rest)
 
 
@@ -195,7 +198,7 @@ class Estimate:
         self.value, self.low, self.high = found.value, found.low - slack, found.high + slack
         self.is_upper_bound = played.may_hide or has_open_bracket(view)
         notes = [
-            note_on(view.problem, self.is_upper_bound, pays),
+            Presentation(view.problem).note(self.is_upper_bound, pays),
             UNBOUNDED * np.isinf(episode.least_return).item(),
         ]
         notes += [READS_MORE * may_know_more, policy.note]

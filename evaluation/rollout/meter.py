@@ -56,12 +56,14 @@ class RegretMeter:
         places = Places(self._locate(simulator))
         rewards, done = simulator._step(actions, restart)
         costs = self._costs.of(places, episodes.steps, np.where(acting, actions, 0))
-        if problem.discount < 1:
-            costs = costs * problem.discount**episodes.steps
+        if problem.objective.discount < 1:
+            costs = costs * problem.objective.discount**episodes.steps
         episodes.regrets += np.where(acting, costs, 0)
         episodes.steps += acting
         self.steps += simulator.count
-        is_cut = problem.horizon is not None and episodes.steps >= problem.horizon
+        is_cut = (
+            problem.objective.horizon is not None and episodes.steps >= problem.objective.horizon
+        )
         self._book(episodes, done | restart | is_cut)
         episodes.live |= restart
         return rewards, done

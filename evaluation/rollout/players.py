@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array, as_probabilities
 from ...exact.actions import DiscreteActions
-from ...exact.box_problem import BoxProblem, ContinuousPolicy
+from ...exact.quadrature import ContinuousPolicy
 from ...policies.base import Answer, PolicyAdapter
 from ...policies.calling import Question
 from ...policies.functions import FunctionAdapter, PredictAdapter
@@ -50,19 +50,21 @@ class ByState(Player):
     def __init__(self, policy: PolicyAdapter, rng: np.random.Generator) -> None:
         super().__init__(policy, rng)
         self.values = policy.evaluate()
-        is_box = isinstance(self.problem, BoxProblem)
+        is_box = self.problem.box is not None
         self.choices = policy(self.problem.states) if is_box else self.values.choices
 
     def move(self, arena: RolloutEnv, places: Places, live: Array, step: int) -> Move:
         problem, choices, count = self.problem, self.choices, arena.count
         rows = len(problem.index)
-        if not problem.finite:
+        if problem.grid:
             chosen = self.policy(places.at)
         elif isinstance(choices, ContinuousPolicy):
             every = choices.action(np.tile(self.rng.standard_normal(count), (rows, 1)))
             chosen = every[places.at.clip(max=rows - 1), np.arange(count), None]
         else:
-            chosen = choices[min(step, problem.stages - 1) * rows + places.at.clip(max=rows - 1)]
+            chosen = choices[
+                min(step, problem.objective.stages - 1) * rows + places.at.clip(max=rows - 1)
+            ]
         actions = draw(chosen, count, self.is_discrete, self.rng)
         if not isinstance(problem.action_space, DiscreteActions):
             return Move(actions, actions)

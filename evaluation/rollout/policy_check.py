@@ -164,7 +164,10 @@ class _Rehearsal:
         if arena.count > 1 or not self._is_discrete:
             steps = min(steps, VECTOR_STEPS)
         most = max(MAX_ROWS // arena.count, OPENING)
-        steps, longest = min(steps, most), min(problem.horizon or LONGEST, 10 * LONGEST, most)
+        steps, longest = (
+            min(steps, most),
+            min(problem.objective.horizon or LONGEST, 10 * LONGEST, most),
+        )
         while (taken < steps or first < 2) and first < most_episodes:
             self._do(arena.reset, "reset()")
             live, memory = np.ones(arena.count, dtype=bool), None

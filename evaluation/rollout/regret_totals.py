@@ -13,7 +13,6 @@ from ...core.arrays import Array
 from ...core.checks import InputError
 from ...core.jit import kernel
 from ...core.spaces import action_numbers
-from ...exact.compare import is_same_problem
 from ..controllers import has_open_bracket
 from .changes import ChangeAlarm
 from .costs import Costs, Places, check_episodes_end
@@ -93,7 +92,9 @@ class RegretTotals:
         check_episodes_end(view.problem)
         self.view, self.tracker, self._costs = view, Tracker(played), Costs(view)
         self.is_upper_bound = played.may_hide or has_open_bracket(view)
-        self._options = np.array([view.problem.discount, not restarts_at_once(self._env)], float)
+        self._options = np.array(
+            [view.problem.objective.discount, not restarts_at_once(self._env)], float
+        )
         self._is_numbered = isinstance(space, spaces.Discrete) and space.start == 0
 
     def _look_again(self, is_between_episodes: bool = False) -> None:
@@ -102,7 +103,7 @@ class RegretTotals:
             played = played_view(self._env, self._discount)
         if is_between_episodes and not played.view.is_like(self.view):
             self._measure_against(played)
-        elif not (is_between_episodes or is_same_problem(played.view.problem, self.view.problem)):
+        elif not (is_between_episodes or played.view.problem.is_same_as(self.view.problem)):
             raise InputError(
                 "The environment has changed in the middle of an episode, so that episode has no "
                 "one optimum to be measured against. Make changes just before a reset() of the "
@@ -179,7 +180,7 @@ class RegretTotals:
             actions = self._read(actions, places)
         if gaps is None or places.episode is not None:  # a table with a row for each environment
             costs = self._costs.of(places, self._books[2].astype(np.int64), actions)
-            gaps = np.tile(np.append(costs, 0)[:, None], (self.view.problem.stages, 1, 1))
+            gaps = np.tile(np.append(costs, 0)[:, None], (self.view.problem.objective.stages, 1, 1))
             rows = actions = np.arange(len(costs))
         self._logged = _book(
             gaps, rows, actions, terminated, truncated,

@@ -42,7 +42,7 @@ class RolloutEnv:
 
     def states(self, places: Places) -> Array:
         """Some decision state stands in where none is left."""
-        if not self.problem.finite:
+        if self.problem.grid:
             return places.at
         return self.problem.states.take(rows_of(places, self.count), axis=1, mode="clip")
 
@@ -51,7 +51,7 @@ class RolloutEnv:
         return self.view.masks(self.problem.states)
 
     def masks(self, places: Places) -> Array:
-        if not self.problem.finite:
+        if self.problem.grid:
             return self.view.masks(places.at)
         return self._masks.take(rows_of(places, self.count), axis=0, mode="clip")
 
@@ -93,7 +93,7 @@ class Simulated(RolloutEnv):
         return self.view.observe(np.concatenate([problem.states, problem.final_states], axis=1))
 
     def observations(self, places: Places) -> Array:
-        if not self.problem.finite:
+        if self.problem.grid:
             return self.view.observe(places.at)
         return self._observations.take(places.at, axis=0)
 
@@ -210,7 +210,7 @@ class Real(RolloutEnv):
             return np.ones((self.count, 1), dtype=bool)
         width, given = sum(action_sizes(self.view.action_space)), self._given_masks()
         known = np.ones((self.count, width), bool)
-        if self._tracker is not None and self.problem.finite:
+        if self._tracker is not None and self.problem.grid is None:
             known = super().masks(places)
         fitting = (own if own is not None and len(own) == width else None for own in given)
         rows = [known[i] if own is None else own for i, own in enumerate(fitting)]

@@ -13,8 +13,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from ...capture.discounts import check_plays_under
 from ...capture.p_tables import holder_of_p
 from ...capture.played import Played
-from ...capture.resolve import view_from
 from ...capture.vectors import unwrap
+from ...capture.views import view_from
 from ...capture.workers import worker_copies
 from ...capture.wrappers.masks import KEY
 from ...capture.wrappers.stack import Role, Stack
@@ -26,7 +26,6 @@ from ...core.spaces import one_by_one, read_batch
 from ...envs.simulators.table import TableSimulator
 from ...envs.single import GameEnv
 from ...exact.problem import Problem
-from ...exact.tabular_problem import TabularProblem
 from ...policies.view import View
 from .belief_filter import Filter, Follower, places_of
 from .costs import Places
@@ -59,7 +58,7 @@ class Locator:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._lookup = problem, None
-        if problem.finite and not isinstance(problem, TabularProblem):
+        if problem.box:
             self._lookup = Lookup(np.concatenate([problem.states, problem.final_states], axis=1).T)
 
     def from_states(self, states: Array) -> Array:
@@ -124,7 +123,7 @@ def _masks_of(vector: Any, i: int) -> Any:
 def _places_in_workers(problem: Problem, locate: Locator, vector: Any) -> Places:
     """Of our own games, in other processes."""
     states = _ask(vector, "get_state")
-    if isinstance(problem, TabularProblem):
+    if problem.tabular:
         for state in states:
             if state.row < 0:
                 raise _unlisted(problem, state.coordinates)
@@ -195,7 +194,7 @@ def _is_its_own(problem: Problem, bare: Any) -> bool:
     """Whether `bare` is ours and the problem is its own, and no capture of it under wrappers."""
     if not isinstance(bare, GameEnv):
         return False
-    return problem.game._interface is None or problem.game is bare._problem.game
+    return problem.captured is None or problem.game is bare._problem.game
 
 
 def check_usual_start(played: Played) -> None:
@@ -262,7 +261,7 @@ class Tracker:
         problem = played.view.problem.root
         rule, followers = Filter(View.of(problem)), []
         for member, core in zip(played.members, played.cores, strict=True):
-            shows = core if problem.game._interface else holder_of_p(Stack(core))
+            shows = core if problem.captured else holder_of_p(Stack(core))
             followers.append(follower := Follower(rule, Stack(shows).action_masks))
             self._taps.append((shows, "reset", follower.after_reset))
             self._taps.append((shows, "step", follower.after_shown))

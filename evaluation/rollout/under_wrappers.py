@@ -122,9 +122,11 @@ class _Scorekeeper:
         self._episodes, self._steps = np.zeros((2, ends[-1]), np.int64)
         self._decisions: list[_Decisions] = []
         self.live = np.zeros(ends[-1], dtype=bool)
-        self._longest: float = problem.horizon or math.inf
-        if problem.horizon is None and problem.discount < 1:
-            self._longest = 1 + math.log(FAINT) // math.log(max(problem.discount, FAINT / 2))
+        self._longest: float = problem.objective.horizon or math.inf
+        if problem.objective.horizon is None and problem.objective.discount < 1:
+            self._longest = 1 + math.log(FAINT) // math.log(
+                max(problem.objective.discount, FAINT / 2)
+            )
 
     def begin(self, first: int, count: int) -> None:
         """Count the next episodes of the first `count` environments, numbered from `first`."""
@@ -171,14 +173,14 @@ class _Scorekeeper:
             yield Step(
                 first=0,
                 step=step,
-                weight=problem.discount**step,
+                weight=problem.objective.discount**step,
                 live=live,
                 places=Places(now.at),
                 move=Move(actions, actions),
                 rewards=now.reward,
                 terminated=now.terminated,
                 truncated=np.full(episodes, is_last),
-                is_cut=is_last and problem.horizon is None,
+                is_cut=is_last and problem.objective.horizon is None,
             )
 
 
@@ -209,7 +211,9 @@ def estimate_under_wrappers(
         env.seed(env_seed)
         for first in range(0, episodes, width):
             keeper.begin(first, min(width, episodes - first))
-            steps = islice(_playing(policy, env, deterministic), view.problem.horizon or LONGEST)
+            steps = islice(
+                _playing(policy, env, deterministic), view.problem.objective.horizon or LONGEST
+            )
             if all(keeper.live.any() for _ in steps):
                 raise InputError("an episode of the game did not end. Give the game a time limit")
     tally = Tally(view, episodes)

@@ -27,7 +27,7 @@ from ..actions import DiscreteActions
 from ..opponents import Opponent, read_opponent
 from ..optimum import Optimum, tied
 from ..policy_values import PolicyValues
-from ..problem import Problem
+from ..problem import GridProblem, Problem
 from ..unlisted import Unlisted
 from .finite_volumes import Moves, backward_row, cell_moves, forward_row
 
@@ -51,11 +51,9 @@ class _Grid(NamedTuple):
     their_q: Array
 
 
-class ContinuousRaceProblem(Problem):
+class ContinuousRaceProblem(GridProblem):
     game: ContinuousDiceRace
-    action_space: DiscreteActions
     opponent: Opponent
-    finite = False
 
     def __init__(self, game: ContinuousDiceRace, opponent: str | Policy | None = None) -> None:
         super().__init__(game, DiscreteActions(game.actions), read_opponent(game, opponent))
@@ -277,7 +275,6 @@ class ContinuousRaceProblem(Problem):
         return GridPolicyValues(self, grids[n], value, error)
 
     def coarse(self) -> "ContinuousRaceProblem":
-        """This problem on one small grid: quick enough to search with, and not exact."""
         rough = self._from(self.game.start)
         rough._solved = 128, rough._backward(128, BEST), np.inf
         return rough

@@ -17,10 +17,9 @@ from ...games.builtin.dice import STANDARD, Die, read_dice
 from ...games.builtin.dice_duel import PICKING, DiceDuel, DuelAgainst, duel_odds
 from ..actions import DiscreteActions
 from ..opponents import Opponent, read_opponent
-from ..problem import Problem
+from ..problem import Problem, TabularProblem
 from ..tables.build import build_table
 from ..tables.table import Table
-from ..tabular_problem import TabularProblem
 
 
 def _odds(mine: tuple[Die, ...], theirs: tuple[Die, ...]) -> Array:

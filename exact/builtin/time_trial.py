@@ -16,10 +16,10 @@ from ...core.checks import probability
 from ...core.limits import reserve
 from ...games.builtin.time_trial import TimeTrial
 from ..actions import BoxActions
-from ..box_problem import ACTION_GRID, BoxProblem
 from ..game_problem import GameProblem
 from ..optimum import Optimum
-from ..problem import Problem
+from ..problem import BoxProblem, Problem
+from ..quadrature import ACTION_GRID
 from ..states import ObservationIndex
 from ..unlisted import Unlisted
 

@@ -9,6 +9,7 @@ import typer
 
 from ...core.checks import InputError, plain_name, unknown
 from ...core.limits import TIE
+from ...games.wording import Wording
 from ..parsing import read_settings
 from ..summaries.text_table import at_most
 from .common import AsJson, GameName, Output, Settings, reporting
@@ -43,20 +44,20 @@ def _question(problem: "Problem", legal: list[int]) -> tuple[str, Callable[[str]
 
     game, space = problem.game, problem.action_space
     if isinstance(space, BoxActions):
-        return f"Your {space.quantity}, as {space.meaning}", lambda text: game._read_action(
+        return f"Your {space.quantity}, as {space.meaning}", lambda text: Wording(game).read_action(
             text, legal
         )
     names = space.names
 
     def read(text: str) -> int:
-        action = game._read_action(text, legal)
+        action = Wording(game).read_action(text, legal)
         if action is None:
             return _discrete_action(text, names, legal)
         if action not in legal:
             raise InputError(f"You cannot pick {names[action]} now.")
         return action
 
-    if game._numbers_actions and not _numbered(names):
+    if Wording(game).numbers_actions and not _numbered(names):
         menu = "  ".join(f"[{a}] {names[a]}" for a in legal[:10])
     else:
         menu = "Choose from: " + " | ".join(names[a] for a in legal[:10])
@@ -89,10 +90,9 @@ class _Terminal:
         print(text, end=end, file=self.stream, flush=True)
 
     def begin(self, task: "Task", problem: "Problem", optimum: float) -> None:
-        from ...exact.notes import is_upper_bound
         from ..summaries.plain_words import earns, opponent_in_words, told_apart
 
-        best = at_most(is_upper_bound(problem)) + told_apart(problem.game, [optimum])[0]
+        best = at_most(problem.is_upper_bound) + told_apart(problem.game, [optimum])[0]
         rival = opponent_in_words(task, problem)
         self.say(
             f"With your best choices {earns(problem.game, best, 'you')}"
@@ -119,16 +119,15 @@ class _Terminal:
                 self.say(str(error))
 
     def hear(self, problem: "Problem", move: "Move", best_value: float) -> None:
-        from ...exact.notes import is_upper_bound
         from ..summaries.plain_words import earns, told_apart
 
-        game, bound = problem.game, at_most(is_upper_bound(problem))
+        game, bound = problem.game, at_most(problem.is_upper_bound)
         if not move.cost > TIE:
             (amount,) = told_apart(game, [best_value])
             self.say(f"Best choice. With {move.choice} {earns(game, bound + amount, 'you')}.")
             return
         best, mine = (bound + x for x in told_apart(game, [best_value, best_value - move.cost]))
-        cost = f"{'' if problem.finite else 'about '}{move.cost:.3g}"
+        cost = f"{'' if problem.grid is None else 'about '}{move.cost:.3g}"
         both = f" With it {earns(game, best, 'you')}, against {mine} for {move.choice}."
         self.say(f"That cost {cost}; {move.best} was best." + both * (best != mine))
 

@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from ...envs.registry import BUILT_IN, GAMES
+from ...games.base import traits_of
 from .. import statistics
 from ..statistics import FEWEST_SEEDS
 from ..store.old_defaults import MEANINGS
@@ -278,7 +279,9 @@ def misranking_table(contest: Contest) -> TextTable:
     """How often sampled episodes would have picked the worse of two agents' runs."""
     game, rows = contest.run.game, []
     known = [group for group in contest.ranked if not group.is_estimated]
-    has_wins = game in BUILT_IN and GAMES[game].game._wins_or_loses  # as the formula needs
+    has_wins = (
+        game in BUILT_IN and traits_of(GAMES[game].game).wins_or_loses
+    )  # as the formula needs
     for one, other in combinations(known[:MAX_COMPARED] if has_wins else [], 2):
         pairs = [
             (max(a, b), min(a, b)) for a in one.each("value")[:5] for b in other.each("value")[:5]

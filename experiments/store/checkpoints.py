@@ -12,7 +12,7 @@ import numpy as np
 
 from ...agents.catalog import DEEP, check_settings
 from ...agents.network_settings import LASTING
-from ...capture.resolve import named_problem, view_of
+from ...capture.door import named_problem, view_of
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError, number
 from ...core.spaces import all_actions, read_batch
@@ -23,7 +23,7 @@ from ...exact.states import first_alike
 from ...policies.base import PolicyAdapter
 from ...policies.pickles import NeedsCode
 from ...policies.tabular import TabularModel
-from ...policies.view import View, describe_space, shown
+from ...policies.view import View, describe_space
 from ...policies.weights import weights_of
 from .files import to_npz
 from .run import Run, read_run
@@ -71,8 +71,8 @@ def table_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, bytes
     else:
         return {}
     problem = policy.view.problem
-    observations = shown(problem, problem.states)
-    if problem.game._interface is not None or problem.stages > 1:
+    observations = problem.interface.observations(problem.states)
+    if not problem.interface.shows_state or problem.objective.stages > 1:
         kept = _one_for_each(observations, arrays["actions"])
         if kept is None:
             return {}
@@ -121,7 +121,7 @@ def _looked_up(view: View, lookup: Lookup, choices: Array, observations: Any) ->
 def _restore_table(path: Path, run: Run, problem: Problem) -> Any:
     with _loading(path), np.load(path, allow_pickle=False) as stored:
         lookup, actions, q = Lookup(stored["observations"]), stored["actions"], stored.get("q")
-    rows = lookup.find(shown(problem, problem.states))
+    rows = lookup.find(problem.interface.observations(problem.states))
     if (rows < 0).any():
         where = problem.index.describe(int(rows.argmin()))
         raise InputError(

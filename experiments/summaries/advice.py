@@ -12,9 +12,10 @@ from ...core.checks import InputError
 from ...core.limits import TIE
 from ...envs.registry import find_game
 from ...exact.actions import BoxActions
-from ...exact.notes import is_upper_bound
+from ...exact.presentation import Presentation
 from ...exact.problem import Problem
 from ...games.base import VectorGame
+from ...games.wording import Wording
 from ..parsing import read_value
 from ..task import Task, make_task
 from .plain_words import about_ties, difference, earns, listed, opponent_in_words, told_apart
@@ -49,13 +50,13 @@ class Advice:
 
 def _start(problem: Problem) -> tuple[tuple[Any, ...], bool]:
     """Where my first decision is most likely to be, and whether it can be elsewhere."""
-    game = problem.game
-    if game._start_state is None:
+    words = Presentation(problem)
+    if words.start_state is None:
         probs = problem.start_probs[: len(problem.index)]
         return tuple(problem.states[:, probs.argmax()].tolist()), bool(probs.max() <= 1 - 1e-9)
-    if game._moves_first is False:
+    if words.moves_first is False:
         raise InputError("With first=false it is not my move at the start. Give --state.")
-    return game._start_state, False
+    return words.start_state, False
 
 
 def _read(problem: Problem, text: str) -> tuple[Any, ...]:
@@ -67,22 +68,22 @@ def _read(problem: Problem, text: str) -> tuple[Any, ...]:
             raise
         value = text
     if not any(isinstance(each, str) for each in (value if isinstance(value, list) else [value])):
-        return problem.read_state(value)
+        return Presentation(problem).read_state(value)
     with suppress(ValueError, TypeError, LookupError):  # a user's `read_state` may raise any
         return problem.game.read_state(value)
-    return problem.read_state(text)
+    return Presentation(problem).read_state(text)
 
 
 def _recommendation(problem: Problem, state: tuple[Any, ...], choices: list[Choice]) -> str:
-    game, best, bound = problem.game, choices[0], at_most(is_upper_bound(problem))
-    close = TIE * max(1, abs(best.value)) if problem.finite else GRID_ERROR
+    game, best, bound = problem.game, choices[0], at_most(problem.is_upper_bound)
+    close = TIE * max(1, abs(best.value)) if problem.grid is None else GRID_ERROR
     tied = [c for c in choices if c.value == best.value or c.cost <= close < np.inf]
-    rest, remark = choices[len(tied) :], game._remark(best.action, state)
-    order = game._order(best.action)
+    rest, remark = choices[len(tied) :], Wording(game).remark(best.action, state)
+    order = Wording(game).command(best.action)
     if not rest and len(tied) > 1:
-        order = "any choice will do" if problem.finite else "it is too close to call"
+        order = "any choice will do" if problem.grid is None else "it is too close to call"
     elif isinstance(problem.action_space, BoxActions):  # its neighbours are nearly as good
-        tied, rest = [best], [c for c in rest if game._remark(c.action, state)]
+        tied, rest = [best], [c for c in rest if Wording(game).remark(c.action, state)]
     elif len(tied) > 1:
         order = order.replace(best.name, listed([str(c.name) for c in tied]), 1)
     elif not rest:
@@ -93,7 +94,7 @@ def _recommendation(problem: Problem, state: tuple[Any, ...], choices: list[Choi
     if not rest:
         are_equal = all(abs(c.value - best.value) <= 16 * math.ulp(best.value) for c in tied[1:])
         return text + ("." if are_equal or math.isinf(best.value) else f", to within {close:.0g}.")
-    rival = game._remark(rest[0].action, state) or rest[0].name
+    rival = Wording(game).remark(rest[0].action, state) or rest[0].name
     if amounts[0] == amounts[1]:
         return f"{text}, only {difference(game, rest[0].cost)} more than {rival}."
     return f"{text}, against {amounts[1]} for {rival}."
@@ -103,8 +104,8 @@ def _assumptions(task: Task, problem: Problem, state: tuple[Any, ...], where: st
     opponent = opponent_in_words(task, problem)
     against = f", against {opponent}" * bool(opponent)
     sentences = [f"That is at {where}{against}, with your best choices from then on."]
-    sentences.append(problem.game._aside(state))
-    if is_upper_bound(problem):
+    sentences.append(Wording(problem.game).aside(state))
+    if problem.is_upper_bound:
         sentences.append("State is hidden: these are the values of a player who sees it.")
     sentences.append(about_ties(problem.game))
     if problem.opponent is not None and problem.opponent.name != "equilibrium":
@@ -115,11 +116,11 @@ def _assumptions(task: Task, problem: Problem, state: tuple[Any, ...], where: st
 def advise_at(game: str, settings: Mapping[str, Any], state: str | None) -> Advice:
     """`state` is as a user types it. By default it is the start."""
     task, problem = make_task(find_game(game), settings)
-    rules, (words, step) = problem.game, problem.read_step(state)
-    position, other_starts = _start(problem) if state is None else (_read(problem, words), False)
+    rules, (words, step) = problem.game, Presentation(problem).read_step(state)
+    position, other_starts = _start(problem) if words is None else (_read(problem, words), False)
     where = rules.describe(position) + f" on step {step}" * (step > 0)
     column = np.array(position)[:, None]
-    nearby = problem.around(column) if problem.finite else problem
+    nearby = problem.around(column) if problem.grid is None else problem
     actions, q = nearby.action_values_at(position, step)
     ranked = sorted(zip(actions.tolist(), q.tolist(), strict=True), key=lambda x: -x[1])
     is_due = not isinstance(rules, VectorGame) or bool(rules.deciding(column)[0])
@@ -145,7 +146,7 @@ def advise_at(game: str, settings: Mapping[str, Any], state: str | None) -> Advi
         opponent_in_words(task, problem),
         rules.payoff,
         is_due,
-        not problem.finite,
-        is_upper_bound(problem),
+        problem.grid is not None,
+        problem.is_upper_bound,
         other_starts,
     )

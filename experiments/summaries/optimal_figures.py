@@ -11,7 +11,6 @@ from ...core.arrays import Array
 from ...evaluation.policy_maps import policy_map
 from ...exact.builtin.dice_duel import dice_duel
 from ...exact.builtin.time_trial import win_chance
-from ...exact.notes import is_upper_bound
 from ...exact.optimum import tied
 from ...exact.problem import Problem
 from ...figures.policy_plots import COLOURS, literal, plot_policy
@@ -112,7 +111,7 @@ def plot_optimum(problem: Problem, title: str) -> Figure:
         figure = _picks_made(problem, game)
     else:
         picture = policy_map(
-            problem, problem.evaluate("optimal"), is_upper_bound(problem), MAX_CELLS
+            problem, problem.evaluate("optimal"), problem.is_upper_bound, MAX_CELLS
         )
         figure = plot_policy(picture, None)
         figure.axes[0].set_title(figure.get_suptitle(), fontsize="small")

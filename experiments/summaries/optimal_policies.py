@@ -13,8 +13,8 @@ from ...envs.registry import find_game
 from ...evaluation.controllers import Controls
 from ...exact.builtin.dice_duel import dice_duel
 from ...exact.builtin.fencing_relay import RelayProblem
-from ...exact.notes import is_upper_bound, note_on
 from ...exact.optimum import tied
+from ...exact.presentation import Presentation
 from ...exact.problem import Problem
 from ...figures.files import save_figure
 from ...games import (
@@ -41,10 +41,8 @@ def _some(low: float, high: float, count: int) -> Array:
 
 def _race(problem: Problem) -> dict[str, TextTable]:
     game: Any = problem.game
-    scores = _some(
-        max(0, *game.start) if not problem.finite else max(game.floor, 0), game.target, 7
-    )
-    scores = scores.astype(np.int64) if problem.finite else scores
+    scores = _some(max(0, *game.start) if problem.grid else max(game.floor, 0), game.target, 7)
+    scores = scores.astype(np.int64) if problem.grid is None else scores
     grid = np.stack([x.ravel() for x in np.meshgrid(scores, scores, indexing="ij")])
     q, best = problem.advise(game.observe(grid))
     no_matter = tied(q).all(axis=1) & (q.shape[1] > 1)
@@ -217,7 +215,7 @@ def _any_game(problem: Problem) -> dict[str, TextTable]:
     visits = problem.evaluate("optimal").visits
     rows = [
         [
-            problem.describe_row(i),
+            Presentation(problem).describe_row(i),
             game.actions[best.actions[i]],
             float(best.values[i]),
             float(visits[i]),
@@ -261,7 +259,7 @@ def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = Non
     task, problem = make_task(find_game(game), settings)
     value, error = problem.value()
     low, is_bound = value, False
-    if is_upper_bound(problem):
+    if problem.is_upper_bound:
         low, _, is_bound = Controls(View.of(problem)).bracket(value)
     tables = _SUMMARIES.get(type(problem.game), _any_game)(problem)
     rules, rival = problem.game, opponent_in_words(task, problem)
@@ -284,6 +282,6 @@ def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = Non
         error,
         is_bound,
         in_words,
-        note_on(problem, is_bound),
+        Presentation(problem).note(is_bound),
         tables,
     )

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from ...core.limits import ROUNDING, TIE
 from ...exact.problem import Problem
-from ...games.base import Always, BaseGame
+from ...games.base import Always, BaseGame, traits_of
+from ...games.wording import Wording
 from ..task import Task
 
 MAX_DIGITS = 4  # after the point of a percentage
@@ -46,7 +47,7 @@ def difference(game: BaseGame, gap: float) -> str:
 def earns(game: BaseGame, amount: str, who: str = "it") -> str:
     """Such as "it wins 14.0%", or "its expected return is 0.74". `who` is it, each or you."""
     if is_chance(game):
-        verb = "win" if game._wins_or_loses else "score"
+        verb = "win" if traits_of(game).wins_or_loses else "score"
         return f"{who} {verb}{'s' * (who != 'you')} {amount}"
     payoff = str(game.payoff) if "expected" in str(game.payoff) else f"expected {game.payoff}"
     whose = {"it": f"its {payoff}", "each": f"the {payoff} of each", "you": f"your {payoff}"}
@@ -55,14 +56,16 @@ def earns(game: BaseGame, amount: str, who: str = "it") -> str:
 
 def about_ties(game: BaseGame) -> str:
     """For a win probability that is not known to be of wins alone."""
-    return "Any tie counts as part of a win." * (is_chance(game) and not game._wins_or_loses)
+    return "Any tie counts as part of a win." * (
+        is_chance(game) and not traits_of(game).wins_or_loses
+    )
 
 
 def opponent_in_words(task: Task, problem: Problem) -> str:
     """Words that can follow "against"; none where there is nobody to play against."""
     game = problem.game
     if problem.opponent is None:
-        return game._rivals
+        return Wording(game).rivals
     name = problem.opponent.name
     if name is None:
         stored = task.settings.get("opponent")

@@ -11,6 +11,7 @@ from ...evaluation.api import evaluate, exploitability, tournament
 from ...evaluation.diagnosis import Diagnosis, diagnose
 from ...evaluation.rollout.estimate import Estimate, estimate
 from ...figures.files import save_figure
+from ...games.wording import Wording
 from ..named_policy import env_for_policy, find_policy, task_for_policy
 from ..task import Task, make_task
 
@@ -46,7 +47,9 @@ def score_policy(
 ) -> Scorecard:
     task, problem = task_for_policy(game, settings, policy)
     player, env = find_policy(policy, problem), env_for_policy(problem, policy, statistics)
-    result = evaluate(env, player, not sampled, discount=problem.stated_discount, output=output)
+    result = evaluate(
+        env, player, not sampled, discount=problem.objective.stated_discount, output=output
+    )
     if gradient_steps:
         result.policy_gradient()  # says why, if this policy has none
     card = Scorecard(
@@ -95,7 +98,7 @@ def estimate_policy(
         episodes=episodes,
         seed=seed,
         deterministic=not sampled,
-        discount=problem.stated_discount,
+        discount=problem.objective.stated_discount,
         output=output,
     )
     return Estimated(task, problem.game.payoff, result)
@@ -119,5 +122,10 @@ def play_tournament(
     values = tournament(problem, [find_policy(name, problem) for name in policies], not sampled)
     both_seats = (values + rules.total - values.T) / 2
     return Standings(
-        task.name, rules.payoff, values, both_seats, rules._moves_first, not problem.finite
+        task.name,
+        rules.payoff,
+        values,
+        both_seats,
+        Wording(rules).moves_first,
+        problem.grid is not None,
     )

@@ -7,7 +7,6 @@ from typing import Any
 from ...core.checks import several, whole
 from ...evaluation.baselines import baseline_name, baselines, gain
 from ...evaluation.distill import distill
-from ...exact.notes import is_upper_bound
 from ...policies.adapt import as_policy
 from ...policies.view import View
 from ..named_policy import find_policy, task_for_policy
@@ -74,5 +73,5 @@ def distill_policy(game: str, policy: str, settings: Mapping[str, Any], leaves: 
         trees,
         opponent_in_words(task, problem),
         not problem.index.legal.all(),
-        is_upper_bound(problem),
+        problem.is_upper_bound,
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ..base import Always, BaseGame, Gauge, Outcome, Policy, VectorGame
+from ..base import Always, BaseGame, Gauge, Outcome, Policy, Traits, VectorGame
 from .dice import Die, read_dice, write_dice
 
 PICKING, LOST, TIED, WON = range(4)
@@ -44,8 +44,7 @@ class DiceDuel(_OneRoll):
 
     players = 2
     total = 1.0
-    _takes_turns = False
-    _guests = ("standard",)
+    _traits = Traits(takes_turns=False, guests=("standard",))
 
     def __post_init__(self) -> None:
         self._set(dice=read_dice(self.dice))

@@ -14,7 +14,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, is_list, one_of, several, whole
 from ...core.typed_input import SCORE, parts_of, read_score
-from ..base import Gauge, Layout, Outcome, Policy, VectorGame
+from ..base import Gauge, Layout, Outcome, Policy, Traits, VectorGame
 from .squad import read_squad
 
 # (our place in the line-up, their fencer); the FIE numbers their three 4, 5 and 6.
@@ -39,7 +39,7 @@ class FencingRelay(VectorGame):
     masked = True
     payoff = "win probability"
     baseline = "second-best-order"
-    _wins_or_loses = True
+    _traits = Traits(wins_or_loses=True)
     _reads_text = True
     _numbers_actions = False
     _rivals = "a team that never changes its line-up"

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, several, whole
 from ...core.typed_input import NUMBER, SCORE, parts_of, read_number, read_score
-from ..base import Gauge, Layout, Outcome, Policy, VectorGame
+from ..base import Gauge, Layout, Outcome, Policy, Traits, VectorGame
 
 ROLL, HOLD = 0, 1
 
@@ -31,7 +31,7 @@ class Pig(VectorGame):
     payoff = "win probability"
     opponent = "hold-at-20"
     baseline = "hold-at-20"
-    _wins_or_loses = True
+    _traits = Traits(wins_or_loses=True)
     _reads_text = True
 
     def __post_init__(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, one_of, several
 from ...core.typed_input import SCORE, parts_of, read_score
-from ..base import Always, BaseGame, Gauge, Layout, Policy
+from ..base import Always, BaseGame, Gauge, Layout, Policy, Traits
 
 NEAR = 20  # distances to the target up to this many get a feature each
 
@@ -44,8 +44,7 @@ class Race(BaseGame):
     total = 1.0
     payoff = "win probability"
     opponent = "standard"
-    _wins_or_loses = True
-    _guests = ("standard",)
+    _traits = Traits(wins_or_loses=True, guests=("standard",))
     _reads_text = True
 
     target: Any

@@ -12,7 +12,7 @@ from ...core.arrays import Array
 from ...core.checks import InputError, number, one_of, probability, whole
 from ...core.spaces import unseen
 from ...core.typed_input import parts_of, tidy
-from ..base import Gauge, Layout, Move, Outcome, Policy, VectorGame
+from ..base import Gauge, Layout, Move, Outcome, Policy, Traits, VectorGame
 
 STEP = float(np.finfo(np.float32).epsneg)  # between neighbouring float32 actions, at its widest
 LEAST = 1e-300  # of a leader's pace
@@ -57,7 +57,7 @@ class TimeTrial(VectorGame):
 
     payoff = "win probability"
     baseline = "untrained"
-    _wins_or_loses = True
+    _traits = Traits(wins_or_loses=True)
     _reads_text = True
 
     def __post_init__(self) -> None:

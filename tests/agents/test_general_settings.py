@@ -8,7 +8,7 @@ from stable_baselines3 import DQN, PPO
 
 import exactgym
 from exactgym.agents.catalog import AGENTS, settings_for
-from exactgym.capture.resolve import view_of
+from exactgym.capture.door import view_of
 from exactgym.envs.simulators.base import watched_by
 
 

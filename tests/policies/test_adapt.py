@@ -10,7 +10,7 @@ from stable_baselines3 import DQN, PPO, SAC
 
 import exactgym
 from exactgym import InputError
-from exactgym.capture.resolve import view_of
+from exactgym.capture.door import view_of
 from exactgym.policies.adapt import as_policy
 from helpers import CASES, case, make, shaken
 

@@ -15,7 +15,7 @@ from exactgym.agents.fast_loops import on_policy
 from exactgym.agents.fast_loops.loop import LEARNERS
 from exactgym.agents.fast_loops.stream import Stream, joined
 from exactgym.agents.sb3 import build
-from exactgym.capture.resolve import view_of
+from exactgym.capture.door import view_of
 from helpers import make
 
 GAMES = {

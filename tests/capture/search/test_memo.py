@@ -22,7 +22,7 @@ import pandas as pd
 import pytest
 
 from exactgym import evaluate, solve
-from exactgym.capture.resolve import view_of
+from exactgym.capture.door import view_of
 from exactgym.capture.search import real_play
 from exactgym.core.progress import progress_listener
 from strangers import GridWorld, Scripted, one_shot

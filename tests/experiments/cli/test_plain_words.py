@@ -60,7 +60,7 @@ def test_every_state_can_be_typed_as_it_is_printed(name):
         printed = problem.index.describe(row)
         env.reset(options={"state": printed})
         assert env.render().splitlines()[0] == printed
-        if problem.finite:
+        if problem.grid is None:
             assert best.at(printed).row == row
         elif row == 0:
             assert best.at("1.25-2").value == pytest.approx(best.at((1.25, 2)).value)

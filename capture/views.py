@@ -1,6 +1,6 @@
-"""From whatever a user calls an environment to the problem inside it, as its agent sees it."""
+"""The view of an environment that is made already: its problem, as its wrappers show it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,20 +9,12 @@ import numpy as np
 from gymnasium import spaces
 
 from ..core.arrays import Array
-from ..core.checks import InputError, probability
 from ..core.spaces import action_sizes, allowed_actions, split, unpack
-from ..envs.foreign import Foreign
-from ..envs.problems import problem_for
-from ..envs.registry import as_game, is_game
-from ..envs.single import GameEnv
 from ..exact.actions import BoxActions
-from ..exact.derived import with_action_map, with_limits, with_masks
+from ..exact.derived import with_action_map, with_masks
 from ..exact.problem import Problem
-from ..exact.tabular_problem import TabularProblem
 from ..policies.view import View, refusal
-from .discounts import playing_under
 from .hidden_state import with_beliefs
-from .search.expansions import Options
 from .unwrapped import ByState, Unwrapped
 from .vectors import unwrap
 from .wrappers.masks import KEY
@@ -61,10 +53,10 @@ def _with_masks(found: Unwrapped, problem: Problem) -> View:
         fits = space == inner.action_space  # they reach the agent without being renamed
         mask, binds = inner.masks if fits else None, inner.masks_bind
     if mask is not None and binds:
-        if not isinstance(problem, TabularProblem):
+        if problem.tabular is None:
             name = ", ".join(found.wrappers) or "ActionMasker"
             raise refusal(name, "masks the actions of a game that is not finite")
-        problem = with_masks(problem, allowed_actions(space, mask(problem.states)))
+        problem = with_masks(problem.tabular, allowed_actions(space, mask(problem.states)))
     binds = binds if mask is not None else inner.masks_bind
     return View(problem, found.observation_space, space, mask=mask, masks_bind=binds)
 
@@ -75,7 +67,7 @@ def view_from(found: Unwrapped, discount: float | None) -> View:
         act is not None
         and isinstance(space, spaces.Discrete)
         and space.start == 0
-        and problem.finite
+        and problem.grid is None
     ):
         offered = np.tile(np.arange(space.n), (len(problem.index), 1))
         problem, act = with_action_map(problem, act(problem.states, offered)), None
@@ -99,62 +91,3 @@ def checked_view(env: Any, discount: float | None) -> View:
     found = unwrap(env)
     check_mappings(env)
     return view_from(found, discount)
-
-
-def _made(env: Any, settings: Mapping[str, Any]) -> tuple[Any, float | None]:
-    """A problem or an environment, and the discount that `settings` name."""
-    env = as_game(env)
-    if isinstance(env, Foreign):
-        env, discount = env.make(settings)
-        return env, None if discount is None else probability("discount", discount)
-    if is_game(env):
-        return problem_for(env, settings), None
-    if settings:
-        raise InputError(
-            f"The settings {', '.join(settings)} cannot change an environment that is made already."
-            " Give them when you make it, or pass its name."
-        )
-    return env, None
-
-
-def made_env(
-    env: Any, discount: float | None, settings: Mapping[str, Any]
-) -> tuple[Any, float | None]:
-    """A problem or an environment, from those or the name or class of one; and the discount."""
-    env = as_game(env)
-    if isinstance(env, Foreign) and discount is not None and env.takes("discount"):
-        raise InputError(
-            f"discount={discount} could be {env.name}'s own setting or the discount on rewards. "
-            "Make the environment yourself, and pass that."
-        )
-    env, named = _made(env, settings)
-    return env, named if discount is None else probability("discount", discount)
-
-
-def view_of(
-    env: Any, discount: float | None = None, settings: Mapping[str, Any] | None = None
-) -> View:
-    """`env` is an environment, a vector of them, or the name or class of either or of a game."""
-    env, discount = made_env(env, discount, settings or {})
-    if isinstance(env, Problem):
-        return View.of(with_limits(env, None, discount))
-    with playing_under(env, discount) as left:
-        return checked_view(env, left)
-
-
-def baked_problem(env: Any, settings: Mapping[str, Any], options: Options) -> Problem:
-    """One that has the wrappers in it, so that our simulators can play it."""
-    env, discount = _made(env, settings)
-    if isinstance(env, Problem):
-        if options.key is None and options.seeds is None:
-            return env
-        env = GameEnv(env)
-    found = unwrap(env, options)
-    if found.wrappers:
-        raise refusal(", ".join(found.wrappers), "is around a vector, where it cannot be captured")
-    return view_from(found, discount).problem
-
-
-def named_problem(game: Any, settings: Mapping[str, Any]) -> Problem:
-    """For a game or an environment as commands and studies name one."""
-    return baked_problem(game, settings, Options())

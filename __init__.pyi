@@ -1,0 +1,31 @@
+from . import exact as exact
+from . import games as games
+from . import plot as plot
+from . import testing as testing
+from .agents.callback import ExactCallback as ExactCallback
+from .agents.training import train as train
+from .capture.fast_copies import from_env as from_env
+from .capture.fast_copies import make_vec_env as make_vec_env
+from .core.checks import InputError as InputError
+from .core.limits import InexactWarning as InexactWarning
+from .envs import make_aec_env as make_aec_env
+from .envs.registry import register as register
+from .envs.single import from_arrays as from_arrays
+from .evaluation.api import evaluate as evaluate
+from .evaluation.api import exploitability as exploitability
+from .evaluation.api import solve as solve
+from .evaluation.api import to_arrays as to_arrays
+from .evaluation.api import tournament as tournament
+from .evaluation.result import Evaluation as Evaluation
+from .evaluation.rollout.collect import collect as collect
+from .evaluation.rollout.estimate import Estimate as Estimate
+from .evaluation.rollout.estimate import estimate as estimate
+from .evaluation.rollout.record import RecordRegret as RecordRegret
+from .evaluation.solution import Solution as Solution
+from .experiments.reports.export import load_results as load_results
+from .experiments.store.checkpoints import load_run as load_run
+from .games.base import Outcome as Outcome
+from .games.base import VectorGame as VectorGame
+from .games.game import Game as Game
+
+__version__: str
