@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -17,6 +18,8 @@ from .arrays import Array, Lookup, as_records
 from .checks import InputError
 
 Space = spaces.Space[Any]
+Env = gym.Env[Any, Any]
+VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
 
 
 def is_compound(space: Space) -> bool:
