@@ -63,3 +63,9 @@ class Batch:
 
     def frames(self, mode: str | None) -> list[Any]:
         return render.frames(self.simulator, mode)
+
+
+def batch_of(vector: object) -> Batch | None:
+    """Return the batch of one of our native vector environments, or None for anything else."""
+    batch = getattr(vector, "__dict__", {}).get("_batch")
+    return batch if isinstance(batch, Batch) else None

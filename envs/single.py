@@ -1,5 +1,7 @@
 """The Gymnasium environment."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +13,16 @@ from ..core.checks import InputError
 from ..core.spaces import read_batch
 from ..exact.actions import BoxActions
 from ..exact.export import Transitions
+from ..exact.problem import Problem
 from ..games.captured import CapturedMDP
 from ..games.matrices.read import read_matrices
 from . import render
 from .problems import problem_for
-from .simulators.base import State, stream_from
+from .simulators.base import Simulator, State, stream_from
 from .simulators.dispatch import simulator_for_env
+
+# The names of the fields of a `GameEnv` that change in play, for code that inspects fields by name.
+SIMULATOR_FIELD, SEEDED_BY_FIELD, OVER_FIELD = "_simulator", "_seeded_by", "_over"
 
 
 class GameEnv(gym.Env[Any, Any]):
@@ -111,6 +117,35 @@ class GameEnv(gym.Env[Any, Any]):
     def initial_state_distrib(self) -> Array:
         """The chance of each of `P`'s states being an episode's first."""
         return self.P.start()
+
+
+# These are functions, since an attribute could shadow one that a user's wrapper looks up by name.
+
+
+def problem_of(env: GameEnv) -> Problem:
+    """Return the problem that `env` plays."""
+    return env._problem
+
+
+def simulator_of(env: GameEnv) -> Simulator:
+    """Return the simulator that holds `env`'s episode."""
+    return env._simulator
+
+
+def set_simulator(env: GameEnv, simulator: Simulator, *, is_seeded: bool = False) -> None:
+    """Have `env` play on `simulator`, which its next reset seeds unless it `is_seeded`."""
+    env._simulator, env._seeded_by = simulator, env.np_random if is_seeded else None
+
+
+@contextmanager
+def playing(env: GameEnv, problem: Problem) -> Iterator[None]:
+    """Have `env` play `problem` meanwhile, on a new simulator."""
+    before = env._problem, env._simulator
+    env._problem, env._simulator = problem, simulator_for_env(problem, 1)
+    try:
+        yield
+    finally:
+        env._problem, env._simulator = before
 
 
 def from_arrays(

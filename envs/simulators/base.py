@@ -67,6 +67,10 @@ class Simulator:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tables"}
 
+    def fresh(self) -> "Simulator":
+        """Return a new simulator like this one, whose episodes all begin at the real start."""
+        return type(self)(self.problem, self.count)
+
     def set_random_starts(self, share: float) -> None:
         self.random_starts = probability("random_starts", share)
         vars(self).pop("_tables", None)

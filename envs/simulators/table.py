@@ -58,6 +58,11 @@ class TableSimulator(Simulator):
             made[self.random_starts] = _Tables(self.problem, self.random_starts)
         return made[self.random_starts]
 
+    @property
+    def states_by_row(self) -> Array:
+        """(coordinates, rows): the decision states, and after them the final ones."""
+        return self._tables.states
+
     def _advance(self, actions: Array, restart: Array, others_step: bool) -> tuple[Array, Array]:
         reward, done = np.zeros(self.count), np.empty(self.count, dtype=bool)
         if not kernels.advance(
