@@ -58,11 +58,12 @@ def phone(site):
             args=["--disable-background-networking", "--disable-component-update"],
         )
         tab = browser.new_page(viewport={"width": 390, "height": 800}, offline=True)
-        faults = []
-        tab.on("requestfailed", lambda request: faults.append(request.url))
-        tab.on("pageerror", faults.append)
+        requested, errors = set(), []
+        tab.on("request", lambda request: requested.add(request.url))
+        tab.on("pageerror", errors.append)
         yield tab
-        assert faults == []
+        assert [url for url in requested if not url.startswith((site.as_uri(), "blob:"))] == []
+        assert errors == []
 
 
 def test_every_page_loads_offline_and_fits_a_phone(site, phone):
@@ -102,16 +103,22 @@ def test_the_reference_has_every_member(site, name):
 
 
 @pytest.mark.parametrize(
-    "fault", ["[a page](lost.md)", "[a section](index.md#lost)", "::: exactgym.lost"]
+    ("fault", "complaint"),
+    [
+        ("[a page](lost.md)", "lost.md"),
+        ("[a section](index.md#lost)", "anchor does not exist"),
+        ("::: exactgym.lost", "exactgym.lost"),
+        ("::: exactgym.stale", "does not appear in the function signature"),
+    ],
 )
-def test_a_broken_link_or_reference_fails_the_build(fault, tmp_path):
+def test_a_broken_link_or_reference_fails_the_build(fault, complaint, tmp_path):
     shutil.copytree(ROOT / "docs/tools", tmp_path / "docs/tools")
     settings = tmp_path / "docs/tools/zensical.toml"
     settings.write_text(re.sub(r"(?ms)^nav = \[.*?^\]", "", settings.read_text()))
-    (tmp_path / "__init__.py").touch()
+    (tmp_path / "__init__.py").write_text('def stale():\n """A.\n\n Args:\n     gone: B.\n """')
     (tmp_path / "docs/index.md").write_text(f"# Home\n\n{fault}\n")
     done = build(tmp_path, tmp_path / "site")
-    assert done.returncode != 0 and "lost" in done.stdout + done.stderr
+    assert done.returncode != 0 and complaint in done.stdout + done.stderr
     assert not (tmp_path / "site").exists()
 
 
