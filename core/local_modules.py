@@ -23,7 +23,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
-from .randomness import replaced
+from .hooks import replaced
 
 # We hold classes of these, so they are never run anew, even where they are installed from a clone.
 _LIBRARIES = sys.stdlib_module_names | {"exactgym", "gymnasium", "numba", "numpy", "pettingzoo"}

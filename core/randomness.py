@@ -13,21 +13,11 @@ import numpy as np
 
 from .checks import InputError
 from .heap import Generator, Heap
+from .hooks import patching
+from .hooks import replaced as replaced
 
 # Functions of ours, beneath which users' code runs.
 _CALLERS = ("heeding", "list_game", "build_table", "audited", "remembered")
-# Held while a module's functions are replaced, which the whole process sees.
-patching = threading.RLock()
-
-
-@contextmanager
-def replaced(module: Any, name: str, value: Any) -> Iterator[None]:
-    before = getattr(module, name)
-    setattr(module, name, value)
-    try:
-        yield
-    finally:
-        setattr(module, name, before)
 
 
 def _state(generator: Any) -> Any:

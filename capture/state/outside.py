@@ -18,7 +18,8 @@ from functools import partial
 from typing import Any
 
 from ...core.heap import ABSENT, Heap, contents, is_library, is_plain_data, strings_in
-from ...core.randomness import is_loading, patching, replaced
+from ...core.hooks import patching, replaced
+from ...core.randomness import is_loading
 from ..chance.proxy import Proxy
 
 HASHED = 2**20  # bytes; a larger file is known by its size and its times

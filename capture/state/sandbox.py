@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 
 from ...core.checks import InputError
 from ...core.heap import Field, Generator, Heap, Namespace, is_singleton
-from ...core.randomness import GeneratorStates, patching
+from ...core.hooks import patching
+from ...core.randomness import GeneratorStates
 from ..chance.branches import Chance
 from ..chance.signals import Refusal, Restart
 from ..chance.sources import ListingSources, SeededSources, escapes
