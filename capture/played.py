@@ -4,7 +4,7 @@ A frame stack changes what an agent sees and nothing else, so the problem beneat
 measure against. The same goes for any wrapper of observations that cannot be captured.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from .single_envs import unwrap_single
 from .unwrapped import Unwrapped, shortest
 from .vectors import shared, unwrap
 from .views import checked_view, view_from
-from .wrappers.stack import Role, Stack, library_stepper
+from .wrappers.stack import Role, Stack, VectorStack, library_stepper
 from .wrappers.vector_mappings import (
     MONITORS,
     SHOWING,
@@ -45,13 +45,18 @@ _PAYING_VECTORS = {"VectorRewardWrapper", "NormalizeReward"}
 
 class Played(NamedTuple):
     view: View  # of the problem; without the wrappers that were peeled off, if any
-    layers: list[Any]  # the wrappers around a vector, from the outermost inwards, and that vector
-    members: list[Any]  # the single environments in this process
-    peeled: int  # how many wrappers were taken off each of those
+    layers: Sequence[Any] = ()  # as `VectorStack.vectors`
+    members: Sequence[Any] = ()  # the single environments in this process
+    peeled: int = 0  # how many wrappers were taken off each of those
     agent_view: View | None = None  # where some were, the spaces that its agent has
     may_hide: bool = False  # whether those may keep something from the agent
     may_pay: bool = False  # whether they normalise its rewards
     discount: float | None = None  # as it was asked for
+
+    @property
+    def stack(self) -> VectorStack:
+        """The environment that is played, taken apart."""
+        return VectorStack((self.layers or self.members)[0])
 
     @property
     def cores(self) -> list[Any]:

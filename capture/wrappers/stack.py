@@ -1,6 +1,6 @@
-"""One environment and its wrappers, each known by the code that it really runs."""
+"""An environment, or a vector of them, taken apart into its wrappers and what they wrap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any
@@ -9,40 +9,15 @@ import gymnasium as gym
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.spaces import Space
+from ...envs.batch import batch_of
+from ...envs.single import GameEnv, problem_of
+from ...envs.vector import GameVectorEnv
+from .roles import CHANGING, is_vector, library_class, loaded, runs, sb3
+from .roles import Role as Role
+from .roles import role_of as role_of
 
 _LIBRARIES = ("gymnasium.", "stable_baselines3.", "sb3_contrib.", "exactgym.")
-
-
-class Role(Enum):
-    PASSES = auto()  # steps and resets as it is told to, and keeps nothing
-    COUNTS = auto()  # also keeps counts, which others may read
-    RECORDS = auto()  # also writes, draws or checks, so it is left out of a capture
-    LIMITS = auto()
-    SCALES = auto()  # a running normaliser of rewards, which is seen through since its scale drifts
-    REWARD = auto()  # changes rewards, through `reward`
-    OBSERVATION = auto()  # changes observations, through `observation`
-    ACTION = auto()  # changes actions, through `action`
-    OTHER = auto()
-
-
-_ROLES = {
-    "Wrapper": Role.PASSES,
-    "OrderEnforcing": Role.COUNTS,
-    "RecordEpisodeStatistics": Role.COUNTS,
-    "Autoreset": Role.COUNTS,
-    "PassiveEnvChecker": Role.RECORDS,
-    "RecordVideo": Role.RECORDS,
-    "RenderCollection": Role.RECORDS,
-    "HumanRendering": Role.RECORDS,
-    "Monitor": Role.RECORDS,
-    "RegretWrapper": Role.RECORDS,
-    "TimeLimit": Role.LIMITS,
-    "RewardWrapper": Role.REWARD,
-    "NormalizeReward": Role.SCALES,
-    "ObservationWrapper": Role.OBSERVATION,
-    "ActionWrapper": Role.ACTION,
-}
-MONITORS = {name for name, role in _ROLES.items() if role in (Role.COUNTS, Role.RECORDS)}
 
 
 def library_owner(function: Any) -> str | None:
@@ -63,61 +38,161 @@ def library_stepper(thing: Any, methods: tuple[str, ...] = ("step", "reset")) ->
     return named[0] if len(set(named)) == len(owners) else None
 
 
-def role_of(wrapper: Any) -> Role:
-    role = _ROLES.get(library_stepper(wrapper) or "", Role.OTHER)
-    if role is Role.LIMITS and "_max_episode_steps" not in vars(wrapper):
-        return Role.OTHER
-    return role
+def inner_field(wrapper: object) -> str:
+    """Return the name of the attribute that holds what a wrapper wraps."""
+    return "venv" if isinstance(wrapper, sb3("VecEnvWrapper")) else "env"
 
 
-class Stack:
-    """`wrappers` run from the outermost inwards."""
+def inner_of(wrapper: object) -> Any:
+    """Return what a wrapper wraps."""
+    return getattr(wrapper, inner_field(wrapper))
 
-    def __init__(self, env: Any, bare: Any = None) -> None:
-        """`bare` is a wrapper that is to count as the environment itself."""
-        self.env, self.wrappers, self.bare = env, [], env
-        while isinstance(self.bare, gym.Wrapper) and self.bare is not bare:
-            self.wrappers.append(self.bare)
-            self.bare = self.bare.env
-        self.roles = [role_of(wrapper) for wrapper in self.wrappers]
+
+def single_spaces(env: Any) -> tuple[Space, Space]:
+    """Return the observation and action spaces of one environment, or of one in a vector."""
+    if isinstance(env, gym.vector.VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    return env.observation_space, env.action_space
+
+
+def names_of(wrappers: Iterable[object]) -> tuple[str, ...]:
+    """Return the names of their classes, for messages."""
+    return tuple(type(each).__name__ for each in wrappers)
+
+
+def normalising(wrapper: Any) -> Callable[[Array], Array]:
+    """Return what one of Gymnasium's `NormalizeReward` does, with its statistics of the moment."""
+    return lambda rewards: rewards / np.sqrt(wrapper.return_rms.var + wrapper.epsilon)
+
+
+class _Wrapped:
+    """Something with wrappers, from the outermost inwards, and the roles that they have now."""
+
+    def __init__(self, env: Any, wrappers: list[Any]) -> None:
+        self.env, self.wrappers = env, wrappers
+        self.roles = [role_of(wrapper) for wrapper in wrappers]
 
     def having(self, *roles: Role) -> list[Any]:
+        """Return the wrappers with one of these roles, from the outermost inwards."""
         return [w for w, role in zip(self.wrappers, self.roles, strict=True) if role in roles]
+
+
+class Stack(_Wrapped):
+    """One environment and its wrappers.
+
+    Attributes:
+        bare: the environment inside them, or the wrapper that was given to count as that.
+    """
+
+    def __init__(self, env: Any, bare: object = None) -> None:
+        wrappers, self.bare = [], env
+        while isinstance(self.bare, gym.Wrapper) and self.bare is not bare:
+            wrappers.append(self.bare)
+            self.bare = self.bare.env
+        super().__init__(env, wrappers)
 
     @property
     def layers(self) -> list[Any]:
-        """From the bare environment outwards."""
+        """The bare environment, and then the wrappers from the innermost outwards."""
         return [self.bare, *reversed(self.wrappers)]
 
     @property
     def changing(self) -> tuple[str, ...]:
-        """The names of the wrappers that change more than rewards and the time limit."""
-        return tuple(
-            type(each).__name__ for each in self.having(Role.OBSERVATION, Role.ACTION, Role.OTHER)
-        )
+        """The names of the wrappers that may change observations or actions."""
+        return names_of(self.having(*CHANGING))
 
     @property
     def name(self) -> str:
+        """What messages call the environment."""
         wrappers = f" under {', '.join(self.changing)}" * bool(self.changing)
         return type(self.bare).__name__ + wrappers
 
     @property
     def limit(self) -> int | None:
+        """The shortest time limit."""
         return min((each._max_episode_steps for each in self.having(Role.LIMITS)), default=None)
+
+    @property
+    def has_step(self) -> bool:
+        """Whether any layer has a `step` that does something."""
+        step = getattr(self.bare, "step", None)
+        return bool(self.having(Role.OTHER)) or not (step is None or runs(step, gym.Env.step))
 
     @cached_property
     def action_masks(self) -> Callable[[], Any] | None:
-        """The outermost layer's, as sb3-contrib finds it. Our games without masks have none."""
+        """The outermost such method, as sb3-contrib finds it; None for a game with no masks."""
         found = (getattr(each, "action_masks", None) for each in reversed(Stack(self.env).layers))
         method = next(filter(callable, found), None)
-        is_ours = library_owner(method) == "GameEnv"
-        return None if is_ours and not self.env.unwrapped._problem.game.masked else method
+        is_ours = runs(method, GameEnv.action_masks)
+        return None if is_ours and not problem_of(self.env.unwrapped).game.masked else method
+
+    @property
+    def has_own_masks(self) -> bool:
+        """Whether there is an `action_masks` method other than that of our `GameEnv`."""
+        return not (self.action_masks is None or runs(self.action_masks, GameEnv.action_masks))
 
     def normalisers(self) -> list[Callable[[Array], Array]]:
-        """What each running normaliser now does to a batch of rewards, the outermost first."""
+        """Return what each running normaliser now does to rewards, the outermost first."""
         return [normalising(wrapper) for wrapper in self.having(Role.SCALES)]
 
 
-def normalising(wrapper: Any) -> Callable[[Array], Array]:
-    """What one of Gymnasium's `NormalizeReward` does, with its statistics of the moment."""
-    return lambda rewards: rewards / np.sqrt(wrapper.return_rms.var + wrapper.epsilon)
+class Hosting(Enum):
+    """Where a vector's environments are, if it steps them by a library's code."""
+
+    IN_PROCESS = auto()  # a single environment counts as this too
+    IN_WORKERS = auto()
+    NATIVE = auto()  # one of our simulators plays them all
+    UNKNOWN = auto()
+
+
+def _hosting(vector: object) -> Hosting:
+    known: dict[type | None, Hosting] = {
+        gym.vector.SyncVectorEnv: Hosting.IN_PROCESS,
+        sb3("DummyVecEnv"): Hosting.IN_PROCESS,
+        gym.vector.AsyncVectorEnv: Hosting.IN_WORKERS,
+        sb3("SubprocVecEnv"): Hosting.IN_WORKERS,
+        GameVectorEnv: Hosting.NATIVE,
+        loaded("exactgym.envs.sb3_vector", "GameVecEnv"): Hosting.NATIVE,
+    }
+    return known.get(library_class(vector), Hosting.UNKNOWN)
+
+
+class VectorStack(_Wrapped):
+    """A vector of environments and the wrappers around the whole of it.
+
+    A single environment counts as the only member of a vector that has no wrappers.
+
+    Attributes:
+        vector: the vector inside the wrappers; None for a single environment.
+        hosting: where its environments are.
+        members: those of them that are in this process, each with its own wrappers.
+        batch: what plays them, if the vector is one of ours.
+    """
+
+    def __init__(self, env: Any) -> None:
+        wrappers, inner = [], env
+        while isinstance(inner, (gym.vector.VectorWrapper, sb3("VecEnvWrapper"))):
+            wrappers.append(inner)
+            inner = inner_of(inner)
+        super().__init__(env, wrappers)
+        self.vector: Any = None
+        self.hosting, self.members = Hosting.IN_PROCESS, [env]
+        if is_vector(env):
+            self.vector, self.hosting = inner, _hosting(inner)
+            self.members = list(inner.envs) if self.hosting is Hosting.IN_PROCESS else []
+        self.batch = batch_of(self.vector)
+
+    @property
+    def vectors(self) -> list[Any]:
+        """The wrappers from the outermost inwards, and then the vector."""
+        return [] if self.vector is None else [*self.wrappers, self.vector]
+
+    @property
+    def member_layers(self) -> list[Any]:
+        """The `layers` of every member."""
+        return [layer for each in self.members for layer in Stack(each).layers]
+
+    @property
+    def has_workers(self) -> bool:
+        """Whether the environments are out of this process's reach."""
+        return not self.members and self.batch is None
