@@ -1,28 +1,29 @@
-"""Rules: frozen dataclasses in plain NumPy, with no randomness and no Gymnasium."""
+"""The rules of games, in plain NumPy, with no randomness and no Gymnasium."""
 
-from ..core.checks import InputError
-from .base import Gauge, Layout, Outcome, VectorGame
-from .builtin.continuous_race import ContinuousDiceRace
-from .builtin.dice_duel import DiceDuel
-from .builtin.dice_race import DiceRace
-from .builtin.fencing_relay import FencingRelay
-from .builtin.goalie_pull import GoaliePull
-from .builtin.pig import Pig
-from .builtin.time_trial import TimeTrial
-from .game import Game
+from dataclasses import is_dataclass
 
-__all__ = [
-    "ContinuousDiceRace",
-    "DiceDuel",
-    "DiceRace",
-    "FencingRelay",
-    "Game",
-    "Gauge",
-    "GoaliePull",
-    "InputError",
-    "Layout",
-    "Outcome",
-    "Pig",
-    "TimeTrial",
-    "VectorGame",
-]
+from ..core.checks import InputError as InputError
+from .base import Gauge as Gauge
+from .base import Layout as Layout
+from .base import Outcome as Outcome
+from .base import VectorGame as VectorGame
+from .game import Game as Game
+
+# One line here declares a built-in game. Its Gymnasium id and its command-line name follow from
+# the class's name, and `exactgym list` shows the games in this order.
+# isort: off
+from .builtin.dice_race import DiceRace as DiceRace
+from .builtin.fencing_relay import FencingRelay as FencingRelay
+from .builtin.time_trial import TimeTrial as TimeTrial
+from .builtin.pig import Pig as Pig
+from .builtin.goalie_pull import GoaliePull as GoaliePull
+from .builtin.dice_duel import DiceDuel as DiceDuel
+from .builtin.continuous_race import ContinuousDiceRace as ContinuousDiceRace
+# isort: on
+
+BUILT_IN_CLASSES = tuple(filter(is_dataclass, list(globals().values())))
+
+
+def is_built_in(game: object) -> bool:
+    """Return whether `game` is one of the games listed above. A user's subclass of one is not."""
+    return type(game) in BUILT_IN_CLASSES

@@ -37,7 +37,7 @@ class Onlooker(Protocol):
         """These episodes have met their environment's own time limit."""
 
     def step(self, simulator: "Simulator", actions: Array, restart: Array) -> tuple[Array, Array]:
-        """It takes the step, by `_step`."""
+        """It takes the step, by `advance`."""
 
 
 @contextmanager
@@ -114,6 +114,10 @@ class Simulator:
         if self.onlooker is not None:
             return self.onlooker.step(self, self._checked(actions, restart), restart)
         return self._step(self._checked(actions, restart), restart)
+
+    def advance(self, actions: Array, restart: Array) -> tuple[Array, Array]:
+        """Take the step that an onlooker was shown, and return its rewards and terminations."""
+        return self._step(actions, restart)
 
     def _checked(self, given: Any, skip: Array) -> Array:
         try:
