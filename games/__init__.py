@@ -21,7 +21,12 @@ from .builtin.dice_duel import DiceDuel as DiceDuel
 from .builtin.continuous_race import ContinuousDiceRace as ContinuousDiceRace
 # isort: on
 
-BUILT_IN_CLASSES = tuple(filter(is_dataclass, list(globals().values())))
+BUILT_IN_CLASSES: list[type] = [
+    each for each in globals().values() if isinstance(each, type) and is_dataclass(each)
+]
+
+__all__ = ["Game", "Gauge", "InputError", "Layout", "Outcome", "VectorGame"]
+__all__ += [game.__name__ for game in BUILT_IN_CLASSES]
 
 
 def is_built_in(game: object) -> bool:
