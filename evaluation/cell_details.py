@@ -2,50 +2,33 @@
 
 import json
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
-from ..exact.actions import DiscreteActions
+from ..core.arrays import Array, Floats, Ints
 from ..exact.optimum import tied
 from ..exact.problem import Problem
+from ..figures.maps import MAX_LISTED, Displayed, roughly
 
-FEWEST_LISTED, MAX_LISTED = 4, 12  # actions in a cell, where there are more
+FEWEST_LISTED = 4  # actions in a cell, where there are more
 MAX_VALUES = 60_000  # over all cells, beyond which fewer actions are listed
 DIGITS = 5  # of the largest optimal value; the others have as many decimals
 GRID_DECIMALS = 3  # where states are real-valued
 LONGEST_NAME = 200
-NEGLIGIBLE = 1e-9  # visits or regret below this may be the solver's rounding
 
 
 class Played(NamedTuple):
     """A policy by state. Where its action is unknown, `choices` is all zero, or NaN for a `Box`."""
 
     choices: Array
-    visits: Array  # over all steps
-    costs: Array
+    visits: Floats  # over all steps
+    costs: Floats
     is_sampled: bool
 
 
-class Shown(NamedTuple):
-    """By cell that shows a state."""
-
-    cells: Array  # its place in the flattened picture
-    rows: Array
-    counts: Array  # how many states lie in it
-
-
-def roughly(amounts: Array) -> list[str]:
-    """Visits or regrets, to two digits."""
-    return [
-        "0" if x <= 0 else f"under {NEGLIGIBLE:g}" if x < NEGLIGIBLE else f"{float(f'{x:.2g}'):g}"
-        for x in amounts.tolist()
-    ]
-
-
-def _decimals(problem: Problem, rows: Array) -> int:
-    """No more than the solver's error leaves true."""
+def _decimals(problem: Problem, rows: Ints) -> int:
+    """Return how many decimals of Q* to give: no more than the solver's error leaves true."""
     values, error = problem.optimum.values[rows], problem.optimum.error
     largest = np.abs(values[np.isfinite(values)]).max(initial=0)
     wanted = DIGITS - math.ceil(math.log10(largest) - 1e-9) if largest > 1e-12 else DIGITS
@@ -53,8 +36,8 @@ def _decimals(problem: Problem, rows: Array) -> int:
     return max(0, min(wanted, known, wanted if problem.grid is None else GRID_DECIMALS))
 
 
-def _in_units(q: Array, decimals: int) -> list[list[Any]]:
-    """Whole numbers of the last decimal. JSON has no infinity, so that is text; NaN is None."""
+def _in_units(q: Floats, decimals: int) -> list[list[int | str | None]]:
+    """Return `q` in whole units of the last decimal. Infinities become text, and NaN None."""
     units = np.rint(q * 10.0**decimals)
     is_exact = np.abs(units) < 2**53
     found = np.where(is_exact, units, 0).astype(np.int64).astype(object)
@@ -62,8 +45,8 @@ def _in_units(q: Array, decimals: int) -> list[list[Any]]:
     return found.tolist()
 
 
-def _listed(q: Array, optimal: Array, choices: Array, count: int) -> Array:
-    """(cells, count) actions: an optimal one, the policy's likeliest, and the best of the rest."""
+def _listed(q: Floats, optimal: Ints, choices: Array, count: int) -> Ints:
+    """Return (cells, count) actions: an optimal one, the policy's likeliest, the best others."""
     cell = np.arange(len(q))[:, None]
     if choices.ndim == 1:
         likeliest = choices[:, None]
@@ -75,12 +58,13 @@ def _listed(q: Array, optimal: Array, choices: Array, count: int) -> Array:
     return np.sort(np.argpartition(rank, count - 1, axis=1)[:, :count], axis=1)
 
 
-def _discrete(problem: Problem, played: Played, rows: Array, decimals: int) -> dict[str, Any]:
+def _discrete(problem: Problem, played: Played, rows: Ints, decimals: int) -> dict[str, object]:
+    """Return each cell's listed actions, with Q* and the policy's probability of each."""
     best, legal, choices = problem.optimum, problem.index.legal[rows], played.choices[rows]
     q, actions = np.where(legal, best.q[rows], np.nan), legal.shape[1]
     count = min(max(MAX_VALUES // max(len(rows), 1), FEWEST_LISTED), MAX_LISTED)
     if actions <= max(count, 2 * FEWEST_LISTED) or len(problem.index) == 1:
-        listed = np.broadcast_to(np.arange(actions), q.shape)
+        listed: Ints = np.broadcast_to(np.arange(actions), q.shape)
     else:
         listed = _listed(q, best.actions[rows], choices, count)
     picked = np.arange(len(rows))[:, None], listed
@@ -95,8 +79,8 @@ def _discrete(problem: Problem, played: Played, rows: Array, decimals: int) -> d
     return found
 
 
-def _box(problem: Problem, played: Played, rows: Array, decimals: int) -> dict[str, Any]:
-    """`q` is of the optimal action, and of the policy's."""
+def _box(problem: Problem, played: Played, rows: Ints, decimals: int) -> dict[str, object]:
+    """Return each cell's Q* of the optimal action and of the policy's."""
     best = problem.optimum.values[rows]
     return {"q": _in_units(np.column_stack([best, best - played.costs[rows]]), decimals)}
 
@@ -105,10 +89,12 @@ def _shortened(name: str) -> str:
     return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
 
 
-def cell_details(problem: Problem, played: Played, shown: Shown, is_upper_bound: bool) -> Array:
-    """The bytes of a JSON object, whose lists are by cell."""
-    rows, decimals = shown.rows, _decimals(problem, shown.rows)
-    by_action = _discrete if isinstance(problem.action_space, DiscreteActions) else _box
+def cell_details(
+    problem: Problem, played: Played, displayed: Displayed, is_upper_bound: bool
+) -> Array:
+    """Return the bytes of a JSON object, whose lists are by cell."""
+    rows, decimals = displayed.rows, _decimals(problem, displayed.rows)
+    by_action = _box if problem.box else _discrete
     states = problem.states[:, rows].T.tolist()
     q_words = (
         "at step 0" * (problem.objective.stages > 1),
@@ -120,9 +106,11 @@ def cell_details(problem: Problem, played: Played, shown: Shown, is_upper_bound:
         "sampled" * played.is_sampled,
     )
     details = {
-        "gaps": np.diff(shown.cells, prepend=0).tolist(),  # they compress, as the cells would not
+        "gaps": np.diff(
+            displayed.cells, prepend=0
+        ).tolist(),  # they compress, as the cells would not
         "states": [_shortened(str(problem.game.describe(state))) for state in states],
-        "counts": shown.counts.tolist(),
+        "counts": displayed.counts.tolist(),
         "visits": roughly(played.visits[rows]),
         "visit_words": [words for words in visit_words if words],
         "q_words": [words for words in q_words if words],

@@ -18,8 +18,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..evaluation.cell_details import NEGLIGIBLE
-from ..evaluation.policy_maps import INFINITE, NO_MATTER, UNKNOWN, PolicyMap, actions_at, speckled
+from .maps import INFINITE, NEGLIGIBLE, NO_MATTER, UNKNOWN, PolicyMap, actions_at, speckled
 from .text_layout import KEY_WIDTH, legend_columns, wrapped
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

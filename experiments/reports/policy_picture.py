@@ -14,9 +14,17 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ...core.arrays import Array
-from ...evaluation.cell_details import MAX_LISTED, roughly
-from ...evaluation.policy_maps import INFINITE, NO_MATTER, NOTHING, RARE, PolicyMap, points_of_line
 from ...figures.files import encoded
+from ...figures.maps import (
+    INFINITE,
+    MAX_LISTED,
+    NO_MATTER,
+    NOTHING,
+    RARE,
+    PolicyMap,
+    points_of_line,
+    roughly,
+)
 from ...figures.policy_plots import Drawing, cell_edges, draw
 from ..store.records import damaged
 from ..store.run import Run, read_policy_map

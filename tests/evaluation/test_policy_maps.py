@@ -10,9 +10,10 @@ from matplotlib.text import Text
 import exactgym
 from exactgym import evaluate, solve
 from exactgym.evaluation import policy_maps
-from exactgym.evaluation.policy_maps import UNKNOWN, policy_map, rarely_visited
+from exactgym.evaluation.policy_maps import policy_map, rarely_visited
 from exactgym.exact.policy_values import PolicyValues
 from exactgym.experiments.store.files import to_npz
+from exactgym.figures.maps import UNKNOWN, PolicyMap
 from exactgym.figures.policy_plots import COLOURS, FADED, draw, plot_policy
 from helpers import case, make
 
@@ -179,7 +180,7 @@ def test_whole_numbers_have_whole_ticks(kind):
     cells = {"map": (20, 20), "line": (20,), "single": (1,)}[kind]
     labels = replace(picture.labels, kind=kind, actions=tuple(map(str, x)))
     y = np.empty(0) if kind == "line" else x
-    picture = policy_maps.PolicyMap(labels, x, *[np.zeros(cells, int)] * 3, y)
+    picture = PolicyMap(labels, x, *[np.zeros(cells, int)] * 3, y)
     figure, panels = draw(picture, "agent")
     figure.set_size_inches(20, 9)
     for axes in panels:

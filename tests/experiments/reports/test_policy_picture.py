@@ -18,9 +18,10 @@ from scipy import ndimage
 import exactgym
 from exactgym import evaluate, solve
 from exactgym.core.checks import InputError
-from exactgym.evaluation.policy_maps import UNKNOWN, policy_map
+from exactgym.evaluation.policy_maps import policy_map
 from exactgym.experiments.reports.policy_picture import draw_policy, picture_of, script_hash
 from exactgym.experiments.store.run import read_run
+from exactgym.figures.maps import UNKNOWN
 from exactgym.figures.policy_plots import COLOURS, FADED
 from helpers import ROOT, case, make
 
