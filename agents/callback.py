@@ -12,25 +12,30 @@ from ..evaluation.api import evaluate
 
 
 class ExactCallback(BaseCallback):
-    """Logs `exact/value`, `exact/optimal` and `exact/regret`, and keeps them in `curve`.
+    """A Stable-Baselines3 callback that logs exact scores while a model trains.
 
-    It only watches: it draws no random numbers and never changes the model.
+    It logs `exact/value`, `exact/optimal` and `exact/regret`. It only watches: it draws no random
+    numbers and never changes the model.
 
     Args:
-        env: where to score; by default the training environment, wrappers included. If both are
+        env: Where to score; by default the training environment, wrappers included. If both are
             under `VecNormalize`, its statistics are replaced by those of training.
-        every: timesteps between scores. There is also one before training and one after it.
-        deterministic: as for `evaluate`.
+        every: The timesteps between scores. There is also one before training and one after it.
+        deterministic: As for `evaluate`.
+        verbose: With 1, each score is also printed.
+
+    Attributes:
+        curve: The scores so far. Each is a dict with `steps`, `value`, `optimal` and `regret`.
     """
 
     def __init__(
         self, env: Any = None, every: int = 10_000, deterministic: bool = True, verbose: int = 0
     ) -> None:
         super().__init__(verbose)
-        self.curve: list[dict[str, float]] = []  # each has steps, value, optimal and regret
+        self.curve: list[dict[str, float]] = []
         self._env, self._every, self._deterministic = env, whole("every", every, 1), deterministic
 
-    def _score(self, env: Any, model: Any, steps: int) -> dict[str, float]:
+    def _score(self, env: object, model: object, steps: int) -> dict[str, float]:
         result = evaluate(env if self._env is None else self._env, model, self._deterministic)
         point = {"value": result.value, "optimal": result.optimal, "regret": result.regret}
         if self.curve and self.curve[-1]["steps"] == steps:
@@ -75,7 +80,7 @@ class ExactCallback(BaseCallback):
 
 
 def as_callbacks(given: Any) -> list[BaseCallback]:
-    """From whatever SB3's `learn` takes."""
+    """Return a list of callbacks, from whatever SB3's `learn` takes."""
     listed = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
     for each in listed:
         if isinstance(each, type) or not (isinstance(each, BaseCallback) or callable(each)):
@@ -86,13 +91,13 @@ def as_callbacks(given: Any) -> list[BaseCallback]:
     return [each if isinstance(each, BaseCallback) else ConvertCallback(each) for each in listed]
 
 
-def watching_table(given: Any, env: Any, steps: int) -> tuple[int, Callable[[int, Any], None]]:
-    """For a tabular agent of about `steps` steps: how often to show its model, and to whom."""
+def table_watcher(given: object, env: object, steps: int) -> tuple[int, Callable[[int, Any], None]]:
+    """Return `learn`'s `points` and `watch`, to run callbacks for a tabular agent."""
     callbacks = [each for each in as_callbacks(given) if isinstance(each, ExactCallback)]
     if len(callbacks) < len(as_callbacks(given)):
         raise InputError("A tabular agent is not SB3's, so its only callback is ExactCallback.")
 
-    def watch(taken: int, model: Any) -> None:
+    def watch(taken: int, model: object) -> None:
         for callback in callbacks:
             if taken == 0 or taken >= steps or callback._is_due(taken):
                 callback._score(env, model, taken)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Floats, Ints
 from ..core.jit import U, kernel, prefetch
 from ..core.limits import reserve
 
@@ -17,17 +17,17 @@ AHEAD = 16  # how many samples early a slot is fetched into the cache
 
 
 class Transitions(NamedTuple):
-    """By entry, in the order of cells."""
+    """The counted entries, in the order of their cells."""
 
-    cell: Array
-    successor: Array
-    times: Array
-    paid: Array  # (entries, 2): the sum of the rewards, and that of their squares
+    cell: Ints
+    successor: Ints
+    times: Ints
+    reward_sums: Floats  # (entries, 2): the sum of the rewards, and that of their squares
 
 
 @kernel
 def _place(slots: Array, keys: Array, places: Array) -> int:
-    """Find or make each key's slot, by linear probing. Returns how many are new."""
+    """Find or make each key's slot, by linear probing. Return how many are new."""
     last, new = U(len(slots) - 1), 0
     for i in range(len(keys)):
         places[i] = (keys[i] * U(0x9E3779B97F4A7C15) >> U(32)) & last
@@ -44,44 +44,49 @@ def _place(slots: Array, keys: Array, places: Array) -> int:
 
 
 @kernel
-def _add(slots: Array, paid: Array, cells: Array, successors: Array, rewards: Array) -> int:
-    """A sample whose cell is negative is left out."""
-    keys, earned, n = np.empty(len(cells), np.uint64), np.empty(len(cells)), 0
+def _add(slots: Array, reward_sums: Array, cells: Array, successors: Array, rewards: Array) -> int:
+    """Count samples, but for those whose cell is negative. Return how many entries are new."""
+    keys, kept_rewards, n = np.empty(len(cells), np.uint64), np.empty(len(cells)), 0
     for i in range(len(cells)):
-        keys[n], earned[n] = U(cells[i] << 32) + U(successors[i] + 1), rewards[i]
+        keys[n], kept_rewards[n] = U(cells[i] << 32) + U(successors[i] + 1), rewards[i]
         n += cells[i] >= 0
     places = np.empty(n, np.uint64)
     new = _place(slots, keys[:n], places)
     for i, at in enumerate(places):
         slots[at, COUNT] += U(1)
-        if earned[i]:
-            paid[at, 0] += earned[i]
-            paid[at, 1] += earned[i] ** 2
+        if kept_rewards[i]:
+            reward_sums[at, 0] += kept_rewards[i]
+            reward_sums[at, 1] += kept_rewards[i] ** 2
     return new
 
 
 class Counts:
+    """N(s, a, s′), with the sums of the rewards."""
+
     def __init__(self) -> None:
-        self._slots, self._paid = np.zeros((2, 2), np.uint64), np.zeros((2, 2))
+        self._slots, self._reward_sums = np.zeros((2, 2), np.uint64), np.zeros((2, 2))
         self._used = 0
 
     def add(self, cells: Array, successors: Array, rewards: Array) -> None:
         if 2 * (most := self._used + len(cells)) > len(self._slots):
             self._grow(1 << (2 * most).bit_length())
-        self._used += _add(self._slots, self._paid, cells, successors, rewards)
+        self._used += _add(self._slots, self._reward_sums, cells, successors, rewards)
 
     def _grow(self, size: int) -> None:
         reserve(64 * size, "steps, since each new transition is counted")
         kept = np.flatnonzero(self._slots[:, KEY])
-        old, paid, places = self._slots[kept], self._paid[kept], np.empty(len(kept), np.uint64)
-        self._slots, self._paid = np.zeros((size, 2), np.uint64), np.zeros((size, 2))
+        old, reward_sums, places = (
+            self._slots[kept],
+            self._reward_sums[kept],
+            np.empty(len(kept), np.uint64),
+        )
+        self._slots, self._reward_sums = np.zeros((size, 2), np.uint64), np.zeros((size, 2))
         _place(self._slots, old[:, KEY].copy(), places)
-        self._slots[places], self._paid[places] = old, paid
+        self._slots[places], self._reward_sums[places] = old, reward_sums
 
     def listed(self) -> Transitions:
         kept = np.flatnonzero(self._slots[:, KEY])
         kept = kept[np.argsort(self._slots[:, KEY][kept])]
         keys, count = self._slots.view(np.int64).take(kept, axis=0).T
-        return Transitions(
-            keys >> 32, (keys & 0xFFFFFFFF) - 1, count, self._paid.take(kept, axis=0)
-        )
+        sums = self._reward_sums.take(kept, axis=0)
+        return Transitions(keys >> 32, (keys & 0xFFFFFFFF) - 1, count, sums)

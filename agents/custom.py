@@ -7,30 +7,33 @@ import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from numbers import Real
-from typing import Any, NamedTuple
-
-import gymnasium as gym
-import numpy as np
+from typing import Any, NamedTuple, TypeAlias
 
 from ..capture.fast_copies import vector_maker
 from ..core.checks import InputError, unknown
+from ..core.spaces import Env
+from .spec import Settings
+
+Train: TypeAlias = Callable[..., object]
 
 _OURS = ("make_vec", "steps", "seed")
 
 
 class Stage(NamedTuple):
+    """A policy that a training function has yielded or returned."""
+
     steps: int
     policy: Any
     metrics: dict[str, float | None]  # None for NaN
     is_afterword: bool = False  # what a generator returned after its last yield, whatever that is
 
 
-def _name(train: Callable[..., Any]) -> str:
+def _name(train: Train) -> str:
     return str(getattr(train, "__name__", train))
 
 
-def _named(train: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool, bool]:
-    """Its parameters but for the environment's; whether it has that; and whether any name goes."""
+def _parameters(train: Train) -> tuple[list[inspect.Parameter], bool, bool]:
+    """Return its other parameters, whether the environment is first, and whether any name goes."""
     taken = list(inspect.signature(train).parameters.values())
     named = [p for p in taken if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     names = [p.name for p in named]
@@ -40,16 +43,17 @@ def _named(train: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool, bo
     return others, env_is_first, any(p.kind is p.VAR_KEYWORD for p in taken)
 
 
-def default_settings(train: Callable[..., Any]) -> dict[str, Any]:
-    defaults = {p.name: p.default for p in _named(train)[0] if p.default is not p.empty}
+def default_settings(train: Train) -> dict[str, Any]:
+    """Return the defaults of the parameters that are the agent's own settings."""
+    defaults = {p.name: p.default for p in _parameters(train)[0] if p.default is not p.empty}
     return {name: each for name, each in defaults.items() if name not in (*_OURS, "env")}
 
 
-def bound_call(
-    train: Callable[..., Any], env: Any, offered: Mapping[str, Any], settings: Mapping[str, Any]
+def _bound_call(
+    train: Train, env: Env | None, offered: Settings, settings: Settings
 ) -> inspect.BoundArguments:
-    """The environment, all `settings`, and those `offered` that it takes."""
-    others, env_is_first, takes_anything = _named(train)
+    """Bind the environment, all `settings`, and those of `offered` that `train` takes."""
+    others, env_is_first, takes_anything = _parameters(train)
     names, signature = [p.name for p in others], inspect.signature(train)
     for name in settings:
         if name == "make_vec" or (name not in names and not takes_anything):
@@ -67,11 +71,12 @@ def bound_call(
         ) from None
 
 
-def check_call(train: Callable[..., Any], settings: Mapping[str, Any]) -> None:
-    bound_call(train, None, dict.fromkeys(_OURS), settings)
+def check_call(train: Train, settings: Settings) -> None:
+    """Refuse a function that could not be called with these settings."""
+    _bound_call(train, None, dict.fromkeys(_OURS), settings)
 
 
-def _metrics(given: Any) -> dict[str, float | None]:
+def _metrics(given: object) -> dict[str, float | None]:
     if not isinstance(given, Mapping):
         raise InputError(
             f"The agent's metrics are {given!r:.80}. Yield a dict, such as {{'loss': 0.25}}."
@@ -84,11 +89,11 @@ def _metrics(given: Any) -> dict[str, float | None]:
             raise InputError(
                 f"The agent's metric {name!r} is {each!r:.80}. Give one number, such as its mean."
             )
-        found[str(name)] = None if np.isnan(float(number)) else float(number)
+        found[str(name)] = None if math.isnan(number) else float(number)
     return found
 
 
-def _stage(train: Callable[..., Any], given: Any) -> Stage:
+def _stage(train: Train, given: object) -> Stage:
     if not (isinstance(given, tuple) and len(given) in (2, 3)) or given[1] is None:
         raise InputError(
             f"The agent {_name(train)} gave no policy. It must return one that `evaluate` or "
@@ -99,17 +104,13 @@ def _stage(train: Callable[..., Any], given: Any) -> Stage:
 
 
 def stages(
-    train: Callable[..., Any],
-    env: gym.Env[Any, Any],
-    steps: int,
-    seed: int,
-    settings: Mapping[str, Any],
+    train: Train, env: Env, steps: int, seed: int, settings: Settings
 ) -> Generator[Stage, None, None]:
-    """Seed `env` and train on it: each stage that the function yields, and what it returns."""
+    """Seed `env` and train on it. Yield each stage that `train` yields, and what it returns."""
     env.reset(seed=seed)
     env.action_space.seed(seed)
     offered = {"make_vec": vector_maker(env, seed), "steps": steps, "seed": seed}
-    call = bound_call(train, env, offered, copy.deepcopy(dict(settings)))
+    call = _bound_call(train, env, offered, copy.deepcopy(dict(settings)))
     with ExitStack() as stack:
         if "stable_baselines3" in sys.modules:
             from ..capture.as_trained import noting_environments
@@ -118,7 +119,7 @@ def stages(
         yield from _stages_in(train(*call.args, **call.kwargs), train, steps)
 
 
-def _stages_in(result: Any, train: Callable[..., Any], steps: int) -> Iterator[Stage]:
+def _stages_in(result: object, train: Train, steps: int) -> Iterator[Stage]:
     stage = None
     if not inspect.isgenerator(result):
         yield _stage(train, (steps, result))

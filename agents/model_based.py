@@ -7,12 +7,12 @@ standard errors is then taken in proportion to exp(−(z / caution)² / 2), so s
 actions that may still be the best. The planner is given these counts and nothing else.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, offsets
+from ..core.arrays import Array, Bools, Floats, Ints, offsets
 from ..core.jit import U, kernel
 from ..exact.problem import TabularProblem
 from ..exact.tables.bellman import BellmanEquations
@@ -20,20 +20,21 @@ from ..exact.tables.graph import Graph
 from ..policies.tabular import TabularModel
 from .counts import Counts, Transitions
 from .episodes import Episodes
+from .spec import Settings
 
 
 class Estimates(NamedTuple):
-    """(rows, actions)"""
+    """The action values of the counted model. Both arrays are (rows, actions)."""
 
-    q: Array  # `initial_q` for an action that was never taken
-    variance: Array  # of q, from the noise of its own samples; infinite for none
+    q: Floats  # `initial_q` for an action that was never taken
+    variance: Floats  # of q, from the noise of its own samples; infinite for none
     gamma: float
 
 
-def plan(seen: Transitions, shape: tuple[int, int], settings: Mapping[str, Any]) -> Estimates:
+def plan(counted: Transitions, shape: tuple[int, int], settings: Settings) -> Estimates:
     """Solve the counted model. A state's value is the best of the actions that were taken in it."""
     rows, actions = shape
-    cells, edges = np.unique_counts(seen.cell)
+    cells, edges = np.unique_counts(counted.cell)
     first_edge = offsets(edges)
 
     def by_cell(amounts: Array) -> Array:
@@ -42,14 +43,14 @@ def plan(seen: Transitions, shape: tuple[int, int], settings: Mapping[str, Any])
     # Nodes are the rows, then one for every episode's end, then one for every state without counts.
     tried = np.bincount(cells // actions, minlength=rows)
     node = np.append(np.where(tried > 0, np.arange(rows), rows + 1), rows).astype(np.uint32)
-    successor = node[np.minimum(seen.successor, rows)]
+    successor = node[np.minimum(counted.successor, rows)]
     graph = Graph(
         offsets(np.append(tried, [0, 1])), np.append(first_edge, first_edge[-1] + 1),
         np.append(successor, np.uint32(rows)),
     )  # fmt: skip
-    visits = by_cell(seen.times)
-    prob = np.append(seen.times / np.repeat(visits, edges), 1.0)
-    reward = np.append(by_cell(seen.paid[:, 0]) / visits, settings["initial_q"])
+    visits = by_cell(counted.times)
+    prob = np.append(counted.times / np.repeat(visits, edges), 1.0)
+    reward = np.append(by_cell(counted.reward_sums[:, 0]) / visits, settings["initial_q"])
     gamma = float(settings["gamma"])
     if graph.endless.any():
         gamma = min(gamma, settings["endless_gamma"])
@@ -58,29 +59,40 @@ def plan(seen: Transitions, shape: tuple[int, int], settings: Mapping[str, Any])
         graph, prob, gamma, leak, reward, np.zeros(len(reward)), gamma < 1, steps
     )
     values = equations.solve().values
-    q, ahead = equations.q(values)[:-1], gamma * values[successor]
+    q, next_values = equations.q(values)[:-1], gamma * values[successor]
 
-    squares = by_cell(seen.paid[:, 1] + ahead * (2 * seen.paid[:, 0] + seen.times * ahead))
+    squares = by_cell(
+        counted.reward_sums[:, 1]
+        + next_values * (2 * counted.reward_sums[:, 0] + counted.times * next_values)
+    )
     spread = np.maximum(squares - visits * q**2, 0)
-    surprise = np.ptp(np.append(q, 0)) ** 2  # as if each action had met one outcome still unseen
-    found = Estimates(np.full(shape, float(settings["initial_q"])), np.full(shape, np.inf), gamma)
-    found.q.flat[cells], found.variance.flat[cells] = q, (spread + surprise) / visits**2
-    return found
+    prior_spread = (
+        np.ptp(np.append(q, 0)) ** 2
+    )  # as if each action had met one outcome still unseen
+    estimates = Estimates(
+        np.full(shape, float(settings["initial_q"])), np.full(shape, np.inf), gamma
+    )
+    estimates.q.flat[cells], estimates.variance.flat[cells] = q, (spread + prior_spread) / visits**2
+    return estimates
 
 
-def greedy(found: Estimates, legal: Array) -> Array:
-    """By row. An action that was never taken is chosen only if none was."""
-    known = legal & np.isfinite(found.variance)
+def greedy(estimates: Estimates, legal: Bools) -> Ints:
+    """Return each row's best action. One that was never taken is chosen only if none was."""
+    known = legal & np.isfinite(estimates.variance)
     open_to = np.where(known.any(axis=1, keepdims=True), known, legal)
-    return np.where(open_to, found.q, -np.inf).argmax(axis=1)
+    return np.where(open_to, estimates.q, -np.inf).argmax(axis=1)
 
 
-def sampling_weights(found: Estimates, legal: Array, caution: float) -> Array:
-    """(rows, actions): 1 for the best action and for one never taken, and less for the others."""
-    best = greedy(found, legal)[:, None]
-    gap = np.take_along_axis(found.q, best, 1) - found.q
-    doubt = caution**2 * (np.take_along_axis(found.variance, best, 1) + found.variance)
-    return legal * np.exp(-0.5 * np.divide(gap**2, doubt, np.zeros_like(gap), where=doubt > 0))
+def sampling_weights(estimates: Estimates, legal: Bools, caution: float) -> Array:
+    """Return (rows, actions): 1 for the best action and one never taken, and less for others."""
+    best = greedy(estimates, legal)[:, None]
+    gap = np.take_along_axis(estimates.q, best, 1) - estimates.q
+    gap_variance = caution**2 * (
+        np.take_along_axis(estimates.variance, best, 1) + estimates.variance
+    )
+    return legal * np.exp(
+        -0.5 * np.divide(gap**2, gap_variance, np.zeros_like(gap), where=gap_variance > 0)
+    )
 
 
 @kernel
@@ -100,7 +112,7 @@ def _cumulative(weights: Array) -> Array:
 
 
 def learn_model(
-    problem: TabularProblem, settings: Mapping[str, Any], seed: int, points: int
+    problem: TabularProblem, settings: Settings, seed: int, points: int
 ) -> Iterator[tuple[int, TabularModel]]:
     """Yield the steps taken and the model, at the start and `points` more times."""
     episodes, counts = Episodes(problem, problem, settings, seed), Counts()
@@ -109,8 +121,8 @@ def learn_model(
     def planned() -> Estimates:
         return plan(counts.listed(), legal.shape, settings)
 
-    def model(found: Estimates) -> TabularModel:
-        return episodes.model(found.q, found.gamma, greedy(found, legal))
+    def model(estimates: Estimates) -> TabularModel:
+        return episodes.model(estimates.q, estimates.gamma, greedy(estimates, legal))
 
     # Early rounds are short, since they rule out most.
     shares = (np.arange(1, settings["rounds"] + 1) / settings["rounds"]) ** 2
@@ -123,11 +135,11 @@ def learn_model(
         rewards, _ = episodes.step(actions)
         rows = episodes.rows()
         counts.add(cells, rows, rewards)
-        is_shown = turn * points // turns > (turn - 1) * points // turns
-        if is_shown or turn in replans:
-            found = planned()
+        is_reported = turn * points // turns > (turn - 1) * points // turns
+        if is_reported or turn in replans:
+            estimates = planned()
             if turn in replans:
-                cumulative = _cumulative(sampling_weights(found, legal, settings["caution"]))
-            if is_shown:
-                yield turn * episodes.count, model(found)
+                cumulative = _cumulative(sampling_weights(estimates, legal, settings["caution"]))
+            if is_reported:
+                yield turn * episodes.count, model(estimates)
         _choose(cumulative, rows, episodes.bits(), actions, cells)

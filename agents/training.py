@@ -1,70 +1,78 @@
 """Training any built-in agent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from ..capture.door import named_problem, view_of
 from ..core.checks import InputError, one_of, whole
 from ..envs.registry import built_in_name
 from ..exact.problem import Problem
-from .catalog import AGENTS, TABULAR, algorithm_of, settings_for
-from .model_based import learn_model
-from .tabular import learn_table
+from .catalog import CATALOG, settings_for
+from .spec import NetworkAgent, Settings
 
 
-def read_seed(value: Any) -> int:
+def read_seed(value: object) -> int:
     return whole("seed", value, 0, 2**32 - 1)
 
 
 def learn(
     problem: Problem,
-    agent: str,
-    settings: Mapping[str, Any],
+    name: str,
+    settings: Settings,
     seed: int,
     points: int,
     watch: Callable[[int, Any], None],
-    callback: Any = None,
+    callback: object = None,
 ) -> Any:
-    """`watch` is shown the steps and the model before, about `points` times during, and after."""
-    if agent not in TABULAR:
+    """Train the agent of that name with complete `settings`, and return its model.
+
+    `watch` is given the steps and the model before, about `points` times during, and after.
+    """
+    if isinstance(agent := CATALOG[name], NetworkAgent):
         from .sb3 import learn_network
 
-        return learn_network(problem, algorithm_of(agent), settings, seed, points, watch, callback)
+        return learn_network(problem, agent, settings, seed, points, watch, callback)
     tabular = problem.unlimited.tabular  # `settings` hold its time limit
     assert tabular
-    if agent == "model-based":
-        stages = learn_model(tabular, settings, seed, points)
-    else:
-        stages = learn_table(tabular, agent, settings, seed, points)
-    for steps, model in stages:
+    for steps, model in agent.learn(tabular, settings, seed, points):
         watch(steps, model)
     return model
 
 
 def train(env: Any, agent: str, *, seed: int = 0, callback: Any = None, **settings: Any) -> Any:
-    """Train a built-in agent on `env`'s game, through the batched simulator, and return the model.
+    """Train a built-in agent on the game of `env`, through the batched simulator.
 
     Args:
-        env: as for `solve`, without wrappers that change observations or actions.
-        agent: a name from `exactgym list`, such as "ppo" or "q-learning".
-        callback: as SB3's `learn` takes one. A tabular agent takes only an `ExactCallback`.
-        settings: changes to the agent's ready settings, such as `steps=1_000_000`.
+        env: As for `solve`, without wrappers that change observations or actions. Give the game's
+            own settings to `gym.make`.
+        agent: A name from `exactgym list`, such as `"ppo"` or `"q-learning"`.
+        seed: The seed of the agent and of its environments, from 0 to 2³² − 1.
+        callback: As Stable-Baselines3's `learn` takes one. A tabular agent takes only an
+            `ExactCallback`.
+        **settings: Changes to the agent's tuned settings, such as `steps=1_000_000`.
+
+    Returns:
+        The trained model: one of Stable-Baselines3's, or a table with the same `predict`.
+
+    Raises:
+        InputError: If the agent cannot learn this game, a wrapper changes observations or actions,
+            or a setting is unknown, out of range, or needs more memory than the limit.
     """
-    view, agent = view_of(env), one_of("agent", agent, AGENTS)
+    view, name = view_of(env), one_of("agent", agent, CATALOG)
     if view.wrappers:
         raise InputError(
             f"The batched simulator cannot apply {', '.join(view.wrappers)}. Remove the wrappers, "
             "or train on this environment with Stable-Baselines3 directly."
         )
-    problem = view.problem
-    if view.mask and algorithm_of(agent) == "maskable-ppo" and problem.grid is None:
+    problem, spec = view.problem, CATALOG[name]
+    if view.mask and isinstance(spec, NetworkAgent) and spec.takes_masks and not problem.grid:
         problem = named_problem(env, {})  # with the environment's own masks in it
     # Our games' settings are tuned to their own rewards.
-    name = built_in_name(problem.game) if problem.root is problem.bare else None
-    ready = settings_for(agent, name or "this game", problem, settings)
-    if callback is None or agent not in TABULAR:
-        return learn(problem, agent, ready, read_seed(seed), 1, lambda *_: None, callback)
-    from .callback import watching_table
+    game = built_in_name(problem.game) if problem.root is problem.bare else None
+    complete = settings_for(name, game or "this game", problem, settings)
+    if callback is None or not spec.is_tabular:
+        return learn(problem, name, complete, read_seed(seed), 1, lambda *_: None, callback)
+    from .callback import table_watcher
 
-    points, watch = watching_table(callback, problem, ready["steps"])
-    return learn(problem, agent, ready, read_seed(seed), points, watch)
+    points, watch = table_watcher(callback, problem, complete["steps"])
+    return learn(problem, name, complete, read_seed(seed), points, watch)

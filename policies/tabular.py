@@ -14,7 +14,7 @@ from .base import Critic, GreedyModel, PolicyAdapter
 from .functions import PredictAdapter
 
 
-def looks_of(problem: Problem) -> Array:
+def first_aliased_rows(problem: Problem) -> Array:
     """Return for each row the first that shows the same observation and allows the same actions."""
     index = problem.index
     return first_alike(np.column_stack([first_alike(index.observations), index.legal]))

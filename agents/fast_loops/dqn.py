@@ -6,12 +6,14 @@ Q⁻ is the target network. In QR-DQN each value is a set of quantiles, and acti
 their mean. Each environment flips its own coin to explore.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from sb3_contrib.common.utils import quantile_huber_loss
 from torch import Tensor
+from torch.nn import Module
 
 from ...core.arrays import Array
 from .networks import descend, forward
@@ -20,6 +22,8 @@ from .stream import Steps, Stream
 
 
 class Dqn(Replay):
+    """The loop of a DQN or a QR-DQN."""
+
     def __init__(self, model: Any, stream: Stream, rng: np.random.Generator) -> None:
         super().__init__(model, stream, rng)
         self._quantiles: int | None = getattr(model, "n_quantiles", None)
@@ -29,11 +33,11 @@ class Dqn(Replay):
             nets = model.quantile_net, model.quantile_net_target
             self._online, self._target = (each.quantile_net for each in nets)
 
-    def _q(self, layers: Any, keys: Array) -> tuple[Tensor, Tensor]:
-        """(observations, quantiles, actions), and each key's observation. DQN has one quantile."""
-        seen = self._stream.see(keys)
-        q = forward(layers, self._model.observation_space, seen.observations)
-        return q.reshape(len(q), self._quantiles or 1, -1), torch.from_numpy(seen.place)
+    def _q(self, layers: Iterable[Module], keys: Array) -> tuple[Tensor, Tensor]:
+        """Return Q as (observations, quantiles, actions), and the observation of each key."""
+        inputs = self._stream.inputs(keys)
+        q = forward(layers, self._model.observation_space, inputs.observations)
+        return q.reshape(len(q), self._quantiles or 1, -1), torch.from_numpy(inputs.inverse)
 
     def _act(self) -> Steps:
         model = self._model
@@ -48,9 +52,9 @@ class Dqn(Replay):
         with torch.no_grad():
             q, index = self._q(self._target, batch.after)
             best = torch.from_numpy(q.sum(1).numpy().argmax(1))
-            ahead = q[torch.arange(len(q)), :, best].index_select(0, index)
+            next_values = q[torch.arange(len(q)), :, best].index_select(0, index)
             carry = torch.from_numpy(np.float32(self._model.gamma) * ~batch.terminated)
-            targets = torch.from_numpy(batch.rewards)[:, None] + carry[:, None] * ahead
+            targets = torch.from_numpy(batch.rewards)[:, None] + carry[:, None] * next_values
         q, index = self._q(self._online, batch.before)
         cells = index * q.shape[2] + torch.from_numpy(batch.actions)
         taken = q.transpose(1, 2).reshape(-1, q.shape[1]).index_select(0, cells)

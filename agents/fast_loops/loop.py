@@ -1,29 +1,29 @@
 """Which models our loops can train, and what they do in place of SB3's `learn`."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
 
+from ...envs.batch import batch_of
+from ..spec import FastLoop, NetworkAgent, OwnSettings
 from .dqn import Dqn
 from .on_policy import OnPolicy
 from .sac import Sac
 from .stream import Stream
 
-LEARNERS: dict[str, Any] = {
-    "ppo": OnPolicy,
-    "maskable-ppo": OnPolicy,
-    "a2c": OnPolicy,
+LEARNERS: dict[FastLoop | None, type[OnPolicy | Dqn | Sac]] = {
+    "on-policy": OnPolicy,
     "dqn": Dqn,
-    "qr-dqn": Dqn,
     "sac": Sac,
 }
 _ONLY_IN_SB3 = ("use_sde", "clip_range_vf", "target_kl", "action_noise", "ent_coef_optimizer")
 
 
-def can_train(algorithm: str, model: Any) -> bool:
-    learner = LEARNERS.get(algorithm)
+def can_train(agent: NetworkAgent, model: Any) -> bool:
+    """Return whether the agent has a fast loop, and the model uses nothing that this lacks."""
+    learner = LEARNERS.get(agent.fast_loop)
     if learner is None or model.n_envs == 1 or isinstance(model.action_space, spaces.MultiDiscrete):
         return False
     is_one_step = learner is OnPolicy or model.n_steps == 1
@@ -33,16 +33,17 @@ def can_train(algorithm: str, model: Any) -> bool:
 
 
 def learn(
-    algorithm: str, model: Any, own: Mapping[str, Any], callbacks: list[Any], seed: int
+    agent: NetworkAgent, model: Any, own: OwnSettings, callbacks: list[BaseCallback], seed: int
 ) -> None:
-    """Callbacks hear of each rollout, and not of each step. The model's buffer stays empty."""
+    """Train `model`. Callbacks hear of rollouts and not of steps, and its buffer stays empty."""
     # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each
     # update gets its tensors from the system anew, which can take a third of the time.
     np.empty(31 << 20, dtype=np.uint8)
-    total, callback = model._setup_learn(own["steps"], callbacks)
-    masked = algorithm == "maskable-ppo"
-    stream = Stream(model.env._batch, own["reward_scale"], own["reward_shift"], masked)
-    learner = LEARNERS[algorithm](model, stream, np.random.default_rng([seed, 1]))
+    total, callback = model._setup_learn(own.steps, callbacks)
+    batch = batch_of(model.env)
+    assert batch
+    stream = Stream(batch, own.reward_scale, own.reward_shift, agent.takes_masks)
+    learner: Any = LEARNERS[agent.fast_loop](model, stream, np.random.default_rng([seed, 1]))
     callback.on_training_start({}, {})
     while model.num_timesteps < total:
         callback.on_rollout_start()

@@ -1,6 +1,6 @@
 """Running an SB3 model's layers, and stepping its optimiser."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,10 +9,11 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from torch import Tensor
 
 from ...core.arrays import Array
+from ...core.spaces import Space
 
 
-def forward(layers: Sequence[Any], space: spaces.Space[Any], observations: Array) -> Tensor:
-    """A linear layer on a one-hot observation is a look-up of one column of its weights."""
+def forward(layers: Iterable[Any], space: Space, observations: Array) -> Tensor:
+    """Run the layers. On a one-hot observation the first is a look-up of one column."""
     (first, *later), given = layers, torch.from_numpy(observations)
     if isinstance(space, spaces.Discrete):
         x = first.weight.index_select(1, given.long()).T + first.bias
@@ -23,8 +24,8 @@ def forward(layers: Sequence[Any], space: spaces.Space[Any], observations: Array
     return x
 
 
-def descend(model: Any, loss: Tensor, optimizer: Any) -> None:
-    """One step of one of the model's optimisers, at the rate that its schedule now gives."""
+def descend(model: Any, loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
+    """Take one step of one of the model's optimisers, at the rate that its schedule now gives."""
     (group,) = optimizer.param_groups
     group["lr"] = model.lr_schedule(model._current_progress_remaining)
     optimizer.zero_grad()

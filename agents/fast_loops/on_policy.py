@@ -17,13 +17,13 @@ from torch import Tensor
 from ...core.arrays import Array
 from ...core.jit import kernel
 from .networks import descend, forward
-from .stream import Seen, Steps, Stream, joined
+from .stream import Inputs, Steps, Stream, joined
 
-BARRED = -1e8  # a masked action's logit, as in sb3-contrib
+MASKED_LOGIT = -1e8  # a masked action's logit, as in sb3-contrib
 
 
 class Rollout(NamedTuple):
-    """By sample."""
+    """The samples of one rollout, ready to learn from."""
 
     keys: Array
     actions: Array
@@ -34,7 +34,7 @@ class Rollout(NamedTuple):
 
 @kernel
 def _draw(cumulative: Array, index: Array, uniforms: Array) -> Array:
-    """`cumulative` is (actions, observations). An action of no probability is never drawn."""
+    """Draw actions, never one of no probability. `cumulative` is (actions, observations)."""
     actions = np.zeros(len(index), np.int64)
     for i, j in enumerate(index):
         level = uniforms[i] * cumulative[-1, j]
@@ -44,11 +44,13 @@ def _draw(cumulative: Array, index: Array, uniforms: Array) -> Array:
 
 
 class _Categorical:
-    def __init__(self, logits: Tensor, seen: Seen) -> None:
+    """The distribution of discrete actions, computed once for each distinct observation."""
+
+    def __init__(self, logits: Tensor, inputs: Inputs) -> None:
         logits = logits.T.contiguous()  # a softmax over a short last axis does not vectorise
-        if seen.masks is not None:
-            logits = logits.masked_fill(torch.from_numpy(~seen.masks.T), BARRED)
-        self._logs, self._index = logits.log_softmax(0), seen.place
+        if inputs.masks is not None:
+            logits = logits.masked_fill(torch.from_numpy(~inputs.masks.T), MASKED_LOGIT)
+        self._logs, self._index = logits.log_softmax(0), inputs.inverse
 
     def sample(self, rng: np.random.Generator) -> Array:
         cumulative = self._logs.exp().cumsum(0).numpy()
@@ -64,25 +66,25 @@ class _Categorical:
 
 
 class _Gaussian:
-    """Over one real number."""
+    """The distribution of an action that is one real number."""
 
-    def __init__(self, means: Tensor, log_std: Tensor, seen: Seen) -> None:
-        means = means.reshape(-1).index_select(0, torch.from_numpy(seen.place))
-        self._law: Any = torch.distributions.Normal(means, log_std.exp())
+    def __init__(self, means: Tensor, log_std: Tensor, inputs: Inputs) -> None:
+        means = means.reshape(-1).index_select(0, torch.from_numpy(inputs.inverse))
+        self._normal: Any = torch.distributions.Normal(means, log_std.exp())
 
     def sample(self, rng: np.random.Generator) -> Array:
-        noise = rng.standard_normal(len(self._law.loc), np.float32)
-        return self._law.loc.numpy() + self._law.scale.numpy() * noise
+        noise = rng.standard_normal(len(self._normal.loc), np.float32)
+        return self._normal.loc.numpy() + self._normal.scale.numpy() * noise
 
     def log_prob(self, actions: Array) -> Tensor:
-        return self._law.log_prob(torch.from_numpy(actions))
+        return self._normal.log_prob(torch.from_numpy(actions))
 
     def mean_entropy(self) -> Tensor:
-        return self._law.entropy().mean()
+        return self._normal.entropy().mean()
 
 
 def advantages_of(deltas: Array, done: Array, decay: float) -> Array:
-    """Generalised advantage estimates. Both arrays are (steps, environments)."""
+    """Return GAE (Schulman et al., 2016) from TD errors. Arrays are (steps, environments)."""
     found = deltas.copy()
     for t in reversed(range(len(deltas) - 1)):
         found[t] += decay * found[t + 1] * ~done[t]
@@ -90,27 +92,29 @@ def advantages_of(deltas: Array, done: Array, decay: float) -> Array:
 
 
 class OnPolicy:
+    """The loop of PPO, MaskablePPO or A2C."""
+
     def __init__(self, model: Any, stream: Stream, rng: np.random.Generator) -> None:
         self._model, self._stream, self._rng, policy = model, stream, rng, model.policy
         self._actor = [*policy.mlp_extractor.policy_net, policy.action_net]
         self._critic = [*policy.mlp_extractor.value_net, policy.value_net]
-        self._is_real = isinstance(model.action_space, spaces.Box)
+        self._is_box = isinstance(model.action_space, spaces.Box)
 
-    def _law(self, seen: Seen) -> _Categorical | _Gaussian:
-        out = forward(self._actor, self._model.observation_space, seen.observations)
-        if self._is_real:
-            return _Gaussian(out, self._model.policy.log_std, seen)
-        return _Categorical(out, seen)
+    def _distribution(self, inputs: Inputs) -> _Categorical | _Gaussian:
+        out = forward(self._actor, self._model.observation_space, inputs.observations)
+        if self._is_box:
+            return _Gaussian(out, self._model.policy.log_std, inputs)
+        return _Categorical(out, inputs)
 
-    def _values(self, seen: Seen) -> Tensor:
-        values = forward(self._critic, self._model.observation_space, seen.observations)
-        return values.reshape(-1).index_select(0, torch.from_numpy(seen.place))
+    def _values(self, inputs: Inputs) -> Tensor:
+        values = forward(self._critic, self._model.observation_space, inputs.observations)
+        return values.reshape(-1).index_select(0, torch.from_numpy(inputs.inverse))
 
     def _act(self) -> tuple[Steps, Array]:
-        law = self._law(self._stream.see(self._stream.now))
-        actions = law.sample(self._rng)
-        step = self._stream.step(actions.clip(-1, 1) if self._is_real else actions)
-        return step._replace(actions=actions), law.log_prob(actions).numpy()
+        distribution = self._distribution(self._stream.inputs(self._stream.now))
+        actions = distribution.sample(self._rng)
+        step = self._stream.step(actions.clip(-1, 1) if self._is_box else actions)
+        return step._replace(actions=actions), distribution.log_prob(actions).numpy()
 
     @torch.no_grad()
     def collect(self) -> Rollout:
@@ -119,9 +123,11 @@ class OnPolicy:
         steps, shape = joined(list(taken)), (model.n_steps, model.n_envs)
         goes_on = ~steps.terminated
         keys = np.concatenate([steps.before, steps.after[goes_on]])
-        values, ahead = np.split(self._values(self._stream.see(keys)).numpy(), [len(goes_on)])
+        values, next_values = np.split(
+            self._values(self._stream.inputs(keys)).numpy(), [len(goes_on)]
+        )
         deltas = steps.rewards - values
-        deltas[goes_on] += model.gamma * ahead
+        deltas[goes_on] += model.gamma * next_values
         decay = model.gamma * model.gae_lambda
         advantages = advantages_of(deltas.reshape(shape), steps.done.reshape(shape), decay).ravel()
         model.num_timesteps += len(advantages)
@@ -130,21 +136,21 @@ class OnPolicy:
         )
 
     def _loss(self, batch: Rollout) -> Tensor:
-        model, seen = self._model, self._stream.see(batch.keys)
-        law, advantages = self._law(seen), torch.from_numpy(batch.advantages)
+        model, inputs = self._model, self._stream.inputs(batch.keys)
+        distribution, advantages = self._distribution(inputs), torch.from_numpy(batch.advantages)
         if model.normalize_advantage and len(advantages) > 1:
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        ratio = (law.log_prob(batch.actions) - torch.from_numpy(batch.log_probs)).exp()
+        ratio = (distribution.log_prob(batch.actions) - torch.from_numpy(batch.log_probs)).exp()
         gains = ratio * advantages
         if not self._takes_one_step:
             clip = model.clip_range(model._current_progress_remaining)
             gains = torch.min(gains, ratio.clamp(1 - clip, 1 + clip) * advantages)
-        error = torch.nn.functional.mse_loss(self._values(seen), torch.from_numpy(batch.targets))
-        return -gains.mean() - model.ent_coef * law.mean_entropy() + model.vf_coef * error
+        error = torch.nn.functional.mse_loss(self._values(inputs), torch.from_numpy(batch.targets))
+        return -gains.mean() - model.ent_coef * distribution.mean_entropy() + model.vf_coef * error
 
     @property
     def _takes_one_step(self) -> bool:
-        """Then the policy is still the one that acted, and there is nothing to clip or shuffle."""
+        """Whether a rollout makes one update, so that there is nothing to clip or shuffle."""
         model = self._model
         is_a2c = not hasattr(model, "n_epochs")
         return is_a2c or (model.n_epochs == 1 and model.batch_size >= model.n_steps * model.n_envs)

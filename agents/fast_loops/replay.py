@@ -28,7 +28,7 @@ class _Buffer:
 
 
 class Replay:
-    """Subclasses give `_act` and `_learn_from`."""
+    """The loop of an agent with a replay buffer. Subclasses give `_act` and `_learn_from`."""
 
     def __init__(self, model: Any, stream: Stream, rng: np.random.Generator) -> None:
         self._model, self._stream, self._rng = model, stream, rng

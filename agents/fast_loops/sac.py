@@ -6,10 +6,9 @@ Q is the least of the critics, and V⁻ uses their slow copy. Each a is drawn an
 the tanh of a Gaussian.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
+from stable_baselines3.common.policies import ContinuousCritic
 from stable_baselines3.common.utils import polyak_update
 from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 from torch import Tensor
@@ -23,10 +22,10 @@ LOG_2_PI = float(np.log(2 * np.pi))
 
 
 class Sac(Replay):
-    """Its keys are observations, since the games with a real-valued action have no table."""
+    """The loop of SAC. Its keys are observations, since a game with a `Box` action has no table."""
 
     def _draw(self, observations: Array) -> tuple[Tensor, Tensor]:
-        """Actions and their log densities: both (n, 1)."""
+        """Return sampled actions and their log densities, both (n, 1)."""
         actor = self._model.actor
         latent = actor.latent_pi(torch.from_numpy(observations))
         mean, log_std = actor.mu(latent), actor.log_std(latent).clamp(LOG_STD_MIN, LOG_STD_MAX)
@@ -34,12 +33,12 @@ class Sac(Replay):
         actions = torch.tanh(mean + noise * log_std.exp())
         return actions, -0.5 * (noise**2 + LOG_2_PI) - log_std - torch.log(1 - actions**2 + 1e-6)
 
-    def _q(self, critic: Any, observations: Array, actions: Tensor) -> Tensor:
-        """(n, critics)"""
+    def _q(self, critic: ContinuousCritic, observations: Array, actions: Tensor) -> Tensor:
+        """Return (n, critics) action values."""
         both = torch.cat([torch.from_numpy(observations), actions], dim=1)
         return torch.cat([network(both) for network in critic.q_networks], dim=1)
 
-    def _soft_values(self, critic: Any, observations: Array) -> Tensor:
+    def _soft_values(self, critic: ContinuousCritic, observations: Array) -> Tensor:
         actions, log_probs = self._draw(observations)
         least = self._q(critic, observations, actions).amin(dim=1, keepdim=True)
         return least - self._model.ent_coef * log_probs
@@ -54,8 +53,8 @@ class Sac(Replay):
         model, targets = self._model, torch.from_numpy(batch.rewards)[:, None]
         if len(goes_on := np.flatnonzero(~batch.terminated)):
             with torch.no_grad():
-                ahead = self._soft_values(model.critic_target, batch.after[goes_on])
-                targets = targets.index_add(0, torch.from_numpy(goes_on), model.gamma * ahead)
+                next_values = self._soft_values(model.critic_target, batch.after[goes_on])
+                targets = targets.index_add(0, torch.from_numpy(goes_on), model.gamma * next_values)
         q = self._q(model.critic, batch.before, torch.from_numpy(batch.actions))
         descend(model, 0.5 * ((q - targets) ** 2).mean(dim=0).sum(), model.critic.optimizer)
         descend(model, -self._soft_values(model.critic, batch.before).mean(), model.actor.optimizer)

@@ -27,17 +27,17 @@ class Steps(NamedTuple):
     done: Array  # terminated, or cut short
 
 
-class Seen(NamedTuple):
-    """Sample i has the observation `observations[place[i]]`."""
+class Inputs(NamedTuple):
+    """The distinct observations of some samples. Sample i has `observations[inverse[i]]`."""
 
     observations: Array
     masks: Array | None
-    place: Array
+    inverse: Array
 
 
 @kernel
 def _distinct(keys: Array, place: Array) -> tuple[Array, Array]:
-    """The distinct keys, and each key's place among them. `place` is all -1, before and after."""
+    """Return the distinct keys, and where each key is among them. `place` is left all -1."""
     found, index, count = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64), 0
     for i, key in enumerate(keys):
         if place[key] < 0:
@@ -49,36 +49,38 @@ def _distinct(keys: Array, place: Array) -> tuple[Array, Array]:
 
 
 class Stream:
-    """The agent is shown scale · reward, plus `shift` when an episode ends by the game's rules."""
+    """Endless play, with the reward scale · r, plus `shift` when the rules end an episode."""
 
     def __init__(self, batch: Batch, scale: float, shift: float, masked: bool = False) -> None:
         self._batch, self._scale, self._shift = batch, np.float32(scale), np.float32(shift)
-        self._masked, self._display = masked and batch.problem.game.masked, None
+        self._masked, self._observer = masked and batch.problem.game.masked, None
         if isinstance(simulator := batch.simulator, TableSimulator):
-            self._display = copy(simulator)  # it is put in states only to show them
-            self._place = np.full(
-                len(simulator.problem.index) + simulator.problem.final_states.shape[1], -1
-            )
+            self._observer = copy(simulator)  # it is put in states only to show them
+            problem = simulator.problem
+            self._place = np.full(len(problem.index) + problem.final_states.shape[1], -1)
         self.now = self._keys()
 
     def _keys(self) -> Array:
         simulator = self._batch.simulator
-        is_table = isinstance(simulator, TableSimulator)
-        return simulator.rows.copy() if is_table else simulator.observe()  # type: ignore[attr-defined]
+        return (
+            simulator.rows.copy() if isinstance(simulator, TableSimulator) else simulator.observe()
+        )
 
-    def see(self, keys: Array) -> Seen:
-        if (display := self._display) is None:
-            return Seen(keys, None, np.arange(len(keys)))
-        display.rows, index = _distinct(keys, self._place)
-        return Seen(display.observe(), display.masks() if self._masked else None, index)
+    def inputs(self, keys: Array) -> Inputs:
+        """Return what a network is given for these keys."""
+        if (observer := self._observer) is None:
+            return Inputs(keys, None, np.arange(len(keys)))
+        observer.rows, index = _distinct(keys, self._place)
+        return Inputs(observer.observe(), observer.masks() if self._masked else None, index)
 
     def step(self, actions: Array) -> Steps:
+        """Step every environment, and reset those whose episode is over."""
         rewards, terminated, truncated = self._batch.step(actions)
         before, after, done = self.now, self._keys(), terminated | truncated
         self._batch.reset(done)
         self.now = self._keys()
-        shown = rewards.astype(np.float32) * self._scale + self._shift * terminated
-        return Steps(before, actions, shown, after, terminated, done)
+        shaped = rewards.astype(np.float32) * self._scale + self._shift * terminated
+        return Steps(before, actions, shaped, after, terminated, done)
 
 
 def joined(steps: list[Steps]) -> Steps:

@@ -7,7 +7,7 @@ from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
 from stable_baselines3 import DQN, PPO
 
 import exactgym
-from exactgym.agents.catalog import AGENTS, settings_for
+from exactgym.agents.catalog import CATALOG, settings_for
 from exactgym.capture.door import view_of
 from exactgym.envs.simulators.base import watched_by
 
@@ -98,7 +98,7 @@ class Onlooker:
         return result
 
 
-@pytest.mark.parametrize("agent", [a for a in AGENTS if not a.startswith(("self", "sac", "td3"))])
+@pytest.mark.parametrize("agent", [a for a in CATALOG if not a.startswith(("self", "sac", "td3"))])
 def test_episodes_start_where_reset_starts_unless_random_starts_are_set(agent):
     def starts(**settings):
         with watched_by(onlooker := Onlooker()):

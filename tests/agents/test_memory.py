@@ -4,7 +4,7 @@ import gymnasium as gym
 import pytest
 
 import exactgym
-from exactgym.agents.catalog import AGENTS, settings_for, unfit
+from exactgym.agents.catalog import CATALOG, settings_for
 from exactgym.envs.problems import problem_for
 from exactgym.envs.registry import BUILT_IN
 from helpers import cli
@@ -48,5 +48,5 @@ def test_the_limit_is_the_users(monkeypatch):
 @pytest.mark.parametrize("game", BUILT_IN)
 def test_the_tuned_settings_fit_in_the_usual_limit(game):
     problem = problem_for(game, {})
-    for agent in AGENTS:
-        assert unfit(agent, problem) or settings_for(agent, game, problem, {})["steps"] > 0
+    for name, agent in CATALOG.items():
+        assert agent.unfit(problem) or settings_for(name, game, problem, {})["steps"] > 0

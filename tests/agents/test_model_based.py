@@ -27,22 +27,24 @@ def test_counts_are_those_of_a_counter_while_the_table_grows():
     rewards = rng.integers(-2, 3, cells.shape).astype(float)
     for batch in zip(cells, rows + 1, rewards, strict=True):
         counts.add(*batch)
-    times, paid = Counter(), Counter()
+    times, reward_sums = Counter(), Counter()
     for cell, row, reward in zip(cells.flat, (rows + 1).flat, rewards.flat, strict=True):
         if cell >= 0:
             times[cell, row] += 1
-            paid[cell, row] += reward
+            reward_sums[cell, row] += reward
     found = counts.listed()
     keys = list(zip(found.cell, found.successor, strict=True))
     assert keys == sorted(times)
     assert found.times.tolist() == [times[key] for key in keys]
-    assert found.paid[:, 0].tolist() == [paid[key] for key in keys]
+    assert found.reward_sums[:, 0].tolist() == [reward_sums[key] for key in keys]
 
 
 def test_the_plan_solves_the_counted_model():
     # In row 0, action 0 wins, loses or stays, 1:1:2, and so is worth 1/2. Action 1 leads to row 1.
-    seen = counted((0, 2, 1, 10), (0, 3, 0, 10), (0, 0, 0, 20), (1, 1, -1, 5), (2, 2, 1.25, 4))
-    found = plan(seen, (2, 2), SETTINGS)
+    transitions = counted(
+        (0, 2, 1, 10), (0, 3, 0, 10), (0, 0, 0, 20), (1, 1, -1, 5), (2, 2, 1.25, 4)
+    )
+    found = plan(transitions, (2, 2), SETTINGS)
     assert found.q == pytest.approx(np.array([[0.5, 0.25], [1.25, 0]]), abs=1e-9)
     assert found.gamma == 1 and np.isinf(found.variance[1, 1])
 

@@ -2,11 +2,11 @@ import gymnasium as gym
 import pytest
 
 import exactgym
-from exactgym.agents.catalog import AGENTS
+from exactgym.agents.catalog import CATALOG
 from helpers import GAMBLER, cli, make, small
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", CATALOG)
 def test_every_agent_trains_and_its_run_restores_without_unpickling(agent, tmp_path, monkeypatch):
     game = small("time-trial" if agent.startswith(("sac", "td3")) else "pig")
     steps = ["--steps", 150 if "default" in agent else 3000]

@@ -10,12 +10,13 @@ import torch
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 import exactgym
-from exactgym.agents.catalog import settings_for
+from exactgym.agents.catalog import CATALOG, settings_for
 from exactgym.agents.fast_loops import on_policy
 from exactgym.agents.fast_loops.loop import LEARNERS
 from exactgym.agents.fast_loops.stream import Stream, joined
 from exactgym.agents.sb3 import build
 from exactgym.capture.door import view_of
+from exactgym.envs.batch import batch_of
 from helpers import make
 
 GAMES = {
@@ -33,10 +34,10 @@ def twins(game, agent, **changes):
     changes |= {"n_envs": 32, "gamma": 0.9, "reward_scale": 3.0, "reward_shift": -0.5}
     changes |= {"net_arch": [8], "learning_rate": 0.05, "learning_rate_decay": 1.0}
     settings = settings_for(agent, "this game", problem, changes)
-    models = [build(problem.unlimited, agent, settings, 5) for _ in range(2)]
+    models = [build(problem.unlimited, CATALOG[agent], settings, 5) for _ in range(2)]
     for model in models:
         model._setup_learn(1000)
-    return *models, Stream(models[1].env._batch, 3.0, -0.5, agent == "maskable-ppo")
+    return *models, Stream(batch_of(models[1].env), 3.0, -0.5, CATALOG[agent].takes_masks)
 
 
 def weights(model):
@@ -53,8 +54,8 @@ def test_a_rollout_and_its_update_are_sb3s(game, agent, monkeypatch):
     before, buffer = weights(ours), theirs.rollout_buffer
     theirs.collect_rollouts(theirs.env, theirs._init_callback(None), buffer, 5)
     taken = iter(buffer.actions[..., 0].astype(np.float32 if game == "pace" else np.int64))
-    for law in (on_policy._Categorical, on_policy._Gaussian):
-        monkeypatch.setattr(law, "sample", lambda *_: next(taken))
+    for kind in (on_policy._Categorical, on_policy._Gaussian):
+        monkeypatch.setattr(kind, "sample", lambda *_: next(taken))
 
     learner = on_policy.OnPolicy(ours, stream, np.random.default_rng(0))
     rollout = learner.collect()
@@ -73,8 +74,8 @@ def test_actions_are_drawn_as_the_policy_says_and_never_against_the_mask():
         model.policy.action_net.weight.zero_()
         model.policy.action_net.bias.copy_(torch.tensor([0.7, 0.3]).log())
     rollout = on_policy.OnPolicy(model, stream, np.random.default_rng(0)).collect()
-    seen = stream.see(rollout.keys)
-    may_hold = seen.masks[seen.place, 1]
+    inputs = stream.inputs(rollout.keys)
+    may_hold = inputs.masks[inputs.inverse, 1]
     assert not rollout.actions[~may_hold].any()
     assert rollout.actions[may_hold].mean() == pytest.approx(0.3, abs=0.025)
 
@@ -86,19 +87,23 @@ def test_actions_are_drawn_as_the_policy_says_and_never_against_the_mask():
 def test_an_update_from_replay_is_sb3s(game, agent, monkeypatch):
     more = {"n_critics": 2, "ent_coef": 0.3, "tau": 0.3} if agent == "sac" else {}
     theirs, ours, stream = twins(game, agent, learning_starts=0, gradient_steps=3, **more)
-    before, learner = weights(ours), LEARNERS[agent](ours, stream, np.random.default_rng(0))
+    before = weights(ours)
+    learner = LEARNERS[CATALOG[agent].fast_loop](ours, stream, np.random.default_rng(0))
     batch = joined([learner.collect() for _ in range(6)])
     if agent == "sac":  # its game takes one step, so half are made to go on; and no draw differs
         batch.terminated[::2] = False
         monkeypatch.setattr(torch, "randn_like", lambda like: torch.full_like(like, 0.7))
         monkeypatch.setattr("torch.distributions.normal._standard_normal", lambda *_, **__: 0.7)
     learner._buffer.sample = lambda *_: batch
-    shown = [seen.observations[seen.place] for seen in map(stream.see, (batch.before, batch.after))]
+    observed = [
+        inputs.observations[inputs.inverse]
+        for inputs in map(stream.inputs, (batch.before, batch.after))
+    ]
     actions, ends, rewards = (
         each.reshape(-1, 1) for each in (batch.actions, np.float32(batch.terminated), batch.rewards)
     )
     samples = ReplayBufferSamples(
-        *map(torch.as_tensor, (shown[0], actions, shown[1], ends, rewards))
+        *map(torch.as_tensor, (observed[0], actions, observed[1], ends, rewards))
     )
     theirs.replay_buffer.sample = lambda *_, **__: samples
 
@@ -134,7 +139,7 @@ def test_an_exact_callback_changes_nothing_and_any_other_hears_of_every_step():
     assert exactgym.train(env, "ppo", steps=4000, callback=listen).num_timesteps == sum(heard)
 
 
-@pytest.mark.parametrize("callback", [None, lambda *_: True], ids=["lean", "sb3"])
+@pytest.mark.parametrize("callback", [None, lambda *_: True], ids=["fast", "sb3"])
 def test_sacs_entropy_bonus_falls_in_either_loop(callback):
     settings = {
         "steps": 2000,

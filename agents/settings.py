@@ -1,0 +1,150 @@
+"""An agent's settings on a game: its defaults, then those of `settings.toml`, then the user's."""
+
+import math
+import tomllib
+from functools import cache
+from importlib import resources
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from gymnasium import spaces
+
+from ..core.checks import flag, is_list, number, one_of, unknown, whole
+from ..envs.registry import BUILT_IN
+from ..envs.simulators.table import TableSimulator
+from ..exact.problem import Problem, TabularProblem
+from ..games.base import tuning_case
+from .memory import bytes_per_sample
+from .spec import ACTIVATIONS, AgentSpec, NetworkAgent, Settings
+
+STEPS = 20_000  # for an agent that states no budget
+PROBE_EPISODES, PROBE_STEPS = 256, 64  # of the random play that finds the size of rewards
+
+_SHARES = (  # the beginnings of names
+    *("gamma", "endless_gamma", "gae_lambda", "tau", "average"),
+    *("random_starts", "epsilon", "exploration_", "exploring_starts"),
+)
+_LEAST = {"gradient_steps": -1, "sde_sample_freq": -1, "learning_starts": 0, "episode_steps": 0}
+_SIGNED = ("reward_shift", "log_std_init", "initial_q", "target_entropy")
+_reward_sizes: WeakKeyDictionary[Problem, float] = WeakKeyDictionary()
+
+
+def _checked(name: str, value: Any, kind: type) -> object:
+    if kind is list:
+        layers = value if is_list(value) else [value]
+        return [whole(f"A layer in {name}", each, 1, 2**14) for each in layers]
+    if name == "activation":
+        return one_of("activation", value, ACTIVATIONS)
+    if kind is bool:
+        return flag(name, value)
+    if kind is str and value == "auto":
+        return value
+    if kind is int:
+        return whole(name, value, _LEAST.get(name, 1))
+    if name in _SIGNED:
+        return number(name, value)
+    most = 1 if name.startswith(_SHARES) else 1e300
+    return number(name, value, 1 if name == "memory" else 0, most)
+
+
+def check_settings(agent: AgentSpec, settings: Settings) -> dict[str, Any]:
+    """Return `settings` in their proper types, or refuse any that the agent cannot take."""
+    accepted = agent.accepted
+    for name in settings:
+        if name not in accepted:
+            raise unknown(f"{agent.algorithm} setting", name, sorted(accepted))
+    checked = {name: _checked(name, settings[name], accepted[name]) for name in sorted(settings)}
+    if isinstance(agent, NetworkAgent):
+        agent.check(checked)
+    return checked
+
+
+@cache
+def _settings_file() -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath("settings.toml").read_text("utf-8"))
+
+
+def _tuned(algorithm: str, game: str, case: str) -> dict[str, Any]:
+    """Return an agent's general settings, changed by the game's and then by those of its case."""
+    general = _settings_file().get(algorithm, {})
+    found = _tuned(general["like"], game, case) if "like" in general else {}
+    for_game = general.get(game, {})
+    for part in (general, for_game, for_game.get(case, {})):
+        found |= {k: v for k, v in part.items() if k != "like" and not isinstance(v, dict)}
+    return found
+
+
+def reward_size(problem: TabularProblem) -> float:
+    """Return the largest reward of a short random play, as the nearest power of two; or 1.
+
+    The seed is fixed, since the result is part of a run's settings. Masked actions are not taken.
+    """
+    if problem not in _reward_sizes:
+        simulator, rng = TableSimulator(problem, PROBE_EPISODES), np.random.default_rng(0)
+        simulator.seed(0)
+        simulator.reset()
+        ended, most = np.zeros(PROBE_EPISODES, dtype=bool), 0.0
+        for _ in range(PROBE_STEPS):
+            masks = simulator.masks()
+            rewards, ended = simulator.step((masks * rng.random(masks.shape)).argmax(1), ended)
+            most = max(most, float(np.abs(rewards).max()))
+        _reward_sizes[problem] = 2.0 ** round(math.log2(most)) if most else 1.0
+    return _reward_sizes[problem]
+
+
+def _for_another_game(agent: AgentSpec, problem: TabularProblem) -> dict[str, Any]:
+    """Return general settings, fitted to the observations, the time limit and the rewards' size."""
+    objective, unlimited = problem.objective, problem.unlimited.tabular
+    assert unlimited
+    is_numbered = isinstance(problem.interface.observation_space, spaces.Discrete)
+    found = _tuned(agent.algorithm, "other", "one-hot" if is_numbered else "")
+    if objective.horizon is None and problem.mdp.endless:
+        found["episode_steps"] = 200  # or an agent that never finishes would never start again
+    if not agent.is_tabular:
+        found["reward_scale"] = 1 / reward_size(unlimited)
+        if "buffer_size" in found:  # large observations get a buffer of a gigabyte
+            found["buffer_size"] = min(found["buffer_size"], 10**9 // bytes_per_sample(unlimited))
+        # Values are carried through a cut, so without a discount those of endless play drift.
+        if (limit := objective.horizon or found.get("episode_steps")) and objective.discount == 1:
+            found["gamma"] = 1 - 1 / max(limit, 100)
+    return found
+
+
+def _fewer_envs(settings: Settings, is_another_game: bool) -> int:
+    """Return `n_envs`, lowered so that a short budget is kept and still holds some updates."""
+    stretches = settings["steps"] // settings.get("n_steps", settings.get("train_freq", 1))
+    most = max(2, stretches // 16)
+    if is_another_game and settings.get("net_arch") == []:
+        # Each weight is an entry of a table, and an update moves it by only the learning rate.
+        most = min(most, max(64, stretches // 1024))
+    return 1 << most.bit_length() - 1 if most < settings["n_envs"] else settings["n_envs"]
+
+
+def complete_settings(
+    agent: AgentSpec, game: str, problem: Problem, overrides: Settings
+) -> dict[str, Any]:
+    """Return the settings that a run of `agent` is trained with, and is known by."""
+    horizon, is_another_game = problem.objective.horizon, game not in BUILT_IN
+    found = {"steps": STEPS, **agent.defaults}
+    last = {**({} if horizon is None else {"episode_steps": horizon}), **overrides}
+    if not agent.is_tuned:
+        return check_settings(agent, found | last)
+    found = {"gamma": problem.objective.discount, "n_envs": 1} | found
+    if agent.is_tabular:
+        found = {"random_starts": 0.0, "episode_steps": 0} | found
+    if problem.tabular and is_another_game:
+        found |= _for_another_game(agent, problem.tabular)
+    else:
+        found |= _tuned(agent.algorithm, game, tuning_case(problem.game))
+    if not problem.box:
+        found.pop("log_std_init", None)
+    # A `like` may bring names that are not the agent's own.
+    found = check_settings(agent, {k: v for k, v in found.items() if k in agent.accepted} | last)
+    if not agent.is_tabular and "n_envs" not in overrides:
+        found["n_envs"] = _fewer_envs(found, is_another_game)
+    if "n_steps" in found and "batch_size" in found and "batch_size" not in overrides:
+        found["batch_size"] = min(found["batch_size"], found["n_steps"] * found["n_envs"])
+    if "buffer_size" in found:
+        found["buffer_size"] = min(found["buffer_size"], found["steps"] + found["n_envs"])
+    return found

@@ -1,0 +1,174 @@
+"""The record that declares a built-in agent. `catalog.py` has one for each.
+
+Nothing here imports torch, so that agents can be listed and a study checked without it.
+"""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+
+from ..exact.problem import Problem, TabularProblem
+from ..policies.tabular import TabularModel
+
+Settings: TypeAlias = Mapping[str, Any]
+SettingTypes: TypeAlias = Mapping[str, type]  # `str` is for a number that may also be "auto"
+TableLearner: TypeAlias = Callable[
+    [TabularProblem, Settings, int, int], Iterator[tuple[int, TabularModel]]
+]
+FastLoop: TypeAlias = Literal["on-policy", "dqn", "sac"]
+
+ACTIVATIONS = {"relu": "ReLU", "tanh": "Tanh", "elu": "ELU", "silu": "SiLU"}  # in torch.nn
+# The settings that go to an SB3 policy, and not to its algorithm.
+POLICY_SETTINGS = {
+    *("net_arch", "critic_arch", "activation", "log_std_init", "ortho_init"),
+    *("n_quantiles", "n_critics"),
+}
+_NOT_SETTINGS = ("seed", "device", "verbose", "stats_window_size", "_init_setup_model")
+
+
+def typed(numbers: str = "", whole: str = "", flags: str = "", auto: str = "") -> dict[str, type]:
+    """Return the type of each setting, from names that are listed by type and apart by spaces."""
+    listed = (numbers, float), (whole, int), (flags, bool), (auto, str)
+    return {name: kind for names, kind in listed for name in names.split()}
+
+
+class Requirement(NamedTuple):
+    """Something that an agent needs of a problem, and the reason to give where it is missing."""
+
+    is_met: Callable[[Problem], object]
+    reason: str  # `{0}` stands for the problem
+
+
+class OwnSettings(NamedTuple):
+    """The settings of a network that SB3 does not know. `settings.toml` explains them."""
+
+    steps: int = 0
+    n_envs: int = 1
+    random_starts: float = 0.0
+    episode_steps: int = 0
+    reward_scale: float = 1.0
+    reward_shift: float = 0.0
+    average: float = 0.0
+    learning_rate_decay: float = 1.0
+    ent_coef_decay: float = 1.0
+    log_std_fall: float = 0.0
+    noise: float = 0.0
+
+    @classmethod
+    def of(cls, settings: Settings) -> "OwnSettings":
+        return cls(**{name: settings[name] for name in cls._fields if name in settings})
+
+
+class Sizes(NamedTuple):
+    """The library's defaults for the settings that decide how much memory a network needs."""
+
+    net_arch: list[int]
+    n_critics: int
+    batch_size: int | None  # None if a batch is the whole rollout
+    n_steps: int = 0  # of a rollout; 0 for an agent that replays its samples
+    train_freq: int = 0
+    n_quantiles: int = 1
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    """A built-in agent.
+
+    Attributes:
+        algorithm: its name, as a user types it.
+        needs: what a problem must offer it.
+        defaults: settings that hold wherever `settings.toml` gives no tuned value.
+        is_tuned: False for the variant that ignores `settings.toml`, such as `ppo-default`.
+        plays_both_seats: whether it learns by self-play, so that its exploitability is reported.
+    """
+
+    algorithm: str
+    _: KW_ONLY
+    needs: tuple[Requirement, ...]
+    defaults: Settings = field(default_factory=dict)
+    is_tuned: bool = True
+    plays_both_seats: bool = False
+    is_tabular: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return self.algorithm if self.is_tuned else f"{self.algorithm}-default"
+
+    @property
+    def accepted(self) -> SettingTypes:
+        """Every setting that it takes."""
+        raise NotImplementedError
+
+    def unfit(self, problem: Problem) -> str:
+        """Return why it cannot learn `problem`, or "" if it can."""
+        unmet = (each.reason.format(problem) for each in self.needs if not each.is_met(problem))
+        return next(unmet, "")
+
+
+@dataclass(frozen=True)
+class TableAgent(AgentSpec):
+    """A learner that keeps a table.
+
+    Attributes:
+        learn: called with a problem, settings, a seed and a number of points. It yields the steps
+            taken and the model, at the start and that many more times.
+        settings: those that it takes besides the ones of `Episodes` and `gamma`.
+    """
+
+    learn: TableLearner
+    settings: SettingTypes
+    is_tabular = True
+
+    @property
+    def accepted(self) -> SettingTypes:
+        return {**typed("gamma random_starts", "steps n_envs episode_steps"), **self.settings}
+
+
+@dataclass(frozen=True)
+class NetworkAgent(AgentSpec):
+    """An algorithm of Stable-Baselines3's kind, with an `MlpPolicy`.
+
+    Attributes:
+        source: its class, as "module:Name".
+        sizes: for the estimate of its memory.
+        settings: those that it takes besides the ones that every network does. By default they are
+            read from the signatures of the class, and then checking a study imports torch.
+        fast_loop: the loop of `fast_loops` that makes the same updates, if one does.
+        takes_masks: whether it keeps to action masks.
+        check: refuses settings that do not go together.
+    """
+
+    source: str
+    sizes: Sizes
+    settings: SettingTypes | None = None
+    fast_loop: FastLoop | None = None
+    takes_masks: bool = False
+    check: Callable[[Settings], None] = lambda _: None
+
+    def load_class(self) -> Any:
+        return pkgutil.resolve_name(self.source)
+
+    def settings_in_signatures(self) -> dict[str, type]:
+        """Return the numbers and flags that its class and its policy's class take."""
+        algorithm = self.load_class()
+        taken = inspect.signature(algorithm.policy_aliases["MlpPolicy"]).parameters
+        parameters = [each for each in taken.values() if each.name in POLICY_SETTINGS]
+        parameters += inspect.signature(algorithm).parameters.values()
+        types = {
+            each.name: float if each.annotation == float | None else type(each.default)
+            for each in parameters
+            if each.name not in _NOT_SETTINGS
+        }
+        return {name: kind for name, kind in types.items() if kind in (int, float, bool, str)}
+
+    @cached_property
+    def accepted(self) -> SettingTypes:
+        shared = typed(
+            "random_starts reward_scale reward_shift average learning_rate_decay",
+            "steps n_envs episode_steps",
+        )
+        listed = self.settings_in_signatures() if self.settings is None else self.settings
+        return {**shared, "net_arch": list, "activation": str, **listed}
