@@ -7,7 +7,9 @@
 | `python` | Run, in one namespace for the page |
 | `python` or `toml` whose first line is `# name.py` or `# name.toml` | Saved, for a later block |
 | `sh` | Run line by line. Lines that install or call `make` are only checked |
-| `text` | The output of the block just above it. `...` stands for any text |
+| `text` | The output of the block just above it |
+
+In output, `...` stands for the rest of a number. On a line of its own it stands for any text.
 """
 
 import contextlib

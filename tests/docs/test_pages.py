@@ -1,6 +1,5 @@
 """The README and the manual do what they say, and leave nothing out."""
 
-import doctest
 import json
 import os
 import re
@@ -50,9 +49,11 @@ def problems_with(page, folder):
 def shows(block: Block, printed: str) -> bool:
     if block.shown is None:
         return block.language == "sh" or not printed
-    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    shown = re.sub(r"\s*^\.\.\.$\s*", "...", block.shown, flags=re.MULTILINE)
-    return doctest.OutputChecker().check_output(shown, printed, flags)
+    passages = re.split(r"^\.\.\.$", block.shown, flags=re.MULTILINE)
+    pattern = ".*".join(
+        r"\S*".join(map(re.escape, " ".join(passage.split()).split("..."))) for passage in passages
+    )
+    return re.fullmatch(pattern, " ".join(printed.split())) is not None
 
 
 @pytest.mark.parametrize(

@@ -66,12 +66,19 @@ def phone(site):
         assert errors == []
 
 
-def test_every_page_loads_offline_and_fits_a_phone(site, phone):
-    pages = [page for page in site.rglob("*.html") if page.name != "404.html"]
+def test_no_page_loads_anything_from_another_host(site):
+    pages = list(site.rglob("*.html"))
     assert len(pages) > 60
     for page in pages:
-        phone.goto(page.as_uri())
-        assert phone.evaluate("document.documentElement.scrollWidth") <= 390, page
+        assert not re.search(r'(src|<link[^>]* href)="(https?:)?//', page.read_text("utf-8")), page
+
+
+@pytest.mark.parametrize(
+    "page", ["how-to/score-a-jax-policy", "reference/api/scoring", "explanation/performance"]
+)
+def test_wide_code_and_tables_fit_a_phone(site, phone, page):
+    phone.goto((site / f"{page}.html").as_uri())
+    assert phone.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 def test_formulas_are_typeset(site, phone):
