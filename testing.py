@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import gymnasium as gym
-
 from .agents.custom import stages
 from .capture.door import named_problem
 from .capture.fast_copies import environment_for
 from .core.checks import number, one_of
+from .core.spaces import Env
 from .envs.foreign import Foreign, registered_id
 from .envs.registry import GAMES, as_game, is_game
 from .envs.single import GameEnv
@@ -22,7 +21,7 @@ __all__ = ["PROBES", "assert_learns"]
 
 
 class _Probe(Game):
-    """`moves[state][action]` lists the outcomes."""
+    """A tiny game, whose outcomes are listed in `moves[state][action]`."""
 
     start: Any = 0
     moves: tuple[tuple[list[Outcome], ...], ...]
@@ -78,6 +77,15 @@ class _Cue(_Probe):
 
 
 PROBES: dict[str, type[Game]] = {"bandit": _Bandit, "cue": _Cue, "delay": _Delay, "ending": _Ending}
+"""Tiny games by name, each of which catches some common bugs.
+
+| Probe | Catches |
+| --- | --- |
+| `bandit` | Rewards that are not averaged, a flipped sign, too little exploration |
+| `cue` | Observations that are ignored, or stored one step out of line |
+| `delay` | Value that does not flow back; a mean in place of the greatest next value |
+| `ending` | Bootstrapping through the end of an episode |
+"""
 
 
 def assert_learns(
@@ -93,11 +101,22 @@ def assert_learns(
     """Train once for each seed, and fail unless every greedy policy is within `max_regret`.
 
     Args:
-        train: called as `train(env)` on a seeded Gymnasium environment, with `steps`, `seed` and
-            `make_vec` if it takes them. It returns any policy that `evaluate` accepts.
-        game: one of `PROBES`, an environment, or the id, name or class of one or of a game.
-        output: as for `evaluate`.
-        settings: the game's.
+        train: Your training function. It is called as `train(env)` on a seeded Gymnasium
+            environment, with `steps`, `seed` and `make_vec` if it takes them. It returns any
+            policy that `evaluate` accepts.
+        game: A name in `PROBES`, an environment, or the id, name or class of one or of a game.
+        seeds: The seed of each training run.
+        steps: The budget that `train` is given.
+        max_regret: How far below the optimum a policy's value may be.
+        output: As for `evaluate`.
+        **settings: The game's settings.
+
+    Returns:
+        The evaluation of each seed's policy.
+
+    Raises:
+        AssertionError: If any regret is larger. It names the costliest states of each such policy.
+        InputError: If `train` cannot be called or gives no policy, or `seeds` is empty.
     """
     __tracebackhide__ = True
     max_regret, results, failures = number("max_regret", max_regret, 0), [], []
@@ -106,7 +125,7 @@ def assert_learns(
     rules = as_game(PROBES.get(game, game) if isinstance(game, str) else game)
     output = read_output(output)
     for seed in seeds:
-        env: gym.Env[Any, Any] = GameEnv(rules, **settings) if is_game(rules) else game
+        env: Env = GameEnv(rules, **settings) if is_game(rules) else game
         if isinstance(rules, Foreign):
             env = environment_for(named_problem(rules, settings))
         *earlier, last = stages(train, env, steps, seed, {})

@@ -4,7 +4,7 @@ import reprlib
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -14,20 +14,21 @@ from ..core.checks import InputError, one_of
 from ..core.spaces import action_numbers, action_sizes, joint_mask
 from ..exact.actions import DiscreteActions
 from ..exact.quadrature import ContinuousPolicy
-from .base import Answer, Behaviour
+from .base import Answer, Behaviour, PolicyAdapter
+from .base import Output as Output
 from .view import View
 
-Output: TypeAlias = Literal["logits", "q"] | None
 Where: TypeAlias = Callable[[int], str]  # the state of an answer's row, in words
 NAME_THE_OUTPUT = ' If these are logits or Q-values, say so with output="logits" or output="q".'
 
 
-def read_output(output: Any) -> Output:
+def read_output(output: object) -> Output:
+    """Return the `output` that a user gave, checked."""
     return None if output is None else cast(Output, one_of("output", output, ("logits", "q")))
 
 
 def as_array(given: Any) -> Array:
-    """From an array, a list or a tensor. What is none of these has the dtype `object`."""
+    """Return an array, a list or a tensor as an array. Anything else gets the dtype `object`."""
     if hasattr(given, "detach") and hasattr(given, "is_floating_point"):
         given = (given.double() if given.is_floating_point() else given).detach().cpu()
     try:
@@ -36,7 +37,8 @@ def as_array(given: Any) -> Array:
         return np.array(None)
 
 
-def is_distribution(given: Any) -> bool:
+def is_distribution(given: object) -> bool:
+    """Return whether it is one of torch's distributions, without importing torch."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(given, torch.distributions.Distribution)
 
@@ -47,6 +49,7 @@ def _softmax(logits: Array) -> Array:
 
 
 def _require(sound: Array, need: str, answers: Array, where: Where, advice: str = "") -> None:
+    """Refuse the first answer that is not `sound`."""
     if not sound.all():
         i = int(sound.argmin())
         answer = str(answers[i].tolist()).replace("nan", "NaN")
@@ -55,8 +58,11 @@ def _require(sound: Array, need: str, answers: Array, where: Where, advice: str 
         )
 
 
-class Reader:
-    """Turns what one policy returns into *choices*, in the actions that its agent is offered."""
+class AnswerReader:
+    """The reader of what one policy returns, in the actions that its agent is offered.
+
+    `shaped` checks the form of an answer, and `choices` turns it into what a problem evaluates.
+    """
 
     def __init__(self, view: View, deterministic: bool = True, output: Output = None) -> None:
         self.view, self.deterministic, self.output = view, deterministic, output
@@ -74,30 +80,30 @@ class Reader:
 
     @property
     def scored(self) -> Behaviour | None:
-        """None where answers are taken as they are."""
+        """The way of acting that is read from the answers; None if they are taken as they are."""
         if self.has_distribution and not self.deterministic:
             return "sampled"
         return "greedy" if self.has_distribution or self.output else None
 
     def groups(self) -> tuple[int, ...]:
-        """The widths of the logits that lie side by side, one group for each part of an action."""
+        """Return the widths of the groups of logits, one for each part of an action."""
         sizes = action_sizes(self.view.action_space)
         return sizes if self.output == "logits" else (int(np.prod(sizes)),)
 
     @cached_property
     def width(self) -> int:
-        """How many floats make the answer for one observation."""
+        """The number of floats that make the answer for one observation."""
         return sum(self.groups()) if self._discrete else 1
 
     def _with_batch_axis(self, answer: Array) -> Array:
-        """The answer for one observation, as that for a batch of one."""
+        """Return the answer for one observation, as that for a batch of one."""
         is_action = self._discrete and answer.dtype.kind in "iub" and not self.output
         shape = (self.view.action_space.shape or ()) if is_action else (self.width,)
         self.was_squeezed = answer.shape == shape or (answer.shape == () and shape == (1,))
         return answer.reshape(1, *shape) if self.was_squeezed else answer
 
-    def shaped(self, given: Any, n: int) -> Answer:
-        """For n observations: integers, floats or a random `Box` action."""
+    def shaped(self, given: object, n: int) -> Answer:
+        """Return the answer for n observations as integers, floats or a random `Box` action."""
         self.was_squeezed = False
         if isinstance(given, ContinuousPolicy):
             return given
@@ -112,12 +118,6 @@ class Reader:
         if getattr(getattr(given, "dtype", None), "itemsize", 8) == 2:  # half precision
             self._slack = self.rounding = 2e-2
         answer = as_array(given) if n > 1 else self._with_batch_axis(as_array(given))
-        if (
-            answer.shape == (n, 1)
-            and answer.dtype.kind in "iub"
-            and not (self.output or self.view.action_space.shape)
-        ):
-            answer = answer.reshape(n)
         kind, shape, advice = answer.dtype.kind, answer.shape, ""
         if not self._discrete:
             fits, need = kind in "iuf" and shape == (n, 1), f"actions of shape ({n}, 1)"
@@ -126,8 +126,8 @@ class Reader:
             if self.output:
                 fits = kind in "iuf" and shape == rows
                 need = f"numbers of shape {rows}, as output={self.output!r} says"
-            elif kind in "iub" and shape == each:
-                return answer.astype(np.int64, copy=False)
+            elif kind in "iub" and (shape == each or (shape == (n, 1) and each == (n,))):
+                return answer.reshape(each).astype(np.int64, copy=False)
             else:
                 fits = kind == "f" and shape == rows
                 need = f"actions (integers, shape {each}) or probabilities (floats, shape {rows})"
@@ -143,7 +143,7 @@ class Reader:
         return answer.astype(np.float64)
 
     def choices(self, answers: Answer, masks: Array | None, where: Where) -> Answer:
-        """Action numbers, their probabilities, or `Box` actions. `output` needs the `masks`."""
+        """Return action numbers, their probabilities, or `Box` actions. `output` needs `masks`."""
         if isinstance(answers, ContinuousPolicy):
             return answers
         space = self.view.action_space
@@ -180,7 +180,7 @@ class Reader:
         return numbers
 
     def allowed(self, masks: Array) -> list[Array]:
-        """By group. Where masks allow nothing, or are only advice, they are ignored."""
+        """Return the masks of each group. Those that allow nothing, or are advice, allow all."""
         masks = masks | (not self.view.masks_bind)
         if self.output == "q":
             masks = joint_mask(self.view.action_space, masks)
@@ -191,8 +191,8 @@ class Reader:
         sizes = self.groups()
         parts = np.split(scores, np.cumsum(sizes)[:-1], axis=1)
         if not masks.all():
-            listed = zip(parts, self.allowed(masks), strict=True)
-            parts = [np.where(allowed, part, -np.inf) for part, allowed in listed]
+            pairs = zip(parts, self.allowed(masks), strict=True)
+            parts = [np.where(allowed, part, -np.inf) for part, allowed in pairs]
         for part in parts if not np.isfinite(scores).all() else ():
             need = "a finite number for some legal action, and no NaN or +inf for any"
             _require(np.isfinite(part.max(axis=1)), need, scores, where)
@@ -202,3 +202,26 @@ class Reader:
         for part in parts:
             joint = (joint[:, :, None] * _softmax(part)[:, None]).reshape(len(scores), -1)
         return joint
+
+
+class AnswerAdapter(PolicyAdapter):
+    """A policy whose answers an `AnswerReader` reads: a table of them, or code that gives them."""
+
+    _scored_as_given: Behaviour = "as given"  # where the reader has nothing to choose
+
+    def __init__(
+        self, source: object, view: View, deterministic: bool = True, output: Output = None
+    ) -> None:
+        super().__init__(source, view)
+        self.reader, self.output = AnswerReader(view, deterministic, output), output
+
+    @property
+    def scored(self) -> Behaviour:
+        return self.reader.scored or self._scored_as_given
+
+    @property
+    def can_sample(self) -> bool:
+        return self.reader.has_distribution
+
+    def sampling(self, sampled: bool = True) -> PolicyAdapter:
+        return type(self)(self.source, self.view, not sampled, self.output)

@@ -1,4 +1,4 @@
-"""Holding the list of a policy's answers to what the policy does in play.
+"""The check that a policy's listed answers are what it does in play.
 
 An exact value is computed from one answer for each observation. That is the value of real play only
 if the policy gives those answers there. So it plays first, is listed second, and the two are
@@ -17,10 +17,10 @@ from ..core.arrays import Array
 from ..core.heap import Field, Heap
 from ..core.randomness import GeneratorStates, watching_entropy
 from ..core.spaces import one_by_one
-from .answers import Reader
+from .answers import AnswerReader
 from .base import Answer, NotExact, not_exact
-from .calling import Convention, Question, comparable
-from .listing import Call, Listing, Record
+from .calling import Convention, Question, Reply, comparable
+from .listing import Call, QueryTable, Record
 
 EXTREME_ROUNDS = 16
 ASKED_ALONE = 128  # observations, in place of play, where there is no environment to play in
@@ -31,43 +31,43 @@ COARSE = 100  # times the usual rounding, past which a difference is surely none
 
 
 class Checks(NamedTuple):
-    """How closely to look."""
+    """How closely a policy is checked."""
 
     share: float = 1.0  # of the rows, asked again in other batches
     rounding: float = 1e-5  # by which floats may differ, relative to the largest
 
 
-class Audited(Protocol):
-    """What an audit needs of a policy's adapter."""
+class Checkable(Protocol):
+    """What the check needs of a policy's adapter."""
 
-    source: Any
-    reader: Reader
+    source: object
+    reader: AnswerReader
     convention: Convention | None
 
-    def respond(self, question: Question, memory: Any = None) -> tuple[Answer, Any]: ...
+    def respond(self, question: Question, memory: Any = None) -> Reply: ...
 
     def listed(
-        self, listing: Listing, rows: Array | None = None, again: bool = False
+        self, table: QueryTable, rows: Array | None = None, again: bool = False
     ) -> Answer: ...
 
     def try_unbatched(self, question: Question, has_failed: bool) -> bool: ...
 
 
 class WrittenForOne(Exception):
-    """The policy seemed to take batches but takes one observation, so the audit must start anew."""
+    """The signal to check anew a policy that seemed to take batches, but takes one observation."""
 
 
-def _is_hook(field: Field) -> bool:
+def _is_torch_hook(field: Field) -> bool:
     return field.name.startswith("_") and "_hooks" in field.name
 
 
-def heap_of(source: Any) -> Heap:
-    """All that a policy holds, among which are its generators."""
-    return Heap([source], _is_hook)
+def heap_of(source: object) -> Heap:
+    """Return all that a policy holds, among which are its generators."""
+    return Heap([source], _is_torch_hook)
 
 
 def differing(first: Array, again: Array, rounding: float, up_to_shift: bool = False) -> Array:
-    """Which rows differ. A shift of a whole row changes neither its argmax nor its softmax."""
+    """Return which rows differ. A shift of a row changes neither its argmax nor its softmax."""
     if first.shape != again.shape:
         return np.ones(len(first), dtype=bool)
     if first.dtype.kind != "f":
@@ -79,7 +79,7 @@ def differing(first: Array, again: Array, rounding: float, up_to_shift: bool = F
 
 
 def _other_batches(count: int, share: float) -> Iterator[Array]:
-    """A few rows alone, a few small batches, and the others in four runs, backwards.
+    """Yield a few rows alone, a few small batches, and the others in four runs, backwards.
 
     Two rows also come many times in a row, as they do to an agent that is stuck.
     """
@@ -100,16 +100,16 @@ def _in_words(answer: Array) -> str:
     return f"{np.array2string(answer.squeeze(), precision=6, separator=', '):.120}"
 
 
-class Audit:
-    """One listing of one policy. `record` is of its play; None if it has not been played."""
+class ConsistencyCheck:
+    """The check of one policy on one table. `record` is of its play, if it has been played."""
 
     def __init__(
-        self, policy: Audited, listing: Listing, checks: Checks, record: Record | None
+        self, policy: Checkable, table: QueryTable, checks: Checks, record: Record | None
     ) -> None:
-        self._policy, self._listing, self._checks, self._record = policy, listing, checks, record
-        self._is_finite, self.note = policy.reader.view.problem.grid is None, ""
+        self._policy, self._table, self._checks, self._record = policy, table, checks, record
+        self._is_finite, self.note = not policy.reader.view.problem.grid, ""
 
-    def audited(self) -> Answer:
+    def run(self) -> Answer:
         """Return all the answers, and leave the generators as they were.
 
         Raises:
@@ -126,10 +126,10 @@ class Audit:
             generators.restore()
 
     def _asked_alone(self) -> Record:
-        """The first row and some others, as a stand-in for play."""
-        rows, calls = np.random.default_rng(0).integers(len(self._listing), size=ASKED_ALONE), []
+        """Return its answers for the first row and some others, in place of play."""
+        rows, calls = np.random.default_rng(0).integers(len(self._table), size=ASKED_ALONE), []
         for row in (0, *rows):
-            question = self._listing.question(np.array([row]), True)
+            question = self._table.question(np.array([row]), True)
             try:
                 answer = comparable(self._policy.respond(question)[0])
             except Exception:  # the listing will show it again, if it matters
@@ -138,14 +138,15 @@ class Audit:
         return Record(calls)
 
     def _listed_without_draws(self, generators: GeneratorStates) -> Answer:
+        """Return all the answers, or refuse them if random draws can change any."""
         fresh: list[str] = []
         try:
             with watching_entropy(lambda: fresh.append("a new generator")):
-                answers = self._policy.listed(self._listing)
+                answers = self._policy.listed(self._table)
         except Exception as error:
             self._explain_failure(error)
             raise
-        self._first = comparable(answers)
+        self._listed = comparable(answers)
         if fresh:
             raise self._random(fresh[0])
         if source := generators.used():
@@ -162,11 +163,11 @@ class Audit:
         )
 
     def _repeats_itself(self) -> bool:
-        return not differing(self._first, comparable(self._policy.listed(self._listing)), 0).any()
+        return not differing(self._listed, comparable(self._policy.listed(self._table)), 0).any()
 
     def _check_draws(self, generators: GeneratorStates, source: str) -> None:
         """Ask many times more, also with the generators wound on to their most extreme numbers."""
-        calls = len(self._listing) * (8 if self._is_unbatched else 1)
+        calls = len(self._table) * (8 if self._is_unbatched else 1)
         rounds = int(np.clip(100_000 // calls, EXTREME_ROUNDS + 8, 400))
         for i in range(rounds):
             if 8 <= i < EXTREME_ROUNDS + 8:
@@ -189,58 +190,54 @@ class Audit:
             wrong |= first.argmax(axis=1) != again.argmax(axis=1)
         return wrong
 
-    def _played(self) -> Listing:
-        listing = self._listing
-        return Listing.of(self._calls, listing.masks is not None, listing.steps is not None)
-
     def _compare(self) -> None:
-        """Set, by row of the calls, what was said and what is listed, and where they differ."""
-        self._said = self._expected = self._first[:0]
+        """Set, by row of the calls, the answers of play and of the list, and where they differ."""
+        self._played_answers = self._expected = self._listed[:0]
         self._rows = self._wrong = np.zeros(0, np.int64)
         if not self._calls:
             return
         for call in self._calls:
-            if call.answer.shape[1:] != self._first.shape[1:]:
+            if call.answer.shape[1:] != self._listed.shape[1:]:
                 raise self._mismatch(call, 0, "another kind of answer")
-        played, live = self._played(), np.concatenate([each.live for each in self._calls])
-        self._said = np.concatenate([each.answer for each in self._calls])
-        is_long = len(self._listing.observations) > MAX_ROWS
-        self._rows = np.full(len(played), -1) if is_long else self._listing.find(played)
-        self._expected = np.where(live[:, None], self._first[self._rows], self._said)
+        played = self._table.with_rows_of(self._calls)
+        live = np.concatenate([each.live for each in self._calls])
+        self._played_answers = np.concatenate([each.answer for each in self._calls])
+        is_long = len(self._table.observations) > MAX_ROWS
+        self._rows = np.full(len(played), -1) if is_long else self._table.find(played)
+        self._expected = np.where(live[:, None], self._listed[self._rows], self._played_answers)
         # What was not found, as real-valued states are not, is listed now, in no episode's order.
         unlisted = np.random.default_rng(0).permutation(np.flatnonzero(live & (self._rows < 0)))
         if len(unlisted):
             self._expected[unlisted] = comparable(self._policy.listed(played, unlisted, True))
-            self._rows[unlisted] = len(self._listing) + played.find(played)[unlisted]
-        self._wrong = np.flatnonzero(live & self._differing(self._said, self._expected))
+            self._rows[unlisted] = len(self._table) + played.find(played)[unlisted]
+        self._wrong = np.flatnonzero(live & self._differing(self._played_answers, self._expected))
 
     def _in_other_batches(self) -> tuple[Array, Array]:
-        """Some rows of the listing, and their answers when they are asked again."""
-        count, rows, answers = len(self._listing), [], []
-        for batch in _other_batches(
-            count, 64 / count if self._is_unbatched else self._checks.share
-        ):
+        """Return some rows of the table, and their answers when they are asked again."""
+        count, rows, answers = len(self._table), [], []
+        share = 64 / count if self._is_unbatched else self._checks.share
+        for batch in _other_batches(count, share):
             try:
-                again = comparable(self._policy.listed(self._listing, batch, True))
+                again = comparable(self._policy.listed(self._table, batch, True))
             except Exception as error:
                 if len(batch) == 1:  # as where it squeezes its input
                     continue
                 raise self._fails_on(len(batch), error) from error
-            if again.shape[1:] != self._first.shape[1:]:
+            if again.shape[1:] != self._listed.shape[1:]:
                 raise self._by_batch()
             rows.append(batch)
             answers.append(again)
         return np.concatenate(rows), np.concatenate(answers)
 
     def _agrees(self) -> bool:
-        """False where only the size of a batch makes a difference. Any other is refused."""
+        """Return False if only the size of a batch makes a difference. Refuse any other."""
         self._compare()
         ends = np.cumsum([len(each.live) for each in self._calls])
         for i in np.unique(ends.searchsorted(self._wrong, "right"))[:REPLAYED]:
             if self._is_unbatched or not self._repeats(self._calls[i]):
                 raise self._refusal()
         self._again = rows, again = self._in_other_batches()
-        if not (len(self._wrong) or self._differing(self._first[rows], again).any()):
+        if not (len(self._wrong) or self._differing(self._listed[rows], again).any()):
             return True
         if self._is_unbatched or not self._repeats_itself():
             raise self._refusal()
@@ -248,7 +245,7 @@ class Audit:
         return False
 
     def _are_near_ties(self, rows: Array, first: Array, again: Array) -> bool:
-        """Whether so few of these differ that float32, which rounds by batch size, may be why."""
+        """Return whether so few differ that float32, which rounds by batch size, may be why."""
         flipped = len(np.unique(rows[self._differing(first, again, coarsely=True)]))
         count = len(np.unique(rows))
         return flipped <= (2 + count / 50 if self._is_finite else 1 + count / 1000)
@@ -259,8 +256,8 @@ class Audit:
         if self._calls and policy.try_unbatched(self._calls[0].question, False):
             raise WrittenForOne
         if not (
-            self._are_near_ties(self._rows, self._said, self._expected)
-            and self._are_near_ties(rows, self._first[rows], again)
+            self._are_near_ties(self._rows, self._played_answers, self._expected)
+            and self._are_near_ties(rows, self._listed[rows], again)
         ):
             raise self._refusal()
         if not self._is_finite:  # near ties have next to no chance among real-valued states
@@ -268,11 +265,11 @@ class Audit:
         assert policy.convention is not None
         refusal, policy.convention = self._refusal(), policy.convention._replace(alone=True)
         try:
-            answers = policy.listed(self._listing)
+            answers = policy.listed(self._table)
         except Exception as error:
             raise refusal from error
-        together, self._first = self._first, comparable(answers)
-        if not self._are_near_ties(np.arange(len(together)), together, self._first):
+        together, self._listed = self._listed, comparable(answers)
+        if not self._are_near_ties(np.arange(len(together)), together, self._listed):
             raise refusal
         self._compare()
         is_wide = len(self._wrong) and len(self._call_of(self._wrong[0])[0].live) > 1
@@ -281,7 +278,7 @@ class Audit:
         return answers
 
     def _repeats(self, call: Call) -> bool:
-        """Whether it answers as it did then, now that nobody steps the environment."""
+        """Return whether it answers as it did then, now that nobody steps the environment."""
         try:
             again = comparable(self._policy.respond(call.question)[0])
         except Exception:
@@ -294,7 +291,7 @@ class Audit:
                 raise self._mismatch(call, 0, "another answer or none") from cause
 
     def _refuse_failure(self, question: Question, error: Exception) -> None:
-        """For an error in play. It is the policy's own, if the same call raises one again."""
+        """Refuse a policy that failed in play. Its error is its own, if it is raised again."""
         self._require_repeats(self._calls[:REPLAYED], error)
         self._policy.respond(question)
         raise not_exact(
@@ -316,11 +313,12 @@ class Audit:
             for more in (1, 2):
                 self._policy.respond(question.resized(len(question.starts) + more))
         except Exception:
-            raise self._fails_on(len(self._listing), error) from error
+            raise self._fails_on(len(self._table), error) from error
 
     # Refusals.
 
     def _call_of(self, row: int) -> tuple[Call, int]:
+        """Return the call that holds a row of all the calls, and its row there."""
         for call in self._calls:
             if row < len(call.live):
                 break
@@ -335,12 +333,14 @@ class Audit:
 
     def _mismatch(self, call: Call, row: int, listed: str) -> NotExact:
         question, space = call.question, self._policy.reader.view.observation_space
-        seen = " ".join(str(one_by_one(space, question.observations[row : row + 1])[0]).split())
+        observation = " ".join(
+            str(one_by_one(space, question.observations[row : row + 1])[0]).split()
+        )
         when = "Asked before it was listed,"
         if call.episode is not None:
             when = f"In play, on step {question.step} of episode {call.episode + row},"
         return not_exact(
-            f"{when} the policy answered the observation {seen:.120} with "
+            f"{when} the policy answered the observation {observation:.120} with "
             f"{_in_words(call.answer[row])}, but when listed it gave {listed}. So it reads the "
             "environment, remembers, is random or depends on the rest of its batch. For an exact "
             "value it must go by its observation, and by an argument named `action_masks` or "

@@ -1,4 +1,4 @@
-"""The one policy type, and what it may offer besides its actions."""
+"""The adapter that every kind of policy is put behind, and what it may offer besides actions."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,14 +14,16 @@ from ..exact.quadrature import ContinuousPolicy
 from .view import View
 
 Behaviour: TypeAlias = Literal["greedy", "sampled", "as given"]
-Answer: TypeAlias = Array | ContinuousPolicy
+Output: TypeAlias = Literal["logits", "q"] | None
+Answer: TypeAlias = Array | ContinuousPolicy  # for each observation of a batch
 
 
 class NotExact(InputError):
-    """The policy can be played, but has no exact value that we could find."""
+    """The error for a policy that can be played, but has no exact value that we could find."""
 
 
 def not_exact(why: str) -> NotExact:
+    """Return the error that gives this reason, and the way forward."""
     return NotExact(
         f"{why} exactgym.estimate scores it by playing episodes, as does `evaluate --episodes N`."
     )
@@ -33,7 +35,7 @@ class Critic(NamedTuple):
     kind: Literal["V", "Q"]
     estimate: Callable[[Array], Array]  # n observations to (n, 1), or to (n, actions)
     gamma: float
-    reward_scale: float = 1.0  # it was shown this times each reward, ...
+    reward_scale: float = 1.0  # it was given this times each reward, ...
     reward_shift: float = 0.0  # ... plus this when an episode ended
     quantiles: Callable[[Array], Array] | None = None  # of the return: (n, quantiles, actions)
 
@@ -49,33 +51,40 @@ class Parameters(Protocol):
         """The λ that it was trained with, if that is known."""
 
     def probabilities(self, observations: Array, masks: Array) -> Array:
-        """(n, actions), as they are before any rounding is made good."""
+        """Return π as (n, actions), before any rounding is made good."""
 
     def gaussian(self, observations: Array) -> tuple[Array, Array]:
-        """The mean and standard deviation of a `Box` action, each (n, 1), before it is clipped."""
+        """Return the mean and standard deviation of a `Box` action before it is clipped, (n, 1)."""
 
     def probability_gradient(self, observations: Array, masks: Array, weights: Array) -> Array:
-        """Of Σ_i Σ_a weights[i, a] · π(a | observations[i])."""
+        """Return the gradient of Σ_i Σ_a weights[i, a] · π(a | observations[i])."""
 
     def gaussian_gradient(self, observations: Array, by_mean: Array, by_std: Array) -> Array:
-        """Of Σ_i by_mean[i] · mean[i] + by_std[i] · std[i]."""
+        """Return the gradient of Σ_i by_mean[i] · mean[i] + by_std[i] · std[i]."""
 
-    def flatten(self, gradient: Any) -> Array:
-        """A user's gradient, flat or by tensor, as one vector."""
+    def flatten(self, gradient: object) -> Array:
+        """Return a user's gradient, flat or by tensor, as one vector."""
 
 
 class GreedyModel:
-    """Marks a model of ours with no distribution to sample, so that `predict` is all of it."""
+    """The base of our own models, which have no distribution besides what `predict` does."""
 
 
 class PolicyAdapter:
     """Anything that can act, as a `Policy` over the states of `view.problem`.
 
     Calling it gives its choices in their most compact form, for whichever states it is asked about.
+
+    Attributes:
+        source: the policy as the user gave it.
+        output: what its numbers are read as, if not as actions or probabilities.
+        exploration_rate: the ε of an ε-greedy model.
+        note: what a reader of its score must know, once it has been asked.
     """
 
+    output: Output = None
     exploration_rate: float | None = None
-    note = ""  # what a reader of its score must know, once it has been asked
+    note = ""
 
     def __init__(self, source: Any, view: View) -> None:
         self.source, self.view = source, view
@@ -85,6 +94,7 @@ class PolicyAdapter:
 
     @property
     def scored(self) -> Behaviour:
+        """The way of acting whose value it has."""
         return "as given"
 
     @property
@@ -93,11 +103,11 @@ class PolicyAdapter:
         return False
 
     def sampling(self, sampled: bool = True) -> "PolicyAdapter":
-        """The same source acting by that distribution, or else greedily."""
+        """Return the same source acting by that distribution, or else greedily."""
         return self
 
     def probabilities(self, states: Array, step: int = 0) -> Array:
-        """(n, actions). `step` counts under a time limit."""
+        """Return π as (n, actions), on that step if there is a time limit."""
         space, n = self.view.problem.action_space, states.shape[1]
         if not isinstance(space, DiscreteActions):
             raise InputError("A Box action has no probabilities. Call the policy for its actions.")
@@ -106,29 +116,32 @@ class PolicyAdapter:
         return as_probabilities(choices[step * n : (step + 1) * n] if by_step else choices, space.n)
 
     def evaluate(self) -> PolicyValues:
+        """Return its exact values."""
         return self.view.problem.evaluate(self)
 
     @property
     def critic(self) -> Critic | None:
+        """Its learned value function, if it has one."""
         return None
 
     @property
     def parameters(self) -> Parameters | None:
+        """Its weights, if it can be differentiated."""
         return None
 
     @contextmanager
-    def resting(self) -> Iterator[Any]:
-        """Hold a network in evaluation mode, so that many small questions need not each set it."""
+    def resting(self) -> Iterator[None]:
+        """Hold a network in evaluation mode, so that many small calls need not each set it."""
         yield
 
     def version(self) -> int:
-        """A number that changes when `source` is trained, as far as that can be seen."""
+        """Return a number that changes when `source` is trained, as far as that can be seen."""
         return 0
 
     def frozen(self) -> "PolicyAdapter":
-        """This policy as it is now, whatever `source` goes on to learn."""
+        """Return this policy as it is now, whatever `source` goes on to learn."""
         return self
 
     def zipped(self) -> bytes | None:
-        """The file that `source`'s own library would save it as."""
+        """Return the file that `source`'s own library would save it as."""
         return None

@@ -5,8 +5,8 @@ Nothing in a function says which it was written for, so each way is tried on the
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from enum import IntEnum
-from typing import Any, NamedTuple
+from enum import Enum, IntEnum
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,39 +15,48 @@ from ..core.checks import InputError
 from ..exact.quadrature import ContinuousPolicy
 from .base import Answer
 
-ARRAYS = "as NumPy arrays"
+Reply: TypeAlias = tuple[Answer, Any]  # an answer, and the memory to pass back with the next query
+
+
+class Form(Enum):
+    """A form in which observations are passed. Its value is how a message words it."""
+
+    ARRAYS = "as NumPy arrays"
+    TENSORS = "as tensors"
+    ONE_HOT = "one-hot"
+    FLOAT_ROWS = "as rows of floats"
 
 
 class Question(NamedTuple):
-    """One call of a policy. Arrays have a row for each episode."""
+    """The arguments of one call of a policy. Arrays have a row for each episode."""
 
     observations: Array  # packed
     masks: Array | None
     starts: Array  # whether the observation is its episode's first
     step: int = 0
     deterministic: bool | None = None  # for an agent that may remember and sample; else None
-    example: Any = None  # an observation just as a single environment gave it
+    example: object = None  # an observation just as a single environment gave it
 
     def rows(self, rows: Array | slice) -> "Question":
         masks = None if self.masks is None else self.masks[rows]
         return Question(self.observations[rows], masks, self.starts[rows], *self[3:])
 
     def resized(self, size: int) -> "Question":
-        """Its first rows, repeated if they are too few."""
+        """Return its first rows, repeated if they are too few."""
         return self.rows(np.arange(size) % len(self.observations))
 
 
 class Convention(NamedTuple):
     """One way to call a policy."""
 
-    form: str = ARRAYS  # a torch module may want tensors, or one-hot rows
+    form: Form = Form.ARRAYS
     unbatched: bool = False  # whether an observation comes without a batch's axis
     alone: bool = False  # whether each observation gets a call of its own
     doubled: bool = False  # whether a batch of one is sent twice over, as after a `squeeze()`
 
 
-class Fit(IntEnum):
-    """How far a trial call got."""
+class Grade(IntEnum):
+    """How far an attempt to call a policy got."""
 
     RAISED = 0
     WRONG_SHAPE = 1
@@ -56,70 +65,78 @@ class Fit(IntEnum):
     SOUND = 4
 
 
-class Trial(NamedTuple):
-    fit: Fit
-    result: Any  # the answer and the policy's memory; or the error
+class Attempt(NamedTuple):
+    """The result of calling a policy by one convention."""
+
+    grade: Grade
+    result: Any  # a `Reply`, or the error
 
 
-Attempt = Callable[[Convention, Question], Trial]
+TryCall: TypeAlias = Callable[[Convention, Question], Attempt]
 
 
-def unbatched(forms: Iterable[str]) -> list[Convention]:
+def unbatched(forms: Iterable[Form]) -> list[Convention]:
+    """Return the conventions that pass one observation, in each of these forms."""
     return [Convention(form, unbatched=True, alone=True) for form in forms]
 
 
 def find_convention(
-    forms: Sequence[str], attempt: Attempt, question: Question, odd_size: int
-) -> tuple[Convention, Trial | None, dict[Convention, Trial]]:
-    """Return the convention that suits a policy, its answer if it gave one, and all the trials.
+    forms: Sequence[Form], try_call: TryCall, question: Question, odd_size: int
+) -> tuple[Convention, Attempt | None, dict[Convention, Attempt]]:
+    """Return the convention that suits a policy, its answer if it gave one, and all attempts.
 
     A batch comes first, and a policy that answers it soundly is called only once. Any other must
     answer a batch of `odd_size` to count as taking batches. That size is no length of an axis, so
     code for one observation does not pass by chance.
     """
-    first: dict[Convention, Trial] = {}
-    trials: dict[Convention, Trial] = {}
+    first: dict[Convention, Attempt] = {}
+    attempts: dict[Convention, Attempt] = {}
     for each in map(Convention, forms):
-        first[each] = attempt(each, question)
-        if first[each].fit is Fit.SOUND:
-            return each, first[each], trials
-        trials[each] = attempt(each, question.resized(odd_size))
-        if trials[each].fit is Fit.SOUND:
-            if first[each].fit is Fit.SQUEEZED:
-                return each, first[each], trials
-            return each._replace(doubled=True), None, trials
+        first[each] = try_call(each, question)
+        if first[each].grade is Grade.SOUND:
+            return each, first[each], attempts
+        attempts[each] = try_call(each, question.resized(odd_size))
+        if attempts[each].grade is Grade.SOUND:
+            if first[each].grade is Grade.SQUEEZED:
+                return each, first[each], attempts
+            return each._replace(doubled=True), None, attempts
     for each in unbatched(forms):
-        trials[each] = attempt(each, question)
-        if trials[each].fit >= Fit.SQUEEZED:
-            return each, _first_said(first, trials[each], attempt, question), trials
-    for each, trial in first.items():
-        if trial.fit is Fit.SQUEEZED:  # it takes nothing but a batch of one
-            return each, trial, trials
-    return max(trials, key=lambda each: trials[each].fit), None, trials
+        attempts[each] = try_call(each, question)
+        if attempts[each].grade >= Grade.SQUEEZED:
+            return each, _first_answer(first, attempts[each], try_call, question), attempts
+    for each, attempt in first.items():
+        if attempt.grade is Grade.SQUEEZED:  # it takes nothing but a batch of one
+            return each, attempt, attempts
+    return max(attempts, key=lambda each: attempts[each].grade), None, attempts
 
 
-def _first_said(
-    first: Mapping[Convention, Trial], latest: Trial, attempt: Attempt, question: Question
-) -> Trial:
+def _first_answer(
+    first: Mapping[Convention, Attempt], latest: Attempt, try_call: TryCall, question: Question
+) -> Attempt:
     """Return `latest`, or the very first answer if the policy does not repeat that.
 
-    The trials must not hide a policy that acts otherwise on its first call.
+    The attempts must not hide a policy that acts otherwise on its first call.
     """
-    for each, trial in first.items():
-        if trial.fit is Fit.SQUEEZED and question.deterministic is None:
-            again = attempt(each, question)
-            if again.fit is not Fit.SQUEEZED or not np.array_equal(
-                comparable(trial.result[0]), comparable(again.result[0])
+    for each, attempt in first.items():
+        if attempt.grade is Grade.SQUEEZED and question.deterministic is None:
+            again = try_call(each, question)
+            if again.grade is not Grade.SQUEEZED or not np.array_equal(
+                comparable(attempt.result[0]), comparable(again.result[0])
             ):
-                return trial
+                return attempt
     return latest
 
 
 def comparable(answer: Answer) -> Array:
-    """A row of numbers for each observation. A random `Box` action gives three quantiles."""
+    """Return a row of numbers for each observation; three quantiles for a random `Box` action."""
     if isinstance(answer, ContinuousPolicy):
         return answer.action(np.array([[-1.0, 0.0, 1.0]]))
     return answer.reshape(len(answer), -1)
+
+
+def slices(count: int, size: int) -> list[slice]:
+    """Return the batches of at most `size` into which `count` rows fall."""
+    return [slice(first, first + size) for first in range(0, count, size)]
 
 
 def first_row(answer: Answer) -> Answer:
@@ -129,7 +146,7 @@ def first_row(answer: Answer) -> Answer:
 
 
 def joined(parts: Sequence[Any]) -> Answer:
-    """One answer from those for several batches."""
+    """Return one answer from those for several batches."""
     if len(parts) == 1:
         return parts[0]
     if len({getattr(each, "shape", ())[1:] or type(each) for each in parts}) > 1:
@@ -148,7 +165,7 @@ def joined(parts: Sequence[Any]) -> Answer:
     return ContinuousPolicy(action)
 
 
-def like(example: Any, value: Any) -> Any:
+def in_types_of(example: Any, value: Any) -> Any:
     """Return the observation `value` in the types of `example`, wherever that loses nothing.
 
     Code for one observation may use it as a key, so a tuple must not become an array.
@@ -157,10 +174,10 @@ def like(example: Any, value: Any) -> Any:
         if example.dtype == value.dtype and example.shape == value.shape:
             return value
     elif isinstance(example, Mapping):
-        return {key: like(each, value.get(key, each)) for key, each in example.items()}
+        return {key: in_types_of(each, value.get(key, each)) for key, each in example.items()}
     with suppress(TypeError, ValueError, OverflowError):
         if isinstance(example, tuple | list):
-            items = [like(*pair) for pair in zip(example, value, strict=True)]
+            items = [in_types_of(*pair) for pair in zip(example, value, strict=True)]
             return getattr(type(example), "_make", type(example))(items)
         if isinstance(example, np.ndarray):
             given = np.asarray(value).reshape(example.shape)

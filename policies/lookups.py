@@ -10,14 +10,20 @@ from ..core.arrays import Array, hashable
 from ..core.checks import InputError
 from ..core.spaces import action_sizes, all_actions, columns, parts
 from ..exact.policy_values import PolicyValues
-from .answers import Output, Reader, as_array
-from .base import Answer, Behaviour, Critic, PolicyAdapter
+from .answers import AnswerAdapter, as_array
+from .base import Answer, Critic, Output
 from .labels import action_labels, observation_labels, state_labels
 from .view import View
 
 
-def is_array(thing: Any) -> bool:
+def is_array(thing: object) -> bool:
     return isinstance(thing, list | tuple) or hasattr(thing, "__array__")
+
+
+def is_table(source: object) -> bool:
+    """Return whether a policy is a dict or an array, and not also code, as a NamedTuple may be."""
+    is_code = callable(source) or hasattr(source, "predict")
+    return (isinstance(source, Mapping) or is_array(source)) and not is_code
 
 
 def _require_rows(view: View) -> None:
@@ -28,20 +34,20 @@ def _require_rows(view: View) -> None:
 
 
 def _by_observation(view: View, table: Array) -> Array | None:
-    """By row, if the table's first axes are those of a discrete observation."""
+    """Return each row's entry, if the table's first axes are those of a discrete observation."""
     kinds: list[Any] = [part for _, part in parts(view.observation_space)]
     if not all(isinstance(kind, spaces.Discrete | spaces.MultiDiscrete) for kind in kinds):
         return None
     sizes = tuple(size for kind in kinds for size in action_sizes(kind))
     if table.shape[: len(sizes)] != sizes:
         return None
-    seen = zip(kinds, columns(view.observe(view.problem.states)), strict=True)
-    digits = [each.reshape(len(each), -1) - np.ravel(kind.start) for kind, each in seen]
+    observed = zip(kinds, columns(view.observe(view.problem.states)), strict=True)
+    digits = [each.reshape(len(each), -1) - np.ravel(kind.start) for kind, each in observed]
     return table[tuple(np.hstack(digits).T)]
 
 
-def by_row(view: View, given: Any) -> Array:
-    """From an array by discrete observation, or else by row."""
+def by_row(view: View, given: object) -> Array:
+    """Return each row's entry, from an array by discrete observation or else by row."""
     _require_rows(view)
     if hasattr(given, "iloc"):
         raise InputError(
@@ -62,17 +68,18 @@ def by_row(view: View, given: Any) -> Array:
     return table if found is None else found
 
 
-class LookupAdapter(PolicyAdapter):
-    """An entry is what a function would return for that state."""
+class LookupAdapter(AnswerAdapter):
+    """A table, in which an entry is what a function would return for that state."""
 
     def __init__(
-        self, source: Any, view: View, deterministic: bool = True, output: Output = None
+        self, source: object, view: View, deterministic: bool = True, output: Output = None
     ) -> None:
-        super().__init__(source, view)
-        self.reader, problem = Reader(view, deterministic, output), view.problem
-        self._missing = np.zeros(len(problem.index) if problem.grid is None else 0, dtype=bool)
+        super().__init__(source, view, deterministic, output)
+        _require_rows(view)
+        problem = view.problem
+        self._missing = np.zeros(len(problem.index), dtype=bool)
         entries = self._entries(source) if isinstance(source, Mapping) else by_row(view, source)
-        states = view.stand_ins(problem.states)
+        states = view.without_terminals(problem.states)
         if states is not problem.states:
             entries = entries[problem.index.rows_of(states)]
             entries = as_array(entries.tolist()) if entries.dtype.kind == "O" else entries
@@ -88,22 +95,22 @@ class LookupAdapter(PolicyAdapter):
         masks = view.masks(states) if output else None
         choices = self.reader.choices(self._table, masks, describe)
         self._choices = np.array(view.own_choices(problem.states, choices))
-        self._table[view.unread(problem.states)] = 0  # as a critic, it is right there
+        self._table[view.is_terminal(problem.states)] = 0  # as a critic, it is right there
 
-    def _reading(self, table: Mapping[Any, Any]) -> tuple[list[Hashable], bool]:
-        """The key of each row, and whether keys are labels and not observations."""
+    def _keys(self, table: Mapping[Any, Any]) -> tuple[list[Hashable], bool]:
+        """Return the key of each row, and whether keys are labels and not observations."""
         view = self.view
-        _require_rows(view)
         labels = state_labels(view)
         readings = [(labels, True)]
         if getattr(view.problem.game, "timed", False):  # without the moves made
             readings.append(([label[0] for label in labels], True))  # type: ignore[index]
         if not all(label in table for label in labels):
-            readings.append((observation_labels(view, view.problem.states), False))
+            readings.append((observation_labels(view), False))
         return max(readings, key=lambda reading: sum(key in table for key in reading[0]))
 
     def _entries(self, table: Mapping[Any, Any]) -> Array:
-        keys, are_labels = self._reading(table)
+        """Return a dict's entry for each row, and note the rows that it leaves out."""
+        keys, are_labels = self._keys(table)
         if not any(key in table for key in keys):
             raise InputError(
                 f"The dict's keys, such as {next(iter(table), None)!r}, are not states. Use those "
@@ -114,9 +121,9 @@ class LookupAdapter(PolicyAdapter):
         has_numbers = any(isinstance(label, int | float) for label in numbers)
         actions = all_actions(self.view.action_space) if labels else None
 
-        def read(key: Hashable) -> Any:
+        def read(key: Hashable) -> Array:
             entry = table[key] if key in table or default is None else default()
-            if actions is not None and not self.reader.output and hashable(entry) in numbers:
+            if actions is not None and not self.output and hashable(entry) in numbers:
                 return actions[numbers[hashable(entry)]]
             if isinstance(entry, str) or (has_numbers and np.ndim(entry) == 0):
                 raise InputError(
@@ -126,26 +133,15 @@ class LookupAdapter(PolicyAdapter):
             return as_array(entry)
 
         absent = np.array([key not in table and default is None for key in keys])
-        unread = self.view.unread(self.view.problem.states)
-        self._missing, skipped = absent & ~unread, absent | unread
+        terminal = self.view.is_terminal(self.view.problem.states)
+        self._missing, skipped = absent & ~terminal, absent | terminal
         filler = keys[(absent if skipped.all() else skipped).argmin()]
-        listed = zip(keys, skipped, strict=True)
-        return as_array([read(filler if skip else key) for key, skip in listed])
-
-    @property
-    def scored(self) -> Behaviour:
-        return self.reader.scored or "as given"
-
-    @property
-    def can_sample(self) -> bool:
-        return self.reader.has_distribution
-
-    def sampling(self, sampled: bool = True) -> PolicyAdapter:
-        return type(self)(self.source, self.view, not sampled, self.reader.output)
+        pairs = zip(keys, skipped, strict=True)
+        return as_array([read(filler if skip else key) for key, skip in pairs])
 
     @property
     def critic(self) -> Critic | None:
-        if self.reader.output != "q":
+        if self.output != "q":
             return None
         return Critic("Q", lambda _: self._table, self.view.problem.objective.discount)
 
@@ -160,7 +156,7 @@ class LookupAdapter(PolicyAdapter):
         return self._choices[rows]
 
     def evaluate(self) -> PolicyValues:
-        """A dict may leave out the states that it never reaches."""
+        """Return its exact values. A dict may leave out the states that it never reaches."""
         values = self.view.problem.evaluate_choices(self._choices)
         if self._missing.any():
             self._refuse_missing(np.flatnonzero(values.visits > 0) % len(self._missing))
@@ -169,3 +165,8 @@ class LookupAdapter(PolicyAdapter):
                 "rows are for an arbitrary action."
             )
         return values
+
+
+def adapt(source: object, view: View, deterministic: bool, output: Output) -> LookupAdapter | None:
+    """Return the adapter of an array or a dict."""
+    return LookupAdapter(source, view, deterministic, output) if is_table(source) else None

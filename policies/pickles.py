@@ -15,6 +15,7 @@ from gymnasium import spaces
 
 from ..core.arrays import Array
 from ..core.checks import InputError
+from ..core.spaces import Space
 
 
 class Described:
@@ -37,7 +38,7 @@ class Described:
         self.items[key] = value
 
     def extend(self, _: Any) -> None:
-        """No kind of list is rebuilt, so its elements are dropped."""
+        """Drop the elements, since no kind of list is rebuilt."""
 
     def __call__(self, *_: Any) -> "Described":
         """Stand for the result of a function that the pickle itself defines."""
@@ -45,6 +46,8 @@ class Described:
 
 
 class _Describer(pickle.Unpickler):
+    """An unpickler that finds a `Described` for every name."""
+
     def find_class(self, module: str, name: str) -> type[Described]:
         return type("Named", (Described,), {"name": f"{module}.{name}"})
 
@@ -55,7 +58,7 @@ def describe(pickled: bytes) -> Any:
 
 
 class NeedsCode(InputError):
-    """A file describes something that only its own code, or an import, could make."""
+    """The error for a file that describes what only its own code, or an import, could make."""
 
     def __init__(self, name: str) -> None:
         what = "a class or function of its own" if name.startswith("cloudpickle.") else name
@@ -87,7 +90,7 @@ def _from_numpy(kind: str, described: Described) -> Any:
     raise NeedsCode(described.name)
 
 
-def _space(kind: str, described: Described) -> spaces.Space[Any]:
+def _space(kind: str, described: Described) -> Space:
     def field(name: str) -> Any:
         return rebuild(described.state.get(name))
 

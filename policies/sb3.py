@@ -1,4 +1,4 @@
-"""Reading the insides of Stable-Baselines3's models.
+"""Policies that are Stable-Baselines3's models. Only this module reads their insides.
 
 A *model* is an algorithm such as `PPO`, or its `policy` alone; its *network* is that policy.
 """
@@ -25,14 +25,15 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 from ..core.arrays import Array, Lookup, as_probabilities
 from ..core.checks import InputError
 from ..core.jit import kernel
-from ..core.spaces import columns, parts, read_batch
+from ..core.spaces import Space, columns, parts, read_batch
 from ..exact.actions import DiscreteActions
 from ..exact.quadrature import ContinuousPolicy
 from .audit import Checks
-from .base import Answer, Behaviour, Critic, Parameters, PolicyAdapter, not_exact
-from .calling import Convention, Question
+from .base import Answer, Critic, Output, Parameters, PolicyAdapter, not_exact
+from .calling import Convention, Question, slices
 from .distributions import DRAWS, Gaussian, check_gaussian, distribution_of, floats
-from .functions import PredictAdapter, recurrent
+from .functions import recurrent
+from .predict import PredictAdapter
 from .torch import (
     SAMPLE,
     NetworkParameters,
@@ -40,24 +41,20 @@ from .torch import (
     has_hooks,
     is_plain_layer,
     joint_probs,
-    left_as_it_was,
+    restoring_tensors,
     runs_library_code,
     version_of,
 )
 from .view import View, scaling_of
 
 _DRAWING = ("predict", "_predict", "get_distribution", "_get_action_dist_from_latent")
-_ACTING: tuple[str, ...] = (
-    *_DRAWING,
-    "forward",
-    "forward_actor",
-    "extract_features",
-    "get_action_dist_params",
+_ACTING = (
+    *(*_DRAWING, "forward", "forward_actor", "extract_features", "get_action_dist_params"),
+    *("obs_to_tensor", "set_training_mode", "unscale_action"),
 )
-_ACTING += ("obs_to_tensor", "set_training_mode", "unscale_action")
 
 
-def is_model(thing: Any) -> bool:
+def is_model(thing: object) -> bool:
     return isinstance(thing, BaseAlgorithm | BasePolicy)
 
 
@@ -65,23 +62,28 @@ def _network(model: Any) -> Any:
     return getattr(model, "policy", model)
 
 
-def _is_sb3s(thing: Any) -> bool:
+def _actor(network: Any) -> Any:
+    return getattr(network, "actor", network)
+
+
+def _is_sb3s(thing: object) -> bool:
     return type(thing).__module__.startswith(("stable_baselines3.", "sb3_contrib."))
 
 
 def _draws_as_written(model: Any) -> bool:
-    """Whether SB3's own code leads from the network's outputs to an action."""
+    """Return whether SB3's own code leads from the network's outputs to an action."""
     network = _network(model)
-    actor = getattr(network, "actor", network)
-    laws = [vars(each)["action_dist"] for each in (network, actor) if "action_dist" in vars(each)]
+    actor = _actor(network)
+    makers = [vars(each)["action_dist"] for each in (network, actor) if "action_dist" in vars(each)]
     return (
         all(runs_library_code(each, *_DRAWING) for each in (model, network, actor))
         and (actor is network or runs_library_code(actor, "forward"))
-        and all(_is_sb3s(law) and runs_library_code(law, "sample", "mode") for law in laws)
+        and all(_is_sb3s(each) and runs_library_code(each, "sample", "mode") for each in makers)
     )
 
 
 def _checks_for(model: Any) -> Checks | None:
+    """Return how closely to check a model: not at all if it runs only the library's code."""
     layers = list(_network(model).modules())
     is_stock = _draws_as_written(model) and all(
         is_plain_layer(each) or (_is_sb3s(each) and runs_library_code(each, *_ACTING))
@@ -90,21 +92,21 @@ def _checks_for(model: Any) -> Checks | None:
     return Checks() if not is_stock else Checks(SAMPLE) if has_hooks(layers) else None
 
 
-def _probs(law: Any) -> torch.Tensor:
-    """By action number, from a distribution over `Discrete` or `MultiDiscrete` actions."""
-    laws = getattr(law, "distributions", None) or law.distribution
-    return joint_probs([each.probs for each in (laws if isinstance(laws, list) else [laws])])
+def _probs(distribution: Any) -> torch.Tensor:
+    """Return the probabilities of one of SB3's distributions over discrete actions."""
+    inner = getattr(distribution, "distributions", None) or distribution.distribution
+    return joint_probs([each.probs for each in (inner if isinstance(inner, list) else [inner])])
 
 
 def _q_network(network: Any) -> Any:
-    """The function from observations to action values of a DQN or QR-DQN, or None."""
+    """Return the function from observations to action values of a DQN or QR-DQN, or None."""
     if hasattr(network, "quantile_net"):
         return lambda x: network.quantile_net(x).mean(dim=1)
     return getattr(network, "q_net", None)
 
 
 def _is_unscaled(view: View, observations: Any) -> bool | None:
-    """Whether the environment gives these observations; None if that cannot be told."""
+    """Return whether the environment gives these observations; None if that cannot be told."""
     space, problem = view.observation_space, view.problem
     with suppress(InputError):  # such as images that SB3 has turned
         batch = read_batch(space, observations)[0]
@@ -112,13 +114,16 @@ def _is_unscaled(view: View, observations: Any) -> bool | None:
             if isinstance(part, spaces.Box) and ((column < part.low) | (column > part.high)).any():
                 return False
         if problem.grid is None and not view.is_played:
-            seen = view.observe(np.concatenate([problem.states, problem.final_states], axis=1))
-            return bool((Lookup(seen).find(batch) >= 0).all())
+            given = view.observe(np.concatenate([problem.states, problem.final_states], axis=1))
+            return bool((Lookup(given).find(batch) >= 0).all())
     return None
 
 
 def _was_normalized(model: Any, view: View) -> bool | None:
-    """A saved model lacks VecNormalize's statistics, but its last observations give them away."""
+    """Return whether a model was trained on scaled observations; None if that cannot be told.
+
+    A saved model lacks VecNormalize's statistics, but its last observations give them away.
+    """
     scaling = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
     last, original = (getattr(model, name, None) for name in ("_last_obs", "_last_original_obs"))
     if scaling is not None and (scaling_of(scaling) != "fresh" or last is not None):
@@ -138,7 +143,7 @@ def _was_normalized(model: Any, view: View) -> bool | None:
     return not is_unscaled
 
 
-def check_usable(model: Any, view: View) -> None:
+def _check_scaling(model: Any, view: View) -> None:
     """Refuse a model that was trained on scaled observations, or may have been, without them."""
     was_normalized = False if view.scaling == "learned" else _was_normalized(model, view)
     if was_normalized:
@@ -156,7 +161,15 @@ def check_usable(model: Any, view: View) -> None:
         )
 
 
-def adapt(model: Any, view: View, deterministic: bool) -> "_GreedyAdapter":
+def adapt(source: object, view: View, deterministic: bool, _: Output) -> PolicyAdapter | None:
+    """Return the adapter of a model. Anything else is only checked, as it may forward to one."""
+    if is_model(source):
+        return _adapter(source, view, deterministic)
+    _check_scaling(source, view)
+    return None
+
+
+def _adapter(model: Any, view: View, deterministic: bool) -> "_GreedyAdapter":
     if getattr(model, "exactgym_flattens", False):  # our own training leaves this
         view = view.flattened()
     checks = _checks_for(model)
@@ -168,21 +181,23 @@ def adapt(model: Any, view: View, deterministic: bool) -> "_GreedyAdapter":
 
 
 class _GreedyAdapter(PredictAdapter):
+    """A model as it acts under `predict(deterministic=True)`."""
+
     convention = Convention()
     _resting = False
     _has_modes = True  # whether it may act otherwise while it trains
 
     def __init__(self, model: Any, view: View, checks: Checks | None) -> None:
         super().__init__(model, view)
-        check_usable(model, view)
+        _check_scaling(model, view)
         self.checks, self.network = checks, _network(model)
         self.exploration_rate = getattr(model, "exploration_rate", None)
         self.batch_size = batch_size_for(view.observation_space)
-        self._uses_sde = getattr(getattr(self.network, "actor", self.network), "use_sde", False)
+        self._uses_sde = getattr(_actor(self.network), "use_sde", False)
         self._is_torch = next(self.network.parameters(), None) is not None  # SBX's are not
 
-    def fits(self, trained: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
-        """SB3 turns images channels first, and its models turn what they are given to match."""
+    def fits(self, trained: Space, given: Space) -> bool:
+        """Also allow an image whose channels SB3 has put first, as its models do themselves."""
         if super().fits(trained, given):
             return True
         if isinstance(trained, spaces.Dict) and isinstance(given, spaces.Dict):
@@ -193,15 +208,13 @@ class _GreedyAdapter(PredictAdapter):
 
     @contextmanager
     def resting(self, gradients: bool = False) -> Iterator[None]:
-        """The network in evaluation mode, which is undone afterwards."""
+        """Hold the network in evaluation mode, and afterwards put it and its noise back."""
         switches, training = self._has_modes and not self._resting, self.network.training
         if switches:
             self.network.set_training_mode(False)
             self._resting = True
-        noise = (
-            vars(getattr(self.network, "actor", self.network).action_dist) if self._uses_sde else {}
-        )
-        drawn, kept = dict(noise), left_as_it_was(self.network) if switches else nullcontext()
+        noise = vars(_actor(self.network).action_dist) if self._uses_sde else {}
+        drawn, kept = dict(noise), restoring_tensors(self.network) if switches else nullcontext()
         try:
             with torch.set_grad_enabled(gradients), kept:
                 yield
@@ -216,10 +229,10 @@ class _GreedyAdapter(PredictAdapter):
         return self._is_torch and not self._uses_sde
 
     def sampling(self, sampled: bool = True) -> PolicyAdapter:
-        return adapt(self.source, self.view, not sampled)
+        return _adapter(self.source, self.view, not sampled)
 
     def try_unbatched(self, question: Question, has_failed: bool) -> bool:
-        """SB3 makes a batch of one observation itself."""
+        """Never do so, since SB3 makes a batch of one observation itself."""
         return False
 
     def _check_memory(self) -> None:
@@ -232,7 +245,7 @@ class _GreedyAdapter(PredictAdapter):
 
     @property
     def _flips_one_coin(self) -> bool:
-        """As DQN's `predict` does, for a whole batch."""
+        """Whether it explores as DQN's `predict` does, by one coin for a whole batch."""
         return self.exploration_rate is not None and runs_library_code(self.source, "predict")
 
     @property
@@ -244,31 +257,31 @@ class _GreedyAdapter(PredictAdapter):
         return self.checks is None
 
     def predict(self, observations: Array, deterministic: bool, **extra: Any) -> tuple[Any, Any]:
-        """An epsilon-greedy model flips a coin for each observation, as if asked one by one."""
+        """Return its actions and memory. An ε-greedy model flips a coin for each observation."""
         if deterministic or not self._flips_one_coin:
             return super().predict(observations, deterministic, **extra)
-        actions, memory = self.network.predict(self.handed(observations), deterministic=False)
+        actions, memory = self.network.predict(self.as_argument(observations), deterministic=False)
         explores = torch.rand(len(actions)).numpy() < self.exploration_rate
         anything = torch.randint(int(self.source.action_space.n), actions.shape).numpy()
         return np.where(explores, anything + self.source.action_space.start, actions), memory
 
     def before_step(self, step: int, count: int) -> None:
-        """gSDE's noise is drawn for each episode, and again as often as in training."""
+        """Draw gSDE's noise for each episode, and again as often as in training."""
         if self._uses_sde:
             every = getattr(self.source, "sde_sample_freq", -1)
             if step == 0 or (every > 0 and step % every == 0):
                 self.network.reset_noise(count)
 
     def tensor(self, observations: Array) -> torch.Tensor:
-        return self.network.obs_to_tensor(self.handed(observations))[0]
+        return self.network.obs_to_tensor(self.as_argument(observations))[0]
 
     def _estimate(self, function: Any, observations: Array) -> Array:
         with self.resting():
-            found = [function(self.tensor(seen)) for _, seen, _ in self.batches(observations)]
-        return np.concatenate([floats(part) for part in found])
+            batches = slices(len(observations), self.batch_size)
+            return np.concatenate([floats(function(self.tensor(observations[b]))) for b in batches])
 
     def _q_at_greedy_action(self, x: torch.Tensor) -> torch.Tensor:
-        """The first critic's; or the mean of all the quantiles that TQC's critics give."""
+        """Return the first critic's Q; or the mean of all the quantiles of TQC's critics."""
         q = self.network.critic(x, self.network.actor._predict(x, True))
         return q[0] if isinstance(q, tuple) else q.mean(dim=(1, 2))[:, None]
 
@@ -292,20 +305,22 @@ class _GreedyAdapter(PredictAdapter):
             None if quantiles is None else partial(self._estimate, quantiles),
         )
 
-    def _law(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
-        """An actor-critic's. Call it while `resting`."""
-        masked = {"action_masks": masks.copy()} if self.takes_masks else {}
-        law = self.network.get_distribution(self.tensor(observations), **masked)
+    def _distribution(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
+        """Return an actor-critic's probabilities or its Gaussian. Call it while `resting`."""
+        masked = self.masks_argument(masks)
+        distribution = self.network.get_distribution(self.tensor(observations), **masked)
         if isinstance(self.view.action_space, spaces.Box):
-            return Gaussian(law.distribution.mean, law.distribution.stddev)
-        return _probs(law)
+            return Gaussian(distribution.distribution.mean, distribution.distribution.stddev)
+        return _probs(distribution)
 
     @property
     def parameters(self) -> Parameters | None:
         if not hasattr(self.network, "get_distribution"):
             return None
         gae_lambda = getattr(self.source, "gae_lambda", None)
-        return NetworkParameters(self.network, self._law, self.resting, self.batch_size, gae_lambda)
+        return NetworkParameters(
+            self.network, self._distribution, self.resting, self.batch_size, gae_lambda
+        )
 
     def version(self) -> int:
         return version_of(self.network)
@@ -314,7 +329,7 @@ class _GreedyAdapter(PredictAdapter):
         self._check_memory()
         is_all_there = runs_library_code(self.source, "predict")
         kept = copy.deepcopy(self.network if is_all_there else self.source)
-        return adapt(kept, self.view, self.scored == "greedy")
+        return _adapter(kept, self.view, self.scored == "greedy")
 
     def zipped(self) -> bytes | None:
         if not isinstance(self.source, BaseAlgorithm):
@@ -325,7 +340,7 @@ class _GreedyAdapter(PredictAdapter):
 
 
 def _has_plain_actor(model: Any) -> bool:
-    """Whether a stock model's predict() is the argmax of its actor's layers, in any mode."""
+    """Return whether a stock model's predict() is the argmax of its actor, in any mode."""
     network = _network(model)
     return (
         type(network) is ActorCriticPolicy
@@ -339,7 +354,7 @@ def _has_plain_actor(model: Any) -> bool:
 
 @kernel
 def _clear_winners(logits: Array, actions: Array) -> None:
-    """Each row's argmax; -1 where float32 probabilities might tie, or a logit is not finite."""
+    """Write each row's argmax; -1 where float32 might tie, or a logit is not finite."""
     for i in range(len(logits)):
         best, top, second, size = 0, -np.inf, -np.inf, 1.0
         for a in range(logits.shape[1]):
@@ -365,16 +380,15 @@ class _LogitAdapter(_GreedyAdapter):
             if not torch.isfinite(near).all():
                 raise InputError("This model gives NaN or infinite logits: its training diverged.")
             # Rounded step for step as predict() does.
-            actions[close] = (
-                (near - near.logsumexp(-1, keepdim=True)).softmax(-1).argmax(-1).numpy()
-            )
+            probs = (near - near.logsumexp(-1, keepdim=True)).softmax(-1)
+            actions[close] = probs.argmax(-1).numpy()
         return actions
 
 
 class _SampledAdapter(_GreedyAdapter):
     """A model as it acts under `predict(deterministic=False)`."""
 
-    _unless_read: Behaviour = "sampled"
+    _scored_as_given = "sampled"
 
     def __init__(self, model: Any, view: View, checks: Checks | None) -> None:
         super().__init__(model, view, checks)
@@ -391,9 +405,11 @@ class _SampledAdapter(_GreedyAdapter):
             )
 
     def _sample(self, observations: Array, **extra: Any) -> Array:
-        """Before any epsilon-greedy coin."""
+        """Return sampled actions, before any ε-greedy coin."""
         acting = self.network if self._flips_one_coin else self.source
-        actions, memory = acting.predict(self.handed(observations), deterministic=False, **extra)
+        actions, memory = acting.predict(
+            self.as_argument(observations), deterministic=False, **extra
+        )
         if memory is not None:
             raise recurrent()
         return np.asarray(actions)
@@ -403,7 +419,7 @@ class _SampledAdapter(_GreedyAdapter):
         return np.asarray(self.reader.choices(actions, None, lambda _: "one state"))
 
     def _gaussian(self, observations: Array) -> ContinuousPolicy | None:
-        """PPO clips its Gaussian to the space, and SAC squashes its own. TD3 and ARS have none."""
+        """Return PPO's clipped Gaussian or SAC's squashed one. TD3 and ARS have none."""
         network, space = self.network, self.view.action_space
         assert isinstance(space, spaces.Box)
         low, high = float(space.low[0]), float(space.high[0])
@@ -435,7 +451,7 @@ class _SampledAdapter(_GreedyAdapter):
         # SB3 plays an output's index as the action, even where actions do not start at 0.
         is_by_index = not np.any(getattr(self.view.action_space, "start", 0))
         if self._as_written and is_by_index and hasattr(self.network, "get_distribution"):
-            return floats(self._law(observations, extra.get("action_masks", observations)))  # type: ignore[arg-type]
+            return floats(self._distribution(observations, extra.get("action_masks", observations)))  # type: ignore[arg-type]
         numbers = partial(self._sampled_numbers, observations, **extra)
         if self.checks is None and not hasattr(self.network, "get_distribution"):
             probs = as_probabilities(numbers(), space.n)

@@ -13,22 +13,20 @@ import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
-from stable_baselines3.common import torch_layers
 from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from ..core.checks import InputError
 from ..core.limits import reserve
 from ..core.randomness import seeded_globally
+from ..core.spaces import Space
 from .pickles import Described, NeedsCode, describe, rebuild
 
 # A zip does not name its algorithm, but these have a class of policy each. DDPG loads as TD3.
-_BY_POLICY: tuple[Any, ...] = (sb3.DQN, sb3.SAC, sb3.TD3, sb3_contrib.QRDQN, sb3_contrib.TQC)
-_BY_POLICY += (
-    sb3_contrib.CrossQ,
-    sb3_contrib.ARS,
-    sb3_contrib.MaskablePPO,
-    sb3_contrib.RecurrentPPO,
+_BY_POLICY: tuple[Any, ...] = (
+    *(sb3.DQN, sb3.SAC, sb3.TD3, sb3_contrib.QRDQN, sb3_contrib.TQC, sb3_contrib.CrossQ),
+    *(sb3_contrib.ARS, sb3_contrib.MaskablePPO, sb3_contrib.RecurrentPPO),
 )
 # A2C shares its policies with these, which have a field each.
 _BY_FIELD: dict[str, Any] = {"clip_range": sb3.PPO, "cg_damping": sb3_contrib.TRPO}
@@ -48,11 +46,7 @@ def _full_name(kind: type) -> str:
 def _stock_classes() -> dict[str, type]:
     """Return the policies, feature extractors and activation functions that a zip may name."""
     policies = [each for kind in (*_BY_POLICY, sb3.A2C) for each in kind.policy_aliases.values()]
-    extractors = (
-        torch_layers.FlattenExtractor,
-        torch_layers.NatureCNN,
-        torch_layers.CombinedExtractor,
-    )
+    extractors = FlattenExtractor, NatureCNN, CombinedExtractor
     activations = [getattr(torch.nn, name) for name in torch.nn.modules.activation.__all__]
     stock = (*policies, *extractors, *activations, torch.nn.Identity)
     return {_full_name(kind): kind for kind in stock}
@@ -78,13 +72,14 @@ def _described(entry: Any) -> Any:
 
 
 def _algorithm(policy: type, fields: Iterable[str]) -> Any:
+    """Return the class of the algorithm that has this class of policy and these fields."""
     for kind in _BY_POLICY:
         if policy in kind.policy_aliases.values():
             return kind
     return next((kind for field, kind in _BY_FIELD.items() if field in fields), sb3.A2C)
 
 
-def reshaped(space: spaces.Space[Any], shape: Sequence[int]) -> spaces.Space[Any]:
+def reshaped(space: Space, shape: Sequence[int]) -> Space:
     """Return a `Box` or a `MultiDiscrete` in another shape, and any other space as it is."""
     if isinstance(space, spaces.Box):
         low, high = space.low.reshape(shape), space.high.reshape(shape)
@@ -105,7 +100,7 @@ def take_shapes(model: Any, observed: Sequence[int], acted: Sequence[int]) -> No
         each.action_space = reshaped(each.action_space, acted)
     if isinstance(model.observation_space, spaces.Box) and not observed:
         for module in list(model.policy.modules()):
-            if isinstance(module, torch_layers.FlattenExtractor):
+            if isinstance(module, FlattenExtractor):
                 layers: Any = torch.nn.Sequential(torch.nn.Unflatten(0, (-1, 1)), module.flatten)
                 module.flatten = layers
 

@@ -1,7 +1,6 @@
-"""Policies that are a table of action values."""
+"""Our own models: a table of action values, or any other `GreedyModel`."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,12 @@ from ..core.spaces import allowed_actions
 from ..exact.problem import Problem
 from ..exact.states import first_alike
 from .base import Critic, GreedyModel, PolicyAdapter
-from .functions import PredictAdapter
+from .predict import PredictAdapter
+from .view import View
 
 
 def first_aliased_rows(problem: Problem) -> Array:
-    """Return for each row the first that shows the same observation and allows the same actions."""
+    """Return for each row the first with the same observation and the same legal actions."""
     index = problem.index
     return first_alike(np.column_stack([first_alike(index.observations), index.legal]))
 
@@ -31,13 +31,9 @@ class TabularModel(GreedyModel):
             actions = np.where(problem.index.legal, q, -np.inf).argmax(axis=1)
         self.actions = actions
 
-    def _rows(self, observations: Array) -> Array:
-        own = self._problem.interface.own_observations(observations)
-        return self._problem.by_observation.rows_of(own)
-
     @cached_property
     def _by_masks(self) -> Lookup | None:
-        """Finds a row from its first look-alike and its masks; None if no masks are needed."""
+        """The rows by their first alias and their masks; None if no masks are needed."""
         index = self._problem.index
         if self._problem.interface.shows_state or index.legal.all():
             return None
@@ -46,7 +42,8 @@ class TabularModel(GreedyModel):
             return None
         return Lookup(np.column_stack([alike, index.legal]))
 
-    def _told_apart(self, rows: Array, action_masks: Any) -> Array:
+    def _told_apart(self, rows: Array, action_masks: object) -> Array:
+        """Return the rows that have these observations and also these masks."""
         if self._by_masks is None:
             return rows
         if action_masks is None:
@@ -64,20 +61,21 @@ class TabularModel(GreedyModel):
             )
         return np.where(found < 0, rows, found)
 
-    def _q_values(self, observations: Array) -> Array:
-        """0 once the episode is over."""
-        rows = self._rows(observations)
+    def q_values(self, observations: Array) -> Array:
+        """Return the action values of each observation; 0 once the episode is over."""
+        own = self._problem.interface.own_observations(observations)
+        rows = self._problem.by_observation.rows_of(own)
         return self.q.take(rows, axis=0, mode="clip") * (rows < len(self.q))[:, None]
 
     def predict(
         self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
+        observation: object,
+        state: object = None,
+        episode_start: object = None,
         deterministic: bool = True,
-        action_masks: Any = None,
+        action_masks: object = None,
     ) -> tuple[Array, None]:
-        """`action_masks` are read only where they do not follow from the observation."""
+        """Return the greedy actions. Masks are read only where the observation leaves them open."""
         interface = self._problem.interface
         batch, single = interface.read_observations(observation)
         rows = self._told_apart(self._problem.by_observation.rows_of(batch), action_masks)
@@ -87,6 +85,8 @@ class TabularModel(GreedyModel):
 
 
 class TabularAdapter(PredictAdapter):
+    """A table of action values, which is also its critic."""
+
     source: TabularModel
 
     def sampling(self, sampled: bool = True) -> PolicyAdapter:
@@ -94,4 +94,14 @@ class TabularAdapter(PredictAdapter):
 
     @property
     def critic(self) -> Critic:
-        return Critic("Q", self.source._q_values, float(self.source.gamma))
+        return Critic("Q", self.source.q_values, float(self.source.gamma))
+
+
+def adapt(source: object, view: View, *_: object) -> PredictAdapter | None:
+    """Return the adapter of one of our models. It is checked only if a user has changed it."""
+    if not isinstance(source, GreedyModel):
+        return None
+    adapter = (TabularAdapter if type(source) is TabularModel else PredictAdapter)(source, view)
+    if GreedyModel in type(source).__bases__ and "predict" not in vars(source):
+        adapter.checks = None
+    return adapter

@@ -1,9 +1,9 @@
-"""Any `torch.nn.Module` as a policy, and the gradients of any network."""
+"""Policies that are torch modules or their methods, and the gradients of any network."""
 
 import copy
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -15,11 +15,11 @@ from torch import nn
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.spaces import action_sizes, columns, is_compound, join, parts, split
-from .answers import Output, is_distribution
+from ..core.spaces import Space, action_sizes, columns, is_compound, join, parts, split
+from .answers import is_distribution
 from .audit import Checks, differing
-from .base import Answer, Parameters, PolicyAdapter
-from .calling import ARRAYS, Convention, Fit, Question, Trial, comparable
+from .base import Output, Parameters, PolicyAdapter
+from .calling import Attempt, Convention, Form, Grade, Question, Reply, comparable, slices
 from .distributions import Gaussian, floats
 from .functions import FunctionAdapter
 from .view import View, describe_space
@@ -30,13 +30,12 @@ _PLAIN_LAYERS = frozenset(
     | {nn.Tanh, nn.Sigmoid, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SiLU, nn.GELU, nn.Dropout}
 )
 _LIBRARIES = ("torch.", "stable_baselines3.", "sb3_contrib.")
-TENSORS = "as tensors"
 SAMPLED_ALONE = 32  # states, to tell whether a module is written for one observation
 SAMPLE = 0.125  # of the states, asked again where a difference would show in most of them
 
 
-def runs_library_code(thing: Any, *methods: str) -> bool:
-    """Whether each of these that `thing` has is as torch or SB3 wrote it."""
+def runs_library_code(thing: object, *methods: str) -> bool:
+    """Return whether each of these methods that `thing` has is as torch or SB3 wrote it."""
     kind = type(thing)
     functions = (getattr(kind, name) for name in methods if hasattr(kind, name))
     return vars(thing).keys().isdisjoint(methods) and all(
@@ -46,6 +45,7 @@ def runs_library_code(thing: Any, *methods: str) -> bool:
 
 
 def is_plain_layer(layer: nn.Module) -> bool:
+    """Return whether a layer is known to draw nothing, keep nothing and treat each row alone."""
     by_row = type(layer) is nn.Softmax and layer.dim in (1, -1)
     return (type(layer) in _PLAIN_LAYERS or by_row) and runs_library_code(layer, "forward")
 
@@ -58,15 +58,15 @@ def has_hooks(layers: list[nn.Module]) -> bool:
     return any(everywhere) or any(each._forward_hooks or each._forward_pre_hooks for each in layers)
 
 
-def batch_size_for(space: spaces.Space[Any]) -> int:
-    """Small enough to stay in cache, one-hot observations included."""
-    listed = (part for _, part in parts(space))
-    sizes = (sum(action_sizes(p)) if _is_discrete(p) else math.prod(p.shape or ()) for p in listed)
+def batch_size_for(space: Space) -> int:
+    """Return a batch size small enough to stay in cache, one-hot observations included."""
+    kinds = (part for _, part in parts(space))
+    sizes = (sum(action_sizes(p)) if _is_discrete(p) else math.prod(p.shape or ()) for p in kinds)
     return max(16, min(2048, 2**22 // max(sum(sizes), 1)))
 
 
 def _renormalized(network: nn.Module) -> list[torch.Tensor]:
-    """The weights that a forward pass rewrites: those of embeddings with a `max_norm`."""
+    """Return the weights that a forward pass rewrites: those of embeddings with a `max_norm`."""
     tables = (
         each for each in network.modules() if isinstance(each, nn.Embedding | nn.EmbeddingBag)
     )
@@ -74,7 +74,7 @@ def _renormalized(network: nn.Module) -> list[torch.Tensor]:
 
 
 @contextmanager
-def left_as_it_was(network: nn.Module) -> Iterator[None]:
+def restoring_tensors(network: nn.Module) -> Iterator[None]:
     """Afterwards, undo what forward passes have written to its weights and buffers."""
     buffers = [(each._buffers, dict(each._buffers.items())) for each in network.modules()]
     tensors = [*_renormalized(network), *network.buffers()]
@@ -93,7 +93,10 @@ def left_as_it_was(network: nn.Module) -> Iterator[None]:
 
 
 def version_of(network: nn.Module) -> int:
-    """torch counts edits, but not those made through `.data`; and it counts those that we undo."""
+    """Return a number that changes with the weights.
+
+    torch counts edits, but not those made through `.data`; and it counts those that we undo.
+    """
     undone = set(map(id, _renormalized(network)))
     edits = [
         (id(each) in undone or each._version, each.detach().sum().item())
@@ -102,7 +105,7 @@ def version_of(network: nn.Module) -> int:
     return hash(repr(edits))
 
 
-def _is_discrete(space: spaces.Space[Any]) -> bool:
+def _is_discrete(space: Space) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
 
 
@@ -112,7 +115,7 @@ def _one_hot(space: Any, column: Array) -> Array:
 
 
 class ModuleAdapter(FunctionAdapter):
-    """A module, or one of its methods. It is shown observations in the first form that it takes."""
+    """A module, or one of its methods. It is given observations in the first form that it takes."""
 
     def __init__(
         self, source: Any, view: View, deterministic: bool = True, output: Output = None
@@ -138,7 +141,7 @@ class ModuleAdapter(FunctionAdapter):
         with suppress(NotImplementedError):  # an exported one has its mode built in
             self._network.eval()
         try:
-            with torch.set_grad_enabled(gradients), left_as_it_was(self._network):
+            with torch.set_grad_enabled(gradients), restoring_tensors(self._network):
                 yield
         finally:
             for layer, training in modes:
@@ -156,37 +159,38 @@ class ModuleAdapter(FunctionAdapter):
         return join(space, iter(found))
 
     def _side_by_side(self, one_hot: bool, observations: Array) -> torch.Tensor:
-        listed = zip(parts(self.view.observation_space), columns(observations), strict=True)
+        pairs = zip(parts(self.view.observation_space), columns(observations), strict=True)
         blocks = [
             _one_hot(part, column) if one_hot and _is_discrete(part) else column
-            for (_, part), column in listed
+            for (_, part), column in pairs
             if column.dtype.kind != "U"
         ]
         return self._tensor(np.hstack([block.reshape(len(block), -1) for block in blocks]))
 
     @cached_property
-    def _makers(self) -> dict[str, Callable[[Array], Any]]:
-        """By the name of each form of tensors, what makes it from a packed batch."""
+    def _makers(self) -> dict[Form, Callable[[Array], Any]]:
+        """The function that makes each form of tensors from a packed batch."""
         space = self.view.observation_space
-        forms: dict[str, Callable[[Array], Any]] = {TENSORS: self._by_part}
+        forms: dict[Form, Callable[[Array], Any]] = {Form.TENSORS: self._by_part}
         if any(_is_discrete(part) for _, part in parts(space)):
-            forms["one-hot"] = partial(self._side_by_side, True)
+            forms[Form.ONE_HOT] = partial(self._side_by_side, True)
         if is_compound(space) or _is_discrete(space) or len(space.shape or ()) != 1:
-            forms["as rows of floats"] = partial(self._side_by_side, False)
+            forms[Form.FLOAT_ROWS] = partial(self._side_by_side, False)
         return forms
 
-    def _forms(self) -> list[str]:
-        """A method is a function, so it gets arrays first."""
-        return [*self._makers, ARRAYS] if self.source is self._network else [ARRAYS, *self._makers]
+    def _forms(self) -> list[Form]:
+        """Return the forms to try. A method is a function, so it gets arrays first."""
+        arrays, tensors = [Form.ARRAYS], list(self._makers)
+        return tensors + arrays if self.source is self._network else arrays + tensors
 
     def _lengths(self) -> set[int]:
         widths = {getattr(layer, "in_features", 0) for layer in self._network.modules()}
         return super()._lengths() | widths
 
-    def _explain(self, trials: dict[Convention, Trial]) -> None:
+    def _explain(self, attempts: dict[Convention, Attempt]) -> None:
         faults = (
-            f"{each.form}, {type(error).__name__}: {str(error).partition(chr(10))[0]}"
-            for each, (_, error) in trials.items()
+            f"{each.form.value}, {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            for each, (_, error) in attempts.items()
             if not each.unbatched
         )
         raise InputError(
@@ -197,12 +201,15 @@ class ModuleAdapter(FunctionAdapter):
         )
 
     def try_unbatched(self, question: Question, has_failed: bool) -> bool:
-        """Most layers take any axes, so a module that mixes a batch's rows would pass by chance."""
+        """Give it one observation at a time, if it was meant for that.
+
+        Most layers take any axes, so a module that mixes a batch's rows would pass by chance.
+        """
         is_meant = has_failed or self.source is not self._network or self._is_for_one(question)
         return is_meant and super().try_unbatched(question, has_failed)
 
     def _is_for_one(self, question: Question) -> bool:
-        """Whether a single environment's loop can only have meant one thing by it.
+        """Return whether a single environment's loop can only have meant one thing by it.
 
         That is so if a batch of one gets the answer that the observation alone does; or the same
         score for every action, as from a softmax over axis 0.
@@ -211,13 +218,13 @@ class ModuleAdapter(FunctionAdapter):
         if len(question.starts) > 1:
             return False
         rows = np.linspace(0, self.view.problem.states.shape[1] - 1, SAMPLED_ALONE).astype(int)
-        seen, masks, starts, *_ = self.question_about(rows)
-        sample = question._replace(observations=seen, masks=masks, starts=~starts)
+        inputs, masks, starts, *_ = self.question_about(rows)
+        sample = question._replace(observations=inputs, masks=masks, starts=~starts)
         in_batch, alone = (
             self._attempt(self.convention._replace(alone=True, unbatched=each), sample)
             for each in (False, True)
         )
-        if min(in_batch.fit, alone.fit) < Fit.SQUEEZED:
+        if min(in_batch.grade, alone.grade) < Grade.SQUEEZED:
             return False
         first, second = (comparable(each.result[0]) for each in (in_batch, alone))
         is_flat = first.shape[1] == self.reader.width > 1 and not np.ptp(first, axis=1).any()
@@ -226,68 +233,74 @@ class ModuleAdapter(FunctionAdapter):
     def ask(self, observations: Array, **extra: Any) -> Any:
         assert self.convention is not None
         form, space = self.convention.form, self.view.observation_space
-        if form == ARRAYS:
-            return self.source(self.handed(observations), **extra)
-        seen = self._makers[form](observations)
+        if form is Form.ARRAYS:
+            return self.source(self.as_argument(observations), **extra)
+        inputs = self._makers[form](observations)
         if self.convention.unbatched:
-            firsts = (part[0] for part in split(space, seen)) if form == TENSORS else None
-            seen = seen[0] if firsts is None else join(space, firsts)
+            firsts = (part[0] for part in split(space, inputs)) if form is Form.TENSORS else None
+            inputs = inputs[0] if firsts is None else join(space, firsts)
         if "action_masks" in extra:
             extra["action_masks"] = self._tensor(extra["action_masks"], torch.bool)
-        return self.source(seen, **extra)
+        return self.source(inputs, **extra)
 
-    def _answer(self, question: Question, memory: Any) -> tuple[Answer, Any]:
+    def _answer(self, question: Question, memory: Any) -> Reply:
         answer, memory = super()._answer(question, memory)
         if self.checks and getattr(answer, "dtype", None) == np.int64:
             self.checks = self.checks._replace(share=1.0)  # actions hide most differences
         return answer, memory
 
-    def _law(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
+    def _distribution(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
+        """Return its probabilities or its Gaussian, as tensors that can be differentiated."""
         if self.convention is None:
             self.respond(Question(observations, masks, np.ones(len(observations), dtype=bool)))
         if self.convention is not None and self.convention.unbatched:
             raise InputError("A gradient needs a module that takes a batch of observations.")
-        ((_, seen, masked),) = self.batches(observations, masks, len(observations))
-        given = self.ask(seen, **masked)
-        if isinstance(self.view.action_space, spaces.Box) and is_distribution(given):
-            gaussian = Gaussian.of(given, len(seen))
+        given = self.ask(observations, **self.masks_argument(masks))
+        is_box = isinstance(self.view.action_space, spaces.Box)
+        if is_box and is_distribution(given):
+            gaussian = Gaussian.of(given, len(observations))
             if gaussian.is_folded:
                 raise InputError("The gradient of a HalfNormal is not offered.")
             if gaussian.transformed(np.zeros((1, 1))).requires_grad:
                 raise InputError("The gradient through a learned transform is not offered.")
             return gaussian
         given = given.probs if is_distribution(given) else given
-        is_box = isinstance(self.view.action_space, spaces.Box)
         if is_box or not (isinstance(given, torch.Tensor) and given.is_floating_point()):
             raise InputError(
                 "This module returns actions, which have no gradient. Return a distribution, "
                 "probabilities or logits, as tensors."
             )
-        if self.reader.output is None:
+        if self.output is None:
             return given.double() / given.double().sum(dim=1, keepdim=True)
         groups = given.double().split(list(self.reader.groups()), dim=1)  # type: ignore[no-untyped-call]
-        barred = (self._tensor(~allowed, torch.bool) for allowed in self.reader.allowed(masks))
-        pairs = zip(groups, barred, strict=True)
+        masked = (self._tensor(~allowed, torch.bool) for allowed in self.reader.allowed(masks))
+        pairs = zip(groups, masked, strict=True)
         return joint_probs([each.masked_fill(no, -np.inf).softmax(dim=1) for each, no in pairs])
 
     @property
     def parameters(self) -> Parameters | None:
-        if self.reader.output == "q" or next(self._network.parameters(), None) is None:
+        if self.output == "q" or next(self._network.parameters(), None) is None:
             return None
-        return NetworkParameters(self._network, self._law, self.resting, self.batch_size)
+        return NetworkParameters(self._network, self._distribution, self.resting, self.batch_size)
 
     def version(self) -> int:
         return version_of(self._network)
 
     def frozen(self) -> PolicyAdapter:
-        reader = self.reader
-        return type(self)(
-            copy.deepcopy(self.source), self.view, reader.deterministic, reader.output
-        )
+        source = copy.deepcopy(self.source)
+        return type(self)(source, self.view, self.reader.deterministic, self.output)
+
+
+def adapt(source: object, view: View, deterministic: bool, output: Output) -> ModuleAdapter | None:
+    """Return the adapter of a module, or of a method of one."""
+    is_module = any(
+        isinstance(each, nn.Module) for each in (source, getattr(source, "__self__", 0))
+    )
+    return ModuleAdapter(source, view, deterministic, output) if is_module else None
 
 
 def joint_probs(groups: list[torch.Tensor]) -> torch.Tensor:
-    """By action number, from the probabilities of each part of an action."""
+    """Return the probability of each whole action, from those of each of its parts."""
     joint, *others = groups
     for probs in others:
         joint = (joint.double()[:, :, None] * probs.double()[:, None]).flatten(1)
@@ -301,42 +314,45 @@ def _weighted(values: torch.Tensor, weights: Array) -> torch.Tensor:
 class NetworkParameters:
     """The `Parameters` of a network, in the order of its `parameters()`.
 
-    `law` gives the probabilities or the Gaussian for observations and masks, while `resting`.
+    `distribution` gives probabilities or a Gaussian for observations and masks, while `resting`.
     """
 
     def __init__(
         self,
         network: nn.Module,
-        law: Callable[[Array, Array], Any],
-        resting: Callable[..., Any],
+        distribution: Callable[[Array, Array], Any],
+        resting: Callable[..., AbstractContextManager[None]],
         batch_size: int,
         gae_lambda: float | None = None,
     ) -> None:
-        self._weights, self._law, self._resting = list(network.parameters()), law, resting
+        self._weights, self._distribution, self._resting = (
+            list(network.parameters()),
+            distribution,
+            resting,
+        )
         self._batch_size, self.gae_lambda = batch_size, gae_lambda
-
-    def _parts(self, count: int) -> list[slice]:
-        return [slice(i, i + self._batch_size) for i in range(0, count, self._batch_size)]
 
     def probabilities(self, observations: Array, masks: Array) -> Array:
         with self._resting():
-            laws = (self._law(observations[p], masks[p]) for p in self._parts(len(observations)))
-            return np.concatenate(list(map(floats, laws)))
+            batches = slices(len(observations), self._batch_size)
+            return np.concatenate(
+                [floats(self._distribution(observations[b], masks[b])) for b in batches]
+            )
 
     def gaussian(self, observations: Array) -> tuple[Array, Array]:
         with self._resting():
-            normal = self._law(observations, observations)
+            normal = self._distribution(observations, observations)
             return floats(normal.mean).reshape(-1, 1), floats(normal.std).reshape(-1, 1)
 
     def _gradient(
         self, objective: Callable[[Any, slice], torch.Tensor], observations: Array, masks: Array
     ) -> Array:
-        """Of the sum of objective(law, part). The network's `.grad` is left alone."""
+        """Return the gradient of Σ objective(distribution, batch). `.grad` is left alone."""
         totals = [np.zeros(weights.numel()) for weights in self._weights]
         free = [i for i, weights in enumerate(self._weights) if weights.requires_grad]
         with self._resting(gradients=True):
-            for part in self._parts(len(observations)):
-                scalar = objective(self._law(observations[part], masks[part]), part)
+            for part in slices(len(observations), self._batch_size):
+                scalar = objective(self._distribution(observations[part], masks[part]), part)
                 if not scalar.requires_grad:
                     raise InputError(
                         "What this network returns does not depend on any trainable weight. Remove "
@@ -349,18 +365,18 @@ class NetworkParameters:
         return np.concatenate(totals)
 
     def probability_gradient(self, observations: Array, masks: Array, weights: Array) -> Array:
-        return self._gradient(lambda law, p: _weighted(law, weights[p]), observations, masks)
+        return self._gradient(lambda probs, b: _weighted(probs, weights[b]), observations, masks)
 
     def gaussian_gradient(self, observations: Array, by_mean: Array, by_std: Array) -> Array:
-        def objective(law: Gaussian, part: slice) -> torch.Tensor:
-            mean, std = law.mean.flatten(), law.std.flatten()
+        def objective(normal: Gaussian, part: slice) -> torch.Tensor:
+            mean, std = normal.mean.flatten(), normal.std.flatten()
             return _weighted(mean, by_mean[part]) + _weighted(std, by_std[part])
 
         return self._gradient(objective, observations, observations)
 
-    def flatten(self, gradient: Any) -> Array:
+    def flatten(self, gradient: object) -> Array:
         if isinstance(gradient, list | tuple) and len(gradient) == len(self._weights):
-            listed = zip(gradient, self._weights, strict=True)
-            tensors = (torch.zeros_like(w) if g is None else torch.as_tensor(g) for g, w in listed)
+            pairs = zip(gradient, self._weights, strict=True)
+            tensors = (torch.zeros_like(w) if g is None else torch.as_tensor(g) for g, w in pairs)
             return np.concatenate([floats(each).ravel() for each in tensors])
         return floats(torch.as_tensor(gradient))

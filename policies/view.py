@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Bools
 from ..core.checks import InputError
-from ..core.spaces import is_compound, parts
+from ..core.spaces import Space, is_compound, parts
 from ..exact.presentation import Presentation
 from ..exact.problem import Problem
 from ..exact.quadrature import ContinuousPolicy
@@ -22,6 +22,7 @@ Scaling: TypeAlias = Literal["rewards", "learned", "fresh"] | None
 
 
 def scaling_of(vec_normalize: Any) -> Scaling:
+    """Return what a `VecNormalize` scales."""
     if not vec_normalize.norm_obs:
         return "rewards"
     kept = vec_normalize.obs_rms
@@ -32,7 +33,8 @@ def scaling_of(vec_normalize: Any) -> Scaling:
     return "fresh" if is_fresh else "learned"
 
 
-def describe_space(space: spaces.Space[Any]) -> str:
+def describe_space(space: Space) -> str:
+    """Return a space in few words. Runs store these, so they must not change."""
     if isinstance(space, spaces.Box):
         return (
             f"Box({space.low.min():g} to {space.high.max():g}, shape {space.shape}, {space.dtype})"
@@ -46,37 +48,52 @@ def describe_space(space: spaces.Space[Any]) -> str:
 def refusal(
     name: str, why: str, fix: str = "Remove it from the environment that you solve or evaluate on."
 ) -> InputError:
+    """Return the error for a wrapper that stands in the way of an exact result."""
     return InputError(f"The wrapper {name} {why}, so the result would not be exact. {fix}")
 
 
 @dataclass(frozen=True)
 class View:
+    """A problem, with the wrappers that stand between it and an agent.
+
+    Attributes:
+        observation: from states to wrapped observations.
+        action: from states and the agent's `Box` actions to the game's.
+        mask: from states to a wrapper's own action masks.
+        reward: what running normalisers make of rewards.
+        wrappers: the names of those that change observations or actions.
+        is_played: whether observations come from real wrappers, and not from `observe`.
+        masks_bind: False if masks are only advice, for the policies that ask for them.
+        informed: the view as it was before wrappers made the problem one of beliefs.
+        hides: whether wrappers hide state, and the problem is that of an agent who sees it all.
+    """
+
     problem: Problem
-    observation_space: spaces.Space[Any]
-    action_space: spaces.Space[Any]
-    observation: Callable[[Array], Array] | None = None  # states to wrapped observations
-    action: Callable[[Array, Array], Array] | None = None  # states and `Box` actions to the game's
-    mask: Callable[[Array], Array] | None = None  # states to a wrapper's own action masks
-    reward: Callable[[Array], Array] | None = None  # what running normalisers make of rewards
-    wrappers: tuple[str, ...] = ()  # those that change observations or actions
+    observation_space: Space
+    action_space: Space
+    observation: Callable[[Array], Array] | None = None
+    action: Callable[[Array, Array], Array] | None = None
+    mask: Callable[[Array], Array] | None = None
+    reward: Callable[[Array], Array] | None = None
+    wrappers: tuple[str, ...] = ()
     scaling: Scaling = None
-    is_played: bool = False  # whether observations come from real wrappers, and not from `observe`
-    masks_bind: bool = True  # False if masks are only advice, for the policies that ask for them
-    informed: "View | None" = None  # where wrappers have made the problem one of beliefs, before
-    hides: bool = False  # whether wrappers hide state, and the problem is the informed agent's
+    is_played: bool = False
+    masks_bind: bool = True
+    informed: "View | None" = None
+    hides: bool = False
 
     @classmethod
     def of(cls, problem: Problem) -> "View":
-        """With no wrappers."""
+        """Return the view with no wrappers."""
         own = problem.interface
         return cls(problem, own.observation_space, own.action_space, masks_bind=own.masks_bind)
 
     def observe(self, states: Array) -> Array:
-        """Packed, as `core.spaces` says."""
+        """Return the agent's observation of each state, packed as `core.spaces` says."""
         return (self.observation or self.problem.interface.observations)(states)
 
     def masks(self, states: Array) -> Array:
-        """As the environment gives them to a policy."""
+        """Return the action masks as the environment gives them to a policy."""
         return (self.mask or self.problem.interface.masks)(states)
 
     @property
@@ -84,30 +101,30 @@ class View:
         return self.mask is not None or self.problem.game.masked
 
     def distinct(self, states: Array) -> tuple[Array, Array | slice]:
-        """Fewer states that look as these do, and where among them each of these is found."""
+        """Return fewer states with all the observations of these, and where each is among them."""
         game = self.problem.captured
         if game is None or self.wrappers or self.mask is not None:
             return states, slice(None)
         _, first, inverse = np.unique(game.looks[states[0]], return_index=True, return_inverse=True)
         return states[:, first], inverse
 
-    def unread(self, states: Array) -> Array:
-        """Which of these are terminal, so that what a policy does there is not read."""
+    def is_terminal(self, states: Array) -> Bools:
+        """Return which states are terminal rows of a matrix, where a policy is not read."""
         game = self.problem.game
         if isinstance(game, MatrixMDP) and not game.terminal.all():
             return game.terminal[states[0]]
         return np.zeros(states.shape[1], dtype=bool)
 
-    def stand_ins(self, states: Array) -> Array:
-        """These states, with one that is not terminal in place of each that is."""
-        unread = self.unread(states)
-        if not unread.any():
+    def without_terminals(self, states: Array) -> Array:
+        """Return these states, with one that is not terminal in place of each that is."""
+        terminal = self.is_terminal(states)
+        if not terminal.any():
             return states
         every = self.problem.states
-        return np.where(unread, every[:, [self.unread(every).argmin()]], states)
+        return np.where(terminal, every[:, [self.is_terminal(every).argmin()]], states)
 
     def flattened(self) -> "View":
-        """With the observations that our own networks are trained on."""
+        """Return this view with the observations that our own networks are trained on."""
         if self.problem.captured is None or self.observation is not None or self.is_played:
             return self
         flat = self.problem.interface.flattened
@@ -130,17 +147,19 @@ class View:
 
     @property
     def note(self) -> str:
+        """What a reader of the optimum must know."""
         return self.note_if(self.is_upper_bound)
 
     def note_if(self, is_upper_bound: bool) -> str:
+        """Return `note`, for an optimum that is or is not only an upper bound."""
         return Presentation(self.problem).note(is_upper_bound, self.reward is not None)
 
     def is_like(self, other: "View") -> bool:
-        """Whether the two have one problem, and show it alike."""
+        """Return whether the two have one problem, and the same observations and masks."""
         return self.problem.is_same_as(other.problem) and self.shows_as(other)
 
     def shows_as(self, other: "View") -> bool:
-        """Whether two views with the same rows give the same observations and masks."""
+        """Return whether two views with the same rows give the same observations and masks."""
         states = self.problem.states
         return all(
             np.array_equal(mine(states), theirs(states))
@@ -148,13 +167,13 @@ class View:
         )
 
     def own_actions(self, states: Array, actions: Array) -> Array:
-        """The game's own for the agent's `Box` actions, k for each of the n states."""
+        """Return the game's own actions for the agent's `Box` actions, k for each of the n states."""
         return actions if self.action is None else self.action(states, actions)
 
     def own_choices(
         self, states: Array, choices: Array | ContinuousPolicy
     ) -> Array | ContinuousPolicy:
-        """The problem's for the agent's. Only `Box` actions can differ."""
+        """Return the problem's choices for the agent's. Only `Box` actions can differ."""
         if isinstance(choices, ContinuousPolicy):
             return ContinuousPolicy(lambda z: self.own_actions(states, choices.action(z)))
         return self.own_actions(states, choices)
@@ -163,9 +182,9 @@ class View:
         return refusal(", ".join(self.wrappers), why)
 
     def best_wrapped_actions(self) -> Array | None:
-        """(rows, 1): the `Box` actions that wrappers turn into the optimal ones, by bisection.
+        """Return the (rows, 1) `Box` actions that wrappers turn into the optimal ones, or None.
 
-        None without such wrappers. They are refused if the optimum under them is not the game's.
+        They are found by bisection. Wrappers that put the game's optimum out of reach are refused.
         """
         if self.action is None:
             return None

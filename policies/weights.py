@@ -9,11 +9,11 @@ from typing import Any
 
 from ..core.arrays import Array
 
-DEEPEST = 3  # references from the policy to a module
+MAX_DEPTH = 3  # references from the policy to a module
 
 
 def _held(thing: Any) -> dict[str, Any]:
-    """By name, what a function closes over or an object keeps."""
+    """Return by name what a function closes over or an object keeps."""
     if inspect.ismethod(thing):
         return {"": thing.__self__}
     if isinstance(thing, partial):
@@ -33,7 +33,8 @@ def _held(thing: Any) -> dict[str, Any]:
     return {} if is_code else dict(getattr(thing, "__dict__", {}))
 
 
-def _modules(thing: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
+def _modules(thing: object, path: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """Yield the torch modules within `depth` references, each with its path."""
     if isinstance(thing, sys.modules["torch"].nn.Module):
         yield path, thing
     elif depth:
@@ -41,13 +42,13 @@ def _modules(thing: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
             yield from _modules(held, f"{path}{name}." if name else path, depth - 1)
 
 
-def weights_of(policy: Any) -> dict[str, Array]:
-    """A module's `state_dict()`. That of one that the policy only holds has its name in front."""
+def weights_of(policy: object) -> dict[str, Array]:
+    """Return a module's `state_dict()`. One that the policy only holds has its name in front."""
     if (torch := sys.modules.get("torch")) is None:
         return {}
     found: dict[str, Array] = {}
     paths: dict[int, str] = {}
-    for path, module in _modules(policy, "", DEEPEST):
+    for path, module in _modules(policy, "", MAX_DEPTH):
         if paths.setdefault(id(module), path) == path:
             for name, tensor in module.state_dict().items():
                 if isinstance(tensor, torch.Tensor) and not torch.nn.parameter.is_lazy(tensor):

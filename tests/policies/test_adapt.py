@@ -11,7 +11,9 @@ from stable_baselines3 import DQN, PPO, SAC
 import exactgym
 from exactgym import InputError
 from exactgym.capture.door import view_of
+from exactgym.policies import adapt
 from exactgym.policies.adapt import as_policy
+from exactgym.policies.functions import FunctionAdapter
 from helpers import CASES, case, make, shaken
 
 
@@ -106,3 +108,43 @@ def test_a_tables_critic_is_read_by_observation_and_not_by_row():
     model.q = np.arange(64.0).reshape(16, 4)
     critic = as_policy(model, view_of(gym.make("FrozenLake-v1"))).critic
     assert critic.estimate(np.array([9, 2]))[:, 0].tolist() == [36, 8]
+
+
+class Classifier:
+    """A policy in scikit-learn's manner, which takes the risky die when it is behind."""
+
+    def predict_proba(self, observations):
+        return np.eye(3)[1 * (observations[:, 0] < observations[:, 1])]
+
+
+class ClassifierAdapter(FunctionAdapter):
+    def ask(self, observations, **extra):
+        return self.source.predict_proba(self.as_argument(observations))
+
+
+def adapt_classifier(source, view, deterministic, output):
+    is_one = isinstance(source, Classifier)
+    return ClassifierAdapter(source, view, deterministic, output) if is_one else None
+
+
+def test_one_entry_gives_a_kind_of_policy_that_is_evaluated_played_and_checked(monkeypatch):
+    env, model = make("DiceRace", target=8, observation="scores"), Classifier()
+    with pytest.raises(InputError, match="Give a policy's name"):
+        exactgym.evaluate(env, model)
+    monkeypatch.setattr(adapt, "KINDS", [adapt_classifier, *adapt.KINDS])
+    right = exactgym.evaluate(env, model.predict_proba).value
+    assert exactgym.evaluate(env, model).value == right
+    found = exactgym.estimate(env, model, episodes=60, seed=0)
+    assert found.low <= right <= found.high
+    model.predict_proba = lambda observations: np.eye(3)[np.arange(len(observations)) % 3]
+    with pytest.raises(InputError, match=r"rest of (its|the) batch"):
+        exactgym.evaluate(env, model)
+
+
+def test_a_subclass_of_our_own_model_is_checked_like_anyones_code():
+    env = make("DiceRace", target=6)
+    model = exactgym.train(env, "q-learning", steps=500)
+    assert as_policy(model, view_of(env)).checks is None
+    assert as_policy(exactgym.solve(env), view_of(env)).checks is None
+    model.__class__ = type("Own", (type(model),), {"__module__": "exactgym.own"})
+    assert as_policy(model, view_of(env)).checks is not None
