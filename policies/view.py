@@ -184,7 +184,7 @@ class View:
     def best_wrapped_actions(self) -> Array | None:
         """Return the (rows, 1) `Box` actions that wrappers turn into the optimal ones, or None.
 
-        They are found by bisection. Wrappers that put the game's optimum out of reach are refused.
+        They are found by bisection. Wrappers that put the optimum out of reach are refused.
         """
         if self.action is None:
             return None
