@@ -1,4 +1,4 @@
-"""Small tools for NumPy arrays, and finding an array's rows by their contents."""
+"""Array types, small tools for arrays, and finding an array's rows by their contents."""
 
 import hashlib
 import math
@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]  # where the type of the entries varies
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -19,7 +19,7 @@ HUGE_PAGE = 2**21  # bytes
 
 
 def allocate(*wanted: tuple[int, DTypeLike]) -> list[Array]:
-    """Empty arrays of these lengths and types, from one block that they all keep alive.
+    """Return empty arrays of these lengths and types, from one block that they all keep alive.
 
     Touching fresh memory costs more than filling it, and far less by the huge page. NumPy asks for
     those, but they only serve the aligned part of a large block, so a large block is aligned.
@@ -35,33 +35,34 @@ def allocate(*wanted: tuple[int, DTypeLike]) -> list[Array]:
     ]
 
 
-def offsets(counts: Any) -> Array:
-    """Where each run begins, and the last one ends, given the runs' lengths."""
+def offsets(counts: ArrayLike) -> Array:
+    """Return where each run begins, and where the last one ends, given the runs' lengths."""
     first = np.empty(np.size(counts) + 1, np.int64)
     first[0], first[1:] = 0, np.ravel(counts)
     return np.cumsum(first, out=first)
 
 
 def spans(first: Array, picked: Array) -> Array:
-    """The indices from first[i] up to first[i + 1], for each i in `picked`."""
+    """Return the indices from `first[i]` up to `first[i + 1]`, for each i in `picked`."""
     counts = first[picked + 1] - first[picked]
     begins = offsets(counts)
     return np.repeat(first[picked] - begins[:-1], counts) + np.arange(begins[-1])
 
 
 def read_only(array: Array) -> Array:
+    """Return a view through which the array cannot be written."""
     view = array.view()
     view.flags.writeable = False
     return view
 
 
 def as_probabilities(choices: Array, actions: int) -> Array:
-    """(n, actions), from actions (n,) or from what are probabilities already."""
+    """Return probabilities (n, actions), from actions (n,) or from probabilities."""
     return choices if choices.ndim == 2 else 1.0 * (choices[:, None] == np.arange(actions))
 
 
 def as_records(columns: Sequence[Array]) -> Array:
-    """One record for each row of these arrays, with a field for each array."""
+    """Return one record for each row of these arrays, with a field for each array."""
     fields = [(f"f{i}", each.dtype, each.shape[1:]) for i, each in enumerate(columns)]
     records = np.empty(len(columns[0]), fields)
     for (name, *_), each in zip(fields, columns, strict=True):
@@ -69,7 +70,8 @@ def as_records(columns: Sequence[Array]) -> Array:
     return records
 
 
-def jsonable(value: Any) -> Any:
+def jsonable(value: object) -> Any:
+    """Return `value` with lists for its arrays and tuples, and text for its keys."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -78,7 +80,7 @@ def jsonable(value: Any) -> Any:
 
 
 def hashable(value: Any) -> Hashable:
-    """An array or a list as a tuple, and a dict as a tuple of its items."""
+    """Return an array or a list as a tuple, and a dict as a tuple of its items."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
@@ -87,6 +89,7 @@ def hashable(value: Any) -> Hashable:
 
 
 def _hashes(bits: Array) -> Array:
+    """Return a 64-bit hash of each row of unsigned integers."""
     hashes = np.zeros(len(bits), np.uint64)
     for first in range(0, len(bits), 4096):  # in pieces that stay in cache
         part = hashes[first : first + 4096]
@@ -98,7 +101,7 @@ def _hashes(bits: Array) -> Array:
 
 
 def _parts(rows: Array) -> list[Array]:
-    """Each field of records, or the one array, as (rows, numbers). Text becomes a digest."""
+    """Return each field of records, or the one array, as (rows, numbers). Text is hashed."""
     if rows.dtype.names:
         return [part for name in rows.dtype.names for part in _parts(rows[name])]
     if rows.dtype.kind == "U":
@@ -114,7 +117,7 @@ def _comparing_type(part: Array) -> Any:
 
 
 class Lookup:
-    """Finds rows by their contents, at the precision in which they are held.
+    """An index that finds rows by their contents, at the precision in which they are held.
 
     A row that is not there is looked for again in float32, to which vector environments and typed
     numbers round. It is found if just one distinct row rounds alike.
@@ -128,7 +131,7 @@ class Lookup:
         self._sorted = hashes[self._order]
 
     def _keys(self, rows: Array) -> tuple[Array, Array | bool]:
-        """The rows as bits of this lookup's own types, and which of them are whole where due."""
+        """Return the rows as bits of this lookup's types, and which are whole where due."""
         keys, is_whole = list[Array](), True
         for part, kind in zip(_parts(rows), self._types, strict=True):
             cast = np.ascontiguousarray(part, dtype=kind) + kind(0)  # -0.0 becomes 0.0
@@ -149,7 +152,7 @@ class Lookup:
 
     @cached_property
     def _in_float32(self) -> tuple["Lookup", Array]:
-        """The rounded rows, and for each the row that it stands for; -1 if for several."""
+        """A lookup of the rounded rows, and the row that each stands for; -1 if several."""
         rounded = self._rounded(self._given)
         lookup, exact = Lookup(rounded), self._find_exactly(self._given)
         alike = lookup.find(rounded)
@@ -158,7 +161,7 @@ class Lookup:
         return lookup, only
 
     def find(self, rows: Array) -> Array:
-        """The first index that holds each row, or -1."""
+        """Return the first index that holds each row, or -1."""
         found = self._find_exactly(rows)
         if np.float64 in self._types and (missed := found < 0).any():
             lookup, only = self._in_float32

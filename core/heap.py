@@ -12,7 +12,7 @@ import sys
 import types
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence, Set
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
@@ -39,29 +39,37 @@ _SEALED |= {"_io", "_thread", "tqdm", "typing", "unittest"}
 _SEALED |= {"IPython", "_pytest", "hypothesis", "loguru", "pytest", "rich", "tensorboard", "wandb"}
 _LIBRARIES = _SEALED | sys.stdlib_module_names
 _LIBRARIES |= {"gymnasium", "numpy", "PIL", "sb3_contrib", "scipy", "stable_baselines3", "torch"}
+_LIBRARIES |= {"jax", "jaxlib"}
 
 
 def is_library(module: str | None) -> bool:
-    """Gymnasium's own environments count as users' code."""
+    """Return whether a module is a known library's. Gymnasium's toy-text games are not."""
     name = module or ""
     return name.partition(".")[0] in _LIBRARIES and not name.startswith("gymnasium.envs.toy")
 
 
+def package_of(kind: type) -> str:
+    """Return the top-level package that defines a class."""
+    return str(kind.__module__).partition(".")[0]
+
+
 def is_sealed(kind: type) -> bool:
-    return str(kind.__module__).partition(".")[0] in _SEALED
+    """Return whether the walk leaves instances of this class unopened."""
+    return package_of(kind) in _SEALED
 
 
-def is_tensor(value: Any) -> bool:
+def is_tensor(value: object) -> bool:
+    """Return whether `value` is one of torch's tensors, without importing torch."""
     return "torch" in sys.modules and issubclass(type(value), sys.modules["torch"].Tensor)
 
 
-def is_singleton(value: Any) -> bool:
-    """Whether `value` is known by its identity alone, and has nothing inside that changes."""
+def is_singleton(value: object) -> bool:
+    """Return whether `value` is known by its identity, and holds nothing that changes."""
     return issubclass(type(value), enum.Enum | type | types.ModuleType | np.dtype | np.ufunc)
 
 
 def contents(container: Any) -> list[Any]:
-    """A dict's are its keys and then its values."""
+    """Return a container's items. Those of a dict are its keys and then its values."""
     if type(container) is list:
         return container[:]
     if isinstance(container, dict):
@@ -70,13 +78,13 @@ def contents(container: Any) -> list[Any]:
 
 
 def is_plain_data(items: Sequence[Any]) -> bool:
-    """Whether they are all atoms, or all tuples of atoms."""
+    """Return whether the items are all atoms, or all tuples of atoms."""
     kinds = set(map(type, items))
     return (set(map(type, chain.from_iterable(items))) if kinds == {tuple} else kinds) <= ATOMS
 
 
 class Field(NamedTuple):
-    """An attribute, of every instance of one class; or a variable outside any instance."""
+    """An attribute of every instance of one class, or a variable outside any instance."""
 
     kind: Any  # the class, or the name of where the variable lives
     name: str
@@ -86,9 +94,9 @@ class Field(NamedTuple):
 
 
 class _Attributes(MutableMapping[str, Any]):
-    """Those of an object with no `__dict__` to write to: slots, or a closure's cell."""
+    """The attributes of an object that has no `__dict__`: its slots, or a cell's contents."""
 
-    def __init__(self, owner: Any, names: dict[str, str]) -> None:
+    def __init__(self, owner: object, names: dict[str, str]) -> None:
         self._owner, self._names = owner, names
 
     def __getitem__(self, name: str) -> Any:
@@ -97,7 +105,7 @@ class _Attributes(MutableMapping[str, Any]):
         except (AttributeError, ValueError):
             raise KeyError(name) from None
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         object.__setattr__(self._owner, self._names[name], value)
 
     def __delitem__(self, name: str) -> None:
@@ -120,14 +128,16 @@ class Namespace:
 
     @property
     def is_instance(self) -> bool:
+        """Whether the fields are an instance's `__dict__`."""
         return isinstance(self.kind, type) and type(self.fields) is dict
 
     def read(self) -> dict[str, Any]:
-        """The followed fields, and any that have appeared since."""
+        """Return the followed fields, and any that have appeared since."""
         new = self.fields.keys() - self.ignored
         return {n: self.fields[n] for n in (*self.names, *sorted(new)) if n in new}
 
-    def put(self, name: str, value: Any) -> None:
+    def put(self, name: str, value: object) -> None:
+        """Set a field, or delete it for `ABSENT`."""
         if type(self.fields) is not types.MappingProxyType:
             if value is ABSENT:
                 self.fields.pop(name, None)
@@ -144,13 +154,14 @@ Slot: TypeAlias = tuple[Namespace, str]
 
 @functools.lru_cache(4096)
 def names_in(code: types.CodeType) -> frozenset[str]:
-    """Those of the globals that `code` uses, mixed with those of attributes."""
+    """Return the names of the globals and attributes that `code` uses, at any depth."""
     inner = (names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
     return frozenset(code.co_names).union(*inner)
 
 
 @functools.lru_cache(4096)
 def strings_in(code: types.CodeType) -> frozenset[str]:
+    """Return the text constants in `code`, at any depth."""
     inner = (strings_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
     return frozenset(each for each in code.co_consts if type(each) is str).union(*inner)
 
@@ -166,14 +177,15 @@ def _data_names(module: dict[str, Any]) -> set[str]:
 def _slots(kind: type) -> list[str]:
     owners = (vars(each) for each in kind.__mro__ if "__slots__" in vars(each))
     names = dict.fromkeys(name for own in owners for name in own)
-    found = (
-        (name, inspect.getattr_static(kind, name)) for name in names
-    )  # a subclass may hide one
-    return [name for name, each in found if type(each) is types.MemberDescriptorType]
+    found = {name: inspect.getattr_static(kind, name) for name in names}  # a subclass may hide one
+    return [name for name, each in found.items() if type(each) is types.MemberDescriptorType]
 
 
 class Heap:
-    """Objects are numbered in the order found. Fields that `skip` picks are not followed."""
+    """All the objects that can be reached from some roots, numbered in the order found.
+
+    Fields that `skip` picks are not followed.
+    """
 
     def __init__(self, roots: Sequence[Any], skip: Callable[[Field], bool] | None = None) -> None:
         self.objects: list[Any] = []
@@ -203,20 +215,19 @@ class Heap:
             for module in self._held_modules:  # by `getattr`, or by any code that it is passed to
                 data = {name for name, value in vars(module).items() if is_plain_data([value])}
                 is_passed = any(space.owner is not None for space, _ in self.holders(module))
-                self._globals(
-                    vars(module), frozenset(data | (self.names if is_passed else set())), set()
-                )
+                self._globals(vars(module), data | self.names if is_passed else data)
 
     def skips(self, field: Field) -> bool:
+        """Return whether the walk does not follow this field."""
         return self._skip is not None and self._skip(field)
 
-    def is_inner(self, thing: Any) -> bool:
-        """Whether `thing` is the first root, or data that hangs from it."""
+    def is_inner(self, thing: object) -> bool:
+        """Return whether `thing` is the first root, or data that hangs from it."""
         number = self.numbers.get(id(thing), self._inner)
         return number == 0 or len(self._roots) <= number < self._inner
 
-    def holders(self, thing: Any) -> list[Slot]:
-        """The fields that hold `thing`, directly or inside containers."""
+    def holders(self, thing: object) -> list[Slot]:
+        """Return the fields that hold `thing`, directly or inside containers."""
         found, ids = [], [id(thing)]
         for each in ids:
             for parent in self._parents.get(each, ()):
@@ -226,8 +237,8 @@ class Heap:
                     ids.append(parent)
         return found
 
-    def replace(self, old: Any, new: Any) -> None:
-        """Wherever `old` is a field, an item of a list or a value of a dict."""
+    def replace(self, old: object, new: object) -> None:
+        """Put `new` wherever `old` is a field, an item of a list or a value of a dict."""
         for parent in self._parents.get(id(old), ()):
             if not isinstance(parent, int):
                 parent[0].put(parent[1], new)
@@ -236,7 +247,7 @@ class Heap:
                     if holder[key] is old:
                         holder[key] = new
 
-    def _number(self, thing: Any) -> None:
+    def _number(self, thing: object) -> None:
         self.numbers[id(thing)] = len(self.objects)
         self.objects.append(thing)
 
@@ -270,7 +281,7 @@ class Heap:
         return space
 
     def _open(self, thing: Any) -> Sequence[Any]:
-        """Note `thing` by its kind, and give what it holds."""
+        """Note `thing` by its kind, and return what it holds outside its fields."""
         kind = type(thing)
         if kind is list or kind is dict:
             return self._container(thing)
@@ -359,7 +370,7 @@ class Heap:
         if not is_library(function.__globals__.get("__name__")):
             self.names |= names_in(code)
             self._looked_up(function)
-        self._globals(function.__globals__, names_in(code), set())
+        self._globals(function.__globals__, names_in(code))
         return [function.__defaults__, function.__kwdefaults__]
 
     def _looked_up(self, function: types.FunctionType) -> None:
@@ -375,13 +386,16 @@ class Heap:
             modules.append(own)
         for module in modules:
             if not is_library(module.get("__name__")):
-                self._globals(module, names.union(strings_in(code), _data_names(module)), set())
+                self._globals(module, names.union(strings_in(code), _data_names(module)))
 
-    def _globals(self, module: dict[str, Any], names: frozenset[str], seen: set[int]) -> None:
+    def _globals(
+        self, module: dict[str, Any], names: Set[str], visited: set[int] | None = None
+    ) -> None:
         """Follow `names` in a module, and in the user's modules that they stand for."""
-        if is_library(module.get("__name__")) or id(module) in seen:
+        visited = visited or set()
+        if is_library(module.get("__name__")) or id(module) in visited:
             return
-        seen.add(id(module))
+        visited.add(id(module))
         if id(module) not in self._shared:
             self._shared[id(module)] = self._add(None, module.get("__name__"), module, ())
             self._shared[id(module)].ignored.add("__warningregistry__")
@@ -393,4 +407,4 @@ class Heap:
         for name in sorted(names):
             value = module.get(name, sys.modules.get(name))  # a function may import it
             if type(value) is types.ModuleType:
-                self._globals(vars(value), names, seen)
+                self._globals(vars(value), names, visited)

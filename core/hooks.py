@@ -39,7 +39,7 @@ def hooking(hooks: Sequence[Hook]) -> Iterator[None]:
     """
     before = [(vars(owner), name, vars(owner).get(name)) for owner, name, _ in hooks]
     for owner, name, listen in hooks:
-        vars(owner)[name] = partial(_call_and_report, getattr(owner, name), listen)
+        owner.__dict__[name] = partial(_call_and_report, getattr(owner, name), listen)
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""How much memory a game may take, and how exact is exact."""
+"""The limits on memory, and on the error of a result that is called exact."""
 
 import os
 import warnings
@@ -15,11 +15,15 @@ ROUNDING = 2.0**-53  # the most that one operation in float64 is off by, as a sh
 
 
 class InexactWarning(UserWarning):
-    """A result's error bound is wider than exactgym normally promises."""
+    """The warning that a result is less certain than exactgym normally promises.
+
+    It is given when `error` passes 1e-10 of the value's scale, and when expected visits cannot be
+    checked.
+    """
 
 
 def memory_limit() -> float:
-    """In bytes."""
+    """Return the memory limit in bytes."""
     text = os.environ.get(MEMORY_VARIABLE, str(DEFAULT_MEMORY_GB))
     try:
         limit = float(text)
@@ -43,9 +47,14 @@ def reserve(size: float, advice: str) -> None:
         )
 
 
+def table_bytes(states: float, outcomes: float) -> float:
+    """Estimate what building, solving and simulating a table takes, before it is built."""
+    return 300 * states + 90 * outcomes
+
+
 def reserve_table(states: float, outcomes: float, advice: str) -> None:
-    """`reserve` for building, solving and simulating a table, before its `Footprint` is known."""
-    reserve(300 * states + 90 * outcomes, advice)
+    """Refuse a table that would be too large, before its `Footprint` is known."""
+    reserve(table_bytes(states, outcomes), advice)
     if states >= 2**30:
         raise InputError(
             f"This game has {states:,} states, more than a table holds. Lower {advice}."
@@ -53,10 +62,10 @@ def reserve_table(states: float, outcomes: float, advice: str) -> None:
 
 
 class Footprint(NamedTuple):
-    """In bytes, the most that a table takes, with the game's own that it was made from.
+    """The most bytes that a table takes, with the game's own that it was made from.
 
-    The figures are fitted to measured peaks, on tables that are each heavy in one of the three.
-    Factors for sparse elimination are left out: they are only made where there is room for them.
+    The figures are fitted to measured peaks, on tables that are each heavy in nodes, in choices or
+    in edges. Factors for sparse elimination are left out: they are only made where there is room.
     """
 
     solving: float
@@ -64,12 +73,14 @@ class Footprint(NamedTuple):
 
     @classmethod
     def of(cls, nodes: int, choices: int, edges: int) -> "Footprint":
+        """Return the footprint of a table of this size."""
         return cls(
             120 * nodes + 40 * choices + 62 * edges, 220 * nodes + 120 * choices + 90 * edges
         )
 
 
 def endless_play() -> InputError:
+    """Return the error for a value that float64 cannot bound."""
     return InputError(
         "Play can go on for so long that float64 cannot give a trustworthy value. Make the game "
         "end sooner, or add a discount or a horizon."
@@ -77,12 +88,12 @@ def endless_play() -> InputError:
 
 
 def rounded_up(error: float) -> str:
-    """Two digits that are still a bound."""
+    """Return an error bound to two digits, rounded so that it is still a bound."""
     return f"{float(Context(2, ROUND_CEILING).create_decimal(repr(float(error)))):.1e}"
 
 
 def warn_inexact(value: float, error: float, what: str = "This value") -> None:
-    """Give the bracket, rounded outwards to the digits that mean something. Refuse none at all."""
+    """Warn with the bracket around `value`, rounded outwards. Refuse an infinite `error`."""
     if not error < float("inf"):
         raise endless_play()
     middle, reach = Decimal(value), Decimal(error)

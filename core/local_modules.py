@@ -20,8 +20,8 @@ from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import resolve_name, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
-from typing import Any, ClassVar
+from types import CodeType, ModuleType
+from typing import IO, ClassVar
 
 from .hooks import replaced
 
@@ -33,6 +33,8 @@ _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")  # as `gym.register` an
 
 @dataclass(frozen=True)
 class LocalModule:
+    """A copy of one local module's source."""
+
     name: str
     path: str  # of a package, that of its `__init__.py`, which it need not have
     source: bytes
@@ -45,8 +47,8 @@ class LocalModule:
 @cache
 def _is_installed(path: str) -> bool:
     homes = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    is_borrowed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
-    return is_borrowed or any(Path(path).is_relative_to(home) for home in homes)
+    is_in_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    return is_in_packages or any(Path(path).is_relative_to(home) for home in homes)
 
 
 def _is_local(name: str, path: str) -> bool:
@@ -56,7 +58,7 @@ def _is_local(name: str, path: str) -> bool:
 
 @lru_cache(1024)
 def _imported_names(source: bytes, package: str) -> tuple[str, ...]:
-    """Whatever may be a module that `source` imports, in functions too."""
+    """Return whatever may name a module that `source` imports, in functions too."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):  # running it will say what is wrong
@@ -74,12 +76,12 @@ def _imported_names(source: bytes, package: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _along(name: str) -> Iterator[LocalModule]:
-    """The local modules that importing `name` runs: a, a.b and a.b.c. Nothing is imported."""
+def _modules_on_path(name: str) -> Iterator[LocalModule]:
+    """Yield the local modules that importing a.b.c runs: a, a.b and a.b.c. None is run."""
     parts = name.split(".")
     if parts[0] in _LIBRARIES or not all(parts):
         return
-    finders = (each for each in sys.meta_path if each is not _Copies)
+    finders = (each for each in sys.meta_path if each is not _CopyFinder)
     spec = next(filter(None, (each.find_spec(parts[0], None) for each in finders)), None)
     for depth in range(1, len(parts) + 1):
         if spec is None:
@@ -94,14 +96,14 @@ def _along(name: str) -> Iterator[LocalModule]:
 
 
 def local_modules(names: Iterable[str]) -> tuple[LocalModule, ...]:
-    """Those among `names`, and those that they import in turn, in order of name."""
+    """Return the local modules among `names` and those that they import, in order of name."""
     found: dict[str, LocalModule] = {}
-    waiting, seen = list(names), set[str]()
+    waiting, visited = list(names), set[str]()
     while waiting:
-        if (name := waiting.pop()) in seen:
+        if (name := waiting.pop()) in visited:
             continue
-        seen.add(name)
-        modules = list(_along(name))
+        visited.add(name)
+        modules = list(_modules_on_path(name))
         while modules and not Path(modules[-1].path).exists():  # a mere folder of that name
             modules.pop()
         for module in modules:
@@ -112,12 +114,12 @@ def local_modules(names: Iterable[str]) -> tuple[LocalModule, ...]:
 
 
 def local_imports(source: bytes) -> tuple[LocalModule, ...]:
-    """The local modules that a file imports, directly or through others."""
+    """Return the local modules that a file imports, directly or through others."""
     return local_modules(_imported_names(source, ""))
 
 
-class _Loader(SourceLoader):
-    """It reads no cached bytecode, which can outlive an edit that keeps a file's size."""
+class _CopyLoader(SourceLoader):
+    """The loader of a copy. It reads no cached bytecode, which can outlive an edit."""
 
     def __init__(self, module: LocalModule) -> None:
         self.module = module
@@ -132,7 +134,7 @@ class _Loader(SourceLoader):
         return SourceFileLoader(name, self.module.path).get_resource_reader(name)
 
 
-class _Copies:
+class _CopyFinder:
     """The finder on `sys.meta_path` that answers imports from the copies."""
 
     by_name: ClassVar[dict[str, LocalModule]] = {}
@@ -143,22 +145,22 @@ class _Copies:
     ) -> ModuleSpec | None:
         if (module := cls.by_name.get(name)) is None:
             return None
-        return spec_from_file_location(name, module.path, loader=_Loader(module))
+        return spec_from_file_location(name, module.path, loader=_CopyLoader(module))
 
 
 def run_from(name: str) -> LocalModule | None:
-    """The copy that the module of this name was run from, if it was."""
+    """Return the copy that the module of this name was run from, if it was."""
     loader = getattr(sys.modules.get(name), "__loader__", None)
-    return loader.module if isinstance(loader, _Loader) else None
+    return loader.module if isinstance(loader, _CopyLoader) else None
 
 
 def serve(modules: Collection[LocalModule]) -> None:
     """Answer imports of these from their copies. If any has changed, all are run anew."""
     if any(run_from(module.name) not in (None, module) for module in modules):
         forget(modules)
-    _Copies.by_name.update({module.name: module for module in modules})
-    if modules and _Copies not in sys.meta_path:
-        sys.meta_path.insert(0, _Copies)
+    _CopyFinder.by_name.update({module.name: module for module in modules})
+    if modules and _CopyFinder not in sys.meta_path:
+        sys.meta_path.insert(0, _CopyFinder)
 
 
 def forget(modules: Iterable[LocalModule]) -> None:
@@ -177,11 +179,11 @@ def noting_files_run() -> Iterator[set[str]]:
         if _is_local(name, path):
             paths.add(os.path.abspath(path))
 
-    def loading(loader: SourceFileLoader, name: str) -> Any:
+    def loading(loader: SourceFileLoader, name: str) -> CodeType | None:
         note(name, loader.path)
         return get_code(loader, name)
 
-    def opening(path: str) -> Any:
+    def opening(path: str) -> IO[bytes]:
         note("", path)
         return open_code(path)
 
@@ -190,7 +192,7 @@ def noting_files_run() -> Iterator[set[str]]:
 
 
 def imported_since(known: Collection[str]) -> dict[str, str]:
-    """By name, the paths of the local modules imported since `known` were all that there were."""
+    """Return the paths of the local modules now imported that are not in `known`, by name."""
     new = {name: module for name, module in sys.modules.copy().items() if name not in known}
     specs = {name: getattr(module, "__spec__", None) for name, module in new.items()}
     paths = {name: spec.origin for name, spec in specs.items() if spec and spec.origin}

@@ -6,7 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,7 @@ from .heap import Generator, Heap
 from .hooks import patching
 from .hooks import replaced as replaced
 
-# Functions of ours, beneath which users' code runs.
-_CALLERS = ("heeding", "list_game", "build_table", "audited", "remembered")
+_LOADERS = ("importlib.", "numba.")
 
 
 def _state(generator: Any) -> Any:
@@ -37,13 +36,6 @@ def _set_state(generator: Any, state: Any) -> None:
         generator.set_state(state)
 
 
-def reseed(generator: Generator, seed: int) -> None:
-    if isinstance(generator, np.random.Generator):
-        _set_state(generator, type(generator.bit_generator)(seed).state)
-    else:
-        generator.seed(seed)
-
-
 def _uniforms(generator: Any, count: int) -> Any:
     if isinstance(generator, random.Random):
         return np.array([generator.random() for _ in range(count)])
@@ -61,13 +53,13 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _torch_generators() -> tuple[Any, ...]:
-    """The CPU's, and those of CUDA once it is in use."""
+    """Return torch's generator for the CPU, and those of CUDA once it is in use."""
     torch = sys.modules.get("torch")
     return () if torch is None else (torch.default_generator, *torch.cuda.default_generators)
 
 
 class GeneratorStates:
-    """Those of the global generators and of some others, as they are now."""
+    """The present states of the global generators and of some others."""
 
     def __init__(self, others: Iterable[Generator] = ()) -> None:
         named: list[tuple[str, Any]] = [
@@ -80,28 +72,29 @@ class GeneratorStates:
 
     @classmethod
     def of(cls, heap: Heap) -> "GeneratorStates":
-        """With all that `heap` holds, torch's too."""
+        """Return the states of the global generators and of all that `heap` holds."""
         kind = getattr(sys.modules.get("torch"), "Generator", ())
         return cls([*heap.generators, *(each for each in heap.natives if isinstance(each, kind))])
 
     def are_those_of(self, other: "GeneratorStates") -> bool:
+        """Return whether `other` has the same state for each generator."""
         return all(_same(a[2], b[2]) for a, b in zip(self._saved, other._saved, strict=True))
 
     def wind_on(self, to_greatest: bool) -> None:
-        """Move each one that was used up to the least, or greatest, of its next numbers."""
+        """Advance each generator that was used to the least, or greatest, of its next numbers."""
         for _, generator, was in self._saved:
             if not _same(was, now := _state(generator)):
-                ahead = _uniforms(
-                    generator, 2**16 if isinstance(generator, random.Random) else 2**19
-                )
+                count = 2**16 if isinstance(generator, random.Random) else 2**19
+                ahead = _uniforms(generator, count)
                 _set_state(generator, now)
                 _uniforms(generator, int(ahead.argmax() if to_greatest else ahead.argmin()))
 
     def used(self) -> str | None:
-        """One that has been drawn from since, in words."""
+        """Return a description of a generator that has been drawn from since, if any has."""
         return next((n for n, each, was in self._saved if not _same(was, _state(each))), None)
 
     def restore(self) -> None:
+        """Put each generator back in its saved state."""
         for _, generator, state in self._saved:
             if not _same(state, _state(generator)):
                 _set_state(generator, state)
@@ -110,20 +103,23 @@ class GeneratorStates:
 @contextmanager
 def watching_entropy(notice: Callable[[], None]) -> Iterator[None]:
     """Call `notice` when this thread asks the system for randomness, as a new generator does."""
-    thread, urandom, seed = threading.get_ident(), os.urandom, random.Random.seed
+    thread, depth = threading.get_ident(), loading_depth()
+    urandom, seed = os.urandom, random.Random.seed
 
     def watched_urandom(size: int) -> bytes:
-        if threading.get_ident() == thread and not is_loading():
+        if threading.get_ident() == thread and loading_depth() <= depth:
             notice()
         return urandom(size)
 
     def watched_seed(self: random.Random, a: Any = None, version: int = 2) -> None:
         seed(self, watched_urandom(32) if a is None else a, version)
 
-    with patching, ExitStack() as stack:
-        stack.enter_context(replaced(os, "urandom", watched_urandom))
-        stack.enter_context(replaced(random, "_urandom", watched_urandom))
-        stack.enter_context(replaced(random.Random, "seed", watched_seed))
+    with (
+        patching,
+        replaced(os, "urandom", watched_urandom),
+        replaced(random, "_urandom", watched_urandom),
+        replaced(random.Random, "seed", watched_seed),
+    ):
         yield
 
 
@@ -142,22 +138,18 @@ def seeded_globally(seed: int) -> Iterator[None]:
         states.restore()
 
 
-def is_loading() -> bool:
-    """Whether a library is being imported or compiled, for the user's code that we are running.
+def loading_depth() -> int:
+    """Count the frames on this thread's stack that import a module or compile a function.
 
-    Libraries make generators and draw numbers for themselves at such times.
+    Libraries make generators, draw numbers and read files for themselves at such times. A watch
+    notes this count as it begins, and ignores the calls that are made at a greater one.
     """
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        module = str(frame.f_globals.get("__name__"))
-        if module.startswith(("importlib.", "numba.")):
-            return True
-        if frame.f_code.co_name in _CALLERS and module.startswith("exactgym."):
-            break
-    return False
+    frames = traceback.walk_stack(sys._getframe())
+    return sum(str(frame.f_globals.get("__name__")).startswith(_LOADERS) for frame, _ in frames)
 
 
 @contextmanager
-def without_draws(game: Any) -> Iterator[None]:
+def without_draws(game: object) -> Iterator[None]:
     """Refuse a game whose rules draw a random number meanwhile."""
     states, fresh = GeneratorStates(Heap([game]).generators), []
     with watching_entropy(lambda: fresh.append("a new generator")):

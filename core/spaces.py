@@ -23,6 +23,7 @@ VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
 
 
 def is_compound(space: Space) -> bool:
+    """Return whether a space is a `Dict` or a `Tuple` of others."""
     return space.dtype is None and isinstance(space, spaces.Dict | spaces.Tuple)
 
 
@@ -32,7 +33,7 @@ def _children(space: Space) -> list[tuple[Any, Space]]:
 
 
 def parts(space: Space, name: str = "observation") -> list[tuple[str, Space]]:
-    """Each part, with a name for it."""
+    """Return each part of a space, with a name for it."""
     if not is_compound(space):
         return [(name, space)]
     top = name == "observation" and isinstance(space, spaces.Dict)
@@ -41,14 +42,14 @@ def parts(space: Space, name: str = "observation") -> list[tuple[str, Space]]:
 
 
 def split(space: Space, value: Any) -> list[Any]:
-    """One observation, or a batch, by part."""
+    """Return the parts of one observation, or of a batch."""
     if not is_compound(space):
         return [value]
     return [part for key, each in _children(space) for part in split(each, value[key])]
 
 
 def join(space: Space, values: Iterator[Any]) -> Any:
-    """The reverse of `split`."""
+    """Return the observation, or the batch, that has these parts. It reverses `split`."""
     if not is_compound(space):
         return next(values)
     joined = {key: join(each, values) for key, each in _children(space)}
@@ -56,28 +57,29 @@ def join(space: Space, values: Iterator[Any]) -> Any:
 
 
 def pack(space: Space, columns: Sequence[Any]) -> Array:
-    """From a batch of each part."""
+    """Return the packed batch, given a batch of each part."""
     arrays = [np.asarray(column) for column in columns]
     return as_records(arrays) if is_compound(space) else arrays[0]
 
 
 def columns(packed: Array) -> list[Array]:
+    """Return a batch of each part. It reverses `pack`."""
     return [packed[name] for name in packed.dtype.names] if packed.dtype.names else [packed]
 
 
 def unpack(space: Space, packed: Array) -> Any:
-    """A fresh batch as vector environments give one: an array, or a dict or tuple of them."""
+    """Return a fresh batch as vector environments give one: an array, a dict or a tuple."""
     return join(space, (column.copy() for column in columns(packed)))
 
 
 def one_by_one(space: Space, packed: Array) -> list[Any]:
-    """Fresh observations as single environments give them."""
+    """Return fresh observations as single environments give them."""
     listed = [each.tolist() if each.ndim == 1 else list(each.copy()) for each in columns(packed)]
     return [join(space, iter(values)) for values in zip(*listed, strict=True)]
 
 
 def read_batch(space: Space, given: Any) -> tuple[Array, bool]:
-    """A user's observation, or batch of them, packed; and whether it was a single one."""
+    """Return a user's observation or batch, packed, and whether it was a single one."""
     if is_compound(space):
         if isinstance(given, np.ndarray) and given.dtype.names:
             return given.reshape(-1), given.ndim == 0
@@ -103,6 +105,7 @@ def read_batch(space: Space, given: Any) -> tuple[Array, bool]:
 
 
 def unseen(observation: Any) -> InputError:
+    """Return the error for an observation that the environment never gives."""
     return InputError(
         f"The observation {observation.tolist()} is not one that this environment gives. "
         "Pass observations unchanged, from an environment with the same settings and wrappers."
@@ -110,7 +113,7 @@ def unseen(observation: Any) -> InputError:
 
 
 def action_sizes(space: Space) -> tuple[int, ...]:
-    """How many values each number of a `Discrete` or `MultiDiscrete` action has."""
+    """Return how many values each coordinate of a `Discrete` or `MultiDiscrete` action has."""
     if isinstance(space, spaces.MultiDiscrete):
         return tuple(space.nvec.ravel().tolist())
     assert isinstance(space, spaces.Discrete)
@@ -118,14 +121,14 @@ def action_sizes(space: Space) -> tuple[int, ...]:
 
 
 def all_actions(space: Any) -> Array:
-    """By number. The last coordinate of a `MultiDiscrete` action changes fastest."""
+    """Return a space's actions by number. The last coordinate changes fastest."""
     sizes = action_sizes(space)
     digits = np.stack(np.unravel_index(np.arange(math.prod(sizes)), sizes), axis=1)
     return (digits.reshape(-1, *space.shape) + space.start).astype(space.dtype)
 
 
 def action_numbers(space: Any, actions: Array) -> Array:
-    """For a batch of integer actions; -1 for one that is outside the space."""
+    """Return the number of each integer action in a batch; -1 for one outside the space."""
     sizes = action_sizes(space)
     digits = actions.reshape(len(actions), -1).astype(np.int64) - np.ravel(space.start)
     numbers = np.ravel_multi_index(tuple(digits.T), sizes, mode="clip")
@@ -133,13 +136,13 @@ def action_numbers(space: Any, actions: Array) -> Array:
 
 
 def allowed_actions(space: Space, masks: Array) -> Array:
-    """`joint_mask`, where a part of an action for which masks allow nothing counts as unmasked."""
+    """Return `joint_mask`, where a coordinate with nothing allowed counts as unmasked."""
     by_part = np.split(masks, np.cumsum(action_sizes(space))[:-1], axis=1)
     return joint_mask(space, np.hstack([m | ~m.any(axis=1, keepdims=True) for m in by_part]))
 
 
 def joint_mask(space: Space, masks: Array) -> Array:
-    """By action number, from masks as sb3-contrib lays them out: coordinate after coordinate."""
+    """Return masks by action number, from masks that list coordinate after coordinate."""
     sizes = action_sizes(space)
     joint = np.ones((len(masks), 1), dtype=bool)
     for part in np.split(masks, np.cumsum(sizes)[:-1], axis=1):
@@ -157,6 +160,7 @@ class Numbering:
 
     @cached_property
     def actions(self) -> Array:
+        """The actions, by number."""
         return all_actions(self.action_space)
 
     @cached_property
@@ -164,6 +168,7 @@ class Numbering:
         return Lookup(self.observations)
 
     def numbers_of(self, observations: Array) -> Array:
+        """Return the number of each packed observation, and refuse one that has none."""
         numbers = self._lookup.find(observations)
         if (numbers < 0).any():
             raise unseen(observations[numbers.argmin()])
@@ -171,7 +176,7 @@ class Numbering:
 
     @cached_property
     def flattened(self) -> "Numbering":
-        """With observations that an MLP can take, as `FlattenObservation` gives them if need be.
+        """This numbering with observations that an MLP can take, as `FlattenObservation` gives.
 
         Text, which that wrapper cannot flatten, is one-hot if it varies and left out if not.
         """

@@ -10,17 +10,18 @@ SCORE = rf"({NUMBER})( ?[-:,] ?| to | )({NUMBER})"  # its groups are what `read_
 
 
 def tidy(text: str) -> str:
-    """With one kind of dash, single spaces, and no full stop or brackets around it."""
+    """Return `text` with one kind of dash, single spaces, and no full stop or outer brackets."""
     text = " ".join(re.sub("[\u2010-\u2015\u2212]", "-", text).split()).removesuffix(".")
     return text[1:-1].strip() if text[:1] + text[-1:] in ("()", "[]") else text
 
 
 def read_number(text: str) -> float:
-    """Of text that fits `NUMBER`."""
+    """Return the number in a text that fits `NUMBER`."""
     return read_float(text) if "." in text else int(text)
 
 
 def read_score(mine: str, between: str, theirs: str) -> tuple[float, float]:
+    """Return both sides of a score, from the three groups of `SCORE`."""
     if between == " -":
         raise InputError(
             f"The score {mine} -{theirs} could have a dash or a minus sign. Write {mine}-{theirs}, "
@@ -30,7 +31,7 @@ def read_score(mine: str, between: str, theirs: str) -> tuple[float, float]:
 
 
 def parts_of(name: str, text: str, pattern: str, example: str) -> tuple[Any, ...]:
-    """The groups of `pattern`, which must fit all of `text`."""
+    """Return the groups of `pattern`, which must fit all of `text`."""
     found = re.fullmatch(pattern, tidy(text), re.IGNORECASE)
     if found is None:
         raise InputError(f"{name} is {text!r}, which cannot be read. Write it like {example}.")

@@ -1,11 +1,11 @@
-"""A user's own code: loading it as `module:Name` or `file.py:Name`, and looking into it."""
+"""Loading a user's own code, which is named as `module:Name` or `file.py:Name`."""
 
 import hashlib
 import importlib
 import inspect
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,19 +17,17 @@ from typing import Any
 from .checks import InputError, unknown
 from .local_modules import LocalModule, forget, local_imports, local_modules, run_from, serve
 
-_searched: list[str] = []  # the folders that we have put at the end of `sys.path`
+_added_folders: list[str] = []  # the folders that we have put at the end of `sys.path`
 _files: set[str] = set()  # those loaded so far, so that errors in them can be told from ours
 
 
 def is_reference(name: str) -> bool:
+    """Return whether `name` names a user's code, and nothing built in."""
     return ":" in name and not name.startswith("exactgym:exactgym/")
 
 
-def takes(function: Any, name: str) -> bool:
-    """Whether `function` has a parameter called `name`."""
-    code = getattr(function, "__code__", None)
-    if code is not None and not hasattr(function, "__wrapped__"):  # far quicker than a signature
-        return name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+def takes(function: Callable[..., object], name: str) -> bool:
+    """Return whether `function` has a parameter called `name`."""
     try:
         return name in inspect.signature(function).parameters
     except (TypeError, ValueError):
@@ -37,7 +35,7 @@ def takes(function: Any, name: str) -> bool:
 
 
 def blame(error: BaseException) -> str | None:
-    """Where in a user's file `error` arose, in words; None if not in one."""
+    """Return where in a user's file `error` arose, in words; None if it arose in none."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.filename in _files:
             return f"{frame.filename}, line {frame.lineno}: {type(error).__name__}: {error}"
@@ -45,13 +43,16 @@ def blame(error: BaseException) -> str | None:
 
 
 def source_digest(source: bytes) -> str:
-    """The same whichever line endings an editor has saved it with."""
+    """Return a hash of source code that is the same for either kind of line ending."""
     return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
 
 
 @dataclass(frozen=True)
 class UserCode:
-    """It travels as text, so that a worker runs exactly what the run's identity hashed."""
+    """A name in a user's file or module, with the source of that and of its local imports.
+
+    It travels as text, so that a worker runs exactly what the run's identity hashed.
+    """
 
     name: str
     attribute: str
@@ -63,23 +64,24 @@ class UserCode:
 
     @cached_property
     def digest(self) -> str:
+        """A hash of all its source."""
         imported = [f"\0{each.name}\0".encode() + each.source for each in self.modules]
         return source_digest(b"".join([self.source, *imported]))
 
     @property
-    def _key(self) -> str:
+    def _module_name(self) -> str:
         return f"_exactgym_user_{self.digest[:16]}"
 
     @property
     def module_names(self) -> set[str]:
-        """Its own and those of the local modules that it imports, as `sys.modules` has them."""
-        return {self.module or self._key, *(each.name for each in self.modules)}
+        """Its own name in `sys.modules`, and those of the local modules that it imports."""
+        return {self.module or self._module_name, *(each.name for each in self.modules)}
 
     @contextmanager
     def importable(self) -> Iterator[None]:
-        """Processes that are started meanwhile can unpickle what the file defines."""
+        """Let processes that are started meanwhile unpickle what the file defines."""
         with TemporaryDirectory(prefix="exactgym-") as folder:
-            Path(folder, f"{self._key}.py").write_bytes(self.source)
+            Path(folder, f"{self._module_name}.py").write_bytes(self.source)
             for each in self.modules:
                 parts = [*each.name.split("."), *["__init__"] * each.is_package]
                 (path := Path(folder, *parts).with_suffix(".py")).parent.mkdir(exist_ok=True)
@@ -91,8 +93,9 @@ class UserCode:
                 sys.path.remove(folder)
 
     def imported(self) -> ModuleType:
+        """Return its module, which is run from the copied source if it has not been yet."""
         serve(self.modules)
-        _search(Path(self.folder))
+        _add_to_path(Path(self.folder))
         _files.update([self.path, *(each.path for each in self.modules)])
         if self.module is not None:
             module = _import(self.module, self.name)
@@ -101,7 +104,7 @@ class UserCode:
                     f"{self.module} here differs from the one that the study began with."
                 )
             return module
-        key = self._key
+        key = self._module_name
         if key not in sys.modules:
             module = sys.modules[key] = ModuleType(key)
             module.__file__ = self.path
@@ -114,10 +117,11 @@ class UserCode:
 
     def forget(self) -> None:
         """Have it and its local modules run anew, so that nothing is left in their globals."""
-        sys.modules.pop(self._key, None)
+        sys.modules.pop(self._module_name, None)
         forget(self.modules)
 
     def load(self) -> Any:
+        """Return the object that it names."""
         module = self.imported()
         if not hasattr(module, self.attribute):
             names = [name for name in vars(module) if not name.startswith("_")]
@@ -125,14 +129,14 @@ class UserCode:
         return getattr(module, self.attribute)
 
 
-def _search(folder: Path) -> None:
+def _add_to_path(folder: Path) -> None:
     """Have imports look in `folder`: after what is installed, but before other users' folders."""
     name, path, ours = str(folder.resolve()), sys.path[::-1], []
-    for each in (each for each in _searched if each in path):
+    for each in (each for each in _added_folders if each in path):
         path.remove(each)
         ours += [each] * (each != name)
-    _searched[:] = [name] * (name not in path) + ours
-    sys.path[:] = path[::-1] + _searched
+    _added_folders[:] = [name] * (name not in path) + ours
+    sys.path[:] = path[::-1] + _added_folders
 
 
 def _import(module: str, reference: str) -> ModuleType:
@@ -161,12 +165,12 @@ def locate(reference: str, folder: Path = Path()) -> UserCode:
         path = (folder / Path(where.replace("\\", "/")).expanduser()).resolve()
         if not path.is_file():
             raise InputError(f"{reference} names the file {path}, which does not exist.")
-        _search(path.parent)
+        _add_to_path(path.parent)
         name, source, home = f"{path.name}:{attribute}", path.read_bytes(), str(path.parent)
         code = UserCode(name, attribute, None, str(path), source, home, local_imports(source))
         code.imported()
         return replace(code, modules=local_imports(source))
-    _search(folder)
+    _add_to_path(folder)
     serve(local_modules([where]))
     module, home = _import(where, reference), str(folder.resolve())
     file, modules = getattr(module, "__file__", None) or "", local_modules([where])

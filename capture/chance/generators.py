@@ -20,39 +20,39 @@ Counts = tuple[Sequence[int], tuple[float, ...], float]  # values, their chances
 
 
 @lru_cache(256)
-def _even(n: int) -> tuple[float, ...]:
+def _equal_probs(n: int) -> tuple[float, ...]:
     return (1 / n,) * n
 
 
 @lru_cache(4096)
-def _counts(law: str, most: int, *parameters: float) -> Counts:
-    """A distribution of `scipy.stats`, without its negligible tails."""
+def _count_distribution(name: str, most: int, *parameters: float) -> Counts:
+    """Return a distribution of `scipy.stats`, by its name, without its negligible tails."""
     from scipy import stats
 
-    known = getattr(stats, law)
-    mean, variance = map(float, known.stats(*parameters))
+    distribution = getattr(stats, name)
+    mean, variance = map(float, distribution.stats(*parameters))
     if not variance >= 0:
-        raise ValueError(f"{law}{parameters} is not a distribution")
+        raise ValueError(f"{name}{parameters} is not a distribution")
     reach = 45 * (math.sqrt(variance) + 1)
     if reach > 4 * most:
         raise too_many_outcomes(f"over {most:,}")
     values = np.arange(max(0, math.floor(mean - reach)), math.ceil(mean + reach))
-    probs = known.pmf(values, *parameters)
-    kept = probs > (0 if known.support(*parameters)[1] <= 64 else NEGLIGIBLE)
+    probs = distribution.pmf(values, *parameters)
+    kept = probs > (0 if distribution.support(*parameters)[1] <= 64 else NEGLIGIBLE)
     values, probs = values[kept], probs[kept]
-    lost = known.cdf(values[0] - 1, *parameters) + known.sf(values[-1], *parameters)
+    lost = distribution.cdf(values[0] - 1, *parameters) + distribution.sf(values[-1], *parameters)
     return values.tolist(), tuple((probs / probs.sum()).tolist()), float(lost)
 
 
 @lru_cache(256)
-def _merged(items: tuple[Any, ...], _: tuple[type, ...]) -> tuple[Array, tuple[float, ...]]:
-    """Equal items are one outcome."""
+def _distinct_items(items: tuple[Any, ...], _: tuple[type, ...]) -> tuple[Array, tuple[float, ...]]:
+    """Return the distinct items and their shares. The types are only for the cache's key."""
     counts = Counter(np.array(items).tolist())
     return np.array(list(counts)), tuple(n / len(items) for n in counts.values())
 
 
-class _Listing:
-    """What the stand-ins for NumPy's two kinds of generator share."""
+class _ListingMethods:
+    """The methods that NumPy's two kinds of listing generator share."""
 
     chance: Chance
 
@@ -64,16 +64,15 @@ class _Listing:
         if n <= 0:
             raise ValueError("low >= high")
         self._check_count(n)
-        return self.chance.choose(_even(n))
+        return self.chance.choose(_equal_probs(n))
 
     def _weighted(self, weights: Array) -> int:
         possible = np.flatnonzero(weights)
-        return int(
-            possible[self.chance.choose(tuple((weights[possible] / weights.sum()).tolist()))]
-        )
+        probs = tuple((weights[possible] / weights.sum()).tolist())
+        return int(possible[self.chance.choose(probs)])
 
-    def _each(self, draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
-        """One draw, or an array of them, as NumPy broadcasts parameters."""
+    def _broadcast(self, draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
+        """Return one draw, or an array of them, as NumPy broadcasts parameters."""
         if size is None and _NUMBERS.issuperset(map(type, parameters)):
             return draw(*parameters)
         arrays = [np.asarray(each) for each in parameters]
@@ -88,15 +87,10 @@ class _Listing:
         def draw(low: Any, high: Any) -> int:
             return int(low) + self._below(int(high) + endpoint - int(low))
 
-        drawn = self._each(draw, size, dtype, *((0, low) if high is None else (low, high)))
-        plain = dtype in (int, bool)
-        return (
-            drawn
-            if type(drawn) is np.ndarray
-            else dtype(drawn)
-            if plain
-            else np.dtype(dtype).type(drawn)
-        )
+        drawn = self._broadcast(draw, size, dtype, *((0, low) if high is None else (low, high)))
+        if type(drawn) is np.ndarray:
+            return drawn
+        return dtype(drawn) if dtype in (int, bool) else np.dtype(dtype).type(drawn)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         is_array = size is not None or np.ndim(low) or np.ndim(high)
@@ -107,14 +101,14 @@ class _Listing:
             scale = float(high) - float(low)
             return uniform(self.chance, float(low), scale, kind) if scale else kind(low)
 
-        return self._each(draw, size, kind if self.chance.is_ordinary else object, low, high)
+        return self._broadcast(draw, size, kind if self.chance.is_concrete else object, low, high)
 
-    def _count(self, law: str, size: Any, *parameters: Any) -> Any:
+    def _count(self, name: str, size: Any, *parameters: Any) -> Any:
         def draw(*given: float) -> int:
-            values, probs, lost = _counts(law, self.chance.most, *given)
+            values, probs, lost = _count_distribution(name, self.chance.most, *given)
             return values[self.chance.choose(probs, lost)]
 
-        return self._each(draw, size, np.int64, *parameters)
+        return self._broadcast(draw, size, np.int64, *parameters)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         return self._count("binom", size, n, p)
@@ -135,14 +129,13 @@ class _Listing:
         counts: list[int] = []
         left = 1.0
         for p in np.asarray(pvals, dtype=np.float64)[:-1].tolist():
-            counts.append(
-                self.binomial(int(n) - sum(counts), 1.0 if p >= left - 1e-15 else p / left)
-            )
+            share = 1.0 if p >= left - 1e-15 else p / left
+            counts.append(self.binomial(int(n) - sum(counts), share))
             left -= p
         return np.array([*counts, int(n) - sum(counts)])
 
-    def _order(self, n: int, count: int) -> list[int]:
-        """The first `count` of `n` things, shuffled."""
+    def _shuffled(self, n: int, count: int) -> list[int]:
+        """Return the first `count` of `n` indices, shuffled."""
         if count > n:
             raise ValueError("Cannot take a larger sample than the population without replacement")
         self._check_count(math.perm(n, count))
@@ -161,15 +154,15 @@ class _Listing:
         if size is None and p is None and type(a) is list:
             kinds = tuple(set(map(type, a)))
             if kinds in ((int,), (str,)):
-                values, probs = _merged(tuple(a), kinds)
+                values, probs = _distinct_items(tuple(a), kinds)
                 return values[self.chance.choose(probs)]
         if not (shuffle or replace):
-            self._unlisted("choice(shuffle=False)")
+            self._refuse("choice(shuffle=False)")
         items = np.asarray(a)
         n = items.shape[axis] if items.ndim else operator.index(items.item())
         count = 1 if size is None else math.prod(np.atleast_1d(size).tolist())
         if p is None:
-            picks = [self._below(n) for _ in range(count)] if replace else self._order(n, count)
+            picks = [self._below(n) for _ in range(count)] if replace else self._shuffled(n, count)
         else:
             weights, picks = np.array(p, dtype=np.float64), []
             if weights.shape != (n,) or weights.min() < 0 or abs(weights.sum() - 1) > 1e-3:
@@ -182,26 +175,28 @@ class _Listing:
 
     def permutation(self, x: Any, axis: int = 0) -> Array:
         items = np.asarray(x) if np.ndim(x) else np.arange(x)
-        return items.take(self._order(items.shape[axis], items.shape[axis]), axis)
+        return items.take(self._shuffled(items.shape[axis], items.shape[axis]), axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         if isinstance(x, np.ndarray):
             x[...] = self.permutation(x, axis)
         else:
-            for i, item in enumerate([x[j] for j in self._order(len(x), len(x))]):
+            for i, item in enumerate([x[j] for j in self._shuffled(len(x), len(x))]):
                 x[i] = item
 
-    def _unlisted(self, what: str) -> NoReturn:
+    def _refuse(self, what: str) -> NoReturn:
         raise Refusal(
             f"uses a generator's {what}, whose outcomes cannot be listed. Use integers, choice, "
             "shuffle, binomial, poisson, geometric or thresholds on random()."
         )
 
-    def __reduce_ex__(self, protocol: Any) -> NoReturn:
-        self._unlisted("state, by copying it")
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        self._refuse("state, by copying it")
 
 
-class ListingGenerator(_Listing, np.random.Generator):
+class ListingGenerator(_ListingMethods, np.random.Generator):
+    """A `Generator` whose draws `chance` answers."""
+
     def __init__(self, chance: Chance) -> None:
         np.random.Generator.__init__(self, np.random.PCG64(0))
         self.chance = chance
@@ -226,10 +221,12 @@ class ListingGenerator(_Listing, np.random.Generator):
 
     @property
     def bit_generator(self) -> NoReturn:
-        self._unlisted("bit_generator")
+        self._refuse("bit_generator")
 
 
-class ListingRandomState(_Listing, np.random.mtrand.RandomState):
+class ListingRandomState(_ListingMethods, np.random.mtrand.RandomState):
+    """A `RandomState` whose draws `chance` answers."""
+
     def __init__(self, chance: Chance) -> None:
         np.random.mtrand.RandomState.__init__(self, np.random.MT19937(0))
         self.chance = chance
@@ -247,7 +244,10 @@ class ListingRandomState(_Listing, np.random.mtrand.RandomState):
 
 
 class ListingRandom(random.Random):
-    """The standard library builds all its other draws on `random` and `_randbelow`."""
+    """A `random.Random` whose draws `chance` answers.
+
+    The standard library builds all its other draws on `random` and `_randbelow`.
+    """
 
     def __init__(self, chance: Chance) -> None:
         self._numpy = ListingGenerator(chance)
@@ -269,24 +269,24 @@ class ListingRandom(random.Random):
         return self._numpy.binomial(n, p)
 
     def getstate(self) -> NoReturn:
-        self._numpy._unlisted("state")
+        self._numpy._refuse("state")
 
 
-STAND_INS = (ListingGenerator, ListingRandomState, ListingRandom)
+LISTING_GENERATORS = (ListingGenerator, ListingRandomState, ListingRandom)
 
 
 def _refusing(name: str) -> Callable[..., NoReturn]:
-    def method(self: _Listing, *_: Any, **__: Any) -> NoReturn:
-        if name in _DISCRETE or "state" in name:
-            self._unlisted(name)
+    def method(self: _ListingMethods, *_: object, **__: object) -> NoReturn:
+        if name in _DISCRETE:
+            self._refuse(name)
         raise continuous(f"with {name}")
 
     return method
 
 
 _DISCRETE = {"bytes", "hypergeometric", "logseries", "multivariate_hypergeometric", "permuted"}
-_DISCRETE |= {"random_integers", "tomaxint", "zipf"}
+_DISCRETE |= {"get_state", "random_integers", "set_state", "tomaxint", "zipf"}
 for _kind in (ListingGenerator, ListingRandomState):
-    for _name in set(dir(_kind)) - {*vars(_kind), *vars(_Listing), "seed"}:
+    for _name in set(dir(_kind)) - {*vars(_kind), *vars(_ListingMethods), "seed"}:
         if not _name.startswith("_"):
             setattr(_kind, _name, _refusing(_name))

@@ -1,4 +1,4 @@
-"""Our own environments under someone's wrappers: their draws are listed from their tables."""
+"""Listing the draws of our own environments, from their tables, under someone's wrappers."""
 
 import copy
 from collections import defaultdict
@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...envs.simulators.table import TableSimulator
-from ...envs.single import GameEnv
+from ...envs.single import GameEnv, set_simulator, simulator_of
 from ...exact.tables.table import CHANCE
 from .branches import NEGLIGIBLE, Chance
 from .signals import Refusal
@@ -18,10 +18,13 @@ ROW = "_listed_row"  # the environment's field that holds its state meanwhile
 Listed = tuple[list[tuple[int, float]], tuple[float, ...], float]  # (row, reward), chances, lost
 
 
-class _Listing(TableSimulator):
-    """Keeps its state on the environment, where it is saved and restored with all the rest."""
+class _ListingSimulator(TableSimulator):
+    """A simulator whose draws `chance` answers.
 
-    env: Any
+    It keeps its state on the environment, where that is saved and restored with all the rest.
+    """
+
+    env: GameEnv
     chance: Chance
     listed: dict[int, Listed]  # by choice
 
@@ -29,8 +32,8 @@ class _Listing(TableSimulator):
     def rows(self) -> Array:  # type: ignore[override]
         return np.array([int(getattr(self.env, ROW)[0])])
 
-    def _list(self, choice: int) -> Listed:
-        """Where a choice can lead, past any chance nodes."""
+    def _outcomes(self, choice: int) -> Listed:
+        """Return where a choice can lead, past any chance nodes."""
         table, graph = self.problem.table, self.problem.table.graph
         ends: dict[tuple[int, float], float] = defaultdict(float)
         moving = {(choice, 0.0): 1.0}
@@ -49,7 +52,7 @@ class _Listing(TableSimulator):
 
     def _follow(self, choice: int) -> tuple[int, float]:
         if choice not in self.listed:
-            self.listed[choice] = self._list(choice)
+            self.listed[choice] = self._outcomes(choice)
         ends, probs, lost = self.listed[choice]
         return ends[self.chance.choose(probs, lost)]
 
@@ -76,25 +79,20 @@ class _Listing(TableSimulator):
 
 
 @cache
-def _listing_kind(simulator: type) -> type:
-    return type(f"Listing{simulator.__name__}", (_Listing, simulator), {})
-
-
-def play_apart(env: GameEnv) -> None:
-    """Give `env` a simulator of its own, without the starts that only serve training."""
-    env._simulator = type(env._simulator)(env._problem, 1)
-    env._seeded_by = None
+def _listing_subclass(simulator: type) -> type:
+    return type(f"Listing{simulator.__name__}", (_ListingSimulator, simulator), {})
 
 
 def list_draws(env: GameEnv, chance: Chance) -> None:
-    if not isinstance(env._simulator, TableSimulator):
+    """Give `env` a simulator whose draws `chance` answers."""
+    if not isinstance(simulator_of(env), TableSimulator):
         raise Refusal(
             "must be followed step by step, but its game has infinitely many states or actions. "
             "Such a game takes only wrappers that map each observation or action, with no memory "
             "and no randomness."
         )
-    simulator: Any = copy.copy(env._simulator)
-    simulator.__class__ = _listing_kind(simulator.__class__)
+    simulator: Any = copy.copy(simulator_of(env))
+    simulator.__class__ = _listing_subclass(simulator.__class__)
     vars(simulator).update(env=env, chance=chance, listed={}, started=True)
     simulator.streams = np.zeros(1, np.uint64)
-    env._simulator, env._seeded_by = simulator, env.np_random
+    set_simulator(env, simulator, is_seeded=True)

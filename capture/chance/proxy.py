@@ -1,4 +1,4 @@
-"""Standing in for a function or a class under its own name."""
+"""A replacement for a function or a class that passes for the original."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Proxy:
-    """It is `original` in every way that can be arranged, but calls go to `call`."""
+    """An object that acts as `original` wherever it can, but whose calls go to `call`."""
 
     def __init__(self, original: Any, call: Callable[..., Any]) -> None:
         self._original, self._call = original, call
@@ -15,10 +15,10 @@ class Proxy:
     def __call__(self, *args: Any, **options: Any) -> Any:
         return self._call(self._original, *args, **options)
 
-    def __instancecheck__(self, thing: Any) -> bool:
+    def __instancecheck__(self, thing: object) -> bool:
         return isinstance(thing, self._original)
 
-    def __mro_entries__(self, _: Any) -> tuple[type]:
+    def __mro_entries__(self, _: object) -> tuple[type]:
         return (self._original,)
 
     def __or__(self, other: Any) -> Any:
@@ -34,3 +34,8 @@ class Proxy:
 
     def __getattr__(self, name: str) -> Any:
         return np.dtype(self._original) if name == "dtype" else getattr(self._original, name)
+
+
+def unproxied(value: object) -> object:
+    """Return what `value` stands for if it is a `Proxy`, or else itself."""
+    return unproxied(value._original) if type(value) is Proxy else value

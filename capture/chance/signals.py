@@ -1,34 +1,40 @@
-"""How a stand-in stops the user's code that it was called from."""
+"""The exceptions by which a placeholder or a listing generator stops the user's code."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
 Result = TypeVar("Result")
-_raised: list["Stop"] = []
+_raised: list["Interrupt"] = []
 
 
-class Stop(BaseException):
-    """No `except Exception` catches it, and `heeding` notices it even if something else did."""
+class Interrupt(BaseException):
+    """The base of those exceptions, which no `except Exception` catches.
+
+    Each is noted as it is made, so that `heeding` raises it even if the user's code swallowed it.
+    """
 
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
         _raised.append(self)
 
 
-class Restart(Stop):
-    """More belongs to the state than was thought, so the search begins again."""
+class Restart(Interrupt):
+    """The signal that more belongs to the state than was thought, so the search begins again."""
 
 
-class Refusal(Stop):
-    """The environment cannot be captured. The text follows its name, as in "draws from ..."."""
+class Refusal(Interrupt):
+    """The reason why an environment cannot be captured, as in "draws from ...".
+
+    The text follows the environment's name.
+    """
 
 
 def heeding(call: Callable[[], Result]) -> Result:
-    """Run users' code, and raise the first `Stop` made meanwhile, whatever became of it."""
+    """Run a user's code, and raise the first `Interrupt` made meanwhile, even if it was caught."""
     _raised.clear()
     try:
         result = call()
-    except (Exception, Stop):
+    except (Exception, Interrupt):
         if not _raised:
             raise
     if _raised:
@@ -37,6 +43,7 @@ def heeding(call: Callable[[], Result]) -> Result:
 
 
 def continuous(what: str) -> Refusal:
+    """Return the refusal of a continuous draw."""
     return Refusal(
         f"draws a continuous number ({what}), so it has infinitely many outcomes. Draw from a "
         "finite set, or only compare a uniform number with thresholds."
@@ -44,6 +51,7 @@ def continuous(what: str) -> Refusal:
 
 
 def too_many_outcomes(count: str) -> Refusal:
+    """Return the refusal of a call with too many outcomes."""
     return Refusal(
         f"has {count} outcomes of chance, too many to list. If reset() draws them, fix some starts "
         "with from_env(env, seeds=[0, 1, ...]). Otherwise draw only what each step needs, such as "

@@ -27,12 +27,12 @@ _ARITHMETIC: dict[Any, Callable[[Any, Any], Any]] = {
 
 @lru_cache(256)
 def _common_type(mine: type, other: type) -> type:
-    """The type of arithmetic between two numbers, by Python's and NumPy's own rules."""
+    """Return the type of arithmetic between two numbers, by Python's and NumPy's own rules."""
     return type(mine(1) + other(1)) if issubclass(other, np.number | np.bool_) else mine
 
 
 class _Interval:
-    """Where a number drawn from 0 to 1 is known to lie."""
+    """The range in which a number drawn from 0 to 1 is known to lie."""
 
     def __init__(self, chance: Chance) -> None:
         self.chance, self.low, self.high = chance, 0.0, 1.0
@@ -40,11 +40,11 @@ class _Interval:
         chance.uniforms.append(self)
 
     def middle(self) -> float | None:
-        """A float that is on the same side of every cut; None if there is no room for one."""
+        """Return a float that is on the same side of every cut; None if there is no room."""
         return (self.low + self.high) / 2 if self.high - self.low > self.narrowest else None
 
     def note_precision(self, kind: Any) -> None:
-        """The number takes part in arithmetic of this type, which may be coarser than float64."""
+        """Note arithmetic of this type on the number, which may be coarser than float64."""
         if kind in (np.float32, np.float16):
             self.narrowest = max(self.narrowest, 4 * float(np.finfo(kind).eps) * self.high)
 
@@ -63,14 +63,14 @@ class _Interval:
 
 
 def uniform(chance: Chance, shift: float = 0.0, scale: float = 1.0, kind: Any = float) -> Any:
-    """A new draw of the type `kind`: a `Uniform`, or in an ordinary replay a real one."""
-    if chance.is_ordinary:
+    """Return a new draw of the type `kind`: a `Uniform`, or in a concrete replay a real number."""
+    if chance.is_concrete:
         return kind(shift + scale * chance.next_float())
     return Uniform(_Interval(chance), shift, scale, kind)
 
 
 class Uniform:
-    """shift + scale · u, for u drawn from 0 to 1. Asking for its very value is refused.
+    """A placeholder for shift + scale · u, with u drawn from 0 to 1, whose value is refused.
 
     It stands for a number of the type `kind`, and each result has the type that one would give.
     That matters: `~` and `+` are logical for NumPy's bool, and arithmetic for Python's.
@@ -91,7 +91,7 @@ class Uniform:
         return holds if self._kind_with(other) is float else np.bool_(holds)
 
     def _is_below(self, other: Any) -> Any:
-        """A bool for a number, and NumPy's for an array."""
+        """Return whether it is below `other`: a bool for a number, and NumPy's for an array."""
         cut: Any
         if type(other) in (np.ndarray, list, tuple):
             cut = (np.asarray(other, dtype=np.float64) - self._shift) / self._scale
@@ -182,7 +182,7 @@ class Uniform:
         return self._kind(round(math.floor(self * 10**digits + 0.5) / 10**digits, digits))
 
     def _in_numpy(self, *others: Any) -> "Uniform":
-        """As NumPy's functions take it: a float has the type of the other operands, or float64."""
+        """Return it as NumPy's functions take it: a float has the others' type, or float64."""
         kind = self._kind_with(others[0]) if others else self._kind
         return Uniform(self._u, self._shift, self._scale, np.float64 if kind is float else kind)
 
@@ -199,7 +199,7 @@ class Uniform:
         operands = mine, self._number(other)
         return _ARITHMETIC[ufunc](*(operands if is_first else reversed(operands)))
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *_: object) -> NoReturn:
         raise continuous("a uniform one, whose very value is used")
 
     __abs__ = __pow__ = __rpow__ = __mod__ = __rtruediv__ = __hash__ = _refuse

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from ...core.checks import InputError
 from ...core.heap import Field
-from ...envs.single import GameEnv
+from ...envs.single import GameEnv, problem_of
 from ...exact.game_problem import GameProblem
 from ..state.sandbox import Bench
-from ..wrappers.stack import Role, Stack
+from ..wrappers.roles import Role
+from ..wrappers.stack import Stack
 from .assemble import Found, assemble, grid_of, variables_of, with_memory
 from .blackjack import for_blackjack
-from .breadth_first import settled_search
+from .breadth_first import search_states
 from .driver import Driver, check_interface, explaining
 from .expansions import Options
 from .memo import remembered
@@ -19,6 +20,8 @@ from .real_play import Mismatch, Model, check_by_play
 
 
 class Captured(NamedTuple):
+    """The problem of an environment, and what the capture learned of its fields."""
+
     problem: GameProblem
     varying: frozenset[Field]  # the fields that a reset or a step can change
     unused: frozenset[Field]  # those whose values have no effect
@@ -26,16 +29,16 @@ class Captured(NamedTuple):
 
 def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
     options = for_blackjack(stack, options)
-    driver, most = Driver(stack), options.max_states
+    driver, max_states = Driver(stack), options.max_states
 
     def work(bench: Bench) -> Found:
-        search, listing = settled_search(driver, bench, options)
+        search, listing = search_states(driver, bench, options)
         bench.check(thorough=True)
-        listing, beliefs = with_memory(listing, search.timed, most)
+        listing, beliefs = with_memory(listing, search.timed, max_states)
         variables = variables_of(search, bench.snapshots, stack.bare)
         return Found(listing, beliefs, variables, (search.lost_at_start, search.lost))
 
-    found = driver.listing(work, most, options.seeds is not None)
+    found = driver.listing(work, max_states, options.seeds is not None)
     model = Model(found.listing.outcomes, found.listing.looks, found.listing.limit)
     try:
         checked = check_by_play(driver, model, options.seeds)
@@ -53,7 +56,7 @@ def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
     bare, space = stack.bare, driver.observation_space
     game = replace(
         assemble(found, space, driver.action_space, driver.masks_bind),
-        discount=bare._problem.objective.discount if isinstance(bare, GameEnv) else 1.0,
+        discount=problem_of(bare).objective.discount if isinstance(bare, GameEnv) else 1.0,
         grid=grid_of(bare, space),
         note=note,
         info_keys=frozenset(driver.info_keys),
@@ -63,6 +66,11 @@ def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
 
 
 def capture(stack: Stack, options: Options) -> Captured:
+    """Return the environment's table, which is remembered while the environment is unchanged.
+
+    Raises:
+        InputError: if it cannot be captured, or real play disagrees with the table.
+    """
     check_interface(stack)
     question = options.seeds, options.max_states
     with explaining(stack.name):

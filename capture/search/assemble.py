@@ -1,19 +1,20 @@
-"""From what a search has listed to a game."""
+"""Making a game of what a search has listed."""
 
 import copy
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, cast
 
 import numpy as np
 from gymnasium import spaces
 
 from ...core.arrays import Array
 from ...core.spaces import Numbering, Space, all_actions, allowed_actions, pack, parts
-from ...envs.single import GameEnv
+from ...envs.simulators.table import TableSimulator
+from ...envs.single import GameEnv, problem_of, simulator_of
 from ...exact.tables.beliefs import Beliefs, with_beliefs
 from ...games.captured import MAX_NUMBERS, CapturedMDP
 from ..chance.own_games import ROW
-from ..state.frozen import numbers_in
+from ..state.encoding import numbers_in
 from ..state.snapshots import Snapshots
 from .breadth_first import Listing, StateSearch
 from .driver import TRUNCATED, Look, read_part
@@ -23,28 +24,34 @@ WORK_A_STATE = 4  # outcomes weighed in listing beliefs, for each that `max_stat
 
 
 class Found(NamedTuple):
+    """The results of a search, from which `assemble` makes a game."""
+
     listing: Listing
     beliefs: Beliefs | None  # None if they are too many
     variables: dict[str, Array]
     lost: tuple[float, float]  # the most probability left out of the start, and of a step
 
 
-def numbered(things: list[Any]) -> Array:
-    """Equal things get equal numbers."""
-    numbers: dict[Any, int] = {}
+def _numbered(things: Iterable[Hashable]) -> Array:
+    """Return a number for each thing, the same for equal ones."""
+    numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(each, len(numbers)) for each in things])
 
 
 def with_memory(
-    listing: Listing, timed: Callable[[], Listing], most: int
+    listing: Listing, timed: Callable[[], Listing], max_states: int
 ) -> tuple[Listing, Beliefs | None]:
-    """Beliefs may be without number, and yet few up to a time limit. Then they count the steps."""
+    """Return the table to use and its beliefs, or None for those if they are too many.
+
+    Beliefs may be without number, and yet few up to a time limit. Then the table is `timed()`,
+    whose states count the steps.
+    """
 
     def beliefs_of(listing: Listing, work: int) -> Beliefs | None:
-        return with_beliefs(listing.outcomes, numbered(listing.looks), most, work)
+        return with_beliefs(listing.outcomes, _numbered(listing.looks), max_states, work)
 
-    work, size = WORK_A_STATE * most, len(listing.outcomes.prob)
-    if listing.limit is None or listing.limit * listing.outcomes.rows > most:
+    work, size = WORK_A_STATE * max_states, len(listing.outcomes.prob)
+    if listing.limit is None or listing.limit * listing.outcomes.rows > max_states:
         return listing, beliefs_of(listing, work)
     if (beliefs := beliefs_of(listing, min(work, 100 * size))) is not None:
         return listing, beliefs
@@ -53,8 +60,8 @@ def with_memory(
     return listing, beliefs_of(listing, work // 2)
 
 
-def variables_of(search: StateSearch, snapshots: Snapshots, bare: Any) -> dict[str, Array]:
-    """By core, the first few numbers of the state that vary, for putting it into words."""
+def variables_of(search: StateSearch, snapshots: Snapshots, bare: object) -> dict[str, Array]:
+    """Return the first few numbers of the state that vary, by core, to put states into words."""
     found: dict[str, Array] = {}
     for i, field in enumerate(snapshots.fields):
         values = [core[i] for core in search.states.cores]
@@ -64,8 +71,8 @@ def variables_of(search: StateSearch, snapshots: Snapshots, bare: Any) -> dict[s
             continue
         columns = np.array([listed[each] for each in values], dtype=np.float64).T
         if field.name == ROW and isinstance(bare, GameEnv):
-            states = bare._simulator._tables.states  # type: ignore[attr-defined]
-            found = bare._problem.game.quantities(states[:, columns[0].astype(int)]) | found
+            states = cast(TableSimulator, simulator_of(bare)).states_by_row
+            found = problem_of(bare).game.quantities(states[:, columns[0].astype(int)]) | found
         elif len(columns) == 1:
             found[field.name] = columns[0]
         else:
@@ -73,40 +80,38 @@ def variables_of(search: StateSearch, snapshots: Snapshots, bare: Any) -> dict[s
     return dict([pair for pair in found.items() if pair[1].min() < pair[1].max()][:MAX_NUMBERS])
 
 
-def grid_of(bare: Any, space: spaces.Space[Any]) -> tuple[int, int] | None:
-    """The rows and columns of a map whose cells are the observations, as toy-text has them."""
+def grid_of(bare: object, space: Space) -> tuple[int, int] | None:
+    """Return the rows and columns of a toy-text map whose cells are the observations, if any."""
     fields = vars(bare)
     for shape in ((fields.get("nrow"), fields.get("ncol")), fields.get("shape")):
-        is_pair = isinstance(shape, tuple) and len(shape) == 2
-        is_whole = is_pair and all(isinstance(n, int | np.integer) for n in shape)
-        if is_whole and space == spaces.Discrete(max(1, shape[0] * shape[1])):
-            return int(shape[0]), int(shape[1])
+        match shape:
+            case tuple((int() | np.integer() as rows, int() | np.integer() as columns)):
+                if space == spaces.Discrete(max(1, rows * columns)):
+                    return int(rows), int(columns)
     return None
 
 
-def _interface(space: Space, action_space: Space, looks: list[Look]) -> tuple[Numbering, Array]:
-    """With the number of each look's observation."""
+def _numbering(space: Space, action_space: Space, looks: list[Look]) -> tuple[Numbering, Array]:
+    """Return the numbering of the observations, and the number of each state's observation."""
     kinds = [part for _, part in parts(space)]
     values = {
-        seen: [read_part(kind, part) for kind, part in zip(kinds, seen, strict=True)]
-        for seen in dict.fromkeys(look.observation for look in looks if look is not FAILED)
+        each: [read_part(kind, part) for kind, part in zip(kinds, each, strict=True)]
+        for each in dict.fromkeys(look.observation for look in looks if look is not FAILED)
     }
-    order = sorted(values, key=lambda seen: [np.ravel(part)[:8].tolist() for part in values[seen]])
-    numbers = {seen: i for i, seen in enumerate(order)}
-    observations = pack(space, list(zip(*(values[seen] for seen in order), strict=True)))
-    shown = np.array([numbers.get(look.observation, 0) for look in looks])
-    return Numbering(*copy.deepcopy((space, action_space)), observations), shown
+    order = sorted(values, key=lambda each: [np.ravel(part)[:8].tolist() for part in values[each]])
+    numbers = {each: i for i, each in enumerate(order)}
+    observations = pack(space, list(zip(*(values[each] for each in order), strict=True)))
+    by_state = np.array([numbers.get(look.observation, 0) for look in looks])
+    return Numbering(*copy.deepcopy((space, action_space)), observations), by_state
 
 
 def _action_names(space: Space) -> tuple[str, ...]:
     actions = all_actions(space)
-    return tuple(
-        f"action {tuple(each.ravel().tolist()) if each.ndim else each}" for each in actions
-    )
+    return tuple(f"action {tuple(a.ravel().tolist()) if a.ndim else a}" for a in actions)
 
 
 def _masks(looks: list[Look]) -> Array | None:
-    """Where none are given, as when an episode has ended, nothing is masked."""
+    """Return the masks by state. Where none are given, as at an ending, nothing is masked."""
     given = next((look.mask for look in looks if look.mask), None)
     if given is None:
         return None
@@ -115,18 +120,20 @@ def _masks(looks: list[Look]) -> Array | None:
     return np.frombuffer(flags, dtype=bool).reshape(len(looks), -1)
 
 
-def assemble(found: Found, seen_in: Space, acts_in: Space, masks_bind: bool) -> CapturedMDP:
-    """States are put in the order of their steps and observations."""
+def assemble(
+    found: Found, observation_space: Space, action_space: Space, masks_bind: bool
+) -> CapturedMDP:
+    """Return the game, with its states in the order of their steps and observations."""
     listing, beliefs, variables, lost = found
     count = len(listing.looks)
     mdp, source, certain, misplaced = beliefs or Beliefs(
         listing.outcomes, np.arange(count), np.ones(count, dtype=bool), 0.0
     )
     rows, actions = mdp.rows, mdp.actions
-    interface, shown = _interface(seen_in, acts_in, listing.looks)
+    numbering, numbers = _numbering(observation_space, action_space, listing.looks)
     row = source.clip(max=listing.outcomes.rows - 1)
     steps = None if listing.steps is None else listing.steps[row]
-    by = (shown[source[:rows]], *([] if steps is None else [steps[:rows]]))
+    by = (numbers[source[:rows]], *([] if steps is None else [steps[:rows]]))
     order = np.concatenate([np.lexsort(by), np.arange(rows, len(source))])
     rank, source, row = np.argsort(order), source[order], row[order]
     looks = [listing.looks[i] for i in source.tolist()]
@@ -139,10 +146,12 @@ def assemble(found: Found, seen_in: Space, acts_in: Space, masks_bind: bool) -> 
     kept = np.flatnonzero(~barred[choice])
     longest = listing.limit or (rows if steps is None else int(steps.max()) + 1)
     masks, raises = _masks(looks), barred.reshape(rows, actions)
-    allowed = allowed_actions(acts_in, masks[:rows]) if masks is not None and masks_bind else True
+    allowed = (
+        allowed_actions(action_space, masks[:rows]) if masks is not None and masks_bind else True
+    )
     return CapturedMDP(
         labels=range(len(looks)),
-        action_names=_action_names(acts_in),
+        action_names=_action_names(action_space),
         mask=allowed & ~raises,
         choice=choice[kept],
         prob=mdp.prob[kept],
@@ -151,8 +160,8 @@ def assemble(found: Found, seen_in: Space, acts_in: Space, masks_bind: bool) -> 
         ends=successor[kept] >= rows,
         start=np.bincount(successor[starts], mdp.prob[starts], len(looks)),
         forfeit=min(float(mdp.reward.min()), 0.0) * longest - 1,
-        numbering=interface,
-        shown=shown[source],
+        numbering=numbering,
+        shown=numbers[source],
         masks=masks,
         masks_bind=masks_bind or masks is None,
         raises=raises,

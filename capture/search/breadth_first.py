@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,13 @@ from ...core.progress import show_progress
 from ...exact.tables.beliefs import Outcomes
 from ..state.sandbox import Bench
 from .driver import TRUNCATED, Crash, Driver, Look
-from .expansions import Expander, Expansion, Options, Settled, same_outcomes
+from .expansions import Edges, Expander, Expansion, InitializedLazily, Options, same_outcomes
 
 _UNENDING = " It also reads a count of its steps, which has reached {:,}."
 
 
 class Listing(NamedTuple):
-    """A table, and by state what it stands for."""
+    """A table, and what each of its states stands for."""
 
     outcomes: Outcomes
     looks: list[Look]
@@ -28,12 +28,14 @@ class Listing(NamedTuple):
 
 
 class StateSearch(Expander):
+    """A breadth-first search of an environment's states."""
+
     def stationary(self) -> Listing | None:
-        """The table, if the step counts for nothing but a time limit."""
-        order, depth = list(self._start.following), dict.fromkeys(self._start.following, 0)
+        """Return the table, if the step counts for nothing but a time limit."""
+        order, depth = list(self.start.following), dict.fromkeys(self.start.following, 0)
         chosen: list[Expansion] = []
         for node in order:  # the list grows as it is walked
-            for expansion in self._expand(node, depth[node]):
+            for expansion in self.expand(node, depth[node]):
                 if expansion.first > 0:
                     return None
                 chosen.append(expansion)
@@ -41,7 +43,7 @@ class StateSearch(Expander):
                     if after not in depth:
                         depth[after] = depth[node] + 1
                         order.append(after)
-            show_progress("Capturing states", len(chosen) // len(self._actions), len(order))
+            show_progress("Capturing states", len(chosen) // len(self.actions), len(order))
         limit = min(each.last for each in chosen) + 2
         if limit < math.inf and not all(self._ends_at(node, int(limit)) for node in order):
             return None
@@ -51,39 +53,39 @@ class StateSearch(Expander):
         return listing._replace(limit=int(limit) if limit < math.inf else None)
 
     def _ends_at(self, node: int, limit: int) -> bool:
-        """Whether the last step is as any other, but for being truncated."""
+        """Return whether the last step is as any other, but for being truncated."""
         states = self.states
-        usual = self._expansions[states.nodes[node][0]]
+        usual = self.expansions[states.nodes[node][0]]
         try:
-            last = self._expand(node, limit - 1, keep=False)
+            last = self.expand(node, limit - 1, keep=False)
         except Crash:
             return False
         for before, now in zip(usual, last, strict=True):
-            expected: dict[Any, float] = {}
-            for (after, reward), prob in self._edges(before).items():
+            expected: Edges = {}
+            for (after, reward), prob in self.edges(before).items():
                 if after >= 0:
                     after = states.number_ending(Look(states.nodes[after][1][0], None, TRUNCATED))
                 expected[after, reward] = expected.get((after, reward), 0.0) + prob
-            if not same_outcomes(expected, self._edges(now)):
+            if not same_outcomes(expected, self.edges(now)):
                 return False
         return True
 
     def timed(self) -> Listing:
-        """The table whose states are a node and a step."""
-        layer: Sequence[int] = sorted(self._start.following)
+        """Return the table whose states are a node and a step."""
+        layer: Sequence[int] = sorted(self.start.following)
         nodes, steps, chosen = array("q"), array("q"), array("q")
-        t, outcomes, before = 0, 0, len(self._first)
+        t, outcomes, before = 0, 0, len(self.first_edge)
         while layer:
             following: set[int] = set()
             for node in layer:
-                for number, _, _, after in self._expand(node, t):
+                for number, _, _, after in self.expand(node, t):
                     chosen.append(number)
                     following.update(after)
-                    outcomes += self._first[number + 1] - self._first[number]
+                    outcomes += self.first_edge[number + 1] - self.first_edge[number]
             nodes.extend(layer)
             steps.extend([t] * len(layer))
             self.states.reserve(len(nodes), outcomes)
-            runs = (len(self._first) - before) // len(self._actions)
+            runs = (len(self.first_edge) - before) // len(self.actions)
             self.states.check_count(max(runs, 5 * t, len(nodes) // 10), _UNENDING.format(t))
             layer, t = sorted(following), t + 1
             show_progress("Capturing steps", len(nodes), len(nodes) + len(layer))
@@ -99,17 +101,15 @@ class StateSearch(Expander):
         row_of: Callable[[Array], Array],
         width: int = 0,
     ) -> Listing:
-        """`row_of` takes step · `width` + node."""
-        first, picked = np.array(self._first), np.append(chosen, self._start.number)
-        edges, counts, actions = spans(first, picked), np.diff(first)[picked], len(self._actions)
-        after = np.array(self._node)[edges]
-        arriving = (
-            0 if steps is None else np.repeat(np.append(steps.repeat(actions) + 1, 0), counts)
-        )
+        """Return the table of the `chosen` expansions. `row_of` takes step · `width` + node."""
+        first, picked = np.array(self.first_edge), np.append(chosen, self.start.number)
+        edges, counts, actions = spans(first, picked), np.diff(first)[picked], len(self.actions)
+        after = np.array(self.successors)[edges]
+        arriving = 0 if steps is None else np.append(steps.repeat(actions) + 1, 0).repeat(counts)
         endings, ending = np.unique(-1 - after[after < 0], return_inverse=True)
         successor = row_of(arriving * width + after.clip(0))
         successor[after < 0] = len(nodes) + ending
-        prob, reward = np.array(self._prob)[edges], np.array(self._reward)[edges]
+        prob, reward = np.array(self.probs)[edges], np.array(self.rewards)[edges]
         cores, looks = zip(*(self.states.nodes[node] for node in nodes.tolist()), strict=True)
         return Listing(
             Outcomes(len(nodes), actions, offsets(counts), prob, successor, reward),
@@ -120,13 +120,14 @@ class StateSearch(Expander):
         )
 
 
-def settled_search(driver: Driver, bench: Bench, options: Options) -> tuple[StateSearch, Listing]:
+def search_states(driver: Driver, bench: Bench, options: Options) -> tuple[StateSearch, Listing]:
+    """Return the finished search and its table, once lazily set fields have settled."""
     base = bench.snapshots.take(0)
     while True:
         try:
             search = StateSearch(driver, bench, options, base)
             listing = search.stationary() or search.timed()
-            search.check_rivals()
+            search.check_variants()
             return search, listing
-        except Settled as settled:
-            base = settled.args[0]
+        except InitializedLazily as change:
+            base = change.args[0]

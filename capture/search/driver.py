@@ -1,10 +1,11 @@
 """Resetting and stepping someone's environment, and reading what comes back."""
 
+import inspect
 import math
 import operator
-from collections.abc import Hashable, Iterator
+import traceback
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -13,15 +14,16 @@ from gymnasium import spaces
 
 from ...core.arrays import Array
 from ...core.checks import InputError
-from ...core.spaces import action_sizes, all_actions, parts, split
-from ...envs.single import GameEnv
+from ...core.spaces import Space, action_sizes, all_actions, parts, split
+from ...envs.single import GameEnv, problem_of, set_simulator, simulator_of
 from ..chance.branches import Chance
-from ..chance.own_games import list_draws, play_apart
+from ..chance.own_games import list_draws
 from ..chance.signals import Refusal
 from ..state.sandbox import Sandbox
 from ..wrappers.masks import is_taxi, masks_given
-from ..wrappers.monitor import keep_totals
-from ..wrappers.stack import Role, Stack, library_owner, library_stepper, role_of
+from ..wrappers.recorders import silenced, stepped_past, with_running_totals
+from ..wrappers.roles import Role, is_monitor, role_of
+from ..wrappers.stack import Stack
 from .reset_options import reset_options
 
 MAX_ACTIONS = 100_000
@@ -41,11 +43,11 @@ class Look(NamedTuple):
 
 
 class Crash(Exception):
-    """The environment itself raised the error that caused this one."""
+    """The error for a call that failed in the environment's own code, which is its cause."""
 
 
 def _part(space: Any, value: Any) -> Hashable:
-    """A number, a text, or an array's type and bytes: in the space's type unless that loses."""
+    """Return a number, a text, or an array's type and bytes, in the space's type if exact."""
     if type(space) is spaces.Discrete:
         return operator.index(value.item() if type(value) is np.ndarray else value)
     if isinstance(value, str):
@@ -61,13 +63,13 @@ def _part(space: Any, value: Any) -> Hashable:
     return given.dtype.str, (given + 0 if given.dtype.kind == "f" else given).tobytes()  # no -0.0
 
 
-def hashable_parts(space: spaces.Space[Any], observation: Any) -> tuple[Hashable, ...]:
-    """One observation, as a `Look` holds it."""
+def hashable_parts(space: Space, observation: object) -> tuple[Hashable, ...]:
+    """Return one observation as a `Look` holds it."""
     return tuple(map(_part, (part for _, part in parts(space)), split(space, observation)))
 
 
 def read_part(space: Any, part: Any) -> Any:
-    """The reverse of `_part`."""
+    """Return the value of one hashable part of an observation."""
     return np.frombuffer(part[1], part[0]).reshape(space.shape) if type(part) is tuple else part
 
 
@@ -98,25 +100,32 @@ def check_interface(stack: Stack) -> None:
         )
 
 
-def _inner(wrapper: Any, method: str, *args: Any, **options: Any) -> Any:
-    return getattr(wrapper.env, method)(*args, **options)
+def _was_miscalled(reset: Callable[..., object], error: Exception) -> bool:
+    """Return whether `error` can have come from calling a `reset` that is not Gymnasium's."""
+    running = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if not isinstance(error, TypeError) or getattr(reset, "__code__", None) in running:
+        return False
+    try:
+        inspect.signature(reset).bind()
+        inspect.signature(reset).bind(seed=None, options=None)
+    except TypeError:
+        return True
+    return False
 
 
 class Driver(Sandbox):
-    """A rig for one whole environment. Recorders and normalisers of rewards are left out."""
+    """A sandbox for one whole environment. Recorders and normalisers of rewards are left out."""
 
     def __init__(self, stack: Stack, with_masks: bool = True) -> None:
         super().__init__(stack.layers)
         self.stack, self.env, self._with_masks = stack, stack.env, with_masks
         self.normalises = False  # whether normalisers of rewards run after all
         self.reward_types: set[type] = set()  # those that `step` has given
-        self.info_keys: set[Any] = set()  # those that `reset` and `step` have given
+        self.info_keys: set[str] = set()  # those that `reset` and `step` have given
         self.has_masks = stack.action_masks is not None  # or once a step has shown some
         self.masks_bind = False  # until masks are seen that are more than advice
-        self.observation_space, self.action_space = (
-            self.env.observation_space,
-            self.env.action_space,
-        )
+        self.observation_space = self.env.observation_space
+        self.action_space = self.env.action_space
         self._parts = [space for _, space in parts(self.observation_space)]
         self._masks, self._is_taxi = stack.action_masks, is_taxi(stack.bare)
         self._envs = [each for each in self.heap.objects if issubclass(type(each), gym.Env)]
@@ -125,12 +134,12 @@ class Driver(Sandbox):
         # Wrappers with a `step` of their own are given the `info` of the monitors inside them.
         readers = stack.having(Role.OTHER)
         inside = Stack(readers[0], stack.bare).wrappers if readers else []
-        self._reporting = [each for each in inside if library_stepper(each) == "Monitor"]
+        self._reporting = [each for each in inside if is_monitor(each)]
         for wrapper in (*self._recorders, *stack.having(Role.SCALES)):
             self.forbid(wrapper, "but that wrapper is left out. Keep what you need in your own.")
 
-    def actions(self) -> list[Any]:
-        """By number, each as a function that gives a fresh one."""
+    def actions(self) -> list[Callable[[], Any]]:
+        """Return the actions by number, each as a function that gives a fresh one."""
         listed = all_actions(self.action_space)
         return [each.copy if each.ndim else each.item for each in listed]
 
@@ -138,28 +147,25 @@ class Driver(Sandbox):
         super()._prepare(chance)
         normalisers = [] if self.normalises else self.stack.having(Role.SCALES)
         for wrapper in (*self._recorders, *normalisers):
-            if any(wrapper is each for each in self._reporting):
-                keep_totals(wrapper, is_listed=chance is not None)
-            else:
-                vars(wrapper).update(
-                    {name: partial(_inner, wrapper, name) for name in ("step", "reset")}
-                )
+            if not any(wrapper is each for each in self._reporting):
+                vars(wrapper).update(stepped_past(wrapper))
+            elif chance is not None:
+                vars(wrapper).update(with_running_totals(wrapper))
         for env in self._envs:
-            if isinstance(env, GameEnv):
-                play_apart(env) if chance is None else list_draws(env, chance)
-            if vars(env).get("render_mode") == "human":
-                env.render_mode = None
+            if isinstance(env, GameEnv) and chance is not None:
+                list_draws(env, chance)
+            elif isinstance(env, GameEnv):  # a new simulator has no starts that only serve training
+                set_simulator(env, simulator_of(env).fresh())
+            vars(env).update(silenced(env))
 
     def _is_advice(self, mask: Array) -> bool:
-        """Whether these masks are Taxi's own, or those of a fast copy of it."""
+        """Return whether these masks are Taxi's own, or those of a fast copy of it."""
         bare = self.stack.bare
         if self._masks is not None:
-            return (
-                library_owner(self._masks) == "GameEnv" and not bare._problem.interface.masks_bind
-            )
+            return not self.stack.has_own_masks and not problem_of(bare).interface.masks_bind
         return self._is_taxi and np.array_equal(mask, bare.action_mask(bare.s))
 
-    def _mask(self, observation: Any, info: Any) -> bytes | None:
+    def _mask(self, observation: object, info: object) -> bytes | None:
         if self.has_masks and not self._with_masks:
             return None
         try:
@@ -178,25 +184,24 @@ class Driver(Sandbox):
         self.masks_bind |= not is_advice
         return mask.tobytes() if fits else None
 
-    def _look(self, observation: Any, info: Any, ending: str | None) -> Look:
+    def _percept(self, observation: object, info: object, ending: str | None) -> Look:
         try:
-            seen = tuple(map(_part, self._parts, split(self.observation_space, observation)))
+            by_part = tuple(map(_part, self._parts, split(self.observation_space, observation)))
         except (LookupError, TypeError, ValueError) as error:
             raise Crash(f"its observation does not fit {self.observation_space}") from error
         if type(info) is dict:
             self.info_keys.update(info)
-        return Look(seen, None if ending else self._mask(observation, info), ending)
+        return Look(by_part, None if ending else self._mask(observation, info), ending)
 
     def reset(self, seed: int | None = None) -> Look:
+        """Reset the environment, and return what it shows."""
         arguments: dict[str, Any] = {} if seed is None else {"seed": seed}
         if options := reset_options():
             arguments["options"] = dict(options)
         try:
             given = self.env.reset(**arguments)
         except Exception as error:
-            if isinstance(error, TypeError) and (
-                "'seed'" in str(error) or "'options'" in str(error)
-            ):
+            if any(_was_miscalled(env.reset, error) for env in (*self.roots, *self._envs)):
                 raise Refusal(
                     f"has a reset() that does not take Gymnasium's arguments ({error}). Write "
                     "reset(self, *, seed=None, options=None)."
@@ -204,9 +209,10 @@ class Driver(Sandbox):
             raise Crash("reset() failed") from error
         if not (type(given) is tuple and len(given) == 2 and isinstance(given[1], dict)):
             raise Refusal(f"has a reset() that does not return (observation, info). {_OLD_GYM}")
-        return self._look(*given, None)
+        return self._percept(*given, None)
 
-    def step(self, action: Any) -> tuple[Look, float]:
+    def step(self, action: object) -> tuple[Look, float]:
+        """Step the environment, and return what it shows and the reward."""
         try:
             given = self.env.step(action)
         except Exception as error:
@@ -225,7 +231,7 @@ class Driver(Sandbox):
         if not math.isfinite(reward):
             raise Refusal(f"gives the reward {reward} for the action {action}. Make it finite.")
         ending = TERMINATED if terminated else TRUNCATED if truncated else None
-        return self._look(observation, info, ending), reward
+        return self._percept(observation, info, ending), reward
 
 
 @contextmanager

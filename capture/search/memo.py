@@ -20,11 +20,11 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from ...core.heap import Field, Heap
-from ...envs.single import GameEnv
+from ...envs.single import SEEDED_BY_FIELD, SIMULATOR_FIELD, GameEnv
 from ..chance.signals import Refusal
+from ..state.external import ExternalReads
 from ..state.field_roles import Unread
 from ..state.fingerprint import CachedResults, Opaque, fingerprint
-from ..state.outside import Outside
 from ..wrappers.stack import Stack
 from .driver import Crash, Driver
 from .reset_options import reset_options
@@ -32,10 +32,10 @@ from .reset_options import reset_options
 Result = TypeVar("Result")
 STEPS = 32
 # By class, the fields that only hold random numbers or the episode, or are worked out again.
-_NEVER_MATTER: dict[Any, tuple[str, ...]] = {
+_NEVER_MATTER: dict[type, tuple[str, ...]] = {
     gym.Env: ("_np_random", "_np_random_seed", "_cached_spec"),
     gym.Space: ("_np_random",),
-    GameEnv: ("_seeded_by", "_simulator"),
+    GameEnv: (SEEDED_BY_FIELD, SIMULATOR_FIELD),
 }
 
 
@@ -50,22 +50,25 @@ class _BookKeeping(NamedTuple):
     unused: frozenset[Field]
     unread: frozenset[Field]  # those of them that were not even tested with `is`
 
-    def heap(self, stack: Stack, key: Any) -> Heap:
+    def heap(self, stack: Stack, key: object) -> Heap:
+        """Return all that the environment and its key hold, but for these fields."""
         roots = [*stack.layers, key, reset_options()]
         return Heap(roots, lambda each: each in self.unused or _never_matters(each))
 
-    def holds(self, heap: Heap) -> list[Any]:
+    def fingerprint(self, heap: Heap) -> list[Any]:
         return fingerprint(heap, lambda each: each in self.unread or _never_matters(each))
 
 
 @dataclass(frozen=True, eq=False)
 class _Entry:
+    """A remembered result, and all that must be unchanged for it to be used again."""
+
     question: Hashable
-    aside: _BookKeeping
-    holds: list[Any]
-    outside: Outside
+    book_keeping: _BookKeeping
+    fingerprint: list[Any]
+    external: ExternalReads
     caches: list[CachedResults]
-    played: list[Any]
+    played: list[object]
     result: Any
 
 
@@ -73,7 +76,7 @@ _entries: deque[_Entry] = deque(maxlen=6)
 
 
 def _some_steps(driver: Driver) -> list[Any]:
-    """What a little play shows, for a change that lies outside the heap, as in a file."""
+    """Return what a little play shows, for a change that lies outside the heap."""
     played: list[Any] = []
     if isinstance(driver.action_space, spaces.Discrete | spaces.MultiDiscrete):
         with suppress(Crash, Refusal):
@@ -86,7 +89,7 @@ def _some_steps(driver: Driver) -> list[Any]:
 
 @contextmanager
 def _after_reset(stack: Stack) -> Iterator[Driver | None]:
-    """None if `reset` fails."""
+    """Yield a driver of the environment after one seeded reset, or None if that fails."""
     driver = Driver(stack, with_masks=False)
     with driver.playing(lambda: 1_234_567_891):  # one seed, however many generators it has by now
         try:
@@ -97,11 +100,11 @@ def _after_reset(stack: Stack) -> Iterator[Driver | None]:
             yield driver
 
 
-def _find(stack: Stack, key: Any, question: Hashable) -> _Entry | None:
+def _find(stack: Stack, key: object, question: Hashable) -> _Entry | None:
     entries = [
         entry
         for entry in _entries
-        if entry.question == question and entry.outside.is_unchanged()
+        if entry.question == question and entry.external.is_unchanged()
         if all(cache.is_unchanged() for cache in entry.caches)
     ]
     if not entries:
@@ -109,18 +112,23 @@ def _find(stack: Stack, key: Any, question: Hashable) -> _Entry | None:
     with _after_reset(stack) as driver:
         if driver is None:
             return None
-        holds = {each: each.holds(each.heap(stack, key)) for each in {e.aside for e in entries}}
-        equal = [entry for entry in entries if holds[entry.aside] == entry.holds]
+        kinds = {entry.book_keeping for entry in entries}
+        now = {each: each.fingerprint(each.heap(stack, key)) for each in kinds}
+        equal = [entry for entry in entries if now[entry.book_keeping] == entry.fingerprint]
         played = _some_steps(driver) if equal else None
         return next((entry for entry in equal if entry.played == played), None)
 
 
 def remembered(
-    stack: Stack, question: Hashable, key: Any, answer: Callable[[], tuple[Result, set[Field]]]
+    stack: Stack, question: Hashable, key: object, answer: Callable[[], tuple[Result, set[Field]]]
 ) -> Result:
-    """The very object that `answer` gave before, if the environment is unchanged.
+    """Return the very object that `answer` gave before if nothing has changed, or else ask it.
 
-    `answer` also gives the fields whose values had no effect on it. `key` is the user's.
+    Args:
+        stack: the environment.
+        question: tells apart the things that are asked of one environment.
+        key: the user's function, if any, which must be unchanged too.
+        answer: gives the result, and the fields whose values had no effect on it.
     """
     question = question, *map(type, stack.layers)
     with suppress(Opaque):
@@ -128,17 +136,19 @@ def remembered(
             _entries.remove(entry)
             _entries.append(entry)
             return entry.result
-    outside = Outside()
-    with outside.watching():
+    external = ExternalReads()
+    with external.watching():
         result, fields = answer()
-    aside = _BookKeeping(frozenset(fields), frozenset(f for f in fields if type(f) is Unread))
+    book_keeping = _BookKeeping(
+        frozenset(fields), frozenset(f for f in fields if type(f) is Unread)
+    )
     with suppress(Opaque):
         with _after_reset(stack) as driver:
             if driver is None:
                 return result
-            heap = aside.heap(stack, key)
-            holds, played = aside.holds(heap), _some_steps(driver)
-        outside.note_what_is_named(heap)
+            heap = book_keeping.heap(stack, key)
+            held, played = book_keeping.fingerprint(heap), _some_steps(driver)
+        external.note_what_is_named(heap)
         caches = CachedResults.in_heap(heap)
-        _entries.append(_Entry(question, aside, holds, outside, caches, played, result))
+        _entries.append(_Entry(question, book_keeping, held, external, caches, played, result))
     return result

@@ -21,11 +21,15 @@ from .expansions import FAILED
 SEED = 8_675_309
 STEPS = 6_000  # resets count too
 LONGEST = 1_000  # steps of an episode that does not end by itself
-SURPRISE = 30.0  # a count is refused if one so far off has a chance under e^-30
+MAX_SURPRISE = 30.0  # a count is refused if one so far off has a chance under e^-30
+
+Belief = dict[int, float]  # the weight of each state
+Forecast = dict[tuple[Look, float], Belief]  # by what a step shows, and its reward
+Cause = tuple[Look | None, int | None]  # what was shown and the action; neither for a reset
 
 
 class Model(NamedTuple):
-    """What a table says that play will show."""
+    """A table's prediction of what play will show."""
 
     outcomes: Outcomes
     looks: Sequence[Look]  # by state
@@ -33,25 +37,27 @@ class Model(NamedTuple):
 
 
 class Mismatch(Exception):
-    """Its text follows "in real play,"."""
+    """The error for play that disagrees with the table. Its text follows "in real play,"."""
 
 
 class _Check:
+    """The tally of one check: how often each outcome came, and how often it was expected."""
+
     def __init__(self, driver: Driver, model: Model) -> None:
         self.driver, self.model, self.actions = driver, model, driver.actions()
         self.tried: dict[int, int] = defaultdict(int)  # by choice
         self.expected: dict[Any, float] = defaultdict(float)
-        self.seen: dict[Hashable, int] = defaultdict(int)
+        self.counts: dict[Hashable, int] = defaultdict(int)
         self.edges = cache(model.outcomes.edges)
         self._can_fail = FAILED in model.looks[model.outcomes.rows :]
-        self._forecasts: dict[Hashable, dict[tuple[Look, float], dict[int, float]]] = {}
+        self._forecasts: dict[Hashable, Forecast] = {}
 
-    def forecast(self, choices: dict[int, float], is_last: bool) -> Any:
-        """By (look, reward), the weight of each state that it may come with."""
+    def forecast(self, choices: dict[int, float], is_last: bool) -> Forecast:
+        """Return the joint distribution of the next state, what it shows and the reward."""
         key = tuple(choices.items()), is_last
         if key in self._forecasts:
             return self._forecasts[key]
-        found: dict[tuple[Look, float], dict[int, float]] = defaultdict(dict)
+        found: Forecast = defaultdict(dict)
         for choice, weight in choices.items():
             for prob, after, reward in self.edges(choice):
                 look = self.model.looks[after]
@@ -63,23 +69,19 @@ class _Check:
             self._forecasts[key] = found
         return found
 
-    def show(self, look: Look, reward: float | None = None) -> str:
+    def describe(self, look: Look, reward: float | None = None) -> str:
         space = self.driver.observation_space
         values = (read_part(p, v) for (_, p), v in zip(parts(space), look.observation, strict=True))
         words = [f"observation {' '.join(str(join(space, values)).split()):.120}"]
         words += [] if reward is None else [f"reward {reward:g}"]
         return ", ".join([*words, *filter(None, [look.ending])])
 
-    def update(
-        self, forecast: Any, look: Look, reward: float, cause: Any
-    ) -> dict[int, float] | None:
-        """The belief after what really happened; None if that cannot happen."""
+    def update(self, forecast: Forecast, look: Look, reward: float, cause: Cause) -> Belief | None:
+        """Count what really happened, and return the belief after it; None if it cannot happen."""
         signal = look, 0.0 if self.driver.normalises else reward
         if signal not in forecast:
-            near = (
-                s for s in forecast if s[0] == look and math.isclose(s[1], reward, rel_tol=1e-12)
-            )
-            signal = next(near, signal)
+            alike = (each for each in forecast if each[0] == look)
+            signal = next((s for s in alike if math.isclose(s[1], reward, rel_tol=1e-12)), signal)
         if signal not in forecast:
             return None
         if 1 < len(forecast) <= 64:  # with more, no count would be large enough to tell
@@ -87,12 +89,12 @@ class _Check:
                 p = sum(states.values())
                 for cell in ((cause, each), (rank, round(p, 6)), (cause[1], rank, round(p, 6))):
                     self.expected[cell] += p
-                    self.seen[cell] += each == signal
+                    self.counts[cell] += each == signal
         total = sum(forecast[signal].values())
         return {state: weight / total for state, weight in forecast[signal].items()}
 
-    def pick(self, belief: dict[int, float], rng: Any) -> int:
-        """An action that has been tried least here, or now and then any."""
+    def pick(self, belief: Belief, rng: random.Random) -> int:
+        """Return an action that has been tried least here, or now and then any."""
         count, looks = len(self.actions), self.model.looks
         allowed = range(count) if count <= 64 else rng.sample(range(count), 64)
         if self._can_fail:
@@ -106,13 +108,13 @@ class _Check:
         self.tried[first + action] += 1
         return action
 
-    def episode(self, look: Look, rng: Any, longest: int) -> int:
-        """Play on from a reset that showed `look`, and give the number of steps."""
+    def episode(self, look: Look, rng: random.Random, longest: int) -> int:
+        """Play on from a reset that showed `look`, and return the number of steps."""
         mdp, limit = self.model.outcomes, self.model.limit
         forecast = self.forecast({mdp.rows * mdp.actions: 1.0}, False)
         belief = self.update(forecast, look, 0.0, (None, None))
         if belief is None:
-            raise Mismatch(f"reset() gave {self.show(look)}, which the table never starts with")
+            raise Mismatch(f"reset() gave {self.describe(look)}, which the table never starts with")
         for t in range(longest):
             before, action = look, self.pick(belief, rng)
             choices = {state * mdp.actions + action: p for state, p in belief.items()}
@@ -120,10 +122,10 @@ class _Check:
             look, reward = self.driver.step(self.actions[action]())
             belief = self.update(forecast, look, reward, (before, action))
             if belief is None:
-                allowed = "; or ".join(self.show(*signal) for signal in list(forecast)[:3])
+                allowed = "; or ".join(self.describe(*signal) for signal in list(forecast)[:3])
                 raise Mismatch(
-                    f"on step {t} of an episode, at {self.show(before)}, the action "
-                    f"{self.actions[action]()} gave {self.show(look, reward)}. The table has "
+                    f"on step {t} of an episode, at {self.describe(before)}, the action "
+                    f"{self.actions[action]()} gave {self.describe(look, reward)}. The table has "
                     f"{allowed}{' and others' * (len(forecast) > 3)}"
                 )
             if look.ending:
@@ -131,14 +133,18 @@ class _Check:
         return longest
 
     def check_frequencies(self) -> None:
-        """By Chernoff's bound, which holds though each chance depends on the play before it."""
-        for cell, expected in sorted(
-            self.expected.items(), key=lambda pair: type(pair[0][0]) is int
-        ):
-            seen = self.seen[cell]
-            if (seen * math.log(seen / expected) if seen else 0) - seen + expected > SURPRISE:
+        """Refuse an outcome that came too often or too seldom.
+
+        By Chernoff's bound, a count as far from its expectation m as n is has a chance of at most
+        exp(-(n ln(n / m) - n + m)). That holds though each chance depends on the play before it.
+        """
+        for cell in sorted(self.expected, key=lambda cell: type(cell[0]) is int):
+            count, expected = self.counts[cell], self.expected[cell]
+            if (
+                count * math.log(count / expected) if count else 0
+            ) - count + expected > MAX_SURPRISE:
                 raise Mismatch(
-                    f"{self._name(cell)} came {seen} times, where the table expects {expected:.4g}"
+                    f"{self._name(cell)} came {count} times, where the table expects {expected:.4g}"
                 )
 
     def _name(self, cell: Any) -> str:
@@ -146,12 +152,17 @@ class _Check:
             return f"outcomes that should have probability {cell[-1]:g}"
         (before, action), signal = cell
         if before is None:
-            return f"the start with {self.show(signal[0])}"
-        return f"{self.show(*signal)}, for action {self.actions[action]()} at {self.show(before)},"
+            return f"the start with {self.describe(signal[0])}"
+        cause = f"for action {self.actions[action]()} at {self.describe(before)}"
+        return f"{self.describe(*signal)}, {cause},"
 
 
 def check_by_play(driver: Driver, model: Model, seeds: Sequence[int] | None = None) -> str:
-    """Raise a `Mismatch`, or say what was checked."""
+    """Play the environment against the table, and return what was checked, in words.
+
+    Raises:
+        Mismatch: if play disagrees with the table.
+    """
     check, steps, episodes = _Check(driver, model), 0, 0
     longest = LONGEST if (model.limit or math.inf) > STEPS else max(model.limit or 0, LONGEST)
     rng = random.Random(SEED)

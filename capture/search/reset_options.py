@@ -9,12 +9,13 @@ _options = ContextVar[Mapping[str, Any]]("reset options")
 
 
 def reset_options() -> Mapping[str, Any]:
+    """Return the options that `resetting_with` has set, if any."""
     return _options.get({})
 
 
 @contextmanager
 def resetting_with(options: Mapping[str, Any]) -> Iterator[None]:
-    """Meanwhile an environment's problem is that of episodes which `reset(options=...)` starts."""
+    """Have captures meanwhile start each episode with `reset(options=options)`."""
     token = _options.set(options)
     try:
         yield

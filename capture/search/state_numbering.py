@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from ...core.checks import InputError
-from ...core.limits import reserve_table
+from ...core.limits import memory_limit, table_bytes
 from ..chance.signals import Refusal
-from ..state.frozen import fits, has_fraction, has_same_types, size_of
+from ..state.encoding import fits, has_fraction, has_same_types, size_of
 from ..state.snapshots import Snapshot, Snapshots
 from .driver import Look
 
@@ -18,37 +17,39 @@ _FIXES = (
 )
 
 
-class States:
-    """A *core* is a snapshot, without its step counters. A *node* is a core with what it showed.
+class StateNumbering:
+    """The numbers of the states that a search has met.
 
-    Nodes count up from 0, and endings, which are only what they showed, down from -1.
+    A *core* is a snapshot, without its step counters. A *node* is a core with what it showed. Nodes
+    count up from 0, and endings, which are only what they showed, down from -1.
     """
 
-    def __init__(self, snapshots: Snapshots, key: Key | None, most: int) -> None:
-        self._snapshots, self._key, self._most = snapshots, key, most
+    def __init__(self, snapshots: Snapshots, key: Key | None, max_states: int) -> None:
+        self._snapshots, self._key, self._max_states = snapshots, key, max_states
         self.cores: list[Snapshot] = []
         self.nodes: list[tuple[int, Look]] = []
         self.endings: list[Look] = []
         self.unchecked: list[tuple[Snapshot, int]] = []  # with its step: reset is yet to be tried
-        self.rivals: dict[int, list[Snapshot]] = defaultdict(list)  # see `_note_rival`
+        self.variants: dict[int, list[Snapshot]] = defaultdict(list)  # see `_note_variant`
         self._identities: list[Hashable] = []  # by core
         self._cores: dict[Hashable, int] = {}
-        self._left: set[Hashable] = set()  # by episodes that ended
+        self._final: set[Hashable] = set()  # by episodes that ended
         self._numbers: dict[Hashable, int] = {}
         self._looks: dict[Look, Look] = {}
         self._bytes, self._size = 0, 0
 
     def _identify(self, t: int, counting: bool | None) -> tuple[Hashable, Snapshot | None]:
+        """Return what tells this state from others, and its snapshot if that was taken."""
         if self._key is None:
             snapshot = self._snapshots.take(t, counting)
             return snapshot, snapshot
         return (self._key(), self._snapshots.take(t, counting, outer_only=True)), None
 
-    def number(self, look: Look, t: int, counting: bool, with_rivals: bool = False) -> int:
-        """Of the state that the environment is in now, after `t` steps."""
+    def number(self, look: Look, t: int, counting: bool, with_variants: bool = False) -> int:
+        """Return the number of the state that the environment is in now, after `t` steps."""
         if look not in self._looks:
             self._looks[look] = look
-            self._spend(size_of(tuple(look)) * 4)
+            self._count_bytes(size_of(tuple(look)) * 4)
         look = self._looks[look]
         if look.ending:
             self._note_ending(t)
@@ -58,38 +59,39 @@ class States:
         if core == len(self.cores):
             self._identities.append(identity)
             self._add(snapshot or self._snapshots.take(t, counting), t)
-        elif with_rivals and len(self.rivals[core]) < (8 if core < 32 else 1):
-            self._note_rival(core, self._snapshots.take(t, counting) if self._key else identity)
+        elif with_variants and len(self.variants[core]) < (8 if core < 32 else 1):
+            self._note_variant(core, self._snapshots.take(t, counting) if self._key else identity)
         number = self._numbers.setdefault((core, look), len(self.nodes))
         if number == len(self.nodes):
             self.nodes.append((core, look))
             self.check_count(number + 1)
         return number
 
-    def _note_rival(self, core: int, snapshot: Any) -> None:
-        """A *rival* counts as `core` without being the same: it has its key, or other types."""
-        known = self.cores[core], *self.rivals[core]
+    def _note_variant(self, core: int, snapshot: Any) -> None:
+        """Keep a snapshot that counts as `core` but differs: it has its key, or other types."""
+        known = self.cores[core], *self.variants[core]
         if not any(snapshot == each and has_same_types(snapshot, each) for each in known):
-            self.rivals[core].append(snapshot)
+            self.variants[core].append(snapshot)
 
     def is_in(self, number: int, look: Look, t: int, counting: bool) -> bool:
-        """Whether the environment is now in the state that has this number."""
+        """Return whether the environment is now in the state that has this number."""
         if number < 0:
             return look == self.endings[-1 - number]
-        core, shown = self.nodes[number]
-        return look == shown and fits(self._identify(t, counting)[0], self._identities[core])
+        core, expected = self.nodes[number]
+        return look == expected and fits(self._identify(t, counting)[0], self._identities[core])
 
     def number_ending(self, look: Look) -> int:
+        """Return the number of an ending."""
         number = self._numbers.setdefault(look, -1 - len(self.endings))
         if number == -1 - len(self.endings):
             self.endings.append(look)
         return number
 
     def _note_ending(self, t: int) -> None:
-        if len(self._left) < 2000:
+        if len(self._final) < 2000:
             identity, snapshot = self._identify(t, None)
-            if identity not in self._left:
-                self._left.add(identity)
+            if identity not in self._final:
+                self._final.add(identity)
                 self.unchecked.append((snapshot or self._snapshots.take(t), t))
 
     def _add(self, snapshot: Snapshot, t: int) -> None:
@@ -99,38 +101,35 @@ class States:
             self.unchecked.append((snapshot, t))
         if count < 16 or count % 16 == 0:
             self._size = size_of(snapshot)
-        self._spend(self._size + 400)
-        if count == max(self._most // 50, 10_000):
+        self._count_bytes(self._size + 400)
+        if count == max(self._max_states // 50, 10_000):
             self._check_not_continuous()
 
-    def _spend(self, size: int) -> None:
+    def _count_bytes(self, size: int) -> None:
         self._bytes += size
         if size > 10_000 or len(self.cores) % 64 == 0:
             self.reserve(0, 0)
 
     def reserve(self, rows: int, outcomes: int) -> None:
         """Refuse to go on, if these and the snapshots would not fit in memory."""
-        try:
-            reserve_table(rows + self._bytes // 300, outcomes, "the number of states")
-        except InputError as error:
-            if "needs about" not in str(error):
-                raise
+        if table_bytes(rows, outcomes) + self._bytes > memory_limit():
             raise Refusal(
                 f"outgrew the memory limit after {max(rows, len(self.nodes)):,} states. "
                 f"{self._varying_most()} {_FIXES}, or raise EXACTGYM_MEMORY_GB."
-            ) from None
-
-    def check_count(self, count: int, also: str = "") -> None:
-        if count > self._most:
-            raise Refusal(
-                f"has more than max_states={self._most:,} states. {self._varying_most()}{also} "
-                f"{_FIXES}, or raise max_states."
             )
 
-    def _values(self) -> dict[str, set[Any]]:
-        """By name, each field's different values."""
+    def check_count(self, count: int, also: str = "") -> None:
+        """Refuse to go on past `max_states`."""
+        if count > self._max_states:
+            raise Refusal(
+                f"has more than max_states={self._max_states:,} states. "
+                f"{self._varying_most()}{also} {_FIXES}, or raise max_states."
+            )
+
+    def _values(self) -> dict[str, set[Hashable]]:
+        """Return the different values of each field that varies, by name."""
         sample = self.cores[:: 1 + len(self.cores) // 20_000]
-        found: dict[str, set[Any]] = {}
+        found: dict[str, set[Hashable]] = {}
         for i, name in enumerate(self._snapshots.names):
             values = {snapshot[i] for snapshot in sample}
             if len(values) > len(found.get(name, "1")):

@@ -11,19 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from ...core.heap import ABSENT, Heap, Namespace, Slot, contents, is_tensor
+from ...core.arrays import Array
+from ...core.heap import ABSENT, Heap, Namespace, Slot, contents, is_tensor, package_of
 from ...core.limits import reserve
-from .field_roles import Tripwire
+from .field_roles import ReadDetector
 
-NEAR = 400  # items of data that are looked at after every call; the rest, after as many calls
+FREQUENT = 400  # items of data that are compared after every call; the rest, now and then
+Fields = list[tuple[Namespace, dict[str, Any]]]
 
 
 def as_array(thing: Any) -> Any:
-    """A tensor's own memory."""
+    """Return a tensor's own memory as an array, and anything else as it is."""
     return thing.detach().cpu().numpy() if is_tensor(thing) else thing
 
 
 def fill(container: Any, items: list[Any]) -> None:
+    """Make `items` the contents of a container. It reverses `contents`."""
     if isinstance(container, np.ndarray):
         for i, item in enumerate(items):
             container.flat[i] = item
@@ -38,17 +41,17 @@ def fill(container: Any, items: list[Any]) -> None:
             (container.extend if isinstance(container, deque) else container.update)(items)
 
 
-def pickled(native: Any) -> bytes | None:
-    """All that can be known of a native object's insides. Our own never change what they mean."""
-    if not str(type(native).__module__).startswith(("exactgym.", "matplotlib.", "numba.")):
+def pickled(native: object) -> bytes | None:
+    """Return a native object's pickle; None if it has none, or its changes mean nothing."""
+    if package_of(type(native)) not in ("exactgym", "matplotlib", "numba"):
         with suppress(Exception):
             return pickle.dumps(native)
     return None
 
 
-def signature(native: Any) -> bytes | None:
-    """What changes when a native object does. A DataFrame's pickle also changes when it is read."""
-    if str(type(native).__module__).partition(".")[0] == "pandas":
+def signature(native: object) -> bytes | None:
+    """Return what changes when a native object does. Reading a DataFrame changes its pickle."""
+    if package_of(type(native)) == "pandas":
         with suppress(TypeError):
             hashes = sys.modules["pandas"].util.hash_pandas_object(native).to_numpy()
             return pickle.dumps((hashes, list(getattr(native, "columns", ()))))
@@ -59,13 +62,32 @@ def _identical(a: list[Any], b: list[Any]) -> bool:
     return len(a) == len(b) and all(map(is_, a, b))
 
 
-def _same_bits(a: Any, b: Any) -> bool:
+def _same_bits(a: Array, b: Array) -> bool:
     if a.nbytes < 2**20 or a.itemsize not in (1, 2, 4, 8):
-        return bool(a.tobytes() == b.tobytes())
+        return a.tobytes() == b.tobytes()
     return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
 
 
+def _changed_fields(saved: Fields) -> Iterator[tuple[Namespace, str, object]]:
+    """Yield each field that is not as it was saved, with its saved value."""
+    for space, before in saved:
+        now = space.read()
+        for name in sorted(now.keys() | before.keys()):
+            if now.get(name, ABSENT) is not before.get(name, ABSENT):
+                yield space, name, before.get(name, ABSENT)
+
+
+def _live_views(container: Any) -> list[Any]:
+    """Return collections that between them always hold the container's present items."""
+    if isinstance(container, np.ndarray):
+        array = np.atleast_1d(np.asarray(container))
+        return [array[row] for row in np.ndindex(array.shape[:-1])]
+    return [container, container.values()] if isinstance(container, dict) else [container]
+
+
 class Backup:
+    """A copy of all that a heap's objects hold, from which they can be put back in place."""
+
     def __init__(self, heap: Heap) -> None:
         writable = [each for each in heap.arrays if as_array(each).flags.writeable]
         reserve(sum(each.nbytes for each in writable), "the size of the environment's arrays")
@@ -77,11 +99,9 @@ class Backup:
         self.natives = [(n, signature(n) or b"") for n in heap.natives if id(n) in self._pickles]
 
     def restore(self) -> None:
-        for space, saved in self._fields:
-            now = space.read()
-            for name in (*saved, *now.keys() - saved.keys()):
-                if now.get(name, ABSENT) is not saved.get(name, ABSENT):
-                    space.put(name, saved.get(name, ABSENT))
+        """Undo every change since the backup was made."""
+        for space, name, value in _changed_fields(self._fields):
+            space.put(name, value)
         for fields, order in self._orders:
             for name in order if list(fields) != order else ():
                 fields[name] = fields.pop(name)
@@ -106,21 +126,21 @@ def _restore_native(native: Any, copy: Any) -> None:
 
 
 class _Group:
-    """Things that should stay as they are, held so that one pass in C can tell."""
+    """Things that should stay as they are, held so that one pass in C can tell if they have."""
 
     def __init__(self) -> None:
         self.views: list[Any] = []
         self.picked: list[tuple[Any, list[str], list[Any], set[str]]] = []
-        self.arrays: list[tuple[Any, Any]] = []
+        self.arrays: list[tuple[Array, Array]] = []
         self.size = 0
 
     def _now(self) -> list[Any]:
         return list(chain.from_iterable(self.views))
 
-    def close(self) -> None:
-        self._then, self._lengths = self._now(), list(map(len, self.views))
+    def record(self) -> None:
+        self._recorded, self._lengths = self._now(), list(map(len, self.views))
 
-    def holds(self) -> bool:
+    def is_unchanged(self) -> bool:
         for fields, names, values, known in self.picked:
             if not all(map(is_, map(fields.get, names), values)):
                 return False
@@ -129,29 +149,15 @@ class _Group:
         for array, saved in self.arrays:
             if not _same_bits(array, saved):
                 return False
-        return list(map(len, self.views)) == self._lengths and all(
-            map(is_, self._now(), self._then)
-        )
-
-
-class _Flat:
-    """An array of objects, to iterate over again and again."""
-
-    def __init__(self, array: Any) -> None:
-        self._array = array
-
-    def __len__(self) -> int:
-        return self._array.size
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._array.flat)
+        lengths = list(map(len, self.views))
+        return lengths == self._lengths and all(map(is_, self._now(), self._recorded))
 
 
 class Watch:
-    """Over a heap as it is now, except for the `slots` and `changing` things known to vary."""
+    """A detector of changes to a heap, but for the `slots` and `changing` things known to vary."""
 
     def __init__(
-        self, heap: Heap, backup: Backup, slots: Collection[Slot], changing: Iterable[Any]
+        self, heap: Heap, backup: Backup, slots: Collection[Slot], changing: Iterable[object]
     ) -> None:
         exempt, self._slots = set(map(id, changing)), slots
         self._fields = [(space, space.read()) for space in heap.namespaces]
@@ -161,11 +167,12 @@ class Watch:
         self._regroup()
 
     def _regroup(self) -> None:
-        self._near, self._far = near, far = _Group(), _Group()
+        """Sort all into a small group, compared after each call, and the rest."""
+        self._frequent, self._occasional = frequent, occasional = _Group(), _Group()
         varying = {space for space, _ in self._slots}
 
         def group(size: int) -> _Group:
-            chosen = near if near.size + size <= NEAR else far
+            chosen = frequent if frequent.size + size <= FREQUENT else occasional
             chosen.size += size
             return chosen
 
@@ -173,17 +180,15 @@ class Watch:
             if space.is_instance and space not in varying:
                 group(len(saved)).views.append(space.fields.values())
             else:
-                self._pick(space, near if space in varying else group(len(saved) + 8))
+                self._pick(space, frequent if space in varying else group(len(saved) + 8))
         for array, values in self._arrays:
             group(8 + array.nbytes // 256).arrays.append((as_array(array), values))
         for container, items in self._contents:
-            views = [_Flat(container) if isinstance(container, np.ndarray) else container]
-            views += [container.values()] if isinstance(container, dict) else []
-            group(1 + len(items)).views.extend(views)
-        far.size += sum(2000 + len(saved) // 16 for _, saved in self._natives)
-        near.close()
-        far.close()
-        self._period = 1 + far.size // (NEAR // 8)
+            group(1 + len(items)).views.extend(_live_views(container))
+        occasional.size += sum(2000 + len(saved) // 16 for _, saved in self._natives)
+        frequent.record()
+        occasional.record()
+        self._period = 1 + occasional.size // (FREQUENT // 8)
 
     def _pick(self, space: Namespace, group: _Group) -> None:
         own = {name for each, name in self._slots if each is space}
@@ -191,26 +196,24 @@ class Watch:
         group.picked.append((space.fields, [*steady], [*steady.values()], {*space.fields, *own}))
 
     def changes(self, thorough: bool = False) -> tuple[list[Slot], list[Any]]:
-        """The fields, and the containers, arrays and native objects, that are not as they were."""
+        """Return the fields that have changed, and the containers, arrays and native objects.
+
+        Unless `thorough`, most of a large heap is only compared now and then.
+        """
         self._calls += 1
-        natives = []
-        if thorough or self._calls % self._period == 0:
-            natives = [each for each, saved in self._natives if signature(each) != saved]
-            steady = self._near.holds() and self._far.holds() and not natives
-        else:
-            steady = self._near.holds()
-        if steady:
+        thorough = thorough or self._calls % self._period == 0
+        natives = [n for n, saved in self._natives if signature(n) != saved] if thorough else []
+        if (
+            self._frequent.is_unchanged()
+            and (not thorough or self._occasional.is_unchanged())
+            and not natives
+        ):
             return [], []
-        slots = []
-        for space, saved in self._fields:
-            now = space.read()
-            slots += [
-                (space, name)
-                for name in sorted(now.keys() | saved.keys())
-                if now.get(name, ABSENT) is not saved.get(name, ABSENT)
-                if (space, name) not in self._slots
-                if type(now.get(name)) is not Tripwire
-            ]
+        slots = [
+            (space, name)
+            for space, name, _ in _changed_fields(self._fields)
+            if (space, name) not in self._slots and type(space.fields.get(name)) is not ReadDetector
+        ]
         things = [each for each, items in self._contents if not _identical(contents(each), items)]
         things += [each for each, saved in self._arrays if not _same_bits(as_array(each), saved)]
         if not (slots or things or natives):  # only names that do not count

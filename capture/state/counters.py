@@ -1,8 +1,8 @@
-"""What stands for a step counter, so that one run of `step` can serve for many values of it.
+"""A placeholder for a step counter, so that one run of `step` can serve for many of its values.
 
-It can be added to and compared, and notes for which other steps each comparison would have had
-the same answer. Any other use, even asking for its type, stops the run, which is then made again
-with a plain integer and serves for its own step alone.
+It can be added to and compared, and notes for which other steps each comparison would have had the
+same answer. Any other use, even asking for its type, stops the run, which is then made again with a
+plain integer and serves for its own step alone.
 """
 
 import math
@@ -13,14 +13,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...core.heap import Field
-from ..chance.signals import Stop
+from ..chance.signals import Interrupt
 
 
-class Pinned(Stop):
-    """The very value of a counter is wanted."""
+class ValueNeeded(Interrupt):
+    """The signal that the user's code needs the very value of a counter."""
 
 
-class Moment:
+class StepRange:
     """The step `t` that is being run, and the range of steps for which it would run the same."""
 
     def __init__(self, t: int) -> None:
@@ -28,23 +28,26 @@ class Moment:
 
 
 class Counter:
-    """`value` now, and `slope` more for each later step. It keeps NumPy's type or Python's."""
+    """An integer that is `value` now, and `slope` more on each later step.
 
-    __slots__ = ("field", "moment", "slope", "value")
+    It keeps NumPy's type or Python's.
+    """
 
-    def __init__(self, moment: Moment, field: Field | None, value: Any, slope: int) -> None:
-        self.moment, self.field, self.value, self.slope = moment, field, value, slope
+    __slots__ = ("field", "slope", "value", "when")
 
-    def pin(self, *_: Any, **__: Any) -> NoReturn:
-        raise Pinned
+    def __init__(self, when: StepRange, field: Field | None, value: Any, slope: int) -> None:
+        self.when, self.field, self.value, self.slope = when, field, value, slope
 
-    __class__ = property(pin)
+    def _need_value(self, *_: object, **__: object) -> NoReturn:
+        raise ValueNeeded
+
+    __class__ = property(_need_value)
 
     def _integer(self, other: Any) -> Any:
-        return other if type(other) in (int, np.int64) else self.pin()
+        return other if type(other) in (int, np.int64) else self._need_value()
 
     def __add__(self, other: Any) -> "Counter":
-        return Counter(self.moment, self.field, self.value + self._integer(other), self.slope)
+        return Counter(self.when, self.field, self.value + self._integer(other), self.slope)
 
     __radd__ = __add__
 
@@ -52,28 +55,29 @@ class Counter:
         return self + -self._integer(other)
 
     def __rsub__(self, other: Any) -> "Counter":
-        return Counter(self.moment, None, self._integer(other) - self.value, -self.slope)
+        return Counter(self.when, None, self._integer(other) - self.value, -self.slope)
 
     def _compare(self, holds: Callable[[Any, Any], Any], other: Any) -> Any:
+        """Return the comparison's answer, and narrow the range of steps to where it holds."""
         if type(other) not in (int, float, np.int64, np.float64):
-            self.pin()
-        answer, moment = holds(self.value, other), self.moment
+            self._need_value()
+        answer, when = holds(self.value, other), self.when
         if math.isfinite(other):
             equal_in = math.floor((other - self.value) * self.slope)
             for steps in (equal_in - 1, equal_in, equal_in + 1):
                 if holds(self.value + self.slope * steps, other) == answer:
                     continue
                 if steps > 0:
-                    moment.last = min(moment.last, moment.t + steps - 1)
+                    when.last = min(when.last, when.t + steps - 1)
                 else:
-                    moment.first = max(moment.first, moment.t + steps + 1)
+                    when.first = max(when.first, when.t + steps + 1)
         return answer
 
     def __bool__(self) -> bool:
         return bool(self._compare(operator.ne, 0))
 
     def __getattr__(self, name: str) -> NoReturn:
-        self.pin()
+        self._need_value()
 
 
 def _comparing(holds: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -84,4 +88,4 @@ for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
     setattr(Counter, f"__{_name}__", _comparing(getattr(operator, _name)))
 for _name in {*vars(int), "__array_ufunc__", "__reduce_ex__", "__str__"} - vars(Counter).keys():
     if _name.startswith("__") and _name not in ("__new__", "__getattribute__"):
-        setattr(Counter, _name, Counter.pin)
+        setattr(Counter, _name, Counter._need_value)

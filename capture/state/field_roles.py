@@ -1,8 +1,8 @@
-"""Which of an environment's fields are its state, and which are only book-keeping.
+"""Finding which of an environment's fields are its state, and which are only book-keeping.
 
-A field that changes starts at the cheapest level. There the environment cannot use its value
-without our knowing, and when it tries, the field is promoted and the search restarts. So whatever
-is left out of the state in the end has had no effect on any step.
+A field that changes starts in the cheapest role. There the environment cannot use its value without
+our knowing, and when it tries, the field is promoted and the search restarts. So whatever is left
+out of the state in the end has had no effect on any step.
 """
 
 from collections import defaultdict
@@ -17,6 +17,8 @@ from ..chance.signals import Refusal, Restart
 
 
 class FieldRole(IntEnum):
+    """What an environment does with a field, from the cheapest to the most general."""
+
     UNREAD = 0  # always written before it is read, so it is taken away between steps
     ADDED_TO = 1  # a total or a history, which an `Accumulator` stands for
     LENGTH = 2  # a history whose length is read
@@ -29,23 +31,23 @@ class Unread(Field):
     """A field of which nothing is read, not even whether it is None."""
 
 
-class Tripwire:
-    """On a class, it is reached when an instance is asked for a field that was taken away."""
+class ReadDetector:
+    """A descriptor that promotes an unread field, when an instance is asked for it after all."""
 
     def __init__(self, levels: "FieldRoles", field: Field) -> None:
-        self._levels, self._field = levels, field
+        self._roles, self._field = levels, field
         self.default = getattr(field.kind, field.name, ABSENT)
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: object = None) -> Any:
         if instance is None or self._field.name in vars(instance):
             if self.default is ABSENT:
                 raise AttributeError(self._field.name)
             return self.default
-        self._levels.promote([self._field], FieldRole.ADDED_TO)
+        self._roles.promote([self._field], FieldRole.ADDED_TO)
 
 
 class FieldRoles:
-    """All that the restarts of one search have learned."""
+    """The roles of a heap's fields, and all else that the restarts of one search have learned."""
 
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
@@ -53,56 +55,59 @@ class FieldRoles:
         self.slots: dict[Slot, Field] = {}  # fields of the heap that vary
         self.changing: list[Any] = []  # containers and arrays of the heap that vary
         self.forbidden: dict[Field, str] = {}  # those that must stay unread, and why
-        self.sealed: set[Field] = set()  # histories whose items must not be reached
+        self.unindexable: set[Field] = set()  # histories whose items must not be reached
         self.shadows: dict[Field, set[Slot]] = defaultdict(set)  # built-ins that it is passed to
         self.keeps_views = False  # whether arrays in the state share memory
         self.shares_big_arrays = True  # whether those that are made afresh then stay as they are
-        self._wires: dict[Field, Any] = {}  # with what the class itself had under that name
+        self._detectors: dict[Field, object] = {}  # with what the class had under that name
 
     def of(self, field: Field) -> FieldRole:
-        """The level of an instance's field. One that is new is taken to be unread."""
+        """Return the role of an instance's field. One that is new is taken to be unread."""
         if field not in self.known:
             self.known[field] = FieldRole.UNREAD
-            self._wire(field)
+            self._add_detector(field)
         return self.known[field]
 
-    def _wire(self, field: Field) -> None:
+    def _add_detector(self, field: Field) -> None:
         kind: Any = field.kind
         inherited = next((vars(k)[field.name] for k in kind.__mro__ if field.name in vars(k)), None)
-        if type(inherited) is Tripwire or not hasattr(type(inherited), "__get__"):
+        if type(inherited) is ReadDetector or not hasattr(type(inherited), "__get__"):
             with suppress(TypeError):  # a built-in class takes none
                 own = vars(kind).get(field.name, ABSENT)
-                setattr(kind, field.name, Tripwire(self, field))
-                self._wires[field] = own
+                setattr(kind, field.name, ReadDetector(self, field))
+                self._detectors[field] = own
                 return
         self.known[field] = FieldRole.ADDED_TO
 
     @contextmanager
-    def wired(self) -> Iterator[None]:
+    def detecting_reads(self) -> Iterator[None]:
+        """Put a `ReadDetector` on the class of each unread field meanwhile."""
         try:
-            for field, level in list(self.known.items()):
-                if level is FieldRole.UNREAD:
-                    self._wire(field)
+            for field, role in list(self.known.items()):
+                if role is FieldRole.UNREAD:
+                    self._add_detector(field)
             yield
         finally:
-            while self._wires:
-                field, own = self._wires.popitem()
+            while self._detectors:
+                field, own = self._detectors.popitem()
                 if own is ABSENT:
                     delattr(field.kind, field.name)
                 else:
                     setattr(field.kind, field.name, own)
 
-    def promote(self, fields: Iterable[Field], level: FieldRole) -> NoReturn:
+    def promote(self, fields: Iterable[Field], role: FieldRole) -> NoReturn:
+        """Give the fields at least this role, and restart the search."""
         for field in fields:
             if field in self.forbidden:
                 raise Refusal(f"reads {field}, {self.forbidden[field]}")
-            self.known[field] = max(level, self.known.get(field, level))
+            self.known[field] = max(role, self.known.get(field, role))
         raise Restart
 
     def shadow(self, fields: Iterable[Field], frame: FrameType, builtins: tuple[str, ...]) -> None:
         """Restart, if the code in `frame` may only have passed book-keeping to one of `builtins`.
 
-        Such as `float` must give a real number. Shadowed in its module, it can give an unseen one.
+        The real `float` must give a real number. One that shadows it in the code's module can give
+        an `Accumulator`.
         """
         module = next((s for s in self._heap.namespaces if s.fields is frame.f_globals), None)
         if module is None:
@@ -117,10 +122,9 @@ class FieldRoles:
             raise Restart
 
     def shadowed(self) -> set[Slot]:
-        useful = (
-            each for field, each in self.shadows.items() if self.known[field] is FieldRole.ADDED_TO
-        )
-        return set().union(*useful)
+        """Return the module and the name of each built-in that is to be shadowed."""
+        added_to = (field for field in self.shadows if self.known[field] is FieldRole.ADDED_TO)
+        return {slot for field in added_to for slot in self.shadows[field]}
 
     def vary(self, slot: Slot) -> None:
         """Count a field as varying, in every instance of its class."""
@@ -133,11 +137,12 @@ class FieldRoles:
             self.slots.update({(each, name): field for each in alike})
 
     def forbid(self, slot: Slot, why: str) -> None:
+        """Refuse any reading of a field, for this reason."""
         self.vary(slot)
         self.forbidden[self.slots[slot]] = why
 
     def note_changes(self, slots: list[Slot], things: list[Any]) -> NoReturn:
-        """Something changed that was thought to be constant."""
+        """Count as varying what was thought to be constant, and restart the search."""
         for thing in things:
             holders = self._heap.holders(thing)
             new = [slot for slot in holders if slot not in self.slots]
@@ -151,14 +156,13 @@ class FieldRoles:
         raise Restart
 
     def book_keeping(self) -> set[Field]:
-        """The fields of the heap whose values have had no effect."""
+        """Return the fields of the heap whose values have had no effect."""
         unused = (field for field in self.slots.values() if self.known[field] <= FieldRole.ADDED_TO)
-        return {
-            Unread(*field) if self.known[field] is FieldRole.UNREAD else field for field in unused
-        }
+        return {Unread(*each) if self.known[each] is FieldRole.UNREAD else each for each in unused}
 
 
-def opaque(value: Any, field: Field | None) -> Refusal:
+def opaque(value: object, field: Field | None) -> Refusal:
+    """Return the refusal of a state that cannot be saved."""
     where = "" if field is None else f", {field},"
     return Refusal(
         f"keeps state in a {type(value).__name__}{where} whose insides cannot be saved and put "

@@ -1,5 +1,6 @@
-"""All that a heap holds, as a list that is equal only for heaps that are alike."""
+"""Fingerprints: all that a heap holds, as a list that is equal only for heaps that are alike."""
 
+import csv
 import functools
 import gc
 import hashlib
@@ -13,56 +14,56 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.heap import Field, Heap, is_library, is_plain_data, is_sealed, is_singleton
+from ...core.arrays import Array
+from ...core.heap import Field, Heap, is_library, is_plain_data, is_sealed, is_singleton, package_of
 from .backup import as_array, signature
 
 _CACHE = type(functools.cache(len))
-_SEEN_WHOLE = {object, types.SimpleNamespace, tuple, frozenset, list, set, deque}
-_SEEN_WHOLE |= {dict, defaultdict, OrderedDict}
+_CSV_WRITER = type(csv.writer(io.StringIO()))
+_TRANSPARENT = {object, types.SimpleNamespace, tuple, frozenset, list, set, deque}
+_TRANSPARENT |= {dict, defaultdict, OrderedDict}
 
 
 class Opaque(Exception):
-    """The heap holds an object that could change without our seeing it."""
+    """The error for a heap with an object that could change without our seeing it."""
 
 
-class _Same:
-    """Equal only for the very same object, which it keeps alive."""
+class _ByIdentity:
+    """A token that is equal only for the very same object, which it keeps alive."""
 
-    def __init__(self, thing: Any) -> None:
+    def __init__(self, thing: object) -> None:
         self.thing = thing
 
-    def __eq__(self, other: Any) -> bool:
-        return type(other) is _Same and other.thing is self.thing
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _ByIdentity and other.thing is self.thing
 
 
-def _tells_nothing(thing: Any) -> bool:
-    """Whether it only takes output, as a window or a log does, or never changes."""
-    kind, package = type(thing), str(type(thing).__module__).partition(".")[0]
+def _is_inert(thing: object) -> bool:
+    """Return whether it only takes output, as a window or a log does, or never changes."""
+    kind, package = type(thing), package_of(type(thing))
     if isinstance(thing, io.IOBase):
         return thing.closed or not thing.readable() or package == "_pytest"
     if kind in (threading.Event, threading.local) or package in ("unittest", "pandas"):
         return False
     if package == "numba":
         return callable(thing)
-    return (
-        is_sealed(kind) or kind is types.CodeType or (package, kind.__name__) == ("_csv", "writer")
-    )
+    return is_sealed(kind) or kind in (types.CodeType, _CSV_WRITER)
 
 
-def _insides(native: Any) -> Any:
-    if (saved := signature(native)) is None and not _tells_nothing(native):
+def _insides(native: object) -> object:
+    if (saved := signature(native)) is None and not _is_inert(native):
         raise Opaque
-    return saved or _Same(native)
+    return saved or _ByIdentity(native)
 
 
 @functools.lru_cache(1024)
 def _has_compiled_base(kind: type) -> bool:
-    """Whether an instance may hold more than its attributes and items."""
-    bases = set(kind.__mro__) - _SEEN_WHOLE
+    """Return whether an instance may hold more than its attributes and items."""
+    bases = set(kind.__mro__) - _TRANSPARENT
     return any(type(vars(base).get("__new__")) is types.BuiltinFunctionType for base in bases)
 
 
-def _digest(array: Any) -> Any:
+def _digest(array: Array) -> object:
     data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     digest = hashlib.sha1(data, usedforsecurity=False).digest()  # type: ignore[arg-type]
     mask = array.mask.tobytes() if isinstance(array, np.ma.MaskedArray) else None
@@ -70,27 +71,33 @@ def _digest(array: Any) -> Any:
 
 
 def _with_types(items: Sequence[Any]) -> list[Any]:
-    """Of plain data. 1, True and NumPy's 1 are equal, but do not always act alike."""
+    """Return plain data with its types: 1, True and NumPy's 1 are equal, but act differently."""
     flat = chain.from_iterable(items) if items and type(items[0]) is tuple else items
     return [items, list(map(type, flat))]
 
 
-def _is_users_cache(thing: Any) -> bool:
+def _is_users_cache(thing: object) -> bool:
     return type(thing) is _CACHE and not is_library(getattr(thing, "__module__", None))
 
 
-def _identity(thing: Any) -> Any:
-    """What must be the same for two objects to be alike, besides what they hold."""
+def _identity(thing: object) -> object:
+    """Return what must be the same for two objects to be alike, besides what they hold."""
     if type(thing) is types.FunctionType:
         return thing.__code__
-    return _Same(thing) if is_singleton(thing) or _is_users_cache(thing) else type(thing)
+    return _ByIdentity(thing) if is_singleton(thing) or _is_users_cache(thing) else type(thing)
 
 
 def fingerprint(heap: Heap, leave_out: Callable[[Field], bool] = lambda _: False) -> list[Any]:
-    """Of a field that the heap skips, it has only what shows without using the value; and of
-    one that `leave_out` picks too, nothing."""
+    """Return a list that is equal only for heaps that are alike.
 
-    def token(value: Any) -> Any:
+    Of a field that the heap skips, it has only what shows without using the value. Of one that
+    `leave_out` picks too, it has nothing.
+
+    Raises:
+        Opaque: if the heap holds an object whose insides cannot be read.
+    """
+
+    def token(value: object) -> object:
         number = heap.numbers.get(id(value))
         return _with_types([value]) if number is None else number
 
@@ -115,7 +122,7 @@ def fingerprint(heap: Heap, leave_out: Callable[[Field], bool] = lambda _: False
 
 
 def _entries(cache: Any) -> list[tuple[Any, Any]]:
-    """The keys and results in one of `functools`' caches, which only the garbage collector sees."""
+    """Return the keys and results in a `functools` cache, as the garbage collector sees them."""
     held = gc.get_referents(cache)
     table = [each for each in held if type(each) is dict and each is not vars(cache)][-1]
     if cache.cache_info().maxsize is None:
@@ -125,26 +132,30 @@ def _entries(cache: Any) -> list[tuple[Any, Any]]:
 
 
 class CachedResults(NamedTuple):
-    """What one of `functools`' caches held at one time. Later play may add to it."""
+    """The entries of a `functools` cache at one time. Later play may add to them."""
 
     cache: Any
     entries: list[tuple[Any, Any]]
     is_evicting: bool
-    holds: list[Any]
+    results: list[Any]  # their fingerprint
 
     @classmethod
     def in_heap(cls, heap: Heap) -> list["CachedResults"]:
+        """Return those of each of the user's caches in a heap."""
         found = []
         for cache in filter(_is_users_cache, heap.objects):
             entries, about = _entries(cache), cache.cache_info()
-            found.append(cls(cache, entries, about.misses > about.currsize, _of_results(entries)))
+            found.append(
+                cls(cache, entries, about.misses > about.currsize, _results_fingerprint(entries))
+            )
         return found
 
     def is_unchanged(self) -> bool:
+        """Return whether the cache still gives the same results."""
         now = {(id(key), id(result)) for key, result in _entries(self.cache)}
         are_kept = all((id(key), id(result)) in now for key, result in self.entries)
-        return (are_kept or self.is_evicting) and _of_results(self.entries) == self.holds
+        return (are_kept or self.is_evicting) and _results_fingerprint(self.entries) == self.results
 
 
-def _of_results(entries: list[tuple[Any, Any]]) -> list[Any]:
+def _results_fingerprint(entries: list[tuple[Any, Any]]) -> list[Any]:
     return fingerprint(Heap([[result for _, result in entries]]))

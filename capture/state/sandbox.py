@@ -7,19 +7,20 @@ import copy
 import io
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+import traceback
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from ...core.checks import InputError
-from ...core.heap import Field, Generator, Heap, Namespace, is_singleton
+from ...core.heap import Field, Generator, Heap, Namespace, Slot, is_singleton
 from ...core.hooks import patching
 from ...core.randomness import GeneratorStates
 from ..chance.branches import Chance
 from ..chance.signals import Refusal, Restart
 from ..chance.sources import ListingSources, SeededSources, escapes
-from .accumulator import Untouched, shadow_of
+from .accumulator import Placeholder, shadow_of
 from .backup import Backup, Watch
 from .field_roles import FieldRole, FieldRoles
 from .snapshots import Snapshots
@@ -31,43 +32,54 @@ _WRAPPERS_OWN |= {"_saved_kwargs", "_max_episode_steps"}
 
 
 def _spare(iterator: Iterator[Any]) -> Iterator[Any]:
-    """One to use up in its place. Only if its items go unread will any other do."""
+    """Return an iterator to use up in its place. If its items go unread, any other will do."""
     try:
         return copy.copy(iterator)
     except TypeError:
         return itertools.repeat(0)
 
 
+def _origin(error: BaseException) -> object:
+    """Return the type of the error, or of its cause, and the line that raised it."""
+    error = error.__cause__ or error
+    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return type(error), places[-1:]
+
+
 class Bench:
-    """One attempt at listing, with the levels as they are so far."""
+    """One attempt at listing outcomes, with the fields' roles as they are known so far."""
 
     def __init__(
-        self, rig: "Sandbox", sources: ListingSources, chance: Chance, seeded: bool
+        self, sandbox: "Sandbox", sources: ListingSources, chance: Chance, snapshots: Snapshots
     ) -> None:
-        self.sources, self.chance, self.levels = sources, chance, rig.levels
-        self._rig, self._calls = rig, 0
-        self._watch = Watch(rig.heap, rig.backup, rig.levels.slots, rig.levels.changing)
-        self.snapshots = Snapshots(rig.heap, rig.levels, sources, seeded)
+        self.sources, self.chance, self.snapshots = sources, chance, snapshots
+        self._sandbox, self._calls = sandbox, 0
+        self._watch = Watch(
+            sandbox.heap, sandbox.backup, sandbox.levels.slots, sandbox.levels.changing
+        )
 
     def check(self, thorough: bool = False) -> None:
-        """After each call: has it changed what was thought constant, or drawn behind our back?"""
+        """Restart if a call changed what was thought constant, and refuse an unfollowed draw."""
         self._calls += 1
-        if (thorough or self._calls % 1024 == 1) and (source := self._rig.generators.used()):
+        if (thorough or self._calls % 1024 == 1) and (source := self._sandbox.generators.used()):
             raise escapes(source)
         slots, things = self._watch.changes(thorough)
         if slots or things:
-            self.levels.note_changes(slots, things)
+            self._sandbox.levels.note_changes(slots, things)
 
 
 class Sandbox:
-    """`roots` are an environment and then its wrappers. Subclasses add to `_prepare`."""
+    """Some objects that can be run in place, and are then put back as they were.
+
+    `roots` are an environment and then its wrappers. Subclasses add to `_prepare`.
+    """
 
     def __init__(self, roots: Sequence[Any]) -> None:
         self.roots, self.heap = roots, Heap(roots)
         self.save()
         self.levels = FieldRoles(self.heap)
         self.levels.known[_A_DRAW] = FieldRole.ADDED_TO
-        self._doubted = self._doubted_globals()
+        self._ambiguous = self._ambiguous_globals()
         self._iterators = [
             (space, name)
             for space in self.heap.namespaces
@@ -81,8 +93,8 @@ class Sandbox:
         """Note how the objects and the generators are now, to put them back so after each use."""
         self.backup, self.generators = Backup(self.heap), GeneratorStates(self.heap.generators)
 
-    def _doubted_globals(self) -> list[tuple[Namespace, str]]:
-        """Those that the code may only seem to use, as `self.env` seems to use a global `env`."""
+    def _ambiguous_globals(self) -> list[Slot]:
+        """Return the globals that may only seem used, as a global `env` does by `self.env`."""
         attributes = {name for root in self.roots for name in dir(root)}
         return [
             (space, name)
@@ -93,26 +105,26 @@ class Sandbox:
             if not (issubclass(type(value), bool | Generator) or is_singleton(value))
         ]
 
-    def namespace(self, thing: Any) -> Namespace:
+    def namespace(self, thing: object) -> Namespace:
+        """Return the fields of an instance in the heap."""
         return next(s for s in self.heap.namespaces if s.owner is thing and s.is_instance)
 
-    def forbid(self, wrapper: Any, why: str) -> None:
+    def forbid(self, wrapper: object, why: str) -> None:
         """Refuse any reading of what `wrapper` keeps, since it will not be kept up."""
         space = self.namespace(wrapper)
         for name in set(space.names) - _WRAPPERS_OWN:
             self.levels.forbid((space, name), why)
 
     def unused(self) -> set[Field]:
-        """The fields whose values have had no effect."""
-        doubted = {Field(space.kind, name) for space, name in self._doubted}
-        return self.levels.book_keeping() | doubted - self.levels.known.keys()
+        """Return the fields whose values have had no effect."""
+        ambiguous = {Field(space.kind, name) for space, name in self._ambiguous}
+        return self.levels.book_keeping() | ambiguous - self.levels.known.keys()
 
     def _prepare(self, chance: Chance | None) -> None:
         """Change the objects for listing with `chance`, or for real play. It is undone later."""
         for root in self.roots:
-            if isinstance(getattr(type(root), "update_running_mean", None), property) or (
-                "update_running_mean" in vars(root)
-            ):
+            is_property = isinstance(getattr(type(root), "update_running_mean", None), property)
+            if is_property or "update_running_mean" in vars(root):
                 root.update_running_mean = False
 
     @contextmanager
@@ -126,6 +138,7 @@ class Sandbox:
 
     @contextmanager
     def playing(self, next_seed: Callable[[], int]) -> Iterator[SeededSources]:
+        """Let the objects be played meanwhile with real generators, seeded by `next_seed`."""
         with self._borrowed():
             sources = SeededSources(self.heap, next_seed)
             with sources.installed():
@@ -135,47 +148,73 @@ class Sandbox:
                 yield sources
 
     def listing(self, work: Callable[[Bench], Result], most: int, seeded: bool = False) -> Result:
-        """Do `work`, again whenever it turns out that more belongs to the state."""
+        """Return the result of `work`, which is run again whenever more turns out to be state.
+
+        Args:
+            work: runs the objects, whose draws are now answered by the attempt's `chance`.
+            most: the limit on the outcomes of one call.
+            seeded: whether `reset` is given seeds.
+        """
+        run = partial(self._run_attempt, work, most, seeded)
         while True:
-            chance = Chance(most, partial(self.levels.shadow, [_A_DRAW]))
-            sources = ListingSources(self.heap, chance)
-            try:
-                with self._borrowed(), sources.installed():
-                    self._prepare(chance)
-                    for space, name in self._doubted:
-                        if (field := Field(space.kind, name)) not in self.levels.known:
-                            space.put(name, Untouched(self.levels, frozenset([field])))
-                    for space, name in self.levels.shadowed():
-                        space.put(name, shadow_of(name))
-                    with self.levels.wired():
-                        return self._attempt(work, Bench(self, sources, chance, seeded))
-            except Restart:
-                continue
+            with suppress(Restart):
+                try:
+                    return run(frozenset())
+                except InputError:
+                    raise
+                except Exception as error:
+                    self._promote_cause(error, run)
+                    raise
 
-    def _attempt(self, work: Callable[[Bench], Result], bench: Bench) -> Result:
-        try:
-            result = work(bench)
-        except (Refusal, InputError):  # a change that was not yet noticed may be the cause
-            bench.check(thorough=True)
-            raise
-        except Exception as error:
-            bench.check(thorough=True)
-            self._excuse(bench, f"{error} {error.__cause__}")
-            raise
-        bench.check(thorough=True)
-        return result
-
-    def _excuse(self, bench: Bench, complaint: str) -> None:
-        """Restart, if an error in the user's code may have come from one of our stand-ins."""
+    def _run_attempt(
+        self, work: Callable[[Bench], Result], most: int, seeded: bool, real: Set[Field]
+    ) -> Result:
+        """Run `work` once, with placeholders in all book-keeping fields but those in `real`."""
         levels = self.levels
-        if "read-only" in complaint and bench.snapshots.shares_big_arrays:
-            levels.shares_big_arrays = False
-            raise Restart
-        if "Accumulator" in complaint:
-            for field, level in levels.known.items():
-                if level in (FieldRole.ADDED_TO, FieldRole.LENGTH) and field != _A_DRAW:
-                    levels.promote([field], FieldRole.STATE)
-        if "Untouched" in complaint:
-            untouched = self.unused() - levels.book_keeping()
-            if untouched:
-                levels.promote(untouched, FieldRole.STATE)
+        chance = Chance(most, partial(levels.shadow, [_A_DRAW]))
+        sources = ListingSources(self.heap, chance)
+        with self._borrowed(), sources.installed():
+            self._prepare(chance)
+            for space, name in self._ambiguous:
+                if (field := Field(space.kind, name)) not in levels.known and field not in real:
+                    space.put(name, Placeholder(levels, frozenset([field])))
+            for space, name in levels.shadowed():
+                space.put(name, shadow_of(name))
+            with levels.detecting_reads():
+                snapshots = Snapshots(self.heap, levels, sources, seeded, real)
+                bench = Bench(self, sources, chance, snapshots)
+                try:
+                    result = work(bench)
+                except (Refusal, Exception) as error:
+                    bench.check(thorough=True)  # a change not yet noticed may be the cause
+                    # Writing to a read-only array is a ValueError, or in a memoryview a TypeError.
+                    may_write = isinstance(error.__cause__ or error, ValueError | TypeError)
+                    if may_write and snapshots.shares_big_arrays:
+                        levels.shares_big_arrays = False
+                        raise Restart from None
+                    raise
+                bench.check(thorough=True)
+                return result
+
+    def _promote_cause(self, error: Exception, run: Callable[[Set[Field]], object]) -> None:
+        """Restart if a placeholder caused `error`, as where compiled code wants a real list.
+
+        The work is run again with values that the fields have really had. If it fails as before,
+        the error is the environment's own. If not, placeholders return one by one until it does.
+        """
+
+        def recurs(real: list[Field]) -> bool:
+            try:
+                run(frozenset(real))
+            except (Refusal, Exception) as again:
+                return _origin(again) == _origin(error)
+            return False
+
+        known, replaced = self.levels.known, (FieldRole.ADDED_TO, FieldRole.LENGTH)
+        suspects = [field for field, role in known.items() if role in replaced and field != _A_DRAW]
+        suspects += self.unused() - known.keys()
+        cause = None
+        while suspects and not recurs(suspects):
+            cause = suspects.pop()
+        if cause is not None:
+            self.levels.promote([cause], FieldRole.STATE)

@@ -61,6 +61,11 @@ class NoSeed(GridWorld):
         return super().reset()
 
 
+class BrokenReset(GridWorld):
+    def reset(self):
+        raise TypeError("this needs a 'seed'")
+
+
 class Broken(GridWorld):
     def step(self, action):
         return super().step([0, 1, 2][action])
@@ -91,6 +96,7 @@ class Holder:
         (OldStep(), "terminated, truncated.*old `gym`"),
         (OldReset(), "observation, info.*old `gym`"),
         (gym.wrappers.TimeLimit(NoSeed(), 5), r"reset\(self, \*, seed=None"),
+        (BrokenReset(), r"reset\(\) failed .TypeError"),
         (Broken(), r"step\(3\) failed .IndexError"),
         (Holder(GridWorld()), "not a Gymnasium environment.*`_env`"),
         (one_shot(lambda env: np.nan), "reward nan"),

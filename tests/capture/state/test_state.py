@@ -3,12 +3,14 @@
 import copy
 import dataclasses
 import functools
+import heapq
 import itertools
 import json
 import pickle
 import random
 from collections import Counter, defaultdict, deque
 from fractions import Fraction
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -147,6 +149,57 @@ def test_what_is_added_under_one_name_is_read_under_another():
         return 0, 1, env.mine[0] == 3
 
     assert solve(Scripted(step, start)).value == 3
+
+
+class Snake(NamedTuple):
+    count: int
+    length: int
+
+
+@pytest.mark.parametrize("name", Snake._fields)
+@pytest.mark.parametrize("in_a_list", [False, True])
+def test_a_field_named_like_a_method_of_a_placeholder_is_read(name, in_a_list):
+    def step(env, _):
+        snake = env.snake[0] if in_a_list else env.snake
+        return 0, env.np_random.random() < 1e-6 and getattr(snake, name) == 2, True
+
+    def start(env):
+        env.snake = [Snake(2, 2)] if in_a_list else Snake(2, 2)
+
+    assert solve(Scripted(step, start)).value == pytest.approx(1e-6, rel=1e-9)
+
+
+def queue_up(env, _):
+    heapq.heappush(env.queue, 0)
+    return 0, 1, len(env.queue) == 3
+
+
+def spell(env, _):
+    env.word += "a"
+    return 0, 1, "".join([env.word, "b"]) == "aaab"
+
+
+@pytest.mark.parametrize("step", [queue_up, spell])
+def test_what_compiled_code_reads_is_state_and_other_book_keeping_is_not(step):
+    def start(env):
+        env.episodes += 1
+        env.queue, env.word = [], ""
+
+    assert solve(Scripted(step, start, episodes=0)).value == 3
+
+
+def test_an_error_of_the_environments_own_is_not_put_down_to_its_book_keeping():
+    def keep(env):
+        env.steps += 1
+        env.log.append({"x": env.x})
+        if env.x == 3:
+            raise TypeError("no Accumulator is read-only")
+
+    env = walk(keep)
+    env.steps, env.log = 0, []
+    with pytest.raises(InputError, match=r"step\(0\) failed .TypeError: no Accumulator"):
+        solve(env)
+    assert (env.steps, env.log) == (0, [])
 
 
 def test_state_in_a_closure_a_class_or_a_constant_is_kept():
@@ -305,7 +358,7 @@ def play(env):
 
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_everything_is_left_as_it_was(interrupted, tmp_path):
-    def press_ctrl_c(doing, done, total):
+    def press_ctrl_c(doing, done, *_):
         if interrupted and done > 5:
             raise KeyboardInterrupt
 

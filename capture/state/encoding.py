@@ -1,8 +1,10 @@
 """Values in a form that is hashable, and equal just when they play alike.
 
-A *frozen* value is an atom, or a tuple that starts with the method of `Thawing` which thaws it.
+An *encoded* value is an atom, or a tuple of a method of `Decoder` and that method's arguments.
+`Snapshots` encodes.
 """
 
+import copy
 import pickle
 import sys
 from typing import Any
@@ -12,29 +14,36 @@ import numpy as np
 from ...core.heap import Field
 from .accumulator import Accumulator
 from .backup import fill
-from .counters import Counter, Moment
+from .counters import Counter, StepRange
 from .field_roles import FieldRoles
 
 NUMBERS = (int, float, np.number)
+# Real values of book-keeping fields, by field and, where that is read, by length.
+Samples = dict[tuple[Field, int | None], object]
 
 
-def forget(item: Any) -> None:
-    pass
+def forget(item: object) -> None:
+    """Stand for the `append` of a list that is never read."""
 
 
-class Thawing:
-    """Each method makes one kind of value. `made` lists the mutable ones, as they were frozen."""
+class Decoder:
+    """The maker of values from their encodings, with one method for each kind.
+
+    Attributes:
+        known: the objects that are encoded by their identity.
+        samples: real values, for some of the fields that would get an `Accumulator`.
+        made: the mutable values so far, in the order in which they were encoded.
+    """
 
     def __init__(
-        self, known: list[Any], levels: FieldRoles, moment: Moment | int, totals: dict[Field, Any]
+        self, known: list[Any], levels: FieldRoles, when: StepRange | int, samples: Samples
     ) -> None:
-        """`totals` are real values for some of the fields that would be unseen."""
-        self.known, self.levels, self.moment, self.totals = known, levels, moment, totals
+        self.known, self.levels, self.when, self.samples = known, levels, when, samples
         self.made: list[Any] = []
         self.counters: set[tuple[Field, int]] = set()  # each with its value at step 0
 
-    def __call__(self, frozen: Any) -> Any:
-        return frozen[0](self, *frozen[1:]) if type(frozen) is tuple else frozen
+    def __call__(self, encoded: Any) -> Any:
+        return encoded[0](self, *encoded[1:]) if type(encoded) is tuple else encoded
 
     def _keep(self, value: Any) -> Any:
         self.made.append(value)
@@ -87,7 +96,7 @@ class Thawing:
         return made
 
     def reduced(self, make: Any, args: Any, state: Any, items: Any, pairs: Any) -> Any:
-        """By the protocol of `pickle`."""
+        """Make an object by the protocol of `pickle`."""
         made = self._keep(self(make)(*self(args)))
         state = self(state)
         if state is not None and hasattr(made, "__setstate__"):
@@ -105,76 +114,75 @@ class Thawing:
     def unpickled(self, saved: bytes) -> Any:
         return self._keep(pickle.loads(saved))
 
-    def unseen(self, field: Field, *about: Any) -> Any:
-        if field in self.totals:
-            return self.totals[field]
-        return Accumulator(self.levels, frozenset([field]), *about)
+    def accumulator(
+        self, field: Field, has_items: bool, length: int | None = None, *maxlen: int
+    ) -> Any:
+        if self.samples and (field, length) in self.samples:
+            return copy.copy(self.samples[field, length])
+        return Accumulator(self.levels, frozenset([field]), has_items, length, *maxlen)
 
     def recorder(self) -> Any:
-        """For the `append` of a list that is never read."""
         return forget
 
     def counter(self, field: Field, at_start: int, slope: int) -> Any:
         self.counters.add((field, at_start))
-        if isinstance(self.moment, int):
-            return at_start + slope * self.moment
-        return Counter(self.moment, field, at_start + slope * self.moment.t, slope)
+        if isinstance(self.when, int):
+            return at_start + slope * self.when
+        return Counter(self.when, field, at_start + slope * self.when.t, slope)
 
 
-def is_flat(frozen: Any) -> bool:
-    """Whether it holds nothing mutable, so that its place in a set's order means nothing."""
-    return type(frozen) is not tuple or frozen[0] is Thawing.flat_tuple
+def is_flat(encoded: Any) -> bool:
+    """Return whether it holds nothing mutable, so that its place in a set's order means nothing."""
+    return type(encoded) is not tuple or encoded[0] is Decoder.flat_tuple
 
 
 def has_same_types(a: Any, b: Any) -> bool:
-    """For two frozen values that are equal, as True, 1 and NumPy's True all are."""
+    """Return whether two equal encodings have equal types too, as True and 1 have not."""
     for x, y in zip(a, b, strict=True):
-        if x is not y and (
-            type(x) is not type(y) or (type(x) is tuple and not has_same_types(x, y))
-        ):
+        if type(x) is not type(y) or (type(x) is tuple and x is not y and not has_same_types(x, y)):
             return False
     return True
 
 
 def fits(found: Any, listed: Any) -> bool:
-    """Whether two frozen values are equal, but for whatever `listed` leaves unseen."""
+    """Return whether two encodings are equal, but for the accumulators in `listed`."""
     if found == listed:
         return True
     if type(listed) is not tuple or not listed:
         return False
-    if listed[0] is Thawing.recorder or (listed[0] is Thawing.unseen and len(listed) == 3):
+    if listed[0] is Decoder.recorder or (listed[0] is Decoder.accumulator and len(listed) == 3):
         return True
     return type(found) is tuple and len(found) == len(listed) and all(map(fits, found, listed))
 
 
-def numbers_in(frozen: Any) -> list[Any] | None:
-    """Those of a number, or of a flat tuple, list or array; None for anything else."""
-    if type(frozen) is not tuple:
-        items = [frozen]
-    elif frozen[0] in (Thawing.flat_tuple, Thawing.flat) and type(frozen[-1]) is tuple:
-        items = list(frozen[-1])
-    elif frozen[0] is Thawing.scalar:
-        items = [frozen[-1]]
-    elif frozen[0] is Thawing.array and frozen[1].kind in "iufb":
-        items = np.frombuffer(frozen[3], frozen[1]).tolist()
-    elif frozen[0] is Thawing.immutable and type(frozen[2]) is tuple:
-        inner = [numbers_in(each) for each in frozen[2]]
+def numbers_in(encoded: Any) -> list[Any] | None:
+    """Return the numbers in an encoded number, flat tuple, list or array; else None."""
+    if type(encoded) is not tuple:
+        items = [encoded]
+    elif encoded[0] in (Decoder.flat_tuple, Decoder.flat) and type(encoded[-1]) is tuple:
+        items = list(encoded[-1])
+    elif encoded[0] is Decoder.scalar:
+        items = [encoded[-1]]
+    elif encoded[0] is Decoder.array and encoded[1].kind in "iufb":
+        items = np.frombuffer(encoded[3], encoded[1]).tolist()
+    elif encoded[0] is Decoder.immutable and type(encoded[2]) is tuple:
+        inner = [numbers_in(each) for each in encoded[2]]
         items = [each[0] if each and len(each) == 1 else None for each in inner]
     else:
         return None
     return items if all(isinstance(each, (*NUMBERS, np.bool_)) for each in items) else None
 
 
-def has_fraction(frozen: Any) -> bool:
-    """Whether a number that is not whole lies anywhere in a frozen value."""
-    numbers = numbers_in(frozen)
+def has_fraction(encoded: Any) -> bool:
+    """Return whether a number that is not whole lies anywhere in an encoded value."""
+    numbers = numbers_in(encoded)
     if numbers is not None:
         return any(isinstance(each, float) and not each.is_integer() for each in numbers)
-    return type(frozen) is tuple and any(map(has_fraction, frozen))
+    return type(encoded) is tuple and any(map(has_fraction, encoded))
 
 
-def size_of(frozen: Any) -> int:
-    """About how many bytes a frozen value takes."""
-    if type(frozen) in (tuple, frozenset):
-        return sys.getsizeof(frozen) + sum(map(size_of, frozen))
-    return sys.getsizeof(frozen) if type(frozen) in (bytes, float) else 0
+def size_of(encoded: Any) -> int:
+    """Return about how many bytes an encoded value takes."""
+    if type(encoded) in (tuple, frozenset):
+        return sys.getsizeof(encoded) + sum(map(size_of, encoded))
+    return sys.getsizeof(encoded) if type(encoded) in (bytes, float) else 0

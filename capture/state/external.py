@@ -1,4 +1,4 @@
-"""What an environment uses but does not hold: files, environment variables, libraries' fields.
+"""Noting what an environment uses but does not hold: files, variables and libraries' fields.
 
 Each is noted as a *reading*, which can be taken again later to see whether it has changed.
 """
@@ -12,15 +12,15 @@ import sys
 import threading
 import time
 import types
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 from ...core.heap import ABSENT, Heap, contents, is_library, is_plain_data, strings_in
 from ...core.hooks import patching, replaced
-from ...core.randomness import is_loading
-from ..chance.proxy import Proxy
+from ...core.randomness import loading_depth
+from ..chance.proxy import Proxy, unproxied
 
 HASHED = 2**20  # bytes; a larger file is known by its size and its times
 MAX_FILES = 1_000
@@ -41,7 +41,7 @@ def _file_type(path: str) -> int | None:
 
 
 def _file(path: str) -> Hashable:
-    """What changes when the file does. Two quick writes can leave its times as they were."""
+    """Return what changes when a file does. Two quick writes can leave its times as they were."""
     try:
         about = os.stat(path)
         if not stat.S_ISREG(about.st_mode):
@@ -69,17 +69,15 @@ def _variable_names(_: None) -> set[str]:
     return set(os.environ)
 
 
-def _library_field(place: tuple[Any, str]) -> Any:
-    """A function or plain data. Anything else, such as `sys.stdout`, is the library's affair."""
-    value = vars(place[0]).get(place[1], ABSENT)
-    while type(value) is Proxy:
-        value = value._original
+def _library_field(place: tuple[object, str]) -> object:
+    """Return a field that is a function or plain data. Others, like `sys.stdout`, are None."""
+    value = unproxied(vars(place[0]).get(place[1], ABSENT))
     if type(value) in (list, dict, set):
         return items if is_plain_data(items := contents(value)) else None
     return value if callable(value) or is_plain_data([value]) else None
 
 
-class Outside:
+class ExternalReads:
     """The readings on which one capture depends."""
 
     def __init__(self) -> None:
@@ -87,14 +85,16 @@ class Outside:
         self._opened: set[str] = set()  # to be read
         self._written: set[str] = set()
         self._is_readable = True  # whether all that it depends on can be read again
-        self._began = time.time_ns()
+        self._began, self._depth = time.time_ns(), loading_depth()
         self._thread: int | None = None  # whose calls are being noted
 
     def is_unchanged(self) -> bool:
+        """Return whether each reading can be taken again, and is as it was."""
         readings = self._readings.items()
         return self._is_readable and all(read(what) == was for (read, what), was in readings)
 
-    def note(self, read: Callable[[Any], Any], subject: Any) -> None:
+    def note(self, read: Callable[[Any], Any], subject: object) -> None:
+        """Take a reading, unless it has been taken."""
         if (read, subject) not in self._readings:
             self._readings[read, subject] = read(subject)
 
@@ -102,7 +102,7 @@ class Outside:
         if isinstance(path, str | bytes | os.PathLike):  # and not a descriptor
             self.note(read, os.fsdecode(path))
 
-    def _note_open(self, file: Any, mode: str = "r", *_: Any, **__: Any) -> None:
+    def _note_open(self, file: object, mode: str = "r", *_: object, **__: object) -> None:
         if not isinstance(file, str | bytes | os.PathLike):
             return
         path = os.fsdecode(file)
@@ -114,15 +114,15 @@ class Outside:
             self._is_readable &= not is_stream and len(self._opened) <= MAX_FILES
             self.note(_file, path)
 
-    def _note_os_open(self, path: Any, flags: int, *_: Any, **__: Any) -> None:
+    def _note_os_open(self, path: object, flags: int, *_: object, **__: object) -> None:
         self._note_open(path, "w" if flags & os.O_WRONLY else "r")
 
-    def _note_connection(self, *_: Any, **__: Any) -> None:
+    def _note_connection(self, *_: object, **__: object) -> None:
         self._is_readable = False
 
     def _noting(self, note: Callable[..., None], function: Any, /, *args: Any, **named: Any) -> Any:
         thread = self._thread
-        if threading.get_ident() == thread and not is_loading():
+        if threading.get_ident() == thread and loading_depth() <= self._depth:
             self._thread = None  # taking a reading makes such calls too
             try:
                 note(*args, **named)
@@ -130,7 +130,9 @@ class Outside:
                 self._thread = thread
         return function(*args, **named)
 
-    def _noted(self, owner: Any, name: str, note: Callable[..., None]) -> Any:
+    def _noted(
+        self, owner: object, name: str, note: Callable[..., None]
+    ) -> AbstractContextManager[None]:
         original = getattr(owner, name)
         if not isinstance(owner, type):
             return replaced(owner, name, Proxy(original, partial(self._noting, note)))
@@ -167,7 +169,7 @@ class Outside:
                 self.note(_file_type, path)
 
     def note_what_is_named(self, heap: Heap) -> None:
-        """Libraries' fields that `heap` names; and files too, since compiled code may read them."""
+        """Note the libraries' fields that `heap` names, and files that compiled code may read."""
         for path in _paths(heap) - self._written:
             if os.path.isfile(path) and os.stat(path).st_mtime_ns <= self._began:  # else a log
                 self.note(_file, path)
@@ -178,7 +180,7 @@ class Outside:
 
 
 def _paths(heap: Heap) -> set[str]:
-    """Every text in the heap and its code that could name a file."""
+    """Return every text in the heap and its code that could name a file."""
     values: list[Any] = [*heap.natives, *(each for held in heap.held.values() for each in held)]
     values += [space.fields.get(name) for space in heap.namespaces for name in space.names]
     for each in heap.objects:
@@ -188,15 +190,13 @@ def _paths(heap: Heap) -> set[str]:
     return {text for text in texts if len(text) < 1024 and ("." in text or os.sep in text)}
 
 
-def _libraries(heap: Heap) -> Iterable[Any]:
-    """The libraries' classes and modules that are in the heap, or that its code names."""
+def _libraries(heap: Heap) -> list[object]:
+    """Return the libraries' classes and modules that are in the heap, or that its code names."""
     modules = [each for each in heap.objects if type(each) is types.ModuleType]
     modules += filter(None, map(sys.modules.get, heap.names))
     for module in modules:  # the list grows as it is walked
         inside = (vars(module)[name] for name in heap.names & vars(module).keys())
-        modules += [
-            each for each in inside if type(each) is types.ModuleType and each not in modules
-        ]
+        modules += [m for m in inside if type(m) is types.ModuleType and m not in modules]
     kinds = {base for each in heap.objects if issubclass(type(each), type) for base in each.__mro__}
     return [
         *(module for module in modules if is_library(module.__name__)),
