@@ -15,8 +15,8 @@ from .store.zoo import is_zoo_run, read_zoo_run
 from .task import Task, make_task, stored_opponent
 
 
-def find_policy(name: str, problem: Problem) -> Any:
-    """As `evaluate` takes it."""
+def find_policy(name: str, problem: Problem) -> object:
+    """Return the policy that a name stands for, as `evaluate` takes it."""
     names, path = [*problem.policies(), *traits_of(problem.game).guests], Path(name)
     if name in names or (plain_name(name) in map(plain_name, names) and not path.exists()):
         return name
@@ -32,12 +32,12 @@ def find_policy(name: str, problem: Problem) -> Any:
 
 
 def _title(game: str) -> str:
-    """What all the ways to name one game share: `game.py:Pick`, `game:Pick` and `pick`."""
+    """Return what all names of one game share: `game.py:Pick`, `game:Pick` and `pick`."""
     return plain_name(game.rpartition(":")[2].removeprefix("exactgym/")).replace("-", "")
 
 
 def task_for_policy(game: str, settings: Mapping[str, Any], policy: str) -> tuple[Task, Problem]:
-    """A run folder of this game brings its own settings, which `settings` then change."""
+    """Return the game to score a policy in: a run folder's settings, changed by `settings`."""
     entry, stored = find_game(game), {}
     if (Path(policy) / "run.json").exists():
         from .store.run import read_run
@@ -60,8 +60,8 @@ def task_for_policy(game: str, settings: Mapping[str, Any], policy: str) -> tupl
     return make_task(entry, {**stored, **settings})
 
 
-def env_for_policy(problem: Problem, policy: str, statistics: Path | None) -> Any:
-    """`problem` under the `VecNormalize` saved at `statistics`, or a Zoo run's own wrappers."""
+def env_for_policy(problem: Problem, policy: str, statistics: Path | None) -> object:
+    """Return `problem` under the `VecNormalize` saved at `statistics`, or a Zoo run's wrappers."""
     frames = 1
     if is_zoo_run(Path(policy)):
         zoo = read_zoo_run(Path(policy))

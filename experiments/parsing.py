@@ -1,24 +1,27 @@
-"""Values as people type them after `--set name=`."""
+"""Settings as people type them after `--set name=`, and as labels show them."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 from ..core.checks import InputError, read_float, read_percent
 
+Settings: TypeAlias = dict[str, Any]  # of a game or an agent, by name
+
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
-DEEPEST = 20  # lists and tables inside each other
+MAX_DEPTH = 20  # lists and tables inside each other
 
 
 def too_deep(what: str) -> InputError:
     return InputError(
-        f"{what} nests lists or tables more than {DEEPEST} deep. No setting needs that: look for "
+        f"{what} nests lists or tables more than {MAX_DEPTH} deep. No setting needs that: look for "
         "stray brackets."
     )
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """At each separator that is outside brackets and quotes."""
+    """Split text at each separator that is outside brackets and quotes."""
     parts, depth, quote = [""], 0, ""
     for letter in text:
         if quote:
@@ -29,7 +32,7 @@ def _split(text: str, separator: str) -> list[str]:
             depth += (letter in "([{") - (letter in ")]}")
         if depth < 0:
             break
-        if depth > DEEPEST:
+        if depth > MAX_DEPTH:
             raise too_deep(f"The value {text:.30}...")
         if letter == separator and not depth and not quote:
             parts.append("")
@@ -53,8 +56,8 @@ def _pair(text: str) -> tuple[str, Any]:
     raise InputError(f"{text.strip()!r} has no name. Inside braces write name: value.")
 
 
-def _pairs(text: str) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _pairs(text: str) -> Settings:
+    found: Settings = {}
     for name, value in map(_pair, _items(text)):
         if name in found:
             raise InputError(f"{{{text}}} gives {name!r} twice. Keep one, or rename the other.")
@@ -63,7 +66,7 @@ def _pairs(text: str) -> dict[str, Any]:
 
 
 def read_value(text: str) -> Any:
-    """`50`, `1e6`, `60%`, `false`, `coin`, `0.25,0.5`, `[[1,2],[0,6]]` or `{big: [0,6]}`."""
+    """Read text like `1e6`, `60%`, `false`, `coin`, `0.25,0.5`, `[[1],[0,6]]` or `{a: [6]}`."""
     text = text.strip()
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text) and ",0" in text:
         raise InputError(
@@ -79,10 +82,8 @@ def read_value(text: str) -> Any:
     if ends in ("''", '""'):
         return inside
     for kind in (int, read_float):
-        try:
+        with suppress(ValueError):
             return kind(text)
-        except ValueError:
-            pass
     if (share := read_percent(text)) is not None:
         return share
     if (fraction := re.fullmatch(r"(-?\d{1,100})/([1-9]\d{0,99})", text)) is not None:
@@ -94,8 +95,9 @@ def setting_name(name: str) -> str:
     return name.strip().replace("-", "_")
 
 
-def read_settings(pairs: Iterable[str] | None) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
+def read_settings(pairs: Iterable[str] | None) -> Settings:
+    """Return the settings that the `--set name=value` options give."""
+    settings: Settings = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         if not (equals and name.strip() and value.strip()):
@@ -107,7 +109,7 @@ def read_settings(pairs: Iterable[str] | None) -> dict[str, Any]:
 
 
 def with_braces(words: Sequence[str]) -> list[str]:
-    """A command line, with each `--set name={a:1,b:2}` whole again.
+    """Return a command line with each `--set name={a:1,b:2}` whole again.
 
     Unless it is quoted, a shell passes that as `--set name=a:1 name=b:2`.
     """
@@ -123,8 +125,8 @@ def with_braces(words: Sequence[str]) -> list[str]:
     return mended
 
 
-def write_value(value: Any, nested: bool = False) -> str:
-    """The text that `read_value` turns back into `value`."""
+def write_value(value: object, nested: bool = False) -> str:
+    """Return the text that `read_value` turns back into `value`."""
     if isinstance(value, list | tuple):
         items = ",".join(write_value(each, True) for each in value)
         return f"[{items}]" if nested or len(value) < 2 or items.startswith("[") else items
@@ -133,3 +135,8 @@ def write_value(value: Any, nested: bool = False) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def labelled(name: str, settings: Mapping[str, object]) -> str:
+    """Return a name followed by settings as they are typed, such as "ppo gamma=0.9"."""
+    return " ".join([name, *(f"{key}={write_value(each)}" for key, each in settings.items())])

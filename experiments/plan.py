@@ -1,17 +1,17 @@
 """One run before it is trained, and the identity that says when two runs are the same."""
 
-import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..agents.catalog import AGENTS, accepted_settings, algorithm_of, settings_for
+from ..agents.catalog import CATALOG, settings_for
 from ..agents.custom import check_call, default_settings
+from ..agents.spec import AgentSpec
 from ..core.arrays import jsonable
 from ..core.checks import InputError, one_of, unknown, whole
 from ..core.user_code import UserCode, is_reference, locate, source_digest
@@ -19,36 +19,57 @@ from ..envs.problems import defaults
 from ..envs.registry import Entry
 from ..exact.problem import Problem
 from ..policies.answers import Output, read_output
-from .parsing import write_value
-from .pruning import Bar
-from .store.files import to_json
+from .parsing import Settings, labelled
+from .store.files import digest_of, map_leaves, to_json
 from .store.index import RunEntry
 from .task import Task, in_order, typed_as
 
 LIBRARIES = ("exactgym", "gymnasium", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
-PLUGIN_STEPS = 100_000
+USER_AGENT_STEPS = 100_000
 
 
 @cache
 def library_versions() -> dict[str, str]:
+    """Return the version of each library that can change a run's result."""
     return {name: version(name).partition("+")[0] for name in LIBRARIES}
 
 
 @dataclass(frozen=True)
 class Agent:
-    name: str
-    settings: dict[str, Any]  # all of them, steps included
-    changed: dict[str, Any]
-    code: UserCode | None = None
-    output: Output = None  # what the floats of a user's own policy are
-    defaults: dict[str, Any] = field(default_factory=dict)  # of a user's own function
+    """A built-in agent or a user's own, with settings that were checked against a game.
 
+    Attributes:
+        name: the agent's name in its normal spelling.
+        settings: all that it is given, `steps` included.
+        changed: those that the user chose.
+        code: the user's file or module, for their own agent.
+        output: what the floats of a user's own policy are.
+        defaults: the default arguments of a user's own function.
+    """
+
+    name: str
+    settings: Settings
+    changed: Settings
+    code: UserCode | None = None
+    output: Output = None
+    defaults: Settings = field(default_factory=dict)
+
+    @property
     def label(self) -> str:
-        shown = {k: v for k, v in self.changed.items() if k != "steps"}
-        shown |= {"output": self.output} if self.output else {}
-        return " ".join([self.name, *(f"{k}={write_value(v)}" for k, v in shown.items())])
+        chosen = {k: v for k, v in self.changed.items() if k != "steps"}
+        return labelled(self.name, chosen | ({"output": self.output} if self.output else {}))
+
+    @property
+    def built_in(self) -> AgentSpec | None:
+        """Its entry in the catalog; None for a user's own agent."""
+        return CATALOG.get(self.name)
+
+    @property
+    def steps(self) -> int:
+        return self.settings["steps"]
 
     def check_seeds(self, count: int) -> None:
+        """Refuse a setting that would make the runs on `count` seeds all the same."""
         if count > 1 and "seed" in self.settings:
             raise InputError(
                 f"The setting seed={self.settings['seed']} would give all {count:,} seeds the same "
@@ -57,21 +78,22 @@ class Agent:
 
 
 def agent_name(name: str) -> str:
-    return name if is_reference(name) else one_of("agent", name, AGENTS)
+    """Return a built-in agent's name in its normal spelling, or a user's as it is."""
+    return name if is_reference(name) else one_of("agent", name, CATALOG)
 
 
 def divide_settings(
-    settings: Mapping[str, Any], games: Sequence[Entry], agents: Sequence[str]
-) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The settings of each game, and those left for the agents."""
+    settings: Settings, games: Sequence[Entry], agents: Sequence[str]
+) -> tuple[list[Settings], Settings]:
+    """Return the settings of each game, and those left for the agents."""
     known = [defaults(entry.game) for entry in games]
     of_games = [name for each in known for name in each]
     rest = {k.removeprefix("agent."): v for k, v in settings.items() if k not in of_games}
     for name in rest:
         if name not in of_games and {name, f"agent.{name}"} <= settings.keys():
             raise InputError(f"--set gives {name} twice, once as agent.{name}. Keep one of them.")
-    if rest and set(agents) <= set(AGENTS):
-        of_agents = {name for agent in agents for name in accepted_settings(algorithm_of(agent))}
+    if rest and set(agents) <= set(CATALOG):
+        of_agents = {name for agent in agents for name in CATALOG[agent].accepted}
         for name in rest:
             if name not in of_agents:
                 raise unknown("setting", name, [*of_games, *sorted(of_agents)])
@@ -79,7 +101,7 @@ def divide_settings(
 
 
 def _check_module_names(code: UserCode, task: Task) -> None:
-    """One process runs both the agent and the game, and has one module of each name."""
+    """Refuse two modules of one name, since one process runs both the agent and the game."""
     of_game = {each.name: each for each in task.code.modules} if task.code else {}
     for each in code.modules:
         if (other := of_game.get(each.name, each)).source != each.source:
@@ -93,13 +115,13 @@ def make_agent(
     name: str,
     task: Task,
     problem: Problem,
-    overrides: Mapping[str, Any],
+    overrides: Settings,
     folder: Path = Path(),
     output: str | None = None,
 ) -> Agent:
     """Check an agent's name and settings against a game."""
     name = agent_name(name)
-    if name in AGENTS:
+    if name in CATALOG:
         if output is not None:
             raise InputError(
                 f"output is for your own agent's policy, and {name} is built in. Leave it out."
@@ -114,21 +136,11 @@ def make_agent(
     check_call(train, own)
     usual = default_settings(train)
     own = {k: typed_as(k, usual.get(k), v) for k, v in own.items()}
-    return Agent(
-        code.name,
-        own | {"steps": whole("steps", overrides.get("steps", PLUGIN_STEPS), 1)},
-        own,
-        code,
-        read_output(output),
-        json.loads(to_json(usual)),
-    )
+    settings = own | {"steps": whole("steps", overrides.get("steps", USER_AGENT_STEPS), 1)}
+    return Agent(code.name, settings, own, code, read_output(output), json.loads(to_json(usual)))
 
 
-def _canonical(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _canonical(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_canonical(each) for each in value]
+def _whole_as_int(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -141,16 +153,22 @@ class Scoring(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """A game, an agent and a seed.
+
+    The labels, families and swept settings are those of `RunEntry`. They and `median_regrets`,
+    which a trial of a search must keep up with, are no part of the identity.
+    """
+
     task: Task
     agent: Agent
     seed: int
-    game_label: str = ""  # labels are for reports, and no part of the identity
+    game_label: str = ""
     agent_label: str = ""
-    swept: dict[str, Any] = field(default_factory=dict)
+    swept: Settings = field(default_factory=dict)
     game_family: str = ""
     agent_family: str = ""
     scoring: Scoring = field(default_factory=Scoring)
-    bar: Bar = ()  # for a trial of a search
+    median_regrets: tuple[float, ...] = ()
 
     @cached_property
     def id(self) -> str:
@@ -158,16 +176,13 @@ class Plan:
         agent, code = self.agent, self.agent.code
         settings = {name: in_order(value) for name, value in agent.settings.items()}
         learner = agent.name, settings, code and code.digest, agent.output
-        decisive = _canonical(
-            jsonable([self.task.fingerprint, learner, self.seed, self.scoring, library_versions()])
-        )
-        return hashlib.sha256(
-            json.dumps(decisive, sort_keys=True, default=repr).encode()
-        ).hexdigest()[:20]
+        decisive = [self.task.fingerprint, learner, self.seed, self.scoring, library_versions()]
+        plain = map_leaves(_whole_as_int, jsonable(decisive))
+        return digest_of(json.dumps(plain, sort_keys=True, default=repr).encode())[:20]
 
     @property
     def codes(self) -> list[UserCode]:
-        """The user's own game and agent, if they are."""
+        """The code of the game and of the agent, where that is the user's."""
         return [code for code in (self.task.code, self.agent.code) if code is not None]
 
     @property
@@ -177,7 +192,7 @@ class Plan:
         return bool(game and agent and game.module_names & agent.module_names)
 
     def import_digests(self, paths: Iterable[str]) -> dict[str, str]:
-        """The digest of each file as it is now, or "", by its path from the user's own code."""
+        """Return the digest of each file as it is now, or "", by its path from the user's code."""
         home = Path(self.codes[-1].folder if self.codes else "")
         files = {Path(os.path.relpath(home / path, home)).as_posix(): home / path for path in paths}
         return {
@@ -186,14 +201,7 @@ class Plan:
         }
 
     def entry(self) -> RunEntry:
-        return RunEntry(
-            self.id,
-            self.task.name,
-            self.agent.name,
-            self.seed,
-            self.game_label or self.task.label,
-            self.agent_label or self.agent.label(),
-            jsonable(self.swept),
-            self.game_family,
-            self.agent_family,
-        )
+        """Return how a study lists this run."""
+        names = self.id, self.task.name, self.agent.name, self.seed
+        labels = self.game_label or self.task.label, self.agent_label or self.agent.label
+        return RunEntry(*names, *labels, jsonable(self.swept), self.game_family, self.agent_family)

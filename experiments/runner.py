@@ -1,76 +1,70 @@
 """The one runner: train whatever a study's folder still lacks, and report on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from ..core.checks import InputError
-from ..core.progress import notice, show_progress
+from ..core.progress import Scope, notice, show_progress
 from .executors.base import Executor
-from .executors.dispatch import executor_for
-from .line_up import line_up
+from .executors.dask_cluster import Cluster
+from .executors.local import LocalWorkers, usable_cores
+from .executors.schedule import Schedule
 from .plan import Plan
 from .reports.study_report import REPORT_FILES, Report, write_report
-from .schedule import NOT_TRIED, Schedule
-from .store.files import put_aside
-from .store.index import StudyIndex, write_index
+from .store.files import back_up
+from .store.index import NOT_TRIED, StudyIndex, index_if_readable, write_index
 from .store.searches import SearchRecord, read_searches, write_searches
-from .study import Study, read_study
-from .study_folder import (
-    claimed,
-    is_finished,
-    list_runs,
-    listed_before,
-    put_aside_outdated,
-    store,
-    unlisted_runs,
-)
-
-
-@dataclass(frozen=True)
-class PlannedRun:
-    plan: Plan
-    finished: bool
+from .study import Study
+from .study_folder import back_up_outdated, is_finished, list_runs, locked, store, unlisted_runs
 
 
 @dataclass(frozen=True)
 class StudyOutcome:
+    """A study's report, and how many of its runs were trained just now."""
+
     report: Report
     trained: int
 
-    @property
-    def reused(self) -> int:
-        return len(self.report.study.runs) - self.trained
+
+def executor_for(workers: int | None, scheduler: str | None) -> Executor:
+    """Return the executor that `--workers` or `--scheduler` asks for."""
+    if scheduler is None:
+        return LocalWorkers(workers or min(usable_cores(), 8))
+    if workers:
+        raise InputError(
+            "--workers counts local processes, and --scheduler uses a cluster's. Give one."
+        )
+    return Cluster(scheduler)
 
 
 def _train_missing(
-    study: Study, folder: Path, executor: Executor, index: StudyIndex, tried: set[str]
+    study: Study, folder: Path, executor: Executor, index: StudyIndex, failed: set[str]
 ) -> int:
-    """Return how many finished. `tried` has the ids of the runs that failed last time."""
-    missing: list[Plan] = []
-    finished: list[Plan] = []
+    """Return how many runs finished. `failed` has the ids of those that failed last time."""
+    missing, finished = list[Plan](), list[Plan]()
     for plan in study.plans:
         (finished if is_finished(folder, plan) else missing).append(plan)
     if not missing:
         return 0
-    put_aside_outdated(folder, missing)
-    schedule, failures, trained = Schedule(missing, finished, tried), dict[str, str](), 0
+    back_up_outdated(folder, missing)
+    schedule, failures, trained = Schedule(missing, finished, failed), dict[str, str](), 0
 
     def show(underway: float = 0.0) -> None:
         doing = f"Training {len(missing):,} run{'s' * (len(missing) > 1)}"
-        show_progress(doing, int(100 * (trained + len(failures) + underway)), 100 * len(missing))
+        done = int(100 * (trained + len(failures) + underway))
+        show_progress(doing, done, 100 * len(missing), Scope.TRAINING)
 
     show()
     try:
-        with closing(executor.train(schedule.next, show)) as results:
-            for plan, result in results:
-                why = store(folder, plan, result) if isinstance(result, dict) else str(result)
-                failures |= {} if why is None else {plan.id: why}
-                failures |= {each.id: NOT_TRIED for each in schedule.tell(plan, why)}
-                trained += why is None
-                show()
+        for plan, result in executor.train(schedule.next, show):
+            if (ending := store(folder, plan, result)) is None:
+                trained += 1
+            else:
+                failures[plan.id] = str(ending)
+            failures |= {each.id: NOT_TRIED for each in schedule.tell(plan, failures.get(plan.id))}
+            show()
     finally:
         if failures:
             write_index(folder, replace(index, failures=failures))
@@ -84,59 +78,28 @@ def complete(
     tensorboard: bool,
     searches: Sequence[SearchRecord] = (),
 ) -> StudyOutcome:
-    """Run a study in a folder that is claimed. `searches` are those that chose its settings."""
-    failures = before.failures if (before := listed_before(folder)) else {}
-    index = list_runs(folder, study.plans, study.title, study.regret, study.source)
+    """Run a study in a folder that is locked. `searches` are those that chose its settings."""
+    failed = before.tried_and_failed if (before := index_if_readable(folder)) else set()
+    index = list_runs(folder, study)
     if searches:
         if read_searches(folder) is None:
-            kept = put_aside(folder / "search.json", "damaged")
+            kept = back_up(folder / "search.json", "damaged")
             notice(f"search.json could not be read, so it is rebuilt. The old one is now {kept}.")
         write_searches(folder, searches)
-    tried = {key for key, why in failures.items() if why != NOT_TRIED}
-    trained = _train_missing(study, folder, executor, index, tried)
+    trained = _train_missing(study, folder, executor, index, failed)
     return StudyOutcome(write_report(folder, None, tensorboard, executor.share), trained)
 
 
 def run_study(
-    study: Study,
-    folder: Path,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    tensorboard: bool = False,
+    study: Study, folder: Path, executor: Executor, tensorboard: bool = False
 ) -> StudyOutcome:
-    with closing(executor_for(workers, scheduler)) as executor, claimed(folder, REPORT_FILES):
+    """Lock a folder, train the runs that it lacks, write its report, and close the executor."""
+    with closing(executor), locked(folder, REPORT_FILES):
         return complete(study, folder, executor, tensorboard)
 
 
-def run_study_file(
-    path: Path, folder: Path | None, workers: int | None, scheduler: str | None, tensorboard: bool
-) -> StudyOutcome:
-    study = read_study(path)
-    if folder is None:
-        raise InputError("A study needs a folder for its runs. Add --out DIR, or --dry-run.")
-    return run_study(study, folder, workers, scheduler, tensorboard)
-
-
-def planned_runs(path: Path, folder: Path | None) -> list[PlannedRun]:
-    """What `run_study_file` would find. Nothing is written."""
-    plans = read_study(path).plans
-    if folder is None:
-        return [PlannedRun(plan, False) for plan in plans]
-    if words := unlisted_runs(folder, listed_before(folder), plans):
+def planned_runs(study: Study, folder: Path | None) -> list[tuple[Plan, bool]]:
+    """Return each plan with whether the folder has its run already. Nothing is written."""
+    if folder and (words := unlisted_runs(folder, index_if_readable(folder), study.plans)):
         notice(words)
-    return [PlannedRun(plan, is_finished(folder, plan)) for plan in plans]
-
-
-def compare_agents(
-    games: Sequence[str],
-    agents: Sequence[str] | None,
-    settings: Mapping[str, Any],
-    budget: Mapping[str, int],
-    seeds: int,
-    *,
-    command: str,
-    folder: Path,
-    workers: int | None,
-) -> StudyOutcome:
-    """`command` is what the report says to type to repeat it."""
-    return run_study(line_up(games, agents, settings, budget, seeds, command), folder, workers)
+    return [(plan, folder is not None and is_finished(folder, plan)) for plan in study.plans]

@@ -9,32 +9,23 @@ from filelock import FileLock, Timeout
 from ..core.checks import InputError
 from ..core.progress import notice
 from .plan import Plan, library_versions
-from .store.files import clear_unfinished, put_aside, write_folder
+from .pruning import Pruned
+from .store.files import back_up, clear_unfinished, write_folder
 from .store.index import (
+    LOCK,
     STUDY_FORMAT,
     StudyIndex,
     copy_to_earlier_lists,
+    finished_run,
+    finished_runs,
+    index_if_readable,
     keep_earlier,
-    read_index,
-    whole_runs,
+    run_folder,
     write_index,
 )
-from .store.records import NewerFormatError
-from .store.results import finished_run, run_folder
 from .store.searches import read_searches, write_searches
 from .store.written import Writer
-
-LOCK = ".lock"
-
-
-def listed_before(folder: Path) -> StudyIndex | None:
-    """None if there is no `study.json`, or it cannot be read."""
-    try:
-        return read_index(folder)
-    except NewerFormatError:
-        raise
-    except InputError:
-        return None
+from .study import Study
 
 
 def check_is_ours(folder: Path, written: Sequence[str]) -> None:
@@ -43,19 +34,18 @@ def check_is_ours(folder: Path, written: Sequence[str]) -> None:
         raise InputError(f"{folder} is a file. Give a folder for the study.")
     if (folder / LOCK).exists() and (folder / LOCK).stat().st_size:  # locking would empty it
         raise InputError(f"{folder / LOCK} is another tool's. Move it, or choose another --out.")
-    if listed_before(folder) is not None or next(whole_runs(folder), None) is not None:
+    if index_if_readable(folder) is not None or next(finished_runs(folder), None) is not None:
         return
     if (folder / LOCK).exists() and (folder / "study.json").exists():  # damaged before any run
         return
-    if clashes := [
-        name for name in (*written, "study.json", "run.json") if (folder / name).exists()
-    ]:
-        raise InputError(f"{folder} is not a study but has a {clashes[0]}. Choose another --out.")
+    for name in (*written, "study.json", "run.json"):
+        if (folder / name).exists():
+            raise InputError(f"{folder} is not a study but has a {name}. Choose another --out.")
 
 
 @contextmanager
-def claimed(folder: Path, written: Sequence[str]) -> Iterator[None]:
-    """`written` are the names that will be. The system frees the lock however this process ends."""
+def locked(folder: Path, written: Sequence[str]) -> Iterator[None]:
+    """Hold a folder in which these names will be written. The system frees it if we are killed."""
     check_is_ours(folder, written)
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -75,18 +65,16 @@ def _runs(count: int) -> str:
 
 
 def _retraining(folder: Path, replaced: Sequence[tuple[str, str]]) -> str:
-    """`replaced` has the ids of finished runs, each with that of the run that takes its place."""
+    """Return why finished runs are replaced, given each one's id with that of its successor."""
     upgrades = {
         f"{name} {run.versions.get(name)} is now {version}"
         for run in filter(None, (finished_run(folder, old) for old, _ in replaced))
         for name, version in library_versions().items()
         if run.versions.get(name) != version
     }
-    why = (
-        f"of an upgrade: {', '.join(sorted(upgrades))}"
-        if upgrades
-        else "their settings or code changed"
-    )
+    why = "their settings or code changed"
+    if upgrades:
+        why = f"of an upgrade: {', '.join(sorted(upgrades))}"
     is_ready = all(finished_run(folder, successor) for _, successor in replaced)
     fate = "replaced by stored ones" if is_ready else "retrained"
     return f"{_runs(len(replaced))} will be {fate} because {why}."
@@ -108,19 +96,17 @@ def unlisted_runs(folder: Path, before: StudyIndex | None, plans: Sequence[Plan]
     return " ".join(words)
 
 
-def list_runs(
-    folder: Path, plans: Sequence[Plan], title: str, regret: float | None, source: str
-) -> StudyIndex:
+def list_runs(folder: Path, study: Study) -> StudyIndex:
     """Write `study.json`, and return it.
 
-    The one before is kept if it is damaged. If it has finished runs that `plans` lack, it is kept
+    The one before is kept if it is damaged. If it has finished runs that `study` lacks, it is kept
     with its searches and its report.
     """
-    path, before = folder / "study.json", listed_before(folder)
+    path, before = folder / "study.json", index_if_readable(folder)
     if before is None and path.exists():
-        kept = put_aside(path, "damaged")
+        kept = back_up(path, "damaged")
         notice(f"{path} is damaged, so it is rebuilt. The old one is now {kept.name}.")
-    elif before is not None and (words := unlisted_runs(folder, before, plans)):
+    elif before is not None and (words := unlisted_runs(folder, before, study.plans)):
         home = keep_earlier(folder, before)
         if searches := read_searches(folder):
             write_searches(home, searches)
@@ -129,23 +115,24 @@ def list_runs(
             f"{words} The old runs are kept, with their list and report. To report them: "
             f"exactgym report {home}"
         )
-    entries = tuple(plan.entry() for plan in plans)
-    write_index(folder, index := StudyIndex(STUDY_FORMAT, title, regret, source, entries, {}))
+    entries = tuple(plan.entry() for plan in study.plans)
+    index = StudyIndex(STUDY_FORMAT, study.title, study.regret, study.source, entries, {})
+    write_index(folder, index)
     return index
 
 
 def is_finished(folder: Path, plan: Plan) -> bool:
-    """Whether the plan's run is stored whole, and all that it imported is as it was."""
+    """Return whether the plan's run is stored whole, and all that it imported is as it was."""
     run = finished_run(folder, plan.id)
     return run is not None and plan.import_digests(run.imports) == run.imports
 
 
-def put_aside_outdated(folder: Path, plans: Sequence[Plan]) -> None:
-    """Of plans that are not finished, those with a whole run have had an import edited."""
+def back_up_outdated(folder: Path, plans: Sequence[Plan]) -> None:
+    """Move away the whole runs of unfinished plans: a file that they imported has been edited."""
     outdated = [run for plan in plans if (run := finished_run(folder, plan.id))]
     for run in outdated:
         copy_to_earlier_lists(folder, run)
-        put_aside(run_folder(folder, run.id), "outdated")
+        back_up(run_folder(folder, run.id), "outdated")
     if outdated:
         notice(
             f"{_runs(len(outdated))} will be retrained because an imported file has changed. The "
@@ -153,13 +140,15 @@ def put_aside_outdated(folder: Path, plans: Sequence[Plan]) -> None:
         )
 
 
-def store(folder: Path, plan: Plan, files: dict[str, bytes]) -> str | None:
-    """Why it could not be saved, if it could not."""
+def store(folder: Path, plan: Plan, result: dict[str, bytes] | Pruned | str) -> Pruned | str | None:
+    """Save the files that a worker sent back. Return why there is no run, if there is none."""
+    if not isinstance(result, dict):
+        return result
     home = run_folder(folder, plan.id)
     try:
         if home.exists():
-            put_aside(home, "damaged")
-        write_folder(home, files)
+            back_up(home, "damaged")
+        write_folder(home, result)
     except OSError as error:
         return f"It could not be saved: {error.strerror}."
     return None

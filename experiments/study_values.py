@@ -2,10 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..agents.training import read_seed
 from ..core.checks import (
@@ -18,7 +18,9 @@ from ..core.checks import (
     whole,
     with_percents,
 )
-from .parsing import DEEPEST, read_value, setting_name, too_deep
+from .parsing import MAX_DEPTH, Settings, read_value, setting_name, too_deep
+
+Checked = TypeVar("Checked")
 
 MAX_RUNS = 1_000_000
 MAX_BYTES = 1_000_000  # in a study file
@@ -37,7 +39,7 @@ _QUOTED = re.compile(
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
-    """Errors raised inside say where in the file they are."""
+    """Have the errors that are raised inside say where in the file they are."""
     try:
         yield
     except InputError as error:
@@ -65,7 +67,7 @@ def _check_words(path: Path, text: str) -> None:
     """Refuse long keys and numbers before parsing, whose cost is quadratic in their length."""
     bare = _QUOTED.sub("", text)
     for word in re.findall(r"[\w. \t-]+", bare):
-        if word.count(".") > DEEPEST:
+        if word.count(".") > MAX_DEPTH:
             raise too_deep(str(path))
     if long := re.search(rf"[0-9a-fA-F_]{{{MAX_DIGITS + 1}}}", bare):
         raise InputError(
@@ -75,7 +77,7 @@ def _check_words(path: Path, text: str) -> None:
 
 
 def _fix_for(error: str, line: str) -> str:
-    """What to change in a line that is not valid TOML."""
+    """Return a hint on what to change in a line that is not valid TOML."""
     bare = _QUOTED.sub("", line)
     if re.match("Cannot (overwrite|declare)|Duplicate", error):
         return "A key is given twice. Keep one of the two."
@@ -92,8 +94,8 @@ def _fix_for(error: str, line: str) -> str:
     return 'Put text in straight quotes ("ppo"), and write numbers like 1_000, 1e6 or 0.5.'
 
 
-def read_toml(path: Path) -> tuple[dict[str, Any], str]:
-    """The document, and its text."""
+def read_toml(path: Path) -> tuple[Settings, str]:
+    """Return a TOML file's document and its text, or refuse one that is too large or deep."""
     _check_words(path, text := _read_text(path))
     try:
         document = tomllib.loads(text, parse_float=read_float)
@@ -103,11 +105,11 @@ def read_toml(path: Path) -> tuple[dict[str, Any], str]:
         text = text.replace("\N{NO-BREAK SPACE}", _NO_BREAK)
         where = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(where[1]) - 1 if where else -1].strip()
-        shown = f" The line is: {line:.200}" if line else ""
+        quoted = f" The line is: {line:.200}" if line else ""
         fix = _fix_for(str(error), line)
-        raise InputError(f"{path} is not valid TOML: {error}.{shown}\n{fix}") from None
+        raise InputError(f"{path} is not valid TOML: {error}.{quoted}\n{fix}") from None
     level: list[Any] = [document]
-    for _ in range(DEEPEST):
+    for _ in range(MAX_DEPTH):
         inside = (each.values() if isinstance(each, dict) else each for each in level)
         level = [each for items in inside for each in items if isinstance(each, dict | list)]
     if level:
@@ -115,11 +117,11 @@ def read_toml(path: Path) -> tuple[dict[str, Any], str]:
     return document, text
 
 
-def table(given: Any, allowed: tuple[str, ...] | None = None) -> dict[str, Any]:
-    """With its keys in their plain spelling. Without `allowed`, they are the names of settings."""
+def read_table(given: object, allowed: tuple[str, ...] | None = None) -> Settings:
+    """Return a table with its keys in their plain spelling. Without `allowed`, any name goes."""
     if not isinstance(given, Mapping):
         raise InputError(f"{given!r} is not a table. Write it like {{ target = 30 }}.")
-    found: dict[str, Any] = {}
+    found: Settings = {}
     for key, each in given.items():
         name = setting_name(key if allowed is None else plain_name(key))
         if allowed is not None and name not in allowed:
@@ -131,19 +133,27 @@ def table(given: Any, allowed: tuple[str, ...] | None = None) -> dict[str, Any]:
     return found
 
 
-def value(name: str, given: Any) -> Any:
-    """A number, a percentage or a flag may also be written as text."""
+def read_entry(name: str, given: object) -> Any:
+    """Return a key's value. A number, a percentage or a flag may also be written as text."""
     given, spelled = with_percents(given), rf"(?i)[-+\d._e]{{1,{MAX_DIGITS}}}|true|false"
     if isinstance(given, str) and re.fullmatch(spelled, given.strip()):
         given = read_value(given)
     if isinstance(given, list):
-        return [value(name, each) for each in given]
+        return [read_entry(name, each) for each in given]
     refuse_thousands(name, given)
     return float(given) if isinstance(given, Thousands) else given
 
 
-def seeds_in(given: Any) -> range | list[int]:
-    given = value("seeds", given)
+def read_key(
+    check: Callable[..., Checked], keys: Settings, name: str, *limits: int, default: object = None
+) -> Checked:
+    """Return the value of a table's key, once `check(name, value, *limits)` has accepted it."""
+    return check(name, read_entry(name, keys.get(name, default)), *limits)
+
+
+def read_seeds(given: object) -> range | list[int]:
+    """Return the seeds that a count or a list stands for."""
+    given = read_entry("seeds", given)
     if not isinstance(given, list):
         return range(whole("seeds", given, 1, MAX_RUNS))
     seeds = [read_seed(each) for each in given]

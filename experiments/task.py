@@ -13,24 +13,25 @@ from ..capture.door import named_problem
 from ..capture.fast_copies import environment_for
 from ..core.arrays import jsonable
 from ..core.checks import Percent, refuse_thousands
+from ..core.spaces import Env
 from ..core.user_code import UserCode
 from ..envs.foreign import Foreign
 from ..envs.problems import against, defaults, problem_for, rules_for
 from ..envs.registry import BUILT_IN, GAMES, Entry, find_game, game_in
 from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
-from .parsing import write_value
+from .parsing import Settings, labelled
 
 
 def stored_opponent(settings: Mapping[str, Any], folder: Path = Path()) -> Path | None:
-    """The run folder or model file that the opponent names, if it looks like a path."""
+    """Return the run folder or model file that the opponent names, if it looks like a path."""
     name = settings.get("opponent")
-    looks = isinstance(name, str) and ("/" in name or "\\" in name or name.endswith(".zip"))
-    return folder / str(name) if looks else None
+    is_path = isinstance(name, str) and ("/" in name or "\\" in name or name.endswith(".zip"))
+    return folder / str(name) if is_path else None
 
 
-def in_order(setting: Any) -> Any:
-    """A setting with each table's keys also listed. Their order may number a game's actions."""
+def in_order(setting: object) -> object:
+    """Return a setting with each table's keys listed, since their order may number actions."""
     if isinstance(setting, dict):
         return {"keys": list(setting), "values": in_order(list(setting.values()))}
     return list(map(in_order, setting)) if isinstance(setting, list | tuple) else setting
@@ -38,19 +39,28 @@ def in_order(setting: Any) -> Any:
 
 @dataclass(frozen=True)
 class Task:
+    """A game with its settings. Unlike its problem, it is small enough to send to a worker.
+
+    Attributes:
+        name: the game's name in its normal spelling.
+        settings: all of them, each in its normal spelling.
+        changed: those that differ from the defaults.
+        code: the user's file or module, if the game is named by one.
+    """
+
     name: str
-    settings: dict[str, Any]  # all of them, each in its normal spelling
-    changed: dict[str, Any] = field(compare=False)  # those that differ from the defaults
+    settings: Settings
+    changed: Settings = field(compare=False)
     code: UserCode | None = None
 
     @property
     def label(self) -> str:
-        return " ".join([self.name, *(f"{k}={write_value(v)}" for k, v in self.changed.items())])
+        return labelled(self.name, self.changed)
 
     @cached_property
-    def fingerprint(self) -> dict[str, Any]:
-        """What decides the game, besides our own version."""
-        found: dict[str, Any] = {
+    def fingerprint(self) -> dict[str, object]:
+        """All that decides the game, besides our own version."""
+        found: dict[str, object] = {
             "name": self.name,
             "settings": {name: in_order(value) for name, value in self.settings.items()},
             "code": self.code and self.code.digest,
@@ -60,8 +70,8 @@ class Task:
             found["opponent"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
         return found
 
-    def environment(self, problem: Problem) -> gym.Env[Any, Any]:
-        """For a user's agent. A built-in game's spec has its own id and settings."""
+    def environment(self, problem: Problem) -> Env:
+        """Return the environment for a user's agent. A built-in game's spec has its own id."""
         if self.name not in BUILT_IN or stored_opponent(self.settings) is not None:
             return environment_for(problem)
         spec = gym.spec(str(GAMES[self.name].id))
@@ -69,13 +79,12 @@ class Task:
         return gym.make(bare, **self.settings)
 
     def make_problem(self) -> Problem:
-        """Anew, for a worker that was sent this task."""
-        return _problem(
-            find_game(self.name).game if self.code is None else game_in(self.code), self.settings
-        )
+        """Make the problem again, in a worker that was sent this task."""
+        game = find_game(self.name).game if self.code is None else game_in(self.code)
+        return _problem(game, self.settings)
 
 
-def _problem(game: Any, settings: Mapping[str, Any]) -> Problem:
+def _problem(game: object, settings: Settings) -> Problem:
     if isinstance(game, Foreign):
         return named_problem(game, settings)
     path = stored_opponent(settings)
@@ -87,8 +96,8 @@ def _problem(game: Any, settings: Mapping[str, Any]) -> Problem:
     return against(problem, load_policy(path, problem))
 
 
-def typed_as(name: str, usual: Any, value: Any) -> Any:
-    """A user's game or agent gets the types that its defaults have."""
+def typed_as(name: str, usual: object, value: object) -> object:
+    """Return a setting in the type of its default, `usual`, which a user's code may count on."""
     if not isinstance(usual, float):
         refuse_thousands(name, value)
     if type(usual) is int and isinstance(value, float) and value.is_integer():
@@ -100,10 +109,14 @@ def typed_as(name: str, usual: Any, value: Any) -> Any:
     return tuple(value) if isinstance(usual, tuple) and isinstance(value, list) else value
 
 
-def _built_in_defaults(game: Any) -> dict[str, Any]:
-    """In their normal spelling."""
+def _built_in_defaults(game: object) -> Settings:
+    """Return a built-in game's default settings in their normal spelling."""
     rules, opponent = rules_for(game, {})
     return rules.settings() | {"opponent": opponent and opponent_name(rules, opponent)}
+
+
+def _changed(given: Settings, usual: Settings) -> Settings:
+    return {k: v for k, v in given.items() if k not in usual or jsonable(v) != jsonable(usual[k])}
 
 
 def make_task(
@@ -111,11 +124,11 @@ def make_task(
 ) -> tuple[Task, Problem]:
     """Check a game's settings, and make its problem. Paths are taken from `folder`."""
     usual = defaults(game.game)
-    given = {name: typed_as(name, usual.get(name), value) for name, value in settings.items()}
+    given: Settings = {
+        name: typed_as(name, usual.get(name), value) for name, value in settings.items()
+    }
     if isinstance(game.game, Foreign):  # its defaults are its own, and need not be plain data
-        changed = {
-            k: v for k, v in given.items() if k not in usual or jsonable(v) != jsonable(usual[k])
-        }
+        changed = _changed(given, usual)
         return Task(game.name, changed, changed, game.code), _problem(game.game, changed)
     if (path := stored_opponent(given, folder)) is not None:
         given["opponent"] = str(path) if path.parent != Path() else f"./{path}"
@@ -130,7 +143,7 @@ def make_task(
     # A default that is not plain data cannot have been typed, so it is left to the class.
     plain = (str, int, float, list, tuple, dict, type(None))
     full = {name: value for name, value in full.items() if isinstance(value, plain)}
-    changed = {k: v for k, v in full.items() if k in given and jsonable(v) != jsonable(usual[k])}
+    changed = _changed({k: v for k, v in full.items() if k in given}, usual)
     if changed.get("opponent") == "equilibrium":
         changed["opponent"] = "optimal"
     return Task(game.name, full, changed, game.code), problem

@@ -6,17 +6,16 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..agents.catalog import TABULAR, algorithm_of
+from ..agents.catalog import CATALOG
 from ..agents.custom import Stage, stages
 from ..agents.training import learn, read_seed
 from ..capture.missing_info import explaining_fast_copies
-from ..core.progress import show_progress
+from ..core.progress import Scope, show_progress
 from ..envs.registry import find_game
 from ..envs.simulators.base import watched_by
 from ..evaluation.api import exploitability
@@ -25,50 +24,43 @@ from ..evaluation.policy_maps import policy_map
 from ..evaluation.rollout.meter import RegretMeter
 from ..exact.problem import Problem
 from ..policies.view import View
-from .checkpoint import Checkpoint, Score, Scorer
+from .parsing import Settings
 from .plan import Plan, agent_name, divide_settings, library_versions, make_agent
-from .pruning import check_against
+from .pruning import prune_if_behind
+from .scoring import MeasuredValue, PolicyScorer, ScoredPolicy
 from .store.checkpoints import describe_spaces, table_files
 from .store.files import digest_of, to_npz
-from .store.records import with_checksum
-from .store.run import RUN_FILES, RUN_FORMAT, CurvePoint, Run, check_free, save_run
+from .store.run import RUN_FILES, RUN_FORMAT, CurvePoint, Run, check_free, run_files, save_run
 from .task import make_task
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A finished run."""
+class _CurveRecorder:
+    """The learning curve of a run, from scoring each policy that training gives.
 
-    plan: Plan
-    run: Run
-    arrays: dict[str, bytes]  # the files of its model and its picture
+    Attributes:
+        last: the latest policy.
+        steps: the steps after which it was given.
+        notes: what a reader of the run must know.
+    """
 
-    @property
-    def files(self) -> dict[str, bytes]:
-        """All of its folder."""
-        return self.arrays | {"run.json": with_checksum(self.run.document()).encode()}
-
-
-class _Watcher:
-    """Scores each policy that training shows it."""
-
-    last: Checkpoint
+    last: ScoredPolicy
     steps: int
 
     def __init__(self, plan: Plan, view: View) -> None:
-        self._plan, self._problem, self._scorer = plan, view.problem, Scorer(plan, view)
+        self._plan, self._problem, self._scorer = plan, view.problem, PolicyScorer(plan, view)
         self.meter = RegretMeter(view.problem) if plan.scoring.cumulative_regret else None
         self.curve: dict[int, CurvePoint] = {}
-        self.untrained: Score | None = None
+        self.untrained: MeasuredValue | None = None
         self.notes: list[str] = []
 
     @watched_by(None)
-    def __call__(self, steps: int, model: Any) -> None:
+    def __call__(self, steps: int, model: object) -> None:
+        """Record a built-in agent's model."""
         self._record(steps, self._scorer(model), {})
 
     @watched_by(None)
-    def see(self, stage: Stage) -> None:
-        """One of a user's own agent, which need not be its last."""
+    def record_stage(self, stage: Stage) -> None:
+        """Record what a user's agent has yielded or returned."""
         try:
             found = self._scorer(stage.policy)
         except Exception as error:
@@ -77,31 +69,31 @@ class _Watcher:
             why = str(error).partition(". ")[0][:200]
             self.notes += [f"Its last yield is scored, as what it then returned cannot be ({why})."]
             return
-        found.settle()
+        found.snapshot()
         is_old = stage.is_afterword and found.score == self.last.score
         self._record(self.steps if is_old else stage.steps, found, stage.metrics)
 
-    def _record(self, steps: int, found: Checkpoint, metrics: Mapping[str, float | None]) -> None:
+    def _record(self, steps: int, found: ScoredPolicy, metrics: Mapping[str, float | None]) -> None:
         plan, problem, model = self._plan, self._problem, found.policy.source
         self.last, self.steps = found, steps
-        value, interval = self.last.score
-        self.untrained = self.last.score if steps == 0 else self.untrained
+        (value, interval), spec = found.score, plan.agent.built_in
+        self.untrained = found.score if steps == 0 else self.untrained
         earlier = self.curve[steps].metrics if steps in self.curve else {}
         self.curve[steps] = CurvePoint(
             steps,
             value,
             problem.optimum.value - value,
-            exploitability(problem, model) if plan.agent.name == "self-play" else None,
+            exploitability(problem, model) if spec and spec.plays_both_seats else None,
             interval.low if interval else None,
             interval.high if interval else None,
             self.meter.total if self.meter else None,
             earlier | dict(metrics),
         )
-        show_progress("Training", steps, plan.agent.settings["steps"])
-        check_against(plan.bar, list(self.curve.values()), plan.agent.settings["steps"])
+        show_progress("Training", steps, plan.agent.steps, Scope.TRAINING)
+        prune_if_behind(plan.median_regrets, list(self.curve.values()), plan.agent.steps)
 
     def finish_meter(self) -> str:
-        """Drop a cumulative regret that saw nothing. Gives what a reader of it must know."""
+        """Drop a cumulative regret that saw no step, and return what a reader of it must know."""
         if self.meter is None or self.meter.steps >= self.steps:
             return ""
         if self.meter.steps:
@@ -134,7 +126,7 @@ def fresh_problem(plan: Plan) -> Problem:
     return plan.task.make_problem()
 
 
-def _own_agent(plan: Plan, problem: Problem, watcher: _Watcher) -> None:
+def _train_users_agent(plan: Plan, problem: Problem, recorder: _CurveRecorder) -> None:
     code, settings = plan.agent.code, dict(plan.agent.settings)
     assert code is not None
     code.load()  # which imports torch, if it is to be seeded
@@ -146,37 +138,37 @@ def _own_agent(plan: Plan, problem: Problem, watcher: _Watcher) -> None:
     training = stages(train, env, steps, plan.seed, settings)
     with explaining_fast_copies(problem), code.importable(), closing(training):
         for stage in training:
-            watcher.see(stage)
+            recorder.record_stage(stage)
     if "seed" in settings:
-        watcher.notes += [f"It was passed its own setting seed={settings['seed']}, not the run's."]
-    if watcher.last.has_moved_on:
-        watcher.notes += ["It trained on after its last yield. That yield is scored and stored."]
+        recorder.notes += [f"It was passed its own setting seed={settings['seed']}, not the run's."]
+    if recorder.last.has_changed:
+        recorder.notes += ["It trained on after its last yield. That yield is scored and stored."]
 
 
-def _train(plan: Plan, view: View) -> _Watcher:
-    watcher, rows = _Watcher(plan, view), len(view.problem.index)
+def _train(plan: Plan, view: View) -> _CurveRecorder:
+    recorder, rows = _CurveRecorder(plan, view), len(view.problem.index)
     points = 20 if rows < 50_000 else 8 if rows < 200_000 else 4  # a point costs an evaluation
-    with watched_by(watcher.meter):
+    with watched_by(recorder.meter):
         if plan.agent.code is not None:
-            _own_agent(plan, view.problem, watcher)
+            _train_users_agent(plan, view.problem, recorder)
         else:
-            learn(view.problem, plan.agent.name, plan.agent.settings, plan.seed, points, watcher)
-    return watcher
+            learn(view.problem, plan.agent.name, plan.agent.settings, plan.seed, points, recorder)
+    return recorder
 
 
-def _trial(plan: Plan, problem: Problem) -> Trial:
+def _trial(plan: Plan, problem: Problem) -> tuple[Run, dict[str, bytes]]:
     started, view = time.perf_counter(), View.of(problem)
-    watcher, best, users_own = _train(plan, view), problem.optimum, plan.agent.code is not None
-    last, steps, about_meter = watcher.last, watcher.steps, watcher.finish_meter()
+    recorder, best, spec = _train(plan, view), problem.optimum, plan.agent.built_in
+    last, steps, about_meter = recorder.last, recorder.steps, recorder.finish_meter()
     (value, interval), (greedy, sampled) = last.score, last.greedy_and_sampled
-    untrained, (named, constant) = watcher.untrained, baselines(problem)
+    untrained, (named, constant) = recorder.untrained, baselines(problem)
     scores = {"value": last.score, "greedy_value": greedy, "sampled_value": sampled}
     scores |= {"untrained": untrained}
     starts = named | ({} if untrained is None else {"untrained": untrained.value})
     baseline = baseline_name(problem, starts)
 
     picture = policy_map(problem, last.values, last.is_upper_bound)
-    is_table = users_own and problem.grid is None and interval is None
+    is_table = spec is None and problem.grid is None and interval is None
     files = last.files | table_files(last.policy, last.values.choices if is_table else None)
     files["picture.npz"] = to_npz(picture.arrays())
     sources = {"game": plan.task.code, "agent": plan.agent.code}
@@ -186,7 +178,7 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         game=plan.task.name,
         settings=plan.task.settings,
         agent=plan.agent.name,
-        algorithm=None if users_own else algorithm_of(plan.agent.name),
+        algorithm=spec.algorithm if spec else None,
         agent_settings=plan.agent.defaults | plan.agent.settings,
         seed=plan.seed,
         versions=library_versions() | {"python": platform.python_version()},
@@ -201,7 +193,7 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         regret=best.value - value,
         error=max(last.error, best.error),
         is_upper_bound=last.is_upper_bound,
-        note=" ".join(filter(None, [last.note, *watcher.notes, about_meter])),
+        note=" ".join(filter(None, [last.note, *recorder.notes, about_meter])),
         old_defaults=(),
         output=plan.agent.output,
         forfeits=last.forfeits,
@@ -209,25 +201,26 @@ def _trial(plan: Plan, problem: Problem) -> Trial:
         greedy_value=greedy and greedy.value,
         sampled_value=sampled and sampled.value,
         intervals={name: each.interval for name, each in scores.items() if each and each.interval},
-        cumulative_regret=watcher.curve[steps].cumulative_regret,
-        exploitability=watcher.curve[steps].exploitability,
+        cumulative_regret=recorder.curve[steps].cumulative_regret,
+        exploitability=recorder.curve[steps].exploitability,
         untrained=untrained and untrained.value,
         baseline=baseline,
         gain=gain(value, starts[baseline], best.value),
         baselines=named,
         constant=constant,
-        curve=tuple(watcher.curve.values()),
+        curve=tuple(recorder.curve.values()),
         diagnosis=last.diagnosis(steps),
         picture=picture.labels,
         files={name: len(content) for name, content in files.items()},
         digests={name: digest_of(content) for name, content in files.items()},
         seconds=time.perf_counter() - started,
     )
-    return Trial(plan, run, files)
+    return run, files
 
 
-def run_trial(plan: Plan, problem: Problem) -> Trial:
-    if plan.agent.code is not None or plan.agent.name in TABULAR:
+def run_trial(plan: Plan, problem: Problem) -> tuple[Run, dict[str, bytes]]:
+    """Train and score an agent. Return its record, and the files of its model and its picture."""
+    if plan.agent.built_in is None or plan.agent.built_in.is_tabular:
         return _trial(plan, problem)
     from ..agents.sb3 import lean_torch
 
@@ -238,22 +231,22 @@ def run_trial(plan: Plan, problem: Problem) -> Trial:
 def train_run(
     game: str,
     agent: str,
-    settings: Mapping[str, Any],
-    budget: Mapping[str, int],
+    settings: Settings,
+    budget: Settings,
     seed: int,
     folder: Path,
     overwrite: bool,
-    output: str | None = None,
-) -> Trial:
+    output: str | None,
+) -> tuple[Plan, Run]:
     """Train one agent and store the run. `settings` are the game's and the agent's."""
-    entry = find_game(game)
-    (own,), overrides = divide_settings(settings, [entry], [agent_name(agent)])
+    entry, agent = find_game(game), agent_name(agent)
+    (own,), overrides = divide_settings(settings, [entry], [agent])
     task, problem = make_task(entry, own)
     problem.check_size()
-    is_table = agent_name(agent) in TABULAR
+    is_table = agent in CATALOG and CATALOG[agent].is_tabular
     check_free(folder, overwrite, ("model.npz", "picture.npz") if is_table else RUN_FILES)
-    learner = make_agent(agent, task, problem, {**overrides, **budget}, output=output)
+    learner = make_agent(agent, task, problem, overrides | budget, output=output)
     plan = Plan(task, learner, read_seed(seed))
-    trial = run_trial(plan, fresh_problem(plan) if plan.shares_modules else problem)
-    save_run(folder, trial.files, overwrite)
-    return trial
+    run, arrays = run_trial(plan, fresh_problem(plan) if plan.shares_modules else problem)
+    save_run(folder, run_files(run, arrays), overwrite)
+    return plan, run

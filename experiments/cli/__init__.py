@@ -1,12 +1,14 @@
 """The `exactgym` command.
 
-Each command calls one library function, and prints the record that it returns. It imports that
-function when it runs, so that the others start quickly.
+A command is a function under `common.command`, in any module of this folder. All those modules are
+imported at start-up, so a command imports what it needs only when it runs.
 """
 
 import codecs
 import io
+import pkgutil
 import sys
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
@@ -14,10 +16,11 @@ import typer
 from ...core.checks import InputError
 from ...core.user_code import blame
 from ..parsing import with_braces
-from . import evaluate, play, solve, train, tune
+from .common import COMMANDS
 
 __all__ = ["main"]
 
+_WRONG_PATH = PermissionError | FileExistsError | NotADirectoryError | FileNotFoundError
 _PLAIN_SIGNS = str.maketrans({"≈": "~", "±": "+/-", "−": "-", "─": "-", "≤": "<=", "≥": ">="})
 
 app = typer.Typer(
@@ -26,20 +29,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("list")(solve.list_everything)
-app.command()(solve.solve)
-app.command()(evaluate.evaluate)
-app.command()(train.train)
-app.command()(train.compare)
-app.command()(train.run)
-app.command()(tune.tune)
-app.command()(train.report)
-app.command()(solve.advise)
-app.command()(play.play)
-app.command()(evaluate.distill)
-app.command()(evaluate.tournament)
-app.command()(solve.reproduce)
-app.command()(solve.answers)
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f".{_module.name}", __name__)
+for _, _name, _run in sorted(COMMANDS, key=lambda each: each[:2]):
+    app.command(_name)(_run)
 
 
 def _show_version(asked: bool) -> None:
@@ -50,13 +43,13 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option(
+    "--version", callback=_show_version, is_eager=True, help="Show the version."
+)
+
+
 @app.callback()
-def _about(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+def _about(version: Annotated[bool, _VERSION] = False) -> None:
     """Reinforcement-learning environments that come with their exact answers.
 
     Start with `exactgym list`, or `exactgym compare` to train agents against the optimum.
@@ -76,7 +69,12 @@ def _spelled(error: UnicodeError) -> tuple[str, int]:
 
 
 def main() -> None:
-    """Exit status: 2 for a user's mistake, 1 for a failed run or write, 130 after Ctrl-C."""
+    """Run the command line on `sys.argv`, and exit.
+
+    Raises:
+        SystemExit: always. Its status is 0 when the command is done, 1 for a failed run or write,
+            2 for a mistake in the input, and 130 after Ctrl-C.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         codecs.register_error("exactgym", _spelled)
         sys.stdout.reconfigure(errors="exactgym")
@@ -87,15 +85,9 @@ def main() -> None:
     except Exception as error:
         if (where := blame(error)) is not None:
             _fail(where, 2)
-        if isinstance(error, OSError):
-            place = f" ({error.filename})" if error.filename else ""
-            chosen = isinstance(
-                error, PermissionError | FileExistsError | NotADirectoryError | FileNotFoundError
-            )
-            fix = (
-                "Choose another path."
-                if chosen
-                else "Finished runs are safe; the same command resumes a study."
-            )
-            _fail(f"{error.strerror or error}{place}. {fix}", 2 if chosen else 1)
-        raise
+        if not isinstance(error, OSError):
+            raise
+        why = f"{error.strerror or error}" + (f" ({error.filename})" if error.filename else "")
+        if isinstance(error, _WRONG_PATH):
+            _fail(f"{why}. Choose another path.", 2)
+        _fail(f"{why}. Finished runs are safe; the same command resumes a study.", 1)

@@ -1,68 +1,60 @@
-"""What the commands share: options, output and progress bars."""
+"""What the commands share: their decorator, options, output and progress bars."""
 
+import inspect
+import math
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
+from typer import Argument, Option
 
-from ...core.progress import progress_listener
+from ...core.progress import Scope, progress_listener
 from ..store.files import to_json
 from ..summaries.text_table import TextTable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-GameName = Annotated[
-    str,
-    typer.Argument(
-        metavar="GAME",
-        help=(
-            "A game from `exactgym list`, a Gymnasium id, or your own game or environment as "
-            "module:Name or file.py:Name."
-        ),
-        show_default=False,
-    ),
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set",
-        metavar="NAME=VALUE",
-        help="A setting, such as target=50 or fencers=0.25,0.5,0.75. Repeat it for more.",
-        show_default=False,
-    ),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Command: TypeAlias = Callable[..., None]
+COMMANDS: list[tuple[float, str, Command]] = []  # each with its place in --help, and its name
+
+GAME_HELP = (
+    "A game from `exactgym list`, a Gymnasium id, or your own game or environment as module:Name "
+    "or file.py:Name."
+)
+SET_HELP = "A setting, such as target=50 or fencers=0.25,0.5,0.75. Repeat it for more."
+GameName = Annotated[str, Argument(metavar="GAME", help=GAME_HELP)]
+GameSettings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help=SET_HELP)]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 PolicyOutput = Annotated[
-    str | None,
-    typer.Option("--output", metavar="logits|q", help="What the floats of your own policy are."),
+    str | None, Option(metavar="logits|q", help="What the floats of your own policy are.")
 ]
 INTEGRATED = "These values are integrated, to about 1e-4."
-POLICY_HELP = (
-    "A named policy, a run folder, an SB3 model zip, an RL Zoo run folder, or your own function or "
-    "network as module:name. No code is run from a folder or a zip."
-)
 
 
 class Output:
-    """Collects what a command says: lines and tables for people, `document` for --json."""
+    """What a command says: lines and tables for people, or else one JSON document.
+
+    Attributes:
+        document: what --json prints when the command ends.
+        status: what the process exits with.
+    """
 
     def __init__(self, as_json: bool) -> None:
-        self.document: dict[str, Any] = {}
-        self.status = 0  # to exit with
+        self.document: dict[str, object] = {}
+        self.status = 0
         self._as_json, self._stream = as_json, sys.stdout
         self._bars: Progress | None = None
         self._doing, self._began, self._said = "", 0.0, (0, 0.0)
 
-    def _write_line(self, what: str, done: int, total: int) -> None:
-        """At each tenth of a long job, and each minute in which it has moved on."""
-        if not what.startswith(("Training", "Tuning")):
-            return
+    def _log(self, what: str, done: int, total: int) -> None:
+        """Log progress at each tenth of a job, and each minute in which it has moved on."""
         now, share = time.monotonic(), min(100 * done // max(total, 1), 100)
         if what != self._doing:
             self._doing, self._began, self._said = what, now, (0, now)
@@ -72,9 +64,11 @@ class Output:
             self._said, elapsed = (share, now), timedelta(seconds=round(now - self._began))
             print(f"{what}: {share}% after {elapsed}", file=sys.stderr, flush=True)
 
-    def _advance(self, what: str, done: int, total: int) -> None:
+    def show_progress(self, what: str, done: int, total: int, scope: Scope) -> None:
+        """Draw a bar on a terminal. Elsewhere, log the progress of training alone."""
         if not sys.stderr.isatty():
-            self._write_line(what, done, total)
+            if scope is Scope.TRAINING:
+                self._log(what, done, total)
             return
         if self._bars is None:
             from rich.console import Console
@@ -84,25 +78,32 @@ class Output:
             self._bars = Progress(*columns, console=Console(stderr=True), transient=True)
             self._bars.add_task(what)
             self._bars.start()
-        if what.startswith(("Training", "Tuning", "Searching", "Writing")):
+        if scope is not Scope.PART:
             self._doing = what
         if self._doing in ("", what):  # the solves inside a longer job stay out of its bar
             self._bars.update(self._bars.task_ids[0], description=what, completed=done, total=total)
 
-    def rest(self) -> None:
+    def clear_progress(self) -> None:
         if self._bars is not None:
             self._bars.stop()
             self._bars, self._doing = None, ""
 
     def say(self, *parts: str | TextTable) -> None:
+        """Print lines and tables, unless --json was given."""
         if self._as_json:
             return
-        self.rest()
+        self.clear_progress()
         for part in parts:
             print(_for_terminal(part) if isinstance(part, TextTable) else part, file=self._stream)
 
+    def prompt(self, text: str, end: str = "\n") -> None:
+        """Print what a person must see now. With --json, it goes to standard error."""
+        self.clear_progress()
+        print(text, end=end, file=sys.stderr if self._as_json else self._stream, flush=True)
+
 
 def _for_terminal(text: TextTable) -> str:
+    """Return a table laid out to the terminal's width."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -130,18 +131,39 @@ def _for_terminal(text: TextTable) -> str:
     return "\n".join(line for i, line in enumerate(lines) if line or not i)
 
 
-@contextmanager
-def reporting(as_json: bool) -> Iterator[Output]:
-    """Whatever else is printed meanwhile, by a user's game for one, goes to standard error."""
-    out = Output(as_json)
-    token = progress_listener.set(out._advance)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield out
-    finally:
-        progress_listener.reset(token)
-        out.rest()
-    if as_json:
-        sys.stdout.write(to_json(out.document))
-    if out.status:
-        raise typer.Exit(out.status)
+def command(name: str, place: float = math.inf) -> Callable[[Command], Command]:
+    """Declare a command, which gets a --json option.
+
+    The function takes an `Output`, and then its arguments and options as Typer reads them. Its
+    docstring is its help. Whatever else is printed while it runs, by a user's game for one, goes to
+    standard error.
+
+    Args:
+        name: what a user types.
+        place: its rank in `exactgym --help`; by default the last.
+    """
+
+    def declare(function: Command) -> Command:
+        @wraps(function)
+        def run(as_json: bool, **options: object) -> None:
+            out = Output(as_json)
+            token = progress_listener.set(out.show_progress)
+            try:
+                with redirect_stdout(sys.stderr):
+                    function(out, **options)
+            finally:
+                progress_listener.reset(token)
+                out.clear_progress()
+            if as_json:
+                sys.stdout.write(to_json(out.document))
+            if out.status:
+                raise typer.Exit(out.status)
+
+        first, *options = inspect.signature(function).parameters.values()
+        options.append(first.replace(name="as_json", annotation=AsJson, default=False))
+        options.sort(key=lambda option: option.kind)  # keyword-only ones follow --json
+        vars(run)["__signature__"] = inspect.Signature(options)
+        COMMANDS.append((place, name, run))
+        return function
+
+    return declare

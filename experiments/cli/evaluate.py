@@ -5,132 +5,101 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from ...core.checks import InputError
+from ...games.wording import Wording
 from ..parsing import read_settings, read_value
 from ..summaries.text_table import TextTable, at_most, percent
-from .common import (
-    INTEGRATED,
-    POLICY_HELP,
-    AsJson,
-    GameName,
-    Output,
-    PolicyOutput,
-    Settings,
-    reporting,
-)
+from .common import INTEGRATED, GameName, GameSettings, Output, PolicyOutput, command
 
 if TYPE_CHECKING:
     from ...evaluation.mistakes import Mistake
-    from ..summaries.scores import Estimated, Scorecard
-    from ..summaries.simple_rules import Distilled, Scored
+    from ...evaluation.rollout.estimate import Estimate
+    from ..summaries.simple_rules import Scored
 
+POLICY_HELP = (
+    "A named policy, a run folder, an SB3 model zip, an RL Zoo run folder, or your own function or "
+    "network as module:name. No code is run from a folder or a zip."
+)
+HEAT_MAP_HELP = "Draw the policy and its regret by state, to a .png, .pdf or .svg file."
+GRADIENT_HELP = (
+    "For PPO and A2C: compare the exact policy gradient with one sampled from this many steps."
+)
+EXPLOIT_HELP = "For two players: also its exploitability."
+STATISTICS_HELP = "The statistics that VecNormalize saved."
+EPISODES_HELP = (
+    "Estimate from this many episodes, with a 95% interval: for agents with memory or randomness "
+    "of their own."
+)
 Sampled = Annotated[
     bool,
-    typer.Option(
-        "--sampled", help="Score a model's own action distribution, not its greedy action."
-    ),
+    Option("--sampled", help="Score a model's own action distribution, not its greedy action."),
 ]
 
 
+@command("evaluate", place=3)
 def evaluate(
+    out: Output,
     game: GameName,
-    policy: Annotated[str, typer.Argument(metavar="POLICY", help=POLICY_HELP, show_default=False)],
-    settings: Settings = None,
+    policy: Annotated[str, Argument(metavar="POLICY", help=POLICY_HELP)],
+    settings: GameSettings = None,
     sampled: Sampled = False,
-    heat_map: Annotated[
-        Path | None,
-        typer.Option(help="Draw the policy and its regret by state, to a .png, .pdf or .svg file."),
-    ] = None,
-    gradient: Annotated[
-        int,
-        typer.Option(
-            metavar="STEPS",
-            min=0,
-            help=(
-                "For PPO and A2C: compare the exact policy gradient with one sampled from this many"
-                " steps."
-            ),
-        ),
-    ] = 0,
-    exploit: Annotated[
-        bool, typer.Option("--exploitability", help="For two players: also its exploitability.")
-    ] = False,
-    as_json: AsJson = False,
+    heat_map: Annotated[Path | None, Option(help=HEAT_MAP_HELP)] = None,
+    gradient: Annotated[int, Option(metavar="STEPS", min=0, help=GRADIENT_HELP)] = 0,
+    exploit: Annotated[bool, Option("--exploitability", help=EXPLOIT_HELP)] = False,
+    *,
     output: PolicyOutput = None,
-    vecnormalize: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The statistics that VecNormalize saved."),
-    ] = None,
-    episodes: Annotated[
-        str | None,
-        typer.Option(
-            metavar="N",
-            help=(
-                "Estimate from this many episodes, with a 95% interval: for agents with memory or "
-                "randomness of their own."
-            ),
-        ),
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For --episodes.")] = 0,
+    vecnormalize: Annotated[Path | None, Option(metavar="FILE", help=STATISTICS_HELP)] = None,
+    episodes: Annotated[str | None, Option(metavar="N", help=EPISODES_HELP)] = None,
+    seed: Annotated[int, Option(min=0, help="For --episodes.")] = 0,
 ) -> None:
     """A policy's true value and regret, and where it goes wrong."""
-    from ..summaries.scores import estimate_policy, score_policy
+    from ...evaluation import api
+    from ...evaluation.diagnosis import diagnose
+    from ...evaluation.rollout.estimate import estimate
+    from ...figures.files import save_figure
+    from ..named_policy import env_for_policy, find_policy, task_for_policy
 
-    with reporting(as_json) as out:
-        if episodes is not None:
-            if heat_map or gradient or exploit:
-                raise InputError(
-                    "--heat-map, --gradient and --exploitability need an exact score. Leave out "
-                    "them or --episodes."
-                )
-            found = estimate_policy(
-                game,
-                policy,
-                read_settings(settings),
-                episodes=read_value(episodes),
-                seed=seed,
-                sampled=sampled,
-                output=output,
-                statistics=vecnormalize,
-            )
-            _show_estimate(out, policy, found)
-            return
-        card = score_policy(
-            game,
-            policy,
-            read_settings(settings),
-            sampled=sampled,
-            gradient_steps=gradient,
-            exploit=exploit,
-            heat_map=heat_map,
-            output=output,
-            statistics=vecnormalize,
+    if episodes is not None and (heat_map or gradient or exploit):
+        raise InputError(
+            "--heat-map, --gradient and --exploitability need an exact score. Leave out them or "
+            "--episodes."
         )
-        _show_scorecard(out, policy, card)
+    task, problem = task_for_policy(game, read_settings(settings), policy)
+    player, env = find_policy(policy, problem), env_for_policy(problem, policy, vecnormalize)
+    discount, subject = problem.objective.stated_discount, f"{task.label}, {problem.game.payoff}"
+    out.document = {"game": task.name, "settings": task.settings, "policy": policy}
+    if episodes is not None:
+        how = {"episodes": read_value(episodes), "seed": seed, "deterministic": not sampled}
+        found = estimate(env, player, discount=discount, output=output, **how)
+        _show_estimate(out, f"{policy} on {subject}", found)
+        return
 
+    result = api.evaluate(env, player, not sampled, discount=discount, output=output)
+    if gradient:
+        result.policy_gradient()  # says why, if this policy has none
+    scores = {"value": result.value, "optimal": result.optimal, "regret": result.regret}
+    if exploit:
+        scores["exploitability"] = api.exploitability(env, player, not sampled, output=output)
+    error, diagnosis = max(result.error, problem.optimum.error), diagnose(result, gradient)
+    out.document |= {**scores, "error": error, "scored": result.scored, **asdict(diagnosis)}
+    out.document |= {"is_upper_bound": result.is_upper_bound, "note": result.note}
+    out.document |= {"forfeits": result.forfeits, "regret_low": result.regret_low}
+    if heat_map is not None:
+        save_figure(result.heat_map(), heat_map)
 
-def _show_scorecard(out: Output, policy: str, card: "Scorecard") -> None:
-    task, diagnosis, exact = card.task, card.diagnosis, card.error < 1e-9
-    scores = {"value": card.value, "optimal": card.optimal, "regret": card.regret}
-    if card.exploitability is not None:
-        scores["exploitability"] = card.exploitability
-    out.document = {"game": task.name, "settings": task.settings, "policy": policy, **scores}
-    out.document |= {"error": card.error, "scored": card.scored, **asdict(diagnosis)}
-    out.document |= {"is_upper_bound": card.is_upper_bound, "note": card.note}
-    out.document |= {"forfeits": card.forfeits, "regret_low": card.regret_low}
-
-    way = "" if card.scored == "as given" else f" ({card.scored})"
-    out.say(f"{policy}{way} on {task.label}, {card.payoff}:")
+    way = "" if result.scored == "as given" else f" ({result.scored})"
+    digits = 12 if error < 1e-9 else 6
+    out.say(f"{policy}{way} on {subject}:")
     for name, score in scores.items():
-        bound = at_most(card.is_upper_bound and name != "value")
-        out.say(f"  {name:<8} {bound}{round(score, 12) + 0.0:.{12 if exact else 6}f}")
-    if card.is_upper_bound:
-        out.say(f"  regret   at least {round(card.regret_low, 12) + 0.0:.{12 if exact else 6}f}")
-    if not exact:
-        out.say(f"  estimated error {card.error:.0e}")
-    out.say(*filter(None, [card.note]), *diagnosis.in_words())
+        bound = at_most(result.is_upper_bound and name != "value")
+        out.say(f"  {name:<8} {bound}{round(score, 12) + 0.0:.{digits}f}")
+    if result.is_upper_bound:
+        out.say(f"  regret   at least {round(result.regret_low, 12) + 0.0:.{digits}f}")
+    if digits < 12:
+        out.say(f"  estimated error {error:.0e}")
+    out.say(*filter(None, [result.note]), *diagnosis.in_words())
     _show_mistakes(out, "Its costliest mistakes", diagnosis.mistakes)
 
 
@@ -140,16 +109,14 @@ def _show_mistakes(out: Output, title: str, mistakes: Sequence["Mistake"]) -> No
         out.say(TextTable(title, ["mistake", "visits", "regret"], rows))
 
 
-def _show_estimate(out: Output, policy: str, found: "Estimated") -> None:
-    task, result, mistakes = found.task, found.result, found.result.mistakes()
+def _show_estimate(out: Output, title: str, result: "Estimate") -> None:
     names = "value", "low", "high", "optimal", "regret", "episodes", "is_upper_bound", "note"
-    out.document = {"game": task.name, "settings": task.settings, "policy": policy}
     out.document |= {name: getattr(result, name) for name in names}
-    out.document["mistakes"] = list(map(asdict, mistakes))
+    out.document["mistakes"] = list(map(asdict, mistakes := result.mistakes()))
     bound, optimal = at_most(result.is_upper_bound), result.optimal
     least, most = max(optimal - result.high, 0), optimal - result.low
     out.say(
-        f"{policy} on {task.label}, {found.payoff}, estimated from {result.episodes:,} episodes:",
+        f"{title}, estimated from {result.episodes:,} episodes:",
         f"  value    {result.value:.6f}  (95% interval {result.low:.6f} to {result.high:.6f})",
         f"  optimal  {bound}{optimal:.6f}",
         f"  regret   {bound}{result.regret:.6f}  (95% interval {least:.6f} to {most:.6f})",
@@ -158,57 +125,49 @@ def _show_estimate(out: Output, policy: str, found: "Estimated") -> None:
     _show_mistakes(out, "Its costliest mistakes in those episodes", mistakes)
 
 
+@command("tournament", place=12)
 def tournament(
+    out: Output,
     game: GameName,
-    policies: Annotated[
-        list[str], typer.Argument(metavar="POLICY...", help=POLICY_HELP, show_default=False)
-    ],
-    settings: Settings = None,
+    policies: Annotated[list[str], Argument(metavar="POLICY...", help=POLICY_HELP)],
+    settings: GameSettings = None,
     sampled: Sampled = False,
-    as_json: AsJson = False,
 ) -> None:
     """The exact table of everyone against everyone, in a two-player game."""
-    from ..summaries.scores import play_tournament
+    from ...envs.registry import find_game
+    from ...evaluation import api
+    from ..named_policy import find_policy
+    from ..task import make_task
 
-    with reporting(as_json) as out:
-        found = play_tournament(game, policies, read_settings(settings), sampled)
-        out.document = {"game": found.game, "policies": policies}
-        out.document |= {"values": found.values, "both_seats": found.both_seats}
-        seat = {True: "moves first", False: "moves second", None: "has my seat"}[found.moves_first]
-        for when, values in (
-            (f"when it {seat}", found.values),
-            ("over both seats", found.both_seats),
-        ):
-            rows = [
-                [name, *row.tolist(), float(row.mean())]
-                for name, row in zip(policies, values, strict=True)
-            ]
-            title, note = f"Each row's {found.payoff} {when}", INTEGRATED * found.integrated
-            out.say(TextTable(title, ["", *policies, "mean"], rows, note))
+    task, problem = make_task(find_game(game), read_settings(settings))
+    players, rules = [find_policy(name, problem) for name in policies], problem.game
+    values = api.tournament(problem, players, not sampled)
+    both = (values + rules.total - values.T) / 2
+    out.document = {"game": task.name, "policies": policies, "values": values, "both_seats": both}
+    seats = {True: "moves first", False: "moves second", None: "has my seat"}
+    mine, note = seats[Wording(rules).moves_first], INTEGRATED if problem.grid else ""
+    for when, table in ((f"when it {mine}", values), ("over both seats", both)):
+        rows = [[name, *table[i].tolist(), table[i].mean()] for i, name in enumerate(policies)]
+        out.say(TextTable(f"Each row's {rules.payoff} {when}", ["", *policies, "mean"], rows, note))
 
 
+@command("distill", place=11)
 def distill(
+    out: Output,
     game: GameName,
-    policy: Annotated[str, typer.Argument(metavar="[POLICY]", help=POLICY_HELP)] = "optimal",
-    settings: Settings = None,
-    leaves: Annotated[str, typer.Option(help="The sizes of tree to find.")] = "2,3,5,8",
-    as_json: AsJson = False,
+    policy: Annotated[str, Argument(metavar="[POLICY]", help=POLICY_HELP)] = "optimal",
+    settings: GameSettings = None,
+    leaves: Annotated[str, Option(help="The sizes of tree to find.")] = "2,3,5,8",
 ) -> None:
     """Simple rules: small decision trees, each with its exact value.
 
     For `optimal` the search is for the greatest value; for any other policy, for the tree that
     most often does the same.
     """
+    from ..summaries.plain_words import is_worse
     from ..summaries.simple_rules import distill_policy
 
-    with reporting(as_json) as out:
-        found = distill_policy(game, policy, read_settings(settings), read_value(leaves))
-        _show_distilled(out, policy, found)
-
-
-def _show_distilled(out: Output, policy: str, found: "Distilled") -> None:
-    from ..summaries.plain_words import is_worse
-
+    found = distill_policy(game, policy, read_settings(settings), read_value(leaves))
     out.document = {
         "game": found.task.name,
         "policy": policy,

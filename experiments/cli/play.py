@@ -1,32 +1,42 @@
-"""The play command."""
+"""The command `play`: one episode at the terminal, with the exact cost of each choice."""
 
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+import numpy as np
+from typer import Option
 
 from ...core.checks import InputError, plain_name, unknown
 from ...core.limits import TIE
 from ...games.wording import Wording
 from ..parsing import read_settings
 from ..summaries.text_table import at_most
-from .common import AsJson, GameName, Output, Settings, reporting
+from .common import GameName, GameSettings, Output, command
 
 if TYPE_CHECKING:
+    from ...envs.simulators.base import Simulator
     from ...exact.problem import Problem
-    from ..episode import Episode, Move
-    from ..task import Task
+
+
+@dataclass(frozen=True)
+class _Decision:
+    """A choice that the player made, in words, with its cost V*(s) - Q*(s, a)."""
+
+    state: str
+    choice: str
+    best: str
+    cost: float
 
 
 def _numbered(names: Sequence[str]) -> bool:
-    """Whether some action is called by a number, which an index could be mistaken for."""
+    """Return whether some action is called by a number, which an index could be mistaken for."""
     return any(name.isdecimal() for name in names)
 
 
 def _discrete_action(text: str, names: Sequence[str], legal: list[int]) -> int:
-    """From an action's name, its number, or a start of its name that fits only one."""
+    """Read an action from its name, its number, or a start of its name that fits only one."""
     plain = {plain_name(names[a]): a for a in legal}
     starting = [a for name, a in plain.items() if name.startswith(plain_name(text))]
     if plain_name(text) in plain:
@@ -39,113 +49,132 @@ def _discrete_action(text: str, names: Sequence[str], legal: list[int]) -> int:
 
 
 def _question(problem: "Problem", legal: list[int]) -> tuple[str, Callable[[str], Any]]:
-    """What to ask, and how to read the answer."""
+    """Return what to ask, and how to read the answer."""
     from ...exact.actions import BoxActions
 
-    game, space = problem.game, problem.action_space
+    wording, space = Wording(problem.game), problem.action_space
     if isinstance(space, BoxActions):
-        return f"Your {space.quantity}, as {space.meaning}", lambda text: Wording(game).read_action(
-            text, legal
-        )
+        return f"Your {space.quantity}, as {space.meaning}", lambda x: wording.read_action(x, legal)
     names = space.names
 
     def read(text: str) -> int:
-        action = Wording(game).read_action(text, legal)
+        action = wording.read_action(text, legal)
         if action is None:
             return _discrete_action(text, names, legal)
         if action not in legal:
             raise InputError(f"You cannot pick {names[action]} now.")
         return action
 
-    if Wording(game).numbers_actions and not _numbered(names):
+    if wording.numbers_actions and not _numbered(names):
         menu = "  ".join(f"[{a}] {names[a]}" for a in legal[:10])
     else:
         menu = "Choose from: " + " | ".join(names[a] for a in legal[:10])
     return menu + f"  ... ({len(legal)} in all)" * (len(legal) > 10), read
 
 
-def _summary(episode: "Episode") -> str:
-    from ..summaries.plain_words import is_chance
+def _ask(out: Output, problem: "Problem", frame: str, legal: list[int]) -> Any:
+    """Show the position, and return the action that the player types; None if they quit."""
+    question, read = _question(problem, legal)
+    out.prompt(f"\n{frame}", end="")
+    while True:
+        out.prompt(f"{question}\n> ", end="")
+        if not (line := sys.stdin.readline()):
+            out.prompt("")
+            raise InputError(
+                "The input ended before the game did. Give a choice for every move, or q to quit."
+            )
+        if line.strip().lower() in {"q", "quit"} - set(problem.game.actions):
+            return None
+        try:
+            return read(line.strip())
+        except InputError as error:
+            out.prompt(str(error))
 
-    game, count, ending = episode.problem.game, len(episode.moves), "You quit."
-    if episode.last_frame is not None:
-        result = {1.0: ", a win", 0.0: ", a loss"}.get(episode.payoff, "") * is_chance(game)
-        ending = f"{episode.last_frame}Game over: you scored {episode.payoff:g}{result}."
-    if not count:
-        return ending
+
+def _judged(
+    problem: "Problem", simulator: "Simulator", action: Any, step: int
+) -> tuple[_Decision, float]:
+    """Return an action's cost in the simulator's state, and the value of the best action."""
+    game, state = problem.game, simulator.states()[:, 0].tolist()
+    if problem.grid is None:  # by state, since several may look alike
+        stage = step if problem.objective.stages > 1 else 0
+        row = problem.index.row_of(state) + len(problem.index) * stage
+        q, best = problem.optimum.q[row], problem.optimum.actions[row]
+    else:
+        q, best = (each[0] for each in problem.advise(simulator.observe()))
+    if problem.box:
+        most, value = float(problem.optimum.values[row]), float(problem.box.q(action, row))
+        best = problem.policy("optimal")(simulator.states())[0]  # not rounded to float32
+    else:
+        most, value = float(q[best]), float(q[action])
+    names = game.name_action(action), game.name_action(best)
+    return _Decision(game.describe(state), *names, max(most - value, 0)), most
+
+
+def _comment(problem: "Problem", move: _Decision, best_value: float) -> str:
+    """Return what to tell the player about a choice."""
+    from ..summaries.plain_words import earns, told_apart
+
+    game, bound = problem.game, at_most(problem.is_upper_bound)
+    if not move.cost > TIE:
+        (amount,) = told_apart(game, [best_value])
+        return f"Best choice. With {move.choice} {earns(game, bound + amount, 'you')}."
+    best, mine = (bound + x for x in told_apart(game, [best_value, best_value - move.cost]))
+    cost = f"{'about ' if problem.grid else ''}{move.cost:.3g}"
+    both = f" With it {earns(game, best, 'you')}, against {mine} for {move.choice}."
+    return f"That cost {cost}; {move.best} was best." + both * (best != mine)
+
+
+def _total_cost(problem: "Problem", moves: Sequence[_Decision]) -> str:
+    """Return a sentence on what all the player's choices cost."""
+    count, cost = len(moves), sum(move.cost for move in moves)
     choices = "choice" if count == 1 else f"{count} choices"
-    cost = f"{episode.cost:.3g} in {game.payoff}" if episode.cost > count * TIE else "nothing"
-    return f"{ending} Your {choices} cost {cost}{' in all' * (count > 1 and cost != 'nothing')}."
+    amount = f"{cost:.3g} in {problem.game.payoff}" + " in all" * (count > 1)
+    return f" Your {choices} cost {amount if cost > count * TIE else 'nothing'}." if count else ""
 
 
-@dataclass(frozen=True)
-class _Terminal:
-    """The `Player` who reads and types."""
-
-    out: Output
-    stream: TextIO
-
-    def say(self, text: str, end: str = "\n") -> None:
-        self.out.rest()
-        print(text, end=end, file=self.stream, flush=True)
-
-    def begin(self, task: "Task", problem: "Problem", optimum: float) -> None:
-        from ..summaries.plain_words import earns, opponent_in_words, told_apart
-
-        best = at_most(problem.is_upper_bound) + told_apart(problem.game, [optimum])[0]
-        rival = opponent_in_words(task, problem)
-        self.say(
-            f"With your best choices {earns(problem.game, best, 'you')}"
-            f"{f' against {rival}' * bool(rival)}. Type q to quit."
-        )
-
-    def choose(self, problem: "Problem", frame: str, legal: list[int]) -> Any:
-        question, read = _question(problem, legal)
-        self.say(f"\n{frame}", end="")
-        while True:
-            self.say(f"{question}\n> ", end="")
-            line = sys.stdin.readline()
-            if not line:
-                self.say("")
-                raise InputError(
-                    "The input ended before the game did. Give a choice for every move, or q to "
-                    "quit."
-                )
-            if line.strip().lower() in {"q", "quit"} - set(problem.game.actions):
-                return None
-            try:
-                return read(line.strip())
-            except InputError as error:
-                self.say(str(error))
-
-    def hear(self, problem: "Problem", move: "Move", best_value: float) -> None:
-        from ..summaries.plain_words import earns, told_apart
-
-        game, bound = problem.game, at_most(problem.is_upper_bound)
-        if not move.cost > TIE:
-            (amount,) = told_apart(game, [best_value])
-            self.say(f"Best choice. With {move.choice} {earns(game, bound + amount, 'you')}.")
-            return
-        best, mine = (bound + x for x in told_apart(game, [best_value, best_value - move.cost]))
-        cost = f"{'' if problem.grid is None else 'about '}{move.cost:.3g}"
-        both = f" With it {earns(game, best, 'you')}, against {mine} for {move.choice}."
-        self.say(f"That cost {cost}; {move.best} was best." + both * (best != mine))
-
-
+@command("play", place=10)
 def play(
+    out: Output,
     game: GameName,
-    settings: Settings = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="For the same luck again.")] = None,
-    as_json: AsJson = False,
+    settings: GameSettings = None,
+    seed: Annotated[int | None, Option(min=0, help="For the same luck again.")] = None,
 ) -> None:
     """Play in the terminal, and see what each of your choices cost."""
-    from ..episode import play_episode
+    from ...envs.registry import find_game
+    from ...envs.render import frames
+    from ...envs.simulators.dispatch import simulator_for
+    from ..summaries.plain_words import earns, is_chance, opponent_in_words, told_apart
+    from ..task import make_task
 
-    stream = sys.stderr if as_json else sys.stdout
-    with reporting(as_json) as out:
-        terminal = _Terminal(out, stream)
-        episode = play_episode(game, read_settings(settings), seed, terminal)
-        finished, moves = episode.last_frame is not None, episode.moves
-        out.document = {"finished": finished, "payoff": episode.payoff, "cost": episode.cost}
-        out.document["moves"] = [asdict(move) for move in moves]
-        terminal.say(f"\n{_summary(episode)}")
+    task, problem = make_task(find_game(game), read_settings(settings))
+    rules, rival = problem.game, opponent_in_words(task, problem)
+    best = at_most(problem.is_upper_bound) + told_apart(rules, [problem.value()[0]])[0]
+    against = f" against {rival}" if rival else ""
+    out.prompt(f"With your best choices {earns(rules, best, 'you')}{against}. Type q to quit.")
+
+    simulator = simulator_for(problem.unlimited, 1)
+    simulator.seed([seed])  # the episode is that of `env.reset(seed=seed)`
+    simulator.reset()
+    moves, payoff, is_over = list[_Decision](), 0.0, False
+    while not is_over:
+        action = 0  # any will do, if the opponent won before the player's first move
+        if not simulator.decided()[0]:
+            legal = np.flatnonzero(simulator.masks()[0]).tolist()
+            if (action := _ask(out, problem, frames(simulator, "ansi")[0], legal)) is None:
+                break
+            move, best_value = _judged(problem, simulator, action, len(moves))
+            moves.append(move)
+            out.prompt(_comment(problem, move, best_value))
+        (reward,), (has_ended,) = simulator.step([action])
+        payoff += float(reward)
+        is_over = bool(has_ended) or len(moves) == problem.objective.horizon
+
+    out.document = {"finished": is_over, "payoff": payoff, "cost": sum(m.cost for m in moves)}
+    out.document["moves"] = [asdict(move) for move in moves]
+    ending = "You quit."
+    if is_over:
+        outcomes = {1.0: ", a win", 0.0: ", a loss"} if is_chance(rules) else {}
+        result = outcomes.get(payoff, "")
+        ending = f"{frames(simulator, 'ansi')[0]}Game over: you scored {payoff:g}{result}."
+    out.prompt(f"\n{ending}{_total_cost(problem, moves)}")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def _fitted(table: TextTable) -> TextTable:
-    """With each interval below its number, if the terminal is too narrow for them side by side."""
+    """Return a table with each interval below its number, if the terminal is too narrow."""
     columns = zip(table.columns, *table.cells, strict=True)
     width = sum(2 + max(map(len, column)) for column in columns)
     if not os.isatty(1) or width <= shutil.get_terminal_size().columns:
@@ -28,6 +28,7 @@ def _fitted(table: TextTable) -> TextTable:
 
 
 def show_report(out: Output, report: "Report") -> None:
+    """Say a report's main tables and verdicts, and where its page is."""
     from ..reports.page import MAX_ROWS, MAX_TOLD
     from ..reports.search_charts import search_summary
     from ..reports.tables import about_numbers, about_old_defaults, main_table

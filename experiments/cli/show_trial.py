@@ -7,11 +7,12 @@ from ..summaries.text_table import TextTable, at_most, percent
 from .common import Output
 
 if TYPE_CHECKING:
+    from ..plan import Plan
     from ..store.run import CurvePoint, Run
-    from ..trial import Trial
 
 
 def _score(run: "Run", name: str) -> str:
+    """Return the score of that name in words, with its interval if it is an estimate."""
     value, interval = getattr(run, name), run.intervals.get(name)
     if interval is None:
         return f"{value:.6f}"
@@ -22,27 +23,28 @@ def _score(run: "Run", name: str) -> str:
 
 
 def _cells(point: "CurvePoint", run: "Run") -> dict[str, object]:
+    """Return a point's row of the table, by column."""
     mark = "estimated " * any(each.low is not None for each in run.curve)
     cells: dict[str, object] = {"steps": f"{point.steps:,}", f"{mark}value": point.value}
     if mark:
         is_exact = point.low is None
         cells["95% interval"] = "exact" if is_exact else f"{point.low:.4f} to {point.high:.4f}"
     cells[f"{mark}{at_most(run.is_upper_bound)}regret"] = point.regret
-    return cells | (
-        {} if point.exploitability is None else {"exploitability": point.exploitability}
-    )
+    if point.exploitability is not None:
+        cells["exploitability"] = point.exploitability
+    return cells
 
 
-def show_trial(out: Output, trial: "Trial", folder: Path) -> None:
+def show_trial(out: Output, plan: "Plan", run: "Run", folder: Path) -> None:
+    """Say a run's learning curve and its scores."""
     from ...evaluation.forfeits import forfeit_note
     from ..reports.comparison import constant_remark
 
-    plan, run = trial.plan, trial.run
-    unshown = "picture", "files", "digests"
-    out.document = {k: v for k, v in run.document().items() if k not in unshown}
+    hidden = "picture", "files", "digests"
+    out.document = {k: v for k, v in run.document().items() if k not in hidden}
     some = run.curve[:-1][:: max(1, len(run.curve) // 10)] + run.curve[-1:]
     rows = [_cells(point, run) for point in some]
-    title = f"{plan.agent.label()} on {plan.task.label}, seed {run.seed}"
+    title = f"{plan.agent.label} on {plan.task.label}, seed {run.seed}"
     is_random = run.scored != "greedy" and run.sampled_value is not None
     way = "Sampled from its probabilities" if is_random else run.scored.capitalize()
     out.say(

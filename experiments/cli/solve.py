@@ -2,48 +2,58 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from ...core.checks import plain_name
 from ...core.limits import TIE
-from ..parsing import read_settings, write_value
+from ..parsing import Settings, labelled, read_settings
 from ..summaries.text_table import TextTable, at_most
-from .common import INTEGRATED, AsJson, GameName, Output, Settings, reporting
+from .common import INTEGRATED, GameName, GameSettings, Output, command
 
 if TYPE_CHECKING:
     from ..summaries.advice import Advice
 
 MAX_CHOICES = 12  # that `advise` prints
+StateText = Annotated[
+    str | None, Option(help="The position as it is printed, such as 88-95. By default, the start.")
+]
 
 
-def list_everything(as_json: AsJson = False) -> None:
+@command("list", place=1)
+def list_games(out: Output) -> None:
     """List the games, with their settings, named policies and agents."""
-    from ..summaries.game_list import list_games
+    from ...agents.catalog import CATALOG
+    from ...envs.problems import defaults
+    from ...envs.registry import GAMES
+    from ..task import make_task
 
-    with reporting(as_json) as out:
-        found = list_games()
-        out.document = asdict(found)
-        for game in found.games:
-            few = len(game.policies) < 12
-            policies = game.policies if few else [*game.policies[:3], "and each action by its name"]
-            out.say(
-                f"{game.name}  ({game.id})",
-                f"  {game.about}",
-                "  settings: "
-                + " ".join(f"{k}={write_value(v)}" for k, v in game.settings.items()),
-                "  policies: " + ", ".join(policies),
-                "  agents:   " + ", ".join(a for a in game.agents if not a.endswith("-default")),
-                "",
-            )
+    games = []
+    for entry in GAMES.values():
+        task, problem = make_task(entry, {})
+        about, policies = (entry.game.__doc__ or "").partition("\n")[0], list(problem.policies())
+        settings = task.settings | {
+            k: v for k, v in defaults(entry.game).items() if k == "opponent"
+        }
+        agents = [name for name, agent in CATALOG.items() if not agent.unfit(problem)]
+        game = {"name": entry.name, "id": entry.id, "about": about, "settings": settings}
+        games.append(game | {"policies": policies, "agents": agents})
+        few = policies if len(policies) < 12 else [*policies[:3], "and each action by its name"]
         out.say(
-            "circles\n  The equal-area circle problems, for `solve` only.\n  settings: circles=2\n",
-            "Add -default to a network agent (ppo-default) for the library's own settings.",
+            f"{entry.name}  ({entry.id})\n  {about}",
+            labelled("  settings:", settings),
+            "  policies: " + ", ".join(few),
+            "  agents:   " + ", ".join(name for name in agents if CATALOG[name].is_tuned) + "\n",
         )
+    out.document = {"games": games, "agents": list(CATALOG)}
+    out.say(
+        "circles\n  The equal-area circle problems, for `solve` only.\n  settings: circles=2\n",
+        "Add -default to a network agent (ppo-default) for the library's own settings.",
+    )
 
 
-def _solve_circles(out: Output, settings: dict[str, Any], figure: Path | None) -> None:
+def _solve_circles(out: Output, settings: Settings, figure: Path | None) -> None:
     from ..puzzles.circles import solve_circles
 
     found = solve_circles(settings, figure)
@@ -54,7 +64,7 @@ def _solve_circles(out: Output, settings: dict[str, Any], figure: Path | None) -
     )
 
 
-def _solve_game(out: Output, game: str, settings: dict[str, Any], figure: Path | None) -> None:
+def _solve_game(out: Output, game: str, settings: Settings, figure: Path | None) -> None:
     from ..summaries.optimal_policies import solve_game
 
     best = solve_game(game, settings, figure)
@@ -71,30 +81,25 @@ def _solve_game(out: Output, game: str, settings: dict[str, Any], figure: Path |
     out.say(*filter(None, [best.in_words, best.note]), *best.tables.values())
 
 
+@command("solve", place=2)
 def solve(
+    out: Output,
     game: GameName,
-    settings: Settings = None,
+    settings: GameSettings = None,
     figure: Annotated[
-        Path | None, typer.Option(help="Draw the policy, to a .png, .pdf or .svg file.")
+        Path | None, Option(help="Draw the policy, to a .png, .pdf or .svg file.")
     ] = None,
-    as_json: AsJson = False,
 ) -> None:
     """The optimum, and the optimal policy in short. GAME may also be `circles`."""
-    with reporting(as_json) as out:
-        if plain_name(game) in ("circles", "circle"):
-            _solve_circles(out, read_settings(settings), figure)
-        else:
-            _solve_game(out, game, read_settings(settings), figure)
+    if plain_name(game) in ("circles", "circle"):
+        _solve_circles(out, read_settings(settings), figure)
+    else:
+        _solve_game(out, game, read_settings(settings), figure)
 
 
+@command("advise", place=9)
 def advise(
-    game: GameName,
-    settings: Settings = None,
-    state: Annotated[
-        str | None,
-        typer.Option(help="The position as it is printed, such as 88-95. By default, the start."),
-    ] = None,
-    as_json: AsJson = False,
+    out: Output, game: GameName, settings: GameSettings = None, state: StateText = None
 ) -> None:
     """The best choice in one position, and what each is worth.
 
@@ -102,28 +107,24 @@ def advise(
     """
     from ..summaries.advice import advise_at
 
-    with reporting(as_json) as out:
-        advice = advise_at(game, read_settings(settings), state)
-        out.document = {
-            "game": advice.game,
-            "state": advice.state,
-            "value": advice.value,
-            "is_upper_bound": advice.is_upper_bound,
-        }
-        out.document["choices"] = [asdict(choice) for choice in advice.choices]
-        out.document |= {"advice": advice.sentence, "opponent": advice.opponent or None}
-        out.say(advice.sentence, advice.assumes, *([_choices(advice)] if advice.choices else []))
+    advice = advise_at(game, read_settings(settings), state)
+    out.document = {"game": advice.game, "state": advice.state, "value": advice.value}
+    out.document["is_upper_bound"] = advice.is_upper_bound
+    out.document["choices"] = [asdict(choice) for choice in advice.choices]
+    out.document |= {"advice": advice.sentence, "opponent": advice.opponent or None}
+    out.say(advice.sentence, advice.assumes, *([_choices(advice)] if advice.choices else []))
 
 
 def _choices(advice: "Advice") -> TextTable:
+    """Return the table of the best choices, with their values and costs."""
     rows = [
         [c.name, c.value, f"{c.cost:.0e}" if TIE < c.cost < 5e-7 else c.cost]
         for c in advice.choices[:MAX_CHOICES]
     ]
-    unshown = len(advice.choices) - len(rows)
+    rest = len(advice.choices) - len(rows)
     notes = [
         "The cost is what a choice gives up against the best.",
-        f"--json lists {unshown:,} more." * (unshown > 0),
+        f"--json lists {rest:,} more." * (rest > 0),
         "Play can start elsewhere too; choose a position with --state." * advice.other_starts,
         INTEGRATED * advice.integrated,
     ]
@@ -132,30 +133,26 @@ def _choices(advice: "Advice") -> TextTable:
     return TextTable(title, columns, rows, " ".join(filter(None, notes)))
 
 
-def reproduce(as_json: AsJson = False) -> None:
+@command("reproduce", place=13)
+def reproduce(out: Output) -> None:
     """Compute every published figure about these games, and say whether each agrees."""
     from ..puzzles.published import claims
 
-    with reporting(as_json) as out:
-        found = claims()
-        out.document = {"claims": [asdict(claim) for claim in found]}
-        for source in dict.fromkeys(claim.source for claim in found):
-            rows = [[c.name, c.printed, c.shown, c.agrees] for c in found if c.source == source]
-            out.say(TextTable(source, ["claim", "published", "computed", "agrees"], rows))
-        out.say(
-            f"\n{sum(claim.agrees for claim in found)} of {len(found)} agree to the published"
-            " precision."
-        )
-        out.say(*(f"{c.name} {c.shown}, not {c.printed}. {c.why}" for c in found if not c.agrees))
+    found = claims()
+    out.document = {"claims": [asdict(claim) for claim in found]}
+    for source in dict.fromkeys(claim.source for claim in found):
+        rows = [[c.name, c.printed, c.shown, c.agrees] for c in found if c.source == source]
+        out.say(TextTable(source, ["claim", "published", "computed", "agrees"], rows))
+    out.say(f"\n{sum(c.agrees for c in found)} of {len(found)} agree to the published precision.")
+    out.say(*(f"{c.name} {c.shown}, not {c.printed}. {c.why}" for c in found if not c.agrees))
 
 
+@command("answers", place=14)
 def answers(
-    out_folder: Annotated[Path, typer.Option("--out", help="Where answers.md and figures/ go.")],
-    as_json: AsJson = False,
+    out: Output, folder: Annotated[Path, Option("--out", help="Where answers.md and figures/ go.")]
 ) -> None:
     """Answer the source puzzles' open questions, as a Markdown page with figures."""
     from ..answers import write_answers
 
-    with reporting(as_json) as out:
-        out.document = {"page": str(write_answers(out_folder))}
-        out.say(f"Wrote {out.document['page']}")
+    out.document = {"page": str(write_answers(folder))}
+    out.say(f"Wrote {out.document['page']}")

@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypeAlias
 
-from ...agents.catalog import TABULAR
 from ...core.checks import InputError
 from ...core.local_modules import imported_since, noting_files_run
 from ...core.user_code import blame
@@ -16,6 +15,7 @@ from ...exact.problem import Problem
 from ..plan import Plan
 from ..pruning import Pruned
 from ..store.files import to_json
+from ..store.run import run_files
 from ..trial import fresh_problem, run_trial
 
 Result: TypeAlias = dict[str, bytes] | Pruned | str  # a run's files, or why there are none
@@ -23,7 +23,7 @@ _last: dict[str, Problem] = {}  # the last game, since a study's runs come game 
 
 
 def _in_words(error: BaseException) -> str:
-    """Without objects' addresses, so that an error that repeats reads the same."""
+    """Return an error's message without objects' addresses, so that a repeat reads the same."""
     if isinstance(error, InputError):
         words = str(error)
     else:
@@ -32,7 +32,7 @@ def _in_words(error: BaseException) -> str:
 
 
 def _problem(plan: Plan) -> Problem:
-    """The last run's, unless it was of another game or the agent could have changed its modules."""
+    """Return the plan's problem: the last run's if it is the same, and no agent can alter it."""
     key = to_json(plan.task.fingerprint)
     if plan.shares_modules:
         _last.clear()
@@ -46,18 +46,19 @@ def _problem(plan: Plan) -> Problem:
 
 
 def _unforeseen(plan: Plan, known: set[str]) -> dict[str, str]:
-    """By name, the paths of the local modules that the run imported but its id does not cover."""
+    """Return, by name, the paths of the local modules that a run imported but did not hash."""
     hashed = {name for code in plan.codes for name in code.module_names}
     return imported_since(known | hashed) if plan.codes else {}
 
 
 def attempt(plan: Plan) -> Result:
+    """Carry out a plan, and leave nothing of it behind for the next."""
     known, files = set(sys.modules), set[str]()
     try:
         with noting_files_run() if plan.codes else nullcontext(files) as files:
-            trial = run_trial(plan, _problem(plan))
+            run, arrays = run_trial(plan, _problem(plan))
         imports = plan.import_digests(sorted({*_unforeseen(plan, known).values(), *files}))
-        return replace(trial, run=replace(trial.run, imports=imports)).files
+        return run_files(replace(run, imports=imports), arrays)
     except Pruned as pruned:
         return pruned.with_traceback(None)
     except (Exception, SystemExit) as error:
@@ -68,5 +69,5 @@ def attempt(plan: Plan) -> Result:
             del sys.modules[name]
         if unforeseen or files:
             _last.clear()
-        if plan.agent.name not in TABULAR:
+        if not (plan.agent.built_in and plan.agent.built_in.is_tabular):
             gc.collect()  # a model and its buffers sit in reference cycles

@@ -5,37 +5,45 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from ...core.progress import progress_listener
+from ...core.progress import Scope, progress_listener
 from ..plan import Plan
 from .attempt import Result, attempt
-from .base import Feed
+from .base import Answer, Executor
 
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
+class _Progress(float):
+    """The share of its training that a worker has done, as it tells its parent."""
+
+
 def _serve(pipe: Connection) -> None:
+    """Do the jobs that come through the pipe, and send back their answers."""
+
+    def report(doing: str, done: int, total: int, scope: Scope) -> None:
+        if scope is Scope.TRAINING:
+            pipe.send(_Progress(done / total))
+
     def die_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
     threading.Thread(target=die_with_parent, daemon=True).start()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what an agent prints must not spoil --json
-    progress_listener.set(
-        lambda what, done, total: pipe.send(done / total) if what == "Training" else None
-    )
+    progress_listener.set(report)
     with suppress(EOFError, OSError):
         while True:
             job, wants_answer = pipe.recv()
             answer = job()
             if wants_answer:
-                pipe.send([answer])  # in a list, unlike word of progress
+                pipe.send(answer)
 
 
 def _load_drawing() -> None:
@@ -43,13 +51,15 @@ def _load_drawing() -> None:
         import_module(f"matplotlib.{name}")
 
 
-def _or_none(job: Callable[[], Any]) -> list[Any] | None:
+def _or_none(job: Callable[[], object]) -> object:
     with suppress(Exception):
-        return [job()]
+        return job()
     return None
 
 
 class _Worker:
+    """A process that does one job at a time."""
+
     def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
@@ -68,12 +78,13 @@ class _Worker:
                 signal.signal(signal.SIGINT, handler)
         theirs.close()
 
-    def give(self, job: Callable[[], Any], wants_answer: bool = True) -> None:
+    def give(self, job: Callable[[], object], wants_answer: bool = True) -> None:
         self.done = 0.0
         with suppress(OSError):  # if it has died, the next read says so
             self.pipe.send((job, wants_answer))
 
     def stop(self) -> int | None:
+        """End the process, and return its exit status."""
         self.process.kill()
         self.process.join()
         self.pipe.close()
@@ -84,25 +95,24 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class LocalWorkers:
-    """An `Executor`. Its workers stay until it is closed, to draw the report too."""
+class LocalWorkers(Executor):
+    """Up to `count` processes. They stay until this is closed, to draw the report too."""
 
     def __init__(self, count: int) -> None:
         self._count, self._idle = count, list[_Worker]()
-        self._busy: dict[_Worker, Any] = {}  # with what each is doing
+        self._busy: dict[_Worker, Any] = {}  # each with its plan, or the number of its shared job
 
-    def _begin(self, job: Callable[[], Any], what: Any) -> None:
-        """On the worker that has waited longest, which has had time to load the most."""
+    def _assign(self, job: Callable[[], object], tag: Plan | int) -> None:
+        """Give a job to the worker that has waited longest, and so has had time to load most."""
         while self._idle and not self._idle[0].process.is_alive():
             self._idle.pop(0).stop()
         worker = self._idle.pop(0) if self._idle else _Worker()
-        self._busy[worker] = what
+        self._busy[worker] = tag
         worker.give(job)
 
-    def _answers(self) -> list[tuple[Any, Any, int | None]]:
-        """Wait a little. Gives each job that has ended: with its answer, or else an exit status."""
-        ready: list[Any] = wait([worker.pipe for worker in self._busy], timeout=1)
-        ended: list[tuple[Any, Any, int | None]] = []
+    def _answers(self) -> Iterator[tuple[Any, Any, int | None]]:
+        """Wait a little, and yield each ended job's tag with its answer or else an exit status."""
+        ready = wait([worker.pipe for worker in self._busy], timeout=1)
         for worker in [w for w in self._busy if w.pipe in ready or not w.process.is_alive()]:
             try:
                 if not worker.pipe.poll():
@@ -110,38 +120,38 @@ class LocalWorkers:
                 message = worker.pipe.recv()
             except (EOFError, OSError):
                 worker.process.join(5)
-                ended.append((self._busy.pop(worker), None, worker.stop()))
+                yield self._busy.pop(worker), None, worker.stop()
                 continue
-            if isinstance(message, float):
+            if isinstance(message, _Progress):
                 worker.done = min(message, 1)
             else:
-                ended.append((self._busy.pop(worker), message[0], None))
                 self._idle.append(worker)
-        return ended
+                yield self._busy.pop(worker), message, None
 
-    def train(
-        self, feed: Feed, underway: Callable[[float], None]
-    ) -> Generator[tuple[Plan, Result], None, None]:
-        while True:
-            while len(self._busy) < self._count and (plan := feed()) is not None:
-                self._begin(partial(attempt, plan), plan)
-            if not self._busy:
-                return
-            for worker in self._idle:  # it may have no more runs to train
-                worker.give(_load_drawing, wants_answer=False)
-            for plan, result, status in self._answers():
-                crash = f"Its worker process crashed or was killed (exit status {status})."
-                yield plan, crash if result is None else result
-            underway(sum(worker.done for worker in self._busy))
+    def _room(self) -> int:
+        return self._count
 
-    def share(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-        """A job that fails on a worker is done again here, where its error can be shown."""
-        waiting, answers = list(reversed(range(len(jobs)))), dict[int, Any]()
+    def _start(self, plan: Plan) -> None:
+        self._assign(partial(attempt, plan), plan)
+
+    def _finished(self) -> Iterator[tuple[Plan, Result]]:
+        for worker in self._idle:  # it may have no more runs to train
+            worker.give(_load_drawing, wants_answer=False)
+        for plan, result, status in self._answers():
+            crash = f"Its worker process crashed or was killed (exit status {status})."
+            yield plan, crash if result is None else result
+
+    def _partly_done(self) -> float:
+        return sum(worker.done for worker in self._busy)
+
+    def share(self, jobs: Sequence[Callable[[], Answer]]) -> list[Answer]:
+        """Have idle workers do the jobs. One that fails is done again here, to show its error."""
+        waiting, answers = list(reversed(range(len(jobs)))), dict[int, Answer]()
         while len(self._idle) + len(self._busy) > 1 and (waiting or self._busy):
             while waiting and self._idle:
                 i = waiting.pop()
-                self._begin(partial(_or_none, jobs[i]), i)
-            answers |= {i: answer[0] for i, answer, _ in self._answers() if answer}
+                self._assign(partial(_or_none, jobs[i]), i)
+            answers |= {i: answer for i, answer, _ in self._answers() if answer is not None}
         return [answers[i] if i in answers else job() for i, job in enumerate(jobs)]
 
     def close(self) -> None:

@@ -11,7 +11,8 @@ from sqlalchemy import URL
 from ...core.checks import InputError
 
 STORAGE = "optuna.db"
-_CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY")
+_CANNOT_WRITE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
+_CANNOT_WRITE |= {sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY}
 
 
 def _unusable(path: Path, why: object) -> InputError:
@@ -22,7 +23,7 @@ def _unusable(path: Path, why: object) -> InputError:
 
 
 def _database_error(error: BaseException | None) -> sqlite3.Error | None:
-    """The error of SQLite's that led to this one, through those of SQLAlchemy and Optuna."""
+    """Return the error of SQLite's that led to this one, through those of SQLAlchemy and Optuna."""
     while error is not None and not isinstance(error, sqlite3.Error):
         error = error.__cause__ or error.__context__
     return error
@@ -42,7 +43,7 @@ def _open(path: Path) -> optuna.storages.RDBStorage:
 
 @contextmanager
 def opened_storage(folder: Path) -> Iterator[optuna.storages.RDBStorage]:
-    """Within this, a full disk raises `OSError`, and a damaged file `InputError`."""
+    """Open a folder's storage. Inside, a full disk raises `OSError`, and damage `InputError`."""
     path = folder / STORAGE
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -50,6 +51,6 @@ def opened_storage(folder: Path) -> Iterator[optuna.storages.RDBStorage]:
     except Exception as error:
         if (cause := _database_error(error)) is None:
             raise
-        if getattr(cause, "sqlite_errorname", "").startswith(_CANNOT_WRITE):
+        if getattr(cause, "sqlite_errorcode", 0) & 0xFF in _CANNOT_WRITE:  # its primary code
             raise OSError(f"{path} cannot be written ({cause}): the disk may be full") from None
         raise _unusable(path, cause) from None

@@ -10,8 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ...agents.catalog import DEEP, check_settings
-from ...agents.network_settings import LASTING
+from ...agents.catalog import CATALOG
 from ...capture.door import named_problem, view_of
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError, number
@@ -31,27 +30,25 @@ from .zoo import is_zoo_run, read_zoo_run
 
 
 def _one_for_each(observations: Array, choices: Array) -> Array | None:
-    """A row for each observation; None if the choices also depend on the step or the masks."""
+    """Return a row for each observation; None if choices also depend on the step or the masks."""
     twin = np.resize(first_alike(observations), len(choices))
     return np.unique(twin) if np.array_equal(choices, choices[twin]) else None
 
 
 def _statistics(scaling: Any) -> dict[str, Any]:
-    """What a `VecNormalize` does to observations. Those of a dict have its keys in front."""
+    """Return a `VecNormalize`'s statistics of observations. A dict's have its keys in front."""
     if scaling is None or not scaling.norm_obs:
         return {}
     kept = scaling.obs_rms
-    parts = (
-        {f"{key}.": each for key, each in kept.items()} if isinstance(kept, dict) else {"": kept}
-    )
-    found = {
-        key + name: getattr(each, name) for key, each in parts.items() for name in ("mean", "var")
-    }
+    parts = {f"{key}.": rms for key, rms in kept.items()} if isinstance(kept, dict) else {"": kept}
+    found: dict[str, object] = {}
+    for prefix, rms in parts.items():
+        found |= {f"{prefix}mean": rms.mean, f"{prefix}var": rms.var}
     return found | {"epsilon": scaling.epsilon, "clip_obs": scaling.clip_obs}
 
 
 def model_files(policy: PolicyAdapter) -> dict[str, bytes]:
-    """Those that hold its networks."""
+    """Return the files that hold a policy's networks."""
     files, model = {}, policy.source
     if (zipped := policy.zipped()) is not None:
         files["model.zip"] = zipped
@@ -63,7 +60,7 @@ def model_files(policy: PolicyAdapter) -> dict[str, bytes]:
 
 
 def table_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, bytes]:
-    """That of its table, if it has one. `choices`, by row, stand in for code that is not ours."""
+    """Return the file of a policy's table, if any. `choices`, by row, stand in for users' code."""
     if isinstance(model := policy.source, TabularModel):
         arrays = {"q": model.q.astype(np.float32), "actions": model.actions}
     elif choices is not None:
@@ -81,11 +78,13 @@ def table_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, bytes
 
 
 def describe_spaces(view: View) -> tuple[str, str]:
+    """Return the observation space and the action space in words, as a run stores them."""
     return describe_space(view.observation_space), describe_space(view.action_space)
 
 
 @contextmanager
 def _loading(path: Path) -> Iterator[None]:
+    """Turn any error in loading a model into one that says what to do."""
     try:
         yield
     except NeedsCode as error:
@@ -101,24 +100,22 @@ def _loading(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _restore_network(path: Path, run: Run, problem: Problem) -> Any:
+def _restore_network(path: Path, run: Run, problem: Problem) -> object:
     from ...agents.sb3 import build_for_weights
     from ...policies.sb3_files import load_weights
 
-    algorithm = str(run.algorithm)
-    settings = {name: value for name, value in run.agent_settings.items() if name in LASTING}
-    model = build_for_weights(problem, algorithm, check_settings(algorithm, settings))
+    model = build_for_weights(problem, str(run.algorithm), run.agent_settings)
     with _loading(path):
         load_weights(model, path, run.exploration_rate)
     return model
 
 
-def _looked_up(view: View, lookup: Lookup, choices: Array, observations: Any) -> Array:
+def _looked_up(view: View, lookup: Lookup, choices: Array, observations: object) -> Array:
     chosen = choices[lookup.find(read_batch(view.observation_space, observations)[0])]
     return all_actions(view.action_space)[chosen] if chosen.dtype.kind == "i" else chosen
 
 
-def _restore_table(path: Path, run: Run, problem: Problem) -> Any:
+def _restore_table(path: Path, run: Run, problem: Problem) -> object:
     with _loading(path), np.load(path, allow_pickle=False) as stored:
         lookup, actions, q = Lookup(stored["observations"]), stored["actions"], stored.get("q")
     rows = lookup.find(problem.interface.observations(problem.states))
@@ -133,7 +130,8 @@ def _restore_table(path: Path, run: Run, problem: Problem) -> Any:
     return TabularModel(problem, q[rows].astype(np.float64), gamma, actions[rows])
 
 
-def restore(folder: Path, run: Run, problem: Problem) -> Any:
+def _restore(folder: Path, run: Run, problem: Problem) -> object:
+    """Return a run's policy, for a problem that has the spaces that it was trained for."""
     found, problem = describe_spaces(View.of(problem)), problem.unlimited
     if found != run.spaces:
         raise InputError(
@@ -141,7 +139,7 @@ def restore(folder: Path, run: Run, problem: Problem) -> Any:
             f"{' and '.join(run.spaces)}, but this game's are {' and '.join(found)}. Use the game "
             "and settings that it was trained with."
         )
-    if run.algorithm in DEEP:
+    if (agent := CATALOG.get(run.algorithm or "")) and not agent.is_tabular:
         return _restore_network(folder / "model.zip", run, problem)
     if "model.npz" in run.files:
         return _restore_table(folder / "model.npz", run, problem)
@@ -161,7 +159,7 @@ def under_wrappers(problem: Problem, statistics: Path | None, frames: int = 1) -
 
 
 def load_policy(path: Path, problem: Problem) -> Any:
-    """From a run folder, ours or RL Zoo's, or from a bare zip."""
+    """Return the policy in a run folder, ours or RL Zoo's, or in a bare zip."""
     if is_zoo_run(path):
         zoo = read_zoo_run(path)
         model = load_policy(zoo.model, problem)
@@ -169,7 +167,7 @@ def load_policy(path: Path, problem: Problem) -> Any:
             model._vec_normalize_env = under_wrappers(problem, zoo.statistics)
         return model
     if path.is_dir():
-        return restore(path, read_run(path), problem)
+        return _restore(path, read_run(path), problem)
     if not path.exists():
         raise InputError(f"There is no run folder or model file at {path}. Check the path.")
     from ...policies.sb3_files import load_zip
@@ -178,24 +176,48 @@ def load_policy(path: Path, problem: Problem) -> Any:
         return load_zip(path)
 
 
-def load_run(folder: str | PathLike[str], env: Any = None) -> Any:
-    """A run's trained policy. Nothing is unpickled or imported, so a stranger's run is safe.
+def _restore_for_env(folder: Path, run: Run, env: object) -> object:
+    """Return a run's policy for the environment that a user has named again.
+
+    A run of someone's environment was trained with its wrappers built into the problem, and a run
+    of a game was trained without any. Where the game's name does not say which, the spaces do.
+    """
+    view = view_of(env)
+    if run.game not in GAMES and (view.wrappers or view.mask):
+        try:
+            return _restore(folder, run, named_problem(env, {}))
+        except InputError:
+            if describe_spaces(View.of(view.problem)) != run.spaces:
+                raise
+    return _restore(folder, run, view.problem)
+
+
+def load_run(folder: str | PathLike[str], env: object = None) -> Any:
+    """Return a stored run's trained policy.
+
+    Nothing is unpickled or imported, so a stranger's run is safe.
 
     Args:
-        env: by default the game that the run names, if it is ours or in Gymnasium's toy-text.
+        folder: a run folder, as `exactgym train` or a study writes one.
+        env: the environment that it was trained on, or its name. By default the game that the run
+            names, if that is one of ours or of Gymnasium's toy-text environments.
+
+    Returns:
+        A policy that `evaluate` takes: an SB3 model, a tabular model, or a function that looks up
+        what your own agent did in each state.
+
+    Raises:
+        InputError: if the run is damaged, was trained for other spaces, needs `env`, or holds no
+            policy that can be restored without its code.
     """
-    run = read_run(Path(folder))
+    run = read_run(folder := Path(folder))
     if env is not None:
-        view = view_of(env)
-        has_wrappers_in_it = run.note and (view.wrappers or view.mask)  # as a capture has
-        return restore(
-            Path(folder), run, named_problem(env, {}) if has_wrappers_in_it else view.problem
-        )
+        return _restore_for_env(folder, run, env)
     spec = gym.registry.get(run.game)
     if spec is not None and str(spec.entry_point).startswith("gymnasium.envs.toy_text."):
         settings = {name: each for name, each in run.settings.items() if name != "render_mode"}
-        return restore(Path(folder), run, named_problem(run.game, settings))
+        return _restore(folder, run, named_problem(run.game, settings))
     if run.game not in GAMES:
         raise InputError(f"This run's game is {run.game}, which is not imported for you. Pass env.")
     settings = run.settings | ({"opponent": "random"} if "opponent" in run.settings else {})
-    return restore(Path(folder), run, problem_for(run.game, settings))
+    return _restore(folder, run, problem_for(run.game, settings))

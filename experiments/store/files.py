@@ -1,4 +1,4 @@
-"""Writing files so that each is whole or absent."""
+"""Encoding what is stored, and writing files so that each is whole or absent."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -19,22 +19,28 @@ from ...core.arrays import jsonable
 _UNFINISHED = ".unfinished-"  # the prefix of whatever is still being written
 
 
-def _finite(value: Any) -> Any:
+def map_leaves(change: Callable[[object], object], value: object) -> object:
+    """Return nested lists and dicts with `change` applied to everything else in them."""
     if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
+        return {key: map_leaves(change, each) for key, each in value.items()}
     if isinstance(value, list):
-        return [_finite(each) for each in value]
+        return [map_leaves(change, each) for each in value]
+    return change(value)
+
+
+def _finite(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     return value
 
 
-def to_json(document: Any) -> str:
-    """Strict JSON at full precision: NaN becomes null, and infinities become text."""
-    return json.dumps(_finite(jsonable(document)), indent=1, default=repr) + "\n"
+def to_json(document: object) -> str:
+    """Return strict JSON at full precision: NaN becomes null, and infinities become text."""
+    return json.dumps(map_leaves(_finite, jsonable(document)), indent=1, default=repr) + "\n"
 
 
 def to_npz(arrays: Mapping[str, Any]) -> bytes:
+    """Return the contents of a compressed `.npz` file of these arrays."""
     buffer = BytesIO()
     np.savez_compressed(buffer, **arrays)
     return buffer.getvalue()
@@ -49,7 +55,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _spare(path: Path) -> Path:
+def _temporary(path: Path) -> Path:
     return path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}")
 
 
@@ -60,8 +66,8 @@ def clear_unfinished(folder: Path) -> None:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def put_aside(path: Path, why: str) -> Path:
-    """Rename a file or a folder to one that has `why` in its name, and return that."""
+def back_up(path: Path, why: str) -> Path:
+    """Move a file or a folder to a new name that has `why` in it, and return that."""
     return path.rename(path.with_stem(f"{path.stem}.{why}-{uuid.uuid4().hex[:8]}"))
 
 
@@ -73,8 +79,9 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def write_file(path: Path, content: str | bytes) -> None:
+    """Create or replace a file in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    spare = _spare(path)
+    spare = _temporary(path)
     try:
         _write(spare, content.encode() if isinstance(content, str) else content)
         spare.replace(path)
@@ -85,7 +92,7 @@ def write_file(path: Path, content: str | bytes) -> None:
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Create `folder` in one step."""
     folder = folder.resolve()
-    spare = _spare(folder)
+    spare = _temporary(folder)
     try:
         spare.mkdir(parents=True)
         for name, content in files.items():

@@ -21,18 +21,18 @@ _MARKS = {
 }
 
 
-def _held(path: Path) -> bytes:
+def _content(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() and not path.is_symlink() else b""
 
 
 def _report_files(folder: Path) -> list[str]:
-    """A figure is the report's if the page has the very same image in it."""
-    names = [name for name, mark in _MARKS.items() if mark in _held(folder / name)]
+    """Return the names of the report's files. A figure is one if the page has the same image."""
+    names = [name for name, mark in _MARKS.items() if mark in _content(folder / name)]
     if "runs.csv" not in names and "report.html" not in names:
         return []
-    page = _held(folder / "report.html")
+    page = _content(folder / "report.html")
     for image in folder.glob("figures/*.png"):
-        pdf, content = image.with_suffix(".pdf"), _held(image)
+        pdf, content = image.with_suffix(".pdf"), _content(image)
         if pdf.is_file() and content and base64.b64encode(content) in page:
             names += [f"figures/{image.name}", f"figures/{pdf.name}"]
     return names

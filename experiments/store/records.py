@@ -13,44 +13,51 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 from pydantic import AfterValidator, PositiveInt, TypeAdapter, ValidationError
 
 from ...core.checks import InputError
-from .files import digest_of, to_json
+from .files import digest_of, map_leaves, to_json
 
 Record = TypeVar("Record")
-ADVICE = "Restore it, or run it again (`train` needs --overwrite)."
 _INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}  # as `to_json` spells them
 
 
-class NewerFormatError(InputError):
-    """Stored by a later exactgym: sound, and not ours to replace."""
+class UnreadableError(InputError):
+    """A stored file is missing or damaged, so it may be made again.
+
+    A file of a later format raises a plain `InputError`: it is sound, and not ours to replace.
+
+    Attributes:
+        fault: the message without its advice.
+    """
+
+    def __init__(self, fault: str, advice: str = "") -> None:
+        super().__init__(f"{fault} {advice}" if advice else fault)
+        self.fault = fault
 
 
-def _with_infinities(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_infinities(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_with_infinities(each) for each in value]
-    return _INFINITIES.get(value, value) if isinstance(value, str) else value
+def _with_infinities(settings: object) -> object:
+    return map_leaves(lambda x: _INFINITIES.get(x, x) if isinstance(x, str) else x, settings)
 
 
 SettingValues: TypeAlias = Annotated[dict[str, Any], AfterValidator(_with_infinities)]
 
 
 @dataclass(frozen=True)
-class Versioned:
+class _Versioned:
     format: PositiveInt
 
 
-def damaged(path: Path, why: object) -> InputError:
-    return InputError(f"{path} is damaged: {why}. {ADVICE}")
+def damaged(path: Path, why: object) -> UnreadableError:
+    """Return the error for a file that does not hold what was written."""
+    advice = "Restore it, or run it again (`train` needs --overwrite)."
+    return UnreadableError(f"{path} is damaged: {why}.", advice)
 
 
-def _checksum(document: Mapping[str, Any]) -> str:
-    """Of the values, however they are laid out. A run's names may follow a file that is renamed."""
+def _checksum(document: Mapping[str, object]) -> str:
+    """Return a digest of the values, less a run's names, which may follow a renamed file."""
     covered = {k: v for k, v in document.items() if k not in ("checksum", "game", "agent")}
     return digest_of(json.dumps(covered, sort_keys=True).encode())
 
 
-def with_checksum(document: Mapping[str, Any]) -> str:
+def with_checksum(document: Mapping[str, object]) -> str:
     """Return a record as JSON, with the checksum by which damage to it is noticed."""
     plain = json.loads(to_json(document))
     return to_json(plain | {"checksum": _checksum(plain)})
@@ -60,7 +67,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _validated(kind: type[Record], text: str) -> Record:
-    """Nothing is coerced, but "Infinity" is read as a number wherever the field is one."""
+    """Parse JSON strictly, except that "Infinity" is a number wherever the field is one."""
     try:
         return _adapter(kind).validate_json(text, strict=True)
     except ValidationError as error:
@@ -79,6 +86,7 @@ def _validated(kind: type[Record], text: str) -> Record:
 
 
 def _first_fault(error: ValidationError) -> str:
+    """Return which field is wrong, and how."""
     fault = error.errors()[0]
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
     where = f"its field {''.join(steps)[1:]!r}"
@@ -94,17 +102,26 @@ def read_record(
     kind: type[Record],
     what: str,
     newest: int,
-    added: Mapping[int, dict[str, Any]] | None = None,
+    added: Mapping[int, dict[str, object]] | None = None,
     checked_since: float = math.inf,
 ) -> Record:
-    """`what` is the folder's kind, in words, and `newest` the last format that we know.
+    """Return the record in a JSON file of any known format.
 
-    `added` has, by format, the fields that came with it and what they are in older records.
-    `checked_since` is the first format that has a checksum.
+    Args:
+        path: the file.
+        kind: a dataclass with the newest format's fields.
+        what: the kind of folder that has this file, in words.
+        newest: the last format that we know.
+        added: by format, the fields that came with it and what they are in older records.
+        checked_since: the first format that has a checksum.
+
+    Raises:
+        UnreadableError: if the file is missing or damaged.
+        InputError: if its format is newer.
     """
     try:
         text = written = path.read_text("utf-8-sig")
-        version = _validated(Versioned, text).format
+        version = _validated(_Versioned, text).format
         for since, fields in (added or {}).items():
             text = json.dumps(json.loads(text) | fields) if version < since else text
         if version <= newest:
@@ -114,11 +131,12 @@ def read_record(
                 raise ValueError("its checksum is not that of its contents")
             return record
     except FileNotFoundError:
-        raise InputError(f"{path.parent} is not a {what} folder: it has no {path.name}.") from None
+        fault = f"{path.parent} is not a {what} folder: it has no {path.name}."
+        raise UnreadableError(fault) from None
     except ValidationError as error:
         raise damaged(path, _first_fault(error)) from None
     except (OSError, ValueError) as error:
         raise damaged(path, error) from None
-    raise NewerFormatError(
+    raise InputError(
         f"{path} has format {version}, but this exactgym reads up to {newest}. Upgrade exactgym."
     )

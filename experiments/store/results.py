@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...core.checks import InputError
 from ...core.progress import notice
-from .index import RunEntry, StudyIndex, home_of, read_index, rebuilt_index
-from .records import ADVICE, NewerFormatError
+from .index import RunEntry, StudyIndex, listed_run_folder, read_index, rebuilt_index
+from .records import UnreadableError
 from .run import Run, read_run
 from .searches import SearchRecord, read_searches
 
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A finished run, with its entry in the study's list."""
+
     entry: RunEntry
     run: Run
     folder: Path
@@ -22,7 +23,7 @@ class StoredRun:
 
 @dataclass(frozen=True)
 class FailedRun:
-    """Or one that has not been tried yet."""
+    """A listed run that failed, is damaged or has not been tried yet."""
 
     entry: RunEntry
     error: str
@@ -42,6 +43,7 @@ class Failure:
 
 
 def by_error(failed: Iterable[FailedRun]) -> list[Failure]:
+    """Group the missing runs by their reason, so that each is said once."""
     found: dict[str, list[RunEntry]] = defaultdict(list)
     for each in failed:
         found[each.error].append(each.entry)
@@ -50,6 +52,8 @@ def by_error(failed: Iterable[FailedRun]) -> list[Failure]:
 
 @dataclass(frozen=True)
 class StoredStudy:
+    """All that a report is made from."""
+
     title: str
     source: str
     regret: float | None
@@ -59,50 +63,31 @@ class StoredStudy:
     note: str = ""  # what a reader must know about the list of runs
 
 
-def run_folder(study_folder: Path, run_id: str) -> Path:
-    return study_folder / "runs" / run_id
-
-
-def finished_run(study_folder: Path, run_id: str) -> Run | None:
-    try:
-        run = read_run(run_folder(study_folder, run_id))
-    except NewerFormatError:
-        raise
-    except InputError:
-        return None
-    return run if run.id == run_id else None
-
-
 def _index(folder: Path) -> tuple[StudyIndex, str]:
-    """With a note if it had to be rebuilt."""
+    """Return a folder's list of runs, with a note if it had to be rebuilt."""
     try:
         return read_index(folder), ""
-    except NewerFormatError:
-        raise
-    except InputError as error:
+    except UnreadableError as error:
         if (index := rebuilt_index(folder)) is None:
             raise
-        cause = str(error).removesuffix(f" {ADVICE}")
+        fault = error.fault
     note = (
         "study.json is damaged or missing, so this lists every run in the folder, labelled by the "
         "settings that differ. `exactgym run` with the study's file restores the list."
     )
-    notice(f"{cause} {note}")
+    notice(f"{fault} {note}")
     return index, note
 
 
 def _chose(search: SearchRecord, runs: list[StoredRun]) -> bool:
-    """Whether some of these runs have its winner's settings. The folder may have been reused."""
-    won = [trial.settings for trial in search.trials if trial.number == search.best]
-    return not won or any(
-        each.entry.game_label == search.game
-        and all(each.run.agent_settings.get(name) == value for name, value in won[0].items())
-        for each in runs
-    )
+    """Return whether some run has the search's winning settings: the folder may be reused."""
+    on_game = (each.run.agent_settings for each in runs if each.entry.game_label == search.game)
+    won = search.best_settings.items()
+    return search.best is None or any(all(each.get(k) == v for k, v in won) for each in on_game)
 
 
 def read_results(folder: Path) -> StoredStudy:
-    """A study's folder, or one run's as a study of one."""
+    """Read a study's folder, or one run's as a study of one."""
     if (folder / "run.json").exists():
         run = read_run(folder)
         entry = RunEntry(run.id, run.game, run.agent, run.seed, run.game, run.agent)
@@ -110,12 +95,10 @@ def read_results(folder: Path) -> StoredStudy:
     index, note = _index(folder)
     runs, failed = [], []
     for entry in index.runs:
-        home = home_of(folder, entry.id)
+        home = listed_run_folder(folder, entry.id)
         try:
             runs.append(StoredRun(entry, read_run(home), home))
-        except NewerFormatError:
-            raise
-        except InputError as error:
+        except UnreadableError as error:
             why = str(error) if home.exists() else "It has not been run yet."
             failed.append(FailedRun(entry, index.failures.get(entry.id, why)))
     if (stored := read_searches(folder)) is None:

@@ -17,17 +17,17 @@ from ...core.checks import InputError
 from ...core.progress import notice
 from ...evaluation.baselines import BestConstant
 from ...evaluation.diagnosis import Diagnosis
-from ...evaluation.policy_maps import MapLabels, PolicyMap
+from ...figures.maps import MapLabels, PolicyMap
 from ...policies.answers import Output
 from ...policies.base import Behaviour
-from .files import file_digest, put_aside, write_folder
+from .files import back_up, file_digest, write_folder
 from .old_defaults import OldDefault, old_defaults_of
-from .records import NewerFormatError, SettingValues, damaged, read_record
+from .records import SettingValues, UnreadableError, damaged, read_record, with_checksum
 from .written import RECORD, Writer
 
 RUN_FORMAT = 5
 RUN_FILES = ("model.zip", "model.npz", "weights.npz", "vecnormalize.npz", "picture.npz")
-_ADDED: dict[int, dict[str, Any]] = {
+_ADDED: dict[int, dict[str, object]] = {
     2: {"is_upper_bound": False, "note": ""},
     3: {"output": None, "forfeits": None},
     4: {"greedy_value": None, "intervals": {}, "cumulative_regret": None, "sources": {}},
@@ -46,6 +46,8 @@ class Interval:
 
 @dataclass(frozen=True)
 class CurvePoint:
+    """The scores of the policy after some steps of training."""
+
     steps: int
     value: float
     regret: float
@@ -56,22 +58,19 @@ class CurvePoint:
     metrics: dict[str, float | None] = field(default_factory=dict)  # the agent's own; NaN is None
 
     def scores(self) -> dict[str, float]:
-        """The steps, and what we measured."""
+        """Return the steps, and the scores that apply."""
         return {k: v for k, v in vars(self).items() if v is not None and k != "metrics"}
 
-    def document(self) -> dict[str, Any]:
-        return self.scores() | ({"metrics": self.metrics} if self.metrics else {})
 
-
-def _rate_of_ours(value: Any, fields: ValidationInfo) -> Any:
-    """The run of a user's own agent may hold whatever their policy had under that name."""
+def _rate_of_ours(value: object, fields: ValidationInfo) -> object:
+    """Drop what is no number: for a user's agent, whatever had that name was once stored."""
     users_own = (fields.data or {}).get("algorithm") is None
     return None if users_own and type(value) not in (int, float) else value
 
 
 @dataclass(frozen=True)
 class Run:
-    """`run.json`, field for field. `docs/runs.md` says what each means."""
+    """The fields of `run.json`, which `docs/reference/run-folder.md` explains."""
 
     format: int
     id: str
@@ -121,17 +120,18 @@ class Run:
         return "value" in self.intervals
 
     def document(self) -> dict[str, Any]:
-        return vars(self) | {
-            "intervals": {name: asdict(each) for name, each in self.intervals.items()},
-            "constant": asdict(self.constant),
-            "curve": [point.document() for point in self.curve],
-            "diagnosis": asdict(self.diagnosis),
-            "picture": asdict(self.picture),
-        }
+        """Return the fields as they are stored: a curve's points leave out what does not apply."""
+        curve = [p.scores() | ({"metrics": p.metrics} if p.metrics else {}) for p in self.curve]
+        return asdict(self) | {"curve": curve}
 
 
-def read_run_json(folder: Path) -> Run:
-    """The record of a run, of any format, as today's has it."""
+def run_files(run: Run, arrays: dict[str, bytes]) -> dict[str, bytes]:
+    """Return all the files of a run's folder, given those of its model and its picture."""
+    return arrays | {"run.json": with_checksum(run.document()).encode()}
+
+
+def _read_run_json(folder: Path) -> Run:
+    """Return the record of a run of any format, migrated to today's fields."""
     run = read_record(folder / "run.json", Run, "run", RUN_FORMAT, _ADDED, checked_since=5)
     if run.format < 4 and run.scored == "greedy":
         run = replace(run, greedy_value=run.value)
@@ -139,7 +139,7 @@ def read_run_json(folder: Path) -> Run:
 
 
 def _is_sound_archive(file: Path) -> bool:
-    """Before format 5 a run had no digests, but each of its files is a zip, which has its own."""
+    """Check a zip by its own CRCs, since before format 5 a run had no digests."""
     try:
         with zipfile.ZipFile(file) as archive:
             return archive.testzip() is None
@@ -148,7 +148,7 @@ def _is_sound_archive(file: Path) -> bool:
 
 
 def _fault_in(folder: Path, run: Run, name: str) -> str:
-    """What is wrong with one of a run's files; "" if it is as it was written."""
+    """Return what is wrong with one of a run's files; "" if it is as it was written."""
     file, digest = folder / Path(name).name, run.digests.get(name)
     if not file.is_file() or file.stat().st_size != run.files[name]:
         return f"it should hold {run.files[name]} bytes"
@@ -157,8 +157,8 @@ def _fault_in(folder: Path, run: Run, name: str) -> str:
 
 
 def read_run(folder: Path) -> Run:
-    """The record of a run, once it is known to be whole."""
-    run = read_run_json(folder)
+    """Return the record of a run, once its files are known to be whole."""
+    run = _read_run_json(folder)
     for name in run.files:
         if fault := _fault_in(folder, run, name):
             raise damaged(folder / Path(name).name, fault)
@@ -166,6 +166,7 @@ def read_run(folder: Path) -> Run:
 
 
 def read_policy_map(folder: Path, run: Run) -> PolicyMap:
+    """Return the map of a run's policy, from `picture.npz`."""
     path = folder / "picture.npz"
     try:
         with np.load(path, allow_pickle=False) as stored:
@@ -175,16 +176,14 @@ def read_policy_map(folder: Path, run: Run) -> PolicyMap:
 
 
 def _replaced_files(folder: Path, overwrite: bool) -> dict[str, bool]:
-    """The files of the run that is there, if any, each with whether it is as it was written."""
+    """Return the files of any run that is there, each with whether it is as it was written."""
     if not (folder / "run.json").exists():
         return {}
     try:
-        old = read_run_json(folder)
+        old = _read_run_json(folder)
         listed = {name: not _fault_in(folder, old, name) for name in RUN_FILES if name in old.files}
         files = {"run.json": True} | listed
-    except NewerFormatError:
-        raise
-    except InputError:
+    except UnreadableError:
         if not (folder / "picture.npz").exists():  # which each of our runs has
             raise InputError(
                 f"{folder} has a run.json that is another tool's or is damaged, so nothing there "
@@ -198,26 +197,23 @@ def _replaced_files(folder: Path, overwrite: bool) -> dict[str, bool]:
 
 def check_free(folder: Path, overwrite: bool, names: Iterable[str]) -> None:
     """Refuse, before any training, a folder that a run with these files could not be saved to."""
-    if folder.is_dir():
-        replaced = _replaced_files(folder, overwrite)
-        is_here = folder.resolve() == Path.cwd().resolve()
-        if not (replaced or is_here) and any(folder.iterdir()):
-            raise InputError(f"{folder} exists and is not a run. Choose another --out.")
-        for name in (*names, "study.json"):
-            if name not in replaced and os.path.lexists(folder / name):
-                raise InputError(
-                    f"{folder / name} is no part of a run, and is in the way. Move it, or choose "
-                    "another --out."
-                )
-    elif folder.exists():
+    replaced = _replaced_files(folder, overwrite)
+    is_taken = any(folder.iterdir()) if folder.is_dir() else folder.exists()
+    if is_taken and not replaced and folder.resolve() != Path.cwd().resolve():
         raise InputError(f"{folder} exists and is not a run. Choose another --out.")
+    for name in (*names, "study.json"):
+        if name not in replaced and os.path.lexists(folder / name):
+            raise InputError(
+                f"{folder / name} is no part of a run, and is in the way. Move it, or choose "
+                "another --out."
+            )
     probe = (folder if folder.is_dir() else folder.resolve().parent) / f".{uuid.uuid4().hex}"
     probe.mkdir(parents=True)
     probe.rmdir()
 
 
-def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool = False) -> None:
-    """A folder that exists stays the same folder, with whatever else it holds."""
+def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
+    """Store a run's files. A folder that exists stays the same folder, with all else in it."""
     check_free(folder, overwrite, files)
     if not folder.exists():
         write_folder(folder, files)
@@ -232,7 +228,7 @@ def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool = False) 
         if is_as_written:
             (folder / name).rename(old / name)
         elif os.path.lexists(folder / name):
-            kept = put_aside(folder / name, "changed")
+            kept = back_up(folder / name, "changed")
             notice(f"{name} may have changed since it was written, so it is kept as {kept}.")
     for name in sorted(files, key="run.json".__eq__):
         (new / name).rename(folder / name)

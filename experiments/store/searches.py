@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from ...core.checks import InputError
 from .files import write_file
-from .records import NewerFormatError, SettingValues, read_record, with_checksum
+from .records import SettingValues, UnreadableError, read_record, with_checksum
 
 SEARCH_FORMAT = 2
 
@@ -38,6 +37,11 @@ class SearchRecord:
     best: int | None  # the winner's number; None if no trial was completed
     importances: dict[str, float]  # shares by PED-ANOVA; empty if there are too few trials
 
+    @property
+    def best_settings(self) -> SettingValues:
+        """The searched settings of the winner; empty if there is none."""
+        return next((trial.settings for trial in self.trials if trial.number == self.best), {})
+
 
 @dataclass(frozen=True)
 class _SearchFile:
@@ -51,12 +55,10 @@ def write_searches(folder: Path, searches: Sequence[SearchRecord]) -> None:
 
 
 def read_searches(folder: Path) -> tuple[SearchRecord, ...] | None:
-    """None if `search.json` is damaged, or is another tool's."""
+    """Return a folder's searches; None if `search.json` is damaged or is another tool's."""
     if not (path := folder / "search.json").exists():
         return ()
     try:
         return read_record(path, _SearchFile, "search", SEARCH_FORMAT, checked_since=2).searches
-    except NewerFormatError:
-        raise
-    except InputError:
+    except UnreadableError:
         return None

@@ -13,10 +13,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from ...core.checks import InputError
 from ...core.progress import notice
 from .files import digest_of, file_digest, to_json, write_file
-from .records import NewerFormatError, read_record
+from .records import UnreadableError, read_record
 
 RECORD = ".exactgym-written.json"
 WRITTEN_FORMAT = 1
@@ -30,6 +29,8 @@ def _inside(name: str) -> str:
 
 @dataclass(frozen=True)
 class WrittenFile:
+    """One entry of the record."""
+
     work: str  # what it is a part of: "report" or "answers"
     name: Annotated[str, AfterValidator(_inside)]  # its path from the folder
     digest: str
@@ -46,9 +47,7 @@ def _read(folder: Path) -> tuple[WrittenFile, ...]:
         return ()
     try:
         return read_record(folder / RECORD, _Record, "report", WRITTEN_FORMAT).files
-    except NewerFormatError:
-        raise
-    except InputError:
+    except UnreadableError:
         notice(f"{folder / RECORD} is damaged, so it is begun again. No other file is replaced.")
         return ()
 
@@ -58,7 +57,7 @@ def _write(folder: Path, files: Iterable[WrittenFile]) -> None:
 
 
 def _digest_at(path: Path) -> str | None:
-    """None unless it is a plain file, as all of ours are."""
+    """Return the digest of a plain file, as all of ours are; None for anything else."""
     return file_digest(path) if path.is_file() and not path.is_symlink() else None
 
 
@@ -114,6 +113,7 @@ class Writer:
 
 
 def move_files(folder: Path, names: Iterable[str], home: Path) -> None:
+    """Move files from `folder` to the same places under `home`."""
     for name in names:
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).rename(home / name)

@@ -14,6 +14,8 @@ _BY_HAND = (
 
 @dataclass(frozen=True)
 class ZooRun:
+    """What is needed to score the model in a Zoo folder."""
+
     env: str  # its id
     settings: dict[str, Any]
     model: Path
@@ -29,7 +31,8 @@ class _Code(str):
     """The name of a Python object in a YAML file. It is neither imported nor called."""
 
 
-def _python_value(loader: Any, tag: str, node: Any) -> Any:
+def _python_value(loader: Any, tag: str, node: Any) -> object:
+    """Build what a `!!python/` tag stands for, without running any code."""
     if tag == "tuple":
         return tuple(loader.construct_sequence(node, deep=True))
     if tag == "object/apply:collections.OrderedDict":
@@ -37,7 +40,8 @@ def _python_value(loader: Any, tag: str, node: Any) -> Any:
     return _Code(tag.rpartition(":")[2])
 
 
-def _code_in(value: Any) -> list[str]:
+def _code_in(value: object) -> list[str]:
+    """Return the names of the Python objects anywhere in a value."""
     if isinstance(value, dict | list | tuple):
         inside = value.items() if isinstance(value, dict) else value
         return [name for each in inside for name in _code_in(each)]
@@ -57,6 +61,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def read_zoo_run(folder: Path) -> ZooRun:
+    """Read a Zoo folder, or refuse one whose environment cannot be rebuilt without code."""
     inside = min(folder.glob("*/args.yml")).parent
     arguments, config = _read(inside / "args.yml"), _read(inside / "config.yml")
     for key in ("env_wrapper", "vec_env_wrapper"):
@@ -65,9 +70,10 @@ def read_zoo_run(folder: Path) -> ZooRun:
                 f"The run in {folder} was trained with {key}: {config[key]}, which is not rebuilt "
                 f"here. {_BY_HAND}"
             )
-    model, statistics = folder / f"{inside.name}.zip", inside / "vecnormalize.pkl"
-    for needed in (model, *[statistics] * bool(config.get("normalize"))):
-        if not needed.is_file():
+    model = folder / f"{inside.name}.zip"
+    statistics = inside / "vecnormalize.pkl" if config.get("normalize") else None
+    for needed in (model, statistics):
+        if needed is not None and not needed.is_file():
             raise InputError(
                 f"The run in {folder} lacks {needed.name}, so it may not have finished. Name one "
                 "of its zips instead, with --vecnormalize FILE if it normalises."
@@ -78,14 +84,6 @@ def read_zoo_run(folder: Path) -> ZooRun:
             f"The run in {folder} has env_kwargs that are not plain data ({given!r:.120}), and no "
             f"code is run from a file. {_BY_HAND}"
         )
-    return ZooRun(
-        str(arguments.get("env")),
-        {
-            name: each
-            for name, each in given.items()
-            if name not in ("render_mode", "random_starts")
-        },
-        model,
-        statistics if config.get("normalize") else None,
-        whole("frame_stack", config.get("frame_stack") or 1, 1),
-    )
+    settings = {k: v for k, v in given.items() if k not in ("render_mode", "random_starts")}
+    frames = whole("frame_stack", config.get("frame_stack") or 1, 1)
+    return ZooRun(str(arguments.get("env")), settings, model, statistics, frames)

@@ -169,8 +169,9 @@ def test_runs_are_counted_before_any_is_planned(ids, tmp_path):
 def test_checking_a_study_of_networks_imports_no_torch(tmp_path):
     (tmp_path / "s.toml").write_text(PLAIN)
     code = (
-        "import sys, pathlib; from exactgym.experiments.runner import planned_runs;"
-        "print(len(planned_runs(pathlib.Path('s.toml'), None)), 'torch' in sys.modules)"
+        "import sys, pathlib; from exactgym.experiments import runner, study;"
+        "plans = runner.planned_runs(study.read_study(pathlib.Path('s.toml')), None);"
+        "print(len(plans), 'torch' in sys.modules)"
     )
     assert python(code, cwd=tmp_path).split() == ["30", "False"]
 

@@ -11,6 +11,7 @@ import optuna
 import pytest
 
 import exactgym
+from exactgym.experiments.search.space import Choices, Range
 from helpers import COMMAND, cli, wait_until
 from lab import KNOBS, SEARCH, started
 
@@ -249,3 +250,9 @@ def test_a_faulty_search_is_explained_before_anything_is_written(old, new, messa
     said = tune(tmp_path, SEARCH.replace(old, new))
     assert (said.status, message in said.err) == (2, True), said.err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_search_space_prints_as_it_did_when_stored_searches_were_named_by_it():
+    assert repr([Range(0.5, 1.0, False, False), Choices({"4": 4})]) == (
+        "[Range(low=0.5, high=1.0, log=False, is_whole=False), Choices(by_text={'4': 4})]"
+    )

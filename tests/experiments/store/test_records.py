@@ -155,5 +155,5 @@ def test_a_users_agent_that_returns_one_of_our_tables_is_restored(tmp_path):
 
 
 def test_the_manual_explains_every_field_of_a_run(run):
-    manual = (ROOT / "docs/runs.md").read_text()
+    manual = (ROOT / "docs/reference/run-folder.md").read_text()
     assert [name for name in vars(read_run(run.parent)) if f"`{name}`" not in manual] == []

@@ -4,12 +4,14 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 import sb3_contrib
 import stable_baselines3 as sb3
 
 import exactgym
-from helpers import ROOT, case, cli, make, small
+from exactgym.experiments.store.records import with_checksum
+from helpers import GAMBLER, ROOT, Gambler, case, cli, make, small
 
 
 @pytest.fixture(scope="module")
@@ -193,3 +195,32 @@ def test_a_stored_run_never_triggers_an_import(tmp_path):
     assert cli("report", tmp_path / "run").status == 0
     with pytest.raises(exactgym.InputError, match="not imported for you"):
         exactgym.load_run(tmp_path / "run")
+
+
+MIRRORED_LAKE = """
+import gymnasium as gym
+
+def make():
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    return gym.wrappers.TransformObservation(lake, lambda o: 15 - o, lake.observation_space)
+"""
+
+
+def test_a_run_is_restored_under_its_environments_wrappers_whatever_its_note_says(tmp_path):
+    (tmp_path / "lake.py").write_text(MIRRORED_LAKE)
+    game, out = f"{tmp_path / 'lake.py'}:make", tmp_path / "run"
+    run = cli(
+        "train", game, "--agent", "q-learning", "--steps", 50_000, "--out", out, "--json"
+    ).json
+    stored = json.loads((out / "run.json").read_text())
+    del stored["checksum"]
+    (out / "run.json").write_text(with_checksum(stored | {"note": ""}))
+    assert exactgym.evaluate(game, exactgym.load_run(out, game)).value == run["value"] == 1
+
+
+def test_a_run_of_a_users_game_is_restored_for_an_environment_with_other_spaces(tmp_path):
+    words = "--agent", "q-learning", "--steps", 5000, "--out", tmp_path, "--json"
+    run = cli("train", *small(GAMBLER), *words).json
+    env = exactgym.from_env(Gambler(goal=8, start=3))
+    model = exactgym.load_run(tmp_path, gym.wrappers.FlattenObservation(env))
+    assert exactgym.evaluate(env, model).value == run["value"]

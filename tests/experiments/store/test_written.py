@@ -96,8 +96,9 @@ def test_the_answers_link_to_their_own_figure_and_keep_the_users(tmp_path):
 
 
 def test_make_answers_may_replace_the_page_and_figures_in_the_docs():
-    writer, page = Writer(ROOT / "docs", "answers"), (ROOT / "docs/answers.md").read_text()
-    figures = [f"figures/{path.name}" for path in ROOT.glob("docs/figures/*")]
+    folder = ROOT / "docs/explanation"
+    writer, page = Writer(folder, "answers"), (folder / "answers.md").read_text()
+    figures = [f"figures/{path.name}" for path in folder.glob("figures/*")]
     names = ["answers.md", *(name for name in figures if f"({name})" in page)]
     assert len(names) > 5 and [writer.add(name, "new") for name in names] == names
 

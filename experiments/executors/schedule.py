@@ -3,10 +3,14 @@
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 
-from .plan import Plan
+from ..plan import Plan
 
-PROBES = 3  # an agent's first few runs
-NOT_TRIED = f"Not tried, since the first {PROBES} runs of its agent all failed alike."
+FIRST_TRIES = 3  # if this many of an agent's first runs or trials fail alike, it gets no more
+
+
+def fail_alike(errors: Sequence[str | None]) -> bool:
+    """Return whether these are an agent's first tries, and all failed with the same error."""
+    return len(errors) == FIRST_TRIES and errors[0] is not None and len(set(errors)) == 1
 
 
 def _agent(plan: Plan) -> str:
@@ -14,8 +18,11 @@ def _agent(plan: Plan) -> str:
 
 
 class Schedule:
-    """An agent's first runs are spread over its games and settings, so that one bad corner of a
-    sweep does not stop the rest. Those that failed last time make way for others."""
+    """The queue of the runs that a study lacks.
+
+    An agent's first tries are spread over its games and settings, so that one bad corner of a
+    sweep does not stop the rest. Those that `failed` last time make way for others.
+    """
 
     def __init__(
         self, missing: Sequence[Plan], finished: Sequence[Plan], failed: Collection[str]
@@ -24,28 +31,26 @@ class Schedule:
         for plan in missing:
             by_agent[_agent(plan)].append(plan)
         proven = set(map(_agent, finished))
-        self._probes: dict[str, Plan] = {}
+        self._first: dict[str, Plan] = {}
         for agent, plans in by_agent.items():
-            if agent not in proven and len(plans) > PROBES:
+            if agent not in proven and len(plans) > FIRST_TRIES:
                 fresh = [plan for plan in plans if plan.id not in failed]
-                plans = fresh if len(fresh) >= PROBES else plans
-                spread = (plans[i * (len(plans) - 1) // (PROBES - 1)] for i in range(PROBES))
-                self._probes |= {plan.id: plan for plan in spread}
-        self._queue = deque(
-            [*self._probes.values(), *(p for p in missing if p.id not in self._probes)]
-        )
+                plans = fresh if len(fresh) >= FIRST_TRIES else plans
+                places = (i * (len(plans) - 1) // (FIRST_TRIES - 1) for i in range(FIRST_TRIES))
+                self._first |= {plans[i].id: plans[i] for i in places}
+        self._queue = deque((self._first | {plan.id: plan for plan in missing}).values())
         self._errors: dict[str, list[str | None]] = defaultdict(list)
 
     def next(self) -> Plan | None:
         return self._queue.popleft() if self._queue else None
 
     def tell(self, plan: Plan, error: str | None) -> list[Plan]:
-        """How a run ended. Gives the runs that will now not be tried."""
-        if error is not None and plan.id not in self._probes:
+        """Note how a run ended, and return the runs that will now not be tried."""
+        if error is not None and plan.id not in self._first:
             return []
         errors = self._errors[_agent(plan)]
         errors.append(error)
-        if error is None or errors != [error] * PROBES:
+        if not fail_alike(errors):
             return []
         dropped = [each for each in self._queue if _agent(each) == _agent(plan)]
         self._queue = deque(each for each in self._queue if _agent(each) != _agent(plan))

@@ -1,6 +1,7 @@
-"""Scoring a policy of the moment: exactly if that can be, and else by playing."""
+"""Scoring a policy during training: exactly if that can be, and else by playing."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from ..capture.live_reads import refusing_live_reads
 from ..capture.played import Played
-from ..core.arrays import Array
+from ..core.arrays import Array, as_probabilities
 from ..evaluation.api import checked_evaluation
 from ..evaluation.diagnosis import Diagnosis, diagnose
 from ..evaluation.mistakes import costliest_mistakes
@@ -22,12 +23,11 @@ from ..evaluation.rollout.under_wrappers import estimate_under_wrappers, try_out
 from ..exact.actions import DiscreteActions
 from ..exact.policy_values import PolicyValues
 from ..policies.adapt import knows_the_state
-from ..policies.base import NotExact, PolicyAdapter
+from ..policies.base import Behaviour, NotExact, PolicyAdapter
 from ..policies.functions import FunctionAdapter
 from ..policies.view import View
 from ..policies.weights import weights_of
 from .plan import Plan
-from .renamed_actions import InGameActions
 from .store.checkpoints import model_files
 from .store.run import Interval
 
@@ -35,15 +35,17 @@ if TYPE_CHECKING:
     from ..capture.as_trained import Wrappers
 
 
-class Score(NamedTuple):
+class MeasuredValue(NamedTuple):
+    """A policy's value, with its interval if it is an estimate."""
+
     value: float
-    interval: Interval | None = None  # if it is an estimate
+    interval: Interval | None = None
 
 
-class Checkpoint:
-    """A policy with its score."""
+class ScoredPolicy(ABC):
+    """A policy with its value. What only the last one of a run needs is worked out on demand."""
 
-    score: Score
+    score: MeasuredValue
     values: PolicyValues
     error: float  # besides that of sampling
     forfeits: float
@@ -54,79 +56,80 @@ class Checkpoint:
         self._weights: dict[str, Array] | None = None
 
     @cached_property
-    def greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
-        """Neither applies to a policy that only gives actions."""
-        return self._greedy_and_sampled()
+    @abstractmethod
+    def greedy_and_sampled(self) -> tuple[MeasuredValue | None, MeasuredValue | None]:
+        """The values of its best action and of its distribution; None for what it lacks."""
 
     @cached_property
     def files(self) -> dict[str, bytes]:
         return model_files(self.policy)
 
-    def settle(self) -> None:
+    def snapshot(self) -> None:
         """Take now all that depends on the policy, which may be trained on without another word."""
         _ = self.greedy_and_sampled, self.files
         self._weights = {k: each.copy() for k, each in weights_of(self.policy.source).items()}
 
     @property
-    def has_moved_on(self) -> bool:
-        """Whether its weights have changed since it was settled."""
+    def has_changed(self) -> bool:
+        """Whether its weights have changed since its snapshot."""
         if (then := self._weights) is None:
             return False
         now = weights_of(self.policy.source)
         return not all(np.array_equal(then[k], now.get(k, ()), equal_nan=True) for k in then)
 
-    def _greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
-        raise NotImplementedError
-
+    @abstractmethod
     def diagnosis(self, steps: int) -> Diagnosis:
-        raise NotImplementedError
+        """Return why it scores as it does, after this many steps of training."""
 
 
-class _Exact(Checkpoint):
+class _Exact(ScoredPolicy):
+    """A policy that was evaluated exactly."""
+
     def __init__(self, result: Evaluation, game: View) -> None:
         policy, self._result, self.values = result._policy, result, result._values
         super().__init__(policy, " ".join(filter(None, [game.note, policy.note])))
-        self.score, self.error = Score(result.value), result.error
+        self.score, self.error = MeasuredValue(result.value), result.error
         self.is_upper_bound = game.is_upper_bound
 
     @property
     def forfeits(self) -> float:  # type: ignore[override]
         return self._result.forfeits
 
-    def _likeliest(self) -> Score | None:
-        """Of the most probable actions, if it gave probabilities."""
+    def _likeliest(self) -> MeasuredValue | None:
+        """Return the value of its most probable actions, if it gave probabilities."""
         policy, problem, choices = self.policy, self.policy.view.problem, self.values.choices
         if not isinstance(problem.action_space, DiscreteActions):
             return None
         if problem.grid is None:
-            is_mixed = choices.ndim == 2
-            return Score(problem.evaluate_choices(choices.argmax(1)).value) if is_mixed else None
-        if np.ndim(policy(problem.states[:, :2])) == 1:  # type: ignore[arg-type]
-            return None
-        return Score(problem.evaluate(lambda states: np.asarray(policy(states)).argmax(1)).value)
+            if choices.ndim == 2:
+                return MeasuredValue(problem.evaluate_choices(choices.argmax(1)).value)
+        elif np.asarray(policy(problem.states[:, :2])).ndim == 2:
+            return MeasuredValue(problem.evaluate(lambda s: np.asarray(policy(s)).argmax(1)).value)
+        return None
 
-    def _greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
+    @cached_property
+    def greedy_and_sampled(self) -> tuple[MeasuredValue | None, MeasuredValue | None]:
         if self.policy.scored != "greedy":
             greedy = self._likeliest()
             return greedy, greedy and self.score
         with suppress(NotExact):
             if self.policy.can_sample:
-                return self.score, Score(self.policy.sampling().evaluate().value)
+                return self.score, MeasuredValue(self.policy.sampling().evaluate().value)
         return self.score, None
 
     def diagnosis(self, steps: int) -> Diagnosis:
-        if self.has_moved_on:
+        if self.has_changed:
             return replace(diagnose(self._result), critic=None)
-        return diagnose(
-            self._result, min(steps, 16_384) if self.policy.view.problem.grid is None else 0
-        )
+        return diagnose(self._result, 0 if self.policy.view.problem.grid else min(steps, 16_384))
 
 
-def _score(found: Estimate) -> Score:
-    return Score(found.value, Interval(found.low, found.high, found.episodes))
+def _score(found: Estimate) -> MeasuredValue:
+    return MeasuredValue(found.value, Interval(found.low, found.high, found.episodes))
 
 
-class _Estimated(Checkpoint):
+class _Estimated(ScoredPolicy):
+    """A policy that was scored by playing episodes."""
+
     def __init__(self, play: Callable[..., Estimate], view: View) -> None:
         self._play, self._found, self._problem = play, play(), view.problem
         found = self._found
@@ -135,7 +138,8 @@ class _Estimated(Checkpoint):
         self.forfeits = found._tally.forfeits / found.episodes
         self.is_upper_bound = found.is_upper_bound
 
-    def _greedy_and_sampled(self) -> tuple[Score | None, Score | None]:
+    @cached_property
+    def greedy_and_sampled(self) -> tuple[MeasuredValue | None, MeasuredValue | None]:
         policy = self.policy
         if policy.scored == "greedy":
             sampled = _score(self._play(deterministic=False)) if policy.can_sample else None
@@ -155,8 +159,41 @@ class _Estimated(Checkpoint):
         return self.values.optimal_prob if is_discrete else 1.0 * (self.values.costs == 0)
 
 
-class Scorer:
-    """For one run."""
+class _InGameActions(PolicyAdapter):
+    """A greedy policy under wrappers that rename or restrict actions, in the game's own actions.
+
+    Its value is the same either way. Its regret and its map are against the game.
+    """
+
+    def __init__(self, inner: PolicyAdapter, view: View) -> None:
+        super().__init__(inner.source, view)
+        self._inner, self.note = inner, inner.note
+
+    def __call__(self, states: Array) -> Array:
+        offered = self._inner.view.problem.action_map
+        assert offered is not None
+        chosen = as_probabilities(np.asarray(self._inner(states)), offered.shape[1]).argmax(axis=1)
+        own = offered[self.view.problem.index.rows_of(states), chosen]
+        return own if isinstance(self.view.problem.action_space, DiscreteActions) else own[:, None]
+
+    @property
+    def scored(self) -> Behaviour:
+        return self._inner.scored
+
+    @property
+    def can_sample(self) -> bool:
+        return self._inner.can_sample
+
+    def sampling(self, sampled: bool = True) -> PolicyAdapter:
+        """Return the sampled policy under its wrappers, since only its value is wanted."""
+        return self._inner.sampling(sampled)
+
+    def zipped(self) -> bytes | None:
+        return self._inner.zipped()
+
+
+class PolicyScorer:
+    """The way from whatever one run's agent gives to a `ScoredPolicy`."""
 
     def __init__(self, plan: Plan, view: View) -> None:
         self._plan, self._view = plan, view
@@ -164,14 +201,15 @@ class Scorer:
     def _rng(self) -> np.random.Generator:
         return generator_for(2**32 + self._plan.seed)  # no run is trained with this one
 
-    def _exact(self, agent: Any, env: Any, view: View) -> Checkpoint:
+    def _exact(self, agent: object, env: Any, view: View) -> ScoredPolicy:
         found = checked_evaluation(env, view, agent, True, self._plan.agent.output)
         if view.problem.action_map is not None:
-            policy = InGameActions(found._policy, self._view)
+            policy = _InGameActions(found._policy, self._view)
             found = Evaluation(policy, policy.evaluate())
         return _Exact(found, self._view)
 
-    def _in_the_game(self, agent: Any) -> Checkpoint:
+    def _in_the_game(self, agent: object) -> ScoredPolicy:
+        """Score a policy with no wrappers around the game."""
         with suppress(NotExact):
             return self._exact(agent, None, self._view)
         played, episodes = Played(self._view, [], [], 0), self._plan.scoring.episodes
@@ -182,8 +220,8 @@ class Scorer:
 
         return _Estimated(play, self._view)
 
-    def _as_trained(self, model: Any, wrappers: "Wrappers") -> Checkpoint:
-        """Score an SB3 model under the wrappers that it was trained in."""
+    def _as_trained(self, model: Any, wrappers: "Wrappers") -> ScoredPolicy:
+        """MeasuredValue an SB3 model under the wrappers that it was trained in."""
         from ..capture.as_trained import failing_under_wrappers
 
         view, episodes = self._view, self._plan.scoring.episodes
@@ -200,7 +238,7 @@ class Scorer:
 
         return _Estimated(play, view)
 
-    def __call__(self, agent: Any) -> Checkpoint:
+    def __call__(self, agent: object) -> ScoredPolicy:
         if self._plan.agent.code is None or knows_the_state(agent):
             return self._exact(agent, None, self._view)
         if "stable_baselines3" in sys.modules:
