@@ -1,33 +1,84 @@
-"""The MDP of an agent that remembers all that it has seen, where state is hidden.
+"""The Bayes filter, and the MDP of beliefs for an agent from whom state is hidden.
 
-A *belief* b is the distribution of the state, given the past. After action a, and a *signal* z
-(all that the step shows: observation, masks and reward),
+A *belief* b is the distribution of the state, given the past. A state's *signal* z is all that an
+agent observes of it, masks included. After action a, signal z and reward r,
 
-    b′(s′) ∝ Σ_s b(s) · P(s′, z | s, a)
+    b′(s′) ∝ Σ_s b(s) · P(s′, z, r | s, a)
 
-Beliefs are the states of an MDP with the same signals, rewards and endings. So a policy has the
-same value there, and its optimum is the best that any agent can do.
+`joint_outcomes` gives the right-hand side for every (z, r), and `posterior` normalises it.
+
+Beliefs are the states of an MDP with the same signals, rewards and endings (Åström, 1965). So a
+policy has the same value there, and its optimum is the best that any agent can do.
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ...core.arrays import Array, offsets, spans
+from ...core.arrays import Array, Bools, Ints, Lookup, offsets, spans
 from ...core.progress import show_progress
 
 UNLIKELY = 1e-20  # a belief lets go of a state below this, or evidence could mount for ever
 BITS = 2.0**44  # beliefs whose probabilities agree to this share count as one
 
-Belief = list[tuple[int, float]]
+Belief = dict[int, float]  # the probability of each state
+Edge = tuple[float, int, float]  # a probability, the next state and the reward
+Signal = TypeVar("Signal")
+
+
+def joint_outcomes(
+    edges: Callable[[int], Iterable[Edge]],
+    signals: Sequence[Signal],
+    choices: Iterable[tuple[int, float]],
+) -> dict[tuple[Signal, float], Belief]:
+    """Return Σ_s b(s) · P(s′, z, r | s, a), by (z, r) and then by s′.
+
+    Args:
+        edges: gives the outcomes of a choice, which is the number of a pair (s, a).
+        signals: z, by state.
+        choices: the choice (s, a) and b(s), for each state of the belief.
+    """
+    joint: dict[tuple[Signal, float], Belief] = defaultdict(dict)
+    for choice, weight in choices:
+        for prob, successor, reward in edges(choice):
+            weights = joint[signals[successor], reward]
+            weights[successor] = weights.get(successor, 0.0) + weight * prob
+    return joint
+
+
+def posterior(weights: Belief) -> Belief:
+    """Return the belief that is proportional to `weights`."""
+    total = sum(weights.values())
+    return {state: weight / total for state, weight in weights.items()}
+
+
+class PointUpdate:
+    """The update for whole batches of beliefs that are sure of their state, as a look-up.
+
+    Each argument has an entry for each outcome.
+
+    Attributes:
+        ambiguous: the choices after which one signal can come with several states.
+    """
+
+    def __init__(self, choices: Ints, signals: Ints, successors: Ints) -> None:
+        pairs = np.column_stack([choices, signals])
+        self._lookup, self._successors = Lookup(pairs), np.append(successors, -1)
+        self.ambiguous = choices[self(choices, signals) != successors]
+
+    def __call__(self, choices: Ints, signals: Ints) -> Ints:
+        """Return the next state after each choice and signal; -1 where that cannot happen."""
+        return self._successors[self._lookup.find(np.column_stack([choices, signals]))]
 
 
 class Outcomes(NamedTuple):
-    """Those of choice state · actions + action lie from `first[choice]`; the start's come last.
+    """An MDP as flat lists of outcomes, with no chance nodes.
 
-    States from `rows` on end the episode.
+    The choice (s, a) has the number s · actions + a, and the start is the last choice. A choice's
+    outcomes begin at `first[choice]`. States from `rows` on end the episode.
     """
 
     rows: int
@@ -37,119 +88,124 @@ class Outcomes(NamedTuple):
     successor: Array
     reward: Array
 
-    def edges(self, choice: int) -> list[tuple[float, int, float]]:
-        """(probability, next state, reward)"""
+    def edges(self, choice: int) -> list[Edge]:
+        """Return the outcomes of one choice."""
         span = slice(self.first[choice], self.first[choice + 1])
         listed = (each[span].tolist() for each in (self.prob, self.successor, self.reward))
         return list(zip(*listed, strict=True))
 
 
 class Beliefs(NamedTuple):
+    """The MDP whose states are the beliefs of another."""
+
     outcomes: Outcomes
     likeliest: Array  # by belief and then by ending, a state of the original
     certain: Array  # likewise, whether it is the only one
     misplaced: float  # the most probability that counting two beliefs as one has moved
 
 
-def _ambiguous(mdp: Outcomes, looks: Array) -> Array:
-    """By choice, whether two of its next states give the same signal."""
+def _ambiguous(mdp: Outcomes, signals: Ints) -> Bools:
+    """Return, by choice, whether two of its outcomes give the same signal and reward."""
     choice = np.repeat(np.arange(len(mdp.first) - 1), np.diff(mdp.first))
-    order = np.lexsort((mdp.reward, looks[mdp.successor], choice))
-    signal = (choice[order], looks[mdp.successor[order]], mdp.reward[order])
-    repeats = np.logical_and.reduce([np.diff(each) == 0 for each in signal])
+    order = np.lexsort((mdp.reward, signals[mdp.successor], choice))
+    keys = (choice[order], signals[mdp.successor[order]], mdp.reward[order])
+    repeats = np.logical_and.reduce([np.diff(each) == 0 for each in keys])
     return np.bincount(choice[order][1:][repeats], minlength=len(mdp.first) - 1) > 0
 
 
-class _BeliefSearch:
-    """A state stands for the belief that is sure of it. Others are numbered after the endings."""
-
-    def __init__(self, mdp: Outcomes, looks: Array) -> None:
-        self.edges, self.looks, self.states = cache(mdp.edges), looks.tolist(), len(looks)
-        self.numbers: dict[tuple[tuple[int, float], ...], int] = {}
-        self.spread: list[Belief] = []
-        self.misplaced, self.work = 0.0, 0
-
-    def _number(self, weights: dict[int, float], total: float) -> int:
-        belief = sorted((s, w / total) for s, w in weights.items() if w / total > UNLIKELY)
-        self.misplaced = max(self.misplaced, UNLIKELY * (len(weights) - len(belief)))
-        if len(belief) == 1:
-            return belief[0][0]
-        rounded = tuple((s, _rounded(p)) for s, p in belief)
-        number = self.numbers.setdefault(rounded, len(self.spread))
-        if number == len(self.spread):
-            self.spread.append(belief)
-        else:
-            moved = sum(abs(p - q) for (_, p), (_, q) in zip(belief, self.spread[number]))  # noqa: B905
-            self.misplaced = max(self.misplaced, moved / 2)
-        return self.states + number
-
-    def update(self, choices: Belief) -> list[tuple[float, int, float]]:
-        """(probability, next belief, reward), from weights on the original's choices."""
-        by_signal: dict[tuple[int, float], dict[int, float]] = defaultdict(dict)
-        for choice, weight in choices:
-            edges = self.edges(choice)
-            self.work += 2 + len(edges)
-            for prob, after, reward in edges:
-                weights = by_signal[self.looks[after], reward]
-                weights[after] = weights.get(after, 0.0) + weight * prob
-        totals = ((sum(w.values()), w, reward) for (_, reward), w in by_signal.items())
-        return [(p, self._number(w, p), reward) for p, w, reward in totals if p > 0]
-
-
 def _rounded(p: float) -> float:
-    """To BITS, relative to its size."""
+    """Return `p` rounded to one part in BITS, by Veltkamp's splitting."""
     big = p * (2.0**53 / BITS + 1)
     return big - (big - p)
 
 
-def with_beliefs(mdp: Outcomes, looks: Array, most: int, work: int) -> Beliefs | None:
-    """None past `most` beliefs, or `work` outcomes weighed besides a few passes over the table.
+class _BeliefNumbering:
+    """The beliefs met so far. A sure one has its state's number; the others follow the endings."""
 
-    By state, `looks` numbers what an agent sees of it. No two endings may look alike, nor an
-    ending and a state that goes on.
+    def __init__(self, mdp: Outcomes, signals: Ints) -> None:
+        self._edges, self._signals = cache(mdp.edges), signals.tolist()
+        self._numbers: dict[tuple[tuple[int, float], ...], int] = {}
+        self.unsure: list[list[tuple[int, float]]] = []
+        self.misplaced = 0.0
+
+    def _number(self, weights: Belief) -> int:
+        belief = sorted(pair for pair in posterior(weights).items() if pair[1] > UNLIKELY)
+        self.misplaced = max(self.misplaced, UNLIKELY * (len(weights) - len(belief)))
+        if len(belief) == 1:
+            return belief[0][0]
+        rounded = tuple((s, _rounded(p)) for s, p in belief)
+        number = self._numbers.setdefault(rounded, len(self.unsure))
+        if number == len(self.unsure):
+            self.unsure.append(belief)
+        else:
+            moved = sum(abs(p - q) for (_, p), (_, q) in zip(belief, self.unsure[number]))  # noqa: B905
+            self.misplaced = max(self.misplaced, moved / 2)
+        return len(self._signals) + number
+
+    def outcomes(self, choices: Iterable[tuple[int, float]]) -> list[Edge]:
+        """Return the edges to the next beliefs, from weights on the original's choices."""
+        joint = joint_outcomes(self._edges, self._signals, choices)
+        return [
+            (prob, self._number(weights), reward)
+            for (_, reward), weights in joint.items()
+            if (prob := sum(weights.values())) > 0
+        ]
+
+
+def with_beliefs(mdp: Outcomes, signals: Ints, max_beliefs: int, max_work: int) -> Beliefs | None:
+    """Return the MDP of the beliefs that play can reach, or None if they are too many.
+
+    Args:
+        signals: by state. No two endings may share one, nor an ending and a state that goes on.
+        max_work: the most outcomes to weigh, besides a few passes over the table.
     """
-    rows, actions, states = mdp.rows, mdp.actions, len(looks)
-    ambiguous, search = _ambiguous(mdp, looks), _BeliefSearch(mdp, looks)
+    rows, actions, states = mdp.rows, mdp.actions, len(signals)
+    ambiguous = _ambiguous(mdp, signals)
     if not ambiguous.any():
         return Beliefs(mdp, np.arange(states), np.ones(states, dtype=bool), 0.0)
     rewritten = ambiguous[:-1].reshape(rows, actions).sum(axis=1).tolist()
-    new = [search.update([(rows * actions, 1.0)])]  # choices, numbered after the original's
-    order = list(dict.fromkeys(after for _, after, _ in new[0]))
-    met, source, budget = set(order), [], work + 3 * len(mdp.prob)
+    work = 2 + np.diff(mdp.first)  # by choice
+    budget = max_work + 3 * len(mdp.prob) - int(work[-1])
+    work_by_state = work[:-1].reshape(rows, actions).sum(axis=1).tolist()
+
+    beliefs = _BeliefNumbering(mdp, signals)
+    new = [beliefs.outcomes([(rows * actions, 1.0)])]  # choices, numbered after the original's
+    order = list(dict.fromkeys(successor for _, successor, _ in new[0]))
+    met, first_choices = set(order), []
     for done, number in enumerate(order):  # the list grows as it is walked
         if number < rows and not rewritten[number]:
-            source.append(number * actions)
+            first_choices.append(number * actions)
             span = slice(mdp.first[number * actions], mdp.first[(number + 1) * actions])
-            following = mdp.successor[span].tolist()
+            successors = mdp.successor[span].tolist()
         else:
-            belief = [(number, 1.0)] if number < rows else search.spread[number - states]
-            source.append(len(mdp.first) - 1 + len(new))
-            new += [
-                search.update([(s * actions + a, p) for s, p in belief]) for a in range(actions)
-            ]
-            following = [after for edges in new[-actions:] for _, after, _ in edges]
-        for after in following:
-            if after not in met and not rows <= after < states:
-                met.add(after)
-                order.append(after)
-        if search.work > budget or len(search.spread) > most:
+            belief = [(number, 1.0)] if number < rows else beliefs.unsure[number - states]
+            budget -= sum(work_by_state[s] for s, _ in belief)
+            first_choices.append(len(mdp.first) - 1 + len(new))
+            for a in range(actions):
+                new.append(beliefs.outcomes([(s * actions + a, p) for s, p in belief]))
+            successors = [successor for edges in new[-actions:] for _, successor, _ in edges]
+        for successor in successors:
+            if successor not in met and not rows <= successor < states:
+                met.add(successor)
+                order.append(successor)
+        if budget < 0 or len(beliefs.unsure) > max_beliefs:
             return None
         if done % 1024 == 0:
             show_progress("Listing beliefs", done, len(order))
 
     added = np.array([edge for edges in new for edge in edges])
     first = np.concatenate([mdp.first, len(mdp.prob) + offsets(list(map(len, new)))[1:]])
-    choices = np.append(np.add.outer(source, np.arange(actions)), len(mdp.first) - 1)
+    choices = np.append(np.add.outer(first_choices, np.arange(actions)), len(mdp.first) - 1)
     edges = spans(first, choices)
-    prob, successor, reward = (
+    prob, targets, reward = (
         np.concatenate([old, added[:, i].astype(old.dtype)])[edges]
         for i, old in enumerate((mdp.prob, mdp.successor, mdp.reward))
     )
     kept = np.concatenate([order, np.arange(rows, states)]).astype(np.int64)
-    renumber = np.full(states + len(search.spread), -1)
+    renumber = np.full(states + len(beliefs.unsure), -1)
     renumber[kept] = np.arange(len(kept))
-    modes = [max(belief, key=lambda pair: pair[1])[0] for belief in search.spread]
+    modes = [max(belief, key=lambda pair: pair[1])[0] for belief in beliefs.unsure]
     likeliest = np.concatenate([np.arange(states), modes]).astype(np.int64)[kept]
     first = offsets(np.diff(first)[choices])
-    outcomes = Outcomes(len(order), actions, first, prob, renumber[successor], reward)
-    return Beliefs(outcomes, likeliest, kept < states, search.misplaced)
+    outcomes = Outcomes(len(order), actions, first, prob, renumber[targets], reward)
+    return Beliefs(outcomes, likeliest, kept < states, beliefs.misplaced)
