@@ -11,16 +11,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 from ..core.checks import InputError
-from ..core.randomness import replaced
+from ..core.spaces import Env
 from ..core.user_code import takes
 from ..envs.sb3_vector import GameVecEnv
-from ..envs.single import GameEnv
+from ..envs.single import GameEnv, problem_of
 from ..exact.problem import Problem
 from ..policies.view import View
 from .door import named_problem
@@ -29,12 +30,22 @@ from .missing_info import GuardInfo, missing_keys
 from .vectors import same_rules, unwrap
 from .views import view_from
 from .workers import pickled_whole, worker_copies
-from .wrappers.effects import Effect, Effects
-from .wrappers.stack import Role, Stack, role_of
-from .wrappers.vector_mappings import MONITORS, parts_of, vector_stepper
+from .wrappers.effects import RoleObserver
+from .wrappers.masks import own_mask_method
+from .wrappers.recorders import frozen
+from .wrappers.roles import (
+    CHANGING,
+    PASSIVE,
+    Role,
+    is_vec_normalize,
+    library_class,
+    role_of,
+    stacks_frames,
+)
+from .wrappers.stack import Hosting, Stack, VectorStack
 
 WATCHED = 16  # environments that are played at once, to see what wrappers do
-_CHANGING = (Role.OBSERVATION, Role.ACTION, Role.OTHER)
+Play = Callable[[VecEnv], None]  # lets the model play for a while in a vector
 
 
 class _Noted(NamedTuple):
@@ -66,22 +77,18 @@ def failing_under_wrappers() -> Iterator[None]:
         raise _unscorable(f"a copy of them raised {type(error).__name__}: {error}") from error
 
 
-def _copied(wrapper: Any, stand_ins: dict[int, Any]) -> Any:
+def _copied(wrapper: Any, stand_ins: dict[int, object]) -> Any:
     """Return a deep copy whose running statistics stand still. `stand_ins` replace by id."""
     new = object.__new__(wrapper.__class__)
     shared = vars(wrapper).get("class_attributes")  # SB3's, which cannot be copied
     memo = {**stand_ins, id(wrapper): new, id(shared): shared}
-    vars(new).update(copy.deepcopy(vars(wrapper), memo))
-    if "_update_running_mean" in vars(new):
-        new._update_running_mean = False
-    if "ret_rms" in vars(new):
-        new.training = False
+    vars(new).update(copy.deepcopy(vars(wrapper), memo) | frozen(wrapper))
     return new
 
 
-def _around(env: gym.Env[Any, Any], wrappers: Sequence[Any]) -> gym.Env[Any, Any]:
+def _around(env: Env, wrappers: Sequence[Any]) -> Env:
     """Return `env` under copies of `wrappers`, which run from the innermost outwards."""
-    copies: dict[int, Any] = {}
+    copies: dict[int, object] = {}
     for wrapper in wrappers:
         inside = Stack(wrapper.env)
         stand_ins = {id(layer): env for layer in inside.wrappers} | {id(inside.bare): env.unwrapped}
@@ -90,83 +97,78 @@ def _around(env: gym.Env[Any, Any], wrappers: Sequence[Any]) -> gym.Env[Any, Any
 
 
 def _around_vector(env: VecEnv, wrapper: Any) -> VecEnv:
-    if vector_stepper(wrapper) == "VecFrameStack":
+    """Return `env` under a copy of `wrapper`, fitted to its number of environments."""
+    if stacks_frames(wrapper):
         stacked = wrapper.stacked_obs
         is_first = getattr(stacked, "channels_first", None)  # a dict's parts have their own
         order = None if is_first is None else "first" if is_first else "last"
         return VecFrameStack(env, stacked.n_stack, order)
-    new = _copied(wrapper, {id(layer): env for layer in parts_of(wrapper.venv)[0]})
+    new = _copied(wrapper, {id(layer): env for layer in VectorStack(wrapper.venv).vectors})
     new.num_envs = env.num_envs
-    if vector_stepper(wrapper) == "VecNormalize":
+    if is_vec_normalize(wrapper):
         new.returns = new.returns[:1].repeat(env.num_envs)
     return new
 
 
-def _is_users(wrapper: Any) -> bool:
+def _is_users(wrapper: object) -> bool:
     libraries = "gymnasium.", "stable_baselines3.", "sb3_contrib."
     return not type(wrapper).__module__.startswith(libraries)
 
 
 @dataclass(frozen=True)
 class Training:
-    """Each list runs from the innermost wrapper outwards."""
+    """A problem under wrappers, which run from the innermost outwards.
+
+    Those of each environment come first, and then those of their vector.
+    """
 
     problem: Problem
-    singles: list[Any]  # around each environment
-    vectors: list[Any]  # around their vector
+    wrappers: Sequence[Any] = ()
 
     @property
     def is_bare(self) -> bool:
-        return not (self.singles or self.vectors)
+        return not self.wrappers
 
-    @property
-    def kinds(self) -> list[type]:
-        return [type(each) for each in (*self.singles, *self.vectors)]
-
-    def env(self, count: int, inner: Callable[[], Any] | None = None) -> VecEnv:
+    def env(self, count: int, inner: Callable[[], Env] | None = None) -> VecEnv:
         """Return fresh copies of the wrappers, around the problem or around what `inner` makes.
 
         A user's own wrapper of a vector keeps its number of environments, in place of `count`.
         """
-        own = [each for each in self.vectors if vector_stepper(each) is None]
+        singles = [each for each in self.wrappers if isinstance(each, gym.Wrapper)]
+        vectors = self.wrappers[len(singles) :]
+        own = [each for each in vectors if library_class(each) is None]
         count = own[0].num_envs if own else count
-        sees_info = own or any(role_of(each) is Role.OTHER for each in self.singles)
+        sees_info = own or Role.OTHER in map(role_of, singles)
         missing = missing_keys(self.problem) if sees_info else frozenset()
 
-        def fast_copy() -> gym.Env[Any, Any]:
+        def fast_copy() -> Env:
             made = environment_for(self.problem)
             return GuardInfo(made, missing) if missing else made
 
         env: VecEnv
-        if self.singles or inner or missing:
-            env = DummyVecEnv([lambda: _around((inner or fast_copy)(), self.singles)] * count)
+        if singles or inner or missing:
+            env = DummyVecEnv([lambda: _around((inner or fast_copy)(), singles)] * count)
         else:
             env = GameVecEnv(self.problem, count)
-        for wrapper in self.vectors:
+        for wrapper in vectors:
             env = _around_vector(env, wrapper)
         return env
 
     def view(self) -> View | None:
         """Return the problem as the model meets it, if the wrappers are functions of the state."""
-        if not all(
-            role_of(each) in (Role.OBSERVATION, Role.ACTION, Role.PASSES) for each in self.singles
-        ):
-            return None
-        if not {*map(vector_stepper, self.vectors)} <= {"VecNormalize", "VecTransposeImage"}:
+        if not {*map(role_of, self.wrappers)} <= {Role.OBSERVATION, Role.ACTION, Role.PASSES}:
             return None
         with suppress(Exception):  # whatever keeps them from being listed, they can be played
             found = unwrap(self.env(1))
             # The optimum stays the game's, whatever they hide.
-            view = replace(
-                view_from(replace(found, observation=None), None), observation=found.observation
-            )
+            informed = view_from(replace(found, observation=None), None)
+            view = replace(informed, observation=found.observation)
             view.best_wrapped_actions()
             return view if view.problem.root is self.problem.root else None
         return None
 
 
-@dataclass(frozen=True)
-class Wrappers:
+class Wrappers(NamedTuple):
     """Those of a model's wrappers that its scores depend on."""
 
     changing: Training  # those that change observations, actions or masks
@@ -175,7 +177,7 @@ class Wrappers:
 
 @contextmanager
 def noting_environments() -> Iterator[None]:
-    """Meanwhile a model that does not know its environment, as one loaded again, can be told it."""
+    """Note the environments that SB3 meets meanwhile, for models that are loaded again."""
     wrap, set_up = BaseAlgorithm._wrap_env, BaseAlgorithm._setup_learn
     given, learned_in = found = _Noted([], {})
 
@@ -189,12 +191,10 @@ def noting_environments() -> Iterator[None]:
         return result
 
     _noted.append(found)
-    BaseAlgorithm._wrap_env = staticmethod(noted)  # type: ignore[method-assign]
     try:
-        with replaced(BaseAlgorithm, "_setup_learn", learning):
+        with patch.multiple(BaseAlgorithm, _wrap_env=staticmethod(noted), _setup_learn=learning):
             yield
     finally:
-        BaseAlgorithm._wrap_env = staticmethod(wrap)  # type: ignore[method-assign]
         _noted.pop()
 
 
@@ -223,9 +223,13 @@ def _environments_of(model: Any) -> list[VecEnv]:
 def _game_in(member: Any, problem: Problem) -> Any:
     """Return the layer of `member` that is the problem. Those around it are the agent's."""
     stack = Stack(member)
-    if isinstance(stack.bare, GameEnv) and (stack.bare._problem.captured or not problem.captured):
+    if isinstance(stack.bare, GameEnv) and (
+        problem_of(stack.bare).captured or not problem.captured
+    ):
         return stack.bare
-    changing = [each for each in stack.wrappers if role_of(each) in _CHANGING or _masks(each)]
+    changing = [
+        each for each in stack.wrappers if role_of(each) in CHANGING or own_mask_method(each)
+    ]
     if not changing:
         return member
     for layer in [*(each.env for each in reversed(changing)), member]:
@@ -238,25 +242,20 @@ def _game_in(member: Any, problem: Problem) -> Any:
     )
 
 
-def _masks(wrapper: Any) -> bool:
-    return "action_masks" in vars(wrapper) or hasattr(type(wrapper), "action_masks")
-
-
-def _all_wrappers(env: VecEnv, problem: Problem) -> tuple[Training, Any]:
+def _all_wrappers(env: VecEnv, problem: Problem) -> tuple[Training, Env | None]:
     """Return all but limits and monitors; and the layer inside them, unless that is a `GameEnv`."""
-    (*around, vector), members = parts_of(env)
-    stepper = vector_stepper(vector)
-    if stepper == "SubprocVecEnv":
-        try:
-            members = worker_copies(vector)
-        except InputError as error:
-            why = str(error).rstrip(".")
-            raise _unscorable(f"{why[0].lower()}{why[1:]}, or leave the vector open") from None
-    elif stepper not in ("DummyVecEnv", "GameVecEnv"):
-        raise _unscorable(f"{type(vector).__name__} steps its environments in a way of its own")
-    vectors = [each for each in reversed(around) if vector_stepper(each) not in MONITORS]
-    if not members:
-        return Training(problem, [], vectors), None
+    stack = VectorStack(env)
+    if stack.hosting is Hosting.UNKNOWN:
+        name = type(stack.vector).__name__
+        raise _unscorable(f"{name} steps its environments in a way of its own")
+    vectors = [each for each in reversed(stack.wrappers) if role_of(each) not in PASSIVE]
+    if stack.batch is not None:
+        return Training(problem, vectors), None
+    try:
+        members = stack.members or worker_copies(stack.vector)
+    except InputError as error:
+        why = str(error).rstrip(".")
+        raise _unscorable(f"{why[0].lower()}{why[1:]}, or leave the vector open") from None
     if any({"step", "reset"} & vars(each).keys() for each in Stack(members[0]).layers):
         raise _unscorable("an environment's step or reset was replaced. Write a wrapper for that")
     if len({Stack(each).changing for each in members}) > 1:
@@ -265,59 +264,49 @@ def _all_wrappers(env: VecEnv, problem: Problem) -> tuple[Training, Any]:
     singles = [
         each
         for each in reversed(Stack(members[0], game).wrappers)
-        if role_of(each) not in (Role.LIMITS, Role.RECORDS, Role.COUNTS) or _masks(each)
+        if role_of(each) not in (Role.LIMITS, Role.RECORDS, Role.COUNTS) or own_mask_method(each)
     ]
-    return Training(problem, singles, vectors), None if isinstance(game, GameEnv) else game
+    return Training(problem, singles + vectors), None if isinstance(game, GameEnv) else game
 
 
-def _effects(every: Training, game: Any, play: Callable[[VecEnv], None]) -> list[Effect]:
-    """Return what each wrapper does, innermost first. One with its own `step` is watched."""
-    by_role = {Role.OBSERVATION: Effect.CHANGES, Role.ACTION: Effect.CHANGES, Role.OTHER: None}
-    known = [by_role.get(role_of(each), Effect.NONE) for each in every.singles]
-    for each in every.vectors:
-        pays_alone = vector_stepper(each) == "VecNormalize" and not each.norm_obs
-        by_class = Effect.NONE if pays_alone else Effect.CHANGES
-        known.append(by_class if vector_stepper(each) else None)
-    if None not in known:
-        return [each for each in known if each is not None]
-    env = every.env(WATCHED, game and partial(pickle.loads, pickled_whole(game)))
-    layers, members = parts_of(env)
-    outermost_first = [Stack(each).wrappers[: len(every.singles)] for each in members]
-    copies = [*reversed(list(zip(*outermost_first, strict=True)))]
-    copies += [(each,) for each in reversed(layers[:-1])]
-    watched = {i: Effects(copies[i]) for i, each in enumerate(known) if each is None}
-    play(env)
-    return [watched[i].seen() if each is None else each for i, each in enumerate(known)]
+def _roles_in_play(every: Training, game: Env | None, play: Play) -> list[Role]:
+    """Return the role of each wrapper. One with a `step` of its own is observed."""
+    found = [role_of(each) for each in every.wrappers]
+    unknown = [
+        i
+        for i, each in enumerate(every.wrappers)
+        if found[i] is Role.OTHER and (isinstance(each, gym.Wrapper) or not library_class(each))
+    ]
+    if not unknown:
+        return found
+    inner = None if game is None else partial(pickle.loads, pickled_whole(game))
+    stack = VectorStack(every.env(WATCHED, inner))
+    singles = len(every.wrappers) - len(stack.wrappers)
+    by_layer = zip(*(Stack(each).wrappers[:singles] for each in stack.members), strict=True)
+    copies = [*([each] for each in stack.wrappers), *by_layer][::-1]
+    observers = {i: RoleObserver(copies[i]) for i in unknown}
+    play(stack.env)
+    return [observers[i].role() if i in observers else role for i, role in enumerate(found)]
 
 
-def _wrappers_in(
-    env: VecEnv, masked: bool, problem: Problem, play: Callable[[VecEnv], None]
-) -> Wrappers:
+def _wrappers_in(env: VecEnv, masked: bool, problem: Problem, play: Play) -> Wrappers:
+    """Return those wrappers of `env` that a model's scores depend on."""
     every, game = _all_wrappers(env, problem)
     with failing_under_wrappers():
-        listed, effects = every.singles + every.vectors, _effects(every, game, play)
+        listed, found = every.wrappers, _roles_in_play(every, game, play)
     changing = [
         i
-        for i, (each, effect) in enumerate(zip(listed, effects, strict=True))
-        if effect is Effect.CHANGES or (masked and _masks(each))
+        for i, role in enumerate(found)
+        if role in CHANGING or (masked and own_mask_method(listed[i]))
     ]
     last_own = max((i for i in changing if _is_users(listed[i])), default=0)
-    readable = [i for i in range(last_own) if effects[i] is Effect.NONE]
-
-    def only(kept: list[int]) -> Training:
-        singles = [listed[i] for i in kept if i < len(every.singles)]
-        return Training(problem, singles, [listed[i] for i in kept[len(singles) :]])
-
-    return Wrappers(only(changing), only(sorted({*changing, *readable})))
+    played = sorted({*changing, *(i for i in range(last_own) if found[i] is not Role.LIMITS)})
+    return Wrappers(*(Training(problem, [listed[i] for i in each]) for each in (changing, played)))
 
 
-def wrappers_of(model: Any, problem: Problem, play: Callable[[VecEnv], None]) -> Wrappers:
-    """Find the wrappers that an SB3 model, or its policy, must be scored under.
-
-    Args:
-        play: lets the model play for a while in a vector.
-    """
-    masked, bare = takes(model.predict, "action_masks"), Training(problem, [], [])
+def wrappers_of(model: Any, problem: Problem, play: Play) -> Wrappers:
+    """Return the wrappers that an SB3 model, or its policy, must be scored under."""
+    masked, bare = takes(model.predict, "action_masks"), Training(problem)
     found = [_wrappers_in(env, masked, problem, play) for env in _environments_of(model)]
     if len(found) > 1 and not all(each.changing.is_bare for each in found):
         raise _unscorable(
@@ -327,5 +316,6 @@ def wrappers_of(model: Any, problem: Problem, play: Callable[[VecEnv], None]) ->
     own, trained_in = found[0] if found else Wrappers(bare, bare), _trained_in(model)
     if trained_in is not None and model.env not in (None, trained_in):  # it was given another since
         then = _wrappers_in(trained_in, masked, problem, play)
-        return own if then.changing.kinds == own.changing.kinds else then
+        now_kinds, then_kinds = (list(map(type, each.changing.wrappers)) for each in (own, then))
+        return own if now_kinds == then_kinds else then
     return own

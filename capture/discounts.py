@@ -2,49 +2,37 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from ..core.checks import InputError
-from ..core.randomness import replaced
-from ..envs.simulators.dispatch import simulator_for
-from ..envs.single import GameEnv
+from ..envs.batch import batch_of
+from ..envs.single import GameEnv, playing, problem_of
 from ..games.game import StoppingMDP
-from .wrappers.vector_mappings import parts_of
+from .wrappers.stack import VectorStack
 
 
 @contextmanager
-def playing_under(env: Any, discount: float | None) -> Iterator[float | None]:
+def playing_under(env: object, discount: float | None) -> Iterator[float | None]:
     """Have `env` stop as `discount` says, so that its wrappers are captured over those rules.
 
-    Gives the discount that is still to be applied.
+    It yields the discount that is still to be applied.
     """
-    if discount is None:
-        yield None
-        return
-    bares = {id(bare): bare for bare in (getattr(e, "unwrapped", e) for e in parts_of(env)[1])}
-    stopping = [
-        bare
-        for bare in bares.values()
-        if isinstance(bare, GameEnv) and isinstance(bare._problem.game, StoppingMDP)
-    ]
+    layers = [] if discount is None else VectorStack(env).member_layers
+    ours = (each for each in layers if isinstance(each, GameEnv))
+    stopping = {id(each): each for each in ours if isinstance(problem_of(each).game, StoppingMDP)}
     with ExitStack() as stack:
-        for bare in stopping:
-            problem = bare._problem.with_discount(discount)
-            if problem is not bare._problem:
-                stack.enter_context(replaced(bare, "_problem", problem))
-                stack.enter_context(replaced(bare, "_simulator", simulator_for(problem, 1)))
+        for bare in stopping.values():
+            assert discount is not None
+            if (problem := problem_of(bare).with_discount(discount)) is not problem_of(bare):
+                stack.enter_context(playing(bare, problem))
         yield None if stopping else discount
 
 
-def check_plays_under(env: Any, discount: float | None) -> None:
+def check_plays_under(env: object, discount: float | None) -> None:
     """Refuse to score real episodes that stop otherwise. `env` is bare, or a vector of ours."""
-    if discount is None:
-        return
-    if "_batch" in vars(env):
-        game = env._batch.problem.game
-    else:
-        game = env._problem.game if isinstance(env, GameEnv) else None
-    if isinstance(game, StoppingMDP) and discount != game.goes_on:
+    batch = batch_of(env)
+    problem = problem_of(env) if isinstance(env, GameEnv) else batch and batch.problem
+    game = problem and problem.game
+    if isinstance(game, StoppingMDP) and discount not in (None, game.goes_on):
         raise InputError(
             f"discount is {discount}, but with two players that is the chance that play goes on "
             f"after each move, and in this environment's episodes it is {game.goes_on}. Set "

@@ -1,4 +1,4 @@
-"""Native environments for anything that can be solved."""
+"""Fast copies: our own environments for anything that can be solved."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from ..core.checks import InputError, is_list, unknown, whole
+from ..core.spaces import Env, VectorEnv
 from ..envs.foreign import Foreign
 from ..envs.registry import ENTRY_POINTS, as_game
 from ..envs.single import GameEnv
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
 
-def environment_for(problem: Problem) -> gym.Env[Any, Any]:
-    """With its time limit, and a spec that makes more of it."""
+def environment_for(problem: Problem) -> Env:
+    """Return an environment of `problem` with its time limit, and a spec that makes more."""
     spec = EnvSpec(
         "exactgym/Captured-v0",
         max_episode_steps=problem.objective.horizon,
@@ -33,14 +34,12 @@ def environment_for(problem: Problem) -> gym.Env[Any, Any]:
     return gym.make(spec)
 
 
-def vector_maker(
-    env: gym.Env[Any, Any], seed: int
-) -> Callable[..., gym.vector.VectorEnv[Any, Any, Any]]:
-    """What a user's agent gets as `make_vec`. Each call gives other random streams."""
+def vector_maker(env: Env, seed: int) -> Callable[..., VectorEnv]:
+    """Return what a user's agent gets as `make_vec`. Each call gives other random streams."""
     seeds = np.random.SeedSequence(seed)
 
-    def make_vec(count: int = 1, **options: Any) -> gym.vector.VectorEnv[Any, Any, Any]:
-        """`options` are those of any vector environment, such as `autoreset_mode`."""
+    def make_vec(count: int = 1, **options: Any) -> VectorEnv:
+        """Return a vector of `count` environments, with options such as `autoreset_mode`."""
         count = whole("The number of environments", options.pop("num_envs", count), 1)
         allowed = ("autoreset_mode", "max_episode_steps", "random_starts", "render_mode")
         for name in options.keys() - allowed:
@@ -59,15 +58,17 @@ def vector_maker(
 
 
 def from_env(
-    env: Any,
+    env: object,
     *,
     key: Callable[[Any], Hashable] | None = None,
     seeds: Iterable[int] | None = None,
     max_states: int = 500_000,
-) -> gym.Env[Any, Any]:
-    """An exactgym environment with the spaces and the behaviour of `env`, which is left unchanged.
+) -> Env:
+    """Return a fast, exact copy of your own environment, which is left unchanged.
 
-    `gym.make_vec(result.spec, n)` gives its native vector environment.
+    The copy has the same spaces, rewards and masks, and draws from a table. A model trained on
+    either runs on the other. Its `info` holds only `action_mask`, its frames are the state in
+    words, and a seed gives other episodes than the original's.
 
     Args:
         env: a finite Gymnasium environment with any wrappers, or its id.
@@ -75,6 +76,13 @@ def from_env(
             By default a state is all that the environment changes and then reads.
         seeds: an episode then starts as `reset(seed=s)` does, for one `s` chosen evenly.
         max_states: the search is refused past this many.
+
+    Returns:
+        A Gymnasium environment. `gym.make_vec(copy.spec, n)` gives its native vector environment.
+
+    Raises:
+        InputError: if the environment cannot be captured, or has a wrapper of observations or
+            actions around a whole vector.
     """
     if key is not None and not callable(key):
         raise InputError(f"key is {key!r}. Give a function, such as lambda env: env.position.")
@@ -87,10 +95,22 @@ def from_env(
     return environment_for(baked_problem(env, {}, options))
 
 
-def make_vec_env(game: Any, n_envs: int = 1, seed: int | None = None, **settings: Any) -> "VecEnv":
-    """A game or a finite environment, by id, name or class, as a batched SB3 `VecEnv`.
+def make_vec_env(
+    game: object, n_envs: int = 1, seed: int | None = None, **settings: Any
+) -> "VecEnv":
+    """Return a batched Stable-Baselines3 `VecEnv`, which steps every episode in one call.
 
-    `settings` are the game's, and also `render_mode`, `max_episode_steps` and `random_starts`.
+    Args:
+        game: a game or a finite environment, or the id, name or class of one.
+        n_envs: the number of environments.
+        seed: for the first reset.
+        **settings: the game's, and also `render_mode`, `max_episode_steps` and `random_starts`.
+
+    Returns:
+        A vector that behaves as a `DummyVecEnv` of `Monitor`s does.
+
+    Raises:
+        InputError: if a setting is unknown or out of range, or the environment cannot be captured.
     """
     from ..envs.sb3_vector import GameVecEnv
 

@@ -19,7 +19,6 @@ from ..exact.problem import Problem
 from ..exact.states import first_alike
 from ..exact.tables.beliefs import Outcomes
 from ..exact.tables.steps import steps_of
-from ..games.captured import CapturedMDP
 from ..policies.view import View
 from .search.assemble import Found, assemble, with_memory
 from .search.breadth_first import Listing
@@ -30,6 +29,8 @@ KEPT = 4  # answers for each problem, so that scoring during training lists its 
 
 
 class _Answer(NamedTuple):
+    """The problem over beliefs, and whether they were few enough to list."""
+
     beliefs: GameProblem | None  # None if no belief spreads over two states, or they are too many
     fits: bool
 
@@ -42,35 +43,37 @@ def _digest(*arrays: Array | None) -> bytes:
     return hashlib.sha256(b"|".join(listed)).digest()
 
 
-def _looks(view: View) -> list[Look]:
-    """By row, and then by ending."""
-    problem, space, game = view.problem, view.observation_space, view.problem.game
-    seen = np.concatenate([view.observe(problem.states), view.observe(problem.final_states)])
-    distinct, which = np.unique(first_alike(seen), return_inverse=True)
-    parts = [hashable_parts(space, each) for each in one_by_one(space, seen[distinct])]
+def _percepts(view: View) -> list[Look]:
+    """Return what the agent is shown in each row, and then in each ending."""
+    problem, space = view.problem, view.observation_space
+    observations = np.concatenate(
+        [view.observe(problem.states), view.observe(problem.final_states)]
+    )
+    distinct, which = np.unique(first_alike(observations), return_inverse=True)
+    parts = [hashable_parts(space, each) for each in one_by_one(space, observations[distinct])]
     masks = [row.tobytes() if view.has_masks else None for row in view.masks(problem.states)]
     cut = np.zeros(problem.final_states.shape[1], dtype=bool)
-    if isinstance(game, CapturedMDP):
-        cut = game.truncated[problem.final_states[0]]
+    if problem.captured:
+        cut = problem.captured.truncated[problem.final_states[0]]
     count = len(problem.index)
-    looks = [Look(parts[i], masks[row], None) for row, i in enumerate(which[:count])]
+    percepts = [Look(parts[i], masks[row], None) for row, i in enumerate(which[:count])]
     endings = zip(which[count:], cut, strict=True)
-    return looks + [
+    return percepts + [
         Look(parts[i], None, TRUNCATED if is_cut else TERMINATED) for i, is_cut in endings
     ]
 
 
-def _listing(outcomes: Outcomes, looks: list[Look], rows: Array, limit: int | None) -> Listing:
-    """With the endings that look alike made one. `rows` are the problem's, by state."""
+def _listing(outcomes: Outcomes, percepts: list[Look], rows: Array, limit: int | None) -> Listing:
+    """Return a listing in which endings that look alike are one. `rows` gives each state's row."""
     count, endings = outcomes.rows, dict[Look, int]()
-    numbers = [count + endings.setdefault(look, len(endings)) for look in looks[count:]]
+    numbers = [count + endings.setdefault(percept, len(endings)) for percept in percepts[count:]]
     successor = np.append(np.arange(count), numbers).astype(np.int64)[outcomes.successor]
     merged = outcomes._replace(successor=successor)
-    return Listing(merged, [*looks[:count], *endings], rows[:count], None, limit)
+    return Listing(merged, [*percepts[:count], *endings], rows[:count], None, limit)
 
 
 def _by_step(listing: Listing) -> Listing:
-    """A copy of each state for each step, of which the last truncates."""
+    """Return a listing with a copy of each state for each step, of which the last truncates."""
     mdp, limit = listing.outcomes, listing.limit or 1
     own, start = slice(mdp.first[-2]), slice(mdp.first[-2], None)
     after, count = mdp.successor[own], mdp.rows * limit
@@ -87,13 +90,13 @@ def _by_step(listing: Listing) -> Listing:
         np.append(np.tile(mdp.reward[own], limit), mdp.reward[start]),
     )
     going, ended = listing.looks[: mdp.rows], listing.looks[mdp.rows :]
-    looks = going * limit + ended + [Look(each.observation, None, TRUNCATED) for each in going]
-    timed = _listing(outcomes, looks, np.tile(listing.cores, limit), None)
+    percepts = going * limit + ended + [Look(each.observation, None, TRUNCATED) for each in going]
+    timed = _listing(outcomes, percepts, np.tile(listing.cores, limit), None)
     return timed._replace(steps=np.arange(limit).repeat(mdp.rows))
 
 
 def _named(view: View, rows: Array, alike: Array) -> dict[str, Array]:
-    """By belief, the choices of those named policies that need no more than the agent sees."""
+    """Return the choices, by belief, of the named policies that need only what the agent sees."""
     problem = view.problem
     if problem.action_map is not None:
         return {}
@@ -102,20 +105,21 @@ def _named(view: View, rows: Array, alike: Array) -> dict[str, Array]:
 
 
 def _answer(view: View, limit: int | None) -> _Answer:
+    """List the beliefs of an agent that has this view, under a time limit."""
     problem, game = view.problem.tabular, view.problem.game
     assert problem
     steps = steps_of(problem.table)
     if steps is None:
         return _Answer(None, False)
-    mdp, by_row, count = steps.outcomes, _looks(view), len(problem.index)
-    looks = [by_row[row] for row in steps.rows.tolist()]
+    mdp, by_row, count = steps.outcomes, _percepts(view), len(problem.index)
+    percepts = [by_row[row] for row in steps.rows.tolist()]
     for state in range(count, mdp.rows):  # a start at which play is over shows no ending yet
-        looks[state] = looks[state]._replace(ending=None)
+        percepts[state] = percepts[state]._replace(ending=None)
     if (raises := problem.raises) is not None:
         fails = np.append(raises[steps.rows[: mdp.rows]], False).repeat(np.diff(mdp.first))
-        mdp = mdp._replace(successor=np.where(fails, len(looks), mdp.successor))
-        looks.append(FAILED)
-    whole = _listing(mdp, looks, steps.rows.clip(max=count - 1), limit)
+        mdp = mdp._replace(successor=np.where(fails, len(percepts), mdp.successor))
+        percepts.append(FAILED)
+    whole = _listing(mdp, percepts, steps.rows.clip(max=count - 1), limit)
     fits_by_step = (limit or 0) * len(mdp.prob) <= 10 * Options.max_states
     listing, beliefs = with_memory(
         whole if fits_by_step else whole._replace(limit=None),
@@ -139,7 +143,7 @@ def _answer(view: View, limit: int | None) -> _Answer:
         named=_named(view, rows, first_alike(view.observe(problem.states))),
         discount=problem.objective.discount,
         is_upper_bound=problem.is_upper_bound,
-        note=getattr(game, "note", ""),
+        note=problem.provenance,
     )
     made._set(payoff=game.payoff, baseline=game.baseline)
     return _Answer(GameProblem(made), True)
@@ -161,21 +165,26 @@ def with_beliefs(view: View, base: Problem, limit: int | None, discount: float |
     if problem.tabular is None:
         return replace(informed, hides=True)
 
-    limit, states = (
-        informed.problem.objective.horizon,
-        np.hstack([problem.states, problem.final_states]),
+    limit = informed.problem.objective.horizon
+    states = np.hstack([problem.states, problem.final_states])
+    observations, known = view.observe(states), _answers.setdefault(base, {})
+    alike = (
+        limit,
+        _digest(first_alike(observations), view.masks(problem.states), problem.action_map),
     )
-    seen, known = view.observe(states), _answers.setdefault(base, {})
-    alike = limit, _digest(first_alike(seen), view.masks(problem.states), problem.action_map)
-    exact = alike, _digest(seen), repr((view.observation_space, view.action_space, view.masks_bind))
+    exact = (
+        alike,
+        _digest(observations),
+        repr((view.observation_space, view.action_space, view.masks_bind)),
+    )
     answer = known.get(alike) or known.get(exact) or _answer(view, limit)
     known[exact if answer.beliefs else alike] = answer
     for old in list(known)[:-KEPT]:
         del known[old]
     if answer.beliefs is None:
         return replace(informed, hides=not answer.fits)
-    assert isinstance(answer.beliefs.game, CapturedMDP)
-    limited = with_limits(answer.beliefs, answer.beliefs.game.limit, discount)
+    assert answer.beliefs.captured is not None
+    limited = with_limits(answer.beliefs, answer.beliefs.captured.limit, discount)
     return replace(
         view, problem=limited, observation=None, mask=None, wrappers=(), informed=informed
     )

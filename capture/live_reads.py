@@ -17,13 +17,16 @@ from types import FrameType
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.wrappers.vector import NormalizeObservation
 
 from ..core.checks import InputError
 from ..core.randomness import seeded_globally
+from ..core.spaces import Env
 from ..envs.simulators.base import watched_by
-from ..envs.single import GameEnv
+from ..envs.single import OVER_FIELD, SIMULATOR_FIELD, GameEnv
+from .random_play import random_play
 from .workers import pickled_whole
-from .wrappers.vector_mappings import vector_stepper
+from .wrappers.roles import is_vec_normalize, library_class, sb3
 
 PLAYED_STEPS = 100
 _WHOLE = "__reduce_ex__"  # what copying an object reads
@@ -39,11 +42,12 @@ _taken_over: set[int] = set()  # those that a user's code has put in a state of 
 
 
 def _is_for_a_user(frame: FrameType | None) -> bool:
+    """Return whether a user's code, and not ours, is the nearest caller outside the libraries."""
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
         if module not in _OUR_ENVS and module.partition(".")[0] not in _LIBRARIES:
             return not module.startswith("exactgym.")
-        if frame.f_code.co_name == "state_of":  # its answer is the same in every state
+        if frame.f_code is GameEnv.state_of.__code__:  # its answer is the same in every state
             return False
         frame = frame.f_back
     return False
@@ -51,7 +55,9 @@ def _is_for_a_user(frame: FrameType | None) -> bool:
 
 @cache
 def _reporting(kind: Any) -> type:
-    def read(env: Any, name: str) -> Any:
+    """Return a subclass whose instances note what users' code reads from them and writes."""
+
+    def read(env: object, name: str) -> object:
         if name == "__class__":
             return kind
         if id(env) in _reads and id(env) not in _taken_over and _is_for_a_user(sys._getframe(1)):
@@ -60,7 +66,7 @@ def _reporting(kind: Any) -> type:
             _reads[id(env)].add(name)
         return kind.__getattribute__(env, name)
 
-    def write(env: Any, name: str, value: Any) -> None:
+    def write(env: object, name: str, value: object) -> None:
         if _is_for_a_user(sys._getframe(1)):
             _taken_over.add(id(env))
         kind.__setattr__(env, name, value)
@@ -69,36 +75,30 @@ def _reporting(kind: Any) -> type:
     return type(kind.__name__, (kind,), {"__slots__": (), "__module__": kind.__module__, **methods})
 
 
-def _every_environment() -> list[Any]:
-    objects = gc.get_objects()
-    kinds = {
-        kind
-        for kind in set(map(type, objects))
-        if issubclass(kind, gym.Env | gym.vector.VectorEnv)
-        or any(base.__name__ == "VecEnv" for base in kind.__mro__)
-    }
+def _every_environment() -> list[object]:
+    objects, bases = gc.get_objects(), {gym.Env, gym.vector.VectorEnv, sb3("VecEnv")}
+    kinds = {kind for kind in set(map(type, objects)) if not bases.isdisjoint(kind.__mro__)}
     return [each for each in objects if type(each) in kinds]
 
 
-def _values_in_play(env: Any, names: set[str]) -> list[dict[str, Any]]:
-    """Return those fields after each step of seeded random play."""
-    values, is_over = [], True
-    env.action_space.seed(0)
+def _values_in_play(env: Env, names: set[str]) -> list[dict[str, object]]:
+    """Return those fields after each reset and step of seeded random play."""
+    values = []
     with seeded_globally(0), watched_by(None):
-        for step in range(PLAYED_STEPS):
-            result = env.reset(seed=step) if is_over else env.step(env.action_space.sample())
+        for result in random_play(env, PLAYED_STEPS):
+            if isinstance(result, Exception):
+                raise result
             values.append(deepcopy({name: vars(env)[name] for name in names}))
-            is_over = any(result[2:4])
     return values
 
 
-def _of_the_episode(env: Any, names: set[str]) -> set[str]:
+def _of_the_episode(env: object, names: set[str]) -> set[str]:
     """Return the fields that vary in play, and that the same play gives the same values again."""
     if not isinstance(env, gym.Env):
-        is_normaliser = vector_stepper(env) in ("VecNormalize", "NormalizeObservation")
+        is_normaliser = is_vec_normalize(env) or library_class(env) is NormalizeObservation
         return {name for name in names if name.startswith("old_") or not is_normaliser}
     if isinstance(env, GameEnv):
-        return names & {"_simulator", "_over"}
+        return names & {SIMULATOR_FIELD, OVER_FIELD}
     try:
         twin = pickle.loads(pickled_whole(env))
         first, again = (_values_in_play(twin, names) for _ in range(2))
@@ -112,7 +112,8 @@ def _of_the_episode(env: Any, names: set[str]) -> set[str]:
     }
 
 
-def _check(env: Any, read: set[str]) -> None:
+def _check(env: object, read: set[str]) -> None:
+    """Refuse if any of the fields that were `read` belongs to the episode under way."""
     names = {name for name in read & vars(env).keys() - _DESCRIPTIONS if "_space" not in name}
     if _WHOLE in read or (names and (names := _of_the_episode(env, names))):
         what = "all" if _WHOLE in read else ", ".join(sorted(names))

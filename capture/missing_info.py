@@ -1,15 +1,17 @@
 """Refusing to let wrappers read, from a fast copy, the `info` that only its original gives."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium as gym
 
 from ..core.checks import InputError
+from ..core.spaces import Env
 from ..core.user_code import blame
 from ..envs.single import GameEnv
 from ..exact.problem import Problem
+from ..games.explicit import ExplicitMDP
 
 WAY_FORWARD = (
     "Make the environment anew to shape rewards by those, or name a function that returns it, "
@@ -17,20 +19,22 @@ WAY_FORWARD = (
 )
 
 
-def missing_keys(problem: Problem) -> frozenset[Any]:
-    """The keys of `info` that the problem's original environment gives, and its copies lack."""
-    keys: frozenset[Any] = getattr(problem.game, "info_keys", frozenset())
+def missing_keys(problem: Problem) -> frozenset[Hashable]:
+    """Return the keys of `info` that the problem's original environment gives, and copies lack."""
+    keys = problem.game.info_keys if isinstance(problem.game, ExplicitMDP) else frozenset()
     return keys - {"action_mask", "terminal_observation", "TimeLimit.truncated"}
 
 
-class _Info(dict[Any, Any]):
-    missing: frozenset[Any] = frozenset()
+class _Info(dict[Hashable, Any]):
+    """An `info` that refuses any question about the keys that are `missing` from it."""
 
-    def __missing__(self, key: Any) -> Any:
+    missing: frozenset[Hashable] = frozenset()
+
+    def __missing__(self, key: Hashable) -> NoReturn:
         self.__contains__(key)
         raise KeyError(key)
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: Hashable) -> bool:
         is_there = super().__contains__(key)
         if key in self.missing and not is_there:
             raise InputError(
@@ -39,14 +43,14 @@ class _Info(dict[Any, Any]):
             )
         return is_there
 
-    def get(self, key: Any, default: Any = None) -> Any:
+    def get(self, key: Hashable, default: Any = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
 
 
 class GuardInfo(gym.Wrapper[Any, Any, Any, Any]):
-    """Asking its `info` for one of the `missing` keys raises an error, even with a default."""
+    """A wrapper whose `info` raises an error if it is asked for a `missing` key in any way."""
 
-    def __init__(self, env: gym.Env[Any, Any], missing: frozenset[Any]) -> None:
+    def __init__(self, env: Env, missing: frozenset[Hashable]) -> None:
         super().__init__(env)
         self._missing = missing
 
@@ -70,7 +74,7 @@ def explaining_fast_copies(problem: Problem) -> Iterator[None]:
     except (KeyError, AttributeError) as error:
         lacks_key = isinstance(error, KeyError) and missing_keys(problem) & set(error.args[:1])
         lacks_attribute = isinstance(getattr(error, "obj", None), GameEnv)
-        if not (lacks_key or (lacks_attribute and hasattr(problem.game, "info_keys"))):
+        if not (lacks_key or (lacks_attribute and isinstance(problem.game, ExplicitMDP))):
             raise
         raise InputError(
             f"{blame(error) or repr(error)}. An agent is given a fast copy of the game, without "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ..core.arrays import Array, offsets
+from ..core.arrays import Array, Floats, Ints, offsets
 from ..core.checks import InputError
 from ..core.heap import Field
 from ..exact.game_problem import GameProblem
@@ -18,23 +18,23 @@ from ..games.explicit import ExplicitMDP
 from ..games.from_tables import list_transitions
 from .chance.branches import Branches
 from .chance.signals import Refusal
-from .search.api import Captured, capture
+from .mappings.single import STATE, KnownTable
+from .search.api import capture
 from .search.assemble import grid_of
 from .search.driver import TERMINATED, Crash, Driver, Look, explaining
 from .search.expansions import Options
 from .search.memo import remembered
 from .search.real_play import Mismatch, Model, check_by_play
 from .state.sandbox import Bench
-from .unwrapped import KnownTable
-from .wrappers.mappings import STATE
 from .wrappers.masks import is_taxi
-from .wrappers.stack import Role, Stack, library_owner, library_stepper
+from .wrappers.roles import is_library_code, library_class, loaded
+from .wrappers.stack import Stack
 
 _TOY_TEXT = ("FrozenLakeEnv", "TaxiEnv", "CliffWalkingEnv")
 
 
 def holder_of_p(stack: Stack) -> Any:
-    """The outermost layer with a `P` of its own over `Discrete` spaces, or None."""
+    """Return the outermost layer with a `P` of its own over `Discrete` spaces, or None."""
     for layer in reversed(stack.layers):
         if "P" in getattr(layer, "__dict__", ()) or hasattr(type(layer), "P"):
             both = (getattr(layer, name, None) for name in ("observation_space", "action_space"))
@@ -44,28 +44,28 @@ def holder_of_p(stack: Stack) -> Any:
 
 
 def has_step(stack: Stack) -> bool:
-    step = getattr(stack.bare, "step", None)
-    return bool(stack.having(Role.OTHER)) or (step is not None and library_owner(step) != "Env")
+    return stack.has_step
 
 
-def _is_toy_text(env: Any) -> bool:
-    """Whether it is one of Gymnasium's that sample their `P`, with no method replaced."""
-    methods = [each for each in (*vars(type(env)).values(), *vars(env).values()) if callable(each)]
-    is_stock = library_stepper(env) == type(env).__name__ in _TOY_TEXT
-    return is_stock and all(map(library_owner, methods))
+def _is_toy_text(env: object) -> bool:
+    """Return whether it is one of Gymnasium's that sample their `P`, with no method replaced."""
+    stock = [loaded("gymnasium.envs.toy_text", name) for name in _TOY_TEXT]
+    methods = filter(callable, (*vars(type(env)).values(), *vars(env).values()))
+    return library_class(env) is type(env) in stock and all(map(is_library_code, methods))
 
 
-def _listed_start(stack: Stack) -> Array:
+def _listed_start(stack: Stack) -> Floats:
+    """Return the probability of each state being the one that `reset` gives."""
     driver = Driver(stack, with_masks=False)
 
     def work(bench: Bench) -> Array:
         base, start = bench.snapshots.take(0), np.zeros(stack.env.observation_space.n)
 
-        def reset() -> Any:
+        def reset() -> object:
             bench.snapshots.restore(base, 0)
-            look = driver.reset()
+            percept = driver.reset()
             bench.check()
-            return look.observation
+            return percept.observation
 
         for (state,), prob in Branches(bench.chance, reset).probs.items():
             start[state] = prob
@@ -81,6 +81,7 @@ def _listed_start(stack: Stack) -> Array:
 
 
 def _read(stack: Stack) -> ExplicitMDP:
+    """Return the game that `P` and the start describe."""
     env, names = stack.env, ("initial_state_distrib", "isd")
     given = (getattr(layer, name, None) for layer in reversed(stack.layers) for name in names)
     start = next((each for each in given if each is not None), None)
@@ -90,6 +91,7 @@ def _read(stack: Stack) -> ExplicitMDP:
 
 
 def _model(game: ExplicitMDP, limit: int | None) -> Model:
+    """Return what real play should show, if it goes by `game`."""
     (states, actions), starts = game.mask.shape, np.flatnonzero(game.start)
     order = np.flatnonzero(game.prob)  # they are in the order of their choices
     counts = np.append(np.bincount(game.choice[order], minlength=states * actions), len(starts))
@@ -101,42 +103,42 @@ def _model(game: ExplicitMDP, limit: int | None) -> Model:
         np.append((game.successor + states * game.ends)[order], starts),
         np.append(game.reward[order], np.zeros(len(starts))),
     )
-    looks = [Look((s,), None, ending) for ending in (None, TERMINATED) for s in range(states)]
-    return Model(outcomes, looks, limit)
+    percepts = [Look((s,), None, ending) for ending in (None, TERMINATED) for s in range(states)]
+    return Model(outcomes, percepts, limit)
 
 
 def _agrees(table: ExplicitMDP, found: CapturedMDP, limit: int | None) -> bool:
-    """Whether each captured state has just the outcomes that `table` gives its observation."""
-    seen, actions = found.numbering.observations[found.shown], len(table.actions)
+    """Return whether each captured state has just the outcomes of its observation in `table`."""
+    observed, actions = found.numbering.observations[found.shown], len(table.actions)
+    has_own_clock = found.limit != limit or found.steps is not None or found.truncated.any()
     if (
-        found.limit != limit
-        or found.steps is not None
-        or found.truncated.any()
+        has_own_clock
         or found.raises.any()
+        or observed.min() < 0
+        or observed.max() >= len(table.start)
     ):
         return False
-    if seen.min() < 0 or seen.max() >= len(table.start):
-        return False
     gap: dict[Any, float] = defaultdict(float)
-    for choice, *outcome, p in zip(*_columns(found, seen), strict=True):
+    for choice, *outcome, p in zip(*_columns(found, observed), strict=True):
         gap[choice, *outcome] += p
     rows = defaultdict(list)
-    for row, state in enumerate(seen[: len(found.mask)].tolist()):
+    for row, state in enumerate(observed[: len(found.mask)].tolist()):
         rows[state].append(row)
     for choice, *outcome, p in zip(*_columns(table, np.arange(len(table.start))), strict=True):
         for row in rows[choice // actions]:
             gap[row * actions + choice % actions, *outcome] -= p
-    start = np.bincount(seen, found.start, len(table.start))
+    start = np.bincount(observed, found.start, len(table.start))
     return max(*map(abs, gap.values()), *np.abs(start - table.start)) <= 2e-13
 
 
-def _columns(game: ExplicitMDP, seen: Array) -> list[list[Any]]:
-    listed = game.choice, seen[game.successor], game.reward, game.ends, game.prob
+def _columns(game: ExplicitMDP, observed: Ints) -> list[list[Any]]:
+    """Return the choice, next observation, reward, ending and probability of each outcome."""
+    listed = game.choice, observed[game.successor], game.reward, game.ends, game.prob
     return [each.tolist() for each in listed]
 
 
 def _with_masks_of(found: CapturedMDP, table: ExplicitMDP) -> ExplicitMDP | None:
-    """`table` with the masks that a capture met; None if they are no function of its states."""
+    """Return `table` with the masks that a capture met; None if its states do not fix them."""
     if found.masks is None:
         return table
     rows = len(found.mask)
@@ -148,18 +150,20 @@ def _with_masks_of(found: CapturedMDP, table: ExplicitMDP) -> ExplicitMDP | None
     return replace(table, mask=legal, masks=masks, masks_bind=found.masks_bind, forfeit=0.0)
 
 
-def _hidden(stack: Stack, captured: Captured) -> frozenset[Field]:
-    game = captured.problem.game
-    assert isinstance(game, CapturedMDP)
+def _hidden(stack: Stack, varying: frozenset[Field], game: CapturedMDP) -> frozenset[Field]:
+    """Return the fields that vary, but for `s` if that is the number of the state."""
     rows, numbers = len(game.mask), game.variables.get(STATE)
-    seen = game.numbering.observations[game.shown[:rows]]
-    is_number = numbers is not None and np.array_equal(numbers[:rows], seen)
+    observed = game.numbering.observations[game.shown[:rows]]
+    is_number = numbers is not None and np.array_equal(numbers[:rows], observed)
     state = {Field(type(stack.env), STATE)}
-    return captured.varying - state if is_number else captured.varying | state
+    return varying - state if is_number else varying | state
 
 
 def _played_by(stack: Stack) -> tuple[KnownTable | None, set[Field]]:
-    """None if `P` is no sound table, or `step` does something else."""
+    """Return the table `P` once it is checked, and the fields that had no effect on that.
+
+    The table is None if `P` is not sound, or if `step` does something else.
+    """
     env, kind, is_toy_text = stack.env, type(stack.env), _is_toy_text(stack.env)
     if is_toy_text and getattr(env, "fickle_passenger", False):  # which its `P` leaves out
         return None, set()
@@ -194,9 +198,9 @@ def _played_by(stack: Stack) -> tuple[KnownTable | None, set[Field]]:
             steady = {"P", "observation_space", "action_space", "spec", "render_mode"}
             hidden = {Field(kind, name) for name in {*vars(env), STATE} - steady}
         else:
-            unused, hidden = set(captured.unused), set(_hidden(stack, captured))
-            found = captured.problem.game
-            assert isinstance(found, CapturedMDP)
+            found = captured.problem.captured
+            assert found is not None
+            unused, hidden = set(captured.unused), set(_hidden(stack, captured.varying, found))
             masked = _with_masks_of(found, table) if _agrees(table, found, stack.limit) else None
             if masked is None:
                 return None, unused
@@ -209,9 +213,10 @@ def _played_by(stack: Stack) -> tuple[KnownTable | None, set[Field]]:
     return KnownTable(problem, stack.limit, frozenset(hidden), types), unused
 
 
-def p_table(holder: Any) -> KnownTable | None:
+def p_table(holder: object) -> KnownTable | None:
+    """Return the problem of a layer with a `P`; None if it does not play by that."""
     stack = Stack(holder)
-    if has_step(stack):
+    if stack.has_step:
         with explaining(stack.name):
             try:
                 return remembered(stack, "P", None, lambda: _played_by(stack))

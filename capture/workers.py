@@ -8,6 +8,7 @@ The workers' own environments are never stepped.
 import copyreg
 import pickle
 import sys
+from copy import deepcopy
 from io import BytesIO
 from typing import Any
 
@@ -18,23 +19,26 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from ..core.checks import InputError
 from ..core.randomness import seeded_globally
+from ..core.spaces import Env
 from ..envs.simulators.base import watched_by
-from .wrappers.stack import Role, Stack, role_of
+from .random_play import random_play
+from .wrappers.masks import own_mask_method
+from .wrappers.roles import Role, role_of
+from .wrappers.stack import Stack
 
 COMPARED_STEPS = 100
 _LOANED = "_exactgym_send_copy"  # the attribute that a worker's environment has for one call
 
 
-def _set_fields(layer: Any, fields: dict[str, Any]) -> None:
+def _set_fields(layer: object, fields: dict[str, object]) -> None:
     vars(layer).update(fields)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, thing: Any) -> Any:
-        if isinstance(thing, gym.Wrapper) and role_of(thing) is Role.RECORDS:
-            masks = vars(thing).get("action_masks") or getattr(type(thing), "action_masks", None)
-            if masks is None:  # it changes nothing, and may hold an open file
-                return gym.Wrapper, (thing.env,)
+        is_recorder = isinstance(thing, gym.Wrapper) and role_of(thing) is Role.RECORDS
+        if is_recorder and own_mask_method(thing) is None:  # it may hold an open file
+            return gym.Wrapper, (thing.env,)
         if isinstance(thing, EzPickle):  # which would forget all that was set since it was made
             new = copyreg.__newobj__  # type: ignore[attr-defined]
             return new, (type(thing),), vars(thing), None, None, _set_fields
@@ -46,7 +50,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
 
-def pickled_whole(env: gym.Env[Any, Any]) -> bytes:
+def pickled_whole(env: Env) -> bytes:
     """Pickle `env` with its wrappers and their functions, but without those that only record."""
     file = BytesIO()
     _Pickler(file).dump(env)
@@ -54,24 +58,19 @@ def pickled_whole(env: gym.Env[Any, Any]) -> bytes:
 
 
 @watched_by(None)
-def _random_play(pickled: bytes) -> list[Any]:
-    """Return what a fresh copy shows and pays in seeded random play, up to any error."""
-    env, shown, is_over = pickle.loads(pickled), list[Any](), True
+def _trace(pickled: bytes) -> list[object]:
+    """Return the observations, rewards, endings and errors of a fresh copy in random play."""
+    env = pickle.loads(pickled)
     env.unwrapped.render_mode = None
-    env.action_space.seed(0)
     with seeded_globally(0):
-        for step in range(COMPARED_STEPS):
-            try:
-                result = env.reset(seed=step) if is_over else env.step(env.action_space.sample())
-            except Exception as error:  # as an action that is masked may raise
-                result = type(error).__name__, 0.0, True, False, {}
-            shown.append(pickle.loads(pickle.dumps(result[:-1])))
-            is_over = any(result[2:4])
-    return shown
+        return [
+            type(result).__name__ if isinstance(result, Exception) else deepcopy(result[:-1])
+            for result in random_play(env, COMPARED_STEPS)
+        ]
 
 
-def _send_copy() -> tuple[bytes, list[Any]] | str:
-    """Run in a worker: return its environment and `_random_play` of that, or else why not.
+def _send_copy() -> tuple[bytes, list[object]] | str:
+    """Run in a worker: return its environment and `_trace` of that, or else why not.
 
     Neither library hands a worker's environment to a function, so it is read from the loop that
     calls this one. An error must not escape, since it would end the worker.
@@ -84,7 +83,7 @@ def _send_copy() -> tuple[bytes, list[Any]] | str:
         for layer in Stack(env).layers:
             vars(layer).pop(_LOANED, None)
         pickled = pickled_whole(env)
-        return pickled, _random_play(pickled)
+        return pickled, _trace(pickled)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
 
@@ -96,7 +95,7 @@ def _out_of_reach(why: str) -> InputError:
     )
 
 
-def worker_copies(vector: Any) -> list[gym.Env[Any, Any]]:
+def worker_copies(vector: Any) -> list[Env]:
     """Return a copy of each environment of an `AsyncVectorEnv` or a `SubprocVecEnv`."""
     if vector.closed:
         raise _out_of_reach("it is closed")
@@ -113,6 +112,6 @@ def worker_copies(vector: Any) -> list[gym.Env[Any, Any]]:
             copies.append(pickle.loads(pickled))
         except Exception as error:
             raise _out_of_reach(f"{type(error).__name__}: {error}") from None
-        if not data_equivalence(_random_play(pickled), played_there, exact=True):
+        if not data_equivalence(_trace(pickled), played_there, exact=True):
             raise _out_of_reach("a copy plays otherwise in this process")
     return copies

@@ -1,4 +1,4 @@
-"""What a wrapper with a `step` of its own does, as seen in play.
+"""The role of a wrapper with a `step` of its own, as observed in play.
 
 All that goes into it and comes out of it is compared with what the environment inside it takes and
 gives. Rewards and infos are not compared.
@@ -7,7 +7,6 @@ gives. Rewards and infos are not compared.
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from enum import Enum, auto
 from functools import partial
 from typing import Any
 
@@ -15,11 +14,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
-
-class Effect(Enum):
-    NONE = auto()  # on anything but rewards and infos
-    ENDS = auto()  # it ends episodes by a rule of its own, and does no more
-    CHANGES = auto()  # it changes observations or actions
+from .roles import Role
+from .stack import inner_of
 
 
 class _Log:
@@ -44,13 +40,13 @@ class _Log:
         return result
 
 
-class Effects:
-    """Watches throwaway copies of one wrapper, whose methods it replaces for good."""
+class RoleObserver:
+    """An observer of throwaway copies of one wrapper, whose methods it replaces for good."""
 
     def __init__(self, copies: Sequence[Any]) -> None:
         self._logs, self._has_own_spaces = [], False
         for wrapper in copies:
-            inner = wrapper.env if isinstance(wrapper, gym.Wrapper) else wrapper.venv
+            inner = inner_of(wrapper)
             self._logs.append((_Log(wrapper).entries, _Log(inner).entries))
             self._has_own_spaces |= wrapper.observation_space != inner.observation_space
             self._has_own_spaces |= wrapper.action_space != inner.action_space
@@ -60,7 +56,12 @@ class Effects:
             data_equivalence(outer[name], inner[name], exact=True) for outer, inner in self._logs
         )
 
-    def seen(self) -> Effect:
+    def role(self) -> Role:
+        """Return the role that play has shown so far.
+
+        It is `OTHER` if they changed observations or actions, else `LIMITS` if they ended episodes,
+        and else `REWARD`.
+        """
         if self._has_own_spaces or self._differ("actions") or self._differ("observations"):
-            return Effect.CHANGES
-        return Effect.ENDS if self._differ("endings") else Effect.NONE
+            return Role.OTHER
+        return Role.LIMITS if self._differ("endings") else Role.REWARD

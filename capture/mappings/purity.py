@@ -7,7 +7,7 @@ same wrappers' other functions write, such as a last observation that their mask
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from ...core.checks import InputError
 from ...core.heap import Field, Slot
@@ -15,18 +15,27 @@ from ..chance.branches import Chance, replay
 from ..chance.signals import Refusal
 from ..state.field_roles import FieldRole
 from ..state.sandbox import Bench, Sandbox
-from .caches import Cache, Impure, through_caches
+from .caches import Cache, Impure, Result, through_caches
 
 HIDDEN = "which changes as play goes on"
+Input = TypeVar("Input")
 
 
 class PureCalls(Sandbox):
-    def __init__(self, roots: Sequence[Any]) -> None:
+    """A sandbox in which one function of some wrappers is called, and must be pure.
+
+    Attributes:
+        peers: the sandboxes for the same wrappers' other functions.
+        visited: the field that we ourselves set to each state, if any.
+    """
+
+    def __init__(self, roots: Sequence[object]) -> None:
         super().__init__(roots)
+        self.visited: Field | None = None
         self._caches: dict[Slot, Cache] = {}
-        self.peers: list[PureCalls] = []  # those for the same wrappers' other functions
-        self._peers_fields: set[Field] = set()  # what those write
-        self._first_run: Callable[[], Any] | None = None
+        self.peers: list[PureCalls] = []
+        self._peers_fields: set[Field] = set()  # those that the peers write
+        self._first_run: Callable[[], object] | None = None
 
     def _prepare(self, chance: Chance | None) -> None:
         super()._prepare(chance)
@@ -34,7 +43,7 @@ class PureCalls(Sandbox):
             space.put(name, cache)
 
     def _suppose_caches(self) -> bool:
-        """Try again with each dict that is both read and written as a cache, if there are any."""
+        """Take each dict that is both read and written for a cache. Return whether any is new."""
         levels, before = self.levels, len(self._caches)
         for (space, name), field in list(levels.slots.items()):
             value = space.fields.get(name)
@@ -45,22 +54,17 @@ class PureCalls(Sandbox):
                 del levels.slots[space, name]
         return len(self._caches) > before
 
-    def _is_visited(self, field: Field) -> bool:
-        """Whether we ourselves set this field."""
-        return False
-
-    def _check_levels(self) -> None:
-        """What the wrappers may not read, they may not write either."""
+    def _check_writes(self) -> None:
+        """Refuse wrappers that write what they may not read."""
         for (space, name), field in self.levels.slots.items():
             is_hidden = field in self.levels.forbidden and field not in self._peers_fields
             if is_hidden and name in space.fields:
                 raise Impure(f"writes to {field}")
 
     def _written(self) -> set[Field]:
-        """The fields that the calls so far have changed, caches among them."""
-        varying = (field for field in self.levels.slots.values() if not self._is_visited(field))
+        """Return the fields that the calls so far have changed, caches among them."""
         caches = {Field(space.kind, name) for space, name in self._caches}
-        return caches | set(varying) - self.levels.forbidden.keys()
+        return caches | set(self.levels.slots.values()) - {self.visited, *self.levels.forbidden}
 
     def forbid_fields(self, fields: Collection[Field]) -> None:
         """Refuse any reading of these, since they change as play goes on."""
@@ -77,7 +81,9 @@ class PureCalls(Sandbox):
         if new and self._first_run is not None:
             self._first_run()
 
-    def run(self, inputs: Callable[[], Iterable[Any]], call: Callable[[Any], Any]) -> list[Any]:
+    def run(
+        self, inputs: Callable[[], Iterable[Input]], call: Callable[[Input], Result]
+    ) -> list[Result]:
         """Return the result of `call` for each input.
 
         Raises:
@@ -95,9 +101,10 @@ class PureCalls(Sandbox):
             own = [
                 space.owner
                 for (space, _), field in levels.slots.items()
-                if field not in levels.forbidden and not self._is_visited(field)
+                if field not in levels.forbidden and field != self.visited
             ]
-            self._check_owners(own + levels.changing)
+            if any(map(self.heap.is_inner, own + levels.changing)):
+                raise Impure("changes the environment inside it")
             base, kept = snapshots.take(0), snapshots.take(0, outer_only=True)
             snapshots.restore(base, 0)
             caches = self._caches.values()
@@ -109,7 +116,7 @@ class PureCalls(Sandbox):
                     )
                     bench.check()
                     if own or levels.changing:
-                        self._check_levels()
+                        self._check_writes()
                         if snapshots.take(0, outer_only=True) != kept:
                             raise Impure(f"has a memory, in {', '.join(snapshots.names)}")
                         snapshots.restore(base, 0)
@@ -117,12 +124,12 @@ class PureCalls(Sandbox):
 
             if replay(bench.chance, every_call, ()) is not True:
                 raise Impure("is random")
-            self._check_levels()
+            self._check_writes()
             return results
 
         self.save()  # a game that is not finite has its wrappers asked long after they were met
         try:
-            return self.listing(work, most=10**9)
+            return self.listing(work, 10**9)
         except Impure:
             if not self._suppose_caches():
                 raise
@@ -133,7 +140,3 @@ class PureCalls(Sandbox):
             raise
         except Exception as error:  # a capture will say whether play can meet this call
             raise Impure(f"failed ({type(error).__name__}: {error})") from error
-
-    def _check_owners(self, owners: list[Any]) -> None:
-        if any(self.heap.is_inner(owner) for owner in owners):
-            raise Impure("changes the environment inside it")

@@ -1,5 +1,6 @@
 """What one wrapper keeps and another reads is state, though each looks pure when asked alone."""
 
+import copy
 import threading
 from types import SimpleNamespace
 
@@ -186,6 +187,34 @@ def test_pure_vector_wrappers_pass_with_dict_observations_and_float32_rewards():
     tenth = wrappers.vector.TransformReward(coarse, lambda r: 0.1 * r - 0.01)
     single = wrappers.TransformReward(case("race"), lambda r: 0.1 * r - 0.01)
     assert solve(tenth).value == pytest.approx(solve(single).value, abs=1e-7)
+
+
+def test_a_check_by_play_leaves_the_wrappers_and_their_spaces_as_they_were():
+    single = wrappers.TransformReward(lake(), lambda r: 5 * r)
+    vector = wrappers.vector.TransformReward(batch("race", 2), lambda r: 5 * r)
+    for env in (single, vector):
+        env.action_space.seed(1)
+        fields, untouched = set(vars(env)), copy.deepcopy(env.action_space)
+        solve(env)
+        assert set(vars(env)) == fields
+        assert np.array_equal(
+            *([s.sample() for _ in range(9)] for s in (env.action_space, untouched))
+        )
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_vector_wrapper_need_not_map_rewards_that_play_never_gives():
+    env = wrappers.vector.TransformReward(batch("race", 2), np.sqrt)
+    assert solve(env).value == solve(case("race")).value
+
+
+def test_a_vec_normalize_with_a_mapping_of_its_own_is_asked():
+    class Negated(VecNormalize):
+        def normalize_obs(self, obs):
+            return -obs
+
+    found = evaluate(Negated(DummyVecEnv([lambda: case("race")])), lambda o: 1 * (o[:, 0] < 0))
+    assert found.value == evaluate(case("race"), lambda o: 1 * (o[:, 0] > 0)).value
 
 
 class Tolled(VecNormalize):
