@@ -1,0 +1,1 @@
+"""Scoring the agent of a study as it was trained: its wrappers, and what it may not read."""
