@@ -4,52 +4,31 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from ..core.checks import InputError
-from ..core.spaces import Space
 from ..exact.problem import Problem
-from ..games.base import traits_of
 from .memory import reserve_for_network, reserve_for_table
 from .model_based import learn_model
 from .settings import complete_settings
-from .spec import NetworkAgent, Requirement, Settings, Sizes, TableAgent, typed
+from .spec import NetworkAgent, Settings, Sizes, TableAgent, typed
 from .tabular import learn_table
 
-# What agents need of a problem
+# Families of networks: the action spaces that they take, and their sizes.
 
-
-def _actions(problem: Problem) -> Space:
-    return (problem.captured.numbering if problem.captured else problem.interface).action_space
-
-
-CONTINUOUS = Requirement(lambda problem: problem.box, "it needs a continuous action")
-DISCRETE = Requirement(
-    lambda problem: not problem.box,
-    "it needs discrete actions (set {0.action_space.discrete_setting})",
+on_policy = partial(
+    NetworkAgent,
+    actions=(Discrete, MultiDiscrete, Box),
+    sizes=Sizes([64, 64], n_critics=1, batch_size=64, n_steps=2048),
 )
-FROM_ZERO = Requirement(
-    lambda problem: not np.any(getattr(_actions(problem), "start", 0)),
-    "it needs actions that count from 0",
+_DQN_SIZES = Sizes([64, 64], n_critics=0, batch_size=32, train_freq=4)
+value_based = partial(NetworkAgent, actions=(Discrete,), sizes=_DQN_SIZES)
+actor_critic = partial(
+    NetworkAgent,
+    actions=(Box,),
+    sizes=Sizes([400, 300], n_critics=2, batch_size=256, train_freq=1),
+    defaults={"steps": 2_000},
 )
-ONE_NUMBER = Requirement(
-    lambda problem: not _actions(problem).shape, "it needs an action that is one number"
-)
-FINITE = Requirement(lambda problem: problem.tabular, "it needs finitely many states")
-TURNS = Requirement(
-    lambda problem: problem.game.players == 2 and traits_of(problem.game).takes_turns,
-    "it needs two players who take turns",
-)
-BOTH_SEATS = Requirement(
-    lambda problem: problem.unlimited.both_seats,
-    "it plays both seats, and wrappers of rewards or masks are for one",
-)
-
-# The sizes of the families of networks
-
-ON_POLICY = Sizes([64, 64], n_critics=1, batch_size=64, n_steps=2048)
-VALUE_BASED = Sizes([64, 64], n_critics=0, batch_size=32, train_freq=4)
-ACTOR_CRITIC = Sizes([400, 300], n_critics=2, batch_size=256, train_freq=1)
 
 # Settings that several agents take. A test holds them to SB3's signatures.
 
@@ -69,12 +48,13 @@ _DQN = _OFF_POLICY | typed(
     "exploration_fraction exploration_initial_eps exploration_final_eps max_grad_norm",
     "target_update_interval",
 )
-_SAC = _OFF_POLICY | typed(
+_SAC = {**_GAUSSIAN, "critic_arch": list} | typed(
     "noise ent_coef_decay",
     "target_update_interval n_critics",
     "use_sde_at_warmup",
     "ent_coef target_entropy",
 )
+_TD3 = typed("noise target_policy_noise target_noise_clip", "policy_delay n_critics")
 _TD = typed("epsilon epsilon_decay exploring_starts initial_q memory memory_decay average")
 
 
@@ -91,86 +71,45 @@ def by_name(*agents: NetworkAgent | TableAgent) -> dict[str, NetworkAgent | Tabl
 
 
 CATALOG = by_name(
-    NetworkAgent(
+    on_policy(
         "ppo",
         "stable_baselines3:PPO",
-        ON_POLICY,
         _PPO | _GAUSSIAN | typed("log_std_fall"),
-        needs=(FROM_ZERO,),
         fast_loop="on-policy",
         check=_check_ppo,
     ),
-    NetworkAgent(
+    on_policy(
         "a2c",
         "stable_baselines3:A2C",
-        ON_POLICY._replace(n_steps=5, batch_size=None),
         _ON_POLICY | _GAUSSIAN | typed("log_std_fall rms_prop_eps", flags="use_rms_prop"),
-        needs=(FROM_ZERO,),
+        sizes=Sizes([64, 64], n_critics=1, batch_size=None, n_steps=5),
         fast_loop="on-policy",
     ),
-    NetworkAgent(
-        "dqn",
-        "stable_baselines3:DQN",
-        VALUE_BASED,
-        _DQN,
-        needs=(DISCRETE, FROM_ZERO, ONE_NUMBER),
-        fast_loop="dqn",
-    ),
-    NetworkAgent(
+    value_based("dqn", "stable_baselines3:DQN", _DQN, fast_loop="dqn"),
+    value_based(
         "qr-dqn",
         "sb3_contrib:QRDQN",
-        VALUE_BASED._replace(n_quantiles=200),
         _DQN | typed(whole="n_quantiles"),
-        needs=(DISCRETE, FROM_ZERO, ONE_NUMBER),
+        sizes=_DQN_SIZES._replace(n_quantiles=200),
         defaults={"steps": 10_000},
         fast_loop="dqn",
     ),
-    NetworkAgent(
+    on_policy(
         "maskable-ppo",
         "sb3_contrib:MaskablePPO",
-        ON_POLICY,
         _PPO,
-        needs=(DISCRETE, FROM_ZERO),
+        actions=(Discrete, MultiDiscrete),
         fast_loop="on-policy",
         takes_masks=True,
         check=_check_ppo,
     ),
-    NetworkAgent(
-        "sac",
-        "stable_baselines3:SAC",
-        ACTOR_CRITIC,
-        _SAC | _GAUSSIAN | {"critic_arch": list},
-        needs=(CONTINUOUS,),
-        defaults={"steps": 2_000},
-        fast_loop="sac",
-    ),
-    NetworkAgent(
-        "td3",
-        "stable_baselines3:TD3",
-        ACTOR_CRITIC,
-        _OFF_POLICY
-        | typed("noise target_policy_noise target_noise_clip", "policy_delay n_critics"),
-        needs=(CONTINUOUS,),
-        defaults={"steps": 2_000},
-    ),
-    TableAgent("q-learning", learn_table, _TD, needs=(DISCRETE, FINITE)),
-    TableAgent("double-q-learning", partial(learn_table, tables=2), _TD, needs=(DISCRETE, FINITE)),
-    TableAgent(
-        "expected-sarsa", partial(learn_table, expected=True), _TD, needs=(DISCRETE, FINITE)
-    ),
-    TableAgent(
-        "self-play",
-        partial(learn_table, self_play=True),
-        _TD,
-        needs=(DISCRETE, FINITE, TURNS, BOTH_SEATS),
-        plays_both_seats=True,
-    ),
-    TableAgent(
-        "model-based",
-        learn_model,
-        typed("caution initial_q endless_gamma", "rounds"),
-        needs=(DISCRETE, FINITE),
-    ),
+    actor_critic("sac", "stable_baselines3:SAC", _OFF_POLICY | _SAC, fast_loop="sac"),
+    actor_critic("td3", "stable_baselines3:TD3", _OFF_POLICY | _TD3),
+    TableAgent("q-learning", learn_table, _TD),
+    TableAgent("double-q-learning", partial(learn_table, tables=2), _TD),
+    TableAgent("expected-sarsa", partial(learn_table, expected=True), _TD),
+    TableAgent("self-play", partial(learn_table, self_play=True), _TD, plays_both_seats=True),
+    TableAgent("model-based", learn_model, typed("caution initial_q endless_gamma", "rounds")),
 )
 
 

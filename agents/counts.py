@@ -22,7 +22,7 @@ class Transitions(NamedTuple):
     cell: Ints
     successor: Ints
     times: Ints
-    reward_sums: Floats  # (entries, 2): the sum of the rewards, and that of their squares
+    sums: Floats  # (entries, 2): the sum of the rewards, and that of their squares
 
 
 @kernel
@@ -44,7 +44,7 @@ def _place(slots: Array, keys: Array, places: Array) -> int:
 
 
 @kernel
-def _add(slots: Array, reward_sums: Array, cells: Array, successors: Array, rewards: Array) -> int:
+def _add(slots: Array, sums: Array, cells: Array, successors: Array, rewards: Array) -> int:
     """Count samples, but for those whose cell is negative. Return how many entries are new."""
     keys, kept_rewards, n = np.empty(len(cells), np.uint64), np.empty(len(cells)), 0
     for i in range(len(cells)):
@@ -55,8 +55,8 @@ def _add(slots: Array, reward_sums: Array, cells: Array, successors: Array, rewa
     for i, at in enumerate(places):
         slots[at, COUNT] += U(1)
         if kept_rewards[i]:
-            reward_sums[at, 0] += kept_rewards[i]
-            reward_sums[at, 1] += kept_rewards[i] ** 2
+            sums[at, 0] += kept_rewards[i]
+            sums[at, 1] += kept_rewards[i] ** 2
     return new
 
 
@@ -64,29 +64,29 @@ class Counts:
     """N(s, a, s′), with the sums of the rewards."""
 
     def __init__(self) -> None:
-        self._slots, self._reward_sums = np.zeros((2, 2), np.uint64), np.zeros((2, 2))
+        self._slots, self._sums = np.zeros((2, 2), np.uint64), np.zeros((2, 2))
         self._used = 0
 
     def add(self, cells: Array, successors: Array, rewards: Array) -> None:
         if 2 * (most := self._used + len(cells)) > len(self._slots):
             self._grow(1 << (2 * most).bit_length())
-        self._used += _add(self._slots, self._reward_sums, cells, successors, rewards)
+        self._used += _add(self._slots, self._sums, cells, successors, rewards)
 
     def _grow(self, size: int) -> None:
         reserve(64 * size, "steps, since each new transition is counted")
         kept = np.flatnonzero(self._slots[:, KEY])
-        old, reward_sums, places = (
+        old, sums, places = (
             self._slots[kept],
-            self._reward_sums[kept],
+            self._sums[kept],
             np.empty(len(kept), np.uint64),
         )
-        self._slots, self._reward_sums = np.zeros((size, 2), np.uint64), np.zeros((size, 2))
+        self._slots, self._sums = np.zeros((size, 2), np.uint64), np.zeros((size, 2))
         _place(self._slots, old[:, KEY].copy(), places)
-        self._slots[places], self._reward_sums[places] = old, reward_sums
+        self._slots[places], self._sums[places] = old, sums
 
     def listed(self) -> Transitions:
         kept = np.flatnonzero(self._slots[:, KEY])
         kept = kept[np.argsort(self._slots[:, KEY][kept])]
         keys, count = self._slots.view(np.int64).take(kept, axis=0).T
-        sums = self._reward_sums.take(kept, axis=0)
+        sums = self._sums.take(kept, axis=0)
         return Transitions(keys >> 32, (keys & 0xFFFFFFFF) - 1, count, sums)

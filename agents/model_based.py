@@ -31,10 +31,10 @@ class Estimates(NamedTuple):
     gamma: float
 
 
-def plan(counted: Transitions, shape: tuple[int, int], settings: Settings) -> Estimates:
+def plan(samples: Transitions, shape: tuple[int, int], settings: Settings) -> Estimates:
     """Solve the counted model. A state's value is the best of the actions that were taken in it."""
     rows, actions = shape
-    cells, edges = np.unique_counts(counted.cell)
+    cells, edges = np.unique_counts(samples.cell)
     first_edge = offsets(edges)
 
     def by_cell(amounts: Array) -> Array:
@@ -43,14 +43,14 @@ def plan(counted: Transitions, shape: tuple[int, int], settings: Settings) -> Es
     # Nodes are the rows, then one for every episode's end, then one for every state without counts.
     tried = np.bincount(cells // actions, minlength=rows)
     node = np.append(np.where(tried > 0, np.arange(rows), rows + 1), rows).astype(np.uint32)
-    successor = node[np.minimum(counted.successor, rows)]
+    successor = node[np.minimum(samples.successor, rows)]
     graph = Graph(
         offsets(np.append(tried, [0, 1])), np.append(first_edge, first_edge[-1] + 1),
         np.append(successor, np.uint32(rows)),
     )  # fmt: skip
-    visits = by_cell(counted.times)
-    prob = np.append(counted.times / np.repeat(visits, edges), 1.0)
-    reward = np.append(by_cell(counted.reward_sums[:, 0]) / visits, settings["initial_q"])
+    visits = by_cell(samples.times)
+    prob = np.append(samples.times / np.repeat(visits, edges), 1.0)
+    reward = np.append(by_cell(samples.sums[:, 0]) / visits, settings["initial_q"])
     gamma = float(settings["gamma"])
     if graph.endless.any():
         gamma = min(gamma, settings["endless_gamma"])
@@ -59,40 +59,30 @@ def plan(counted: Transitions, shape: tuple[int, int], settings: Settings) -> Es
         graph, prob, gamma, leak, reward, np.zeros(len(reward)), gamma < 1, steps
     )
     values = equations.solve().values
-    q, next_values = equations.q(values)[:-1], gamma * values[successor]
+    q, v_next = equations.q(values)[:-1], gamma * values[successor]
 
-    squares = by_cell(
-        counted.reward_sums[:, 1]
-        + next_values * (2 * counted.reward_sums[:, 0] + counted.times * next_values)
-    )
+    rewards, squared = samples.sums.T
+    squares = by_cell(squared + v_next * (2 * rewards + samples.times * v_next))
     spread = np.maximum(squares - visits * q**2, 0)
-    prior_spread = (
-        np.ptp(np.append(q, 0)) ** 2
-    )  # as if each action had met one outcome still unseen
-    estimates = Estimates(
-        np.full(shape, float(settings["initial_q"])), np.full(shape, np.inf), gamma
-    )
-    estimates.q.flat[cells], estimates.variance.flat[cells] = q, (spread + prior_spread) / visits**2
-    return estimates
+    prior = np.ptp(np.append(q, 0)) ** 2  # as if each action had met one outcome still unseen
+    every_q, variance = np.full(shape, float(settings["initial_q"])), np.full(shape, np.inf)
+    every_q.flat[cells], variance.flat[cells] = q, (spread + prior) / visits**2
+    return Estimates(every_q, variance, gamma)
 
 
-def greedy(estimates: Estimates, legal: Bools) -> Ints:
+def greedy(estimate: Estimates, legal: Bools) -> Ints:
     """Return each row's best action. One that was never taken is chosen only if none was."""
-    known = legal & np.isfinite(estimates.variance)
+    known = legal & np.isfinite(estimate.variance)
     open_to = np.where(known.any(axis=1, keepdims=True), known, legal)
-    return np.where(open_to, estimates.q, -np.inf).argmax(axis=1)
+    return np.where(open_to, estimate.q, -np.inf).argmax(axis=1)
 
 
-def sampling_weights(estimates: Estimates, legal: Bools, caution: float) -> Array:
+def sampling_weights(estimate: Estimates, legal: Bools, caution: float) -> Array:
     """Return (rows, actions): 1 for the best action and one never taken, and less for others."""
-    best = greedy(estimates, legal)[:, None]
-    gap = np.take_along_axis(estimates.q, best, 1) - estimates.q
-    gap_variance = caution**2 * (
-        np.take_along_axis(estimates.variance, best, 1) + estimates.variance
-    )
-    return legal * np.exp(
-        -0.5 * np.divide(gap**2, gap_variance, np.zeros_like(gap), where=gap_variance > 0)
-    )
+    best = greedy(estimate, legal)[:, None]
+    gap = np.take_along_axis(estimate.q, best, 1) - estimate.q
+    noise = caution**2 * (np.take_along_axis(estimate.variance, best, 1) + estimate.variance)
+    return legal * np.exp(-0.5 * np.divide(gap**2, noise, np.zeros_like(gap), where=noise > 0))
 
 
 @kernel
@@ -121,8 +111,8 @@ def learn_model(
     def planned() -> Estimates:
         return plan(counts.listed(), legal.shape, settings)
 
-    def model(estimates: Estimates) -> TabularModel:
-        return episodes.model(estimates.q, estimates.gamma, greedy(estimates, legal))
+    def model(estimate: Estimates) -> TabularModel:
+        return episodes.model(estimate.q, estimate.gamma, greedy(estimate, legal))
 
     # Early rounds are short, since they rule out most.
     shares = (np.arange(1, settings["rounds"] + 1) / settings["rounds"]) ** 2
@@ -137,9 +127,9 @@ def learn_model(
         counts.add(cells, rows, rewards)
         is_reported = turn * points // turns > (turn - 1) * points // turns
         if is_reported or turn in replans:
-            estimates = planned()
+            estimate = planned()
             if turn in replans:
-                cumulative = _cumulative(sampling_weights(estimates, legal, settings["caution"]))
+                cumulative = _cumulative(sampling_weights(estimate, legal, settings["caution"]))
             if is_reported:
-                yield turn * episodes.count, model(estimates)
+                yield turn * episodes.count, model(estimate)
         _choose(cumulative, rows, episodes.bits(), actions, cells)

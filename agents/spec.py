@@ -10,14 +10,16 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+
+from ..core.spaces import Space
 from ..exact.problem import Problem, TabularProblem
+from ..games.base import traits_of
 from ..policies.tabular import TabularModel
 
 Settings: TypeAlias = Mapping[str, Any]
 SettingTypes: TypeAlias = Mapping[str, type]  # `str` is for a number that may also be "auto"
-TableLearner: TypeAlias = Callable[
-    [TabularProblem, Settings, int, int], Iterator[tuple[int, TabularModel]]
-]
 FastLoop: TypeAlias = Literal["on-policy", "dqn", "sac"]
 
 ACTIVATIONS = {"relu": "ReLU", "tanh": "Tanh", "elu": "ELU", "silu": "SiLU"}  # in torch.nn
@@ -33,13 +35,6 @@ def typed(numbers: str = "", whole: str = "", flags: str = "", auto: str = "") -
     """Return the type of each setting, from names that are listed by type and apart by spaces."""
     listed = (numbers, float), (whole, int), (flags, bool), (auto, str)
     return {name: kind for names, kind in listed for name in names.split()}
-
-
-class Requirement(NamedTuple):
-    """Something that an agent needs of a problem, and the reason to give where it is missing."""
-
-    is_met: Callable[[Problem], object]
-    reason: str  # `{0}` stands for the problem
 
 
 class OwnSettings(NamedTuple):
@@ -79,7 +74,7 @@ class AgentSpec:
 
     Attributes:
         algorithm: its name, as a user types it.
-        needs: what a problem must offer it.
+        actions: the kinds of action space that it takes.
         defaults: settings that hold wherever `settings.toml` gives no tuned value.
         is_tuned: False for the variant that ignores `settings.toml`, such as `ppo-default`.
         plays_both_seats: whether it learns by self-play, so that its exploitability is reported.
@@ -87,7 +82,7 @@ class AgentSpec:
 
     algorithm: str
     _: KW_ONLY
-    needs: tuple[Requirement, ...]
+    actions: tuple[type[Space], ...] = (Discrete, MultiDiscrete)
     defaults: Settings = field(default_factory=dict)
     is_tuned: bool = True
     plays_both_seats: bool = False
@@ -100,12 +95,28 @@ class AgentSpec:
     @property
     def accepted(self) -> SettingTypes:
         """Every setting that it takes."""
-        raise NotImplementedError
+        return typed("random_starts", "steps n_envs episode_steps")
 
     def unfit(self, problem: Problem) -> str:
         """Return why it cannot learn `problem`, or "" if it can."""
-        unmet = (each.reason.format(problem) for each in self.needs if not each.is_met(problem))
-        return next(unmet, "")
+        if problem.box and Box not in self.actions:
+            return f"it needs discrete actions (set {problem.box.action_space.discrete_setting})"
+        if not problem.box and Discrete not in self.actions:
+            return "it needs a continuous action"
+        if problem.captured and not self.is_tabular:  # a table only knows actions by number
+            space = problem.captured.numbering.action_space
+            if np.any(getattr(space, "start", 0)):
+                return "it needs actions that count from 0"
+            if not isinstance(space, self.actions):
+                return "it needs an action that is one number"
+        if self.is_tabular and not problem.tabular:
+            return "it needs finitely many states"
+        game = problem.game
+        if self.plays_both_seats and not (game.players == 2 and traits_of(game).takes_turns):
+            return "it needs two players who take turns"
+        if self.plays_both_seats and not problem.unlimited.both_seats:
+            return "it plays both seats, and wrappers of rewards or masks are for one"
+        return ""
 
 
 @dataclass(frozen=True)
@@ -115,16 +126,16 @@ class TableAgent(AgentSpec):
     Attributes:
         learn: called with a problem, settings, a seed and a number of points. It yields the steps
             taken and the model, at the start and that many more times.
-        settings: those that it takes besides the ones of `Episodes` and `gamma`.
+        settings: those that it takes besides `gamma` and the ones that every agent does.
     """
 
-    learn: TableLearner
+    learn: Callable[[TabularProblem, Settings, int, int], Iterator[tuple[int, TabularModel]]]
     settings: SettingTypes
     is_tabular = True
 
     @property
     def accepted(self) -> SettingTypes:
-        return {**typed("gamma random_starts", "steps n_envs episode_steps"), **self.settings}
+        return {**super().accepted, "gamma": float, **self.settings}
 
 
 @dataclass(frozen=True)
@@ -133,17 +144,17 @@ class NetworkAgent(AgentSpec):
 
     Attributes:
         source: its class, as "module:Name".
-        sizes: for the estimate of its memory.
         settings: those that it takes besides the ones that every network does. By default they are
             read from the signatures of the class, and then checking a study imports torch.
+        sizes: for the estimate of its memory.
         fast_loop: the loop of `fast_loops` that makes the same updates, if one does.
         takes_masks: whether it keeps to action masks.
         check: refuses settings that do not go together.
     """
 
     source: str
-    sizes: Sizes
     settings: SettingTypes | None = None
+    sizes: Sizes = field(kw_only=True)
     fast_loop: FastLoop | None = None
     takes_masks: bool = False
     check: Callable[[Settings], None] = lambda _: None
@@ -166,9 +177,6 @@ class NetworkAgent(AgentSpec):
 
     @cached_property
     def accepted(self) -> SettingTypes:
-        shared = typed(
-            "random_starts reward_scale reward_shift average learning_rate_decay",
-            "steps n_envs episode_steps",
-        )
+        ours = typed("reward_scale reward_shift average learning_rate_decay")
         listed = self.settings_in_signatures() if self.settings is None else self.settings
-        return {**shared, "net_arch": list, "activation": str, **listed}
+        return {**super().accepted, **ours, "net_arch": list, "activation": str, **listed}

@@ -27,18 +27,12 @@ SNAPSHOTS = 200
 
 @kernel
 def _state_values(
-    q: Array,
-    mask_penalty: Array,
-    rows: Array,
-    bits: Array,
-    epsilon_mix: float,
-    next_values: Array,
-    best: Array,
+    q: Array, penalty: Array, rows: Array, bits: Array, mix: float, v_next: Array, best: Array
 ) -> None:
     """Write V and the best action of each row. A row past the table is an episode's end.
 
-    `q` is (rows, tables, actions) and `mask_penalty` is -inf for masked actions. With two tables,
-    the one that `bits` picks chooses the action and the other values it. `epsilon_mix` is the
+    `q` is (rows, tables, actions) and `penalty` is -inf for masked actions. With two tables,
+    the one that `bits` picks chooses the action and the other values it. `mix` is the
     weight of the mean over legal actions, as in expected SARSA.
     """
     count, last, width = q.shape[0], q.shape[1] - 1, q.shape[2]
@@ -46,17 +40,17 @@ def _state_values(
         t, mine = np.uint64(min(rows[i], count - 1)), np.uint64(last & bits[i])
         pick, most = 0, -np.inf
         for a in range(width):
-            q_a = q[t, mine, a] + mask_penalty[t, a]
+            q_a = q[t, mine, a] + penalty[t, a]
             pick += (a - pick) * (q_a > most)
             most = max(q_a, most)
         value = q[t, np.uint64(last) - mine, np.uint64(pick)]
-        if epsilon_mix > 0:
+        if mix > 0:
             total = allowed = 0.0
             for a in range(width):
-                total += q[t, 0, a] * (mask_penalty[t, a] == 0)
-                allowed += mask_penalty[t, a] == 0
-            value += epsilon_mix * (total / allowed - value)
-        next_values[i], best[i] = value * (rows[i] < count), pick
+                total += q[t, 0, a] * (penalty[t, a] == 0)
+                allowed += penalty[t, a] == 0
+            value += mix * (total / allowed - value)
+        v_next[i], best[i] = value * (rows[i] < count), pick
 
 
 @kernel
@@ -86,7 +80,7 @@ def _update(
 
 @kernel
 def _explore(
-    mask_penalty: Array,
+    penalty: Array,
     masked: bool,
     rows: Array,
     bits: Array,
@@ -95,11 +89,11 @@ def _explore(
     actions: Array,
 ) -> None:
     """Swap each action for a legal one drawn evenly. An episode's first has the second chance."""
-    count, width = mask_penalty.shape
+    count, width = penalty.shape
     for i in range(len(rows)):
         word = bits[i]
         pick = ((word & 0xFFFFFFFF) * width) >> 32
-        while masked and mask_penalty[min(rows[i], count - 1), pick] < 0:
+        while masked and penalty[min(rows[i], count - 1), pick] < 0:
             word = word * 6364136223846793005 + 1442695040888963407
             pick = ((word >> 32 & 0xFFFFFFFF) * width) >> 32
         chance = chances[1] if starting[i] else chances[0]
@@ -142,7 +136,7 @@ def learn_table(
     legal, count, turns = episodes.legal, episodes.count, episodes.turns
     q = np.full((len(legal), tables, legal.shape[1]), float(settings["initial_q"]))
     counts, total, averaged = np.zeros(q.shape, np.uint32), np.zeros(q.shape), 0
-    mask_penalty, masked = np.where(legal, 0, -np.inf).astype(np.float32), not legal.all()
+    penalty, masked = np.where(legal, 0, -np.inf).astype(np.float32), not legal.all()
     gamma = float(settings["gamma"])
     snapshot_every = max(1, int(turns * settings["average"]) // SNAPSHOTS, q.size // count)
 
@@ -160,13 +154,13 @@ def learn_table(
                 len(legal), problem.game.total, before, rewards, done, rows
             )
         epsilon = _decayed(settings, "epsilon", turn / turns)
-        bits, epsilon_mix = episodes.bits(), epsilon * expected
-        next_values, next_actions = np.empty(count), np.empty(count, np.int64)
-        _state_values(q, mask_penalty, after, bits, epsilon_mix, next_values, next_actions)
+        bits, mix = episodes.bits(), epsilon * expected
+        v_next, next_actions = np.empty(count), np.empty(count, np.int64)
+        _state_values(q, penalty, after, bits, mix, v_next, next_actions)
         memory = max(1.0, _decayed(settings, "memory", turn / turns))
-        _update(q, counts, before, actions, bits, starting, rewards + carry * next_values, memory)
+        _update(q, counts, before, actions, bits, starting, rewards + carry * v_next, memory)
         chances = epsilon, max(epsilon, settings["exploring_starts"])
-        _explore(mask_penalty, masked, after, bits, starting, chances, next_actions)
+        _explore(penalty, masked, after, bits, starting, chances, next_actions)
         actions = next_actions
         if turn > turns * (1 - settings["average"]) and (turns - turn) % snapshot_every == 0:
             total += q

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import count
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
@@ -186,10 +186,8 @@ class FunctionAdapter(AnswerAdapter):
         """Return its answer, and the `memory` to pass back with the episodes' next query."""
         if question.example is not None:
             self._example = question.example
-        if self.convention is None and (
-            attempt := self._choose_convention(question, self._attempt)
-        ):
-            return attempt.result
+        if self.convention is None and (first := self._choose_convention(question, self._attempt)):
+            return first.result
         assert self.convention is not None
         if not self.convention.alone:
             return self._answer(question, memory)
@@ -273,16 +271,13 @@ class FunctionAdapter(AnswerAdapter):
         with self.resting():
             if self.convention is None:
                 question = Question(observations, None, np.ones(len(observations), dtype=bool))
-                self._choose_convention(
-                    question.resized(max(self._lengths()) + 1), self._attempt_raw
-                )
+                question = question.resized(max(self._lengths()) + 1)
+                self._choose_convention(question, self._attempt_raw)
             assert self.convention is not None
             batches = slices(len(observations), 1 if self.convention.alone else self.batch_size)
-            if self.convention.alone:
-                return np.array(
-                    [as_array(self.ask(observations[part])).ravel() for part in batches]
-                )
             found = [as_array(self.ask(observations[part])) for part in batches]
+        if self.convention.alone:
+            return np.array([each.ravel() for each in found])
         return found[0] if len(found) == 1 else np.concatenate(found)
 
     def listed(self, table: QueryTable, rows: Array | None = None, again: bool = False) -> Answer:
@@ -297,7 +292,7 @@ class FunctionAdapter(AnswerAdapter):
             try:
                 found.append(self.respond(table.question(batch, not again))[0])
             except LookupError as error:  # a table may leave out what play never reaches
-                if not (is_unbatched and not self.view.problem.grid):
+                if self.view.problem.grid or not is_unbatched:
                     raise
                 table.unanswered[int(batch[0])] = error
                 found.append(None)
@@ -332,14 +327,13 @@ class FunctionAdapter(AnswerAdapter):
             return self.listed(table)
         record = Record([]) if self._checked_rows else self.rehearse and self.rehearse()
         check = ConsistencyCheck(self, table, self.checks, record)
-        forget = (record or Record([])).forget
         try:
             answers = check.run()
-        except NotExact:
-            forget()
-            raise
-        except WrittenForOne:
-            forget()
+        except (NotExact, WrittenForOne) as error:
+            if record is not None:
+                record.forget()
+            if isinstance(error, NotExact):
+                raise
             return self._checked(table)
         self._checked_rows, self.rehearse, self.note = len(table), None, check.note or self.note
         return answers
@@ -363,7 +357,7 @@ class FunctionAdapter(AnswerAdapter):
         )
         return view.own_choices(states, choices)
 
-    def _refuse_gap(self, states: Array, row: int, error: LookupError) -> None:
+    def _refuse_gap(self, states: Array, row: int, error: LookupError) -> NoReturn:
         where = self.view.problem.game.describe(states[:, row % states.shape[1]].tolist())
         raise InputError(
             f"At {where}, where play can come, the policy raised {type(error).__name__}: {error}. "
@@ -373,8 +367,8 @@ class FunctionAdapter(AnswerAdapter):
     def __call__(self, states: Array) -> Answer:
         gaps: dict[int, LookupError] = {}
         choices = self._choices(states, gaps)
-        for gap in gaps.items():
-            self._refuse_gap(states, *gap)
+        if gaps:
+            self._refuse_gap(states, *next(iter(gaps.items())))
         return choices
 
     def evaluate(self) -> PolicyValues:

@@ -167,7 +167,7 @@ class View:
         )
 
     def own_actions(self, states: Array, actions: Array) -> Array:
-        """Return the game's own actions for the agent's `Box` actions, k for each of the n states."""
+        """Return the game's own for the agent's `Box` actions, k for each of the n states."""
         return actions if self.action is None else self.action(states, actions)
 
     def own_choices(

@@ -52,9 +52,9 @@ class Dqn(Replay):
         with torch.no_grad():
             q, index = self._q(self._target, batch.after)
             best = torch.from_numpy(q.sum(1).numpy().argmax(1))
-            next_values = q[torch.arange(len(q)), :, best].index_select(0, index)
+            q_next = q[torch.arange(len(q)), :, best].index_select(0, index)
             carry = torch.from_numpy(np.float32(self._model.gamma) * ~batch.terminated)
-            targets = torch.from_numpy(batch.rewards)[:, None] + carry[:, None] * next_values
+            targets = torch.from_numpy(batch.rewards)[:, None] + carry[:, None] * q_next
         q, index = self._q(self._online, batch.before)
         cells = index * q.shape[2] + torch.from_numpy(batch.actions)
         taken = q.transpose(1, 2).reshape(-1, q.shape[1]).index_select(0, cells)

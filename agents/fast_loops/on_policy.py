@@ -100,7 +100,7 @@ class OnPolicy:
         self._critic = [*policy.mlp_extractor.value_net, policy.value_net]
         self._is_box = isinstance(model.action_space, spaces.Box)
 
-    def _distribution(self, inputs: Inputs) -> _Categorical | _Gaussian:
+    def _policy(self, inputs: Inputs) -> _Categorical | _Gaussian:
         out = forward(self._actor, self._model.observation_space, inputs.observations)
         if self._is_box:
             return _Gaussian(out, self._model.policy.log_std, inputs)
@@ -111,7 +111,7 @@ class OnPolicy:
         return values.reshape(-1).index_select(0, torch.from_numpy(inputs.inverse))
 
     def _act(self) -> tuple[Steps, Array]:
-        distribution = self._distribution(self._stream.inputs(self._stream.now))
+        distribution = self._policy(self._stream.inputs(self._stream.now))
         actions = distribution.sample(self._rng)
         step = self._stream.step(actions.clip(-1, 1) if self._is_box else actions)
         return step._replace(actions=actions), distribution.log_prob(actions).numpy()
@@ -123,11 +123,9 @@ class OnPolicy:
         steps, shape = joined(list(taken)), (model.n_steps, model.n_envs)
         goes_on = ~steps.terminated
         keys = np.concatenate([steps.before, steps.after[goes_on]])
-        values, next_values = np.split(
-            self._values(self._stream.inputs(keys)).numpy(), [len(goes_on)]
-        )
+        values, v_next = np.split(self._values(self._stream.inputs(keys)).numpy(), [len(goes_on)])
         deltas = steps.rewards - values
-        deltas[goes_on] += model.gamma * next_values
+        deltas[goes_on] += model.gamma * v_next
         decay = model.gamma * model.gae_lambda
         advantages = advantages_of(deltas.reshape(shape), steps.done.reshape(shape), decay).ravel()
         model.num_timesteps += len(advantages)
@@ -137,7 +135,7 @@ class OnPolicy:
 
     def _loss(self, batch: Rollout) -> Tensor:
         model, inputs = self._model, self._stream.inputs(batch.keys)
-        distribution, advantages = self._distribution(inputs), torch.from_numpy(batch.advantages)
+        distribution, advantages = self._policy(inputs), torch.from_numpy(batch.advantages)
         if model.normalize_advantage and len(advantages) > 1:
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
         ratio = (distribution.log_prob(batch.actions) - torch.from_numpy(batch.log_probs)).exp()

@@ -53,8 +53,8 @@ class Sac(Replay):
         model, targets = self._model, torch.from_numpy(batch.rewards)[:, None]
         if len(goes_on := np.flatnonzero(~batch.terminated)):
             with torch.no_grad():
-                next_values = self._soft_values(model.critic_target, batch.after[goes_on])
-                targets = targets.index_add(0, torch.from_numpy(goes_on), model.gamma * next_values)
+                v_next = self._soft_values(model.critic_target, batch.after[goes_on])
+                targets = targets.index_add(0, torch.from_numpy(goes_on), model.gamma * v_next)
         q = self._q(model.critic, batch.before, torch.from_numpy(batch.actions))
         descend(model, 0.5 * ((q - targets) ** 2).mean(dim=0).sum(), model.critic.optimizer)
         descend(model, -self._soft_values(model.critic, batch.before).mean(), model.actor.optimizer)

@@ -7,7 +7,7 @@ import exactgym
 from exactgym.agents import catalog
 from exactgym.agents.catalog import CATALOG, by_name
 from exactgym.agents.episodes import Episodes
-from exactgym.agents.spec import NetworkAgent, OwnSettings, TableAgent
+from exactgym.agents.spec import OwnSettings, TableAgent
 from helpers import cli, make, python, small
 
 NETWORKS = [name for name, each in CATALOG.items() if each.is_tuned and not each.is_tabular]
@@ -18,18 +18,16 @@ def first_action_only(problem, settings, seed, points):
     yield settings["steps"], episodes.model(np.zeros(episodes.legal.shape), settings["gamma"])
 
 
-NEW = {
-    "trpo": NetworkAgent("trpo", "sb3_contrib:TRPO", catalog.ON_POLICY, needs=(catalog.FROM_ZERO,)),
-    "tqc": NetworkAgent(
-        "tqc", "sb3_contrib:TQC", catalog.ACTOR_CRITIC, needs=(catalog.CONTINUOUS,)
-    ),
-    "first": TableAgent("first", first_action_only, {}, needs=(catalog.DISCRETE, catalog.FINITE)),
-}
+NEW = (
+    catalog.on_policy("trpo", "sb3_contrib:TRPO"),
+    catalog.actor_critic("tqc", "sb3_contrib:TQC"),
+    TableAgent("first", first_action_only, {}),
+)
 
 
 @pytest.fixture
 def declared(monkeypatch):
-    for name, agent in by_name(*NEW.values()).items():
+    for name, agent in by_name(*NEW).items():
         monkeypatch.setitem(CATALOG, name, agent)
 
 

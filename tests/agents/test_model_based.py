@@ -27,16 +27,16 @@ def test_counts_are_those_of_a_counter_while_the_table_grows():
     rewards = rng.integers(-2, 3, cells.shape).astype(float)
     for batch in zip(cells, rows + 1, rewards, strict=True):
         counts.add(*batch)
-    times, reward_sums = Counter(), Counter()
+    times, sums = Counter(), Counter()
     for cell, row, reward in zip(cells.flat, (rows + 1).flat, rewards.flat, strict=True):
         if cell >= 0:
             times[cell, row] += 1
-            reward_sums[cell, row] += reward
+            sums[cell, row] += reward
     found = counts.listed()
     keys = list(zip(found.cell, found.successor, strict=True))
     assert keys == sorted(times)
     assert found.times.tolist() == [times[key] for key in keys]
-    assert found.reward_sums[:, 0].tolist() == [reward_sums[key] for key in keys]
+    assert found.sums[:, 0].tolist() == [sums[key] for key in keys]
 
 
 def test_the_plan_solves_the_counted_model():
