@@ -128,25 +128,3 @@ def settings_for(name: str, game: str, problem: Problem, overrides: Settings) ->
     else:
         reserve_for_network(agent.sizes, problem.unlimited, settings)
     return settings
-
-
-# PENDING: deleted once experiments/ has moved to CATALOG.
-AGENTS = tuple(CATALOG)
-TABULAR = tuple(name for name, each in CATALOG.items() if each.is_tabular)
-DEEP = tuple(name for name, each in CATALOG.items() if each.is_tuned and not each.is_tabular)
-
-
-def algorithm_of(agent: str) -> str:
-    return CATALOG[agent].algorithm
-
-
-def unfit(agent: str, problem: Problem) -> str:
-    return CATALOG[agent].unfit(problem)
-
-
-def accepted_settings(algorithm: str) -> Settings:
-    return CATALOG[algorithm].accepted
-
-
-def check_settings(algorithm: str, settings: Settings) -> Settings:
-    return settings

@@ -87,13 +87,16 @@ def sampling_weights(estimate: Estimates, legal: Bools, caution: float) -> Array
 
 @kernel
 def _choose(cumulative: Array, rows: Array, bits: Array, actions: Array, cells: Array) -> None:
-    """Draw an action for each row, and note its cell. `cumulative` runs from 0 to 2³¹."""
+    """Draw an action for each row, and note its cell. `cumulative` runs from 0 to 2³¹.
+
+    A row past the last has the cell -1: an episode may be over before its first decision.
+    """
     count, width = cumulative.shape
     for i in range(len(rows)):
         row, level, pick = U(min(rows[i], count - 1)), np.uint32(bits[i] & 0x7FFFFFFF), 0
         for a in range(width - 1):
             pick += cumulative[row, U(a)] <= level
-        actions[i], cells[i] = pick, rows[i] * width + pick
+        actions[i], cells[i] = pick, rows[i] * width + pick if rows[i] < count else -1
 
 
 def _cumulative(weights: Array) -> Array:

@@ -8,7 +8,7 @@ import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
@@ -35,6 +35,13 @@ def typed(numbers: str = "", whole: str = "", flags: str = "", auto: str = "") -
     """Return the type of each setting, from names that are listed by type and apart by spaces."""
     listed = (numbers, float), (whole, int), (flags, bool), (auto, str)
     return {name: kind for names, kind in listed for name in names.split()}
+
+
+def _type_of(parameter: inspect.Parameter) -> type:
+    """Return the type of its default; or float, if it may be one and its default is no text."""
+    may_be_float = float in (parameter.annotation, *get_args(parameter.annotation))
+    kind = type(parameter.default)
+    return float if may_be_float and kind is not str else kind
 
 
 class OwnSettings(NamedTuple):
@@ -168,11 +175,7 @@ class NetworkAgent(AgentSpec):
         taken = inspect.signature(algorithm.policy_aliases["MlpPolicy"]).parameters
         parameters = [each for each in taken.values() if each.name in POLICY_SETTINGS]
         parameters += inspect.signature(algorithm).parameters.values()
-        types = {
-            each.name: float if each.annotation == float | None else type(each.default)
-            for each in parameters
-            if each.name not in _NOT_SETTINGS
-        }
+        types = {each.name: _type_of(each) for each in parameters if each.name not in _NOT_SETTINGS}
         return {name: kind for name, kind in types.items() if kind in (int, float, bool, str)}
 
     @cached_property

@@ -10,7 +10,8 @@ from typing import TypeAlias
 
 from ..core.checks import InputError
 from . import functions, lookups, named, predict, tabular
-from .base import Output, PolicyAdapter
+from .answers import Output
+from .base import PolicyAdapter
 from .functions import FunctionAdapter
 from .predict import has_predict as has_predict  # PENDING
 from .view import View

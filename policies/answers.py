@@ -4,7 +4,7 @@ import reprlib
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeAlias, cast
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -15,9 +15,9 @@ from ..core.spaces import action_numbers, action_sizes, joint_mask
 from ..exact.actions import DiscreteActions
 from ..exact.quadrature import ContinuousPolicy
 from .base import Answer, Behaviour, PolicyAdapter
-from .base import Output as Output
 from .view import View
 
+Output: TypeAlias = Literal["logits", "q"] | None
 Where: TypeAlias = Callable[[int], str]  # the state of an answer's row, in words
 NAME_THE_OUTPUT = ' If these are logits or Q-values, say so with output="logits" or output="q".'
 
@@ -207,6 +207,7 @@ class AnswerReader:
 class AnswerAdapter(PolicyAdapter):
     """A policy whose answers an `AnswerReader` reads: a table of them, or code that gives them."""
 
+    output: Output
     _scored_as_given: Behaviour = "as given"  # where the reader has nothing to choose
 
     def __init__(

@@ -14,7 +14,6 @@ from ..exact.quadrature import ContinuousPolicy
 from .view import View
 
 Behaviour: TypeAlias = Literal["greedy", "sampled", "as given"]
-Output: TypeAlias = Literal["logits", "q"] | None
 Answer: TypeAlias = Array | ContinuousPolicy  # for each observation of a batch
 
 
@@ -82,7 +81,7 @@ class PolicyAdapter:
         note: what a reader of its score must know, once it has been asked.
     """
 
-    output: Output = None
+    output: str | None = None
     exploration_rate: float | None = None
     note = ""
 

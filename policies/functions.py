@@ -16,9 +16,9 @@ from ..core.spaces import Space, one_by_one, parts, unpack
 from ..core.user_code import takes
 from ..exact.policy_values import PolicyValues
 from ..exact.quadrature import ContinuousPolicy
-from .answers import AnswerAdapter, as_array
+from .answers import AnswerAdapter, Output, as_array
 from .audit import Checks, ConsistencyCheck, WrittenForOne
-from .base import Answer, Behaviour, Critic, NotExact, Output, not_exact
+from .base import Answer, Behaviour, Critic, NotExact, not_exact
 from .calling import (
     Attempt,
     Convention,

@@ -10,8 +10,8 @@ from ..core.arrays import Array, hashable
 from ..core.checks import InputError
 from ..core.spaces import action_sizes, all_actions, columns, parts
 from ..exact.policy_values import PolicyValues
-from .answers import AnswerAdapter, as_array
-from .base import Answer, Critic, Output
+from .answers import AnswerAdapter, Output, as_array
+from .base import Answer, Critic
 from .labels import action_labels, observation_labels, state_labels
 from .view import View
 

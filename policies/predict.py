@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable
 
 from ..core.user_code import takes
-from .base import Output, not_exact
+from .answers import Output
+from .base import not_exact
 from .functions import PredictAdapter as PredictAdapter  # PENDING
 from .view import View
 

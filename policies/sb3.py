@@ -28,8 +28,9 @@ from ..core.jit import kernel
 from ..core.spaces import Space, columns, parts, read_batch
 from ..exact.actions import DiscreteActions
 from ..exact.quadrature import ContinuousPolicy
+from .answers import Output
 from .audit import Checks
-from .base import Answer, Critic, Output, Parameters, PolicyAdapter, not_exact
+from .base import Answer, Critic, Parameters, PolicyAdapter, not_exact
 from .calling import Convention, Question, slices
 from .distributions import DRAWS, Gaussian, check_gaussian, distribution_of, floats
 from .functions import recurrent

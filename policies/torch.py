@@ -16,9 +16,9 @@ from torch import nn
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.spaces import Space, action_sizes, columns, is_compound, join, parts, split
-from .answers import is_distribution
+from .answers import Output, is_distribution
 from .audit import Checks, differing
-from .base import Output, Parameters, PolicyAdapter
+from .base import Parameters, PolicyAdapter
 from .calling import Attempt, Convention, Form, Grade, Question, Reply, comparable, slices
 from .distributions import Gaussian, floats
 from .functions import FunctionAdapter

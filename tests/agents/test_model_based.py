@@ -94,3 +94,12 @@ def test_training_stops_sampling_an_action_that_is_clearly_worse(monkeypatch):
 def test_it_learns_gymnasium_games_under_their_time_limits(name, least):
     env = gym.make(name)
     assert exactgym.evaluate(env, exactgym.train(env, "model-based", steps=3e6)).value > least
+
+
+@pytest.mark.parametrize("agent", ["model-based", "q-learning", "expected-sarsa", "self-play"])
+def test_an_episode_that_is_over_before_its_first_decision_is_no_sample(agent):
+    env = make("DiceRace", target=4, turns="coin", opponent="optimal")
+    best = exactgym.solve(env)
+    model = exactgym.train(env, agent, seed=3, steps=400_000)
+    greedy = model.q[np.arange(len(model.q)), model.actions]
+    assert greedy == pytest.approx(best.values, abs=0.06)
