@@ -57,11 +57,13 @@ class Chance:
     Past the path's end it samples, or stops the call.
 
     Attributes:
-        most: the limit on the ways that one call may go.
+        max_outcomes: the limit on the ways that one call may go.
     """
 
-    def __init__(self, most: int, shadow: Callable[[FrameType, tuple[str, ...]], None]) -> None:
-        self.most = most
+    def __init__(
+        self, max_outcomes: int, shadow: Callable[[FrameType, tuple[str, ...]], None]
+    ) -> None:
+        self.max_outcomes = max_outcomes
         self.shadow = shadow  # as `FieldRoles.shadow`, for a draw that is passed to a built-in
         self.begin(())
 
@@ -197,7 +199,7 @@ class Branches:
         end = replay(self._chance, self._call, path, self._random if sample else None)
         self.lost = max(self.lost, self._chance.lost)
         self._draws += len(self._chance.odds)
-        if self._draws > 8 * max(self._chance.most, 100_000):
+        if self._draws > 8 * max(self._chance.max_outcomes, 100_000):
             raise Refusal(
                 "makes so many draws in one call that the ways they can go are too many to list. "
                 "Draw a count at once, with binomial or geometric; or raise max_states."
@@ -210,18 +212,20 @@ class Branches:
             raise concrete.refusal("one call")
 
     def _check_size(self) -> None:
-        most = self._chance.most
-        show_progress("Listing outcomes", self._runs, 2 * most)
-        if self._runs > 2 * most:
-            raise too_many_outcomes(f"over {most:,}")
-        if self._runs == 1024:  # among fewer than `most` results, these would all but surely repeat
+        max_outcomes = self._chance.max_outcomes
+        show_progress("Listing outcomes", self._runs, 2 * max_outcomes)
+        if self._runs > 2 * max_outcomes:
+            raise too_many_outcomes(f"over {max_outcomes:,}")
+        if (
+            self._runs == 1024
+        ):  # among fewer than `max_outcomes` results, these would all but surely repeat
             sampled = set()
-            for _ in range(math.isqrt(30 * most)):
+            for _ in range(math.isqrt(30 * max_outcomes)):
                 end = replay(self._chance, self._call, (), self._random)
                 if end in sampled:
                     return
                 sampled.add(end)
-            raise too_many_outcomes(f"far more than {most:,}")
+            raise too_many_outcomes(f"far more than {max_outcomes:,}")
 
     def _explore(self, path: Path, prob: float, pending: frozenset[Draw]) -> _Walk:
         """Return the leaves under `path`. A draw among `pending` has recurred, and is a leaf."""

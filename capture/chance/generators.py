@@ -25,7 +25,7 @@ def _equal_probs(n: int) -> tuple[float, ...]:
 
 
 @lru_cache(4096)
-def _count_distribution(name: str, most: int, *parameters: float) -> Counts:
+def _count_distribution(name: str, max_outcomes: int, *parameters: float) -> Counts:
     """Return a distribution of `scipy.stats`, by its name, without its negligible tails."""
     from scipy import stats
 
@@ -34,8 +34,8 @@ def _count_distribution(name: str, most: int, *parameters: float) -> Counts:
     if not variance >= 0:
         raise ValueError(f"{name}{parameters} is not a distribution")
     reach = 45 * (math.sqrt(variance) + 1)
-    if reach > 4 * most:
-        raise too_many_outcomes(f"over {most:,}")
+    if reach > 4 * max_outcomes:
+        raise too_many_outcomes(f"over {max_outcomes:,}")
     values = np.arange(max(0, math.floor(mean - reach)), math.ceil(mean + reach))
     probs = distribution.pmf(values, *parameters)
     kept = probs > (0 if distribution.support(*parameters)[1] <= 64 else NEGLIGIBLE)
@@ -57,7 +57,7 @@ class _ListingMethods:
     chance: Chance
 
     def _check_count(self, count: float) -> None:
-        if count > self.chance.most:
+        if count > self.chance.max_outcomes:
             raise too_many_outcomes(f"{float(min(count, 1e300)):,.3g}")
 
     def _below(self, n: int) -> int:
@@ -105,7 +105,7 @@ class _ListingMethods:
 
     def _count(self, name: str, size: Any, *parameters: Any) -> Any:
         def draw(*given: float) -> int:
-            values, probs, lost = _count_distribution(name, self.chance.most, *given)
+            values, probs, lost = _count_distribution(name, self.chance.max_outcomes, *given)
             return values[self.chance.choose(probs, lost)]
 
         return self._broadcast(draw, size, np.int64, *parameters)

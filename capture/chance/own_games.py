@@ -38,7 +38,7 @@ class _ListingSimulator(TableSimulator):
         ends: dict[tuple[int, float], float] = defaultdict(float)
         moving = {(choice, 0.0): 1.0}
         while sum(moving.values()) > NEGLIGIBLE:
-            if len(ends) + len(moving) > self.chance.most:
+            if len(ends) + len(moving) > self.chance.max_outcomes:
                 raise Refusal("has steps with too many different rewards to list.")
             before, moving = moving, defaultdict(float)
             for (each, earned), p in before.items():

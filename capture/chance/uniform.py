@@ -135,8 +135,7 @@ class Uniform:
         return Uniform(self._u, shift, self._scale, self._kind_with(other))
 
     def __sub__(self, other: Any) -> "Uniform":
-        shift = self._shift - self._number(other)
-        return Uniform(self._u, shift, self._scale, self._kind_with(other))
+        return -(-self + other)
 
     def __mul__(self, other: Any) -> Any:
         by, kind = self._number(other), self._kind_with(other)
@@ -157,7 +156,7 @@ class Uniform:
     def __floor__(self) -> int:
         u = self._u
         low, high = sorted(self._shift + self._scale * end for end in (u.low, u.high))
-        if high - low > u.chance.most:
+        if high - low > u.chance.max_outcomes:
             raise too_many_outcomes(f"{high - low:,.0f}")
         whole = range(math.floor(low) + 1, math.ceil(high))
         u.split([(n - self._shift) / self._scale for n in whole])

@@ -31,11 +31,11 @@ def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
     options = for_blackjack(stack, options)
     driver, max_states = Driver(stack), options.max_states
 
-    def work(bench: Bench) -> Found:
-        search, listing = search_states(driver, bench, options)
-        bench.check(thorough=True)
+    def work(attempt: Bench) -> Found:
+        search, listing = search_states(driver, attempt, options)
+        attempt.check(thorough=True)
         listing, beliefs = with_memory(listing, search.timed, max_states)
-        variables = variables_of(search, bench.snapshots, stack.bare)
+        variables = variables_of(search, attempt.snapshots, stack.bare)
         return Found(listing, beliefs, variables, (search.lost_at_start, search.lost))
 
     found = driver.listing(work, max_states, options.seeds is not None)

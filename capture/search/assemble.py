@@ -96,12 +96,12 @@ def _numbering(space: Space, action_space: Space, looks: list[Look]) -> tuple[Nu
     kinds = [part for _, part in parts(space)]
     values = {
         each: [read_part(kind, part) for kind, part in zip(kinds, each, strict=True)]
-        for each in dict.fromkeys(look.observation for look in looks if look is not FAILED)
+        for each in dict.fromkeys(percept.observation for percept in looks if percept is not FAILED)
     }
     order = sorted(values, key=lambda each: [np.ravel(part)[:8].tolist() for part in values[each]])
     numbers = {each: i for i, each in enumerate(order)}
     observations = pack(space, list(zip(*(values[each] for each in order), strict=True)))
-    by_state = np.array([numbers.get(look.observation, 0) for look in looks])
+    by_state = np.array([numbers.get(percept.observation, 0) for percept in looks])
     return Numbering(*copy.deepcopy((space, action_space)), observations), by_state
 
 
@@ -112,11 +112,11 @@ def _action_names(space: Space) -> tuple[str, ...]:
 
 def _masks(looks: list[Look]) -> Array | None:
     """Return the masks by state. Where none are given, as at an ending, nothing is masked."""
-    given = next((look.mask for look in looks if look.mask), None)
+    given = next((percept.mask for percept in looks if percept.mask), None)
     if given is None:
         return None
     every = b"\1" * len(given)
-    flags = b"".join(look.mask or every for look in looks)
+    flags = b"".join(percept.mask or every for percept in looks)
     return np.frombuffer(flags, dtype=bool).reshape(len(looks), -1)
 
 
@@ -142,7 +142,9 @@ def assemble(
     owner = np.repeat(np.arange(rows * actions), np.diff(mdp.first[:-1]))
     choice, successor = rank[owner // actions] * actions + owner % actions, rank[mdp.successor]
     barred = np.zeros(rows * actions, dtype=bool)
-    barred[choice[np.array([look is FAILED for look in looks])[successor[: len(choice)]]]] = True
+    barred[choice[np.array([percept is FAILED for percept in looks])[successor[: len(choice)]]]] = (
+        True
+    )
     kept = np.flatnonzero(~barred[choice])
     longest = listing.limit or (rows if steps is None else int(steps.max()) + 1)
     masks, raises = _masks(looks), barred.reshape(rows, actions)
@@ -165,7 +167,7 @@ def assemble(
         masks=masks,
         masks_bind=masks_bind or masks is None,
         raises=raises,
-        truncated=np.array([look.ending == TRUNCATED for look in looks]),
+        truncated=np.array([percept.ending == TRUNCATED for percept in looks]),
         steps=None if steps is None else steps[order],
         variables={name: each[listing.cores[row]] for name, each in variables.items()},
         certain=certain[order],

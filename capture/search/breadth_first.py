@@ -120,12 +120,12 @@ class StateSearch(Expander):
         )
 
 
-def search_states(driver: Driver, bench: Bench, options: Options) -> tuple[StateSearch, Listing]:
+def search_states(driver: Driver, attempt: Bench, options: Options) -> tuple[StateSearch, Listing]:
     """Return the finished search and its table, once lazily set fields have settled."""
-    base = bench.snapshots.take(0)
+    base = attempt.snapshots.take(0)
     while True:
         try:
-            search = StateSearch(driver, bench, options, base)
+            search = StateSearch(driver, attempt, options, base)
             listing = search.stationary() or search.timed()
             search.check_variants()
             return search, listing

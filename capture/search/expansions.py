@@ -23,7 +23,7 @@ from .state_numbering import StateNumbering
 Result = TypeVar("Result")
 Edges = dict[tuple[int, float], float]  # the probability of each next node and reward
 RANDOM_STEPS = 300  # steps
-# Of the branches whose only stand-ins are counters and totals, so many are replayed with ordinary
+# Of the branches whose only placeholders are counters and totals, so many are replayed with real
 # numbers, and then one in so many.
 CONFIRMED, THEN_ONE_IN = 2_000, 17
 FAILED = Look((), None, "failed")  # where a masked action leads, if the environment raises for it
@@ -77,12 +77,14 @@ class Expander:
     to `first_edge[i + 1]`, in `probs`, `successors` and `rewards`.
     """
 
-    def __init__(self, driver: Driver, bench: Bench, options: Options, base: Snapshot) -> None:
-        self._driver, self._bench, self._options = driver, bench, options
-        self.actions, self._snapshots = driver.actions(), bench.snapshots
+    def __init__(self, driver: Driver, attempt: Bench, options: Options, base: Snapshot) -> None:
+        self._driver, self._attempt, self._options = driver, attempt, options
+        self.actions, self._snapshots = driver.actions(), attempt.snapshots
         if options.key_covers is not None:
-            bench.snapshots.key_covers(options.key_covers)
-        self.states = StateNumbering(bench.snapshots, options.key and self._key, options.max_states)
+            attempt.snapshots.key_covers(options.key_covers)
+        self.states = StateNumbering(
+            attempt.snapshots, options.key and self._key, options.max_states
+        )
         self._with_variants = options.key_covers is None
         self.lost, self._branches_met = 0.0, 0
         self.first_edge = array("q", [0])
@@ -100,7 +102,7 @@ class Expander:
         rng, node, t = Random(0), -1, 0
 
         def sample(call: _Call) -> int:
-            outcome = replay(self._bench.chance, partial(self._outcome, call), (), rng)
+            outcome = replay(self._attempt.chance, partial(self._outcome, call), (), rng)
             return cast(tuple[int, float], outcome)[0]
 
         for _ in range(RANDOM_STEPS):
@@ -127,25 +129,25 @@ class Expander:
         return key
 
     def _play(self, action: int | None) -> tuple[Look, float]:
-        bench, seeds = self._bench, self._options.seeds
+        attempt, seeds = self._attempt, self._options.seeds
         if action is not None:
             return self._driver.step(self.actions[action]())
         if seeds is None:
             return self._driver.reset(), 0.0
-        seed = seeds[bench.chance.choose((1 / len(seeds),) * len(seeds))]
-        with bench.sources.seeding():
+        seed = seeds[attempt.chance.choose((1 / len(seeds),) * len(seeds))]
+        with attempt.sources.seeding():
             return self._driver.reset(seed), 0.0
 
     def _outcome(self, call: _Call) -> tuple[int, float]:
         """Run a call, and return the number of the state that it leads to and the reward."""
         self._snapshots.restore(call.snapshot, call.when)
-        look, reward = self._play(call.action)
-        self._bench.check()
-        return self.states.number(look, *call.arrival, self._with_variants), reward
+        percept, reward = self._play(call.action)
+        self._attempt.check()
+        return self.states.number(percept, *call.arrival, self._with_variants), reward
 
     def _confirm(self, call: _Call, outcome: tuple[int, float]) -> None:
         """Run the latest branch again with real draws, counters and totals."""
-        chance, snapshots = self._bench.chance, self._snapshots
+        chance, snapshots = self._attempt.chance, self._snapshots
         if not chance.uniforms:
             self._branches_met += 1
             is_due = self._branches_met <= CONFIRMED or self._branches_met % THEN_ONE_IN == 0
@@ -156,9 +158,9 @@ class Expander:
 
         def ends_alike(with_totals: bool) -> bool:
             snapshots.restore(call.snapshot, call.t, with_totals)
-            look, reward = self._play(call.action)
+            percept, reward = self._play(call.action)
             same_reward = math.isclose(reward, outcome[1], rel_tol=1e-15)
-            return same_reward and self.states.is_in(outcome[0], look, *call.arrival)
+            return same_reward and self.states.is_in(outcome[0], percept, *call.arrival)
 
         try:
             with np.errstate(all="ignore" if snapshots.totals else None):
@@ -195,7 +197,7 @@ class Expander:
     def _branches(self, call: _Call) -> Branches:
         situation = None if call.action is None else self._options.situation
         return Branches(
-            self._bench.chance,
+            self._attempt.chance,
             partial(self._outcome, call),
             situation and partial(situation, self._driver.stack.bare),
             partial(self._confirm, call),
@@ -210,7 +212,7 @@ class Expander:
             flags = np.frombuffer(mask or b"", dtype=bool)[None]
             if mask is None or joint_mask(self._driver.action_space, flags)[0, action]:
                 raise
-            self._bench.check()
+            self._attempt.check()
             return {(self.states.number_ending(FAILED), 0.0): 1.0}
         self.lost = max(self.lost, branches.lost)
         return branches.probs
@@ -258,7 +260,7 @@ class Expander:
             snapshot, t = self.states.unchecked.pop()
             self._resets += 1
             expected, path = self._start_paths[self._resets % len(self._start_paths)]
-            found = replay(self._bench.chance, partial(self._outcome, _Call(snapshot, t)), path)
+            found = replay(self._attempt.chance, partial(self._outcome, _Call(snapshot, t)), path)
             if found != expected:
                 raise self._explain_memory(snapshot, t, expected[0], found)
 

@@ -9,12 +9,14 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...core.progress import show_progress
 from ...core.spaces import join, parts
-from ...exact.tables.beliefs import Outcomes
+from ...exact.tables.beliefs import Belief, Outcomes, joint_outcomes, posterior
 from .driver import TRUNCATED, Driver, Look, read_part
 from .expansions import FAILED
 
@@ -23,7 +25,6 @@ STEPS = 6_000  # resets count too
 LONGEST = 1_000  # steps of an episode that does not end by itself
 MAX_SURPRISE = 30.0  # a count is refused if one so far off has a chance under e^-30
 
-Belief = dict[int, float]  # the weight of each state
 Forecast = dict[tuple[Look, float], Belief]  # by what a step shows, and its reward
 Cause = tuple[Look | None, int | None]  # what was shown and the action; neither for a reset
 
@@ -48,39 +49,45 @@ class _Check:
         self.tried: dict[int, int] = defaultdict(int)  # by choice
         self.expected: dict[Any, float] = defaultdict(float)
         self.counts: dict[Hashable, int] = defaultdict(int)
-        self.edges = cache(model.outcomes.edges)
+        mdp = model.outcomes
+        if driver.normalises:  # its rewards cannot be compared
+            mdp = mdp._replace(reward=np.zeros_like(mdp.reward))
+        self.edges = cache(mdp.edges)
         self._can_fail = FAILED in model.looks[model.outcomes.rows :]
         self._forecasts: dict[Hashable, Forecast] = {}
+
+    @cached_property
+    def _truncated(self) -> list[Look]:
+        """What each state shows when it is reached at the time limit."""
+        looks = self.model.looks
+        return [each if each.ending else Look(each.observation, None, TRUNCATED) for each in looks]
 
     def forecast(self, choices: dict[int, float], is_last: bool) -> Forecast:
         """Return the joint distribution of the next state, what it shows and the reward."""
         key = tuple(choices.items()), is_last
         if key in self._forecasts:
             return self._forecasts[key]
-        found: Forecast = defaultdict(dict)
-        for choice, weight in choices.items():
-            for prob, after, reward in self.edges(choice):
-                look = self.model.looks[after]
-                if is_last and not look.ending:
-                    look = Look(look.observation, None, TRUNCATED)
-                states = found[look, 0.0 if self.driver.normalises else reward]
-                states[after] = states.get(after, 0.0) + weight * prob
+        found = joint_outcomes(self.edges, self._truncated if is_last else self.model.looks, key[0])
         if len(choices) == 1:
             self._forecasts[key] = found
         return found
 
-    def describe(self, look: Look, reward: float | None = None) -> str:
+    def describe(self, percept: Look, reward: float | None = None) -> str:
         space = self.driver.observation_space
-        values = (read_part(p, v) for (_, p), v in zip(parts(space), look.observation, strict=True))
+        values = (
+            read_part(p, v) for (_, p), v in zip(parts(space), percept.observation, strict=True)
+        )
         words = [f"observation {' '.join(str(join(space, values)).split()):.120}"]
         words += [] if reward is None else [f"reward {reward:g}"]
-        return ", ".join([*words, *filter(None, [look.ending])])
+        return ", ".join([*words, *filter(None, [percept.ending])])
 
-    def update(self, forecast: Forecast, look: Look, reward: float, cause: Cause) -> Belief | None:
+    def update(
+        self, forecast: Forecast, percept: Look, reward: float, cause: Cause
+    ) -> Belief | None:
         """Count what really happened, and return the belief after it; None if it cannot happen."""
-        signal = look, 0.0 if self.driver.normalises else reward
+        signal = percept, 0.0 if self.driver.normalises else reward
         if signal not in forecast:
-            alike = (each for each in forecast if each[0] == look)
+            alike = (each for each in forecast if each[0] == percept)
             signal = next((s for s in alike if math.isclose(s[1], reward, rel_tol=1e-12)), signal)
         if signal not in forecast:
             return None
@@ -90,8 +97,7 @@ class _Check:
                 for cell in ((cause, each), (rank, round(p, 6)), (cause[1], rank, round(p, 6))):
                     self.expected[cell] += p
                     self.counts[cell] += each == signal
-        total = sum(forecast[signal].values())
-        return {state: weight / total for state, weight in forecast[signal].items()}
+        return posterior(forecast[signal])
 
     def pick(self, belief: Belief, rng: random.Random) -> int:
         """Return an action that has been tried least here, or now and then any."""
@@ -108,27 +114,29 @@ class _Check:
         self.tried[first + action] += 1
         return action
 
-    def episode(self, look: Look, rng: random.Random, longest: int) -> int:
-        """Play on from a reset that showed `look`, and return the number of steps."""
+    def episode(self, percept: Look, rng: random.Random, longest: int) -> int:
+        """Play on from a reset that showed `percept`, and return the number of steps."""
         mdp, limit = self.model.outcomes, self.model.limit
         forecast = self.forecast({mdp.rows * mdp.actions: 1.0}, False)
-        belief = self.update(forecast, look, 0.0, (None, None))
+        belief = self.update(forecast, percept, 0.0, (None, None))
         if belief is None:
-            raise Mismatch(f"reset() gave {self.describe(look)}, which the table never starts with")
+            raise Mismatch(
+                f"reset() gave {self.describe(percept)}, which the table never starts with"
+            )
         for t in range(longest):
-            before, action = look, self.pick(belief, rng)
+            before, action = percept, self.pick(belief, rng)
             choices = {state * mdp.actions + action: p for state, p in belief.items()}
             forecast = self.forecast(choices, t + 1 == limit)
-            look, reward = self.driver.step(self.actions[action]())
-            belief = self.update(forecast, look, reward, (before, action))
+            percept, reward = self.driver.step(self.actions[action]())
+            belief = self.update(forecast, percept, reward, (before, action))
             if belief is None:
                 allowed = "; or ".join(self.describe(*signal) for signal in list(forecast)[:3])
                 raise Mismatch(
                     f"on step {t} of an episode, at {self.describe(before)}, the action "
-                    f"{self.actions[action]()} gave {self.describe(look, reward)}. The table has "
-                    f"{allowed}{' and others' * (len(forecast) > 3)}"
+                    f"{self.actions[action]()} gave {self.describe(percept, reward)}. The table "
+                    f"has {allowed}{' and others' * (len(forecast) > 3)}"
                 )
-            if look.ending:
+            if percept.ending:
                 return t + 1
         return longest
 
@@ -168,10 +176,10 @@ def check_by_play(driver: Driver, model: Model, seeds: Sequence[int] | None = No
     rng = random.Random(SEED)
     with driver.playing(lambda: rng.getrandbits(32)) as sources:
         while steps + episodes < STEPS:
-            look = driver.reset(None if seeds is None else rng.choice(seeds))
+            percept = driver.reset(None if seeds is None else rng.choice(seeds))
             if seeds is not None:
                 sources.reseed()
-            steps, episodes = steps + check.episode(look, rng, longest), episodes + 1
+            steps, episodes = steps + check.episode(percept, rng, longest), episodes + 1
             show_progress("Checking against real play", steps + episodes, STEPS)
     check.check_frequencies()
     return f"checked against {steps:,} steps of real play in {episodes:,} episodes"

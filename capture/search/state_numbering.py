@@ -35,7 +35,7 @@ class StateNumbering:
         self._cores: dict[Hashable, int] = {}
         self._final: set[Hashable] = set()  # by episodes that ended
         self._numbers: dict[Hashable, int] = {}
-        self._looks: dict[Look, Look] = {}
+        self._percepts: dict[Look, Look] = {}
         self._bytes, self._size = 0, 0
 
     def _identify(self, t: int, counting: bool | None) -> tuple[Hashable, Snapshot | None]:
@@ -45,15 +45,15 @@ class StateNumbering:
             return snapshot, snapshot
         return (self._key(), self._snapshots.take(t, counting, outer_only=True)), None
 
-    def number(self, look: Look, t: int, counting: bool, with_variants: bool = False) -> int:
+    def number(self, percept: Look, t: int, counting: bool, with_variants: bool = False) -> int:
         """Return the number of the state that the environment is in now, after `t` steps."""
-        if look not in self._looks:
-            self._looks[look] = look
-            self._count_bytes(size_of(tuple(look)) * 4)
-        look = self._looks[look]
-        if look.ending:
+        if percept not in self._percepts:
+            self._percepts[percept] = percept
+            self._count_bytes(size_of(tuple(percept)) * 4)
+        percept = self._percepts[percept]
+        if percept.ending:
             self._note_ending(t)
-            return self.number_ending(look)
+            return self.number_ending(percept)
         identity, snapshot = self._identify(t, counting)
         core = self._cores.setdefault(identity, len(self.cores))
         if core == len(self.cores):
@@ -61,9 +61,9 @@ class StateNumbering:
             self._add(snapshot or self._snapshots.take(t, counting), t)
         elif with_variants and len(self.variants[core]) < (8 if core < 32 else 1):
             self._note_variant(core, self._snapshots.take(t, counting) if self._key else identity)
-        number = self._numbers.setdefault((core, look), len(self.nodes))
+        number = self._numbers.setdefault((core, percept), len(self.nodes))
         if number == len(self.nodes):
-            self.nodes.append((core, look))
+            self.nodes.append((core, percept))
             self.check_count(number + 1)
         return number
 
@@ -73,18 +73,18 @@ class StateNumbering:
         if not any(snapshot == each and has_same_types(snapshot, each) for each in known):
             self.variants[core].append(snapshot)
 
-    def is_in(self, number: int, look: Look, t: int, counting: bool) -> bool:
+    def is_in(self, number: int, percept: Look, t: int, counting: bool) -> bool:
         """Return whether the environment is now in the state that has this number."""
         if number < 0:
-            return look == self.endings[-1 - number]
+            return percept == self.endings[-1 - number]
         core, expected = self.nodes[number]
-        return look == expected and fits(self._identify(t, counting)[0], self._identities[core])
+        return percept == expected and fits(self._identify(t, counting)[0], self._identities[core])
 
-    def number_ending(self, look: Look) -> int:
+    def number_ending(self, percept: Look) -> int:
         """Return the number of an ending."""
-        number = self._numbers.setdefault(look, -1 - len(self.endings))
+        number = self._numbers.setdefault(percept, -1 - len(self.endings))
         if number == -1 - len(self.endings):
-            self.endings.append(look)
+            self.endings.append(percept)
         return number
 
     def _note_ending(self, t: int) -> None:

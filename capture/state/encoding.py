@@ -36,9 +36,9 @@ class Decoder:
     """
 
     def __init__(
-        self, known: list[Any], levels: FieldRoles, when: StepRange | int, samples: Samples
+        self, known: list[Any], roles: FieldRoles, when: StepRange | int, samples: Samples
     ) -> None:
-        self.known, self.levels, self.when, self.samples = known, levels, when, samples
+        self.known, self.roles, self.when, self.samples = known, roles, when, samples
         self.made: list[Any] = []
         self.counters: set[tuple[Field, int]] = set()  # each with its value at step 0
 
@@ -119,7 +119,7 @@ class Decoder:
     ) -> Any:
         if self.samples and (field, length) in self.samples:
             return copy.copy(self.samples[field, length])
-        return Accumulator(self.levels, frozenset([field]), has_items, length, *maxlen)
+        return Accumulator(self.roles, frozenset([field]), has_items, length, *maxlen)
 
     def recorder(self) -> Any:
         return forget

@@ -34,8 +34,8 @@ class Unread(Field):
 class ReadDetector:
     """A descriptor that promotes an unread field, when an instance is asked for it after all."""
 
-    def __init__(self, levels: "FieldRoles", field: Field) -> None:
-        self._roles, self._field = levels, field
+    def __init__(self, roles: "FieldRoles", field: Field) -> None:
+        self._roles, self._field = roles, field
         self.default = getattr(field.kind, field.name, ABSENT)
 
     def __get__(self, instance: object, owner: object = None) -> Any:

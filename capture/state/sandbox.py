@@ -53,19 +53,17 @@ class Bench:
         self, sandbox: "Sandbox", sources: ListingSources, chance: Chance, snapshots: Snapshots
     ) -> None:
         self.sources, self.chance, self.snapshots = sources, chance, snapshots
-        self._sandbox, self._calls = sandbox, 0
-        self._watch = Watch(
-            sandbox.heap, sandbox.backup, sandbox.levels.slots, sandbox.levels.changing
-        )
+        self._generators, self._roles, self._calls = sandbox.generators, sandbox.levels, 0
+        self._watch = Watch(sandbox.heap, sandbox.backup, self._roles.slots, self._roles.changing)
 
     def check(self, thorough: bool = False) -> None:
         """Restart if a call changed what was thought constant, and refuse an unfollowed draw."""
         self._calls += 1
-        if (thorough or self._calls % 1024 == 1) and (source := self._sandbox.generators.used()):
+        if (thorough or self._calls % 1024 == 1) and (source := self._generators.used()):
             raise escapes(source)
         slots, things = self._watch.changes(thorough)
         if slots or things:
-            self._sandbox.levels.note_changes(slots, things)
+            self._roles.note_changes(slots, things)
 
 
 class Sandbox:
@@ -150,10 +148,8 @@ class Sandbox:
     def listing(self, work: Callable[[Bench], Result], most: int, seeded: bool = False) -> Result:
         """Return the result of `work`, which is run again whenever more turns out to be state.
 
-        Args:
-            work: runs the objects, whose draws are now answered by the attempt's `chance`.
-            most: the limit on the outcomes of one call.
-            seeded: whether `reset` is given seeds.
+        It runs the objects, whose draws the attempt's `chance` answers. One call may have `most`
+        outcomes. `seeded` says that `reset` is given seeds.
         """
         run = partial(self._run_attempt, work, most, seeded)
         while True:
@@ -182,18 +178,18 @@ class Sandbox:
                 space.put(name, shadow_of(name))
             with levels.detecting_reads():
                 snapshots = Snapshots(self.heap, levels, sources, seeded, real)
-                bench = Bench(self, sources, chance, snapshots)
+                attempt = Bench(self, sources, chance, snapshots)
                 try:
-                    result = work(bench)
+                    result = work(attempt)
                 except (Refusal, Exception) as error:
-                    bench.check(thorough=True)  # a change not yet noticed may be the cause
+                    attempt.check(thorough=True)  # a change not yet noticed may be the cause
                     # Writing to a read-only array is a ValueError, or in a memoryview a TypeError.
                     may_write = isinstance(error.__cause__ or error, ValueError | TypeError)
                     if may_write and snapshots.shares_big_arrays:
                         levels.shares_big_arrays = False
                         raise Restart from None
                     raise
-                bench.check(thorough=True)
+                attempt.check(thorough=True)
                 return result
 
     def _promote_cause(self, error: Exception, run: Callable[[Set[Field]], object]) -> None:

@@ -37,7 +37,7 @@ from .encoding import NUMBERS, Decoder, Samples, forget, is_flat
 from .field_roles import FieldRole, FieldRoles, ReadDetector, opaque
 
 BIG = 2**16  # bytes; a new array past this size is shared between snapshots, read-only
-Snapshot: TypeAlias = tuple[Any, ...]  # one frozen value for each of `Snapshots.names`
+Snapshot: TypeAlias = tuple[Any, ...]  # one encoded value for each of `Snapshots.names`
 _HISTORIES = (list, deque, dict, set, np.ndarray)
 _COPIED = (*_HISTORIES, *NUMBERS, tuple, str)
 
@@ -60,7 +60,7 @@ class Snapshots:
 
     Args:
         heap: the objects.
-        levels: the roles of their fields.
+        roles: the roles of their fields.
         sources: the listing generators.
         seeded: whether a real generator in the state may go on as a listing one.
         real: book-keeping fields that are restored to some real value, and not to a placeholder.
@@ -73,12 +73,12 @@ class Snapshots:
     def __init__(
         self,
         heap: Heap,
-        levels: FieldRoles,
+        roles: FieldRoles,
         sources: ListingSources,
         seeded: bool,
         real: Set[Field],
     ) -> None:
-        self._heap, self._roles, self._sources, self._seeded = heap, levels, sources, seeded
+        self._heap, self._roles, self._sources, self._seeded = heap, roles, sources, seeded
         self._known, self._numbers = list(heap.objects), dict(heap.numbers)
         self._big: dict[Hashable, Array] = {}
         self.totals: Samples = {}  # a real value that each total has had
@@ -86,14 +86,14 @@ class Snapshots:
         self._samples: Samples = {}  # the same for the fields in `real`
         self._with_totals = False
         self._roles_by_class: dict[type, dict[str, FieldRole]] = {}
-        every = [(*slot, field, levels.known[field]) for slot, field in levels.slots.items()]
+        every = [(*slot, field, roles.known[field]) for slot, field in roles.slots.items()]
         self._unread = [(s.fields, name) for s, name, _, role in every if role is FieldRole.UNREAD]
         self._slots = [each for each in every if each[3] is not FieldRole.UNREAD]
         self.fields = [field for _, _, field, _ in self._slots]
-        holders = (heap.holders(thing) for thing in levels.changing)
-        self._holders = [*self.fields, *(levels.slots[h[0]] if h else None for h in holders)]
+        holders = (heap.holders(thing) for thing in roles.changing)
+        self._holders = [*self.fields, *(roles.slots[h[0]] if h else None for h in holders)]
         self.names = [str(field or "a default") for field in self._holders]
-        owners = [*(space.owner for space, *_ in self._slots), *levels.changing]
+        owners = [*(space.owner for space, *_ in self._slots), *roles.changing]
         self.outer = [i for i, owner in enumerate(owners) if not heap.is_inner(owner)]
 
     def key_covers(self, names: tuple[str, ...]) -> None:
@@ -234,22 +234,22 @@ class Snapshots:
 
     def _check_aliases(self) -> None:
         """Promote a history to state if what is added to it would show under another name."""
-        levels = self._roles
+        roles = self._roles
         first: dict[int, Field] = {}
         for field, thing, is_whole in self._hidden:
             if type(thing) is tuple:
                 continue
             base = thing.base if type(thing) is np.ndarray and thing.base is not None else thing
-            holders = (levels.slots.get(slot) for slot in self._heap.holders(base))
+            holders = (roles.slots.get(slot) for slot in self._heap.holders(base))
             has_two_names = is_whole and first.setdefault(id(base), field) != field
             if (
                 id(base) in self._new_objects
                 or id(base) in self._bases
-                or any(each is None or levels.known[each] is FieldRole.STATE for each in holders)
-                or (has_two_names and FieldRole.LENGTH in levels.known.values())
+                or any(each is None or roles.known[each] is FieldRole.STATE for each in holders)
+                or (has_two_names and FieldRole.LENGTH in roles.known.values())
             ):
-                levels.unindexable.add(field)
-                levels.promote([field] * is_whole, FieldRole.STATE)
+                roles.unindexable.add(field)
+                roles.promote([field] * is_whole, FieldRole.STATE)
 
     def _counter(self, field: Field, slope: int, value: Any) -> Any:
         """Encode a step counter by its value at step 0, or promote a field that is none."""
@@ -372,21 +372,21 @@ class Snapshots:
         return Decoder.reduced, *made, *rest
 
     def _array(self, array: Any) -> Any:
-        levels, base = self._roles, array.base if type(array.base) is np.ndarray else array
-        if base is not array and (levels.keeps_views or id(base) in self._numbers):
+        roles, base = self._roles, array.base if type(array.base) is np.ndarray else array
+        if base is not array and (roles.keeps_views or id(base) in self._numbers):
             encoded, offset = self._encode(base), array.ctypes.data - base.ctypes.data
             if encoded[0] is not Decoder.array or base.flags.c_contiguous:
                 self._register(array)
                 return Decoder.view, encoded, array.shape, array.dtype, offset, array.strides
             raise opaque(array, self._field)
-        if id(base) in self._bases and not levels.keeps_views:
-            levels.keeps_views = True
+        if id(base) in self._bases and not roles.keeps_views:
+            roles.keeps_views = True
             raise Restart
         self._bases.add(id(base))
         if array.dtype.hasobject:
             self._register(array)
             return Decoder.array, array.dtype, array.shape, self._encode_all(array.flat)
-        if array.nbytes > BIG and levels.shares_big_arrays:
+        if array.nbytes > BIG and roles.shares_big_arrays:
             key = array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
             if key not in self._big:
                 self._big[key] = array.copy()
