@@ -145,13 +145,15 @@ class Sandbox:
                     space.put(name, _spare(space.fields[name]))
                 yield sources
 
-    def listing(self, work: Callable[[Bench], Result], most: int, seeded: bool = False) -> Result:
+    def listing(
+        self, work: Callable[[Bench], Result], max_outcomes: int, seeded: bool = False
+    ) -> Result:
         """Return the result of `work`, which is run again whenever more turns out to be state.
 
-        It runs the objects, whose draws the attempt's `chance` answers. One call may have `most`
-        outcomes. `seeded` says that `reset` is given seeds.
+        It runs the objects, whose draws the attempt's `chance` answers. `max_outcomes` is for one
+        call, and `seeded` says that `reset` is given seeds.
         """
-        run = partial(self._run_attempt, work, most, seeded)
+        run = partial(self._run_attempt, work, max_outcomes, seeded)
         while True:
             with suppress(Restart):
                 try:
@@ -163,11 +165,11 @@ class Sandbox:
                     raise
 
     def _run_attempt(
-        self, work: Callable[[Bench], Result], most: int, seeded: bool, real: Set[Field]
+        self, work: Callable[[Bench], Result], max_outcomes: int, seeded: bool, real: Set[Field]
     ) -> Result:
         """Run `work` once, with placeholders in all book-keeping fields but those in `real`."""
         levels = self.levels
-        chance = Chance(most, partial(levels.shadow, [_A_DRAW]))
+        chance = Chance(max_outcomes, partial(levels.shadow, [_A_DRAW]))
         sources = ListingSources(self.heap, chance)
         with self._borrowed(), sources.installed():
             self._prepare(chance)
