@@ -1,20 +1,22 @@
 """The report's figures, on your own Matplotlib axes.
 
-Each function draws on `ax`, or without one in a new figure, and returns the figure.
+Each function draws on `ax`, or without one in a new figure, and returns the figure. It leaves your
+other axes and your Matplotlib settings alone. `game` and `agent` are labels, with or without their
+swept settings.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .core.checks import InputError, one_of
-from .experiments.reports.comparison import OLD, Group, best_first, by_game, grouped
+from .evaluation.result import Evaluation
+from .experiments.reports.comparison import OLD, Group, best_first, by_game, group_by, grouped
 from .experiments.reports.curve_charts import curves_panel
 from .experiments.reports.export import Results, Rows, rows_in, rows_of
 from .experiments.reports.sweep_charts import heat_map, sweep_panel
@@ -22,22 +24,15 @@ from .experiments.reports.sweeps import Sweep, find_sweeps, overlaid
 from .experiments.reports.wording import listed
 from .experiments.store.results import StoredRun, read_results
 from .experiments.store.run import read_policy_map
+from .figures.canvas import checked_axes, new_figure
 from .figures.chart_plots import draw_heat_map, draw_panel
-from .figures.files import encoded
 from .figures.policy_plots import plot_on, plot_panel, plot_policy
-
-if TYPE_CHECKING:
-    from .evaluation.result import Evaluation
 
 __all__ = ["curves", "policy", "sweep"]
 
 
-class _NotebookFigure(Figure):
-    def _repr_png_(self) -> bytes:
-        return encoded(self, "png")
-
-
-def _stored(source: Any, others: str) -> list[StoredRun]:
+def _stored(source: object, others: str) -> list[StoredRun]:
+    """Return the runs in a folder. `others` says, for an error, what else may be given."""
     if not isinstance(source, str | PathLike):
         raise InputError(
             f"This cannot plot a {type(source).__name__}. Give a study's folder, a run's folder, "
@@ -46,24 +41,26 @@ def _stored(source: Any, others: str) -> list[StoredRun]:
     return read_results(Path(source)).runs
 
 
-def _rows(source: Any) -> Rows:
+def _rows(source: object) -> Rows:
     if isinstance(source, tuple) and len(source) == 2:
         return rows_in(Results(*source))
     return rows_of(_stored(source, "both of the tables that load_results gives"))
 
 
 def _called(groups: list[Group], side: str, names: str | Sequence[str] | None) -> list[Group]:
-    """Those whose game or agent has one of these labels; failing that a sweep's, or these names."""
+    """Return the groups whose game or agent, as `side` says, is called by one of these names.
+
+    A name is a label; failing that, a label without its swept settings, or the game's or agent's
+    own name.
+    """
     if names is None:
         return groups
     known: dict[str, list[Group]] = {}
     for column in (side, f"{side}_family", f"{side}_label"):
-        found: dict[str, list[Group]] = {}
-        for group in (group for group in groups if group.rows[0].get(column)):
-            found.setdefault(group.rows[0][column], []).append(group)
-        known |= found
+        labels = {group: group.rows[0][column] for group in groups if group.rows[0].get(column)}
+        known |= group_by(labels, labels.__getitem__)
     if side == "game":
-        known |= by_game([group for group in groups if group.old_defaults])
+        known |= by_game(group for group in groups if group.old_defaults)
     wanted = names if isinstance(names, list | tuple) and names else [names]
     chosen = {group for name in wanted for group in known[one_of(side, name, known)]}
     return [group for group in groups if group in chosen]
@@ -82,13 +79,8 @@ def _of_one_game(groups: list[Group]) -> list[Group]:
     return groups
 
 
-def _drawn(draw: Callable[[Axes, Any], None], chart: Any, ax: Any) -> Figure:
-    if ax is None:
-        ax = _NotebookFigure(figsize=(6, 4), layout="constrained").subplots()
-    elif not isinstance(ax, Axes):
-        raise InputError(f"ax is {ax!r}. Give one Matplotlib axes, as from plt.subplots().")
-    draw(ax, chart)
-    return ax.figure.figure
+def _axes(ax: object) -> Axes:
+    return new_figure(6, 4).subplots() if ax is None else checked_axes(ax)
 
 
 def curves(
@@ -99,13 +91,23 @@ def curves(
     game: str | None = None,
     agent: str | Sequence[str] | None = None,
 ) -> Figure:
-    """One game's learning curves, as interquartile means over seeds.
+    """Draw one game's learning curves, as interquartile means over seeds.
 
     Args:
-        source: a study's folder, a run's folder, or what `load_results` gives.
-        score: "regret", "value", or another column of `curves`, such as an agent's own metric.
-        game: its label, if the study has several.
-        agent: a label, or several. By default, all.
+        source: a study's folder, a run's folder, or the pair from `load_results`, whose rows you
+            may filter.
+        score: `"regret"`, `"value"`, `"cumulative_regret"`, or another column of `curves`, such as
+            an agent's own metric.
+        ax: the axes to draw on. By default, those of a new figure.
+        game: its label, if the study has several games.
+        agent: a label, or a list of them. By default, all.
+
+    Returns:
+        The figure that was drawn on.
+
+    Raises:
+        InputError: if there is no finished run, a name is unknown, the study has several games and
+            none is chosen, or `ax` is not one axes.
     """
     everyone = [
         replace(group, agent=group.agent + OLD) if group.old_defaults else group
@@ -120,28 +122,28 @@ def curves(
         if isinstance(value, float) and name not in group.rows[0].get("swept", "").split(",")
     )
     agents = list(dict.fromkeys(group.agent for group in everyone))
-    return _drawn(draw_panel, curves_panel(groups, one_of("score", score, known), agents), ax)
+    return draw_panel(_axes(ax), curves_panel(groups, one_of("score", score, known), agents))
 
 
-def _has(sweep: Sweep, name: str) -> str | None:
+def _column(sweep: Sweep, name: str) -> str | None:
+    """Return the column of the sweep's setting that has this name, if one has."""
     return next((s for s in sweep.settings if name in (s, sweep.name(s))), None)
 
 
-def _sweeps(groups: list[Group], names: Sequence[Any]) -> tuple[list[Sweep], list[str]]:
-    """Those that make one chart, and the columns that `names` mean."""
+def _sweeps(groups: list[Group], names: Sequence[str]) -> tuple[list[Sweep], list[str]]:
+    """Return the sweeps that make one chart of these settings, and the settings' columns."""
     if not (found := find_sweeps(groups)):
-        raise InputError(
-            "These runs sweep no setting. Add a sweep to the study, or use plot.curves."
-        )
+        advice = "Add a sweep to the study, or use plot.curves."
+        raise InputError(f"These runs sweep no setting. {advice}")
     known = dict.fromkeys(n for each in found for s in each.settings for n in (each.name(s), s))
     names = [one_of("swept setting", name, known) for name in names]
-    charts = overlaid([each for each in found if all(_has(each, name) for name in names)])
+    charts = overlaid([each for each in found if all(_column(each, name) for name in names)])
     if not charts:
         raise InputError(f"No one sweep has both {listed(names)}. Plot each by itself.")
     if len(charts) > 1:
         which = listed([repr(str(each)) for chart in charts for each in chart], 12)
         raise InputError(f"The study has several sweeps: {which}. Choose with game= and agent=.")
-    settings = [_has(charts[0][0], name) or name for name in names]
+    settings = [_column(charts[0][0], name) or name for name in names]
     return charts[0], settings or [charts[0][0].settings[0]]
 
 
@@ -152,40 +154,59 @@ def sweep(
     game: str | None = None,
     agent: str | Sequence[str] | None = None,
 ) -> Figure:
-    """Regret against one swept setting, with 95% intervals; or over two, as a heat map.
+    """Draw regret against one swept setting with 95% intervals, or over two as a heat map.
+
+    A second setting of up to six values gets a line for each. Otherwise the settings that are not
+    drawn are pooled.
 
     Args:
-        source: a study's folder, or what `load_results` gives.
-        settings: such as "gae_lambda" or "agent.gae_lambda". By default, the first swept.
-        game, agent: labels, with or without their swept settings, if there are several sweeps.
+        source: a study's folder, or the pair from `load_results`, whose rows you may filter.
+        *settings: one or two names, such as `"gae_lambda"` or `"agent.gae_lambda"`. By default, the
+            first that was swept.
+        ax: the axes to draw on. By default, those of a new figure.
+        game: its label, if the study has several sweeps.
+        agent: a label, or a list of them, if the study has several sweeps.
+
+    Returns:
+        The figure that was drawn on.
+
+    Raises:
+        InputError: if nothing was swept, a name is unknown, the choice fits several sweeps, or `ax`
+            is not one axes.
     """
     sweeps, columns = _sweeps(_groups(_rows(source), game, agent), settings[:2])
     if len(columns) == 1:
-        return _drawn(draw_panel, sweep_panel(sweeps, columns[0]), ax)
+        return draw_panel(_axes(ax), sweep_panel(sweeps, columns[0]))
     if len(settings) > 2 or columns[0] == columns[1]:
         raise InputError(f"The settings are {settings}. Give one, or two different ones.")
-    return _drawn(draw_heat_map, heat_map(sweeps[0], *columns), ax)
+    return draw_heat_map(_axes(ax), heat_map(sweeps[0], *columns))
 
 
 def policy(
-    source: "str | PathLike[str] | Evaluation",
+    source: str | PathLike[str] | Evaluation,
     *,
     ax: Any = None,
     game: str | None = None,
     agent: str | None = None,
     seed: int | None = None,
 ) -> Figure:
-    """A policy's choice in each state.
+    """Draw a policy's choice in each state, with the optimal one and the regret if there is room.
 
     Args:
         source: a run's folder, a study's folder, or what `evaluate` gives.
-        ax: one axes for the policy; or three, for the optimal one and the regret by state too.
-        game: its label, if the study has several.
+        ax: one axes for the policy; or three, for the optimal one and the regret by state too. By
+            default, a new figure has all of them.
+        game: its label, if the study has several games.
         agent: its label. By default, the first in the report's table.
-        seed: by default, that of the agent's median run.
-    """
-    from .evaluation.result import Evaluation
+        seed: that of the run. By default, the agent's median run is drawn.
 
+    Returns:
+        The figure that was drawn on.
+
+    Raises:
+        InputError: if no run fits the choice, the study has several games and none is chosen, `ax`
+            holds another number of axes, or a choice is given with an evaluation.
+    """
     if isinstance(source, Evaluation):
         if (game, agent, seed) != (None, None, None):
             raise InputError("game, agent and seed choose among a study's runs. Leave them out.")
@@ -197,12 +218,11 @@ def policy(
     if seed is not None and seed not in list(seeds):
         have = listed(list(map(str, seeds)), 12)
         raise InputError(f"{group.agent} has no run with seed {seed!r}. Choose from {have}.")
-    stored = runs[(group.typical if seed is None else seeds[seed])["id"]]
+    stored = runs[(group.median_run if seed is None else seeds[seed])["id"]]
     picture = read_policy_map(stored.folder, stored.run)
+    mark = " (estimated)" * stored.run.is_estimated
     if ax is None:
-        return plot_policy(picture, group.agent + " (estimated)" * stored.run.is_estimated)
-    figure = plot_panel(picture, "policy", ax) if isinstance(ax, Axes) else plot_on(picture, ax)
-    for axes in np.ravel(ax) if stored.run.is_estimated else ():
-        if axes.get_title() != "optimal":
-            axes.set_title(f"{axes.get_title()} (estimated)")
-    return figure
+        return plot_policy(picture, group.agent + mark)
+    if isinstance(ax, Axes):
+        return plot_panel(picture, "policy", ax, mark)
+    return plot_on(picture, ax, mark)

@@ -1,15 +1,15 @@
-"""Drawing charts with Matplotlib: on anyone's axes, or as figures of a journal's page width."""
+"""Drawing a `Chart` or a `HeatMap`: on anyone's axes, or at a journal's page width."""
 
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import colormaps, rc_context, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis as Ruler
+from matplotlib.axis import Axis as PlotAxis
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -17,9 +17,9 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from ..experiments.reports.charts import Axis, Chart, HeatMap, Panel, Series, finite
-from .files import encoded
-from .policy_plots import COLOURS, literal
+from .canvas import COLOURS, literal
+from .charts import Axis, Chart, HeatMap, Panel, Series, finite, heights
+from .files import Drawn, encoded
 
 WIDTH, NARROW, LINE = 6.9, 4.2, 0.145  # inches: of a figure, of one panel, and of a line of text
 FONT, LETTER, DPI = 8.5, 0.6, 170  # points; a letter's usual width, in ems
@@ -44,13 +44,17 @@ _STYLE: Any = {
 }
 
 
+def _points(size: str) -> float:
+    return FontProperties(size=size).get_size_in_points()
+
+
 def _letters(inches: float, size: str = "medium") -> int:
-    """How many fit."""
-    return max(4, int(72 * inches / (LETTER * FontProperties(size=size).get_size_in_points())))
+    """Return how many letters of that size fit in a length."""
+    return max(4, int(72 * inches / (LETTER * _points(size))))
 
 
 def _fitted(text: str, letters: int, lines: int = 3) -> str:
-    """Text that is too long loses its middle, since labels mostly differ at their ends."""
+    """Return text wrapped to fit. It loses its middle if need be, as labels differ at the ends."""
     text = " ".join(text.split())
     for keep in range(min(len(text), letters * lines), 0, -1):
         short = text if keep == len(text) else f"{text[: keep // 2]}…{text[-(keep // 2) :]}"
@@ -63,73 +67,73 @@ def _inches(axes: Axes) -> tuple[float, float]:
     return axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
 
 
-def _number(value: float, _: Any = None) -> str:
+def _number(value: float, _: object = None) -> str:
+    """Return a tick's label, in few characters."""
     text = f"{float(f'{value:.10g}') + 0.0:g}" if abs(value) > 1e-14 else "0"
     return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e").replace("-", "−")
 
 
-def _whole(value: float, _: Any = None) -> str:
+def _percent(value: float, _: object = None) -> str:
+    return _number(100 * value) + "%"
+
+
+def _whole(value: float, _: object = None) -> str:
+    """Return a whole tick's label, such as "20k"."""
     for unit, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= unit and value % (unit / 10) == 0:
             return _number(value / unit) + letter
     return f"{value + 0.0:.10g}".replace("-", "−")
 
 
-def _set_scale(axes: Axes, side: str, axis: Axis) -> None:
-    options = {"linthresh": axis.threshold, "linscale": 0.8} if axis.scale == "symlog" else {}
-    if axis.scale != "linear":
-        getattr(axes, f"set_{side}scale")(axis.scale, **options)
-
-
-def _own_ticks(ruler: Ruler, axis: Axis, inches: float, is_upright: bool) -> bool:
-    """Put ticks at the values that were tried, if their labels have room. Names always get some."""
+def _own_ticks(plot_axis: PlotAxis, axis: Axis, inches: float, is_upright: bool) -> bool:
+    """Put ticks at the axis's own places if their labels fit, and return whether they did."""
     places, letters = sorted(axis.ticks), _letters(inches, "small")
     texts = [axis.ticks[place] for place in places]
     if axis.form == "names":
         every = math.ceil(len(places) / (letters / 2.4))
         room = letters * every // len(places) - 1
         is_slanted = not is_upright and max(map(len, texts)) > max(room, 2) * (1 + (room > 7))
-        room, lines = (14, 1) if is_slanted or is_upright else (room, 2)
+        room, lines = (axis.letters, 1) if is_slanted or is_upright else (room, 2)
         slant = _SLANTED if is_slanted else {}
-        ruler.set_ticks(places[::every], [_fitted(t, room, lines) for t in texts[::every]], **slant)
+        plot_axis.set_ticks(
+            places[::every], [_fitted(t, room, lines) for t in texts[::every]], **slant
+        )
         return True
     if not 1 < len(places) <= 12:
         return False
     texts = list(map(_whole if axis.form == "whole" else _number, places))
-    scaled, sizes = ruler.get_transform().transform(places), np.array(list(map(len, texts)))
-    if (
-        np.diff(scaled) / np.ptp(scaled) * 0.9 * letters < (sizes[1:] + sizes[:-1]) / 2 + 0.3
-    ).any():
+    scaled, sizes = plot_axis.get_transform().transform(places), np.array(list(map(len, texts)))
+    gaps = np.diff(scaled) / np.ptp(scaled) * 0.9 * letters
+    if (gaps < (sizes[1:] + sizes[:-1]) / 2 + 0.3).any():
         return False
-    ruler.set_ticks(places, texts)
+    plot_axis.set_ticks(places, texts)
     return True
 
 
-def _set_ticks(ruler: Ruler, axis: Axis, inches: float, is_upright: bool = False) -> None:
-    ruler.set_minor_locator(ticker.NullLocator())
-    if axis.ticks and _own_ticks(ruler, axis, inches, is_upright):
+def _set_ticks(plot_axis: PlotAxis, axis: Axis, inches: float, is_upright: bool = False) -> None:
+    """Put as many ticks on an axis of that length as have room."""
+    plot_axis.set_minor_locator(ticker.NullLocator())
+    if axis.ticks and _own_ticks(plot_axis, axis, inches, is_upright):
         return
-    most = max(4, int(inches * 3.4)) if is_upright else max(3, _letters(inches, "small") // 7)
+    limit = max(4, int(inches * 3.4)) if is_upright else max(3, _letters(inches, "small") // 7)
     if axis.scale == "log":
-        low, high = ruler.get_view_interval()
+        low, high = plot_axis.get_view_interval()
         decades = math.log10(high / low)
-        marks = (1, 2, 5) if 3 * decades <= most else (1, 3) if 2 * decades <= most + 1 else (1,)
-        ruler.set_major_locator(ticker.LogLocator(subs=marks, numticks=max(most, 5) + 1))
+        marks = (1, 2, 5) if 3 * decades <= limit else (1, 3) if 2 * decades <= limit + 1 else (1,)
+        plot_axis.set_major_locator(ticker.LogLocator(subs=marks, numticks=max(limit, 5) + 1))
     elif axis.scale == "symlog":
-        top, first = ruler.get_view_interval()[1], math.ceil(math.log10(axis.threshold) - 1e-9)
+        top, first = plot_axis.get_view_interval()[1], math.ceil(math.log10(axis.threshold) - 1e-9)
         powers = 10.0 ** np.arange(first, math.log10(max(top, axis.threshold)) + 1e-9)
-        ruler.set_major_locator(ticker.FixedLocator([0, *powers[:: len(powers) // most + 1]]))
+        plot_axis.set_major_locator(ticker.FixedLocator([0, *powers[:: len(powers) // limit + 1]]))
     elif axis.scale == "linear":
         options = {"integer": axis.form == "whole", "min_n_ticks": 1 + (axis.form != "whole")}
-        ruler.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 5, 10], **options))
-    if axis.form == "percent":
-        ruler.set_major_formatter(ticker.PercentFormatter(1, 0))
-    else:
-        ruler.set_major_formatter(_whole if axis.form == "whole" else _number)
+        plot_axis.set_major_locator(ticker.MaxNLocator(limit, steps=[1, 2, 5, 10], **options))
+    plot_axis.set_major_formatter({"percent": _percent, "whole": _whole}.get(axis.form, _number))
 
 
-def _style(series: Series) -> dict[str, Any]:
-    colour, dash = _COLOURS[series.look.colour], series.look.dash
+def _line_options(series: Series) -> dict[str, Any]:
+    """Return the arguments of `plot` for a series."""
+    colour, dash = _COLOURS[series.style.colour], series.style.dash
     line = {"color": colour, "ls": _DASHES[dash], "lw": 0.9 if series.is_faint else 1.3}
     mark = {"color": colour, "ls": "none", "marker": _MARKERS[dash], "ms": 4.2, "mew": 1}
     mark |= {"mfc": "white"} if series.is_estimated else {}
@@ -147,11 +151,14 @@ def _style(series: Series) -> dict[str, Any]:
 
 
 def _draw_series(axes: Axes, series: Series) -> None:
-    x, y, colour = series.x, series.y, _COLOURS[series.look.colour]
+    x, y, colour = series.x, series.y, _COLOURS[series.style.colour]
     if series.kind == "bars":
         axes.bar(x, y, 0.6, color=colour)
         return
-    style: dict[str, Any] = _style(series) | {"label": literal(series.label)}
+    if series.kind == "side bars":
+        axes.barh(y, x, 0.7, color=colour)
+        return
+    style: dict[str, Any] = _line_options(series) | {"label": literal(series.label)}
     drawn: list[Artist] = []
     if series.kind == "rule":
         axes.axhline(y[0], zorder=1.5, **style)
@@ -161,7 +168,7 @@ def _draw_series(axes: Axes, series: Series) -> None:
         drawn += axes.plot(x, y, **style)
     is_band = series.kind in ("curve", "steps") or (series.kind == "joined" and len(x) > 40)
     if series.ends is not None and is_band:
-        step: Any = "post" if series.kind == "steps" else None
+        step: Literal["post"] | None = "post" if series.kind == "steps" else None
         axes.fill_between(x, *series.ends, color=colour, alpha=0.2, lw=0, step=step)
     elif series.ends is not None:
         has_ends = np.isfinite(series.ends).all(axis=0)
@@ -173,16 +180,18 @@ def _draw_series(axes: Axes, series: Series) -> None:
 
 
 def _legend(home: Axes | Figure, keys: Sequence[Series], letters: int, **options: Any) -> Legend:
-    handles = [Line2D([], [], **_style(key)) for key in keys]
-    options |= {"fontsize": "small", "columnspacing": 1.2, "handletextpad": 0.5}
-    legend = home.legend(handles, ["key"] * len(keys), handlelength=2.4, **options)
+    handles = [Line2D([], [], **_line_options(key)) for key in keys]
+    options |= {"fontsize": "small", "title_fontsize": "small", "columnspacing": 1.2}
+    legend = home.legend(
+        handles, ["key"] * len(keys), handlelength=2.4, handletextpad=0.5, **options
+    )
     for text, key in zip(legend.get_texts(), keys, strict=True):  # else "_name" would be dropped
         text.set_text(_fitted(key.label, letters))
     return legend
 
 
 def _legend_shape(keys: Sequence[Series], inches: float) -> tuple[int, int, int]:
-    """Its columns, the letters in each, and its lines."""
+    """Return a legend's columns, the letters in each, and its lines."""
     if not keys:
         return 1, 1, 0
     room = _letters(inches, "small")
@@ -192,25 +201,24 @@ def _legend_shape(keys: Sequence[Series], inches: float) -> tuple[int, int, int]
     return math.ceil(len(keys) / rows), max(letters, 4), rows + extra
 
 
-def _take_in(axes: Axes, panel: Panel, series: Sequence[Series]) -> None:
-    """Widen the view to hold `series`, which may be those of other panels too."""
-    xs = finite(*(each.x for each in series), panel.x.holds)
-    ys = finite(*(p for each in series for p in (each.y, *(each.ends or ()))), panel.y.holds)
-    if xs.size:
+def _plot(axes: Axes, panel: Panel, spanned: Sequence[Series]) -> None:
+    """Draw a panel's series and ticks, in a view that holds `spanned`, which may be others' too."""
+    for set_scale, axis in ((axes.set_xscale, panel.x), (axes.set_yscale, panel.y)):
+        if axis.scale == "symlog":
+            set_scale("symlog", linthresh=axis.threshold, linscale=0.8)
+        elif axis.scale != "linear":
+            set_scale(axis.scale)
+    for series in panel.series:
+        _draw_series(axes, series)
+    if (xs := finite(*(each.x for each in spanned), panel.x.holds)).size:
         axes.update_datalim([(xs.min(), 1), (xs.max(), 1)], updatey=False)
-    if ys.size:
+    if (ys := finite(*heights(spanned), panel.y.holds)).size:
         axes.update_datalim([(1, ys.min()), (1, ys.max())], updatex=False)
     axes.margins(0.06)
     if panel.x.form == "names":
         axes.set_xlim(-0.5, len(panel.x.ticks) - 0.5)
-
-
-def _plot(axes: Axes, panel: Panel, spanned: Sequence[Series]) -> None:
-    _set_scale(axes, "x", panel.x)
-    _set_scale(axes, "y", panel.y)
-    for series in panel.series:
-        _draw_series(axes, series)
-    _take_in(axes, panel, spanned)
+    if panel.y.form == "names":  # they are read from the top
+        axes.set_ylim(len(panel.y.ticks) - 0.5, -0.5)
     axes.get_xlim()  # Matplotlib works the view out when it is asked for
     width, height = _inches(axes)
     _set_ticks(axes.xaxis, panel.x, width)
@@ -228,24 +236,22 @@ def _label(axes: Axes, x: Axis, y: Axis, note: str) -> None:
         axes.set_title(text, loc="right", fontsize="small", color="#555555")
 
 
-def draw_panel(axes: Axes, panel: Panel) -> None:
-    """With its legend inside, or beside it if that would hide too much."""
+def draw_panel(axes: Axes, panel: Panel) -> Figure:
+    """Draw a panel with its legend inside, or beside it if that would hide too much."""
     _plot(axes, panel, panel.series)
     _label(axes, panel.x, panel.y, panel.note)
     if keys := panel.legend:
         width, height = _inches(axes)
         letters = max(_letters(width, "small") - 8, 12)
         lines = sum(1 + len(key.label) // letters for key in keys)
-        is_tall = (
-            1.5 * lines * FontProperties(size="small").get_size_in_points() > 0.45 * 72 * height
-        )
+        is_tall = 1.5 * lines * _points("small") > 0.45 * 72 * height
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_tall else {}
-        title = {"title": literal(panel.keys_title), "title_fontsize": "small"}
-        _legend(axes, keys, letters, edgecolor="none", **title, **place)
+        _legend(axes, keys, letters, edgecolor="none", title=literal(panel.keys_title), **place)
+    return axes.figure.figure
 
 
-def draw_heat_map(axes: Axes, heat: HeatMap) -> None:
-    """Its colour bar is an inset, so that no other axes is touched."""
+def draw_heat_map(axes: Axes, heat: HeatMap) -> Figure:
+    """Draw a heat map. Its colour bar is an inset, so that no other axes is touched."""
     values, axis = finite(heat.values), heat.colour
     low, high = min(values.min(initial=0), 0), values.max(initial=1e-9)
     norm = Normalize(low, high)
@@ -255,14 +261,11 @@ def draw_heat_map(axes: Axes, heat: HeatMap) -> None:
         norm = SymLogNorm(axis.threshold, 0.8, low, high)
     colours = colormaps["viridis_r"].with_extremes(bad="#DDDDDD")
     edges = (np.arange(size + 1) - 0.5 for size in heat.values.shape[::-1])
-    shown = np.ma.masked_invalid(heat.values)
-    mesh = axes.pcolormesh(*edges, shown, cmap=colours, norm=norm, ec="face", lw=0.2)
+    cells = np.ma.masked_invalid(heat.values)
+    mesh = axes.pcolormesh(*edges, cells, cmap=colours, norm=norm, ec="face", lw=0.2)
     width, height = _inches(axes)
     longest = max((len(part) for r in heat.texts for t in r for part in t.split("\n")), default=1)
-    size = min(
-        FontProperties(size="small").get_size_in_points(),
-        66 * width / shown.shape[1] / (LETTER * longest),
-    )
+    size = min(_points("small"), 66 * width / cells.shape[1] / (LETTER * longest))
     for (row, column), text in np.ndenumerate(np.array(heat.texts, dtype=object, ndmin=2)):
         value = heat.values[row, column]
         colour = "white" if np.isfinite(value) and norm(value) > 0.42 else "black"
@@ -274,12 +277,13 @@ def draw_heat_map(axes: Axes, heat: HeatMap) -> None:
     bar = axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
     bar.set_label(_fitted(axis.label, _letters(height + 0.3), 2))
     _set_ticks(bar.ax.yaxis, axis, height, is_upright=True)
+    return axes.figure.figure
 
 
 def _room_for_names(axis: Axis) -> float:
-    """Beyond what numbers need."""
+    """Return the inches that an axis's labels need, beyond what numbers do."""
     longest = max(map(len, axis.ticks.values()), default=0) if axis.form == "names" else 0
-    return 0.065 * max(min(longest, 14) - 4, 0)
+    return 0.065 * max(min(longest, axis.letters) - 4, 0)
 
 
 def _heat_figure(heat: HeatMap) -> Figure:
@@ -289,14 +293,12 @@ def _heat_figure(heat: HeatMap) -> Figure:
     tall, above = float(np.clip(0.55 * rows, 2.0, 3.6)), 0.12 + 2 * LINE * bool(heat.note)
     width, height = left + wide + right, below + tall + above
     figure = Figure(figsize=(width, height))
-    draw_heat_map(
-        figure.add_axes((left / width, below / height, wide / width, tall / height)), heat
-    )
-    return figure
+    axes = figure.add_axes((left / width, below / height, wide / width, tall / height))
+    return draw_heat_map(axes, heat)
 
 
 def _title(panel: Panel, inches: float) -> str:
-    """A setting to a line, if they fit so."""
+    """Return a panel's title, with one setting to a line if they fit so."""
     letters, words = _letters(inches + 0.1, "small"), panel.title.split()
     if len(words) <= 3 and all("=" in word and len(word) <= letters for word in words):
         return literal("\n".join(words))
@@ -304,12 +306,15 @@ def _title(panel: Panel, inches: float) -> str:
 
 
 def _chart_figure(chart: Chart) -> Figure:
-    """Margins are reckoned rather than measured, which would take longer than the drawing."""
-    panels, columns = [panel for panel in chart.panels if panel is not None], chart.columns
-    rows, width = math.ceil(len(chart.panels) / columns), WIDTH if columns > 1 else NARROW
-    left, right, gap = 0.78, 0.14, 0.14 if chart.is_shared else 0.78
+    """Draw a chart. Margins are reckoned, since measuring would take longer than the drawing."""
+    panels = [panel for panel in chart.panels if panel is not None]
+    columns = chart.columns or {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
+    rows = math.ceil(len(chart.panels) / columns)
+    width = WIDTH if columns > 1 or chart.is_wide else NARROW
+    left, right, gap = 0.78 + _room_for_names(panels[0].y), 0.14, 0.14 if chart.is_shared else 0.78
     wide = (width - left - right - gap * (columns - 1)) / columns
-    tall = min(2.3, max(0.8 * wide, 1.0) if chart.is_shared else max(0.8 * wide, 1.4))
+    tall = min(2.3, max(0.8 * wide, 1.0 if chart.is_shared else 1.4))
+    tall = max(tall, 1.3 * LINE * max(len(panel.y.ticks) for panel in panels))
     keys = {key.label: key for panel in panels for key in panel.legend if chart.has_one_legend}
     key_columns, letters, key_lines = _legend_shape(list(keys.values()), width - 0.2)
     own = [_legend_shape(p.legend * (not chart.has_one_legend), wide + 0.3) for p in panels]
@@ -343,14 +348,10 @@ def _chart_figure(chart: Chart) -> Figure:
             _label(axes, panel.x, panel.y, panel.note)
         if panel.legend and not chart.has_one_legend:
             count, room, _ = own[panels.index(panel)]
-            place = {
-                "loc": "lower center",
-                "bbox_to_anchor": (0.5, 1 + 0.2 * bool(panel.note) / tall),
-            }
-            title = {"title": _fitted(panel.keys_title, 30, 1), "title_fontsize": "small"}
-            _legend(
-                axes, panel.legend, room, ncols=count, frameon=False, borderpad=0, **place, **title
-            )
+            anchor = 0.5, 1 + 0.2 * bool(panel.note) / tall
+            place = {"loc": "lower center", "bbox_to_anchor": anchor, "borderpad": 0}
+            title = _fitted(panel.keys_title, 30, 1)
+            _legend(axes, panel.legend, room, ncols=count, frameon=False, title=title, **place)
     if chart.is_shared:
         top, bottom = 1 - (head + above) / height, (foot + below) / height
         y_label = _fitted(panels[0].y.label, _letters((top - bottom) * height + 0.4), 2)
@@ -366,8 +367,14 @@ def _chart_figure(chart: Chart) -> Figure:
     return figure
 
 
-def render(chart: Chart | HeatMap) -> tuple[bytes, bytes, float]:
-    """As PNG and as PDF, with its width in inches."""
+def render(chart: Chart | HeatMap) -> Drawn:
+    """Return a chart as a figure of a report."""
     with rc_context(_STYLE):
         figure = _chart_figure(chart) if isinstance(chart, Chart) else _heat_figure(chart)
-        return encoded(figure, "png", DPI), encoded(figure, "pdf"), figure.get_figwidth()
+        return Drawn(encoded(figure, "png", DPI), encoded(figure, "pdf"), figure.get_figwidth())
+
+
+def chart_file(chart: Chart, kind: str) -> bytes:
+    """Return a chart as a file of that kind."""
+    with rc_context(_STYLE):
+        return encoded(_chart_figure(chart), kind, DPI)

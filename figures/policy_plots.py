@@ -1,7 +1,6 @@
-"""Plotting a `PolicyMap`."""
+"""Drawing a `PolicyMap`: a policy, the optimal one, and the regret by state."""
 
 from collections.abc import Sequence
-from io import BytesIO
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,20 +15,19 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Floats, Ints
 from ..core.checks import InputError
+from .canvas import COLOURS, checked_axes, literal, new_figure, text_width, wrapped
 from .maps import INFINITE, NEGLIGIBLE, NO_MATTER, UNKNOWN, PolicyMap, actions_at, speckled
-from .text_layout import KEY_WIDTH, legend_columns, wrapped
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
 OTHERS = "#7B6A9E"  # not grey, which faded would pass for "all equally good"
 STRIPES, MAX_STRIPED = 24, 24  # to a cell, and cells across a map that has them
 NINE_IN_TEN = "90% of its draws"
 FADED, FADED_WORDS = 0.25, "faded: hardly ever visited"  # the share of its colour that is left
-UNKNOWN_WORDS = "unknown: never sampled"
+UNKNOWN_WORDS, THIS_POLICY = "unknown: never sampled", "this policy"
 HATCHED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#B0B0B0", "hatch": "////", "lw": 0}
 TITLE_WIDTH, NAME_WIDTH, LINE_HEIGHT = 2.5, 2.6, 0.2  # inches
+KEY_WIDTH = 0.6  # inches, of a legend's mark and the gaps around it
 LONGEST_ACTION, MAX_NAMED = 60, 8  # letters; actions along an axis
 
 Panel: TypeAlias = Literal["policy", "optimal", "regret"]
@@ -37,34 +35,29 @@ PANELS: tuple[Panel, ...] = ("policy", "optimal", "regret")
 
 
 class Drawing(NamedTuple):
+    """A figure with its panels, in the order of `PANELS`."""
+
     figure: Figure
     panels: list[Axes]
 
 
-def literal(text: object) -> str:
-    """Text that Matplotlib will not read as mathematics."""
-    return str(text).replace("$", r"\$")
-
-
 def _action_name(name: object, width: float = NAME_WIDTH) -> str:
     text = str(name)
-    text = text if len(text) <= LONGEST_ACTION else text[: LONGEST_ACTION - 1] + "…"
-    return literal(wrapped(text, width))
+    return wrapped(text if len(text) <= LONGEST_ACTION else text[: LONGEST_ACTION - 1] + "…", width)
 
 
 def _tick_whole_numbers(axis: Axis, places: Array) -> None:
     if (places % 1 == 0).all():
-        axis.set_major_locator(
-            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
-        )
+        locator = MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        axis.set_major_locator(locator)
 
 
-def _frame(axes: Axes, policy: PolicyMap) -> None:
+def _label_map(axes: Axes, policy: PolicyMap) -> None:
     names = policy.labels.y_names
     axes.set(xlabel=literal(policy.labels.x), ylabel=literal(policy.labels.y))
     _tick_whole_numbers(axes.xaxis, policy.x)
     _tick_whole_numbers(axes.yaxis, policy.y)
-    if policy.labels.y == "row":  # a map is read from the top
+    if policy.labels.is_grid_world:
         axes.yaxis.set_inverted(True)
         axes.set_aspect("equal")
     if 0 < len(names) <= 20:
@@ -72,16 +65,18 @@ def _frame(axes: Axes, policy: PolicyMap) -> None:
 
 
 def cell_edges(centres: Array, parts: int = 1) -> Array:
-    """Of the cells around these centres, each cut into equal parts."""
+    """Return the edges of the cells around these centres, each cut into equal parts."""
     gaps = np.diff(centres) if len(centres) > 1 else np.ones(1)
     between = centres[:-1] + gaps[: len(centres) - 1] / 2
     edges = np.concatenate([[centres[0] - gaps[0] / 2], between, [centres[-1] + gaps[-1] / 2]])
     return np.interp(np.arange(parts * len(centres) + 1) / parts, np.arange(len(edges)), edges)
 
 
-def _shared_out(mixture: Array) -> Array:
-    """Actions that take each cell's area by their probabilities: in stripes, or if it is too small
-    for those, in an even speckle over its neighbours."""
+def _by_area(mixture: Floats) -> Ints:
+    """Return actions that share each cell's area by their probabilities.
+
+    They lie in stripes, or if cells are too small for those, in an even speckle over neighbours.
+    """
     width = mixture.shape[1]
     if width > MAX_STRIPED:
         return speckled(mixture)
@@ -90,12 +85,13 @@ def _shared_out(mixture: Array) -> Array:
 
 
 def _learned(policy: PolicyMap) -> Array:
+    """Return what is drawn of the policy: its actions, or if it is random, their mixture."""
     random = policy.speckle if policy.mixture is None else policy.mixture
     return policy.learned if random is None else random
 
 
-def _veil(axes: Axes, policy: PolicyMap, palette: Array) -> list[Patch]:
-    """Fade the rare states and hatch the unknown ones, and give the legend of both."""
+def _mark_rare_and_unknown(axes: Axes, policy: PolicyMap, palette: Floats) -> list[Patch]:
+    """Fade the rare states and hatch the unknown ones, and return the keys of both."""
     x, y, faded, keys = cell_edges(policy.x), cell_edges(policy.y), policy.faded, []
     if faded.any():
         white = np.ones((*faded.shape, 4))
@@ -111,8 +107,8 @@ def _veil(axes: Axes, policy: PolicyMap, palette: Array) -> list[Patch]:
 
 
 def _action_maps(panels: dict[Axes, Array], policy: PolicyMap) -> list[Patch]:
-    """Draw them, and give their legend. The most used actions get the plainest colours."""
-    grids = {axes: grid if grid.ndim == 2 else _shared_out(grid) for axes, grid in panels.items()}
+    """Draw maps of actions, and return their keys. The most used get the plainest colours."""
+    grids = {axes: grid if grid.ndim == 2 else _by_area(grid) for axes, grid in panels.items()}
     names, used = policy.labels.actions, np.concatenate([grid.ravel() for grid in grids.values()])
     counts = np.bincount(used[used >= 0], minlength=len(names))
     few = len(names) <= len(COLOURS)
@@ -120,46 +116,49 @@ def _action_maps(panels: dict[Axes, Array], policy: PolicyMap) -> list[Patch]:
     special = ["none", "white", "#E3E3E3"]  # UNKNOWN, NOTHING and NO_MATTER
     palette = np.array([to_rgba(colour) for colour in [OTHERS] * len(names) + special])
     palette[order] = [to_rgba(colour) for colour in COLOURS[: len(order)]]
-    veils = []
+    marks = []
     for axes, grid in grids.items():
         given, y, parts = panels[axes], cell_edges(policy.y), grid.shape[1] // len(policy.x)
         if given is policy.learned or given is _learned(policy):
-            veils = _veil(axes, policy, palette)
+            marks = _mark_rare_and_unknown(axes, policy, palette)
             grid = np.where(policy.known.repeat(parts, axis=1), grid, UNKNOWN)
         if given.ndim == 3:  # beneath the stripes, one mesh cell for each state, in its mean colour
             means = (given @ palette[: len(names)]).clip(0, 1)
             axes.pcolormesh(cell_edges(policy.x), y, means, rasterized=True)
         axes.pcolormesh(cell_edges(policy.x, parts), y, palette[grid], rasterized=True)
-        _frame(axes, policy)
+        _label_map(axes, policy)
     keys = [Patch(color=palette[a], label=_action_name(names[a])) for a in order if counts[a]]
     if counts.sum() > counts[order].sum():
         keys.append(Patch(color=OTHERS, label="others"))
     if (used == NO_MATTER).any():
         keys.append(Patch(color=palette[NO_MATTER], label="all equally good"))
-    return keys + veils
+    return keys + marks
 
 
-def _packed(keys: Sequence[Artist], width: float) -> dict[str, Any]:
-    """The arguments of a legend that is at most `width` inches wide."""
-    columns = legend_columns([str(key.get_label()) for key in keys], width)
-    return {"handles": keys, "ncols": columns, "frameon": False, "columnspacing": 1.4}
+def _legend_options(keys: Sequence[Artist], width: float) -> dict[str, Any]:
+    """Return the arguments of a legend with as many columns as fit in `width` inches."""
+    widths = [text_width(str(key.get_label())) + KEY_WIDTH for key in keys]
+    fitting = (
+        n for n in range(len(keys), 1, -1) if sum(map(max, np.array_split(widths, n))) <= width
+    )
+    return {"handles": keys, "ncols": next(fitting, 1), "frameon": False, "columnspacing": 1.4}
 
 
 def plot_actions(panels: dict[Axes, Array], policy: PolicyMap) -> None:
-    """Maps of actions that share one legend, below the figure."""
+    """Draw maps of actions that share one legend, below the figure."""
     figure, keys = next(iter(panels)).figure, _action_maps(panels, policy)
-    figure.legend(**_packed(keys, figure.bbox.width / figure.dpi), loc="outside lower center")
+    figure.legend(
+        **_legend_options(keys, figure.bbox.width / figure.dpi), loc="outside lower center"
+    )
 
 
 def _title(policy: PolicyMap, name: str) -> str:
     is_random = _learned(policy) is not policy.learned
-    return (
-        literal(wrapped(name, TITLE_WIDTH, "large")) + "\n(random: area is probability)" * is_random
-    )
+    return wrapped(name, TITLE_WIDTH, "large") + "\n(random: area is probability)" * is_random
 
 
 def _regret_scale(policy: PolicyMap) -> tuple[float, str]:
-    """The top of its scale, and its title."""
+    """Return the top of the regret's scale, and its panel's title."""
     top = float(policy.regret[policy.regret < INFINITE].max(initial=0))
     if (policy.regret >= INFINITE).any():
         return top if top >= NEGLIGIBLE else 1, "regret by state\n(green is infinite)"
@@ -171,7 +170,7 @@ def _regret_map(axes: Axes, policy: PolicyMap, bar: str = "right") -> None:
     top, title = _regret_scale(policy)
     norm, colours = PowerNorm(0.5, 0, top), colormaps["magma_r"].with_extremes(over=COLOURS[2])
     mesh = axes.pcolormesh(x, y, regret, cmap=colours, norm=norm, rasterized=True)
-    _frame(axes, policy)
+    _label_map(axes, policy)
     label = literal(f"{policy.labels.payoff} lost")
     ticks = MaxNLocator(3) if bar == "bottom" else None
     axes.figure.colorbar(mesh, ax=axes, label=label, location=bar, ticks=ticks)
@@ -179,7 +178,7 @@ def _regret_map(axes: Axes, policy: PolicyMap, bar: str = "right") -> None:
 
 
 def _agent_on_line(axes: Axes, policy: PolicyMap, name: str) -> tuple[list[Artist], Array]:
-    """Draw it, and give its legend and the actions that it takes."""
+    """Draw the agent's actions along a line, and return their keys and those actions."""
     known, faded, colour = policy.known, policy.faded, COLOURS[5]
     colours = np.tile(to_rgba(colour), (len(known), 1))
     colours[faded, 3] = FADED
@@ -191,8 +190,7 @@ def _agent_on_line(axes: Axes, policy: PolicyMap, name: str) -> tuple[list[Artis
         at, taken = np.nonzero(policy.mixture > 1e-3)
         axes.scatter(policy.x[at], taken, 40 * policy.mixture[at, taken], colours[at], lw=0)
         name += " (area: probability)"
-    label = literal(wrapped(name, NAME_WIDTH))
-    keys: list[Artist] = [Line2D([], [], color=colour, label=label, **mark)]
+    keys: list[Artist] = [Line2D([], [], color=colour, label=wrapped(name, NAME_WIDTH), **mark)]
     if policy.spread is not None:
         low, high = policy.spread.T
         axes.vlines(policy.x, low, high, colors=colours * [1, 1, 1, 0.4])
@@ -200,14 +198,13 @@ def _agent_on_line(axes: Axes, policy: PolicyMap, name: str) -> tuple[list[Artis
     if faded.any():
         keys.append(Line2D([], [], color=colour, alpha=FADED, label=FADED_WORDS, **mark))
     if not known.all():
-        keys += axes.plot(
-            policy.x[~known], np.zeros((~known).sum()), "|", color="#8C8C8C", ms=10,
-            transform=axes.get_xaxis_transform(), label=UNKNOWN_WORDS,
-        )  # fmt: skip
+        x, foot = policy.x[~known], axes.get_xaxis_transform()
+        keys += axes.plot(x, 0 * x, "|", c="#8C8C8C", ms=10, transform=foot, label=UNKNOWN_WORDS)
     return keys, taken
 
 
 def _action_line(axes: Axes, policy: PolicyMap, name: str | None) -> list[Artist]:
+    """Draw the optimal actions along a line, and any named agent's, and return the keys."""
     labels = policy.labels
     best = axes.plot(policy.x, policy.optimal, "o", c="black", mfc="none", ms=7, label="optimal")
     keys, taken = ([], policy.optimal) if name is None else _agent_on_line(axes, policy, name)
@@ -229,8 +226,8 @@ def _regret_line(axes: Axes, policy: PolicyMap) -> None:
     _tick_whole_numbers(axes.xaxis, policy.x)
 
 
-def _probability_bars(axes: Axes, probs: Array, name: str) -> Patch:
-    """Draw them, and give their legend. Among many actions they are scaled to be seen."""
+def _probability_bars(axes: Axes, probs: Floats, name: str) -> Patch:
+    """Draw a policy's probabilities, scaled up among many actions, and return their key."""
     style: dict[str, Any] = {"color": COLOURS[5], "alpha": 0.4, "lw": 0}
     actions, height = np.arange(len(probs)), axes.get_xaxis_transform()
     if len(probs) > MAX_NAMED:
@@ -241,15 +238,16 @@ def _probability_bars(axes: Axes, probs: Array, name: str) -> Patch:
         for bar, p in zip(axes.bar(actions, probs, transform=height, **style), probs, strict=True):
             axes.annotate(f"{p:.0%}", (0.5, 0.5), xycoords=bar, ha="center", va="bottom")
         words = f"{name} (probability)"
-    return Patch(label=literal(wrapped(words, NAME_WIDTH)), **style)
+    return Patch(label=wrapped(words, NAME_WIDTH), **style)
 
 
 def _choice_curve(axes: Axes, policy: PolicyMap, name: str | None) -> list[Artist]:
+    """Draw Q* of each action in the only state, mark the choices, and return the keys."""
     names, colour = policy.labels.actions, COLOURS[5]
 
     def mark(pick: float, who: str, style: str, colour: str) -> Artist:
         words = f"{who}: {names[int(pick)] if names else f'{pick:.4g}'}"
-        return axes.axvline(pick, ls=style, c=colour, label=literal(wrapped(words, NAME_WIDTH)))
+        return axes.axvline(pick, ls=style, c=colour, label=wrapped(words, NAME_WIDTH))
 
     axes.plot(policy.x, policy.y, "." if names else "-", color=COLOURS[0])
     keys = [mark(policy.optimal[0], "optimal", "--", "black")]
@@ -270,39 +268,24 @@ def _choice_curve(axes: Axes, policy: PolicyMap, name: str | None) -> list[Artis
     return keys
 
 
-class _Figure(Figure):
-    def _repr_png_(self) -> bytes:
-        """So that a notebook shows it, though pyplot does not know of it."""
-        self.savefig(buffer := BytesIO(), format="png")
-        return buffer.getvalue()
-
-
-def _new_figure(policy: PolicyMap, width: float, height: float) -> Figure:
-    figure = _Figure(figsize=(width, height), layout="constrained")
-    if policy.labels.note:
-        figure.suptitle(
-            literal(wrapped(policy.labels.note, width - 0.3, "small")), fontsize="small"
-        )
-    return figure
-
-
 def _legend_below(axes: Axes, keys: Sequence[Artist], width: float) -> Legend:
-    """Clear of the data, and of the ticks' labels."""
+    """Add a legend that is clear of the data, and of the ticks' labels."""
     lines = max((label.get_text().count("\n") for label in axes.get_xticklabels()), default=0)
     place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.4 + 1.2 * lines}
-    return axes.legend(**_packed(keys, width), **place)
+    return axes.legend(**_legend_options(keys, width), **place)
 
 
-def _height(legend: Legend) -> float:
-    return legend.get_window_extent().height / legend.figure.dpi
+def _make_room(figure: Figure, legend: Legend, more: float = 0.0) -> None:
+    """Make the figure taller by the height of its legend, and by `more` inches."""
+    height = legend.get_window_extent().height / figure.dpi
+    figure.set_figheight(round(figure.get_figheight() + (more + height), 1))
 
 
 def _draw_maps(policy: PolicyMap, name: str, stacked: bool) -> Drawing:
-    is_square, side = policy.labels.y == "row", 3.3 if stacked else 2.8
+    is_square, side = policy.labels.is_grid_world, 3.3 if stacked else 2.8
     tall = float(np.clip(side * len(policy.y) / len(policy.x), 1, side)) if is_square else 2.8
-    figure = _new_figure(
-        policy, *((4, 3 * tall + 3) if stacked else (10.5, tall + 1 + 0.25 * is_square))
-    )
+    size = (4, 3 * tall + 3) if stacked else (10.5, tall + 1 + 0.25 * is_square)
+    figure = new_figure(*size, note=policy.labels.note)
     shape = (3, 1) if stacked else (1, 3)
     learned, optimal, lost = panels = list(figure.subplots(*shape, sharex=True, sharey=True))
     grids = {learned: _learned(policy), optimal: policy.optimal}
@@ -321,48 +304,53 @@ def _draw_maps(policy: PolicyMap, name: str, stacked: bool) -> Drawing:
     optimal.set_title("optimal")
     if is_square:
         figure.set_layout_engine("compressed")
-    words = LINE_HEIGHT * learned.get_title().count("\n") + _height(legend)
-    figure.set_figheight(round(figure.get_figheight() + words, 1))
+    _make_room(figure, legend, LINE_HEIGHT * learned.get_title().count("\n"))
     return Drawing(figure, panels)
 
 
 def draw(policy: PolicyMap, name: str, stacked: bool = False) -> Drawing:
-    """Every panel, side by side or `stacked` for a narrow screen."""
+    """Draw every panel, side by side or `stacked` for a narrow screen."""
     if policy.labels.kind == "map":
         return _draw_maps(policy, name, stacked)
     if policy.labels.kind == "line":
-        figure = _new_figure(policy, *((4, 6) if stacked else (10.5, 3.7)))
+        figure = new_figure(*((4, 6) if stacked else (10.5, 3.7)), note=policy.labels.note)
         panels = list(figure.subplots(*((2, 1) if stacked else (1, 2)), sharex=True))
         keys = _action_line(panels[0], policy, name)
         panels[0].tick_params(labelbottom=True)
         _regret_line(panels[1], policy)
     else:
-        figure = _new_figure(policy, *((4, 3.3) if stacked else (6, 3.7)))
+        figure = new_figure(*((4, 3.3) if stacked else (6, 3.7)), note=policy.labels.note)
         panels = [figure.subplots()]
         keys = _choice_curve(panels[0], policy, name)
-    legend = _legend_below(panels[0], keys, NAME_WIDTH + KEY_WIDTH if stacked else 4.8)
-    figure.set_figheight(round(figure.get_figheight() + _height(legend), 1))
+    _make_room(figure, _legend_below(panels[0], keys, NAME_WIDTH + KEY_WIDTH if stacked else 4.8))
     return Drawing(figure, panels)
 
 
-def plot_policy(policy: PolicyMap, name: str | None = "this policy") -> Figure:
-    """Without a `name`, it shows the optimal policy alone, and nothing is faded."""
-    if name is not None:
-        return draw(policy, name).figure
-    if policy.labels.kind != "map":
-        return plot_panel(policy, "optimal")
-    figure = _new_figure(policy, 6, 5.5)
-    plot_actions({figure.subplots(): policy.optimal}, policy)
+def plot_policy(policy: PolicyMap, name: str = THIS_POLICY) -> Figure:
+    """Return a figure of a policy, the optimal one and the regret."""
+    return draw(policy, name).figure
+
+
+def plot_optimum(policy: PolicyMap, title: str) -> Figure:
+    """Return a figure of the optimal policy alone, in which nothing is faded."""
+    if policy.labels.kind == "map":
+        figure = new_figure(6, 5.5, note=policy.labels.note)
+        plot_actions({figure.subplots(): policy.optimal}, policy)
+    else:
+        figure = plot_panel(policy, "optimal")
+    figure.axes[0].set_title(figure.get_suptitle(), fontsize="small")
+    figure.suptitle(wrapped(title, figure.get_figwidth() - 0.3), fontsize="medium")
     return figure
 
 
-def plot_panel(policy: PolicyMap, panel: Panel, axes: Any = None) -> Figure:
-    """One panel, on the user's `axes` or in a figure of its own."""
-    if axes is None:
-        axes = _new_figure(policy, 7, 5).subplots()
-    elif not isinstance(axes, Axes):
-        raise InputError(f"ax is {axes!r}. Give one Matplotlib axes, as from plt.subplots().")
-    kind, name = policy.labels.kind, None if panel == "optimal" else "this policy"
+def plot_panel(policy: PolicyMap, panel: Panel, ax: object = None, suffix: str = "") -> Figure:
+    """Draw one panel on a user's axes, or without them in a new figure, and return the figure.
+
+    Args:
+        suffix: words to follow the title, unless the panel shows the optimum alone.
+    """
+    axes = new_figure(7, 5, note=policy.labels.note).subplots() if ax is None else checked_axes(ax)
+    kind, name = policy.labels.kind, None if panel == "optimal" else THIS_POLICY
     if kind == "single":
         axes.legend(handles=_choice_curve(axes, policy, name), frameon=False)
     elif panel == "regret":
@@ -373,13 +361,15 @@ def plot_panel(policy: PolicyMap, panel: Panel, axes: Any = None) -> Figure:
         keys = _action_maps({axes: _learned(policy) if name else policy.optimal}, policy)
         axes.set_title(_title(policy, name) if name else "optimal")
         axes.legend(handles=keys, fontsize="small", frameon=False, loc=2, bbox_to_anchor=(1, 1))
+    if name and suffix:
+        axes.set_title(axes.get_title() + suffix)
     return axes.figure.figure
 
 
-def plot_on(policy: PolicyMap, axes: Any) -> Figure:
-    """Every panel on three of the user's axes, or the regret on one."""
-    given = np.ravel(axes)
+def plot_on(policy: PolicyMap, ax: object, suffix: str = "") -> Figure:
+    """Draw every panel on three of a user's axes, or the regret on one, and return the figure."""
+    given = np.ravel(np.asarray(ax))
     if len(given) not in (1, len(PANELS)):
         raise InputError(f"ax holds {len(given)} axes. Give three, or one for the regret alone.")
     panels = zip(PANELS[-len(given) :], given, strict=True)
-    return [plot_panel(policy, panel, each) for panel, each in panels][-1]
+    return [plot_panel(policy, panel, each, suffix) for panel, each in panels][-1]

@@ -1,13 +1,13 @@
-"""Elgee's and Hayes's questions about the dice race."""
+"""Elgee's and Hayes's questions about the dice race. Each function writes one section."""
 
 from functools import cache
 from itertools import product
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Floats
 from ...envs.problems import problem_for
 from ...evaluation.baselines import gain
 from ...evaluation.distill import distill
@@ -15,45 +15,44 @@ from ...evaluation.policy_maps import policy_map
 from ...exact.optimum import tied
 from ...exact.policy_values import PolicyValues
 from ...exact.problem import Problem
-from ...figures.policy_plots import COLOURS, plot_actions
+from ...figures.charts import BLACK, Axis, Chart, Panel, Series, Style, rule
+from ...figures.maps import PolicyMap
+from ...figures.puzzle_plots import plot_regions, plot_switching
 from ...games.builtin.dice import read_dice
 from ..summaries.text_table import percent
 from .page import Page, points
 
-SIZES = (2, 3, 5, 8)
+SIZES = (2, 3, 5, 8)  # of trees
+MY_SCORES = (25, 50, 75, 90)
+DICE = ("standard", "risky", "safe")
 
 # It takes the first of tied dice. Among 331, which is quickest can turn on rounding.
 PERFECT = "equilibrium"
 
 
-def _race(**settings: Any) -> Problem:
+def _race(**settings: object) -> Problem:
     return problem_for("dice-race", settings)
 
 
-def _grid(by_row: Any) -> Array:
-    """[their score, my score], as the maps have it."""
-    return by_row.reshape(100, 100).T
+def _grid(by_row: ArrayLike) -> Array:
+    """Return an array by row as a map: [their score, my score]."""
+    return np.reshape(by_row, (100, 100)).T
 
 
-def _switching_panels(figure: Any, problem: Problem, seats: dict[str, PolicyValues]) -> None:
-    best, (left, right) = problem.optimum, figure.subplots(1, 2, sharey=True)
+def _best_die(problem: Problem, perfect: PolicyValues) -> PolicyMap | Floats:
+    """Return a map of the best die; among many dice, of its standard deviation."""
     if len(problem.game.actions) <= 3:
-        picture = policy_map(problem, next(iter(seats.values())))
-        plot_actions({left: picture.optimal}, picture)
-    else:
-        spread = np.array([np.std(die.faces) for die in read_dice("equal-sum")])[best.actions]
-        shown = np.where(tied(best.q).sum(axis=1) == 1, spread, np.nan)
-        mesh = left.pcolormesh(_grid(shown), cmap="viridis")
-        figure.colorbar(mesh, ax=left, label="its standard deviation (white: a tie)")
-    advantage = 100 * (best.values - best.q[:, problem.game.actions.index("standard")])
-    mesh = right.pcolormesh(_grid(advantage.clip(0.01, 10)), cmap="magma_r", norm="log")
-    figure.colorbar(mesh, ax=right, label="points over the standard die")
-    for values, dashes in zip(seats.values(), ("solid", "dashed"), strict=False):
-        right.contour(
-            _grid(values.visits), [0.002], colors=COLOURS[0], linestyles=dashes, linewidths=1
-        )
-    left.set(title="the best die", xlabel="my score", ylabel="their score")
-    right.set(title="what this one choice is worth", xlabel="my score")
+        return policy_map(problem, perfect)
+    best = problem.optimum
+    spread = np.array([np.std(die.faces) for die in read_dice("equal-sum")])[best.actions]
+    return _grid(np.where(tied(best.q).sum(axis=1) == 1, spread, np.nan))
+
+
+def _switching_leads(problem: Problem, mine: int) -> str:
+    """Return the greatest lead at which risky is the one best die, and the least for safe."""
+    q, leads = problem.optimum.q.reshape(100, 100, 3)[mine], mine - np.arange(100)
+    risky, safe = (leads[q[:, a] > np.delete(q, a, axis=1).max(axis=1) + 1e-12] for a in (1, 2))
+    return " / ".join(f"{x[0]:+d}" if len(x) else "never" for x in (risky, safe[::-1]))
 
 
 def switching(page: Page) -> None:
@@ -63,61 +62,42 @@ def switching(page: Page) -> None:
         first = _race(dice=dice, turns=turns, opponent="optimal")
         sides = {"first": first, "second": first.against("optimal", True)}
         sides = sides if turns == "alternate" else {"either": first}
-        seats = {seat: problem.evaluate(PERFECT) for seat, problem in sides.items()}
+        standard, seats = first.game.actions.index("standard"), []
         for seat, problem in sides.items():
-            plain, perfect = problem.evaluate("standard").value, seats[seat]
-            switches = ~tied(problem.optimum.q)[:, problem.game.actions.index("standard")]
+            plain, perfect = problem.evaluate("standard").value, problem.evaluate(PERFECT)
+            switches = ~tied(problem.optimum.q)[:, standard]
             share = percent(float(perfect.visits @ switches / perfect.visits.sum()))
-            values.append(
-                [dice, turns, seat, perfect.value, plain, points(perfect.value - plain), share]
-            )
+            gained = points(perfect.value - plain)
+            values.append([dice, turns, seat, perfect.value, plain, gained, share])
+            seats.append(perfect)
         if dice != "equal-sum":
-            q, theirs = first.optimum.q.reshape(100, 100, 3), np.arange(100)
-            alone = [q[..., a] > np.delete(q, a, axis=2).max(axis=2) + 1e-12 for a in (1, 2)]
-            cells = []
-            for mine in (25, 50, 75, 90):
-                risky, safe = (sorted(mine - theirs[best[mine]]) for best in alone)
-                cells.append(
-                    " / ".join(f"{x[0]:+d}" if x else "never" for x in (risky[::-1], safe))
-                )
-            edges.append([dice, turns, *cells])
-        figures[dice, turns] = figure = Figure(figsize=(9.5, 4.4), layout="constrained")
-        figure.suptitle(f"{dice} dice, {turns} turns")
-        _switching_panels(figure, first, seats)
+            edges.append([dice, turns, *(_switching_leads(first, mine) for mine in MY_SCORES)])
+        advantage = _grid(100 * (first.optimum.values - first.optimum.q[:, standard]))
+        title, visits = f"{dice} dice, {turns} turns", [_grid(each.visits) for each in seats]
+        figures[dice, turns] = plot_switching(title, _best_die(first, seats[0]), advantage, visits)
     page.say(
         "Against a perfect opponent: roll risky when behind and safe when ahead, but how far behind"
         " or ahead depends on the dice and on how much of the race is left. Each cell gives the"
         " greatest lead at which risky is the one best die, and the least at which safe is."
     )
-    page.table(["dice", "turns", *(f"my score {m}" for m in (25, 50, 75, 90))], edges)
+    page.table(["dice", "turns", *(f"my score {m}" for m in MY_SCORES)], edges)
     page.say(
         "The first and second player use the same map, because the scores and whose roll it is are "
         "all that matters. They differ only in where they stand on it. The blue outlines below "
         "enclose the scores that the first (solid) and second (dashed) player meet in at least one "
         "game in 500. Over a whole game, switching is worth this much:"
     )
-    page.table(
-        [
-            "dice",
-            "turns",
-            "player",
-            "optimal",
-            "always standard",
-            "points gained",
-            "rolls where standard is wrong",
-        ],
-        values,
-    )
+    columns = ["optimal", "always standard", "points gained", "rolls where standard is wrong"]
+    page.table(["dice", "turns", "player", *columns], values)
     for (dice, turns), figure in figures.items():
-        page.figure(
-            f"switching-{dice}-{turns}", f"The best die with {dice} dice and {turns} turns", figure
-        )
+        about = f"The best die with {dice} dice and {turns} turns"
+        page.figure(f"switching-{dice}-{turns}", about, figure)
 
 
 def opponents(page: Page) -> None:
     perfect, differing = tied(_race(opponent="optimal").optimum.q), {}
     rows: list[list[Any]] = []
-    for name in ("standard", "risky", "safe", "rule-of-thumb", "random"):
+    for name in (*DICE, "rule-of-thumb", "random"):
         problem = _race(opponent=name)
         differing[name] = ~(tied(problem.optimum.q) & perfect).any(axis=1)
         best, steady = problem.optimum.value, problem.evaluate("equilibrium").value
@@ -131,34 +111,22 @@ def opponents(page: Page) -> None:
         " table is for the first player with the `elgee` dice; the equilibrium policy plays the"
         " same whoever it faces.",
     )
-    page.table(
-        [
-            "opponent",
-            "states with another best die",
-            "best reply",
-            "equilibrium policy",
-            "points from knowing",
-        ],
-        rows,
-    )
-    figure = Figure(figsize=(9.5, 3.4), layout="constrained")
-    for axes, name in zip(figure.subplots(1, 3, sharey=True), differing, strict=False):
-        axes.pcolormesh(_grid(differing[name]), cmap="Blues", vmax=1.3)
-        axes.set(title=f"against always {name}", xlabel="my score", ylabel="their score")
-        axes.label_outer()
+    columns = ["best reply", "equilibrium policy", "points from knowing"]
+    page.table(["opponent", "states with another best die", *columns], rows)
+    figure = plot_regions({f"against always {die}": _grid(differing[die]) for die in DICE})
     page.figure(
         "opponents", "States where the best die is not the one for a perfect opponent", figure
     )
 
 
-def end_games(page: Page) -> None:
-    @cache
-    def rolls(faces: tuple[int, ...], need: int) -> float:
-        return (
-            0.0 if need <= 0 else 1 + float(np.mean([rolls(faces, need - face) for face in faces]))
-        )
+@cache
+def _mean_rolls(faces: tuple[int, ...], need: int) -> float:
+    """Return how many rolls a die takes, on average, to cover a distance."""
+    return 0.0 if need <= 0 else 1 + float(np.mean([_mean_rolls(faces, need - x) for x in faces]))
 
-    ways: dict[str, dict[str, Any]] = {
+
+def end_games(page: Page) -> None:
+    ways: dict[str, dict[str, object]] = {
         "coin turns": {"turns": "coin"},
         "alternate, I roll": {},
         "alternate, they roll": {"first": False},
@@ -182,10 +150,10 @@ def end_games(page: Page) -> None:
         f" {at_once[risky, 4]} risky and {at_once[standard, 4]} standard faces give. So risky has"
         " no head start there, its sixes are wasted, and each of its misses is a 1.",
     )
-    page.table(
-        ["tied at", "mean rolls, standard", "mean rolls, risky"],
-        [[100 - n, f"{rolls(standard, n):.3f}", f"{rolls(risky, n):.3f}"] for n in (6, 4)],
-    )
+    rolls = [
+        [100 - n, *(f"{_mean_rolls(die, n):.3f}" for die in (standard, risky))] for n in (6, 4)
+    ]
+    page.table(["tied at", "mean rolls, standard", "mean rolls, risky"], rolls)
     same = all(edge[way, "risky", 94] > 0 > edge[way, "risky", 96] for way in ways)
     page.say(
         f"With alternate turns risky's signs are {'the same' if same else 'not all the same'},"
@@ -193,28 +161,16 @@ def end_games(page: Page) -> None:
         " the standard one, against a standard opponent:"
     )
     cells = list(product(("risky", "safe"), (94, 96)))
-    page.table(
-        ["turns", *(f"{die} at {score}" for die, score in cells)],
-        [[way, *(points(edge[way, die, s]) for die, s in cells)] for way in ways],
-    )
-    figure = Figure(figsize=(9.5, 3.4), layout="constrained")
-    for axes, way in zip(figure.subplots(1, 3, sharey=True), ways, strict=True):
-        for die, colour, marker in (("risky", COLOURS[1], "o"), ("safe", COLOURS[2], "s")):
-            axes.plot(
-                scores,
-                [100 * edge[way, die, s] for s in scores],
-                marker=marker,
-                ms=4,
-                color=colour,
-                label=die,
-            )
-        axes.axhline(0, color="black", lw=0.8)
-        axes.set(
-            title=way, xlabel="tied at", ylabel="points over the standard die", xticks=scores[::2]
-        )
-        axes.label_outer()
-    axes.legend(frameon=False)
-    page.figure("end-games", "What each die gains from a tied score", figure)
+    rows = [[way, *(points(edge[way, die, score]) for die, score in cells)] for way in ways]
+    page.table(["turns", *(f"{die} at {score}" for die, score in cells)], rows)
+    x, y, panels = Axis("tied at", form="whole"), Axis("points over the standard die"), []
+    for way in ways:
+        series = [rule(0, "", Style(BLACK))]
+        for die, style in (("risky", Style(1)), ("safe", Style(2, 1))):
+            gains = 100 * np.array([edge[way, die, score] for score in scores])
+            series.append(Series("joined", np.array(scores), gains, die, style))
+        panels.append(Panel(x, y, series, way))
+    page.figure("end-games", "What each die gains from a tied score", Chart(panels, is_shared=True))
 
 
 def simple_rules(page: Page) -> None:
@@ -222,19 +178,16 @@ def simple_rules(page: Page) -> None:
         return percent(gain(value, problem.evaluate("standard").value, problem.optimum.value))
 
     def keeps(problem: Problem, value: float) -> str:
-        share = kept(problem, value)
-        return "is worse than that baseline" if share.startswith("-") else f"keeps {share}"
+        is_worse = value < problem.evaluate("standard").value
+        return "is worse than that baseline" if is_worse else f"keeps {kept(problem, value)}"
 
     whole, late = _race(), _race(start=(90, 90))
     found = {"whole game": distill(whole, None, SIZES), "end game": distill(late, None, SIZES)}
     starts = [(0, 0), (80, 80), (90, 90), (88, 94), (94, 88)]
     problems = [_race(start=start) for start in starts]
     rules = {"rule of thumb": whole.policy("rule-of-thumb")}
-    rules |= {
-        f"{size} leaves, {name}": tree.policy
-        for name in found
-        for size, tree in zip(SIZES, found[name], strict=True)
-    }
+    for name, trees in found.items():
+        rules |= {f"{n} leaves, {name}": tree.policy for n, tree in zip(SIZES, trees, strict=True)}
     even = _race(dice="equal-mean")
     page.say(
         "## Is there a simple rule?",
@@ -248,9 +201,7 @@ def simple_rules(page: Page) -> None:
         " The trees are the best that `exactgym distill` finds from 0-0 and from 90-90. Their"
         " values are exact, but the search is local, so better trees may exist.",
     )
-    rows = [
-        [name, *(kept(p, p.evaluate(rule).value) for p in problems)] for name, rule in rules.items()
-    ]
+    rows = [[name, *(kept(p, p.evaluate(rules[name]).value) for p in problems)] for name in rules]
     page.table(["rule", *(f"from {a}-{b}" for a, b in starts)], rows)
     for (name, trees), problem in zip(found.items(), (whole, late), strict=True):
         page.say(f"### For the {name}")
@@ -261,9 +212,8 @@ def simple_rules(page: Page) -> None:
 
 def all_dice(page: Page) -> None:
     first = _race(dice="equal-sum", opponent="optimal")
-    visits = (
-        first.evaluate(PERFECT).visits + first.against("optimal", True).evaluate(PERFECT).visits
-    )
+    second, names = first.against("optimal", True), first.game.actions
+    visits = first.evaluate(PERFECT).visits + second.evaluate(PERFECT).visits
     best = tied(first.optimum.q)
     needed = best & (best.sum(axis=1) == 1)[:, None]
     shares, states = visits @ needed / visits.sum(), needed.sum(axis=0)
@@ -274,13 +224,12 @@ def all_dice(page: Page) -> None:
         f" some score that play reaches, and {np.count_nonzero(states)} at some score at all. In"
         f" the other {percent(1 - shares.sum())} of rolls several dice tie, as when any of them"
         f" wins at once. The most used five make {percent(shares[used[:5]].sum())} of all rolls."
-        f" The standard die is the one best at {states[first.game.actions.index('standard')]} of"
+        f" The standard die is the one best at {states[names.index('standard')]} of"
         " the 10,000 scores.",
     )
-    page.table(
-        ["die", "scores where it alone is best", "share of all rolls"],
-        [[first.game.actions[i], int(states[i]), percent(shares[i], 2)] for i in used[:12]],
-    )
-    page.say(
-        "The others, most used first: " + "; ".join(first.game.actions[i] for i in used[12:]) + "."
-    )
+    rows = [[names[i], int(states[i]), percent(shares[i], 2)] for i in used[:12]]
+    page.table(["die", "scores where it alone is best", "share of all rolls"], rows)
+    page.say(f"The others, most used first: {'; '.join(names[i] for i in used[12:])}.")
+
+
+SECTIONS = (switching, opponents, end_games, simple_rules, all_dice)

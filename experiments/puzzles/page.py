@@ -3,20 +3,26 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from matplotlib.figure import Figure
-
+from ...figures.chart_plots import chart_file
+from ...figures.charts import Chart
 from ...figures.files import encoded
 from ..store.written import Writer
-from ..summaries.text_table import TextTable
+from ..summaries.text_table import TextTable, fixed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def points(change: float, digits: int = 2) -> str:
-    return f"{round(100 * change, digits) + 0.0:.{digits}f}"
+    """Return a change of win probability in percentage points."""
+    return fixed(100 * change, digits)
 
 
 class Page:
+    """A page that is built part by part, and then written with its figures to a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder, self._writer = folder, Writer(folder, "answers")
         self.parts: list[str] = []
@@ -24,12 +30,14 @@ class Page:
     def say(self, *paragraphs: str) -> None:
         self.parts += [textwrap.fill(text, 100, break_on_hyphens=False) for text in paragraphs]
 
-    def table(self, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    def table(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         self.parts.append(TextTable("", columns, rows).markdown().rstrip())
 
-    def figure(self, name: str, about: str, figure: Figure) -> None:
-        place = self._writer.add(f"figures/{name}.png", encoded(figure, "png", dpi=100))
-        self.parts.append(f"![{about}]({place})")
+    def figure(self, name: str, about: str, figure: "Figure | Chart") -> None:
+        png = (
+            chart_file(figure, "png") if isinstance(figure, Chart) else encoded(figure, "png", 100)
+        )
+        self.parts.append(f"![{about}]({self._writer.add(f'figures/{name}.png', png)})")
 
     def save(self, name: str) -> Path:
         """Write the page with its figures, and return where it is."""

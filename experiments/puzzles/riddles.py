@@ -1,26 +1,21 @@
-"""The questions that the Riddler's relay, time trial and circles leave open."""
+"""The questions that the Riddler's relay, time trial and circles leave open.
 
-from itertools import combinations
+Each public function writes one section.
+"""
+
+from itertools import chain, combinations
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from ... import exact
-from ...figures.policy_plots import COLOURS
+from ...figures.charts import BLACK, Axis, Chart, Panel, Series, Style, names_axis, rule
+from ...figures.puzzle_plots import plot_circles
 from ..summaries.text_table import percent
-from .circles import plot_circles
 from .page import Page, points
 
 LEVELS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-TARGETS = (
-    (15, 30, 45),
-    (2, 4, 6),
-    (5, 10, 45),
-    (5, 40, 45),
-    (35, 40, 45),
-    (5, 10, 15, 20),
-    (10, 12, 30, 32),
-)
+THREE_LEGS = ((15, 30, 45), (2, 4, 6), (5, 10, 45), (5, 40, 45), (35, 40, 45))
+TARGETS = (*THREE_LEGS, (5, 10, 15, 20), (10, 12, 30, 32))
 
 
 def star_fencer(page: Page) -> None:
@@ -31,15 +26,8 @@ def star_fencer(page: Page) -> None:
             for order in ((0, 1, 2), (2, 0, 1))
         )
         even = exact.relay_optimum(fencers=((1 + star) / 3,) * 3)
-        rows.append(
-            [
-                f"{star:g}",
-                percent(last),
-                percent(first),
-                percent(even),
-                percent(exact.relay_optimum(fencers=(0.25, 0.5, star))),
-            ]
-        )
+        mixed = exact.relay_optimum(fencers=(0.25, 0.5, star))
+        rows.append([f"{star:g}", *map(percent, (last, first, even, mixed))])
     page.say(
         "## What is a star fencer worth?",
         f"More last than first. Beside two even team-mates, a fencer who wins {rows[3][0]} of the"
@@ -47,42 +35,29 @@ def star_fencer(page: Page) -> None:
         " first. The last leg has no ceiling but the match's: a star who starts behind simply"
         " fences more points. The relay is to 15, 30 and 45.",
     )
-    page.table(
-        [
-            "star",
-            "fencing last",
-            "fencing first",
-            "the same skill spread evenly",
-            "best order with team-mates 0.25 and 0.5",
-        ],
-        rows,
-    )
+    others = ["the same skill spread evenly", "best order with team-mates 0.25 and 0.5"]
+    page.table(["star", "fencing last", "fencing first", *others], rows)
 
 
-def _squads(targets: tuple[int, ...]) -> list[tuple[float, ...]]:
-    return list(combinations(LEVELS, len(targets)))
+def _row(
+    targets: tuple[int, ...], by_squad: dict[tuple[float, ...], float], digits: int
+) -> list[str]:
+    """Return how many squads have a positive amount, the greatest amount, and whose it is."""
+    top, count = max(by_squad, key=by_squad.__getitem__), sum(x > 1e-9 for x in by_squad.values())
+    greatest = points(by_squad[top], digits)
+    return [str(targets), f"{count} of {len(by_squad)}", greatest, str(top) * bool(count)]
 
 
 def adapting(page: Page) -> None:
     rows, most = [], 0.0
     for targets in TARGETS:
         gains = {
-            squad: (
-                exact.relay_optimum(fencers=squad, targets=targets)
-                - exact.relay_orders(fencers=squad, targets=targets)[0].value
-            )
-            for squad in _squads(targets)
+            squad: exact.relay_optimum(fencers=squad, targets=targets)
+            - exact.relay_orders(fencers=squad, targets=targets)[0].value
+            for squad in combinations(LEVELS, len(targets))
         }
-        best, helped = max(gains, key=gains.__getitem__), sum(x > 1e-9 for x in gains.values())
-        rows.append(
-            [
-                str(targets),
-                f"{helped} of {len(gains)}",
-                points(gains[best], 4),
-                str(best) * bool(helped),
-            ]
-        )
-        most = max(most, gains[best])
+        rows.append(_row(targets, gains, 4))
+        most = max(most, *gains.values())
     page.say(
         "## When does adapting the order help?",
         "Seldom, and by very little. Picking on seeing the score helps only if the best order for"
@@ -98,19 +73,11 @@ def weakest_first(page: Page) -> None:
     rows = []
     for targets in TARGETS:
         losses = {}
-        for squad in _squads(targets):
+        for squad in combinations(LEVELS, len(targets)):
             orders = exact.relay_orders(fencers=squad, targets=targets)
             plain = next(o.value for o in orders if o.order == tuple(range(len(squad))))
             losses[tuple(squad[i] for i in orders[0].order)] = orders[0].value - plain
-        worst, wrong = max(losses, key=losses.__getitem__), sum(x > 1e-9 for x in losses.values())
-        rows.append(
-            [
-                str(targets),
-                f"{wrong} of {len(losses)}",
-                points(losses[worst]),
-                str(worst) * bool(wrong),
-            ]
-        )
+        rows.append(_row(targets, losses, 2))
     page.say(
         "## When is weakest-first wrong?",
         "When a later leg is much shorter than an earlier one. A short leg hides a weak fencer, and"
@@ -131,29 +98,24 @@ def positions(page: Page) -> None:
         f" and only the last {np.count_nonzero(values > 1 / 20)} do better than an even share. A"
         " late team knows the pace to beat and has few rivals left to beat it.",
     )
-    page.table(
-        ["position", "wins"] * 4,
-        [
-            [x for i in range(row, 20, 5) for x in (i + 1, percent(values[i], 2))]
-            for row in range(5)
-        ],
-    )
-    figure = Figure(figsize=(7, 3.2), layout="constrained")
-    axes = figure.subplots()
-    axes.bar(places, 100 * values, color=COLOURS[0])
-    axes.axhline(5, color="black", ls=":", label="an even share")
-    axes.set(xlabel="starting position", ylabel="win probability (%)", xticks=places)
-    axes.legend(frameon=False)
-    page.figure("positions", "The win probability of each starting position", figure)
+    cells = [[place, percent(value, 2)] for place, value in zip(places, values, strict=True)]
+    page.table(["position", "wins"] * 4, [list(chain(*cells[row::5])) for row in range(5)])
+    x = names_axis("starting position", list(map(str, places)))
+    series = [Series("bars", places - 1, values), rule(1 / 20, "an even share", Style(BLACK, 3))]
+    chart = Chart([Panel(x, Axis("win probability", form="percent"), series)], is_wide=True)
+    page.figure("positions", "The win probability of each starting position", chart)
 
 
 def circles(page: Page) -> None:
-    two, three = (exact.equal_area_circles(count).distance for count in (2, 3))
+    two, three = map(exact.equal_area_circles, (2, 3))
     page.say(
         "## How far apart are the equal-area circles?",
-        f"Two unit circles cut three equal areas at a distance of {two:.10f}. Three cannot make"
-        f" their seven regions equal; the largest and the smallest come closest at {three:.10f}.",
+        f"Two unit circles cut three equal areas at a distance of {two.distance:.10f}. Three cannot"
+        " make their seven regions equal; the largest and the smallest come closest at"
+        f" {three.distance:.10f}.",
     )
-    page.figure(
-        "circles", "Two and three circles, with the area of each region", plot_circles([2, 3])
-    )
+    about = "Two and three circles, with the area of each region"
+    page.figure("circles", about, plot_circles(two, three))
+
+
+SECTIONS = (star_fencer, adapting, weakest_first, positions, circles)

@@ -3,23 +3,35 @@
 A group holds rows of the tidy tables, so it can be made from what `load_results` gives as well.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..statistics import Estimate, interquartile_mean, middle_mean, pooled_mean
+from ..parsing import write_value
+from ..statistics import Estimate, interquartile_mean, iqm_of_present, pooled_iqm
 from ..store.run import Run
 from .export import Row, Rows
 
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+
 OLD = " (old defaults)"
+MIDDLE, LOW, HIGH = ENDS = range(3)  # the places in what `with_ends` returns
+
+
+def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """Return the items by their keys, both in the order in which they come."""
+    found: dict[Key, list[Item]] = {}
+    for item in items:
+        found.setdefault(key(item), []).append(item)
+    return found
 
 
 def constant_remark(value: float, run: Run) -> str:
-    """Says so if `value` is no better than the best constant action of `run`'s game."""
+    """Return a remark if `value` is no better than the best constant action of `run`'s game."""
     constant, slack = run.constant, 1e-9 + 2 * run.error
     if value > constant.value + slack:
         return ""
@@ -29,65 +41,42 @@ def constant_remark(value: float, run: Run) -> str:
 
 
 class Score(NamedTuple):
+    """A statistic of runs, with its 95% interval if it has one."""
+
     value: float
     low: float | None = None
     high: float | None = None
     is_estimated: bool = False  # by playing
 
-
-def ends(row: Row, column: str) -> tuple[float, float]:
-    """Of one run's interval. An exact score is both of its own ends."""
-    if f"{column}_low" in row:
-        return row[f"{column}_low"], row[f"{column}_high"]
-    return row[column], row[column]
+    @property
+    def top(self) -> float:
+        """The most that it may be."""
+        return self.value if self.high is None else self.high
 
 
-def summarise(groups: Sequence["Group"], column: str, over_seeds: bool = True) -> Score | None:
-    """The interquartile mean of a column, with the bootstrap's interval if `over_seeds`.
+def with_ends(row: Row, column: str) -> tuple[float, float, float]:
+    """Return one run's score and the two ends of its interval. An exact score is its own ends."""
+    score: float = row[column]
+    return score, row.get(f"{column}_low", score), row.get(f"{column}_high", score)
 
-    Estimates always have an interval. It runs from the lower end for the runs' own lower ends to
-    the upper end for their upper ends, and so covers the noise of playing, and with enough seeds
-    theirs too.
+
+def has_ends(rows: Iterable[Row], column: str) -> bool:
+    """Return whether any of these scores was estimated by playing, or follows from one that was."""
+    return any(f"{column}_low" in row for row in rows)
+
+
+def score_of(statistic: Callable[[int], Estimate], is_estimated: bool) -> Score:
+    """Return the score that a statistic gives, which can be taken of each of `ENDS`.
+
+    That of estimates always has an interval. It runs from the lower end for the runs' own lower
+    ends to the upper end for their upper ends, and so covers the noise of playing, and with enough
+    seeds theirs too.
     """
-    cells = [[row for row in group.rows if row.get(column) is not None] for group in groups]
-    if not (cells := [cell for cell in cells if cell]):
-        return None
-    scores = [[row[column] for row in cell] for cell in cells]
-    if not any(f"{column}_low" in row for cell in cells for row in cell):
-        if over_seeds:
-            return Score(*interquartile_mean(scores))
-        return Score(float(middle_mean(*scores)))
-    below, above = (
-        interquartile_mean([[ends(row, column)[end] for row in cell] for cell in cells])
-        for end in (0, 1)
-    )
-    return _estimate(float(middle_mean(*scores)), below, above)
-
-
-def _estimate(value: float, below: Estimate, above: Estimate) -> Score:
+    if not is_estimated:
+        return Score(*statistic(MIDDLE))
+    middle, below, above = map(statistic, ENDS)
     low = below.value if below.low is None else below.low
-    return Score(value, low, above.value if above.high is None else above.high, True)
-
-
-def pooled_regret(groups: Sequence["Group"]) -> Score:
-    """Over the runs of several groups of one sweep, which share their seeds."""
-    if len(groups) == 1:
-        return groups[0].regret
-    seeds = {seed: i for i, seed in enumerate(sorted({s for g in groups for s in g.each("seed")}))}
-    regrets = np.full((3, len(seeds), len(groups)), np.nan)
-    for i, group in enumerate(groups):
-        for row in group.rows:
-            regrets[:, seeds[row["seed"]], i] = row["regret"], *ends(row, "regret")
-    middle = pooled_mean(regrets[0])
-    if not any(group.is_estimated for group in groups):
-        return Score(*middle)
-    return _estimate(middle.value, pooled_mean(regrets[1]), pooled_mean(regrets[2]))
-
-
-def _behaviour(row: Row) -> str:
-    if row["scored"] == "as given" and row.get("sampled_value") == row["value"]:
-        return "sampled"  # it gave probabilities
-    return str(row["scored"])
+    return Score(middle.value, low, Score(*above).top, True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,30 +89,39 @@ class Group:
 
     game: str
     agent: str
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Row]
     curves: list[list[Row]] = field(default_factory=list)
 
-    def each(self, column: str) -> list[float]:
-        return [row[column] for row in self.rows if row.get(column) is not None]
+    def each(self, column: str, end: int = MIDDLE) -> list[float]:
+        """Return a score of each run that has it, or one end of that score's interval."""
+        return [with_ends(row, column)[end] for row in self.rows if row.get(column) is not None]
+
+    def score(self, column: str) -> Score | None:
+        """Return the interquartile mean of a column, with an interval only if it was estimated."""
+        if has_ends(self.rows, column):
+            return summarise([self], column)
+        return Score(float(iqm_of_present(scores))) if (scores := self.each(column)) else None
+
+    def level(self, setting: str) -> str:
+        """Return the value that it gives a setting, as text."""
+        return write_value(self.rows[0].get(setting))
 
     @cached_property
     def points(self) -> list[Row]:
+        """The points of all of its learning curves."""
         return [point for curve in self.curves for point in curve]
-
-    def score(self, column: str) -> Score | None:
-        return summarise([self], column, over_seeds=False)
 
     @cached_property
     def value(self) -> Score:
-        return self.score("value") or Score(float("nan"))
+        return self.score("value") or Score(np.nan)
 
     @cached_property
     def regret(self) -> Score:
-        return summarise([self], "regret") or Score(float("nan"))
+        return summarise([self], "regret") or Score(np.nan)
 
     @cached_property
-    def typical(self) -> Row:
-        """The median run; of two, the worse."""
+    def median_run(self) -> Row:
+        """The median run by value; of two, the worse."""
         return sorted(self.rows, key=lambda row: row["value"])[(len(self.rows) - 1) // 2]
 
     @cached_property
@@ -134,6 +132,7 @@ class Group:
 
     @property
     def old_defaults(self) -> list[str]:
+        """The defaults, since changed, that may have shaped its scores."""
         named = (name for row in self.rows for name in row.get("old_defaults", "").split(","))
         return list(dict.fromkeys(filter(None, named)))
 
@@ -145,33 +144,57 @@ class Group:
 
     @property
     def is_estimated(self) -> bool:
-        return self.value.is_estimated
+        return has_ends(self.rows, "value")
 
     @property
     def is_upper_bound(self) -> bool:
         return any(row["is_upper_bound"] for row in self.rows)
 
 
+def _behaviour(row: Row) -> str:
+    if row["scored"] == "as given" and row.get("sampled_value") == row["value"]:
+        return "sampled"  # it gave probabilities
+    return str(row["scored"])
+
+
+def summarise(groups: Sequence[Group], column: str) -> Score | None:
+    """Return the interquartile mean of a column over groups, each resampled by itself."""
+    if not (groups := [group for group in groups if group.each(column)]):
+        return None
+    is_estimated = any(has_ends(group.rows, column) for group in groups)
+    return score_of(
+        lambda end: interquartile_mean([g.each(column, end) for g in groups]), is_estimated
+    )
+
+
+def pooled_regret(groups: Sequence[Group]) -> Score:
+    """Return the regret over several groups of one sweep, which share their seeds."""
+    if len(groups) == 1:
+        return groups[0].regret
+    seeds = sorted({seed for group in groups for seed in group.each("seed")})
+    regrets = np.full((len(ENDS), len(seeds), len(groups)), np.nan)
+    for i, group in enumerate(groups):
+        for row in group.rows:
+            regrets[:, seeds.index(row["seed"]), i] = with_ends(row, "regret")
+    return score_of(lambda end: pooled_iqm(regrets[end]), any(g.is_estimated for g in groups))
+
+
 def grouped(rows: Rows) -> list[Group]:
-    """In the study's order."""
-    curves: dict[str, list[Row]] = defaultdict(list)
-    for point in rows.curves:
-        curves[point["id"]].append(point)
-    groups: dict[tuple[str, str], Group] = {}
-    for row in rows.runs:
-        labels = row["game_label"] + OLD * bool(row.get("old_defaults")), row["agent_label"]
-        group = groups.setdefault(labels, Group(*labels))
-        group.rows.append(row)
-        group.curves.append(curves[row["id"]])
-    return list(groups.values())
+    """Return the groups of these runs, in the study's order."""
+
+    def labels(row: Row) -> tuple[str, str]:
+        return row["game_label"] + OLD * bool(row.get("old_defaults")), row["agent_label"]
+
+    curves = group_by(rows.curves, lambda point: point["id"])
+    return [
+        Group(game, agent, runs, [curves.get(run["id"], []) for run in runs])
+        for (game, agent), runs in group_by(rows.runs, labels).items()
+    ]
 
 
-def by_game(groups: Sequence[Group]) -> dict[str, list[Group]]:
-    games: dict[str, list[Group]] = defaultdict(list)
-    for group in groups:
-        games[group.game].append(group)
-    return dict(games)
+def by_game(groups: Iterable[Group]) -> dict[str, list[Group]]:
+    return group_by(groups, lambda group: group.game)
 
 
-def best_first(groups: Sequence[Group]) -> list[Group]:
+def best_first(groups: Iterable[Group]) -> list[Group]:
     return sorted(groups, key=lambda group: -round(group.value.value, 12))

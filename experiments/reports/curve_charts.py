@@ -6,37 +6,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.arrays import Array
-from ..statistics import middle_of_present, performance_profile
-from .charts import (
-    BLACK,
-    COLOURS,
-    DASHES,
-    GREY,
-    Axis,
-    Chart,
-    Look,
-    Panel,
-    Series,
-    infinities_note,
-    joined,
-    look_of,
-    regret_axis_for,
-    score_label,
-)
-from .comparison import Group, best_first, ends
-from .sweeps import level, only_sweep, short_names
-from .wording import listed
+from ...core.arrays import Floats
+from ...figures import charts
+from ...figures.charts import BLACK, GREY, Axis, Chart, Panel, Series, Style, nth_style, panel_note
+from ..statistics import iqm_of_present, performance_profile
+from .comparison import ENDS, Group, best_first, has_ends, with_ends
+from .sweeps import only_sweep, short_names
+from .wording import listed, score_label
 
 MAX_BANDS, MAX_LINES, MAX_PANELS, MAX_POINTS = 3, 12, 16, 400
 _NOWHERE = np.empty(0)
 
 
-def _sampled(group: Group, column: str) -> tuple[Array, Array]:
-    """The steps, and each seed's scores there: (steps,) and (3, seeds, steps), for the score and
-    the two ends of its interval. NaN where a seed has none."""
+def _on_common_steps(group: Group, column: str) -> tuple[Floats, Floats]:
+    """Return steps, and each seed's score there with its two ends, as (3, seeds, steps).
+
+    A score is NaN where its seed has none.
+    """
     curves = [[p for p in curve if p.get(column) is not None] for curve in group.curves]
-    tables = [np.array([(p["steps"], p[column], *ends(p, column)) for p in c]) for c in curves if c]
+    tables = [np.array([(p["steps"], *with_ends(p, column)) for p in c]) for c in curves if c]
     if not tables:
         return _NOWHERE, np.empty((3, 0, 0))
     steps = np.unique(np.concatenate([table[:, 0] for table in tables]))
@@ -48,22 +36,22 @@ def _sampled(group: Group, column: str) -> tuple[Array, Array]:
     return steps, np.array(scores)
 
 
-def _curve(group: Group, column: str, label: str, look: Look, has_band: bool = True) -> Series:
-    """The interquartile mean. The band spans the seeds, or from ten on their middle half."""
-    steps, scores = _sampled(group, column)
+def _curve(group: Group, column: str, label: str, style: Style, has_band: bool = True) -> Series:
+    """Return the interquartile mean. Its band spans the seeds, or from ten on their middle half."""
+    steps, scores = _on_common_steps(group, column)
     if not steps.size:
-        return Series("curve", steps, steps, "", look)
+        return Series("curve", steps, steps, "", style)
     middles, lows, highs = np.sort(scores, axis=1)  # NaN goes last
-    seeds, middle = (~np.isnan(middles)).sum(axis=0), middle_of_present(middles.T)
+    seeds, middle = (~np.isnan(middles)).sum(axis=0), iqm_of_present(middles.T)
     cut, at = seeds // 4 * (len(middles) >= 10), np.arange(len(steps))
-    is_estimated = any(f"{column}_low" in point for point in group.points)
+    is_estimated = has_ends(group.points, column)
     band = (lows[cut, at], highs[seeds - 1 - cut, at])
     is_banded = is_estimated or (has_band and len(middles) > 1)
-    return Series("curve", steps, middle, label, look, band if is_banded else None, is_estimated)
+    return Series("curve", steps, middle, label, style, band if is_banded else None, is_estimated)
 
 
 def _names(groups: Sequence[Group], column: str) -> dict[Group, str]:
-    """With what sets a group's scores apart from the others'."""
+    """Return each group's name, with what sets its scores apart from the others'."""
     names = short_names(groups)
     is_mixed = len({g.behaviour for g in groups}) > 1, len({g.is_estimated for g in groups}) > 1
     for group in groups if column in ("value", "regret") else ():
@@ -72,34 +60,39 @@ def _names(groups: Sequence[Group], column: str) -> dict[Group, str]:
     return names
 
 
-def _grid_looks(groups: Sequence[Group]) -> tuple[dict[Group, Look], list[Series]] | None:
-    """For two swept settings, a colour for one and a dash for the other, and their legend."""
+def _grid_styles(groups: Sequence[Group]) -> tuple[dict[Group, Style], list[Series]] | None:
+    """Return a colour by one of two swept settings and a dash by the other, and their legend."""
     sweep = only_sweep(groups)
     if sweep is None or len(sweep.settings) != 2 or len({g.is_estimated for g in groups}) > 1:
         return None
     first, second = sorted(sweep.settings, key=lambda setting: -len(sweep.levels(setting)))
     colours, dashes = sweep.levels(first), sweep.levels(second)
-    if len(colours) > COLOURS or len(dashes) > DASHES or len({g.behaviour for g in groups}) > 1:
+    if (
+        len(colours) > charts.COLOURS
+        or len(dashes) > charts.DASHES
+        or len({g.behaviour for g in groups}) > 1
+    ):
         return None
-    keys = [(f"{sweep.name(first)}={text}", Look(i)) for i, text in enumerate(colours)]
-    keys += [(f"{sweep.name(second)}={text}", Look(GREY, i)) for i, text in enumerate(dashes)]
-    looks = {
-        g: Look(colours.index(level(g, first)), dashes.index(level(g, second))) for g in groups
+    keys = [(f"{sweep.name(first)}={text}", Style(i)) for i, text in enumerate(colours)]
+    keys += [(f"{sweep.name(second)}={text}", Style(GREY, i)) for i, text in enumerate(dashes)]
+    styles = {
+        g: Style(colours.index(g.level(first)), dashes.index(g.level(second))) for g in groups
     }
-    return looks, [Series("curve", _NOWHERE, _NOWHERE, *key) for key in keys]
+    return styles, [Series("curve", _NOWHERE, _NOWHERE, *key) for key in keys]
 
 
-def _spread(groups: Sequence[Group], most: int) -> tuple[list[Group], str]:
-    """At most so many, in the study's order, and a word on the rest."""
-    if len(groups) <= most:
+def _evenly_ranked(groups: Sequence[Group], limit: int) -> tuple[list[Group], str]:
+    """Return at most so many groups, in the study's order, and a word on the rest."""
+    if len(groups) <= limit:
         return list(groups), ""
     ranked = best_first(groups)
-    chosen = {ranked[round(place)] for place in np.linspace(0, len(ranked) - 1, most)}
-    note = f"{most} of {len(groups):,} agents, evenly spaced from the first in rank to the last"
+    chosen = {ranked[round(place)] for place in np.linspace(0, len(ranked) - 1, limit)}
+    note = f"{limit} of {len(groups):,} agents, evenly spaced from the first in rank to the last"
     return [group for group in groups if group in chosen], note
 
 
 def _steps_axis(series: Sequence[Series]) -> Axis:
+    """Return an axis of training steps, logarithmic if budgets differ widely."""
     budgets = [each.x[-1] for each in series if each.x.size and each.x[-1] > 0] or [1]
     if max(budgets) > 20 * min(budgets):
         threshold = 10 ** int(math.log10(max(min(budgets) / 10, 1)))
@@ -109,57 +102,53 @@ def _steps_axis(series: Sequence[Series]) -> Axis:
 
 def _score_axis(groups: Sequence[Group], column: str, series: Sequence[Series]) -> Axis:
     if column == "value":
-        return Axis(score_label(groups[0].typical["payoff"], groups))
+        return Axis(score_label(groups[0].median_run["payoff"], groups))
     if column == "regret":
-        return regret_axis_for(score_label("regret", groups), series)
+        return charts.regret_axis_for(score_label("regret", groups), series)
     if column == "exploitability":
-        return regret_axis_for(column, series)
+        return charts.regret_axis_for(column, series)
     if column == "cumulative_regret":
         return Axis("cumulative regret" + ", at most" * groups[0].is_upper_bound, holds=(0,))
     return Axis(column)
 
 
 def _rules(groups: Sequence[Group], column: str) -> list[Series]:
-    row, rules = groups[0].typical, []
+    """Return lines at the optimum and at the baseline, where this column has them."""
+    row, rules = groups[0].median_run, []
     if column == "value":
         label = "optimal" + ", at most" * groups[0].is_upper_bound
-        rules.append(Series("rule", _NOWHERE, np.array([row["optimal"]]), label, Look(BLACK)))
-    start = row.get("baseline_value")
-    is_named = row["baseline"] != "untrained" and start is not None and math.isfinite(start)
-    if is_named and column in ("value", "regret"):
-        height = np.array([start if column == "value" else row["optimal"] - start])
-        rules.append(
-            Series("rule", _NOWHERE, height, f"baseline: {row['baseline']}", Look(GREY, 3))
-        )
+        rules.append(charts.rule(row["optimal"], label, Style(BLACK)))
+    start = None if row["baseline"] == "untrained" else row.get("baseline_value")
+    if start is not None and math.isfinite(start) and column in ("value", "regret"):
+        height = start if column == "value" else row["optimal"] - start
+        rules.append(charts.rule(height, f"baseline: {row['baseline']}", Style(GREY, 3)))
     return rules
 
 
 def curves_panel(groups: Sequence[Group], column: str, agents: Sequence[str] = ()) -> Panel:
-    """One game's agents together. `agents` fixes each one's look across games."""
-    grid = _grid_looks(groups)
-    shown, note = (list(groups), "") if grid else _spread(groups, MAX_LINES)
-    order = agents if 0 < len(agents) <= MAX_LINES else [group.agent for group in shown]
-    looks = grid[0] if grid else {group: look_of(order.index(group.agent)) for group in shown}
-    names, has_bands = _names(groups, column), len(shown) <= MAX_BANDS
-    lines = [_curve(group, column, names[group], looks[group], has_bands) for group in shown]
+    """Return one game's curves of a column. `agents` fixes each one's style across games."""
+    grid = _grid_styles(groups)
+    drawn, note = (list(groups), "") if grid else _evenly_ranked(groups, MAX_LINES)
+    order = agents if 0 < len(agents) <= MAX_LINES else [group.agent for group in drawn]
+    styles = grid[0] if grid else {group: nth_style(order.index(group.agent)) for group in drawn}
+    names, has_bands = _names(groups, column), len(drawn) <= MAX_BANDS
+    lines = [_curve(group, column, names[group], styles[group], has_bands) for group in drawn]
     rules = _rules(groups, column)
     axes = _steps_axis(lines), _score_axis(groups, column, lines + rules)
     keys = grid[1] + rules if grid else None
-    return Panel(*axes, lines + rules, keys=keys, note=joined(note, infinities_note(lines)))
+    return Panel(*axes, lines + rules, keys=keys, note=panel_note(lines, note))
 
 
 def _about(groups: Sequence[Group], has_bands: bool = True) -> str:
-    seeds = max(len(group.rows) for group in groups)
-    lines = ["Lines are interquartile means over seeds."] * (seeds > 1)
-    if seeds > 1 and has_bands:
-        lines.append(
-            "Bands span all seeds" + ", or from ten on their middle half" * (seeds > 9) + "."
-        )
-    return " ".join(lines)
+    """Return what a caption says of the lines and bands."""
+    if (seeds := max(len(group.rows) for group in groups)) == 1:
+        return ""
+    bands = " Bands span all seeds" + ", or from ten on their middle half" * (seeds > 9) + "."
+    return "Lines are interquartile means over seeds." + bands * has_bands
 
 
-def _places(groups: Sequence[Group]) -> tuple[list[Group | None], int, str]:
-    """Row by row, with the number of columns and a word on any that are left out."""
+def _grid(groups: Sequence[Group]) -> tuple[list[Group | None], int, str]:
+    """Return groups row by row, the number of columns, and a word on any that are left out."""
     sweep = only_sweep(groups)
     if sweep is not None and len(sweep.settings) == 2:
         down, across = sorted(sweep.settings, key=lambda setting: len(sweep.levels(setting)))
@@ -167,38 +156,40 @@ def _places(groups: Sequence[Group]) -> tuple[list[Group | None], int, str]:
         if len(rows) <= len(columns) <= 5:
             found = (cells.get((row, column)) for row in rows for column in columns)
             return [cell[0] if cell else None for cell in found], len(columns), ""
-    shown, note = _spread(groups, MAX_PANELS)
-    return [*shown], 3 if len(shown) in (5, 6, 9) else 4, note
+    drawn, note = _evenly_ranked(groups, MAX_PANELS)
+    return [*drawn], 3 if len(drawn) in (5, 6, 9) else 4, note
 
 
 def _small_multiples(groups: Sequence[Group], game: str) -> Chart:
-    (places, columns, left_out), names = _places(groups), _names(groups, "regret")
-    shown = [group for group in places if group is not None]
-    lines = {group: _curve(group, "regret", "", Look()) for group in shown}
-    leader = best_first(shown)[0]
+    """Return a chart with a panel of regret for each agent, beside the leader's."""
+    (places, columns, left_out), names = _grid(groups), _names(groups, "regret")
+    drawn = [group for group in places if group is not None]
+    lines = {group: _curve(group, "regret", "", Style()) for group in drawn}
+    leader = best_first(drawn)[0]
     label = f"for comparison: {names[leader]}"
-    reference = replace(lines[leader], label=label, look=Look(GREY), ends=None, is_faint=True)
+    reference = replace(lines[leader], label=label, style=Style(GREY), ends=None, is_faint=True)
     rules = _rules(groups, "regret")
     x, y = _steps_axis([*lines.values()]), _score_axis(groups, "regret", [*lines.values(), *rules])
     panels = {
-        group: Panel(x, y, [*rules, reference, line], names[group], note=infinities_note([line]))
+        group: Panel(x, y, [*rules, reference, line], names[group], note=panel_note([line]))
         for group, line in lines.items()
     }
-    caption = f"Regret during training on {game}, one panel to an agent. {_about(shown)}"
+    caption = f"Regret during training on {game}, one panel to an agent. {_about(drawn)}"
     if left_out:
         caption += f" It shows {left_out}; exactgym.plot.curves(DIR, agent=LABEL) draws any other."
     placed = [None if group is None else panels[group] for group in places]
-    return Chart(placed, columns, caption, left_out, is_shared=True)
+    return Chart(placed, caption, left_out, columns, is_shared=True)
 
 
 def learning_chart(groups: Sequence[Group], agents: Sequence[str]) -> Chart:
+    """Return the chart of one game's learning curves."""
     game = groups[0].game
     if len(groups) > MAX_BANDS:
         chart = _small_multiples(groups, game)
     else:
         panels = [curves_panel(groups, column, agents) for column in ("value", "regret")]
-        chart = Chart(panels, 2, f"Learning curves on {game}. {_about(groups)}")
-    if any(point["is_estimated"] for group in groups for point in group.points):
+        chart = Chart(panels, f"Learning curves on {game}. {_about(groups)}")
+    if any(has_ends(group.points, "value") for group in groups):
         more = "Estimates come from playing, and their bands take in each run's 95% interval."
         return replace(chart, caption=f"{chart.caption.strip()} {more}")
     return chart
@@ -207,51 +198,42 @@ def learning_chart(groups: Sequence[Group], agents: Sequence[str]) -> Chart:
 def training_chart(
     groups: Sequence[Group], metrics: Sequence[str], agents: Sequence[str]
 ) -> Chart | None:
-    """All else that was recorded during training. `metrics` are columns."""
+    """Return a chart of all else that training recorded, if any. `metrics` are columns."""
     points = [point for group in groups for point in group.points]
     candidates = ("cumulative_regret", "exploitability", *metrics)
     columns = [c for c in candidates if any(point.get(c) is not None for point in points)]
     if not columns:
         return None
-    shown, rest = columns[:MAX_LINES], columns[MAX_LINES:]
-    owners = [g for g in groups if any(p.get(c) is not None for c in shown for p in g.points)]
-    panels = [curves_panel(owners, column, agents) for column in shown]
-    about = _about(owners, len(owners) <= MAX_BANDS)
+    drawn, rest = columns[:MAX_LINES], columns[MAX_LINES:]
+    recorders = [g for g in groups if any(p.get(c) is not None for c in drawn for p in g.points)]
+    panels = [curves_panel(recorders, column, agents) for column in drawn]
+    about = _about(recorders, len(recorders) <= MAX_BANDS)
     caption = f"What else was recorded during training on {groups[0].game}. {about}"
-    if set(shown) & set(metrics):
+    if set(drawn) & set(metrics):
         caption += (
             " A metric is the agent's own; where it is missing or NaN, that seed is left out."
         )
-    if len(owners) < len(groups):
+    if len(recorders) < len(groups):
         caption += " Agents that recorded none of these are not drawn."
     if rest:
         caption += f" For {listed(rest)}, use exactgym.plot.curves(DIR, NAME)."
-    left_out = "" if panels[0].keys else _spread(owners, MAX_LINES)[1]
-    panels = [replace(panel, note=infinities_note(panel.series)) for panel in panels]
-    return Chart(panels, {1: 1, 2: 2, 4: 2}.get(len(panels), 3), caption, left_out)
+    left_out = "" if panels[0].keys else _evenly_ranked(recorders, MAX_LINES)[1]
+    panels = [replace(panel, note=panel_note(panel.series)) for panel in panels]
+    return Chart(panels, caption, left_out)
 
 
 def profiles_chart(agents: dict[str, list[Group]], order: Sequence[str]) -> Chart:
-    """`agents` has each one's groups with a gain, best first."""
+    """Return the performance profiles of agents, given best first with their groups that gain."""
     thresholds, lines = np.linspace(0, 1 - 1e-6, 401), []
     for i, (agent, groups) in enumerate(list(agents.items())[:MAX_LINES]):
-        rows = [[row for row in group.rows if row.get("gain") is not None] for group in groups]
-        middle, low, high = (
-            performance_profile(
-                [[(row["gain"], *ends(row, "gain"))[part] for row in task] for task in rows],
-                thresholds,
-            )
-            for part in range(3)
-        )
-        is_estimated = any("gain_low" in row for task in rows for row in task)
+        gains = ([group.each("gain", end) for group in groups] for end in ENDS)
+        middle, low, high = (performance_profile(each, thresholds) for each in gains)
+        is_estimated = any(has_ends(group.rows, "gain") for group in groups)
         label, band = agent + " (estimated)" * is_estimated, (low, high) if is_estimated else None
-        look = look_of(order.index(agent) if len(order) <= MAX_LINES else i)
-        lines.append(Series("steps", thresholds, middle, label, look, band, is_estimated))
+        style = nth_style(order.index(agent) if len(order) <= MAX_LINES else i)
+        lines.append(Series("steps", thresholds, middle, label, style, band, is_estimated))
     left_out = f"the first {MAX_LINES} of {len(agents):,} agents" * (len(agents) > MAX_LINES)
-    axes = (
-        Axis("gain", form="percent"),
-        Axis("share of runs above that gain", form="percent", holds=(0, 1)),
-    )
+    y = Axis("share of runs above that gain", form="percent", holds=(0, 1))
     caption = "Performance profiles, with games weighted equally."
     caption += " A band spans the 95% intervals of estimates." * any(s.ends for s in lines)
-    return Chart([Panel(*axes, lines)], 1, caption, left_out)
+    return Chart([Panel(Axis("gain", form="percent"), y, lines)], caption, left_out)

@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -22,23 +23,16 @@ if TYPE_CHECKING:
 Row: TypeAlias = dict[str, Any]
 
 KEYS = ("id", "game", "agent", "seed", "game_label", "agent_label")
-SCORES = (
-    "value",
-    "optimal",
-    "regret",
-    "gain",
-    "sampled_value",
-    "untrained",
-    "exploitability",
-    "error",
-)
+_MAIN_SCORES = ("value", "optimal", "regret", "gain")
+SCORES = (*_MAIN_SCORES, "sampled_value", "untrained", "exploitability", "error")
 _LATER_SCORES = ("greedy_value", "cumulative_regret")
 _MEASURED = ("steps", "value", "regret", "exploitability", "cumulative_regret", "is_estimated")
 _ENDS = ("value_low", "value_high", "regret_low", "regret_high")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 
 
-def _cell(setting: Any) -> Any:
+def _cell(setting: object) -> object:
+    """Return a setting as one cell of a table."""
     return write_value(setting) if isinstance(setting, list | dict) else setting
 
 
@@ -51,7 +45,7 @@ def _baseline_value(run: Run) -> float | None:
 
 
 def _gain_ends(run: Run, start: float) -> Row:
-    """The extremes over the value's interval, and the baseline's if it has one."""
+    """Return the gain's extremes over the value's interval, and the baseline's if it has one."""
     value = run.intervals.get("value")
     began = None if run.baseline in run.baselines else run.intervals.get("untrained")
     if value is None and began is None:
@@ -64,8 +58,15 @@ def _gain_ends(run: Run, start: float) -> Row:
     return _ends("gain", min(gains), max(gains))
 
 
+def _area(run: Run, column: str) -> float:
+    """Return the mean during training of the regret, or of one end of its interval."""
+    points = [_measured(run, point) for point in run.curve]
+    regrets = [point[column if column in point else "regret"] for point in points]
+    return regret_area([point["steps"] for point in points], regrets)
+
+
 def _intervals(run: Run) -> Row:
-    """Both ends of each score that was estimated, or that follows from one that was."""
+    """Return both ends of each score that was estimated, or that follows from one that was."""
     row: Row = {}
     for name, interval in run.intervals.items():
         row |= _ends(name, interval.low, interval.high)
@@ -75,19 +76,16 @@ def _intervals(run: Run) -> Row:
     if run.gain is not None and (start := _baseline_value(run)) is not None:
         row |= _gain_ends(run, start)
     if any(point.low is not None for point in run.curve):
-        steps, points = [p.steps for p in run.curve], [_measured(run, p) for p in run.curve]
-        for end in ("low", "high"):
-            regrets: list[Any] = [point.get(f"regret_{end}", point["regret"]) for point in points]
-            row[f"regret_area_{end}"] = regret_area(steps, regrets)
+        row |= _ends("regret_area", _area(run, "regret_low"), _area(run, "regret_high"))
     return row
 
 
 def run_row(stored: StoredRun) -> Row:
-    """A run as one flat row."""
+    """Return a run as one flat row."""
     run, entry = stored.run, stored.entry
     row = {name: getattr(entry, name) for name in KEYS}
     row |= {name: getattr(run, name) for name in (*SCORES, "steps", "seconds")}
-    row["regret_area"] = regret_area([p.steps for p in run.curve], [p.regret for p in run.curve])
+    row["regret_area"] = _area(run, "regret")
     row["optimal_share"] = run.diagnosis.optimal_share
     row["episode_length"] = run.diagnosis.episode_length
     row["is_upper_bound"] = run.is_upper_bound
@@ -103,6 +101,7 @@ def run_row(stored: StoredRun) -> Row:
 
 
 def _measured(run: Run, point: CurvePoint) -> Row:
+    """Return what we measured at one point of a learning curve."""
     row: Row = {name: score for name, score in point.scores().items() if name in _MEASURED}
     row["is_estimated"] = point.low is not None
     if point.low is not None and point.high is not None:
@@ -112,7 +111,7 @@ def _measured(run: Run, point: CurvePoint) -> Row:
 
 
 def metric_columns(runs: Sequence[StoredRun]) -> dict[str, str]:
-    """By the name that an agent gave it, each metric's column in `curves`."""
+    """Return each metric's column in `curves`, by the name that an agent gave it."""
     names = {name: name for each in runs for point in each.run.curve for name in point.metrics}
     ours = {*KEYS, *_MEASURED, *_ENDS, "old_defaults"}
     ours |= {name for each in runs for name in each.entry.swept}
@@ -125,8 +124,8 @@ def metric_columns(runs: Sequence[StoredRun]) -> dict[str, str]:
     return names
 
 
-def curve_rows(runs: Sequence[StoredRun]) -> Iterator[Row]:
-    """A row for each point of each learning curve."""
+def _curve_rows(runs: Sequence[StoredRun]) -> Iterator[Row]:
+    """Yield a row for each point of each learning curve."""
     columns = metric_columns(runs)
     for stored in runs:
         keys = {name: getattr(stored.entry, name) for name in KEYS}
@@ -145,47 +144,63 @@ class Rows(NamedTuple):
     curves: list[Row]
 
     def columns(self) -> tuple[list[str], list[str]]:
-        firsts = [*KEYS, *SCORES], [*KEYS, "steps", "value", "regret"]
-        runs, curves = (
-            list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
-            for first, rows in zip(firsts, self, strict=True)
-        )
-        return runs, curves
+        """Return the columns of each table, in order."""
+        runs = chain(KEYS, SCORES, *self.runs)
+        curves = chain(KEYS, ("steps", "value", "regret"), *self.curves)
+        return list(dict.fromkeys(runs)), list(dict.fromkeys(curves))
 
 
 def rows_of(runs: Sequence[StoredRun]) -> Rows:
-    return Rows(list(map(run_row, runs)), list(curve_rows(runs)))
+    """Return the tidy tables of these runs."""
+    return Rows(list(map(run_row, runs)), list(_curve_rows(runs)))
 
 
 class Results(NamedTuple):
-    """Two pandas DataFrames that share the columns id, game, agent, seed and the two labels."""
+    """A study's results as two tidy pandas DataFrames.
 
-    runs: "pd.DataFrame"  # a row for each finished run
-    curves: "pd.DataFrame"  # a row for each point of each learning curve
+    Both start with the columns `id`, `game`, `agent`, `seed`, `game_label` and `agent_label`.
+
+    Attributes:
+        runs: a row for each finished run, with its scores and every setting.
+        curves: a row for each point of each learning curve, with `steps`, `value`, `regret`, the
+            swept settings and the agent's own metrics.
+    """
+
+    runs: "pd.DataFrame"
+    curves: "pd.DataFrame"
 
 
 def load_results(folder: str | PathLike[str]) -> Results:
-    """The finished runs of a study's folder, or of one run's, as tidy tables."""
+    """Return the finished runs of a study as tidy tables.
+
+    They are the tables of the report's `runs.csv` and `curves.csv`. Runs that failed are left out,
+    with a notice.
+
+    Args:
+        folder: a study's folder, or one run's.
+
+    Returns:
+        The DataFrames `runs` and `curves`, as a named pair.
+
+    Raises:
+        InputError: if the folder holds no study or run, or one that a later exactgym stored.
+    """
     import pandas as pd
 
     study = read_results(Path(folder))
-    stored = study.runs
     for failure in by_error(study.failed):
         notice(f"Left out: {failure}")
-    rows = rows_of(stored)
-    runs, curves = (
-        pd.DataFrame(table, columns=columns)
-        for table, columns in zip(rows, rows.columns(), strict=True)
-    )
+    rows = rows_of(study.runs)
+    runs, curves = (pd.DataFrame(t, columns=c) for t, c in zip(rows, rows.columns(), strict=True))
     scores = [name for name in (*SCORES, *_LATER_SCORES, "baseline_value") if name in runs]
     return Results(
         runs.astype(dict.fromkeys(scores, float)),
-        curves.astype(dict.fromkeys(metric_columns(stored).values(), float)),
+        curves.astype(dict.fromkeys(metric_columns(study.runs).values(), float)),
     )
 
 
 def rows_in(results: Results) -> Rows:
-    """The rows again, of tables that a user may have filtered."""
+    """Return the rows of tables that a user may have filtered."""
     ours = (*KEYS, "value", "regret")
     needed = (*ours, "optimal", "error", "is_upper_bound", "scored", "payoff", "baseline")
     tables = []
@@ -203,9 +218,9 @@ def rows_in(results: Results) -> Rows:
 
 
 def to_csv(rows: Iterable[Row], columns: Sequence[str]) -> bytes:
-    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    """Return rows as CSV. Text that a spreadsheet would take for a formula gets an apostrophe."""
 
-    def harmless(cells: Iterable[Any]) -> list[Any]:
+    def harmless(cells: Iterable[object]) -> list[object]:
         return [f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in cells]
 
     writer = csv.writer(text := io.StringIO())
@@ -215,7 +230,7 @@ def to_csv(rows: Iterable[Row], columns: Sequence[str]) -> bytes:
 
 
 def _scalars(run: Run, point: CurvePoint) -> dict[str, float]:
-    """By TensorBoard's tag."""
+    """Return one point's scores and metrics, by TensorBoard's tag."""
     scores = _measured(run, point)
     kind = "estimated" if scores.pop("is_estimated") else "exact"
     homes = {"exploitability": "exact", "cumulative_regret": "training"}
@@ -224,7 +239,7 @@ def _scalars(run: Run, point: CurvePoint) -> dict[str, float]:
 
 
 def write_tensorboard(study: StoredStudy, folder: Path) -> None:
-    """Each run's curve as TensorBoard logs. Those already written are left alone."""
+    """Write each run's curve as TensorBoard logs. Those already written are left alone."""
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
@@ -232,9 +247,7 @@ def write_tensorboard(study: StoredStudy, folder: Path) -> None:
     for stored in study.runs:
         entry = stored.entry
         parts = (entry.game_label, entry.agent_label, f"seed-{entry.seed}-{entry.id[:8]}")
-        home = folder.joinpath(
-            "tensorboard", *(re.sub(r"[^\w=-]+", "_", part)[:80] for part in parts)
-        )
+        home = Path(folder, "tensorboard", *(re.sub(r"[^\w=-]+", "_", p)[:80] for p in parts))
         if not home.exists():
             with SummaryWriter(home) as writer:
                 for point in stored.run.curve:

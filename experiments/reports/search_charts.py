@@ -1,48 +1,38 @@
 """What a search tried. Its regrets were selected on, so none of them is given as a result."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from ...figures import charts
+from ...figures.charts import BLACK, GREY, Axis, Chart, Panel, Series, SeriesKind, Style, names_axis
 from ..parsing import write_value
 from ..store.searches import SearchRecord, TrialRecord
-from .charts import (
-    BLACK,
-    GREY,
-    Axis,
-    Chart,
-    Look,
-    Panel,
-    Series,
-    infinities_note,
-    names_axis,
-    regret_axis_for,
-)
-from .comparison import Group
+from .comparison import Group, group_by
 from .sweeps import is_number
 from .wording import counted, listed
 
 MAX_ERRORS = 5
 
 
-def _trials(search: SearchRecord, places: dict[int, float]) -> list[Series]:
-    """`places` has, by number, where each trial goes."""
+def _trials(search: SearchRecord, places: Mapping[int, float]) -> list[Series]:
+    """Return marks for the trials, each at the place that `places` has for its number."""
 
-    def marks(kind: Any, label: str, look: Look, wanted: Callable[[TrialRecord], bool]) -> Series:
-        trials = [t for t in search.trials if t.number in places and wanted(t)]
+    def marks(kind: SeriesKind, label: str, style: Style, trials: list[TrialRecord]) -> Series:
         found = [(places[t.number], t.regret, *(t.interval or (None, None))) for t in trials]
         x, y, low, high = np.array(found, dtype=float).reshape(-1, 4).T
         ends = (low, high) if any(t.interval for t in trials) else None
-        return Series(kind, x, y, label, look, ends)
+        return Series(kind, x, y, label, style, ends)
 
+    placed = [trial for trial in search.trials if trial.number in places]
+    by_state = group_by(placed, lambda trial: trial.state)
     series = [
-        marks("dots", "completed", Look(), lambda t: t.state == "complete"),
-        marks("crosses", "pruned, as it stood then", Look(GREY), lambda t: t.state == "pruned"),
-        marks("rug", "failed", Look(5), lambda t: t.state == "failed"),
-        marks("points", "chosen", Look(1, 3), lambda t: t.number == search.best),
+        marks("dots", "completed", Style(), by_state.get("complete", [])),
+        marks("crosses", "pruned, as it stood then", Style(GREY), by_state.get("pruned", [])),
+        marks("rug", "failed", Style(5), by_state.get("failed", [])),
+        marks("points", "chosen", Style(1, 3), [t for t in placed if t.number == search.best]),
     ]
     return [each for each in series if each.x.size]
 
@@ -51,10 +41,11 @@ def _best_so_far(search: SearchRecord) -> Series:
     trials = sorted(search.trials, key=lambda trial: trial.number)
     regrets = np.array([t.regret if t.state == "complete" else None for t in trials], dtype=float)
     numbers = np.array([trial.number for trial in trials])
-    return Series("steps", numbers, np.fmin.accumulate(regrets), "best so far", Look(BLACK))
+    return Series("steps", numbers, np.fmin.accumulate(regrets), "best so far", Style(BLACK))
 
 
 def _setting_panel(search: SearchRecord, name: str, y: Axis) -> Panel:
+    """Return the trials' regrets against one setting."""
     values = {t.number: t.settings[name] for t in search.trials if name in t.settings}
     if all(map(is_number, values.values())):
         is_whole = all(float(value).is_integer() for value in values.values())
@@ -75,12 +66,13 @@ def _importances(search: SearchRecord) -> Panel:
 
 
 def search_chart(search: SearchRecord, reruns: Group | None) -> Chart:
+    """Return a chart of a search's trials. `reruns` are the study's own runs of its winner."""
     marks = _trials(search, {trial.number: trial.number for trial in search.trials})
     is_estimated = any(trial.interval for trial in search.trials)
     bound = ", at most" * (reruns is not None and reruns.is_upper_bound)
-    y = regret_axis_for(f"tuning regret{bound}" + " (estimated)" * is_estimated, marks)
+    y = charts.regret_axis_for(f"tuning regret{bound}" + " (estimated)" * is_estimated, marks)
     progress = [*marks, _best_so_far(search)]
-    panels = [Panel(Axis("trial", form="whole"), y, progress, note=infinities_note(marks))]
+    panels = [Panel(Axis("trial", form="whole"), y, progress, note=charts.panel_note(marks))]
     panels += [_importances(search)] if len(search.importances) > 1 else []
     names = dict.fromkeys(name for trial in search.trials for name in trial.settings)
     panels += [_setting_panel(search, name, y) for name in names]
@@ -91,11 +83,11 @@ def search_chart(search: SearchRecord, reruns: Group | None) -> Chart:
     )
     caption += " Importances are by PED-ANOVA." * (len(search.importances) > 1)
     caption += " Bars are the 95% intervals of estimates." * is_estimated
-    columns = {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
-    return Chart(panels, columns, caption, "Tuning figures, on tuning seeds: not the result")
+    return Chart(panels, caption, "Tuning figures, on tuning seeds: not the result")
 
 
 def search_summary(search: SearchRecord) -> str:
+    """Return a paragraph on what a search tried and chose."""
     states = Counter(trial.state for trial in search.trials)
     outcomes = [f"{states[s]:,} {s}" for s in ("complete", "pruned", "failed") if states[s]]
     seeds = listed([str(seed) for seed in search.seeds] or ["none"])
@@ -105,10 +97,10 @@ def search_summary(search: SearchRecord) -> str:
         f"{'seed' if len(search.seeds) == 1 else 'seeds'} {seeds}."
     ]
     for trial in (trial for trial in search.trials if trial.number == search.best):
-        values = (
-            f"{v:.3g}" if type(v) is float else write_value(v) for v in trial.settings.values()
+        chosen = ", ".join(
+            f"{name}={format(value, '.3g') if type(value) is float else write_value(value)}"
+            for name, value in trial.settings.items()
         )
-        chosen = ", ".join(f"{k}={v}" for k, v in zip(trial.settings, values, strict=True))
         lines.append(
             f"It chose trial {trial.number} ({chosen}). The result is the rerun of that choice on "
             "the study's own seeds."
@@ -124,6 +116,7 @@ def search_summary(search: SearchRecord) -> str:
 
 
 def search_errors(search: SearchRecord) -> list[str]:
+    """Return a line for each of the commonest errors of its trials."""
     errors = Counter(trial.error for trial in search.trials if trial.state == "failed")
     lines = [f"{counted(n, 'trial')} failed: {e}" for e, n in errors.most_common(MAX_ERRORS)]
     return lines + ["search.json has the other errors."] * (len(errors) > MAX_ERRORS)

@@ -8,11 +8,11 @@ from ...core.progress import notice, show_progress
 from ..store.old_reports import keep_unrecorded_report
 from ..store.results import StoredStudy, by_error, read_results
 from ..store.written import Writer
+from ..summaries.latex import to_latex
 from .comparison import by_game, grouped
 from .export import Row, rows_of, to_csv, write_tensorboard
-from .figure_jobs import FigureJobs, Share, one_by_one
-from .latex import to_latex
-from .page import outline, render_page
+from .figure_jobs import Share
+from .page import ReportPage
 from .sweeps import Sweep, find_sweeps
 from .tables import main_table
 from .verdict import Contest
@@ -22,6 +22,8 @@ REPORT_FILES = ("report.html", "runs.csv", "curves.csv", "table.md", "table.tex"
 
 @dataclass(frozen=True)
 class Report:
+    """What a written report is made of, and where its page is."""
+
     study: StoredStudy
     rows: list[Row]  # one for each run
     contests: list[Contest]
@@ -32,10 +34,11 @@ class Report:
 def write_report(
     folder: Path, regret: float | None = None, tensorboard: bool = False, share: Share | None = None
 ) -> Report:
-    """From what a study's folder, or a run's, holds.
+    """Write the report of what a study's folder, or a run's, holds.
 
     Args:
-        regret: stands in for the study's own.
+        regret: the regret to count steps to, in place of the study's own.
+        tensorboard: whether to write the curves as TensorBoard logs too.
         share: calls picklable jobs, each of which draws a figure, and gives their results in
             order. The longest come first. By default they are called here.
     """
@@ -45,11 +48,11 @@ def write_report(
     for failure in by_error(study.failed):  # first, since a full disk would stop the rest
         notice(f"Failed: {failure}")
     rows, runs = rows_of(study.runs), {stored.entry.id: stored.run for stored in study.runs}
-    groups, album = grouped(rows), FigureJobs()
-    contests = [Contest(each, runs[each[0].typical["id"]]) for each in by_game(groups).values()]
+    groups = grouped(rows)
+    contests = [Contest(each, runs[each[0].median_run["id"]]) for each in by_game(groups).values()]
     sweeps, main = find_sweeps(groups), main_table(contests)
-    parts = outline(study, contests, sweeps, album)
-    drawn = album.draw(share or one_by_one)
+    page = ReportPage(study, contests, sweeps)
+    drawn = page.jobs.draw(share)
     keep_unrecorded_report(folder)
     writer = Writer(folder, "report")
     for name, table, columns in zip(("runs", "curves"), rows, rows.columns(), strict=True):
@@ -59,9 +62,9 @@ def write_report(
     for name, figure in drawn.items():
         writer.add(f"figures/{name}.png", figure.png)
         writer.add(f"figures/{name}.pdf", figure.pdf)
-    page = folder / writer.add("report.html", render_page(parts, main, drawn))
+    path = folder / writer.add("report.html", page.render(main, drawn))
     writer.finish()
     show_progress("Writing the report", 1, 1)
     if tensorboard:
         write_tensorboard(study, folder)
-    return Report(study, rows.runs, contests, sweeps, page)
+    return Report(study, rows.runs, contests, sweeps, path)

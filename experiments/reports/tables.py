@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -12,12 +12,26 @@ from ...games.base import traits_of
 from .. import statistics
 from ..statistics import FEWEST_SEEDS
 from ..store.old_defaults import MEANINGS
-from ..summaries.text_table import TextTable, at_most, percent
-from .comparison import OLD, Group, Score, by_game, ends, summarise
+from ..summaries.text_table import TextTable, at_most, percent, sentences, tidy_table
+from .comparison import (
+    ENDS,
+    HIGH,
+    LOW,
+    MIDDLE,
+    OLD,
+    Group,
+    Score,
+    by_game,
+    group_by,
+    has_ends,
+    score_of,
+    summarise,
+    with_ends,
+)
 from .export import Row
-from .sweeps import level, only_sweep
+from .sweeps import only_sweep
 from .verdict import Contest
-from .wording import ESTIMATED, brief, count, listed, share, written
+from .wording import ESTIMATED, brief, count, listed, score_text, share
 
 MAX_SETTINGS = 4  # that get a column each
 MAX_COMPARED = 4  # agents, pair by pair
@@ -28,15 +42,14 @@ _MEANINGS = {
     "sampled": "Sampled draws each action from the policy's own distribution.",
     "as given": "As given takes the actions that the agent returned.",
 }
-
-
-def _table(title: str, rows: Sequence[Row], kept: Sequence[str], note: str = "") -> TextTable:
-    columns = list(rows[0]) if rows else []
-    return TextTable(title, columns, [list(row.values()) for row in rows], note).tidied(kept)
+_ABOUT_STARTS = (
+    "With random starts, that share of training episodes began at a random state. Scores are from "
+    "the real start."
+)
 
 
 def _labels(groups: Sequence[Group]) -> tuple[dict[Group, Row], list[str]]:
-    """The cells that say which group a row is, and which of their columns must stay."""
+    """Return the cells that say which group a row is, and which of their columns must stay."""
     sweep = only_sweep(groups)
     if sweep is None or len(sweep.settings) > MAX_SETTINGS:
         labels = {group: {"game": group.game, "agent": group.agent} for group in groups}
@@ -44,25 +57,23 @@ def _labels(groups: Sequence[Group]) -> tuple[dict[Group, Row], list[str]]:
     # A space keeps a setting called "seeds" or "gain" from taking that column.
     names = {f"{sweep.name(setting)} ": setting for setting in sweep.settings}
     shared = {"game": sweep.game, "agent": sweep.agent}
-    labels = {g: shared | {name: level(g, s) for name, s in names.items()} for g in groups}
+    labels = {g: shared | {name: g.level(s) for name, s in names.items()} for g in groups}
     return labels, list(names)
 
 
 def _estimates_note(groups: Sequence[Group]) -> str:
-    estimated = [g for g in groups if any(name.endswith("_low") for r in g.rows for name in r)]
-    if not estimated:
-        return ""
     return (
         f"{ESTIMATED} marks an estimate from playing. Its 95% interval covers the noise of playing"
         f" and, from {FEWEST_SEEDS} seeds on, the difference between seeds too."
-    )
+    ) * any(name.endswith("_low") for group in groups for row in group.rows for name in row)
 
 
 def _values(contest: Contest, group: Group) -> Row:
+    """Return a group's value under each way of acting that all of its runs were scored in."""
     columns = {"greedy": "greedy_value", "sampled": "sampled_value", "as given": ""}
     columns[group.behaviour] = "value"
     return {
-        name: written(group.score(column), contest.number)
+        name: score_text(group.score(column), contest.number)
         if len(group.each(column)) == len(group.rows)
         else ""
         for name, column in columns.items()
@@ -70,6 +81,7 @@ def _values(contest: Contest, group: Group) -> Row:
 
 
 def about_numbers(groups: Sequence[Group]) -> str:
+    """Return a note on what kind of numbers a table of these groups holds."""
     estimates, seeds = _estimates_note(groups), [len(group.rows) for group in groups]
     has_old = any(group.old_defaults for group in groups)
     lines = [] if estimates or has_old else ["Each run's score is exact."]
@@ -78,15 +90,15 @@ def about_numbers(groups: Sequence[Group]) -> str:
     if max(seeds) >= FEWEST_SEEDS:
         few = f" from {FEWEST_SEEDS} seeds on" * (min(seeds) < FEWEST_SEEDS)
         lines.append(f"Regret is IQM [low, high], with a 95% bootstrap interval{few}.")
-    return " ".join([*lines, estimates]).strip()
+    return sentences(*lines, estimates)
 
 
 def about_old_defaults(groups: Sequence[Group]) -> str:
-    """Say which old defaults may have shaped whose scores; "" if none has."""
+    """Return a note on which old defaults may have shaped whose scores; "" if none has."""
     affected: dict[str, list[str]] = defaultdict(list)
     for group in groups:
         for name in group.old_defaults:
-            affected[name].append(f"{group.agent} on {group.game.removesuffix(OLD)}")
+            affected[name].append(f"{group.agent} on {group.rows[0]['game_label']}")
     if not affected:
         return ""
     lines = [
@@ -98,18 +110,9 @@ def about_old_defaults(groups: Sequence[Group]) -> str:
     return " ".join(lines)
 
 
-def _about_starts(groups: Sequence[Group]) -> str:
-    if not any(group.random_starts for group in groups):
-        return ""
-    return (
-        "With random starts, that share of training episodes began at a random state. Scores are "
-        "from the real start."
-    )
-
-
-def _sentences(group: Group) -> list[str]:
-    """Of its runs' notes. Of those that differ only in their figures, the median run's."""
-    notes = [row.get("note", "") for row in (group.typical, *group.rows)]
+def _run_notes(group: Group) -> list[str]:
+    """Return the sentences of its runs' notes. Of those alike but for figures, the median's."""
+    notes = [row.get("note", "") for row in (group.median_run, *group.rows)]
     kinds: dict[str, str] = {}
     for sentence in (s for note in notes if note for s in re.split(r"(?<=\.) (?=[A-Z])", note)):
         kinds.setdefault(re.sub(r"\b\d[\d.,]*", "", sentence), sentence)
@@ -119,11 +122,11 @@ def _sentences(group: Group) -> list[str]:
     ]
 
 
-def about_runs(groups: Sequence[Group]) -> list[str]:
-    """The runs' own notes, each with whom it is about unless that is everyone."""
+def _about_runs(groups: Sequence[Group]) -> list[str]:
+    """Return the runs' own notes, each with whom it is about unless that is everyone."""
     about: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
-        for sentence in _sentences(group):
+        for sentence in _run_notes(group):
             about[sentence].append(group)
     games = by_game(groups)
 
@@ -135,18 +138,17 @@ def about_runs(groups: Sequence[Group]) -> list[str]:
         ]
         return "" if len(some) == len(groups) else f"{listed(list(dict.fromkeys(names)))}: "
 
-    told: dict[str, list[str]] = defaultdict(list)
-    for sentence, some in about.items():
-        told[whom(some)].append(sentence)
-    lines = [name + " ".join(told[name]) for name in sorted(told, key=bool)]
+    by_whom = group_by(about, lambda sentence: whom(about[sentence]))
+    lines = [name + " ".join(by_whom[name]) for name in sorted(by_whom, key=bool)]
     rest = len(lines[MAX_NOTES:])
     return lines[:MAX_NOTES] + [f"{rest:,} more notes are in runs.csv."] * bool(rest)
 
 
 def _about_columns(groups: Sequence[Group], rows: Sequence[Row]) -> str:
+    """Return a note on the words that these rows use."""
     lines = [meaning for name, meaning in _MEANINGS.items() if any(row[name] for row in rows)]
     if any(row["gain"] for row in rows):
-        baselines = {group.typical["baseline"] for group in groups}
+        baselines = {group.median_run["baseline"] for group in groups}
         start = f"the baseline ({baselines.pop()})" if len(baselines) == 1 else "a game's baseline"
         lines.append(f"Gain is the share of the way from {start} to the optimum.")
     if any(row["standing"] == "contender" for row in rows):
@@ -154,13 +156,18 @@ def _about_columns(groups: Sequence[Group], rows: Sequence[Row]) -> str:
     return " ".join(lines)
 
 
-def _main_row(contest: Contest, group: Group, regret: str) -> Row:
+def _regret_column(is_upper_bound: bool) -> str:
+    return "regret" + ", at most" * is_upper_bound
+
+
+def _main_row(contest: Contest, group: Group, all_bounded: bool) -> Row:
     bound = at_most(group.is_upper_bound)
     starts = group.random_starts if contest.has_random_starts else None
     return {"seeds": len(group.rows), **_values(contest, group)} | {
         "optimal": bound + contest.number(contest.run.optimal),
-        regret: bound * (regret == "regret") + written(group.regret, contest.number),
-        "gain": written(group.score("gain"), share),
+        _regret_column(all_bounded): bound * (not all_bounded)
+        + score_text(group.regret, contest.number),
+        "gain": score_text(group.score("gain"), share),
         "scored": group.behaviour,
         "random starts": "" if starts is None else share(starts),
         "standing": contest.standings.get(group, ""),
@@ -168,14 +175,18 @@ def _main_row(contest: Contest, group: Group, regret: str) -> Row:
 
 
 def main_table(contests: Sequence[Contest], is_brief: bool = False) -> TextTable:
-    """If it `is_brief`, it has one game for its title, and explains no words."""
+    """Return the table of every agent against the optimum.
+
+    Args:
+        is_brief: whether it has one game for its title, and explains no words.
+    """
     if not contests:
         return TextTable("", ["game", "agent"], [])
     groups = [group for contest in contests for group in contest.groups]
-    regret = "regret" + ", at most" * all(group.is_upper_bound for group in groups)
+    all_bounded = all(group.is_upper_bound for group in groups)
     labels, kept = _labels(groups)
-    rows = [labels[g] | _main_row(c, g, regret) for c in contests for g in c.ranked]
-    kept += [regret, *([*_MEANINGS, "optimal", "gain"] if len(rows) == 1 else [])]
+    rows = [labels[g] | _main_row(c, g, all_bounded) for c in contests for g in c.ranked]
+    kept += [_regret_column(all_bounded), *[*_MEANINGS, "optimal", "gain"] * (len(rows) == 1)]
     notes, blanks = [], {"game": ""} if is_brief else {}
     if len(behaviours := {group.behaviour for group in groups}) > 1:
         notes.append("Scored names the column that regret and gain follow.")
@@ -184,60 +195,54 @@ def main_table(contests: Sequence[Contest], is_brief: bool = False) -> TextTable
         notes += [f"Regret and gain follow the {behaviours.pop()} column."] * has_others
         blanks["scored"] = ""
     notes += [] if is_brief else [about_numbers(groups), _about_columns(groups, rows)]
-    notes += [_about_starts(groups), "" if is_brief else about_old_defaults(groups)]
-    notes += about_runs(groups)
+    notes += [_ABOUT_STARTS * any(group.random_starts for group in groups)]
+    notes += ["" if is_brief else about_old_defaults(groups), *_about_runs(groups)]
     title = contests[0].game if is_brief else "Agents against the optimum"
-    return _table(title, [row | blanks for row in rows], kept, " ".join(filter(None, notes)))
+    return tidy_table(title, [row | blanks for row in rows], kept, *notes)
 
 
 def baselines_table(contest: Contest) -> TextTable:
-    """What an agent on this game is measured against, best first."""
+    """Return a table of what an agent on this game is measured against, best first."""
     run, constant = contest.run, contest.run.constant
-    kinds: dict[tuple[str, str], list[str]] = defaultdict(list)
-    bound, values = at_most(run.is_upper_bound), {}
+    bound, payoff = at_most(run.is_upper_bound), f"{run.payoff} "
     best = "best constant action" + " of those tried" * (not constant.complete)
-    for name, kind, value in [
+    policies = [
         ("optimal", "at most this: state is hidden" if bound else "the solution", run.optimal),
         *((name, "named baseline", value) for name, value in run.baselines.items()),
         (str(constant.action), best, constant.value),
-    ]:
-        kinds[name, contest.number(value)].append(kind)
-        values[name, contest.number(value)] = value
-    rows = [
-        {"policy": name, "kind": ", ".join(kinds[name, text]), f"{run.payoff} ": text}
-        | {"regret": bound + contest.number(run.optimal - values[name, text])}
-        for name, text in sorted(kinds, key=lambda key: -round(values[key], 12))
     ]
-    return _table("Baselines", rows, ["policy", f"{run.payoff} "])
+    alike = group_by(policies, lambda policy: (policy[0], contest.number(policy[2])))
+    values = {key: same[-1][2] for key, same in alike.items()}
+    rows = [
+        {"policy": name, "kind": ", ".join(kind for _, kind, _ in alike[name, text]), payoff: text}
+        | {"regret": bound + contest.number(run.optimal - values[name, text])}
+        for name, text in sorted(values, key=lambda key: -round(values[key], 12))
+    ]
+    return tidy_table("Baselines", rows, ["policy", payoff])
 
 
 def _between(value: float, low: float, high: float) -> Score:
+    """Return an estimate, with its range if that has any width."""
     return Score(value, low, high, True) if low < high else Score(value, is_estimated=True)
 
 
 def _steps_to(group: Group, goal: float) -> tuple[Score, Score]:
-    """The median steps to that regret, and how many seeds reach it."""
-    needed = np.array(
-        [
-            [
-                statistics.steps_to_regret(
-                    [p["steps"] for p in curve],
-                    [p[column if column in p else "regret"] for p in curve],
-                    goal,
-                )
-                for curve in group.curves
-            ]
-            for column in ("regret", "regret_low", "regret_high")
-        ]
-    )
-    steps, soonest, latest = np.median(needed, axis=1).tolist()
-    reached, most, fewest = np.isfinite(needed).sum(axis=1).tolist()
-    if any(point["is_estimated"] for point in group.points):
+    """Return the median steps to that regret, and how many seeds reach it."""
+
+    def needed(curve: list[Row], end: int) -> float:
+        regrets = [with_ends(point, "regret")[end] for point in curve]
+        return statistics.steps_to_regret([point["steps"] for point in curve], regrets, goal)
+
+    by_end = np.array([[needed(curve, end) for curve in group.curves] for end in ENDS])
+    steps, soonest, latest = np.median(by_end, axis=1).tolist()
+    reached, most, fewest = np.isfinite(by_end).sum(axis=1).tolist()
+    if has_ends(group.points, "regret"):
         return _between(steps, soonest, latest), _between(reached, fewest, most)
     return Score(steps), Score(reached)
 
 
 def learning_table(contest: Contest, goal: float | None) -> TextTable:
+    """Return a table of how fast agents learn, with their steps to a regret of `goal`."""
     run, (labels, kept), rows = contest.run, _labels(contest.groups), []
     start = contest.ranked[0].score("baseline_value")
     gap = 0.0 if start is None else max(run.optimal - start.value, 0)
@@ -245,15 +250,15 @@ def learning_table(contest: Contest, goal: float | None) -> TextTable:
     bound = ", at most" * run.is_upper_bound
     for group in contest.ranked:
         steps, reached = _steps_to(group, target)
-        seeds = f"{written(reached, count)} of {len(group.rows):,}" * (len(group.rows) > 1)
+        seeds = f"{score_text(reached, count)} of {len(group.rows):,}" * (len(group.rows) > 1)
         scores = {
-            "untrained": written(group.score("untrained"), contest.number),
-            f"mean regret{bound}": written(group.score("regret_area"), contest.number),
-            f"cumulative regret{bound}": written(group.score("cumulative_regret"), brief),
-            "exploitability": written(group.score("exploitability"), contest.number),
-            f"steps to regret {target:.3g}": written(steps, count),
+            "untrained": score_text(group.score("untrained"), contest.number),
+            f"mean regret{bound}": score_text(group.score("regret_area"), contest.number),
+            f"cumulative regret{bound}": score_text(group.score("cumulative_regret"), brief),
+            "exploitability": score_text(group.score("exploitability"), contest.number),
+            f"steps to regret {target:.3g}": score_text(steps, count),
             f"seeds that reach {target:.3g}": seeds,
-            "seconds": written(group.score("seconds"), lambda s: brief(float(f"{s:.2g}"))),
+            "seconds": score_text(group.score("seconds"), lambda s: brief(float(f"{s:.2g}"))),
         }
         rows.append(scores)
     notes = [
@@ -268,7 +273,7 @@ def learning_table(contest: Contest, goal: float | None) -> TextTable:
     else:
         pairs = zip(contest.ranked, rows, strict=True)
         rows = [{name: labels[group][name] for name in kept} | row for group, row in pairs]
-    return _table("The pace of learning", rows, kept, " ".join(filter(None, notes)))
+    return tidy_table("The pace of learning", rows, kept, *notes)
 
 
 def _among(compared: int, total: int) -> str:
@@ -276,17 +281,16 @@ def _among(compared: int, total: int) -> str:
 
 
 def misranking_table(contest: Contest) -> TextTable:
-    """How often sampled episodes would have picked the worse of two agents' runs."""
+    """Return a table of how often sampled episodes would have picked the worse of two runs.
+
+    It is empty unless every return is known to be a win or a loss, as the formula needs.
+    """
     game, rows = contest.run.game, []
-    known = [group for group in contest.ranked if not group.is_estimated]
-    has_wins = (
-        game in BUILT_IN and traits_of(GAMES[game].game).wins_or_loses
-    )  # as the formula needs
-    for one, other in combinations(known[:MAX_COMPARED] if has_wins else [], 2):
-        pairs = [
-            (max(a, b), min(a, b)) for a in one.each("value")[:5] for b in other.each("value")[:5]
-        ]
-        if pairs := [(a, b) for a, b in pairs if a - b > 1e-9]:
+    exact = [group for group in contest.ranked if not group.is_estimated]
+    has_wins = game in BUILT_IN and traits_of(GAMES[game].game).wins_or_loses
+    for one, other in combinations(exact[:MAX_COMPARED] if has_wins else [], 2):
+        runs = product(one.each("value")[:5], other.each("value")[:5])
+        if pairs := [(max(a, b), min(a, b)) for a, b in runs if abs(a - b) > 1e-9]:
             row = {"agent": contest.names[one], "against": contest.names[other]}
             row["true gap"] = f"{np.mean([a - b for a, b in pairs]):.6f}"
             for n in EPISODES:
@@ -295,79 +299,72 @@ def misranking_table(contest: Contest) -> TextTable:
             rows.append(row)
     note = (
         "The exact chance that counting sampled wins picks the worse policy, over pairs of runs"
-        f" (five seeds each at most).{_among(MAX_COMPARED, len(known))}"
+        f" (five seeds each at most).{_among(MAX_COMPARED, len(exact))}"
     )
-    note += " Agents whose values are estimates are left out." * (known != contest.ranked)
+    note += " Agents whose values are estimates are left out." * (exact != contest.ranked)
     kept = list(rows[0]) if len(rows) == 1 else []
-    return _table("What sampling would have said", rows, kept, note)
+    return tidy_table("What sampling would have said", rows, kept, note)
 
 
 def _poolable(contests: Sequence[Contest]) -> Sequence[Contest]:
-    """Those under old defaults are left out, unless there are no others."""
+    """Return the contests that are not under old defaults, or all if there are no others."""
     return [contest for contest in contests if not contest.groups[0].old_defaults] or contests
 
 
 def by_agent(contests: Sequence[Contest]) -> dict[str, list[Group]]:
-    """Each agent's groups that have a gain, from the greatest. A game whose baseline is already
-    optimal has none."""
-    found = defaultdict(list)
-    for group in (g for contest in _poolable(contests) for g in contest.groups if g.each("gain")):
-        found[group.agent].append(group)
-    middles = {a: statistics.middle_mean(*(g.each("gain") for g in found[a])) for a in found}
-    return dict(sorted(found.items(), key=lambda item: -middles[item[0]]))
+    """Return each agent's groups that have a gain, from the agent that gains most."""
+    gaining = (g for contest in _poolable(contests) for g in contest.groups if g.each("gain"))
+    found = group_by(gaining, lambda group: group.agent)
+    gains = {agent: np.concatenate([g.each("gain") for g in found[agent]]) for agent in found}
+    return dict(sorted(found.items(), key=lambda item: -statistics.iqm_of_present(gains[item[0]])))
 
 
 def gains_table(contests: Sequence[Contest]) -> TextTable:
+    """Return a table of each agent's gain across games."""
     agents = by_agent(contests)
+    gains = {agent: summarise(groups, "gain") for agent, groups in agents.items()}
     rows = [
         {"agent": agent, "games": len(groups), "runs": sum(len(g.each("gain")) for g in groups)}
-        | {"gain": written(summarise(groups, "gain"), share)}
+        | {"gain": score_text(gains[agent], share)}
         for agent, groups in agents.items()
     ]
     notes = [
         "Compare agents only if they played the same games.",
         "Runs under old defaults are left out." * (len(_poolable(contests)) < len(contests)),
         f"Intervals are by stratified bootstrap, and need {FEWEST_SEEDS} seeds on every game."
-        * any("[" in str(row["gain"]) for row in rows),
+        * any(gain and gain.low is not None for gain in gains.values()),
         "A game whose baseline is optimal, or infinitely bad, has no gain and is left out."
         * any(not group.each("gain") for contest in contests for group in contest.groups),
         _estimates_note([group for groups in agents.values() for group in groups]),
     ]
-    note = " ".join(filter(None, notes))
-    return _table("Interquartile mean of the gain", rows, ["agent", "gain"], note)
+    return tidy_table("Interquartile mean of the gain", rows, ["agent", "gain"], *notes)
 
 
 def _chance(pairs: Sequence[tuple[Group, Group]]) -> Score:
-    ours, theirs = zip(*pairs, strict=True)
-    chance = statistics.probability_of_improvement(
-        [group.each("value") for group in ours], [group.each("value") for group in theirs]
-    )
-    if not any(group.is_estimated for group in (*ours, *theirs)):
-        return Score(*chance)
-    least, most = (
-        statistics.probability_of_improvement(
-            [[ends(row, "value")[end] for row in group.rows] for group in ours],
-            [[ends(row, "value")[1 - end] for row in group.rows] for group in theirs],
-        )
-        for end in (0, 1)
-    )
-    return Score(chance.value, least.low, most.high, True)
+    """Return the chance that the first of each pair beats the second, over their games."""
+
+    def chance(end: int) -> statistics.Estimate:
+        opposite = {MIDDLE: MIDDLE, LOW: HIGH, HIGH: LOW}[end]
+        ours = [group.each("value", end) for group, _ in pairs]
+        theirs = [group.each("value", opposite) for _, group in pairs]
+        return statistics.probability_of_improvement(ours, theirs)
+
+    return score_of(chance, any(group.is_estimated for pair in pairs for group in pair))
 
 
 def duels_table(contests: Sequence[Contest]) -> TextTable:
-    """Between agents that have enough seeds."""
+    """Return a table of the probability of improvement, between agents with enough seeds."""
     games: dict[str, dict[str, Group]] = {agent: {} for agent in by_agent(contests)}
     for group in (g for c in _poolable(contests) for g in c.ranked if len(g.rows) >= FEWEST_SEEDS):
         games.setdefault(group.agent, {})[group.game] = group
     agents, rows, used = [agent for agent in games if games[agent]], [], []
     for one, other in combinations(agents[:MAX_COMPARED], 2):
-        if pairs := [
-            (g, games[other][g.game]) for g in games[one].values() if g.game in games[other]
-        ]:
+        ours, theirs = games[one], games[other]
+        if pairs := [(ours[game], theirs[game]) for game in ours if game in theirs]:
             row = {"agent": one, "against": other, "shared games": len(pairs)}
-            rows.append(row | {"chance": written(_chance(pairs), share)})
+            rows.append(row | {"chance": score_text(_chance(pairs), share)})
             used += [group for pair in pairs for group in pair]
     note = f"With 95% bootstrap intervals.{_among(MAX_COMPARED, len(agents))}"
     kept = ["chance", *(["agent", "against"] if len(rows) == 1 else [])]
     title = "The chance that a run of one agent beats a run of another"
-    return _table(title, rows, kept, f"{note} {_estimates_note(used)}".strip())
+    return tidy_table(title, rows, kept, note, _estimates_note(used))

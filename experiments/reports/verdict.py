@@ -13,13 +13,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..statistics import FEWEST_SEEDS
+from ..statistics import FEWEST_SEEDS, kruskal_wallis_p, rank_sum_p
 from ..store.run import Run
-from ..summaries.text_table import at_most
-from .comparison import Group, best_first, constant_remark, ends
-from .rank_tests import p_differ, p_higher
+from ..summaries.text_table import at_most, fixed
+from .comparison import HIGH, LOW, Group, best_first, constant_remark
 from .sweeps import RISK, Sweep, short_names, tolerance
-from .wording import ESTIMATED, decimals, fixed, listed, share, written
+from .wording import ESTIMATED, decimals, listed, score_text, share
 
 Standing: TypeAlias = Literal["best", "contender", "worse"]
 MAX_NAMED = 4  # in one sentence
@@ -27,13 +26,12 @@ _ACTING = {"greedy": "acting greedily", "sampled": "sampling its actions", "as g
 
 
 def _beats(one: Group, other: Group, slack: float) -> bool:
-    """An estimate counts at the end of its interval that is least in favour."""
-    ours = [ends(row, "value")[0] for row in one.rows]
-    return p_higher(ours, [ends(row, "value")[1] for row in other.rows], slack) <= RISK / 2
+    """Return whether one group beats another, with estimates at their least favourable ends."""
+    return rank_sum_p(one.each("value", LOW), other.each("value", HIGH), slack) <= RISK / 2
 
 
 def standings(groups: Sequence[Group]) -> dict[Group, Standing]:
-    """Best first, of one game's groups that have enough seeds; empty unless two have."""
+    """Return where each group with enough seeds stands, best first; nothing unless two have."""
     ranked = [group for group in best_first(groups) if len(group.rows) >= FEWEST_SEEDS]
     if len(ranked) < 2:
         return {}
@@ -41,8 +39,8 @@ def standings(groups: Sequence[Group]) -> dict[Group, Standing]:
     if all(_beats(leader, rival, slack) for rival in rivals):
         return {group: "best" if group is leader else "worse" for group in ranked}
     found: dict[Group, Standing] = dict.fromkeys(ranked, "contender")
-    left = [np.array(group.each("value")) for group in ranked]
-    while len(left) > 1 and p_differ(left, slack) <= RISK:
+    left = [group.each("value") for group in ranked]
+    while len(left) > 1 and kruskal_wallis_p(left, slack) <= RISK:
         left.pop()
         if _beats(leader, ranked[len(left)], slack):
             found[ranked[len(left)]] = "worse"
@@ -70,6 +68,7 @@ class Contest:
 
     @cached_property
     def names(self) -> dict[Group, str]:
+        """A short name for each group."""
         return short_names(self.groups)
 
     @cached_property
@@ -81,11 +80,12 @@ class Contest:
         return decimals(self.groups)
 
     def number(self, value: float) -> str:
-        return fixed(self.decimals)(value)
+        """Return a value or a regret, to the decimals that suit this game."""
+        return fixed(value, self.decimals)
 
 
 def _named(contest: Contest, groups: Sequence[Group], if_many: str) -> str:
-    """Names that hold spaces are bracketed, so that a list of them can be read."""
+    """Return a list of a few groups' names, else `if_many`. Names with spaces get brackets."""
     names = [contest.names[group] for group in groups]
     if len(names) > MAX_NAMED or (len(names) > 2 and sum(map(len, names)) > 80):
         return if_many
@@ -93,19 +93,16 @@ def _named(contest: Contest, groups: Sequence[Group], if_many: str) -> str:
 
 
 def _reaches(contest: Contest, group: Group) -> str:
+    """Return the words that follow a group's name to give its value and its gain."""
     seeds = len(group.rows)
     how = [_ACTING[group.behaviour]]
     how += ["one seed" if seeds == 1 else f"interquartile mean of {seeds:,} seeds"]
     how += ["estimated by playing"] * group.is_estimated
-    text = f"reaches {written(group.value, contest.number)} ({', '.join(how)})"
+    text = f"reaches {score_text(group.value, contest.number)} ({', '.join(how)})"
     if (gain := group.score("gain")) is not None:
-        baseline, way = group.typical["baseline"], written(gain, share)
-        is_worse = (gain.value if gain.high is None else gain.high) < 0
-        text += (
-            f", worse than the baseline, {baseline}"
-            if is_worse
-            else f", {way} of the way there from {baseline}"
-        )
+        way = f"{score_text(gain, share)} of the way there from"
+        text += f", {'worse than the baseline,' if gain.top < 0 else way} "
+        text += group.median_run["baseline"]
     return text
 
 
@@ -114,7 +111,8 @@ def _marks(groups: Sequence[Group]) -> str:
 
 
 def _span(contest: Contest, groups: Sequence[Group]) -> str:
-    low, high = (written(group.value, contest.number) for group in (groups[-1], groups[0]))
+    """Return the words that give the range of these groups' values."""
+    low, high = (score_text(group.value, contest.number) for group in (groups[-1], groups[0]))
     text = f"all reach {high}" if low == high else f"reach from {low} to {high}"
     return text + _marks([groups[0], groups[-1]])
 
@@ -124,16 +122,19 @@ def _are(groups: Sequence[Group]) -> str:
 
 
 def _ranking(contest: Contest) -> list[str]:
+    """Return sentences on who is ahead and who is behind."""
     groups, found = contest.ranked, contest.standings
     if len(groups) == 1:
         return [f"{groups[0].agent} {_reaches(contest, groups[0])}."]
     if not found:
-        values = [f"{contest.names[g]} reaches {written(g.value, contest.number)}" for g in groups]
-        told = listed(values) + _marks(groups)
+        values = [
+            f"{contest.names[g]} reaches {score_text(g.value, contest.number)}" for g in groups
+        ]
+        reached = listed(values) + _marks(groups)
         if len(groups) > MAX_NAMED:
-            told = f"the {len(groups):,} agents {_span(contest, groups)}"
+            reached = f"the {len(groups):,} agents {_span(contest, groups)}"
         return [
-            f"In these runs {told}.",
+            f"In these runs {reached}.",
             f"That may be luck: it takes {FEWEST_SEEDS} seeds each to rank agents.",
         ]
     ahead = [group for group in found if found[group] != "worse"]
@@ -165,14 +166,14 @@ def _ranking(contest: Contest) -> list[str]:
 
 
 def verdict(contest: Contest) -> str:
+    """Return a paragraph on what one game's runs show."""
     run = contest.run
     optimal = at_most(run.is_upper_bound) + contest.number(run.optimal)
     lines = [f"The optimal {run.payoff} is {optimal}.", *_ranking(contest)]
-    tops = {g: g.value.value if g.value.high is None else g.value.high for g in contest.ranked}
-    remarks = {group: constant_remark(top, run) for group, top in tops.items()}
+    remarks = {group: constant_remark(group.value.top, run) for group in contest.ranked}
     if weak := [group for group in remarks if remarks[group]]:
-        subject = f"{_named(contest, weak, f'Of the {len(tops):,}, {len(weak):,}')} {_are(weak)}"
-        remark = remarks[weak[0]]
+        named = _named(contest, weak, f"Of the {len(remarks):,}, {len(weak):,}")
+        subject, remark = f"{named} {_are(weak)}", remarks[weak[0]]
         if len(weak) == len(remarks) > 1:
             subject, remark = "None is", remark.removeprefix("no ")
         lines.append(f"{'It is' if len(remarks) == 1 else subject} {remark}.")
@@ -185,9 +186,10 @@ def verdict(contest: Contest) -> str:
 
 
 def sweep_verdict(sweep: Sweep) -> str:
+    """Return a paragraph on which of a sweep's settings matter."""
     lines = []
     for setting in (setting for setting, matters in sweep.effects.items() if matters):
-        means = {text: np.mean(places) for text, places in sweep.standings(setting).items()}
+        means = {text: np.mean(places) for text, places in sweep.mean_ranks(setting).items()}
         lowest, *_, highest = sorted(means, key=means.__getitem__)
         lines.append(
             f"{sweep.name(setting)} matters: in these runs, regret tends to be lowest at {lowest} "

@@ -1,4 +1,4 @@
-"""What each choice is worth in one position, for `exactgym advise`."""
+"""The value of each choice in one position, for `exactgym advise`."""
 
 import math
 from collections.abc import Mapping
@@ -11,14 +11,13 @@ import numpy as np
 from ...core.checks import InputError
 from ...core.limits import TIE
 from ...envs.registry import find_game
-from ...exact.actions import BoxActions
 from ...exact.presentation import Presentation
 from ...exact.problem import Problem
-from ...games.base import VectorGame
+from ...games.base import Action, State, VectorGame
 from ...games.wording import Wording
 from ..parsing import read_value
-from ..task import Task, make_task
-from .plain_words import about_ties, difference, earns, listed, opponent_in_words, told_apart
+from ..task import make_task
+from .plain_words import about_ties, alternatives, difference, earns, opponent_in_words, told_apart
 from .text_table import at_most
 
 GRID_ERROR = 1e-4  # of values that are integrated
@@ -26,7 +25,9 @@ GRID_ERROR = 1e-4  # of values that are integrated
 
 @dataclass(frozen=True)
 class Choice:
-    action: Any
+    """One action, with Q* of it."""
+
+    action: Action
     name: str
     value: float  # with my best play afterwards
     cost: float  # against the best
@@ -34,6 +35,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class Advice:
+    """What `exactgym advise` says about a position."""
+
     game: str
     state: str
     value: float
@@ -48,8 +51,8 @@ class Advice:
     other_starts: bool  # whether `state` is only the likeliest of several starts
 
 
-def _start(problem: Problem) -> tuple[tuple[Any, ...], bool]:
-    """Where my first decision is most likely to be, and whether it can be elsewhere."""
+def _start(problem: Problem) -> tuple[State, bool]:
+    """Return where my first decision is most likely to be, and whether it can be elsewhere."""
     words = Presentation(problem)
     if words.start_state is None:
         probs = problem.start_probs[: len(problem.index)]
@@ -59,8 +62,8 @@ def _start(problem: Problem) -> tuple[tuple[Any, ...], bool]:
     return words.start_state, False
 
 
-def _read(problem: Problem, text: str) -> tuple[Any, ...]:
-    """As a value, the way that `--set` takes one, or else as the words that were printed."""
+def _read(problem: Problem, text: str) -> State:
+    """Return a typed state: a value as `--set` takes one, or else the words that were printed."""
     try:
         value = read_value(text)
     except InputError:
@@ -74,18 +77,20 @@ def _read(problem: Problem, text: str) -> tuple[Any, ...]:
     return Presentation(problem).read_state(text)
 
 
-def _recommendation(problem: Problem, state: tuple[Any, ...], choices: list[Choice]) -> str:
+def _recommendation(problem: Problem, state: State, choices: list[Choice]) -> str:
+    """Return a sentence on the best choice, and on how far ahead of the next it is."""
     game, best, bound = problem.game, choices[0], at_most(problem.is_upper_bound)
+    words = Wording(game)
     close = TIE * max(1, abs(best.value)) if problem.grid is None else GRID_ERROR
     tied = [c for c in choices if c.value == best.value or c.cost <= close < np.inf]
-    rest, remark = choices[len(tied) :], Wording(game).remark(best.action, state)
-    order = Wording(game).command(best.action)
+    rest, remark = choices[len(tied) :], words.remark(best.action, state)
+    order = words.command(best.action)
     if not rest and len(tied) > 1:
         order = "any choice will do" if problem.grid is None else "it is too close to call"
-    elif isinstance(problem.action_space, BoxActions):  # its neighbours are nearly as good
-        tied, rest = [best], [c for c in rest if Wording(game).remark(c.action, state)]
+    elif problem.box:  # its neighbours are nearly as good
+        tied, rest = [best], [c for c in rest if words.remark(c.action, state)]
     elif len(tied) > 1:
-        order = order.replace(best.name, listed([str(c.name) for c in tied]), 1)
+        order = order.replace(best.name, alternatives([str(c.name) for c in tied]), 1)
     elif not rest:
         remark = "the only choice"
     order += f", {remark}" * (len(tied) == 1 and bool(remark))
@@ -94,14 +99,14 @@ def _recommendation(problem: Problem, state: tuple[Any, ...], choices: list[Choi
     if not rest:
         are_equal = all(abs(c.value - best.value) <= 16 * math.ulp(best.value) for c in tied[1:])
         return text + ("." if are_equal or math.isinf(best.value) else f", to within {close:.0g}.")
-    rival = Wording(game).remark(rest[0].action, state) or rest[0].name
+    rival = words.remark(rest[0].action, state) or rest[0].name
     if amounts[0] == amounts[1]:
         return f"{text}, only {difference(game, rest[0].cost)} more than {rival}."
     return f"{text}, against {amounts[1]} for {rival}."
 
 
-def _assumptions(task: Task, problem: Problem, state: tuple[Any, ...], where: str) -> str:
-    opponent = opponent_in_words(task, problem)
+def _assumptions(problem: Problem, state: State, where: str, opponent: str) -> str:
+    """Return lines on what the advice takes for granted."""
     against = f", against {opponent}" * bool(opponent)
     sentences = [f"That is at {where}{against}, with your best choices from then on."]
     sentences.append(Wording(problem.game).aside(state))
@@ -114,7 +119,7 @@ def _assumptions(task: Task, problem: Problem, state: tuple[Any, ...], where: st
 
 
 def advise_at(game: str, settings: Mapping[str, Any], state: str | None) -> Advice:
-    """`state` is as a user types it. By default it is the start."""
+    """Return advice for a state as a user types it, by default the start."""
     task, problem = make_task(find_game(game), settings)
     rules, (words, step) = problem.game, Presentation(problem).read_step(state)
     position, other_starts = _start(problem) if words is None else (_read(problem, words), False)
@@ -124,7 +129,7 @@ def advise_at(game: str, settings: Mapping[str, Any], state: str | None) -> Advi
     actions, q = nearby.action_values_at(position, step)
     ranked = sorted(zip(actions.tolist(), q.tolist(), strict=True), key=lambda x: -x[1])
     is_due = not isinstance(rules, VectorGame) or bool(rules.deciding(column)[0])
-    if not isinstance(problem.action_space, BoxActions):  # rounding does not reorder a tie
+    if not problem.box:  # rounding does not reorder a tie
         ranked.sort(key=lambda x: (-round(x[1], 12), x[0]))
     value = ranked[0][1] if is_due else float(nearby.optimum.values[0])
     choices = [
@@ -136,17 +141,18 @@ def advise_at(game: str, settings: Mapping[str, Any], state: str | None) -> Advi
     else:
         (amount,) = told_apart(rules, [value])
         sentence = f"There is nothing to choose now: {earns(rules, amount, 'you')} from here."
+    opponent = opponent_in_words(task, problem)
     return Advice(
-        task.name,
-        where,
-        value,
-        choices,
-        sentence,
-        _assumptions(task, problem, position, where),
-        opponent_in_words(task, problem),
-        rules.payoff,
-        is_due,
-        problem.grid is not None,
-        problem.is_upper_bound,
-        other_starts,
+        game=task.name,
+        state=where,
+        value=value,
+        choices=choices,
+        sentence=sentence,
+        assumes=_assumptions(problem, position, where, opponent),
+        opponent=opponent,
+        payoff=rules.payoff,
+        is_due=is_due,
+        integrated=problem.grid is not None,
+        is_upper_bound=problem.is_upper_bound,
+        other_starts=other_starts,
     )

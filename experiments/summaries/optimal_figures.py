@@ -1,37 +1,30 @@
-"""The optimal policy as a figure, for `exactgym solve --figure`."""
+"""The optimal policy as a figure, for `exactgym solve --figure`.
 
-from typing import Any
+Any game has a map of its policy. A few built-in ones are better told by a chart.
+"""
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ...core.arrays import Array
+from ...core.arrays import Floats
 from ...evaluation.policy_maps import policy_map
 from ...exact.builtin.dice_duel import dice_duel
 from ...exact.builtin.time_trial import win_chance
 from ...exact.optimum import tied
 from ...exact.problem import Problem
-from ...figures.policy_plots import COLOURS, literal, plot_policy
-from ...figures.text_layout import wrapped
+from ...figures.chart_plots import chart_file
+from ...figures.charts import GREY, Axis, Chart, Panel, Series, Style, names_axis, nth_style, rule
+from ...figures.files import encoded
+from ...figures.policy_plots import plot_optimum
 from ...games import DiceDuel, FencingRelay, TimeTrial
 
 MAX_ROWS = 20
 MAX_CELLS = 400  # along an axis; enough for each tick of a hockey game
 
 
-def _two_panels(height: float, sharey: bool = False) -> tuple[Figure, Axes, Axes]:
-    figure = Figure(figsize=(9, height), layout="constrained")
-    left, right = figure.subplots(1, 2, sharey=sharey)
-    return figure, left, right
+def _behind_a_leader(problem: Problem, game: TimeTrial, title: str) -> Chart:
+    """Return the best pace and its value by the leader's pace, marked where play can meet it."""
 
-
-def _behind_a_leader(problem: Problem, game: TimeTrial) -> Figure:
-    """By the leader's pace: a line for any pace, and a mark for each that play can meet."""
-    figure, paces, wins = _two_panels(4)
-
-    def best(leaders: Array) -> tuple[Array, Array]:
+    def best(leaders: Floats) -> tuple[Floats, Floats]:
         if game.paces is None:
             pace = np.minimum(leaders, 1 / game.left).clip(game.fastest)
         else:
@@ -39,81 +32,63 @@ def _behind_a_leader(problem: Problem, game: TimeTrial) -> Figure:
         return pace, win_chance(game, pace, leaders)
 
     every = np.linspace(game.fastest, min(1, 2.5 / game.left), 500)
-    met, free = np.unique(game.pace_of(problem.states[1, 1:])), np.ones(1)
-    met = met[:: 1 + len(met) // 200]
-    for axes, line, marks, level in zip(
-        (paces, wins), best(every), best(met), best(free), strict=True
+    met = np.unique(game.pace_of(problem.states[1, 1:]))
+    met, panels = met[:: 1 + len(met) // 200], []
+    paces = Axis("the best pace (the chance of finishing)", holds=(0,))
+    wins = Axis(game.payoff, form="percent", holds=(0,))
+    for y, line, marks, free in zip(
+        (paces, wins), *map(best, (every, met, np.ones(1))), strict=True
     ):
-        axes.plot(every, line, color=COLOURS[0], label="behind a leader at any pace")
-        axes.plot(met, marks, "o", color=COLOURS[0], ms=4, label="an earlier team's own pace")
-        axes.axhline(level[0], color=COLOURS[1], ls="--", zorder=1, label="with no leader")
-        axes.set_xlabel("the leader's pace (smaller is faster)")
-        axes.set_ylim(bottom=0)
-    paces.set_ylabel("the best pace (the chance of finishing)")
-    wins.set_ylabel(game.payoff)
-    wins.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(
-        *paces.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
-    )
-    return figure
+        series = [
+            Series("curve", every, line, "behind a leader at any pace"),
+            Series("points", met, marks, "an earlier team's own pace"),
+            rule(free[0], "with no leader", Style(1, 1)),
+        ]
+        panels.append(Panel(Axis("the leader's pace (smaller is faster)"), y, series))
+    return Chart(panels, title=title)
 
 
-def _duel(problem: Problem, game: DiceDuel) -> Figure:
-    """The best dice against this opponent, beside the mixture that nobody can beat."""
+def _best_dice(problem: Problem, game: DiceDuel, title: str) -> Chart:
+    """Return the best dice against this opponent, beside the mixture that nobody can beat."""
     duel, q = dice_duel(game.dice), problem.optimum.q
-    shown = np.lexsort((-duel.equilibrium.round(12), -q[0].round(12)))[:MAX_ROWS]
-    figure, worth, shares = _two_panels(1.8 + 0.25 * len(shown), sharey=True)
-    is_best, places = tied(q)[0, shown], np.arange(len(shown))
-    worth.barh(places, q[0, shown], color=np.where(is_best, COLOURS[0], "#B0B0B0").tolist())
-    shares.barh(places, duel.equilibrium[shown], color=COLOURS[1])
-    worth.set_yticks(places, [literal(wrapped(duel.names[i], 2)) for i in shown])
-    worth.yaxis.set_inverted(True)
-    worth.set_xlabel("score against this opponent (the best in blue)")
-    shares.set_xlabel("how often a perfect player picks it")
-    if len(shown) < len(duel.names):
-        worth.set_ylabel(f"the best {len(shown)} of {len(duel.names):,} dice")
-    for axes in (worth, shares):
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return figure
+    dice = np.lexsort((-duel.equilibrium.round(12), -q[0].round(12)))[:MAX_ROWS]
+    is_best, places = tied(q)[0, dice], np.arange(len(dice))
+    label = f"the best {len(dice)} of {len(duel.names):,} dice" * (len(dice) < len(duel.names))
+    scores = [
+        Series("side bars", q[0, dice[among]], places[among], style=style)
+        for among, style in ((is_best, Style()), (~is_best, Style(GREY)))
+    ]
+    shares = [Series("side bars", duel.equilibrium[dice], places, style=Style(1))]
+    named, unnamed = names_axis(label, [duel.names[i] for i in dice], 22), [""] * len(dice)
+    score = Axis("score against this opponent", form="percent")
+    share = Axis("how often perfect play picks it", form="percent")
+    left = Panel(score, named, scores, note="the best in blue")
+    return Chart([left, Panel(share, names_axis("", unnamed), shares)], title=title)
 
 
-def _picks_made(problem: Problem, game: FencingRelay) -> Figure:
-    """For a squad with too many line-ups to name on a map: those that the best play leads to."""
-    layout, best = game.layout(problem.states), problem.optimum.actions
+def _picks_made(problem: Problem, game: FencingRelay, title: str) -> Chart:
+    """Return the picks in the line-ups that best play leads to, for a squad too big for a map."""
+    layout, best, series = game.layout(problem.states), problem.optimum.actions, []
     assert layout.y is not None
     visits = np.bincount(layout.y, problem.evaluate("optimal").visits)
     rows = np.sort(np.argsort(-visits, kind="stable")[: min(MAX_ROWS, np.count_nonzero(visits))])
-    figure = Figure(figsize=(8, 2 + 0.35 * len(rows)), layout="constrained")
-    axes, shown = figure.subplots(), np.isin(layout.y, rows)
-    for k, fencer in enumerate(np.unique(best[shown]).tolist()):
-        at, (turn, colour) = shown & (best == fencer), divmod(k, len(COLOURS))
-        style: dict[str, Any] = {"color": COLOURS[colour], "marker": "so^vD"[turn % 5], "ls": ""}
-        axes.plot(
-            layout.x[at],
-            rows.searchsorted(layout.y[at]),
-            label=literal(game.actions[fencer]),
-            **style,
-        )
-    axes.set_yticks(range(len(rows)), [literal(layout.y_names[row]) for row in rows])
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel=layout.x_label, ylabel=layout.y_label)
-    figure.legend(title="pick next", loc="outside lower center", ncols=4, frameon=False)
-    return figure
+    is_drawn, places = np.isin(layout.y, rows), rows.searchsorted(layout.y)
+    for i, fencer in enumerate(np.unique(best[is_drawn]).tolist()):
+        at, name = is_drawn & (best == fencer), game.actions[fencer]
+        series.append(Series("points", layout.x[at], places[at], name, nth_style(i)))
+    y = names_axis(layout.y_label, [layout.y_names[row] for row in rows], 50)
+    panel = Panel(Axis(layout.x_label, form="whole"), y, series, keys_title="pick next")
+    return Chart([panel], title=title, is_wide=True, has_one_legend=False)
 
 
-def plot_optimum(problem: Problem, title: str) -> Figure:
+def optimum_file(problem: Problem, title: str, kind: str) -> bytes:
+    """Return a figure of the optimal policy, as a file of that kind."""
     game = problem.game
-    if isinstance(game, TimeTrial) and game.position > 1:
-        figure = _behind_a_leader(problem, game)
-    elif isinstance(game, DiceDuel):
-        figure = _duel(problem, game)
-    elif isinstance(game, FencingRelay) and len(game.layout(problem.states).y_names) > MAX_ROWS:
-        figure = _picks_made(problem, game)
-    else:
-        picture = policy_map(
-            problem, problem.evaluate("optimal"), problem.is_upper_bound, MAX_CELLS
-        )
-        figure = plot_policy(picture, None)
-        figure.axes[0].set_title(figure.get_suptitle(), fontsize="small")
-    figure.suptitle(literal(wrapped(title, figure.get_figwidth() - 0.3)), fontsize="medium")
-    return figure
+    if type(game) is TimeTrial and game.position > 1:
+        return chart_file(_behind_a_leader(problem, game, title), kind)
+    if type(game) is DiceDuel:
+        return chart_file(_best_dice(problem, game, title), kind)
+    if type(game) is FencingRelay and len(game.layout(problem.states).y_names) > MAX_ROWS:
+        return chart_file(_picks_made(problem, game, title), kind)
+    picture = policy_map(problem, problem.evaluate("optimal"), problem.is_upper_bound, MAX_CELLS)
+    return encoded(plot_optimum(picture, title), kind)

@@ -1,4 +1,7 @@
-"""Each game's optimal policy in short, for `exactgym solve`."""
+"""The optimal policy in short, for `exactgym solve`.
+
+Any game has a table of the states that optimal play visits most. Some built-in ones have better.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Bools, Floats
 from ...core.limits import TIE
 from ...envs.registry import find_game
 from ...evaluation.controllers import Controls
 from ...exact.builtin.dice_duel import dice_duel
-from ...exact.builtin.fencing_relay import RelayProblem
+from ...exact.builtin.fencing_relay import ranked_orders
 from ...exact.optimum import tied
 from ...exact.presentation import Presentation
 from ...exact.problem import Problem
-from ...figures.files import save_figure
+from ...figures.files import file_kind
 from ...games import (
     ContinuousDiceRace,
     DiceDuel,
@@ -26,31 +29,32 @@ from ...games import (
     Pig,
     TimeTrial,
 )
+from ...games.base import BaseGame
 from ...games.builtin.goalie_pull import CLOSE, KEEP, PULL, clock
 from ...games.builtin.pig import HOLD
 from ...policies.view import View
+from ..store.files import write_file
 from ..task import Task, make_task
 from .plain_words import about_ties, earns, is_chance, opponent_in_words, told_apart
 from .text_table import TextTable, at_most, percent
 
+Tables = dict[str, TextTable]  # by the key that each has in JSON
 
-def _some(low: float, high: float, count: int) -> Array:
-    """Whole numbers from low up to high, closer together near the top."""
+
+def _some_scores(low: float, high: float, count: int) -> Floats:
+    """Return whole numbers from `low` up to `high`, closer together near the top."""
     return np.unique(np.floor(high - np.geomspace(high - low, 1, count).round(9))).clip(low)
 
 
-def _race(problem: Problem) -> dict[str, TextTable]:
-    game: Any = problem.game
-    scores = _some(max(0, *game.start) if problem.grid else max(game.floor, 0), game.target, 7)
+def _race(problem: Problem, game: DiceRace | ContinuousDiceRace) -> Tables:
+    least = max(game.floor, 0) if isinstance(game, DiceRace) else max(0, *game.start)
+    scores = _some_scores(least, game.target, 7)
     scores = scores.astype(np.int64) if problem.grid is None else scores
     grid = np.stack([x.ravel() for x in np.meshgrid(scores, scores, indexing="ij")])
     q, best = problem.advise(game.observe(grid))
     no_matter = tied(q).all(axis=1) & (q.shape[1] > 1)
-    names = np.where(no_matter, "any", np.array(game.actions)[best])
-    rows = [
-        [f"{s:g}", *row]
-        for s, row in zip(scores, names.reshape(len(scores), -1).tolist(), strict=True)
-    ]
+    names = np.where(no_matter, "any", np.array(game.actions)[best]).reshape(len(scores), -1)
+    rows = [[f"{s:g}", *row] for s, row in zip(scores, names.tolist(), strict=True)]
     columns = ["my score", *(f"against {s:g}" for s in scores)]
     note = (
         '"any" means that the choice does not matter: all dice win equally often, to within '
@@ -60,7 +64,7 @@ def _race(problem: Problem) -> dict[str, TextTable]:
     return {"policy": TextTable("The best die, by my score and theirs", columns, rows, note)}
 
 
-def _pig(problem: Problem) -> dict[str, TextTable]:
+def _pig(problem: Problem, game: Pig) -> Tables:
     (mine, theirs, pot), holds = problem.states, problem.optimum.actions == HOLD
     scores = np.unique(np.linspace(0, mine.max() + 1, 7)[:-1].astype(int))
 
@@ -74,30 +78,24 @@ def _pig(problem: Problem) -> dict[str, TextTable]:
     return {"policy": TextTable("The least turn total at which to hold", columns, rows, note)}
 
 
-def _must_pull(problem: Problem) -> Array:
-    """By row, whether pulling is strictly best."""
+def _must_pull(problem: Problem) -> Bools:
+    """Return whether pulling the goalie is strictly best, by row."""
     q = problem.optimum.q
     return q[:, PULL] > q[:, KEEP] + TIE
 
 
 def pull_times(problem: Problem) -> dict[int, int]:
-    """By deficit, the most ticks left at which pulling is strictly best; 0 if it never is."""
+    """Return by deficit the most ticks left at which pulling is strictly best; 0 if never."""
     (left, lead), pulls = problem.states, _must_pull(problem)
     return {d: int(left[pulls & (lead == -d)].max(initial=0)) for d in range(1, CLOSE + 1)}
 
 
-def _goalie(problem: Problem) -> dict[str, TextTable]:
+def _goalie(problem: Problem, game: GoaliePull) -> Tables:
     late, best, rows = problem.evaluate("last-minute"), problem.optimum, []
     for deficit, ticks in pull_times(problem).items():
         row = problem.index.row_of((max(ticks, 1), -deficit))
-        rows.append(
-            [
-                deficit,
-                clock(ticks) if ticks else "never",
-                10 * ticks,
-                float(best.values[row] - late.values[row]),
-            ]
-        )
+        cost = float(best.values[row] - late.values[row])
+        rows.append([deficit, clock(ticks) if ticks else "never", 10 * ticks, cost])
     note = (
         "The cost is in standings points, from that moment, for a team that never pulls before"
         " 1:00."
@@ -107,38 +105,27 @@ def _goalie(problem: Problem) -> dict[str, TextTable]:
     values = {
         name: problem.evaluate(name).value for name in ("optimal", "last-minute", "never-pull")
     }
+    costs = [[name, value, best.value - value] for name, value in values.items()]
+    columns = ["deficit", "from", "seconds left", "cost of waiting for 1:00"]
     return {
-        "pull_times": TextTable(
-            "When to pull",
-            ["deficit", "from", "seconds left", "cost of waiting for 1:00"],
-            rows,
-            note,
-        ),
-        "policies": TextTable(
-            "Over the whole game",
-            ["policy", "value", "cost"],
-            [[k, v, best.value - v] for k, v in values.items()],
-        ),
+        "pull_times": TextTable("When to pull", columns, rows, note),
+        "policies": TextTable("Over the whole game", ["policy", "value", "cost"], costs),
     }
 
 
-def _relay(problem: Problem) -> dict[str, TextTable]:
-    assert isinstance(problem, RelayProblem)
+def _relay(problem: Problem, game: FencingRelay) -> Tables:
     if "best-order" not in problem.policies():
-        return _any_game(problem)
-    orders, game = problem.orders, problem.game
-    rows = [
-        [
-            game.line_up(o.order),
-            o.value,
-            " ".join(percent(w, 2) for w in o.leg_wins),
-            " ".join(f"{p:.2f}" for p in o.points),
-        ]
-        for o in orders[:12]
+        return _any_game(problem, game)
+    orders, rows = ranked_orders(game), []
+    columns = [
+        "order",
+        "value",
+        *["first to each target", "points by leg"] * (len(game.targets) <= 4),
     ]
-    columns = ["order", "value", "first to each target", "points by leg"]
-    if len(orders[0].points) > 4:
-        rows, columns = [row[:2] for row in rows], columns[:2]
+    for each in orders[:12]:
+        wins = " ".join(percent(chance, 2) for chance in each.leg_wins)
+        points = " ".join(f"{mean:.2f}" for mean in each.points)
+        rows.append([game.line_up(each.order), each.value, wins, points][: len(columns)])
     note = f"The best line-up is {game.line_up(orders[0].order)}."
     if game.ordering == "adaptive":
         adds = problem.optimum.value - orders[0].value
@@ -152,16 +139,11 @@ def _relay(problem: Problem) -> dict[str, TextTable]:
     return {"orders": TextTable(title, columns, rows, note)}
 
 
-def _time_trial(problem: Problem) -> dict[str, TextTable]:
-    game, best = problem.game, problem.optimum
-    actions = problem.policy("optimal")(problem.states)
+def _time_trial(problem: Problem, game: TimeTrial) -> Tables:
+    values, actions = problem.optimum.values, problem.policy("optimal")(problem.states)
     rows = [
-        [
-            problem.index.describe(i),
-            game.name_action(actions[i]),
-            float(best.values[i]),
-        ]
-        for i in range(min(len(actions), 25))
+        [problem.index.describe(i), game.name_action(action), float(values[i])]
+        for i, action in enumerate(actions[:25])
     ]
     note = "A pace is the chance of finishing: the smaller, the faster."
     if len(rows) < len(actions):
@@ -171,66 +153,48 @@ def _time_trial(problem: Problem) -> dict[str, TextTable]:
     return {"policy": TextTable("The best pace", ["state", "action", "value"], rows, note)}
 
 
-def _duel(problem: Problem) -> dict[str, TextTable]:
-    duel, q = dice_duel(problem.game.settings()["dice"]), problem.optimum.q[0]
-    order = np.lexsort((-q.round(12), -duel.equilibrium.round(12)))
-    shown = order[: max(8, np.count_nonzero(duel.equilibrium))]
+def _duel(problem: Problem, game: DiceDuel) -> Tables:
+    duel, q = dice_duel(game.dice), problem.optimum.q[0]
+    names, shares, beats = np.array(duel.names), duel.equilibrium, duel.beats
+    order = np.lexsort((-q.round(12), -shares.round(12)))
 
-    def listed(dice: Array) -> Any:
-        return "; ".join(np.array(duel.names)[dice]) if len(order) <= 8 else int(dice.sum())
+    def listed(dice: Bools) -> str | int:
+        return "; ".join(names[dice]) if len(order) <= 8 else int(dice.sum())
 
     rows = [
-        [
-            duel.names[i],
-            float(duel.equilibrium[i]),
-            float(q[i]),
-            listed(duel.beats[i]),
-            listed(duel.beats[:, i]),
-        ]
-        for i in shown
+        [duel.names[i], float(shares[i]), float(q[i]), listed(beats[i]), listed(beats[:, i])]
+        for i in order[: max(8, np.count_nonzero(shares))]
     ]
-    unbeaten = [
-        name for name, beaten in zip(duel.names, duel.beats.sum(axis=0), strict=True) if not beaten
-    ]
-    note = (
-        f"Of {len(order)} dice, {len(unbeaten)} are beaten by no"
-        f" other{': ' * bool(unbeaten)}{'; '.join(unbeaten[:8])}."
-    )
+    unbeaten = names[~beats.any(axis=0)].tolist()
+    which = f": {'; '.join(unbeaten[:8])}" * bool(unbeaten)
+    note = f"Of {len(order)} dice, {len(unbeaten)} are beaten by no other{which}."
     rings = {n: duel.cycles(n) for n in range(3, min(len(order), 5 if len(order) <= 12 else 3) + 1)}
     cycles = [
         [n, len(found), " > ".join((*found[0], found[0][0])) if found else ""]
         for n, found in rings.items()
     ]
     columns = ["die", "equilibrium share", "against this opponent", "beats", "loses to"]
+    title = "Rings in which each die beats the next"
     return {
         "dice": TextTable("The equilibrium of greatest entropy", columns, rows, note),
-        "cycles": TextTable(
-            "Rings in which each die beats the next", ["length", "count", "for example"], cycles
-        ),
+        "cycles": TextTable(title, ["length", "count", "for example"], cycles),
     }
 
 
-def _any_game(problem: Problem) -> dict[str, TextTable]:
-    best, game = problem.optimum, problem.game
-    visits = problem.evaluate("optimal").visits
+def _any_game(problem: Problem, game: BaseGame) -> Tables:
+    """Return the states that optimal play visits most, for a game with no tables of its own."""
+    best, visits, words = problem.optimum, problem.evaluate("optimal").visits, Presentation(problem)
+    name_of = game.name_action if problem.box else game.actions.__getitem__
     rows = [
-        [
-            Presentation(problem).describe_row(i),
-            game.actions[best.actions[i]],
-            float(best.values[i]),
-            float(visits[i]),
-        ]
+        [words.describe_row(i), name_of(best.actions[i]), float(best.values[i]), float(visits[i])]
         for i in np.argsort(-visits, kind="stable")[:12]
         if visits[i] > 0
     ]
-    return {
-        "policy": TextTable(
-            "Where the best play goes most", ["state", "action", "value", "visits"], rows
-        )
-    }
+    columns = ["state", "action", "value", "visits"]
+    return {"policy": TextTable("Where the best play goes most", columns, rows)}
 
 
-_SUMMARIES: dict[type, Callable[[Problem], dict[str, TextTable]]] = {
+_SUMMARIES: dict[type, Callable[[Problem, Any], Tables]] = {
     DiceRace: _race,
     ContinuousDiceRace: _race,
     Pig: _pig,
@@ -243,6 +207,8 @@ _SUMMARIES: dict[type, Callable[[Problem], dict[str, TextTable]]] = {
 
 @dataclass(frozen=True)
 class OptimalPlay:
+    """What `exactgym solve` says about a game."""
+
     task: Task
     payoff: str
     opponent: str | None
@@ -252,36 +218,30 @@ class OptimalPlay:
     is_upper_bound: bool
     in_words: str
     note: str
-    tables: dict[str, TextTable]  # by the key that each has in JSON
+    tables: Tables
 
 
-def solve_game(game: str, settings: Mapping[str, Any], figure: Path | None = None) -> OptimalPlay:
-    task, problem = make_task(find_game(game), settings)
+def solve_game(name: str, settings: Mapping[str, Any], figure: Path | None = None) -> OptimalPlay:
+    """Solve the named game, and draw its optimal policy to `figure` if asked."""
+    task, problem = make_task(find_game(name), settings)
     value, error = problem.value()
     low, is_bound = value, False
     if problem.is_upper_bound:
         low, _, is_bound = Controls(View.of(problem)).bracket(value)
-    tables = _SUMMARIES.get(type(problem.game), _any_game)(problem)
-    rules, rival = problem.game, opponent_in_words(task, problem)
+    game, rival = problem.game, opponent_in_words(task, problem)
+    tables = _SUMMARIES.get(type(game), _any_game)(problem, game)
     against, in_words = f" against {rival}" * bool(rival), ""
-    if is_chance(rules) or rival:
-        amount = at_most(is_bound) + told_apart(rules, [value])[0]
-        in_words = f"With your best choices {earns(rules, amount, 'you')}{against}."
-        in_words = f"{in_words} {about_ties(rules)}".strip()
+    if is_chance(game) or rival:
+        amount = at_most(is_bound) + told_apart(game, [value])[0]
+        in_words = f"With your best choices {earns(game, amount, 'you')}{against}."
+        in_words = f"{in_words} {about_ties(game)}".strip()
     if figure is not None:
-        from .optimal_figures import plot_optimum
+        from .optimal_figures import optimum_file
 
-        save_figure(plot_optimum(problem, f"{task.label}: the best choices{against}"), figure)
+        title = f"{task.label}: the best choices{against}"
+        write_file(figure, optimum_file(problem, title, file_kind(figure)))
     opponent = task.settings.get("opponent", problem.opponent.name) if problem.opponent else None
+    note = Presentation(problem).note(is_bound)
     return OptimalPlay(
-        task,
-        problem.game.payoff,
-        opponent,
-        value,
-        low,
-        error,
-        is_bound,
-        in_words,
-        Presentation(problem).note(is_bound),
-        tables,
+        task, game.payoff, opponent, value, low, error, is_bound, in_words, note, tables
     )

@@ -15,8 +15,8 @@ def is_chance(game: BaseGame) -> bool:
     return game.payoff == "win probability"
 
 
-def chance(value: float, digits: int = 1) -> str:
-    """As a percentage, which is 0 or 100 only if the chance is, but for rounding."""
+def _chance(value: float, digits: int = 1) -> str:
+    """Return a chance as a percentage, which is 0 or 100 only if it is, but for rounding."""
     if value <= 0 or value >= 1 - 16 * ROUNDING:
         return f"{value:z.0%}"
     for more in range(digits, MAX_DIGITS + 1):
@@ -27,25 +27,26 @@ def chance(value: float, digits: int = 1) -> str:
 
 
 def told_apart(game: BaseGame, values: Sequence[float]) -> list[str]:
-    """With the fewest digits that show these values to differ, if a few more do."""
+    """Return values as text, with the fewest digits that show them to differ, if a few do."""
 
-    def written(value: float, more: int) -> str:
+    def as_text(value: float, more: int) -> str:
         if is_chance(game):
-            return chance(value, 1 + more)
+            return _chance(value, 1 + more)
         digits = max(3 + more, len(f"{abs(value):.0f}"))
         return f"{value + 0.0:{'#' * bool(more)},.{digits}g}".rstrip(".")  # 2.000, against 1.999
 
-    tries = ([written(value, more) for value in values] for more in range(MAX_DIGITS))
-    plainest = [written(value, 0) for value in values]
+    tries = ([as_text(value, more) for value in values] for more in range(MAX_DIGITS))
+    plainest = [as_text(value, 0) for value in values]
     return next((texts for texts in tries if len(set(texts)) == len(texts)), plainest)
 
 
 def difference(game: BaseGame, gap: float) -> str:
+    """Return the gap between two values as text."""
     return f"{100 * gap:.2g} percentage points" if is_chance(game) else f"{gap:.2g}"
 
 
 def earns(game: BaseGame, amount: str, who: str = "it") -> str:
-    """Such as "it wins 14.0%", or "its expected return is 0.74". `who` is it, each or you."""
+    """Return such as "it wins 14.0%", or "its expected return is 0.74", for it, each or you."""
     if is_chance(game):
         verb = "win" if traits_of(game).wins_or_loses else "score"
         return f"{who} {verb}{'s' * (who != 'you')} {amount}"
@@ -55,14 +56,13 @@ def earns(game: BaseGame, amount: str, who: str = "it") -> str:
 
 
 def about_ties(game: BaseGame) -> str:
-    """For a win probability that is not known to be of wins alone."""
-    return "Any tie counts as part of a win." * (
-        is_chance(game) and not traits_of(game).wins_or_loses
-    )
+    """Return a sentence for a win probability that is not known to be of wins alone."""
+    may_tie = is_chance(game) and not traits_of(game).wins_or_loses
+    return "Any tie counts as part of a win." * may_tie
 
 
 def opponent_in_words(task: Task, problem: Problem) -> str:
-    """Words that can follow "against"; none where there is nobody to play against."""
+    """Return words that can follow "against"; none where there is nobody to play against."""
     game = problem.game
     if problem.opponent is None:
         return Wording(game).rivals
@@ -80,13 +80,14 @@ def opponent_in_words(task: Task, problem: Problem) -> str:
     return f"an opponent who always plays {name}"
 
 
-def listed(names: Sequence[str], most: int = 4) -> str:
-    """Such as "a, b or c"."""
+def alternatives(names: Sequence[str], limit: int = 4) -> str:
+    """Return names as "a, b or c"."""
     comma = "; " if any("," in name for name in names) else ", "
-    if len(names) > most:
-        return f"{comma.join(names[: most - 1])} or any of {len(names) - most + 1:,} others"
+    if len(names) > limit:
+        return f"{comma.join(names[: limit - 1])} or any of {len(names) - limit + 1:,} others"
     return " or ".join(filter(None, [comma.join(names[:-1]), names[-1]]))
 
 
 def is_worse(value: float, baseline: float) -> bool:
+    """Return whether a value is below a baseline by more than rounding."""
     return value < baseline - 1000 * TIE * max(1, abs(baseline))

@@ -16,12 +16,16 @@ from .plain_words import opponent_in_words
 
 @dataclass(frozen=True)
 class Scored:
+    """A policy's value, and its share of the way from the baseline to the optimum."""
+
     value: float
     gain: float | None
 
 
 @dataclass(frozen=True)
 class ScoredTree:
+    """The best tree that was found of one size, in words."""
+
     leaves: int  # at most
     score: Scored
     agreement: float
@@ -31,6 +35,8 @@ class ScoredTree:
 
 @dataclass(frozen=True)
 class Distilled:
+    """What `exactgym distill` says about a policy."""
+
     task: Task
     optimal: float
     baseline: str
@@ -42,15 +48,16 @@ class Distilled:
     is_upper_bound: bool
 
 
-def distill_policy(game: str, policy: str, settings: Mapping[str, Any], leaves: Any) -> Distilled:
-    """`leaves` lists the sizes of tree to find."""
+def distill_policy(
+    game: str, policy: str, settings: Mapping[str, Any], leaves: object
+) -> Distilled:
+    """Return simple rules for the named policy, one for each size of tree in `leaves`."""
     sizes = [whole("leaves", n, 1, 64) for n in several("leaves", leaves, "2,3,5,8")]
     task, problem = task_for_policy(game, settings, policy)
     named, optimal = baselines(problem).named, problem.optimum.value
     baseline = baseline_name(problem, named)
-    others = {
-        k: v for k, v in named.items() if k not in (*problem.game.actions, "random", baseline)
-    }
+    plain = (*problem.game.actions, "random", baseline)
+    others = {name: value for name, value in named.items() if name not in plain}
     target = None
     if policy != "optimal":
         target = as_policy(find_policy(policy, problem), View.of(problem))

@@ -13,8 +13,9 @@ from exactgym.evaluation import policy_maps
 from exactgym.evaluation.policy_maps import policy_map, rarely_visited
 from exactgym.exact.policy_values import PolicyValues
 from exactgym.experiments.store.files import to_npz
-from exactgym.figures.maps import UNKNOWN, PolicyMap
-from exactgym.figures.policy_plots import COLOURS, FADED, draw, plot_policy
+from exactgym.figures.canvas import COLOURS
+from exactgym.figures.maps import UNKNOWN
+from exactgym.figures.policy_plots import FADED, plot_optimum, plot_policy
 from helpers import case, make
 
 
@@ -93,7 +94,7 @@ def test_only_the_agents_panel_fades_and_says_so():
     ]:
         assert colour_at(figure, points, panel) == pytest.approx(colours, abs=0.01)
         assert "faded: hardly ever visited" in words(figure)
-    for alone in (solve(Fork()).plot(), plot_policy(map_of(Fork(), "optimal"), None)):
+    for alone in (solve(Fork()).plot(), plot_optimum(map_of(Fork(), "optimal"), "title")):
         assert colour_at(alone, points) == pytest.approx(plain, abs=0.01)
         assert "faded" not in words(alone)
 
@@ -103,7 +104,7 @@ def test_a_line_fades_unless_it_is_of_the_optimum_alone():
     picture = replace(picture, rare=np.arange(len(picture.x)) == 0)
     marks = plot_policy(picture).axes[0].collections[0].get_edgecolor()
     assert marks[:, 3].tolist() == [FADED] + [1] * (len(picture.x) - 1)
-    assert "faded" not in words(plot_policy(picture, None))
+    assert "faded" not in words(plot_optimum(picture, "title"))
 
 
 def test_under_a_time_limit_visits_count_on_every_step():
@@ -172,32 +173,3 @@ def test_a_race_with_331_dice_is_stored_small():
     for name, listed in zip(details["states"], details["listed"], strict=True):
         at = best.at(tuple(map(int, name.split("-"))))
         assert {probs[at.row].argmax(), best.actions.index(at.action)} <= set(listed)
-
-
-@pytest.mark.parametrize("kind", ["map", "line", "single"])
-def test_whole_numbers_have_whole_ticks(kind):
-    picture, x = map_of(case("duel"), "optimal"), np.arange(20)  # left alone, ticks are 2.5 apart
-    cells = {"map": (20, 20), "line": (20,), "single": (1,)}[kind]
-    labels = replace(picture.labels, kind=kind, actions=tuple(map(str, x)))
-    y = np.empty(0) if kind == "line" else x
-    picture = PolicyMap(labels, x, *[np.zeros(cells, int)] * 3, y)
-    figure, panels = draw(picture, "agent")
-    figure.set_size_inches(20, 9)
-    for axes in panels:
-        ticks = np.append(axes.get_xticks(), axes.get_yticks() if kind == "map" else [])
-        assert (ticks % 1 == 0).all()
-
-
-@pytest.mark.parametrize(
-    ("name", "stacked"), [("race", False), ("race", True), ("trial", True), ("duel", False)]
-)
-def test_a_long_name_is_all_there_and_covers_nothing(name, stacked):
-    agent = "_my_ppo $x^$ (gae_lambda=0.95, ent_coef=0.01, n_steps=2048) " + "W" * 40
-    figure, panels = draw(map_of(case(name), "random"), agent, stacked)
-    figure.draw_without_rendering()
-    (text,) = {each for each in figure.findobj(Text) if "my_ppo" in each.get_text()}
-    assert "".join(agent.split()) in "".join(text.get_text().replace("\\$", "$").split())
-    box = text.get_window_extent()
-    assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
-    others = [part for axes in panels for part in (axes, axes.title, axes.xaxis.label)]
-    assert not any(box.overlaps(part.get_window_extent()) for part in others if part is not text)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,3 +83,50 @@ def test_scores_that_are_no_numbers_are_refused(scores):
 def test_agents_are_compared_on_the_same_games():
     with pytest.raises(InputError, match="2 games and the other for 1"):
         statistics.probability_of_improvement([[1], [2]], [1, 2])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_rank_sum_test_counts_every_way_to_split_the_scores(seed):
+    scores = np.random.default_rng(seed).choice([-np.inf, 0, 1, 2, 2.5], 11)
+
+    def wins(chosen):
+        rest = np.delete(scores, chosen)
+        return sum((a > b) + (a == b) / 2 for a in scores[list(chosen)] for b in rest)
+
+    every = [wins(chosen) for chosen in itertools.combinations(range(11), 5)]
+    expected = np.mean(np.array(every) >= wins(range(5)))
+    assert statistics.rank_sum_p(scores[:5], scores[5:]) == pytest.approx(expected)
+
+
+def test_the_large_sample_tests_match_scipy():
+    a, b, *rest = np.random.default_rng(0).normal([[0.4], [0], [0], [0], [0.2]], 1, (5, 40))
+    assert statistics.rank_sum_p(a, b) == pytest.approx(
+        stats.mannwhitneyu(a, b, alternative="greater").pvalue
+    )
+    for count in range(4):
+        samples = [a.round(), b[:7].round(), *np.round(rest[:count])]
+        assert statistics.kruskal_wallis_p(samples) == pytest.approx(stats.kruskal(*samples).pvalue)
+
+
+def test_scores_within_the_tolerance_tie_and_so_do_equal_infinities():
+    scores = [np.inf, 1, -np.inf, 1 + 1e-9, np.inf, 2]
+    assert statistics.ranks(scores, 1e-6).tolist() == [5.5, 2.5, 1, 2.5, 5.5, 4]
+    assert statistics.kruskal_wallis_p([[1, 1 + 1e-9], [1, 1]], 1e-6) == 1
+
+
+def test_kruskal_wallis_with_ties_and_infinities_by_hand():
+    # The ranks are 1.5, 1.5, 3 and 4, 5.5, 5.5, so H = (4.5² + 4.5²) / 3 / 3.3 with one degree.
+    found = statistics.kruskal_wallis_p([[-np.inf, -np.inf, 0], [1, np.inf, np.inf]])
+    assert found == pytest.approx(2 * stats.norm.sf(np.sqrt(13.5 / 3.3)))
+
+
+@pytest.mark.parametrize("runs", range(1, 10))
+def test_a_missing_run_counts_for_nothing_and_an_infinite_one_may_be_trimmed(runs):
+    scores = np.append(np.random.default_rng(runs).normal(size=runs - 1), np.inf)
+    expected = np.sort(scores)[runs // 4 : runs - runs // 4].mean()
+    assert statistics.interquartile_mean(scores).value == pytest.approx(expected)
+    assert statistics.iqm_of_present([np.nan, *scores, np.nan]) == pytest.approx(expected)
+
+
+def test_a_win_probability_that_rounding_left_above_one_is_a_sure_win():
+    assert statistics.misranking(1 + 1e-15, 0.5, 3) == pytest.approx(0.5**3 / 2)

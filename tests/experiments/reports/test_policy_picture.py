@@ -2,13 +2,11 @@
 
 import base64
 import io
-import json
 import os
 import pickle
 import shutil
 from dataclasses import dataclass, replace
 
-import jinja2
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
@@ -19,19 +17,23 @@ import exactgym
 from exactgym import evaluate, solve
 from exactgym.core.checks import InputError
 from exactgym.evaluation.policy_maps import policy_map
-from exactgym.experiments.reports.policy_picture import draw_policy, picture_of, script_hash
+from exactgym.experiments.reports.figure_jobs import draw_run
+from exactgym.experiments.reports.page import templates
 from exactgym.experiments.store.run import read_run
+from exactgym.figures.canvas import COLOURS
 from exactgym.figures.maps import UNKNOWN
-from exactgym.figures.policy_plots import COLOURS, FADED
+from exactgym.figures.policy_picture import picture_of
+from exactgym.figures.policy_plots import FADED
 from helpers import ROOT, case, make
 
 NASTY = "</script><img src=x onerror=alert(1)> $x^$"
 PAGE = """{% import "policy_picture.html.jinja" as policy %}<!doctype html><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src '{{ hash }}'">
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline';
+ script-src '{{ script_hash }}'">
 <link rel="icon" href="data:,">{{ policy.assets() }}<body style="font-family: sans-serif">
-{% for image, cells in pictures %}{{ policy.picture(image, cells, about) }}{% endfor %}"""
+{% for drawn in pictures %}{{ policy.picture(drawn, about) }}{% endfor %}"""
 OLD_RUN = ROOT / "tests/fixtures/run-2-frozen-lake"
 
 
@@ -68,7 +70,7 @@ def pictures():
         if name == "hostile":
             picture = replace(picture, learned=np.array([picture.learned[0], UNKNOWN]))
         found[name] = picture_of(picture, NASTY)
-    return found | {"old": draw_policy(OLD_RUN, read_run(OLD_RUN), "old")}
+    return found | {"old": draw_run(OLD_RUN, read_run(OLD_RUN), "old")}
 
 
 @pytest.fixture(scope="module")
@@ -149,14 +151,8 @@ class Reader:
 
 @pytest.fixture(scope="module", params=[1280, 375])
 def reader(request, browser, pictures, tmp_path_factory):
-    loader = jinja2.FileSystemLoader(ROOT / "experiments/reports")
-    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    images = [
-        ("data:image/png;base64," + base64.b64encode(each.png).decode(), each.cells)
-        for each in pictures.values()
-    ]
     path, is_phone = tmp_path_factory.mktemp("page") / "page.html", request.param < 500
-    html = pages.from_string(PAGE).render(pictures=images, hash=script_hash(), about=NASTY)
+    html = templates().from_string(PAGE).render(pictures=pictures.values(), about=NASTY)
     path.write_text(html, "utf-8")
     size = {"width": request.param, "height": 667}
     page, troubles = browser.new_page(viewport=size, has_touch=is_phone, is_mobile=is_phone), []
@@ -262,7 +258,7 @@ def test_an_old_run_shows_what_it_stored_and_says_what_it_did_not(reader):
 
 def test_a_picture_can_come_back_from_a_worker(pictures):
     picture = pickle.loads(pickle.dumps(pictures["race"]))
-    assert json.loads(json.dumps(picture.cells)) == pictures["race"].cells
+    assert picture == pictures["race"]
     assert picture.pdf.startswith(b"%PDF")
 
 
@@ -270,4 +266,4 @@ def test_damaged_details_are_named(tmp_path):
     with np.load(OLD_RUN / "picture.npz") as stored:
         np.savez(tmp_path / "picture.npz", **stored, details=np.frombuffer(b"{", np.uint8))
     with pytest.raises(InputError, match=r"picture\.npz is damaged.*'details'"):
-        draw_policy(tmp_path, read_run(OLD_RUN), "agent")
+        draw_run(tmp_path, read_run(OLD_RUN), "agent")

@@ -5,7 +5,6 @@ import pickle
 import re
 import shutil
 import subprocess
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -13,11 +12,12 @@ import pytest
 from made_studies import OPTIMAL, made_run, made_runs, made_sweep, write_study
 
 import exactgym
-from exactgym.experiments.reports.figure_jobs import Drawn, draw_chart
+from exactgym.experiments.reports.figure_jobs import draw_chart
 from exactgym.experiments.reports.study_report import write_report
 from exactgym.experiments.store.results import read_results
 from exactgym.experiments.store.searches import SearchRecord, TrialRecord, write_searches
 from exactgym.experiments.summaries.text_table import TextTable
+from exactgym.figures.files import Drawn, Pointing
 from helpers import cli, python
 
 NASTY = "=1+1 <script>alert(1)</script> $x^$ | 50%_&"
@@ -60,7 +60,7 @@ class Undrawn:
     def share(self, jobs):
         self.jobs = pickle.loads(pickle.dumps(jobs))
         self.charts = [job.args[0] for job in self.jobs if job.func is draw_chart]
-        return [Drawn(b"", b"", cells=defaultdict(str), script_hash="x") for _ in jobs]
+        return [Drawn(b"", b"", pointing=Pointing(b"", b"", None, False, False, False))] * len(jobs)
 
     def chart(self, words):
         (found,) = [chart for chart in self.charts if words in chart.caption]
@@ -298,15 +298,26 @@ def test_a_search_is_shown_as_tuning_and_only_the_rerun_as_the_result(tmp_path):
 
 def test_shared_drawing_leaves_the_heavy_libraries_to_others(study, tmp_path):
     code = f"""
-import collections, pathlib, pickle, sys
+import pathlib, pickle, sys
 from exactgym.experiments.reports.study_report import write_report
-from exactgym.experiments.reports.figure_jobs import Drawn
+from exactgym.figures.files import Drawn, Pointing
+
+print("scipy.stats" in sys.modules)
 
 def share(jobs):
     print([job.func.__name__ for job in pickle.loads(pickle.dumps(jobs))])
-    return [Drawn(b"", b"", cells=collections.defaultdict(str), script_hash="x")] * len(jobs)
+    return [Drawn(b"", b"", pointing=Pointing(b"", b"", None, False, False, False))] * len(jobs)
 
 write_report(pathlib.Path({str(shutil.copytree(study, tmp_path / "copy"))!r}), share=share)
-print({{"matplotlib", "pandas", "scipy.stats", "torch"}} & set(sys.modules))
+print({{"matplotlib", "pandas", "torch"}} & set(sys.modules))
 """
-    assert python(code).splitlines() == [str(["draw_run"] * 2 + ["draw_chart"] * 3), "set()"]
+    jobs = ["draw_run"] * 2 + ["draw_chart"] * 3
+    assert python(code).splitlines() == ["False", str(jobs), "set()"]
+
+
+def test_a_study_of_very_many_games_says_which_it_leaves_out(tmp_path):
+    runs = [made_run(0.01 + i / 1000, game=f"game {i}") for i in range(42)]
+    report = Undrawn(tmp_path, runs)
+    assert "The next 28 have their verdicts below, and the last 2 are in the main" in report.text
+    assert report.text.count("The optimal win probability is") == 40
+    assert len(report.jobs) == 12 + 12 + 1  # curves, policies and the profiles

@@ -1,14 +1,11 @@
-import itertools
 import math
 
 import numpy as np
 import pytest
 from made_studies import BASE, made_run, made_runs, made_sweep
-from scipy import stats
 
 from exactgym.experiments.reports.comparison import Group, grouped
 from exactgym.experiments.reports.export import rows_of
-from exactgym.experiments.reports.rank_tests import p_differ, p_higher
 from exactgym.experiments.reports.sweeps import Sweep, find_sweeps
 from exactgym.experiments.reports.verdict import Contest, standings, sweep_verdict, verdict
 
@@ -26,27 +23,6 @@ def bare(values, name="", **settings):
         for seed, v in enumerate(values)
     ]
     return Group("g", name, rows)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_rank_sum_test_counts_every_way_to_split_the_scores(seed):
-    scores = np.random.default_rng(seed).choice([-np.inf, 0, 1, 2, 2.5], 11)
-
-    def wins(chosen):
-        rest = np.delete(scores, chosen)
-        return sum((a > b) + (a == b) / 2 for a in scores[list(chosen)] for b in rest)
-
-    every = [wins(chosen) for chosen in itertools.combinations(range(11), 5)]
-    expected = np.mean(np.array(every) >= wins(range(5)))
-    assert p_higher(scores[:5], scores[5:]) == pytest.approx(expected)
-
-
-def test_the_large_sample_tests_match_scipy():
-    a, b, *rest = np.random.default_rng(0).normal([[0.4], [0], [0], [0], [0.2]], 1, (5, 40))
-    assert p_higher(a, b) == pytest.approx(stats.mannwhitneyu(a, b, alternative="greater").pvalue)
-    for count in range(4):
-        samples = [a.round(), b[:7].round(), *np.round(rest[:count])]
-        assert p_differ(samples) == pytest.approx(stats.kruskal(*samples).pvalue)
 
 
 NOISES = {

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from ..summaries.text_table import TextTable
+from .text_table import TextTable
 
 LINE_WIDTH, GAP, MAX_LINES = 345, 1.0, 38  # in points; in ems, between columns; to a page
 _EMS = {"small": 9.25, "footnotesize": 8.5, "scriptsize": 7.98, "tiny": 6.81}  # in points
@@ -43,6 +43,7 @@ _ACCENTS = dict(
 
 
 def _commands(characters: str, names: str, form: str) -> dict[str, str]:
+    """Return each character's command, from their names in order and a %-format."""
     return {c: form % name for c, name in zip(characters, names.split(), strict=True)}
 
 
@@ -63,7 +64,7 @@ _SPELLINGS = (
 
 @cache
 def _letter(character: str) -> tuple[str, float]:
-    """Its spelling, and an upper bound on its width in ems. What TeX lacks is given by number."""
+    """Return a character's spelling and its greatest width in ems. Unknown ones go by number."""
     if character in _SPELLINGS:
         return _SPELLINGS[character], _WIDTHS.get(character, 1.03)
     if " " <= character <= "~":
@@ -81,6 +82,7 @@ def _letter(character: str) -> tuple[str, float]:
 
 
 def _width(text: str) -> float:
+    """Return an upper bound on the width of text, in ems."""
     return 1.03 * sum(_letter(character)[1] for character in text)
 
 
@@ -89,7 +91,7 @@ def _pieces(word: str) -> list[str]:
 
 
 def _spelled(text: str, room: float) -> str:
-    """A word that is wider than `room` may break after an underscore, or failing that anywhere."""
+    """Return text as LaTeX. A word wider than `room` may break after a `_`, or else anywhere."""
 
     def spell(word: str) -> str:
         if _width(word) <= room or len(word) == 1:
@@ -101,8 +103,8 @@ def _spelled(text: str, room: float) -> str:
     return re.sub(r"^([\[*])", r"{\1}", spelled)  # `\\` and the rules would take it for their own
 
 
-def _least(header: str, cells: Sequence[str], breaks: str | None) -> float:
-    """The width below which a column reads badly. A column of text has no `breaks`."""
+def _least_width(header: str, cells: Sequence[str], breaks: str | None) -> float:
+    """Return the width below which a column reads badly. A column of text has no `breaks`."""
     if breaks is None:
         body = min(max(map(_width, cells)), 8)
     else:
@@ -111,9 +113,10 @@ def _least(header: str, cells: Sequence[str], breaks: str | None) -> float:
     return max(body, min(max(map(_width, pieces), default=0), 6))
 
 
-def _shared_out(
+def _column_widths(
     least: Sequence[float], natural: Sequence[float], numeric: Sequence[bool], room: float
 ) -> list[float]:
+    """Return widths that fit in `room`, each as near its natural width as can be."""
     if (lack := sum(least) - room) > 0:  # text gives way before any number does
         spare = [0 if right else max(w - 2, 0) for w, right in zip(least, numeric, strict=True)]
         spare = spare if sum(spare) >= lack else list(least)
@@ -125,21 +128,24 @@ def _shared_out(
 
 
 def _layout(columns: Sequence[Sequence[str]], numeric: Sequence[bool]) -> tuple[str, list[float]]:
-    """The mildest squeeze under which the columns fit, and their widths."""
+    """Return the largest type size at which the columns fit, and their widths."""
     for size, breaks in _SQUEEZES:
         room = LINE_WIDTH / _EMS[size] - GAP * (len(columns) - 1) - 0.1
         pairs = zip(columns, numeric, strict=True)
-        least = [_least(head, cells, breaks if right else None) for (head, *cells), right in pairs]
+        least = [
+            _least_width(head, cells, breaks if right else None) for (head, *cells), right in pairs
+        ]
         if sum(least) <= room:
             break
     wished = (
         column[:1] if right else column for column, right in zip(columns, numeric, strict=True)
     )
     natural = [max(map(_width, texts)) for texts in wished]
-    return size, _shared_out(least, natural, numeric, room)
+    return size, _column_widths(least, natural, numeric, room)
 
 
 def _cell(text: str, room: float, is_numeric: bool, anchor: str) -> str:
+    """Return a cell as LaTeX, on several lines if it is wider than `room`."""
     if _width(text) <= room:
         return _spelled(text, room)
     spelled, ragged = _spelled(text, room), "left" if is_numeric else "right"
@@ -149,6 +155,7 @@ def _cell(text: str, room: float, is_numeric: bool, anchor: str) -> str:
 
 
 def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float]) -> Iterator[list[Sequence[str]]]:
+    """Yield the rows in runs that each fit a page."""
     page: list[Sequence[str]] = []
     lines = 0
     for row in rows:
@@ -163,12 +170,13 @@ def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float]) -> Iterator[l
 
 
 def _one_line(text: str) -> str:
+    """Return text on one line, with true minus signs."""
     signed = re.sub(r"(?<![\w-])-(?=\d|inf)", "−", " ".join(text.split()))
     return unicodedata.normalize("NFC", signed)
 
 
 def to_latex(table: TextTable) -> str:
-    """A table too long for one page becomes several."""
+    """Return a table as LaTeX. One too long for a page becomes several."""
     head = "% Needs \\usepackage{booktabs}\n"
     if not table.rows:
         return head

@@ -10,9 +10,9 @@ from scipy import stats
 
 from exactgym.experiments.reports.comparison import by_game, grouped
 from exactgym.experiments.reports.export import rows_of
-from exactgym.experiments.reports.latex import to_latex
 from exactgym.experiments.reports.tables import main_table
 from exactgym.experiments.reports.verdict import Contest
+from exactgym.experiments.summaries.latex import to_latex
 
 REGRETS = [0.0112, 0.0123, 0.0134, 0.0171, 0.0345]
 LABELS = [
