@@ -17,13 +17,13 @@ from ..figures.maps import (
     NOTHING,
     RARE,
     UNKNOWN,
+    MapLabels,
+    PolicyMap,
     binned,
     most_visited,
     points_of_line,
     speckled,
 )
-from ..figures.maps import MapLabels as MapLabels
-from ..figures.maps import PolicyMap as PolicyMap
 from ..games.base import Layout
 from .cell_details import Played, cell_details
 

@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from ..core.progress import show_progress
+from ..core.progress import Scope, show_progress
 from .puzzles import dice, riddles
 from .puzzles.page import Page
 
@@ -31,6 +31,6 @@ def write_answers(folder: str | PathLike[str]) -> Path:
     )
     sections = [*dice.SECTIONS, *riddles.SECTIONS]
     for done, section in enumerate(sections):
-        show_progress("Writing the answers", done, len(sections))
+        show_progress("Writing the answers", done, len(sections), Scope.JOB)
         section(page)
     return page.save("answers.md")

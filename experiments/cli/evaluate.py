@@ -58,8 +58,9 @@ def evaluate(
     from ...evaluation import api
     from ...evaluation.diagnosis import diagnose
     from ...evaluation.rollout.estimate import estimate
-    from ...figures.files import save_figure
+    from ...figures.files import encoded, file_kind
     from ..named_policy import env_for_policy, find_policy, task_for_policy
+    from ..store.files import write_file
 
     if episodes is not None and (heat_map or gradient or exploit):
         raise InputError(
@@ -87,7 +88,7 @@ def evaluate(
     out.document |= {"is_upper_bound": result.is_upper_bound, "note": result.note}
     out.document |= {"forfeits": result.forfeits, "regret_low": result.regret_low}
     if heat_map is not None:
-        save_figure(result.heat_map(), heat_map)
+        write_file(heat_map, encoded(result.heat_map(), file_kind(heat_map)))
 
     way = "" if result.scored == "as given" else f" ({result.scored})"
     digits = 12 if error < 1e-9 else 6

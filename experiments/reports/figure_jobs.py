@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from ...core.progress import show_progress
+from ...core.progress import Scope, show_progress
 from ...figures.charts import Chart, HeatMap
 from ...figures.files import Drawn
 from ..store.records import damaged
@@ -46,7 +46,7 @@ def draw_run(folder: Path, run: Run, name: str) -> Drawn:
 
 def _one_by_one(jobs: list[Job]) -> Iterator[Drawn]:
     for done, job in enumerate(jobs):
-        show_progress("Writing the report", done, len(jobs))
+        show_progress("Writing the report", done, len(jobs), Scope.JOB)
         yield job()
 
 

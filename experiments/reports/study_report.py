@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...core.checks import number
-from ...core.progress import notice, show_progress
+from ...core.progress import Scope, notice, show_progress
 from ..store.old_reports import keep_unrecorded_report
 from ..store.results import StoredStudy, by_error, read_results
 from ..store.written import Writer
@@ -64,7 +64,7 @@ def write_report(
         writer.add(f"figures/{name}.pdf", figure.pdf)
     path = folder / writer.add("report.html", page.render(main, drawn))
     writer.finish()
-    show_progress("Writing the report", 1, 1)
+    show_progress("Writing the report", 1, 1, Scope.JOB)
     if tensorboard:
         write_tensorboard(study, folder)
     return Report(study, rows.runs, contests, sweeps, path)

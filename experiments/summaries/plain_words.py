@@ -12,6 +12,7 @@ MAX_DIGITS = 4  # after the point of a percentage
 
 
 def is_chance(game: BaseGame) -> bool:
+    """Return whether the game's values are chances of winning."""
     return game.payoff == "win probability"
 
 
