@@ -2,10 +2,11 @@
 
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.checks import InputError
+from ..core.spaces import Space
 from ..exact.game_problem import BothSeats, GameTable
 from ..games.base import VectorGame
 from ..games.explicit import ExplicitMDP
@@ -22,9 +23,9 @@ except ModuleNotFoundError as error:
 
 
 class GameAECEnv(AECEnv):  # type: ignore[misc]
-    """Each agent sees what it would in the Gymnasium environment, from its own side."""
+    """A game of two as a PettingZoo environment. `make_aec_env` describes it."""
 
-    def __init__(self, game: Any, render_mode: str | None = None, **settings: Any) -> None:
+    def __init__(self, game: object, render_mode: str | None = None, **settings: object) -> None:
         super().__init__()
         rules, _ = rules_for(game, settings)
         if rules.players != 2 or not isinstance(rules, VectorGame | ExplicitMDP):
@@ -39,25 +40,23 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         self._problem = BothSeats(GameTable(rules))
         self._simulator = TableSimulator(self._problem, 1)
         self.possible_agents = ["player_0", "player_1"]
-        self.observation_spaces = dict.fromkeys(
-            self.possible_agents, self._problem.interface.observation_space
-        )
-        self.action_spaces = dict.fromkeys(
-            self.possible_agents, self._problem.interface.action_space
-        )
+        interface = self._problem.interface
+        self.observation_spaces = dict.fromkeys(self.possible_agents, interface.observation_space)
+        self.action_spaces = dict.fromkeys(self.possible_agents, interface.action_space)
 
-    def observation_space(self, agent: str) -> gym.Space[Any]:
+    def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> gym.Space[Any]:
+    def action_space(self, agent: str) -> Space:
         return self.action_spaces[agent]
 
-    def observe(self, agent: str) -> Any:
+    def observe(self, agent: str) -> Array:
         self._simulator.require_started()
         game, state = self._problem.game, self._simulator.states()
         return game.observe(state if agent == "player_0" else game.swap(state))[0]
 
     def _hand_over(self) -> None:
+        """Select the agent whose turn it is, and give only that one any legal actions."""
         second = 2 * self._simulator.rows[0] >= len(self._problem.index)
         self.agent_selection = self.possible_agents[int(second)]
         mask = self._simulator.masks()[0].astype(np.int8)
@@ -74,7 +73,7 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         self.truncations = dict.fromkeys(self.agents, False)
         self._hand_over()
 
-    def step(self, action: Any) -> None:
+    def step(self, action: int | None) -> None:
         self._simulator.require_started()
         if self.terminations[self.agent_selection]:
             self._was_dead_step(action)
@@ -91,4 +90,4 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         return render.frames(self._simulator, self.render_mode)[0]
 
     def close(self) -> None:
-        """Nothing is held open."""
+        """Do nothing, since nothing is held open."""

@@ -3,23 +3,28 @@
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import whole
-from . import render
+from ..core.spaces import Space
 from .problems import problem_for
 from .simulators.dispatch import simulator_for_env
 
 
 class Batch:
-    """`count` episodes of one game. When they restart is for the vector environment to say."""
+    """Many episodes of one game. When they restart is for the vector environment to say.
+
+    Attributes:
+        problem: the problem without its time limit.
+        limit: the most steps in an episode, or None.
+        truncates: whether an episode can be cut short, by that limit or by the rules.
+    """
 
     def __init__(
         self,
-        game: Any,
-        settings: Mapping[str, Any],
+        game: object,
+        settings: Mapping[str, object],
         count: int,
         max_episode_steps: int | None,
         random_starts: float,
@@ -35,17 +40,18 @@ class Batch:
         self.truncates = bool(self.limit) or self.simulator.truncates
         self._steps = np.zeros(self.count, np.int64)
 
-    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """One environment's observation space and action space."""
+    def spaces(self) -> tuple[Space, Space]:
+        """Return one environment's observation space and action space."""
         return self.problem.interface.observation_space, self.problem.interface.action_space
 
     def reset(self, where: Array | None = None, options: dict[str, Any] | None = None) -> None:
+        """Start new episodes where `where` says, or everywhere."""
         self.simulator.reset(where, options)
         if self.limit:
             self._steps[slice(None) if where is None else where] = 0
 
-    def step(self, actions: Any, restart: Array | None = None) -> tuple[Array, Array, Array]:
-        """Rewards, terminations and truncations. Where `restart` says, play starts instead."""
+    def step(self, actions: object, restart: Array | None = None) -> tuple[Array, Array, Array]:
+        """Return rewards, terminations and truncations. Where `restart` says, reset instead."""
         rewards, terminated = self.simulator.step(actions, restart)
         truncated = np.zeros(self.count, dtype=bool)
         if self.simulator.truncates:
@@ -60,9 +66,6 @@ class Batch:
         if (onlooker := self.simulator.onlooker) is not None:
             onlooker.cut(self.simulator, truncated)
         return rewards, terminated, truncated
-
-    def frames(self, mode: str | None) -> list[Any]:
-        return render.frames(self.simulator, mode)
 
 
 def batch_of(vector: object) -> Batch | None:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +14,7 @@ from ..core.user_code import blame
 
 
 def registered_id(name: str) -> str | None:
-    """The Gymnasium id that `name` spells, with the latest version if it has none."""
+    """Return the Gymnasium id that `name` spells, with the latest version if it has none."""
     try:
         namespace, title, version = parse_env_id(name)
     except gym.error.Error:
@@ -23,8 +24,21 @@ def registered_id(name: str) -> str | None:
     return name if name in gym.registry else None
 
 
+def parameters_of(function: Callable[..., object]) -> tuple[dict[str, Any], bool]:
+    """Return the default of each named parameter, and whether any other keyword is taken too."""
+    taken = inspect.signature(function).parameters.values()
+    named = {p.name: p.default for p in taken if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    return named, any(p.kind is p.VAR_KEYWORD for p in taken)
+
+
 @dataclass(frozen=True)
 class Foreign:
+    """Someone's environment before it is made.
+
+    Attributes:
+        maker: its Gymnasium id, its class, or a function that makes it.
+    """
+
     maker: str | Callable[..., Any]
 
     @property
@@ -39,34 +53,37 @@ class Foreign:
             raise InputError(f"{self.name} cannot be made: {error}") from None
 
     def _parameters(self) -> tuple[dict[str, Any], bool]:
-        """With their defaults, through `**kwargs` to base classes; and whether any name goes."""
+        """Return `parameters_of` the creator, following `**kwargs` to a class's bases."""
         creator = self._creator()
-        found: dict[str, Any] = {}
         bases = creator.__mro__[:-1] if isinstance(creator, type) else ()
-        for each in [vars(k)["__init__"] for k in bases if "__init__" in vars(k)] or [creator]:
-            taken = list(inspect.signature(each).parameters.values())[each is not creator :]
-            named = (p for p in taken if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
-            found = {p.name: p.default for p in named} | found
-            if not any(p.kind is p.VAR_KEYWORD for p in taken):
-                return found, False
-        return found, True
+        inits = [
+            partial(vars(base)["__init__"], None) for base in bases if "__init__" in vars(base)
+        ]
+        found: dict[str, Any] = {}
+        for function in inits or [creator]:
+            named, takes_any = parameters_of(function)
+            found = named | found
+            if not takes_any:
+                break
+        return found, takes_any
 
     def takes(self, name: str) -> bool:
+        """Return whether it has a setting of that name itself."""
         return name in self._parameters()[0]
 
     def defaults(self) -> dict[str, Any]:
-        """Its own settings, and two that any environment takes."""
+        """Return the defaults of its own settings, and of two that any environment takes."""
         spec = gym.spec(self.maker) if isinstance(self.maker, str) else None
         ours = {"max_episode_steps": spec and spec.max_episode_steps, "discount": 1.0}
         return ours | self._parameters()[0] | (spec.kwargs if spec else {})
 
     def make(self, settings: Mapping[str, Any]) -> tuple[Any, float | None]:
-        """The environment, and the discount that was asked for."""
+        """Return the environment, and the discount that `settings` ask for."""
         own, takes_any = self._parameters()
         given = typed_chances(settings, own)
-        for name in given.keys() - self.defaults().keys():
-            if not takes_any:
-                raise unknown("setting", name, self.defaults())
+        known = self.defaults()
+        if not takes_any and (wrong := [name for name in given if name not in known]):
+            raise unknown("setting", wrong[0], known)
         discount = None if "discount" in own else given.pop("discount", None)
         is_id, limit = isinstance(self.maker, str), None
         if "max_episode_steps" in given and (is_id or "max_episode_steps" not in own):

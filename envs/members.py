@@ -1,33 +1,37 @@
 """One environment of a native vector, as `get_attr`, `set_attr` and `call` reach it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
-from ..core.arrays import Array
 from ..core.checks import InputError
-from ..exact.actions import BoxActions
 from ..games.explicit import ExplicitMDP
 from . import render
 from .batch import Batch
 from .problems import defaults
-from .registry import find_game, is_game
+from .registry import as_game, is_game
 
-_SHARED = ("random_starts", "render_mode")  # these can be set, for all the environments at once
-_METHODS = ("action_masks", "render", "get_wrapper_attr", "has_wrapper_attr", "set_wrapper_attr")
+
+class Vector(Protocol):
+    """What the members read from their vector environment."""
+
+    render_mode: str | None
 
 
 class Members:
-    """The attributes and methods of each environment in a batch, which has no object for each."""
+    """The attributes and methods of each environment in a batch, which has no object for each.
 
-    def __init__(self, vector: Any, batch: Batch, source: Any) -> None:
-        """`vector` holds the render mode. `source` is the game, as it was given."""
+    Args:
+        source: the game, as it was given.
+    """
+
+    def __init__(self, vector: Vector, batch: Batch, source: object) -> None:
         self._vector, self._batch, self._source = vector, batch, source
         self._stored: dict[str, list[Any]] = {}  # the user's own, by environment
         self._spaces = batch.spaces()
 
-    def _attributes(self) -> dict[str, Any]:
-        """Those that all the environments have alike."""
+    def _attributes(self) -> dict[str, object]:
+        """Return the attributes that all the environments have alike."""
         limit = self._batch.limit
         return {
             "observation_space": self._spaces[0],
@@ -38,70 +42,65 @@ class Members:
             "spec": None,
         } | ({"_max_episode_steps": limit} if limit else {})
 
-    def _has_method(self, name: str) -> bool:
-        has_masks = not isinstance(self._batch.problem.action_space, BoxActions)
-        return name in _METHODS and (name != "action_masks" or has_masks)
+    def _methods(self) -> dict[str, Callable[..., list[Any]]]:
+        """Return their methods. Each takes a list of environments, and gives a result for each."""
+        simulator, mode = self._batch.simulator, self._vector.render_mode
+        masks = {"action_masks": lambda envs: list(simulator.masks()[envs])}
+        return ({} if simulator.problem.box else masks) | {
+            "render": partial(render.frames, simulator, mode),
+            "get_wrapper_attr": lambda envs, name: self.get(name, envs),
+            "has_wrapper_attr": lambda envs, name: [self.has(name)] * len(envs),
+            "set_wrapper_attr": self._set_each,
+        }
+
+    def _offered(self) -> list[str]:
+        return [*self._attributes(), *self._methods(), *self._stored]
 
     def has(self, name: str) -> bool:
-        return name in self._stored or name in self._attributes() or self._has_method(name)
+        return name in self._offered()
 
-    def get(self, name: str, indices: Iterable[int]) -> list[Any]:
-        """A method comes bound to its one environment."""
+    def get(self, name: str, envs: Iterable[int]) -> list[Any]:
+        """Return each one's attribute. A method comes bound to its one environment."""
         if name in self._stored:
-            return [self._stored[name][i] for i in indices]
-        if self._has_method(name):
-            return [partial(self._call_one, name, i) for i in indices]
+            return [self._stored[name][i] for i in envs]
+        if name in self._methods():
+            return [partial(self._call_one, name, i) for i in envs]
         if name not in (attributes := self._attributes()):
-            offered = ", ".join(filter(self.has, [*attributes, *_METHODS, *self._stored]))
-            raise AttributeError(f"{name}: these environments offer {offered}.")
-        return [attributes[name] for _ in indices]
+            raise AttributeError(f"{name}: these environments offer {', '.join(self._offered())}.")
+        return [attributes[name] for _ in envs]
 
-    def _call_one(self, name: str, i: int, *args: Any, **options: Any) -> Any:
+    def _call_one(self, name: str, i: int, /, *args: object, **options: object) -> Any:
         return self.call(name, [i], *args, **options)[0]
 
-    def call(self, name: str, indices: Iterable[int], /, *args: Any, **options: Any) -> list[Any]:
-        """Each one's result; or its attribute, if that cannot be called."""
-        if not self._has_method(name):
-            found = self.get(name, indices)
-            return [each(*args, **options) if callable(each) else each for each in found]
-        return getattr(self, f"_{name}")(list(indices), *args, **options)
+    def call(
+        self, name: str, envs: Iterable[int], /, *args: object, **options: object
+    ) -> list[Any]:
+        """Return each one's result of a method; or its attribute, if that cannot be called."""
+        if method := self._methods().get(name):
+            return method(list(envs), *args, **options)
+        return [each(*args, **options) if callable(each) else each for each in self.get(name, envs)]
 
-    def _action_masks(self, indices: list[int]) -> list[Array]:
-        return list(self._batch.simulator.masks()[indices])
-
-    def _render(self, indices: list[int]) -> list[Any]:
-        frames = self._batch.frames(self._vector.render_mode)
-        return [frames[i] for i in indices]
-
-    def _get_wrapper_attr(self, indices: list[int], name: str) -> list[Any]:
-        return self.get(name, indices)
-
-    def _has_wrapper_attr(self, indices: list[int], name: str) -> list[bool]:
-        return [self.has(name)] * len(indices)
-
-    def _set_wrapper_attr(self, indices: list[int], name: str, value: Any) -> list[bool]:
-        self.set(name, dict.fromkeys(indices, value))
-        return [True] * len(indices)
+    def _set_each(self, envs: list[int], name: str, value: object) -> list[bool]:
+        self.set(name, dict.fromkeys(envs, value))
+        return [True] * len(envs)
 
     def _is_fixed(self, name: str) -> bool:
-        """Whether setting it would seem to change the rules, which are listed already."""
+        """Return whether setting it would seem to change the rules, which are listed already."""
         game = self._batch.problem.game
-        if (
-            isinstance(game, ExplicitMDP) and game.is_foreign
-        ):  # someone's environment may read anything
+        if isinstance(game, ExplicitMDP) and game.is_foreign:  # its code may read anything
             return True
-        source = find_game(self._source).game if isinstance(self._source, str) else self._source
-        names = {*game.settings(), *(defaults(source) if is_game(source) else ()), *_METHODS}
-        names |= {*self._attributes(), "max_episode_steps", "_max_episode_steps"}
+        source = as_game(self._source)
+        names = {*game.settings(), *(defaults(source) if is_game(source) else ())}
+        names |= {*self._attributes(), *self._methods(), "max_episode_steps", "_max_episode_steps"}
         return name in names or any(hasattr(each, name) for each in (game, source, self._vector))
 
     def set(self, name: str, values: dict[int, Any]) -> None:
-        """`random_starts` and `render_mode` take effect, and a name of the user's own is kept.
+        """Apply `random_starts` or `render_mode`, or keep an attribute of the user's own.
 
         Args:
             values: by the number of the environment.
         """
-        if name in _SHARED:
+        if name in ("random_starts", "render_mode"):
             value: Any = next(iter(values.values()), None)
             if len(values) < self._batch.count or any(each != value for each in values.values()):
                 raise InputError(

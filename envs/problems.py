@@ -8,28 +8,23 @@ from ..core.checks import InputError, is_list, typed_chances, unknown
 from ..exact.dispatch import make_problem
 from ..exact.problem import Problem
 from ..games.base import BaseGame
-from ..games.game import Game, list_game
+from ..games.game import Game
+from ..games.listing import list_game
 from ..policies.adapt import as_policy
 from ..policies.view import View
-from .foreign import Foreign
+from .foreign import Foreign, parameters_of
 from .registry import find_game, is_game
-
-ENV_SETTINGS = ("random_starts",)
 
 
 class _NoFrameSkip(InputError, TypeError):
-    """TorchRL offers `frameskip` to every environment, and takes it back on Python's own error."""
+    """The refusal of `frameskip`, which TorchRL offers to all and takes back on a `TypeError`."""
 
 
 def defaults(game: Any) -> dict[str, Any]:
-    """Every setting that `game` takes, with its default."""
+    """Return every setting that `game` takes, with its default."""
     if isinstance(game, Foreign):
         return game.defaults()
-    found = {}
-    if isinstance(game, type):
-        for p in inspect.signature(game).parameters.values():
-            if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL):
-                found[p.name] = p.default
+    found = parameters_of(game)[0] if isinstance(game, type) else {}
     if game.players == 2:
         found["opponent"] = getattr(game, "opponent", "optimal")
         if is_game(game, Game):
@@ -38,20 +33,21 @@ def defaults(game: Any) -> dict[str, Any]:
 
 
 def _check_names(known: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    """Refuse a setting that the game lacks, and the lack of one that has no default."""
     for name in settings:
-        if name in ENV_SETTINGS:
+        if name == "random_starts":
             raise InputError(f"{name} only changes how an agent trains, so it has no use here.")
         if name == "frameskip" and name not in known:
             raise _NoFrameSkip("This game got an unexpected keyword argument 'frameskip'.")
         if name not in known:
-            raise unknown("setting", name, [*known, *ENV_SETTINGS])
+            raise unknown("setting", name, [*known, "random_starts"])
     for name in known:
         if known[name] is inspect.Parameter.empty and name not in settings:
             raise InputError(f"The setting {name!r} has no default. Give it a value.")
 
 
 def rules_for(game: Any, settings: Mapping[str, Any]) -> tuple[BaseGame, Any]:
-    """The rules that `settings` describe, and the opponent that they name.
+    """Return the rules that `settings` describe, and the opponent that they name.
 
     `game` is a name, a class of rules or one game of such a class.
     """
@@ -64,17 +60,17 @@ def rules_for(game: Any, settings: Mapping[str, Any]) -> tuple[BaseGame, Any]:
     given = typed_chances(settings, known)
     _check_names(known, given)
     opponent = given.pop("opponent", known.get("opponent")) if game.players == 2 else None
-    if not callable(opponent) and (is_list(opponent) or type(opponent) is int):
-        # A name such as 1,2,6 has been read as numbers.
-        opponent = ",".join(map(str, opponent if is_list(opponent) else [opponent]))  # type: ignore[arg-type]
+    faces: Any = [opponent] if type(opponent) is int else opponent
+    if is_list(faces) and not callable(faces):  # a name such as 1,2,6 has been read as numbers
+        opponent = ",".join(map(str, faces))
     plain = is_game(game, Game)
     first = given.pop("first", True) if plain and game.players == 2 else True
     made = game(**given) if isinstance(game, type) else game
     return (list_game(made, first) if plain else made), opponent
 
 
-def problem_for(game: Any, settings: Mapping[str, Any]) -> Problem:
-    """`game` is as for `rules_for`, or a problem already."""
+def problem_for(game: object, settings: Mapping[str, Any]) -> Problem:
+    """Return the problem of anything that `rules_for` takes, and a problem as it is."""
     if isinstance(game, Problem):
         return game
     rules, opponent = rules_for(game, settings)
@@ -83,8 +79,8 @@ def problem_for(game: Any, settings: Mapping[str, Any]) -> Problem:
     return against(make_problem(rules, "random"), opponent)
 
 
-def against(problem: Problem, opponent: Any) -> Problem:
-    """`problem` against a model or a function, as that plays now."""
+def against(problem: Problem, opponent: object) -> Problem:
+    """Return `problem` against a model or a function, as that plays now."""
     policy = as_policy(opponent, View.of(problem))
     # A finite problem asks it once. Any other asks as play goes on.
     return problem.against(policy if problem.grid is None else policy.frozen())

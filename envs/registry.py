@@ -3,28 +3,38 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from types import FunctionType
-from typing import Any
+from types import FunctionType, UnionType
+from typing import Any, TypeAlias
 
 import gymnasium as gym
+from gymnasium.envs.registration import get_env_id, parse_env_id
 
-from .. import games
 from ..core.checks import InputError, one_of, plain_name, unknown
 from ..core.heap import is_library
 from ..core.user_code import UserCode, is_reference, locate
+from ..games import BUILT_IN_CLASSES
 from ..games.base import BaseGame, VectorGame
 from ..games.game import Game
 from .foreign import Foreign, registered_id
 
+Rules: TypeAlias = Game | VectorGame | type[Game] | type[VectorGame]
+
 
 @dataclass(frozen=True)
 class Entry:
-    """What a game's name stands for."""
+    """What a game's name stands for.
 
-    name: str  # in its normal spelling
-    game: Any  # a class of rules, one game of such a class, or a `Foreign`
-    id: str | None = None  # if it is registered
-    code: UserCode | None = None  # if it was named by its file or module
+    Attributes:
+        name: the name in its normal spelling.
+        game: a class of rules, one game of such a class, or a `Foreign`.
+        id: its Gymnasium id, if it is registered.
+        code: its source, if it was named by its file or module.
+    """
+
+    name: str
+    game: Any
+    id: str | None = None
+    code: UserCode | None = None
 
 
 GAMES: dict[str, Entry] = {}
@@ -34,61 +44,64 @@ ENTRY_POINTS: dict[str, Any] = {
 }
 
 
-def is_game(game: Any, kind: Any = Game | BaseGame) -> bool:
-    """Whether `game` is a subclass of `kind`, or an instance."""
-    return issubclass(game if isinstance(game, type) else type(game), kind)
+def _class_of(game: object) -> type:
+    return game if isinstance(game, type) else type(game)
 
 
-def _enter(game: Any, name: str | None, stored: Any = None) -> str:
-    title = (game if isinstance(game, type) else type(game)).__name__
-    if name is not None:
-        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
-            raise InputError(f"name is {name!r}. Use letters, digits and hyphens, as in 'my-game'.")
-        title = name
-    title, version = re.fullmatch(r"(.*?)(-v\d+)?", title).groups()  # type: ignore[union-attr]
+def is_game(game: object, kind: type | UnionType = Game | BaseGame) -> bool:
+    """Return whether `game` is a subclass of `kind`, or an instance."""
+    return issubclass(_class_of(game), kind)
+
+
+def _spellings(given: str) -> tuple[str, str]:
+    """Return the name and the id, such as "my-game" and "exactgym/MyGame-v0", for any spelling."""
+    _, title, version = parse_env_id(given)
     title = "".join(word[:1].upper() + word[1:] for word in re.split("[-_]", title))
     name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", title).lower()
-    env_id = f"exactgym/{title}{version or '-v0'}"
-    if name in BUILT_IN:
-        raise InputError(f"{name!r} is the name of a built-in game. Pass another as name=.")
+    return name, get_env_id("exactgym", title, version or 0)
+
+
+def _enter(game: object, name: str, env_id: str, stored: object) -> None:
+    """Register a game here and with Gymnasium, whose spec holds `stored` in its place."""
     gym.registry.pop(env_id, None)
-    gym.register(env_id, kwargs={"game": stored or name}, **ENTRY_POINTS)
+    gym.register(env_id, kwargs={"game": stored}, **ENTRY_POINTS)
     GAMES[name] = Entry(name, game, env_id)
-    return env_id
 
 
-def register(game: Any, name: str | None = None) -> str:
+for _game in BUILT_IN_CLASSES:
+    _name, _id = _spellings(_game.__name__)
+    _enter(_game, _name, _id, stored=_name)
+BUILT_IN = tuple(GAMES)
+
+
+def register(game: Rules, name: str | None = None) -> str:
     """Make your own game available to `gym.make`, `gym.make_vec` and `make_vec_env`.
 
     Args:
         game: a subclass of `Game` or `VectorGame`, whose constructor's arguments become the
-            environment's settings, or an instance of one.
-        name: by default the class's name. Registering a name again replaces it.
+            environment's settings; or an instance of one.
+        name: a name of letters, digits and hyphens, by default the class's. Registering a name
+            again replaces its game.
 
     Returns:
-        The environment's id, such as "exactgym/Gambler-v0".
+        The environment's id, such as `"exactgym/Gambler-v0"`.
+
+    Raises:
+        InputError: if `game` is not a game, or the name is malformed or is a built-in game's.
     """
     if not is_game(game, Game | VectorGame):
         raise InputError(f"{game!r} is not a game. Subclass exactgym.Game or exactgym.VectorGame.")
-    return _enter(game, name, stored=game)
-
-
-BUILT_IN: tuple[str, ...] = ()
-for _game in (
-    games.DiceRace,
-    games.FencingRelay,
-    games.TimeTrial,
-    games.Pig,
-    games.GoaliePull,
-    games.DiceDuel,
-    games.ContinuousDiceRace,
-):
-    _enter(_game, None)
-BUILT_IN = tuple(GAMES)
+    if name is not None and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
+        raise InputError(f"name is {name!r}. Use letters, digits and hyphens, as in 'my-game'.")
+    name, env_id = _spellings(name or _class_of(game).__name__)
+    if name in BUILT_IN:
+        raise InputError(f"{name!r} is the name of a built-in game. Pass another as name=.")
+    _enter(game, name, env_id, stored=game)
+    return env_id
 
 
 def game_in(code: UserCode) -> Any:
-    """What `module:Name` or `file.py:Name` stands for. The name may be an id that it registers."""
+    """Return what `module:Name` or `file.py:Name` stands for. `Name` may be an id it registers."""
     if not hasattr(code.imported(), code.attribute) and (found := registered_id(code.attribute)):
         return Foreign(found)
     game = code.load()
@@ -104,9 +117,9 @@ def game_in(code: UserCode) -> Any:
 
 
 def find_game(name: str, folder: Path = Path()) -> Entry:
-    """By command-line name, class name or Gymnasium id; or as `file.py:Name` or `module:Name`.
+    """Return the game with this command-line name, class name or Gymnasium id.
 
-    Those last two are imported, from `folder`.
+    A name such as `file.py:Name` or `module:Name` is imported, from `folder`.
     """
     name = name.strip()
     for entry in GAMES.values():
@@ -122,7 +135,7 @@ def find_game(name: str, folder: Path = Path()) -> Entry:
 
 
 def _their_id(name: str) -> str | None:
-    """One that is registered with Gymnasium. What only looks like one is refused here."""
+    """Return the Gymnasium id that `name` spells, or None. Refuse what only looks like one."""
     theirs = [each for each in gym.registry if not each.startswith("exactgym/")]
     spelled = (each for each in theirs if each.lower() == name.lower())
     found = registered_id(name) or next(spelled, None)
@@ -132,12 +145,13 @@ def _their_id(name: str) -> str | None:
     return found
 
 
-def as_game(thing: Any) -> Any:
-    """What a name stands for; an environment's class as a `Foreign`; anything else as it is."""
+def as_game(thing: object) -> Any:
+    """Return what a name stands for, an environment's class as a `Foreign`, or else `thing`."""
     if isinstance(thing, str):
         return find_game(thing).game
     return Foreign(thing) if isinstance(thing, type) and issubclass(thing, gym.Env) else thing
 
 
 def built_in_name(game: BaseGame) -> str | None:
+    """Return the command-line name of a built-in game, and None for any other."""
     return next((name for name in BUILT_IN if GAMES[name].game is type(game)), None)

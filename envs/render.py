@@ -1,20 +1,20 @@
 """Frames: a state in words, with a bar for each of its gauges."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import one_of
-from ..games.base import BaseGame, Gauge
-from .simulators.base import Simulator
+from ..games.base import BaseGame, Gauge, StateLike
+from .simulators.base import ALL, Envs, Simulator
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
 COLOURS = ("#0072B2", "#E69F00", "#009E73")
 
 
 def checked_mode(mode: str | None) -> str | None:
+    """Return a render mode in its normal spelling, or refuse it."""
     return None if mode is None else one_of("render_mode", mode, METADATA["render_modes"])
 
 
@@ -22,7 +22,7 @@ def _filled(gauge: Gauge) -> float:
     return min(max(gauge.value / gauge.full, 0), 1)
 
 
-def as_text(game: BaseGame, state: Sequence[Any]) -> str:
+def _as_text(game: BaseGame, state: StateLike) -> str:
     gauges, lines = game.gauges(state), [game.describe(state)]
     width = max((len(gauge.label) for gauge in gauges), default=0)
     for gauge in gauges:
@@ -31,7 +31,7 @@ def as_text(game: BaseGame, state: Sequence[Any]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_image(game: BaseGame, state: Sequence[Any]) -> Array:
+def _as_image(game: BaseGame, state: StateLike) -> Array:
     from PIL import Image, ImageDraw, ImageFont
 
     image = Image.new("RGB", (480, 160), "white")
@@ -47,9 +47,9 @@ def as_image(game: BaseGame, state: Sequence[Any]) -> Array:
     return np.array(image)
 
 
-def frames(simulator: Simulator, mode: str | None) -> list[Any]:
-    """One for each of its episodes."""
+def frames(simulator: Simulator, mode: str | None, envs: Envs = ALL) -> list[Any]:
+    """Return a frame for each episode: text, an image, or None if there is no mode."""
     simulator.require_started()
-    game, states = simulator.problem.game, simulator.states().T.tolist()
-    draw = as_text if mode == "ansi" else as_image
+    game, states = simulator.problem.game, simulator.states(envs).T.tolist()
+    draw = _as_text if mode == "ansi" else _as_image
     return [None if mode is None else draw(game, state) for state in states]

@@ -23,16 +23,16 @@ class GameVecEnv(VecEnv):
 
     def __init__(
         self,
-        game: Any,
+        game: object,
         n_envs: int = 1,
         max_episode_steps: int | None = None,
         render_mode: str | None = None,
         random_starts: float = 0.0,
-        **settings: Any,
+        **settings: object,
     ) -> None:
         self.render_mode = render.checked_mode(render_mode)
         self._batch = Batch(game, settings, n_envs, max_episode_steps, random_starts)
-        self._actions: Any = None
+        self._actions: Array | None = None
         self._members, self._began = Members(self, self._batch, game), time.time()
         self._returns, self._lengths = np.zeros(self._batch.count), np.zeros(self._batch.count, int)
         super().__init__(self._batch.count, *self._batch.spaces())
@@ -56,13 +56,14 @@ class GameVecEnv(VecEnv):
         return self._batch.simulator.observe()
 
     def _note_starts(self, envs: Array | slice) -> None:
+        """Keep the masks of episodes that have just begun, for `reset_infos`."""
         if self._start_masks is not None:
             self._start_masks[envs] = self._batch.simulator.masks()[envs]
             self._reset_infos = None
 
     @property
     def reset_infos(self) -> list[dict[str, Any]]:
-        """Of each environment's latest reset. They are made when asked for, to keep steps quick."""
+        """The info of each environment's latest reset, made when asked for to keep steps quick."""
         if self._reset_infos is None:
             assert self._start_masks is not None
             self._reset_infos = [{"action_mask": mask} for mask in self._start_masks.copy()]
@@ -91,28 +92,26 @@ class GameVecEnv(VecEnv):
             endings = ended.tolist(), simulator.observe_each(ended), (~terminated[ended]).tolist()
             totals = self._returns[ended].tolist(), self._lengths[ended].tolist()
             seconds = round(time.time() - self._began, 6)
-            for i, last, cut_short, earned, length in zip(*endings, *totals, strict=True):
+            for i, last, cut_short, total, length in zip(*endings, *totals, strict=True):
                 info = infos[i]
                 info["terminal_observation"], info["TimeLimit.truncated"] = last, cut_short
-                info["episode"] = {"r": earned, "l": length, "t": seconds}
+                info["episode"] = {"r": total, "l": length, "t": seconds}
             self._returns[ended], self._lengths[ended] = 0, 0
             self._batch.reset(dones)
             self._note_starts(ended)
         return simulator.observe(), rewards.astype(np.float32), dones, infos
 
     def action_masks(self) -> Array:
-        """(n_envs, actions): which actions are legal now."""
+        """Return booleans (n_envs, actions) for the actions that are legal now."""
         return self._batch.simulator.masks()
 
     def get_images(self) -> Sequence[Array | None]:
-        return self._batch.frames("rgb_array")
+        return render.frames(self._batch.simulator, "rgb_array")
 
     def render(self, mode: str | None = None) -> Any:
-        return (
-            "\n".join(self._batch.frames("ansi"))
-            if (mode or self.render_mode) == "ansi"
-            else super().render(mode)
-        )
+        if (mode or self.render_mode) == "ansi":
+            return "\n".join(render.frames(self._batch.simulator, "ansi"))
+        return super().render(mode)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return self._members.get(attr_name, self._get_indices(indices))
@@ -120,12 +119,8 @@ class GameVecEnv(VecEnv):
     def has_attr(self, attr_name: str) -> bool:
         return self._members.has(attr_name)
 
-    @property
-    def random_starts(self) -> float:
-        return self._batch.simulator.random_starts
-
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        """`random_starts` and `render_mode` take effect, and a name of the user's own is kept."""
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
+        """Set `random_starts`, `render_mode` or an attribute of your own."""
         self._members.set(attr_name, dict.fromkeys(self._get_indices(indices), value))
 
     def env_method(
@@ -138,10 +133,10 @@ class GameVecEnv(VecEnv):
     def env_is_wrapped(
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
-        """It does the work of a `Monitor`, whose raw returns SB3 then reads from `info`."""
+        """Answer as a `Monitor`, so that SB3 reads raw returns from `info`, and any time limit."""
         wrappers = [Monitor, *[gym.wrappers.TimeLimit] * bool(self._batch.limit)]
         is_wrapped = any(issubclass(each, wrapper_class) for each in wrappers)
         return [is_wrapped for _ in self._get_indices(indices)]
 
     def close(self) -> None:
-        """Nothing is held open."""
+        """Do nothing, since nothing is held open."""

@@ -1,20 +1,20 @@
 """The Gymnasium environment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.spaces import read_batch
+from ..core.spaces import Env, read_batch
 from ..exact.actions import BoxActions
 from ..exact.export import Transitions
 from ..exact.problem import Problem
-from ..games.captured import CapturedMDP
 from ..games.matrices.read import read_matrices
 from . import render
 from .problems import problem_for
@@ -26,7 +26,21 @@ SIMULATOR_FIELD, SEEDED_BY_FIELD, OVER_FIELD = "_simulator", "_seeded_by", "_ove
 
 
 class GameEnv(gym.Env[Any, Any]):
-    """Any exactgym game. Each game's page in `docs/games` gives its rules, settings and spaces."""
+    """One game as a Gymnasium environment: what `gym.make` gives as `env.unwrapped`.
+
+    `reset(options={"state": ...})` starts at a state of your choice. Where a game has masks,
+    `info["action_mask"]` holds them.
+
+    Args:
+        game: a game's name or class, or one game of such a class.
+        render_mode: `"ansi"`, `"rgb_array"` or None.
+        random_starts: the share of episodes that begin at a random state. Scores are always for
+            the real start.
+        **settings: the game's settings.
+
+    Raises:
+        InputError: if there is no such game, or a setting is unknown or wrong.
+    """
 
     metadata = render.METADATA
 
@@ -49,8 +63,8 @@ class GameEnv(gym.Env[Any, Any]):
         return {"action_mask": self.action_masks().astype(np.int8)} if masked else {}
 
     def _observation(self) -> Any:
-        seen = self._simulator.observe_each()[0]
-        return int(seen) if isinstance(seen, np.integer) else seen
+        observation = self._simulator.observe_each()[0]
+        return int(observation) if isinstance(observation, np.integer) else observation
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -72,7 +86,14 @@ class GameEnv(gym.Env[Any, Any]):
         return self._observation(), float(reward[0]), self._over and not cut, cut, self._info()
 
     def action_masks(self) -> Array:
-        """Which actions are legal now. A masked one forfeits the game."""
+        """Return which actions are legal now. Taking a masked one forfeits the game.
+
+        Returns:
+            A boolean for each action.
+
+        Raises:
+            InputError: if the action space is a `Box`.
+        """
         space = self._problem.action_space
         if isinstance(space, BoxActions):
             raise InputError(
@@ -81,11 +102,28 @@ class GameEnv(gym.Env[Any, Any]):
         return self._simulator.masks()[0]
 
     def get_state(self) -> State:
-        """Where this episode is, as a hashable for `set_state`. It holds no random numbers."""
+        """Return where this episode is, for a planner to come back to.
+
+        Returns:
+            A hashable for `set_state`. It holds no random numbers, so play from it varies.
+
+        Raises:
+            gymnasium.error.ResetNeeded: if no episode has started.
+        """
         return self._simulator.saved()._replace(is_over=self._over)
 
     def set_state(self, state: State) -> Any:
-        """Go on from `state`, and give its observation. Wrappers such as a time limit stay put."""
+        """Go on from a state. Wrappers, such as a time limit, stay as they are.
+
+        Args:
+            state: what `get_state` or `state_of` gave, in any environment of the same game.
+
+        Returns:
+            The state's observation.
+
+        Raises:
+            InputError: if that is no state of this game.
+        """
         if not (isinstance(state, State) and self._simulator.restore(state)):
             raise InputError(
                 f"state is {state!r}. Give one from get_state() or state_of() of this game, or "
@@ -94,16 +132,27 @@ class GameEnv(gym.Env[Any, Any]):
         self._over = state.is_over
         return self._observation()
 
-    def state_of(self, observation: Any) -> State:
-        """The state that gives this observation, for a planner that is only shown that."""
-        game, (batch, single) = self._problem.game, read_batch(self.observation_space, observation)
+    def state_of(self, observation: object) -> State:
+        """Return the state that gives an observation, for a planner that is only shown that.
+
+        Args:
+            observation: one observation of this environment.
+
+        Returns:
+            A hashable for `set_state`.
+
+        Raises:
+            InputError: if no state gives that observation, or several do, or it is a batch.
+        """
+        batch, single = read_batch(self.observation_space, observation)
         if not single:
             raise InputError(f"That is a batch of {len(batch)} observations. Give one.")
-        if isinstance(game, CapturedMDP):
-            return self._simulator.state_at(np.array(game.only_state_showing(observation)))
+        if captured := self._problem.captured:
+            return self._simulator.state_at(np.array(captured.only_state_showing(observation)))
         return self._simulator.state_at(self._problem.state_showing(batch)[:, 0])
 
     def render(self) -> Any:
+        """Return the state as text or as an image, as `render_mode` says."""
         return render.frames(self._simulator, self.render_mode)[0]
 
     @cached_property
@@ -149,29 +198,42 @@ def playing(env: GameEnv, problem: Problem) -> Iterator[None]:
 
 
 def from_arrays(
-    P: Any,
-    R: Any,
+    P: object,
+    R: object,
     discount: float,
-    start: Any = 0,
+    start: ArrayLike = 0,
     *,
-    terminal: Any = None,
+    terminal: Iterable[int] | ArrayLike | None = None,
     layout: str | None = None,
-) -> gym.Env[Any, Any]:
-    """An environment from matrices, dense or sparse.
+) -> Env:
+    """Make an environment from matrices, dense or sparse. Its observation is the state's number.
 
-    A reward of minus infinity or a row of zeros marks an action as unavailable. It is masked, and
-    taking it ends the episode with a forfeit.
+    `P` and `R` may be nested lists, NumPy arrays, DataFrames, SciPy's sparse formats, or lists of
+    matrices. They are copied. A list of float64 CSR matrices is the fastest.
+
+    A reward of minus infinity, or a row of zeros, marks an action as unavailable. It is masked, and
+    taking it ends the episode with a forfeit. Entering a state ends the episode if `terminal` names
+    it, if its rows and rewards are all zeros, or if every available action stays there and pays 0.
 
     Args:
-        P: shape (actions, states, states), or one matrix for each action. It may also be
-            (states, actions, states).
-        R: shape (states,), (states, actions), or as `P`.
+        P: the transition probabilities, of shape (actions, states, states) as in pymdptoolbox, or
+            (states, actions, states) as in QuantEcon.
+        R: the rewards, of shape (states,) or (states, actions), or by outcome in either of `P`'s
+            shapes.
         discount: from 0 to 1.
         start: a state's number, or a probability for each state.
         terminal: the states whose entry ends the episode, as numbers or a boolean mask. Their
             rows of `P`, of `R` and of a policy are not read.
-        layout: "actions" or "states", for the first axis of `P`, and of `R` if that is by outcome.
-            It is needed only for one array with as many states as actions, whose two readings
-            differ.
+        layout: `"actions"` or `"states"`, for the first axis of `P`, and of `R` if that is by
+            outcome. It is needed only for one array with as many states as actions, whose two
+            readings differ.
+
+    Returns:
+        A Gymnasium environment, which `solve` and `evaluate` take.
+
+    Raises:
+        InputError: if a shape fits no layout, or a row is not a probability distribution to
+            within rounding. The message names the state and the action, or gives the code that
+            converts a known layout.
     """
     return GameEnv(read_matrices(P, R, discount, start, terminal, layout))

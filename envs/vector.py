@@ -16,19 +16,23 @@ from .members import Members
 
 
 class GameVectorEnv(VectorEnv[Any, Any, Any]):
-    """Many games stepped by one compiled call. It behaves as `SyncVectorEnv` does."""
+    """Many games stepped by one compiled call. It behaves as `SyncVectorEnv` does.
+
+    `gym.make_vec` makes one. Its arguments are those of `GameEnv`, and Gymnasium's own `num_envs`,
+    `autoreset_mode` and `max_episode_steps`.
+    """
 
     metadata = render.METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(
         self,
-        game: Any,
+        game: object,
         num_envs: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
         render_mode: str | None = None,
         random_starts: float = 0.0,
-        **settings: Any,
+        **settings: object,
     ) -> None:
         if not isinstance(autoreset_mode, AutoresetMode):
             names = [mode.value for mode in AutoresetMode]
@@ -45,6 +49,7 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         self._members = Members(self, self._batch, game)
 
     def _info(self, where: Array | None = None) -> dict[str, Any]:
+        """Return the masks of the environments that `where` picks, as Gymnasium batches info."""
         if not self._batch.problem.game.masked:
             return {}
         where = np.ones(self.num_envs, dtype=bool) if where is None else where.copy()
@@ -61,12 +66,13 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Array, dict[str, Any]]:
+        """Start new episodes, in all the environments or in those of `options["reset_mask"]`.
+
+        One integer seeds them all. A list gives each the episodes that a single one would have.
+        """
         where = (options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool))
-        if not (
-            isinstance(where, np.ndarray)
-            and where.dtype == bool
-            and where.shape == (self.num_envs,)
-        ):
+        is_mask = isinstance(where, np.ndarray) and where.dtype == bool
+        if not (is_mask and where.shape == (self.num_envs,)):
             raise InputError(
                 f"reset_mask is {where!r}. Give a bool array of shape ({self.num_envs},)."
             )
@@ -99,18 +105,21 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         return simulator.observe(), reward, terminated, truncated, self._info() | final
 
     def action_masks(self) -> Array:
-        """(num_envs, actions): which actions are legal now."""
+        """Return booleans (num_envs, actions) for the actions that are legal now."""
         return self._batch.simulator.masks()
 
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Each environment's result of a method, such as `action_masks`, or its attribute."""
+    def call(self, name: str, *args: object, **kwargs: object) -> tuple[Any, ...]:
+        """Return each environment's result of a method, or its attribute."""
         return tuple(self._members.call(name, range(self.num_envs), *args, **kwargs))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
 
-    def set_attr(self, name: str, values: Any) -> None:
-        """`values` are a list or a tuple with one for each environment, or else one for all."""
+    def set_attr(self, name: str, values: object) -> None:
+        """Set `random_starts`, `render_mode` or an attribute of your own.
+
+        `values` is a list or a tuple with one for each environment, or else one value for all.
+        """
         if not isinstance(values, list | tuple):
             values = [values] * self.num_envs
         if len(values) != self.num_envs:
@@ -121,4 +130,4 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         self._members.set(name, dict(enumerate(values)))
 
     def render(self) -> tuple[Any, ...]:
-        return tuple(self._batch.frames(self.render_mode))
+        return tuple(render.frames(self._batch.simulator, self.render_mode))

@@ -1,16 +1,12 @@
-"""Picking the solver for a game."""
+"""Picking the solver for a game. A finite game needs none of its own."""
 
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
+from ..games import ContinuousDiceRace, DiceDuel, DiceRace, FencingRelay, TimeTrial, is_built_in
 from ..games.base import BaseGame
-from ..games.builtin.continuous_race import ContinuousDiceRace
-from ..games.builtin.dice_duel import DiceDuel
-from ..games.builtin.dice_race import DiceRace
-from ..games.builtin.fencing_relay import FencingRelay
-from ..games.builtin.time_trial import TimeTrial
 from ..games.matrices.game import MatrixMDP
 from .builtin.continuous_race import ContinuousRaceProblem
 from .builtin.dice_duel import DuelProblem
@@ -30,19 +26,19 @@ _OWN_SOLVERS: dict[type, Callable[[Any, str | None], Problem]] = {
 }
 
 # Environments with the same settings share one table, and the latest two outlive their users.
-_shared: WeakValueDictionary[Any, Problem] = WeakValueDictionary()
+_shared: WeakValueDictionary[tuple[BaseGame, object], Problem] = WeakValueDictionary()
 _latest: deque[Problem] = deque(maxlen=2)
 
 
 def make_problem(game: BaseGame, opponent: str | None = None) -> Problem:
-    """The problem that an agent faces in `game`. `Problem.against` seats any other opponent."""
-    if isinstance(game, MatrixMDP):  # no other is equal to it, so there is nothing to share
+    """Return the problem that an agent faces. `Problem.against` seats an unnamed opponent."""
+    if isinstance(game, MatrixMDP):
         return MatrixProblem(game)
     if isinstance(game, TimeTrial) and game.paces is None:
         problem: Problem = PaceProblem(game)
     else:
         problem = _OWN_SOLVERS.get(type(game), GameProblem)(game, opponent)
-    if not type(game).__module__.startswith("exactgym."):
+    if not is_built_in(game):  # its settings may not be all that its rules depend on
         return problem
     problem = _shared.setdefault((game, problem.opponent and problem.opponent.name), problem)
     if problem not in _latest:

@@ -1,16 +1,14 @@
 """The MDP of someone's environment, as listed by running it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.spaces import Numbering, columns, one_by_one, parts, read_batch
-from .base import Layout
+from .base import Layout, StateLike
 from .explicit import ExplicitMDP
 
 MAX_NUMBERS = 8  # in an observation that is still put into words
@@ -18,22 +16,35 @@ MAX_NUMBERS = 8  # in an observation that is still put into words
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CapturedMDP(ExplicitMDP):
-    """Its states are the environment's, or beliefs about them, so several may look alike.
+    """The MDP of someone's environment. Its states are the environment's, or beliefs about them.
 
-    It shows an observation's number, and takes an action's; `numbering` has the real ones.
+    Several states may therefore look alike. It shows an observation's number and takes an
+    action's.
+
+    Attributes:
+        numbering: the real observations and actions.
+        shown: by state, its observation's number.
+        raises: by row and action, whether `step` raises an error. Only masked actions may.
+        truncated: by state, whether the episode is cut short there.
+        steps: by state, the steps taken, where the rules count them.
+        variables: by state, the numbers in it, or in a belief's likeliest state.
+        certain: by state, False for a belief that spreads over several.
+        limit: a time limit, where that is all that the rules count steps for.
+        lost: the most probability that the start, and a step, leave out.
+        is_upper_bound: whether the states hold more than any agent can know.
     """
 
     numbering: Numbering
     is_foreign: bool = True
-    shown: Array  # by state, its observation's number
-    raises: Array  # by row and action, whether `step` raises an error; only masked actions may
-    truncated: Array  # by state, whether the episode is cut short there
-    steps: Array | None  # by state, the steps taken, where the rules count them
-    variables: dict[str, Array]  # by state, the numbers in it, or in a belief's likeliest state
-    certain: Array  # by state, False for a belief that spreads over several
-    limit: int | None  # a time limit, where that is all that the rules count steps for
-    lost: tuple[float, float]  # the most probability that the start, and a step, leave out
-    is_upper_bound: bool  # whether the states hold more than any agent can know
+    shown: Array
+    raises: Array
+    truncated: Array
+    steps: Array | None
+    variables: dict[str, Array]
+    certain: Array
+    limit: int | None
+    lost: tuple[float, float]
+    is_upper_bound: bool
 
     @property
     def space(self) -> int:
@@ -43,7 +54,7 @@ class CapturedMDP(ExplicitMDP):
         return self.shown[state[0]]
 
     def action_masks(self, state: Array) -> Array:
-        """As the environment gives them, or all true."""
+        """Return the masks that the environment gives, or all true if it gives none."""
         if self.masks is None:
             width = int(np.sum(getattr(self.numbering.action_space, "nvec", len(self.actions))))
             return np.ones((state.shape[1], width), dtype=bool)
@@ -51,18 +62,19 @@ class CapturedMDP(ExplicitMDP):
 
     @cached_property
     def looks(self) -> Array:
-        """By state, a number for its observation together with its masks."""
+        """A number for each state's observation together with its masks."""
         if self.masks is None:
             return self.shown
         return np.unique(np.column_stack([self.shown, self.masks]), axis=0, return_inverse=True)[1]
 
     @property
     def has_look_alikes(self) -> bool:
-        return bool(self._has_twin[: len(self.mask)].any())
+        """Whether two states that ask for an action have one observation and step."""
+        return bool(self._has_look_alike[: len(self.mask)].any())
 
     @cached_property
-    def _seen(self) -> dict[str, Array]:
-        """By observation number, the numbers in it that vary."""
+    def _observed_numbers(self) -> dict[str, Array]:
+        """The numbers in an observation that vary, each as an array by observation number."""
         found = {}
         names = [name for name, _ in parts(self.numbering.observation_space)]
         for name, column in zip(names, columns(self.numbering.observations), strict=True):
@@ -72,17 +84,17 @@ class CapturedMDP(ExplicitMDP):
         return found
 
     def quantities(self, state: Array) -> dict[str, Array]:
-        shown = self.observe(state)
+        at = self.observe(state)
         if self.grid is not None:
-            return self._on_grid(self.numbering.observations[shown])
-        return {name: each[shown] for name, each in self._seen.items()} or {"observation": shown}
+            return self._on_grid(self.numbering.observations[at])
+        return {name: x[at] for name, x in self._observed_numbers.items()} or {"observation": at}
 
     def layout(self, state: Array) -> Layout:
-        """By the two numbers of an observation or a state, or failing that by the first two."""
-        inside = {name: each[state[0]] for name, each in self.variables.items()}
-        seen = self.quantities(state)
-        few = 2 <= len(seen) <= MAX_NUMBERS or (len(seen) == 1 and len(inside) != 2)
-        axes = list((seen if few or not inside else inside).items())
+        """Lay states out by the two numbers of an observation or a state, or by the first two."""
+        hidden = {name: each[state[0]] for name, each in self.variables.items()}
+        observed = self.quantities(state)
+        few = 2 <= len(observed) <= MAX_NUMBERS or (len(observed) == 1 and len(hidden) != 2)
+        axes = list((observed if few or not hidden else hidden).items())
         if len(axes) == 1:
             return Layout(axes[0][1], axes[0][0])
         pairs = [i for i, (name, _) in enumerate(axes[:-1]) if name.endswith("[0]")]
@@ -93,13 +105,13 @@ class CapturedMDP(ExplicitMDP):
         return Layout(x, x_label, y, y_label, earliest, note * (len(earliest) < len(x)))
 
     @cached_property
-    def _has_twin(self) -> Array:
-        """By state, whether another that asks for an action has its observation and step."""
+    def _has_look_alike(self) -> Array:
+        """Whether each state has the observation and step of another that asks for an action."""
         steps = np.zeros_like(self.shown) if self.steps is None else self.steps
         _, group = np.unique(steps * self.space + self.shown, return_inverse=True)
         return np.bincount(group[: len(self.mask)], minlength=group.max() + 1)[group] > 1
 
-    def describe(self, state: Sequence[Any]) -> str:
+    def describe(self, state: StateLike) -> str:
         i, numbering, words = state[0], self.numbering, []
         packed = numbering.observations[self.shown[i], None]
         is_short = sum(column.size for column in columns(packed)) <= MAX_NUMBERS
@@ -107,17 +119,17 @@ class CapturedMDP(ExplicitMDP):
             words.append(
                 f"observation {_plain(one_by_one(numbering.observation_space, packed)[0])}"
             )
-        if i < len(self.mask) and (self._has_twin[i] or not is_short):
-            inside = ", ".join(f"{name}={each[i]:g}" for name, each in self.variables.items())
-            inside = inside or f"state {i}"
-            inside = inside if self.certain[i] else f"most likely {inside}"
-            words.append(f"({inside})" if is_short else inside)
+        if i < len(self.mask) and (self._has_look_alike[i] or not is_short):
+            hidden = ", ".join(f"{name}={each[i]:g}" for name, each in self.variables.items())
+            hidden = hidden or f"state {i}"
+            hidden = hidden if self.certain[i] else f"most likely {hidden}"
+            words.append(f"({hidden})" if is_short else hidden)
         if self.steps is not None and i < len(self.mask):
             words.append(f"on step {self.steps[i]}")
         return " ".join(words) or "the end"
 
-    def read_state(self, value: Any) -> tuple[int, ...]:
-        """The first state that play can reach with this observation."""
+    def read_state(self, value: object) -> tuple[int, ...]:
+        """Return the first state that play can reach with this observation."""
         batch, single = read_batch(self.numbering.observation_space, value)
         number = self.numbering.numbers_of(batch)[0]
         showing = np.flatnonzero(self.shown[: len(self.mask)] == number)
@@ -128,7 +140,8 @@ class CapturedMDP(ExplicitMDP):
             )
         return (int(showing[0]),)
 
-    def only_state_showing(self, observation: Any) -> tuple[int, ...]:
+    def only_state_showing(self, observation: object) -> tuple[int, ...]:
+        """Return the state with this observation, or refuse if there are several."""
         (first,) = self.read_state(observation)
         count = np.count_nonzero(self.shown[: len(self.mask)] == self.shown[first])
         if count > 1:
@@ -139,7 +152,8 @@ class CapturedMDP(ExplicitMDP):
         return (first,)
 
 
-def _plain(value: Any) -> str:
+def _plain(value: object) -> str:
+    """Return an observation as short text."""
     if isinstance(value, dict):
         return ", ".join(f"{key}={_plain(each)}" for key, each in value.items())
     if isinstance(value, tuple | np.ndarray):

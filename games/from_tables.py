@@ -14,7 +14,7 @@ from .matrices.layouts import start_from
 
 
 def _tidy(row: Array) -> Array:
-    """Probabilities without what rounding did to them; unchanged if more than that is wrong."""
+    """Return probabilities without their rounding errors, or unchanged if more is wrong."""
     if (row >= 0).all() and abs(row.sum() - 1) <= SLACK:
         return row
     count, total = tidied(row)
@@ -22,12 +22,13 @@ def _tidy(row: Array) -> Array:
 
 
 def _unsound(choice: Array, prob: Array, reward: Array, choices: int) -> Array:
-    """By choice."""
+    """Return for each choice whether its probabilities or its rewards are at fault."""
     total = np.bincount(choice, prob + 0 * reward + 2 * (prob < 0), choices)
     return ~(np.abs(total - 1) <= SLACK)
 
 
 def _entries(table: Any, s: int, a: int, states: int) -> list[tuple[float, int, float, bool]]:
+    """Return the checked outcomes of action `a` in state `s`."""
     try:
         found = [(float(p), t, float(r), bool(*done)) for p, t, r, *done in table[s][a]]
     except (LookupError, TypeError, ValueError) as error:
@@ -45,7 +46,7 @@ def _entries(table: Any, s: int, a: int, states: int) -> list[tuple[float, int, 
 
 
 def _reached(game: ExplicitMDP) -> Array:
-    """By state, whether play can come to ask for an action there."""
+    """Return for each state whether play can come to ask for an action there."""
     from scipy.sparse import csgraph, csr_array
 
     states, actions = game.mask.shape
@@ -57,7 +58,7 @@ def _reached(game: ExplicitMDP) -> Array:
 
 
 def _ending_at(game: ExplicitMDP, idle: Array) -> ExplicitMDP:
-    """`game` where every action in the `idle` states ends play for nothing."""
+    """Return `game` where every action in the `idle` states ends play for nothing."""
     actions = game.mask.shape[1]
     kept, added = ~idle[game.choice // actions], np.flatnonzero(idle.repeat(actions))
     new = {"choice": added, "prob": 1.0, "successor": added // actions, "reward": 0.0, "ends": True}
@@ -69,8 +70,8 @@ def _ending_at(game: ExplicitMDP, idle: Array) -> ExplicitMDP:
     return replace(game, **columns)
 
 
-def list_transitions(table: Any, states: int, actions: int, start: Any) -> ExplicitMDP:
-    """From `table[state][action] = [(probability, next state, reward, done), ...]`.
+def list_transitions(table: Any, states: int, actions: int, start: object) -> ExplicitMDP:
+    """Return the MDP with `table[state][action] = [(probability, next state, reward, done), ...]`.
 
     `done` may be left out. A row that is missing or unsound is no fault if play never uses it.
     """

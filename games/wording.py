@@ -1,10 +1,9 @@
 """How a game's states and actions are put into words, beyond `describe` and `name_action`."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from ..core.arrays import Array
-from .base import Action, BaseGame, Move, State
+from .base import WIN_PROBABILITY, Action, BaseGame, Move, StateLike
 
 
 class Wording:
@@ -12,30 +11,19 @@ class Wording:
 
     A game gives them through hooks whose names start with an underscore, so that they cannot clash
     with the attributes of a user's subclass. This class is the only reader of those hooks.
+
+    Attributes:
+        is_win_probability: whether values are chances of winning, and are shown as percentages.
+        reads_text: whether the game's `read_state` understands all that its `describe` prints.
+        numbers_actions: whether a menu shows each action's index.
+        rivals: whom a game of one player is played against, or nothing.
+        start_state: the position that play starts from, where a setting names it.
     """
 
     def __init__(self, game: BaseGame) -> None:
-        self.game = game
-
-    @property
-    def reads_text(self) -> bool:
-        """Whether the game's `read_state` understands all that its `describe` prints."""
-        return self.game._reads_text
-
-    @property
-    def rivals(self) -> str:
-        """Whom a game of one player is played against, or nothing."""
-        return self.game._rivals
-
-    @property
-    def numbers_actions(self) -> bool:
-        """Whether a menu shows each action's index."""
-        return self.game._numbers_actions
-
-    @property
-    def start_state(self) -> State | None:
-        """The position that play starts from, where a setting names it."""
-        return self.game._start_state
+        self.game, self.is_win_probability = game, game.payoff == WIN_PROBABILITY
+        self.reads_text, self.numbers_actions = game._reads_text, game._numbers_actions
+        self.rivals, self.start_state = game._rivals, game._start_state
 
     @property
     def moves_first(self) -> bool | None:
@@ -53,13 +41,13 @@ class Wording:
 
     def command(self, action: Action) -> str:
         """Return an action as a command, such as "roll standard"."""
-        return self.game._order(action)
+        return self.game._command(action)
 
-    def remark(self, action: Action, state: Sequence[Any]) -> str:
+    def remark(self, action: Action, state: StateLike) -> str:
         """Return what an action amounts to in this state, where its name does not say."""
         return self.game._remark(action, state)
 
-    def aside(self, state: Sequence[Any]) -> str:
+    def aside(self, state: StateLike) -> str:
         """Return sentences that help to read advice about this state."""
         return self.game._aside(state)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -12,37 +12,48 @@ from ...core.checks import InputError, probability, whole
 from ...exact.actions import DiscreteActions
 from ...exact.presentation import Presentation
 from ...exact.problem import Problem
+from ...games.base import State as Coordinates
 from . import kernels
+
+Envs: TypeAlias = Array | list[int] | slice  # which of a simulator's episodes
+ALL = slice(None)
 
 
 def stream_from(rng: np.random.Generator) -> int:
+    """Draw the first state of a random stream."""
     return int(rng.integers(2**64, dtype=np.uint64))
 
 
 class State(NamedTuple):
-    """All that decides how an episode goes on, but for its random numbers."""
+    """All that decides how an episode goes on, but for its random numbers.
 
-    coordinates: tuple[Any, ...]
-    row: int = -1  # in a table
-    owed: float = 0.0  # earned before the first decision, and paid with the first step
+    Attributes:
+        row: the state's row in a table, or -1.
+        owed: what was earned before the first decision, and is paid with the first step.
+    """
+
+    coordinates: Coordinates
+    row: int = -1
+    owed: float = 0.0
     is_over: bool = False
 
 
 class Onlooker(Protocol):
-    """Is shown every simulator's play, and changes none of it."""
+    """An observer of every simulator's play, which changes none of it."""
 
-    def restart(self, simulator: "Simulator", where: Array) -> None: ...
+    def restart(self, simulator: "Simulator", where: Array) -> None:
+        """Note that these episodes have just been reset."""
 
     def cut(self, simulator: "Simulator", where: Array) -> None:
-        """These episodes have met their environment's own time limit."""
+        """Note that these episodes have met their environment's own time limit."""
 
     def step(self, simulator: "Simulator", actions: Array, restart: Array) -> tuple[Array, Array]:
-        """It takes the step, by `advance`."""
+        """Take the step with `simulator.advance`, and return what that gives."""
 
 
 @contextmanager
 def watched_by(onlooker: Onlooker | None) -> Iterator[None]:
-    """For the whole process. None is for play that only scores or checks."""
+    """Set the whole process's onlooker meanwhile. None is for play that only scores or checks."""
     before, Simulator.onlooker = Simulator.onlooker, onlooker
     try:
         yield
@@ -51,7 +62,13 @@ def watched_by(onlooker: Onlooker | None) -> Iterator[None]:
 
 
 class Simulator:
-    """Subclasses give `_start`, `_place`, `_step` and `states`."""
+    """Many episodes of one problem. A subclass gives the methods that raise `NotImplementedError`.
+
+    Attributes:
+        truncates: whether the rules themselves can cut an episode short.
+        streams: by episode, the state of its random stream.
+        started: whether there has been a reset.
+    """
 
     truncates = False
     onlooker: ClassVar[Onlooker | None] = None
@@ -72,11 +89,12 @@ class Simulator:
         return type(self)(self.problem, self.count)
 
     def set_random_starts(self, share: float) -> None:
+        """Set the share of episodes that begin at a random state."""
         self.random_starts = probability("random_starts", share)
         vars(self).pop("_tables", None)
 
     def seed(self, seed: int | Sequence[int | None] | None) -> None:
-        """One integer gives unrelated streams. A list gives each what a single env would have."""
+        """Seed unrelated streams from one integer, or from a list each as a single env would be."""
         if seed is None or isinstance(seed, int | np.integer):
             entropy = None if seed is None else whole("seed", seed, 0, 2**200)
             self.streams = np.random.SeedSequence(entropy).generate_state(self.count, np.uint64)
@@ -88,9 +106,11 @@ class Simulator:
                 self.streams[i] = stream_from(np.random.default_rng(whole("seed", each, 0, 2**200)))
 
     def draw(self, envs: Array) -> Array:
+        """Return a uniform number from the stream of each listed episode."""
         return kernels.uniforms(self.streams, envs)
 
     def reset(self, where: Array | None = None, options: dict[str, Any] | None = None) -> None:
+        """Start new episodes where `where` says, or everywhere; at `options["state"]` if given."""
         if where is None:
             where = ~self._nobody
         elif not where.all():
@@ -107,8 +127,8 @@ class Simulator:
         if not self.started:
             raise gym.error.ResetNeeded("No episode has started. Call reset() first.")
 
-    def step(self, actions: Any, restart: Array | None = None) -> tuple[Array, Array]:
-        """Rewards and terminations. Where `restart` says, a new episode starts instead."""
+    def step(self, actions: object, restart: Array | None = None) -> tuple[Array, Array]:
+        """Return rewards and terminations. Where `restart` says, a new episode starts instead."""
         self.require_started()
         restart = self._nobody if restart is None else restart
         if self.onlooker is not None:
@@ -119,7 +139,8 @@ class Simulator:
         """Take the step that an onlooker was shown, and return its rewards and terminations."""
         return self._step(actions, restart)
 
-    def _checked(self, given: Any, skip: Array) -> Array:
+    def _checked(self, given: object, skip: Array) -> Array:
+        """Return the actions as a flat array, if all but those to `skip` are in the space."""
         try:
             actions = np.asarray(given)
         except ValueError:
@@ -147,38 +168,41 @@ class Simulator:
             )
         return actions
 
-    def observe(self, envs: Array | slice = slice(None)) -> Array:
+    def observe(self, envs: Envs = ALL) -> Array:
+        """Return the observations, as a vector environment batches them."""
         return self.problem.game.observe(self.states(envs))
 
-    def observe_each(self, envs: Array | slice = slice(None)) -> Any:
-        """To iterate over, one episode at a time."""
+    def observe_each(self, envs: Envs = ALL) -> Any:
+        """Return the observations as a sequence with one for each episode."""
         return self.observe(envs)
 
     def truncated(self) -> Array:
-        """Which of the episodes that are over were cut short by the rules, where it `truncates`."""
+        """Return which of the episodes that are over were cut short by the rules."""
         return self._nobody
 
     def masks(self) -> Array:
+        """Return (episodes, actions) the action masks."""
         return self.problem.game.legal(self.states())
 
-    def states(self, envs: Array | slice = slice(None)) -> Array:
+    def states(self, envs: Envs = ALL) -> Array:
+        """Return (coordinates, episodes) the states."""
         raise NotImplementedError
 
     def decided(self) -> Array:
-        """Which games are over, as one can be before the first decision."""
-        return self._nobody
+        """Return which games are over, as one can be before the first decision."""
+        raise NotImplementedError
 
     def state_at(self, coordinates: Array) -> State:
-        """Over, if no decision is left there."""
+        """Return the `State` with these coordinates, which is over if no decision is left there."""
         raise NotImplementedError
 
     def saved(self) -> State:
-        """The first episode's."""
+        """Return the first episode's `State`."""
         self.require_started()
         return self.state_at(self.states()[:, 0])
 
     def restore(self, state: State) -> bool:
-        """Put every episode there. False if that is no state of this problem."""
+        """Put every episode in `state`, and return whether that is a state of this problem."""
         raise NotImplementedError
 
     def tour(self, states: Array) -> Iterator[int]:
@@ -186,10 +210,13 @@ class Simulator:
         raise NotImplementedError
 
     def _start(self, where: Array) -> None:
+        """Draw a start for the episodes that `where` picks."""
         raise NotImplementedError
 
-    def _place(self, where: Array, state: tuple[Any, ...]) -> None:
+    def _place(self, where: Array, state: Coordinates) -> None:
+        """Put the episodes that `where` picks in one state."""
         raise NotImplementedError
 
     def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
+        """Do the work of `step`, for checked actions."""
         raise NotImplementedError

@@ -9,24 +9,32 @@ from gymnasium import spaces
 from ...core.arrays import Array
 from ...core.checks import InputError
 from ...core.spaces import action_numbers, columns, join, one_by_one, parts
-from ...games.captured import CapturedMDP
+from ...exact.problem import Problem
+from .base import ALL, Envs
 from .table import TableSimulator
 
 
 class CapturedSimulator(TableSimulator):
-    def __init__(self, problem: Any, count: int, random_starts: float = 0.0) -> None:
-        super().__init__(problem, count, random_starts)
-        self._game: CapturedMDP = problem.game
+    """A table's simulator that turns numbers into the environment's observations and actions.
+
+    Attributes:
+        interface: those observations and actions. It may be flattened before the first reset.
+    """
+
+    def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
+        assert problem.tabular and problem.captured
+        super().__init__(problem.tabular, count, random_starts)
+        self._game = problem.captured
         self.interface, self.truncates = self._game.numbering, bool(self._game.truncated.any())
 
     @cached_property
     def _columns(self) -> list[Array]:
-        """By part and observation number, in the types that vector environments give."""
+        """Each part of the observations by number, in the type that vector environments give."""
         kinds = (part.dtype for _, part in parts(self.interface.observation_space))
         listed = zip(columns(self.interface.observations), kinds, strict=True)
         return [np.ascontiguousarray(column, kind) for column, kind in listed]
 
-    def _checked(self, given: Any, skip: Array) -> Array:
+    def _checked(self, given: object, skip: Array) -> Array:
         space: Any = self.interface.action_space
         if isinstance(space, spaces.Discrete) and not space.start:
             return super()._checked(given, skip)
@@ -40,12 +48,12 @@ class CapturedSimulator(TableSimulator):
             f"for each of the {self.count} environment(s)."
         )
 
-    def observe(self, envs: Array | slice = slice(None)) -> Any:
+    def observe(self, envs: Envs = ALL) -> Any:
         numbers = super().observe(envs)
         batches = (column.take(numbers, axis=0) for column in self._columns)
         return join(self.interface.observation_space, batches)
 
-    def observe_each(self, envs: Array | slice = slice(None)) -> list[Any]:
+    def observe_each(self, envs: Envs = ALL) -> list[Any]:
         packed = self.interface.observations[super().observe(envs)]
         return one_by_one(self.interface.observation_space, packed)
 

@@ -1,29 +1,38 @@
 """Simulators for the two games that have no table. They follow the rules, not the solvers."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...exact.builtin.continuous_race import ContinuousRaceProblem
 from ...exact.builtin.time_trial import PaceProblem
+from ...exact.problem import Problem
+from ...games.base import State as Coordinates
 from ...games.builtin.densities import Density
-from .base import Simulator, State
+from .base import ALL, Envs, Simulator, State
 
 
 class _StateSimulator(Simulator):
-    """Keeps each environment's state as a column of `_state`."""
+    """A simulator that keeps each episode's state as a column of `_state`."""
 
-    _state: Array
+    _coordinates: int
+    _dtype: type
 
-    def states(self, envs: Array | slice = slice(None)) -> Array:
+    def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
+        super().__init__(problem, count, random_starts)
+        self._state: Array = np.zeros((self._coordinates, self.count), self._dtype)
+
+    def states(self, envs: Envs = ALL) -> Array:
         return self._state[:, envs]
 
-    def state_at(self, coordinates: Array) -> State:
-        return State(tuple(coordinates.tolist()), is_over=self._is_final(coordinates))
+    def decided(self) -> Array:
+        return self._are_final(self._state)
 
-    def _is_final(self, coordinates: Array) -> bool:
+    def state_at(self, coordinates: Array) -> State:
+        return State(tuple(coordinates.tolist()), is_over=bool(self._are_final(coordinates)))
+
+    def _are_final(self, states: Array) -> Array:
         raise NotImplementedError
 
     def restore(self, state: State) -> bool:
@@ -39,7 +48,7 @@ class _StateSimulator(Simulator):
             self._state = states[:, [i]]
             yield i
 
-    def _place(self, where: Array, state: tuple[Any, ...]) -> None:
+    def _place(self, where: Array, state: Coordinates) -> None:
         self._state[:, where] = np.array(state)[:, None]
 
     def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
@@ -50,22 +59,23 @@ class _StateSimulator(Simulator):
             self._start(restart)
         return reward, done
 
-    def _practising(self, envs: Array) -> Array:
+    def _start_at_random(self, envs: Array) -> Array:
+        """Draw which of these begin at a random state. Without random starts, nothing is drawn."""
         return self.draw(envs) < self.random_starts if self.random_starts else envs < 0
 
-    def _play(self, envs: Array, actions: Array) -> tuple[Any, Any]:
+    def _play(self, envs: Array, actions: Array) -> tuple[Array, Array | bool]:
+        """Step the listed episodes, and return their rewards and terminations."""
         raise NotImplementedError
 
 
 class PaceSimulator(_StateSimulator):
+    """The time trial with a real-valued pace, one team's ride after another."""
+
     problem: PaceProblem
+    _coordinates, _dtype = 3, np.int64
 
-    def __init__(self, problem: PaceProblem, count: int, random_starts: float = 0.0) -> None:
-        super().__init__(problem, count, random_starts)
-        self._state = np.zeros((3, self.count), np.int64)
-
-    def _is_final(self, coordinates: Array) -> bool:
-        return not coordinates[0]
+    def _are_final(self, states: Array) -> Array:
+        return states[0] == 0
 
     def _start(self, where: Array) -> None:
         game, envs = self.problem.game, np.flatnonzero(where)
@@ -75,10 +85,10 @@ class PaceSimulator(_StateSimulator):
             pace = game.rival_pace(left, ahead, leader > 0)
             leader[(self.draw(envs) < pace) & (pace < ahead)] = left
         self._state[0, envs], self._state[1, envs], self._state[2, envs] = game.left, leader, 0
-        envs, states = envs[self._practising(envs)], self.problem.states
+        envs, states = envs[self._start_at_random(envs)], self.problem.states
         self._state[:, envs] = states[:, (self.draw(envs) * states.shape[1]).astype(np.int64)]
 
-    def _play(self, envs: Array, actions: Array) -> tuple[Any, Any]:
+    def _play(self, envs: Array, actions: Array) -> tuple[Array, Array | bool]:
         game, pace = self.problem.game, self.problem.game.pace(actions)
         leads = (self.draw(envs) < pace) & (pace <= game.pace_of(self._state[1, envs]))
         ahead = np.flatnonzero(leads)
@@ -92,29 +102,24 @@ class PaceSimulator(_StateSimulator):
 
 
 class DensitySimulator(_StateSimulator):
-    problem: ContinuousRaceProblem
+    """The continuous dice race, with each roll drawn by inverting its distribution function."""
 
-    def __init__(
-        self, problem: ContinuousRaceProblem, count: int, random_starts: float = 0.0
-    ) -> None:
-        super().__init__(problem, count, random_starts)
-        self._state = np.zeros((2, self.count))
+    problem: ContinuousRaceProblem
+    _coordinates, _dtype = 2, np.float64
 
     def _roll(self, side: int, envs: Array, dice: tuple[Density, ...], picks: Array) -> None:
+        """Add a roll of each picked die to my score (side 0) or to theirs (side 1)."""
         uniform, gain = self.draw(envs), np.empty(len(envs))
         for die in np.unique(picks):
             gain[picks == die] = dice[die].quantile(uniform[picks == die])
-        self._state[side, envs] = np.minimum(
-            self._state[side, envs] + gain, self.problem.game.target
-        )
+        target = self.problem.game.target
+        self._state[side, envs] = np.minimum(self._state[side, envs] + gain, target)
 
-    def _is_final(self, coordinates: Array) -> bool:
-        return bool(coordinates.max() >= self.problem.game.target)
-
-    def decided(self) -> Array:
-        return self._state.max(axis=0) >= self.problem.game.target
+    def _are_final(self, states: Array) -> Array:
+        return states.max(axis=0) >= self.problem.game.target
 
     def _their_turns(self, envs: Array) -> None:
+        """Let the opponent roll until it is my turn or the game is over."""
         problem, coin = self.problem, self.problem.game.turns == "coin"
         while True:
             envs = envs[~self.decided()[envs]]
@@ -133,13 +138,13 @@ class DensitySimulator(_StateSimulator):
         self._place(where, game.start)
         if game.turns == "coin" or not game.first:
             self._their_turns(envs)
-        envs = envs[self._practising(envs)]
+        envs = envs[self._start_at_random(envs)]
         mine = game.start[0] + self.draw(envs) * (game.target - game.start[0])
         low = np.clip(mine - 15, game.start[1], None)
         high = np.clip(mine + 15, low, game.target)
         self._state[:, envs] = mine, low + self.draw(envs) * (high - low)
 
-    def _play(self, envs: Array, actions: Array) -> tuple[Any, Any]:
+    def _play(self, envs: Array, actions: Array) -> tuple[Array, Array | bool]:
         live = ~self.decided()[envs]
         self._roll(0, envs[live], self.problem.game.dice, actions[live])
         self._their_turns(envs)

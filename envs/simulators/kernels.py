@@ -4,7 +4,7 @@ Each environment owns one SplitMix64 stream (Steele, Lea and Flood, 2014), a sin
 episodes do not depend on the others. An edge is drawn in constant time by Walker's alias method.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ LONGEST_WAIT = 100_000_000
 
 @inlined
 def _mix(state: np.uint64) -> np.uint64:
+    """Return SplitMix64's output for a state."""
     z = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
@@ -29,7 +30,7 @@ def _mix(state: np.uint64) -> np.uint64:
 
 @kernel
 def uniforms(streams: Array, envs: Array) -> Array:
-    """The next number, strictly between 0 and 1, from each listed environment's stream."""
+    """Return the next number, strictly between 0 and 1, of each listed environment's stream."""
     out = np.empty(len(envs))
     for k, i in enumerate(envs):
         streams[i] += GAMMA
@@ -70,7 +71,7 @@ def _draw_all(
     span: Array,
     entry: Array,
     other: Array,
-    pay: Array,
+    edge_reward: Array,
     streams: Array,
     choice: Array,
     code: Array,
@@ -86,16 +87,16 @@ def _draw_all(
     for i in range(n):  # the high half of the bits picks a slot, and the low half a side of its cut
         both = span[min(choice[i], last)]
         edge[i] = u32(both) + (((bits[i] >> u64(32)) * (both >> u64(32))) >> u64(32))
-    paid = u32(0)
+    any_reward = u32(0)
     for i in range(n):
         at = u64(edge[i]) * u64(3)
         code[i] = drawn = flat[at + u64(CODE) + u64(u32(bits[i]) >= flat[at])]
-        paid |= drawn
-    if paid & 1:
+        any_reward |= drawn
+    if any_reward & 1:
         for i in range(n):
             if code[i] & 1 and choice[i] != IDLE:
                 e = edge[i]
-                reward[i] += pay[other[e] if u32(bits[i]) >= entry[e, CUT] else e]
+                reward[i] += edge_reward[other[e] if u32(bits[i]) >= entry[e, CUT] else e]
 
 
 @kernel
@@ -116,7 +117,7 @@ def advance(
     span: Array,
     entry: Array,
     other: Array,
-    pay: Array,
+    edge_reward: Array,
     sizes: Array,
     actions: Array,
     restart: Array,
@@ -151,7 +152,7 @@ def advance(
             kept = np.flatnonzero(choice != IDLE)
             envs, choice, packed = envs[kept] if packed else kept, choice[kept], True
             rngs, places, earned = streams[envs], rows[envs], reward[envs]
-        _draw_all(span, entry, other, pay, rngs, choice, code, earned)
+        _draw_all(span, entry, other, edge_reward, rngs, choice, code, earned)
         waiting = _move(code, stops, shift, choice, places)
     for i in range(n):
         done[i] = others_step & ~restart[i] & (u32(rows[i]) >= decisions)
@@ -164,7 +165,7 @@ def advance(
 
 @kernel
 def first_outside(actions: Array, skip: Array, count: int) -> int:
-    """The first position not skipped whose action is not in range(count), or -1."""
+    """Return the first position not skipped whose action is not in range(count), or -1."""
     wrong = False
     for i in range(len(actions)):
         wrong |= (np.uint64(actions[i]) >= np.uint64(count)) & ~skip[i]
@@ -175,35 +176,37 @@ def first_outside(actions: Array, skip: Array, count: int) -> int:
     return -1
 
 
-@dataclass(frozen=True, eq=False)
-class Sampler:
-    """A table laid out for drawing."""
+class Sampler(NamedTuple):
+    """A table laid out for drawing.
 
-    span: Array  # by choice, the decisions' first: its first edge + 2³² · its number of edges
-    entry: Array  # (edges, 3): all that most draws read, kept small to stay in cache
+    Attributes:
+        span: by choice, the decisions' first: its first edge + 2³² · its number of edges.
+        entry: (edges, 3) all that most draws read, kept small to stay in cache.
+        other: by edge, its alias.
+        edge_reward: by edge, its reward.
+        sizes: the numbers of decisions, of decisions and finals, and of actions; the opening's
+            place; and whether a reward can come before the first decision.
+    """
+
+    span: Array
+    entry: Array
     other: Array
-    pay: Array
-    sizes: (
-        Array  # decisions, decisions and finals, actions, the opening's place, whether it can pay
-    )
+    edge_reward: Array
+    sizes: Array
 
 
 def sampler(table: Table, random_starts: Array | None = None) -> Sampler:
-    """`random_starts` gives each row's chance of replacing the real start."""
+    """Lay a table out. `random_starts` gives each row's chance of replacing the real start."""
     graph, (rows, actions) = table.graph, table.legal.shape
     rolling, stops = np.flatnonzero(table.kind == CHANCE), rows + len(table.finals)
     place = table.row.astype(np.uint32)
     place[rolling] = stops + np.arange(len(rolling))
-    first_edge, prob, pay, opening = (
-        graph.first_edge,
-        table.prob,
-        table.reward,
-        place[table.opening],
-    )
-    code = 2 * place[graph.successor] + (pay != 0)
+    first_edge, prob, opening = graph.first_edge, table.prob, place[table.opening]
+    reward = table.reward
+    code = 2 * place[graph.successor] + (reward != 0)
     choices = np.concatenate([table.choice.ravel(), graph.first_choice[rolling]])
     first = slice(*first_edge[graph.first_choice[table.opening] + np.arange(2)])
-    early = pay[first].any() or (table.kind[graph.successor[first]] == CHANCE).any()
+    early = reward[first].any() or (table.kind[graph.successor[first]] == CHANCE).any()
     if random_starts is not None:  # one more chance node, before the real opening
         code = np.concatenate([code, 2 * np.append(np.arange(rows), opening)]).astype(np.uint32)
         prob = np.concatenate([prob, random_starts, [max(1 - random_starts.sum(), 0)]])
@@ -212,6 +215,5 @@ def sampler(table: Table, random_starts: Array | None = None) -> Sampler:
     entry, other = np.empty((len(prob), 3), np.uint32), np.empty(len(prob), np.uint32)
     _alias(first_edge, prob, code, entry, other)
     span = (first_edge[choices] | np.diff(first_edge)[choices] << 32).astype(np.uint64)
-    return Sampler(
-        span, entry, other, pay, np.array([rows, stops, actions, opening, early], np.int64)
-    )
+    sizes = np.array([rows, stops, actions, opening, early], np.int64)
+    return Sampler(span, entry, other, reward, sizes)

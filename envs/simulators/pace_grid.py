@@ -1,20 +1,23 @@
 """The time trial with a few paces: its table, and leaders at paces that the table lacks."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
+from ...games.base import State as Coordinates
 from ...games.builtin.time_trial import TimeTrial
-from .base import State
+from .base import ALL, Envs, State
 from .table import TableSimulator
 
-NO_LEADER = 0  # the row
+NO_LEADER = 0  # the row in which nobody has finished
 
 
 class PaceGridSimulator(TableSimulator):
-    """Behind such a leader I ride as if there were none, and lose if my pace was the slower."""
+    """The table's simulator, which can also be placed behind an unlisted leader.
+
+    There I ride as if nobody led, and lose if my pace was the slower.
+    """
 
     _leaders: Array  # by episode; it only counts where `unlisted` says
 
@@ -24,6 +27,7 @@ class PaceGridSimulator(TableSimulator):
         return self.problem.game
 
     def _forget(self, where: Array) -> None:
+        """Mark these episodes as being in the table again."""
         if self.unlisted is not None:
             left = self.unlisted & ~where
             self.unlisted = left if left.any() else None
@@ -32,7 +36,7 @@ class PaceGridSimulator(TableSimulator):
         self._forget(where)
         super()._start(where)
 
-    def _place(self, where: Array, state: tuple[Any, ...]) -> None:
+    def _place(self, where: Array, state: Coordinates) -> None:
         if state[1] >= 0 or not where.any():
             super()._place(where, state)
             self._forget(where)
@@ -48,22 +52,19 @@ class PaceGridSimulator(TableSimulator):
         reward, done = self._advance(actions, restart, True)
         if self.unlisted is not None:
             riding = np.flatnonzero(self.unlisted & ~restart)
-            pace, ahead = (
-                self._game.grid[actions[riding]],
-                self._game.pace_of(self._leaders[riding]),
-            )
-            beaten = riding[pace > ahead]
+            ahead = self._game.pace_of(self._leaders[riding])
+            beaten = riding[self._game.grid[actions[riding]] > ahead]
             reward[beaten], self.rows[beaten] = 0, super().state_at(np.zeros(3, np.int64)).row
             self.unlisted = None
         return reward, done
 
-    def states(self, envs: Array | slice = slice(None)) -> Array:
+    def states(self, envs: Envs = ALL) -> Array:
         states = super().states(envs)
         if self.unlisted is not None:
             states[1] = np.where(self.unlisted[envs], self._leaders[envs], states[1])
         return states
 
-    def observe(self, envs: Array | slice = slice(None)) -> Array:
+    def observe(self, envs: Envs = ALL) -> Array:
         if self.unlisted is None:
             return self._tables.observations.take(self.rows[envs], axis=0, mode="clip")
         return self._game.observe(self.states(envs))
@@ -83,7 +84,6 @@ class PaceGridSimulator(TableSimulator):
         return is_ours
 
     def tour(self, states: Array) -> Iterator[int]:
-        """It stands in states without a row too."""
         for i in super().tour(states):
             self.unlisted = None
             if states[1, i] < 0:

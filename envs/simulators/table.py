@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,8 +9,9 @@ import numpy as np
 from ...core.arrays import Array, Lookup
 from ...core.limits import endless_play
 from ...exact.problem import Problem, TabularProblem
+from ...games.base import State as Coordinates
 from . import kernels
-from .base import Simulator, State
+from .base import ALL, Envs, Simulator, State
 
 
 class _Tables:
@@ -22,8 +22,7 @@ class _Tables:
         if random_starts:
             starts = problem.game.practice(problem.states)
             starts = random_starts * starts / starts.sum()
-        drawn = kernels.sampler(problem.table, starts)
-        self.arrays = drawn.span, drawn.entry, drawn.other, drawn.pay, drawn.sizes
+        self.sampler = kernels.sampler(problem.table, starts)
         self.states = np.concatenate([problem.states, problem.final_states], axis=1)
         last = problem.game.observe(problem.final_states)
         self.observations = np.concatenate(
@@ -32,7 +31,7 @@ class _Tables:
         masks = problem.index.legal if problem.captured else problem.interface.masks(problem.states)
         self.masks = np.concatenate([masks, np.ones((len(last), problem.action_space.n), bool)])
 
-    def __deepcopy__(self, _: Any) -> "_Tables":
+    def __deepcopy__(self, _: object) -> "_Tables":
         return self
 
     @cached_property
@@ -44,8 +43,15 @@ _shared: WeakKeyDictionary[Problem, dict[float, _Tables]] = WeakKeyDictionary()
 
 
 class TableSimulator(Simulator):
+    """A simulator that draws each step from the problem's table.
+
+    Attributes:
+        rows: by episode, its state's row. The final states are numbered after the others.
+        unlisted: by episode, whether it is in a state that has no row; None if none is.
+    """
+
     problem: TabularProblem
-    unlisted: Array | None = None  # by episode, whether it is in a state without a row, if any is
+    unlisted: Array | None = None
 
     def __init__(self, problem: TabularProblem, count: int, random_starts: float = 0.0) -> None:
         super().__init__(problem, count, random_starts)
@@ -60,13 +66,14 @@ class TableSimulator(Simulator):
 
     @property
     def states_by_row(self) -> Array:
-        """(coordinates, rows): the decision states, and after them the final ones."""
+        """The states (coordinates, rows): those with a decision, and then the final ones."""
         return self._tables.states
 
     def _advance(self, actions: Array, restart: Array, others_step: bool) -> tuple[Array, Array]:
+        """Start new episodes where `restart` says, and step the others if `others_step`."""
         reward, done = np.zeros(self.count), np.empty(self.count, dtype=bool)
         if not kernels.advance(
-            *self._tables.arrays, actions, restart, others_step,
+            *self._tables.sampler, actions, restart, others_step,
             self.streams, self.rows, self._owed, reward, done,
         ):  # fmt: skip
             self.started = False
@@ -76,13 +83,13 @@ class TableSimulator(Simulator):
     def _start(self, where: Array) -> None:
         self._advance(self.rows, where, False)
 
-    def _place(self, where: Array, state: tuple[Any, ...]) -> None:
+    def _place(self, where: Array, state: Coordinates) -> None:
         self.rows[where], self._owed[where] = self.problem.index.row_of(state), 0
 
     def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
         return self._advance(actions, restart, True)
 
-    def states(self, envs: Array | slice = slice(None)) -> Array:
+    def states(self, envs: Envs = ALL) -> Array:
         return self._tables.states[:, self.rows[envs]]
 
     def decided(self) -> Array:
@@ -110,7 +117,7 @@ class TableSimulator(Simulator):
             self.rows = np.array([row])
             yield i
 
-    def observe(self, envs: Array | slice = slice(None)) -> Array:
+    def observe(self, envs: Envs = ALL) -> Array:
         return self._tables.observations.take(self.rows[envs], axis=0, mode="clip")
 
     def masks(self) -> Array:

@@ -8,12 +8,32 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, number
 from .densities import read_densities
-from .race import Race, feature_bounds, race_features
+from .race import Race
 
 
 @dataclass(frozen=True)
 class ContinuousDiceRace(Race):
-    """The dice race where each die is a probability density and scores are real numbers."""
+    """The dice race where each die is a probability density and scores are real numbers.
+
+    Its values come from a grid, so their `error` is an estimate and not a bound. The setting
+    `opponent` is by default `"standard"`.
+
+    - **State:** my score and theirs.
+    - **Action:** a die's index.
+    - **Observation:** the 44 `"features"` of the dice race.
+    - **Reward:** 1 for a win, and otherwise 0.
+    - **End:** as soon as a score reaches the target.
+
+    Attributes:
+        target: the score that wins.
+        dice: a list of continuous SciPy distributions, or a mapping from names to them. Text such
+            as `"uniform(0, 7)"` works too. Each needs non-negative support and a finite mean. By
+            default `standard` is uniform on 0 to 7, `risky` is exponential with mean 3.5, and
+            `safe` is uniform on 2.5 to 4.5.
+        turns: `"alternate"`, or `"coin"` for a fair coin to pick the roller before every roll.
+        first: whether I roll first. False is an error with coin turns.
+        start: my score and theirs, or text such as `"88-95"`.
+    """
 
     target: float = 100
     dice: Any = None
@@ -25,27 +45,11 @@ class ContinuousDiceRace(Race):
         if number("target", self.target) <= 0:
             raise InputError(f"target is {self.target}, but it must be above 0.")
         self._set(target=float(self.target), dice=read_densities(self.dice))
-        self._check_turns()
-        self._set(start=self.read_state(self.start, "start"))
-
-    @property
-    def actions(self) -> tuple[str, ...]:
-        return tuple(die.name for die in self.dice)
-
-    @property
-    def space(self) -> tuple[Array, Array]:
-        return feature_bounds()
-
-    def observe(self, state: Array) -> Array:
-        return race_features(self.target - state[0], self.target - state[1], self.target)
+        self._check_opening()
 
     def scores(self, observations: Array) -> Array:
-        """The inverse of `observe`, to float32 precision."""
+        """Return the states that give these observations, to float32 precision."""
         return self.target * (1 - observations[:, :2].T.astype(np.float64)) / 2
-
-    def read_state(self, value: Any, name: str = "state") -> tuple[float, ...]:
-        scores = tuple(number(f"A score in {name}", x) for x in self._two_scores(name, value))
-        return self._check_unfinished(name, scores, 0)
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"dice": {die.name: die.source for die in self.dice}}

@@ -1,10 +1,11 @@
 """Dice that are probability densities on the non-negative reals."""
 
 import ast
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from ...core.arrays import Array
 from ...core.checks import InputError, is_list, number, unknown
 from .dice import check_die_name
 
+Distribution: TypeAlias = Any  # of SciPy, in its classic or its newer interface
 
-def _parse(text: str) -> Any:
-    """The SciPy distribution that `gamma(2, scale=1.75)` names. Nothing is evaluated."""
+
+def _parse(text: str) -> Distribution:
+    """Return the SciPy distribution that `gamma(2, scale=1.75)` names. Nothing is evaluated."""
     from scipy import stats
 
     families = [
@@ -35,35 +38,40 @@ def _parse(text: str) -> Any:
         ) from None
 
 
-def _spell(law: Any) -> Any:
-    """The normal text for one of SciPy's named distributions; any other object stays itself."""
+def _spell(given: Distribution) -> str | Distribution:
+    """Return the normal text for one of SciPy's named distributions, and any other as it is."""
     from scipy import stats
 
-    family: Any = getattr(law, "dist", None)
-    name = getattr(family, "name", "")
-    if not isinstance(family, stats.rv_continuous) or type(family) is not type(
-        getattr(stats, name, 0)
-    ):
-        return law
-    keys = [*(law.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
-    given = {"loc": 0, "scale": 1} | dict(zip(keys, law.args, strict=False)) | law.kwds
-    return f"{name}({', '.join(f'{key}={number(key, given[key])!r}' for key in keys)})"
+    family: Any = getattr(given, "dist", None)
+    named = getattr(stats, getattr(family, "name", ""), None)
+    if not isinstance(family, stats.rv_continuous) or type(family) is not type(named):
+        return given
+    keys = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    values = {"loc": 0, "scale": 1} | dict(zip(keys, given.args, strict=False)) | given.kwds
+    return f"{family.name}({', '.join(f'{key}={number(key, values[key])!r}' for key in keys)})"
 
 
 @dataclass(frozen=True)
 class Density:
+    """A die that rolls real numbers.
+
+    Attributes:
+        source: text that names a SciPy distribution, or one that has no such name.
+    """
+
     name: str
-    source: Any  # text for `_parse`, or a SciPy distribution that has no name
+    source: str | Distribution
 
     @cached_property
-    def law(self) -> Any:
+    def distribution(self) -> Distribution:
         return _parse(self.source) if isinstance(self.source, str) else self.source
 
     def cdf(self, x: Array) -> Array:
-        return np.asarray(self.law.cdf(x))
+        return np.asarray(self.distribution.cdf(x))
 
     def quantile(self, u: Array) -> Array:
-        return np.asarray(self.law.ppf(u) if hasattr(self.law, "ppf") else self.law.icdf(u))
+        given = self.distribution
+        return np.asarray(given.ppf(u) if hasattr(given, "ppf") else given.icdf(u))
 
 
 DEFAULT = (
@@ -73,26 +81,27 @@ DEFAULT = (
 )
 
 
-def _checked(name: str | None, value: Any) -> Density:
+def _checked(name: str | None, value: object) -> Density:
+    """Return a die from text or a distribution, if a race can be run with it."""
     if isinstance(value, Density):
         return value
     from scipy import stats
 
-    law = _parse(value) if isinstance(value, str) else value
-    if isinstance(law, stats.rv_continuous) and not law.shapes:
-        law = law()
-    discrete = isinstance(getattr(law, "dist", law), stats.rv_discrete) or any(
-        kind.__name__ == "DiscreteDistribution" for kind in type(law).__mro__
-    )
-    if discrete or isinstance(law, stats.rv_continuous) or not hasattr(law, "pdf"):
+    given: Distribution = _parse(value) if isinstance(value, str) else value
+    if isinstance(given, stats.rv_continuous) and not given.shapes:
+        given = given()
+    newer = sys.modules.get("scipy.stats._distribution_infrastructure")  # it exports no base class
+    discrete = stats.rv_discrete, getattr(newer, "DiscreteDistribution", ())
+    is_discrete = isinstance(getattr(given, "dist", given), discrete)
+    if is_discrete or isinstance(given, stats.rv_continuous) or not hasattr(given, "pdf"):
         raise InputError(
             f"The die {value!r} is not a density with its parameters. Give a continuous SciPy "
             "distribution, such as scipy.stats.uniform(0, 7), or that as text: 'uniform(0, 7)'."
         )
-    source = _spell(law)
+    source = _spell(given)
     label = source if isinstance(source, str) else name or "given"
     with np.errstate(all="ignore"):
-        low, mean = float(law.support()[0]), float(law.mean())
+        low, mean = float(given.support()[0]), float(given.mean())
     if np.isnan(low):
         raise InputError(f"The density {label} has parameters that SciPy rejects. Correct them.")
     if low < 0:
@@ -106,7 +115,7 @@ def _checked(name: str | None, value: Any) -> Density:
 
 
 def read_densities(value: Any) -> tuple[Density, ...]:
-    """Dice from None (the defaults), one density, a list of them, or a mapping from names."""
+    """Return the dice from None (the defaults), a density, a list, or a mapping from names."""
     if value is None:
         return DEFAULT
     if isinstance(value, Mapping):

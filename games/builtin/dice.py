@@ -1,22 +1,42 @@
-"""Dice and the built-in sets of them."""
+"""Dice, the built-in sets of them, and what games of picking a die share."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 from ...core.checks import InputError, is_list, one_of, whole
+from ..base import WIN_PROBABILITY, Always, BaseGame, Policy, made_distinct
 
-RESERVED = ("optimal", "equilibrium", "random", "rule-of-thumb")
+RESERVED = ("optimal", "equilibrium", "random", "rule-of-thumb")  # the names of policies
+
+
+class DiceGame(BaseGame):
+    """A game for two in which an action is a die, and the winner gets 1."""
+
+    players = 2
+    total = 1.0
+    payoff = WIN_PROBABILITY
+
+    dice: Any  # a setting as it was given, and once checked a tuple of dice with names
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return tuple(die.name for die in self.dice)
+
+    def policies(self) -> dict[str, Policy]:
+        return {name: Always(i) for i, name in enumerate(self.actions)}
 
 
 class Die(NamedTuple):
+    """A fair die with whole numbers on its faces."""
+
     name: str
     faces: tuple[int, ...]
 
     def odds(self) -> list[tuple[int, float]]:
-        """Each distinct face with its probability."""
+        """Return each distinct face with its probability."""
         return [(face, n / len(self.faces)) for face, n in sorted(Counter(self.faces).items())]
 
 
@@ -24,22 +44,20 @@ STANDARD = Die("standard", (1, 2, 3, 4, 5, 6))
 
 
 def _named_by_faces(dice: Iterable[tuple[int, ...]]) -> tuple[Die, ...]:
-    seen: Counter[str] = Counter()
-    named = []
-    for faces in dice:
-        name = "standard" if tuple(sorted(faces)) == STANDARD.faces else ",".join(map(str, faces))
-        seen[name] += 1
-        named.append(Die(name if seen[name] == 1 else f"{name}#{seen[name]}", faces))
-    return tuple(named)
+    """Return dice that are called by their faces, but for the standard one."""
+    listed, usual = list(dice), list(STANDARD.faces)
+    names = ("standard" if sorted(f) == usual else ",".join(map(str, f)) for f in listed)
+    return tuple(map(Die, made_distinct(names, "#"), listed))
 
 
 @cache
 def _equal_sum(lowest: int) -> tuple[Die, ...]:
+    """Return every die of six faces, none below `lowest`, that sum to 21."""
     fives = combinations_with_replacement(range(lowest, 11), 5)
     return _named_by_faces((*f, 21 - sum(f)) for f in fives if 21 - sum(f) >= f[-1])
 
 
-SETS = {
+SETS: dict[str, Callable[[], tuple[Die, ...]]] = {
     "elgee": lambda: (STANDARD, Die("risky", (6, 6, 5, 1, 1, 1)), Die("safe", (4, 4, 3, 3, 3, 3))),
     "equal-mean": lambda: (
         STANDARD,
@@ -66,7 +84,8 @@ def _faces(label: str, value: Any) -> tuple[int, ...]:
     return faces
 
 
-def check_die_name(name: Any) -> str:
+def check_die_name(name: object) -> str:
+    """Return `name`, unless it is no text or is that of a policy."""
     if not isinstance(name, str) or not name or name in RESERVED:
         raise InputError(
             f"A die cannot be called {name!r}: its name is also a policy's. "
@@ -76,9 +95,9 @@ def check_die_name(name: Any) -> str:
 
 
 def read_dice(value: Any) -> tuple[Die, ...]:
-    """Dice from a set's name, a list of face lists, or a mapping from name to faces."""
+    """Return the dice from a set's name, a list of face lists, or a mapping from name to faces."""
     if isinstance(value, str):
-        return SETS[one_of("set of dice", value, SETS)]()  # type: ignore[no-untyped-call]
+        return SETS[one_of("set of dice", value, SETS)]()
     if isinstance(value, Mapping):
         dice = tuple(Die(check_die_name(k), _faces(repr(k), v)) for k, v in value.items())
     else:
@@ -94,8 +113,8 @@ def read_dice(value: Any) -> tuple[Die, ...]:
     return dice
 
 
-def write_dice(dice: tuple[Die, ...]) -> Any:
-    """The shortest setting that `read_dice` turns into these dice."""
+def write_dice(dice: tuple[Die, ...]) -> object:
+    """Return the shortest setting that `read_dice` turns into these dice."""
     for name in SETS:
         if read_dice(name) == dice:
             return name

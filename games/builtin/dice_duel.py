@@ -1,20 +1,25 @@
 """The dice duel: one roll each, with dice picked in secret."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
-from ..base import Always, BaseGame, Gauge, Outcome, Policy, Traits, VectorGame
-from .dice import Die, read_dice, write_dice
+from ..base import (
+    Gauge,
+    StateLike,
+    Traits,
+)
+from ..explicit import ExplicitMDP
+from .dice import DiceGame, Die, read_dice, write_dice
 
-PICKING, LOST, TIED, WON = range(4)
+PICKING, LOST, TIED, WON = range(4)  # the states: the one with a choice, and the results
 
 
 def duel_odds(mine: Sequence[Die], theirs: Sequence[Die]) -> Array:
-    """(3, mine, theirs): the chances that my die loses to, ties with and beats theirs."""
+    """Return (3, mine, theirs) the chances that my die loses to, ties with and beats theirs."""
     faces = np.unique(np.concatenate([die.faces for die in (*mine, *theirs)]))
     a, b = (
         np.array([np.bincount(faces.searchsorted(d.faces), minlength=len(faces)) for d in dice])
@@ -25,25 +30,27 @@ def duel_odds(mine: Sequence[Die], theirs: Sequence[Die]) -> Array:
     return np.stack([pairs - wins - ties, ties, wins]) / pairs
 
 
-class _OneRoll(BaseGame):
-    """The only state with a choice is PICKING; the others say how the duel ended."""
-
-    payoff = "win probability"
-    dice: Any
-
-    @property
-    def actions(self) -> tuple[str, ...]:
-        return tuple(die.name for die in self.dice)
-
-
 @dataclass(frozen=True)
-class DiceDuel(_OneRoll):
-    """Both pick a die unseen and roll it once; the higher face wins and a tie counts half."""
+class DiceDuel(DiceGame):
+    """Both pick a die unseen and roll it once; the higher face wins and a tie counts half.
+
+    The setting `opponent` is by default `"optimal"`, who picks as the equilibrium does. Many dice
+    score one half against that, so train against another opponent.
+
+    - **State:** there is one in which to choose.
+    - **Action:** a die's index.
+    - **Observation:** `[1, 0]`, and after the roll 0 and the result.
+    - **Reward:** 1 for a win, one half for a tie, and 0 for a loss.
+    - **End:** after that one roll.
+
+    Attributes:
+        dice: any dice that `DiceRace` takes. `"equal-sum"` is the 331 dice of six non-negative
+            faces that sum to 21, and `"equal-sum-positive"` the 110 of them with no zero.
+            `"efron"` is Efron's four, of which each beats the next and the last beats the first.
+    """
 
     dice: Any = "equal-sum"
 
-    players = 2
-    total = 1.0
     _traits = Traits(takes_turns=False, guests=("standard",))
 
     def __post_init__(self) -> None:
@@ -56,29 +63,32 @@ class DiceDuel(_OneRoll):
     def observe(self, state: Array) -> Array:
         return np.stack([state[0] == PICKING, state[0] / WON], axis=1, dtype=np.float32)
 
-    def policies(self) -> dict[str, Policy]:
-        return {name: Always(i) for i, name in enumerate(self.actions)}
-
-    def describe(self, state: Sequence[Any]) -> str:
+    def describe(self, state: StateLike) -> str:
         return ("the pick", "a loss", "a tie", "a win")[state[0]]
 
-    def gauges(self, state: Sequence[Any]) -> list[Gauge]:
+    def gauges(self, state: StateLike) -> list[Gauge]:
         return [Gauge("my result", max(state[0] - LOST, 0) / 2, 1)]
 
     def settings(self) -> dict[str, Any]:
         return {"dice": write_dice(self.dice)}
 
 
-@dataclass(frozen=True, eq=False)
-class DuelAgainst(_OneRoll, VectorGame):
-    """A duel for one player, once the other's chance of picking each of their dice is fixed."""
+def DuelAgainst(dice: Sequence[Die], odds: Array) -> ExplicitMDP:
+    """Return the duel for one player, once the other's chance of picking each die is fixed.
 
-    dice: tuple[Die, ...]
-    odds: Array  # (3, my dice): loss, tie and win
-
-    def openings(self) -> Iterator[Outcome]:
-        yield Outcome(1.0, (PICKING,))
-
-    def outcomes(self, state: Array, action: int) -> Iterator[Outcome]:
-        for result, prob in zip((LOST, TIED, WON), self.odds[:, action], strict=True):
-            yield Outcome(prob, (result,), reward=(result - LOST) / 2, ends=True)
+    Args:
+        dice: my dice.
+        odds: (3, dice) the chances that each of them loses, ties and wins.
+    """
+    results = np.tile([LOST, TIED, WON], len(dice))
+    return ExplicitMDP(
+        labels=range(WON + 1),
+        action_names=tuple(die.name for die in dice),
+        mask=np.ones((1, len(dice)), dtype=bool),
+        choice=np.arange(len(dice)).repeat(3),
+        prob=odds.T.ravel(),
+        successor=results,
+        reward=(results - LOST) / 2,
+        ends=np.ones(len(results), dtype=bool),
+        start=np.eye(WON + 1)[PICKING],
+    )

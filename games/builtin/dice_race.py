@@ -10,12 +10,36 @@ from ...core.arrays import Array
 from ...core.checks import InputError, one_of, whole
 from ..base import Outcome, VectorGame
 from .dice import STANDARD, read_dice, write_dice
-from .race import Race, feature_bounds, race_features
+from .race import Race
 
 
 @dataclass(frozen=True)
 class DiceRace(Race, VectorGame):
-    """Pick a die, roll it, add the face to your score; the first to `target` wins."""
+    """Pick a die, roll it, add the face to your score; the first to `target` wins.
+
+    Two players roll in turn, and the mover picks a die before each roll. It is Don Elgee's model
+    of pulling the goalie. The setting `opponent` is by default `"standard"`, who always rolls the
+    standard die.
+
+    - **State:** my score and theirs.
+    - **Action:** a die's index.
+    - **Observation:** as `observation` says.
+    - **Reward:** 1 for a win, and otherwise 0.
+    - **End:** as soon as a score reaches the target.
+
+    Attributes:
+        target: the score that wins.
+        dice: the name of a set, a list of lists of faces, or a mapping from names to faces. The
+            sets are `"elgee"`, `"equal-mean"`, `"equal-sum"`, `"equal-sum-positive"` and
+            `"efron"`. Faces may be zero or negative.
+        turns: `"alternate"`, or `"coin"` for a fair coin to pick the roller before every roll.
+        first: whether I roll first. False is an error with coin turns.
+        start: my score and theirs, or text such as `"88-95"`.
+        floor: the score below which none drops.
+        observation: `"features"` for 44 floats that describe both distances to the target and the
+            lead, `"scores"` for both scores over the target, or `"index"` for one `Discrete`
+            number. Networks learn far better from `"features"`.
+    """
 
     target: int = 100
     dice: Any = "elgee"
@@ -24,6 +48,8 @@ class DiceRace(Race, VectorGame):
     start: tuple[int, int] = (0, 0)
     floor: int = 0
     observation: str = "features"
+
+    _checked_score = staticmethod(whole)
 
     def __post_init__(self) -> None:
         self._set(
@@ -34,19 +60,10 @@ class DiceRace(Race, VectorGame):
         )
         if self.floor >= self.target:
             raise InputError(f"floor is {self.floor}, but it must be below target={self.target}.")
-        self._check_turns()
-        self._set(start=self.read_state(self.start, "start"))
-
-    @property
-    def actions(self) -> tuple[str, ...]:
-        return tuple(die.name for die in self.dice)
-
-    @property
-    def span(self) -> int:
-        """How many scores a player can have while the game lasts."""
-        return self.target - self.floor
+        self._check_opening()
 
     def _next_roll(self, prob: float, mine: Any, theirs: Any, passes: bool) -> Iterator[Outcome]:
+        """Give the outcomes in which the scores are these, one for each player who may roll."""
         wins = mine >= self.target
         turns = ((0.5, False), (0.5, True)) if self.turns == "coin" else ((1.0, passes),)
         for share, other in turns:
@@ -83,13 +100,13 @@ class DiceRace(Race, VectorGame):
             return self.span * (self.span + 2)
         if self.observation == "scores":
             return np.full(2, self.floor / self.target, np.float32), np.ones(2, np.float32)
-        return feature_bounds()
+        return super().space
 
     def observe(self, state: Array) -> Array:
         if self.observation == "scores":
             return (state.T / self.target).astype(np.float32, order="C")
         if self.observation == "features":
-            return race_features(self.target - state[0], self.target - state[1], self.span)
+            return super().observe(state)
         (mine, theirs), n = state - self.floor, self.span
         # Unfinished games come first, then those that I won, then those that I lost.
         return np.select(
@@ -97,7 +114,7 @@ class DiceRace(Race, VectorGame):
         )
 
     def scores(self, observations: Array) -> Array:
-        """The inverse of `observe`."""
+        """Return the states that give these observations."""
         n = self.span
         if self.observation == "index":
             row, column = np.divmod(observations, n)
@@ -107,10 +124,6 @@ class DiceRace(Race, VectorGame):
         scaled = self.observation == "scores"
         scores = head * self.target if scaled else self.target - (head + 1) * n / 2
         return np.rint(scores).astype(np.int64).clip(self.floor, self.target)
-
-    def read_state(self, value: Any, name: str = "state") -> tuple[int, ...]:
-        scores = tuple(whole(f"A score in {name}", x) for x in self._two_scores(name, value))
-        return self._check_unfinished(name, scores, self.floor)
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"dice": write_dice(self.dice)}

@@ -2,42 +2,77 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, is_list, one_of, several, whole
 from ...core.typed_input import SCORE, parts_of, read_score
-from ..base import Gauge, Layout, Outcome, Policy, Traits, VectorGame
+from ..base import (
+    WIN_PROBABILITY,
+    Gauge,
+    Layout,
+    Outcome,
+    Policy,
+    State,
+    StateLike,
+    Traits,
+    VectorGame,
+)
 from .squad import read_squad
 
 # (our place in the line-up, their fencer); the FIE numbers their three 4, 5 and 6.
 FIE = ((3, 3), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 1), (2, 3), (3, 2))
 BETWEEN_PICKS = r"(?i) ?, ?(?:and )?(?:then )?| and (?:then )?| then "
 
+Coordinate: TypeAlias = int | Array  # of one state, or of a batch
+
 
 @dataclass(frozen=True)
 class FencingRelay(VectorGame):
     """Pick who fences each leg; legs end at running scores, and the last target wins.
 
-    A state is (mine, theirs, picked, *places). `picked` has a bit for each fencer already in the
-    line-up. Each place holds its fencer's index plus 1, or 0 if it is open or has no bout left.
+    Each of our fencers wins any point with their own probability. A leg ends when either team's
+    running score reaches that leg's target, and the next fencer carries on from there. The puzzle
+    is from FiveThirtyEight's Riddler.
+
+    - **State:** both scores, and the fencers picked so far in their order.
+    - **Action:** a fencer's index, from 0. One already picked is masked, and picking them
+      forfeits.
+    - **Observation:** both scores over the last target, the lead over 10, a flag for each fencer
+      who is free, and a one-hot for each filled place that still has a bout.
+    - **Reward:** 1 for a win, and otherwise 0.
+    - **End:** when either team reaches the last target.
+
+    Attributes:
+        fencers: each fencer's chance of winning a point; or a matrix, with a row for each of ours
+            and a column for each of theirs. A mapping gives the fencers names, in its order. There
+            may be more fencers than places.
+        targets: rising scores, one for each leg. By default they are 15, 30 and 45, or with a
+            schedule 5, 10, 15 and so on.
+        ordering: `"adaptive"` to pick each fencer on seeing the score, or `"fixed"` to pick the
+            whole line-up first.
+        schedule: None for each to fence once, `"fie"` for the nine bouts of the FIE team relay, or
+            a list of bouts `[our place, their fencer]`, both counted from 1.
     """
 
+    # A state's coordinates are (mine, theirs, picked, *places). `picked` has a bit for each fencer
+    # in the line-up. A place holds its fencer's index plus 1, or 0 if open or out of bouts.
+
     fencers: Any = (0.75, 0.25, 0.5)
-    targets: Any = None  # 15, 30, 45; with a schedule, 5 more for each bout
+    targets: Any = None
     ordering: str = "adaptive"
     schedule: Any = None
     _names: tuple[str, ...] = field(init=False, repr=False)  # so that they tell relays apart
 
     masked = True
-    payoff = "win probability"
+    payoff = WIN_PROBABILITY
     baseline = "second-best-order"
     _traits = Traits(wins_or_loses=True)
     _reads_text = True
@@ -99,7 +134,7 @@ class FencingRelay(VectorGame):
 
     @property
     def bouts(self) -> tuple[tuple[int, ...], ...]:
-        """(our place, their fencer) for each leg, both counted from 1."""
+        """The pair (our place, their fencer) for each leg, both counted from 1."""
         if self.schedule is None:
             return tuple((leg + 1, 1) for leg in range(len(self.targets)))
         return FIE if self.schedule == "fie" else self.schedule
@@ -111,12 +146,12 @@ class FencingRelay(VectorGame):
 
     @cached_property
     def pick_of_leg(self) -> Array:
-        """Which of the coach's picks, first, second and so on, fences each leg."""
+        """The pick that fences each leg: 0 for the coach's first, 1 for the second and so on."""
         return np.array([self.places.index(place) for place, _ in self.bouts])
 
     @cached_property
     def point_odds(self) -> Array:
-        """(fencers, legs): the chance of each point, were that fencer to fence that leg."""
+        """The chance of winning a point, by fencer and by the leg that they might fence."""
         return np.array(
             [[f[rival - 1] if is_list(f) else f for _, rival in self.bouts] for f in self.fencers]
         )
@@ -130,11 +165,14 @@ class FencingRelay(VectorGame):
         named = dict(zip(self._names, found["fencers"], strict=False))
         return found | {"fencers": named or found["fencers"]}
 
-    def _leg(self, mine: Any, theirs: Any) -> Any:
+    def _leg(self, mine: Coordinate, theirs: Coordinate) -> Array:
+        """Return the leg, from 0, that is fenced at these scores."""
         return np.searchsorted(self.targets[:-1], np.maximum(mine, theirs), side="right")
 
-    def _tidy(self, mine: Any, theirs: Any, picked: Any, places: Any) -> tuple[Any, ...]:
-        """Forget what can no longer matter, so that equal positions are one state."""
+    def _tidy(
+        self, mine: Coordinate, theirs: Coordinate, picked: Coordinate, places: StateLike
+    ) -> State:
+        """Return the state without what can no longer matter, so that equal positions are one."""
         leg = self._leg(mine, theirs)
         last = [np.flatnonzero(self.pick_of_leg == k)[-1] for k in range(len(self.places))]
         return (mine, theirs, picked, *(x * (leg <= last[k]) for k, x in enumerate(places)))
@@ -189,7 +227,7 @@ class FencingRelay(VectorGame):
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def in_order(self, order: Sequence[int]) -> Policy:
-        """The policy that picks the first fencer of `order`, or failing that any, who is free."""
+        """Return the policy that picks the first fencer of `order`, or failing that any, who is free."""
         ranked = np.array([*order, *(i for i in range(len(self.fencers)) if i not in order)])
         return lambda state: ranked[self.legal(state)[:, ranked].argmax(axis=1)]
 
@@ -201,8 +239,8 @@ class FencingRelay(VectorGame):
             "as-listed": self.in_order([]),
         }
 
-    def read_state(self, value: Any) -> tuple[int, ...]:
-        """From the score, and then the fencers picked so far, in their order."""
+    def read_state(self, value: object) -> tuple[int, ...]:
+        """Return the state from the score, and then the fencers picked so far in their order."""
         if isinstance(value, str):
             pattern = rf"{SCORE}(?:(?: ?, ?| )(?:with )?(.+?)(?: picked)?)?"
             *score, picks = parts_of("state", value, pattern, self._example)
@@ -237,24 +275,24 @@ class FencingRelay(VectorGame):
         return f"'{score} with {self.line_up([0])} picked' (the score, then who has been picked)"
 
     def _read_action(self, text: str, legal: Sequence[int]) -> int | None:
-        """None leaves the start of a name, or a mistake, to the menu."""
+        """Return the fencer, or None to leave the start of a name, or a mistake, to the menu."""
         with suppress(InputError):
             return self.fencers.find(text, set(range(len(self.fencers))) - set(legal))
         return None
 
     def line_up(self, order: Iterable[int]) -> str:
-        """These fencers by name, or else by chance."""
+        """Return these fencers in words: by name, or else by chance."""
         labels = self.fencers.labels
         return ", ".join(labels[i] for i in order)
 
-    def _picks(self, state: Sequence[Any]) -> list[int]:
-        """In their order, but for those with no bout left: the state has forgotten that."""
+    def _picks(self, state: StateLike) -> list[int]:
+        """Return who was picked, in order. The state has forgotten that of those with no bout."""
         places = [int(x) - 1 for x in state[3:]][: int(state[2]).bit_count()]
         done = (i for i in range(len(self.fencers)) if state[2] >> i & 1 and i not in places)
         return [i if i >= 0 else next(done) for i in places]
 
-    def _picked(self, state: Sequence[Any]) -> str:
-        """Joined by "and" where the state has forgotten who came first."""
+    def _picked(self, state: StateLike) -> str:
+        """Return the picks in words, joined by "and" where the state has forgotten their order."""
         picks, labels = self._picks(state), self.fencers.labels
         done = next((k for k in range(len(picks)) if state[3 + k]), len(picks))
         if done < 2:
@@ -262,20 +300,20 @@ class FencingRelay(VectorGame):
         first = f"{self.line_up(picks[: done - 1])} and {labels[picks[done - 1]]}"
         return first + f", then {self.line_up(picks[done:])}" * (done < len(picks))
 
-    def _aside(self, state: Sequence[Any]) -> str:
+    def _aside(self, state: StateLike) -> str:
         leg, picks = int(self._leg(state[0], state[1])), self._picks(state)
         is_under_way = max(state[:2]) > (0, *self.targets)[leg] or state[0] == state[1] > 0
         if self.pick_of_leg[leg] < len(picks) and (is_under_way or self.ordering == "adaptive"):
             return f"Leg {leg + 1} is being fenced by {self.actions[picks[self.pick_of_leg[leg]]]}."
         return f"Whoever is picked now fences the rest of leg {leg + 1}." * is_under_way
 
-    def _state_labels(self, state: Array) -> list[Any]:
+    def _state_labels(self, state: Array) -> list[Hashable]:
         return [(*each[:2], *self._picks(each)) for each in state.T.tolist()]
 
-    def describe(self, state: Sequence[Any]) -> str:
+    def describe(self, state: StateLike) -> str:
         return f"{state[0]}-{state[1]} with {self._picked(state)} picked"
 
-    def gauges(self, state: Sequence[Any]) -> list[Gauge]:
+    def gauges(self, state: StateLike) -> list[Gauge]:
         return [Gauge("us", state[0], self.targets[-1]), Gauge("them", state[1], self.targets[-1])]
 
     def quantities(self, state: Array) -> dict[str, Array]:

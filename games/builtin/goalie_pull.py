@@ -1,15 +1,23 @@
 """When to pull the goalie, after Asness and Brown's model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, number, probability, several, whole
 from ...core.typed_input import parts_of
-from ..base import Always, Gauge, Layout, Outcome, Policy, VectorGame
+from ..base import (
+    Action,
+    Always,
+    Gauge,
+    Layout,
+    Outcome,
+    Policy,
+    StateLike,
+    VectorGame,
+)
 from .race import nearness
 
 KEEP, PULL = 0, 1
@@ -18,11 +26,12 @@ CLOSE = 5  # leads up to this size get a feature each
 
 
 def clock(ticks: int) -> str:
+    """Return a number of ticks as minutes and seconds, such as "6:00"."""
     return f"{ticks // TICKS_A_MINUTE}:{ticks % TICKS_A_MINUTE}0"
 
 
 def _read_words(text: str) -> tuple[int, int]:
-    """The ticks left and the lead, from what `describe` prints."""
+    """Return the ticks left and the lead, from what `describe` prints."""
     left = r"(?:(\d+):([0-5]\d)(?: left)?(?: ?, ?| )|(\d+) ?, ?)"
     lead = r"(?:level|tied|([-+]?\d+)|(\d+) (up|down))"
     parts = parts_of("state", text, left + lead, "6:00 left, 1 down (or 2 up, or level)")
@@ -40,7 +49,23 @@ def _read_words(text: str) -> tuple[int, int]:
 class GoaliePull(VectorGame):
     """Every ten seconds, keep the goalie or pull them for an attacker.
 
-    A state is (ticks left, my lead). A lead, tie and deficit at the end pay `points`.
+    At most one goal falls in each tick of ten seconds, and the other side never pulls. The model
+    is Asness and Brown's ("Pulling the Goalie", 2018).
+
+    - **State:** the ticks left, and my lead.
+    - **Action:** 0 keeps the goalie and 1 pulls them, for one tick.
+    - **Observation:** 15 floats: the time left, plain and on a log scale; the lead, plain and
+      clipped to 5; and a one-hot of the clipped lead.
+    - **Reward:** the standings `points`, on the last tick.
+    - **End:** when no tick is left.
+
+    Attributes:
+        ticks: the ticks left at the start.
+        lead: my goals minus theirs at the start.
+        even: with the goalie in, each side's chance of scoring in a tick.
+        scoring: with the goalie out, my chance of scoring in a tick.
+        conceding: with the goalie out, theirs.
+        points: the rewards for a lead, a tie and a deficit at the end.
     """
 
     ticks: int = 360
@@ -50,6 +75,7 @@ class GoaliePull(VectorGame):
     conceding: float = 0.0430
     points: tuple[float, ...] = (2, 1.5, 0)
 
+    actions = ("keep", "pull")
     payoff = "points total"
     baseline = "never-pull"
     _reads_text = True
@@ -73,10 +99,6 @@ class GoaliePull(VectorGame):
                     "a tick. Lower them."
                 )
 
-    @property
-    def actions(self) -> tuple[str, ...]:
-        return ("keep", "pull")
-
     def openings(self) -> Iterator[Outcome]:
         yield Outcome(1.0, (self.ticks, self.lead))
 
@@ -84,15 +106,16 @@ class GoaliePull(VectorGame):
         left, lead = state
         up, down = (self.scoring, self.conceding) if action == PULL else (self.even, self.even)
         for change, prob in ((1, up), (-1, down), (0, 1 - (up + down))):
-            paid = np.array(self.points)[1 - np.sign(lead + change)]
-            yield Outcome(prob, (left - 1, lead + change), (left == 1) * paid, ends=left == 1)
+            points = np.array(self.points)[1 - np.sign(lead + change)]
+            yield Outcome(prob, (left - 1, lead + change), (left == 1) * points, ends=left == 1)
 
     @property
     def _widest(self) -> int:
+        """The greatest lead or deficit in any state."""
         return self.ticks + max(abs(self.lead), CLOSE)
 
     def seeds(self) -> Array:
-        """Every close score at every time, and all that can follow one."""
+        """Return every close score at every time, and all that can follow one."""
         left, lead = np.indices((self.ticks, 2 * (self.ticks + CLOSE) + 1)).reshape(2, -1)
         left, lead = left + 1, lead - self.ticks - CLOSE
         return np.stack([left, lead])[:, np.abs(lead) <= self.ticks + CLOSE - left]
@@ -127,25 +150,22 @@ class GoaliePull(VectorGame):
     def practice(self, state: Array) -> Array:
         return 1.0 * (np.abs(state[1]) < CLOSE)
 
-    def read_state(self, value: Any) -> tuple[int, ...]:
+    def read_state(self, value: object) -> tuple[int, ...]:
         value = _read_words(value) if isinstance(value, str) else value
         ticks, lead = several("state", value, "36,-1 (ticks left, lead)", 2)
         if whole("ticks", ticks) < 1:
             raise InputError(f"ticks is {ticks}, so the game is already over. Give at least 1.")
         return int(ticks), whole("lead", lead, -(10**6), 10**6)
 
-    def describe(self, state: Sequence[Any]) -> str:
+    def describe(self, state: StateLike) -> str:
         left, lead = state
         score = "level" if lead == 0 else f"{abs(lead)} {'up' if lead > 0 else 'down'}"
         return f"{clock(left)} left, {score}"
 
-    def verb(self, action: Any) -> str:
-        return f"{self.name_action(action)}s the goalie"
-
-    def _order(self, action: Any) -> str:
+    def _command(self, action: Action) -> str:
         return f"{self.name_action(action)} the goalie"
 
-    def gauges(self, state: Sequence[Any]) -> list[Gauge]:
+    def gauges(self, state: StateLike) -> list[Gauge]:
         left, lead = state
         return [
             Gauge("ticks left", left, self.ticks),

@@ -1,15 +1,25 @@
 """Pig, the jeopardy dice game."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, several, whole
 from ...core.typed_input import NUMBER, SCORE, parts_of, read_number, read_score
-from ..base import Gauge, Layout, Outcome, Policy, Traits, VectorGame
+from ..base import (
+    WIN_PROBABILITY,
+    Action,
+    Gauge,
+    Layout,
+    Outcome,
+    Policy,
+    State,
+    StateLike,
+    Traits,
+    VectorGame,
+)
 
 ROLL, HOLD = 0, 1
 
@@ -18,17 +28,32 @@ ROLL, HOLD = 0, 1
 class Pig(VectorGame):
     """Roll to grow a turn total, hold to bank it; a 1 wipes it. The first to `target` wins.
 
-    A state is (mine, theirs, turn total).
+    On my turn I roll one die as often as I like. Faces 2 to 6 add to the turn total. A 1 wipes it
+    and ends the turn, and holding adds it to my score and ends the turn. The setting `opponent` is
+    by default `"hold-at-20"`.
+
+    - **State:** my score, their score and the turn total.
+    - **Action:** 0 rolls and 1 holds. Holding a turn total of 0 is masked.
+    - **Observation:** eight floats: both scores, the turn total, what I still need, my lead with
+      the turn total, each player's nearness to the target, and whether the turn total is 0.
+    - **Reward:** 1 for a win, and otherwise 0.
+    - **End:** as soon as the mover's score and turn total reach the target.
+
+    Attributes:
+        target: the score that wins.
+        first: whether I move first.
+        start: my score, their score and the mover's turn total.
     """
 
     target: int = 100
     first: bool = True
     start: tuple[int, ...] = (0, 0, 0)
 
+    actions = ("roll", "hold")
     players = 2
     total = 1.0
     masked = True
-    payoff = "win probability"
+    payoff = WIN_PROBABILITY
     opponent = "hold-at-20"
     baseline = "hold-at-20"
     _traits = Traits(wins_or_loses=True)
@@ -41,11 +66,7 @@ class Pig(VectorGame):
             raise InputError(f"start is {self.start}, but the opponent has then already won.")
 
     @property
-    def actions(self) -> tuple[str, ...]:
-        return ("roll", "hold")
-
-    @property
-    def _start_state(self) -> tuple[Any, ...]:
+    def _start_state(self) -> State:
         return self.start
 
     def openings(self) -> Iterator[Outcome]:
@@ -64,7 +85,7 @@ class Pig(VectorGame):
             yield Outcome(1 / 6, after, reward=wins, ends=wins)
 
     def legal(self, state: Array) -> Array:
-        """Holding nothing is masked: two players who did so would never finish."""
+        """Mask holding nothing, since two players who did so would never finish."""
         return np.stack([np.ones(state.shape[1], dtype=bool), state[2] > 0], axis=1)
 
     def swap(self, state: Array) -> Array:
@@ -104,7 +125,8 @@ class Pig(VectorGame):
     def practice(self, state: Array) -> Array:
         return np.where(state[2] <= 40, 1.0, 0.1)
 
-    def read_state(self, value: Any, name: str = "state") -> tuple[int, ...]:
+    def read_state(self, value: object, name: str = "state") -> tuple[int, ...]:
+        """Return the state from its numbers, or from its words. `name` is for errors."""
         if isinstance(value, str):
             pattern = rf"{SCORE}(?:(?: ?, ?| )(?:with )?(?:a turn total of )?({NUMBER}))?"
             *score, total = parts_of(name, value, pattern, "40-55 with a turn total of 12")
@@ -119,16 +141,13 @@ class Pig(VectorGame):
             )
         return mine, theirs, pot
 
-    def describe(self, state: Sequence[Any]) -> str:
+    def describe(self, state: StateLike) -> str:
         return "{}-{} with a turn total of {}".format(*state)
 
-    def verb(self, action: Any) -> str:
-        return f"{self.name_action(action)}s"
-
-    def _order(self, action: Any) -> str:
+    def _command(self, action: Action) -> str:
         return self.name_action(action)
 
-    def gauges(self, state: Sequence[Any]) -> list[Gauge]:
+    def gauges(self, state: StateLike) -> list[Gauge]:
         labels = ("me", "them", "turn total")
         return [Gauge(label, x, self.target) for label, x in zip(labels, state, strict=True)]
 

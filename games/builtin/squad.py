@@ -1,8 +1,7 @@
 """A relay's fencers: their chances, and what they are called."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -17,38 +16,39 @@ from ...core.checks import (
     whole,
 )
 from ...core.typed_input import NUMBER, read_number, tidy
+from ..base import made_distinct
 
 MAX_FENCERS = 60  # who has been picked is kept in the bits of one integer
 RESERVED = ("and", "then", "nobody", "picked")  # the words of a printed line-up
 
 
 def _plain(name: str) -> str:
+    """Return one spelling for all the ways of typing a fencer."""
     return re.sub(r"^the | fencer\b| ", "", tidy(name).casefold())
 
 
 class Squad(tuple[Any, ...]):
-    """For each fencer the chance of winning a point, or a row of them: one for each rival."""
+    """Each fencer's chance of winning a point, or a row of chances with one for each rival."""
 
     names: tuple[str, ...] = ()
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
-        """As a line-up lists them: by name, or else by chance."""
-        seen: Counter[str] = Counter()
-        labels = []
-        for chances in self:
-            label = "/".join(f"{100 * p:g}" for p in several("fencers", chances, "")) + "%"
-            seen[label] += 1
-            labels.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
-        return self.names or tuple(labels)
+        """The fencers as a line-up lists them: by name, or else by chance."""
+        rows = (several("fencers", chances, "") for chances in self)
+        chances = ("/".join(f"{100 * p:g}" for p in row) + "%" for row in rows)
+        return self.names or tuple(made_distinct(chances, " #"))
 
     @property
     def titles(self) -> tuple[str, ...]:
-        """As a sentence names them."""
+        """The fencers as a sentence names them."""
         return self.names or tuple(f"the {x}".replace("%", "% fencer") for x in self.labels)
 
     def find(self, given: Any, taken: Collection[int] = ()) -> int:
-        """By name, chance or index. Of nameless fencers with one chance, the first not `taken`."""
+        """Return the index of the fencer who is given by name, chance or index.
+
+        Of nameless fencers with one chance, it is the first who is not `taken`.
+        """
         labels, value = [_plain(label) for label in self.labels], given
         if isinstance(given, str):
             text = _plain(given)
@@ -72,8 +72,8 @@ class Squad(tuple[Any, ...]):
             raise InputError(f"The chance {given} is that of {those}. Give a name.")
         return next((i for i in alike if i not in taken), alike[0])
 
-    def line_up(self, given: Any) -> tuple[int, ...]:
-        """The index of each of these fencers."""
+    def line_up(self, given: Iterable[object]) -> tuple[int, ...]:
+        """Return the index of each of these fencers."""
         order: list[int] = []
         for each in given:
             order.append(self.find(each, order))
@@ -86,7 +86,8 @@ class Squad(tuple[Any, ...]):
 
 
 def _read_names(given: Mapping[Any, Any]) -> tuple[str, ...]:
-    seen: dict[str, str] = {}
+    """Return the mapping's keys, if each can be typed back without doubt."""
+    by_spelling: dict[str, str] = {}
     for name in given:
         is_text = isinstance(name, str) and re.fullmatch(r"[^\W\d_][^,:=()\[\]{}]*", name)
         if not is_text or not _plain(name) or set(name.casefold().split()) & set(RESERVED):
@@ -95,15 +96,16 @@ def _read_names(given: Mapping[Any, Any]) -> tuple[str, ...]:
                 "the name with a letter, and leave out commas, colons, brackets and the words "
                 f"{', '.join(map(repr, RESERVED))}."
             )
-        if seen.setdefault(_plain(name), name) != name:
+        if by_spelling.setdefault(_plain(name), name) != name:
             raise InputError(
-                f"fencers has both {seen[_plain(name)]!r} and {name!r}, which are typed alike. "
+                f"fencers has both {by_spelling[_plain(name)]!r} and {name!r}, which are typed alike. "
                 "Rename one."
             )
     return tuple(given)
 
 
-def _read_chances(rows: tuple[Any, ...]) -> tuple[Any, ...]:
+def _read_chances(rows: tuple[object, ...]) -> tuple[Any, ...]:
+    """Return checked probabilities: one for each fencer, or a row of one length for each."""
     if not any(map(is_list, rows)):
         return tuple(probability("A value in fencers", p) for p in rows)
     matrix = [several("A row of fencers", row, "[0.6,0.5,0.4]") for row in rows]
@@ -116,7 +118,7 @@ def _read_chances(rows: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def read_squad(value: Any) -> Squad:
-    """From a list of chances or of rows of them, or a mapping from names to either."""
+    """Return the squad from a list of chances or of rows of them, or a mapping from names to either."""
     if isinstance(value, Squad):
         return value
     is_named = isinstance(value, Mapping) and len(value) > 0

@@ -1,31 +1,41 @@
 """The cycling time trial."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.arrays import Array
 from ...core.checks import InputError, number, one_of, probability, whole
 from ...core.spaces import unseen
 from ...core.typed_input import parts_of, tidy
-from ..base import Gauge, Layout, Move, Outcome, Policy, Traits, VectorGame
+from ..base import (
+    WIN_PROBABILITY,
+    Action,
+    Gauge,
+    Move,
+    Outcome,
+    Policy,
+    StateLike,
+    Traits,
+    VectorGame,
+)
 
 STEP = float(np.finfo(np.float32).epsneg)  # between neighbouring float32 actions, at its widest
 LEAST = 1e-300  # of a leader's pace
-UNBEATABLE = 1 - STEP  # seen in place of 1 for a leader who is faster than any action
+UNBEATABLE = 1 - STEP  # observed in place of 1 for a leader who is faster than any action
 
 
-def _unlisted(pace: Any) -> Array:
-    """The number of a leader at a pace that is none of `leader_pace`: minus that float's bits."""
+def _unlisted(pace: ArrayLike) -> Array:
+    """Return the number of an unlisted leader at this pace: minus the float's bits."""
     return -np.asarray(pace, np.float64).view(np.int64)
 
 
-def _read_pace(name: str, value: Any) -> float:
-    """From a number, or from text such as 0.2, 20%, 1/5 or "pace 0.2"."""
+def _read_pace(name: str, value: object) -> float:
+    """Return the pace from a number, or from text such as 0.2, 20%, 1/5 or "pace 0.2"."""
     if isinstance(value, str):
         value = tidy(value).lower().removeprefix("pace ")
         above, _, below = value.partition("/")
@@ -35,7 +45,7 @@ def _read_pace(name: str, value: Any) -> float:
 
 
 def _is_printed(typed: float, pace: float, fewest: int) -> bool:
-    """Whether `typed` is `pace`, rounded to `fewest` significant digits or more."""
+    """Return whether `typed` is `pace`, rounded to `fewest` significant digits or more."""
     return any(float(f"{pace:.{digits}g}") == typed for digits in range(fewest, 18))
 
 
@@ -43,11 +53,31 @@ def _is_printed(typed: float, pace: float, fewest: int) -> bool:
 class TimeTrial(VectorGame):
     """Pick a pace q, your chance of finishing; the fastest finisher (smallest q) wins.
 
-    A state is (teams still to ride, leader, whether I lead). Leader 0 is nobody; k up to `teams`
-    rode at pace 1/k; higher numbers stand for my own `paces`. Only with `paces` is this a table.
-    A leader at any other pace has a negative number. A user can ask for one, but play never meets
-    one, so it has no row.
+    Equal teams ride one at a time and see all earlier results. The smaller a pace, the faster it
+    is, and at equal pace the later team wins. The puzzle is from FiveThirtyEight's Riddler.
+
+    - **State:** the leader's pace, or None if nobody has finished.
+    - **Action:** one number from -1 to 1, which `pace_scale` turns into a pace; or with `paces`,
+      an index.
+    - **Observation:** the leader's pace as an action (1 if there is none), and whether there is a
+      leader. To match a leader, copy the first number.
+    - **Reward:** 1 for a win, and otherwise 0.
+    - **End:** after my one decision.
+
+    Attributes:
+        teams: the size of the field.
+        position: when I ride, from 1.
+        rivals: `"optimal"`, who with k teams left ride at 1/k, or at the leader's pace if that is
+            faster; or `"match"`, who always copy a leader.
+        pace_scale: `"linear"`, where the pace of action a is `(a + 1) / 2`; or `"log"`, where it
+            is `(10 * teams) ** ((a - 1) / 2)`.
+        paces: a number of evenly spaced actions, which makes the action space `Discrete`.
     """
+
+    # A state's coordinates are (teams still to ride, leader, whether I lead). Leader 0 is nobody,
+    # k up to `teams` rode at pace 1/k, and higher numbers stand for my own `paces`. A leader at any
+    # other pace is *unlisted*, and has a negative number: a user can ask about one, but play never
+    # meets one, so it has no row.
 
     teams: int = 20
     position: int = 1
@@ -55,7 +85,7 @@ class TimeTrial(VectorGame):
     pace_scale: str = "linear"
     paces: int | None = None
 
-    payoff = "win probability"
+    payoff = WIN_PROBABILITY
     baseline = "untrained"
     _traits = Traits(wins_or_loses=True)
     _reads_text = True
@@ -76,20 +106,20 @@ class TimeTrial(VectorGame):
 
     @property
     def left(self) -> int:
-        """Teams still to ride when it is my turn, mine included."""
+        """The number of teams still to ride when it is my turn, mine included."""
         return self.teams - self.position + 1
 
     @property
     def _tuning_case(self) -> str:
         return "behind" if self.position > 1 else ""
 
-    def pace(self, action: Any) -> Array:
-        """The pace of an action from -1 to 1."""
+    def pace(self, action: Action) -> Array:
+        """Return the pace of an action from -1 to 1."""
         a = np.asarray(action, dtype=np.float64)
         return (a + 1) / 2 if self.pace_scale == "linear" else (10.0 * self.teams) ** ((a - 1) / 2)
 
-    def action_for(self, pace: Any, dtype: type = np.float64) -> Array:
-        """The action of a pace, rounded so that it is never slower."""
+    def action_for(self, pace: ArrayLike, dtype: type = np.float64) -> Array:
+        """Return the action of a pace, rounded so that it is never slower."""
         q = np.maximum(np.asarray(pace, dtype=np.float64), self.pace(-1.0))
         exact = (
             2 * q - 1
@@ -111,26 +141,24 @@ class TimeTrial(VectorGame):
 
     @cached_property
     def leader_pace(self) -> Array:
-        """By leader; with nobody leading, any pace up to 1 takes the lead."""
+        """The pace of each listed leader. It is 1 for nobody, since any pace then leads."""
         return np.concatenate([[1.0], 1 / np.arange(1, self.teams + 1), self.grid])
 
-    def pace_of(self, leader: Any) -> Array:
-        """`leader_pace`, for leaders at any pace."""
+    def pace_of(self, leader: int | Array) -> Array:
+        """Return the pace of each leader, listed or not."""
         try:
             return self.leader_pace[leader]
         except IndexError:  # the number of an unlisted leader is far out of range
-            leader = np.asarray(leader, np.int64)
-            return np.where(
-                leader < 0, np.asarray(-leader).view(np.float64), self.leader_pace[leader.clip(0)]
-            )
+            bits = np.asarray(-leader, np.int64)
+            return np.where(bits > 0, bits.view(np.float64), self.leader_pace[(-bits).clip(0)])
 
     @property
     def fastest(self) -> float:
         """The pace of my fastest action."""
         return float(self.pace(-1.0) if self.paces is None else self.grid[0])
 
-    def rival_pace(self, left: Any, leader: Array, anyone_leads: Any) -> Array:
-        """The pace of a rival with `left` teams to ride, behind a leader at pace `leader`."""
+    def rival_pace(self, left: int | Array, leader: Array, anyone_leads: bool | Array) -> Array:
+        """Return the pace of a rival with `left` teams to ride, behind a leader at pace `leader`."""
         behind = np.minimum(leader, 1 / left) if self.rivals == "optimal" else leader
         return np.where(anyone_leads, behind, 1 / left)
 
@@ -175,32 +203,34 @@ class TimeTrial(VectorGame):
 
     @cached_property
     def _leader_action(self) -> Array:
+        """The float32 action that matches each listed leader."""
         return self.action_for(self.leader_pace, np.float32)
 
     def observe(self, state: Array) -> Array:
         try:
-            seen = self._leader_action[state[1]]
+            action = self._leader_action[state[1]]
         except IndexError:
             return self._observe_unlisted(state)
-        return np.stack([seen, state[1] > 0], axis=1, dtype=np.float32)
+        return np.stack([action, state[1] > 0], axis=1, dtype=np.float32)
 
     def _observe_unlisted(self, state: Array) -> Array:
+        """Return the observations of a batch in which some leaders are unlisted."""
         pace, unlisted = self.pace_of(state[1]), state[1] < 0
-        seen = self.action_for(pace, np.float32)
+        action = self.action_for(pace, np.float32)
         if self.paces is not None:  # one step aside from a finish that I won at that pace
-            aside = unlisted & (self._on_grid(seen) == pace)
-            seen = np.where(aside, seen + np.where(seen > -1, -STEP, STEP), seen)
+            aside = unlisted & (self._on_grid(action) == pace)
+            action = np.where(aside, action + np.where(action > -1, -STEP, STEP), action)
         leads = np.where(pace < self.fastest, UNBEATABLE, state[1] != 0)
-        return np.stack([seen, leads], axis=1, dtype=np.float32)
+        return np.stack([action, leads], axis=1, dtype=np.float32)
 
     def _on_grid(self, action: Array) -> Array:
-        """The one of my `paces` that float32 can hardly tell from each action, or NaN."""
+        """Return the one of my `paces` that float32 can hardly tell from each action, or NaN."""
         nearest = np.rint((action.astype(np.float64) + 1) / 2 * (len(self.grid) - 1)).astype(int)
         gap = np.abs(self._leader_action[self.teams + 1 + nearest] - action)
         return np.where(gap <= 2 * STEP, self.grid[nearest], np.nan)
 
     def unlisted_states(self, observations: Array) -> Array:
-        """The inverse of `observe` for leaders without a row, to float32 precision."""
+        """Return the unlisted states that give these observations, to float32 precision."""
         action, leads = observations.astype(np.float32).T
         unbeatable = (leads == UNBEATABLE) & (action == -1) & (self.fastest > 0)
         sound = (np.abs(action) <= 1) & ((leads == 1) | unbeatable) & (self.position > 1)
@@ -213,6 +243,7 @@ class TimeTrial(VectorGame):
         return np.stack(np.broadcast_arrays(self.left, _unlisted(pace), 0))
 
     def _at_most(self, pace: Array) -> Array:
+        """Return my slowest action that is no slower than each pace, or else my fastest."""
         if self.paces is None:
             return self.action_for(pace)[:, None]
         return np.maximum(np.searchsorted(self.grid, pace, side="right") - 1, 0)
@@ -223,9 +254,11 @@ class TimeTrial(VectorGame):
             "even-odds": lambda s: self._at_most(np.full(s.shape[1], 0.5)),
         }
 
-    def _ridden(self, action: Any) -> float:
-        """The pace of one action, in either action space."""
-        return float((self.pace(action) if self.paces is None else self.grid[action]).item())
+    def _pace_ridden(self, action: Action) -> float:
+        """Return the pace of one action, in either action space."""
+        return float(
+            (self.pace(action) if self.paces is None else self.grid[np.asarray(action, int)]).item()
+        )
 
     def _moves(self) -> list[Move]:
         def match(state: Array) -> Array:
@@ -234,39 +267,37 @@ class TimeTrial(VectorGame):
         nearly = "" if self.paces is None else " as nearly as the paces allow"
         words = f"matches the leader{nearly}", f"match the leader{nearly}"
         aside = "(with no leader, pace 1)"
-        move = Move(match, *words, lambda state: state[1] == 0, aside, self._ridden)
+        move = Move(match, *words, lambda state: state[1] == 0, aside, self._pace_ridden)
         return [move] * (self.position > 1)
 
-    def _meant(self, typed: float) -> float:
-        """The pace that `typed` was printed for, if it is an earlier rival's or one of mine.
+    def _pace_meant(self, typed: float) -> float:
+        """Return the pace that `typed` was printed for, if it is an earlier rival's or one of mine.
 
         A rival's 1/k may be rounded to three digits, if all three are written. Mine take six.
         """
         rival = 1 / np.clip(np.rint(1 / max(typed, LEAST)), self.left + 1, self.teams + 1)
         has_three = float(f"{typed:.2g}") != typed
-        if self.paces is not None:
-            mine = float(self.grid[np.abs(self.grid - typed).argmin()])
-        else:
-            mine = self.fastest
+        offered = np.array([self.fastest]) if self.paces is None else self.grid
+        mine = float(offered[np.abs(offered - typed).argmin()])
         is_rival = rival >= 1 / self.teams and _is_printed(typed, rival, 3 if has_three else 4)
         if is_rival and not abs(mine - typed) < abs(rival - typed) * _is_printed(typed, mine, 6):
             return float(rival)
         if _is_printed(typed, mine, 6):
             return mine
         if self.paces is not None and typed >= self.fastest:
-            return float(
-                np.nan_to_num(self._on_grid(self.action_for(typed, np.float32)), nan=typed)
-            )
+            nearly = self._on_grid(self.action_for(typed, np.float32))
+            return float(np.nan_to_num(nearly, nan=typed))
         return typed
 
     def _leader_at(self, typed: float) -> int:
-        pace = self._meant(typed)
+        """Return the number of the leader whose pace a user typed."""
+        pace = self._pace_meant(typed)
         k = round(1 / max(pace, LEAST))
         is_rival = self.left < k <= self.teams and pace == 1 / k
         return k if is_rival else int(_unlisted(max(pace, LEAST)))
 
-    def read_state(self, value: Any) -> tuple[int, ...]:
-        """From the leader's pace, or "none"."""
+    def read_state(self, value: object) -> tuple[int, ...]:
+        """Return the state from the leader's pace, or from "none"."""
         if isinstance(value, str):
             words = r"(?:position (\d+) )?(?:with )?(?:a leader at )?(.*)"
             position, value = parts_of("state", value, words, "0.2")
@@ -291,26 +322,26 @@ class TimeTrial(VectorGame):
             )
         return self.left, self._leader_at(pace), 0
 
-    def _read_action(self, text: str, legal: Sequence[int]) -> Any:
-        """A leader's pace, typed as it was printed, is no slower than the leader."""
+    def _read_action(self, text: str, legal: Sequence[int]) -> Action | None:
+        """Return the action for a pace. One typed as a leader's was printed matches that leader."""
         if self.paces is not None:
             with suppress(InputError):
-                pace = None if text.isdecimal() else self._meant(_read_pace("The pace", text))
+                pace = None if text.isdecimal() else self._pace_meant(_read_pace("The pace", text))
                 return next(iter(np.flatnonzero(self.grid == pace).tolist()), None)
             return None
-        pace = self._meant(_read_pace("The pace", text))
+        pace = self._pace_meant(_read_pace("The pace", text))
         return self.action_for(number("The pace", pace, self.fastest, 1))
 
-    def _state_labels(self, state: Array) -> list[Any]:
+    def _state_labels(self, state: Array) -> list[Hashable]:
         return [float(self.pace_of(k)) if k else "none" for k in state[1].tolist()]
 
     def _printed(self, leader: int) -> str:
-        """A leader's pace, with enough digits to be read as the same leader."""
+        """Return a leader's pace, with enough digits to be read as the same leader."""
         pace = float(self.pace_of(leader))
         texts = (f"{pace:.{digits}g}" for digits in range(4, 18))
-        return next((text for text in texts if self._meant(float(text)) == pace), repr(pace))
+        return next((text for text in texts if self._pace_meant(float(text)) == pace), repr(pace))
 
-    def describe(self, state: Sequence[Any]) -> str:
+    def describe(self, state: StateLike) -> str:
         left, leader, i_lead = state
         if left == 0:
             return "the finish, as the winner" if i_lead else "the finish, beaten"
@@ -318,14 +349,14 @@ class TimeTrial(VectorGame):
         return f"position {self.position} with {ahead}"
 
     @property
-    def _rivals(self) -> str:  # type: ignore[override]
+    def _rivals(self) -> str:
         if self.left == 1:
             return "the earlier teams alone"
         if self.rivals == "match":
             return "later teams who each match the leader's pace"
         return "later teams who each ride at their own best pace"
 
-    def _aside(self, state: Sequence[Any]) -> str:
+    def _aside(self, state: StateLike) -> str:
         words = "A pace is the chance of finishing: the smaller, the faster."
         if state[1] > 0:
             words += f" The leader's is taken to be exactly 1/{state[1]}, as an earlier team rides."
@@ -333,28 +364,20 @@ class TimeTrial(VectorGame):
             words += f" On this pace_scale you can ride no faster than {self.fastest:.6g}."
         return words
 
-    def _order(self, action: Any) -> str:
+    def _command(self, action: Action) -> str:
         return f"ride at {self.name_action(action)}"
 
-    def _remark(self, action: Any, state: Sequence[Any]) -> str:
-        pace, leader = self._ridden(action), state[1]
+    def _remark(self, action: Action, state: StateLike) -> str:
+        pace, leader = self._pace_ridden(action), state[1]
         matches = leader and 0 <= self.pace_of(leader) - pace < 1e-15
         return "matching the leader" if matches else ""
 
-    def name_action(self, action: Any) -> str:
-        if self.paces is None:
-            return f"pace {self.pace(action).item():.6g}"
-        return self.actions[int(action)]
+    def name_action(self, action: Action) -> str:
+        return f"pace {self._pace_ridden(action):.6g}"
 
-    def verb(self, action: Any) -> str:
-        return f"rides at {self.name_action(action)}"
-
-    def gauges(self, state: Sequence[Any]) -> list[Gauge]:
+    def gauges(self, state: StateLike) -> list[Gauge]:
         pace = float(self.pace_of(state[1])) if state[1] else 0
         return [Gauge("teams to ride", state[0], self.teams), Gauge("leader's pace", pace, 1)]
 
     def quantities(self, state: Array) -> dict[str, Array]:
         return {"the leader's pace (1 if none)": self.pace_of(state[1])}
-
-    def layout(self, state: Array) -> Layout:
-        return Layout(self.pace_of(state[1]), "the leader's pace (1 if none)")

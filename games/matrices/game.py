@@ -1,6 +1,6 @@
 """An MDP that was given as matrices."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,27 +9,35 @@ import numpy as np
 
 from ...core.arrays import Array, hashable
 from ...core.checks import InputError
-from ..base import BaseGame
+from ..base import BaseGame, StateLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MatrixMDP(BaseGame):
-    """A state is (its number,), and every state has a row. The arrays are those of its table.
+    """An MDP that was given as matrices, held as the arrays of its table.
 
-    Choice s · actions + a is action a in state s, and the last choice is the start. Node s is
-    state s, node `states` is the start, and node `states` + 1 + i ends play in state endings[i].
-    An unavailable action has one edge, which ends play; its problem works out what that pays.
+    A state is (its number,), and every state has a row. Choice s · actions + a is action a in
+    state s, and the last choice is the start. Node s is state s, node `states` is the start, and
+    node `states` + 1 + i ends play in state endings[i]. An unavailable action has one edge, which
+    ends play; its problem works out what that pays.
+
+    Attributes:
+        mask: (states, actions) the available actions.
+        terminal: by state, whether it was named as an end, or has only rows of zeros.
+        first_edge: by choice, where its entries of `successor` and `prob` begin.
+        paid: the rewards, by edge or by choice.
+        empty: how many states are terminal without having been named.
     """
 
-    mask: Array  # (states, actions)
-    terminal: Array  # by state: whether it was named as an end, or has only rows of zeros
+    mask: Array
+    terminal: Array
     first_edge: Array
     successor: Array
     prob: Array
-    paid: Array  # by edge or by choice
+    paid: Array
     endings: Array
     discount: float = 1.0
-    empty: int = 0  # how many states are terminal without having been named
+    empty: int = 0
 
     def __post_init__(self) -> None:
         self._set(masked=not self.mask.all())
@@ -46,7 +54,7 @@ class MatrixMDP(BaseGame):
     def _action_labels(self) -> None:
         return None
 
-    def _state_labels(self, state: Array) -> list[Any]:
+    def _state_labels(self, state: Array) -> list[Hashable]:
         return state[0].tolist()
 
     def observe(self, state: Array) -> Array:
@@ -55,7 +63,7 @@ class MatrixMDP(BaseGame):
     def legal(self, state: Array) -> Array:
         return self.mask[state[0]]
 
-    def read_state(self, value: Any) -> tuple[int, ...]:
+    def read_state(self, value: object) -> tuple[int, ...]:
         label: Any = hashable(value)
         if label not in range(self.space):
             raise InputError(
@@ -64,7 +72,7 @@ class MatrixMDP(BaseGame):
             )
         return (int(label),)
 
-    def describe(self, state: Sequence[Any]) -> str:
+    def describe(self, state: StateLike) -> str:
         return f"state {state[0]}"
 
     def quantities(self, state: Array) -> dict[str, Array]:

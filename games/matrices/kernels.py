@@ -5,7 +5,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.jit import SIGNED, U, fetch_edges, kernel, lean
 
-SLACK, DUST = 1e-9, 1e-12  # in float64: by which a sum may miss 1, and a probability fall below 0
+SLACK, DIP = 1e-9, 1e-12  # in float64: by which a sum may miss 1, and a probability fall below 0
 FLOAT32 = 2.0**-23
 
 # What `survey` says of a state.
@@ -17,25 +17,25 @@ FILLED = 8  # one that is not has a reward other than 0
 
 @kernel
 def allowances(row: Array) -> tuple[float, float]:
-    """How far rounding may take a row's sum from 1, and one of its probabilities below 0.
+    """Return how far rounding may take a row's sum from 1, and a probability below 0.
 
     Numbers that float32 holds exactly are taken to have been rounded to it, whatever their type.
     """
     count = 0
     for p in row:
         if np.float64(np.float32(p)) != p:
-            return SLACK, DUST
+            return SLACK, DIP
         count += p != 0
     return min((8 + count) * FLOAT32, 1e-4), 4 * FLOAT32
 
 
 @kernel
 def tidied(row: Array) -> tuple[int, float]:
-    """The number and the sum of a row's positive entries; -1 if more than rounding is wrong."""
-    slack, dust = allowances(row)
+    """Return how many entries are positive, or -1 if more than rounding is wrong; and their sum."""
+    slack, dip = allowances(row)
     count, total = 0, 0.0
     for p in row:
-        if not p >= -dust:
+        if not p >= -dip:
             return -1, total
         if p > 0:
             count, total = count + 1, total + p
@@ -52,14 +52,14 @@ def survey(
     terminal: Array,
     width: Array,
     mask: Array,
-    facts: Array,
+    flags: Array,
 ) -> tuple[int, float]:
-    """Fill in column `a` of `width`, each choice's number of edges, and `mask`; add to `facts`.
+    """Fill in column `a` of `width`, each choice's number of edges, and `mask`; add to `flags`.
 
-    Gives the first state whose row or reward is unsound, or -1; and the most that a sum misses 1.
+    Return the first state whose row or reward is unsound, or -1; and the most that a sum misses 1.
     """
     miss = 0.0
-    for s in range(U(len(facts))):
+    for s in range(U(len(flags))):
         first, stop, r = U(indptr[s]), U(indptr[s + U(1)]), reward[s, a]
         count, total = 0, 0.0
         if not terminal[s] and r != -np.inf:
@@ -76,14 +76,14 @@ def survey(
                 return SIGNED(s), miss
         width[s, a], mask[s, a] = max(count, 1), count > 0
         if count == 0:
-            facts[s] |= MASKED | FILLED * (r != 0)
+            flags[s] |= MASKED | FILLED * (r != 0)
             continue
         miss = max(miss, abs(total - 1))
-        if not facts[s] & MOVES:
+        if not flags[s] & MOVES:
             moves, e = r != 0, first
             while e < stop and not moves:
                 moves, e = data[e] > 0 and U(indices[e]) != s, e + U(1)
-            facts[s] |= AVAILABLE | MOVES * moves
+            flags[s] |= AVAILABLE | MOVES * moves
     return -1, miss
 
 
@@ -100,12 +100,12 @@ def copy_rows(
     first_edge: Array,
     successor: Array,
     prob: Array,
-    paid: Array,
+    edge_reward: Array,
 ) -> int:
     """Copy each row that `is_listed`; any other becomes one edge to its state's `ending` node.
 
-    Entering state t leads to node arrival[t]. `reward` is by entry, or empty. Gives the first state
-    with a column outside the matrix, or -1.
+    Entering state t leads to node arrival[t]. `reward` is by entry, or empty. Return the first
+    state with a column outside the matrix, or -1.
     """
     states, actions = is_listed.shape
     is_wide = actions * len(data) > 32 * states  # so that writes lie too far apart to be foreseen
@@ -136,12 +136,13 @@ def copy_rows(
         if len(reward):
             for e in range(first, stop):
                 if data[e] > 0:
-                    paid[out], out = reward[e], out + U(1)
+                    edge_reward[out], out = reward[e], out + U(1)
     return -1
 
 
 @kernel
 def normalise(first_edge: Array, prob: Array) -> None:
+    """Divide each choice's probabilities by their sum, in place."""
     for c in range(len(first_edge) - 1):
         first, stop, total = U(first_edge[c]), U(first_edge[c + 1]), 0.0
         for e in range(first, stop):

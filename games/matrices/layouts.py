@@ -1,7 +1,7 @@
-"""From the many ways of writing P, R, the start and the end states, to one."""
+"""Reading P, R, the start and the end states, however a user has laid them out."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,16 +9,18 @@ from ...core.arrays import Array
 from ...core.checks import InputError, is_list, whole
 
 Shape = tuple[int, ...]
+Csr: TypeAlias = Any  # a SciPy CSR matrix; SciPy is imported late, and has no types
 LAYOUTS = ("actions", "states")  # what the first axis is
 
 
-def _is_sparse(value: Any) -> bool:
+def _is_sparse(value: object) -> bool:
     from scipy import sparse
 
     return sparse.issparse(value)
 
 
-def _dense(name: str, value: Any) -> Array:
+def _dense(name: str, value: object) -> Array:
+    """Return an array of numbers, without copying one that is so already."""
     if np.ma.is_masked(value):
         fill = "-np.inf" if name == "R" else "0"
         raise InputError(
@@ -35,7 +37,7 @@ def _dense(name: str, value: Any) -> Array:
 
 
 def _shaped(name: str, value: Any) -> tuple[Any, Shape]:
-    """An array, one that is sparse, or a list of such matrices; and the shape of the whole."""
+    """Return a dense or sparse array, or a list of such matrices; and the shape of the whole."""
     if isinstance(value, Mapping):
         raise InputError(
             f"{name} is a dict. For one with a matrix for each action, pass "
@@ -61,8 +63,8 @@ def _shaped(name: str, value: Any) -> tuple[Any, Shape]:
     return numbers, numbers.shape
 
 
-def _csr(matrix: Any) -> Any:
-    """In float64. A row's entries stay in their order, since seeded episodes depend on that."""
+def _csr(matrix: Any) -> Csr:
+    """Return a float64 CSR matrix. A row keeps its order, on which seeded episodes depend."""
     from scipy import sparse
 
     if not _is_sparse(matrix):
@@ -71,8 +73,8 @@ def _csr(matrix: Any) -> Any:
     return matrix if is_ready else sparse.csr_array(matrix, dtype=np.float64)
 
 
-def _by_action(value: Any, shape: Shape, axis: int) -> list[Any]:
-    """A matrix for each action, from three axes of which `axis`, 0 or 1, is that of actions."""
+def _by_action(value: Any, shape: Shape, axis: int) -> list[Csr]:
+    """Return a matrix for each action, from three axes of which `axis` (0 or 1) is theirs."""
     from scipy import sparse
 
     if isinstance(value, np.ndarray):
@@ -87,8 +89,8 @@ def _by_action(value: Any, shape: Shape, axis: int) -> list[Any]:
     return [rows[each] for each in np.moveaxis(numbers, axis, 0)]
 
 
-def _misshapen(shape: Shape, rewards: Any) -> InputError:
-    """Where the layout is a known one, the message ends in the line that converts it."""
+def _misshapen(shape: Shape, rewards: object) -> InputError:
+    """Return the error for a P of this shape, ending in the code that converts a known layout."""
     fault = (
         f"P has shape {shape}, but it must hold one square matrix for each action: shape "
         "(actions, states, states)."
@@ -112,14 +114,14 @@ def _misshapen(shape: Shape, rewards: Any) -> InputError:
     )
 
 
-def is_cube(given: Any) -> bool:
-    """Whether P is one array whose shape fits both layouts. A list has a matrix for each action."""
+def is_cube(given: object) -> bool:
+    """Return whether P is one array whose shape fits both layouts. A list is never one."""
     shape: Shape = getattr(given, "shape", ())
     return len(shape) == 3 and len(set(shape)) == 1 and shape[0] > 1
 
 
-def transitions_from(given: Any, rewards: Any, layout: str | None) -> list[Any]:
-    """A CSR matrix for each action. Without `layout`, the first axis is actions if it can be."""
+def transitions_from(given: object, rewards: object, layout: str | None) -> list[Csr]:
+    """Return a matrix for each action. Without `layout`, the first axis is actions if it can be."""
     value, shape = _shaped("P", given)
     if len(shape) != 3 or not all(shape) or shape[2] not in shape[:2]:
         raise _misshapen(shape, rewards)
@@ -132,8 +134,8 @@ def transitions_from(given: Any, rewards: Any, layout: str | None) -> list[Any]:
     return _by_action(value, shape, axis)
 
 
-def rewards_from(given: Any, states: int, actions: int, layout: str | None) -> Array | list[Any]:
-    """An array that broadcasts to (states, actions), or else a CSR matrix for each action."""
+def rewards_from(given: object, states: int, actions: int, layout: str | None) -> Array | list[Csr]:
+    """Return an array that broadcasts to (states, actions), or else a matrix for each action."""
     value, shape = _shaped("R", given)
     if shape in ((actions, states, states), (states, actions, states)):
         is_by_state = layout == "states" if states == actions else shape[0] == states
@@ -149,8 +151,8 @@ def rewards_from(given: Any, states: int, actions: int, layout: str | None) -> A
     )
 
 
-def start_from(start: Any, states: int) -> Array:
-    """By state, the chance of starting there. It is a copy."""
+def start_from(start: object, states: int) -> Array:
+    """Return a new array with the chance of starting in each state."""
     if not is_list(start):
         return np.eye(1, states, whole("start", start, 0, states - 1))[0]
     chances = _dense("start", start)
@@ -162,7 +164,7 @@ def start_from(start: Any, states: int) -> Array:
 
 
 def terminal_from(terminal: Any, states: int) -> Array:
-    """By state, whether it is named: by its number, or in a mask."""
+    """Return for each state whether `terminal` names it, by its number or in a mask."""
     named = np.zeros(states, dtype=bool)
     if terminal is None:
         return named

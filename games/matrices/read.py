@@ -1,7 +1,6 @@
-"""From matrices to a game: every row checked, and every edge copied once."""
+"""Making a game from matrices, with every row checked and every edge copied once."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -10,11 +9,12 @@ from ...core.checks import InputError, one_of, probability
 from ...core.limits import reserve_table
 from . import kernels, layouts
 from .game import MatrixMDP
+from .layouts import Csr
 
 NOT_BY_EDGE = np.empty(0)
 
 
-def _parts(matrix: Any) -> tuple[Array, Array, Array]:
+def _parts(matrix: Csr) -> tuple[Array, Array, Array]:
     flat = np.ascontiguousarray
     return flat(matrix.indptr), flat(matrix.indices), flat(matrix.data)
 
@@ -27,7 +27,7 @@ def _broken(a: int) -> InputError:
 
 
 def _unsound(where: str, row: Array, fix: str) -> InputError:
-    """For probabilities that `tidied` refuses."""
+    """Return the error for probabilities that `tidied` refuses."""
     wrong = ~(row >= -kernels.allowances(row)[1])
     if wrong.any():
         return InputError(
@@ -37,7 +37,8 @@ def _unsound(where: str, row: Array, fix: str) -> InputError:
     return InputError(f"The probabilities of {where} sum to {row.sum():.12g}, not 1. {fix}")
 
 
-def _fault(matrix: Any, s: int, a: int, reward: float) -> InputError:
+def _fault(matrix: Csr, s: int, a: int, reward: float) -> InputError:
+    """Return the error for the row of state `s` and action `a`, which `survey` has refused."""
     indptr, indices, data = _parts(matrix)
     if (np.diff(indptr) < 0).any() or ((indices < 0) | (indices >= matrix.shape[0])).any():
         return _broken(a)
@@ -53,8 +54,8 @@ def _fault(matrix: Any, s: int, a: int, reward: float) -> InputError:
     return _unsound(where, row, fix)
 
 
-def _by_entry(matrix: Any, rewards: Any, a: int) -> tuple[Array, Array]:
-    """The reward of each entry of `matrix`; and by state, the one that says most about its row.
+def _by_entry(matrix: Csr, rewards: Csr, a: int) -> tuple[Array, Array]:
+    """Return the reward of each entry of `matrix`, and for each row its most extreme one.
 
     That is minus infinity if any outcome pays it, or else the greatest in size, or NaN.
     """
@@ -62,32 +63,32 @@ def _by_entry(matrix: Any, rewards: Any, a: int) -> tuple[Array, Array]:
         entries = matrix.tocoo(copy=False)
     except ValueError:
         raise _broken(a) from None
-    paid, telling = np.zeros(entries.nnz), np.zeros(matrix.shape[0])
+    by_entry, extreme = np.zeros(entries.nnz), np.zeros(matrix.shape[0])
     if entries.nnz:
-        paid[:] = np.ravel(rewards[entries.row, entries.col])
+        by_entry[:] = np.ravel(rewards[entries.row, entries.col])
     occurs = entries.data > 0
     with np.errstate(invalid="ignore"):
-        np.maximum.at(telling, entries.row[occurs], np.abs(paid[occurs]))
-    telling[entries.row[occurs & (paid == -np.inf)]] = -np.inf
-    return paid, telling
+        np.maximum.at(extreme, entries.row[occurs], np.abs(by_entry[occurs]))
+    extreme[entries.row[occurs & (by_entry == -np.inf)]] = -np.inf
+    return by_entry, extreme
 
 
-def _check_dead_ends(facts: Array, empty: Array, reward: Array) -> None:
-    """A state without actions is an end only if it pays nothing. Any other reading is a guess."""
-    doubtful = empty & (facts & kernels.FILLED > 0)
+def _check_dead_ends(flags: Array, empty: Array, reward: Array) -> None:
+    """Refuse a state that has no actions but a reward, since any reading of it is a guess."""
+    doubtful = empty & (flags & kernels.FILLED > 0)
     if not doubtful.any():
         return
     s = int(doubtful.argmax())
-    paid = reward[s, (reward[s] != 0).argmax()]
-    other = "pay that on the way in" if np.isfinite(paid) else "give it an action"
+    amount = reward[s, (reward[s] != 0).argmax()]
+    other = "pay that on the way in" if np.isfinite(amount) else "give it an action"
     raise InputError(
-        f"No action is available at state {s}, and it has the reward {paid:g}. If play ends there "
+        f"No action is available at state {s}, and it has the reward {amount:g}. If play ends there "
         f"for nothing, name it with terminal=[{s}]; otherwise {other}."
     )
 
 
-def _opening(start: Any, states: int) -> tuple[Array, Array, float]:
-    """The states that play starts in, their chances, and by how much these miss a sum of 1."""
+def _opening(start: object, states: int) -> tuple[Array, Array, float]:
+    """Return the states that play starts in, their chances, and by how much their sum misses 1."""
     chances = layouts.start_from(start, states)
     where = np.flatnonzero(chances != 0)
     count, total = kernels.tidied(chances[where])
@@ -103,9 +104,12 @@ def _are_alike(a: MatrixMDP, b: MatrixMDP) -> bool:
 
 
 def read_matrices(
-    P: Any, R: Any, discount: float, start: Any, terminal: Any, layout: str | None
+    P: object, R: object, discount: float, start: object, terminal: object, layout: str | None
 ) -> MatrixMDP:
-    """Where P's shape does not tell its layout, both are read, and neither is guessed."""
+    """Return the game for the arguments of `from_arrays`.
+
+    Where P's shape does not tell its layout, both are read, and neither is guessed.
+    """
     read = partial(_read, P, R, discount, start, terminal)
     if layout is not None or not layouts.is_cube(P):
         return read(None if layout is None else one_of("layout", layout, layouts.LAYOUTS))
@@ -130,9 +134,12 @@ def read_matrices(
 
 
 def _read(
-    P: Any, R: Any, discount: float, start: Any, terminal: Any, layout: str | None
+    P: object, R: object, discount: float, start: object, terminal: object, layout: str | None
 ) -> MatrixMDP:
-    """Entering a state ends the episode if it is `terminal`, has no action, or only idles."""
+    """Return the game in one layout.
+
+    Entering a state ends the episode if it is `terminal`, has no action, or only stays put.
+    """
     matrices = layouts.transitions_from(P, R, layout)
     states, actions = shape = matrices[0].shape[0], len(matrices)
     choices, discount = states * actions, probability("discount", discount)
@@ -149,28 +156,28 @@ def _read(
         reward[:] = rewards
 
     first_edge, listed = np.empty(choices + 2, np.int64), np.empty(shape, dtype=bool)
-    width, facts = first_edge[1:-1].reshape(shape), np.zeros(states, np.uint8)
+    width, flags = first_edge[1:-1].reshape(shape), np.zeros(states, np.uint8)
     for a, matrix in enumerate(matrices):
-        s, missed = kernels.survey(a, *_parts(matrix), reward, ends, width, listed, facts)
+        s, missed = kernels.survey(a, *_parts(matrix), reward, ends, width, listed, flags)
         if s >= 0:
             raise _fault(matrix, s, a, reward[s, a])
         miss = max(miss, missed)
     first_edge[0], first_edge[-1] = 0, len(starts)
     np.cumsum(first_edge, out=first_edge)
 
-    empty = ~ends & (facts & kernels.AVAILABLE == 0)
-    _check_dead_ends(facts, empty, reward)
+    empty = ~ends & (flags & kernels.AVAILABLE == 0)
+    _check_dead_ends(flags, empty, reward)
     ends |= empty
-    idle = facts & kernels.MOVES == 0
-    endings = np.flatnonzero(idle | (facts & kernels.MASKED > 0))
+    idle = flags & kernels.MOVES == 0
+    endings = np.flatnonzero(idle | (flags & kernels.MASKED > 0))
     ending, arrival = np.empty(states, np.uint32), np.arange(states, dtype=np.uint32)
     ending[endings] = states + 1 + np.arange(len(endings))
     arrival[idle] = ending[idle]
 
     edges, is_by_edge = first_edge[-1], isinstance(rewards, list)
     successor, prob = allocate((edges, np.uint32), (edges, float))
-    paid = np.zeros(edges) if is_by_edge else by_choice
-    table = first_edge, successor, prob, paid
+    table_reward = np.zeros(edges) if is_by_edge else by_choice
+    table = first_edge, successor, prob, table_reward
     for a, matrix in enumerate(matrices):
         if kernels.copy_rows(a, *_parts(matrix), by_entry[a], listed, arrival, ending, *table) >= 0:
             raise _broken(a)
