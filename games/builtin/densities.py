@@ -42,7 +42,7 @@ def _spell(given: Distribution) -> str | Distribution:
     """Return the normal text for one of SciPy's named distributions, and any other as it is."""
     from scipy import stats
 
-    family: Any = getattr(given, "dist", None)
+    family: Distribution = getattr(given, "dist", ())
     named = getattr(stats, getattr(family, "name", ""), None)
     if not isinstance(family, stats.rv_continuous) or type(family) is not type(named):
         return given

@@ -227,7 +227,7 @@ class FencingRelay(VectorGame):
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def in_order(self, order: Sequence[int]) -> Policy:
-        """Return the policy that picks the first fencer of `order`, or failing that any, who is free."""
+        """Return the policy that picks the first free fencer of `order`, or failing that any."""
         ranked = np.array([*order, *(i for i in range(len(self.fencers)) if i not in order)])
         return lambda state: ranked[self.legal(state)[:, ranked].argmax(axis=1)]
 

@@ -96,10 +96,9 @@ def _read_names(given: Mapping[Any, Any]) -> tuple[str, ...]:
                 "the name with a letter, and leave out commas, colons, brackets and the words "
                 f"{', '.join(map(repr, RESERVED))}."
             )
-        if by_spelling.setdefault(_plain(name), name) != name:
+        if (first := by_spelling.setdefault(_plain(name), name)) != name:
             raise InputError(
-                f"fencers has both {by_spelling[_plain(name)]!r} and {name!r}, which are typed alike. "
-                "Rename one."
+                f"fencers has both {first!r} and {name!r}, which are typed alike. Rename one."
             )
     return tuple(given)
 
@@ -118,7 +117,7 @@ def _read_chances(rows: tuple[object, ...]) -> tuple[Any, ...]:
 
 
 def read_squad(value: Any) -> Squad:
-    """Return the squad from a list of chances or of rows of them, or a mapping from names to either."""
+    """Return the squad from a list of chances or of rows of them, or a mapping from names."""
     if isinstance(value, Squad):
         return value
     is_named = isinstance(value, Mapping) and len(value) > 0

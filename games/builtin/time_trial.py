@@ -158,7 +158,7 @@ class TimeTrial(VectorGame):
         return float(self.pace(-1.0) if self.paces is None else self.grid[0])
 
     def rival_pace(self, left: int | Array, leader: Array, anyone_leads: bool | Array) -> Array:
-        """Return the pace of a rival with `left` teams to ride, behind a leader at pace `leader`."""
+        """Return the pace of a rival with `left` teams to ride, behind the pace `leader`."""
         behind = np.minimum(leader, 1 / left) if self.rivals == "optimal" else leader
         return np.where(anyone_leads, behind, 1 / left)
 

@@ -1,6 +1,7 @@
 """Making a game from matrices, with every row checked and every edge copied once."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -82,8 +83,8 @@ def _check_dead_ends(flags: Array, empty: Array, reward: Array) -> None:
     amount = reward[s, (reward[s] != 0).argmax()]
     other = "pay that on the way in" if np.isfinite(amount) else "give it an action"
     raise InputError(
-        f"No action is available at state {s}, and it has the reward {amount:g}. If play ends there "
-        f"for nothing, name it with terminal=[{s}]; otherwise {other}."
+        f"No action is available at state {s}, and it has the reward {amount:g}. If play ends "
+        f"there for nothing, name it with terminal=[{s}]; otherwise {other}."
     )
 
 
@@ -104,7 +105,7 @@ def _are_alike(a: MatrixMDP, b: MatrixMDP) -> bool:
 
 
 def read_matrices(
-    P: object, R: object, discount: float, start: object, terminal: object, layout: str | None
+    P: Any, R: object, discount: float, start: object, terminal: object, layout: str | None
 ) -> MatrixMDP:
     """Return the game for the arguments of `from_arrays`.
 

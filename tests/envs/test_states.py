@@ -6,6 +6,7 @@ from stable_baselines3.common.vec_env import VecMonitor
 
 import exactgym
 from exactgym import InputError
+from exactgym.envs.single import problem_of
 from helpers import Gambler, case, every_case, sb3_batch
 from strangers import GridWorld, Tiger
 
@@ -44,7 +45,7 @@ def test_play_from_a_state_has_that_states_value():
         env.set_state(state)
         wins.append(env.step(1)[1])
     assert np.mean(wins) == pytest.approx(
-        np.mean(np.array(env._problem.game.dice[1].faces) > 0), abs=0.04
+        np.mean(np.array(problem_of(env).game.dice[1].faces) > 0), abs=0.04
     )
 
 

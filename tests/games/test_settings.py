@@ -44,6 +44,7 @@ from helpers import MATRIX, make
         ("ContinuousDiceRace", {"dice": [stats.norm(3, 1)]}, "negative support"),
         ("ContinuousDiceRace", {"dice": [stats.pareto(1)]}, "no finite mean"),
         ("ContinuousDiceRace", {"dice": [stats.poisson(3)]}, "not a density"),
+        ("ContinuousDiceRace", {"dice": [stats.Binomial(n=6, p=0.5)]}, "not a density"),
         ("ContinuousDiceRace", {"dice": ["expo(1)"]}, "Did you mean 'expon'"),
         ("ContinuousDiceRace", {"dice": ["expon(print(1))"]}, "Cannot read"),
         ("ContinuousDiceRace", {"dice": ["expon(scale=-1)"]}, "SciPy rejects"),
