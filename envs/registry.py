@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.envs.registration import get_env_id, parse_env_id
 
-from ..core.checks import InputError, one_of, plain_name, unknown
+from ..core.checks import InputError, one_of, plain_name, suggestion
 from ..core.heap import is_library
 from ..core.user_code import UserCode, is_reference, locate
 from ..games import BUILT_IN_CLASSES
@@ -140,8 +140,10 @@ def _their_id(name: str) -> str | None:
     spelled = (each for each in theirs if each.lower() == name.lower())
     found = registered_id(name) or next(spelled, None)
     if found is None and re.search(r"-v\d+$", name) and not name.startswith("exactgym"):
-        hint = str(unknown("Gymnasium id", name, theirs)).partition(" Choose from")[0]
-        raise InputError(f"{hint} If a module registers it, write module:{name}.")
+        raise InputError(
+            f"Unknown Gymnasium id {name!r}.{suggestion(name, theirs)} If a module registers it, "
+            f"write module:{name}."
+        )
     return found
 
 

@@ -37,7 +37,6 @@ Policy: TypeAlias = Callable[[Array], Choices]
 """A function from a batch of states to the choices made in them."""
 
 ROUNDING = 1e-12  # a probability this far below 0, as 1 - 0.8 - 0.2 is, counts as 0
-WIN_PROBABILITY = "win probability"  # the `payoff` of a game whose values are chances
 
 
 class Outcome(NamedTuple):
@@ -236,18 +235,9 @@ class BaseGame:
     _traits = Traits()
     _reads_text = False
     _numbers_actions = True
-
-    @property
-    def _rivals(self) -> str:
-        return ""
-
-    @property
-    def _tuning_case(self) -> str:
-        return ""
-
-    @property
-    def _start_state(self) -> State | None:
-        return None
+    _rivals = ""
+    _tuning_case = ""
+    _start_state: State | None = None
 
     @property
     def _moves_first(self) -> bool | None:

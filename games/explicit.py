@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array, hashable
 from ..core.checks import InputError
-from .base import WIN_PROBABILITY, BaseGame, Policy, StateLike
+from .base import BaseGame, Policy, StateLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class ExplicitMDP(BaseGame):
         self._set(players=1 if self.passes is None else 2)
         self._set(masked=self.masks is not None or not self.mask.all())
         if self.total == 1:
-            self._set(payoff=WIN_PROBABILITY)
+            self._set(payoff="win probability")
 
     @property
     def actions(self) -> tuple[str, ...]:

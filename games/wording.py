@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from ..core.arrays import Array
-from .base import WIN_PROBABILITY, Action, BaseGame, Move, StateLike
+from .base import Action, BaseGame, Move, StateLike
 
 
 class Wording:
@@ -21,7 +21,8 @@ class Wording:
     """
 
     def __init__(self, game: BaseGame) -> None:
-        self.game, self.is_win_probability = game, game.payoff == WIN_PROBABILITY
+        self.game = game
+        self.is_win_probability = game.payoff == "win probability"  # as `VectorGame` promises
         self.reads_text, self.numbers_actions = game._reads_text, game._numbers_actions
         self.rivals, self.start_state = game._rivals, game._start_state
 

@@ -42,9 +42,9 @@ def _spell(given: Distribution) -> str | Distribution:
     """Return the normal text for one of SciPy's named distributions, and any other as it is."""
     from scipy import stats
 
-    family: Distribution = getattr(given, "dist", ())
-    named = getattr(stats, getattr(family, "name", ""), None)
-    if not isinstance(family, stats.rv_continuous) or type(family) is not type(named):
+    family: Distribution = getattr(given, "dist", None)
+    is_named = type(family) is type(getattr(stats, getattr(family, "name", ""), None))
+    if not (is_named and isinstance(family, stats.rv_continuous)):
         return given
     keys = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
     values = {"loc": 0, "scale": 1} | dict(zip(keys, given.args, strict=False)) | given.kwds

@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 from ...core.checks import InputError, is_list, one_of, whole
-from ..base import WIN_PROBABILITY, Always, BaseGame, Policy, made_distinct
+from ..base import Always, BaseGame, Policy, made_distinct
 
 RESERVED = ("optimal", "equilibrium", "random", "rule-of-thumb")  # the names of policies
 
@@ -17,7 +17,7 @@ class DiceGame(BaseGame):
 
     players = 2
     total = 1.0
-    payoff = WIN_PROBABILITY
+    payoff = "win probability"
 
     dice: Any  # a setting as it was given, and once checked a tuple of dice with names
 

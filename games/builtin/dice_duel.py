@@ -7,11 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ..base import (
-    Gauge,
-    StateLike,
-    Traits,
-)
+from ..base import Gauge, StateLike, Traits
 from ..explicit import ExplicitMDP
 from .dice import DiceGame, Die, read_dice, write_dice
 

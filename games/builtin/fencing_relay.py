@@ -14,17 +14,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, is_list, one_of, several, whole
 from ...core.typed_input import SCORE, parts_of, read_score
-from ..base import (
-    WIN_PROBABILITY,
-    Gauge,
-    Layout,
-    Outcome,
-    Policy,
-    State,
-    StateLike,
-    Traits,
-    VectorGame,
-)
+from ..base import Gauge, Layout, Outcome, Policy, State, StateLike, Traits, VectorGame
 from .squad import read_squad
 
 # (our place in the line-up, their fencer); the FIE numbers their three 4, 5 and 6.
@@ -72,7 +62,7 @@ class FencingRelay(VectorGame):
     _names: tuple[str, ...] = field(init=False, repr=False)  # so that they tell relays apart
 
     masked = True
-    payoff = WIN_PROBABILITY
+    payoff = "win probability"
     baseline = "second-best-order"
     _traits = Traits(wins_or_loses=True)
     _reads_text = True
@@ -122,15 +112,13 @@ class FencingRelay(VectorGame):
                 "fences once. Add fencers or remove targets."
             )
         theirs = len(self.fencers[0]) if is_list(self.fencers[0]) else math.inf
-        for place, rival in self.bouts:
-            if place > ours or rival > theirs:
-                side, missing, size = (
-                    ("our", place, ours) if place > ours else ("their", rival, theirs)
-                )
-                raise InputError(
-                    f"schedule names {side} fencer {missing}, but fencers has only {size} on that "
-                    "side. Count each side from 1, or add the fencer."
-                )
+        for bout in self.bouts:
+            for side, fencer, size in zip(("our", "their"), bout, (ours, theirs), strict=True):
+                if fencer > size:
+                    raise InputError(
+                        f"schedule names {side} fencer {fencer}, but fencers has only {size} on "
+                        "that side. Count each side from 1, or add the fencer."
+                    )
 
     @property
     def bouts(self) -> tuple[tuple[int, ...], ...]:
@@ -317,9 +305,8 @@ class FencingRelay(VectorGame):
         return [Gauge("us", state[0], self.targets[-1]), Gauge("them", state[1], self.targets[-1])]
 
     def quantities(self, state: Array) -> dict[str, Array]:
-        free = {
-            f"{who} is free": x for who, x in zip(self.actions, self.legal(state).T, strict=True)
-        }
+        legal = self.legal(state)
+        free = {f"{who} is free": legal[:, i] for i, who in enumerate(self.actions)}
         return {"picks made": np.bitwise_count(state[2]), "our lead": state[0] - state[1], **free}
 
     def layout(self, state: Array) -> Layout:

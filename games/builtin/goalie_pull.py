@@ -8,16 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, number, probability, several, whole
 from ...core.typed_input import parts_of
-from ..base import (
-    Action,
-    Always,
-    Gauge,
-    Layout,
-    Outcome,
-    Policy,
-    StateLike,
-    VectorGame,
-)
+from ..base import Action, Always, Gauge, Layout, Outcome, Policy, StateLike, VectorGame
 from .race import nearness
 
 KEEP, PULL = 0, 1

@@ -8,18 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, flag, several, whole
 from ...core.typed_input import NUMBER, SCORE, parts_of, read_number, read_score
-from ..base import (
-    WIN_PROBABILITY,
-    Action,
-    Gauge,
-    Layout,
-    Outcome,
-    Policy,
-    State,
-    StateLike,
-    Traits,
-    VectorGame,
-)
+from ..base import Action, Gauge, Layout, Outcome, Policy, StateLike, Traits, VectorGame
 
 ROLL, HOLD = 0, 1
 
@@ -53,7 +42,7 @@ class Pig(VectorGame):
     players = 2
     total = 1.0
     masked = True
-    payoff = WIN_PROBABILITY
+    payoff = "win probability"
     opponent = "hold-at-20"
     baseline = "hold-at-20"
     _traits = Traits(wins_or_loses=True)
@@ -61,13 +50,10 @@ class Pig(VectorGame):
 
     def __post_init__(self) -> None:
         self._set(target=whole("target", self.target, 1), first=flag("first", self.first))
-        self._set(start=self.read_state(self.start, "start"))
+        start = self.read_state(self.start, "start")
+        self._set(start=start, _start_state=start)
         if not self.first and self.start[1] + self.start[2] >= self.target:
             raise InputError(f"start is {self.start}, but the opponent has then already won.")
-
-    @property
-    def _start_state(self) -> State:
-        return self.start
 
     def openings(self) -> Iterator[Outcome]:
         mine, theirs, pot = self.start

@@ -45,16 +45,13 @@ class Race(DiceGame):
                 "first is false, but with turns='coin' a coin picks who rolls first. "
                 "Leave first out, or use turns='alternate'."
             )
-        self._set(start=self.read_state(self.start, "start"))
+        start = self.read_state(self.start, "start")
+        self._set(start=start, _start_state=start)
 
     @property
     def span(self) -> Any:
         """The width of the range of scores while the game lasts."""
         return self.target - self.floor
-
-    @property
-    def _start_state(self) -> State:
-        return self.start
 
     @property
     def _moves_first(self) -> bool | None:

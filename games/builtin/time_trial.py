@@ -12,21 +12,15 @@ from ...core.arrays import Array
 from ...core.checks import InputError, number, one_of, probability, whole
 from ...core.spaces import unseen
 from ...core.typed_input import parts_of, tidy
-from ..base import (
-    WIN_PROBABILITY,
-    Action,
-    Gauge,
-    Move,
-    Outcome,
-    Policy,
-    StateLike,
-    Traits,
-    VectorGame,
-)
+from ..base import Action, Gauge, Move, Outcome, Policy, StateLike, Traits, VectorGame
 
 STEP = float(np.finfo(np.float32).epsneg)  # between neighbouring float32 actions, at its widest
 LEAST = 1e-300  # of a leader's pace
 UNBEATABLE = 1 - STEP  # observed in place of 1 for a leader who is faster than any action
+LATER_TEAMS = {  # by the setting `rivals`
+    "optimal": "later teams who each ride at their own best pace",
+    "match": "later teams who each match the leader's pace",
+}
 
 
 def _unlisted(pace: ArrayLike) -> Array:
@@ -85,7 +79,7 @@ class TimeTrial(VectorGame):
     pace_scale: str = "linear"
     paces: int | None = None
 
-    payoff = WIN_PROBABILITY
+    payoff = "win probability"
     baseline = "untrained"
     _traits = Traits(wins_or_loses=True)
     _reads_text = True
@@ -94,7 +88,7 @@ class TimeTrial(VectorGame):
         self._set(
             teams=whole("teams", self.teams, 1, 100_000),
             position=whole("position", self.position, 1),
-            rivals=one_of("kind of rivals", self.rivals, ("optimal", "match")),
+            rivals=one_of("kind of rivals", self.rivals, LATER_TEAMS),
             pace_scale=one_of("pace_scale", self.pace_scale, ("linear", "log")),
             paces=None if self.paces is None else whole("paces", self.paces, 2, 100_000),
         )
@@ -103,15 +97,13 @@ class TimeTrial(VectorGame):
                 f"position is {self.position}, past the field of {self.teams} teams. "
                 f"Give a position from 1 to {self.teams}, or raise teams."
             )
+        rivals = LATER_TEAMS[self.rivals] if self.left > 1 else "the earlier teams alone"
+        self._set(_rivals=rivals, _tuning_case="behind" if self.position > 1 else "")
 
     @property
     def left(self) -> int:
         """The number of teams still to ride when it is my turn, mine included."""
         return self.teams - self.position + 1
-
-    @property
-    def _tuning_case(self) -> str:
-        return "behind" if self.position > 1 else ""
 
     def pace(self, action: Action) -> Array:
         """Return the pace of an action from -1 to 1."""
@@ -347,14 +339,6 @@ class TimeTrial(VectorGame):
             return "the finish, as the winner" if i_lead else "the finish, beaten"
         ahead = f"a leader at pace {self._printed(leader)}" if leader else "no leader"
         return f"position {self.position} with {ahead}"
-
-    @property
-    def _rivals(self) -> str:
-        if self.left == 1:
-            return "the earlier teams alone"
-        if self.rivals == "match":
-            return "later teams who each match the leader's pace"
-        return "later teams who each ride at their own best pace"
 
     def _aside(self, state: StateLike) -> str:
         words = "A pace is the chance of finishing: the smaller, the faster."

@@ -44,7 +44,6 @@ from helpers import MATRIX, make
         ("ContinuousDiceRace", {"dice": [stats.norm(3, 1)]}, "negative support"),
         ("ContinuousDiceRace", {"dice": [stats.pareto(1)]}, "no finite mean"),
         ("ContinuousDiceRace", {"dice": [stats.poisson(3)]}, "not a density"),
-        ("ContinuousDiceRace", {"dice": [stats.Binomial(n=6, p=0.5)]}, "not a density"),
         ("ContinuousDiceRace", {"dice": ["expo(1)"]}, "Did you mean 'expon'"),
         ("ContinuousDiceRace", {"dice": ["expon(print(1))"]}, "Cannot read"),
         ("ContinuousDiceRace", {"dice": ["expon(scale=-1)"]}, "SciPy rejects"),
@@ -53,3 +52,9 @@ from helpers import MATRIX, make
 def test_a_bad_setting_is_named(game, settings, message):
     with pytest.raises(InputError, match=message):
         make(game, **settings)
+
+
+@pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="needs a newer SciPy")
+def test_a_discrete_distribution_of_scipys_newer_kind_is_no_density():
+    with pytest.raises(InputError, match="not a density"):
+        make("ContinuousDiceRace", dice=[stats.Binomial(n=6, p=0.5)])
