@@ -26,7 +26,7 @@ EXTREME_ROUNDS = 16
 ASKED_ALONE = 128  # observations, in place of play, where there is no environment to play in
 STUCK = 12  # times in a row that an observation is asked
 REPLAYED = 32  # calls that are repeated, to tell a memory from an effect of the batch
-MAX_ROWS = 20_000  # of a listing that are asked again, or searched for an observation
+MAX_ROWS = 20_000  # of a table that are asked again, or searched for an observation
 COARSE = 100  # times the usual rounding, past which a difference is surely none of rounding
 
 
@@ -132,7 +132,7 @@ class ConsistencyCheck:
             question = self._table.question(np.array([row]), True)
             try:
                 answer = comparable(self._policy.respond(question)[0])
-            except Exception:  # the listing will show it again, if it matters
+            except Exception:  # listing it will raise that again, if it matters
                 continue
             calls.append(Call(question, answer, np.ones(1, dtype=bool)))
         return Record(calls)

@@ -185,7 +185,7 @@ class _GreedyAdapter(PredictAdapter):
     """A model as it acts under `predict(deterministic=True)`."""
 
     convention = Convention()
-    _resting = False
+    _is_in_eval_mode = False
     _has_modes = True  # whether it may act otherwise while it trains
 
     def __init__(self, model: Any, view: View, checks: Checks | None) -> None:
@@ -210,10 +210,10 @@ class _GreedyAdapter(PredictAdapter):
     @contextmanager
     def resting(self, gradients: bool = False) -> Iterator[None]:
         """Hold the network in evaluation mode, and afterwards put it and its noise back."""
-        switches, training = self._has_modes and not self._resting, self.network.training
+        switches, training = self._has_modes and not self._is_in_eval_mode, self.network.training
         if switches:
             self.network.set_training_mode(False)
-            self._resting = True
+            self._is_in_eval_mode = True
         noise = vars(_actor(self.network).action_dist) if self._uses_sde else {}
         drawn, kept = dict(noise), restoring_tensors(self.network) if switches else nullcontext()
         try:
@@ -222,7 +222,7 @@ class _GreedyAdapter(PredictAdapter):
         finally:
             noise.update(drawn)
             if switches:
-                self._resting = False
+                self._is_in_eval_mode = False
                 self.network.set_training_mode(training)
 
     @property

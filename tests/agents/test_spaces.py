@@ -78,6 +78,6 @@ def test_every_kind_of_agent_earns_its_score(pair, tmp_path):
 def test_sb3_loads_the_zip_of_a_reshaped_model_with_flat_spaces(tmp_path):
     model = exactgym.train(Steps(SCALAR, PANEL), "ppo", steps=64)
     model.save(tmp_path / "model.zip")
-    seen = np.float32([0, 1, 2])
-    flat = PPO.load(tmp_path / "model.zip").predict(seen[:, None], deterministic=True)[0]
-    assert np.array_equal(flat.reshape(3, 2, 2), model.predict(seen, deterministic=True)[0])
+    obs = np.float32([0, 1, 2])
+    flat = PPO.load(tmp_path / "model.zip").predict(obs[:, None], deterministic=True)[0]
+    assert np.array_equal(flat.reshape(3, 2, 2), model.predict(obs, deterministic=True)[0])

@@ -61,14 +61,14 @@ def test_under_a_time_limit_optimal_depends_on_the_step():
 def test_a_models_probabilities_are_its_own(kind, name, deterministic):
     model, view = shaken(kind, case(name)), view_of(case(name))
     states = view.problem.states[:, some(view.problem.states)]
-    seen, masks = view.observe(states), {"action_masks": view.masks(states)}
+    obs, masks = view.observe(states), {"action_masks": view.masks(states)}
     masks = masks if kind is MaskablePPO else {}
-    expected = np.eye(3)[model.predict(seen, deterministic=True, **masks)[0]]
+    expected = np.eye(3)[model.predict(obs, deterministic=True, **masks)[0]]
     if not deterministic and kind is DQN:
         expected = 0.7 * expected + 0.1
     elif not deterministic:
-        law = model.policy.get_distribution(torch.tensor(seen), **masks)
-        expected = law.distribution.probs.detach().numpy()
+        dist = model.policy.get_distribution(torch.tensor(obs), **masks)
+        expected = dist.distribution.probs.detach().numpy()
     found = as_policy(model, view, deterministic).probabilities(states)
     assert found == pytest.approx(expected, abs=1e-6)
 
@@ -79,7 +79,7 @@ def test_an_action_wrapper_is_run_in_the_states_given():
             return action / 2 if "no leader" in self.unwrapped.render() else action
 
     view = view_of(Halving(case("trial", render_mode="ansi")))
-    policy = as_policy(lambda seen: np.full((len(seen), 1), -0.5), view)
+    policy = as_policy(lambda obs: np.full((len(obs), 1), -0.5), view)
     assert policy(view.problem.states[:, [2, 0]]).tolist() == [[-0.5], [-0.25]]
     with pytest.raises(InputError, match="no probabilities"):
         policy.probabilities(view.problem.states)
@@ -89,7 +89,7 @@ def test_a_critic_and_parameters_are_offered_where_there_are_some():
     race, trial = case("race"), case("trial")
     things = {
         "name": (race, "safe"),
-        "function": (race, lambda seen: np.zeros(len(seen), int)),
+        "function": (race, lambda obs: np.zeros(len(obs), int)),
         "solution": (race, exactgym.solve(race)),
         "table": (race, exactgym.train(race, "q-learning", steps=500)),
         "ppo": (race, shaken(PPO, race)),

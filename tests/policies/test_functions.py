@@ -48,9 +48,9 @@ def test_an_error_in_a_function_says_how_it_was_called():
 
 def test_a_predict_is_given_only_what_it_names():
     class Own:
-        def predict(self, seen, avoid=None, action=2, deterministic=True, **more):
+        def predict(self, obs, avoid=None, action=2, deterministic=True, **more):
             assert avoid is None and not more
-            return np.full(len(seen), action), None
+            return np.full(len(obs), action), None
 
     assert evaluate(case("race"), Own()).value == evaluate(case("race"), "safe").value
 
@@ -58,7 +58,7 @@ def test_a_predict_is_given_only_what_it_names():
 def test_masks_that_are_only_advice_reach_a_policy_but_leave_its_logits_alone():
     taxi = gym.make("Taxi-v4", max_episode_steps=5)
     drops_off = np.tile(np.arange(6.0), (500, 1))
-    assert evaluate(taxi, lambda seen: drops_off[seen], output="q").value == pytest.approx(-50)
-    assert evaluate(taxi, lambda seen, action_masks: action_masks.argmax()).value == pytest.approx(
+    assert evaluate(taxi, lambda obs: drops_off[obs], output="q").value == pytest.approx(-50)
+    assert evaluate(taxi, lambda obs, action_masks: action_masks.argmax()).value == pytest.approx(
         -5
     )

@@ -22,7 +22,7 @@ def test_an_array_is_by_discrete_observation_or_by_row():
     indexed = case("race-second")
     q = np.random.default_rng(0).random((indexed.observation_space.n, 3))
     result = evaluate(indexed, q, output="q")
-    assert result.value == evaluate(indexed, lambda seen: q[seen].argmax(axis=1)).value
+    assert result.value == evaluate(indexed, lambda obs: q[obs].argmax(axis=1)).value
     assert evaluate(indexed, result.probabilities).value == result.value
     assert result.critic_error() == result.critic_error(q)
     with pytest.raises(InputError, match=r"shape \(5,\).*each of the 3 rows"):
@@ -35,10 +35,10 @@ def test_an_array_is_by_discrete_observation_or_by_row():
 
 def test_an_array_may_have_an_axis_for_each_part_of_an_observation():
     def start(env):
-        env.seen = int(env.np_random.integers(2)), int(env.np_random.integers(3))
-        return env.seen
+        env.obs = int(env.np_random.integers(2)), int(env.np_random.integers(3))
+        return env.obs
 
-    env = Scripted(lambda env, a: (env.seen, float(a * env.seen[1]), True), start, actions=2)
+    env = Scripted(lambda env, a: (env.obs, float(a * env.obs[1]), True), start, actions=2)
     env.observation_space = gym.spaces.Tuple([gym.spaces.Discrete(2), gym.spaces.Discrete(3)])
     table = np.array([[0, 0, 1], [0, 1, 0]])
     assert evaluate(env, table).value == evaluate(env, dict(np.ndenumerate(table))).value == 0.5
@@ -56,8 +56,8 @@ def test_labels_lead_back_to_their_states_and_spell_the_optimal_policy(name):
     assert evaluate(env, dict(zip(frame.state, frame.action, strict=True))).regret < 1e-9
     for row in range(0, len(frame), 1 + len(frame) // 20):
         assert best.at(best.states[row]).row == row
-        seen, _ = env.reset(options={"state": best.states[row]})
-        assert np.array_equal(seen, best.observations[row])
+        obs, _ = env.reset(options={"state": best.states[row]})
+        assert np.array_equal(obs, best.observations[row])
 
 
 def test_a_dict_is_in_a_games_own_labels():
@@ -94,7 +94,7 @@ def test_a_state_that_is_a_pair_is_asked_for_by_its_label():
 def test_a_dict_by_observation_and_of_action_values():
     env = make("DiceRace", target=6, observation="index")
     best = solve(env)
-    q = {seen: best.q_values(seen) for seen in best.observations}
+    q = {obs: best.q_values(obs) for obs in best.observations}
     assert evaluate(env, q, output="q").regret == pytest.approx(0, abs=1e-12)
     lake = gym.make("FrozenLake-v1")
     actions = dict(enumerate(np.random.default_rng(1).integers(4, size=16)))
@@ -105,7 +105,7 @@ def test_a_tuple_that_can_be_called_is_a_function():
     class Constant(NamedTuple):
         action: int
 
-        def __call__(self, seen):
-            return np.full(len(seen), self.action)
+        def __call__(self, obs):
+            return np.full(len(obs), self.action)
 
     assert evaluate(case("race"), Constant(2)).value == evaluate(case("race"), "safe").value

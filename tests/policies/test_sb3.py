@@ -74,19 +74,19 @@ def test_a_clipped_gaussian_matches_adaptive_quadrature(position, log_std):
     with torch.no_grad():
         model.policy.action_net.weight.zero_()
         model.policy.action_net.bias.fill_(-0.875)
-    law = stats.norm(0.0625, model.policy.log_std.exp().item() / 2)
+    dist = stats.norm(0.0625, model.policy.log_std.exp().item() / 2)
     kinks = sorted(
-        {0, *(1 / k for k in range(1, 21)), *np.clip(law.ppf([1e-12, 0.5, 1 - 1e-12]), 0, 1)}
+        {0, *(1 / k for k in range(1, 21)), *np.clip(dist.ppf([1e-12, 0.5, 1 - 1e-12]), 0, 1)}
     )
     inside = sum(
         integrate.quad(
-            lambda q: law.pdf(q) * exact.time_trial_value(q, position=position), a, b, epsabs=1e-13
+            lambda q: dist.pdf(q) * exact.time_trial_value(q, position=position), a, b, epsabs=1e-13
         )[0]
         for a, b in zip(kinks, kinks[1:], strict=False)  # noqa: RUF007
     )
     result = evaluate(env, model, deterministic=False)
     assert result.value == pytest.approx(
-        inside + law.sf(1) * exact.time_trial_value(1, position=position), abs=1e-10
+        inside + dist.sf(1) * exact.time_trial_value(1, position=position), abs=1e-10
     )
     assert result.error < 1e-9
 
@@ -149,17 +149,17 @@ def test_every_algorithm_works_as_an_object_as_a_zip_and_loaded_again(kind, name
 def test_a_quantile_critic_is_the_mean_of_its_quantiles():
     env = case("trial")
     model = shaken(TQC, env)
-    result, seen = evaluate(env, model), solve(env).observations
-    actions = torch.tensor(model.predict(seen, deterministic=True)[0])
-    q = model.critic(torch.tensor(seen), actions).detach().numpy().mean(axis=(1, 2))
+    result, obs = evaluate(env, model), solve(env).observations
+    actions = torch.tensor(model.predict(obs, deterministic=True)[0])
+    q = model.critic(torch.tensor(obs), actions).detach().numpy().mean(axis=(1, 2))
     right = np.sqrt(np.average((q - result.values) ** 2, weights=result.visits))
     assert result.critic_error().own == pytest.approx(right, rel=1e-5)
 
 
 def test_a_policys_own_way_of_sampling_is_followed():
     class Cautious(ActorCriticPolicy):
-        def _predict(self, seen, deterministic=False):
-            logits = self.get_distribution(seen).distribution.logits
+        def _predict(self, obs, deterministic=False):
+            logits = self.get_distribution(obs).distribution.logits
             drawn = torch.distributions.Categorical(logits=3 * logits).sample()
             return torch.where(drawn == 1, 2, drawn)
 
@@ -193,7 +193,7 @@ def test_an_overridden_predict_is_honoured_or_refused(kind, name):
     model.__class__ = Logging
     assert evaluate(env, model, False).value == pytest.approx(plain.value, abs=1e-6)
     model.__class__ = Halving
-    greedy = evaluate(env, lambda seen: model.predict(seen, deterministic=True)[0]).value
+    greedy = evaluate(env, lambda obs: model.predict(obs, deterministic=True)[0]).value
     assert evaluate(env, model).value == greedy
     if name == "race":
         halved = plain.probabilities @ np.eye(3)[[0, 0, 1]]
@@ -210,8 +210,8 @@ def test_an_overridden_predict_is_honoured_or_refused(kind, name):
 )
 def test_features_that_are_random_or_by_batch_are_refused(change, kind, deterministic):
     class Features(FlattenExtractor):
-        def forward(self, seen):
-            return change(super().forward(seen))
+        def forward(self, obs):
+            return change(super().forward(obs))
 
     env = case("race")
     model = kind("MlpPolicy", env, seed=0, policy_kwargs={"features_extractor_class": Features})
@@ -251,8 +251,8 @@ def test_statistics_that_may_have_been_forgotten_are_refused():
 
 def test_a_model_that_does_not_sample_with_torch_is_not_called_sampled():
     class Elsewhere(BasePolicy):  # as SBX's are
-        def _predict(self, seen, deterministic=False):
-            return torch.zeros(len(seen), dtype=torch.long)
+        def _predict(self, obs, deterministic=False):
+            return torch.zeros(len(obs), dtype=torch.long)
 
     env = case("race")
     policy = Elsewhere(env.observation_space, env.action_space)

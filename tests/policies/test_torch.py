@@ -26,23 +26,23 @@ class Head(nn.Module):
         for weights in self.net.parameters():
             nn.init.normal_(weights)
 
-    def forward(self, seen):
-        return self.finish(self.net(self.before(seen)))
+    def forward(self, obs):
+        return self.finish(self.net(self.before(obs)))
 
 
 def head(env, finish=lambda x: x, outputs=None):
     return Head(env.observation_space.shape[0], outputs or int(env.action_space.n), finish)
 
 
-def numbers(module, seen):
-    return module.net(torch.as_tensor(seen, dtype=torch.float32)).detach().double().numpy()
+def numbers(module, obs):
+    return module.net(torch.as_tensor(obs, dtype=torch.float32)).detach().double().numpy()
 
 
 def test_every_way_to_write_one_policy_has_one_value():
     env = case("race")
     net = head(env)
-    greedy = evaluate(env, lambda seen: numbers(net, seen).argmax(axis=1)).value
-    soft = evaluate(env, lambda seen: special.softmax(numbers(net, seen), axis=1)).value
+    greedy = evaluate(env, lambda obs: numbers(net, obs).argmax(axis=1)).value
+    soft = evaluate(env, lambda obs: special.softmax(numbers(net, obs), axis=1)).value
     assert abs(greedy - soft) > 1e-3
     categorical = head(env, lambda x: laws.Categorical(logits=x))
     ways = [
@@ -50,7 +50,7 @@ def test_every_way_to_write_one_policy_has_one_value():
         (net.net, {"output": "logits"}, greedy, "greedy"),
         (net, {"output": "q", "deterministic": False}, greedy, "greedy"),
         (net, {"output": "logits", "deterministic": False}, soft, "sampled"),
-        (lambda seen: numbers(net, seen), {"output": "logits"}, greedy, "greedy"),
+        (lambda obs: numbers(net, obs), {"output": "logits"}, greedy, "greedy"),
         (categorical, {}, greedy, "greedy"),
         (categorical, {"deterministic": False}, soft, "sampled"),
         (lambda o: categorical(torch.tensor(o)), {"deterministic": False}, soft, "sampled"),
@@ -112,56 +112,56 @@ def test_discrete_observations_come_as_the_first_layer_wants_them():
     linear.weight.data = table.T
 
     class OwnOneHot(nn.Module):
-        def forward(self, seen):
-            return linear(nn.functional.one_hot(seen, 16).float())
+        def forward(self, obs):
+            return linear(nn.functional.one_hot(obs, 16).float())
 
     class FromNumpy(nn.Module):
-        def forward(self, seen):
-            return table[torch.from_numpy(seen)]
+        def forward(self, obs):
+            return table[torch.from_numpy(obs)]
 
     for net in (linear, nn.Embedding.from_pretrained(table), OwnOneHot(), FromNumpy()):
         assert evaluate(env, net, False, output="logits").value == pytest.approx(right, abs=1e-9)
     scalar = Head(1, 4)
-    by_hand = evaluate(env, lambda seen: numbers(scalar, seen[:, None]), output="q")
+    by_hand = evaluate(env, lambda obs: numbers(scalar, obs[:, None]), output="q")
     assert np.array_equal(evaluate(env, scalar, output="q").probabilities, by_hand.probabilities)
 
 
 def test_compound_observations_and_actions():
     def step(env, action):
-        return env.seen, float(action[0] == env.seen[0]) + 2 * float(action[1] == 2), True
+        return env.obs, float(action[0] == env.obs[0]) + 2 * float(action[1] == 2), True
 
     def start(env):
-        env.seen = int(env.np_random.integers(2)), int(env.np_random.integers(3))
-        return env.seen
+        env.obs = int(env.np_random.integers(2)), int(env.np_random.integers(3))
+        return env.obs
 
     env = Scripted(step, start)
     env.observation_space = spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)])
     env.action_space = spaces.MultiDiscrete([2, 3])
-    seen = [(a, b) for a in range(2) for b in range(3)]
-    one_hot = [spaces.flatten(env.observation_space, each) for each in seen]
-    for net, inputs in ((Head(5, 5), one_hot), (Head(2, 5), seen)):
+    obs = [(a, b) for a in range(2) for b in range(3)]
+    one_hot = [spaces.flatten(env.observation_space, each) for each in obs]
+    for net, inputs in ((Head(5, 5), one_hot), (Head(2, 5), obs)):
         logits = numbers(net, np.array(inputs))
         first, second = special.softmax(logits[:, :2], 1), special.softmax(logits[:, 2:], 1)
-        right = np.mean(first[np.arange(6), [a for a, _ in seen]] + 2 * second[:, 2])
+        right = np.mean(first[np.arange(6), [a for a, _ in obs]] + 2 * second[:, 2])
         assert evaluate(env, net, False, output="logits").value == pytest.approx(right, abs=1e-6)
 
 
 def test_masks_apply_to_logits_and_a_policy_without_them_says_that_it_forfeits():
     env = case("relay")
 
-    def masked(seen, action_masks):
-        return special.softmax(np.where(action_masks, numbers(head(env), seen), -np.inf), axis=1)
+    def masked(obs, action_masks):
+        return special.softmax(np.where(action_masks, numbers(head(env), obs), -np.inf), axis=1)
 
     class Masking(Head):
-        def forward(self, seen, action_masks):
-            return laws.Categorical(logits=self.net(seen).masked_fill(~action_masks, -1e9))
+        def forward(self, obs, action_masks):
+            return laws.Categorical(logits=self.net(obs).masked_fill(~action_masks, -1e9))
 
     result, right = evaluate(env, head(env), False, output="logits"), evaluate(env, masked).value
     assert (result.value, result.forfeits, result.note) == (pytest.approx(right, abs=1e-6), 0, "")
     own = Masking(env.observation_space.shape[0], 3)
     assert evaluate(env, own, False).value == pytest.approx(right, abs=1e-6)
     # Three picks out of three are all different with chance 2/9.
-    careless = evaluate(env, lambda seen: np.full((len(seen), 3), 1 / 3), discount=0.5)
+    careless = evaluate(env, lambda obs: np.full((len(obs), 3), 1 / 3), discount=0.5)
     assert careless.forfeits == pytest.approx(7 / 9) and "forfeits 77.8%" in repr(careless)
 
 
@@ -191,8 +191,8 @@ def test_a_gaussian_has_the_value_of_its_samples(name):
     env = case("trial")
     net = head(env, GAUSSIANS[name], 2)
 
-    def act(seen):
-        return net(torch.tensor(seen)).sample().clip(-1, 1).reshape(-1, 1).numpy()
+    def act(obs):
+        return net(torch.tensor(obs)).sample().clip(-1, 1).reshape(-1, 1).numpy()
 
     result = evaluate(env, net, deterministic=False)
     assert_mean_is(first_episodes(batch("trial", 200_000), act)[0], result.value)
@@ -224,19 +224,19 @@ def test_a_distribution_is_not_trusted_for_its_class():
 
 
 def test_a_half_normal_is_scored_at_its_median_or_by_its_density():
-    def policy(seen):
-        return laws.HalfNormal(torch.full((len(seen), 1), 0.5))
+    def policy(obs):
+        return laws.HalfNormal(torch.full((len(obs), 1), 0.5))
 
     # The first of two teams wins with q (1 - q) = (1 - a * a) / 4 at the pace q = (a + 1) / 2.
-    law = stats.halfnorm(scale=0.5)
+    dist = stats.halfnorm(scale=0.5)
     greedy, sampled = (
         evaluate("time-trial", policy, each, teams=2).value for each in (True, False)
     )
-    assert greedy == pytest.approx((1 - law.median() ** 2) / 4, abs=1e-9)
-    assert sampled == pytest.approx(law.expect(lambda a: (1 - a * a) / 4, ub=1), abs=1e-9)
+    assert greedy == pytest.approx((1 - dist.median() ** 2) / 4, abs=1e-9)
+    assert sampled == pytest.approx(dist.expect(lambda a: (1 - a * a) / 4, ub=1), abs=1e-9)
 
-    def folded(seen):
-        normal = laws.Normal(torch.full((len(seen), 1), 0.2), 0.5)
+    def folded(obs):
+        normal = laws.Normal(torch.full((len(obs), 1), 0.2), 0.5)
         return laws.TransformedDistribution(normal, laws.AbsTransform())
 
     with pytest.raises(InputError, match="keep draws in order"):
@@ -246,9 +246,9 @@ def test_a_half_normal_is_scored_at_its_median_or_by_its_density():
 @pytest.mark.parametrize("score", [evaluate, estimate])
 def test_what_a_forward_pass_writes_is_undone(score):
     class Counting(nn.Embedding):
-        def forward(self, seen):
+        def forward(self, obs):
             self.calls += 1
-            return super().forward(seen)
+            return super().forward(obs)
 
     plain, own = nn.Embedding(16, 4, max_norm=1.0), Counting(16, 4, max_norm=1.0)
     own.register_buffer("calls", torch.zeros(1))
@@ -344,12 +344,12 @@ def test_a_users_critic_is_held_to_the_policy_as_evaluated():
 
 def test_a_dict_with_an_image_and_text():
     class Looking(Head):
-        def forward(self, seen):
-            assert isinstance(seen["mission"][0], str) and seen["direction"].dtype == torch.long
-            return self.net(seen["image"].flatten(1) / 10)
+        def forward(self, obs):
+            assert isinstance(obs["mission"][0], str) and obs["direction"].dtype == torch.long
+            return self.net(obs["image"].flatten(1) / 10)
 
     env, net = gym.make("minigrid:MiniGrid-Empty-5x5-v0", max_steps=8), Looking(147, 7)
     right = evaluate(
-        env, lambda seen: numbers(net, seen["image"].reshape(-1, 147) / 10), False, output="logits"
+        env, lambda obs: numbers(net, obs["image"].reshape(-1, 147) / 10), False, output="logits"
     )
     assert evaluate(env, net, False, output="logits").value == pytest.approx(right.value, rel=1e-4)

@@ -16,12 +16,12 @@ from helpers import make
 ENV = make("DiceRace", target=8, observation="scores")
 
 
-def behind(seen):
-    return (seen[:, 0] < seen[:, 1]).astype(int)
+def behind(obs):
+    return (obs[:, 0] < obs[:, 1]).astype(int)
 
 
 def exploring(coin, epsilon):
-    return lambda seen: np.where(coin(len(seen)) < epsilon, 2, behind(seen))
+    return lambda obs: np.where(coin(len(obs)) < epsilon, 2, behind(obs))
 
 
 def coins():
@@ -51,33 +51,33 @@ def test_a_rare_coin_is_refused_and_one_that_never_lands_is_not(name):
 class Stacker:
     last = None
 
-    def __call__(self, seen):
-        moved, self.last = seen - (0 if self.last is None else self.last), seen
+    def __call__(self, obs):
+        moved, self.last = obs - (0 if self.last is None else self.last), obs
         return behind(moved)
 
 
 class Tiring:
     calls = 0
 
-    def __call__(self, seen):
+    def __call__(self, obs):
         self.calls += 1
-        return behind(seen) * (self.calls < 100)
+        return behind(obs) * (self.calls < 100)
 
 
 class Scheduled:
     def __init__(self):
         self.calls = itertools.count()
 
-    def __call__(self, seen):
-        return behind(seen) * (next(self.calls) < 100)
+    def __call__(self, obs):
+        return behind(obs) * (next(self.calls) < 100)
 
 
 class Latch:
     is_desperate = False
 
-    def __call__(self, seen):
-        self.is_desperate |= bool((seen[:, 1] - seen[:, 0] > 0.25).any())
-        return np.full(len(seen), int(self.is_desperate))
+    def __call__(self, obs):
+        self.is_desperate |= bool((obs[:, 1] - obs[:, 0] > 0.25).any())
+        return np.full(len(obs), int(self.is_desperate))
 
 
 class LatchedModule(nn.Linear):
@@ -85,14 +85,14 @@ class LatchedModule(nn.Linear):
         super().__init__(2, 3)
         self.register_buffer("most", torch.zeros(1))
 
-    def forward(self, seen):
-        self.most.copy_(torch.maximum(self.most, seen.max()))
-        return super().forward(seen / (0.1 + self.most)).softmax(1)
+    def forward(self, obs):
+        self.most.copy_(torch.maximum(self.most, obs.max()))
+        return super().forward(obs / (0.1 + self.most)).softmax(1)
 
 
 class Opener:
-    def predict(self, seen, state=None, episode_start=None, deterministic=True):
-        return np.where(episode_start, 2, behind(seen)), None
+    def predict(self, obs, state=None, episode_start=None, deterministic=True):
+        return np.where(episode_start, 2, behind(obs)), None
 
 
 class Sequence(nn.Module):
@@ -100,29 +100,29 @@ class Sequence(nn.Module):
         super().__init__()
         self.memory = nn.GRU(2, 3)
 
-    def forward(self, seen):
-        return self.memory(seen)[0].softmax(1)
+    def forward(self, obs):
+        return self.memory(obs)[0].softmax(1)
 
 
 class Noisy(nn.Linear):
-    def forward(self, seen):
-        return nn.functional.dropout(super().forward(seen), 0.01).softmax(1)
+    def forward(self, obs):
+        return nn.functional.dropout(super().forward(obs), 0.01).softmax(1)
 
 
 REFUSED = {
     "fresh generator": lambda: exploring(lambda _: np.random.default_rng().random(), 1e-9),
-    "by place": lambda: lambda seen: np.arange(len(seen)) % 3,
-    "first row": lambda: lambda seen: behind(seen[:1]).repeat(len(seen)),
-    "batch mean": lambda: lambda seen: behind(seen - seen.mean(axis=0)),
-    "batch maximum": lambda: lambda seen: (seen[:, 0] > seen[:, 0].max() / 2).astype(int),
+    "by place": lambda: lambda obs: np.arange(len(obs)) % 3,
+    "first row": lambda: lambda obs: behind(obs[:1]).repeat(len(obs)),
+    "batch mean": lambda: lambda obs: behind(obs - obs.mean(axis=0)),
+    "batch maximum": lambda: lambda obs: (obs[:, 0] > obs[:, 0].max() / 2).astype(int),
     "frames": Stacker,
     "latch": Latch,
     "running maximum": LatchedModule,
     "counter": Tiring,
     "counter in an iterator": Scheduled,
-    "cycle": lambda c=itertools.count(): lambda seen: np.full(len(seen), next(c) % 3),  # noqa: B008
+    "cycle": lambda c=itertools.count(): lambda obs: np.full(len(obs), next(c) % 3),  # noqa: B008
     "episode start": Opener,
-    "told of starts": lambda: lambda seen, episode_start=False: behind(seen) + episode_start,
+    "told of starts": lambda: lambda obs, episode_start=False: behind(obs) + episode_start,
     "batch as a sequence": Sequence,
     "dropout": lambda: Noisy(2, 3),
     "batch statistics": lambda: nn.Sequential(
@@ -155,11 +155,11 @@ def test_caches_logs_and_squeezing_do_no_harm():
     right, log = evaluate(ENV, behind).value, []
     cache, saved = {}, np.array({"table": 1})
     for policy in (
-        lambda seen: [cache.setdefault(row.tobytes(), int(row[0] < row[1])) for row in seen],
-        lambda seen: log.append(len(seen)) or behind(seen),
-        lambda seen: behind(seen).squeeze(),
-        lambda seen: np.eye(3)[behind(seen)].squeeze().argmax(axis=1),
-        lambda seen: behind(seen)[:, None] * saved.item()["table"],
+        lambda obs: [cache.setdefault(row.tobytes(), int(row[0] < row[1])) for row in obs],
+        lambda obs: log.append(len(obs)) or behind(obs),
+        lambda obs: behind(obs).squeeze(),
+        lambda obs: np.eye(3)[behind(obs)].squeeze().argmax(axis=1),
+        lambda obs: behind(obs)[:, None] * saved.item()["table"],
     ):
         assert evaluate(ENV, policy).value == right
     assert len(cache) == max(log) == 64 and log[0] == 1

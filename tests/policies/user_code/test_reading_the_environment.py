@@ -54,7 +54,7 @@ class Tally(gym.Wrapper):
 
 
 def reading(env, turns):
-    return env, lambda seen: np.asarray(turns(env)) % 2 + 0 * seen
+    return env, lambda obs: np.asarray(turns(env)) % 2 + 0 * obs
 
 
 def members_turns(envs):
@@ -99,16 +99,16 @@ def test_the_refusal_names_the_step():
         "on step 1 of episode 0, the policy answered the observation 1 with 1, but when listed it"
     )
     with pytest.raises(NotExact, match=f"{said} gave 0"):
-        evaluate(env, lambda seen: env.board.turn % 2)
+        evaluate(env, lambda obs: env.board.turn % 2)
 
 
 def test_the_environments_of_other_processes_cannot_be_read_unnoticed():
     with closing(gym.vector.AsyncVectorEnv([Turns], context="fork")) as envs:
 
-        def policy(seen):
-            return np.full(len(seen), envs.get_attr("board")[0].turn % 2)
+        def policy(obs):
+            return np.full(len(obs), envs.get_attr("board")[0].turn % 2)
 
-        assert evaluate(envs, lambda seen: seen % 2).value == 3
+        assert evaluate(envs, lambda obs: obs % 2).value == 3
         with pytest.raises(NotExact, match="other processes"):
             evaluate(envs, policy)
         assert estimate(envs, policy, episodes=5).value == 3
@@ -136,8 +136,8 @@ def test_masks_must_be_taken_as_an_argument_or_worked_out():
     env, own = Picking(), Picking()
     env.reset()
 
-    def asks_for_them(seen):
-        return (env.action_masks() * np.ones(seen.shape)).argmax(1)
+    def asks_for_them(obs):
+        return (env.action_masks() * np.ones(obs.shape)).argmax(1)
 
     def works_them_out(taken):
         own.taken = taken
@@ -146,7 +146,7 @@ def test_masks_must_be_taken_as_an_argument_or_worked_out():
     with pytest.raises(NotExact, match="argument named `action_masks`"):
         evaluate(env, asks_for_them)
     assert estimate(env, asks_for_them, episodes=9).value == 3
-    for policy in (works_them_out, lambda seen, action_masks: action_masks.argmax(1)):
+    for policy in (works_them_out, lambda obs, action_masks: action_masks.argmax(1)):
         assert evaluate(env, policy).value == estimate(env, policy, episodes=9).value == 3
 
 
@@ -154,8 +154,8 @@ def test_two_player_questions_play_the_policy_too():
     pig = make("Pig", target=10)
     pig.reset(seed=0)
 
-    def policy(seen):
-        return np.full(len(seen), int(pig.unwrapped.action_masks()[1]))
+    def policy(obs):
+        return np.full(len(obs), int(pig.unwrapped.action_masks()[1]))
 
     for ask in (exploitability, lambda env, policy: tournament(env, ["random", policy])):
         with pytest.raises(NotExact, match="In play, on step"):
@@ -180,25 +180,25 @@ class Coin(gym.Env):
 def test_reading_in_a_state_that_play_hardly_meets_is_noticed():
     env = Coin()
     with pytest.raises(NotExact, match="observation 1"):
-        evaluate(env, lambda seen: seen * env.side)
+        evaluate(env, lambda obs: obs * env.side)
 
 
 def test_an_agent_that_reads_hidden_state_may_beat_the_optimum():
     env = Coin()
-    found = estimate(env, lambda seen: env.side, episodes=100, seed=0)
+    found = estimate(env, lambda obs: env.side, episodes=100, seed=0)
     assert (found.value, found.optimal) == (1, pytest.approx(0.5)) and found.low > 0.9
 
 
-def looks_ahead(game, place=lambda copy, seen: None):
+def looks_ahead(game, place=lambda copy, obs: None):
     """A planner that tries each action in a copy of `game`, which `place` may move first."""
 
-    def worth(seen, action):
+    def worth(obs, action):
         copy = deepcopy(game)
-        place(copy, seen)
+        place(copy, obs)
         shown, reward, over, _, _ = copy.step(action)
         return reward * 100 if over else np.sum(shown)
 
-    return lambda seen: max(range(game.action_space.n), key=lambda a: worth(seen, a))
+    return lambda obs: max(range(game.action_space.n), key=lambda a: worth(obs, a))
 
 
 class Toss(Coin):
@@ -219,11 +219,11 @@ def test_a_planner_that_copies_the_generator_too_knows_its_luck():
 def test_a_planner_that_places_its_copy_is_exact_and_one_that_moves_the_game_is_refused():
     env = Turns()
 
-    def place(copy, seen):
-        copy.board.turn = int(seen)
+    def place(copy, obs):
+        copy.board.turn = int(obs)
 
-    def tries_it_out(seen):
-        return max((0, 1), key=lambda action: place(env, seen) or env.step(action)[1])
+    def tries_it_out(obs):
+        return max((0, 1), key=lambda action: place(env, obs) or env.step(action)[1])
 
     assert evaluate(env, looks_ahead(env, place)).value == 2  # a tie misleads it on turn 1
     for score in (evaluate, estimate):
@@ -243,7 +243,7 @@ def test_a_planner_may_use_one_of_our_games_if_it_puts_it_back():
         game.set_state(root)
         return reward
 
-    def planner(seen):
+    def planner(obs):
         return max(range(3), key=lambda action: rollout(game.get_state(), action))
 
     assert 0.5 < estimate(env, planner, episodes=40, seed=0).value <= 1
@@ -257,7 +257,7 @@ def test_using_an_environment_for_its_rules_or_a_coin_that_never_lands_is_no_rea
         assert evaluate(lake, policy).value == down
     own = make("DiceRace", target=4).unwrapped
     own.reset(seed=0)
-    planner = looks_ahead(own, lambda copy, seen: copy.set_state(own.state_of(seen)))
+    planner = looks_ahead(own, lambda copy, obs: copy.set_state(own.state_of(obs)))
     for env, agent in (
         (lake, lambda s: random.randrange(4)),
         (make("DiceRace", target=4), planner),
@@ -270,8 +270,8 @@ def test_a_wrapper_of_box_actions_counts_in_real_play():
     env.reset(seed=0)
     before = env.unwrapped.get_state()
 
-    def policy(seen):
-        return np.full((len(seen), 1), 0.1 if env.np_random.random() < 0.5 else 0.9)
+    def policy(obs):
+        return np.full((len(obs), 1), 0.1 if env.np_random.random() < 0.5 else 0.9)
 
     # At either pace q it wins with q (1 - q) = 0.09.
     found = estimate(env, policy, episodes=400)
@@ -302,27 +302,25 @@ IN_USE = {
 @pytest.mark.parametrize("name", IN_USE)
 def test_an_environment_in_mid_episode_goes_on_as_if_nothing_had_happened(name, tmp_path):
     def history(interrupt, file):
-        env, seen = IN_USE[name](str(file)), []
+        env, obs = IN_USE[name](str(file)), []
         env.reset() if hasattr(env, "seed") and env.seed(0) else env.reset(seed=0)
         action = np.ones(env.num_envs, int) if hasattr(env, "num_envs") else 1
         for step in range(40):
             if step in (1, 20):
                 interrupt(env)
             shown, *result, _ = env.step(action)
-            seen.append(repr((shown, result)))
+            obs.append(repr((shown, result)))
             if isinstance(env, gym.Env) and any(result[1:]):
                 env.reset()
         env.close()
         inner = getattr(env, "env", None) if name == "lake" else env
         lines = len(file.read_text().splitlines()) if file.exists() else 0
-        return seen, getattr(inner, "cumulative_regret", None), lines
+        return obs, getattr(inner, "cumulative_regret", None), lines
 
     def score(env):
         calls, before = [], (random.getstate(), np.random.get_state()[1], torch.get_rng_state())  # noqa: NPY002
-        evaluate(env, lambda seen: np.zeros(len(seen), int))
-        estimate(
-            env, lambda seen: calls.append(0) or [len(calls) // 200 % 2] * len(seen), episodes=9
-        )
+        evaluate(env, lambda obs: np.zeros(len(obs), int))
+        estimate(env, lambda obs: calls.append(0) or [len(calls) // 200 % 2] * len(obs), episodes=9)
         assert before[0] == random.getstate() and torch.equal(before[2], torch.get_rng_state())
         assert np.array_equal(before[1], np.random.get_state()[1])  # noqa: NPY002
 
@@ -333,9 +331,9 @@ def test_an_environment_in_mid_episode_goes_on_as_if_nothing_had_happened(name, 
 def test_real_play_begins_at_the_real_start():
     env, firsts = race(), set()
 
-    def policy(seen, episode_start):
-        firsts.update(map(tuple, seen[episode_start].tolist()))
-        return np.full(len(seen), env.np_random.integers(3))
+    def policy(obs, episode_start):
+        firsts.update(map(tuple, obs[episode_start].tolist()))
+        return np.full(len(obs), env.np_random.integers(3))
 
     assert "environment itself" in estimate(env, policy, episodes=30, seed=0).note
     assert firsts == {(0, 0)}

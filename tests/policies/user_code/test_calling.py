@@ -22,8 +22,8 @@ TABLE = dict(enumerate(Q.argmax(axis=1).tolist()))
 
 
 class OneByOne:
-    def predict(self, seen, state=None, episode_start=None, deterministic=True):
-        return TABLE[seen], None
+    def predict(self, obs, state=None, episode_start=None, deterministic=True):
+        return TABLE[obs], None
 
 
 class Agent(nn.Module):
@@ -32,25 +32,25 @@ class Agent(nn.Module):
         self.net = nn.Linear(2, 3, bias=False, dtype=torch.float64)
         self.net.weight.data = torch.tensor(W.T)
 
-    def forward(self, seen):
-        return self.net(seen).softmax(dim=0)
+    def forward(self, obs):
+        return self.net(obs).softmax(dim=0)
 
-    def act(self, seen):
-        return self.net(torch.from_numpy(seen).double().unsqueeze(0)).argmax(1).item()
+    def act(self, obs):
+        return self.net(torch.from_numpy(obs).double().unsqueeze(0)).argmax(1).item()
 
 
 class Normalising(Agent):
-    def forward(self, seen):
-        return self.net(seen / (1 + seen.norm()))
+    def forward(self, obs):
+        return self.net(obs / (1 + obs.norm()))
 
 
 class Drawing(Agent):
-    def forward(self, seen):
-        return torch.distributions.Categorical(super().forward(seen))
+    def forward(self, obs):
+        return torch.distributions.Categorical(super().forward(obs))
 
 
-def centred(seen):
-    return (seen - seen.mean(axis=-1, keepdims=True)) @ W
+def centred(obs):
+    return (obs - obs.mean(axis=-1, keepdims=True)) @ W
 
 
 SAMPLED = {"deterministic": False}
@@ -181,8 +181,8 @@ SHOWN = {
 def test_an_observation_comes_in_the_types_that_the_environment_gives(name):
     space, show = SHOWN[name]
     table = defaultdict(int, {repr(show(1)): 1})
-    assert evaluate(Doors(space, show), lambda seen: table[repr(seen)]).value == 1
-    assert estimate(Doors(space, show), lambda seen: table[repr(seen)], episodes=9).value == 1
+    assert evaluate(Doors(space, show), lambda obs: table[repr(obs)]).value == 1
+    assert estimate(Doors(space, show), lambda obs: table[repr(obs)], episodes=9).value == 1
 
 
 def test_a_table_may_leave_out_what_it_never_reaches():
@@ -198,15 +198,15 @@ def test_a_table_may_leave_out_what_it_never_reaches():
 
 def opener():
     calls = []
-    return lambda seen: calls.append(0) or int(len(calls) == 1)
+    return lambda obs: calls.append(0) or int(len(calls) == 1)
 
 
 def counter():
     """It begins again whenever it sees the start, as it would if it were listed in order."""
     steps = [0]
 
-    def policy(seen):
-        steps[0] = steps[0] + 1 if seen else 0
+    def policy(obs):
+        steps[0] = steps[0] + 1 if obs else 0
         return 1 + steps[0] % 2
 
     return policy
@@ -220,16 +220,16 @@ def test_code_for_one_observation_may_not_remember_either(make_policy):
 
 def test_a_memory_that_clears_itself_is_estimated_one_episode_after_another():
     env = make("DiceRace", target=12, observation="index", max_episode_steps=5)
-    truth = evaluate(env, lambda seen, step: 1 + step % 2).value
+    truth = evaluate(env, lambda obs, step: 1 + step % 2).value
     found = estimate(env, counter(), episodes=600, seed=1)
     assert found.low <= truth <= found.high < found.low + 0.05
 
 
 @pytest.mark.parametrize("output", [None, "q"])
 def test_a_near_tie_that_rounds_by_the_batch_is_scored_as_it_is_played(output):
-    def q(seen, nudge):
-        values = np.tile([0.5, 0.0, 0.0], (len(seen), 1))
-        values[~seen.any(axis=1), 1] = 0.5 + nudge
+    def q(obs, nudge):
+        values = np.tile([0.5, 0.0, 0.0], (len(obs), 1))
+        values[~obs.any(axis=1), 1] = 0.5 + nudge
         return values if output else values.argmax(axis=1)
 
     result = evaluate(RACE, lambda o: q(o, 1e-8 if len(o) == 1 else -1e-8), output=output)

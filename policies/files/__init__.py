@@ -1,0 +1,1 @@
+"""Policies to and from files. No code is run from any."""
