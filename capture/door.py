@@ -1,7 +1,9 @@
-"""From whatever a user calls an environment to the problem inside it, as its agent sees it."""
+"""The door: whatever a user passes as `env` becomes a view of a problem, and what can be played.
+
+Only this module tells a name, a class, a problem and an environment apart.
+"""
 
 from collections.abc import Mapping
-from typing import Any
 
 from ..core.checks import InputError, probability
 from ..envs.foreign import Foreign
@@ -12,55 +14,74 @@ from ..exact.derived import with_limits
 from ..exact.problem import Problem
 from ..policies.view import View, refusal
 from .discounts import playing_under
+from .played import Played, played_view
 from .search.expansions import Options
 from .vectors import unwrap
 from .views import checked_view, view_from
+from .wrappers.stack import VectorStack
+
+Settings = Mapping[str, object]
 
 
-def _made(env: Any, settings: Mapping[str, Any]) -> tuple[Any, float | None]:
-    """A problem or an environment, and the discount that `settings` name."""
+def _made(env: object, discount: float | None, settings: Settings) -> tuple[object, float | None]:
+    """Return a problem or an environment, and the discount: that given, or else a setting."""
     env = as_game(env)
     if isinstance(env, Foreign):
-        env, discount = env.make(settings)
-        return env, None if discount is None else probability("discount", discount)
-    if is_game(env):
-        return problem_for(env, settings), None
-    if settings:
+        if discount is not None and env.takes("discount"):
+            raise InputError(
+                f"discount={discount} could be {env.name}'s own setting or the discount on "
+                "rewards. Make the environment yourself, and pass that."
+            )
+        env, named = env.make(settings)
+        discount = named if discount is None else discount
+    elif is_game(env):
+        env = problem_for(env, settings)
+    elif settings:
         raise InputError(
             f"The settings {', '.join(settings)} cannot change an environment that is made already."
             " Give them when you make it, or pass its name."
         )
-    return env, None
+    return env, None if discount is None else probability("discount", discount)
 
 
-def made_env(
-    env: Any, discount: float | None, settings: Mapping[str, Any]
-) -> tuple[Any, float | None]:
-    """A problem or an environment, from those or the name or class of one; and the discount."""
-    env = as_game(env)
-    if isinstance(env, Foreign) and discount is not None and env.takes("discount"):
-        raise InputError(
-            f"discount={discount} could be {env.name}'s own setting or the discount on rewards. "
-            "Make the environment yourself, and pass that."
-        )
-    env, named = _made(env, settings)
-    return env, named if discount is None else probability("discount", discount)
+def resolve(
+    env: object,
+    discount: float | None = None,
+    settings: Settings | None = None,
+    *,
+    for_play: bool = False,
+) -> Played:
+    """Return the view of `env`, with the real environment if there is one.
 
-
-def view_of(
-    env: Any, discount: float | None = None, settings: Mapping[str, Any] | None = None
-) -> View:
-    """`env` is an environment, a vector of them, or the name or class of either or of a game."""
-    env, discount = made_env(env, discount, settings or {})
+    Args:
+        env: an environment, a vector of them, a problem, or the name or class of an environment
+            or of a game.
+        for_play: whether the agent will really play it, so that frame stacks and the like can be
+            left out of the problem.
+    """
+    env, discount = _made(env, discount, settings or {})
     if isinstance(env, Problem):
-        return View.of(with_limits(env, None, discount))
+        return Played(View.of(with_limits(env, None, discount)))
+    if for_play:
+        return played_view(env, discount)
     with playing_under(env, discount) as left:
-        return checked_view(env, left)
+        return Played(checked_view(env, left), VectorStack(env))
 
 
-def baked_problem(env: Any, settings: Mapping[str, Any], options: Options) -> Problem:
-    """One that has the wrappers in it, so that our simulators can play it."""
-    env, discount = _made(env, settings)
+def view_of(env: object, discount: float | None = None, settings: Settings | None = None) -> View:
+    """Return the view alone, for what plays nothing. The arguments are those of `resolve`."""
+    return resolve(env, discount, settings).view
+
+
+def is_made_without(env: object, setting: str) -> bool:
+    """Return whether `env` is still to be made, and its own code does not take `setting`."""
+    env = as_game(env)
+    return not env.takes(setting) if isinstance(env, Foreign) else is_game(env)
+
+
+def baked_problem(env: object, settings: Settings, options: Options) -> Problem:
+    """Return a problem that has the wrappers of `env` in it, so that our simulators can play it."""
+    env, discount = _made(env, None, settings)
     if isinstance(env, Problem):
         if options.key is None and options.seeds is None:
             return env
@@ -71,6 +92,6 @@ def baked_problem(env: Any, settings: Mapping[str, Any], options: Options) -> Pr
     return view_from(found, discount).problem
 
 
-def named_problem(game: Any, settings: Mapping[str, Any]) -> Problem:
-    """For a game or an environment as commands and studies name one."""
-    return baked_problem(game, settings, Options())
+def named_problem(env: object, settings: Settings) -> Problem:
+    """Return `baked_problem` with the usual options, as commands and studies want it."""
+    return baked_problem(env, settings, Options())

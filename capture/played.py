@@ -4,7 +4,7 @@ A frame stack changes what an agent sees and nothing else, so the problem beneat
 measure against. The same goes for any wrapper of observations that cannot be captured.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,26 +22,20 @@ from .wrappers.stack import Stack, VectorStack, single_spaces
 
 
 class Played(NamedTuple):
-    """An environment that is really played, with the problem that its agent is measured against."""
+    """What a user's `env` stands for: a view of its problem, and the environment that is played."""
 
     view: View  # of the problem; without the wrappers that were peeled off, if any
-    layers: Sequence[Any] = ()  # as `VectorStack.vectors`
-    members: Sequence[Any] = ()  # the single environments in this process
-    peeled: int = 0  # how many wrappers were taken off each of those
+    real: VectorStack | None = None  # None where only our simulator can be played
+    peeled: int = 0  # how many wrappers were taken off each of its members
     agent_view: View | None = None  # where some were, the spaces that its agent has
     may_hide: bool = False  # whether those may keep something from the agent
     may_pay: bool = False  # whether they normalise its rewards
     discount: float | None = None  # as it was asked for
 
     @property
-    def stack(self) -> VectorStack:
-        """The environment that is played, taken apart."""
-        return VectorStack((self.layers or self.members)[0])
-
-    @property
     def cores(self) -> list[Any]:
         """Each member without the wrappers that were peeled off."""
-        return [_outer(each, self.peeled).bare for each in self.members]
+        return [_outer(each, self.peeled).bare for each in self.real.members] if self.real else []
 
 
 def _outer(member: Any, depth: int) -> Stack:
@@ -103,7 +97,7 @@ def _peeled(stack: VectorStack, depth: int, discount: float | None) -> Played:
     agent_view = replace(view, observation_space=space, scaling=scaling, is_played=True)
     # A loan turns off the scaling of a `VecNormalize`, but not that of Gymnasium's.
     scales = any(not is_vec_normalize(w) for s in (*outer, stack) for w in s.having(Role.SCALES))
-    return Played(view, stack.vectors, stack.members, depth, agent_view, bool(unknown), scales)
+    return Played(view, stack, depth, agent_view, bool(unknown), scales)
 
 
 def _depths_to_try(stack: VectorStack) -> list[int | None]:
@@ -125,7 +119,7 @@ def played_view(env: object, discount: float | None = None) -> Played:
         for depth in _depths_to_try(stack):
             try:
                 if depth is None:
-                    played = Played(checked_view(env, left), stack.vectors, stack.members)
+                    played = Played(checked_view(env, left), stack)
                 else:
                     played = _peeled(stack, depth, left)
                 return played._replace(discount=discount)

@@ -3,141 +3,207 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from ..capture.door import made_env, view_of
-from ..core.arrays import Array
+from ..capture.door import resolve, view_of
+from ..capture.played import Played
+from ..core.arrays import Floats
 from ..core.checks import InputError, flag
 from ..exact import export
 from ..exact.opponents import opponent_name
+from ..exact.problem import Problem
 from ..games.base import Policy
 from ..policies.answers import Output, read_output
-from ..policies.view import View
 from .result import Evaluation
 from .rollout.policy_check import checked_policy
 from .solution import Solution, named_if_optimal
 
 
-def solve(env: Any, *, discount: float | None = None, **settings: Any) -> Solution:
-    """The best that any agent can do in `env`, against its opponent.
+def solve(env: object, *, discount: float | None = None, **settings: object) -> Solution:
+    """Find the best that any agent can do in an environment, and a policy that does it.
+
+    The value is the expected sum of the rewards that the outermost `step` returns. Wrappers and
+    time limits count, but running normalisers of rewards are seen through. In a game of two
+    players the optimum is the best reply to the environment's opponent.
 
     Args:
-        env: a finite Gymnasium environment, a vector environment or SB3 VecEnv of them, or the
-            id, name or class of one or of a game. A wrapper is honoured exactly or refused.
-        discount: in place of the game's own, which is 1 unless the game says otherwise.
-        settings: where `env` is a name or a class, those to make it with.
+        env: A finite Gymnasium environment, or a vector environment or SB3 `VecEnv` of them. It may
+            also be the class of an environment or a game, or any name that the command line takes:
+            a game's name, a Gymnasium id, or `file.py:Name` or `module:Name`, which is imported.
+        discount: The discount, in place of the game's own. That is 1 unless the game says
+            otherwise.
+        **settings: Those to make the environment with. They are taken only with a name or a class.
+
+    Returns:
+        A `Solution`, with the optimal `value`, `q_values` and `predict`.
+
+    Raises:
+        InputError: If the environment is not finite or is too large, or has a wrapper that cannot
+            be honoured exactly. The message gives the way forward.
+
+    Warns:
+        InexactWarning: If `error` is wider than 1e-10 of the value's scale.
     """
     return Solution(view_of(env, discount, settings))
 
 
 def evaluate(
-    env: Any,
-    policy: Any,
+    env: object,
+    policy: object,
     deterministic: bool = True,
     *,
     discount: float | None = None,
     output: str | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Evaluation:
-    """A policy's true value and regret in `env`, without sampling.
+    """Find a policy's true value and regret, without sampling.
+
+    The value is the expected return of really playing `policy` in `env`. That needs one answer for
+    each observation, so code of your own is first played for a few episodes and checked. The
+    environment and the global random generators are then put back as they were.
 
     Args:
-        env: as for `solve`. Observation and action wrappers are applied as in training.
-        policy: an SB3 model, any object with SB3's `predict`, a policy's name, an array or a dict
-            by state, or a torch module or a function, of a batch of observations or of one. Those
-            give actions, probabilities or a torch distribution. Code of your own is first played
-            in `env`, and refused if it goes by anything but its arguments.
-        deterministic: False scores the policy's own action distribution, not its greedy action.
-        discount: as for `solve`.
-        output: "logits" or "q", if that is what the policy's floats are. Masks apply to both.
-        settings: as for `solve`.
+        env: As for `solve`. Observation and action wrappers are applied as in training.
+        policy: An SB3 model; any object with SB3's `predict`; a policy's name, such as `"random"`;
+            an array or a dict by state; or a torch module or a function, of a batch of
+            observations or of one. Those last give actions, probabilities or a torch distribution.
+        deterministic: Whether to score the policy's greedy action. With `False`, its own action
+            distribution is scored.
+        discount: As for `solve`.
+        output: `"logits"` or `"q"`, if that is what the policy's floats are. Masks apply to both.
+        **settings: As for `solve`.
+
+    Returns:
+        An `Evaluation`, with `value`, `optimal` and `regret`, and where the regret arises.
+
+    Raises:
+        InputError: If `solve` would refuse `env`, or if the policy reads the environment,
+            remembers, is random or depends on the rest of its batch. `estimate` scores those.
     """
-    env, discount = made_env(env, discount, settings)
-    view, deterministic = view_of(env, discount), flag("deterministic", deterministic)
-    return checked_evaluation(env, view, policy, deterministic, read_output(output))
+    target, deterministic = resolve(env, discount, settings), flag("deterministic", deterministic)
+    return checked_evaluation(target, policy, deterministic, read_output(output))
 
 
 def checked_evaluation(
-    env: Any, view: View, policy: Any, deterministic: bool = True, output: Output = None
+    target: Played, policy: object, deterministic: bool = True, output: Output = None
 ) -> Evaluation:
-    """Evaluate `policy` in `view`. A user's code is first played in `env`, which is put back.
-
-    Args:
-        env: the environment whose view is `view`; None or a problem to play our simulator.
+    """Carry out `evaluate`. A user's code is first played, in our simulator if there is no other.
 
     Raises:
         NotExact: if a user's code does not play as it is listed.
     """
-    adapter = checked_policy(env, view, named_if_optimal(policy, view), deterministic, output)
+    adapter = checked_policy(target, named_if_optimal(policy, target.view), deterministic, output)
     return Evaluation(adapter, adapter.evaluate(), deterministic)
 
 
-def _two_player(env: Any, settings: Mapping[str, Any]) -> tuple[Any, View]:
-    """The environment, and its view against an opponent who leads play to every state."""
-    env, discount = made_env(env, None, settings)
-    view = view_of(env, discount)
-    view = view.informed or view  # a reply is not bound to see as the policy does
+def _players(
+    env: object,
+    policies: Sequence[object],
+    deterministic: bool,
+    output: str | None,
+    settings: Mapping[str, object],
+) -> tuple[Problem, list[str | Policy]]:
+    """Return a game of two players, and each policy in a form that can take either seat."""
+    target = resolve(env, None, settings)
+    view = target.view.informed or target.view  # a reply is not bound to observe as the policy does
     if view.problem.game.players != 2:
         raise InputError("This game has one player, so there is nobody to play against it.")
-    return env, replace(view, problem=view.problem.against("random"))
+    problem = view.problem.against("random")  # who leads play to every state
+    target = target._replace(view=replace(view, problem=problem))
 
+    def as_player(policy: object) -> str | Policy:
+        if isinstance(policy, str):
+            return opponent_name(problem.game, policy)
+        adapter = checked_policy(target, policy, deterministic, read_output(output))
+        if problem.grid:
+            return adapter
+        return partial(problem.index.select, np.asarray(adapter(problem.states)))  # asked once
 
-def _as_player(
-    env: Any, view: View, policy: Any, deterministic: bool, output: str | None
-) -> str | Policy:
-    """A name stays a name. In a finite game anything else is asked only once."""
-    problem = view.problem
-    if isinstance(policy, str):
-        return opponent_name(problem.game, policy)
-    adapter = checked_policy(env, view, policy, deterministic, read_output(output))
-    if problem.grid:
-        return adapter
-    return partial(problem.index.select, np.asarray(adapter(problem.states)))
+    players = list(map(as_player, policies))
+    problem.check_forfeits(players)
+    return problem, players
 
 
 def exploitability(
-    env: Any, policy: Any, deterministic: bool = True, *, output: str | None = None, **settings: Any
-) -> float:
-    """What a best response wins against `policy`, over both seats, minus half the game's `total`.
-
-    It is 0 for an equilibrium. The opponent that `env` was made with plays no part. The arguments
-    are `evaluate`'s.
-    """
-    env, view = _two_player(env, settings)
-    opponent = _as_player(env, view, policy, deterministic, output)
-    view.problem.check_forfeits([opponent])
-    seats = [view.problem.against(opponent, other_side).value()[0] for other_side in (False, True)]
-    return float(np.mean(seats)) - view.problem.game.total / 2
-
-
-def tournament(
-    env: Any,
-    policies: Sequence[Any],
+    env: object,
+    policy: object,
     deterministic: bool = True,
     *,
     output: str | None = None,
-    **settings: Any,
-) -> Array:
-    """[i, j]: the value of policies[i], in the seat that `env` gives me, against policies[j].
+    **settings: object,
+) -> float:
+    """Find how much a best reply wins against a policy, in a game of two players.
 
-    `optimal` means `equilibrium` here, and `output` is for every policy that is not a name. The
-    other arguments are `evaluate`'s.
+    Args:
+        env: As for `solve`, with no time limit and no wrapper that changes actions, masks or
+            rewards. The opponent that it was made with plays no part.
+        policy: As for `evaluate`. `"optimal"` means `"equilibrium"` here.
+        deterministic: As for `evaluate`.
+        output: As for `evaluate`.
+        **settings: As for `solve`.
+
+    Returns:
+        The best reply's value, averaged over both seats, minus half the game's `total`. It is 0
+            for an equilibrium.
+
+    Raises:
+        InputError: If the game has one player, if a forfeit beats legal play in some state, or if
+            `evaluate` would refuse the policy.
     """
-    env, view = _two_player(env, settings)
-    players = [_as_player(env, view, policy, deterministic, output) for policy in policies]
-    view.problem.check_forfeits(players)
-    mine = [view.problem.policy(each) if isinstance(each, str) else each for each in players]
+    problem, (opponent,) = _players(env, [policy], deterministic, output, settings)
+    seats = [problem.against(opponent, other_side).value()[0] for other_side in (False, True)]
+    return float(np.mean(seats)) - problem.game.total / 2
+
+
+def tournament(
+    env: object,
+    policies: Sequence[object],
+    deterministic: bool = True,
+    *,
+    output: str | None = None,
+    **settings: object,
+) -> Floats:
+    """Find the exact value of each policy against each, in a game of two players.
+
+    Args:
+        env: As for `exploitability`.
+        policies: Each as for `evaluate`. `"optimal"` means `"equilibrium"` here.
+        deterministic: As for `evaluate`.
+        output: As for `evaluate`. It is for every policy that is not a name.
+        **settings: As for `solve`.
+
+    Returns:
+        A square array. Entry `[i, j]` is the value of `policies[i]`, in the seat that `env` gives
+            its agent, against `policies[j]`.
+
+    Raises:
+        InputError: As for `exploitability`.
+    """
+    problem, players = _players(env, policies, deterministic, output, settings)
+    mine = [problem.policy(each) if isinstance(each, str) else each for each in players]
     values = np.empty((len(players), len(players)))
-    for j, opponent in enumerate(players):
-        problem = view.problem.against(opponent)
-        values[:, j] = [problem.evaluate(policy).value for policy in mine]
+    for j, facing in enumerate(map(problem.against, players)):
+        values[:, j] = [facing.evaluate(policy).value for policy in mine]
     return values
 
 
-def to_arrays(env: Any) -> export.Arrays:
-    """A finite game, with its opponent folded in, as SciPy sparse matrices."""
+def to_arrays(env: object) -> export.Arrays:
+    """Export a finite environment as SciPy sparse matrices, with any opponent folded in.
+
+    Args:
+        env: As for `solve`, with no time limit.
+
+    Returns:
+        A record of the transition matrices `P`, the rewards `R`, the `discount`, the `start`
+            distribution, and the `start_reward` that is earned before the first decision. `P` has a
+            matrix for each action, and `R` is (states, actions), with minus infinity for a masked
+            action. The states are the rows of `solve(env).observations`, and then one in which all
+            play ends.
+
+    Raises:
+        InputError: If the environment is not finite, or has a time limit.
+    """
     problem = view_of(env).problem
     if problem.tabular is None:
         fix = f" Set {problem.box.action_space.discrete_setting}." if problem.box else ""

@@ -25,6 +25,8 @@ class BestConstant:
 
 
 class Baselines(NamedTuple):
+    """The values of a problem's named policies, and its best constant action."""
+
     named: dict[str, float]
     constant: BestConstant
 
@@ -41,9 +43,8 @@ def _discrete_baselines(problem: Problem) -> Baselines:
     tried = np.arange(len(names))
     if len(names) > MAX_CONSTANTS:  # those that look best where perfect play goes
         visits = problem.evaluate("optimal").capped_visits
-        tried = np.argsort(visits[visits > 0] @ best.gaps[visits > 0], kind="stable")[
-            :MAX_CONSTANTS
-        ]
+        costs = visits[visits > 0] @ best.gaps[visits > 0]
+        tried = np.argsort(costs, kind="stable")[:MAX_CONSTANTS]
     values = {a: problem.evaluate(Always(a)).value for a in tried.tolist()}
     action, complete = max(values, key=values.__getitem__), len(tried) == len(names)
     constant = BestConstant(names[action], values[action], complete or len(best.q) == 1)
@@ -51,7 +52,10 @@ def _discrete_baselines(problem: Problem) -> Baselines:
 
 
 def _named(problem: Problem, constants: Mapping[int, float]) -> dict[str, float]:
-    """`constants` are known already, by action. Of many constant policies, none is listed."""
+    """Return the named policies' values, given those of the constant actions that were tried.
+
+    Where the constant policies are many, none is listed.
+    """
     values = {}
     for name, policy in problem.policies().items():
         action = policy.action if isinstance(policy, Always) else -1
@@ -66,26 +70,25 @@ _known: WeakKeyDictionary[Problem, Baselines] = WeakKeyDictionary()
 
 
 def baselines(problem: Problem) -> Baselines:
+    """Return a problem's baselines, which are worked out once."""
     if problem not in _known:
-        if problem.box:
-            _known[problem] = _box_baselines(problem.box)
-        else:
-            _known[problem] = _discrete_baselines(problem)
+        box = problem.box
+        _known[problem] = _box_baselines(box) if box else _discrete_baselines(problem)
     return _known[problem]
 
 
 def baseline_name(problem: Problem, known: Mapping[str, float]) -> str:
-    """The policy that gains are measured from: the game's choice, if it is among `known`."""
+    """Return the policy that gains are measured from: the game's choice, if it is `known`."""
     return problem.game.baseline if problem.game.baseline in known else "random"
 
 
 def baseline_value(problem: Problem) -> float:
-    """Of the game's baseline; of random play where it has none, or wrappers do not offer it."""
+    """Return the value of the game's baseline, or of random play if that cannot be played."""
     with suppress(InputError):
         return problem.evaluate(problem.game.baseline).value
     return problem.evaluate("random").value
 
 
 def gain(value: float, baseline: float, optimal: float) -> float | None:
-    """The share of the way from `baseline` to `optimal`; None if there is no way to go."""
+    """Return the share of the way from `baseline` to `optimal`; None if there is no way to go."""
     return (value - baseline) / (optimal - baseline) if 1e-9 < optimal - baseline < np.inf else None

@@ -1,13 +1,12 @@
 """How far a critic or Q-function is from the truth, in the units that it was trained in."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Floats
 from ..core.checks import InputError, probability
-from ..exact.actions import BoxActions, DiscreteActions
 from ..exact.derived import with_rewards
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import TabularProblem
@@ -21,51 +20,59 @@ from ..policies.view import View
 
 @dataclass(frozen=True)
 class CriticError:
-    """Root mean square errors, with states weighted by how often the model's own policy visits.
+    """A critic's root mean square errors, with states weighted by its own policy's visits.
 
     A state-value critic's own policy is the sampled one. A Q-function's is the greedy one, and its
     error is averaged over the legal actions (for SAC and TD3, taken at the greedy action).
+
+    Attributes:
+        kind: `"V"` for state values, or `"Q"` for action values.
+        own: The error against the true values of its own policy.
+        optimal: The error against the optimal values.
+        gamma: The discount of those true values.
     """
 
     kind: Literal["V", "Q"]
-    own: float  # against the true values of the model's own policy
-    optimal: float  # against the optimal values
+    own: float
+    optimal: float
     gamma: float
 
 
-def shown_rewards(view: View, critic: Critic, rewards: Array) -> Array:
-    """What the model was shown for these rewards, before any shift at an episode's end."""
+def training_rewards(view: View, critic: Critic, rewards: Floats) -> Floats:
+    """Return these rewards in the model's own units, before any shift at an episode's end."""
     return critic.reward_scale * (view.reward or np.asarray)(rewards)
 
 
-def _as_shown(problem: TabularProblem, view: View, critic: Critic) -> TabularProblem:
-    """`problem` under the model's own discount and rewards."""
+def _as_trained(problem: TabularProblem, view: View, critic: Critic) -> TabularProblem:
+    """Return `problem` under the model's own discount and rewards."""
     problem = problem.unrolled() if critic.reward_shift else problem
     table, graph = problem.table, problem.table.graph
     amounts, which = np.unique(np.append(table.reward, 0), return_inverse=True)
-    paid = shown_rewards(view, critic, amounts)
-    idle, ends = paid[which[-1]], graph.final[graph.successor]
+    scaled = training_rewards(view, critic, amounts)
+    idle, ends = scaled[which[-1]], graph.final[graph.successor]
     if table.reward[~ends].any() and np.count_nonzero(table.kind == CHANCE) > 1:
-        slope = np.polyfit(amounts, paid, 1)[0]  # a step's reward is then a sum over several edges
-        if not np.allclose(paid, idle + slope * amounts, rtol=1e-6):
+        slope = np.polyfit(amounts, scaled, 1)[
+            0
+        ]  # a step's reward is then a sum over several edges
+        if not np.allclose(scaled, idle + slope * amounts, rtol=1e-6):
             raise InputError(
                 "A reward wrapper is not linear, so the critic's true target is unknown."
             )
     decided = graph.per_edge(np.isin(graph.owner, table.decisions))
-    reward = paid[which[:-1]] - idle + idle * decided + critic.reward_shift * ends
+    reward = scaled[which[:-1]] - idle + idle * decided + critic.reward_shift * ends
     return with_rewards(problem, reward, critic.gamma)
 
 
-def _targets(view: View, critic: Critic, values: PolicyValues) -> tuple[Array, Array]:
-    """What the critic would say if it were right about its own policy; and the optimal q."""
+def _targets(view: View, critic: Critic, values: PolicyValues) -> tuple[Floats, Floats]:
+    """Return what the critic would say if it were right about its own policy, and Q*."""
     problem = view.problem
     if problem.tabular:
-        shown = _as_shown(problem.tabular, view, critic)
-        own = shown.evaluate_choices(values.choices)
-        return own.q if critic.kind == "Q" else own.values[:, None], shown.optimum.q
+        trained = _as_trained(problem.tabular, view, critic)
+        own = trained.evaluate_choices(values.choices)
+        return own.q if critic.kind == "Q" else own.values[:, None], trained.optimum.q
     # Without a table the game is won or lost, and only its last step pays.
-    lost, won = shown_rewards(view, critic, np.array([0.0, 1.0])) + critic.reward_shift
-    if isinstance(problem.action_space, BoxActions):
+    lost, won = training_rewards(view, critic, np.array([0.0, 1.0])) + critic.reward_shift
+    if problem.box:
         mine = values.values[:, None]  # nothing follows the only action
         best = mine if critic.kind == "Q" else problem.optimum.values[:, None]
     elif critic.gamma == 1 and lost == critic.reward_shift:
@@ -75,7 +82,8 @@ def _targets(view: View, critic: Critic, values: PolicyValues) -> tuple[Array, A
     return lost + (won - lost) * mine, lost + (won - lost) * best
 
 
-def critic_error(policy: PolicyAdapter, gamma: float | None = None) -> CriticError:
+def critic_error(policy: PolicyAdapter, gamma: float | None) -> CriticError:
+    """Return the error of a model's own critic, under its own gamma unless one is given."""
     view, critic = policy.view, policy.critic
     if critic is None:
         raise InputError(
@@ -88,8 +96,9 @@ def critic_error(policy: PolicyAdapter, gamma: float | None = None) -> CriticErr
 
 
 def given_critic_error(
-    view: View, values: PolicyValues, given: Any, gamma: float | None
+    view: View, values: PolicyValues, given: object, gamma: float | None
 ) -> CriticError:
+    """Return the error of a user's module, function or array, for the policy with `values`."""
     problem, rows = view.problem, len(view.problem.index)
     if is_array(given):
         estimates = by_row(view, given)
@@ -98,11 +107,8 @@ def given_critic_error(
     else:
         raise InputError(f"critic is {given!r}. Give a torch module, a function or an array.")
     actions = getattr(problem.action_space, "n", 1)
-    if estimates.dtype.kind not in "iuf" or estimates.shape not in (
-        (rows,),
-        (rows, 1),
-        (rows, actions),
-    ):
+    shapes = (rows,), (rows, 1), (rows, actions)
+    if estimates.dtype.kind not in "iuf" or estimates.shape not in shapes:
         raise InputError(
             f"For {rows} states the critic gave {estimates.dtype} of shape {estimates.shape}. It "
             f"must give one number for each, or one for each of the {actions} action(s)."
@@ -114,14 +120,17 @@ def given_critic_error(
 
 
 def return_distance(policy: PolicyAdapter) -> float:
-    """Where play can start in several states, both distributions are mixed over those."""
+    """Return the 1-Wasserstein distance of a QR-DQN's first quantiles from its true returns.
+
+    Where play can start in several states, both distributions are mixed over those.
+    """
     view, problem, critic = policy.view, policy.view.problem, policy.critic
     if critic is None or critic.quantiles is None:
         raise InputError("Only a QR-DQN has quantiles of the return. Use return_distribution().")
     if problem.tabular is None:
         raise InputError("This game is not finite, so returns in a model's own units are unknown.")
     actions = policy.sampling(False).evaluate().choices
-    truth = _as_shown(problem.tabular, view, critic).evaluate_choices(actions)
+    truth = _as_trained(problem.tabular, view, critic).evaluate_choices(actions)
     rows = np.flatnonzero(problem.start_probs)
     quantiles = critic.quantiles(view.observe(problem.states[:, rows]))
     taken = quantiles[np.arange(len(rows)), :, actions[rows]]
@@ -129,22 +138,22 @@ def return_distance(policy: PolicyAdapter) -> float:
     return wasserstein(believed, truth.return_distribution(from_first_decision=True))
 
 
-def _error(view: View, critic: Critic, estimates: Array, values: PolicyValues) -> CriticError:
+def _error(view: View, critic: Critic, estimates: Floats, values: PolicyValues) -> CriticError:
     problem = view.problem
     estimates = np.tile(estimates, (problem.objective.stages, 1))
     own, best = _targets(view, critic, values)
     counted = np.ones(own.shape, dtype=bool)
-    if isinstance(problem.action_space, DiscreteActions):
+    if problem.box is None:
         legal = np.tile(problem.index.legal, (problem.objective.stages, 1))
         if critic.kind == "Q":
             counted = legal
         else:
             best = np.where(legal, best, -np.inf).max(axis=1, keepdims=True)
     weights = values.state_weights
-    seen = weights > 0
+    visited = weights > 0
 
-    def error(truth: Array) -> float:
-        squares = np.mean((estimates - truth)[seen] ** 2, axis=1, where=counted[seen])
-        return float(np.sqrt(np.average(squares, weights=weights[seen])))
+    def error(truth: Floats) -> float:
+        squares = np.mean((estimates - truth)[visited] ** 2, axis=1, where=counted[visited])
+        return float(np.sqrt(np.average(squares, weights=weights[visited])))
 
     return CriticError(critic.kind, error(own), error(best), critic.gamma)

@@ -8,6 +8,7 @@ from ..core.checks import InputError
 from .critics import CriticError
 from .mistakes import Mistake
 from .result import Evaluation
+from .rollout.estimate import Estimate, sample_of
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class GradientCheck:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """What does not apply to the policy, such as a critic's error, is None."""
+    """The figures that explain a score. Any that does not apply to the policy is None."""
 
     optimal_share: float
     episode_length: float
@@ -29,6 +30,7 @@ class Diagnosis:
     gradient: GradientCheck | None
 
     def in_words(self) -> list[str]:
+        """Return the figures as sentences."""
         length = f"{self.episode_length:.4g}"
         lines = [
             f"{self.optimal_share:.1%} of its decisions are optimal, and an episode takes "
@@ -50,6 +52,7 @@ class Diagnosis:
 
 
 def diagnose(result: Evaluation, gradient_steps: int = 0) -> Diagnosis:
+    """Return the diagnosis of an exact score, with a gradient sampled from so many steps."""
     critic = gradient = None
     with suppress(InputError):
         critic = result.critic_error()
@@ -59,3 +62,12 @@ def diagnose(result: Evaluation, gradient_steps: int = 0) -> Diagnosis:
             gradient = GradientCheck(None if math.isnan(cosine) else cosine, gradient_steps)
     mistakes = tuple(result.mistakes())
     return Diagnosis(result.optimal_share, result.episode_length, mistakes, critic, gradient)
+
+
+def diagnose_estimate(found: Estimate) -> Diagnosis:
+    """Return the diagnosis of a score from sampled episodes, as far as those show."""
+    sample = sample_of(found)
+    values, visits = sample.values, sample.values.visits
+    is_optimal = 1.0 * (values.costs == 0) if sample.problem.box else values.optimal_prob
+    share = float(visits @ is_optimal / visits.sum()) if visits.any() else 1.0
+    return Diagnosis(share, float(sample.lengths.mean()), tuple(found.mistakes()), None, None)

@@ -14,18 +14,20 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.progress import show_progress
+from ..core.progress import Scope, show_progress
 from ..exact.actions import BoxActions
 from ..exact.derived import with_action_map
 from ..exact.optimum import tied
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
 from ..exact.quadrature import ACTION_GRID
-from ..games.base import BaseGame, Policy
+from ..games.base import Policy
 from ..games.wording import Wording
 
 
 class Split(NamedTuple):
+    """A question of a tree: is this quantity at most that?"""
+
     quantity: str
     at_most: float
     yes: "Tree"
@@ -33,14 +35,17 @@ class Split(NamedTuple):
 
 
 Tree: TypeAlias = Split | int  # a leaf is a place in the `_Menu`
-Path: TypeAlias = tuple[bool, ...]
+Path: TypeAlias = tuple[bool, ...]  # the answers that lead to a node
+Words: TypeAlias = dict[Path, tuple[str, str]]  # each leaf's, to follow "it" and as a command
+Judge: TypeAlias = Callable[[Array], tuple[float, Callable[[], Array]]]
 
 
-def leaves(tree: Tree) -> int:
-    return leaves(tree.yes) + leaves(tree.no) if isinstance(tree, Split) else 1
+def _leaves(tree: Tree) -> int:
+    return _leaves(tree.yes) + _leaves(tree.no) if isinstance(tree, Split) else 1
 
 
 def _apply(tree: Tree, quantities: dict[str, Array]) -> Array:
+    """Return the leaf that each state comes to."""
     if not isinstance(tree, Split):
         return np.full(len(next(iter(quantities.values()))), tree)
     yes = quantities[tree.quantity] <= tree.at_most
@@ -48,6 +53,7 @@ def _apply(tree: Tree, quantities: dict[str, Array]) -> Array:
 
 
 def _put(tree: Tree, path: Path, new: Tree) -> Tree:
+    """Return `tree` with `new` in place of the node at `path`."""
     if not path:
         return new
     assert isinstance(tree, Split)
@@ -57,13 +63,14 @@ def _put(tree: Tree, path: Path, new: Tree) -> Tree:
 
 
 def _legal(actions: Array, legal: Array) -> Array:
-    """A masked action gives way to the first legal one."""
+    """Return `actions`, with the first legal one in place of each that is masked."""
     return np.where(legal[np.arange(len(actions)), actions], actions, legal.argmax(axis=1))
 
 
 @dataclass(frozen=True)
 class SimpleRule:
-    tree: Tree
+    """A tree that was found, with its exact value."""
+
     value: float
     agreement: float  # with the policy being distilled, by its visits
     lines: list[str]  # the tree in words, one leaf a line
@@ -76,56 +83,39 @@ def _threshold(value: float) -> str:
 
 
 def _is_yes_or_no(quantity: str) -> bool:
-    """Whether it is named as a statement, which holds where it is above its threshold."""
+    """Return whether it is named as a statement, which holds where it is above its threshold."""
     return " is " in quantity
 
 
-def _words(tree: Tree, verb: Callable[[Path], str]) -> list[str]:
-    def walk(node: Tree, path: Path, spans: dict[str, tuple[float, float]]) -> Iterator[str]:
-        if isinstance(node, Split):
-            low, high = spans.get(node.quantity, (-np.inf, np.inf))
-            below, above = (low, min(high, node.at_most)), (max(low, node.at_most), high)
-            yield from walk(node.yes, (*path, True), spans | {node.quantity: below})
-            yield from walk(node.no, (*path, False), spans | {node.quantity: above})
-            return
-        tests = []
-        for name, (low, high) in spans.items():
-            bounds = [f"over {_threshold(low)}"] * (low > -np.inf)
-            bounds += [f"at most {_threshold(high)}"] * (high < np.inf)
-            plain = name if low > -np.inf else " is not ".join(name.rsplit(" is ", 1))
-            tests.append(plain if _is_yes_or_no(name) else f"{name} is {' and '.join(bounds)}")
-        yield f"if {', and '.join(tests)}: it {verb(path)}" if tests else f"it always {verb(path)}"
+def _lines(
+    tree: Tree, words: Words, path: Path, spans: dict[str, tuple[float, float]]
+) -> Iterator[str]:
+    """Yield a sentence for each leaf. `spans` are the quantities' ranges at the end of `path`."""
+    if isinstance(tree, Split):
+        low, high = spans.get(tree.quantity, (-np.inf, np.inf))
+        below, above = (low, min(high, tree.at_most)), (max(low, tree.at_most), high)
+        yield from _lines(tree.yes, words, (*path, True), spans | {tree.quantity: below})
+        yield from _lines(tree.no, words, (*path, False), spans | {tree.quantity: above})
+        return
+    tests, (verb, _) = [], words[path]
+    for name, (low, high) in spans.items():
+        bounds = [f"over {_threshold(low)}"] * (low > -np.inf)
+        bounds += [f"at most {_threshold(high)}"] * (high < np.inf)
+        plain = name if low > -np.inf else " is not ".join(name.rsplit(" is ", 1))
+        tests.append(plain if _is_yes_or_no(name) else f"{name} is {' and '.join(bounds)}")
+    yield f"if {', and '.join(tests)}: it {verb}" if tests else f"it always {verb}"
 
-    return list(walk(tree, (), {}))
 
-
-def _outline(tree: Tree, order: Callable[[Path], str], path: Path = ()) -> list[str]:
+def _outline(tree: Tree, words: Words, path: Path = ()) -> list[str]:
+    """Return the tree as nested conditions."""
     if not isinstance(tree, Split):
-        return [order(path) if path else f"always {order(path)}"]
+        return ["always " * (not path) + words[path][1]]
     question = f"{tree.quantity} is at most {_threshold(tree.at_most)}"
-    first, second = (
-        _outline(tree.yes, order, (*path, True)),
-        _outline(tree.no, order, (*path, False)),
-    )
+    first = [f"  {line}" for line in _outline(tree.yes, words, (*path, True))]
+    second = [f"  {line}" for line in _outline(tree.no, words, (*path, False))]
     if _is_yes_or_no(tree.quantity):
         question, first, second = tree.quantity, second, first
-    return [
-        f"if {question}:",
-        *(f"  {x}" for x in first),
-        "otherwise:",
-        *(f"  {x}" for x in second),
-    ]
-
-
-def _leaf_at(tree: Tree, path: Path, quantities: dict[str, Array]) -> tuple[int, Array]:
-    """The leaf, and which states come to it."""
-    reached = np.ones(len(next(iter(quantities.values()))), dtype=bool)
-    for yes in path:
-        assert isinstance(tree, Split)
-        reached &= (quantities[tree.quantity] <= tree.at_most) == yes
-        tree = tree.yes if yes else tree.no
-    assert not isinstance(tree, Split)
-    return tree, reached
+    return [f"if {question}:", *first, "otherwise:", *second]
 
 
 class _Menu:
@@ -142,12 +132,12 @@ class _Menu:
         self.is_plain = not (self.moves or isinstance(space, BoxActions))  # a leaf is its action
 
     def offered(self, states: Array) -> Array:
-        """(states, leaves): the game's own action."""
+        """Return the game's own action, by state and leaf."""
         fixed = np.tile(self.constants, (states.shape[1], 1))
         return np.column_stack([*(move.policy(states) for move in self.moves), fixed])
 
     def words(self, leaf: int, states: Array) -> tuple[str, str]:
-        """To follow "it", and as a command, for a leaf that `states` come to."""
+        """Return the words, to follow "it" and as a command, for a leaf that `states` come to."""
         if leaf >= len(self.moves):
             action = self.constants[leaf - len(self.moves)]
             return self.game.verb(action), Wording(self.game).command(action)
@@ -172,39 +162,32 @@ class _Menu:
 
 
 class _TreeSearch:
-    """`judge` gives a tree's score, and by row and action the first-order value of a change."""
+    """A beam search over trees.
 
-    def __init__(
-        self,
-        game: BaseGame,
-        states: Array,
-        legal: Array,
-        judge: Callable[[Array], tuple[float, Callable[[], Array]]],
-        effort: int,
-    ) -> None:
-        self.quantities = {
-            k: np.asarray(x, dtype=np.float64) for k, x in game.quantities(states).items()
-        }
+    `judge` gives the score of actions by row, and by row and action the first-order value of a
+    change. `effort` is the beam's width.
+    """
+
+    def __init__(self, problem: Problem, judge: Judge, effort: int) -> None:
+        quantities = problem.game.quantities(problem.states)
+        self.quantities = {k: np.asarray(x, dtype=np.float64) for k, x in quantities.items()}
         self.levels = {k: np.unique(x, return_inverse=True) for k, x in self.quantities.items()}
-        self.legal, self.judge, self.effort = legal, judge, effort
+        self.legal, self.judge, self.effort = problem.index.legal, judge, effort
         self.score = cache(lambda tree: self._judge(tree)[0])
 
     def _judge(self, tree: Tree) -> tuple[float, Callable[[], Array]]:
         return self.judge(_legal(_apply(tree, self.quantities), self.legal))
 
-    def _nodes(
-        self, tree: Tree, rows: Array, path: Path = ()
-    ) -> Iterator[tuple[Path, Tree, Array]]:
+    def nodes(self, tree: Tree, rows: Array, path: Path = ()) -> Iterator[tuple[Path, Tree, Array]]:
+        """Yield each node, with its path and those of `rows` that come to it."""
         yield path, tree, rows
         if isinstance(tree, Split):
             yes = self.quantities[tree.quantity][rows] <= tree.at_most
-            yield from self._nodes(tree.yes, rows[yes], (*path, True))
-            yield from self._nodes(tree.no, rows[~yes], (*path, False))
+            yield from self.nodes(tree.yes, rows[yes], (*path, True))
+            yield from self.nodes(tree.no, rows[~yes], (*path, False))
 
-    def _questions(
-        self, rows: Array, yes: Array, no: Array
-    ) -> Iterator[tuple[float, str, float, int, int]]:
-        """For each quantity, its best thresholds, with the best column of `yes` and of `no`."""
+    def _questions(self, rows: Array, yes: Array, no: Array) -> Iterator[tuple[float, Split]]:
+        """Yield each quantity's best splits, and their totals. Leaves are columns of the arrays."""
         for name, (levels, level) in self.levels.items():
             present = np.bincount(level[rows], minlength=len(levels)) > 0
             if present.sum() < 2:
@@ -218,34 +201,27 @@ class _TreeSearch:
             left, right = left[:-1], (right[-1] - right)[:-1]
             total = left.max(axis=1) + right.max(axis=1)
             for k in np.argsort(-total, kind="stable")[:2]:
-                yield (
-                    total[k],
-                    name,
-                    float(levels[present][k]),
-                    int(left[k].argmax()),
-                    int(right[k].argmax()),
-                )
+                sides = int(left[k].argmax()), int(right[k].argmax())
+                yield total[k], Split(name, float(levels[present][k]), *sides)
 
     def _edits(self, tree: Tree, grow: bool) -> list[Tree]:
+        """Return the most promising trees one edit away: with one more leaf, or with as many."""
         q = self._judge(tree)[1]()
         fallback = q[np.arange(len(q)), self.legal.argmax(axis=1)]
         q = np.where(self.legal, q, fallback[:, None])
         now = q[np.arange(len(q)), _apply(tree, self.quantities)]
         found: list[tuple[float, Tree]] = []
-        for path, node, rows in self._nodes(tree, np.flatnonzero(np.ptp(q, axis=1) > 0)):
+        for path, node, rows in self.nodes(tree, np.flatnonzero(np.ptp(q, axis=1) > 0)):
             before, here = now[rows].sum(), q[rows]
-            if leaves(node) == (1 if grow else 2):
-                for total, *split in self._questions(rows, here, here):
-                    found.append((total - before, _put(tree, path, Split(*split))))  # type: ignore[arg-type]
+            if _leaves(node) == (1 if grow else 2):
+                for total, split in self._questions(rows, here, here):
+                    found.append((total - before, _put(tree, path, split)))
             elif not grow and isinstance(node, Split):
-                seen = {k: x[rows] for k, x in self.quantities.items()}
-                yes, no = (
-                    np.take_along_axis(here, _apply(side, seen)[:, None], 1) for side in node[2:]
-                )
-                for total, name, at_most, _, _ in self._questions(rows, yes, no):
-                    found.append(
-                        (total - before, _put(tree, path, Split(name, at_most, node.yes, node.no)))
-                    )
+                quantities = {k: x[rows] for k, x in self.quantities.items()}
+                yes, no = (q[rows, _apply(side, quantities)][:, None] for side in node[2:])
+                for total, split in self._questions(rows, yes, no):
+                    asked = split._replace(yes=node.yes, no=node.no)
+                    found.append((total - before, _put(tree, path, asked)))
             elif not grow and len(rows):
                 totals = here.sum(axis=0)
                 found.append((totals.max() - before, _put(tree, path, int(totals.argmax()))))
@@ -260,27 +236,25 @@ class _TreeSearch:
             tree = best
         return tree
 
-    def grow(self, most: int) -> Iterator[Tree]:
-        """The best tree found with at most 1, 2, ... `most` leaves."""
+    def grow(self, max_leaves: int) -> Iterator[Tree]:
+        """Yield the best tree found with at most 1, 2, ... `max_leaves` leaves."""
         ranked = np.argsort(-self._judge(0)[1]().sum(axis=0), kind="stable")[: 4 * self.effort]
         beam: list[Tree] = ranked.tolist()
         beam = sorted(beam, key=self.score, reverse=True)[: self.effort]
         best = beam[0]
-        for size in range(1, most + 1):
+        for size in range(1, max_leaves + 1):
             best = beam[0] if beam and self.score(beam[0]) > self.score(best) + 1e-13 else best
-            show_progress("Searching trees", size, most)
+            show_progress("Searching trees", size, max_leaves, Scope.JOB)
             yield best
-            if size < most:
-                grown = dict.fromkeys(
-                    edit for tree in beam for edit in self._edits(tree, grow=True)
-                )
+            if size < max_leaves:
+                grown = dict.fromkeys(new for tree in beam for new in self._edits(tree, grow=True))
                 promising = sorted(grown, key=self.score, reverse=True)[: 2 * self.effort]
                 polished = {self.score(tree): tree for tree in map(self._polish, promising)}
                 beam = [polished[score] for score in sorted(polished, reverse=True)[: self.effort]]
 
 
 def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> list[SimpleRule]:
-    """For each size, the tree of greatest value found; or the one most like `policy`, if given."""
+    """Return for each size the tree of greatest value found, or the one most like `policy`."""
     game, target = problem.game, problem.evaluate("optimal" if policy is None else policy)
     visits = target.capped_visits
     searched = problem.grid.coarse() if problem.grid and policy is None else problem
@@ -297,16 +271,15 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
         else:
             likeness = np.take_along_axis(likeness, offered, axis=1)
 
-    def over_steps(by_row: Array) -> Array:
-        return by_row.reshape(problem.objective.stages, -1, by_row.shape[1]).sum(axis=0)
+    def over_steps(weights: Array, by_row: Array) -> Array:
+        weighted = weights[:, None] * by_row
+        return weighted.reshape(problem.objective.stages, -1, by_row.shape[1]).sum(axis=0)
 
-    alike = over_steps(visits[:, None] * likeness) / max(visits.sum(), 1e-300)
+    alike = over_steps(visits, likeness) / max(visits.sum(), 1e-300)
 
     def by_value(actions: Array) -> tuple[float, Callable[[], Array]]:
         values = searched.evaluate_choices(actions)
-        return values.value, lambda: over_steps(
-            values.capped_visits[:, None] * values.q.clip(-1e12)
-        )
+        return values.value, lambda: over_steps(values.capped_visits, values.q.clip(-1e12))
 
     def by_likeness(actions: Array) -> tuple[float, Callable[[], Array]]:
         return float(alike[np.arange(len(actions)), actions].sum()), lambda: alike
@@ -322,18 +295,19 @@ def distill(problem: Problem, policy: Policy | None, sizes: Sequence[int]) -> li
         own = np.take_along_axis(menu.offered(states), actions[:, None], axis=1)
         return own if is_box else own[:, 0]
 
-    def words(tree: Tree, form: int, path: Path) -> str:
-        leaf, reached = _leaf_at(tree, path, search.quantities)
-        return menu.words(leaf, searched.states[:, reached])[form]
-
     legal, judge = searched.index.legal, by_value if policy is None else by_likeness
     work = legal.size * problem.objective.stages
     effort = 6 if work < 100_000 and problem.grid is None else 2 if work < 400_000 else 1
-    search = _TreeSearch(game, searched.states, legal, judge, effort)
+    search = _TreeSearch(searched, judge, effort)
     trees = list(search.grow(max(sizes)))
     rules = []
     for tree in (menu.seamless(trees[size - 1], search.quantities) for size in sizes):
         acting, agreement = partial(act, tree), by_likeness(leaf_actions(tree, problem.states))[0]
-        said = _words(tree, partial(words, tree, 0)), _outline(tree, partial(words, tree, 1))
-        rules.append(SimpleRule(tree, problem.evaluate(acting).value, agreement, *said, acting))
+        words = {
+            path: menu.words(node, searched.states[:, rows])
+            for path, node, rows in search.nodes(tree, np.arange(len(legal)))
+            if not isinstance(node, Split)
+        }
+        lines, outline = list(_lines(tree, words, (), {})), _outline(tree, words)
+        rules.append(SimpleRule(problem.evaluate(acting).value, agreement, lines, outline, acting))
     return rules

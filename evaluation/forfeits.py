@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Bools, Floats
 from ..core.checks import InputError
-from ..exact.actions import DiscreteActions
 from ..exact.derived import with_table
 from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem, TabularProblem
@@ -14,13 +13,9 @@ from ..exact.tables.graph import Graph
 from ..exact.tables.table import FINAL
 
 
-def _masked_share(problem: Problem, values: PolicyValues) -> Array | None:
-    """By row, the chance of a masked action; None where there is no such action."""
-    if not isinstance(problem.action_space, DiscreteActions) or problem.index.legal.all():
-        return None
-    return (
-        values.probabilities * ~np.tile(problem.index.legal, (problem.objective.stages, 1))
-    ).sum(axis=1)
+def _probability_of(problem: Problem, values: PolicyValues, flagged: Bools) -> Floats:
+    """Return, by row, the chance of an action that is flagged by state and action."""
+    return (values.probabilities * np.tile(flagged, (problem.objective.stages, 1))).sum(axis=1)
 
 
 def _until_masked(problem: TabularProblem) -> Problem:
@@ -41,8 +36,10 @@ def _until_masked(problem: TabularProblem) -> Problem:
 
 def forfeit_probability(problem: Problem, values: PolicyValues) -> float:
     """Return the chance that an episode has a masked action."""
-    shares = _masked_share(problem, values)
-    if shares is None or not shares.any():
+    if problem.box or problem.index.legal.all():
+        return 0.0
+    shares = _probability_of(problem, values, ~problem.index.legal)
+    if not shares.any():
         return 0.0
     if problem.tabular and not problem.tabular.has_forfeits:  # play may go on after one
         return min(_until_masked(problem.tabular).evaluate_choices(values.choices).value, 1.0)
@@ -50,7 +47,7 @@ def forfeit_probability(problem: Problem, values: PolicyValues) -> float:
 
 
 def forfeit_note(probability: float, problem: Problem | None = None) -> str:
-    """Without `problem`, it is not known whether a masked action forfeits the episode."""
+    """Return that chance in a sentence, or "". Only `problem` tells whether it is a forfeit."""
     share = np.format_float_positional(100 * probability, 3, fractional=False, trim="-")
     if problem is None or (problem.tabular and not problem.tabular.has_forfeits):
         return f"It takes a masked action in {share}% of episodes." * (probability > 0)
@@ -58,14 +55,11 @@ def forfeit_note(probability: float, problem: Problem | None = None) -> str:
 
 
 def check_no_error(problem: Problem, values: PolicyValues) -> None:
-    """A captured environment may raise one for a masked action, which then has no value."""
+    """Refuse a policy that takes a masked action for which the environment raises an error."""
     if problem.raises is None:
         return
-    shares = (values.probabilities * np.tile(problem.raises, (problem.objective.stages, 1))).sum(
-        axis=1
-    )
-    rows = np.flatnonzero((shares > 0) & (values.visits > 0))
-    if len(rows):
+    shares = _probability_of(problem, values, problem.raises)
+    if len(rows := np.flatnonzero((shares > 0) & (values.visits > 0))):
         raise InputError(
             f"At {problem.index.describe(rows[0] % len(problem.index))} this policy takes a masked "
             "action, for which the environment raises an error. Use one that obeys "

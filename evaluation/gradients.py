@@ -5,18 +5,17 @@
 J is the game's own payoff under the sampled policy. Visits and Q^π are exact; ∇π is the policy's.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Bools, Floats
 from ..core.checks import InputError, probability
 from ..envs.simulators.base import watched_by
 from ..envs.simulators.dispatch import simulator_for
-from ..exact.actions import DiscreteActions
 from ..exact.quadrature import ContinuousPolicy, gauss_legendre, smooth_pieces
 from ..policies.base import Critic, Parameters, PolicyAdapter
-from .critics import shown_rewards
+from .critics import training_rewards
 
 
 def _parameters(policy: PolicyAdapter) -> Parameters:
@@ -28,7 +27,8 @@ def _parameters(policy: PolicyAdapter) -> Parameters:
     return policy.parameters
 
 
-def exact_gradient(policy: PolicyAdapter) -> Array:
+def exact_gradient(policy: PolicyAdapter) -> Floats:
+    """Return ∇J as one flat vector, by the policy gradient theorem (Sutton et al., 2000)."""
     parameters, view, problem = _parameters(policy), policy.view, policy.view.problem
     sampling, observations = policy.sampling(), view.observe(problem.states)
     if problem.box:
@@ -51,29 +51,26 @@ def exact_gradient(policy: PolicyAdapter) -> Array:
         raise InputError(
             "This policy can play for ever, so its value has no gradient. Add a discount."
         )
-    visits = values.visits[:, None]
-    advantage = np.subtract(
-        values.q, values.values[:, None], np.zeros(values.q.shape), where=visits > 0
-    )
-    weights = (
-        (visits * advantage).reshape(problem.objective.stages, len(observations), -1).sum(axis=0)
-    )
-    return parameters.probability_gradient(observations, masks, weights)
+    visits, advantages = values.visits[:, None], np.zeros(values.q.shape)
+    np.subtract(values.q, values.values[:, None], out=advantages, where=visits > 0)
+    by_step = (visits * advantages).reshape(problem.objective.stages, len(observations), -1)
+    return parameters.probability_gradient(observations, masks, by_step.sum(axis=0))
 
 
 class _Step(NamedTuple):
     """One step of each episode that is still running."""
 
     observations: Array
-    masks: Array
+    masks: Bools
     actions: Array  # as drawn, before any clipping
-    rewards: Array  # as the model is shown them
-    values: Array  # its critic's
-    done: Array
+    rewards: Floats  # in the model's own units
+    values: Floats  # its critic's
+    done: Bools
 
 
 @watched_by(None)
 def _rollout(policy: PolicyAdapter, critic: Critic, episodes: int, seed: int) -> list[_Step]:
+    """Play whole episodes in our simulator, drawing from the policy's distribution."""
     view, parameters, rng = policy.view, _parameters(policy), np.random.default_rng(seed)
     simulator = simulator_for(view.problem, episodes)
     simulator.seed(int(rng.integers(2**63)))
@@ -81,27 +78,31 @@ def _rollout(policy: PolicyAdapter, critic: Critic, episodes: int, seed: int) ->
     envs, steps = np.arange(episodes), []
     while len(envs):
         states = simulator.states(envs)
-        seen = view.observe(states)
-        masks = view.masks(states)
-        if isinstance(view.problem.action_space, DiscreteActions):
-            bounds = parameters.probabilities(seen, masks).cumsum(axis=1)[:, :-1]
-            drawn = played = (rng.random((len(envs), 1)) > bounds).sum(axis=1)
-        else:
-            mean, std = parameters.gaussian(seen)
+        observations, masks = view.observe(states), view.masks(states)
+        if view.problem.box:
+            mean, std = parameters.gaussian(observations)
             drawn = mean + std * rng.standard_normal((len(envs), 1))
             played = drawn.clip(-1, 1)
+        else:
+            bounds = parameters.probabilities(observations, masks).cumsum(axis=1)[:, :-1]
+            drawn = played = (rng.random((len(envs), 1)) > bounds).sum(axis=1)
         actions = np.zeros((episodes, *played.shape[1:]), played.dtype)
         actions[envs] = played
         rewards, done = (each[envs] for each in simulator.step(actions))
-        shown = shown_rewards(view, critic, rewards) + critic.reward_shift * done
-        steps.append(_Step(seen, masks, drawn, shown, critic.estimate(seen)[:, 0], done))
+        rewards = training_rewards(view, critic, rewards) + critic.reward_shift * done
+        values = critic.estimate(observations)[:, 0]
+        steps.append(_Step(observations, masks, drawn, rewards, values, done))
         envs = envs[~done]
     return steps
 
 
-def _advantages(steps: list[_Step], gamma: float, gae_lambda: float) -> Array:
-    """A_t = r_t + gamma · V_(t+1) - V_t + gamma · gae_lambda · A_(t+1)"""
-    advantages, later, next_values = [], np.empty(0), np.empty(0)
+def _advantages(steps: list[_Step], gamma: float, gae_lambda: float) -> Floats:
+    """Return the generalised advantage estimates (Schulman et al., 2016).
+
+    A_t = r_t + gamma · V_(t+1) - V_t + gamma · gae_lambda · A_(t+1)
+    """
+    later: Floats = np.empty(0)
+    advantages, next_values = [], later
     for step in reversed(steps):
         advantage = step.rewards - step.values
         advantage[~step.done] += gamma * next_values + gamma * gae_lambda * later
@@ -110,8 +111,8 @@ def _advantages(steps: list[_Step], gamma: float, gae_lambda: float) -> Array:
     return np.concatenate(advantages[::-1])
 
 
-def _score_function(parameters: Parameters, steps: _Step, advantages: Array) -> Array:
-    """Σ_t A_t · ∇ log π(a_t | s_t)"""
+def _score_function(parameters: Parameters, steps: _Step, advantages: Floats) -> Floats:
+    """Return Σ_t A_t · ∇ log π(a_t | s_t)."""
     if steps.actions.ndim == 2:
         mean, std = parameters.gaussian(steps.observations)
         z = ((steps.actions - mean) / std)[:, 0]
@@ -125,8 +126,8 @@ def _score_function(parameters: Parameters, steps: _Step, advantages: Array) -> 
 
 def sampled_gradient(
     policy: PolicyAdapter, steps: int, gae_lambda: float | None, seed: int
-) -> Array:
-    """By generalised advantage estimation, from whole episodes and with its own random numbers."""
+) -> Floats:
+    """Return an estimate of ∇J by GAE, from whole episodes and with its own random numbers."""
     parameters, critic, problem = _parameters(policy), policy.critic, policy.view.problem
     renamed = policy.view.action is not None or problem.action_map is not None
     if renamed or problem.objective.horizon is not None or critic is None:
@@ -134,9 +135,8 @@ def sampled_gradient(
             "A gradient is only sampled for a whole model, without action wrappers or a time limit."
             " Pass your own estimate."
         )
-    gae_lambda = probability(
-        "gae_lambda", parameters.gae_lambda if gae_lambda is None else gae_lambda
-    )
+    given = parameters.gae_lambda if gae_lambda is None else gae_lambda
+    gae_lambda = probability("gae_lambda", given)
     length = policy.sampling().evaluate().length
     if not np.isfinite(length):
         raise InputError("Episodes never end under this policy, so whole ones cannot be sampled.")
@@ -148,8 +148,8 @@ def sampled_gradient(
     return _score_function(parameters, every, advantages) / episodes
 
 
-def cosine(policy: PolicyAdapter, exact: Array, estimate: Any) -> float:
-    """NaN if either vector is 0."""
+def cosine(policy: PolicyAdapter, exact: Floats, estimate: object) -> float:
+    """Return the cosine between the exact gradient and a user's estimate; NaN if either is 0."""
     vector = _parameters(policy).flatten(estimate)
     if vector.shape != exact.shape:
         raise InputError(

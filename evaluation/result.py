@@ -1,40 +1,44 @@
 """What `evaluate` returns: the score, and where the rest was lost."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.arrays import Array, read_only
+from ..core.arrays import Floats, read_only
 from ..core.checks import InputError, whole
-from ..exact.actions import BoxActions
 from ..exact.policy_values import PolicyValues
 from ..exact.tables.returns import ReturnDistribution
 from ..policies.base import PolicyAdapter
 from .baselines import baseline_value, gain
 from .controllers import Bracket, Controls
 from .critics import CriticError, critic_error, given_critic_error, return_distance
+from .display import Labels, StateReport, bounded, summary_html
 from .forfeits import check_no_error, forfeit_note, forfeit_probability
 from .gradients import cosine, exact_gradient, sampled_gradient
 from .mistakes import Mistake, costliest_mistakes
-from .notebook import Labels, StateReport, summary_html
 from .policy_maps import policy_map
-from .solution import bounded
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
 
 class Evaluation:
-    """A policy's exact score. Arrays are by row of `solve(env).observations`.
+    """A policy's exact score, and where it loses the rest, as `evaluate` returns it.
+
+    Arrays are read-only, and have a row for each row of `solve(env).observations`. All but the
+    attributes below is worked out when it is first asked for.
 
     Attributes:
-        value: the policy's expected payoff from the start.
-        optimal: that of the best reply to the same opponent, from the same seat.
-        error: a bound on `value`'s error, or an estimate where something is integrated.
-        deterministic: whether a model's greedy action was asked for.
-        scored: "greedy" or "sampled"; or "as given" for actions and probabilities.
+        value: The policy's expected return from the start.
+        optimal: The optimum from the start. With two players it is that of the best reply to the
+            same opponent, from the same seat.
+        error: A bound on the error of `value`, or an estimate of it where something is integrated.
+        deterministic: Whether a model's greedy action was asked for.
+        scored: What was scored: `"greedy"` or `"sampled"`; or `"as given"`, for actions and
+            probabilities.
     """
 
     def __init__(
@@ -47,27 +51,6 @@ class Evaluation:
         self.deterministic, self.scored = deterministic, policy.scored
         self._labels = Labels(policy.view)
         check_no_error(self._problem, values)
-
-    @cached_property
-    def _bracket(self) -> Bracket:
-        return Controls(self._policy.view).bracket(self.optimal)
-
-    @property
-    def is_upper_bound(self) -> bool:
-        """Whether state is hidden, so that `optimal` and `regret` are only upper bounds."""
-        return self._bracket.is_open
-
-    @cached_property
-    def forfeits(self) -> float:
-        """The chance that it takes a masked action in an episode."""
-        return forfeit_probability(self._problem, self._values)
-
-    @cached_property
-    def note(self) -> str:
-        """What else a reader of these figures must know, or ""."""
-        about_optimum = self._policy.view.note_if(self.is_upper_bound)
-        notes = about_optimum, self._policy.note, forfeit_note(self.forfeits, self._problem)
-        return " ".join(filter(None, notes))
 
     def __repr__(self) -> str:
         note = f", note={self.note!r}" if self.note else ""
@@ -90,13 +73,25 @@ class Evaluation:
             figures["error"] = f"{self.error:.0e}"
         return summary_html(f"Evaluation ({self.scored})", figures, self.note, self.mistakes(3))
 
+    # From the start
+
     @property
     def regret(self) -> float:
+        """What the policy loses from the start: `optimal` minus `value`."""
         return self.optimal - self.value
+
+    @cached_property
+    def _bracket(self) -> Bracket:
+        return Controls(self._policy.view).bracket(self.optimal)
+
+    @property
+    def is_upper_bound(self) -> bool:
+        """Whether state is hidden, so that `optimal` and `regret` are only upper bounds."""
+        return self._bracket.is_open
 
     @property
     def regret_low(self) -> float:
-        """The true regret lies from this to `regret`. It is measured from `Solution.low`."""
+        """The least that the regret can be, measured from `Solution.low`. The most is `regret`."""
         gap = self._bracket.low - self.value
         if gap >= 0 or not self.is_upper_bound or self.forfeits:
             return gap
@@ -104,61 +99,16 @@ class Evaluation:
 
     @cached_property
     def gain(self) -> float | None:
-        """The share of the way from the game's baseline to the optimum; None if there is none."""
+        """The share of the way from the game's baseline, or from random play, to the optimum.
+
+        It is `None` if the baseline is optimal already.
+        """
         return gain(self.value, baseline_value(self._problem), self.optimal)
 
-    def _by_action(self, name: str) -> None:
-        if isinstance(space := self._problem.action_space, BoxActions):
-            raise InputError(f"A Box action has no {name} by action. Set {space.discrete_setting}.")
-
-    @property
-    def probabilities(self) -> Array:
-        """π(a | s), by row and action; under a time limit, at step 0."""
-        self._by_action("probabilities")
-        return read_only(self._values.probabilities[: len(self._problem.index)])
-
-    @property
-    def q_values(self) -> Array:
-        """Each action's value if this policy plays on; under a time limit, at step 0."""
-        self._by_action("q_values")
-        return read_only(self._values.q[: len(self._problem.index)])
-
     @cached_property
-    def occupancy(self) -> Array:
-        """`visits`, by row and action."""
-        self._by_action("occupancy")
-        probs = self._values.probabilities
-        by_step = np.where(probs > 0, self._values.visits[:, None], 0) * probs
-        return read_only(
-            by_step.reshape(self._problem.objective.stages, -1, probs.shape[1]).sum(axis=0)
-        )
-
-    @property
-    def return_std(self) -> float:
-        """The standard deviation of an episode's discounted return."""
-        return float(np.sqrt(max(self._values.return_variance, 0)))
-
-    def return_distribution(self) -> ReturnDistribution:
-        """The `returns` that an episode can have, in rising order, and their `probabilities`."""
-        return self._values.return_distribution()
-
-    def _by_step(self, array: Array) -> Array:
-        return array.reshape(self._problem.objective.stages, -1)
-
-    @property
-    def values(self) -> Array:
-        """The policy's value from each state; under a time limit, at step 0."""
-        return read_only(self._by_step(self._values.values)[0])
-
-    @cached_property
-    def visits(self) -> Array:
-        """Expected visits to each state in an episode, discounted if the game is."""
-        return read_only(self._by_step(self._values.visits).sum(axis=0))
-
-    @cached_property
-    def regret_by_state(self) -> Array:
-        """Visits times the cost of the action chosen. It sums to `regret`."""
-        return read_only(self._by_step(self._values.regrets).sum(axis=0))
+    def forfeits(self) -> float:
+        """The chance that the policy takes a masked action in an episode."""
+        return forfeit_probability(self._problem, self._values)
 
     @property
     def optimal_share(self) -> float:
@@ -168,20 +118,115 @@ class Evaluation:
 
     @property
     def episode_length(self) -> float:
-        """Expected steps in an episode."""
+        """The expected number of steps in an episode. It is not discounted, and is at least 1."""
         return self._values.length
 
-    def mistakes(self, count: int = 10) -> list[Mistake]:
-        """The costliest states, worst first."""
-        return costliest_mistakes(self._problem, self._values, whole("count", count, 0))
+    @property
+    def return_std(self) -> float:
+        """The standard deviation of an episode's discounted return."""
+        return float(np.sqrt(max(self._values.return_variance, 0)))
 
-    def at(self, state: Any) -> StateReport:
-        """Its `value`, `action`, `probabilities` and `q_values` in one of `solve(env).states`."""
-        row, values = self._labels.row(state), self._values
+    def return_distribution(self) -> ReturnDistribution:
+        """Return the distribution of an episode's discounted return.
+
+        Where episodes have no longest length, 1e-14 of the probability is left out.
+
+        Returns:
+            The possible `returns`, in rising order, and their `probabilities`.
+
+        Raises:
+            InputError: If there are over 10,000 returns, or the policy can lose reward for ever.
+        """
+        return self._values.return_distribution()
+
+    @cached_property
+    def note(self) -> str:
+        """What else a reader of these figures must know, or `""`."""
+        about_optimum = self._policy.view.note_if(self.is_upper_bound)
+        notes = about_optimum, self._policy.note, forfeit_note(self.forfeits, self._problem)
+        return " ".join(filter(None, notes))
+
+    # By state
+
+    def _by_step(self, by_row: Floats) -> Floats:
+        """Return an array by row with an axis for the step, and then one for the state."""
+        return by_row.reshape(self._problem.objective.stages, -1, *by_row.shape[1:])
+
+    def _require_discrete(self, name: str) -> None:
+        if box := self._problem.box:
+            setting = box.action_space.discrete_setting
+            raise InputError(f"A Box action has no {name} by action. Set {setting}.")
+
+    @property
+    def values(self) -> Floats:
+        """The policy's value from each state; under a time limit, at step 0."""
+        return read_only(self._by_step(self._values.values)[0])
+
+    @cached_property
+    def visits(self) -> Floats:
+        """The expected visits to each state in an episode, discounted if the return is."""
+        return read_only(self._by_step(self._values.visits).sum(axis=0))
+
+    @cached_property
+    def regret_by_state(self) -> Floats:
+        """Each state's visits times what the policy's action costs there. It sums to `regret`."""
+        return read_only(self._by_step(self._values.regrets).sum(axis=0))
+
+    @property
+    def probabilities(self) -> Floats:
+        """The policy's `π(a | s)`, by row and discrete action; under a time limit, at step 0."""
+        self._require_discrete("probabilities")
+        return read_only(self._values.probabilities[: len(self._problem.index)])
+
+    @property
+    def q_values(self) -> Floats:
+        """The policy's own `Q(s, a)`, by row and discrete action; under a time limit, at step 0."""
+        self._require_discrete("q_values")
+        return read_only(self._values.q[: len(self._problem.index)])
+
+    @cached_property
+    def occupancy(self) -> Floats:
+        """The `visits` by row and discrete action; under a time limit, summed over the steps."""
+        self._require_discrete("occupancy")
+        probs = self._values.probabilities
+        visits = np.where(probs > 0, self._values.visits[:, None], 0) * probs
+        return read_only(self._by_step(visits).sum(axis=0))
+
+    def mistakes(self, count: int = 10) -> list[Mistake]:
+        """Return the states in which the policy loses the most, worst first.
+
+        Args:
+            count: The most states to give.
+
+        Returns:
+            For each, a record with its `row`, its `step` under a time limit, its `visits`, the
+                `cost` of one visit, its `regret`, and the `text` that printing it shows.
+        """
+        return costliest_mistakes(self._problem, self._values, count)
+
+    def at(self, state: object) -> StateReport:
+        """Return what the policy does and earns in one state, by labels.
+
+        Args:
+            state: One of `solve(env).states`, or a state typed as it is printed.
+
+        Returns:
+            A record with the state's `row` and `value`, the likeliest `action`, and the dicts
+                `q_values` and `probabilities` by action.
+
+        Raises:
+            InputError: If the state has no row, or stands for several.
+        """
+        row, values = int(self._problem.index.rows_of(self._labels.read(state))[0]), self._values
         return self._labels.report(row, values.values[row], values.choices[[row]], values.q[row])
 
     def to_frame(self) -> "DataFrame":
-        """By row: the `state`, what the policy does and earns there, and what is optimal."""
+        """Return a DataFrame with a row for each state.
+
+        Returns:
+            The columns `state`, `action`, `optimal_action`, `value`, `optimal_value`, `visits` and
+                `regret`; and for each discrete action its probability `p[...]` and value `q[...]`.
+        """
         rows, best, labels = len(self._problem.index), self._problem.optimum, self._labels
         columns = {
             "action": labels.chosen(self._values.choices[:rows]),
@@ -194,24 +239,36 @@ class Evaluation:
         by_action = {"p": self.probabilities, "q": self.q_values} if labels.actions else {}
         return labels.frame(columns, by_action)
 
-    def plot(self, ax: Any = None) -> "Figure":
-        """Draw this policy, on the Matplotlib axes `ax` or in a new figure."""
-        from ..figures.policy_plots import plot_panel
-
-        return plot_panel(
-            policy_map(self._problem, self._values, self.is_upper_bound), "policy", ax
-        )
-
-    def heat_map(self, ax: Any = None) -> "Figure":
-        """A Matplotlib figure of this policy, the optimal one, and regret by state.
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Draw the policy. States that it hardly ever visits are faded.
 
         Args:
-            ax: three axes to draw those on; or one, for the regret alone.
+            ax: The Matplotlib axes to draw on; by default those of a new figure.
+
+        Returns:
+            The Matplotlib figure.
+        """
+        from ..figures.policy_plots import plot_panel
+
+        picture = policy_map(self._problem, self._values, self.is_upper_bound)
+        return plot_panel(picture, "policy", ax)
+
+    def heat_map(self, ax: object = None) -> "Figure":
+        """Draw the policy, the optimal policy, and the regret by state.
+
+        Args:
+            ax: Three Matplotlib axes to draw those on; or one, for the regret alone. By default a
+                new figure is made.
+
+        Returns:
+            The Matplotlib figure.
         """
         from ..figures.policy_plots import plot_on, plot_policy
 
         picture = policy_map(self._problem, self._values, self.is_upper_bound)
         return plot_policy(picture) if ax is None else plot_on(picture, ax)
+
+    # Inside a model
 
     def _unchanged_policy(self) -> PolicyAdapter:
         if self._policy.version() != self._version:
@@ -220,45 +277,87 @@ class Evaluation:
             )
         return self._policy
 
-    def critic_error(self, critic: Any = None, *, gamma: float | None = None) -> CriticError:
-        """How far a critic or Q-function is from the truth.
+    def critic_error(self, critic: object = None, *, gamma: float | None = None) -> CriticError:
+        """Measure how far a critic or a Q-function is from the true values.
 
         Args:
-            critic: a module, a function or an array, with one number for each state or for each
-                action. It is held to the policy as evaluated. By default the model's own is used,
-                under its own gamma and reward scale.
-            gamma: that `critic` was trained for; by default the discount.
+            critic: A torch module, a function or an array, with one number for each state or for
+                each action. It is held to the policy as that was evaluated. By default the model's
+                own is used, under its own gamma and reward scale.
+            gamma: The discount that the critic was trained for. By default it is the model's own,
+                or for a `critic` of yours the environment's.
+
+        Returns:
+            A record with the critic's `kind`, `"V"` or `"Q"`; its root mean square error, by
+                visits, against the values of its `own` policy and against the `optimal` ones; and
+                `gamma`.
+
+        Raises:
+            InputError: If there is no critic, or the model has been trained since it was evaluated.
         """
         if critic is not None:
             return given_critic_error(self._policy.view, self._values, critic, gamma)
         return critic_error(self._unchanged_policy(), gamma)
 
     def return_distance(self) -> float:
-        """For a QR-DQN: the 1-Wasserstein distance of its first action's quantiles from the true
-        returns of its greedy policy, under its own gamma and reward scale."""
+        """Measure how far a QR-DQN's quantiles are from the true distribution of its returns.
+
+        Returns:
+            The 1-Wasserstein distance between its first action's quantiles and its greedy policy's
+                returns, under its own gamma and reward scale. Both are mixed over the states where
+                play starts.
+
+        Raises:
+            InputError: If the policy is no QR-DQN, or has been trained since it was evaluated.
+        """
         return return_distance(self._unchanged_policy())
 
-    def policy_gradient(self) -> Array:
-        """For a torch module or an actor-critic: the exact gradient of the sampled policy's value.
+    def policy_gradient(self) -> Floats:
+        """Return the exact gradient of the sampled policy's value.
 
-        It is flat, in the order of the module's `parameters()` or of `model.policy.parameters()`.
+        It is for a torch module, PPO, MaskablePPO, A2C and TRPO. It points uphill, so negate the
+        gradient of a loss before you compare the two.
+
+        Returns:
+            One flat vector, in the order of the module's `parameters()` or of
+                `model.policy.parameters()`.
+
+        Raises:
+            InputError: If the policy has no such gradient, or has been trained since it was
+                evaluated.
         """
         return exact_gradient(self._unchanged_policy())
 
     def gradient_cosine(
         self,
-        estimate: Any = None,
+        estimate: object = None,
         *,
         steps: int = 65_536,
         gae_lambda: float | None = None,
         seed: int = 0,
     ) -> float:
-        """The cosine between `policy_gradient()` and your `estimate` of it, flat or by parameter.
+        """Return the cosine between `policy_gradient()` and an estimate of it.
 
-        Without one, GAE estimates it from whole episodes of about `steps` steps in all, with the
-        model's critic, gamma and, unless given, `gae_lambda`.
+        Args:
+            estimate: Your estimate, as one flat vector or as one gradient for each parameter. By
+                default one is sampled by GAE, with an SB3 model's own critic and gamma.
+            steps: About how many steps to sample, in whole episodes.
+            gae_lambda: GAE's λ; by default the model's own.
+            seed: Fixes the sampled episodes.
+
+        Returns:
+            The cosine, or NaN if either vector is 0.
+
+        Raises:
+            InputError: As for `policy_gradient`; or if an estimate is to be sampled under a time
+                limit or an action wrapper, or without a critic.
         """
         exact = self.policy_gradient()
         if estimate is None:
             estimate = sampled_gradient(self._policy, whole("steps", steps, 1), gae_lambda, seed)
         return cosine(self._policy, exact, estimate)
+
+
+def policy_and_values(result: Evaluation) -> tuple[PolicyAdapter, PolicyValues]:
+    """Return what an evaluation was made from."""
+    return result._policy, result._values

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, read_only
+from ..core.arrays import Array, Floats, Ints, read_only
 from ..core.checks import InputError, whole
 from ..core.limits import rounded_up
 from ..core.spaces import all_actions, columns, join, read_batch
@@ -18,31 +19,35 @@ from ..exact.states import ObservationIndex
 from ..games.base import VectorGame
 from ..policies.base import GreedyModel
 from ..policies.view import View
-from .controllers import Controls, Tracking
-from .look_alikes import OVER, LookAlikes
-from .notebook import Labels, StateReport, summary_html
+from .aliasing import OVER, AliasClasses
+from .controllers import Controls, MemoryController
+from .display import Labels, StateReport, bounded, summary_html
 from .policy_maps import policy_map
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
 
-def bounded(number: float, is_upper_bound: bool, digits: int | None = None) -> str:
-    return "at most " * is_upper_bound + (f"{number:.{digits}g}" if digits else repr(number))
-
-
 class Solution(GreedyModel):
-    """The best that any agent can do in an environment. It also acts, as an SB3 model does.
+    """The best that any agent can do in an environment, as `solve` returns it.
+
+    It is also a policy: `predict` acts as an SB3 model's does. Arrays are read-only, and have a
+    row for each state in which the agent acts.
 
     Attributes:
-        value: the optimal expected payoff from the start; `high`, if that is all that is known.
-        low: what playing `predict` earns. The optimum lies from this to `high`.
-        high: the optimum, or where state is hidden a bound on it.
-        is_upper_bound: whether those two differ by more than a millionth of the values' size.
-        error: a bound on `value`'s error, rounding included; an estimate for a real-valued state.
-        horizon: the time limit, where one cuts episodes short; otherwise None.
-        note: what else a reader of `value` must know, or "".
+        value: The optimal expected return from the start; `high`, if that is all that is known.
+        error: A bound on the error of `value`, rounding included. For a real-valued state it is
+            an estimate.
+        low: What playing `predict` earns. The optimum lies between this and `high`.
+        high: The same as `value`: the optimum, or an upper bound on it where state is hidden.
+        is_upper_bound: Whether `low` and `high` differ by more than a millionth of the values'
+            size, as they may where state is hidden.
+        horizon: The time limit, where one cuts episodes short; otherwise `None`.
+        note: What else a reader of `value` must know, such as how a table was checked; or `""`.
+        observation_space: The observation space, as the agent meets it.
+        action_space: The action space, as the agent meets it.
     """
 
     def __init__(self, view: View) -> None:
@@ -52,16 +57,10 @@ class Solution(GreedyModel):
         self.value, self.error = view.problem.value()
         self._controls = Controls(view)
         self.low, self.high, self.is_upper_bound = self._controls.bracket(self.value)
-        self.horizon, self.note = self._controls.horizon, view.note_if(self.is_upper_bound)
+        self.horizon, self.note = view.problem.time_limit, view.note_if(self.is_upper_bound)
         self.observation_space, self.action_space = view.observation_space, view.action_space
         self._wrapped_actions = view.best_wrapped_actions()
-        self._sees_states = self._controls.sees_states
-
-    @cached_property
-    def _look_alikes(self) -> LookAlikes:
-        if self._problem.grid:
-            raise self._view.refusal("hides the real-valued state")
-        return LookAlikes(self._view)
+        self._observes_states = view.observation is None and view.problem.interface.shows_state
 
     def __repr__(self) -> str:
         note = f", note={self.note!r}" if self.note else ""
@@ -73,7 +72,18 @@ class Solution(GreedyModel):
         figures = {"optimal value": bounded(self.value, self.is_upper_bound, 12)}
         figures |= {"predict earns": f"{self.low:.12g}"} if self.is_upper_bound else {}
         figures |= {"error": rounded_up(self.error), "payoff": str(self._problem.game.payoff)}
-        return summary_html("Solution", figures, self.note, ())
+        return summary_html("Solution", figures, self.note, [])
+
+    @cached_property
+    def observations(self) -> Any:
+        """The observation of each row. For a `Dict` or `Tuple` space, each part has the rows."""
+        packed = self._view.observe(self._problem.states)
+        return join(self.observation_space, map(read_only, columns(packed)))
+
+    @property
+    def values(self) -> Floats:
+        """The optimal value of each row; under a time limit, at step 0."""
+        return read_only(self._problem.optimum.values[: len(self._problem.index)])
 
     @property
     def states(self) -> tuple[Any, ...]:
@@ -87,21 +97,143 @@ class Solution(GreedyModel):
 
     @property
     def _best_actions(self) -> Array:
-        best = self._wrapped_actions
-        return (self._problem.optimum.actions if best is None else best)[: len(self._problem.index)]
+        """The optimal actions by row, as the agent gives them."""
+        wrapped = self._wrapped_actions
+        return self._problem.optimum.actions if wrapped is None else wrapped
 
     def _of(self, nearby: Problem) -> "Solution":
         return self if nearby is self._problem else Solution(replace(self._view, problem=nearby))
 
-    def _showing(self, batch: Array) -> "Solution":
-        """This solution, or one with rows for those of these observations that it lacks."""
-        return self._of(self._problem.around_observations(batch)) if self._sees_states else self
+    def _around(self, batch: Array) -> "Solution":
+        """Return this solution, or one with rows for those of these observations that it lacks."""
+        return self._of(self._problem.around_observations(batch)) if self._observes_states else self
 
-    def at(self, state: Any) -> StateReport:
-        """The optimal `value`, `action` and `q_values` in one state, by labels.
+    def _rows(self, batch: Array) -> Ints:
+        """Return the rows of these observations, where no two states are aliased."""
+        problem, observe = self._problem, self._view.observation
+        if observe is None:
+            return problem.by_observation.rows_of(batch)
+        index = ObservationIndex(observe(problem.states), observe(problem.final_states))
+        return index.rows_of(batch)
 
-        `state` is one of `states`, or anything that `exactgym advise --state` takes. It is at
-        step 0 unless its words name another.
+    def _stage(self, step: int) -> int:
+        return whole("step", step, 0) * (self.horizon is not None)
+
+    def predict(
+        self,
+        observation: object,
+        state: ArrayLike | None = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = True,
+        action_masks: ArrayLike | None = None,
+        step: int | None = None,
+    ) -> tuple[Array, Any]:
+        """Choose an optimal legal action for one observation, or for a batch.
+
+        Pass back the `state` that it returns, as SB3's `evaluate_policy` does. Played so, it earns
+        `low`.
+
+        Args:
+            observation: One observation or a batch, as the environment gives them.
+            state: What the last call returned; `None` at the start of an episode.
+            episode_start: In a batch, where a new episode begins, so that `state` does not count.
+            deterministic: Has no effect.
+            action_masks: Needed only where the masks do not follow from the observation.
+            step: The steps taken so far, if you keep the clock of a time limit yourself.
+
+        Returns:
+            The action or actions, and the `state` for the next call. That holds its clock under a
+                time limit, or its memory where it needs one; otherwise it is `None`.
+
+        Raises:
+            InputError: If the environment never gives this observation, or it cannot follow from
+                `state`.
+        """
+        batch, single = read_batch(self.observation_space, observation)
+        nearby, memory = self._around(batch), None
+        problem, before = nearby._problem, _memory_of(state, episode_start, len(batch))
+        steps: int | Ints = self._stage(step or 0)
+        if step is None and self.horizon is not None:
+            steps = memory = np.minimum(before + 1, self.horizon - 1)
+
+        if self._problem.box and self._view.wrappers:
+            actions = nearby._best_actions[nearby._rows(batch).clip(max=len(problem.index) - 1)]
+        elif self._observes_states and nearby.horizon is None:
+            actions = problem.advise(batch)[1]
+        elif self._observes_states:
+            actions = problem.optimum.actions_at(nearby._rows(batch), len(problem.index), steps)
+        else:
+            controller = self._controls.controller
+            if isinstance(controller, MemoryController):
+                numbers, memory = controller.act(batch, action_masks, before)
+            else:
+                numbers = controller.act(batch, action_masks, steps)
+            actions = all_actions(self.action_space)[numbers]
+        return (actions[0] if single else actions), memory
+
+    @cached_property
+    def _aliasing(self) -> AliasClasses:
+        if self._problem.grid:
+            raise self._view.refusal("hides the real-valued state")
+        return AliasClasses(self._view)
+
+    def _box_q_values(self, problem: BoxProblem, batch: Array, actions: Any) -> Floats:
+        space, count = self.action_space, len(problem.index)
+        assert isinstance(space, spaces.Box)
+        low, high = np.nan_to_num([space.low[0], space.high[0]], posinf=1, neginf=-1)
+        asked = low + (high - low) * (ACTION_GRID + 1) / 2 if actions is None else np.ravel(actions)
+        if not ((asked >= space.low) & (asked <= space.high)).all():
+            raise InputError(f"actions is {actions!r}, but they must lie in {space}.")
+        asked = np.tile(asked.astype(np.float64), (count, 1))
+        q = problem.q(self._view.own_actions(problem.states, asked))
+        return np.vstack([q, np.zeros(q.shape[1])])[self._rows(batch).clip(max=count)]
+
+    def q_values(self, observations: object, step: int = 0, actions: Any = None) -> Floats:
+        """Return `Q*(s, a)`: the value of each action, with optimal play afterwards.
+
+        Masked actions have values too. Where several states give one observation, the result is
+        their mean, weighted by how often optimal play is in each.
+
+        Args:
+            observations: One observation or a batch, as the environment gives them.
+            step: The steps taken so far, under a time limit.
+            actions: The actions to value. By default they are all the discrete ones, or for a `Box`
+                201 evenly spaced ones.
+
+        Returns:
+            A value for each action; for a batch, a row of them for each observation.
+
+        Raises:
+            InputError: If the environment never gives one of these observations.
+        """
+        batch, single = read_batch(self.observation_space, observations)
+        nearby = self._around(batch)
+        if nearby._problem.box:
+            q = nearby._box_q_values(nearby._problem.box, batch, actions)
+        else:
+            if self._observes_states:
+                q = nearby._problem.advise(batch, self._stage(step))[0]
+            else:
+                aliasing = self._aliasing
+                classes = aliasing.classes_of(aliasing.read(batch)[0], self._stage(step))
+                q = aliasing.q[classes] * (classes != OVER)[:, None]
+            q = q if actions is None else q[:, actions]
+        return q[0] if single else q
+
+    def at(self, state: object) -> StateReport:
+        """Return the optimal value and action in one state, by labels.
+
+        Args:
+            state: One of `states`, or a state typed as it is printed. Under a time limit it is at
+                step 0, unless its words name another.
+
+        Returns:
+            A record with the state's `row`, `value` and `action`, and the dicts `q_values` and
+                `probabilities` by action. `row` is -1 where play itself never asks, and `action`
+                is `None` where there is nothing to choose.
+
+        Raises:
+            InputError: If there is no such state, or the label stands for several.
         """
         state, step = Presentation(self._problem).read_step(state)
         column, game = self._labels.read(state), self._problem.game
@@ -114,127 +246,35 @@ class Solution(GreedyModel):
 
     def _report(self, row: int, step: int) -> StateReport:
         best, at = self._problem.optimum, row + step * len(self._problem.index)
-        actions = best.actions if self._wrapped_actions is None else self._wrapped_actions
-        return self._labels.report(row, best.values[at], actions[[at]], best.q[at])
+        return self._labels.report(row, best.values[at], self._best_actions[[at]], best.q[at])
 
     def to_frame(self) -> "DataFrame":
-        """By row, at step 0: the `state`, its optimal `value` and `action`, and each `q`."""
-        columns = {"value": self.values, "action": self._labels.chosen(self._best_actions)}
-        return self._labels.frame(columns, {"q": self._problem.optimum.q[: len(self.values)]})
+        """Return a DataFrame with a row for each state; under a time limit, at step 0.
 
-    def plot(self, ax: Any = None) -> "Figure":
-        """Draw the optimal policy, on the Matplotlib axes `ax` or in a new figure."""
+        Returns:
+            The columns `state`, `value` and `action`, and each discrete action's value `q[...]`.
+        """
+        rows = len(self._problem.index)
+        columns = {"value": self.values, "action": self._labels.chosen(self._best_actions[:rows])}
+        return self._labels.frame(columns, {"q": self._problem.optimum.q[:rows]})
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Draw the optimal policy.
+
+        Args:
+            ax: The Matplotlib axes to draw on; by default those of a new figure.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from ..figures.policy_plots import plot_panel
 
         values = self._problem.evaluate("optimal")
         return plot_panel(policy_map(self._problem, values, self.is_upper_bound), "optimal", ax)
 
-    @cached_property
-    def observations(self) -> Any:
-        """One row for each decision state; in each part, for a `Dict` or `Tuple` space."""
-        packed = self._view.observe(self._problem.states)
-        return join(self.observation_space, map(read_only, columns(packed)))
 
-    @property
-    def values(self) -> Array:
-        """The optimal value of each row of `observations`, at step 0."""
-        return read_only(self._problem.optimum.values[: len(self._problem.index)])
-
-    def _rows(self, batch: Array) -> Array:
-        """Where no two states look alike."""
-        if self._view.observation is None:
-            return self._problem.by_observation.rows_of(batch)
-        finals = self._view.observation(self._problem.final_states)
-        return ObservationIndex(self._view.observation(self._problem.states), finals).rows_of(batch)
-
-    def _step(self, step: int) -> int:
-        return whole("step", step, 0) * (self.horizon is not None)
-
-    def _best_at(self, batch: Array, step: int | Array) -> Array:
-        """Where observations are the problem's own."""
-        problem = self._problem
-        if self.horizon is None:
-            return problem.advise(batch)[1]
-        rows = problem.by_observation.rows_of(batch)
-        return problem.optimum.actions_at(rows, len(problem.index), step)
-
-    def _box_q_values(self, problem: BoxProblem, batch: Array, actions: Any) -> Array:
-        space, count = self.action_space, len(problem.index)
-        assert isinstance(space, spaces.Box)
-        low, high = np.nan_to_num([space.low[0], space.high[0]], posinf=1, neginf=-1)
-        asked = low + (high - low) * (ACTION_GRID + 1) / 2 if actions is None else np.ravel(actions)
-        if not ((asked >= space.low) & (asked <= space.high)).all():
-            raise InputError(f"actions is {actions!r}, but they must lie in {space}.")
-        asked = np.tile(asked.astype(np.float64), (count, 1))
-        q = problem.q(self._view.own_actions(problem.states, asked))
-        return np.vstack([q, np.zeros(q.shape[1])])[self._rows(batch).clip(max=count)]
-
-    def q_values(self, observations: Any, step: int = 0, actions: Any = None) -> Array:
-        """The value of each action, with perfect play afterwards; masked ones too.
-
-        For a `Box` action, of each of `actions`; by default 201 evenly spaced ones. Where
-        states look alike it is their mean, by how often optimal play is in each.
-        """
-        batch, single = read_batch(self.observation_space, observations)
-        nearby = self._showing(batch)
-        if nearby._problem.box:
-            q = nearby._box_q_values(nearby._problem.box, batch, actions)
-        else:
-            if self._sees_states:
-                q = nearby._problem.advise(batch, self._step(step))[0]
-            else:
-                alike = self._look_alikes
-                classes = alike.classes_of(alike.read(batch)[0], self._step(step))
-                q = alike.q[classes] * (classes != OVER)[:, None]
-            q = q if actions is None else q[:, actions]
-        return q[0] if single else q
-
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = True,
-        action_masks: Any = None,
-        step: int | None = None,
-    ) -> tuple[Array, Any]:
-        """Return a legal action for one observation or a batch, and a `state` to pass back.
-
-        Played so, it earns `low`. The `state` holds its clock under a time limit, or its memory
-        where it needs one; otherwise it is None.
-
-        Args:
-            observation: as the environment gives it.
-            state: what the last call returned; None at the start of an episode.
-            episode_start: in a batch, where a new episode begins, so that `state` does not count.
-            deterministic: has no effect.
-            action_masks: only needed where they do not follow from the observation.
-            step: the steps taken so far, if you keep the clock yourself.
-        """
-        batch, single = read_batch(self.observation_space, observation)
-        nearby, memory = self._showing(batch), None
-        before = _memory_of(state, episode_start, len(batch))
-        steps: int | Array = self._step(step or 0)
-        if step is None and self.horizon is not None:
-            steps = memory = np.minimum(before + 1, self.horizon - 1)
-
-        if self._problem.box and self._view.wrappers:
-            best = nearby._best_actions
-            actions = best[nearby._rows(batch).clip(max=len(best) - 1)]
-        elif self._sees_states:
-            actions = nearby._best_at(batch, steps)
-        else:
-            controller = self._controls.controller
-            if isinstance(controller, Tracking):
-                numbers, memory = controller.act(batch, action_masks, before)
-            else:
-                numbers = controller.act(batch, action_masks, steps)
-            actions = all_actions(self.action_space)[numbers]
-        return (actions[0] if single else actions), memory
-
-
-def _memory_of(state: Any, starts: Any, count: int) -> Array:
-    """By episode, the step or the row that `predict` last acted in; OVER where one begins."""
+def _memory_of(state: ArrayLike | None, starts: ArrayLike | None, count: int) -> Ints:
+    """Return the step or the row that `predict` last acted in; OVER where an episode begins."""
     before = np.full(count, OVER) if state is None else np.ravel(state)
     is_new = np.ravel(False if starts is None else starts)
     if before.dtype.kind != "i" or len(before) != count or len(is_new) not in (1, count):
@@ -245,10 +285,10 @@ def _memory_of(state: Any, starts: Any, count: int) -> Array:
     return np.where(is_new, OVER, before)
 
 
-def named_if_optimal(policy: Any, view: View) -> Any:
+def named_if_optimal(policy: object, view: View) -> object:
     """Return what to score for `policy`, where that is the optimum of `view`.
 
-    If the table's optimal policy would need to see hidden state, "optimal" is what `predict` plays.
+    If the table's optimal policy would need the hidden state, "optimal" is what `predict` plays.
     A `Solution` that needs memory acts as the table's optimal policy, which knows the belief.
     """
     if isinstance(policy, str) and policy == "optimal" and view.is_upper_bound:

@@ -12,13 +12,13 @@ import numpy as np
 
 from ..capture.live_reads import refusing_live_reads
 from ..capture.played import Played
+from ..capture.wrappers.stack import VectorStack
 from ..core.arrays import Array, as_probabilities
 from ..evaluation.api import checked_evaluation
-from ..evaluation.diagnosis import Diagnosis, diagnose
-from ..evaluation.mistakes import costliest_mistakes
-from ..evaluation.result import Evaluation
+from ..evaluation.diagnosis import Diagnosis, diagnose, diagnose_estimate
+from ..evaluation.result import Evaluation, policy_and_values
 from ..evaluation.rollout.episodes import generator_for
-from ..evaluation.rollout.estimate import Estimate, estimate_played
+from ..evaluation.rollout.estimate import Estimate, estimate_played, sample_of
 from ..evaluation.rollout.under_wrappers import estimate_under_wrappers, try_out
 from ..exact.actions import DiscreteActions
 from ..exact.policy_values import PolicyValues
@@ -86,7 +86,7 @@ class _Exact(ScoredPolicy):
     """A policy that was evaluated exactly."""
 
     def __init__(self, result: Evaluation, game: View) -> None:
-        policy, self._result, self.values = result._policy, result, result._values
+        self._result, (policy, self.values) = result, policy_and_values(result)
         super().__init__(policy, " ".join(filter(None, [game.note, policy.note])))
         self.score, self.error = MeasuredValue(result.value), result.error
         self.is_upper_bound = game.is_upper_bound
@@ -130,13 +130,12 @@ def _score(found: Estimate) -> MeasuredValue:
 class _Estimated(ScoredPolicy):
     """A policy that was scored by playing episodes."""
 
-    def __init__(self, play: Callable[..., Estimate], view: View) -> None:
-        self._play, self._found, self._problem = play, play(), view.problem
-        found = self._found
-        super().__init__(found._policy, found.note)
-        self.score, self.values, self.error = _score(found), found._values, 0.0
-        self.forfeits = found._tally.forfeits / found.episodes
-        self.is_upper_bound = found.is_upper_bound
+    def __init__(self, play: Callable[..., Estimate]) -> None:
+        self._play, self._found = play, play()
+        found, sample = self._found, sample_of(self._found)
+        super().__init__(sample.policy, found.note)
+        self.score, self.values, self.error = _score(found), sample.values, 0.0
+        self.forfeits, self.is_upper_bound = sample.forfeits, found.is_upper_bound
 
     @cached_property
     def greedy_and_sampled(self) -> tuple[MeasuredValue | None, MeasuredValue | None]:
@@ -149,14 +148,7 @@ class _Estimated(ScoredPolicy):
         return None, None
 
     def diagnosis(self, steps: int) -> Diagnosis:
-        visits, length = self.values.visits, float(self._found._tally.lengths.mean())
-        share = float(visits @ self._optimal_prob() / visits.sum()) if visits.any() else 1.0
-        mistakes = costliest_mistakes(self._problem, self.values, 10)
-        return Diagnosis(share, length, tuple(mistakes), None, None)
-
-    def _optimal_prob(self) -> Array:
-        is_discrete = isinstance(self._problem.action_space, DiscreteActions)
-        return self.values.optimal_prob if is_discrete else 1.0 * (self.values.costs == 0)
+        return diagnose_estimate(self._found)
 
 
 class _InGameActions(PolicyAdapter):
@@ -197,31 +189,29 @@ class PolicyScorer:
 
     def __init__(self, plan: Plan, view: View) -> None:
         self._plan, self._view = plan, view
+        self._seed = 2**32 + plan.seed  # no run is trained with this one
 
-    def _rng(self) -> np.random.Generator:
-        return generator_for(2**32 + self._plan.seed)  # no run is trained with this one
-
-    def _exact(self, agent: object, env: Any, view: View) -> ScoredPolicy:
-        found = checked_evaluation(env, view, agent, True, self._plan.agent.output)
-        if view.problem.action_map is not None:
-            policy = _InGameActions(found._policy, self._view)
+    def _exact(self, agent: object, target: Played) -> ScoredPolicy:
+        found = checked_evaluation(target, agent, True, self._plan.agent.output)
+        if target.view.problem.action_map is not None:
+            policy = _InGameActions(policy_and_values(found)[0], self._view)
             found = Evaluation(policy, policy.evaluate())
         return _Exact(found, self._view)
 
     def _in_the_game(self, agent: object) -> ScoredPolicy:
         """Score a policy with no wrappers around the game."""
         with suppress(NotExact):
-            return self._exact(agent, None, self._view)
-        played, episodes = Played(self._view, [], [], 0), self._plan.scoring.episodes
+            return self._exact(agent, Played(self._view))
+        played, episodes = Played(self._view), self._plan.scoring.episodes
 
         def play(deterministic: bool = True, likeliest: bool = False) -> Estimate:
             how = deterministic, self._plan.agent.output, likeliest
-            return estimate_played(None, played, agent, episodes, self._rng(), True, *how)
+            return estimate_played(played, agent, episodes, self._seed, *how)
 
-        return _Estimated(play, self._view)
+        return _Estimated(play)
 
     def _as_trained(self, model: Any, wrappers: "Wrappers") -> ScoredPolicy:
-        """MeasuredValue an SB3 model under the wrappers that it was trained in."""
+        """Score an SB3 model under the wrappers that it was trained in."""
         from ..capture.as_trained import failing_under_wrappers
 
         view, episodes = self._view, self._plan.scoring.episodes
@@ -229,18 +219,18 @@ class PolicyScorer:
             return self._in_the_game(model)
         if (wrapped := wrappers.changing.view()) is not None:
             with suppress(NotExact):
-                return self._exact(model, wrappers.changing.env(1), wrapped)
+                return self._exact(model, Played(wrapped, VectorStack(wrappers.changing.env(1))))
 
         def play(deterministic: bool = True) -> Estimate:
-            make, rng = wrappers.played.env, self._rng()
+            make, rng = wrappers.played.env, generator_for(self._seed)
             with failing_under_wrappers():
                 return estimate_under_wrappers(make, view, model, episodes, rng, deterministic)
 
-        return _Estimated(play, view)
+        return _Estimated(play)
 
     def __call__(self, agent: object) -> ScoredPolicy:
         if self._plan.agent.code is None or knows_the_state(agent):
-            return self._exact(agent, None, self._view)
+            return self._exact(agent, Played(self._view))
         if "stable_baselines3" in sys.modules:
             from ..capture.as_trained import wrappers_of
             from ..policies.sb3 import is_model

@@ -1,4 +1,4 @@
-"""What a user's agent keeps from one call to the next.
+"""What a user's agent keeps from one call to the next, and whether episodes could share it.
 
 Our checks ask it questions that no episode would. They must not stay in its memory when it plays.
 """
@@ -6,19 +6,26 @@ Our checks ask it questions that no episode would. They must not stay in its mem
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import accumulate, chain
-from typing import Any
+
+import numpy as np
 
 from ...capture.chance.signals import Restart, heeding
 from ...capture.state.accumulator import Accumulator
 from ...capture.state.backup import Backup, Watch, as_array
 from ...capture.state.field_roles import FieldRole, FieldRoles
+from ...core.arrays import Array, Bools, Ints
 from ...core.heap import ABSENT, Field
-from ...policies.audit import heap_of
+from ...core.randomness import GeneratorStates
+from ...policies.audit import differing, heap_of
+from ...policies.calling import Question, comparable
+from .episodes import CalledPlayer
 
 MAX_BYTES = 2**28  # of the arrays that are copied, the smallest first
+WIDTH, STEPS = 12, 8  # of a batch of made-up episodes
+ROUNDING = 1e-4  # by which answers may differ from one batch to another
 
 
-def _affordable(arrays: list[Any]) -> list[Any]:
+def _affordable(arrays: list[object]) -> list[object]:
     listed = []
     for each in arrays:
         with suppress(TypeError, RuntimeError):  # a tensor that NumPy cannot hold
@@ -29,33 +36,127 @@ def _affordable(arrays: list[Any]) -> list[Any]:
 
 
 class AgentMemory:
-    """An agent's fields, containers, arrays and tensors, as they are now."""
+    """A snapshot of an agent's fields, containers, arrays and tensors."""
 
-    def __init__(self, agent: Any) -> None:
+    def __init__(self, agent: object) -> None:
         self._heap = heap = heap_of(agent)
         heap.arrays = _affordable(heap.arrays)
         self._backup = Backup(heap)
 
     def restore(self) -> None:
+        """Put the agent back as it was."""
         self._backup.restore()
 
-    def is_read_back(self, ask: Callable[[], Any], ask_widely: Callable[[], Any]) -> bool:
-        """Whether `ask_widely` reads anything that `ask` writes. A log is only added to."""
-        heap, levels = self._heap, FieldRoles(self._heap)
+    def is_read_back(self, first: Callable[[], object], second: Callable[[], object]) -> bool:
+        """Return whether the `second` call reads anything that the `first` writes.
+
+        A log is only added to, and so does not count.
+        """
+        heap, roles = self._heap, FieldRoles(self._heap)
         watch = Watch(heap, self._backup, (), ())
-        ask()
+        first()
         slots, things = watch.changes(thorough=True)
         holders = [heap.holders(each) for each in things]
         written = {(s, name): s.fields.get(name, ABSENT) for s, name in chain(slots, *holders)}
         try:
             for space, name in written:
-                levels.known[field := Field(space.kind, name)] = FieldRole.ADDED_TO
-                space.put(name, Accumulator(levels, frozenset([field]), has_items=False))
+                roles.known[field := Field(space.kind, name)] = FieldRole.ADDED_TO
+                space.put(name, Accumulator(roles, frozenset([field]), has_items=False))
             if written:
-                heeding(ask_widely)
+                heeding(second)
         except Restart:
             return True
         finally:
             for (space, name), value in written.items():
                 space.put(name, value)
         return not all(holders)  # what no field holds, such as a default argument, may be read
+
+
+class _BatchTests:
+    """Tests, on made-up episodes, of whether an agent treats each one of a batch on its own."""
+
+    def __init__(self, player: CalledPlayer) -> None:
+        self._player, self._rng = player, np.random.default_rng(0)
+        self.heap = heap_of(player.policy.source)
+
+    def rows(self, *shape: int) -> Ints:
+        return self._rng.integers(len(self._player.policy.view.problem.index), size=shape)
+
+    def question(self, rows: Ints, starts: Bools) -> Question:
+        policy, view = self._player.policy, self._player.policy.view
+        states = view.problem.states[:, rows]
+        masks = view.masks(states) if policy.takes_masks else None
+        return Question(view.observe(states), masks, starts, 0, self._player.deterministic)
+
+    def play(self, rows: Ints, starts: Bools | None = None) -> Array:
+        """Return its answers by episode. Both arguments are (steps, episodes)."""
+        starts = np.ones(rows.shape, dtype=bool) if starts is None else starts
+        memory, answers = None, []
+        for question in map(self.question, rows, starts):
+            answer, memory = self._player.policy.respond(question, memory)
+            answers.append(comparable(answer))
+        return np.hstack(answers)
+
+    def reads_nothing_back(self) -> bool:
+        """Return whether all that it writes while it answers is a log that goes unread.
+
+        The snapshot is taken only now, so that what it set up on its first call does not count.
+        """
+        alone, together = self.rows(STEPS, 1), self.rows(STEPS, WIDTH)
+        memory = AgentMemory(self._player.policy.source)
+        return not memory.is_read_back(lambda: self.play(alone), lambda: self.play(together))
+
+    def answers_each_alone(self) -> bool:
+        """Return False if it flips one coin for all, or answers by the rest of the batch."""
+        rows = self.rows(1, WIDTH)
+        for _ in range(8):  # a coin for all may also come up so that each draws its own
+            before = GeneratorStates.of(self.heap)
+            together = self.play(rows)
+            if not before.used():
+                alone = np.concatenate([self.play(rows[:, [i]]) for i in range(WIDTH)])
+                return not differing(together, alone, ROUNDING).any()
+            after_many = GeneratorStates.of(self.heap)
+            before.restore()
+            self.play(rows[:, :2])
+            if GeneratorStates.of(self.heap).are_those_of(after_many):
+                return False
+        return True
+
+    def remembers_each_alone(self) -> bool:
+        """Return whether odd episodes get the same answers, however the even ones go."""
+        rows, starts = self.rows(STEPS, WIDTH), np.zeros((STEPS, WIDTH), dtype=bool)
+        starts[0] = True
+        before = GeneratorStates.of(self.heap)
+        first = self.play(rows, starts)
+        rows[:, ::2], starts[1:, ::2] = self.rows(STEPS, WIDTH // 2), True
+        starts[1::2, 2::4] = False
+        before.restore()
+        return not differing(first[1::2], self.play(rows, starts)[1::2], ROUNDING).any()
+
+
+def _passes(test: Callable[[], object]) -> bool:
+    with suppress(Exception):  # real play will show it again, if it is the agent's own fault
+        return bool(test())
+    return False
+
+
+def can_share_a_batch(player: CalledPlayer) -> bool:
+    """Return whether an agent that goes by its arguments plays in a batch as it would alone.
+
+    What an agent writes and reads again may be a memory that seldom shows, which episodes side by
+    side would share. So such an agent plays alone, even if it only keeps a cache.
+    """
+    tests = _BatchTests(player)
+    generators = GeneratorStates.of(tests.heap)
+    try:
+        if not _passes(tests.answers_each_alone):  # it may be meant for one observation
+            question = tests.question(tests.rows(1), np.ones(1, dtype=bool))
+            has_failed = not _passes(lambda: len(tests.play(tests.rows(1, WIDTH))))
+            takes_one = player.policy.try_unbatched(question, has_failed)
+            if not (takes_one and _passes(tests.answers_each_alone)):
+                return False
+        return _passes(tests.reads_nothing_back) and (
+            not player.is_told_of_starts or _passes(tests.remembers_each_alone)
+        )
+    finally:
+        generators.restore()

@@ -1,24 +1,26 @@
-"""Following someone's environment through its table, from all that it shows."""
+"""Following someone's environment through its table, by the Bayes filter of `tables.beliefs`."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from ...capture.wrappers.masks import masks_given
-from ...core.arrays import Array, Lookup
+from ...core.arrays import Bools, Lookup
 from ...core.checks import InputError
 from ...core.spaces import action_numbers, read_batch
+from ...exact.tables.beliefs import Belief, Outcomes, joint_outcomes, posterior
 from ...policies.view import View
-from .costs import Places
+from .positions import Positions
 
-Belief = dict[int, float]  # the probability of each row
-Edge = tuple[int, float, float]  # the next row, its probability and the reward
 ROUNDING = 1e-6  # vector environments give rewards in float32
+
+Signal = tuple[int | None, bytes | None]  # an observation's number, or None at an ending; masks
+Joint = dict[tuple[Signal, float], Belief]
 
 
 def _lost(what: str) -> InputError:
@@ -29,131 +31,129 @@ def _lost(what: str) -> InputError:
     )
 
 
-class Filter:
-    """Bayes' rule on a table without chance nodes: b′(s′) ∝ Σ_s b(s) · P(s′, o, r | s, a)."""
+class SignalModel:
+    """What a view's table, which has no chance nodes, says that an environment can show."""
 
     def __init__(self, view: View) -> None:
-        assert view.problem.tabular
-        self.view, self._table, self._count = (
-            view,
-            view.problem.tabular.table,
-            len(view.problem.index),
-        )
-        seen = view.observe(view.problem.states)
-        self._lookup = Lookup(seen)
-        self._shown = self._lookup.find(seen).tolist()
-        self._masks = view.masks(view.problem.states) if view.has_masks else None
-        self._edges = cache(self._edges_of)
+        problem = view.problem.tabular
+        assert problem
+        self._view, self._table = view, (table := problem.table)
+        observations = view.observe(problem.states)
+        self._lookup = Lookup(observations)
+        numbers = self._lookup.find(observations).tolist()
+        masks: list[bytes | None] = [None] * len(numbers)
+        if view.has_masks:
+            masks = [row.tobytes() for row in view.masks(problem.states).astype(bool)]
+        self._signals: list[Signal] = list(zip(numbers, masks, strict=True))
+        self._signals += [(None, None)] * len(table.finals)
+        edges = table.graph.first_edge, table.prob, table.row[table.graph.successor], table.reward
+        self._edges = cache(Outcomes(len(numbers), table.legal.shape[1], *edges).edges)
         self._number_of_integer = cache(self._number)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Filter, (self.view,)
+    def __reduce__(self) -> tuple[type, tuple[View]]:
+        return SignalModel, (self._view,)
 
-    def _edges_of(self, choice: int) -> list[Edge]:
-        table = self._table
-        span = slice(*table.graph.first_edge[choice : choice + 2])
-        listed = table.row[table.graph.successor[span]], table.prob[span], table.reward[span]
-        return list(zip(*(each.tolist() for each in listed), strict=True))
-
-    def _number(self, observation: Any) -> int:
+    def _number(self, observation: object) -> int:
         with suppress(InputError):
-            batch, _ = read_batch(self.view.observation_space, observation)
+            batch, _ = read_batch(self._view.observation_space, observation)
             return int(self._lookup.find(batch)[0])
         return -1
 
-    def starts(self) -> list[Edge]:
-        return self._edges(int(self._table.graph.first_choice[self._table.opening]))
+    def at_reset(self) -> Joint:
+        """Return all that a reset can lead to."""
+        opening = int(self._table.graph.first_choice[self._table.opening])
+        return joint_outcomes(self._edges, self._signals, [(opening, 1.0)])
 
-    def outcomes(self, belief: Belief, action: Any) -> list[Edge]:
-        taken = int(action_numbers(self.view.action_space, np.asarray(action)[None])[0])
-        return [
-            (after, p * prob, reward)
-            for row, p in belief.items()
-            for after, prob, reward in self._edges(int(self._table.first_action[row]) + taken)
-        ]
+    def after(self, belief: Belief, action: object) -> Joint:
+        """Return all that an action, as `step` takes it, can lead to."""
+        number = int(action_numbers(self._view.action_space, np.asarray(action)[None])[0])
+        choices = [(int(self._table.first_action[row]) + number, p) for row, p in belief.items()]
+        return joint_outcomes(self._edges, self._signals, choices)
 
-    def showing(self, edges: list[Edge], observation: Any, masks: Callable[[], Any]) -> list[Edge]:
-        """Those that lead to a decision with this observation and these masks."""
+    def showing(self, joint: Joint, observation: object, ask: Callable[[], Bools | None]) -> Joint:
+        """Return the outcomes that go on with this observation, and the masks that `ask` gives."""
         is_integer = isinstance(observation, int | np.integer)
         number = (self._number_of_integer if is_integer else self._number)(observation)
-        edges = [each for each in edges if each[0] < self._count and self._shown[each[0]] == number]
-        if len(edges) > 1 and self._masks is not None and (given := masks()) is not None:
-            edges = [each for each in edges if np.array_equal(self._masks[each[0]], given)]
-        if not edges:
+        kept = [(signal, reward) for signal, reward in joint if signal[0] == number]
+        is_unsure = sum(len(joint[key]) for key in kept) > 1
+        if is_unsure and self._view.has_masks and (masks := ask()) is not None:
+            kept = [(signal, reward) for signal, reward in kept if signal[1] == masks.tobytes()]
+        if not kept:
             raise _lost(f"showed {observation!r:.120}")
-        return edges
+        return {key: joint[key] for key in kept}
 
-    @staticmethod
-    def paying(edges: list[Edge], reward: float | None) -> list[Edge]:
-        """Those with this reward; all of them if it is not known."""
-        if reward is None:
-            return edges
-        nearest = min((paid for *_, paid in edges), key=lambda paid: abs(paid - reward))
+
+def _conditioned(joint: Joint, reward: float | None) -> Belief:
+    """Return the belief, given that one of these outcomes came about, with `reward` if known."""
+    nearest = None
+    if reward is not None:
+        nearest = min((each for _, each in joint), key=lambda each: abs(each - reward))
         if not math.isclose(nearest, reward, rel_tol=ROUNDING, abs_tol=ROUNDING**2):
             raise _lost(f"paid {reward:g}")
-        return [each for each in edges if each[2] == nearest]
+    merged: Any = Counter()
+    for (_, each), weights in joint.items():
+        if nearest in (None, each):
+            merged.update(weights)
+    return posterior(merged)
 
 
-def _belief(edges: list[Edge]) -> Belief:
-    found: Belief = defaultdict(float)
-    for row, p, _ in edges:
-        found[row] += p
-    total = sum(found.values())
-    return {row: p / total for row, p in found.items()}
+class BeliefTracker:
+    """The belief about one environment's row; None between episodes.
 
+    One step passes through several wrappers. The `after_` methods are hooks for the layers whose
+    observations and rewards the table has, and for the outermost, which returns last.
+    """
 
-class Follower:
-    """One environment's belief; None between episodes."""
-
-    def __init__(self, rule: Filter, action_masks: Callable[[], Any] | None) -> None:
-        self._rule, self._action_masks = rule, action_masks
+    def __init__(self, model: SignalModel, action_masks: Callable[[], object] | None) -> None:
+        self._model, self._action_masks = model, action_masks
         self.belief: Belief | None = None
-        self._step: tuple[Any, Any] | None = None  # what it gave, and the action
+        self._step: tuple[tuple[Any, ...], object] | None = None  # its result, and the action
         self._reward: float | None = None
 
-    def _showing(self, edges: list[Edge], observation: Any, info: Any) -> list[Edge]:
-        def masks() -> Array | None:
-            return masks_given(self._action_masks, observation, info)
+    def _showing(self, joint: Joint, observation: object, info: object) -> Joint:
+        ask = partial(masks_given, self._action_masks, observation, info)
+        return self._model.showing(joint, observation, ask)
 
-        return self._rule.showing(edges, observation, masks)
-
-    def begin(self, observation: Any, info: Any = None) -> None:
+    def begin(self, observation: object, info: object = None) -> None:
+        """Take in what a reset gave."""
         self.belief = None
-        self.belief = _belief(self._showing(self._rule.starts(), observation, info))
+        self.belief = _conditioned(self._showing(self._model.at_reset(), observation, info), None)
 
     def advance(
-        self, action: Any, observation: Any, reward: float | None, done: bool, info: Any = None
+        self, action: object, observation: object, reward: float | None, done: bool, info: object
     ) -> None:
+        """Take in what a step gave. `reward` is None where a normaliser hides it."""
         if self.belief is None:  # this step only began the next episode
             self.begin(observation, info)
             return
-        edges = self._rule.outcomes(self.belief, action)
-        edges = edges if done else self._showing(edges, observation, info)
-        edges = self._rule.paying(edges, reward)
-        self.belief = None if done else _belief(edges)
+        joint = self._model.after(self.belief, action)
+        belief = _conditioned(joint if done else self._showing(joint, observation, info), reward)
+        self.belief = None if done else belief
 
-    # One step passes through several wrappers. These listen to the layers that the table is of.
-
-    def after_reset(self, result: Any, *_: Any) -> None:
+    def after_reset(self, result: tuple[object, object], *_: object) -> None:
         self.begin(*result)
 
-    def after_shown(self, result: Any, action: Any) -> None:
+    def after_observation(self, result: tuple[Any, ...], action: object) -> None:
         self._step = result, action
 
-    def after_paid(self, result: Any, *_: Any) -> None:
+    def after_reward(self, result: tuple[Any, ...], *_: object) -> None:
         self._reward = float(np.asarray(result[1]).item())
 
-    def after_step(self, *_: Any) -> None:
-        (step, self._step), (reward, self._reward) = (self._step, None), (self._reward, None)
+    def after_step(self, *_: object) -> None:
+        step, reward = self._step, self._reward
+        self._step = self._reward = None
         if step is not None:
             (observation, _, terminated, truncated, info), action = step
             self.advance(action, observation, reward, terminated or truncated, info)
 
 
-def places_of(followers: list[Follower], rows: int) -> Places:
-    beliefs = [each.belief or {rows: 1.0} for each in followers]
-    at = np.array([row for belief in beliefs for row in belief])
-    if len(at) == len(beliefs):
-        return Places(at)
+def positions_of(trackers: Sequence[BeliefTracker], rows: int) -> Positions:
+    """Return where these environments are, in a problem with so many rows."""
+    beliefs = [each.belief or {rows: 1.0} for each in trackers]
+    possible = np.array([row for belief in beliefs for row in belief])
+    if len(possible) == len(beliefs):
+        return Positions(possible)
+    likeliest = np.array([max(reversed(belief), key=belief.__getitem__) for belief in beliefs])
     episodes = np.arange(len(beliefs)).repeat(list(map(len, beliefs)))
-    return Places(at, episodes, np.array([p for belief in beliefs for p in belief.values()]))
+    probs = np.array([p for belief in beliefs for p in belief.values()])
+    return Positions(likeliest, (episodes, possible, probs))

@@ -1,112 +1,114 @@
 """Noticing cheaply that somebody may have changed an environment while it is being played.
 
-All that it holds is compared with how it was, but for what its own steps and resets have been seen
-to change. That is learned by looking before and after each of the first calls, and of some more
-after each alarm. An alarm is only a reason to look for its problem again.
+All that it holds is compared with how it was, but for what its own steps and resets are known to
+change. That is learned by comparing before and after each of the first calls, and of some more
+after each suspected change. A suspicion is only a reason to find its problem again.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
 
-from ...capture.played import Played
 from ...capture.state.backup import Backup, Watch
-from ...capture.wrappers.stack import Stack
-from ...capture.wrappers.vector_mappings import MONITORS, vector_stepper
+from ...capture.wrappers.roles import PASSIVE, role_of
+from ...capture.wrappers.stack import Hosting, Stack, VectorStack
 from ...core.heap import Field, Heap
 
-FIRST_LESSON, LONGEST_LESSON = 16, 1024  # calls
+MIN_LEARNING, MAX_LEARNING = 16, 1024  # calls
 _ONLY_READING = ("action_masks", "get_state", "render")
 
 
-def _is_inside(field: Field) -> bool:
+def _is_inner_env(field: Field) -> bool:
     return field.name in ("env", "venv")
 
 
-class _Objects:
-    """One environment with its wrappers, or the wrappers of a vector."""
+class _Snapshot:
+    """One environment with its wrappers, or the wrappers of a vector, as they were.
 
-    def __init__(self, heap: Heap, varying: set[Field], changing: dict[int, Any]) -> None:
-        self._heap, self._varying, self._changing = heap, varying, changing
-        self._start_from_now()
+    All snapshots share the fields and the objects that play is known to change.
+    """
 
-    def _start_from_now(self) -> None:
-        heap = self._heap
-        slots = {(s, f.name) for f in self._varying for s in heap.namespaces if s.kind == f.kind}
-        self._watch = Watch(heap, Backup(heap), slots, self._changing.values())
+    def __init__(self, heap: Heap, fields: set[Field], objects: dict[int, object]) -> None:
+        self._heap, self._played_fields, self._played_objects = heap, fields, objects
+        self._take()
 
-    def _changes(self) -> tuple[set[Field], list[Any]]:
-        slots, things = self._watch.changes(thorough=True)
+    def _take(self) -> None:
+        heap, fields = self._heap, self._played_fields
+        slots = {(s, f.name) for f in fields for s in heap.namespaces if s.kind == f.kind}
+        self._watch = Watch(heap, Backup(heap), slots, self._played_objects.values())
+
+    def _changes(self) -> tuple[set[Field], list[object]]:
+        slots, objects = self._watch.changes(thorough=True)
         fields = {Field(space.kind, name) for space, name in slots}
-        return fields, [each for each in things if id(each) not in self._changing]
+        return fields, [each for each in objects if id(each) not in self._played_objects]
 
-    def have_changed(self) -> bool:
-        fields, things = self._changes()
-        return bool(fields - self._varying or things)
+    def has_changed(self) -> bool:
+        fields, objects = self._changes()
+        return bool(fields - self._played_fields or objects)
 
     def learn(self) -> None:
-        """What has changed is taken to be changed by play."""
-        fields, things = self._changes()
-        if fields or things:
-            self._varying |= fields
-            self._changing.update((id(each), each) for each in things)
-            self._start_from_now()
+        """Take whatever has changed to be changed by play."""
+        fields, objects = self._changes()
+        if fields or objects:
+            self._played_fields |= fields
+            self._played_objects.update((id(each), each) for each in objects)
+            self._take()
 
 
-class ChangeAlarm:
-    """It rings at first, and from each change until it is `settled`."""
+class ChangeDetector:
+    """A watch for changes that play itself does not make.
 
-    def __init__(self, played: Played) -> None:
-        self._members, self._is_ringing = played.members, True
-        self._around = [w for w in played.layers[:-1] if vector_stepper(w) not in MONITORS]
-        self._varying, self._changing = set[Field](), dict[int, Any]()
-        self._watched: list[_Objects] = []
-        self._lesson, self._calls_to_learn = FIRST_LESSON, 0
-        vector = played.layers[-1] if played.layers else None
-        if vector_stepper(vector) in ("AsyncVectorEnv", "SubprocVecEnv") if vector else False:
+    Attributes:
+        suspects_change: true at first, and from each change until `settle` is called.
+    """
+
+    def __init__(self, real: VectorStack) -> None:
+        self._members, self.suspects_change = real.members, True
+        self._wrappers = [each for each in real.wrappers if role_of(each) not in PASSIVE]
+        self._fields, self._objects = set[Field](), dict[int, object]()
+        self._snapshots: list[_Snapshot] = []
+        self._learning, self._calls_to_learn = MIN_LEARNING, 0
+        if real.hosting is Hosting.IN_WORKERS:  # only a message can change those
+            vector = real.vector
             for name in filter(partial(hasattr, vector), ("set_attr", "env_method", "call_async")):
-                vars(vector)[name] = partial(self._sent, getattr(vector, name))
+                vars(vector)[name] = partial(self._send, getattr(vector, name))
 
-    def __getstate__(self) -> dict[str, Any]:
-        """What it has learned is of these very objects."""
-        fresh = {"_varying": set(), "_changing": {}, "_watched": [], "_is_ringing": True}
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out what it has learned, which is of these very objects."""
+        fresh = {"_fields": set(), "_objects": {}, "_snapshots": [], "suspects_change": True}
         return vars(self) | fresh
 
-    def _sent(self, method: Callable[..., Any], *args: Any, **named: Any) -> Any:
-        """Environments in other processes can only be changed by a message."""
-        self._is_ringing |= not (args and args[0] in _ONLY_READING)
+    def _send(self, method: Callable[..., object], *args: object, **named: object) -> object:
+        self.suspects_change |= not (args and args[0] in _ONLY_READING)
         return method(*args, **named)
 
-    def ring(self) -> None:
-        self._is_ringing = True
-
     def settle(self) -> None:
-        """Take everything as it is now."""
+        """Accept everything as it is now."""
         heaps = [Heap(Stack(each).layers) for each in self._members]
-        heaps += [Heap(self._around, _is_inside)] if self._around else []
-        self._watched = [_Objects(heap, self._varying, self._changing) for heap in heaps]
-        self._is_ringing, self._calls_to_learn = False, self._lesson * bool(heaps)
-        self._lesson = min(2 * self._lesson, LONGEST_LESSON)
+        heaps += [Heap(self._wrappers, _is_inner_env)] if self._wrappers else []
+        self._snapshots = [_Snapshot(heap, self._fields, self._objects) for heap in heaps]
+        self.suspects_change, self._calls_to_learn = False, self._learning * bool(heaps)
+        self._learning = min(2 * self._learning, MAX_LEARNING)
 
-    def _look_at(self, watched: Iterable[_Objects]) -> bool:
-        self._is_ringing = self._is_ringing or any(each.have_changed() for each in watched)
-        return self._is_ringing
+    def _compare(self, snapshots: Iterable[_Snapshot]) -> bool:
+        self.suspects_change = self.suspects_change or any(s.has_changed() for s in snapshots)
+        return self.suspects_change
 
-    def is_ringing(self) -> bool:
-        """After a look at everything."""
-        return self._look_at(self._watched)
+    def check(self) -> bool:
+        """Compare everything, and return whether a change is suspected."""
+        return self._compare(self._snapshots)
 
-    def rings_before_step(self) -> bool:
-        return self.is_ringing() if self._calls_to_learn else self._is_ringing
+    def check_before_step(self) -> bool:
+        """Return whether a change is suspected. Everything is compared only while learning."""
+        return self.check() if self._calls_to_learn else self.suspects_change
 
-    def rings_after_call(self, ended: Callable[[], Sequence[int]]) -> bool:
-        """`ended` gives the environments whose episodes that step or reset has ended."""
+    def check_after_call(self, ended: Callable[[], Sequence[int]]) -> bool:
+        """Learn from a step or reset, or else compare the environments that `ended` gives."""
         if self._calls_to_learn:
             self._calls_to_learn -= 1
-            for each in self._watched:
+            for each in self._snapshots:
                 each.learn()
-        elif self._watched and len(over := ended()):
+        elif self._snapshots and len(over := ended()):
             members = len(self._members)
-            own = [self._watched[i] for i in over] if members else []
-            self._look_at([*own, *self._watched[members:]])
-        return self._is_ringing
+            own = [self._snapshots[i] for i in over] if members else []
+            self._compare([*own, *self._snapshots[members:]])
+        return self.suspects_change

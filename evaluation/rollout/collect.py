@@ -1,83 +1,77 @@
 """`collect`: an offline dataset, with the probability that each action really had."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...capture.borrowing import own_simulators
-from ...capture.door import made_env, view_of
-from ...core.arrays import Array
+from ...capture.door import is_made_without, resolve
+from ...capture.played import Played
+from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError, flag, probability, whole
 from ...core.limits import reserve
 from ...core.spaces import Numbering, all_actions, one_by_one
-from ...envs.foreign import Foreign
-from ...envs.registry import as_game, is_game
 from ...envs.simulators.base import watched_by
 from ...exact.problem import Problem
 from ...exact.quadrature import ContinuousPolicy
 from ...policies.answers import read_output
 from ..forfeits import check_no_error
 from ..solution import named_if_optimal
-from .episodes import FAINT, WIDEST, Step, generator_for, play
-from .players import ByState
+from .episodes import MAX_WIDTH, ListedPlayer, Step, generator_for, play, steps_until_cut
 from .policy_check import checked_policy
-from .rollout_envs import Simulated
+from .rollout_envs import SimulatedEnv
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def _columns(step: Step, arena: Simulated, player: ByState) -> dict[str, Array]:
-    problem, move, live = arena.problem, step.move, np.flatnonzero(step.live)
-    actions = move.given[live]
+def _columns(step: Step, env: SimulatedEnv, player: ListedPlayer) -> dict[str, Array]:
+    """Return the transitions of the step that `player` has just taken."""
+    problem, space, live = env.problem, env.view.action_space, np.flatnonzero(step.live)
     columns = {"episode": step.first + live, "step": np.full(len(live), step.step)}
     if problem.grid is None:
-        rows = step.places.at[live]
+        rows = step.positions.at[live]
         columns["row"] = np.where(rows < len(problem.index), rows, -1)
-    columns |= {"observation": arena.observations(step.places)[live], "action": actions}
-    if move.probabilities is None:
-        columns["action"] = actions.astype(arena.view.action_space.dtype)
+    columns["observation"] = env.observations_at(step.positions.at)[live]
+    actions = step.actions[live]
+    if problem.box:
         chance = np.nan if isinstance(player.choices, ContinuousPolicy) else 1.0
+        columns["action"] = actions.astype(space.dtype)
         columns["probability"] = np.full(len(live), chance)
     else:
-        columns["action"] = all_actions(arena.view.action_space)[actions]
-        columns["probability"] = move.probabilities[live, actions]
-        columns["probabilities"] = move.probabilities[live]
+        every = all_actions(space)
+        probabilities = as_probabilities(np.asarray(player.latest), len(every))
+        columns["action"], columns["probability"] = every[actions], probabilities[live, actions]
+        columns["probabilities"] = probabilities[live]
     return columns | {
         "reward": step.rewards[live],
-        "next_observation": arena.observations(arena.places())[live],
+        "next_observation": env.observations()[live],
         "terminated": step.terminated[live],
         "truncated": step.truncated[live],
     }
 
 
-def _check_size(player: ByState, arena: Simulated, episodes: int) -> None:
-    problem, length = player.problem, player.values.length
-    if problem.objective.discount < 1 and problem.objective.horizon is None:
-        length = min(length, 1 + np.log(FAINT) / np.log(max(problem.objective.discount, FAINT)))
+def _check_size(player: ListedPlayer, episodes: int) -> None:
+    """Refuse a dataset that would have no end, or would pass the memory limit."""
+    view = player.policy.view
+    length = min(player.values.length, steps_until_cut(view.problem.objective))
     if np.isinf(length):
         raise InputError("This policy may never finish an episode. Add a time limit or a discount.")
-    row = 4 * arena.view.observe(problem.states[:, :1]).nbytes + 600
-    reserve(episodes * length * row, f"episodes (now {episodes:,})")
-
-
-def _takes_random_starts(env: Any) -> bool:
-    """Whether it names a game or an environment that has no setting of that name itself."""
-    game = as_game(env)
-    return not game.takes("random_starts") if isinstance(game, Foreign) else is_game(game)
+    row_bytes = 4 * view.observe(view.problem.states[:, :1]).nbytes + 600
+    reserve(episodes * length * row_bytes, f"episodes (now {episodes:,})")
 
 
 def _numbering(problem: Problem) -> Numbering | None:
     return problem.captured.numbering if problem.captured else None
 
 
-def _random_starts_of(env: Any, problem: Problem) -> float:
-    """The share of episodes that the environment itself starts in a random state."""
-    simulators = [] if isinstance(env, Problem) else own_simulators(env)
+def _random_starts_of(target: Played) -> float:
+    """Return the share of episodes that the environment itself starts in a random state."""
+    simulators = own_simulators(target.real.env) if target.real else []
     shares = {each.random_starts for each in simulators} or {0.0}
     if len(shares) > 1:
         raise InputError("The environments in this vector differ in random_starts. Pass one.")
-    if shares != {0.0} and _numbering(problem) is not _numbering(simulators[0].problem):
+    if shares != {0.0} and _numbering(target.view.problem) is not _numbering(simulators[0].problem):
         raise InputError(
             "This environment has random_starts, under wrappers that are captured with it from its "
             "real start. Make it without random_starts, or remove those wrappers."
@@ -87,45 +81,68 @@ def _random_starts_of(env: Any, problem: Problem) -> float:
 
 @watched_by(None)
 def collect(
-    env: Any,
-    policy: Any,
+    env: object,
+    policy: object,
     episodes: int,
     *,
     seed: int | None = None,
     deterministic: bool = True,
     discount: float | None = None,
     output: str | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> "DataFrame":
-    """Sampled transitions, one a row, in the order of `episode` and `step`.
+    """Sample a policy's transitions as an offline dataset, with each action's true probability.
 
-    The other columns are `observation`, `action`, its `probability`, the `probabilities` of all
-    actions, `reward`, `next_observation`, `terminated`, `truncated`, and in a finite game the `row`
-    of `solve(env).observations`. The arguments are `evaluate`'s and `estimate`'s. Episodes start as
-    those of `env` do, so `random_starts` counts, and with a name it may be among the `settings`.
+    | Column | Holds |
+    | --- | --- |
+    | `episode`, `step` | The order of the rows |
+    | `row` | In a finite game, that of `solve(env).observations`; -1 if play was already over |
+    | `observation`, `action`, `next_observation` | As the environment gives and takes them |
+    | `reward` | That of the outermost `step`, before any running normaliser |
+    | `terminated`, `truncated` | An episode that is cut for its discount is truncated |
+    | `probability` | That of the action taken. For a `Box` action, 1 or NaN |
+    | `probabilities` | Those of all discrete actions |
+
+    Args:
+        env: As for `solve`, but with no wrapper of a `Box` action. Episodes start as its own do,
+            so `random_starts` counts.
+        policy: As for `evaluate`.
+        episodes: How many to play.
+        seed: Fixes the episodes.
+        deterministic: As for `evaluate`.
+        discount: As for `solve`. An episode is cut once it has fallen to 1e-6.
+        output: As for `evaluate`.
+        **settings: As for `solve`. With any name, `random_starts` may be among them.
+
+    Returns:
+        A DataFrame with a row for each transition, and the columns above.
+
+    Raises:
+        InputError: If `evaluate` would refuse the policy, if it may never finish an episode, or
+            if the data would pass the memory limit.
     """
     from pandas import DataFrame
 
     episodes, rng = whole("episodes", episodes, 1), generator_for(seed)
-    named = settings.pop("random_starts", 0.0) if _takes_random_starts(env) else 0.0
-    env, discount = made_env(env, discount, settings)
-    view = view_of(env, discount)
-    random_starts = probability("random_starts", named) or _random_starts_of(env, view.problem)
+    named = settings.pop("random_starts", 0.0) if is_made_without(env, "random_starts") else 0.0
+    view = (target := resolve(env, discount, settings)).view
+    random_starts = probability("random_starts", named) or _random_starts_of(target)
     if view.action is not None:
         raise view.refusal("changes Box actions, which are only recorded as the game takes them")
     policy, greedy = named_if_optimal(policy, view), flag("deterministic", deterministic)
-    player = ByState(checked_policy(env, view, policy, greedy, read_output(output)), rng)
+    player = ListedPlayer(checked_policy(target, policy, greedy, read_output(output)), rng)
     check_no_error(view.problem, player.values)
     if random_starts and view.problem.grid is None:
         player.policy(view.problem.states)  # which refuses a table that leaves some out
-    arena = Simulated(view, min(episodes, WIDEST), int(rng.integers(2**63)), random_starts)
-    _check_size(player, arena, episodes)
-    steps = [_columns(step, arena, player) for step in play(arena, player, episodes, arena.count)]
+    _check_size(player, episodes)
+    width = min(episodes, MAX_WIDTH)
+    simulated = SimulatedEnv(view, width, int(rng.integers(2**63)), random_starts)
+    steps = [_columns(each, simulated, player) for each in play(simulated, player, episodes, width)]
     order = np.argsort(np.concatenate([step["episode"] for step in steps]), kind="stable")
-    columns: dict[str, Any] = {}
+    columns: dict[str, object] = {}
     for name in steps[0]:
         column = np.concatenate([step[name] for step in steps])[order]
-        if name.endswith("observation"):
+        if name in ("observation", "next_observation"):
             columns[name] = one_by_one(view.observation_space, column)
         else:
             columns[name] = column if column.ndim == 1 else list(column)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Floats
 
 TAIL = 0.025
 BLENDS = np.linspace(0, 1, 21)
@@ -31,13 +31,18 @@ class Extremes(NamedTuple):
 
 
 class Interval(NamedTuple):
+    """An estimate, and the ends of its interval."""
+
     value: float
     low: float
     high: float
 
 
-def upper_end(samples: Array, extreme: float) -> float:
-    """The quantile is that of the gamma distribution with the same three moments."""
+def upper_end(samples: Floats, extreme: float) -> float:
+    """Return Gaffke's upper bound on the mean, where no sample can exceed `extreme`.
+
+    The quantile is taken from the gamma distribution with the same three moments.
+    """
     from scipy.special import gammaincinv, ndtri
 
     if extreme == np.inf:
@@ -56,8 +61,8 @@ def upper_end(samples: Array, extreme: float) -> float:
     return float(min(mean + z * std, points[-1]))
 
 
-def _by_waves(samples: Array, width: int) -> float:
-    """Half of Student's interval, which holds even if a wave's episodes depend on each other."""
+def _by_waves(samples: Floats, width: int) -> float:
+    """Return half of Student's interval for the waves' sums, which are independent."""
     from scipy.special import stdtrit
 
     totals = np.add.reduceat(samples - samples.mean(), np.arange(0, len(samples), width))
@@ -66,43 +71,47 @@ def _by_waves(samples: Array, width: int) -> float:
     return float(stdtrit(waves - 1, 1 - TAIL) * spread)
 
 
-def _widened(value: float, low: float, high: float, samples: Array, width: int) -> Interval:
-    """For dependence among each `width` episodes in turn, which shared a batch."""
+def _widened(value: float, low: float, high: float, samples: Floats, width: int) -> Interval:
+    """Return an interval that allows for dependence among each `width` episodes in turn."""
     half = _by_waves(samples, width) if 1 < width < len(samples) else 0.0
     return Interval(value, min(low, value - half), max(high, value + half))
 
 
-def interval_of_returns(returns: Array, extremes: Extremes, width: int = 1) -> Interval:
-    """For an agent that may know more than the optimal one, so that costs say nothing of it."""
-    low, high = (
-        -upper_end(-returns, -extremes.least_return),
-        upper_end(returns, extremes.greatest_return),
-    )
+def interval_of_returns(returns: Floats, extremes: Extremes, width: int) -> Interval:
+    """Return the interval of an agent that may know more than the optimal one, so has no costs."""
+    low = -upper_end(-returns, -extremes.least_return)
+    high = upper_end(returns, extremes.greatest_return)
     return _widened(float(returns.mean()), low, high, returns, width)
 
 
 def interval(
-    returns: Array | None,
-    costs: Array,
+    returns: Floats | None,
+    costs: Floats,
     optimal: float,
     of_step: Extremes,
     of_episode: Extremes,
-    width: int = 1,
-    least_cost: float = 0.0,
+    width: int,
+    least_cost: float,
 ) -> Interval:
-    """Without `returns`, from the costs alone. Each `width` episodes in turn shared a batch.
+    """Return the interval of the narrowest blend.
 
-    `least_cost` is negative where breaking the masks can earn more than the optimum.
+    Args:
+        returns: G; None to go by the costs alone.
+        costs: C.
+        of_step: the extremes of an episode with one reward or one mistake, which pick the blend.
+        of_episode: those of any episode, which give its interval.
+        width: how many episodes in turn shared a batch.
+        least_cost: negative where breaking the masks can earn more than the optimum.
     """
     if np.isinf(costs).any():
         return Interval(-np.inf, -np.inf, -np.inf)
     blends, returns = (BLENDS[-1:], np.zeros(len(costs))) if returns is None else (BLENDS, returns)
-    seen = Extremes(returns.min(), returns.max(), costs.max())
+    sampled = Extremes(returns.min(), returns.max(), costs.max())
 
-    def blended(b: float, extremes: Extremes) -> tuple[Array, float, float]:
-        least = min(extremes.least_return, seen.least_return)
-        greatest = max(extremes.greatest_return, seen.greatest_return)
-        costliest = max(extremes.greatest_cost, seen.greatest_cost)
+    def blended(b: float, extremes: Extremes) -> tuple[Floats, float, float]:
+        least = min(extremes.least_return, sampled.least_return)
+        greatest = max(extremes.greatest_return, sampled.greatest_return)
+        costliest = max(extremes.greatest_cost, sampled.greatest_cost)
         samples = (1 - b) * returns + b * (optimal - costs)
         low = -upper_end(-samples, -((1 - b) * least + b * (optimal - costliest)))
         return samples, low, upper_end(samples, (1 - b) * greatest + b * (optimal - least_cost))
@@ -111,10 +120,8 @@ def interval(
     widths = [high - low for _, low, high in (blended(b, of_step) for b in blends)]
     best = blends[np.argmin(widths)]
     if np.isinf(of_episode.least_return):
-        samples, _, high = blended(
-            best, of_step._replace(greatest_return=of_episode.greatest_return)
-        )
-        low = -np.inf
+        finite = of_step._replace(greatest_return=of_episode.greatest_return)
+        (samples, _, high), low = blended(best, finite), -np.inf
     else:
         samples, low, high = blended(best, of_episode)
     found = _widened(float(samples.mean()), low, high, samples, width)

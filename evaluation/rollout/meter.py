@@ -7,63 +7,55 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Bools, Floats
 from ...envs.simulators.base import Simulator
 from ...exact.problem import Problem
 from ...policies.view import View
-from .costs import Costs, Places, check_episodes_end
-from .tracking import Locator
-
-
-class _Episodes:
-    """Those under way in one simulator."""
-
-    def __init__(self, count: int) -> None:
-        self.regrets, self.steps = np.zeros(count), np.zeros(count, np.int64)
-        self.live = np.zeros(count, dtype=bool)
+from .positions import Locator, Positions
+from .regret import Costs, RegretAccumulator, check_episodes_end
 
 
 class RegretMeter:
-    """An `Onlooker`. An episode counts once it ends, meets the time limit or is reset."""
+    """An `Onlooker` that adds up an episode's regret once it ends, is truncated or is reset.
+
+    Attributes:
+        total: the regret of those episodes.
+        steps: the steps that the problem's simulators have taken.
+    """
 
     def __init__(self, problem: Problem) -> None:
         check_episodes_end(problem)
         self._problem, self._costs = problem, Costs(View.of(problem))
         self._locate = Locator(problem.root)
-        self._episodes: WeakKeyDictionary[Simulator, _Episodes] = WeakKeyDictionary()
+        self._running: WeakKeyDictionary[Simulator, RegretAccumulator] = WeakKeyDictionary()
         self.total, self.steps = 0.0, 0
 
-    def _book(self, episodes: _Episodes, over: Array) -> None:
-        ended = np.flatnonzero(over)
-        self.total += float(episodes.regrets[ended].sum())
-        episodes.regrets[ended], episodes.steps[ended], episodes.live[ended] = 0, 0, False
+    def _end(self, running: RegretAccumulator, where: Bools) -> None:
+        ended = np.flatnonzero(where)
+        self.total += float(running.regrets[ended].sum())
+        running.restart(ended, is_idle=True)
 
-    def restart(self, simulator: Simulator, where: Array) -> None:
+    def restart(self, simulator: Simulator, where: Bools) -> None:
         if simulator.problem.root is self._problem.root:
-            if simulator not in self._episodes:
-                self._episodes[simulator] = _Episodes(simulator.count)
-            self._book(episodes := self._episodes[simulator], where)
-            episodes.live |= where
+            if simulator not in self._running:
+                self._running[simulator] = RegretAccumulator(self._costs, simulator.count)
+                self._running[simulator].idle[:] = True
+            self._end(running := self._running[simulator], where)
+            running.idle[where] = False
 
-    def cut(self, simulator: Simulator, where: Array) -> None:
-        if (episodes := self._episodes.get(simulator)) is not None:
-            self._book(episodes, where)
+    def cut(self, simulator: Simulator, where: Bools) -> None:
+        if (running := self._running.get(simulator)) is not None:
+            self._end(running, where)
 
-    def step(self, simulator: Simulator, actions: Array, restart: Array) -> tuple[Array, Array]:
-        if (episodes := self._episodes.get(simulator)) is None:
-            return simulator._step(actions, restart)
-        problem, acting = self._problem, episodes.live & ~restart
-        places = Places(self._locate(simulator))
-        rewards, done = simulator._step(actions, restart)
-        costs = self._costs.of(places, episodes.steps, np.where(acting, actions, 0))
-        if problem.objective.discount < 1:
-            costs = costs * problem.objective.discount**episodes.steps
-        episodes.regrets += np.where(acting, costs, 0)
-        episodes.steps += acting
+    def step(self, simulator: Simulator, actions: Array, restart: Bools) -> tuple[Floats, Bools]:
+        if (running := self._running.get(simulator)) is None:
+            return simulator.advance(actions, restart)
+        positions = Positions(self._locate(simulator))
+        rewards, done = simulator.advance(actions, restart)
+        running.idle[restart] = True
+        running.add(positions, np.where(running.idle, 0, actions))
         self.steps += simulator.count
-        is_cut = (
-            problem.objective.horizon is not None and episodes.steps >= problem.objective.horizon
-        )
-        self._book(episodes, done | restart | is_cut)
-        episodes.live |= restart
+        is_cut = running.steps >= (self._problem.objective.horizon or np.inf)
+        self._end(running, done | restart | is_cut)
+        running.idle[restart] = False
         return rewards, done

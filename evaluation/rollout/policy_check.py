@@ -4,22 +4,19 @@
 learns from it whether our simulator can stand in for the environment.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum, auto
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ...capture.borrowing import Draws, Loan, Sources, fields_replaced, has_workers
-from ...capture.p_tables import has_step
-from ...capture.wrappers.stack import Stack
-from ...capture.wrappers.vector_mappings import is_vector, parts_of
-from ...core.arrays import Array
+from ...capture.borrowing import Draws, Loan, Sources, fields_replaced
+from ...capture.played import Played
+from ...capture.wrappers.stack import Stack, VectorStack, single_spaces
+from ...core.arrays import Array, Bools, Floats
 from ...core.checks import InputError
-from ...exact.actions import DiscreteActions
-from ...exact.problem import Problem
 from ...policies.adapt import as_policy
 from ...policies.answers import Output
 from ...policies.audit import differing, heap_of
@@ -29,14 +26,14 @@ from ...policies.functions import FunctionAdapter
 from ...policies.listing import Call, Failure, Record
 from ...policies.view import View
 from .agent_memory import AgentMemory
-from .players import draw
-from .rollout_envs import Real, RolloutEnv, Simulated
+from .episodes import draw
+from .rollout_envs import RealEnv, RolloutEnv, SimulatedEnv
 
 SEED = 0
 STEPS = 200  # at least so many are played, ...
 VECTOR_STEPS = 128  # ... or so many where each is a whole vector's, or a whole episode
 OPENING = 16  # the first episode is played to its end, and at least so many steps of a second
-LONGEST = 1_000  # steps of an episode that no time limit ends
+MAX_STEPS = 1_000  # of an episode that no time limit ends
 MAX_ROWS = 2**16  # observations in a wide vector's episodes, after which they are cut
 REPLAYED = 10  # resets and steps that are repeated without the policy
 SURVEY = 128  # states that it is also asked about, ...
@@ -44,11 +41,11 @@ SURVEY_AFTER, SURVEY_EVERY = 100, 23  # ... after so many steps of play, and the
 SHUFFLED = 64  # calls that `estimate` repeats out of order
 
 
-class _Moment(NamedTuple):
+class _EnvCall(NamedTuple):
     """A reset or a step of the environment, with the random numbers that it began from."""
 
     draws: Draws
-    do: Callable[[], Any]
+    call: Callable[[], Any]
     outcome: tuple[bytes, ...]
 
 
@@ -64,53 +61,66 @@ class _AsksWorkers(NotExact):
     """The policy reads environments in other processes, which cannot be played and put back."""
 
 
-def _asks_workers(*_: Any, **__: Any) -> None:
+def _refuse_asking_workers(*_: object, **__: object) -> NoReturn:
     raise _AsksWorkers(*not_exact("The policy reads the environments of other processes.").args)
 
 
-def _is_playable(env: Any, view: View) -> bool:
-    if env is None or isinstance(env, Problem):
-        return False
+def is_playable(real: VectorStack, view: View) -> bool:
+    """Return whether a policy with this view can be tried in the environment itself."""
     if view.is_played:
         return True
-    if is_vector(env):
-        seen_in = getattr(env, "single_observation_space", env.observation_space)
-        return not has_workers(env) and seen_in == view.observation_space
+    can_step = Stack(real.env).has_step if real.vector is None else not real.has_workers
     # Our own networks may be shown flattened observations, which no environment gives.
-    return has_step(Stack(env)) and env.observation_space == view.observation_space
+    return can_step and single_spaces(real.env)[0] == view.observation_space
 
 
-class _Rehearsal:
+def _in_env(call: Callable[[], Any], what: str) -> Any:
+    """Reset or step the environment, and blame it for any error."""
+    try:
+        return call()
+    except NotImplementedError:
+        raise _Unplayable from None
+    except Exception as error:
+        raise _EnvironmentFault(
+            f"When the policy was played, the environment raised {type(error).__name__}: "
+            f"{error}, at {what}. Mend that, or give a planner a game of its own."
+        ) from error
+
+
+class _TrialPlay:
     """A few seeded episodes, as the user's own loop would play them.
 
-    Args:
-        env: where to play. With None, or with one that cannot be lent, our simulator is played.
-        deterministic: as in a `Question`.
+    Our simulator is played where `real` is None or cannot be lent.
+
+    Attributes:
+        calls: all that the policy was asked and answered.
+        asked: the latest question.
     """
 
-    def __init__(self, env: Any, policy: FunctionAdapter, deterministic: bool | None) -> None:
+    def __init__(
+        self, real: VectorStack | None, policy: FunctionAdapter, deterministic: bool | None
+    ) -> None:
         self._policy, self._deterministic, view = policy, deterministic, policy.view
-        self.is_real = _is_playable(env, view)
-        self.arena: RolloutEnv = Real(env, view, SEED) if self.is_real else Simulated(view, 1, SEED)
-        self.loan = Loan(env if self.is_real else None, SEED)
-        self._workers = None
-        if not self.is_real and is_vector(env) and has_workers(env):
-            self._workers = parts_of(env)[0][-1]
-        self._is_discrete = isinstance(view.problem.action_space, DiscreteActions)
-        self._rng, self._moments = np.random.default_rng(SEED), list[_Moment]()
+        self.env: RolloutEnv
+        if real and is_playable(real, view):
+            self.env, self.loan = RealEnv(real, view, SEED), Loan(real.env, SEED)
+        else:
+            self.env, self.loan = SimulatedEnv(view, 1, SEED), Loan(None, SEED)
+        self._workers = real.vector if real and real.has_workers and not self.env.is_real else None
+        self._rng, self._env_calls = np.random.default_rng(SEED), list[_EnvCall]()
         self.calls: list[Call] = []
-        self.asked: Question | None = None  # the latest
+        self.asked: Question | None = None
 
     @contextmanager
-    def staged(self) -> Iterator[None]:
-        """Afterwards the environment, and every generator, is as it was."""
+    def running(self) -> Iterator[None]:
+        """Borrow the environment. Afterwards it, and every generator, is as it was."""
         with ExitStack() as stack:
             stack.enter_context(self.loan.lent())
             if self._workers is not None:
-                names = ("get_attr", "env_method", "call")
-                barred = {name: _asks_workers for name in names if hasattr(self._workers, name)}
+                names = filter(partial(hasattr, self._workers), ("get_attr", "env_method", "call"))
+                barred = dict.fromkeys(names, _refuse_asking_workers)
                 stack.enter_context(fields_replaced(self._workers, **barred))
-            self._in_env(self.arena.reset, "its first reset()")
+            _in_env(self.env.reset, "its first reset()")
             held = heap_of(self._policy.source).objects
             stack.callback(Draws(Sources(held, self.loan)).restore)
             lent = self.loan.heap.objects
@@ -118,73 +128,50 @@ class _Rehearsal:
             self._sources = Sources([*held, *lent, *seeded, *self.loan.batches], self.loan)
             yield
 
-    def _in_env(self, do: Callable[[], Any], what: str) -> Any:
-        try:
-            return do()
-        except NotImplementedError:
-            raise _Unplayable from None
-        except Exception as error:
-            raise _EnvironmentFault(
-                f"When the policy was played, the environment raised {type(error).__name__}: "
-                f"{error}, at {what}. Mend that, or give a planner a game of its own."
-            ) from error
+    def _outcome(self, result: Sequence[Array] | None) -> tuple[bytes, ...]:
+        return tuple(each.tobytes() for each in (self.env.observations(), *(result or ())))
 
-    def _outcome(self, result: Any) -> tuple[bytes, ...]:
-        seen = self.arena.observations(self.arena.places())
-        return tuple(np.asarray(each).tobytes() for each in (seen, *(result or ())))
-
-    def _do(self, do: Callable[[], Any], what: str) -> Any:
-        if not self.is_real or len(self._moments) >= REPLAYED:
-            return self._in_env(do, what)
-        draws, result = Draws(self._sources), self._in_env(do, what)
-        self._moments.append(_Moment(draws, do, self._outcome(result)))
+    def _recorded(self, call: Callable[[], Any], what: str) -> Any:
+        """Reset or step the environment, and keep the first few such calls for a replay."""
+        if not self.env.is_real or len(self._env_calls) >= REPLAYED:
+            return _in_env(call, what)
+        draws, result = Draws(self._sources), _in_env(call, what)
+        self._env_calls.append(_EnvCall(draws, call, self._outcome(result)))
         return result
 
-    def _step(self, given: Array, own: Array) -> tuple[Array, Array]:
-        rewards, terminated, truncated = self.arena.step(self.arena.places(), given, own)
+    def _step(self, actions: Array) -> tuple[Floats, Bools]:
+        rewards, terminated, truncated = self.env.step(actions)
         done = terminated | truncated
-        if self.arena.count > 1 or not done[0]:  # one that is alone is reset for the next
-            self.arena.carry_on(done)
+        if self.env.count > 1 or not done[0]:  # one that is alone is reset for the next
+            self.env.restart(done)
         return rewards, done
 
-    def question(self, step: int) -> Question:
-        arena, places = self.arena, self.arena.places()
-        masks = arena.masks(places) if self._policy.needs_masks else None
-        seen = arena.observations(places)
-        return Question(seen, masks, arena.starts, step, self._deterministic, arena.example)
-
-    def play(self, steps: int, most_episodes: int = 10**9) -> Iterator[int]:
+    def play(self, max_episodes: int = 10**9) -> Iterator[int]:
         """Yield each step's number just before the policy is asked, and add to `calls`.
 
         Play ends early at an answer that is no action, or that the environment forbids. Whoever
         scores the policy meets the same answer, and can name the state.
         """
-        arena, policy, view = self.arena, self._policy, self._policy.view
-        problem, first, taken = view.problem, 0, 0
-        if arena.count > 1 or not self._is_discrete:
-            steps = min(steps, VECTOR_STEPS)
-        most = max(MAX_ROWS // arena.count, OPENING)
-        steps, longest = (
-            min(steps, most),
-            min(problem.objective.horizon or LONGEST, 10 * LONGEST, most),
-        )
-        while (taken < steps or first < 2) and first < most_episodes:
-            self._do(arena.reset, "reset()")
-            live, memory = np.ones(arena.count, dtype=bool), None
-            for step in range(longest):
+        env, policy, problem = self.env, self._policy, self.env.problem
+        affordable = max(MAX_ROWS // env.count, OPENING)
+        steps = min(VECTOR_STEPS if env.count > 1 or problem.box else STEPS, affordable)
+        max_steps = min(problem.objective.horizon or MAX_STEPS, 10 * MAX_STEPS, affordable)
+        first = taken = 0
+        while (taken < steps or first < 2) and first < max_episodes:
+            self._recorded(env.reset, "reset()")
+            live, memory = np.ones(env.count, dtype=bool), None
+            for step in range(max_steps):
                 yield step
-                self.asked = question = self.question(step)
+                self.asked = question = env.question(policy.needs_masks, step, self._deterministic)
                 answer, memory = policy.respond(question, memory)
                 self.calls.append(Call(question, comparable(answer), live, first))
                 try:
                     choices = policy.reader.choices(answer, question.masks, str)
                 except InputError:
                     return
-                given = own = draw(choices, arena.count, self._is_discrete, self._rng)
-                if view.action is not None and not self.is_real:
-                    own = view.action(arena.states(arena.places()), given)
+                actions = env.accepted(draw(choices, env.count, problem, self._rng))
                 try:
-                    _, done = self._do(partial(self._step, given, own), f"step {step}")
+                    _, done = self._recorded(partial(self._step, actions), f"step {step}")
                 except _EnvironmentFault:
                     if problem.raises is not None:
                         return
@@ -192,14 +179,14 @@ class _Rehearsal:
                 live, taken = live & ~done, taken + 1
                 if not np.count_nonzero(live) or (first and taken >= steps and step >= OPENING):
                     break
-            first += arena.count
+            first += env.count
 
     def _replayed(self) -> list[tuple[bytes, ...]]:
         outcomes = []
         with suppress(Exception):
-            for draws, do, _ in self._moments:
+            for draws, call, _ in self._env_calls:
                 draws.restore()
-                outcomes.append(self._outcome(do()))
+                outcomes.append(self._outcome(call()))
         return outcomes
 
     def check_undisturbed(self) -> None:
@@ -208,67 +195,56 @@ class _Rehearsal:
         Without the policy, the same actions and random numbers must then give other episodes.
         """
         again = self._replayed()
-        if again != [each.outcome for each in self._moments] and again == self._replayed():
+        if again != [each.outcome for each in self._env_calls] and again == self._replayed():
             raise _EnvironmentFault(
                 "The policy changes the environment that it is played in: the same actions give "
                 "other episodes without it. Give a planner a game of its own to try things in."
             )
 
 
-def _survey(policy: FunctionAdapter) -> Question:
-    """Some states that play may never meet."""
-    count = policy.view.problem.states.shape[1]
-    return policy.question_about(
-        np.random.default_rng(SEED).choice(count, min(SURVEY, count), False)
-    )
+def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> Record:
+    """Play `policy`, and return all that it was asked and answered.
 
-
-def _record_of_play(env: Any, policy: FunctionAdapter) -> Record:
-    """Play `policy` in `env`, and return all that it was asked and answered.
-
-    Now and then it is also asked about other states, so that reading the environment shows even
-    if it does that only in a rare one.
+    Now and then it is also asked a survey of other states, so that reading the environment shows
+    even if it does that only in a rare one.
     """
-    rehearsal, survey, surveys = _Rehearsal(env, policy, None), _survey(policy), list[Call]()
+    trial, rows = _TrialPlay(real, policy, None), policy.view.problem.states.shape[1]
+    surveyed = np.random.default_rng(SEED).choice(rows, min(SURVEY, rows), False)
+    survey, surveys = policy.question_about(surveyed), list[Call]()
     forget = AgentMemory(policy.source).restore
     try:
-        with rehearsal.staged():
-            for taken, step in enumerate(rehearsal.play(STEPS)):
-                if taken >= SURVEY_AFTER and taken % SURVEY_EVERY == 0 and rehearsal.is_real:
-                    is_slow = policy.convention is not None and policy.convention.alone
+        with trial.running():
+            for taken, step in enumerate(trial.play()):
+                if taken >= SURVEY_AFTER and taken % SURVEY_EVERY == 0 and trial.env.is_real:
+                    is_slow = policy.convention and policy.convention.alone and len(surveyed) > 16
                     some = slice(len(surveys) % 8, None, 8) if is_slow else slice(None)
-                    question = survey.rows(some if len(survey.starts) > 16 else slice(None))
+                    question = survey.rows(some)._replace(step=step)
                     with suppress(Exception):  # the listing will show it again, if it matters
-                        question = question._replace(step=step)
                         answer = comparable(policy.respond(question)[0])
                         surveys.append(Call(question, answer, ~question.starts))
-            rehearsal.check_undisturbed()
+            trial.check_undisturbed()
     except _Unplayable:
         return _record_of_play(None, policy)
     except (_EnvironmentFault, _AsksWorkers):
         raise
     except Exception as error:
-        if rehearsal.asked is None:
+        if trial.asked is None:
             raise
-        return Record(rehearsal.calls, Failure(rehearsal.asked, error), forget)
-    return Record([*rehearsal.calls, *surveys], None, forget)
+        return Record(trial.calls, Failure(trial.asked, error), forget)
+    return Record([*trial.calls, *surveys], None, forget)
 
 
 def checked_policy(
-    env: Any, view: View, policy: Any, deterministic: bool = True, output: Output = None
+    target: Played, policy: object, deterministic: bool, output: Output
 ) -> PolicyAdapter:
-    """Adapt `policy`. If it is a user's code, it will be played in `env` before it is listed.
-
-    Args:
-        env: the environment whose view is `view`; None or a problem to play our simulator.
-    """
-    adapter = as_policy(policy, view, deterministic, output)
+    """Adapt `policy`. If it is a user's code, it will be played before it is listed."""
+    adapter = as_policy(policy, target.view, deterministic, output)
     if isinstance(adapter, FunctionAdapter) and adapter.checks is not None:
-        adapter.rehearse = partial(_record_of_play, env, adapter)
+        adapter.rehearse = partial(_record_of_play, target.real, adapter)
     return adapter
 
 
-class GoesBy(Enum):
+class Dependence(Enum):
     """What an agent's answers depend on, besides its own random numbers."""
 
     ARGUMENTS = auto()  # those of the call, and any memory that it is told when to clear
@@ -277,6 +253,7 @@ class GoesBy(Enum):
 
 
 def _repeats(policy: FunctionAdapter, calls: list[tuple[Call, Draws]], in_order: bool) -> bool:
+    """Return whether the policy gives the same answers again, from the same random numbers."""
     memory = None
     for (question, answer, *_), draws in calls:
         draws.restore()
@@ -289,34 +266,31 @@ def _repeats(policy: FunctionAdapter, calls: list[tuple[Call, Draws]], in_order:
     return True
 
 
-def what_it_goes_by(env: Any, policy: FunctionAdapter, deterministic: bool, most: int) -> GoesBy:
-    """Play up to `most` episodes. Then put the same questions again, while `env` stands still.
+def dependence_of(
+    real: VectorStack | None, policy: FunctionAdapter, deterministic: bool, max_episodes: int
+) -> Dependence:
+    """Play a few episodes, and ask the same questions again while the environment stands still.
 
     The agent's own generators are put back for each, but not those of the environment: an agent
     that reads those may know its luck in advance.
     """
-    rehearsal, held = _Rehearsal(env, policy, deterministic), heap_of(policy.source).objects
-    lent = {*rehearsal.loan.heap.numbers, *map(id, rehearsal.loan.batches)}
-    own = Sources((each for each in held if id(each) not in lent), rehearsal.loan)
+    trial, held = _TrialPlay(real, policy, deterministic), heap_of(policy.source).objects
+    lent = {*trial.loan.heap.numbers, *map(id, trial.loan.batches)}
+    own = Sources((each for each in held if id(each) not in lent), trial.loan)
     try:
-        with rehearsal.staged():
+        with trial.running():
             if policy.convention is None:  # finding that takes more calls than one
-                policy.respond(rehearsal.question(0))
-            draws = [Draws(own) for _ in rehearsal.play(STEPS, most)]
-            rehearsal.check_undisturbed()
-            calls = list(zip(rehearsal.calls, draws, strict=True))
+                policy.respond(trial.env.question(policy.needs_masks, 0, deterministic))
+            draws = [Draws(own) for _ in trial.play(max_episodes)]
+            trial.check_undisturbed()
+            calls = list(zip(trial.calls, draws, strict=True))
             if not _repeats(policy, calls, in_order=True):
-                return GoesBy.ANYTHING
+                return Dependence.ANYTHING
             order = np.random.default_rng(SEED).permutation(len(calls))[:SHUFFLED]
             if policy.playing_names() or _repeats(policy, [calls[i] for i in order], False):
-                return GoesBy.ARGUMENTS
-            return GoesBy.EARLIER_CALLS
+                return Dependence.ARGUMENTS
+            return Dependence.EARLIER_CALLS
     except _Unplayable:
-        return what_it_goes_by(None, policy, deterministic, most)
+        return dependence_of(None, policy, deterministic, max_episodes)
     except _AsksWorkers:
-        return GoesBy.ANYTHING
-
-
-def can_be_played(env: Any, view: View) -> bool:
-    """Whether an agent with this view can be played in `env` itself."""
-    return _is_playable(env, view) or (is_vector(env) and has_workers(env))
+        return Dependence.ANYTHING

@@ -5,69 +5,84 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
-from ...core.arrays import Array
+from ...capture.wrappers.roles import is_vector, only_records
+from ...core.arrays import Bools
 from ...core.checks import InputError
-from .regret_totals import Recorder
+from .regret_log import Recorder
 
 
 class RecordRegret(Recorder, ABC):
-    """Wraps a Gymnasium environment, a vector of them or an SB3 `VecEnv`, and changes nothing.
+    """A wrapper that records the exact regret of each episode, and changes nothing.
 
-    An episode's regret is the discounted sum of V*(s) - Q*(s, a) over its steps. Its mean is the
-    true regret of whatever chose the actions, exploration included.
+    An episode's regret is the discounted sum of `V*(s) - Q*(s, a)` over its steps. Its mean is the
+    true regret of whatever chose the actions, exploration included. The wrapper needs only the
+    actions, so it works in any library's training loop.
+
+    Put it outside any time limit or action wrapper, and inside any `NormalizeObservation`. If the
+    environment is changed, as in a curriculum, it measures against the new problem from its next
+    `reset`.
 
     Args:
-        env: as for `estimate`, but made already.
-        discount: as for `solve`.
+        env: A Gymnasium environment, a Gymnasium vector environment or an SB3 `VecEnv`, under any
+            wrappers that `estimate` takes. The result is a wrapper of the same kind.
+        discount: As for `solve`.
+
+    Raises:
+        InputError: If `env` cannot be solved, or its episodes never end. Later, `step` raises it
+            if the problem changes in the middle of an episode.
     """
 
-    def __new__(cls, env: Any, *, discount: float | None = None) -> "RecordRegret":
+    def __new__(cls, env: object, *, discount: float | None = None) -> "RecordRegret":
         kind: Any = RegretWrapper if isinstance(env, gym.Env) else VectorRegret
-        if hasattr(type(env), "step_wait") and not isinstance(env, gym.vector.VectorEnv):
+        if not isinstance(env, gym.Env | gym.vector.VectorEnv):
+            if not is_vector(env):
+                raise InputError(
+                    f"env is {env!r}. Give a Gymnasium environment or vector environment, as "
+                    "gym.make and gym.make_vec give, or an SB3 VecEnv."
+                )
             from .record_sb3 import VecRegret
 
             kind = VecRegret
-        elif not isinstance(env, gym.Env | gym.vector.VectorEnv):
-            raise InputError(
-                f"env is {env!r}. Give a Gymnasium environment or vector environment, as gym.make "
-                "and gym.make_vec give, or an SB3 VecEnv."
-            )
         return RecordRegret.register(kind)(env, discount=discount)
 
 
+@only_records
 class RegretWrapper(Recorder, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Stored `EnvSpec`s name it by this path."""
+    """`RecordRegret` for a single environment."""
 
-    def __init__(self, env: Any, *, discount: float | None = None) -> None:
+    def __init__(self, env: object, *, discount: float | None = None) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, discount=discount)
         super().__init__(env, discount=discount)
 
     def reset(self, **arguments: Any) -> Any:
-        return self._ledger.reset(arguments.get("options"), **arguments)
+        return self._log.reset(arguments.get("options"), **arguments)
 
-    def step(self, action: Any) -> Any:
-        places = self._ledger.places()
-        result = self._ledger.tracker.watch(self.env, "step", action)
-        self._ledger.charge(places, action, *np.array(result[2:4], dtype=bool).reshape(2, 1))
+    def step(self, action: object) -> Any:
+        positions = self._log.positions()
+        result = self._log.tracker.call("step", action)
+        self._log.charge(positions, action, *np.array(result[2:4], dtype=bool).reshape(2, 1))
         return result
 
 
+@only_records
 class VectorRegret(Recorder, gym.vector.VectorWrapper):
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        return self._ledger.reset(options, seed=seed, options=options)
+    """`RecordRegret` for a Gymnasium vector environment."""
 
-    def step(self, actions: Any) -> Any:
-        ledger = self._ledger
-        places = ledger.places()
-        result = ledger.tracker.watch(self.env, "step", actions)
-        ledger.charge(places, actions, result[2], result[3])
+    def reset(self, *, seed: object = None, options: dict[str, Any] | None = None) -> Any:
+        return self._log.reset(options, seed=seed, options=options)
+
+    def step(self, actions: object) -> Any:
+        positions = self._log.positions()
+        result = self._log.tracker.call("step", actions)
+        self._log.charge(positions, actions, result[2], result[3])
         return result
 
     @property
-    def autoreset_mode(self) -> Any:
+    def autoreset_mode(self) -> AutoresetMode:
         return self.metadata["autoreset_mode"]
 
-    def action_masks(self) -> Array:
-        """Those of our native vector environment."""
+    def action_masks(self) -> Bools:
+        """Return those of our native vector environment."""
         return self.env.action_masks()  # type: ignore[attr-defined]

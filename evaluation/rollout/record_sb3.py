@@ -1,25 +1,28 @@
 """`RecordRegret` for a Stable-Baselines3 `VecEnv`. It is apart so that torch loads only for one."""
 
-from typing import Any
-
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from ...capture.wrappers.roles import only_records
 from ...core.arrays import Array
-from .regret_totals import Recorder
+from .regret_log import Recorder
 
 
+@only_records
 class VecRegret(Recorder, VecEnvWrapper):
-    def reset(self) -> Any:
+    """`RecordRegret` for an SB3 `VecEnv`."""
+
+    def reset(self) -> VecEnvObs:
         given = self.unwrapped._options  # by `set_options`, for each environment
-        return self._ledger.reset(next(filter(None, given), None))
+        return self._log.reset(next(filter(None, given), None))
 
     def step_async(self, actions: Array) -> None:
-        self._pending = self._ledger.places(), np.array(actions)
-        self._ledger.tracker.watch(self.venv, "step_async", actions)
+        self._pending = self._log.positions(), np.array(actions)
+        self._log.tracker.call("step_async", actions)
 
-    def step_wait(self) -> Any:
-        result = self._ledger.tracker.watch(self.venv, "step_wait")
+    def step_wait(self) -> VecEnvStepReturn:
+        result = self._log.tracker.call("step_wait")
         dones = np.asarray(result[2], dtype=bool)
-        self._ledger.charge(*self._pending, dones, dones)
+        self._log.charge(*self._pending, dones, dones)
         return result

@@ -3,7 +3,7 @@
 Our own environments are asked. Any other is followed through its table, from all that it shows.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,264 +17,232 @@ from ...capture.vectors import unwrap
 from ...capture.views import view_from
 from ...capture.workers import worker_copies
 from ...capture.wrappers.masks import KEY
-from ...capture.wrappers.stack import Role, Stack
-from ...capture.wrappers.vector_mappings import SHOWING, vector_stepper
-from ...core.arrays import Array, Lookup
+from ...capture.wrappers.roles import Role, is_vector
+from ...capture.wrappers.stack import Stack, VectorStack
+from ...core.arrays import Array, Bools
 from ...core.checks import InputError
 from ...core.hooks import Hook, hooking
-from ...core.spaces import one_by_one, read_batch
-from ...envs.simulators.table import TableSimulator
-from ...envs.single import GameEnv
+from ...core.spaces import Env, one_by_one, read_batch
+from ...envs.single import GameEnv, problem_of, simulator_of
 from ...exact.problem import Problem
 from ...policies.view import View
-from .belief_filter import Filter, Follower, places_of
-from .costs import Places
+from .belief_filter import BeliefTracker, SignalModel, positions_of
+from .positions import Locator, Positions
+
+Infos = Mapping[str, Any] | Sequence[object]  # a vector's: by key, or by environment
 
 
-def restarts_at_once(env: Any) -> bool:
-    """Whether the step that ends an episode shows the next one's first observation."""
+def autoreset_mode(env: object) -> AutoresetMode:
+    """Return when an environment, or a vector of either library, starts its next episode."""
     if isinstance(env, VectorEnv):
-        return env.metadata.get("autoreset_mode") is AutoresetMode.SAME_STEP
-    return hasattr(type(env), "step_wait")
+        return env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode.SAME_STEP if is_vector(env) else AutoresetMode.DISABLED
 
 
-def resets_itself(env: Any) -> bool:
-    """Whether it is a vector that starts each environment's next episode unasked."""
-    if isinstance(env, VectorEnv):
-        return env.metadata.get("autoreset_mode") is not AutoresetMode.DISABLED
-    return restarts_at_once(env)
+def reset_result(vector: Any, result: Any) -> tuple[object, Infos]:
+    """Return what a vector's `reset` gave, in Gymnasium's form."""
+    return result if isinstance(vector, VectorEnv) else (result, list(vector.unwrapped.reset_infos))
 
 
-def _unlisted(problem: Problem, state: Any) -> InputError:
-    return InputError(
-        f"An episode was reset to {problem.game.describe(state)}, which play itself never meets, "
-        "so its regret is not recorded. Reset to one of solve(env).states, or price its actions "
-        "with solve(env).q_values(observation)."
-    )
+def step_result(vector: Any, result: Any) -> tuple[object, Array, Bools, Bools, Infos]:
+    """Return what a vector's `step` gave, in Gymnasium's form. SB3's endings all terminate."""
+    if isinstance(vector, VectorEnv):
+        return result
+    observations, rewards, dones, infos = result
+    both = zip(dones, vector.unwrapped.reset_infos, infos, strict=True)
+    infos = [new if done else old for done, new, old in both]
+    return observations, rewards, dones, np.zeros(len(dones), dtype=bool), infos
 
 
-class Locator:
-    """Turns a simulator's states into `Places.at`."""
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._lookup = problem, None
-        if problem.box:
-            self._lookup = Lookup(np.concatenate([problem.states, problem.final_states], axis=1).T)
-
-    def from_states(self, states: Array) -> Array:
-        if self._lookup is None:
-            return states
-        rows = self._lookup.find(states.T)
-        if rows.min() < 0:
-            raise _unlisted(self._problem, states[:, rows.argmin()].tolist())
-        return rows
-
-    def __call__(self, simulator: Any) -> Array:
-        if not isinstance(simulator, TableSimulator):
-            return self.from_states(simulator.states().copy())
-        if simulator.unlisted is not None:
-            state = simulator.states()[:, simulator.unlisted.argmax()]
-            raise _unlisted(self._problem, state.tolist())
-        return simulator.rows.copy()
+def infos_by_env(infos: Infos, count: int) -> Sequence[object]:
+    """Return a vector's infos by environment, as far as masks go."""
+    if not isinstance(infos, Mapping):
+        return infos
+    given = infos.get(f"_{KEY}", np.full(count, KEY in infos))
+    return [{KEY: infos[KEY][i]} if given[i] else {} for i in range(count)]
 
 
-class _Passing:
-    """Holds a wrapper that was peeled off to changing nothing but observations."""
+def _ask(vector: Any, method: str, *args: object) -> Sequence[Any]:
+    """Call a method of each of a vector's environments."""
+    return (vector.call if isinstance(vector, VectorEnv) else vector.env_method)(method, *args)  # type: ignore[attr-defined]
 
-    def __init__(self, wrapper: Any, core: Any) -> None:
-        self._name, self._inside = type(wrapper).__name__, list[Any]()
-        self.taps: list[Hook] = [
+
+def _masks_of(vector: object, i: int) -> object:
+    return _ask(vector, "action_masks")[i]
+
+
+class _PassThroughCheck:
+    """Hooks that refuse a peeled wrapper as soon as it changes more than observations."""
+
+    def __init__(self, wrapper: Env, core: Env) -> None:
+        self._name, self._inner_steps = type(wrapper).__name__, list[object]()
+        self.hooks: list[Hook] = [
             (core, "step", self._inner_step),
             (wrapper, "step", self._outer_step),
             (wrapper, "reset", self._outer_reset),
         ]
 
     @staticmethod
-    def _what_counts(result: Any, action: Any) -> Any:
+    def _essentials(result: Sequence[Any], action: object) -> object:
         return np.asarray(action).tolist(), float(result[1]), bool(result[2]), bool(result[3])
 
-    def _inner_step(self, result: Any, action: Any) -> None:
-        self._inside.append(self._what_counts(result, action))
+    def _inner_step(self, result: Sequence[Any], action: object) -> None:
+        self._inner_steps.append(self._essentials(result, action))
 
-    def _require(self, expected: list[Any]) -> None:
-        inside, self._inside = self._inside, []
-        if inside != expected:
+    def _require(self, expected: list[object]) -> None:
+        taken, self._inner_steps = self._inner_steps, []
+        if taken != expected:
             raise InputError(
                 f"The wrapper {self._name} changes actions, rewards or when episodes end, and it "
                 "cannot be captured, so its optimum is unknown. Remove it."
             )
 
-    def _outer_step(self, result: Any, action: Any) -> None:
-        self._require([self._what_counts(result, action)])
+    def _outer_step(self, result: Sequence[Any], action: object) -> None:
+        self._require([self._essentials(result, action)])
 
-    def _outer_reset(self, *_: Any) -> None:
+    def _outer_reset(self, *_: object) -> None:
         self._require([])
 
 
-def _ask(vector: Any, method: str, *args: Any) -> Any:
-    """Call a method of each of a vector's environments."""
-    return getattr(vector, "call" if isinstance(vector, VectorEnv) else "env_method")(method, *args)
+class _VectorBeliefs:
+    """Hooks that follow a vector's environments by what one of its layers shows, as in `view`.
 
+    Attributes:
+        reset_mask: the environments that the reset under way is for, if not all.
+    """
 
-def _masks_of(vector: Any, i: int) -> Any:
-    return _ask(vector, "action_masks")[i]
+    def __init__(self, layer: Any, real: VectorStack, view: View) -> None:
+        self._layer, self._view, model = layer, view, SignalModel(view)
+        self.reset_mask: Bools | None = None
+        # Asking a worker for a method that it lacks would end it.
+        has_method = view.has_masks and (
+            real.batch is not None or all(_ask(real.vector, "has_wrapper_attr", "action_masks"))
+        )
+        self.beliefs = [
+            BeliefTracker(model, partial(_masks_of, real.vector, i) if has_method else None)
+            for i in range(layer.num_envs)
+        ]
+        self.hooks: list[Hook] = [(layer, "reset", self._reset)]
+        if isinstance(layer, VectorEnv):
+            self.hooks += [(layer, "step", self._keep_actions), (layer, "step", self._step)]
+        else:
+            self.hooks += [(layer, "step_async", self._keep_actions)]
+            self.hooks += [(layer, "step_wait", self._step)]
 
-
-def _places_in_workers(problem: Problem, locate: Locator, vector: Any) -> Places:
-    """Of our own games, in other processes."""
-    states = _ask(vector, "get_state")
-    if problem.tabular:
-        for state in states:
-            if state.row < 0:
-                raise _unlisted(problem, state.coordinates)
-        return Places(np.array([state.row for state in states]))
-    return Places(locate.from_states(np.array([each.coordinates for each in states]).T))
-
-
-class _VectorFollower:
-    """Follows a vector's environments by what the vector itself shows, as `view` has it."""
-
-    def __init__(self, vector: Any, innermost: Any, view: View) -> None:
-        self._vector, self._is_gym, self._view = vector, isinstance(vector, VectorEnv), view
-        self.restarted: Array | None = None  # which a reset is for, if not all
-        rule, has_method = Filter(view), view.has_masks and _has_mask_method(innermost)
-        masks = [partial(_masks_of, innermost, i) for i in range(vector.num_envs)]
-        self.followers = [Follower(rule, each if has_method else None) for each in masks]
-        listeners: dict[str, Any] = {"reset": self._reset, "step": self._stepped}
-        if not self._is_gym:
-            listeners = {"reset": self._reset, "step_async": self._told, "step_wait": self._stepped}
-        self.taps: list[Hook] = [(vector, *pair) for pair in listeners.items()]
-
-    def _each(self, batch: Any) -> list[Any]:
+    def _by_env(self, observations: object, infos: Infos) -> list[tuple[object, object]]:
         space = self._view.observation_space
-        return one_by_one(space, read_batch(space, batch)[0])
+        listed = one_by_one(space, read_batch(space, observations)[0])
+        return list(zip(listed, infos_by_env(infos, len(listed)), strict=True))
 
-    def _info(self, result: Any, i: int, is_new: bool) -> Any:
-        """That of one environment, as far as its masks go."""
-        if not self._is_gym:
-            return self._vector.unwrapped.reset_infos[i] if is_new else result[-1][i]
-        infos = result[-1]
-        return {KEY: infos[KEY][i]} if isinstance(infos, dict) and KEY in infos else None
+    def _reset(self, result: object, *_: object) -> None:
+        for i, (observation, info) in enumerate(self._by_env(*reset_result(self._layer, result))):
+            if self.reset_mask is None or self.reset_mask[i]:
+                self.beliefs[i].begin(observation, info)
 
-    def _reset(self, result: Any, *_: Any) -> None:
-        for i, observation in enumerate(self._each(result[0] if self._is_gym else result)):
-            if self.restarted is None or self.restarted[i]:
-                self.followers[i].begin(observation, self._info(result, i, True))
-
-    def _told(self, _: Any, actions: Any) -> None:
+    def _keep_actions(self, _: object, actions: Array) -> None:
         self._actions = np.array(actions)
 
-    def _stepped(self, result: Any, *actions: Any) -> None:
-        taken = np.asarray(actions[0]) if self._is_gym else self._actions
-        done = result[2] | result[3] if self._is_gym else result[2]
-        for i, observation in enumerate(self._each(result[0])):
-            reward = float(result[1][i]) if self._view.reward is None else None
-            follower, info = self.followers[i], self._info(result, i, bool(done[i]))
-            follower.advance(taken[i], observation, reward, done[i], info)
-            if done[i] and restarts_at_once(self._vector):
-                follower.begin(observation, info)
+    def _step(self, result: object, *_: object) -> None:
+        observations, rewards, terminated, truncated, infos = step_result(self._layer, result)
+        for i, (observation, info) in enumerate(self._by_env(observations, infos)):
+            reward = float(rewards[i]) if self._view.reward is None else None
+            done = terminated[i] or truncated[i]
+            self.beliefs[i].advance(self._actions[i], observation, reward, done, info)
+            if done and autoreset_mode(self._layer) is AutoresetMode.SAME_STEP:
+                self.beliefs[i].begin(observation, info)
 
 
-def _has_mask_method(vector: Any) -> bool:
-    """Whether its environments have `action_masks`. Asking a worker for what it lacks ends it."""
-    return "_batch" in vars(vector) or all(_ask(vector, "has_wrapper_attr", "action_masks"))
-
-
-def _payer(member: Any) -> Any:
-    """The layer whose `step` gives the problem's rewards; None if a normaliser is in the way."""
-    stack = Stack(member)
-    normalisers = stack.having(Role.SCALES)
+def _rewarding_layer(member: Env) -> Env | None:
+    """Return the layer whose `step` gives the problem's rewards; None if a normaliser hides it."""
+    normalisers = Stack(member).having(Role.SCALES)
     if not normalisers:
         return member
     outside = Stack(member, normalisers[-1])
     return None if outside.having(Role.REWARD, Role.OTHER) else normalisers[-1].env
 
 
-def _is_its_own(problem: Problem, bare: Any) -> bool:
-    """Whether `bare` is ours and the problem is its own, and no capture of it under wrappers."""
+def _is_own_game(problem: Problem, bare: object) -> bool:
+    """Return whether `bare` is ours and plays `problem`, not a capture of it under wrappers."""
     if not isinstance(bare, GameEnv):
         return False
-    return problem.captured is None or problem.game is bare._problem.game
+    return problem.captured is None or problem.game is problem_of(bare).game
 
 
-def check_usual_start(played: Played) -> None:
-    """Refuse a wrapper that was peeled off if, tried once, it has our game start somewhere else."""
-    if not (played.may_hide and played.peeled and played.members):
+def check_usual_start(target: Played) -> None:
+    """Refuse a peeled wrapper if, tried once, it has our game start somewhere else."""
+    if not (target.real and target.may_hide and target.peeled):
         return
-    member, started = played.members[0], list[Any]()
-    if isinstance(Stack(member).bare, GameEnv):
-        with hooking([(member.unwrapped._simulator, "_start", lambda *_: started.append(True))]):
+    member, starts = target.real.members[0], list[object]()
+    if isinstance(bare := Stack(member).bare, GameEnv):
+        with hooking([(simulator_of(bare), "_start", lambda *call: starts.append(call))]):
             member.reset()
-        if not started:
+        if not starts:
             raise InputError(
                 f"A wrapper in {member} resets it to a state of its own choice, and cannot be "
                 "captured, so its optimum is unknown. Remove it, and ask solve(env).at(state)."
             )
 
 
-def _places_in_batch(locate: Locator, batch: Any) -> Places:
-    return Places(locate(batch.simulator))
-
-
-def _places_in_each(locate: Locator, envs: list[GameEnv]) -> Places:
-    return Places(np.concatenate([locate(env._simulator) for env in envs], axis=-1))
-
-
 class Tracker:
-    """`places()` says where its environments are, if every reset and step goes through `watch`."""
+    """The positions of a real environment's episodes, if every reset and step goes through `call`.
 
-    places: Callable[[], Places]
+    Attributes:
+        count: the number of environments.
+        beliefs: one for each of them; none if they are ours, and are asked for their states.
+    """
 
-    def __init__(self, played: Played) -> None:
-        view, problem, cores = played.view, played.view.problem.root, played.cores
-        *around, vector = played.layers or [None]
-        is_native = not cores and "_batch" in vars(vector)
-        bare = vector if is_native else Stack((cores or worker_copies(vector))[0]).bare
-        check_plays_under(bare, played.discount)
-        self.count = len(cores) or vector.num_envs
-        self._taps: list[Hook] = []
-        self._by_vector: _VectorFollower | None = None
-        steppers, followers = set(map(vector_stepper, around)), list[Follower]()
-        if view.informed and steppers & {*SHOWING, "VecNormalize"} and not played.agent_view:
-            self._by_vector = _VectorFollower(around[0], vector, view)
-        elif cores and _is_its_own(problem, bare):
-            self.places = partial(_places_in_each, Locator(problem), [e.unwrapped for e in cores])
-        elif cores:
-            followers = self._follow(played, "VectorRewardWrapper" not in steppers)
-        elif is_native:
-            self.places = partial(_places_in_batch, Locator(problem), vector._batch)
-        elif _is_its_own(problem, bare):
-            self.places = partial(_places_in_workers, problem, Locator(problem), vector)
-        else:
-            inner = view_from(unwrap(vector), None) if around else view
-            self._by_vector = _VectorFollower(vector, vector, inner)
+    def __init__(self, target: Played) -> None:
+        real, view, cores = target.real, target.view, target.cores
+        assert real
+        self._real, self._problem = real, view.problem.root
+        self._locate, self._games = Locator(self._problem), [Stack(each).bare for each in cores]
+        bare = real.vector if real.batch else Stack((cores or worker_copies(real.vector))[0]).bare
+        check_plays_under(bare, target.discount)
+        self.count, self.beliefs = len(cores) or real.vector.num_envs, list[BeliefTracker]()
+        self._hooks: list[Hook] = []
+        self._by_vector: _VectorBeliefs | None = None
+        is_ours = real.batch is not None or _is_own_game(self._problem, bare)
+        if view.informed and real.having(Role.OBSERVATION) and not target.agent_view:
+            self._by_vector = _VectorBeliefs(real.env, real, view)
+        elif not (is_ours or cores):
+            inner = view_from(unwrap(real.vector), None) if real.wrappers else view
+            self._by_vector = _VectorBeliefs(real.vector, real, inner)
+        elif not is_ours:
+            self._follow_members(cores)
         if self._by_vector is not None:
-            self._taps, followers = list(self._by_vector.taps), self._by_vector.followers
-        self.follows = bool(followers)  # through a table, where states cannot be asked for
-        if followers:
-            self.places = partial(places_of, followers, len(problem.index))
-        for member, core in zip(played.members, cores, strict=True):
-            for wrapper in Stack(member, core).having(Role.OTHER)[:1] * played.may_hide:
-                self._taps += _Passing(wrapper, core).taps
+            self._hooks, self.beliefs = list(self._by_vector.hooks), self._by_vector.beliefs
+        for member, core in zip(real.members, cores, strict=True):
+            if target.may_hide and (unknown := Stack(member, core).having(Role.OTHER)):
+                self._hooks += _PassThroughCheck(unknown[0], core).hooks
 
-    def _follow(self, played: Played, knows_rewards: bool) -> list[Follower]:
-        problem = played.view.problem.root
-        rule, followers = Filter(View.of(problem)), []
-        for member, core in zip(played.members, played.cores, strict=True):
-            shows = core if problem.captured else holder_of_p(Stack(core))
-            followers.append(follower := Follower(rule, Stack(shows).action_masks))
-            self._taps.append((shows, "reset", follower.after_reset))
-            self._taps.append((shows, "step", follower.after_shown))
-            if knows_rewards and (payer := _payer(member)) is not None:
-                self._taps.append((payer, "step", follower.after_paid))
-            self._taps.append((member, "step", follower.after_step))
-        return followers
+    def _follow_members(self, cores: Sequence[Env]) -> None:
+        model = SignalModel(View.of(self._problem))
+        for member, core in zip(self._real.members, cores, strict=True):
+            observed = core if self._problem.captured else holder_of_p(Stack(core))
+            self.beliefs.append(belief := BeliefTracker(model, Stack(observed).action_masks))
+            self._hooks.append((observed, "reset", belief.after_reset))
+            self._hooks.append((observed, "step", belief.after_observation))
+            rewarding = None if self._real.having(Role.REWARD) else _rewarding_layer(member)
+            if rewarding is not None:
+                self._hooks.append((rewarding, "step", belief.after_reward))
+            self._hooks.append((member, "step", belief.after_step))
 
-    def watch(self, env: Any, method: str, *args: Any, **named: Any) -> Any:
-        """Call that method of `env`, which steps or resets it."""
-        if not self._taps:
-            return getattr(env, method)(*args, **named)
+    def positions(self) -> Positions:
+        """Return where the episodes are now."""
+        if self.beliefs:
+            return positions_of(self.beliefs, len(self._problem.index))
+        if self._real.batch is not None:
+            return Positions(self._locate(self._real.batch.simulator))
+        if self._games:
+            listed = [self._locate(simulator_of(each)) for each in self._games]
+            return Positions(np.concatenate(listed, axis=-1))
+        return Positions(self._locate.of_saved(_ask(self._real.vector, "get_state")))
+
+    def call(self, method: str, *args: object, **named: Any) -> Any:
+        """Call the method of that name, by which the environment steps or resets."""
+        if not self._hooks:
+            return getattr(self._real.env, method)(*args, **named)
         if self._by_vector is not None:
-            self._by_vector.restarted = (named.get("options") or {}).get("reset_mask")
-        with hooking(self._taps):
-            return getattr(env, method)(*args, **named)
+            self._by_vector.reset_mask = (named.get("options") or {}).get("reset_mask")
+        with hooking(self._hooks):
+            return getattr(self._real.env, method)(*args, **named)

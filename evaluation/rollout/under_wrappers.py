@@ -1,11 +1,10 @@
 """Playing an SB3 model under any wrappers, and scoring it by what reaches the game inside them.
 
-The wrappers may repeat, replace or draw actions, and show and pay whatever they like. The game's
-simulators report each action that they really take and each reward that they pay, and the estimate
-is made from those alone.
+The wrappers may repeat, replace or draw actions, and change observations and rewards as they like.
+The game's simulators report each action that they really take and each reward that they give, and
+the estimate is made from those alone.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -13,30 +12,31 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from ...capture.borrowing import own_simulators
 from ...capture.played import Played
-from ...capture.wrappers.vector_mappings import parts_of
-from ...core.arrays import Array
+from ...capture.wrappers.roles import sb3
+from ...capture.wrappers.stack import VectorStack
+from ...core.arrays import Array, Bools, Floats, Ints
 from ...core.checks import InputError
 from ...core.randomness import seeded_globally
 from ...core.spaces import read_batch
 from ...envs.simulators.base import Simulator, watched_by
-from ...exact.actions import DiscreteActions
 from ...exact.problem import Problem
 from ...policies.adapt import as_policy
-from ...policies.functions import PredictAdapter
+from ...policies.predict import PredictAdapter
 from ...policies.view import View, scaling_of
-from .costs import Places
-from .episodes import FAINT, LONGEST, Step
-from .estimate import Estimate, Tally
-from .players import Move
-from .tracking import Locator
+from .episodes import MAX_STEPS, MIN_WAVES, Step, steps_until_cut
+from .estimate import Estimate
+from .positions import Locator, Positions
+from .sample import Sample
 
-WAVES = 30  # at least so many, since the episodes of one wave may depend on each other
-FEWEST_TRIED, MAX_TRIED = 64, 2000  # steps of a vector in `try_out`
+MIN_TRIED, MAX_TRIED = 64, 2000  # steps of a vector in `try_out`
+
+VecEnv = Any  # SB3's, which this folder does not import
 
 
-def _adapted(model: Any, env: Any, view: View) -> PredictAdapter:
-    normalisers = (each for each in parts_of(env)[0] if "ret_rms" in vars(each))
+def _adapted(model: object, env: VecEnv, view: View) -> PredictAdapter:
+    normalisers = (w for w in VectorStack(env).wrappers if isinstance(w, sb3("VecNormalize")))
     as_wrapped = replace(
         view,
         observation_space=env.observation_space,
@@ -49,7 +49,7 @@ def _adapted(model: Any, env: Any, view: View) -> PredictAdapter:
     return policy
 
 
-def _playing(policy: PredictAdapter, env: Any, deterministic: bool) -> Iterator[Array]:
+def _playing(policy: PredictAdapter, env: VecEnv, deterministic: bool) -> Iterator[Bools]:
     """Reset an SB3 vector and play on in it. After each step, yield whose episode has ended."""
     observations, memory, starts = env.reset(), None, np.ones(env.num_envs, dtype=bool)
     while True:
@@ -66,7 +66,7 @@ def _playing(policy: PredictAdapter, env: Any, deterministic: bool) -> Iterator[
 
 
 @watched_by(None)
-def try_out(model: Any, view: View, env: Any) -> None:
+def try_out(model: object, view: View, env: VecEnv) -> None:
     """Let `model` finish an episode in each of `env`'s environments, greedily and then sampling."""
     policy = _adapted(model, env, view)
     with seeded_globally(0), policy.resting():
@@ -76,21 +76,21 @@ def try_out(model: Any, view: View, env: Any) -> None:
             steps = islice(_playing(policy, env, deterministic), MAX_TRIED)
             for step, ended in enumerate(steps, 1):
                 has_ended |= ended
-                if has_ended.all() and step >= FEWEST_TRIED:
+                if has_ended.all() and step >= MIN_TRIED:
                     break
 
 
-def _refuse_another_state(*_: Any) -> NoReturn:
+def _refuse_another_state(*_: object) -> NoReturn:
     raise InputError("a wrapper of observations or actions also sets the game's state")
 
 
 def _keep_to_usual_starts(simulator: Simulator, rng: np.random.Generator) -> None:
-    """Give each episode the real start and fresh luck, whatever a wrapper asks for."""
+    """Give each episode the real start and fresh random numbers, whatever a wrapper asks for."""
     reset = simulator.reset
 
-    def usual_reset(where: Array | None = None, options: Any = None) -> None:
-        luck = rng.integers(2**64, size=simulator.count, dtype=np.uint64)
-        simulator.streams[:] = luck if where is None else np.where(where, luck, simulator.streams)
+    def usual_reset(where: Bools | None = None, options: object = None) -> None:
+        fresh = rng.integers(2**64, size=simulator.count, dtype=np.uint64)
+        simulator.streams[:] = fresh if where is None else np.where(where, fresh, simulator.streams)
         reset(where)
 
     vars(simulator).update(
@@ -99,95 +99,87 @@ def _keep_to_usual_starts(simulator: Simulator, rng: np.random.Generator) -> Non
 
 
 class _Decisions(NamedTuple):
-    """The last axis of each runs over the decisions."""
+    """Some decisions of the game's own. They run along the last axis of each array."""
 
-    episode: Array
-    step: Array
-    at: Array  # as in `Places`
+    episode: Ints
+    step: Ints
+    at: Array  # as in `Positions`
     action: Array
-    reward: Array
-    terminated: Array
+    reward: Floats
+    terminated: Bools
 
 
-class _Scorekeeper:
+class _DecisionLog:
     """An `Onlooker` that writes down the first episode of each of a vector's environments."""
 
     def __init__(self, problem: Problem, simulators: list[Simulator]) -> None:
         self._problem, self._locate = problem, Locator(problem.root)
         ends = np.cumsum([each.count for each in simulators]).tolist()
-        self._places = {
+        self._envs_of = {
             id(each): slice(end - each.count, end)
             for each, end in zip(simulators, ends, strict=True)
         }
         self._episodes, self._steps = np.zeros((2, ends[-1]), np.int64)
         self._decisions: list[_Decisions] = []
+        self._max_steps = steps_until_cut(problem.objective)
         self.live = np.zeros(ends[-1], dtype=bool)
-        self._longest: float = problem.objective.horizon or math.inf
-        if problem.objective.horizon is None and problem.objective.discount < 1:
-            self._longest = 1 + math.log(FAINT) // math.log(
-                max(problem.objective.discount, FAINT / 2)
-            )
 
     def begin(self, first: int, count: int) -> None:
         """Count the next episodes of the first `count` environments, numbered from `first`."""
-        places = np.arange(len(self.live))
-        self._episodes[:], self._steps[:], self.live[:] = first + places, 0, places < count
+        envs = np.arange(len(self.live))
+        self._episodes[:], self._steps[:], self.live[:] = first + envs, 0, envs < count
 
-    def restart(self, simulator: Simulator, where: Array) -> None:
-        own = self._places.get(id(simulator))
-        if own is not None and (where & self.live[own] & (self._steps[own] > 0)).any():
+    def restart(self, simulator: Simulator, where: Bools) -> None:
+        envs = self._envs_of.get(id(simulator))
+        if envs is not None and (where & self.live[envs] & (self._steps[envs] > 0)).any():
             raise InputError(
                 "a wrapper of observations or actions also ends episodes before the game does. "
                 "End them in a wrapper of its own, which is then left out"
             )
 
-    def cut(self, simulator: Simulator, where: Array) -> None:
-        """The steps are counted here."""
+    def cut(self, simulator: Simulator, where: Bools) -> None:
+        """Do nothing, since the steps are counted here."""
 
-    def step(self, simulator: Simulator, actions: Array, restart: Array) -> tuple[Array, Array]:
-        own = self._places.get(id(simulator))
-        if own is None or not (live := self.live[own].copy()).any():
-            return simulator._step(actions, restart)
+    def step(self, simulator: Simulator, actions: Array, restart: Bools) -> tuple[Floats, Bools]:
+        envs = self._envs_of.get(id(simulator))
+        if envs is None or not (live := self.live[envs].copy()).any():
+            return simulator.advance(actions, restart)
         at = self._locate(simulator)
-        rewards, done = simulator._step(actions, restart)
-        every = self._episodes[own], self._steps[own], at, actions, rewards, done
+        rewards, done = simulator.advance(actions, restart)
+        every = self._episodes[envs], self._steps[envs], at, actions, rewards, done
         self._decisions.append(_Decisions(*(each[..., live] for each in every)))
-        self._steps[own] += live
-        self.live[own] = live & ~done & (self._steps[own] < self._longest)
+        self._steps[envs] += live
+        self.live[envs] = live & ~done & (self._steps[envs] < self._max_steps)
         return rewards, done
 
     def steps(self, episodes: int) -> Iterator[Step]:
-        """Yield what was written down, as if all the episodes had been played side by side."""
-        problem = self._problem
-        every = _Decisions(
-            *(np.concatenate(x, axis=-1) for x in zip(*self._decisions, strict=True))
-        )
+        """Yield what was written down, as if all the episodes had been played in one wave."""
+        objective, by_field = self._problem.objective, zip(*self._decisions, strict=True)
+        every = _Decisions(*(np.concatenate(each, axis=-1) for each in by_field))
         order = np.argsort(every.step)
         for step, taken in enumerate(np.split(order, np.cumsum(np.bincount(every.step))[:-1])):
             live, by_episode = np.zeros(episodes, dtype=bool), np.full(episodes, taken[0])
             live[every.episode[taken]], by_episode[every.episode[taken]] = True, taken
-            now = _Decisions(*(each[..., by_episode] for each in every))
-            is_discrete = isinstance(problem.action_space, DiscreteActions)
-            actions = now.action if is_discrete else now.action[:, None]
-            is_last = step + 1 == self._longest
+            now = _Decisions._make(each[..., by_episode] for each in every)
+            is_last = step + 1 == self._max_steps
             yield Step(
                 first=0,
                 step=step,
-                weight=problem.objective.discount**step,
+                weight=objective.discount**step,
                 live=live,
-                places=Places(now.at),
-                move=Move(actions, actions),
+                positions=Positions(now.at),
+                actions=now.action,
                 rewards=now.reward,
                 terminated=now.terminated,
                 truncated=np.full(episodes, is_last),
-                is_cut=is_last and problem.objective.horizon is None,
+                is_cut=is_last and objective.horizon is None,
             )
 
 
 def estimate_under_wrappers(
-    make: Callable[[int], Any],
+    make: Callable[[int], VecEnv],
     view: View,
-    model: Any,
+    model: object,
     episodes: int,
     rng: np.random.Generator,
     deterministic: bool,
@@ -198,25 +190,21 @@ def estimate_under_wrappers(
         make: gives a throwaway SB3 vector of that problem's own environments, under wrappers. It
             is asked for a number of them, but may give another.
     """
-    widest = max(1, episodes // WAVES)
-    env = make(min(widest, 64))
-    layers, members = parts_of(env)
-    simulators = [each.unwrapped._simulator for each in members] or [layers[-1]._batch.simulator]
+    max_width = max(1, episodes // MIN_WAVES)
+    simulators = own_simulators(env := make(min(max_width, 64)))
     for simulator in simulators:
         _keep_to_usual_starts(simulator, rng)
-    policy, keeper = _adapted(model, env, view), _Scorekeeper(view.problem, simulators)
-    width = min(env.num_envs, widest)
+    policy, log = _adapted(model, env, view), _DecisionLog(view.problem, simulators)
+    width, max_steps = min(env.num_envs, max_width), view.problem.objective.horizon or MAX_STEPS
     env_seed, global_seed = rng.integers(2**31, size=2).tolist()
-    with seeded_globally(global_seed), policy.resting(), watched_by(keeper):
+    with seeded_globally(global_seed), policy.resting(), watched_by(log):
         env.seed(env_seed)
         for first in range(0, episodes, width):
-            keeper.begin(first, min(width, episodes - first))
-            steps = islice(
-                _playing(policy, env, deterministic), view.problem.objective.horizon or LONGEST
-            )
-            if all(keeper.live.any() for _ in steps):
+            log.begin(first, min(width, episodes - first))
+            if all(log.live.any() for _ in islice(_playing(policy, env, deterministic), max_steps)):
                 raise InputError("an episode of the game did not end. Give the game a time limit")
-    tally = Tally(view, episodes)
-    for step in keeper.steps(episodes):
-        tally.add(step)
-    return Estimate(Played(view, [], [], 0), tally, width, policy)
+    sample = Sample(Played(view), policy, episodes)
+    sample.width = width
+    for step in log.steps(episodes):
+        sample.add(step)
+    return Estimate(sample)

@@ -8,8 +8,19 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 
 from exactgym import InputError, evaluate, from_env, solve
+from exactgym.capture.door import resolve
 from helpers import batch, case, make, sb3_batch
 from strangers import one_shot
+
+
+def test_only_an_environment_comes_through_as_one_to_play():
+    assert resolve("dice-race", settings={"target": 5}).real is None
+    assert isinstance(resolve("FrozenLake-v1").real.env, gym.Env)
+    stacked = wrappers.FrameStackObservation(make("DiceRace", target=3), 2)
+    whole, peeled = resolve(stacked), resolve(stacked, for_play=True)
+    assert whole.real.env is peeled.real.env is stacked
+    assert whole.view.observation_space == peeled.agent_view.observation_space
+    assert peeled.view.observation_space == stacked.env.observation_space
 
 
 def test_every_kind_of_vector_gives_the_same_answer():

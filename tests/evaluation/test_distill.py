@@ -9,7 +9,7 @@ def test_the_best_two_leaf_rule_is_the_best_of_all():
     env = make("DiceRace", target=12, observation="index")
     mine, theirs = np.divmod(np.arange(144), 12)
     every = [
-        evaluate(env, lambda o, picks=np.where(x <= cut, yes, no): picks[o]).value  # noqa: B008
+        evaluate(env, np.where(x <= cut, yes, no)).value
         for x in (mine, theirs, mine - theirs)
         for cut in np.unique(x)
         for yes in range(3)

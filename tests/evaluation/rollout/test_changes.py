@@ -7,7 +7,7 @@ from gymnasium import spaces, wrappers
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from exactgym import InputError, RecordRegret
-from exactgym.evaluation.rollout import regret_totals
+from exactgym.evaluation.rollout import regret_log
 from helpers import case
 
 
@@ -135,8 +135,8 @@ def test_a_vector_is_measured_anew_from_a_reset(vector):
 
 def test_play_alone_seldom_has_the_problem_looked_for_again(monkeypatch):
     env, looks = RecordRegret(wrappers.RecordEpisodeStatistics(gym.make("FrozenLake-v1"))), []
-    find = regret_totals.played_view
-    monkeypatch.setattr(regret_totals, "played_view", lambda *args: looks.append(1) or find(*args))
+    find = regret_log.resolve
+    monkeypatch.setattr(regret_log, "resolve", lambda *a, **k: looks.append(1) or find(*a, **k))
     env.action_space.seed(0)
     for seed in range(300):
         env.reset(seed=seed)

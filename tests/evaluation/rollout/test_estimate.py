@@ -320,7 +320,7 @@ def test_a_frame_stack_on_someones_environment_with_hidden_state():
 
 
 def test_bad_input(monkeypatch):
-    monkeypatch.setattr("exactgym.evaluation.rollout.episodes.LONGEST", 1000)
+    monkeypatch.setattr("exactgym.evaluation.rollout.episodes.MAX_STEPS", 1000)
     env = case("race")
     for options, message in (({"episodes": 1}, "at least 2"), ({"seed": -1}, "seed is -1")):
         with pytest.raises(InputError, match=message):

@@ -1,6 +1,6 @@
-"""Results by the labels of their states, and as tables and HTML."""
+"""Results as a person reads them: by the labels of their states, and as frames and HTML."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -11,9 +11,10 @@ import numpy as np
 from ..core.arrays import Array, hashable
 from ..core.checks import InputError
 from ..exact.presentation import Presentation
-from ..games.wording import Wording
+from ..games.explicit import ExplicitMDP
 from ..policies.labels import action_labels, state_labels
 from ..policies.view import View
+from .mistakes import Mistake
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -21,19 +22,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StateReport:
-    """One state, by labels. For a `Box`, `action` is a number and the dicts are empty.
+    """A policy's values in one state, by the labels of its actions.
 
-    Where there is nothing to choose, `action` is None and the dicts are empty.
+    Attributes:
+        row: The state's row of `solve(env).observations`; -1 if play itself never asks there.
+        value: The state's value.
+        action: The likeliest action; a number for a `Box`; `None` if there is nothing to choose.
+        q_values: Each discrete action's value.
+        probabilities: Each discrete action's probability.
     """
 
-    row: int  # -1 for a state that play itself never asks about
+    row: int
     value: float
-    action: Any  # the likeliest, if the policy is random
+    action: Any
     q_values: dict[Any, float]
     probabilities: dict[Any, float]
 
 
 class Labels:
+    """The labels of a view's rows and actions."""
+
     def __init__(self, view: View) -> None:
         self._view = view
 
@@ -52,27 +60,20 @@ class Labels:
             rows.setdefault(label, []).append(row)
         return rows
 
-    def _labelled(self, state: Any) -> list[int]:
+    def _labelled(self, state: object) -> list[int]:
         label = hashable(state)
         rows = self._rows.get(label) or self._rows.get(hashable(_as_float32(state)), [])
-        if not rows and getattr(self._view.problem.game, "timed", False):
+        game = self._view.problem.game
+        if not rows and isinstance(game, ExplicitMDP) and game.is_timed:
             rows = self._rows.get((label, 0), [])
         return rows
 
-    def read(self, state: Any) -> Array:
-        """One state, (coordinates, 1), from its label or in any way that `reset` takes it."""
-        problem = self._view.problem
-        if Wording(problem.game).reads_text or (
-            isinstance(state, str) and not self._labelled(state)
-        ):
-            return np.array(Presentation(problem).read_state(state))[:, None]
-        return problem.states[:, [self._row_labelled(state)]]
-
-    def row(self, state: Any) -> int:
-        return int(self._view.problem.index.rows_of(self.read(state))[0])
-
-    def _row_labelled(self, state: Any) -> int:
-        rows = self._labelled(state)
+    def read(self, state: object) -> Array:
+        """Return one state as (coordinates, 1), from its label or in any way that `reset` takes."""
+        problem, wording = self._view.problem, Presentation(self._view.problem)
+        rows = [] if wording.reads_text else self._labelled(state)
+        if wording.reads_text or (isinstance(state, str) and not rows):
+            return np.array(wording.read_state(state))[:, None]
         if not rows:
             raise InputError(
                 f"{state!r} is not a state in which play asks for an action. Give one of "
@@ -83,24 +84,24 @@ class Labels:
                 f"{state!r} stands for {len(rows)} states, which differ in their step or in what "
                 "is hidden. Pick among them in to_frame()."
             )
-        return rows[0]
+        return problem.states[:, rows]
 
     def chosen(self, choices: Array) -> list[Any]:
-        """By row, the label of the likeliest action, or the `Box` action."""
+        """Return, by row, the label of the likeliest action, or the `Box` action."""
         if not self.actions:
             return choices[:, 0].tolist()
         numbers = choices if choices.ndim == 1 else choices.argmax(axis=1)
         return [self.actions[number] for number in numbers.tolist()]
 
     def report(self, row: int, value: float, choice: Array, q: Array) -> StateReport:
-        """`choice` is one row of choices, and `q` that row's."""
+        """Return the report on one row, from its choices as a batch of one and its `q`."""
         (action,) = self.chosen(choice)
         probs = choice[0] if choice.ndim == 2 else np.arange(len(self.actions)) == choice[0]
         by_label = (dict(zip(self.actions, map(float, each), strict=False)) for each in (q, probs))
         return StateReport(row, float(value), action, *by_label)
 
-    def frame(self, columns: Mapping[str, Any], by_action: Mapping[str, Array]) -> "DataFrame":
-        """By row. Each of `by_action` gives a column for each action, such as `q[hold]`."""
+    def frame(self, columns: Mapping[str, object], by_action: Mapping[str, Array]) -> "DataFrame":
+        """Return a frame by row. Each of `by_action` gives columns such as `q[hold]`."""
         from pandas import DataFrame
 
         wide = {
@@ -111,15 +112,21 @@ class Labels:
         return DataFrame({"state": list(self.states), **columns, **wide}).rename_axis("row")
 
 
-def _as_float32(state: Any) -> Any:
-    """An observation as it was typed, at the precision of one that was given."""
+def _as_float32(state: object) -> object:
+    """Return an observation as it was typed, at the precision of one that was given."""
     try:
         return np.asarray(state, np.float32) if np.asarray(state).dtype.kind == "f" else state
     except ValueError:
         return state
 
 
-def summary_html(title: str, figures: Mapping[str, str], note: str, mistakes: Sequence[Any]) -> str:
+def bounded(number: float, is_upper_bound: bool, digits: int | None = None) -> str:
+    """Return a number as text, with "at most" before it if it is only an upper bound."""
+    return "at most " * is_upper_bound + (f"{number:.{digits}g}" if digits else repr(number))
+
+
+def summary_html(title: str, figures: Mapping[str, str], note: str, mistakes: list[Mistake]) -> str:
+    """Return the small table by which a notebook shows a result."""
     left = 'style="text-align:left"'
     rows = (
         f"<tr><th {left}>{escape(k)}</th><td {left}>{escape(v)}</td></tr>"

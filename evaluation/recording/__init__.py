@@ -1,0 +1,1 @@
+"""Recording the regret of an agent that someone else runs, as while it learns."""
