@@ -24,7 +24,7 @@ spec.submodule_search_locations.append(".")
 spec.loader.exec_module(sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec)))
 for words in ("--help", "greet pig", "greet pig --times 2 --json"):
     sys.modules[spec.name].app(words.split(), standalone_mode=False)
-print({"numba", "pydantic", "torch"} & set(sys.modules))
+print({"numba", "pandas", "torch"} & set(sys.modules))
 """
 
 

@@ -197,25 +197,26 @@ def test_a_stored_run_never_triggers_an_import(tmp_path):
         exactgym.load_run(tmp_path / "run")
 
 
-MIRRORED_LAKE = """
+SHIFTED_LAKE = """
 import gymnasium as gym
 
 def make():
-    lake = gym.make("FrozenLake-v1", is_slippery=False)
-    return gym.wrappers.TransformObservation(lake, lambda o: 15 - o, lake.observation_space)
+    lake = gym.make("FrozenLake-v1")
+    return gym.wrappers.TransformObservation(lake, lambda o: o + 4, gym.spaces.Discrete(20))
 """
 
 
 def test_a_run_is_restored_under_its_environments_wrappers_whatever_its_note_says(tmp_path):
-    (tmp_path / "lake.py").write_text(MIRRORED_LAKE)
+    (tmp_path / "lake.py").write_text(SHIFTED_LAKE)
     game, out = f"{tmp_path / 'lake.py'}:make", tmp_path / "run"
     run = cli(
-        "train", game, "--agent", "q-learning", "--steps", 50_000, "--out", out, "--json"
+        "train", game, "--agent", "model-based", "--steps", 50_000, "--out", out, "--json"
     ).json
     stored = json.loads((out / "run.json").read_text())
     del stored["checksum"]
     (out / "run.json").write_text(with_checksum(stored | {"note": ""}))
-    assert exactgym.evaluate(game, exactgym.load_run(out, game)).value == run["value"] == 1
+    restored = exactgym.evaluate(game, exactgym.load_run(out, game)).value
+    assert restored == pytest.approx(run["value"], abs=1e-12) and restored > 0.5
 
 
 def test_a_run_of_a_users_game_is_restored_for_an_environment_with_other_spaces(tmp_path):
