@@ -144,7 +144,7 @@ def play(
     from ...envs.registry import find_game
     from ...envs.render import frames
     from ...envs.simulators.dispatch import simulator_for
-    from ..summaries.plain_words import earns, is_chance, opponent_in_words, told_apart
+    from ..summaries.plain_words import earns, opponent_in_words, told_apart
     from ..task import make_task
 
     task, problem = make_task(find_game(game), read_settings(settings))
@@ -174,7 +174,7 @@ def play(
     out.document["moves"] = [asdict(move) for move in moves]
     ending = "You quit."
     if is_over:
-        outcomes = {1.0: ", a win", 0.0: ", a loss"} if is_chance(rules) else {}
+        outcomes = {1.0: ", a win", 0.0: ", a loss"} if Wording(rules).is_win_probability else {}
         result = outcomes.get(payoff, "")
         ending = f"{frames(simulator, 'ansi')[0]}Game over: you scored {payoff:g}{result}."
     out.prompt(f"\n{ending}{_total_cost(problem, moves)}")
