@@ -17,14 +17,17 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, jsonable
 from ..core.checks import several, whole
 
-State: TypeAlias = tuple[Any, ...]
+State: TypeAlias = tuple[float, ...]
 """One state: its coordinates, which are whole numbers in a finite game and real ones otherwise."""
 
 StateLike: TypeAlias = Sequence[Any]
 """One state's coordinates as any sequence."""
 
 Action: TypeAlias = Any
-"""One action: an index into `actions`, or a `Box` action as a number or an array of one."""
+"""One action: an index into `actions`, or a `Box` action as a number or an array of one.
+
+It is `Any` so that a user's hooks may narrow it to `int`.
+"""
 
 Choices: TypeAlias = Any
 """What a policy does in n states.
@@ -184,7 +187,7 @@ class BaseGame:
         """Return each state's relative chance under `random_starts`. By default all are equal."""
         return np.ones(state.shape[1])
 
-    def read_state(self, value: object) -> State:
+    def read_state(self, value: Any) -> State:
         """Return the state that a user gave to `--state` or `reset(options={"state": ...})`.
 
         By default `value` lists the coordinates.

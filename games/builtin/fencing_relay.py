@@ -14,7 +14,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import InputError, is_list, one_of, several, whole
 from ...core.typed_input import SCORE, parts_of, read_score
-from ..base import Gauge, Layout, Outcome, Policy, State, StateLike, Traits, VectorGame
+from ..base import Gauge, Layout, Outcome, Policy, StateLike, Traits, VectorGame
 from .squad import read_squad
 
 # (our place in the line-up, their fencer); the FIE numbers their three 4, 5 and 6.
@@ -159,7 +159,7 @@ class FencingRelay(VectorGame):
 
     def _tidy(
         self, mine: Coordinate, theirs: Coordinate, picked: Coordinate, places: StateLike
-    ) -> State:
+    ) -> StateLike:
         """Return the state without what can no longer matter, so that equal positions are one."""
         leg = self._leg(mine, theirs)
         last = [np.flatnonzero(self.pick_of_leg == k)[-1] for k in range(len(self.places))]
