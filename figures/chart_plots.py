@@ -314,7 +314,7 @@ def _chart_figure(chart: Chart) -> Figure:
     left, right, gap = 0.78 + _room_for_names(panels[0].y), 0.14, 0.14 if chart.is_shared else 0.78
     wide = (width - left - right - gap * (columns - 1)) / columns
     tall = min(2.3, max(0.8 * wide, 1.0 if chart.is_shared else 1.4))
-    tall = max(tall, 1.3 * LINE * max(len(panel.y.ticks) for panel in panels))
+    tall = max(tall, chart.least_height, 1.3 * LINE * max(len(panel.y.ticks) for panel in panels))
     keys = {key.label: key for panel in panels for key in panel.legend if chart.has_one_legend}
     key_columns, letters, key_lines = _legend_shape(list(keys.values()), width - 0.2)
     own = [_legend_shape(p.legend * (not chart.has_one_legend), wide + 0.3) for p in panels]

@@ -81,6 +81,7 @@ class Chart:
     columns: int | None = None  # by default, as suits the number of panels
     is_shared: bool = False  # whether all panels have the same axes
     is_wide: bool = False  # whether even a single column takes the page's width
+    least_height: float = 0.0  # of a panel, in inches
     has_one_legend: bool = True
 
 

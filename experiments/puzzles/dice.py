@@ -163,14 +163,16 @@ def end_games(page: Page) -> None:
     cells = list(product(("risky", "safe"), (94, 96)))
     rows = [[way, *(points(edge[way, die, score]) for die, score in cells)] for way in ways]
     page.table(["turns", *(f"{die} at {score}" for die, score in cells)], rows)
-    x, y, panels = Axis("tied at", form="whole"), Axis("points over the standard die"), []
+    x = Axis("tied at", ticks={score: str(score) for score in scores[::2]}, form="whole")
+    y, panels = Axis("points over the standard die"), []
     for way in ways:
         series = [rule(0, "", Style(BLACK))]
         for die, style in (("risky", Style(1)), ("safe", Style(2, 1))):
             gains = 100 * np.array([edge[way, die, score] for score in scores])
             series.append(Series("joined", np.array(scores), gains, die, style))
         panels.append(Panel(x, y, series, way))
-    page.figure("end-games", "What each die gains from a tied score", Chart(panels, is_shared=True))
+    chart = Chart(panels, is_shared=True, least_height=2.3)
+    page.figure("end-games", "What each die gains from a tied score", chart)
 
 
 def simple_rules(page: Page) -> None:

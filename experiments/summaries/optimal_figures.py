@@ -34,17 +34,17 @@ def _behind_a_leader(problem: Problem, game: TimeTrial, title: str) -> Chart:
     every = np.linspace(game.fastest, min(1, 2.5 / game.left), 500)
     met = np.unique(game.pace_of(problem.states[1, 1:]))
     met, panels = met[:: 1 + len(met) // 200], []
-    paces = Axis("the best pace (the chance of finishing)", holds=(0,))
+    paces = Axis("best pace (chance of finishing)", holds=(0,))
     wins = Axis(game.payoff, form="percent", holds=(0,))
     for y, line, marks, free in zip(
         (paces, wins), *map(best, (every, met, np.ones(1))), strict=True
     ):
         series = [
             Series("curve", every, line, "behind a leader at any pace"),
-            Series("points", met, marks, "an earlier team's own pace"),
+            Series("dots", met, marks, "an earlier team's own pace"),
             rule(free[0], "with no leader", Style(1, 1)),
         ]
-        panels.append(Panel(Axis("the leader's pace (smaller is faster)"), y, series))
+        panels.append(Panel(Axis("leader's pace (smaller is faster)"), y, series))
     return Chart(panels, title=title)
 
 
