@@ -35,7 +35,7 @@ from ...games.builtin.pig import HOLD
 from ...policies.view import View
 from ..store.files import write_file
 from ..task import Task, make_task
-from .plain_words import about_ties, earns, is_chance, opponent_in_words, told_apart
+from .plain_words import about_ties, earns, opponent_in_words, told_apart
 from .text_table import TextTable, at_most, percent
 
 Tables = dict[str, TextTable]  # by the key that each has in JSON
@@ -228,10 +228,10 @@ def solve_game(name: str, settings: Mapping[str, Any], figure: Path | None = Non
     low, is_bound = value, False
     if problem.is_upper_bound:
         low, _, is_bound = Controls(View.of(problem)).bracket(value)
-    game, rival = problem.game, opponent_in_words(task, problem)
+    game, words, rival = problem.game, Presentation(problem), opponent_in_words(task, problem)
     tables = _SUMMARIES.get(type(game), _any_game)(problem, game)
     against, in_words = f" against {rival}" * bool(rival), ""
-    if is_chance(game) or rival:
+    if words.is_win_probability or rival:
         amount = at_most(is_bound) + told_apart(game, [value])[0]
         in_words = f"With your best choices {earns(game, amount, 'you')}{against}."
         in_words = f"{in_words} {about_ties(game)}".strip()
@@ -241,7 +241,7 @@ def solve_game(name: str, settings: Mapping[str, Any], figure: Path | None = Non
         title = f"{task.label}: the best choices{against}"
         write_file(figure, optimum_file(problem, title, file_kind(figure)))
     opponent = task.settings.get("opponent", problem.opponent.name) if problem.opponent else None
-    note = Presentation(problem).note(is_bound)
+    note = words.note(is_bound)
     return OptimalPlay(
         task, game.payoff, opponent, value, low, error, is_bound, in_words, note, tables
     )

@@ -11,11 +11,6 @@ from ..task import Task
 MAX_DIGITS = 4  # after the point of a percentage
 
 
-def is_chance(game: BaseGame) -> bool:
-    """Return whether the game's values are chances of winning."""
-    return game.payoff == "win probability"
-
-
 def _chance(value: float, digits: int = 1) -> str:
     """Return a chance as a percentage, which is 0 or 100 only if it is, but for rounding."""
     if value <= 0 or value >= 1 - 16 * ROUNDING:
@@ -31,7 +26,7 @@ def told_apart(game: BaseGame, values: Sequence[float]) -> list[str]:
     """Return values as text, with the fewest digits that show them to differ, if a few do."""
 
     def as_text(value: float, more: int) -> str:
-        if is_chance(game):
+        if Wording(game).is_win_probability:
             return _chance(value, 1 + more)
         digits = max(3 + more, len(f"{abs(value):.0f}"))
         return f"{value + 0.0:{'#' * bool(more)},.{digits}g}".rstrip(".")  # 2.000, against 1.999
@@ -43,12 +38,14 @@ def told_apart(game: BaseGame, values: Sequence[float]) -> list[str]:
 
 def difference(game: BaseGame, gap: float) -> str:
     """Return the gap between two values as text."""
-    return f"{100 * gap:.2g} percentage points" if is_chance(game) else f"{gap:.2g}"
+    return (
+        f"{100 * gap:.2g} percentage points" if Wording(game).is_win_probability else f"{gap:.2g}"
+    )
 
 
 def earns(game: BaseGame, amount: str, who: str = "it") -> str:
     """Return such as "it wins 14.0%", or "its expected return is 0.74", for it, each or you."""
-    if is_chance(game):
+    if Wording(game).is_win_probability:
         verb = "win" if traits_of(game).wins_or_loses else "score"
         return f"{who} {verb}{'s' * (who != 'you')} {amount}"
     payoff = str(game.payoff) if "expected" in str(game.payoff) else f"expected {game.payoff}"
@@ -58,7 +55,7 @@ def earns(game: BaseGame, amount: str, who: str = "it") -> str:
 
 def about_ties(game: BaseGame) -> str:
     """Return a sentence for a win probability that is not known to be of wins alone."""
-    may_tie = is_chance(game) and not traits_of(game).wins_or_loses
+    may_tie = Wording(game).is_win_probability and not traits_of(game).wins_or_loses
     return "Any tie counts as part of a win." * may_tie
 
 
