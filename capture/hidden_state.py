@@ -19,6 +19,7 @@ from ..exact.problem import Problem
 from ..exact.states import first_alike
 from ..exact.tables.beliefs import Outcomes
 from ..exact.tables.steps import steps_of
+from ..games.base import score_like
 from ..policies.view import View
 from .search.assemble import Found, assemble, with_memory
 from .search.breadth_first import Listing
@@ -145,7 +146,7 @@ def _answer(view: View, limit: int | None) -> _Answer:
         is_upper_bound=problem.is_upper_bound,
         note=problem.provenance,
     )
-    made._set(payoff=game.payoff, baseline=game.baseline)
+    score_like(made, game)
     return _Answer(GameProblem(made), True)
 
 

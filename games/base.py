@@ -397,6 +397,11 @@ def with_other_rewards(game: BaseGame) -> BaseGame:
     return changed
 
 
+def score_like(made: BaseGame, original: BaseGame) -> None:
+    """Give a game that has just been made the `payoff` and the `baseline` of its original."""
+    made._set(payoff=original.payoff, baseline=original.baseline)
+
+
 def settings_of(game: object) -> dict[str, Any]:
     """Return a dataclass's fields as JSON values, and nothing for any other object."""
     if not dataclasses.is_dataclass(game):
