@@ -23,10 +23,6 @@ from .wrappers.roles import Role, is_monitor, loaded, role_of
 from .wrappers.stack import Stack, VectorStack
 
 
-def has_workers(env: Any) -> bool:
-    return VectorStack(env).has_workers
-
-
 def own_simulators(env: object) -> list[Simulator]:
     """Return the simulators of our own games in `env`; copies of those in other processes."""
     stack = VectorStack(env)

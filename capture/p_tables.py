@@ -43,10 +43,6 @@ def holder_of_p(stack: Stack) -> Any:
     return None
 
 
-def has_step(stack: Stack) -> bool:
-    return stack.has_step
-
-
 def _is_toy_text(env: object) -> bool:
     """Return whether it is one of Gymnasium's that sample their `P`, with no method replaced."""
     stock = [loaded("gymnasium.envs.toy_text", name) for name in _TOY_TEXT]

@@ -86,9 +86,8 @@ def _peeled(stack: VectorStack, depth: int, discount: float | None) -> Played:
     view = view_from(found, discount)
     check_by_play(stack, Role.REWARD)
 
-    changing = (
-        w for each in (*outer[:1], stack) for w in each.having(Role.OBSERVATION, Role.OTHER)
-    )
+    roles = Role.OBSERVATION, Role.OTHER
+    changing = (outer[0].having(*roles) if outer else []) + stack.having(*roles)
     unknown, game = [each for each in changing if not is_lossless(each)], view.problem.captured
     if unknown and game and (game.is_upper_bound or not game.certain.all()):
         raise refusal(type(unknown[0]).__name__, "may show state that is otherwise hidden")

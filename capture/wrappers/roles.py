@@ -94,11 +94,6 @@ def _sb3_kinds() -> dict[type, _Kind]:
         sb3("VecVideoRecorder"): _Kind(Role.RECORDS),
         sb3("VecNormalize"): _Kind(Role.OBSERVATION, "normalize_obs"),
         sb3("VecTransposeImage"): _Kind(Role.OBSERVATION, "transpose_observations"),
-        **{
-            loaded(f"exactgym.evaluation.rollout.{module}", name): _Kind(Role.RECORDS)
-            for module in ("record", "record_sb3")
-            for name in ("RegretWrapper", "VectorRegret", "VecRegret")
-        },
     }
 
 

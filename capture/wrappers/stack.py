@@ -13,29 +13,7 @@ from ...core.spaces import Space
 from ...envs.batch import batch_of
 from ...envs.single import GameEnv, problem_of
 from ...envs.vector import GameVectorEnv
-from .roles import CHANGING, is_vector, library_class, loaded, runs, sb3
-from .roles import Role as Role
-from .roles import role_of as role_of
-
-_LIBRARIES = ("gymnasium.", "stable_baselines3.", "sb3_contrib.", "exactgym.")
-
-
-def library_owner(function: Any) -> str | None:
-    """The library class, or function, in whose source `function` was written; else None."""
-    function = getattr(function, "__func__", function)
-    if not getattr(function, "__globals__", {}).get("__name__", "").startswith(_LIBRARIES):
-        return None
-    return function.__code__.co_qualname.rpartition(".")[0] or function.__name__
-
-
-def library_stepper(thing: Any, methods: tuple[str, ...] = ("step", "reset")) -> str | None:
-    """The library class whose `methods` `thing` runs. None if one of them is someone else's."""
-    if vars(thing).keys() & methods:
-        return None
-    owners = {library_owner(getattr(type(thing), name)) for name in methods}
-    # A library class may leave one method to its base class.
-    named = [kind.__name__ for kind in type(thing).__mro__ if kind.__name__ in owners]
-    return named[0] if len(set(named)) == len(owners) else None
+from .roles import CHANGING, Role, is_vector, library_class, loaded, role_of, runs, sb3
 
 
 def inner_field(wrapper: object) -> str:
