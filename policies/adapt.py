@@ -13,7 +13,6 @@ from . import functions, lookups, named, predict, tabular
 from .answers import Output
 from .base import PolicyAdapter
 from .functions import FunctionAdapter
-from .predict import has_predict as has_predict  # PENDING
 from .view import View
 
 # Given the arguments of `as_policy`, it returns an adapter, or None for a policy of another kind.

@@ -1,7 +1,6 @@
 """Policies that are functions of observations, and the base of every kind that is code."""
 
 import inspect
-import re
 from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import count
@@ -18,7 +17,7 @@ from ..exact.policy_values import PolicyValues
 from ..exact.quadrature import ContinuousPolicy
 from .answers import AnswerAdapter, Output, as_array
 from .audit import Checks, ConsistencyCheck, WrittenForOne
-from .base import Answer, Behaviour, Critic, NotExact, not_exact
+from .base import Answer, Critic, NotExact
 from .calling import (
     Attempt,
     Convention,
@@ -37,20 +36,10 @@ from .calling import (
 from .listing import QueryTable, Record
 from .view import View, describe_space
 
-MEMORY = ("state", "episode_start")
-_MEMORY_WORDS = re.compile("state|hidden|memory"), re.compile("start|done|reset")
 HOW_IT_IS_CALLED = (
     "exactgym gives a function a batch of observations, as NumPy arrays, or else one observation; "
     "and `action_masks` if it takes them. To have tensors, pass a torch module or a method of one."
 )
-
-
-def recurrent() -> NotExact:
-    """Return the error for a policy that has a memory."""
-    return not_exact(
-        "This policy is recurrent: its action depends on the past and not only on the state, so it "
-        "has no exact value here."
-    )
 
 
 class FunctionAdapter(AnswerAdapter):
@@ -395,70 +384,3 @@ def adapt(
 ) -> FunctionAdapter | None:
     """Return the adapter of anything that can be called."""
     return FunctionAdapter(source, view, deterministic, output) if callable(source) else None
-
-
-class PredictAdapter(FunctionAdapter):
-    """An object with SB3's `predict`, as it acts with `deterministic=True`."""
-
-    _scored_as_given: Behaviour = "greedy"
-
-    def _wants_step(self) -> bool:
-        return takes(self.source.predict, "step")
-
-    @property
-    def _function(self) -> Any:
-        return self.source.predict
-
-    @cached_property
-    def memory_names(self) -> dict[str, int]:
-        """Those that have SB3's names; or else SB3's places, where nothing else could be meant."""
-        taken = inspect.signature(self.source.predict).parameters
-        names = {name: i for i, name in enumerate(MEMORY) if name in taken}
-        if not names and list(taken)[3:4] == ["deterministic"]:
-            placed = enumerate(list(taken.values())[1:3])
-            return {
-                p.name: i
-                for i, p in placed
-                if p.default is p.empty or _MEMORY_WORDS[i].search(p.name)
-            }
-        return names
-
-    @cached_property
-    def _takes_anything(self) -> bool:
-        taken = inspect.signature(self.source.predict).parameters.values()
-        return any(each.kind is each.VAR_KEYWORD for each in taken)
-
-    def playing_names(self) -> dict[str, int]:
-        """Return `memory_names`, and for a `predict` with `**kwargs` both, as SB3 passes them."""
-        named = self.memory_names
-        unnamed = {name: i for i, name in enumerate(MEMORY) if i not in named.values()}
-        return named | unnamed if self._takes_anything else named
-
-    def before_step(self, step: int, count: int) -> None:
-        """Prepare for a step of `count` episodes that are played with `deterministic=False`."""
-
-    def predict(self, observations: Array, deterministic: bool, **extra: Any) -> tuple[Any, Any]:
-        """Return its actions and its memory."""
-        answer = self.source.predict(
-            self.as_argument(observations), deterministic=deterministic, **extra
-        )
-        if not (isinstance(answer, tuple) and len(answer) == 2):
-            raise InputError("The policy's predict() must return (actions, state), as SB3's does.")
-        return answer
-
-    def act(self, question: Question, **extra: Any) -> tuple[Any, Any]:
-        if not question.deterministic:
-            self.before_step(question.step, len(question.starts))
-        given, memory = self.predict(question.observations, bool(question.deterministic), **extra)
-        if memory is not None and 0 not in self.playing_names().values():
-            raise InputError(
-                "The agent's predict() returns a state, but cannot be given it back. Write it "
-                "as predict(observation, state, episode_start, deterministic)."
-            )
-        return given, memory
-
-    def ask(self, observations: Array, **extra: Any) -> Any:
-        actions, memory = self.predict(observations, True, **extra)
-        if memory is not None:
-            raise recurrent()
-        return actions

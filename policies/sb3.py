@@ -33,8 +33,7 @@ from .audit import Checks
 from .base import Answer, Critic, Parameters, PolicyAdapter, not_exact
 from .calling import Convention, Question, slices
 from .distributions import DRAWS, Gaussian, check_gaussian, distribution_of, floats
-from .functions import recurrent
-from .predict import PredictAdapter
+from .predict import PredictAdapter, recurrent
 from .torch import (
     SAMPLE,
     NetworkParameters,
