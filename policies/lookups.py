@@ -10,6 +10,7 @@ from ..core.arrays import Array, hashable
 from ..core.checks import InputError
 from ..core.spaces import action_sizes, all_actions, columns, parts
 from ..exact.policy_values import PolicyValues
+from ..games.explicit import ExplicitMDP
 from .answers import AnswerAdapter, Output, as_array
 from .base import Answer, Critic
 from .labels import action_labels, observation_labels, state_labels
@@ -102,7 +103,8 @@ class LookupAdapter(AnswerAdapter):
         view = self.view
         labels = state_labels(view)
         readings = [(labels, True)]
-        if getattr(view.problem.game, "timed", False):  # without the moves made
+        game = view.problem.game
+        if isinstance(game, ExplicitMDP) and game.is_timed:  # without the moves made
             readings.append(([label[0] for label in labels], True))  # type: ignore[index]
         if not all(label in table for label in labels):
             readings.append((observation_labels(view), False))
