@@ -1,18 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 COMMA := ,
 EXTRAS :=
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 FLOOR := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\),.*/\1.0/p' pyproject.toml)
 FLOOR_TESTS := tests/envs/test_*.py tests/capture/test_*.py tests/capture/wrappers tests/evaluation/rollout/test_record.py
 
-.PHONY: compare test lint companions floor bench answers
+.PHONY: compare test test-slow test-all docs lint companions floor bench answers
 
 compare: .venv/.installed  ## Train agents on the three core games and compare them with the optimum
 	$(BIN)/exactgym compare
 
-test: .venv/.installed-test
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+test: .venv/.installed-test  ## The quick tests, of every folder
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.installed-test  ## The others: training runs, clusters, browsers and long searches
+	$(PYTEST) -m slow
+
+test-all: test test-slow companions  ## Both, and the examples that use companion libraries
+
+docs: .venv/.installed-docs  ## The manual as a site that works offline: site/index.html
+	$(BIN)/python docs/tools/build.py
 
 lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff check .
@@ -31,7 +40,7 @@ bench: .venv/.installed-bench  ## Or some of them: make bench ONLY="ordinary ste
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 answers: .venv/.installed
-	$(BIN)/exactgym answers --out docs
+	$(BIN)/exactgym answers --out docs/explanation
 
 # The repository's root is the package; the link gives type checkers a folder with its name.
 # EXTRAS=test,lint installs those in the same call of pip.

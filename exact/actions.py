@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
+
+from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
 
 
 @dataclass(frozen=True)
 class DiscreteActions:
+    """Actions that are numbered from 0, each with a name."""
+
     names: tuple[str, ...]
 
     @property
@@ -21,12 +25,11 @@ class DiscreteActions:
 
 @dataclass(frozen=True, eq=False)
 class BoxActions:
-    """One number from -1 to 1, which stands for a quantity that the game has a word for."""
+    """An action that is one number from -1 to 1, and stands for a quantity such as a pace."""
 
     quantity: str
     meaning: str  # of the quantity, in words
-    to_quantity: Callable[[Any], Array]
-    from_quantity: Callable[[Any], Array]
+    to_quantity: Callable[[ArrayLike], Array]
     discrete_setting: str  # what a user sets to have discrete actions instead
 
     def __str__(self) -> str:

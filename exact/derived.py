@@ -1,11 +1,11 @@
-"""Problems made from problems, to honour what wrappers do: limit time, change rewards, and
-rename or mask actions."""
+"""Problems made from problems by what wrappers do: limit time, change rewards, rename or mask
+actions.
+"""
 
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NoReturn
 
 import numpy as np
 
@@ -30,14 +30,6 @@ from .timed_values import TimedOptimum, TimedPolicyValues
 
 def _untimed(problem: Problem) -> Objective:
     return replace(problem.objective, horizon=None)
-
-
-def _without_row(nearby: Problem) -> NoReturn:
-    raise InputError(
-        f"The table has no row for {nearby.index.describe(0)}, so it cannot be valued under a "
-        "discount, a time limit or a wrapper of actions, masks or rewards. Solve the game without "
-        "them."
-    )
 
 
 class DerivedProblem(TabularProblem):
@@ -89,11 +81,9 @@ class DerivedProblem(TabularProblem):
             return self
         if self._renames and self.action_map is not None:
             return with_action_map(changed, self.action_map)
-        return (
-            changed
-            if changed.objective.horizon
-            else with_limits(changed, self.objective.horizon, None)
-        )
+        if changed.objective.horizon:
+            return changed
+        return with_limits(changed, self.objective.horizon, None)
 
     @cached_property
     def table(self) -> Table:
@@ -118,12 +108,18 @@ class DerivedProblem(TabularProblem):
         return self.original.index
 
     def _if_unchanged(self, nearby: Problem) -> Problem:
-        """What the original says of states without a row only holds if play is the same there."""
+        """Return the original's problem for states without a row, if play is the same there."""
         if nearby is self.original:
             return self
-        if self._renames or self.objective.horizon or transforms.longest_episode(self.table) > 1:
-            _without_row(nearby)
-        return nearby
+        tabular = self.original.tabular
+        is_same = tabular and tabular.table is self.table and not self.objective.horizon
+        if is_same and transforms.longest_episode(self.table) <= 1:
+            return nearby
+        raise InputError(
+            f"The table has no row for {nearby.index.describe(0)}, so it cannot be valued under a "
+            "discount, a time limit or a wrapper of actions, masks or rewards. Solve the game "
+            "without them."
+        )
 
     def around(self, states: Array) -> Problem:
         return self._if_unchanged(self.original.around(states))
@@ -132,7 +128,7 @@ class DerivedProblem(TabularProblem):
         return self._if_unchanged(self.original.around_observations(observations))
 
     def _renamed(self, policy: Policy, states: Array) -> Array:
-        """One of the original's policies, in this problem's actions."""
+        """Return what one of the original's policies does, in this problem's actions."""
         assert self.action_map is not None
         own, offered = policy(states), self.index.select(self.action_map, states)
         if own.ndim == 2 and offered.dtype.kind == "i":
@@ -154,7 +150,7 @@ class DerivedProblem(TabularProblem):
 
 
 class MaskedProblem(DerivedProblem):
-    """With a wrapper's masks in place of the game's. A masked action does what it did before."""
+    """A problem with a wrapper's masks in place of the game's. A masked action acts as before."""
 
     def __init__(self, original: TabularProblem, legal: Array) -> None:
         super().__init__(original, replace(original.table, legal=legal), _untimed(original))
@@ -177,12 +173,9 @@ class MaskedProblem(DerivedProblem):
     def index(self) -> StateIndex:
         return StateIndex(self.game, self.states, self.table.legal)
 
-    def _if_unchanged(self, nearby: Problem) -> Problem:
-        return self if nearby is self.original else _without_row(nearby)
-
 
 class RewardedProblem(DerivedProblem):
-    """With the rewards that wrappers pay. `changes` has the new reward for each of the old."""
+    """A problem with the rewards that wrappers pay. `changes` maps the old ones to them."""
 
     def __init__(self, original: TabularProblem, table: Table, changes: dict[float, float]) -> None:
         super().__init__(original, table, _untimed(original))
@@ -214,12 +207,9 @@ class RewardedProblem(DerivedProblem):
         assert rewarded is not None  # a discount moves no reward to another edge
         return rewarded
 
-    def _if_unchanged(self, nearby: Problem) -> Problem:
-        return self if nearby is self.original else _without_row(nearby)
-
 
 class TimedProblem(DerivedProblem):
-    """Under a time limit, with the table of a single step."""
+    """A problem under a time limit, whose table is that of a single step."""
 
     is_solved_by_stage = True
 
@@ -247,13 +237,13 @@ class TimedProblem(DerivedProblem):
 
 
 def with_table(problem: TabularProblem, table: Table, discount: float) -> DerivedProblem:
-    """`problem` with another table and discount, under the same time limit."""
+    """Return `problem` with another table and discount, under the same time limit."""
     kind = TimedProblem if problem.is_solved_by_stage else DerivedProblem
     return kind(problem, table, replace(problem.objective, discount=discount))
 
 
 def with_limits(problem: Problem, horizon: int | None, discount: float | None) -> Problem:
-    """`problem` under a time limit or another discount. A limit that cannot bind is dropped."""
+    """Return `problem` under a time limit, unless that cannot bind, or another discount."""
     if discount is not None:
         problem = problem.with_discount(discount)
     if discount is None or discount == problem.objective.stated_discount:
@@ -298,7 +288,7 @@ def _table_of(problem: BoxProblem, offered: Array) -> Table:
 
 
 def with_action_map(problem: Problem, action_map: Array) -> Problem:
-    """The finite `problem` where action a, in row r, stands for its action_map[r, a]."""
+    """Return `problem` where action a, in row r, stands for its action action_map[r, a]."""
     if problem.box:
         table = _table_of(problem.box, action_map)
     else:
@@ -308,7 +298,7 @@ def with_action_map(problem: Problem, action_map: Array) -> Problem:
 
 
 def with_masks(problem: TabularProblem, legal: Array) -> Problem:
-    """The finite `problem` where the optimum and random play keep to `legal`, by row and action."""
+    """Return `problem` where the optimum and random play keep to `legal`, by row and action."""
     if problem.raises is not None:
         legal = legal & ~problem.raises
         legal = np.where(legal.any(axis=1, keepdims=True), legal, problem.index.legal)
@@ -316,7 +306,7 @@ def with_masks(problem: TabularProblem, legal: Array) -> Problem:
 
 
 def with_step_rewards(problem: TabularProblem, change: Callable[[Array], Array]) -> Problem | None:
-    """`problem` where a step that paid r pays change(r); None if its table cannot show that."""
+    """Return `problem` where a step that paid r pays change(r); None if its table cannot."""
     changes: dict[float, float] = {}
 
     def noted(rewards: Array) -> Array:
@@ -332,7 +322,7 @@ def with_step_rewards(problem: TabularProblem, change: Callable[[Array], Array])
 
 
 def with_rewards(problem: TabularProblem, reward: Array, discount: float) -> TabularProblem:
-    """`problem` with other rewards, by edge, and another discount."""
+    """Return `problem` with other rewards, by edge, and another discount."""
     table = replace(problem.table, paid=reward)
     derived = with_table(problem, table, discount)
     derived.checks_forfeit = False

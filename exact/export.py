@@ -9,33 +9,41 @@ from gymnasium import spaces
 
 from ..core.arrays import Array
 from .problem import TabularProblem
-from .tables.eliminate_chance import Arrivals, arrivals
+from .tables.eliminate_chance import NextStops, eliminate_chance
 
 
 class Arrays(NamedTuple):
     """A finite game in the layout that pymdptoolbox and `from_arrays` use.
 
-    States are the rows of `solve(env).observations`, then one state in which all play ends.
-    The value from the start is `start_reward + start @ values`.
+    States are the rows of `solve(env).observations`, then one state in which all play ends. The
+    value from the start is `start_reward + start @ values`.
+
+    Attributes:
+        P: for each action, a sparse (states, states) matrix of transition probabilities.
+        R: (states, actions) mean rewards; minus infinity for a masked action.
+        discount: the game's discount.
+        start: the distribution of the first decision's state.
+        start_reward: what is earned before the first decision, as when the opponent moves first.
     """
 
-    P: list[Any]  # for each action, a sparse (states, states) matrix
-    R: Array  # (states, actions); minus infinity for a masked action
+    P: list[Any]
+    R: Array
     discount: float
     start: Array
-    start_reward: float  # earned before the first decision, as when the opponent moves first
+    start_reward: float
 
 
 def to_arrays(problem: TabularProblem) -> Arrays:
+    """Return the problem's matrices."""
     from scipy import sparse
 
     table = problem.table
     rows, actions = table.legal.shape
     opening = table.graph.first_choice[table.opening]
-    odds, pay = arrivals(table, np.append(table.choice.T.ravel(), opening))
+    odds, weighted_reward = eliminate_chance(table, np.append(table.choice.T.ravel(), opening))
     merged = sparse.hstack([odds[:, :rows], odds[:, rows:].sum(axis=1)[:, None]], format="csr")
     rest = sparse.csr_array(([1.0], ([0], [rows])), shape=(1, rows + 1))
-    earned = pay.sum(axis=1)
+    earned = weighted_reward.sum(axis=1)
     rewards = np.where(problem.index.legal, earned[:-1].reshape(actions, rows).T, -np.inf)
     return Arrays(
         [
@@ -50,7 +58,7 @@ def to_arrays(problem: TabularProblem) -> Arrays:
 
 
 class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]]):
-    """`P[state][action] = [(probability, next state, mean reward, done), ...]`, as in Gymnasium.
+    """Gymnasium's table `P[state][action] = [(probability, next state, reward, done), ...]`.
 
     A state is its observation where that is `Discrete` and tells states apart. Otherwise it is its
     row of `solve(env).observations`, and the states that end an episode are numbered after those.
@@ -71,23 +79,24 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
         self._row[self._numbers[: self._rows]] = np.arange(self._rows)
 
     @cached_property
-    def _matrices(self) -> Arrivals:
+    def _matrices(self) -> NextStops:
         opening = self._table.graph.first_choice[self._table.opening]
-        return arrivals(self._table, np.append(self._table.choice.ravel(), opening))
+        return eliminate_chance(self._table, np.append(self._table.choice.ravel(), opening))
 
     def _outcomes(self, choice: int) -> list[tuple[float, int, float, bool]]:
-        odds, pay = (
+        odds, weighted_reward = (
             dict(zip(m.indices[span].tolist(), m.data[span].tolist(), strict=True))
             for m in self._matrices
             for span in [slice(*m.indptr[choice : choice + 2])]
         )
         return [
-            (p, int(self._numbers[stop]), pay.get(stop, 0.0) / p, stop >= self._rows)
+            (p, int(self._numbers[stop]), weighted_reward.get(stop, 0.0) / p, stop >= self._rows)
             for stop, p in odds.items()
             if p
         ]
 
     def start(self) -> Array:
+        """Return the distribution of the first state."""
         chances = np.zeros(self._count)
         for p, state, _, _ in self._outcomes(self._rows * self._actions):
             chances[state] += p

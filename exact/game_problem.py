@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,13 +12,13 @@ from ..games.base import BaseGame, Policy, VectorGame, traits_of
 from ..games.game import StoppingMDP
 from .actions import DiscreteActions
 from .objective import Objective
-from .opponents import Minimax, host_of, read_opponent, seat_opponent, solve_minimax
+from .opponents import Minimax, host_of, read_opponent, solve_minimax, table_against
 from .optimum import Optimum
 from .problem import Problem, TabularProblem
 from .states import StateIndex, first_alike
 from .table_optimum import best_legal_play
-from .tables import transforms
 from .tables.build import build_table
+from .tables.fix_opponent import fix_opponent
 from .tables.table import CHANCE, FINAL, Table
 
 
@@ -29,7 +28,7 @@ class GameTable:
     def __init__(self, game: BaseGame) -> None:
         self.game = game
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["GameTable"], tuple[BaseGame]]:
         return GameTable, (self.game,)
 
     @cached_property
@@ -40,6 +39,7 @@ class GameTable:
         return table
 
     def _check_observations(self, states: Array) -> None:
+        """Refuse rules under which two states give one observation."""
         seen = self.game.observe(states)
         twin = first_alike(seen)
         repeated = twin != np.arange(len(seen))
@@ -61,7 +61,7 @@ class GameTable:
 
 
 class GameProblem(TabularProblem):
-    """A finite game, with its opponent seated if it has one."""
+    """A finite game whose table comes from its rules, with its opponent fixed if it has one."""
 
     def __init__(
         self,
@@ -105,12 +105,13 @@ class GameProblem(TabularProblem):
             table = self.game_table.table
         else:
             own, named = lambda: self.game_table.table, self.policies()
-            table = seat_opponent(self.game, own, self.opponent, named)
+            table = table_against(self.game, own, self.opponent, named)
         if table.graph.endless.any():
             self._check_turn_comes_back(table)
         return table
 
     def _check_turn_comes_back(self, table: Table) -> None:
+        """Refuse a table in which chance or the opponent can move for ever."""
         returns = table.graph.reaching(table.kind != CHANCE)
         if not returns.all():
             where = self.game.describe(table.states[:, returns.argmin()].tolist())
@@ -160,7 +161,7 @@ class BothSeats(TabularProblem):
 
     @cached_property
     def table(self) -> Table:
-        return transforms.seat(self.game_table.table, self.game, None)
+        return fix_opponent(self.game_table.table, self.game, None)
 
     @cached_property
     def index(self) -> StateIndex:

@@ -37,7 +37,7 @@ def _worst_episode(
     bounds: Array,
     cyclic: Array,
 ) -> float:
-    """The least sum of negative rewards along any path; minus infinity if a cycle has one."""
+    """Return the least sum of negative rewards on any path; minus infinity if a cycle has one."""
     worst = np.full(len(first_choice) - 1, np.inf)  # until it is known
     by_edge = len(paid) == len(successor)
     for b in range(len(cyclic)):
@@ -71,7 +71,7 @@ class _Losses(TabularProblem):
         return replace(self._table, paid=np.minimum(self._table.paid, 0))
 
     def floor(self) -> float:
-        """Under what any policy expects; or if that has no bound, under what the best one does."""
+        """Return a bound under what any policy expects, or failing that, the best one."""
         step = float(self.table.paid.min())
         if self.worst_values is not None and np.isfinite(self.worst_values).all():
             return min(LONG * step, float(self.worst_values.min()))
@@ -86,7 +86,7 @@ class _Losses(TabularProblem):
 
 
 class MatrixProblem(TabularProblem):
-    """Its table shares the game's arrays."""
+    """An MDP that was given as matrices. Its table shares the game's arrays."""
 
     game: MatrixMDP
     checks_forfeit = False  # it is ours, and the optimum keeps to the masks at any discount

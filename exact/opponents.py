@@ -13,15 +13,16 @@ from ..games.base import BaseGame, Policy, VectorGame, traits_of
 from .optimum import tied
 from .solver.bounds import solve_unbounded
 from .solver.equations import Solved
-from .tables import transforms
 from .tables.bellman import BellmanEquations
-from .tables.build import build_table, name_choice
+from .tables.build import build_table
+from .tables.fix_opponent import fix_opponent
 from .tables.table import Table
+from .tables.table_checks import name_choice
 
 
 @dataclass(frozen=True, eq=False)
 class Opponent:
-    """One of `name`, `policy` and `choices` is given."""
+    """The other player, given by one of `name`, `policy` and `choices`."""
 
     name: str | None = None
     policy: Policy | None = None  # asked as play goes on
@@ -34,13 +35,14 @@ class Opponent:
         return self.name or getattr(self.policy, "source", self.policy)
 
     def asked(self, states: Callable[[], Array]) -> "Opponent":
-        """With its policy asked once, now, so that training that further changes nothing here."""
+        """Return this opponent with its policy asked now, so that training it changes nothing."""
         if self.policy is None:
             return self
         return replace(self, policy=None, choices=self.policy(states()))
 
 
 def opponent_names(game: BaseGame) -> list[str]:
+    """Return the names that an opponent can be given by."""
     return list(
         dict.fromkeys(
             ["optimal", "equilibrium", "random", *game.policies(), *traits_of(game).guests]
@@ -49,13 +51,13 @@ def opponent_names(game: BaseGame) -> list[str]:
 
 
 def host_of(game: BaseGame, name: str | None) -> BaseGame:
-    """The rules that the named opponent plays by: `game`, or `game` with an action that I lack."""
+    """Return the rules that the named opponent plays by, which may have an action that I lack."""
     host = game.hosting(name) if name and isinstance(game, VectorGame) else game
     return host if host is game or name in host.policies() else game
 
 
 def opponent_name(game: BaseGame, name: str) -> str:
-    """The normal spelling. As an opponent, "optimal" means "equilibrium"."""
+    """Return the normal spelling of an opponent's name. "optimal" means "equilibrium"."""
     known = opponent_names(game)
     if name not in known:  # a user's `hosting` may know it
         hosted = (each for each in (name, plain_name(name)) if host_of(game, each) is not game)
@@ -67,7 +69,7 @@ def opponent_name(game: BaseGame, name: str) -> str:
 def read_opponent(
     game: BaseGame, given: str | Policy | None, other_side: bool = False
 ) -> Opponent | None:
-    """None for a game of one player. Where nobody is given, the game's usual opponent."""
+    """Return the opponent that was given, or the game's usual one; None for one player."""
     if game.players != 2:
         return None
     given = game.opponent if given is None else given
@@ -76,27 +78,35 @@ def read_opponent(
     return Opponent(policy=given, other_side=other_side)
 
 
-def seat_opponent(
+def table_against(
     game: BaseGame, own: Callable[[], Table], opponent: Opponent, named: Mapping[str, Policy]
 ) -> Table:
-    """The one-player table in which the opponent's decisions have become chance.
+    """Return the one-player table in which the opponent's decisions have become chance.
 
     `own` gives the game's own table, and `named` its named policies.
     """
     host = host_of(game, opponent.name)
     table, policies = (own(), named) if host is game else (build_table(host), host.policies())
     moves = policies[opponent.name](table.decision_states) if opponent.name else opponent.choices
-    return transforms.seat(table, game, moves, opponent.other_side)
+    return fix_opponent(table, game, moves, opponent.other_side)
 
 
 class Minimax(NamedTuple):
-    """Perfect play by both."""
+    """The values and actions of perfect play by both."""
 
     values: Array  # by node, to the mover
     actions: Array  # by row, the first of the best
 
 
 def solve_minimax(game: BaseGame, table: Table) -> Minimax:
+    """Solve a turn-based zero-sum game (Shapley, 1953).
+
+    With v the mover's value, v(s) = max_a E[r + v(s')], where v(s') becomes total - v(s') if the
+    turn passes.
+
+    Raises:
+        InputError: if the players can keep the game going for ever.
+    """
     graph = table.graph
     if graph.endless.any():
         stays = table.mean(1.0 * ~graph.endless[graph.successor]) == 0
@@ -118,13 +128,13 @@ def solve_minimax(game: BaseGame, table: Table) -> Minimax:
 
 
 def _adds_up(equations: BellmanEquations, best: Solved, choices: Array, nodes: Array) -> bool:
-    """Whether play lasts so long that what these tied choices lose on each move comes to matter."""
+    """Return whether play lasts so long that what these tied choices lose comes to matter."""
     policy = best.policy.copy()
     policy[nodes] = choices
     gain = equations.advantages(best.values).gain
     lost = np.where(policy >= 0, gain[best.policy] - gain[policy], 0).clip(0)
     if not lost.any():
         return False
-    played = equations.only(policy[policy >= 0]).paying(lost[policy >= 0])
+    played = equations.only(policy[policy >= 0]).with_rewards(lost[policy >= 0])
     total = solve_unbounded(replace(played, coef=np.abs(played.coef), has_two_players=False)).values
     return bool((total > EXACT * np.maximum(1, np.abs(best.values))).any())

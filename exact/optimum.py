@@ -7,18 +7,27 @@ from ..core.limits import TIE
 
 
 class Optimum:
-    """`value` and its `error` are from the start. The arrays are by row."""
+    """The optimal values and actions of a problem.
 
-    legal: Array | bool = True  # by row and action, where a masked action may beat the optimum
+    Attributes:
+        value: V* from the start.
+        error: a bound on the error of `value`.
+        values: V* by row.
+        q: Q* by row and action; for a `Box` action, by `ACTION_GRID`.
+        actions: an optimal action by row.
+        legal: by row and action, the masks, where a masked action may beat the optimum.
+    """
+
+    legal: Array | bool = True
 
     def __init__(self, value: float, error: float, values: Array, q: Array, actions: Array) -> None:
         self.value, self.error, self.values = value, error, values
-        self.q = q  # (rows, actions); for a `Box` action, by `ACTION_GRID`
+        self.q = q
         self.actions = actions
 
     @property
     def gaps(self) -> Array:
-        """V* - Q*. Where V* is not finite, no action is counted a mistake."""
+        """The action gaps V* - Q*. Where V* is not finite, no action is counted a mistake."""
         finite = np.isfinite(self.values)[:, None]
         return np.subtract(self.values[:, None], self.q, np.zeros(self.q.shape), where=finite)
 
@@ -30,16 +39,16 @@ class Optimum:
         return picked
 
     def actions_at(self, rows: Array, count: int, step: int | Array) -> Array:
-        """For some of `count` states; zero where the episode is over."""
+        """Return the optimal actions in `rows` of `count`; zero where the episode is over."""
         return self._pick(self.actions, rows, count, step)
 
     def at(self, rows: Array, count: int, step: int) -> tuple[Array, Array]:
-        """The same for q, and then those actions."""
+        """Return Q* and the optimal actions in `rows`; zero where the episode is over."""
         return self._pick(self.q, rows, count, step), self.actions_at(rows, count, step)
 
 
 def tied(q: Array, legal: Array | bool = True) -> Array:
-    """Which actions count as optimal."""
+    """Return by row and action whether the action counts as optimal."""
     allowed = np.where(legal, q, -np.inf)
     best = allowed.max(axis=1, keepdims=True)
     return ~(allowed < best - TIE * np.maximum(1, np.nan_to_num(np.abs(best)))) & legal

@@ -1,6 +1,8 @@
 """Policy evaluation: one policy's values, visits, and regret by state.
 
-regret = Σ_s visits(s) · cost(s)        cost(s) = V*(s) - Σ_a π(a | s) · Q*(s, a)
+    regret = Σ_s visits(s) · cost(s)        cost(s) = V*(s) - Σ_a π(a | s) · Q*(s, a)
+
+This is the performance difference lemma (Kakade and Langford, 2002).
 """
 
 from collections.abc import Callable
@@ -17,7 +19,7 @@ from .tables.returns import ReturnDistribution, merged, return_distribution, ret
 
 
 class PolicyValues:
-    """How one policy fares, by row. Only `value`, `error` and `values` are found at once."""
+    """The values of one policy, by row. All but `value`, `error` and `values` are lazy."""
 
     value: float
     error: float
@@ -26,12 +28,12 @@ class PolicyValues:
     spread: Array | None = None  # (rows, 2): between these lie 90% of random `Box` actions
 
     def __init__(self, optimum: Callable[[], Optimum]) -> None:
-        """`optimum` is only called for what is measured against it."""
+        """Keep `optimum`, which is only called for what is measured against it."""
         self._optimum = optimum
 
     @cached_property
     def visits(self) -> Array:
-        """Expected visits, discounted; infinite where play stays for ever."""
+        """The expected visits, discounted; infinite where play stays for ever."""
         raise NotImplementedError
 
     @cached_property
@@ -41,50 +43,53 @@ class PolicyValues:
 
     @cached_property
     def length(self) -> float:
-        """Expected steps in an episode."""
+        """The expected number of steps in an episode."""
         raise NotImplementedError
 
     @property
     def plain_visits(self) -> Array:
-        """Without the discount, of the states that play leaves again."""
+        """The visits without the discount, to the states that play leaves again."""
         return self.visits
 
     @property
     def steps_before_settling(self) -> float:
-        """Discounted, and without those of play that stays for ever."""
+        """The discounted number of steps, without those of play that stays for ever."""
         return float(self.visits.sum())
 
     @property
     def return_variance(self) -> float:
-        """A problem without a table is won or lost."""
+        """The variance of the return. A problem without a table is won or lost."""
         return self.value * (1 - self.value)
 
     def return_distribution(self, from_first_decision: bool = False) -> ReturnDistribution:
+        """Return the distribution of the return, from the start or the first decision."""
         return merged(np.array([0.0, 1.0]), np.array([1 - self.value, self.value]))
 
     @property
     def state_weights(self) -> Array:
-        """Weights for a mean over decisions: the visits, or if play never ends, its tail alone."""
+        """The weights for a mean over decisions: the visits, or endless play's tail alone."""
         endless = np.isinf(self.visits)
         return 1.0 * endless if endless.any() else self.visits
 
     @property
     def capped_visits(self) -> Array:
-        """For ranking: visits, with a large number standing in for infinitely many."""
+        """The visits for ranking, with a large number in place of infinitely many."""
         return np.nan_to_num(self.visits, posinf=1e6)
 
     @cached_property
     def probabilities(self) -> Array:
+        """The policy π(a | s), by row and action."""
         return as_probabilities(self.choices, self._optimum().q.shape[1])
 
     @cached_property
     def costs(self) -> Array:
-        """What one visit loses against the best action, if play were perfect afterwards."""
+        """The loss of one visit against the best action, if play were perfect afterwards."""
         probs = self.probabilities
         return (probs * np.where(probs > 0, self._optimum().gaps, 0)).sum(axis=1)
 
     @cached_property
     def regrets(self) -> Array:
+        """Each row's part of the regret."""
         return self.visits * np.where(self.visits > 0, self.costs, 0)
 
     @cached_property
@@ -95,6 +100,8 @@ class PolicyValues:
 
 
 class TablePolicyValues(PolicyValues):
+    """The values of a policy on a table, from the linear system V = r_π + γ · P_π · V."""
+
     def __init__(self, mdp: FiniteMDP, choices: Array, optimum: Callable[[], Optimum]) -> None:
         super().__init__(optimum)
         self._mdp, table = mdp, mdp.table
@@ -117,13 +124,13 @@ class TablePolicyValues(PolicyValues):
 
     @property
     def _leaving(self) -> Array:
-        """`weight`, with play stopped where nothing finite is left to earn."""
+        """The policy's `weight`, with play stopped where nothing finite is left to earn."""
         if self._mdp.discount < 1:
             return self.weight
         return self.weight * (np.isfinite(self._v) & ~self._recurring)[self._mdp.table.graph.owner]
 
     def _entries(self, discount: float) -> Array:
-        """By node: visits, with play that stays for ever counted only where it settles."""
+        """Return the visits by node, with endless play counted only where it settles."""
         table, weight = self._mdp.table, self.weight
         equations = self._mdp.undiscounted if discount == 1 else self._mdp.equations
         if discount == 1 and self._mdp.endless:
@@ -144,7 +151,7 @@ class TablePolicyValues(PolicyValues):
 
     @cached_property
     def _stays(self) -> Array:
-        """By node, whether play can come to recur there for ever, undiscounted."""
+        """The mask of nodes at which undiscounted play can come to recur for ever."""
         graph = self._mdp.table.graph
         if self._mdp.discount < 1:
             return np.zeros(graph.nodes, dtype=bool)
@@ -159,7 +166,7 @@ class TablePolicyValues(PolicyValues):
 
     @cached_property
     def regrets(self) -> Array:
-        """Staying for ever gives up all that could still be had; that is charged on settling."""
+        """Each row's part of the regret. Staying for ever is charged in full on settling."""
         table, best = self._mdp.table, self._optimum()
         rows = table.decisions
         regrets = self.entries[rows] * np.where(self.entries[rows] > 0, self.costs, 0)

@@ -16,7 +16,7 @@ class StateIndex:
     """A problem's decision states, with what an agent sees and may do in each."""
 
     def __init__(self, game: BaseGame, states: Array, legal: Array | None = None) -> None:
-        """`legal` is given where the actions are not the game's own."""
+        """Index `states`. `legal` is given where the actions are not the game's own."""
         self.game, self.states, self._legal = game, states, legal
 
     def __len__(self) -> int:
@@ -24,6 +24,7 @@ class StateIndex:
 
     @cached_property
     def observations(self) -> Array:
+        """The game's own observation in each row."""
         return read_only(self._observe(self.states))
 
     def _observe(self, states: Array) -> Array:
@@ -32,6 +33,7 @@ class StateIndex:
 
     @cached_property
     def legal(self) -> Array:
+        """The mask of legal actions, by row and action."""
         return self.game.legal(self.states) if self._legal is None else self._legal
 
     def observe(self, states: Array) -> Array:
@@ -50,11 +52,12 @@ class StateIndex:
         return Lookup(self.states.T)
 
     def find(self, states: Array) -> Array:
-        """The row of each, or -1."""
+        """Return the row of each state, or -1."""
         fits = len(states) == len(self.states)
         return self._lookup.find(states.T) if fits else np.full(states.shape[1], -1)
 
     def rows_of(self, states: Array) -> Array:
+        """Return the row of each state, or refuse one that has none."""
         if np.array_equal(states, self.states):
             return np.arange(len(self))
         rows = self.find(states)
@@ -68,7 +71,7 @@ class StateIndex:
         return int(self.rows_of(np.array(state)[:, None])[0])
 
     def select(self, by_row: Array, states: Array) -> Array:
-        """The entries of `by_row` for `states`; from each of its blocks, if it has one a step."""
+        """Return the entries of `by_row` for `states`, from each step's block if it has several."""
         if states is self.states:
             return by_row
         rest = by_row.shape[1:]
@@ -76,16 +79,17 @@ class StateIndex:
 
 
 class ObservationIndex:
-    """Finds the row of an observation. One that ends an episode lies past the last row."""
+    """The rows by observation. One that ends an episode lies past the last row."""
 
     def __init__(self, deciding: Array, final: Array) -> None:
         self._lookup = Lookup(np.concatenate([deciding, final]))
 
     def find(self, observations: Array) -> Array:
-        """The row of each, or -1."""
+        """Return the row of each observation, or -1."""
         return self._lookup.find(observations)
 
     def rows_of(self, observations: Array) -> Array:
+        """Return the row of each observation, or refuse one that never occurs."""
         rows = self.find(observations)
         if (rows < 0).any():
             raise unseen(observations[rows.argmin()])
@@ -93,5 +97,5 @@ class ObservationIndex:
 
 
 def first_alike(observations: Array) -> Array:
-    """For each row, the first that has the same observation."""
+    """Return for each row the first that has the same observation."""
     return Lookup(observations).find(observations)

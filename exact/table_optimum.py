@@ -15,11 +15,11 @@ from .objective import Objective
 from .optimum import Optimum
 from .policy_values import PolicyValues
 from .solver.equations import Solved
-from .solver.ties import soonest
+from .solver.ties import quickest_optimal_policy
 from .states import StateIndex
-from .tables.build import name_choice
 from .tables.finite_mdp import FiniteMDP
 from .tables.table import Table
+from .tables.table_checks import name_choice
 
 MAX_UNLISTED = 1e-6  # the share of a value's scale that outcomes too rare to list may put in doubt
 
@@ -46,7 +46,7 @@ class TableOptimum(Optimum):
     @cached_property
     def actions(self) -> Array:  # type: ignore[override]
         table = self._mdp.table
-        policy = soonest(self._mdp.legal_play, self._found, table.timing())
+        policy = quickest_optimal_policy(self._mdp.legal_play, self._found, table.timing())
         return policy[table.decisions] - table.first_action
 
 

@@ -15,6 +15,8 @@ from .tables.returns import ReturnDistribution
 
 
 class TimedOptimum(Optimum):
+    """The optimum at each step. Q* and the actions are found when they are asked for."""
+
     def __init__(self, timed: TimedMDP) -> None:
         self._timed, self._solved = timed, timed.solve()
         self.value, self.error, self.values = self._solved[:3]
@@ -29,7 +31,7 @@ class TimedOptimum(Optimum):
 
 
 class TimedPolicyValues(PolicyValues):
-    """`choices` has a block for each step, or one for all."""
+    """A policy's values at each step. `choices` has a block for each step, or one for all."""
 
     def __init__(self, timed: TimedMDP, choices: Array, optimum: Callable[[], Optimum]) -> None:
         super().__init__(optimum)

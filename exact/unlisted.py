@@ -11,7 +11,7 @@ from .states import StateIndex
 
 
 class Unlisted(Problem):
-    """Only some states of `whole`, with an optimum that a game's own solver has found."""
+    """Some states of the problem `whole`, with an optimum that a game's own solver has found."""
 
     def __init__(self, whole: Problem, states: Array, legal: Array, optimum: Optimum) -> None:
         super().__init__(whole.game, whole.action_space, whole.opponent)

@@ -7,16 +7,24 @@ from ...core.checks import whole
 
 
 class Circles(NamedTuple):
-    distance: float  # between any two centres
-    areas: dict[str, float]  # of one region of each kind, by how many circles cover it
+    """The answer to an equal-area circle problem.
+
+    Attributes:
+        distance: the distance between any two centres.
+        areas: the area of one region of each kind, by how many circles cover it.
+    """
+
+    distance: float
+    areas: dict[str, float]
 
 
 def _lens(d: float) -> float:
-    """The area shared by two circles whose centres are d apart."""
+    """Return the area shared by two circles whose centres are d apart."""
     return 2 * math.acos(d / 2) - d / 2 * math.sqrt(4 - d * d)
 
 
 def region_areas(circles: int, d: float) -> dict[str, float]:
+    """Return the area of one region of each kind, for centres that are d apart."""
     if circles == 2:
         return {"one circle": math.pi - _lens(d), "two circles": _lens(d)}
     # The centre is an equilateral triangle with a circular segment on each side.
@@ -31,7 +39,17 @@ def region_areas(circles: int, d: float) -> dict[str, float]:
 
 
 def equal_area_circles(circles: int = 2) -> Circles:
-    """The distance that brings the largest and the smallest region closest, for 2 or 3 circles."""
+    """Find the distance between unit circles that makes their regions most nearly equal.
+
+    Args:
+        circles: 2 or 3.
+
+    Returns:
+        The distance that brings the largest and the smallest region closest, and their areas.
+
+    Raises:
+        InputError: if `circles` is neither 2 nor 3.
+    """
     circles = whole("circles", circles, 2, 3)
 
     def spread(d: float) -> float:

@@ -12,7 +12,7 @@ from n/2 to n cells. The grid is refined until the estimate is under 1e-4.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError
 from ...core.limits import reserve, warn_inexact
 from ...core.progress import show_progress
-from ...games.base import Policy
+from ...games.base import Policy, State
 from ...games.builtin.continuous_race import ContinuousDiceRace
 from ...games.builtin.densities import DEFAULT
 from ..actions import DiscreteActions
@@ -32,7 +32,7 @@ from ..unlisted import Unlisted
 from .finite_volumes import Moves, backward_row, cell_moves, forward_row
 
 TOLERANCE = 1e-4
-FINEST = 2048
+MAX_CELLS = 2048
 # How a cell's point moves from level to level: by the golden ratio along a row or column, and by
 # powers of the plastic number along a diagonal, which is where policies tend to have borders.
 JITTER = np.array(
@@ -52,6 +52,8 @@ class _Grid(NamedTuple):
 
 
 class ContinuousRaceProblem(GridProblem):
+    """The continuous dice race against one opponent."""
+
     game: ContinuousDiceRace
     opponent: Opponent
 
@@ -60,8 +62,8 @@ class ContinuousRaceProblem(GridProblem):
         guest = self.opponent.name == "standard" and "standard" not in game.actions
         self.their_dice = DEFAULT[:1] if guest else game.dice
 
-    def _from(self, start: Any) -> "ContinuousRaceProblem":
-        """This problem, unsolved, from another start."""
+    def _from(self, start: State) -> "ContinuousRaceProblem":
+        """Return this problem, unsolved, from another start."""
         opponent = self.opponent.name or self.opponent.policy
         return ContinuousRaceProblem(replace(self.game, start=start), opponent)
 
@@ -73,14 +75,17 @@ class ContinuousRaceProblem(GridProblem):
             )
         return ContinuousRaceProblem(game, opponent)
 
-    def _points(self, n: int, start: tuple[float, ...], u: Any = 0.5, v: Any = 0.5) -> Array:
-        """(2, (n + 1)²): the point at fractions u and v through each cell."""
+    def _points(
+        self, n: int, start: tuple[float, ...], u: Array | float = 0.5, v: Array | float = 0.5
+    ) -> Array:
+        """Return (2, (n + 1)²) scores: the point at fractions u and v through each cell."""
         level = np.indices((n + 1, n + 1)).reshape(2, -1)
         through = np.maximum(level - 1 + np.stack(np.broadcast_arrays(u, v, level[0])[:2]), 0)
         origin = np.array(start)[:, None]
         return origin + (self.game.target - origin) * through * (level > 0) / n
 
     def _on_grid(self, policy: Policy, n: int, start: tuple[float, ...], dice: int) -> Array:
+        """Return a policy's mean probabilities over two points of each cell."""
         u, v = (0.3 + JITTER @ np.indices((n + 1, n + 1)).reshape(2, -1)) % 1
         total = np.zeros((len(u), dice))
         for points in (self._points(n, start, u, v), self._points(n, start, 1 - u, 1 - v)):
@@ -90,7 +95,7 @@ class ContinuousRaceProblem(GridProblem):
         return total.reshape(n + 1, n + 1, dice)
 
     def their_policy(self, state: Array) -> Array:
-        """The opponent's picks among `their_dice`, in states seen from their side."""
+        """Return the opponent's picks among `their_dice`, in states seen from their side."""
         if len(self.their_dice) == 1:
             return np.zeros(state.shape[1], np.int64)
         return (self.opponent.policy or self.policy(str(self.opponent.name)))(state)
@@ -100,7 +105,7 @@ class ContinuousRaceProblem(GridProblem):
         return {}
 
     def _setup(self, n: int) -> tuple[Moves, Moves, Array]:
-        """My moves, their moves and their policy on n cells."""
+        """Return my moves, their moves and their policy on n cells."""
         if n not in self._setups:
             game = self.game
             reserve(
@@ -121,9 +126,11 @@ class ContinuousRaceProblem(GridProblem):
 
     @property
     def _again(self) -> float:
+        """The chance that the player who has rolled rolls next."""
         return 0.5 if self.game.turns == "coin" else 0.0
 
     def _backward(self, n: int, policy: Policy | Array) -> _Grid:
+        """Solve the race on n cells by backward induction, for `policy` or the BEST."""
         me, them, theirs = self._setup(n)
         mine = (
             self._on_grid(policy, n, self.game.start, len(me.odds)) if callable(policy) else policy
@@ -155,13 +162,13 @@ class ContinuousRaceProblem(GridProblem):
     def _refined(
         self, solve: Callable[[int], _Grid], n: int
     ) -> tuple[dict[int, _Grid], float, float]:
-        """Grids up to the first of n or more cells that is fine enough; the value; its error."""
+        """Refine from n cells until the error is small. Return the grids, value and error."""
         grids = {size: solve(size) for size in (n // 4, n // 2, n)}
         while True:
             coarse, middle, fine = (grids[size].value for size in (n // 4, n // 2, n))
             value, before = fine + (fine - middle) / 3, middle + (middle - coarse) / 3
             error = max(abs(value - before), abs(fine - middle) / 10, 1e-6)
-            if error <= TOLERANCE or 2 * n > FINEST:
+            if error <= TOLERANCE or 2 * n > MAX_CELLS:
                 opening = (4 * grids[n].q[0, 0] - grids[n // 2].q[0, 0]) / 3
                 for grid in grids.values():
                     grid.q[0, 0] = opening.clip(0, 1)
@@ -174,16 +181,18 @@ class ContinuousRaceProblem(GridProblem):
 
     @cached_property
     def _solved(self) -> tuple[int, _Grid, float]:
+        """The number of cells that the optimum needs, its grid, and its error."""
         game = self.game
         # A grid whose cells hide a die's spread would agree with coarser ones and still be wrong.
         spread = min(
             np.ptp(d.quantile(np.array([0.1, 0.9]))) for d in (*game.dice, *self.their_dice)
         )
         needed = 4 * (game.target - min(game.start)) / spread
-        if needed > FINEST:
+        if needed > MAX_CELLS:
             raise InputError(
                 f"target={game.target:g} is too far for a die whose rolls spread over only "
-                f"{spread:.3g}: it needs more than {FINEST} cells. Lower target or widen the die."
+                f"{spread:.3g}: it needs more than {MAX_CELLS} cells. Lower target or widen the "
+                "die."
             )
         grids, value, error = self._refined(
             lambda n: self._backward(n, BEST), 1 << max(7, int(np.ceil(np.log2(needed))))
@@ -205,7 +214,7 @@ class ContinuousRaceProblem(GridProblem):
         return Optimum(grid.value, error, q.max(axis=1), q, tied(q).argmax(axis=1))
 
     def q_between(self, state: Array) -> Array:
-        """Optimal action values at any scores, interpolated between the cells' centres."""
+        """Return Q* at any scores, interpolated between the cells' centres."""
         from scipy.ndimage import map_coordinates
 
         n, q, origin = self.cells, self._solved[1].q, np.array(self.game.start)[:, None]
@@ -248,12 +257,12 @@ class ContinuousRaceProblem(GridProblem):
         )
         return Unlisted(self, states, self.game.legal(states), best)
 
-    def action_values_at(self, state: tuple[Any, ...], step: int = 0) -> tuple[Array, Array]:
-        """Solved afresh from there, not interpolated."""
+    def action_values_at(self, state: State, step: int = 0) -> tuple[Array, Array]:
+        """Return the actions and Q* of each, solved afresh from `state`."""
         seen = self.game.observe(np.array(state)[:, None])
         return np.arange(self.action_space.n), self._from(state).advise(seen)[0][0]
 
-    def _optimal(self, state: Array) -> Any:
+    def _optimal(self, state: Array) -> Array:
         return tied(self.q_between(state)).argmax(axis=1)
 
     @cached_property
@@ -280,7 +289,7 @@ class ContinuousRaceProblem(GridProblem):
         return rough
 
     def evaluate_choices(self, choices: Array) -> PolicyValues:
-        """On this grid alone, without an error estimate."""
+        """Return a policy's values on this grid alone, without an error estimate."""
         side = self.cells + 1
         grid = self._backward(
             self.cells, as_probabilities(choices, self.action_space.n).reshape(side, side, -1)
@@ -288,6 +297,7 @@ class ContinuousRaceProblem(GridProblem):
         return GridPolicyValues(self, grid, grid.value, np.inf)
 
     def forward(self, grid: _Grid) -> Array:
+        """Return the visits to each cell under the grid's policies."""
         n, (me, them, theirs) = self.cells, self._setup(self.cells)
         if theirs is BEST:
             theirs = 1.0 * (grid.their_q.argmax(axis=2)[..., None] == np.arange(len(them.odds)))
@@ -301,7 +311,7 @@ class ContinuousRaceProblem(GridProblem):
         return visits.ravel()
 
     def unplayed(self, grid: _Grid) -> float:
-        """The chance that the opponent wins before I ever roll."""
+        """Return the chance that the opponent wins before I ever roll."""
         _, them, theirs = self._setup(self.cells)
         mass = np.eye(1, self.cells + 1)[0] * (self._again or not self.game.first)
         lost = 0.0
@@ -318,6 +328,8 @@ class ContinuousRaceProblem(GridProblem):
 
 
 class GridPolicyValues(PolicyValues):
+    """A policy's values on the finest grid, with the extrapolated value from the start."""
+
     def __init__(
         self, problem: ContinuousRaceProblem, grid: _Grid, value: float, error: float
     ) -> None:

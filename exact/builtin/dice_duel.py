@@ -5,14 +5,14 @@ edge over it: edge @ p <= 0.
 """
 
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError, whole
 from ...core.limits import reserve
-from ...games.base import Policy
+from ...games.base import Choices, Policy
 from ...games.builtin.dice import STANDARD, Die, read_dice
 from ...games.builtin.dice_duel import PICKING, DiceDuel, DuelAgainst, duel_odds
 from ..actions import DiscreteActions
@@ -28,7 +28,7 @@ def _odds(mine: tuple[Die, ...], theirs: tuple[Die, ...]) -> Array:
 
 
 def _support(edge: Array) -> Array:
-    """The dice that some equilibrium uses.
+    """Return the mask of dice that some equilibrium uses.
 
     A symmetric game has an equilibrium in which each die is either used or strictly worse
     (Tucker's theorem), and the linear program finds it by making the least of those margins large.
@@ -43,7 +43,7 @@ def _support(edge: Array) -> Array:
 
 @lru_cache(maxsize=8)
 def _equilibrium(dice: tuple[Die, ...]) -> Array:
-    """The equilibrium of greatest entropy: p ∝ exp(-λ · edge) on the support, λ from the dual."""
+    """Return the equilibrium of most entropy: p ∝ exp(-λ · edge) on the support, λ by the dual."""
     from scipy.optimize import minimize
     from scipy.special import logsumexp, softmax
 
@@ -75,15 +75,32 @@ def _equilibrium(dice: tuple[Die, ...]) -> Array:
 
 
 class Duel(NamedTuple):
-    """A set of dice, solved."""
+    """A set of dice, solved.
+
+    Attributes:
+        names: the name of each die.
+        scores: `[i, j]` is what die i scores against die j, a tie counting half.
+        beats: `[i, j]` is whether die i wins against die j more often than it loses.
+        equilibrium: the chance of picking each die, in the equilibrium of greatest entropy.
+    """
 
     names: tuple[str, ...]
-    scores: Array  # [i, j]: what die i scores against die j, a tie counting half
-    beats: Array  # [i, j]: whether i wins more often than it loses
+    scores: Array
+    beats: Array
     equilibrium: Array
 
     def cycles(self, length: int = 3) -> list[tuple[str, ...]]:
-        """Every ring of `length` dice in which each beats the next, and the last the first."""
+        """Find every ring of dice in which each beats the next, and the last beats the first.
+
+        Args:
+            length: the number of dice in a ring, at least 3.
+
+        Returns:
+            The names of the dice in each ring.
+
+        Raises:
+            InputError: if `length` is under 3, or the rings would not fit in memory.
+        """
         paths = np.arange(len(self.names))[:, None]
         for step in range(whole("length", length, 3) - 1, 0, -1):
             reserve(40 * len(paths) * len(self.names), f"length (now {length})")
@@ -96,16 +113,26 @@ class Duel(NamedTuple):
         return list(map(tuple, np.array(self.names, dtype=object)[paths].tolist()))
 
 
-def dice_duel(dice: Any = "equal-sum") -> Duel:
-    """Who beats whom, and the equilibrium of greatest entropy. `dice` is as in `DiceDuel-v0`."""
-    dice = read_dice(dice)
-    loses, ties, wins = _odds(dice, dice)
-    names = tuple(die.name for die in dice)
-    return Duel(names, wins + ties / 2, wins > loses, _equilibrium(dice).copy())
+def dice_duel(dice: object = "equal-sum") -> Duel:
+    """Solve the dice duel as a matrix game.
+
+    Args:
+        dice: the name of a built-in set, or the dice themselves, as for `DiceDuel-v0`.
+
+    Returns:
+        Which die beats which, and the equilibrium of greatest entropy.
+
+    Raises:
+        InputError: if the dice cannot be read, or are too many to solve to 1e-12.
+    """
+    read = read_dice(dice)
+    loses, ties, wins = _odds(read, read)
+    names = tuple(die.name for die in read)
+    return Duel(names, wins + ties / 2, wins > loses, _equilibrium(read).copy())
 
 
 class DuelProblem(TabularProblem):
-    """The opponent's pick is hidden, so their mixture is folded into each of my dice's odds."""
+    """The dice duel. The opponent's pick is hidden, so their mixture is folded into my odds."""
 
     game: DiceDuel
     opponent: Opponent
@@ -130,6 +157,6 @@ class DuelProblem(TabularProblem):
         dice, name, named = self.game.dice, self.opponent.name, self.policies()
         if name is not None and name not in named:  # the guest, who brings a standard die
             return build_table(DuelAgainst(dice, _odds(dice, (STANDARD,))[..., 0]))
-        picks: Any = self.opponent.choices if name is None else named[name](self.states)
+        picks: Choices = self.opponent.choices if name is None else named[name](self.states)
         odds = _odds(dice, dice) @ as_probabilities(picks, len(dice))[0]
         return build_table(DuelAgainst(dice, odds))

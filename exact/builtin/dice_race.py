@@ -10,7 +10,6 @@ as whole vectors and only W is kept: 8 bytes a state.
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from ...core.jit import kernel
 from ...core.limits import ROUNDING, TIE, reserve
 from ...core.progress import show_progress
 from ...core.spaces import unseen
+from ...games.base import State
 from ...games.builtin.dice import STANDARD, Die
 from ...games.builtin.dice_race import DiceRace
 from ..game_problem import GameProblem
@@ -69,7 +69,7 @@ def _packed(dice: list[list[tuple[int, float]]]) -> tuple[Array, Array, Array]:
 
 
 class RaceProblem(GameProblem):
-    """Answers `solve` without a table where it can. Everything else uses the table."""
+    """The dice race, which answers `solve` without a table where it can."""
 
     game: DiceRace
     opponent: Opponent
@@ -90,7 +90,7 @@ class RaceProblem(GameProblem):
 
     @cached_property
     def _waiting(self) -> Array:
-        """W, counted from the floor."""
+        """The array W, with scores counted from the game's floor."""
         game, n = self.game, self.game.span
         assert self._their_dice is not None
         reserve(8 * n * (n + 1), game.size()[2])
@@ -104,6 +104,7 @@ class RaceProblem(GameProblem):
         return w
 
     def _q(self, state: Array) -> Array:
+        """Return Q* by state and die."""
         (i, j), n = state - self.game.floor, self.game.span
         w = self._waiting
         return np.stack(
@@ -121,7 +122,7 @@ class RaceProblem(GameProblem):
 
     @cached_property
     def _rolls(self) -> Array:
-        """By my score and die, the rolls that I need on average to finish as fast as I can."""
+        """The mean number of rolls to finish as fast as I can, by my score and first die."""
         n, odds = self.game.span, [die.odds() for die in self.game.dice]
         rolls, fewest = np.zeros((n, len(odds))), [0.0] * (n + 1)
         for i in range(n - 1, -1, -1):
@@ -153,7 +154,7 @@ class RaceProblem(GameProblem):
         rolls = np.where(tied, self._rolls[state[0] - game.floor], np.inf)
         return q, (rolls <= rolls.min(axis=1, keepdims=True) * (1 + 1e-9)).argmax(axis=1) * live
 
-    def action_values_at(self, state: tuple[Any, ...], step: int = 0) -> tuple[Array, Array]:
+    def action_values_at(self, state: State, step: int = 0) -> tuple[Array, Array]:
         if self._their_dice is None:
             return super().action_values_at(state)
         return np.arange(self.action_space.n), self._q(np.array(state)[:, None])[0]

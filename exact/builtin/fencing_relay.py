@@ -6,7 +6,7 @@ So a leg is a matrix from the scores that can end one leg to those that can end 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -27,24 +27,31 @@ MAX_ORDERS = 50_000
 
 
 class RelayOrder(NamedTuple):
-    """How one fixed line-up fares."""
+    """The exact record of one fixed line-up.
 
-    order: tuple[int, ...]  # indices into `fencers`, in the order that they first fence
+    Attributes:
+        order: indices into `fencers`, in the order that they first fence.
+        value: the win probability.
+        leg_wins: the chance of being first to each target.
+        points: the expected number of points fenced in each leg.
+    """
+
+    order: tuple[int, ...]
     value: float
-    leg_wins: tuple[float, ...]  # the chance of being first to each target
-    points: tuple[float, ...]  # the expected number of points fenced in each leg
+    leg_wins: tuple[float, ...]
+    points: tuple[float, ...]
 
 
 def _ends(target: int) -> tuple[Array, Array]:
-    """The scores at which a leg to `target` can end: ours first, then theirs."""
+    """Return the scores at which a leg to `target` can end: ours first, then theirs."""
     if target == 0:
         return np.zeros(1, np.int64), np.zeros(1, np.int64)
     full, short = np.full(target, target), np.arange(target)
     return np.concatenate([full, short]), np.concatenate([short, full])
 
 
-def _leg(starts: Any, target: int, p: float) -> Array:
-    """From each of the scores `starts`, ours and theirs, to each of `_ends(target)`."""
+def _leg(starts: Array | tuple[Array, Array], target: int, p: float) -> Array:
+    """Return the chance of going from each of the scores `starts` to each of `_ends(target)`."""
     from scipy.special import gammaln, xlogy
 
     (a, b), (x, y) = (s[:, None] for s in starts), _ends(target)
@@ -58,6 +65,8 @@ def _leg(starts: Any, target: int, p: float) -> Array:
 
 
 class _Legs:
+    """Dynamic programming over whole legs."""
+
     def __init__(self, game: FencingRelay) -> None:
         self.game, self.targets = game, (0, *game.targets)
         size = sum(32 * target**2 for target in game.targets) * (len(game.fencers) + 8)
@@ -69,14 +78,14 @@ class _Legs:
         return _leg(starts, self.targets[leg + 1], self.game.point_odds[fencer, leg])
 
     def _after(self, leg: int, picked: frozenset[int], places: tuple[int, ...]) -> Array:
-        """By the score that ends `leg`."""
+        """Return the optimum by the score that ends `leg`."""
         later = self.game.pick_of_leg[leg + 1 :]
         return self.best(
             leg + 1, picked, tuple(f if k in later else -1 for k, f in enumerate(places))
         )
 
     def _best(self, leg: int, picked: frozenset[int], places: tuple[int, ...]) -> Array:
-        """By the score that `leg` starts from, if each open place is filled when its leg comes.
+        """Return the optimum by the score that `leg` starts from, picking as each leg comes.
 
         `places` has the fencer of each pick so far, or -1 for one with no bout left.
         """
@@ -92,7 +101,7 @@ class _Legs:
         return np.max(results, axis=0)
 
     def from_score(self, score: Array, picked: frozenset[int], places: tuple[int, ...]) -> float:
-        """The optimum from any score, even one in the middle of a leg."""
+        """Return the optimum from any score, even one in the middle of a leg."""
         game, leg = self.game, int(self.game._leg(*score))
         pick = game.pick_of_leg[leg]
         if len(places) < (len(game.places) if game.ordering == "fixed" else pick + 1):
@@ -102,6 +111,7 @@ class _Legs:
         return float(ends[0] @ self._after(leg, picked, places))
 
     def fence(self, order: Sequence[int]) -> RelayOrder:
+        """Return the record of a fixed line-up."""
         scores, wins, totals = np.ones(1), [], [0.0]
         for leg, target in enumerate(self.game.targets):
             scores = scores @ self.matrix(leg, order[self.game.pick_of_leg[leg]])
@@ -111,9 +121,17 @@ class _Legs:
 
 
 def relay_order(order: Sequence[int | float | str], **settings: Any) -> RelayOrder:
-    """One line-up's exact record. `order` has indices into `fencers`, names or chances.
+    """Work out how one line-up fares in the fencing relay.
 
-    `settings` are those of `FencingRelay-v0`.
+    Args:
+        order: the fencers in the order that they first fence, by index, name or chance.
+        **settings: those of `FencingRelay-v0`.
+
+    Returns:
+        The line-up's win probability, and its record in each leg.
+
+    Raises:
+        InputError: if a setting is wrong, or `order` is no line-up of those fencers.
     """
     game = FencingRelay(**settings)
     picks = game.fencers.line_up(several("order", order, "1,2,0", len(game.places)))
@@ -121,13 +139,14 @@ def relay_order(order: Sequence[int | float | str], **settings: Any) -> RelayOrd
 
 
 def _searching(game: FencingRelay) -> _Legs:
-    """For a search through the line-ups."""
+    """Return the legs for a search through the line-ups, if that fits in memory."""
     legs = _Legs(game)
     reserve(8 * game.size()[0], f"the number of fencers (now {len(game.fencers)})")
     return legs
 
 
 def ranked_orders(game: FencingRelay) -> list[RelayOrder]:
+    """Return the record of every fixed line-up, best first."""
     count = math.perm(len(game.fencers), len(game.places))
     if count > MAX_ORDERS:
         raise InputError(
@@ -135,17 +154,37 @@ def ranked_orders(game: FencingRelay) -> list[RelayOrder]:
             "Use fewer fencers, or ask for the adaptive optimum."
         )
     legs = _Legs(game)
-    orders: Iterator[tuple[int, ...]] = permutations(range(len(game.fencers)), len(game.places))
+    orders = permutations(range(len(game.fencers)), len(game.places))
     return sorted(map(legs.fence, orders), key=lambda record: -record.value)
 
 
 def relay_orders(**settings: Any) -> list[RelayOrder]:
-    """Every fixed line-up, best first. `settings` are those of `FencingRelay-v0`."""
+    """Rank every fixed line-up of the fencing relay.
+
+    Args:
+        **settings: those of `FencingRelay-v0`.
+
+    Returns:
+        The record of each line-up, best first.
+
+    Raises:
+        InputError: if a setting is wrong, or there are over 50,000 line-ups.
+    """
     return ranked_orders(FencingRelay(**settings))
 
 
 def relay_optimum(**settings: Any) -> float:
-    """The best win probability. `settings` are those of `FencingRelay-v0`."""
+    """Work out the best win probability in the fencing relay, by whole legs.
+
+    Args:
+        **settings: those of `FencingRelay-v0`.
+
+    Returns:
+        The win probability of the best line-up, or of the best picks if `ordering` is adaptive.
+
+    Raises:
+        InputError: if a setting is wrong, or the line-ups are too many.
+    """
     game = FencingRelay(**settings)
     if game.ordering == "fixed":
         return ranked_orders(game)[0].value
@@ -153,7 +192,7 @@ def relay_optimum(**settings: Any) -> float:
 
 
 class RelayProblem(GameProblem):
-    """Adds the named policies that need the line-ups ranked, and the middle of a leg."""
+    """The fencing relay, with policies from ranked line-ups and values in the middle of a leg."""
 
     game: FencingRelay
 
@@ -166,7 +205,7 @@ class RelayProblem(GameProblem):
         return _searching(self.game)
 
     def around(self, states: Array) -> Problem:
-        """Where nobody is to be picked yet, q is for naming the next fencer at once."""
+        """Return the problem for `states`. If no pick is due, Q* is that of picking at once."""
         game = self.game
         if game.deciding(states).all() and (self.index.find(states) >= 0).all():
             return self

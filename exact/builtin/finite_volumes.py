@@ -19,7 +19,7 @@ def _dot(a: Array, b: Array) -> float:
 
 @summing
 def _mix(stay: Array, onward: Array, policy: Array, loop: float, sign: float) -> float:
-    """The mean of stay · loop + onward under `policy`; without one, the best for `sign`."""
+    """Return the mean of stay · loop + onward under `policy`; without one, the best for `sign`."""
     total = 0.0 if len(policy) else -np.inf
     for d in range(len(stay)):
         q = stay[d] * loop + onward[d]
@@ -44,7 +44,7 @@ def backward_row(
     their_q: Array,
     waiting: Array,
 ) -> None:
-    """Values at my level i. after_me[j, i] and after_them[j] are mine once a player has rolled.
+    """Write the values at my level i. after_me[j, i] and after_them[j] follow a player's roll.
 
     `again` is the chance that the same player rolls next. A roll can stay inside its cell, so
     the two players' values there depend on each other and are iterated.
@@ -90,7 +90,7 @@ def forward_row(
     after_them: Array,
     visits: Array,
 ) -> None:
-    """Visits at my level i, from the probability that arrives by my roll and by theirs."""
+    """Write the visits at my level i, from the probability that arrives by either player's roll."""
     n = len(visits)
     for j in range(n):
         a = b = 0.0
@@ -114,12 +114,15 @@ def forward_row(
 
 
 class Moves(NamedTuple):
+    """The chance that each die moves a score from one level to another, or wins."""
+
     odds: Array  # [die, from level, to level]
     reach: Array  # by die: it never climbs this many levels
     wins: Array  # [die, level]
 
 
 def cell_moves(dice: tuple[Density, ...], distance: float, n: int) -> Moves:
+    """Return the dice's moves on `n` cells that span `distance`."""
     from scipy.linalg import toeplitz
 
     h, odds, reach = distance / n, np.zeros((len(dice), n + 1, n + 1)), []

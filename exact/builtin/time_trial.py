@@ -14,6 +14,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.checks import probability
 from ...core.limits import reserve
+from ...games.base import State
 from ...games.builtin.time_trial import TimeTrial
 from ..actions import BoxActions
 from ..game_problem import GameProblem
@@ -25,6 +26,7 @@ from ..unlisted import Unlisted
 
 
 def win_chance(game: TimeTrial, pace: Array, leader: Array | float) -> Array:
+    """Return the chance of winning at `pace`, behind a leader who rode at `leader`."""
     later = game.left - 1
     if game.rivals == "match" or later == 0:
         unbeaten = (1 - pace) ** later
@@ -35,7 +37,7 @@ def win_chance(game: TimeTrial, pace: Array, leader: Array | float) -> Array:
 
 
 def leaders(game: TimeTrial) -> tuple[Array, Array]:
-    """The paces that can lead when my turn comes, with 1 for nobody first, and their chances.
+    """Return the paces that can lead on my turn, with 1 for nobody first, and their chances.
 
     The first to finish sets the pace, and each earlier team is that one with chance 1 / teams.
     """
@@ -44,9 +46,17 @@ def leaders(game: TimeTrial) -> tuple[Array, Array]:
 
 
 def time_trial_value(pace: float, **settings: Any) -> float:
-    """The win probability of riding at `pace` whatever happened before.
+    """Work out the time trial's win probability for one fixed pace.
 
-    `settings` are those of `TimeTrial-v0`.
+    Args:
+        pace: the chance of finishing that I ride at, whatever happened before.
+        **settings: those of `TimeTrial-v0`.
+
+    Returns:
+        The win probability.
+
+    Raises:
+        InputError: if a setting is wrong, or `pace` is not from 0 to 1.
     """
     game = TimeTrial(**settings)
     leader, chance = leaders(game)
@@ -54,7 +64,17 @@ def time_trial_value(pace: float, **settings: Any) -> float:
 
 
 def time_trial_optimum(**settings: Any) -> float:
-    """The best win probability. `settings` are those of `TimeTrial-v0`."""
+    """Work out the best win probability in the time trial, from its closed form.
+
+    Args:
+        **settings: those of `TimeTrial-v0`.
+
+    Returns:
+        The win probability of the best pace behind each leader.
+
+    Raises:
+        InputError: if a setting is wrong.
+    """
     game = TimeTrial(**settings)
     leader, chance = leaders(game)
     if game.paces is None:
@@ -63,11 +83,12 @@ def time_trial_optimum(**settings: Any) -> float:
 
 
 class _AnyLeader(Problem):
-    """The rows are the leaders whom play can meet. The closed forms value any other."""
+    """A time trial whose rows are the leaders that play can meet. Closed forms value others."""
 
     game: TimeTrial
 
     def _behind(self, states: Array) -> Problem:
+        """Return the problem whose rows are these leaders."""
         raise NotImplementedError
 
     def around(self, states: Array) -> Problem:
@@ -106,8 +127,8 @@ class PaceProblem(_AnyLeader, BoxProblem):
     """The time trial with a real-valued pace. A row is the leader whom I find."""
 
     def __init__(self, game: TimeTrial, states: Array | None = None) -> None:
-        """Given `states`, it has those as its rows, and each is as likely."""
-        paces = BoxActions("pace", "the chance of finishing", game.pace, game.action_for, "paces=N")
+        """Make the problem. Given `states`, it has those as its rows, and each is as likely."""
+        paces = BoxActions("pace", "the chance of finishing", game.pace, "paces=N")
         super().__init__(game, paces)
         self._given = states
 
@@ -135,7 +156,7 @@ class PaceProblem(_AnyLeader, BoxProblem):
     def _best_pace(self) -> Array:
         return np.minimum(self._leader_pace, 1 / self.game.left).clip(self.game.fastest)
 
-    def q(self, actions: Array, rows: Any = None) -> Array:
+    def q(self, actions: Array, rows: Array | int | None = None) -> Array:
         leader = self._leader_pace[:, None] if rows is None else self._leader_pace[rows]
         return win_chance(self.game, self.game.pace(actions), leader)
 
@@ -146,11 +167,11 @@ class PaceProblem(_AnyLeader, BoxProblem):
         return Optimum(float(self.start_probs @ values), 0.0, values, self.q(ACTION_GRID), actions)
 
     def _optimal(self, states: Array) -> Array:
-        """In float64, where `optimum.actions` are in an agent's float32."""
+        """Return the optimal actions in float64; `optimum.actions` are in an agent's float32."""
         return self.game.action_for(self.index.select(self._best_pace, states))[:, None]
 
     def kinks(self) -> Array:
-        """Each later rival's own pace, and the cliff at the leader's."""
+        """Return the actions for each later rival's own pace, and for the cliff at the leader's."""
         game, rows = self.game, len(self.index)
         reserve(1400 * rows * (game.left + 100), f"teams (now {game.teams})")
         rivals = np.broadcast_to(
@@ -162,7 +183,7 @@ class PaceProblem(_AnyLeader, BoxProblem):
         spread = np.geomspace(0.1 / self.game.teams, 1, 2000)
         return self.game.action_for(np.concatenate([self._best_pace, spread]))
 
-    def action_values_at(self, state: tuple[Any, ...], step: int = 0) -> tuple[Array, Array]:
+    def action_values_at(self, state: State, step: int = 0) -> tuple[Array, Array]:
         row = self.index.row_of(state)
         best = self._best_pace[row]
         paces = [best, best / 2, min(1.01 * best, 1), min(2 * best, 1), 0.5]

@@ -1,4 +1,8 @@
-"""End components: sets of nodes, with choices, that play need never leave."""
+"""End components: sets of nodes, with choices, that play need never leave.
+
+The maximal ones are found by splitting into strongly connected components and dropping the choices
+that leave them, until none does (de Alfaro, 1997).
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,17 +16,19 @@ from .equations import Equations
 
 
 class EndComponents(NamedTuple):
-    """The largest ones."""
+    """The maximal end components of a graph."""
 
     inner: Array  # by choice, whether it stays inside one
     leader: Array  # by node, the first node of its component, or else itself
 
     def members(self, graph: Graph) -> Array:
+        """Return the mask of nodes that lie in one."""
         return graph.count(self.inner) > 0
 
 
 @kernel
 def _drop_leaving(shape: tuple[Array, ...], label: Array, kept: Array, touched: Array) -> None:
+    """Drop the choices that may leave their node's component."""
     first_choice, first_edge, successor = shape
     for node in range(len(label)):
         for c in range(U(first_choice[node]), U(first_choice[node + 1])):
@@ -35,8 +41,10 @@ def _drop_leaving(shape: tuple[Array, ...], label: Array, kept: Array, touched: 
 def _peel(
     shape: tuple[Array, ...], entries: tuple[Array, ...], kept: Array, touched: Array, reach: int
 ) -> None:
-    """Follow up to `reach` edges from each node that has lost a choice. If they close on a few
-    nodes, there is no way back for choices that lead there from outside, so those are dropped."""
+    """Drop the choices that lead into small closed sets, from which there is no way back.
+
+    It follows up to `reach` edges from each node that has lost a choice.
+    """
     (first_choice, first_edge, successor), (first_entry, entry, owner) = shape, entries
     mark, found, search = np.zeros(len(touched), np.int64), np.empty(reach + 1, np.int64), 0
     waiting = list(np.flatnonzero(touched))
@@ -59,7 +67,7 @@ def _peel(
 
 
 def _cycles(graph: Graph, kept: Array) -> Array:
-    """By node, a label for its strongly connected component under `kept`; -1 if on no cycle."""
+    """Return each node's strongly connected component under `kept`; -1 if it is on no cycle."""
     order, bounds, cyclic = graph.restricted(kept).blocks
     label = np.empty(graph.nodes, np.int64)
     label[order] = np.where(cyclic, np.arange(len(cyclic)), -1).repeat(np.diff(bounds))
@@ -67,6 +75,7 @@ def _cycles(graph: Graph, kept: Array) -> Array:
 
 
 def end_components(graph: Graph, allowed: Array) -> EndComponents:
+    """Return the maximal end components of the `allowed` choices."""
     kept, leader, reach = allowed & graph.endless[graph.owner], np.arange(graph.nodes), 32
     while kept.any():
         label, touched = _cycles(graph, kept), np.zeros(graph.nodes, dtype=bool)
@@ -82,9 +91,9 @@ def end_components(graph: Graph, allowed: Array) -> EndComponents:
 
 
 def merged(equations: Equations, components: EndComponents) -> tuple[Equations, Array]:
-    """Each component's leader takes over its exits and its entries, and the rest get no choices.
+    """Collapse each component into its leader, which takes over its exits and its entries.
 
-    Barred choices are left out. Also gives, for each new choice, its old number.
+    Barred choices are left out. It also returns the old number of each new choice.
     """
     exits, leader = np.flatnonzero(equations.usable & ~components.inner), components.leader
     exits = exits[np.argsort(leader[equations.graph.owner[exits]], kind="stable")]

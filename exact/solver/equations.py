@@ -22,21 +22,21 @@ import numpy as np
 from ...core.arrays import Array, offsets
 from ...core.jit import U, kernel, lean
 from ...core.limits import ROUNDING, Footprint, memory_limit
-from ..tables import kernels
 from ..tables.graph import Graph
+from . import graph_kernels
 
 Terms: TypeAlias = tuple[Any, ...]  # `Equations.terms`, as kernels take them
 
 
 class Advantages(NamedTuple):
-    """By choice: q[c] - v[n] lies within `slack` of `gain`."""
+    """The advantage q[c] - v[n] of each choice, which lies within `slack` of `gain`."""
 
     gain: Array
     slack: Array
 
 
 class Solved(NamedTuple):
-    """By node. A node without choices has the value 0 and the policy -1."""
+    """A solution by node. A node without choices has the value 0 and the policy -1."""
 
     values: Array
     errors: Array
@@ -56,7 +56,7 @@ def _look_ahead(terms: Terms, v: Array, q: Array) -> None:
 
 @lean
 def _advantages(terms: Terms, v: Array, gain: Array, slack: Array) -> None:
-    first_choice, first_edge, successor, coef, discount, leak, base, fuzz = terms
+    first_choice, first_edge, successor, coef, discount, leak, base, base_error = terms
     for node in range(len(v)):
         own = v[node]
         for c in range(U(first_choice[node]), U(first_choice[node + 1])):
@@ -69,14 +69,15 @@ def _advantages(terms: Terms, v: Array, gain: Array, slack: Array) -> None:
             # Probabilities that sum to 1 only roughly weigh the moves against the other two terms.
             width, others = float(stop - first), ROUNDING * (abs(base[c]) + leak[c] * abs(own))
             rounding = (width + 5) * ROUNDING * discount * spread + (2 * width + 12) * others
-            slack[c] = fuzz[c] + rounding if base[c] > -np.inf else 0.0
+            slack[c] = base_error[c] + rounding if base[c] > -np.inf else 0.0
 
 
 @kernel
 def _divide_out(
-    terms: Terms, coef: Array, new_leak: Array, new_base: Array, new_fuzz: Array
+    terms: Terms, coef: Array, new_leak: Array, new_base: Array, new_base_error: Array
 ) -> None:
-    first_choice, first_edge, successor, _, discount, leak, base, fuzz = terms
+    """Write the terms in which each choice is repeated for as long as it stays in its node."""
+    first_choice, first_edge, successor, _, discount, leak, base, base_error = terms
     for node in range(len(first_choice) - 1):
         for c in range(first_choice[node], first_choice[node + 1]):
             leaves, moves, stays = leak[c], 0.0, False
@@ -86,7 +87,11 @@ def _divide_out(
                 moves += discount * abs(coef[e])
             scale = 1 / (leaves + moves) if stays and leaves + moves else 1.0
             coef[first_edge[c] : first_edge[c + 1]] *= scale
-            new_leak[c], new_base[c], new_fuzz[c] = leaves * scale, base[c] * scale, fuzz[c] * scale
+            new_leak[c], new_base[c], new_base_error[c] = (
+                leaves * scale,
+                base[c] * scale,
+                base_error[c] * scale,
+            )
             if leaves + moves == 0:
                 new_base[c] = -np.inf
 
@@ -101,12 +106,14 @@ def _least_size(base: Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Equations:
+    """The terms of the Bellman equations, and what is known about their solution."""
+
     graph: Graph
     coef: Array  # by edge
     discount: float
     leak: Array  # by choice, as are the next two
     base: Array  # -inf bars a choice
-    fuzz: Array  # a bound on the rounding already in `base`
+    base_error: Array  # a bound on the rounding already in `base`
     is_discounted: bool = False
     steps: float | None = None  # a bound on the expected number of moves, where one is known
     start: int = 0  # the node whose error matters most
@@ -116,10 +123,12 @@ class Equations:
 
     @property
     def terms(self) -> Terms:
-        return *self.graph.arrays, self.coef, self.discount, self.leak, self.base, self.fuzz
+        """The arrays and the discount, as kernels take them."""
+        return *self.graph.arrays, self.coef, self.discount, self.leak, self.base, self.base_error
 
     @property
     def usable(self) -> Array:
+        """The mask of choices that are not barred."""
         return self.base > -np.inf
 
     @cached_property
@@ -128,50 +137,57 @@ class Equations:
         return _least_size(self.base)
 
     @cached_property
-    def may_dawdle(self) -> bool:
+    def may_hardly_end(self) -> bool:
         """Whether a careless choice may lose more than float64 holds, by play that hardly ends."""
         if self.is_discounted or self.graph.choices == np.count_nonzero(~self.graph.final):
             return self.may_loop
         return self.may_loop or bool(self.base.min(where=self.usable, initial=0) < 0)
 
     def q(self, v: Array) -> Array:
+        """Return each choice's value, one move ahead of `v`."""
         q = np.empty(self.graph.choices)
         _look_ahead(self.terms, v, q)
         return q
 
     def advantages(self, v: Array) -> Advantages:
+        """Return each choice's advantage over `v`."""
         found = Advantages(np.empty(self.graph.choices), np.empty(self.graph.choices))
         _advantages(self.terms, v, *found)
         return found
 
-    def paying(self, base: Array, fuzz: Array | None = None) -> Self:
-        return replace(self, base=base, fuzz=np.zeros(len(base)) if fuzz is None else fuzz)
+    def with_rewards(self, base: Array, base_error: Array | None = None) -> Self:
+        """Return these equations with other rewards by choice."""
+        return replace(
+            self, base=base, base_error=np.zeros(len(base)) if base_error is None else base_error
+        )
 
     def beside_evaluation(self) -> Self:
-        """With the room that is left while a policy's evaluation is held too."""
+        """Return these equations with the room that is left beside a policy's evaluation."""
         size = Footprint.of(self.graph.nodes, self.graph.choices, len(self.coef))
         return replace(self, room=self.room - (size.evaluating - size.solving))
 
     def allowing(self, choices: Array) -> Self:
-        """With all other choices barred."""
+        """Return these equations with all but the masked `choices` barred."""
         return replace(self, base=np.where(choices, self.base, -np.inf))
 
     def without_staying(self) -> Self:
-        """With the same solution, and each choice repeated for as long as it stays in its node."""
-        coef, leak, base, fuzz = self.coef.copy(), *np.empty((3, self.graph.choices))
-        _divide_out(self.terms, coef, leak, base, fuzz)
-        return replace(self, coef=coef, leak=leak, base=base, fuzz=fuzz)
+        """Return equations with the same solution, in which no choice stays in its node."""
+        coef, leak, base, base_error = self.coef.copy(), *np.empty((3, self.graph.choices))
+        _divide_out(self.terms, coef, leak, base, base_error)
+        return replace(self, coef=coef, leak=leak, base=base, base_error=base_error)
 
     def _edges_of(self, choices: Array, weight: Array) -> tuple[Array, Array, Array]:
-        """first_edge, successor and coef."""
+        """Return first_edge, successor and coef for `choices`, each times its `weight`."""
         graph = self.graph
         first = offsets(graph.first_edge[choices + 1] - graph.first_edge[choices])
         copies = np.empty(first[-1], np.uint32), np.empty(first[-1])
-        kernels.copy_edges(graph.first_edge, graph.successor, self.coef, choices, weight, *copies)
+        graph_kernels.copy_edges(
+            graph.first_edge, graph.successor, self.coef, choices, weight, *copies
+        )
         return first, *copies
 
     def only(self, choices: Array, owner: Array | None = None) -> Self:
-        """With just the listed choices, numbered as listed. `owner`, in order, may move them."""
+        """Keep just the listed choices, numbered as listed. `owner`, in order, may move them."""
         first_edge, successor, coef = self._edges_of(choices, np.ones(len(choices)))
         owner = self.graph.owner[choices] if owner is None else owner
         first_choice = offsets(np.bincount(owner, minlength=self.graph.nodes))
@@ -181,11 +197,11 @@ class Equations:
             coef=coef,
             leak=self.leak[choices],
             base=self.base[choices],
-            fuzz=self.fuzz[choices],
+            base_error=self.base_error[choices],
         )
 
     def under(self, weight: Array) -> Self:
-        """A policy's Markov chain: each node's choices are mixed into one, by `weight`."""
+        """Return a policy's Markov chain: each node's choices are mixed into one by `weight`."""
         used = np.flatnonzero(weight)
         weight, owner = weight[used], self.graph.owner[used]
         first_edge, successor, coef = self._edges_of(used, weight)
@@ -195,19 +211,21 @@ class Equations:
 
         def mixed(amounts: Array) -> Array:
             total = np.empty(graph.choices)
-            kernels.dot_by_choice(first, weight, amounts, total)
+            graph_kernels.dot_by_choice(first, weight, amounts, total)
             return total
 
         base = self.base[used]
-        fuzz = self.fuzz[used] + 2 * ROUNDING * (counts[owner] - 1) * np.abs(base)
+        base_error = self.base_error[used] + 2 * ROUNDING * (counts[owner] - 1) * np.abs(base)
         leak = mixed(self.leak[used])
         whole = self.beside_evaluation()
-        return replace(whole, graph=graph, coef=coef, leak=leak, base=mixed(base), fuzz=mixed(fuzz))
+        return replace(
+            whole, graph=graph, coef=coef, leak=leak, base=mixed(base), base_error=mixed(base_error)
+        )
 
     def with_stops(self, nodes: Array) -> tuple[Self, Array]:
-        """The listed nodes get a first choice that ends play for nothing.
+        """Give the listed nodes a first choice that ends play for nothing.
 
-        Also gives, for each new choice, its old number or -1.
+        It also returns the old number of each new choice, or -1.
         """
         graph, has_stop = self.graph, np.zeros(self.graph.nodes, dtype=bool)
         has_stop[nodes], at = True, graph.first_choice[nodes]
@@ -221,12 +239,12 @@ class Equations:
             graph=longer,
             leak=np.insert(self.leak, at, 1.0),
             base=np.insert(self.base, at, 0.0),
-            fuzz=np.insert(self.fuzz, at, 0.0),
+            base_error=np.insert(self.base_error, at, 0.0),
         ), np.insert(np.arange(graph.choices), at, -1)
 
     @cached_property
     def cautious_policy(self) -> Array:
-        """By node, a choice that leads towards the end, the one that does so fastest on average.
+        """The policy that takes, at each node, the choice that nears the end fastest on average.
 
         Play must be able to end from every node. It then does, under this policy.
         """
@@ -235,7 +253,7 @@ class Equations:
         return self.nearing(graph.distances(graph.final | stopping, usable) + 1.0 * ~graph.final)
 
     def nearing(self, distance: Array) -> Array:
-        """By node, of the choices that may lower `distance`, the one that does most on average."""
+        """Return each node's choice that lowers `distance` most on average, of those that may."""
         policy = np.full(self.graph.nodes, -1)
         _towards_the_end(self.terms, distance, policy)
         return policy

@@ -1,5 +1,7 @@
-"""Hurrying policy iteration where the border between two choices creeps along, as it does in the
-optimal stopping of a long walk. Each change is tried on the nodes behind it too."""
+"""Extrapolating the changes of policy iteration, where the border between two choices creeps.
+
+It does so in the optimal stopping of a long walk. Each change is tried on the nodes behind it too.
+"""
 
 import numpy as np
 
@@ -18,7 +20,7 @@ def spread_changes(
     policy: Array,
     reach: float,
 ) -> None:
-    """A node up to `reach` moves before a change makes the same one, by its choices' positions.
+    """Copy each change of choice, by position, to the nodes up to `reach` moves before it.
 
     `before` holds the choices of `nodes` before they changed.
     """

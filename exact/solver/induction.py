@@ -19,15 +19,15 @@ UNMIXED = np.empty(0)
 
 @lean
 def _q(terms: Terms, c: int, known: Array, precise: bool) -> tuple[float, float, float]:
-    """Its VALUE, ERROR and LOST."""
-    _, first_edge, successor, coef, discount, leak, base, fuzz = terms
+    """Return a choice's VALUE, ERROR and LOST."""
+    _, first_edge, successor, coef, discount, leak, base, base_error = terms
     first, stop = U(first_edge[c]), U(first_edge[c + U(1)])
     total = size = error = 0.0
     for e in range(first, stop):
         term = coef[e] * known[successor[e], VALUE]
         total, size = total + term, size + abs(term)
         error += abs(coef[e]) * known[successor[e], ERROR]
-    q, error = base[c] + discount * total, fuzz[c] + discount * error
+    q, error = base[c] + discount * total, base_error[c] + discount * error
     rounding = (2 * float(stop - first) + 12) * ROUNDING
     if not precise:
         return q, error + rounding * discount * size + ROUNDING * abs(q), 0.0
@@ -42,6 +42,7 @@ def _q(terms: Terms, c: int, known: Array, precise: bool) -> tuple[float, float,
 
 @lean
 def _best(terms: Terms, node: int, known: Array, out: Array, precise: bool) -> int:
+    """Write the greatest q of a node into `out`, and return its choice."""
     value = error = lost = 0.0
     first_choice, base, pick = terms[0], terms[6], SIGNED(-1)
     for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
@@ -57,6 +58,7 @@ def _best(terms: Terms, node: int, known: Array, out: Array, precise: bool) -> i
 
 @lean
 def _mix(terms: Terms, weight: Array, node: int, known: Array, out: Array, precise: bool) -> None:
+    """Write the mean q of a node, under `weight`, into `out`."""
     first, stop = U(terms[0][node]), U(terms[0][node + U(1)])
     centre = 0.0
     for _ in range(1 + precise):  # the second time, about the first one's sum
@@ -93,7 +95,7 @@ def _induct(
 
 @kernel
 def read(known: Array, unit: float, values: Array, errors: Array) -> bool:
-    """Gives whether the errors are small enough."""
+    """Write the values and errors that are `known`. Return whether the errors are small enough."""
     tight = True
     for node in range(len(values)):
         values[node] = value = known[node, VALUE] + known[node, LOST]
@@ -103,7 +105,7 @@ def read(known: Array, unit: float, values: Array, errors: Array) -> bool:
 
 
 def induct(equations: Equations, weight: Array = UNMIXED) -> Solved:
-    """For a graph without cycles: the optimum, or the value of mixing choices by `weight`."""
+    """Solve a graph without cycles: for the optimum, or for mixing choices by `weight`."""
     graph, n = equations.graph, equations.graph.nodes
     known, found = (
         allocate((3 * n, float))[0].reshape(n, 3),
@@ -126,7 +128,7 @@ class Stage(NamedTuple):
 
 @lean
 def _weigh(first_choice: Array, stage: Stage, block: Array, weight: Array) -> None:
-    """`block` is (rows, actions) of chances, or (rows, 1) of actions where there are several."""
+    """Write choices' weights from (rows, actions) of chances, or from (rows, 1) of actions."""
     for row, node in enumerate(stage.deciding):
         first, count = first_choice[node], first_choice[node + 1] - first_choice[node]
         for a in range(count):
@@ -135,7 +137,7 @@ def _weigh(first_choice: Array, stage: Stage, block: Array, weight: Array) -> No
 
 @lean
 def _soonest(terms: Terms, node: int, best: int, known: Array, out: Array, precise: bool) -> int:
-    """Of the choices that lose no more than rounding may hide, the one with the fewest STEPS.
+    """Return the choice with the fewest STEPS, of those that lose no more than rounding hides.
 
     LOSS counts what later such choices lose too, so that it cannot add up.
     """
@@ -154,8 +156,8 @@ def _soonest(terms: Terms, node: int, best: int, known: Array, out: Array, preci
     return pick
 
 
-class Record(NamedTuple):
-    """By step, what is to be kept. Those that are not wanted have no steps."""
+class StageRecord(NamedTuple):
+    """The arrays to fill, by step. Those that are not wanted have no steps."""
 
     values: Array  # (steps, rows)
     q: Array  # (steps, rows, actions)
@@ -170,10 +172,10 @@ def step_back(
     policy: Array,
     steps: tuple[int, int],
     known: Array,
-    record: Record,
+    record: StageRecord,
     precise: bool,
 ) -> None:
-    """Through range(*steps), from the last. `every` is `terms` with no choice barred."""
+    """Work back through range(*steps). `every` is `terms` with no choice barred."""
     first_choice, out = terms[0], np.zeros(known.shape)
     weight = np.zeros(len(terms[6]) if len(policy) else 0)
     for step in range(steps[1] - 1, steps[0] - 1, -1):
@@ -204,6 +206,7 @@ def step_back(
 
 @kernel
 def step_forward(terms: Terms, stage: Stage, policy: Array, mass: Array, visits: Array) -> None:
+    """Push the probability `mass` on through every step, and write it into `visits`."""
     first_choice, first_edge, successor, coef = terms[:4]
     weight = np.ones(len(first_edge) - 1)
     for step in range(len(visits)):

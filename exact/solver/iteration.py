@@ -1,4 +1,10 @@
-"""Converging on the solution: sweeps where they come to rest soon, policy iteration where not."""
+"""Converging on the solution: by value iteration where it comes to rest soon, else by policy
+iteration.
+
+Policy iteration (Howard, 1960) alternates solving v = r_π + P_π · v with making π greedy for v.
+While the policy still changes, v is only solved roughly, as in modified policy iteration (Puterman
+and Shin, 1978). Blocks of the graph are solved one after another, successors first.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -10,15 +16,19 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.limits import ROUNDING
 from ...core.progress import show_progress
+from ..linear.chain import Chain
+from ..linear.solver import CALL_COST, LinearSolver
 from ..tables.graph import Graph
-from .chain import Chain, chain_of
 from .equations import Equations
 from .extrapolation import spread_changes
-from .linear import TRIFLE, LinearSolver
+from .policy_chain import chain_of, trapped
 from .sweeps import greediest, improve, settle, sweep
 
-PATIENCE = 0, 2 * TRIFLE  # sweeps of a block, and edges in all, before policy iteration takes over
-TWO_PLAYER_PATIENCE = 1000, 2 * TRIFLE
+PATIENCE = (
+    0,
+    2 * CALL_COST,
+)  # sweeps of a block, and edges in all, before policy iteration takes over
+TWO_PLAYER_PATIENCE = 1000, 2 * CALL_COST
 NO_PATIENCE = 0, 0
 GROUP = 2000  # nodes; smaller blocks are taken together
 MARGIN = 8 * ROUNDING  # the share by which a choice must be better, at first
@@ -29,7 +39,7 @@ MAX_ROUNDS = 2000
 
 
 class Iteration:
-    """Solves equations on one graph, one after another, and keeps what it learns of the graph."""
+    """A solver of equations on one graph, which keeps what it learns of that graph."""
 
     def __init__(self) -> None:
         self._solvers: defaultdict[int, LinearSolver] = defaultdict(LinearSolver)
@@ -43,7 +53,7 @@ class Iteration:
         ceiling: float = np.inf,
         patience: tuple[int, int] = PATIENCE,
     ) -> Array:
-        """Change `v` until it misses by rounding or `floor`, or passes `ceiling`; give a policy.
+        """Change `v` until it misses by rounding or `floor`, or passes `ceiling`; return a policy.
 
         `start` is a policy to begin policy iteration with.
         """
@@ -67,7 +77,7 @@ class Iteration:
 
 
 class _Work(NamedTuple):
-    """By node."""
+    """The arrays, by node, that policy iteration changes."""
 
     v: Array
     policy: Array
@@ -96,14 +106,14 @@ class _Group:
     def begin(self, start: Array | None, is_fresh: bool) -> None:
         """Pick the first policy. If `is_fresh`, the values say nothing yet."""
         equations, nodes = self._equations, self._nodes
-        if start is not None or equations.may_dawdle:
+        if start is not None or equations.may_hardly_end:
             self._policy[nodes] = (equations.cautious_policy if start is None else start)[nodes]
         elif not is_fresh or 2 * greediest(equations.terms, nodes, self._policy) < len(nodes):
             for order in self._orders:
                 sweep(equations.terms, order, self._v, self._policy)
 
     def iterate(self, floor: float, ceiling: float) -> bool:
-        """Gives whether values stayed under `ceiling`."""
+        """Evaluate and improve until no choice changes. Return whether `ceiling` held."""
         nodes, v, policy = self._nodes, self._v, self._policy
         self._place[nodes] = np.arange(len(nodes))
         reduction, last = ROUGHLY, None
@@ -124,7 +134,7 @@ class _Group:
                 v[nodes] = x
                 break
             if creeps and is_exact:
-                self._leap(last[0])
+                self._extrapolate(last[0])
             reduction = ROUGHLY if changes > FEW * len(nodes) else 0.0
         self._place[nodes] = -1
         return True
@@ -133,23 +143,24 @@ class _Group:
         return chain_of(self._equations, self._nodes, self._place, self._policy, self._v)
 
     def _ending_chain(self, before: Array | None) -> Chain:
-        """Where the policy would go round for ever, it takes choices of one that does not."""
+        """Return the policy's chain, after changing choices that would go round for ever."""
         chain = self._chain()
-        if not self._equations.may_loop or not (trapped := chain.trapped()).any():
+        if not self._equations.may_loop or not (stuck := trapped(chain)).any():
             return chain
         safe = self._equations.cautious_policy[self._nodes] if before is None else before
-        self._policy[self._nodes[trapped]] = safe[trapped]
+        self._policy[self._nodes[stuck]] = safe[stuck]
         self._margin, self._drift = 2 * self._margin, np.inf
         return self._chain()
 
     def _noise(self, x: Array) -> Array:
-        """How far two evaluations may differ from rounding alone."""
+        """Return how far two evaluations may differ from rounding alone."""
         return 256 * self._margin * (np.abs(x) + self._equations.unit)
 
     def _no_worse(self, x: Array, policy_before: Array, x_before: Array) -> Array:
-        """Choices that only rounding made look better can be far worse, where play lasts long.
+        """Take back the choices that only rounding made look better, and return the values.
 
-        Those are taken back; and a round that has gained nothing makes later ones harder to please.
+        Where play lasts long they can be far worse. A round that has gained nothing makes later
+        ones harder to please.
         """
         size = self._noise(x_before)
         worse = x < x_before - size
@@ -161,17 +172,17 @@ class _Group:
             self._margin *= 2
         return x
 
-    def _leap(self, before: Array) -> None:
+    def _extrapolate(self, before: Array) -> None:
         """Spread the latest changes. Each node then follows the policy that is worth more there."""
         equations, nodes, policy = self._equations, self._nodes, self._policy
         self._reach *= 2
-        if self._reach < 2:  # a pause, after leaps that failed
+        if self._reach < 2:  # a pause, after extrapolations that failed
             return
         held, v, graph = policy[nodes], self._v[nodes], equations.graph
         entries = *graph.entries, graph.owner
         spread_changes(equations.terms, entries, nodes, self._place, before, policy, self._reach)
         chain, better = self._chain(), np.zeros(len(nodes), dtype=bool)
-        if not (equations.may_loop and chain.trapped().any()):
+        if not (equations.may_loop and trapped(chain).any()):
             x = self._linear.solve(chain, chain.right, v)[0]
             better = x > v + self._noise(v)
             self._v[nodes], self._drift = np.where(better, x, v), np.inf
@@ -187,14 +198,14 @@ class _Group:
             order = self._orders[downwards != (turn % 16 == 15)]
             switched, seen, drift = improve(self._equations.terms, order, *state, self._drift)
             self._drift, changes, first = self._drift + drift, changes + switched, first or switched
-            budget -= seen * self._node_cost + len(order) + TRIFLE / 50
-            if budget < -TRIFLE or switched <= first // 20 * (not self._linear.was_direct):
+            budget -= seen * self._node_cost + len(order) + CALL_COST / 50
+            if budget < -CALL_COST or switched <= first // 20 * (not self._linear.was_direct):
                 break
         return changes
 
 
 def _both_sides(equations: Equations) -> Equations:
-    """A two-player game as one player's: node N + n is node n with the other player to move."""
+    """Return a two-player game as one player's: node N + n is n with the other to move."""
     graph, n = equations.graph, equations.graph.nodes
     passes = equations.coef < 0
     doubled = Graph(
@@ -209,12 +220,12 @@ def _both_sides(equations: Equations) -> Equations:
         coef=np.tile(np.abs(equations.coef), 2),
         leak=np.tile(equations.leak, 2),
         base=np.append(equations.base, np.where(equations.usable, -equations.base, -np.inf)),
-        fuzz=np.tile(equations.fuzz, 2),
+        base_error=np.tile(equations.base_error, 2),
     )
 
 
 def _strategy_iteration(equations: Equations, v: Array, floor: float) -> Array:
-    """Hoffman and Karp's: solve the best reply to one player's policy, improve that, repeat."""
+    """Alternate a best reply with improving the other's policy (Hoffman and Karp, 1966)."""
     graph, both = equations.graph, _both_sides(equations)
     deciding, policy = np.flatnonzero(~graph.final), np.full(graph.nodes, -1)
     sweep(equations.terms, graph.blocks.order, v, policy)

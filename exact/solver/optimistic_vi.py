@@ -1,4 +1,4 @@
-"""A bound that needs no count of moves, for play that can dawdle almost for ever.
+"""Optimistic value iteration: a bound that needs no count of moves, for play that hardly ends.
 
 Values that no choice can improve on lie above the optimum. So they are raised, rounding up, until
 that holds. A choice that pays nothing never raises a value past its greatest successor, which lets
@@ -15,12 +15,15 @@ from ...core.limits import ROUNDING
 from .equations import Equations, Terms
 from .sweeps import WORK
 
-HASTE = 1 / 8  # a value that is raised for the k-th time goes k times this many roundings too far
+OVERSHOOT = (
+    1 / 8
+)  # a value that is raised for the k-th time goes k times this many roundings too far
 
 
 @lean
 def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
-    first_choice, first_edge, successor, coef, discount, leak, base, fuzz = terms
+    """Return the least value of `node`, rounded up, on which none of its choices improves."""
+    first_choice, first_edge, successor, coef, discount, leak, base, base_error = terms
     own = new = v[node]
     for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
         first, stop = U(first_edge[c]), U(first_edge[c + U(1)])
@@ -32,16 +35,16 @@ def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
             if successor[e] != node:
                 top, leaves = max(top, v[successor[e]]), leaves + coef[e]
         others = abs(base[c]) + leak[c] * abs(own)
-        slack = fuzz[c] + ROUNDING * (2 * float(stop - first) + 12) * (spread + others)
+        slack = base_error[c] + ROUNDING * (2 * float(stop - first) + 12) * (spread + others)
         gain = base[c] + discount * moved - leak[c] * own + slack
         if gain > 0:  # which a barred choice's NaN is not
             level = np.nextafter(own + gain / (leaves + leak[c]) + overshoot * abs(own), np.inf)
-            new = max(new, min(level, top) if base[c] + fuzz[c] <= 0 else level)
+            new = max(new, min(level, top) if base[c] + base_error[c] <= 0 else level)
     return new
 
 
 @lean
-def _ratchet(
+def _raise_until_stable(
     terms: Terms,
     entries: tuple[Array, ...],
     order: Array,
@@ -50,13 +53,13 @@ def _ratchet(
     times: Array,
     most: int,
 ) -> bool:
-    """Sweep the nodes that are `due`, over about `most` edges. Gives whether none is left."""
+    """Sweep the nodes that are `due`, over about `most` edges. Return whether none is left."""
     (first_entry, entry, owner), work, moved = entries, 0, True
     while moved and work < most:
         moved, work = False, work + len(order) // 4
         for node in order:
             if due[node]:
-                due[node], new = False, _raised(terms, node, v, HASTE * ROUNDING * times[node])
+                due[node], new = False, _raised(terms, node, v, OVERSHOOT * ROUNDING * times[node])
                 work += 10 + 3 * (terms[1][terms[0][node + 1]] - terms[1][terms[0][node]])
                 if new > v[node]:
                     v[node], due[node], moved, times[node] = new, True, True, times[node] + 1
@@ -65,18 +68,20 @@ def _ratchet(
     return not moved
 
 
-def raised(equations: Equations, v: Array, rounds: int) -> Array:
-    """Values that lie above the optimum; infinite if `rounds` of work do not find any."""
+def upper_bound(equations: Equations, v: Array, rounds: int) -> Array:
+    """Return values that lie above the optimum; infinite if `rounds` of work do not find any."""
     graph = equations.graph
     above, due, times = v.copy(), ~graph.final, np.zeros(graph.nodes)
     entries, work = (*graph.entries, graph.owner), min(WORK, 500 * len(graph.successor) + 10_000)
     for _ in range(rounds):
-        if _ratchet(equations.terms, entries, graph.blocks.order, above, due, times, work):
+        if _raise_until_stable(
+            equations.terms, entries, graph.blocks.order, above, due, times, work
+        ):
             return above
     return np.full(graph.nodes, np.inf)
 
 
-def lowered(equations: Equations, v: Array, policy: Array, rounds: int) -> Array:
-    """Values that lie below those of `policy`, under which play must end."""
+def lower_bound(equations: Equations, v: Array, policy: Array, rounds: int) -> Array:
+    """Return values that lie below those of `policy`, under which play must end."""
     played = equations.only(policy[policy >= 0])
-    return -raised(played.paying(-played.base, played.fuzz), -v, rounds)
+    return -upper_bound(played.with_rewards(-played.base, played.base_error), -v, rounds)

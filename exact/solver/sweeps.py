@@ -1,4 +1,4 @@
-"""Gauss-Seidel sweeps of the Bellman equations."""
+"""Gauss-Seidel value iteration: v[n] ← max_c q[c], node after node, in place."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def _q(terms: Terms, c: int, v: Array) -> float:
 
 @lean
 def _sweep(terms: Terms, nodes: Array, v: Array, policy: Array, floor: float) -> bool:
-    """Update `nodes` in turn. Gives whether any moved by more than rounding and `floor`."""
+    """Update `nodes` in turn. Return whether any moved by more than rounding and `floor`."""
     first_choice, moved = terms[0], False
     for node in nodes:
         first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
@@ -42,12 +42,13 @@ def _sweep(terms: Terms, nodes: Array, v: Array, policy: Array, floor: float) ->
 
 @kernel
 def sweep(terms: Terms, nodes: Array, v: Array, policy: Array) -> None:
+    """Update the value and the best choice of `nodes` in turn."""
     _sweep(terms, nodes, v, policy, 0.0)
 
 
 @kernel
 def _solve_alone(terms: Terms, node: int, v: Array, policy: Array) -> None:
-    """A node whose only cycle is to itself: each choice is repeated until it leaves."""
+    """Solve a node whose only cycle is to itself, by repeating each choice until it leaves."""
     first_choice, first_edge, successor, coef, discount, leak, base, _ = terms
     v[node] = -np.inf
     for c in range(first_choice[node], first_choice[node + 1]):
@@ -76,7 +77,7 @@ def settle(
 ) -> bool:
     """Solve block after block: one pass without a cycle, and with one, sweeps until it rests.
 
-    `cursor` holds the block and its sweeps so far. Gives whether that block is stuck, after as
+    `cursor` holds the block and its sweeps so far. Return whether that block is stuck, after as
     many sweeps as `patience` says, if a few more would pass its edges. Between two players a small
     value can be a difference of large ones, so patient sweeps overlook ever more of their rounding.
     """
@@ -105,7 +106,7 @@ def settle(
 
 @kernel
 def greediest(terms: Terms, nodes: Array, policy: Array) -> int:
-    """Take the greatest reward. Gives in how many nodes that tells choices apart."""
+    """Pick the greatest reward at each node. Return in how many that tells choices apart."""
     first_choice, base, telling = terms[0], terms[6], 0
     for node in nodes:
         first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
@@ -127,11 +128,11 @@ def improve(
     safe: Array,
     drift: float,
 ) -> tuple[int, int, float]:
-    """A sweep in which a node only changes its choice for one that is clearly better.
+    """Sweep once, changing a node's choice only for one that is clearly better.
 
     Clearly is by `floor`, and by `margin` as a share of what is summed. `drift` is how far values
     have moved against each other so far; a node's choice is `safe`, and is not looked at, until
-    that passes its lead. Gives the changes, the nodes looked at, and the drift of this sweep.
+    that passes its lead. Return the changes, the nodes looked at, and the drift of this sweep.
     """
     first_choice, first_edge, successor, coef, discount, _, base, _ = terms
     switched, seen, rise, fall = 0, 0, 0.0, 0.0

@@ -1,4 +1,4 @@
-"""Among optimal policies, one that finishes soonest."""
+"""Breaking ties: among optimal policies, one that finishes soonest."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ SAME_TIME = 1e-9  # steps
 
 
 def _fewest_steps(timing: Equations, tied: Array) -> tuple[Array, Array]:
-    """By node, a choice, and whether play is sure to end from there.
+    """Return by node the quickest `tied` choice, and whether play is sure to end from there.
 
     Of those that are as quick as each other it is the first, so that rounding does not pick.
     """
@@ -24,8 +24,8 @@ def _fewest_steps(timing: Equations, tied: Array) -> tuple[Array, Array]:
     return np.append(choices, -1)[timing.graph.first_of(is_quick)], np.isfinite(steps)
 
 
-def soonest(equations: Equations, best: Solved, timing: Equations) -> Array:
-    """By node, a best choice. `timing` is `equations` undiscounted, with -1 for each step.
+def quickest_optimal_policy(equations: Equations, best: Solved, timing: Equations) -> Array:
+    """Return a best choice by node. `timing` is `equations` undiscounted, with -1 for each step.
 
     Choices are tied where rounding may hide their difference. As that can add up over long play,
     the policy is evaluated, and ties are drawn closer until it reaches the optimum.

@@ -14,12 +14,12 @@ from typing import TypeAlias
 import numpy as np
 
 from ...core.arrays import Array
+from ..linear.solver import LinearSolver
 from .bounds import solve_bounded, solve_unbounded
-from .chain import chain_of
 from .end_components import EndComponents, end_components, merged
 from .equations import Equations, Solved
 from .iteration import MARGIN, MAX_ROUNDS
-from .linear import LinearSolver
+from .policy_chain import chain_of, trapped
 from .sweeps import improve
 
 Method: TypeAlias = Callable[[Equations], Solved]
@@ -27,9 +27,10 @@ EVEN = 1e-12  # a loop whose mean reward is a smaller share of its rewards' size
 
 
 def _stop_or_go_on(inside: Equations, leader: Array) -> tuple[Array, Array]:
-    """Policy iteration in end components where each node may also stop for nothing, as at first.
+    """Return the choices on loops that gain, and the values, by policy iteration.
 
-    It only comes to a policy that never stops if that gains. Gives such choices, and the values.
+    Each node of the end components may also stop for nothing, as it does at first. The iteration
+    only comes to a policy that never stops if that gains.
     """
     graph, nodes = inside.graph, np.flatnonzero(~inside.graph.final)
     stopping, source = inside.with_stops(nodes)
@@ -43,8 +44,8 @@ def _stop_or_go_on(inside: Equations, leader: Array) -> tuple[Array, Array]:
             break
         place[nodes] = np.arange(len(nodes))
         chain = chain_of(stopping, nodes, place, policy, v)
-        if len(trapped := nodes[chain.trapped()]):
-            found[source[policy[trapped]]], done = True, np.isin(leader, leader[trapped])
+        if len(stuck := nodes[trapped(chain)]):
+            found[source[policy[stuck]]], done = True, np.isin(leader, leader[stuck])
             nodes, linear, v[done] = nodes[~done[nodes]], LinearSolver(), 0
         else:
             v[nodes], switched = linear.solve(chain, chain.right, v[nodes])[0], 0
@@ -53,7 +54,7 @@ def _stop_or_go_on(inside: Equations, leader: Array) -> tuple[Array, Array]:
 
 
 def _gaining(equations: Equations, loops: EndComponents, bonus: float) -> Array:
-    """By choice, those on a loop that gains on average, once rewards are changed by `bonus`.
+    """Return the mask of choices on loops that gain on average, with rewards changed by `bonus`.
 
     At least one such loop is found in each end component that has any.
     """
@@ -61,16 +62,18 @@ def _gaining(equations: Equations, loops: EndComponents, bonus: float) -> Array:
     pays = np.bincount(leader[graph.owner], loops.inner & (equations.base > 0), graph.nodes) > 0
     choices = np.flatnonzero(loops.inner & pays[leader[graph.owner]])
     inside, found = equations.only(choices), np.zeros(graph.choices, dtype=bool)
-    inside = inside.paying(inside.base + bonus * np.abs(inside.base) + np.sign(bonus) * inside.fuzz)
+    inside = inside.with_rewards(
+        inside.base + bonus * np.abs(inside.base) + np.sign(bonus) * inside.base_error
+    )
     for _ in range(2):  # advantages have the same gains, and no large values to hide small ones
         gaining, v = _stop_or_go_on(inside, leader)
         found[choices[gaining]], (gain, slack) = True, inside.advantages(v)
-        inside = inside.paying(gain - slack)
+        inside = inside.with_rewards(gain - slack)
     return end_components(graph, found).inner
 
 
 def _doomed(equations: Equations, loops: EndComponents, havens: Array) -> Array:
-    """The nodes from which every policy may stay for ever in loops that are no `havens`."""
+    """Return the mask of nodes from which every policy may stay for ever outside `havens`."""
     graph, usable = equations.graph, equations.usable
     ends = graph.final | havens | (graph.count(usable & (equations.leak > 0)) > 0)
     if graph.reaching(ends, usable).all():
@@ -83,6 +86,7 @@ def _doomed(equations: Equations, loops: EndComponents, havens: Array) -> Array:
 
 
 def _solve_without_idling(equations: Equations, solve: Method) -> Solved:
+    """Solve equations in which no end component pays nothing."""
     graph, usable, base = equations.graph, equations.usable, equations.base
     if not graph.endless.any():
         return solve(equations)
@@ -111,11 +115,11 @@ def _solve_without_idling(equations: Equations, solve: Method) -> Solved:
 
 
 def solve_any(equations: Equations, bounded: bool = True) -> Solved:
-    """One player's equations, whether or not play must end. Errors are only found if `bounded`."""
+    """Solve one player's equations, whether or not play must end; with errors if `bounded`."""
     graph, solve = equations.graph, solve_bounded if bounded else solve_unbounded
     if equations.is_discounted or not graph.endless.any():
         return solve(equations)
-    idle = end_components(graph, np.abs(equations.base) <= equations.fuzz)
+    idle = end_components(graph, np.abs(equations.base) <= equations.base_error)
     if not idle.inner.any():
         return _solve_without_idling(equations, solve)
     whole, exits = merged(equations, idle)

@@ -1,4 +1,8 @@
-"""How often a policy enters each node: probability is pushed along, block after block."""
+"""The occupancy of a policy: d = source + γ · d · P.
+
+Probability is pushed along, block after block. A block in which that does not settle is solved as a
+linear system.
+"""
 
 import warnings
 
@@ -7,10 +11,11 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.jit import U, kernel
 from ...core.limits import EXACT, ROUNDING, InexactWarning, endless_play
-from .chain import Chain, chain_of
+from ..linear.chain import Chain
+from ..linear.solver import CALL_COST, LinearSolver
 from .equations import Equations, Terms
 from .iteration import GROUP
-from .linear import TRIFLE, LinearSolver
+from .policy_chain import chain_of
 from .sweeps import WORK
 
 MAX_SWEEPS = 1000  # of one block; more would let rounding add up
@@ -29,7 +34,7 @@ def _push(
 ) -> bool:
     """Move what is `pending` into `visits`, and on to successors, from the last block down.
 
-    `cursor` holds the block. Gives whether that one is stuck.
+    `cursor` holds the block. Return whether that one is stuck.
     """
     first_choice, first_edge, successor, coef, discount = terms[:5]
     work = 0
@@ -37,7 +42,7 @@ def _push(
         begin, stop, sweeps, edges = bounds[cursor[0]], bounds[cursor[0] + 1], 0, 0
         moving = True
         while moving:
-            if sweeps >= MAX_SWEEPS or (sweeps >= 2 and edges >= 2 * TRIFLE):
+            if sweeps >= MAX_SWEEPS or (sweeps >= 2 and edges >= 2 * CALL_COST):
                 return True
             moving, sweeps, edges = False, sweeps + 1, edges + stop - begin
             for k in range(stop - 1, begin - 1, -1):
@@ -66,7 +71,7 @@ def _pass_on(terms: Terms, nodes: Array, amounts: Array, pending: Array) -> None
 
 
 def _arrivals(chain: Chain, entering: Array, is_discounted: bool) -> Array:
-    """z = entering + z · P. An iterated answer is only taken if its residual vouches for it."""
+    """Solve z = entering + z · P. An iterated z is only taken if its residual vouches for it."""
     linear = LinearSolver()
     if linear.is_direct(chain) and (factors := linear.factors(chain)):
         return factors.solve(entering, transposed=True)
@@ -92,7 +97,7 @@ def _arrivals(chain: Chain, entering: Array, is_discounted: bool) -> Array:
 
 
 def count_visits(equations: Equations, weight: Array, source: Array) -> Array:
-    """Discounted, from the distribution `source`. Play must end, or be discounted."""
+    """Return the discounted visits from `source`. Play must end, or be discounted."""
     graph, blocks = equations.graph, equations.graph.blocks
     pending, visits = source.copy(), np.zeros(graph.nodes)
     cursor, played = np.array([len(blocks.cyclic) - 1]), None

@@ -18,17 +18,15 @@ from .from_lists import from_lists
 from .graph import Graph
 from .numbering import CHOICES, EDGES, NODES, append, number, rehash
 from .table import CHANCE, DECISION, FINAL, Table
-from .table_checks import check_table, name_choice
-
-__all__ = ["build_table", "name_choice"]
+from .table_checks import check_table
 
 BATCH = 75_000  # outcomes handled at a time, to stay in cache
-DEEPEST = 20_000  # batches, for a game that does not state its size
+MAX_BATCHES = 20_000  # batches, for a game that does not state its size
 
 
 @kernel
 def _among_seeds(after: Array, low: Array, sides: Array, box: Array, known: Array) -> None:
-    """The node of each outcome that is a seed, else -1: a far cheaper lookup than hashing."""
+    """Write the node of each outcome that is a seed, else -1. It is far cheaper than hashing."""
     for k in range(len(after)):
         cell = known[k]
         for i in range(len(cell)):
@@ -45,6 +43,7 @@ def _among_seeds(after: Array, low: Array, sides: Array, box: Array, known: Arra
 
 @kernel
 def _fill_box(seeds: Array, low: Array, sides: Array, box: Array) -> None:
+    """Write each seed's node into its cell of `box`."""
     for node in range(seeds.shape[1]):
         cell = 0
         for d in range(len(sides)):
@@ -53,7 +52,7 @@ def _fill_box(seeds: Array, low: Array, sides: Array, box: Array) -> None:
 
 
 def _boxed(seeds: Array | None, width: int) -> tuple[Array, Array, Array]:
-    """The corner and sides of a box around the seeds, and each cell's node, with -1 appended."""
+    """Return the corner and sides of a box around the seeds, and each cell's node, then a -1."""
     if seeds is not None and seeds.size:
         seeds = np.ascontiguousarray(seeds, np.int64)
         low, high = seeds.min(axis=1), seeds.max(axis=1)
@@ -66,6 +65,7 @@ def _boxed(seeds: Array | None, width: int) -> tuple[Array, Array, Array]:
 
 
 def _longer(array: Array, size: int, used: int) -> Array:
+    """Return `array`, or a copy of its `used` entries with room for at least `size`."""
     if size <= len(array):
         return array
     rest = array.shape[1:]
@@ -76,12 +76,12 @@ def _longer(array: Array, size: int, used: int) -> Array:
 
 
 def _picked(state: Array, where: Array) -> Array:
-    """A contiguous copy of these states."""
+    """Return a contiguous copy of these states."""
     return state.copy() if where.all() else state.compress(where, axis=1)
 
 
 class _Builder:
-    """Expands nodes in the order that they were numbered, until none is left."""
+    """A breadth-first search that expands nodes in the order of their numbers."""
 
     def __init__(self, game: VectorGame) -> None:
         self.game, self.actions = game, len(game.actions)
@@ -118,7 +118,7 @@ class _Builder:
     def _branches(
         self, groups: list[tuple[int, Iterable[Outcome]]]
     ) -> tuple[Array, Array, Array, Array, Array]:
-        """Every group's outcomes, each for its number of states, stacked as `append` takes them."""
+        """Stack each group's outcomes, for its number of states, as `append` takes them."""
         listed = [(states, list(outcomes)) for states, outcomes in groups]
         sizes = [len(outcomes) for _, outcomes in listed]
         count, width, n = sum(sizes), self.width, max(1, *(states for states, _ in listed))
@@ -153,6 +153,7 @@ class _Builder:
             pending = pending[done:]
 
     def _expand(self, first: int, stop: int) -> int:
+        """Write the edges of nodes `first` to `stop`, and return the most that one can have."""
         game, n = self.game, stop - first
         state, ended = self.keys[first:stop, :-1].T.copy(), self.keys[first:stop, -1]
         kind, live = np.where(ended == 1, np.int8(FINAL), np.int8(CHANCE)), ended == 0
@@ -190,13 +191,14 @@ class _Builder:
         return widest
 
     def table(self) -> Table:
+        """Expand nodes until none is left, and return the table."""
         first, batch = 0, 512
         while first < self.used[NODES]:
-            if len(self.kinds) > DEEPEST and not self.states:
+            if len(self.kinds) > MAX_BATCHES and not self.states:
                 where = self.game.describe(self.keys[first, :-1].tolist())
                 raise InputError(
-                    f"New states, such as {where}, still appear after {DEEPEST:,} moves, so they "
-                    "may never end. Bound the state, or list the states in seeds()."
+                    f"New states, such as {where}, still appear after {MAX_BATCHES:,} moves, so "
+                    "they may never end. Bound the state, or list the states in seeds()."
                 )
             limit = (
                 self.opening + (first == self.opening)
@@ -224,7 +226,11 @@ class _Builder:
 
 
 def build_table(game: BaseGame) -> Table:
-    """The table of a finite game. Broken rules are reported with the state and action at fault."""
+    """Return the table of a finite game.
+
+    Raises:
+        InputError: if the rules are broken. It names the state and the action at fault.
+    """
     assert isinstance(game, ExplicitMDP | VectorGame)
     if probability("discount", game.discount) < 1 and game.players == 2:
         raise InputError(

@@ -1,9 +1,9 @@
-"""Multiplying a table's chance nodes out: where a choice next stops, and what it earns on the way.
+"""Eliminating a table's chance nodes: where a choice next stops, and what it earns on the way.
 
-A *stop* is a decision or a final node. A *row* lists (column, odds, pay), where pay is the odds
-times the mean reward. Chance nodes have the first rows and columns, in an order in which play only
-moves on, unless it goes round a cycle; stops have the later columns. There is one operation: to
-replace a row's entry (o, r) for a chance node by that node's own row,
+A *stop* is a decision or a final node. A *row* lists (column, odds, weighted reward), the last
+being the odds times the mean reward. Chance nodes have the first rows and columns, in an order in
+which play only moves on, unless it goes round a cycle; stops have the later columns. There is one
+operation: to replace a row's entry (o, r) for a chance node by that node's own row,
 
     (o', r') -> (o · o', o · r' + r · o').
 
@@ -31,11 +31,11 @@ HUB = 8  # a node that this many times more edges lead to than is usual is elimi
 WORK = 50_000_000  # entries added up between returns to Python
 
 
-class Arrivals(NamedTuple):
-    """Sparse (choices, stops), with the same entries in both. Columns are `Table.row`."""
+class NextStops(NamedTuple):
+    """Two sparse (choices, stops) arrays with the same entries. Columns are `Table.row`."""
 
     odds: Any  # the chance of stopping there next
-    pay: Any  # that chance times the mean of all that is earned on the way
+    weighted_reward: Any  # that chance times the mean of all that is earned on the way
 
 
 @inlined
@@ -48,7 +48,7 @@ def _push(heap: Array, size: int, item: int) -> None:
 
 @inlined
 def _pop(heap: Array, size: int) -> int:
-    """The least item, leaving size - 1."""
+    """Remove and return the least item of a binary heap."""
     least, item, at = heap[0], heap[size - 1], 0
     while 2 * at + 1 < size - 1:
         child = 2 * at + 1
@@ -75,10 +75,10 @@ def _reduce(
     heap: Array,
     kept: Array,
 ) -> tuple[int, int]:
-    """Rewrite the rows `todo` from `used` on, while there is room. Gives how many, and `used`.
+    """Rewrite the rows `todo` from `used` on, while there is room. Return how many, and `used`.
 
-    Row i is column[j] and entries[j] = (odds, pay), for j in range(*span[i]). Play never comes back
-    to chance node i from the columns from beyond[i] on. The last four arrays are scratch, by
+    Row i is column[j] and entries[j] = (o, r), for j in range(*span[i]). Play never comes back to
+    chance node i from the columns from beyond[i] on. The last four arrays are scratch, by
     column; `total` and `seen` are zero between rows.
     """
     rolls, work = len(beyond), 0
@@ -86,12 +86,12 @@ def _reduce(
         if used + len(kept) > len(column) or work > WORK:
             return done, used
         below = row if breaks_cycles else rolls
-        node, odds, pay, waiting, count = row, 1.0, 0.0, 0, 0
+        node, odds, weighted_reward, waiting, count = row, 1.0, 0.0, 0, 0
         while True:
             for j in range(span[node, 0], span[node, 1] if odds else 0):
                 to = column[j]
                 total[to, 0] += odds * entries[j, 0]
-                total[to, 1] += odds * entries[j, 1] + pay * entries[j, 0]
+                total[to, 1] += odds * entries[j, 1] + weighted_reward * entries[j, 0]
                 if not seen[to]:
                     seen[to] = True
                     if to < below:
@@ -104,30 +104,30 @@ def _reduce(
             if not waiting:
                 break
             node, waiting = _pop(heap, waiting), waiting - 1
-            odds, pay = total[node, 0], total[node, 1]
+            odds, weighted_reward = total[node, 0], total[node, 1]
             total[node, 0], total[node, 1], seen[node] = 0.0, 0.0, False
 
-        leaves, loop_pay, faint = 1.0, 0.0, FAINT if row < rolls else 0.0
+        leaves, loop_reward, faint = 1.0, 0.0, FAINT if row < rolls else 0.0
         if breaks_cycles:
-            loop_pay, total[row, 0], leaves, gone = total[row, 1], 0.0, 0.0, 0.0
+            loop_reward, total[row, 0], leaves, gone = total[row, 1], 0.0, 0.0, 0.0
             for to in kept[:count]:
                 leaves += total[to, 0]
                 gone += total[to, 0] * (to >= beyond[row])
             faint *= gone  # play is here at most 1 / gone times
         span[row, 0] = used
         for to in kept[:count]:
-            odds, pay = total[to, 0], total[to, 1]
+            odds, weighted_reward = total[to, 0], total[to, 1]
             total[to, 0], total[to, 1], seen[to] = 0.0, 0.0, False
-            if odds > 0 and max(odds, abs(pay)) > faint:
+            if odds > 0 and max(odds, abs(weighted_reward)) > faint:
                 column[used], entries[used, 0] = to, odds / leaves
-                entries[used, 1] = (pay + loop_pay * (odds / leaves)) / leaves
+                entries[used, 1] = (weighted_reward + loop_reward * (odds / leaves)) / leaves
                 used += 1
         span[row, 1] = used
     return len(todo), used
 
 
 def _in_order(table: Table) -> tuple[Array, Array, Array]:
-    """The chance nodes in the order of their rows; which lie on cycles; and `beyond` for each."""
+    """Return the chance nodes in the order of their rows, which lie on cycles, and `beyond`."""
     graph, rolling = table.graph, table.kind == CHANCE
     nodes = np.flatnonzero(rolling)
     choices = graph.first_choice[nodes]
@@ -147,7 +147,7 @@ def _in_order(table: Table) -> tuple[Array, Array, Array]:
 
 
 class _Rows:
-    """Those of these choices, of which the first are the chance nodes'."""
+    """The rows of some choices, of which the first are the chance nodes'."""
 
     def __init__(self, table: Table, choices: Array, column_of: Array, beyond: Array) -> None:
         graph, width = table.graph, table.graph.nodes
@@ -167,6 +167,7 @@ class _Rows:
             self.column, self.entries = column, entries
 
     def reduce(self, todo: Array, breaks_cycles: bool = False) -> None:
+        """Eliminate chance nodes from the rows `todo`: all, or those before it on its cycle."""
         todo = np.ascontiguousarray(todo)
         while len(todo):
             self._make_room()
@@ -177,8 +178,8 @@ class _Rows:
             todo = todo[done:]
 
 
-def arrivals(table: Table, choices: Array) -> Arrivals:
-    """Where each of these choices of a one-player table next stops, past any chance nodes."""
+def eliminate_chance(table: Table, choices: Array) -> NextStops:
+    """Return where each of these choices of a one-player table next stops, past chance nodes."""
     from scipy import sparse
 
     nodes, cyclic, beyond = _in_order(table)
@@ -197,9 +198,14 @@ def arrivals(table: Table, choices: Array) -> Arrivals:
     first = np.append(rows.span[rolls:, 0], rows.used) - begin
     column, entries = rows.column[begin : rows.used] - rolls, rows.entries[begin : rows.used]
     shape = len(choices), table.graph.nodes - rolls
-    odds, pay = (sparse.csr_array((x, column, first), shape, copy=True) for x in entries.T)
-    if not (np.allclose(odds.sum(axis=1), 1, rtol=0, atol=1e-9) and np.isfinite(pay.data).all()):
+    odds, weighted_reward = (
+        sparse.csr_array((x, column, first), shape, copy=True) for x in entries.T
+    )
+    if not (
+        np.allclose(odds.sum(axis=1), 1, rtol=0, atol=1e-9)
+        and np.isfinite(weighted_reward.data).all()
+    ):
         raise endless_play()  # the chance of leaving a cycle has underflowed
     odds.sort_indices()
-    pay.sort_indices()
-    return Arrivals(odds, pay)
+    weighted_reward.sort_indices()
+    return NextStops(odds, weighted_reward)

@@ -1,4 +1,9 @@
-"""A table under a time limit. Each step has its own values; the table is never copied."""
+"""A table under a time limit H, solved by backward induction without being copied.
+
+    V_H = 0        V_t(s) = max_a r(s, a) + γ Σ P(s' | s, a) V_{t+1}(s')
+
+See Puterman, "Markov Decision Processes" (1994), chapter 4.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +17,7 @@ from ...core.limits import reserve
 from ...core.progress import show_progress
 from ..solver import induction
 from ..solver.equations import Solved
-from ..solver.induction import Record, Stage
+from ..solver.induction import Stage, StageRecord
 from ..solver.sweeps import WORK
 from .finite_mdp import FiniteMDP
 from .table import CHANCE, Table
@@ -21,7 +26,7 @@ OPTIMAL = np.empty((0, 0, 0))  # in place of a policy
 
 
 def stage_of(table: Table) -> Stage | None:
-    """None if chance can go round in a circle within one step."""
+    """Return the nodes of one step; None if chance can go round in a circle within a step."""
     rolling, graph = table.kind == CHANCE, table.graph
     blocks = graph.restricted(rolling[graph.owner]).blocks
     return (
@@ -29,7 +34,9 @@ def stage_of(table: Table) -> Stage | None:
     )
 
 
-class Staged(NamedTuple):
+class StageValues(NamedTuple):
+    """The values at every step, with the value from the start and its error."""
+
     value: float
     error: float
     values: Array  # by step and row, flat
@@ -39,25 +46,31 @@ class Staged(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TimedMDP:
-    """A *policy* is by step, or has one block for all steps; then by row; then by action."""
+    """A table with a discount and a time limit.
+
+    Here a policy is an array by step, or with one block for all steps; then by row; then by action.
+    """
 
     mdp: FiniteMDP
     stage: Stage
     horizon: int
 
     def by_step(self, *shape: int, dtype: type = np.float64) -> Array:
-        """Action values, which have a `shape`, come with the arrays that regret is found from."""
+        """Return an empty (steps, rows, *shape) array, if it fits within the memory limit.
+
+        Action values, which have a `shape`, are reckoned with the arrays that regret is found from.
+        """
         rows, each = len(self.stage.deciding), 64 + 36 * math.prod(shape) if shape else 40
         size = self.mdp.table.footprint.solving + each * self.horizon * rows
         reserve(size, f"the time limit (now {self.horizon})")
         return np.empty((self.horizon, rows, *shape), dtype)
 
     @cached_property
-    def _nothing(self) -> Record:
-        return Record(np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0), np.int64))
+    def _nothing(self) -> StageRecord:
+        return StageRecord(np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0), np.int64))
 
-    def _induct(self, policy: Array, record: Record, precise: bool) -> Array:
-        """What is known of each node at step 0."""
+    def _induct(self, policy: Array, record: StageRecord, precise: bool) -> Array:
+        """Work back from the last step, and return what is known of each node at step 0."""
         mdp, graph = self.mdp, self.mdp.table.graph
         known = np.zeros((graph.nodes, 5 if len(record.actions) else 3))
         terms, stride = (
@@ -70,7 +83,8 @@ class TimedMDP:
             show_progress("Solving", self.horizon - steps[0], self.horizon)
         return known
 
-    def solve(self, policy: Array = OPTIMAL) -> Staged:
+    def solve(self, policy: Array = OPTIMAL) -> StageValues:
+        """Return the optimal values, or those of `policy`."""
         mdp, record = self.mdp, self._nothing._replace(values=self.by_step())
         values, errors = np.empty((2, mdp.table.graph.nodes))
         found = Solved(values, errors, np.empty(0))
@@ -79,20 +93,22 @@ class TimedMDP:
             if induction.read(known, mdp.equations.unit, values, errors):
                 break
         start = mdp.from_first_decisions(found, mdp.legal_play.usable)
-        return Staged(*start, record.values.ravel(), errors[self.stage.deciding], precise)
+        return StageValues(*start, record.values.ravel(), errors[self.stage.deciding], precise)
 
-    def q(self, solved: Staged, policy: Array = OPTIMAL) -> Array:
+    def q(self, solved: StageValues, policy: Array = OPTIMAL) -> Array:
+        """Return the action values, by step and row, that go with `solved`."""
         q = self.by_step(self.mdp.table.legal.shape[1])
         self._induct(policy, self._nothing._replace(q=q), solved.precise)
         return q.reshape(len(solved.values), -1)
 
-    def best_actions(self, solved: Staged) -> Array:
+    def best_actions(self, solved: StageValues) -> Array:
+        """Return by step and row the optimal action that finishes soonest."""
         actions = self.by_step(dtype=np.int64)
         self._induct(OPTIMAL, self._nothing._replace(actions=actions), solved.precise)
         return actions.ravel()
 
     def visits(self, policy: Array) -> Array:
-        """(steps, rows), not discounted."""
+        """Return the (steps, rows) probabilities of being in each state, not discounted."""
         mass, visits = np.zeros(self.mdp.table.graph.nodes), self.by_step()
         mass[self.stage.deciding] = self.mdp.opening.probs
         induction.step_forward(self.mdp.undiscounted.terms, self.stage, policy, mass, visits)

@@ -23,6 +23,8 @@ class Opening(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FiniteMDP:
+    """A one-player table and its discount, with the equations that follow from them."""
+
     table: Table
     discount: float
 
@@ -41,10 +43,12 @@ class FiniteMDP:
 
     @cached_property
     def legal_play(self) -> BellmanEquations:
+        """The equations in which every masked action is barred."""
         return self.table.without_forfeits(self.equations)
 
     @cached_property
     def opening(self) -> Opening:
+        """The distribution of the first decision, and the reward before it."""
         table, graph = self.table, self.table.graph
         choice = graph.first_choice[table.opening]
         edges = slice(*graph.first_edge[choice : choice + 2])
@@ -58,14 +62,14 @@ class FiniteMDP:
         return Opening(visits[table.decisions], float(earned), EXACT / 100)
 
     def from_start(self, found: Solved, used: Array) -> tuple[float, float]:
-        """An episode's value and its error. It warns if errors are wide for the `used` choices."""
+        """Return an episode's value and its error. Warn if errors are wide for `used` choices."""
         if self.discount < 1:
             return self.from_first_decisions(found, used)
         start = float(found.values[self.table.opening]), float(found.errors[self.table.opening])
         return self._checked(*start, found, used)
 
     def from_first_decisions(self, found: Solved, used: Array) -> tuple[float, float]:
-        """The same from their values alone. The way to them is not discounted."""
+        """Return `from_start` by the first decisions' values; the way there is not discounted."""
         (probs, reward, rounding), rows = self.opening, self.table.decisions
         parts = probs * found.values[rows]
         error = probs @ found.errors[rows] + rounding * (abs(reward) + np.abs(parts).sum())
@@ -74,11 +78,12 @@ class FiniteMDP:
     def _checked(
         self, value: float, error: float, found: Solved, used: Array
     ) -> tuple[float, float]:
+        """Return the value and its error, and warn if it or any state's is not exact enough."""
         greatest = max(1, np.abs(found.values).max(where=np.isfinite(found.values), initial=0))
         if error <= EXACT * max(1, abs(value)) and found.errors.max() <= EXACT * greatest:
             return value, error
         graph, (v, errors), equations = self.table.graph, found[:2], self.equations
-        paid = np.where(used, np.abs(equations.base) + equations.fuzz / (16 * ROUNDING), 0)
+        paid = np.where(used, np.abs(equations.base) + equations.base_error / (16 * ROUNDING), 0)
         sizes = np.maximum(np.abs(np.nan_to_num(v, posinf=0, neginf=0)), graph.best(paid).clip(1))
         met = graph.reached(np.arange(graph.nodes) == self.table.opening, used)
         if not error <= EXACT * sizes[met].max():

@@ -1,4 +1,4 @@
-"""A two-player table as one player meets it."""
+"""Fixing the opponent's policy, which turns a two-player table into an MDP."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .table import CHANCE, DECISION, FINAL, Table
 def _count_edges(
     kind: Array, first_choice: Array, first_edge: Array, actions: int, picks: Array, mix: Array
 ) -> int:
-    """The edges that I keep, of the first `actions` actions, and those that the opponent uses."""
+    """Count the edges of my first `actions` actions, and those that the opponent uses."""
     mine = theirs = row = 0
     for n in range(len(kind)):
         c, decides = first_choice[n], kind[n] == DECISION
@@ -81,7 +81,7 @@ def _copy_side(
 
 
 def _moves(table: Table, opponent: Array | None) -> tuple[Array, Array]:
-    """The opponent's actions by row, and their probabilities. What is not given is empty."""
+    """Return the opponent's actions by row, and their probabilities. One or both are empty."""
     (rows, actions), picks, mix = table.legal.shape, np.empty(0, np.int64), np.empty((0, 0))
     if opponent is None:
         return picks, mix
@@ -97,8 +97,10 @@ def _moves(table: Table, opponent: Array | None) -> tuple[Array, Array]:
     return np.require(whole, np.int64, ["C", "W"]), mix
 
 
-def seat(table: Table, game: BaseGame, opponent: Array | None, other_side: bool = False) -> Table:
-    """The one-player table, with every reward being mine.
+def fix_opponent(
+    table: Table, game: BaseGame, opponent: Array | None, other_side: bool = False
+) -> Table:
+    """Return the one-player table, in which every reward is mine.
 
     Node n of N is mine to move and node N + n the opponent's. Their decisions become chance
     nodes that follow `opponent`, actions or probabilities by row, or with None stay decisions.

@@ -1,8 +1,7 @@
 """The table of a game whose outcomes are listed already."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.arrays import Array, offsets
 from ...core.limits import reserve_table
@@ -12,7 +11,7 @@ from .table import CHANCE, DECISION, FINAL, Table
 
 
 def from_lists(game: ExplicitMDP) -> Table:
-    """A masked action for which no outcome is listed ends play with the forfeit."""
+    """Return the game's table. A masked action with no listed outcome forfeits."""
     (rows, actions), is_listed = game.mask.shape, game.mask.flatten()
     is_listed[game.choice] = True
     barred = np.flatnonzero(~is_listed)
@@ -20,7 +19,7 @@ def from_lists(game: ExplicitMDP) -> Table:
     kept = slice(None) if game.prob.all() else game.prob != 0
     starts = np.flatnonzero(game.start)
 
-    def column(listed: Array, forfeits: Any, opening: Any) -> Array:
+    def column(listed: Array, forfeits: ArrayLike, opening: ArrayLike) -> Array:
         parts = np.broadcast_to(forfeits, barred.shape), np.broadcast_to(opening, starts.shape)
         return np.concatenate([listed[kept], *parts])
 

@@ -16,7 +16,7 @@ PROB, REWARD, PASSES = range(3)  # the fields in `numbers`
 
 @inlined
 def _slot(keys: Array, slots: Array, node: int) -> int:
-    """Where keys[node] stands in the hash table `slots`, or the free slot that it would take."""
+    """Return where keys[node] stands in the hash table `slots`, or the free slot for it."""
     h = np.uint64(0)
     for d in range(keys.shape[1]):
         h = (h + np.uint64(keys[node, d])) * np.uint64(0x9E3779B97F4A7C15)
@@ -35,6 +35,7 @@ def _slot(keys: Array, slots: Array, node: int) -> int:
 
 @kernel
 def rehash(keys: Array, slots: Array, first: int, stop: int) -> None:
+    """Enter the nodes from `first` to `stop` in the hash table."""
     for node in range(first, stop):
         slots[_slot(keys, slots, node)] = node
 
@@ -58,7 +59,7 @@ def append(
     passes: Array,
     pending: Array,
 ) -> int:
-    """Write the edges of the nodes from `first` on. Gives how many are left for `number`.
+    """Write the edges of the nodes from `first` on. Return how many are left for `number`.
 
     Action a has branches groups[a]:groups[a + 1], and chance has the group after the last action.
     For the j-th node of its kind, branch k leads to node known[k, j]. If that is negative, the edge
@@ -99,7 +100,7 @@ def append(
 def number(
     pending: Array, after: Array, keys: Array, slots: Array, used: Array, successor: Array
 ) -> int:
-    """Give pending edges their successors while `keys` has room, and say how many got one.
+    """Give pending edges their successors while `keys` has room, and return how many got one.
 
     The edge (edge, k, j) leads to the key after[k, :, j]. A new key becomes the next node.
     """

@@ -23,12 +23,19 @@ SAME = 1e-12  # returns this close, relative to the largest, count as one
 
 
 class ReturnDistribution(NamedTuple):
-    returns: Array  # in rising order
+    """The distribution of an episode's return.
+
+    Attributes:
+        returns: the values that it can take, in rising order.
+        probabilities: the chance of each.
+    """
+
+    returns: Array
     probabilities: Array
 
 
 def return_variance(mdp: FiniteMDP, weight: Array, v: Array) -> float:
-    """`weight` is the policy's, by choice, and `v` its value, by node."""
+    """Return the variance of the return under `weight`, by choice, whose values are `v`."""
     table, graph, discount = mdp.table, mdp.table.graph, mdp.discount
     owner, after = graph.per_edge(graph.owner), graph.successor
     surprise = table.reward + np.where(table.kind == CHANCE, 1, discount)[after] * v[after]
@@ -52,13 +59,14 @@ def _too_many() -> InputError:
 
 
 def _levels(values: Array) -> tuple[Array, Array]:
-    """The distinct ones, but for rounding, and which of those each is."""
+    """Return the values that are distinct but for rounding, and which of those each value is."""
     exact, which = np.unique(values, return_inverse=True)
     is_new = np.diff(exact, prepend=-np.inf) > SAME * np.abs(exact).max(initial=0)
     return exact[is_new], (is_new.cumsum() - 1)[which]
 
 
 def merged(returns: Array, probabilities: Array) -> ReturnDistribution:
+    """Return the distribution in which equal returns are one."""
     levels, which = _levels(returns[probabilities > 0])
     if len(levels) > MAX_RETURNS:
         raise _too_many()
@@ -66,7 +74,7 @@ def merged(returns: Array, probabilities: Array) -> ReturnDistribution:
 
 
 class _Flow:
-    """Probability by node and by the return so far."""
+    """The probability of being at each node with each return so far."""
 
     def __init__(self, mdp: FiniteMDP, weight: Array, start: Array) -> None:
         table, graph = mdp.table, mdp.table.graph
@@ -82,6 +90,7 @@ class _Flow:
         self.ended = ReturnDistribution(np.empty(0), np.empty(0))
 
     def end(self, over: Array) -> None:
+        """Count the entries that are `over` as finished episodes."""
         if over.any():
             mass = np.bincount(self.level[over], self.mass[over], len(self.levels))
             self.ended = merged(*map(np.append, self.ended, (self.levels, mass)))
@@ -112,7 +121,7 @@ class _Flow:
 
 
 def return_distribution(mdp: FiniteMDP, weight: Array, start: Array) -> ReturnDistribution:
-    """From the distribution `start`, by node. Play stops at a node that `weight` never leaves."""
+    """Return the distribution from `start`. Play stops at a node that `weight` never leaves."""
     table, graph = mdp.table, mdp.table.graph
     if mdp.discount == 1 and not table.reward[~graph.final[graph.successor]].any():
         reached = mdp.equations.visits(weight, start)  # only endings pay, so one pass does it
@@ -136,7 +145,7 @@ def return_distribution(mdp: FiniteMDP, weight: Array, start: Array) -> ReturnDi
 
 
 def wasserstein(one: ReturnDistribution, other: ReturnDistribution) -> float:
-    """The area between their distribution functions."""
+    """Return the 1-Wasserstein distance: the area between the two distribution functions."""
     from scipy.stats import wasserstein_distance
 
     return float(wasserstein_distance(one[0], other[0], one[1], other[1]))

@@ -21,7 +21,7 @@ BYTES_AN_OUTCOME = 200
 NEGLIGIBLE = 1e-20  # a way through chance nodes is dropped once it is this unlikely
 
 
-class Arrivals(NamedTuple):
+class StepOutcomes(NamedTuple):
     """Each way that some choices can end, in the order of the choices."""
 
     choice: Array  # its place among those asked about
@@ -39,7 +39,7 @@ class Steps(NamedTuple):
 
 
 def _merged(choice: Array, node: Array, reward: Array, prob: Array) -> tuple[Array, ...]:
-    """Sorted, with the probabilities of equal outcomes added up."""
+    """Sort outcomes, and add up the probabilities of equal ones."""
     order = np.lexsort((reward, node, choice))
     keys = [each[order] for each in (choice, node, reward)]
     is_new = np.ones(len(order), dtype=bool)
@@ -47,7 +47,7 @@ def _merged(choice: Array, node: Array, reward: Array, prob: Array) -> tuple[Arr
     return *(each[is_new] for each in keys), np.bincount(is_new.cumsum() - 1, prob[order])
 
 
-def arrivals_of(table: Table, choices: Array) -> Arrivals | None:
+def arrivals_of(table: Table, choices: Array) -> StepOutcomes | None:
     """Return where these choices lead, with each total reward apart; None if that is too much."""
     graph, room = table.graph, min(MAX_OUTCOMES, memory_limit() // BYTES_AN_OUTCOME)
     asked, reward, prob = np.arange(len(choices)), np.zeros(len(choices)), np.ones(len(choices))
@@ -68,7 +68,7 @@ def arrivals_of(table: Table, choices: Array) -> Arrivals | None:
         asked, node, reward, prob = (each[is_chance & (found[3] > NEGLIGIBLE)] for each in found)
         choices = graph.first_choice[node]
     asked, node, reward, prob = _merged(*map(np.concatenate, zip(*arrived, strict=True)))
-    return Arrivals(asked, table.row[node].astype(np.int64), reward, prob)
+    return StepOutcomes(asked, table.row[node].astype(np.int64), reward, prob)
 
 
 def steps_of(table: Table) -> Steps | None:
@@ -82,7 +82,7 @@ def steps_of(table: Table) -> Steps | None:
     if found is None:
         return None
     first = offsets(np.bincount(found.choice))
-    starts = Arrivals(*(each[first[-2] :] for each in found))
+    starts = StepOutcomes(*(each[first[-2] :] for each in found))
     odd = np.flatnonzero((starts.reward != 0) | (starts.row >= count))
 
     # An odd start has the outcomes of its row, or else ends at once; either way it pays its debt.

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.limits import Footprint, memory_limit, reserve
-from . import kernels
+from ..solver import graph_kernels
 from .bellman import BellmanEquations
 from .graph import Graph
 
@@ -17,7 +17,7 @@ _ADVICE = "the number of states, actions or outcomes"
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Nodes, their choices, and each choice's edges.
+    """The transition and reward functions: nodes, their choices, and each choice's edges.
 
     A DECISION node has one choice for each action, a masked one being the forfeit. A CHANCE node
     has one choice and a FINAL node none. A decision's rank among decisions is its *row*.
@@ -35,6 +35,7 @@ class Table:
 
     @property
     def footprint(self) -> Footprint:
+        """The memory that solving and evaluating take."""
         return Footprint.of(self.graph.nodes, self.graph.choices, len(self.prob))
 
     def reserve_evaluating(self) -> None:
@@ -43,25 +44,27 @@ class Table:
 
     @cached_property
     def reward(self) -> Array:
-        """By edge. Every choice has an edge, so with as many of each the two forms are one."""
+        """The reward of each edge. With as many edges as choices, `paid`'s two forms are one."""
         return self.paid if len(self.paid) == len(self.prob) else self.graph.per_edge(self.paid)
 
     @cached_property
     def decisions(self) -> Array:
+        """The node of each row."""
         return np.flatnonzero(self.kind == DECISION)
 
     @cached_property
     def finals(self) -> Array:
+        """The nodes that end play."""
         return np.flatnonzero(self.kind == FINAL)
 
     @cached_property
     def decision_states(self) -> Array:
-        """(coordinates, rows)"""
+        """The (coordinates, rows) states in which the agent acts."""
         return np.stack([each.take(self.decisions) for each in self.states])
 
     @cached_property
     def row(self) -> Array:
-        """By node: decisions are numbered first, then finals; -1 for chance."""
+        """The row of each node: decisions first, then finals; -1 for a chance node."""
         row = np.full(self.graph.nodes, -1, np.int32)
         shown = np.concatenate([self.decisions, self.finals])
         row[shown] = np.arange(len(shown))
@@ -69,12 +72,12 @@ class Table:
 
     @cached_property
     def first_action(self) -> Array:
-        """By row, the choice that is action 0."""
+        """The choice that is each row's action 0."""
         return self.graph.first_choice[self.decisions]
 
     @property
     def choice(self) -> Array:
-        """(rows, actions): the choice that each action is."""
+        """The choice that each action is, by row and action."""
         return self.first_action[:, None] + np.arange(self.legal.shape[1])
 
     @cached_property
@@ -84,7 +87,7 @@ class Table:
         return weight
 
     def weights(self, policy: Array | None) -> Array:
-        """By choice, from actions or probabilities by row. None stops play at every decision."""
+        """Return each choice's probability under `policy`. None stops play at every decision."""
         if policy is not None:
             self.reserve_evaluating()
         weight = self._chance_weight.copy()
@@ -95,20 +98,21 @@ class Table:
         return weight
 
     def mean(self, by_edge: Array) -> Array:
+        """Return each choice's expectation of an amount by edge."""
         out = np.empty(self.graph.choices)
-        kernels.dot_by_choice(self.graph.first_edge, self.prob, by_edge, out)
+        graph_kernels.dot_by_choice(self.graph.first_edge, self.prob, by_edge, out)
         return out
 
     def _rewards(self, reward: Array) -> tuple[Array, Array]:
-        """By choice, the mean and a bound on its rounding. `reward` is as `paid` may be."""
+        """Return each choice's mean reward and a bound on its rounding, from either form."""
         if len(reward) == self.graph.choices:
             return reward, np.zeros(len(reward))
-        mean, fuzz = np.empty((2, self.graph.choices))
-        kernels.mean_rewards(self.graph.first_edge, self.prob, reward, mean, fuzz)
-        return mean, fuzz
+        mean, base_error = np.empty((2, self.graph.choices))
+        graph_kernels.mean_rewards(self.graph.first_edge, self.prob, reward, mean, base_error)
+        return mean, base_error
 
     def equations(self, discount: float = 1.0, reward: Array | None = None) -> BellmanEquations:
-        """The one-player equations. The discount falls on arriving at a decision."""
+        """Return the one-player equations. The discount falls on arriving at a decision."""
         reserve(size := self.footprint.solving, _ADVICE)
         graph, rewards = self.graph, self._rewards(self.paid if reward is None else reward)
         leak = np.full(graph.choices, 1 - discount) if discount < 1 else np.zeros(graph.choices)
@@ -130,12 +134,12 @@ class Table:
         return replace(plain, coef=coef, discount=1.0, leak=leak, is_discounted=True)
 
     def timing(self) -> BellmanEquations:
-        """Undiscounted equations in which each step costs 1."""
+        """Return undiscounted equations in which each step costs 1."""
         self.reserve_evaluating()  # they break ties, which takes as much
         return self.equations(1.0, -1.0 * (self.kind == DECISION)[self.graph.owner])
 
     def without_forfeits(self, equations: BellmanEquations) -> BellmanEquations:
-        """`equations` with every masked action barred."""
+        """Return `equations` with every masked action barred."""
         if self.legal.all():
             return equations
         base = equations.base.copy()
@@ -143,7 +147,7 @@ class Table:
         return replace(equations, base=base)
 
     def minimax_equations(self, total: float) -> BellmanEquations:
-        """The two-player equations: what the next mover does not get of `total` is the mover's."""
+        """Return the two-player equations: the mover gets what the next lacks of `total`."""
         assert self.passes is not None
         handed = self.passes & (self.kind != FINAL)[self.graph.successor]
         equations = self.equations(1.0, self.reward + total * handed)

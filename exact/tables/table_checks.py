@@ -13,7 +13,7 @@ KEPT = 1e-15  # and unless it is this near, they are scaled
 
 
 def name_choice(game: BaseGame, table: Table, choice: int) -> str:
-    """A choice in the user's words."""
+    """Return a choice in the user's words."""
     node = int(table.graph.owner[choice])
     if node == table.opening:
         return "the start"
@@ -25,7 +25,7 @@ def name_choice(game: BaseGame, table: Table, choice: int) -> str:
 
 @kernel
 def _are_clean(first_edge: Array, prob: Array, reward: Array) -> bool:
-    """Whether no number needs refusing or scaling: one pass, for what is nearly always so."""
+    """Return whether no number needs refusing or scaling, as is nearly always so."""
     clean = True
     for e in range(len(prob)):
         clean &= (prob[e] >= 0) & (abs(reward[e]) < np.inf)
@@ -38,6 +38,7 @@ def _are_clean(first_edge: Array, prob: Array, reward: Array) -> bool:
 
 
 def _refuse_or_scale(game: BaseGame, table: Table) -> None:
+    """Refuse numbers that are out of range, and scale probabilities to sum to 1."""
     graph = table.graph
     for sound, what, numbers in (
         (table.prob >= 0, "probability", table.prob),

@@ -1,4 +1,4 @@
-"""Tables made from tables: an opponent seated, actions renamed, a time limit unrolled."""
+"""Tables made from tables: actions renamed, or a time limit unrolled."""
 
 from dataclasses import replace
 
@@ -7,13 +7,12 @@ import numpy as np
 from ...core.arrays import Array, offsets, spans
 from ...core.limits import reserve_table
 from .bellman import BellmanEquations
-from .fix_opponent import seat as seat
 from .graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
 
 
 def remap(table: Table, action_map: Array) -> Table:
-    """The table whose action a, in row r, is this table's action action_map[r, a]."""
+    """Return the table whose action a, in row r, is this table's action action_map[r, a]."""
     counts = np.array([action_map.shape[1], 1, 0])[table.kind]
     first_choice = offsets(counts)
     choices = np.repeat(table.graph.first_choice[:-1], counts)
@@ -28,7 +27,7 @@ def remap(table: Table, action_map: Array) -> Table:
 
 
 def longest_episode(table: Table) -> int:
-    """The most steps that an episode can have, from any state of a table without cycles."""
+    """Return the most steps that an episode can have, in a table without cycles."""
     graph = table.graph
     each_edge = Graph(
         graph.first_edge[graph.first_choice], np.arange(len(graph.successor) + 1), graph.successor
@@ -39,7 +38,7 @@ def longest_episode(table: Table) -> int:
 
 
 def unroll(table: Table, horizon: int) -> Table:
-    """One copy of the table for each step, so that row t · rows + r is row r after t steps.
+    """Return a copy of the table for each step: row t · rows + r is row r after t steps.
 
     Copy t + 1 holds the decisions of step t and all that follows them; copy 0 holds the opening,
     and its decisions are made final to serve as the end of time.

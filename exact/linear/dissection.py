@@ -1,15 +1,16 @@
-"""An order of elimination that keeps a sparse matrix sparse: nested dissection.
+"""Nested dissection (George, 1973): an order of elimination that keeps a matrix sparse.
 
 Trees that hang on the graph go first, since they cause no fill, and hubs last. The rest is cut in
 two along a level of a breadth-first search; each half is ordered likewise, and then the cut.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import SIGNED, U, kernel
+from .krylov import Sparse
 
 SMALL = 12  # nodes in a piece that is not cut further
 LOPSIDED = 16  # a cut with less than one in this many nodes on a side is a last resort
@@ -17,13 +18,15 @@ HUB = 10  # times the mean number of neighbours
 
 
 class Ordering(NamedTuple):
+    """The nodes in their order of elimination, in groups."""
+
     order: Array
     bounds: Array  # order[bounds[k]:bounds[k + 1]] are eliminated together
 
 
 @kernel
 def _peel(first: Array, neighbour: Array, degree: Array, order: Array) -> int:
-    """List the nodes that have one neighbour left or none, again and again. Gives how many."""
+    """List the nodes that have one neighbour left or none, again and again. Return how many."""
     count = done = 0
     for node in np.flatnonzero(degree <= 1):
         order[count], count = node, count + 1
@@ -40,7 +43,7 @@ def _peel(first: Array, neighbour: Array, degree: Array, order: Array) -> int:
 def _search(
     first: Array, neighbour: Array, root: int, mark: Array, new: int, found: Array, levels: Array
 ) -> int:
-    """Mark anew all that is joined to `root` and marked as it is. Gives the number of levels.
+    """Mark anew all that is joined to `root` and marked as it is. Return the number of levels.
 
     Level k is found[levels[k]:levels[k + 1]].
     """
@@ -97,8 +100,8 @@ def _dissect(first: Array, neighbour: Array, order: Array, begins: Array) -> Non
             begins[cut], at = True, at + size
 
 
-def nested_dissection(pattern: Any) -> Ordering:
-    """For a symmetric SciPy CSR matrix with nothing on its diagonal."""
+def nested_dissection(pattern: Sparse) -> Ordering:
+    """Order a symmetric SciPy CSR matrix that has nothing on its diagonal."""
     first, neighbour = pattern.indptr.astype(np.int64), pattern.indices.astype(np.uint32)
     degree, n = np.diff(first), len(first) - 1
     order, begins = np.empty(n, np.uint32), np.zeros(n + 1, dtype=bool)

@@ -44,7 +44,7 @@ def _list_in_order(first_out: Array, successor: Array, low: Array, order: Array)
 def components(
     first_out: Array, successor: Array, source: int, order: Array, bounds: Array, cyclic: Array
 ) -> int:
-    """Tarjan's strongly connected components, without recursion. Returns the number of blocks.
+    """Find strongly connected components, by Tarjan (1972) without recursion; return the count.
 
     Neighbouring components without a cycle merge into one block. Nodes are listed as the search
     finishes them, which puts successors first wherever it can, inside a cycle too. No edge
@@ -102,7 +102,7 @@ def components(
 
 @kernel
 def dot_by_choice(first_edge: Array, prob: Array, amount: Array, out: Array) -> None:
-    """out[c] = Σ_e prob[e] · amount[e]"""
+    """Write out[c] = Σ_e prob[e] · amount[e]."""
     for c in range(len(out)):
         total = 0.0
         for e in range(U(first_edge[c]), U(first_edge[c + 1])):
@@ -111,8 +111,10 @@ def dot_by_choice(first_edge: Array, prob: Array, amount: Array, out: Array) -> 
 
 
 @kernel
-def mean_rewards(first_edge: Array, prob: Array, reward: Array, mean: Array, fuzz: Array) -> None:
-    """By choice, the mean reward and a bound on its rounding."""
+def mean_rewards(
+    first_edge: Array, prob: Array, reward: Array, mean: Array, base_error: Array
+) -> None:
+    """Write each choice's mean reward, and a bound on its rounding."""
     for c in range(len(mean)):
         first, stop = U(first_edge[c]), U(first_edge[c + 1])
         total, size, varies = 0.0, 0.0, False
@@ -121,7 +123,7 @@ def mean_rewards(first_edge: Array, prob: Array, reward: Array, mean: Array, fuz
         for e in range(first, stop if varies else first):
             total, size = total + prob[e] * reward[e], size + prob[e] * abs(reward[e])
         mean[c] = total if varies else reward[first]
-        fuzz[c] = (2 * float(stop - first) + 10) * ROUNDING * size * varies
+        base_error[c] = (2 * float(stop - first) + 10) * ROUNDING * size * varies
 
 
 @kernel
@@ -134,7 +136,7 @@ def copy_edges(
     new_successor: Array,
     new_coef: Array,
 ) -> None:
-    """Those of `choices`, in turn, each times its `weight`."""
+    """Copy the edges of `choices` in turn, each times its choice's `weight`."""
     out = U(0)
     for i, c in enumerate(choices):
         for e in range(U(first_edge[c]), U(first_edge[c + 1])):
@@ -144,7 +146,7 @@ def copy_edges(
 
 @kernel
 def list_entries(first_edge: Array, successor: Array, first_entry: Array, entry: Array) -> None:
-    """The choices that may lead to node n become entry[first_entry[n]:first_entry[n + 1]]."""
+    """List the choices that may lead to node n, as entry[first_entry[n]:first_entry[n + 1]]."""
     for node in successor:
         first_entry[node] += 1
     for n in range(1, len(first_entry)):
@@ -159,7 +161,7 @@ def list_entries(first_edge: Array, successor: Array, first_entry: Array, entry:
 def attract(
     first_entry: Array, entry: Array, owner: Array, allowed: Array, needed: Array, distance: Array
 ) -> None:
-    """Breadth first, backwards from the nodes whose `distance` is 0; that of the others is -1.
+    """Search breadth first, back from the nodes whose `distance` is 0; the others' is -1.
 
     A node joins once `needed` of its `allowed` choices may lead to nodes that have. Both of those
     arrays are used up.

@@ -5,7 +5,7 @@ within a few dozen of them, at any discount, if the chain mixes fast. Once it sh
 cost more than sparse elimination, that takes over. Costs are in the time of one edge of a sweep.
 """
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from ...core.limits import ROUNDING
 from .banded import BandFactors, band_cost
 from .chain import Chain
 from .dissection import Ordering, nested_dissection
-from .krylov import Moves
-from .multifrontal import FrontFactors, fronts_cost, plan_fronts
+from .krylov import Moves, Sparse
+from .multifrontal import FrontFactors, FrontPlan, fronts_cost, plan_fronts
 
 Factors: TypeAlias = BandFactors | FrontFactors
-TRIFLE = 200_000  # about what one round through Python costs
+CALL_COST = 200_000  # about what one round through Python costs
 QUICK = 200  # sweeps; a method that needs no more is not weighed against others
 NARROW = 80  # sweeps; a band that costs no more is eliminated at once
 BAND_ALLOWED = 64  # bytes a node that a band may always take, since iterating would take as many
@@ -28,11 +28,13 @@ NOISE = 4 * ROUNDING
 
 
 class LinearSolver:
+    """A solver of x = right + P · x that keeps orderings and factors for the next chain."""
+
     def __init__(self) -> None:
         self.cost = 0.0  # of the latest solve, ...
         self.was_direct = False  # ... and whether that was by elimination
         self._ordering: Ordering | None = None
-        self._pattern: Any = None  # all moves that an ordering has been made for
+        self._pattern: Sparse | None = None  # all moves that an ordering has been made for
         self._pools_moves = True
         self._direct_cost = np.inf  # as last planned
         self._eliminates = False
@@ -41,7 +43,7 @@ class LinearSolver:
     def solve(
         self, chain: Chain, right: Array, guess: Array, reduction: float = 0.0, floor: float = 0.0
     ) -> tuple[Array, bool]:
-        """x = right + P · x, and whether that is as near as it can be had.
+        """Return x = right + P · x, and whether that is as near as it can be had.
 
         Iteration may stop once the residual is `reduction` times that of `guess`, or under `floor`.
         """
@@ -59,13 +61,14 @@ class LinearSolver:
     def _is_narrow(self, chain: Chain) -> bool:
         cost, size = band_cost(chain), 8 * len(chain) * (chain.below + chain.above + 1)
         fits = size <= max(chain.room, BAND_ALLOWED * len(chain))
-        return cost <= TRIFLE or (fits and cost <= NARROW * self._sweep_cost(chain))
+        return cost <= CALL_COST or (fits and cost <= NARROW * self._sweep_cost(chain))
 
     def is_direct(self, chain: Chain) -> bool:
+        """Return whether the chain would be eliminated rather than iterated."""
         return self._eliminates or self._is_narrow(chain)
 
     def affordable_factors(self, chain: Chain) -> Factors | None:
-        """For when there is an answer already, which is not worth minutes to improve."""
+        """Return factors if they are cheap enough for checking an answer that exists."""
         if not self.is_direct(chain):
             self._plan(chain)
             if self._direct_cost > max(SPARE_SWEEPS * self._sweep_cost(chain), SPARE_EDGES):
@@ -73,7 +76,7 @@ class LinearSolver:
         return self.factors(chain)
 
     def factors(self, chain: Chain) -> Factors | None:
-        """None if they would not fit in memory."""
+        """Return the chain's LU factors; None if they would not fit in memory."""
         self.was_direct = True
         if self._latest is not None and self._latest[0].moves_as(chain):
             return self._latest[1]
@@ -93,8 +96,8 @@ class LinearSolver:
         self.cost = self._direct_cost
         return FrontFactors(chain, self._ordering, plan)
 
-    def _plan(self, chain: Chain) -> Any:
-        """An ordering serves for as long as it does about as well as it did at first.
+    def _plan(self, chain: Chain) -> FrontPlan | None:
+        """Plan an elimination, with the last ordering while that does about as well as at first.
 
         A new one is made for the moves of earlier chains too, unless that has proved far worse.
         """
@@ -112,7 +115,7 @@ class LinearSolver:
                 return plan
         return self._plan_for(moves, chain, most)
 
-    def _plan_for(self, pattern: Any, chain: Chain, most: float) -> Any:
+    def _plan_for(self, pattern: Sparse, chain: Chain, most: float) -> FrontPlan | None:
         self._pattern, self._ordering = pattern, nested_dissection(pattern)
         plan = plan_fronts(chain, self._ordering, most)
         self._direct_cost = fronts_cost(plan)
@@ -121,7 +124,7 @@ class LinearSolver:
     def iterate(
         self, chain: Chain, moves: Moves, right: Array, x: Array, reduction: float, floor: float
     ) -> tuple[Array, float]:
-        """With the chain's `moves` or their transpose. Gives x and its greatest residual."""
+        """Return x and its greatest residual, by the chain's `moves` or their transpose."""
         after = moves.relax(right, x.copy())
         missed, stalls = float(np.abs(after - x).max()), 0
         goal, self.cost, self.was_direct = max(floor, reduction * missed), 0.0, False
@@ -163,7 +166,7 @@ class LinearSolver:
         return change
 
     def _weigh_elimination(self, chain: Chain, iterating: float) -> None:
-        """Against what `iterating` is still to cost for this chain."""
+        """Switch to elimination if it costs less than `iterating` is still to cost."""
         if self._ordering is None and iterating > QUICK * self._sweep_cost(chain):
             self._plan(chain)
         self._eliminates = self._direct_cost < iterating

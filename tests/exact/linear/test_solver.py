@@ -5,12 +5,12 @@ import pytest
 from scipy import sparse
 
 from exactgym import evaluate, from_arrays, solve
-from exactgym.exact.solver import linear
-from exactgym.exact.solver.banded import BandFactors
-from exactgym.exact.solver.chain import Chain
-from exactgym.exact.solver.dissection import nested_dissection
-from exactgym.exact.solver.krylov import Moves
-from exactgym.exact.solver.multifrontal import FrontFactors, plan_fronts
+from exactgym.exact.linear import solver
+from exactgym.exact.linear.banded import BandFactors
+from exactgym.exact.linear.chain import Chain
+from exactgym.exact.linear.dissection import nested_dissection
+from exactgym.exact.linear.krylov import Moves
+from exactgym.exact.linear.multifrontal import FrontFactors, plan_fronts
 
 
 def successors(shape, n, rng):
@@ -91,13 +91,13 @@ def test_values_visits_and_the_optimum_match_dense_policy_iteration(shape, disco
     [("band", {"BandFactors"}), ("ring", {"FrontFactors"}), ("random", set())],
 )
 def test_only_chains_that_mix_slowly_are_eliminated(shape, expected, monkeypatch):
-    made, factorise = set(), linear.LinearSolver._factorise
+    made, factorise = set(), solver.LinearSolver._factorise
 
     def noting(self, chain):
         made.add(type(factors := factorise(self, chain)).__name__)
         return factors
 
-    monkeypatch.setattr(linear.LinearSolver, "_factorise", noting)
+    monkeypatch.setattr(solver.LinearSolver, "_factorise", noting)
     rng = np.random.default_rng(0)
     solve(from_arrays([random_moves(shape, 20_000, rng)], rng.random(20_000), 1 - 1e-5))
     assert made == expected
@@ -110,9 +110,9 @@ def test_a_long_forest_is_solved_in_few_rounds(monkeypatch):
         sparse.csr_array((np.ones(n), (s, t)), (n, n)) for t in ((s + 1).clip(max=n - 1), 0 * s)
     )
     R = np.stack([40.0 * (s == n - 1), s > 0], axis=1)
-    rounds, solve_chain = [], linear.LinearSolver.solve
+    rounds, solve_chain = [], solver.LinearSolver.solve
     monkeypatch.setattr(
-        linear.LinearSolver, "solve", lambda *given: rounds.append(1) or solve_chain(*given)
+        solver.LinearSolver, "solve", lambda *given: rounds.append(1) or solve_chain(*given)
     )
     best = solve(from_arrays([(1 - fire) * older + fire * felled, felled], R, discount))
     assert best.value == pytest.approx(40 * (discount * (1 - fire)) ** (n - 1) / (1 - discount))
@@ -138,7 +138,7 @@ def test_a_chain_whose_factors_would_not_fit_is_iterated(monkeypatch):
     arrays = [random_moves("grid", 10_000, rng)], rng.random(10_000), 0.9999
     roomy = evaluate(from_arrays(*arrays), "random")
     monkeypatch.setenv("EXACTGYM_MEMORY_GB", "0.0072")  # the table takes nearly all
-    monkeypatch.setattr(linear, "FrontFactors", None)
+    monkeypatch.setattr(solver, "FrontFactors", None)
     tight = evaluate(from_arrays(*arrays), "random")
     assert tight.values == pytest.approx(roomy.values, rel=1e-10)
     assert tight.episode_length == np.inf

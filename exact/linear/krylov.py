@@ -5,12 +5,14 @@ it converges.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import U, kernel, lean, summing
+
+Sparse: TypeAlias = Any  # a SciPy CSR array; SciPy has no type annotations
 
 STREAMS = 4  # stretches of nodes swept side by side, so that no node waits for the one before
 SHORT = 4  # rows with up to this many entries are padded to one length
@@ -18,14 +20,14 @@ ITERATIONS = 8  # between pauses; each takes two sweeps
 
 
 class Moves(NamedTuple):
-    """P, or its transpose, by rows."""
+    """The matrix P, or its transpose, in compressed sparse rows."""
 
     first: Array
     target: Array
     share: Array
     rising: float  # the mean chance of a move to a higher number, less that of one to a lower
 
-    def matrix(self) -> Any:
+    def matrix(self) -> Sparse:
         from scipy import sparse
 
         arrays = self.share, self.target.view(np.int32), self.first
@@ -42,12 +44,12 @@ class Moves(NamedTuple):
         return self.rising > 0.05
 
     def relax(self, right: Array, x: Array) -> Array:
-        """A sweep on `x` itself, against the main direction of play."""
+        """Sweep `x` in place, against the main direction of play, and return it."""
         _relax(self.first, self.target, self.share, self.downwards, right, x)
         return x
 
     def corrections(self, missed: Array, reduction: float) -> Iterator[tuple[Array, int, float]]:
-        """Ever better changes to an x that a sweep would move by `missed`, until `reduction`.
+        """Yield ever better changes to an x that a sweep would move by `missed`, until `reduction`.
 
         They are in units of its greatest entry, and come with the sweeps that each took and the
         share of `missed` that is left.
@@ -63,7 +65,7 @@ class Moves(NamedTuple):
 
 @kernel
 def _padded(first: Array, target: Array, share: Array) -> tuple[Array, Array, Array]:
-    """Short rows at one length, with no `first`: a sweep then has no branch to foresee."""
+    """Pad short rows to one length, with no `first`, so that a sweep has no branch to foresee."""
     n, width = len(first) - 1, 3
     for i in range(n):
         width = max(width, first[i + 1] - first[i])
@@ -125,7 +127,7 @@ def _bicgstab(
     numbers: Array,
     enough: float,
 ) -> int:
-    """For x - sweep(x) = r. `numbers` are rho, alpha, omega and the residual's norm."""
+    """Iterate on x - sweep(x) = r. `numbers` are rho, alpha, omega and the residual's norm."""
     x, r, shadow, p, v, t = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5]
     before, alpha, omega, left = numbers[0], numbers[1], numbers[2], numbers[3]
     rho, nothing, sweeps = np.dot(shadow, r), np.empty(0), 0

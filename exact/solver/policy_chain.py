@@ -1,21 +1,13 @@
-"""One policy's Markov chain on some of the nodes, as a linear system.
-
-    x = right + P · x
-
-A row of P and its `exit` sum to 1. Moves from a node to itself are left out, and the rest is scaled
-up, so the system is known to rounding however long play stays.
-"""
-
-from dataclasses import dataclass
+"""The Markov chain that a policy makes of Bellman equations."""
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import U, fetch_edges, kernel
+from ..linear.chain import TINY, Chain
+from ..linear.krylov import Moves
+from ..tables.graph import Graph
 from .equations import Equations, Terms
-from .krylov import Moves
-
-TINY = 1e-300  # stands for a chance of leaving that is 0, or too small for float64
 
 
 @kernel
@@ -38,6 +30,7 @@ def _extract(
     share: Array,
     rows: Array,
 ) -> tuple[int, int, float]:
+    """Write the policy's chain on `nodes`. Return its band's two widths and its upward drift."""
     _, first_edge, successor, coef, discount, leak, base, _ = terms
     used, below, above, rising = U(0), 0, 0, 0.0
     for i in range(len(nodes)):
@@ -63,7 +56,7 @@ def _extract(
 
 @kernel
 def _spread_leaving(first: Array, target: Array, leaving: Array) -> None:
-    """To and fro, which mostly settles it, and spares turning the moves round."""
+    """Spread `leaving` to and fro, which mostly settles it without reversing the moves."""
     rest = np.flatnonzero(~leaving)
     for _ in range(12):
         for i in rest[::-1]:
@@ -72,49 +65,21 @@ def _spread_leaving(first: Array, target: Array, leaving: Array) -> None:
         rest = rest[~leaving[rest]][::-1].copy()
 
 
-@kernel
-def _mark_leaving(first: Array, source: Array, leaving: Array) -> None:
-    stack, count = np.empty(len(leaving), np.uint32), 0
-    for i in np.flatnonzero(leaving):
-        stack[count], count = i, count + 1
-    while count:
-        count -= 1
-        for e in range(first[stack[count]], first[stack[count] + 1]):
-            if not leaving[source[e]]:
-                leaving[source[e]], stack[count], count = True, source[e], count + 1
-
-
-@dataclass(frozen=True, eq=False)
-class Chain:
-    moves: Moves
-    right: Array
-    exit: Array
-    stay: Array  # the mean number of moves that play spends in a node, once there
-    below: int  # how far before the diagonal P has entries, ...
-    above: int  # ... and how far after it
-    room: float  # in bytes, for its factors
-
-    def __len__(self) -> int:
-        return len(self.exit)
-
-    def moves_as(self, other: "Chain") -> bool:
-        mine, theirs = (
-            (c.exit, c.moves.first, c.moves.target, c.moves.share) for c in (self, other)
-        )
-        return all(map(np.array_equal, mine, theirs))
-
-    def trapped(self) -> Array:
-        """The nodes from which play never leaves."""
-        leaving = self.exit > 0
-        _spread_leaving(self.moves.first, self.moves.target, leaving)
-        if not leaving.all():
-            turned = self.moves.transposed()
-            _mark_leaving(turned.first, turned.target, leaving)
-        return ~leaving
+def trapped(chain: Chain) -> Array:
+    """Return the mask of nodes from which play never leaves the chain."""
+    leaving = chain.exit > 0
+    _spread_leaving(chain.moves.first, chain.moves.target, leaving)
+    if not leaving.all():
+        turned = chain.moves.transposed()
+        leaving = Graph(np.arange(len(chain) + 1), turned.first, turned.target).reached(leaving)
+    return ~leaving
 
 
 def chain_of(equations: Equations, nodes: Array, place: Array, policy: Array, v: Array) -> Chain:
-    """`place` is each node's position in `nodes`, or -1. The others' values are read from `v`."""
+    """Return the chain of `policy` on `nodes`. Other nodes' values are read from `v`.
+
+    `place` is each node's position in `nodes`, or -1.
+    """
     most = _count_edges(equations.graph.first_edge, nodes, policy)
     first, rows = np.zeros(len(nodes) + 1, np.int64), np.empty((3, len(nodes)))
     target, share = np.empty(most, np.uint32), np.empty(most)

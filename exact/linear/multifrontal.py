@@ -1,8 +1,8 @@
-"""Gaussian elimination of any sparse chain, by the multifrontal method.
+"""Gaussian elimination of any sparse chain, by the multifrontal method (Duff and Reid, 1983).
 
 A group of nodes is eliminated in a dense *front*: the group, and its *border* of later nodes that
 it is joined to by then. What that adds among the border is handed on to the front of the border's
-first node. Pivots are sums, as in `band.py`; the chance of leaving is the front's last column.
+first node. Pivots are sums, as in `banded.py`; the chance of leaving is the front's last column.
 """
 
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from .dissection import Ordering
 BLAS = 30_000  # multiplications from which a product is handed to BLAS
 
 
-class Plan(NamedTuple):
-    """By group, in the order of elimination."""
+class FrontPlan(NamedTuple):
+    """The shape of each group's front, in the order of elimination."""
 
     bounds: Array
     first_entry: Array  # the entries of P whose earlier node is in the group
@@ -47,8 +47,8 @@ def _sort_entries(
 
 
 @kernel
-def _find_borders(plan: Plan, group: Array, most: float) -> bool:
-    """Gives False once `border` is too short, or the factors would hold over `most` numbers."""
+def _find_borders(plan: FrontPlan, group: Array, most: float) -> bool:
+    """Fill in the borders. Return False if they, or `most` numbers of factors, do not suffice."""
     bounds, first_entry, entries, first_border, border, child, sibling = plan
     seen, used, size = np.full(len(group), -1, np.int32), 0, 0.0
     for g in range(len(child)):
@@ -110,7 +110,7 @@ def _take_in(flat: Array, row: int, width: int, count: int, stop: int) -> None:
 
 @summing
 def _eliminate(front: Array, own: int) -> None:
-    """The first `own` nodes. Their diagonal gets 1 / pivot, and their columns the multipliers."""
+    """Eliminate the first `own` nodes. Their diagonal gets 1 / pivot, their columns multipliers."""
     (size, width), flat = front.shape, front.reshape(-1)
     by_blas = own * (size - own) ** 2 >= BLAS
     for i in range(size):
@@ -129,8 +129,10 @@ def _eliminate(front: Array, own: int) -> None:
 
 
 @kernel
-def _factor(plan: Plan, share: Array, leaves: Array, first_factor: Array, factors: Array) -> None:
-    """A group's factors are its own rows of the front, and then the border's multipliers."""
+def _factor(
+    plan: FrontPlan, share: Array, leaves: Array, first_factor: Array, factors: Array
+) -> None:
+    """Write each group's factors: its own rows of the front, and then the border's multipliers."""
     bounds, first_entry, entries, first_border, border, child, sibling = plan
     none = np.empty((0, 0))
     fronts, place = [none] * len(child), np.empty(len(leaves), np.uint32)
@@ -166,7 +168,9 @@ def _factor(plan: Plan, share: Array, leaves: Array, first_factor: Array, factor
 
 
 @summing
-def _solve(plan: Plan, first_factor: Array, factors: Array, x: Array, transposed: bool) -> None:
+def _solve(
+    plan: FrontPlan, first_factor: Array, factors: Array, x: Array, transposed: bool
+) -> None:
     bounds, first_border, border = plan.bounds, plan.first_border, plan.border
     groups, y = len(bounds) - 1, np.empty(len(x))
     for turn in range(2 * groups):  # through the groups, and back
@@ -195,13 +199,13 @@ def _solve(plan: Plan, first_factor: Array, factors: Array, x: Array, transposed
             x[begin + i if i < own else border[first_border[g] + i - own]] = y[i]
 
 
-def plan_fronts(chain: Chain, ordering: Ordering, most: float) -> Plan | None:
-    """None if the factors would hold over `most` numbers."""
+def plan_fronts(chain: Chain, ordering: Ordering, most: float) -> FrontPlan | None:
+    """Return the plan for this ordering; None if the factors would hold over `most` numbers."""
     n, groups, moves = len(chain), len(ordering.bounds) - 1, chain.moves
     position = np.empty(n, np.uint32)
     position[ordering.order] = np.arange(n)
     group = np.repeat(np.arange(groups, dtype=np.uint32), np.diff(ordering.bounds))
-    plan = Plan(
+    plan = FrontPlan(
         ordering.bounds,
         np.zeros(groups + 1, np.int64),
         np.empty((len(moves.target), 3), np.uint32),
@@ -214,8 +218,8 @@ def plan_fronts(chain: Chain, ordering: Ordering, most: float) -> Plan | None:
     return plan if _find_borders(plan, group, most) else None
 
 
-def fronts_cost(plan: Plan | None) -> float:
-    """In the time that a sweep takes over one edge."""
+def fronts_cost(plan: FrontPlan | None) -> float:
+    """Return the cost of a plan, in the time of one edge of a sweep."""
     if plan is None:
         return np.inf
     own, border = 1.0 * np.diff(plan.bounds), 1.0 * np.diff(plan.first_border)
@@ -224,7 +228,9 @@ def fronts_cost(plan: Plan | None) -> float:
 
 
 class FrontFactors:
-    def __init__(self, chain: Chain, ordering: Ordering, plan: Plan) -> None:
+    """The LU factors of I - P, with the number of `roundings` that made them."""
+
+    def __init__(self, chain: Chain, ordering: Ordering, plan: FrontPlan) -> None:
         own, self._order, self._plan = np.diff(plan.bounds), ordering.order, plan
         size = 1.0 * own + np.diff(plan.first_border)
         self.roundings = float((2 * own * size * (size + 5)).sum())
@@ -233,6 +239,7 @@ class FrontFactors:
         _factor(plan, chain.moves.share, chain.exit[self._order], self._first, self._factors)
 
     def solve(self, right: Array, transposed: bool = False) -> Array:
+        """Return x = right + P · x, or the same with P transposed."""
         ordered, x = right[self._order], np.empty(len(right))
         _solve(self._plan, self._first, self._factors, ordered, transposed)
         x[self._order] = ordered

@@ -16,7 +16,7 @@ from .chain import TINY, Chain
 def _factor(
     first: Array, target: Array, share: Array, leaves: Array, band: Array, below: int
 ) -> None:
-    """Entry (i, j) is band[i, below + j - i]. The diagonal gets 1 / pivot."""
+    """Factorise in place. Entry (i, j) is band[i, below + j - i]; the diagonal gets 1 / pivot."""
     (n, width), flat = band.shape, band.reshape(-1)
     above = U(width - below - 1)
     for i in range(n):
@@ -64,12 +64,14 @@ def _solve_transposed(band: Array, below: int, x: Array) -> None:
 
 
 def band_cost(chain: Chain) -> float:
-    """In the time that a sweep takes over one edge."""
+    """Return the cost of eliminating the band, in the time of one edge of a sweep."""
     width = chain.below + chain.above
     return len(chain) * (10 + 4 * width + chain.below * chain.above / 4)
 
 
 class BandFactors:
+    """The LU factors of I - P, with the number of `roundings` that made them."""
+
     def __init__(self, chain: Chain) -> None:
         moves, self._below = chain.moves, chain.below
         self.roundings = 2.0 * len(chain) * (chain.below + 1) * (chain.above + 5)
@@ -77,6 +79,7 @@ class BandFactors:
         _factor(moves.first, moves.target, moves.share, chain.exit.copy(), self._band, chain.below)
 
     def solve(self, right: Array, transposed: bool = False) -> Array:
+        """Return x = right + P · x, or the same with P transposed."""
         x = right.copy()
         (_solve_transposed if transposed else _solve)(self._band, self._below, x)
         return x

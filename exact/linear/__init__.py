@@ -1,0 +1,1 @@
+"""Solving a Markov chain's linear system, x = right + P · x, by iteration or elimination."""
