@@ -43,7 +43,7 @@ COMMANDS = {  # by the words in the manual's table
 @pytest.mark.parametrize("usage", COMMANDS)
 def test_a_command_gives_the_json_keys_that_the_manual_lists(usage, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    manual = (ROOT / "docs/command-line.md").read_text().splitlines()
+    manual = (ROOT / "docs/reference/command-line.md").read_text().splitlines()
     (row,) = (line for line in manual if line.startswith(f"| `{usage}` |"))
     keys = set(re.findall(r"`(\w+)`", row.split(" | ")[-1]))
     assert keys and keys <= cli(*COMMANDS[usage].split(), "--json", typed="0\n" * 50).json.keys()
