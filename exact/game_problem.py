@@ -17,7 +17,7 @@ from .optimum import Optimum
 from .problem import Problem, TabularProblem
 from .states import StateIndex, first_alike
 from .table_optimum import best_legal_play
-from .tables.build import build_table
+from .tables.build import build_table, is_users_vector_game
 from .tables.fix_opponent import fix_opponent
 from .tables.table import CHANCE, FINAL, Table
 
@@ -34,7 +34,7 @@ class GameTable:
     @cached_property
     def table(self) -> Table:
         table = build_table(self.game)
-        if not type(self.game).__module__.startswith("exactgym.") or self.game.space is None:
+        if is_users_vector_game(self.game) or self.game.space is None:
             self._check_observations(table.decision_states)
         return table
 

@@ -12,6 +12,7 @@ from ...core.jit import kernel
 from ...core.limits import reserve_table
 from ...core.progress import show_progress
 from ...core.randomness import without_draws
+from ...games import is_built_in
 from ...games.base import ROUNDING, BaseGame, Outcome, VectorGame
 from ...games.explicit import ExplicitMDP
 from .from_lists import from_lists
@@ -225,6 +226,11 @@ class _Builder:
         )
 
 
+def is_users_vector_game(game: BaseGame) -> bool:
+    """Return whether a user's code makes the table, so that what it gives must be checked."""
+    return isinstance(game, VectorGame) and not is_built_in(game)
+
+
 def build_table(game: BaseGame) -> Table:
     """Return the table of a finite game.
 
@@ -242,9 +248,7 @@ def build_table(game: BaseGame) -> Table:
     if isinstance(game, ExplicitMDP):
         table = from_lists(game)
     else:
-        with (
-            nullcontext() if type(game).__module__.startswith("exactgym.") else without_draws(game)
-        ):
+        with without_draws(game) if is_users_vector_game(game) else nullcontext():
             table = _Builder(game).table()
     check_table(game, table)
     return table
