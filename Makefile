@@ -5,7 +5,8 @@ COMMA := ,
 EXTRAS :=
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 FLOOR := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\),.*/\1.0/p' pyproject.toml)
-FLOOR_TESTS := tests/envs/test_*.py tests/capture/test_*.py tests/capture/wrappers tests/evaluation/rollout/test_record.py
+FLOOR_TESTS := tests/envs/test_*.py tests/capture/test_*.py tests/capture/wrappers tests/capture/mappings \
+  tests/evaluation/recording/test_record.py
 
 .PHONY: compare test test-slow test-all docs lint companions floor bench answers
 

@@ -16,14 +16,14 @@ from .evaluation.api import exploitability as exploitability
 from .evaluation.api import solve as solve
 from .evaluation.api import to_arrays as to_arrays
 from .evaluation.api import tournament as tournament
+from .evaluation.recording.record import RecordRegret as RecordRegret
 from .evaluation.result import Evaluation as Evaluation
 from .evaluation.rollout.collect import collect as collect
 from .evaluation.rollout.estimate import Estimate as Estimate
 from .evaluation.rollout.estimate import estimate as estimate
-from .evaluation.rollout.record import RecordRegret as RecordRegret
 from .evaluation.solution import Solution as Solution
 from .experiments.reports.export import load_results as load_results
-from .experiments.store.checkpoints import load_run as load_run
+from .experiments.store.models import load_run as load_run
 from .games.base import Outcome as Outcome
 from .games.base import VectorGame as VectorGame
 from .games.game import Game as Game

@@ -15,7 +15,7 @@ from .envs.single import GameEnv
 from .evaluation.api import evaluate
 from .evaluation.result import Evaluation
 from .games import Game, InputError, Outcome
-from .policies.answers import read_output
+from .policies.user_code.answers import read_output
 
 __all__ = ["PROBES", "assert_learns"]
 

@@ -113,7 +113,7 @@ def stages(
     call = _bound_call(train, env, offered, copy.deepcopy(dict(settings)))
     with ExitStack() as stack:
         if "stable_baselines3" in sys.modules:
-            from ..capture.as_trained import noting_environments
+            from ..capture.training.as_trained import noting_environments
 
             stack.enter_context(noting_environments())
         yield from _stages_in(train(*call.args, **call.kwargs), train, steps)

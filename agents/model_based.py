@@ -15,8 +15,8 @@ import numpy as np
 from ..core.arrays import Array, Bools, Floats, Ints, offsets
 from ..core.jit import U, kernel
 from ..exact.problem import TabularProblem
-from ..exact.tables.bellman import BellmanEquations
-from ..exact.tables.graph import Graph
+from ..exact.solver.bellman import BellmanEquations
+from ..exact.solver.graph import Graph
 from ..policies.tabular import TabularModel
 from .counts import Counts, Transitions
 from .episodes import Episodes

@@ -18,11 +18,11 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch.distributions import Distribution
 
 from ..core.arrays import Array
-from ..core.randomness import replaced
+from ..core.hooks import replaced
 from ..envs.sb3_vector import GameVecEnv
 from ..envs.simulators.captured import CapturedSimulator
 from ..exact.problem import Problem
-from ..policies.sb3_files import reshaped, take_shapes
+from ..policies.files.sb3 import reshaped, take_shapes
 from .callback import ExactCallback, as_callbacks
 from .catalog import CATALOG
 from .fast_loops import loop
@@ -129,7 +129,7 @@ def _keep_as_columns(buffer: Any) -> None:
 
 
 @contextmanager
-def lean_torch() -> Iterator[None]:
+def single_threaded_torch() -> Iterator[None]:
     """Use one thread, so that results do not depend on the machine; and check no arguments."""
     threads, checking = torch.get_num_threads(), Distribution._validate_args
     torch.set_num_threads(1)
@@ -256,7 +256,7 @@ def learn_network(
     callback: object = None,
 ) -> Any:
     """Train a network, in a fast loop if one can. The arguments are those of `learn`."""
-    with lean_torch():
+    with single_threaded_torch():
         model = build(problem.unlimited, agent, settings, seed)  # `settings` hold its limit
         watch(0, model)
         model.env.scored_on = problem

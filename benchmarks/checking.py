@@ -12,8 +12,8 @@ import exactgym
 from exactgym.capture.door import view_of
 from exactgym.evaluation.result import Evaluation
 from exactgym.policies.adapt import as_policy
-from exactgym.policies.calling import Convention
 from exactgym.policies.functions import FunctionAdapter
+from exactgym.policies.user_code.calling import Convention
 from measure import duration, header, row
 
 TURNS = 25

@@ -1,4 +1,4 @@
-"""Print the rows of docs/performance.md. Name some parts to run only those. Linux only."""
+"""Print the rows of docs/explanation/performance.md, or of the parts named. Linux only."""
 
 import argparse
 import os

@@ -7,7 +7,7 @@ import ordinary
 import peers
 
 from exactgym.exact.builtin.dice_race import RaceProblem
-from exactgym.exact.game_problem import GameProblem
+from exactgym.exact.problems.from_rules import GameProblem
 from exactgym.games import DiceRace, Pig
 from measure import Work, alone, versus
 

@@ -98,7 +98,7 @@ class Loan:
             yield
 
 
-class Sources:
+class RandomSources:
     """The sources of random numbers among `things`: generators, and our own games' simulators."""
 
     def __init__(self, things: Iterable[Any], loan: Loan) -> None:
@@ -114,10 +114,10 @@ class Sources:
                 self.simulators.append(each.simulator)
 
 
-class Draws:
-    """The states of some `Sources` and of the global generators, as they are now."""
+class RandomStates:
+    """The states of some `RandomSources` and of the global generators, as they are now."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: RandomSources) -> None:
         self._sources, self._seed = sources, sources.loan.last_seed
         self._states = GeneratorStates(sources.generators)
         self._streams = [each.streams.copy() for each in sources.simulators]

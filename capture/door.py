@@ -10,13 +10,13 @@ from ..envs.foreign import Foreign
 from ..envs.problems import problem_for
 from ..envs.registry import as_game, is_game
 from ..envs.single import GameEnv
-from ..exact.derived import with_limits
 from ..exact.problem import Problem
+from ..exact.problems.derived import with_limits
 from ..policies.view import View, refusal
 from .discounts import playing_under
-from .played import Played, played_view
 from .search.expansions import Options
-from .vectors import unwrap
+from .target import Target, target_for_play
+from .unwrap import unwrap
 from .views import checked_view, view_from
 from .wrappers.stack import VectorStack
 
@@ -50,7 +50,7 @@ def resolve(
     settings: Settings | None = None,
     *,
     for_play: bool = False,
-) -> Played:
+) -> Target:
     """Return the view of `env`, with the real environment if there is one.
 
     Args:
@@ -61,11 +61,11 @@ def resolve(
     """
     env, discount = _made(env, discount, settings or {})
     if isinstance(env, Problem):
-        return Played(View.of(with_limits(env, None, discount)))
+        return Target(View.of(with_limits(env, None, discount)))
     if for_play:
-        return played_view(env, discount)
+        return target_for_play(env, discount)
     with playing_under(env, discount) as left:
-        return Played(checked_view(env, left), VectorStack(env))
+        return Target(checked_view(env, left), VectorStack(env))
 
 
 def view_of(env: object, discount: float | None = None, settings: Settings | None = None) -> View:

@@ -13,9 +13,9 @@ import numpy as np
 
 from ..core.arrays import Array, offsets
 from ..core.spaces import one_by_one
-from ..exact.derived import with_limits
-from ..exact.game_problem import GameProblem
 from ..exact.problem import Problem
+from ..exact.problems.derived import with_limits
+from ..exact.problems.from_rules import GameProblem
 from ..exact.states import first_alike
 from ..exact.tables.beliefs import Outcomes
 from ..exact.tables.steps import steps_of
@@ -23,7 +23,7 @@ from ..games.base import score_like
 from ..policies.view import View
 from .search.assemble import Found, assemble, with_memory
 from .search.breadth_first import Listing
-from .search.driver import TERMINATED, TRUNCATED, Look, hashable_parts
+from .search.driver import TERMINATED, TRUNCATED, Percept, hashable_parts
 from .search.expansions import FAILED, Options
 
 KEPT = 4  # answers for each problem, so that scoring during training lists its beliefs once
@@ -44,7 +44,7 @@ def _digest(*arrays: Array | None) -> bytes:
     return hashlib.sha256(b"|".join(listed)).digest()
 
 
-def _percepts(view: View) -> list[Look]:
+def _percepts(view: View) -> list[Percept]:
     """Return what the agent is shown in each row, and then in each ending."""
     problem, space = view.problem, view.observation_space
     observations = np.concatenate(
@@ -57,16 +57,18 @@ def _percepts(view: View) -> list[Look]:
     if problem.captured:
         cut = problem.captured.truncated[problem.final_states[0]]
     count = len(problem.index)
-    percepts = [Look(parts[i], masks[row], None) for row, i in enumerate(which[:count])]
+    percepts = [Percept(parts[i], masks[row], None) for row, i in enumerate(which[:count])]
     endings = zip(which[count:], cut, strict=True)
     return percepts + [
-        Look(parts[i], None, TRUNCATED if is_cut else TERMINATED) for i, is_cut in endings
+        Percept(parts[i], None, TRUNCATED if is_cut else TERMINATED) for i, is_cut in endings
     ]
 
 
-def _listing(outcomes: Outcomes, percepts: list[Look], rows: Array, limit: int | None) -> Listing:
+def _listing(
+    outcomes: Outcomes, percepts: list[Percept], rows: Array, limit: int | None
+) -> Listing:
     """Return a listing in which endings that look alike are one. `rows` gives each state's row."""
-    count, endings = outcomes.rows, dict[Look, int]()
+    count, endings = outcomes.rows, dict[Percept, int]()
     numbers = [count + endings.setdefault(percept, len(endings)) for percept in percepts[count:]]
     successor = np.append(np.arange(count), numbers).astype(np.int64)[outcomes.successor]
     merged = outcomes._replace(successor=successor)
@@ -80,7 +82,7 @@ def _by_step(listing: Listing) -> Listing:
     after, count = mdp.successor[own], mdp.rows * limit
     # After the last step the states that would go on are endings, numbered after the others.
     shifts = mdp.rows * np.arange(1, limit + 1)
-    shifts[-1] = count + len(listing.looks) - mdp.rows
+    shifts[-1] = count + len(listing.percepts) - mdp.rows
     successor = np.where(after < mdp.rows, after + shifts[:, None], after - mdp.rows + count)
     outcomes = Outcomes(
         count,
@@ -90,8 +92,10 @@ def _by_step(listing: Listing) -> Listing:
         np.append(successor, mdp.successor[start]),
         np.append(np.tile(mdp.reward[own], limit), mdp.reward[start]),
     )
-    going, ended = listing.looks[: mdp.rows], listing.looks[mdp.rows :]
-    percepts = going * limit + ended + [Look(each.observation, None, TRUNCATED) for each in going]
+    going, ended = listing.percepts[: mdp.rows], listing.percepts[mdp.rows :]
+    percepts = (
+        going * limit + ended + [Percept(each.observation, None, TRUNCATED) for each in going]
+    )
     timed = _listing(outcomes, percepts, np.tile(listing.cores, limit), None)
     return timed._replace(steps=np.arange(limit).repeat(mdp.rows))
 
@@ -153,20 +157,20 @@ def _answer(view: View, limit: int | None) -> _Answer:
 def with_beliefs(view: View, base: Problem, limit: int | None, discount: float | None) -> View:
     """Return `view` under its time limit and discount, for an agent that sees only what it shows.
 
-    Where its beliefs are too many the problem stays the informed one, and `hides` says so.
+    Where its beliefs are too many the problem stays the informed one, and `hides_state` says so.
 
     Args:
         view: of a problem that has no time limit yet.
         base: the problem before wrappers renamed or masked its actions, by which answers are kept.
     """
     problem = view.problem
-    informed = replace(view, problem=with_limits(problem, limit, discount))
+    fully_observed = replace(view, problem=with_limits(problem, limit, discount))
     if not view.has_look_alikes:
-        return informed
+        return fully_observed
     if problem.tabular is None:
-        return replace(informed, hides=True)
+        return replace(fully_observed, hides_state=True)
 
-    limit = informed.problem.objective.horizon
+    limit = fully_observed.problem.objective.horizon
     states = np.hstack([problem.states, problem.final_states])
     observations, known = view.observe(states), _answers.setdefault(base, {})
     alike = (
@@ -183,9 +187,14 @@ def with_beliefs(view: View, base: Problem, limit: int | None, discount: float |
     for old in list(known)[:-KEPT]:
         del known[old]
     if answer.beliefs is None:
-        return replace(informed, hides=not answer.fits)
+        return replace(fully_observed, hides_state=not answer.fits)
     assert answer.beliefs.captured is not None
     limited = with_limits(answer.beliefs, answer.beliefs.captured.limit, discount)
     return replace(
-        view, problem=limited, observation=None, mask=None, wrappers=(), informed=informed
+        view,
+        problem=limited,
+        observation=None,
+        mask=None,
+        wrappers=(),
+        fully_observed=fully_observed,
     )

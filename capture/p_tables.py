@@ -10,7 +10,7 @@ from gymnasium import spaces
 from ..core.arrays import Array, Floats, Ints, offsets
 from ..core.checks import InputError
 from ..core.heap import Field
-from ..exact.game_problem import GameProblem
+from ..exact.problems.from_rules import GameProblem
 from ..exact.tables.beliefs import Outcomes
 from ..exact.tables.build import build_table
 from ..games.captured import CapturedMDP
@@ -21,11 +21,11 @@ from .chance.signals import Refusal
 from .mappings.single import STATE, KnownTable
 from .search.api import capture
 from .search.assemble import grid_of
-from .search.driver import TERMINATED, Crash, Driver, Look, explaining
+from .search.driver import TERMINATED, Crash, Driver, Percept, explaining
 from .search.expansions import Options
 from .search.memo import remembered
 from .search.real_play import Mismatch, Model, check_by_play
-from .state.sandbox import Bench
+from .state.sandbox import Attempt
 from .wrappers.masks import is_taxi
 from .wrappers.roles import is_library_code, library_class, loaded
 from .wrappers.stack import Stack
@@ -54,16 +54,16 @@ def _listed_start(stack: Stack) -> Floats:
     """Return the probability of each state being the one that `reset` gives."""
     driver = Driver(stack, with_masks=False)
 
-    def work(bench: Bench) -> Array:
-        base, start = bench.snapshots.take(0), np.zeros(stack.env.observation_space.n)
+    def work(attempt: Attempt) -> Array:
+        base, start = attempt.snapshots.take(0), np.zeros(stack.env.observation_space.n)
 
         def reset() -> object:
-            bench.snapshots.restore(base, 0)
+            attempt.snapshots.restore(base, 0)
             percept = driver.reset()
-            bench.check()
+            attempt.check()
             return percept.observation
 
-        for (state,), prob in Branches(bench.chance, reset).probs.items():
+        for (state,), prob in Branches(attempt.chance, reset).probs.items():
             start[state] = prob
         return start
 
@@ -99,7 +99,7 @@ def _model(game: ExplicitMDP, limit: int | None) -> Model:
         np.append((game.successor + states * game.ends)[order], starts),
         np.append(game.reward[order], np.zeros(len(starts))),
     )
-    percepts = [Look((s,), None, ending) for ending in (None, TERMINATED) for s in range(states)]
+    percepts = [Percept((s,), None, ending) for ending in (None, TERMINATED) for s in range(states)]
     return Model(outcomes, percepts, limit)
 
 

@@ -8,13 +8,13 @@ from gymnasium import spaces
 
 from ..core.arrays import Array, Bools, Floats
 from ..core.spaces import action_sizes, allowed_actions, split, unpack
-from ..exact.derived import with_action_map, with_masks
 from ..exact.problem import Problem
+from ..exact.problems.derived import with_action_map, with_masks
 from ..policies.view import View, refusal
 from .hidden_state import with_beliefs
 from .mappings.unwrapped import Mapping, Unwrapped, every_action, refusing
 from .mappings.vector import check_by_play
-from .vectors import unwrap
+from .unwrap import unwrap
 from .wrappers.masks import KEY
 from .wrappers.roles import Role
 from .wrappers.stack import VectorStack

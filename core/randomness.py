@@ -13,8 +13,7 @@ import numpy as np
 
 from .checks import InputError
 from .heap import Generator, Heap
-from .hooks import patching
-from .hooks import replaced as replaced
+from .hooks import patching, replaced
 
 _LOADERS = ("importlib.", "numba.")
 

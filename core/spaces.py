@@ -104,7 +104,7 @@ def read_batch(space: Space, given: Any) -> tuple[Array, bool]:
     return pack(space, [array[None] if single else array for array in arrays]), single
 
 
-def unseen(observation: Any) -> InputError:
+def unknown_observation(observation: Any) -> InputError:
     """Return the error for an observation that the environment never gives."""
     return InputError(
         f"The observation {observation.tolist()} is not one that this environment gives. "
@@ -171,7 +171,7 @@ class Numbering:
         """Return the number of each packed observation, and refuse one that has none."""
         numbers = self._lookup.find(observations)
         if (numbers < 0).any():
-            raise unseen(observations[numbers.argmin()])
+            raise unknown_observation(observations[numbers.argmin()])
         return numbers
 
     @cached_property

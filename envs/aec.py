@@ -7,7 +7,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.spaces import Space
-from ..exact.game_problem import BothSeats, GameTable
+from ..exact.problems.from_rules import BothSeats, GameTable
 from ..games.base import VectorGame
 from ..games.explicit import ExplicitMDP
 from . import render

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, Bools, Floats, Ints, Lookup
 from ..core.checks import InputError
-from ..core.spaces import unseen
-from ..exact.optimum import tied
+from ..core.spaces import unknown_observation
+from ..exact.values.optimum import tied
 from ..policies.view import View
 
 OVER = -1  # in place of a row or a class, for an observation that ends the episode
@@ -61,7 +61,7 @@ class AliasClasses:
         """Return the signal of each observation, and whether an episode can end with it."""
         signals = self._lookup.find(observations)
         if (signals < 0).any():
-            raise unseen(observations[signals.argmin()])
+            raise unknown_observation(observations[signals.argmin()])
         may_end, needy = self._may_end[signals], self._needs_masks[signals]
         if needy.any():
             if masks is None or np.size(masks) != len(signals) * self._mask_width:

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from ..capture.door import resolve, view_of
-from ..capture.played import Played
+from ..capture.target import Target
 from ..core.arrays import Floats
 from ..core.checks import InputError, flag
 from ..exact import export
 from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
 from ..games.base import Policy
-from ..policies.answers import Output, read_output
+from ..policies.user_code.answers import Output, read_output
 from .result import Evaluation
 from .rollout.policy_check import checked_policy
 from .solution import Solution, named_if_optimal
@@ -82,11 +82,11 @@ def evaluate(
             remembers, is random or depends on the rest of its batch. `estimate` scores those.
     """
     target, deterministic = resolve(env, discount, settings), flag("deterministic", deterministic)
-    return checked_evaluation(target, policy, deterministic, read_output(output))
+    return evaluate_target(target, policy, deterministic, read_output(output))
 
 
-def checked_evaluation(
-    target: Played, policy: object, deterministic: bool = True, output: Output = None
+def evaluate_target(
+    target: Target, policy: object, deterministic: bool = True, output: Output = None
 ) -> Evaluation:
     """Carry out `evaluate`. A user's code is first played, in our simulator if there is no other.
 
@@ -106,7 +106,9 @@ def _players(
 ) -> tuple[Problem, list[str | Policy]]:
     """Return a game of two players, and each policy in a form that can take either seat."""
     target = resolve(env, None, settings)
-    view = target.view.informed or target.view  # a reply is not bound to observe as the policy does
+    view = (
+        target.view.fully_observed or target.view
+    )  # a reply is not bound to observe as the policy does
     if view.problem.game.players != 2:
         raise InputError("This game has one player, so there is nobody to play against it.")
     problem = view.problem.against("random")  # who leads play to every state

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Array, Floats, Ints
-from ..exact.optimum import tied
 from ..exact.problem import Problem
+from ..exact.values.optimum import tied
 from ..figures.maps import MAX_LISTED, Displayed, roughly
 
 FEWEST_LISTED = 4  # actions in a cell, where there are more
@@ -18,7 +18,7 @@ GRID_DECIMALS = 3  # where states are real-valued
 LONGEST_NAME = 200
 
 
-class Played(NamedTuple):
+class PolicyByRow(NamedTuple):
     """A policy by state. Where its action is unknown, `choices` is all zero, or NaN for a `Box`."""
 
     choices: Array
@@ -58,7 +58,9 @@ def _listed(q: Floats, optimal: Ints, choices: Array, count: int) -> Ints:
     return np.sort(np.argpartition(rank, count - 1, axis=1)[:, :count], axis=1)
 
 
-def _discrete(problem: Problem, played: Played, rows: Ints, decimals: int) -> dict[str, object]:
+def _discrete(
+    problem: Problem, played: PolicyByRow, rows: Ints, decimals: int
+) -> dict[str, object]:
     """Return each cell's listed actions, with Q* and the policy's probability of each."""
     best, legal, choices = problem.optimum, problem.index.legal[rows], played.choices[rows]
     q, actions = np.where(legal, best.q[rows], np.nan), legal.shape[1]
@@ -79,7 +81,7 @@ def _discrete(problem: Problem, played: Played, rows: Ints, decimals: int) -> di
     return found
 
 
-def _box(problem: Problem, played: Played, rows: Ints, decimals: int) -> dict[str, object]:
+def _box(problem: Problem, played: PolicyByRow, rows: Ints, decimals: int) -> dict[str, object]:
     """Return each cell's Q* of the optimal action and of the policy's."""
     best = problem.optimum.values[rows]
     return {"q": _in_units(np.column_stack([best, best - played.costs[rows]]), decimals)}
@@ -90,7 +92,7 @@ def _shortened(name: str) -> str:
 
 
 def cell_details(
-    problem: Problem, played: Played, displayed: Displayed, is_upper_bound: bool
+    problem: Problem, played: PolicyByRow, displayed: Displayed, is_upper_bound: bool
 ) -> Array:
     """Return the bytes of a JSON object, whose lists are by cell."""
     rows, decimals = displayed.rows, _decimals(problem, displayed.rows)

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, Ints
 from ..core.checks import InputError
 from ..core.limits import EXACT
-from ..exact.optimum import Optimum
 from ..exact.problem import TabularProblem
 from ..exact.tables.beliefs import PointUpdate
 from ..exact.tables.steps import arrivals_of
+from ..exact.values.optimum import Optimum
 from ..policies.view import View
 from .aliasing import OVER, AliasClasses
 
@@ -91,7 +91,7 @@ class Bracket(NamedTuple):
     is_open: bool
 
 
-class Controls:
+class OptimalControl:
     """How the optimum of one view is played. Nothing is worked out until it is asked for."""
 
     def __init__(self, view: View) -> None:
@@ -140,4 +140,4 @@ class Controls:
 
 def has_open_bracket(view: View) -> bool:
     """Return whether the optimum of `view` is only known to be at most that of its problem."""
-    return Controls(view).bracket(view.problem.optimum.value).is_open
+    return OptimalControl(view).bracket(view.problem.optimum.value).is_open

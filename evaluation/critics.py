@@ -7,11 +7,11 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.checks import InputError, probability
-from ..exact.derived import with_rewards
-from ..exact.policy_values import PolicyValues
 from ..exact.problem import TabularProblem
+from ..exact.problems.derived import with_rewards
 from ..exact.tables.returns import ReturnDistribution, wasserstein
 from ..exact.tables.table import CHANCE
+from ..exact.values.policy_values import PolicyValues
 from ..policies.adapt import as_function
 from ..policies.base import Critic, PolicyAdapter
 from ..policies.lookups import by_row, is_array

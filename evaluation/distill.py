@@ -16,11 +16,11 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.progress import Scope, show_progress
 from ..exact.actions import BoxActions
-from ..exact.derived import with_action_map
-from ..exact.optimum import tied
-from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
-from ..exact.quadrature import ACTION_GRID
+from ..exact.problems.derived import with_action_map
+from ..exact.values.optimum import tied
+from ..exact.values.policy_values import PolicyValues
+from ..exact.values.quadrature import ACTION_GRID
 from ..games.base import Policy
 from ..games.wording import Wording
 

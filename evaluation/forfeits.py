@@ -6,11 +6,11 @@ import numpy as np
 
 from ..core.arrays import Bools, Floats
 from ..core.checks import InputError
-from ..exact.derived import with_table
-from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem, TabularProblem
-from ..exact.tables.graph import Graph
+from ..exact.problems.derived import with_table
+from ..exact.solver.graph import Graph
 from ..exact.tables.table import FINAL
+from ..exact.values.policy_values import PolicyValues
 
 
 def _probability_of(problem: Problem, values: PolicyValues, flagged: Bools) -> Floats:

@@ -13,7 +13,7 @@ from ..core.arrays import Array, Bools, Floats
 from ..core.checks import InputError, probability
 from ..envs.simulators.base import watched_by
 from ..envs.simulators.dispatch import simulator_for
-from ..exact.quadrature import ContinuousPolicy, gauss_legendre, smooth_pieces
+from ..exact.values.quadrature import ContinuousPolicy, gauss_legendre, smooth_pieces
 from ..policies.base import Critic, Parameters, PolicyAdapter
 from .critics import training_rewards
 
@@ -141,7 +141,7 @@ def sampled_gradient(
     if not np.isfinite(length):
         raise InputError("Episodes never end under this policy, so whole ones cannot be sampled.")
     episodes = max(1, round(steps / length))
-    with policy.resting():
+    with policy.eval_mode():
         rollout = _rollout(policy, critic, episodes, seed)
     every = _Step(*map(np.concatenate, zip(*rollout, strict=True)))
     advantages = _advantages(rollout, critic.gamma, gae_lambda)

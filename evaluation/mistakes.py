@@ -6,9 +6,9 @@ import numpy as np
 
 from ..core.checks import whole
 from ..core.limits import TIE
-from ..exact.policy_values import PolicyValues
 from ..exact.presentation import Presentation
 from ..exact.problem import Problem
+from ..exact.values.policy_values import PolicyValues
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..core.arrays import Array, Bools, Floats, Ints
 from ..exact.actions import DiscreteActions
-from ..exact.optimum import tied
-from ..exact.policy_values import PolicyValues
 from ..exact.problem import Problem
-from ..exact.quadrature import ACTION_GRID
+from ..exact.values.optimum import tied
+from ..exact.values.policy_values import PolicyValues
+from ..exact.values.quadrature import ACTION_GRID
 from ..figures.maps import (
     INFINITE,
     NEGLIGIBLE,
@@ -25,7 +25,7 @@ from ..figures.maps import (
     speckled,
 )
 from ..games.base import Layout
-from .cell_details import Played, cell_details
+from .cell_details import PolicyByRow, cell_details
 
 MAX_CELLS = 160  # along a map's axis
 MAX_PROBABILITIES = 250_000  # in a map's `mixture`
@@ -43,7 +43,7 @@ def rarely_visited(visits: Floats) -> Bools:
     return visits < rising[np.searchsorted(total, RARE * min(total[-1], 1))]
 
 
-def _played(problem: Problem, values: PolicyValues) -> Played:
+def _played(problem: Problem, values: PolicyValues) -> PolicyByRow:
     """Return the policy by state: an exact one as at step 0, a sampled one pooled over steps."""
     rows = len(problem.index)
     by_step = values.visits.reshape(-1, rows).clip(0)
@@ -54,11 +54,11 @@ def _played(problem: Problem, values: PolicyValues) -> Played:
         choices = np.einsum("tr,tra->ra", shares, values.choices.reshape(*shares.shape, -1))
         if problem.box:
             choices[visits == 0], costs = np.nan, np.where(visits > 0, costs, np.nan)
-    return Played(choices, visits, costs, is_sampled)
+    return PolicyByRow(choices, visits, costs, is_sampled)
 
 
 def _actions(
-    problem: Problem, played: Played, spread: Floats | None, rows: Ints
+    problem: Problem, played: PolicyByRow, spread: Floats | None, rows: Ints
 ) -> dict[str, Array]:
     """Return `learned` and `optimal` in these rows, and any `mixture` or `spread`."""
     space, choices, best = problem.action_space, played.choices[rows], problem.optimum.actions[rows]

@@ -7,11 +7,11 @@ import numpy as np
 
 from ..core.arrays import Floats, read_only
 from ..core.checks import InputError, whole
-from ..exact.policy_values import PolicyValues
 from ..exact.tables.returns import ReturnDistribution
+from ..exact.values.policy_values import PolicyValues
 from ..policies.base import PolicyAdapter
 from .baselines import baseline_value, gain
-from .controllers import Bracket, Controls
+from .controllers import Bracket, OptimalControl
 from .critics import CriticError, critic_error, given_critic_error, return_distance
 from .display import Labels, StateReport, bounded, summary_html
 from .forfeits import check_no_error, forfeit_note, forfeit_probability
@@ -82,7 +82,7 @@ class Evaluation:
 
     @cached_property
     def _bracket(self) -> Bracket:
-        return Controls(self._policy.view).bracket(self.optimal)
+        return OptimalControl(self._policy.view).bracket(self.optimal)
 
     @property
     def is_upper_bound(self) -> bool:

@@ -14,13 +14,13 @@ from ..core.limits import rounded_up
 from ..core.spaces import all_actions, columns, join, read_batch
 from ..exact.presentation import Presentation
 from ..exact.problem import BoxProblem, Problem
-from ..exact.quadrature import ACTION_GRID
 from ..exact.states import ObservationIndex
+from ..exact.values.quadrature import ACTION_GRID
 from ..games.base import VectorGame
 from ..policies.base import GreedyModel
 from ..policies.view import View
 from .aliasing import OVER, AliasClasses
-from .controllers import Controls, MemoryController
+from .controllers import MemoryController, OptimalControl
 from .display import Labels, StateReport, bounded, summary_html
 from .policy_maps import policy_map
 
@@ -52,10 +52,10 @@ class Solution(GreedyModel):
 
     def __init__(self, view: View) -> None:
         self._view, self._problem, self._labels = view, view.problem, Labels(view)
-        if view.hides and view.problem.tabular is None:
+        if view.hides_state and view.problem.tabular is None:
             raise view.refusal("hides differences between the states of a game that is not finite")
         self.value, self.error = view.problem.value()
-        self._controls = Controls(view)
+        self._controls = OptimalControl(view)
         self.low, self.high, self.is_upper_bound = self._controls.bracket(self.value)
         self.horizon, self.note = view.problem.time_limit, view.note_if(self.is_upper_bound)
         self.observation_space, self.action_space = view.observation_space, view.action_space

@@ -13,9 +13,9 @@ from .builtin.dice_duel import DuelProblem
 from .builtin.dice_race import RaceProblem
 from .builtin.fencing_relay import RelayProblem
 from .builtin.time_trial import PaceGridProblem, PaceProblem
-from .game_problem import GameProblem
-from .matrix_problem import MatrixProblem
 from .problem import Problem
+from .problems.from_matrices import MatrixProblem
+from .problems.from_rules import GameProblem
 
 _OWN_SOLVERS: dict[type, Callable[[Any, str | None], Problem]] = {
     DiceRace: RaceProblem,

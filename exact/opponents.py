@@ -10,14 +10,14 @@ from ..core.arrays import Array
 from ..core.checks import InputError, one_of, plain_name
 from ..core.limits import EXACT, warn_inexact
 from ..games.base import BaseGame, Policy, VectorGame, traits_of
-from .optimum import tied
+from .solver.bellman import BellmanEquations
 from .solver.bounds import solve_unbounded
 from .solver.equations import Solved
-from .tables.bellman import BellmanEquations
 from .tables.build import build_table
 from .tables.fix_opponent import fix_opponent
 from .tables.table import Table
 from .tables.table_checks import name_choice
+from .values.optimum import tied
 
 
 @dataclass(frozen=True, eq=False)

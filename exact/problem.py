@@ -28,13 +28,13 @@ from .actions import ActionSpace, BoxActions, DiscreteActions
 from .interface import Interface, interface_of
 from .objective import Objective
 from .opponents import Opponent
-from .optimum import Optimum
-from .policy_values import PolicyValues, TablePolicyValues
-from .quadrature import BoxPolicyValues, ContinuousPolicy, uniform_actions
 from .states import ObservationIndex, StateIndex
-from .table_optimum import best_legal_play, check_forfeit, unlisted_error, worst_legal_play
 from .tables.finite_mdp import FiniteMDP
 from .tables.table import Table
+from .values.optimum import Optimum
+from .values.policy_values import PolicyValues, TablePolicyValues
+from .values.quadrature import BoxPolicyValues, ContinuousPolicy, uniform_actions
+from .values.table_optimum import best_legal_play, check_forfeit, unlisted_error, worst_legal_play
 
 UNDISCOUNTED = Objective()
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array, Lookup, read_only
 from ..core.checks import InputError
-from ..core.spaces import unseen
+from ..core.spaces import unknown_observation
 from ..games.base import BaseGame
 
 
@@ -92,7 +92,7 @@ class ObservationIndex:
         """Return the row of each observation, or refuse one that never occurs."""
         rows = self.find(observations)
         if (rows < 0).any():
-            raise unseen(observations[rows.argmin()])
+            raise unknown_observation(observations[rows.argmin()])
         return rows
 
 

@@ -18,7 +18,7 @@ from ..core.user_code import UserCode, is_reference, locate, source_digest
 from ..envs.problems import defaults
 from ..envs.registry import Entry
 from ..exact.problem import Problem
-from ..policies.answers import Output, read_output
+from ..policies.user_code.answers import Output, read_output
 from .parsing import Settings, labelled
 from .store.files import digest_of, map_leaves, to_json
 from .store.index import RunEntry

@@ -10,29 +10,29 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..capture.live_reads import refusing_live_reads
-from ..capture.played import Played
+from ..capture.target import Target
+from ..capture.training.live_reads import refusing_live_reads
 from ..capture.wrappers.stack import VectorStack
 from ..core.arrays import Array, as_probabilities
-from ..evaluation.api import checked_evaluation
+from ..evaluation.api import evaluate_target
 from ..evaluation.diagnosis import Diagnosis, diagnose, diagnose_estimate
 from ..evaluation.result import Evaluation, policy_and_values
 from ..evaluation.rollout.episodes import generator_for
-from ..evaluation.rollout.estimate import Estimate, estimate_played, sample_of
+from ..evaluation.rollout.estimate import Estimate, estimate_target, sample_of
 from ..evaluation.rollout.under_wrappers import estimate_under_wrappers, try_out
 from ..exact.actions import DiscreteActions
-from ..exact.policy_values import PolicyValues
+from ..exact.values.policy_values import PolicyValues
 from ..policies.adapt import knows_the_state
 from ..policies.base import Behaviour, NotExact, PolicyAdapter
+from ..policies.files.weights import weights_of
 from ..policies.functions import FunctionAdapter
 from ..policies.view import View
-from ..policies.weights import weights_of
 from .plan import Plan
-from .store.checkpoints import model_files
+from .store.models import model_files
 from .store.run import Interval
 
 if TYPE_CHECKING:
-    from ..capture.as_trained import Wrappers
+    from ..capture.training.as_trained import Wrappers
 
 
 class MeasuredValue(NamedTuple):
@@ -191,8 +191,8 @@ class PolicyScorer:
         self._plan, self._view = plan, view
         self._seed = 2**32 + plan.seed  # no run is trained with this one
 
-    def _exact(self, agent: object, target: Played) -> ScoredPolicy:
-        found = checked_evaluation(target, agent, True, self._plan.agent.output)
+    def _exact(self, agent: object, target: Target) -> ScoredPolicy:
+        found = evaluate_target(target, agent, True, self._plan.agent.output)
         if target.view.problem.action_map is not None:
             policy = _InGameActions(policy_and_values(found)[0], self._view)
             found = Evaluation(policy, policy.evaluate())
@@ -201,25 +201,25 @@ class PolicyScorer:
     def _in_the_game(self, agent: object) -> ScoredPolicy:
         """Score a policy with no wrappers around the game."""
         with suppress(NotExact):
-            return self._exact(agent, Played(self._view))
-        played, episodes = Played(self._view), self._plan.scoring.episodes
+            return self._exact(agent, Target(self._view))
+        played, episodes = Target(self._view), self._plan.scoring.episodes
 
         def play(deterministic: bool = True, likeliest: bool = False) -> Estimate:
             how = deterministic, self._plan.agent.output, likeliest
-            return estimate_played(played, agent, episodes, self._seed, *how)
+            return estimate_target(played, agent, episodes, self._seed, *how)
 
         return _Estimated(play)
 
     def _as_trained(self, model: Any, wrappers: "Wrappers") -> ScoredPolicy:
         """Score an SB3 model under the wrappers that it was trained in."""
-        from ..capture.as_trained import failing_under_wrappers
+        from ..capture.training.as_trained import failing_under_wrappers
 
         view, episodes = self._view, self._plan.scoring.episodes
         if wrappers.changing.is_bare:
             return self._in_the_game(model)
         if (wrapped := wrappers.changing.view()) is not None:
             with suppress(NotExact):
-                return self._exact(model, Played(wrapped, VectorStack(wrappers.changing.env(1))))
+                return self._exact(model, Target(wrapped, VectorStack(wrappers.changing.env(1))))
 
         def play(deterministic: bool = True) -> Estimate:
             make, rng = wrappers.played.env, generator_for(self._seed)
@@ -230,9 +230,9 @@ class PolicyScorer:
 
     def __call__(self, agent: object) -> ScoredPolicy:
         if self._plan.agent.code is None or knows_the_state(agent):
-            return self._exact(agent, Played(self._view))
+            return self._exact(agent, Target(self._view))
         if "stable_baselines3" in sys.modules:
-            from ..capture.as_trained import wrappers_of
+            from ..capture.training.as_trained import wrappers_of
             from ..policies.sb3 import is_model
 
             if is_model(agent):

@@ -24,7 +24,7 @@ from .store.index import (
     write_index,
 )
 from .store.searches import read_searches, write_searches
-from .store.written import Writer
+from .store.written import OwnFiles
 from .study import Study
 
 
@@ -110,7 +110,7 @@ def list_runs(folder: Path, study: Study) -> StudyIndex:
         home = keep_earlier(folder, before)
         if searches := read_searches(folder):
             write_searches(home, searches)
-        Writer(folder, "report").move_old(home)
+        OwnFiles(folder, "report").move_old(home)
         notice(
             f"{words} The old runs are kept, with their list and report. To report them: "
             f"exactgym report {home}"

@@ -90,7 +90,7 @@ def _problem(game: object, settings: Settings) -> Problem:
     path = stored_opponent(settings)
     if path is None:
         return problem_for(game, settings)
-    from .store.checkpoints import load_policy
+    from .store.models import load_policy
 
     problem = problem_for(game, {**settings, "opponent": "random"})
     return against(problem, load_policy(path, problem))

@@ -14,22 +14,22 @@ import numpy as np
 from ..agents.catalog import CATALOG
 from ..agents.custom import Stage, stages
 from ..agents.training import learn, read_seed
-from ..capture.missing_info import explaining_fast_copies
+from ..capture.training.missing_info import explaining_fast_copies
 from ..core.progress import Scope, show_progress
 from ..envs.registry import find_game
 from ..envs.simulators.base import watched_by
 from ..evaluation.api import exploitability
 from ..evaluation.baselines import baseline_name, baselines, gain
 from ..evaluation.policy_maps import policy_map
-from ..evaluation.rollout.meter import RegretMeter
+from ..evaluation.recording.meter import RegretMeter
 from ..exact.problem import Problem
 from ..policies.view import View
 from .parsing import Settings
 from .plan import Plan, agent_name, divide_settings, library_versions, make_agent
 from .pruning import prune_if_behind
 from .scoring import MeasuredValue, PolicyScorer, ScoredPolicy
-from .store.checkpoints import describe_spaces, table_files
 from .store.files import digest_of, to_npz
+from .store.models import describe_spaces, table_files
 from .store.run import RUN_FILES, RUN_FORMAT, CurvePoint, Run, check_free, run_files, save_run
 from .task import make_task
 
@@ -222,9 +222,9 @@ def run_trial(plan: Plan, problem: Problem) -> tuple[Run, dict[str, bytes]]:
     """Train and score an agent. Return its record, and the files of its model and its picture."""
     if plan.agent.built_in is None or plan.agent.built_in.is_tabular:
         return _trial(plan, problem)
-    from ..agents.sb3 import lean_torch
+    from ..agents.sb3 import single_threaded_torch
 
-    with lean_torch():
+    with single_threaded_torch():
         return _trial(plan, problem)
 
 

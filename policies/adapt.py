@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 from ..core.checks import InputError
 from . import functions, lookups, named, predict, tabular
-from .answers import Output
 from .base import PolicyAdapter
 from .functions import FunctionAdapter
+from .user_code.answers import Output
 from .view import View
 
 # Given the arguments of `as_policy`, it returns an adapter, or None for a policy of another kind.

@@ -9,8 +9,8 @@ import numpy as np
 from ..core.arrays import Array, as_probabilities
 from ..core.checks import InputError
 from ..exact.actions import DiscreteActions
-from ..exact.policy_values import PolicyValues
-from ..exact.quadrature import ContinuousPolicy
+from ..exact.values.policy_values import PolicyValues
+from ..exact.values.quadrature import ContinuousPolicy
 from .view import View
 
 Behaviour: TypeAlias = Literal["greedy", "sampled", "as given"]
@@ -129,7 +129,7 @@ class PolicyAdapter:
         return None
 
     @contextmanager
-    def resting(self) -> Iterator[None]:
+    def eval_mode(self) -> Iterator[None]:
         """Hold a network in evaluation mode, so that many small calls need not each set it."""
         yield
 

@@ -13,17 +13,16 @@ from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.spaces import Space, one_by_one, parts, unpack
 from ..core.user_code import takes
-from ..exact.policy_values import PolicyValues
-from ..exact.quadrature import ContinuousPolicy
-from .answers import AnswerAdapter, Output, as_array
-from .audit import Checks, ConsistencyCheck, WrittenForOne
+from ..exact.values.policy_values import PolicyValues
+from ..exact.values.quadrature import ContinuousPolicy
 from .base import Answer, Critic, NotExact
-from .calling import (
+from .user_code.answers import AnswerAdapter, Output, as_array
+from .user_code.calling import (
     Attempt,
     Convention,
     Form,
     Grade,
-    Question,
+    Query,
     Reply,
     TryCall,
     find_convention,
@@ -33,7 +32,8 @@ from .calling import (
     slices,
     unbatched,
 )
-from .listing import QueryTable, Record
+from .user_code.consistency import Checks, ConsistencyCheck, WrittenForOne
+from .user_code.queries import PlayRecord, QueryTable
 from .view import View, describe_space
 
 HOW_IT_IS_CALLED = (
@@ -55,7 +55,7 @@ class FunctionAdapter(AnswerAdapter):
 
     checks: Checks | None = Checks()
     convention: Convention | None = None
-    rehearse: Callable[[], Record] | None = None
+    record_play: Callable[[], PlayRecord] | None = None
     batch_size = 10**9
     _checked_rows = 0  # the largest table so far; a simulator's opponent is asked on every step
     _example: object = None  # the latest observation of a real environment
@@ -137,62 +137,68 @@ class FunctionAdapter(AnswerAdapter):
                 error.add_note(HOW_IT_IS_CALLED + self._error_on_one)
             raise
 
-    def act(self, question: Question, **extra: Any) -> tuple[Any, Any]:
+    def act(self, query: Query, **extra: Any) -> tuple[Any, Any]:
         """Call it as an agent that may remember and sample. Also return its memory."""
-        return self.ask(question.observations, **extra), None
+        return self.ask(query.observations, **extra), None
 
     @cached_property
     def memory_names(self) -> dict[str, int]:
         """Its parameters for its state (0) and for episode starts (1), if it has them."""
         return {"episode_start": 1} if takes(self._function, "episode_start") else {}
 
-    def playing_names(self) -> dict[str, int]:
+    def memory_names_in_play(self) -> dict[str, int]:
         """Return the `memory_names` that it is given in play."""
         return self.memory_names
 
-    def _call(self, question: Question, memory: Any) -> tuple[Any, Any]:
+    def _call(self, query: Query, memory: Any) -> tuple[Any, Any]:
         """Call it with all that it takes. Return what it does, unread, and its memory."""
         assert self.convention is not None
-        is_listed = question.deterministic is None
-        names = self.playing_names() if not is_listed else self.memory_names if self.checks else {}
-        extra = {name: question.starts.copy() if i else memory for name, i in names.items()}
-        if (masks := question.masks) is not None:
+        is_listed = query.deterministic is None
+        names = (
+            self.memory_names_in_play()
+            if not is_listed
+            else self.memory_names
+            if self.checks
+            else {}
+        )
+        extra = {name: query.starts.copy() if i else memory for name, i in names.items()}
+        if (masks := query.masks) is not None:
             extra |= self.masks_argument(masks[0] if self.convention.unbatched else masks)
         if self.takes_step:
-            extra["step"] = question.step
+            extra["step"] = query.step
         if is_listed:
-            return self.ask(question.observations, **extra), None
-        return self.act(question, **extra)
+            return self.ask(query.observations, **extra), None
+        return self.act(query, **extra)
 
-    def _answer(self, question: Question, memory: Any) -> Reply:
+    def _answer(self, query: Query, memory: Any) -> Reply:
         assert self.convention is not None
-        is_doubled = self.convention.doubled and len(question.starts) == 1
-        given, memory = self._call(question.resized(2) if is_doubled else question, memory)
-        answer = self.reader.shaped(given, len(question.starts) + is_doubled)
+        is_doubled = self.convention.doubled and len(query.starts) == 1
+        given, memory = self._call(query.resized(2) if is_doubled else query, memory)
+        answer = self.reader.shaped(given, len(query.starts) + is_doubled)
         return first_row(answer) if is_doubled else answer, memory
 
-    def respond(self, question: Question, memory: Any = None) -> Reply:
+    def respond(self, query: Query, memory: Any = None) -> Reply:
         """Return its answer, and the `memory` to pass back with the episodes' next query."""
-        if question.example is not None:
-            self._example = question.example
-        if self.convention is None and (first := self._choose_convention(question, self._attempt)):
+        if query.example is not None:
+            self._example = query.example
+        if self.convention is None and (first := self._choose_convention(query, self._attempt)):
             return first.result
         assert self.convention is not None
         if not self.convention.alone:
-            return self._answer(question, memory)
-        rows = range(len(question.starts))
+            return self._answer(query, memory)
+        rows = range(len(query.starts))
         memories = memory if memory and len(memory) == len(rows) else [None] * len(rows)
         if len(rows) == 1:
-            answer, kept = self._answer(question, memories[0])
+            answer, kept = self._answer(query, memories[0])
             return answer, [kept]
-        found = [self._answer(question.rows(slice(i, i + 1)), memories[i]) for i in rows]
+        found = [self._answer(query.rows(slice(i, i + 1)), memories[i]) for i in rows]
         return joined([answer for answer, _ in found]), [kept for _, kept in found]
 
-    def question_about(self, rows: Array) -> Question:
+    def query_about(self, rows: Array) -> Query:
         """Return a query about these rows of the problem, which start no episode."""
         states = self.view.without_terminals(self.view.problem.states[:, rows])
         masks = self.view.masks(states) if self.needs_masks else None
-        return Question(self.view.observe(states), masks, np.zeros(len(rows), dtype=bool))
+        return Query(self.view.observe(states), masks, np.zeros(len(rows), dtype=bool))
 
     # Finding how it is called.
 
@@ -205,10 +211,10 @@ class FunctionAdapter(AnswerAdapter):
         lengths = {n for shape in (*shapes, self.view.action_space.shape) for n in shape or ()}
         return lengths | {len(shapes), self.reader.width}
 
-    def _attempt(self, convention: Convention, question: Question) -> Attempt:
+    def _attempt(self, convention: Convention, query: Query) -> Attempt:
         before, self.convention, grade = self.convention, convention, Grade.RAISED
         try:
-            answer, memory = self.respond(question)
+            answer, memory = self.respond(query)
             grade, is_squeezed = Grade.WRONG_VALUES, self.reader.was_squeezed
             if self.output is None:
                 self.reader.choices(answer, None, lambda _: "the start")
@@ -218,11 +224,11 @@ class FunctionAdapter(AnswerAdapter):
             self.convention = before
         return Attempt(Grade.SQUEEZED if is_squeezed else Grade.SOUND, (answer, memory))
 
-    def _choose_convention(self, question: Question, try_call: TryCall) -> Attempt | None:
+    def _choose_convention(self, query: Query, try_call: TryCall) -> Attempt | None:
         """Choose its convention. Return its answer, if it gave one meanwhile."""
         lengths = self._lengths()
         odd_size = next(size for size in count(2) if size not in lengths)
-        found, attempt, attempts = find_convention(self._forms(), try_call, question, odd_size)
+        found, attempt, attempts = find_convention(self._forms(), try_call, query, odd_size)
         if attempt is None and not any(each.grade for each in attempts.values()):
             self._explain(attempts)
         self.convention = found
@@ -233,35 +239,35 @@ class FunctionAdapter(AnswerAdapter):
         error = list(attempts.values())[-1].result
         self._error_on_one = f" On one observation it raised {type(error).__name__}: {error}"
 
-    def try_unbatched(self, question: Question, has_failed: bool) -> bool:
+    def try_unbatched(self, query: Query, has_failed: bool) -> bool:
         """Give it one observation at a time from now on, if it takes that.
 
         It seemed to take batches, until it failed on one or its answers depended on one.
         """
         for each in unbatched(self._forms()):
-            if each != self.convention and self._attempt(each, question).grade >= Grade.SQUEEZED:
+            if each != self.convention and self._attempt(each, query).grade >= Grade.SQUEEZED:
                 self.convention = each
                 return True
         return False
 
     # Many calls.
 
-    def _attempt_raw(self, convention: Convention, question: Question) -> Attempt:
+    def _attempt_raw(self, convention: Convention, query: Query) -> Attempt:
         self.convention = convention
         try:
-            given = as_array(self.ask(question.observations[: 1 if convention.alone else None]))
+            given = as_array(self.ask(query.observations[: 1 if convention.alone else None]))
         except Exception as error:
             return Attempt(Grade.RAISED, error)
-        fits = convention.alone or given.shape[:1] == question.starts.shape
+        fits = convention.alone or given.shape[:1] == query.starts.shape
         return Attempt(Grade.SOUND if fits else Grade.WRONG_SHAPE, None)
 
     def outputs(self, observations: Array) -> Array:
         """Return what it does for these observations, unread, as a critic's estimates are."""
-        with self.resting():
+        with self.eval_mode():
             if self.convention is None:
-                question = Question(observations, None, np.ones(len(observations), dtype=bool))
-                question = question.resized(max(self._lengths()) + 1)
-                self._choose_convention(question, self._attempt_raw)
+                query = Query(observations, None, np.ones(len(observations), dtype=bool))
+                query = query.resized(max(self._lengths()) + 1)
+                self._choose_convention(query, self._attempt_raw)
             assert self.convention is not None
             batches = slices(len(observations), 1 if self.convention.alone else self.batch_size)
             found = [as_array(self.ask(observations[part])) for part in batches]
@@ -279,7 +285,7 @@ class FunctionAdapter(AnswerAdapter):
         found: list[Answer | None] = []
         for batch in batches:
             try:
-                found.append(self.respond(table.question(batch, not again))[0])
+                found.append(self.respond(table.query(batch, not again))[0])
             except LookupError as error:  # a table may leave out what play never reaches
                 if self.view.problem.grid or not is_unbatched:
                     raise
@@ -307,14 +313,14 @@ class FunctionAdapter(AnswerAdapter):
             return QueryTable(observations, masks), inverse
         size = len(observations)
         sources = np.resize(np.arange(size)[inverse], len(steps))
-        questions, inverse = np.unique(steps * size + sources, return_inverse=True)
-        return QueryTable(observations, masks, *np.divmod(questions, size)), inverse
+        queries, inverse = np.unique(steps * size + sources, return_inverse=True)
+        return QueryTable(observations, masks, *np.divmod(queries, size)), inverse
 
     def _checked(self, table: QueryTable) -> Answer:
         """Return its answers for the table, checked unless it has passed on one as large."""
         if self.checks is None or len(table) <= self._checked_rows:
             return self.listed(table)
-        record = Record([]) if self._checked_rows else self.rehearse and self.rehearse()
+        record = PlayRecord([]) if self._checked_rows else self.record_play and self.record_play()
         check = ConsistencyCheck(self, table, self.checks, record)
         try:
             answers = check.run()
@@ -324,14 +330,14 @@ class FunctionAdapter(AnswerAdapter):
             if isinstance(error, NotExact):
                 raise
             return self._checked(table)
-        self._checked_rows, self.rehearse, self.note = len(table), None, check.note or self.note
+        self._checked_rows, self.record_play, self.note = len(table), None, check.note or self.note
         return answers
 
     def _choices(self, states: Array, gaps: dict[int, LookupError]) -> Answer:
         """Return its choices. Where it has no answer, put its error in `gaps`, by their row."""
         view, states, size = self.view, self.view.without_terminals(states), states.shape[1]
         table, inverse = self._queries(states)
-        with self.resting():
+        with self.eval_mode():
             answers = self._checked(table)
         if table.unanswered:
             asked = enumerate(np.arange(len(table))[inverse].tolist())

@@ -9,11 +9,11 @@ from gymnasium import spaces
 from ..core.arrays import Array, hashable
 from ..core.checks import InputError
 from ..core.spaces import action_sizes, all_actions, columns, parts
-from ..exact.policy_values import PolicyValues
+from ..exact.values.policy_values import PolicyValues
 from ..games.explicit import ExplicitMDP
-from .answers import AnswerAdapter, Output, as_array
 from .base import Answer, Critic
 from .labels import action_labels, observation_labels, state_labels
+from .user_code.answers import AnswerAdapter, Output, as_array
 from .view import View
 
 

@@ -2,7 +2,7 @@
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..exact.policy_values import PolicyValues
+from ..exact.values.policy_values import PolicyValues
 from .base import Answer, PolicyAdapter
 from .view import View
 

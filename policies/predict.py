@@ -9,10 +9,10 @@ from typing import Any
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.user_code import takes
-from .answers import Output
 from .base import Behaviour, NotExact, not_exact
-from .calling import Question
 from .functions import FunctionAdapter
+from .user_code.answers import Output
+from .user_code.calling import Query
 from .view import View
 
 MEMORY = ("state", "episode_start")
@@ -69,7 +69,7 @@ class PredictAdapter(FunctionAdapter):
     def _takes_anything(self) -> bool:
         return _takes_any_keyword(self.source.predict)
 
-    def playing_names(self) -> dict[str, int]:
+    def memory_names_in_play(self) -> dict[str, int]:
         """Return `memory_names`, and for a `predict` with `**kwargs` both, as SB3 passes them."""
         named = self.memory_names
         unnamed = {name: i for i, name in enumerate(MEMORY) if i not in named.values()}
@@ -87,11 +87,11 @@ class PredictAdapter(FunctionAdapter):
             raise InputError("The policy's predict() must return (actions, state), as SB3's does.")
         return answer
 
-    def act(self, question: Question, **extra: Any) -> tuple[Any, Any]:
-        if not question.deterministic:
-            self.before_step(question.step, len(question.starts))
-        given, memory = self.predict(question.observations, bool(question.deterministic), **extra)
-        if memory is not None and 0 not in self.playing_names().values():
+    def act(self, query: Query, **extra: Any) -> tuple[Any, Any]:
+        if not query.deterministic:
+            self.before_step(query.step, len(query.starts))
+        given, memory = self.predict(query.observations, bool(query.deterministic), **extra)
+        if memory is not None and 0 not in self.memory_names_in_play().values():
             raise InputError(
                 "The agent's predict() returns a state, but cannot be given it back. Write it "
                 "as predict(observation, state, episode_start, deterministic)."

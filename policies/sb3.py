@@ -27,12 +27,8 @@ from ..core.checks import InputError
 from ..core.jit import kernel
 from ..core.spaces import Space, columns, parts, read_batch
 from ..exact.actions import DiscreteActions
-from ..exact.quadrature import ContinuousPolicy
-from .answers import Output
-from .audit import Checks
+from ..exact.values.quadrature import ContinuousPolicy
 from .base import Answer, Critic, Parameters, PolicyAdapter, not_exact
-from .calling import Convention, Question, slices
-from .distributions import DRAWS, Gaussian, check_gaussian, distribution_of, floats
 from .predict import PredictAdapter, recurrent
 from .torch import (
     SAMPLE,
@@ -45,6 +41,10 @@ from .torch import (
     runs_library_code,
     version_of,
 )
+from .user_code.answers import Output
+from .user_code.calling import Convention, Query, slices
+from .user_code.consistency import Checks
+from .user_code.distributions import DRAWS, Gaussian, check_gaussian, distribution_of, floats
 from .view import View, scaling_of
 
 _DRAWING = ("predict", "_predict", "get_distribution", "_get_action_dist_from_latent")
@@ -207,7 +207,7 @@ class _GreedyAdapter(PredictAdapter):
         return is_turned and trained == VecTransposeImage.transpose_space(given)  # type: ignore[arg-type]
 
     @contextmanager
-    def resting(self, gradients: bool = False) -> Iterator[None]:
+    def eval_mode(self, gradients: bool = False) -> Iterator[None]:
         """Hold the network in evaluation mode, and afterwards put it and its noise back."""
         switches, training = self._has_modes and not self._is_in_eval_mode, self.network.training
         if switches:
@@ -231,7 +231,7 @@ class _GreedyAdapter(PredictAdapter):
     def sampling(self, sampled: bool = True) -> PolicyAdapter:
         return _adapter(self.source, self.view, not sampled)
 
-    def try_unbatched(self, question: Question, has_failed: bool) -> bool:
+    def try_unbatched(self, query: Query, has_failed: bool) -> bool:
         """Never do so, since SB3 makes a batch of one observation itself."""
         return False
 
@@ -276,7 +276,7 @@ class _GreedyAdapter(PredictAdapter):
         return self.network.obs_to_tensor(self.as_argument(observations))[0]
 
     def _estimate(self, function: Any, observations: Array) -> Array:
-        with self.resting():
+        with self.eval_mode():
             batches = slices(len(observations), self.batch_size)
             return np.concatenate([floats(function(self.tensor(observations[b]))) for b in batches])
 
@@ -306,7 +306,7 @@ class _GreedyAdapter(PredictAdapter):
         )
 
     def _distribution(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
-        """Return an actor-critic's probabilities or its Gaussian. Call it while `resting`."""
+        """Return an actor-critic's probabilities or its Gaussian. Call it while `eval_mode`."""
         masked = self.masks_argument(masks)
         distribution = self.network.get_distribution(self.tensor(observations), **masked)
         if isinstance(self.view.action_space, spaces.Box):
@@ -319,7 +319,7 @@ class _GreedyAdapter(PredictAdapter):
             return None
         gae_lambda = getattr(self.source, "gae_lambda", None)
         return NetworkParameters(
-            self.network, self._distribution, self.resting, self.batch_size, gae_lambda
+            self.network, self._distribution, self.eval_mode, self.batch_size, gae_lambda
         )
 
     def version(self) -> int:

@@ -16,12 +16,12 @@ from torch import nn
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.spaces import Space, action_sizes, columns, is_compound, join, parts, split
-from .answers import Output, is_distribution
-from .audit import Checks, differing
 from .base import Parameters, PolicyAdapter
-from .calling import Attempt, Convention, Form, Grade, Question, Reply, comparable, slices
-from .distributions import Gaussian, floats
 from .functions import FunctionAdapter
+from .user_code.answers import Output, is_distribution
+from .user_code.calling import Attempt, Convention, Form, Grade, Query, Reply, comparable, slices
+from .user_code.consistency import Checks, differing
+from .user_code.distributions import Gaussian, floats
 from .view import View, describe_space
 
 # In evaluation mode these draw nothing, keep nothing, and treat each row of a batch alone.
@@ -136,7 +136,7 @@ class ModuleAdapter(FunctionAdapter):
         return self._network.forward if self.source is self._network else self.source
 
     @contextmanager
-    def resting(self, gradients: bool = False) -> Iterator[None]:
+    def eval_mode(self, gradients: bool = False) -> Iterator[None]:
         modes = [(layer, layer.training) for layer in self._network.modules()]
         with suppress(NotImplementedError):  # an exported one has its mode built in
             self._network.eval()
@@ -200,26 +200,26 @@ class ModuleAdapter(FunctionAdapter):
             "that does."
         )
 
-    def try_unbatched(self, question: Question, has_failed: bool) -> bool:
+    def try_unbatched(self, query: Query, has_failed: bool) -> bool:
         """Give it one observation at a time, if it was meant for that.
 
         Most layers take any axes, so a module that mixes a batch's rows would pass by chance.
         """
-        is_meant = has_failed or self.source is not self._network or self._is_for_one(question)
-        return is_meant and super().try_unbatched(question, has_failed)
+        is_meant = has_failed or self.source is not self._network or self._is_for_one(query)
+        return is_meant and super().try_unbatched(query, has_failed)
 
-    def _is_for_one(self, question: Question) -> bool:
+    def _is_for_one(self, query: Query) -> bool:
         """Return whether a single environment's loop can only have meant one thing by it.
 
         That is so if a batch of one gets the answer that the observation alone does; or the same
         score for every action, as from a softmax over axis 0.
         """
         assert self.convention is not None
-        if len(question.starts) > 1:
+        if len(query.starts) > 1:
             return False
         rows = np.linspace(0, self.view.problem.states.shape[1] - 1, SAMPLED_ALONE).astype(int)
-        inputs, masks, starts, *_ = self.question_about(rows)
-        sample = question._replace(observations=inputs, masks=masks, starts=~starts)
+        inputs, masks, starts, *_ = self.query_about(rows)
+        sample = query._replace(observations=inputs, masks=masks, starts=~starts)
         in_batch, alone = (
             self._attempt(self.convention._replace(alone=True, unbatched=each), sample)
             for each in (False, True)
@@ -243,8 +243,8 @@ class ModuleAdapter(FunctionAdapter):
             extra["action_masks"] = self._tensor(extra["action_masks"], torch.bool)
         return self.source(inputs, **extra)
 
-    def _answer(self, question: Question, memory: Any) -> Reply:
-        answer, memory = super()._answer(question, memory)
+    def _answer(self, query: Query, memory: Any) -> Reply:
+        answer, memory = super()._answer(query, memory)
         if self.checks and getattr(answer, "dtype", None) == np.int64:
             self.checks = self.checks._replace(share=1.0)  # actions hide most differences
         return answer, memory
@@ -252,7 +252,7 @@ class ModuleAdapter(FunctionAdapter):
     def _distribution(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
         """Return its probabilities or its Gaussian, as tensors that can be differentiated."""
         if self.convention is None:
-            self.respond(Question(observations, masks, np.ones(len(observations), dtype=bool)))
+            self.respond(Query(observations, masks, np.ones(len(observations), dtype=bool)))
         if self.convention is not None and self.convention.unbatched:
             raise InputError("A gradient needs a module that takes a batch of observations.")
         given = self.ask(observations, **self.masks_argument(masks))
@@ -281,7 +281,7 @@ class ModuleAdapter(FunctionAdapter):
     def parameters(self) -> Parameters | None:
         if self.output == "q" or next(self._network.parameters(), None) is None:
             return None
-        return NetworkParameters(self._network, self._distribution, self.resting, self.batch_size)
+        return NetworkParameters(self._network, self._distribution, self.eval_mode, self.batch_size)
 
     def version(self) -> int:
         return version_of(self._network)
@@ -314,33 +314,33 @@ def _weighted(values: torch.Tensor, weights: Array) -> torch.Tensor:
 class NetworkParameters:
     """The `Parameters` of a network, in the order of its `parameters()`.
 
-    `distribution` gives probabilities or a Gaussian for observations and masks, while `resting`.
+    `distribution` gives probabilities or a Gaussian for observations and masks, while `eval_mode`.
     """
 
     def __init__(
         self,
         network: nn.Module,
         distribution: Callable[[Array, Array], Any],
-        resting: Callable[..., AbstractContextManager[None]],
+        eval_mode: Callable[..., AbstractContextManager[None]],
         batch_size: int,
         gae_lambda: float | None = None,
     ) -> None:
-        self._weights, self._distribution, self._resting = (
+        self._weights, self._distribution, self._eval_mode = (
             list(network.parameters()),
             distribution,
-            resting,
+            eval_mode,
         )
         self._batch_size, self.gae_lambda = batch_size, gae_lambda
 
     def probabilities(self, observations: Array, masks: Array) -> Array:
-        with self._resting():
+        with self._eval_mode():
             batches = slices(len(observations), self._batch_size)
             return np.concatenate(
                 [floats(self._distribution(observations[b], masks[b])) for b in batches]
             )
 
     def gaussian(self, observations: Array) -> tuple[Array, Array]:
-        with self._resting():
+        with self._eval_mode():
             normal = self._distribution(observations, observations)
             return floats(normal.mean).reshape(-1, 1), floats(normal.std).reshape(-1, 1)
 
@@ -350,7 +350,7 @@ class NetworkParameters:
         """Return the gradient of Σ objective(distribution, batch). `.grad` is left alone."""
         totals = [np.zeros(weights.numel()) for weights in self._weights]
         free = [i for i, weights in enumerate(self._weights) if weights.requires_grad]
-        with self._resting(gradients=True):
+        with self._eval_mode(gradients=True):
             for part in slices(len(observations), self._batch_size):
                 scalar = objective(self._distribution(observations[part], masks[part]), part)
                 if not scalar.requires_grad:

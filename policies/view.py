@@ -13,8 +13,8 @@ from ..core.checks import InputError
 from ..core.spaces import Space, is_compound, parts
 from ..exact.presentation import Presentation
 from ..exact.problem import Problem
-from ..exact.quadrature import ContinuousPolicy
 from ..exact.states import first_alike
+from ..exact.values.quadrature import ContinuousPolicy
 from ..games.matrices.game import MatrixMDP
 
 # What a VecNormalize scales: rewards alone, or observations by statistics that it has or lacks.
@@ -79,8 +79,8 @@ class View:
     scaling: Scaling = None
     is_played: bool = False
     masks_bind: bool = True
-    informed: "View | None" = None
-    hides: bool = False
+    fully_observed: "View | None" = None
+    hides_state: bool = False
 
     @classmethod
     def of(cls, problem: Problem) -> "View":
@@ -143,7 +143,7 @@ class View:
     @property
     def is_upper_bound(self) -> bool:
         """Whether the problem's states hold more than the agent can know."""
-        return self.problem.is_upper_bound or self.hides
+        return self.problem.is_upper_bound or self.hides_state
 
     @property
     def note(self) -> str:
@@ -156,9 +156,9 @@ class View:
 
     def is_like(self, other: "View") -> bool:
         """Return whether the two have one problem, and the same observations and masks."""
-        return self.problem.is_same_as(other.problem) and self.shows_as(other)
+        return self.problem.is_same_as(other.problem) and self.observes_like(other)
 
-    def shows_as(self, other: "View") -> bool:
+    def observes_like(self, other: "View") -> bool:
         """Return whether two views with the same rows give the same observations and masks."""
         states = self.problem.states
         return all(

@@ -51,7 +51,7 @@ def imports(root):
 
 def test_no_import_goes_in_a_circle():
     graph = imports(ROOT)
-    assert "exactgym.policies.sb3" in graph["exactgym.policies.adapt"]  # it is inside a function
+    assert "exactgym.agents.sb3" in graph["exactgym.agents.training"]  # it is inside a function
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph) > 100
 
 

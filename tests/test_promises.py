@@ -17,7 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 import exactgym
 import surface
 from exactgym.experiments.store.results import read_results
-from exactgym.experiments.store.written import Writer
+from exactgym.experiments.store.written import OwnFiles
 from helpers import ROOT, cli
 from surface import FIXTURES
 
@@ -119,4 +119,4 @@ def test_a_stored_study_with_checksums_opens_and_its_report_is_still_ours(tmp_pa
     assert (study.note, study.failed, len(study.searches)) == ("", [], 1)
     assert [list(each.run.imports) for each in study.runs] == [["dice.py"], []]
     assert not any(each.run.old_defaults for each in study.runs)
-    assert Writer(folder, "report").add("table.md", "new") == "table.md"
+    assert OwnFiles(folder, "report").add("table.md", "new") == "table.md"

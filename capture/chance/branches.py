@@ -21,7 +21,7 @@ from types import FrameType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ...core.progress import show_progress
-from .signals import Interrupt, Refusal, heeding, too_many_outcomes
+from .signals import Interrupt, Refusal, run_interruptible, too_many_outcomes
 
 NEGLIGIBLE = 1e-18  # a tail or an endless path is cut here, and counted as lost
 CAPPED = 1e-7  # the most that may be lost to a loop's cap on tries, where listing it is too long
@@ -109,10 +109,10 @@ class Chance:
 
 
 def _place() -> tuple[int, ...]:
-    """Return where each function between here and `heeding` stands, to compare for equality."""
+    """Return a comparable record of the call stack between here and `run_interruptible`."""
     frame: FrameType | None = sys._getframe(2)
     place: list[int] = []
-    while frame is not None and frame.f_code is not heeding.__code__:
+    while frame is not None and frame.f_code is not run_interruptible.__code__:
         place += id(frame.f_code), frame.f_lasti
         frame = frame.f_back
     return tuple(place)
@@ -348,7 +348,7 @@ def replay(
     """Run `call` along `path`, and return its result, the next `Draw`, or None for a misfit."""
     chance.begin(path, rng, floats)
     try:
-        result = heeding(call)
+        result = run_interruptible(call)
     except _OffPath as asked:
         return asked.args[0]
     return result if len(chance.odds) == len(chance.path) and not chance.floats_left else None

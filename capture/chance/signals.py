@@ -10,7 +10,8 @@ _raised: list["Interrupt"] = []
 class Interrupt(BaseException):
     """The base of those exceptions, which no `except Exception` catches.
 
-    Each is noted as it is made, so that `heeding` raises it even if the user's code swallowed it.
+    Each is noted as it is made, so that `run_interruptible` raises it even if the user's code
+    swallowed it.
     """
 
     def __init__(self, *args: object) -> None:
@@ -29,7 +30,7 @@ class Refusal(Interrupt):
     """
 
 
-def heeding(call: Callable[[], Result]) -> Result:
+def run_interruptible(call: Callable[[], Result]) -> Result:
     """Run a user's code, and raise the first `Interrupt` made meanwhile, even if it was caught."""
     _raised.clear()
     try:

@@ -14,7 +14,7 @@ from ...core.heap import Field, Slot
 from ..chance.branches import Chance, replay
 from ..chance.signals import Refusal
 from ..state.field_roles import FieldRole
-from ..state.sandbox import Bench, Sandbox
+from ..state.sandbox import Attempt, Sandbox
 from .caches import Cache, Impure, Result, through_caches
 
 HIDDEN = "which changes as play goes on"
@@ -44,38 +44,38 @@ class PureCalls(Sandbox):
 
     def _suppose_caches(self) -> bool:
         """Take each dict that is both read and written for a cache. Return whether any is new."""
-        levels, before = self.levels, len(self._caches)
-        for (space, name), field in list(levels.slots.items()):
+        roles, before = self.roles, len(self._caches)
+        for (space, name), field in list(roles.slots.items()):
             value = space.fields.get(name)
             is_own = not self.heap.is_inner(space.owner) and len(self.heap.holders(value)) == 1
-            if type(value) is dict and is_own and levels.known[field] > FieldRole.ADDED_TO:
+            if type(value) is dict and is_own and roles.known[field] > FieldRole.ADDED_TO:
                 self._caches[space, name] = Cache(str(field), value)
-                levels.changing = [each for each in levels.changing if each is not value]
-                del levels.slots[space, name]
+                roles.changing = [each for each in roles.changing if each is not value]
+                del roles.slots[space, name]
         return len(self._caches) > before
 
     def _check_writes(self) -> None:
         """Refuse wrappers that write what they may not read."""
-        for (space, name), field in self.levels.slots.items():
-            is_hidden = field in self.levels.forbidden and field not in self._peers_fields
+        for (space, name), field in self.roles.slots.items():
+            is_hidden = field in self.roles.forbidden and field not in self._peers_fields
             if is_hidden and name in space.fields:
                 raise Impure(f"writes to {field}")
 
     def _written(self) -> set[Field]:
         """Return the fields that the calls so far have changed, caches among them."""
         caches = {Field(space.kind, name) for space, name in self._caches}
-        return caches | set(self.levels.slots.values()) - {self.visited, *self.levels.forbidden}
+        return caches | set(self.roles.slots.values()) - {self.visited, *self.roles.forbidden}
 
     def forbid_fields(self, fields: Collection[Field]) -> None:
         """Refuse any reading of these, since they change as play goes on."""
         for space in self.heap.namespaces if fields else ():
             for field in (each for each in fields if each.kind == space.kind):
                 self._caches.pop((space, field.name), None)
-                self.levels.forbid((space, field.name), HIDDEN)
+                self.roles.forbid((space, field.name), HIDDEN)
 
     def _hide(self, fields: set[Field]) -> None:
         """Forbid reading what a peer writes, and check that earlier calls did not read it."""
-        new = fields - self.levels.forbidden.keys()
+        new = fields - self.roles.forbidden.keys()
         self._peers_fields |= new
         self.forbid_fields(new)
         if new and self._first_run is not None:
@@ -96,14 +96,14 @@ class PureCalls(Sandbox):
         return results
 
     def _run(self, inputs: Callable[[], Iterable[Any]], call: Callable[[Any], Any]) -> list[Any]:
-        def work(bench: Bench) -> list[Any]:
-            snapshots, levels, results = bench.snapshots, self.levels, []
+        def work(attempt: Attempt) -> list[Any]:
+            snapshots, roles, results = attempt.snapshots, self.roles, []
             own = [
                 space.owner
-                for (space, _), field in levels.slots.items()
-                if field not in levels.forbidden and field != self.visited
+                for (space, _), field in roles.slots.items()
+                if field not in roles.forbidden and field != self.visited
             ]
-            if any(map(self.heap.is_inner, own + levels.changing)):
+            if any(map(self.heap.is_inner, own + roles.changing)):
                 raise Impure("changes the environment inside it")
             base, kept = snapshots.take(0), snapshots.take(0, outer_only=True)
             snapshots.restore(base, 0)
@@ -114,15 +114,15 @@ class PureCalls(Sandbox):
                     results.append(
                         through_caches(caches, partial(call, each)) if caches else call(each)
                     )
-                    bench.check()
-                    if own or levels.changing:
+                    attempt.check()
+                    if own or roles.changing:
                         self._check_writes()
                         if snapshots.take(0, outer_only=True) != kept:
                             raise Impure(f"has a memory, in {', '.join(snapshots.names)}")
                         snapshots.restore(base, 0)
                 return True
 
-            if replay(bench.chance, every_call, ()) is not True:
+            if replay(attempt.chance, every_call, ()) is not True:
                 raise Impure("is random")
             self._check_writes()
             return results

@@ -62,8 +62,8 @@ class _StateCalls(PureCalls):
         state = Field(type(stack.bare), STATE)
         if not isinstance(stack.bare, GameEnv) and state not in table.hidden:
             self.visited = state
-            self.levels.known[state] = FieldRole.STATE
-            self.levels.vary((self.namespace(stack.bare), STATE))
+            self.roles.known[state] = FieldRole.STATE
+            self.roles.vary((self.namespace(stack.bare), STATE))
 
     def _prepare(self, chance: Chance | None) -> None:
         super()._prepare(chance)
@@ -222,5 +222,5 @@ def through_wrappers(stack: Stack, table: KnownTable) -> tuple[Unwrapped, set[Fi
     if problem.tabular and isinstance(space, spaces.Discrete):
         _StateCalls(stack, table).check_by_play()
     unused = {field for each in asked for field in each.unused()}
-    unused -= {field for each in asked for field in each.levels.known.keys() - each.unused()}
+    unused -= {field for each in asked for field in each.roles.known.keys() - each.unused()}
     return replace(found, observation=observation, action=action, mask=mask), unused

@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 from ...core.arrays import Array, Floats, Ints, Lookup
 from ...core.spaces import Space, action_numbers
-from ...exact.derived import with_step_rewards
 from ...exact.problem import Problem
+from ...exact.problems.derived import with_step_rewards
 from ...policies.view import View, refusal
 from .caches import Impure, Result
 

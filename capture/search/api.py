@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ...core.checks import InputError
 from ...core.heap import Field
 from ...envs.single import GameEnv, problem_of
-from ...exact.game_problem import GameProblem
-from ..state.sandbox import Bench
+from ...exact.problems.from_rules import GameProblem
+from ..state.sandbox import Attempt
 from ..wrappers.roles import Role
 from ..wrappers.stack import Stack
 from .assemble import Found, assemble, grid_of, variables_of, with_memory
@@ -31,7 +31,7 @@ def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
     options = for_blackjack(stack, options)
     driver, max_states = Driver(stack), options.max_states
 
-    def work(attempt: Bench) -> Found:
+    def work(attempt: Attempt) -> Found:
         search, listing = search_states(driver, attempt, options)
         attempt.check(thorough=True)
         listing, beliefs = with_memory(listing, search.timed, max_states)
@@ -39,7 +39,7 @@ def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
         return Found(listing, beliefs, variables, (search.lost_at_start, search.lost))
 
     found = driver.listing(work, max_states, options.seeds is not None)
-    model = Model(found.listing.outcomes, found.listing.looks, found.listing.limit)
+    model = Model(found.listing.outcomes, found.listing.percepts, found.listing.limit)
     try:
         checked = check_by_play(driver, model, options.seeds)
         if stack.having(Role.SCALES):  # code above a normaliser may act on the scaled rewards
@@ -62,7 +62,7 @@ def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
         info_keys=frozenset(driver.info_keys),
     )
     problem, unused = GameProblem(game), driver.unused()
-    return Captured(problem, frozenset(driver.levels.slots.values()), frozenset(unused)), unused
+    return Captured(problem, frozenset(driver.roles.slots.values()), frozenset(unused)), unused
 
 
 def capture(stack: Stack, options: Options) -> Captured:

@@ -17,7 +17,7 @@ from ..chance.own_games import ROW
 from ..state.encoding import numbers_in
 from ..state.snapshots import Snapshots
 from .breadth_first import Listing, StateSearch
-from .driver import TRUNCATED, Look, read_part
+from .driver import TRUNCATED, Percept, read_part
 from .expansions import FAILED
 
 WORK_A_STATE = 4  # outcomes weighed in listing beliefs, for each that `max_states` allows
@@ -48,7 +48,7 @@ def with_memory(
     """
 
     def beliefs_of(listing: Listing, work: int) -> Beliefs | None:
-        return with_beliefs(listing.outcomes, _numbered(listing.looks), max_states, work)
+        return with_beliefs(listing.outcomes, _numbered(listing.percepts), max_states, work)
 
     work, size = WORK_A_STATE * max_states, len(listing.outcomes.prob)
     if listing.limit is None or listing.limit * listing.outcomes.rows > max_states:
@@ -91,17 +91,21 @@ def grid_of(bare: object, space: Space) -> tuple[int, int] | None:
     return None
 
 
-def _numbering(space: Space, action_space: Space, looks: list[Look]) -> tuple[Numbering, Array]:
+def _numbering(
+    space: Space, action_space: Space, percepts: list[Percept]
+) -> tuple[Numbering, Array]:
     """Return the numbering of the observations, and the number of each state's observation."""
     kinds = [part for _, part in parts(space)]
     values = {
         each: [read_part(kind, part) for kind, part in zip(kinds, each, strict=True)]
-        for each in dict.fromkeys(percept.observation for percept in looks if percept is not FAILED)
+        for each in dict.fromkeys(
+            percept.observation for percept in percepts if percept is not FAILED
+        )
     }
     order = sorted(values, key=lambda each: [np.ravel(part)[:8].tolist() for part in values[each]])
     numbers = {each: i for i, each in enumerate(order)}
     observations = pack(space, list(zip(*(values[each] for each in order), strict=True)))
-    by_state = np.array([numbers.get(percept.observation, 0) for percept in looks])
+    by_state = np.array([numbers.get(percept.observation, 0) for percept in percepts])
     return Numbering(*copy.deepcopy((space, action_space)), observations), by_state
 
 
@@ -110,14 +114,14 @@ def _action_names(space: Space) -> tuple[str, ...]:
     return tuple(f"action {tuple(a.ravel().tolist()) if a.ndim else a}" for a in actions)
 
 
-def _masks(looks: list[Look]) -> Array | None:
+def _masks(percepts: list[Percept]) -> Array | None:
     """Return the masks by state. Where none are given, as at an ending, nothing is masked."""
-    given = next((percept.mask for percept in looks if percept.mask), None)
+    given = next((percept.mask for percept in percepts if percept.mask), None)
     if given is None:
         return None
     every = b"\1" * len(given)
-    flags = b"".join(percept.mask or every for percept in looks)
-    return np.frombuffer(flags, dtype=bool).reshape(len(looks), -1)
+    flags = b"".join(percept.mask or every for percept in percepts)
+    return np.frombuffer(flags, dtype=bool).reshape(len(percepts), -1)
 
 
 def assemble(
@@ -125,34 +129,34 @@ def assemble(
 ) -> CapturedMDP:
     """Return the game, with its states in the order of their steps and observations."""
     listing, beliefs, variables, lost = found
-    count = len(listing.looks)
+    count = len(listing.percepts)
     mdp, source, certain, misplaced = beliefs or Beliefs(
         listing.outcomes, np.arange(count), np.ones(count, dtype=bool), 0.0
     )
     rows, actions = mdp.rows, mdp.actions
-    numbering, numbers = _numbering(observation_space, action_space, listing.looks)
+    numbering, numbers = _numbering(observation_space, action_space, listing.percepts)
     row = source.clip(max=listing.outcomes.rows - 1)
     steps = None if listing.steps is None else listing.steps[row]
     by = (numbers[source[:rows]], *([] if steps is None else [steps[:rows]]))
     order = np.concatenate([np.lexsort(by), np.arange(rows, len(source))])
     rank, source, row = np.argsort(order), source[order], row[order]
-    looks = [listing.looks[i] for i in source.tolist()]
+    percepts = [listing.percepts[i] for i in source.tolist()]
 
     starts = slice(mdp.first[-2], None)
     owner = np.repeat(np.arange(rows * actions), np.diff(mdp.first[:-1]))
     choice, successor = rank[owner // actions] * actions + owner % actions, rank[mdp.successor]
     barred = np.zeros(rows * actions, dtype=bool)
-    barred[choice[np.array([percept is FAILED for percept in looks])[successor[: len(choice)]]]] = (
-        True
-    )
+    barred[
+        choice[np.array([percept is FAILED for percept in percepts])[successor[: len(choice)]]]
+    ] = True
     kept = np.flatnonzero(~barred[choice])
     longest = listing.limit or (rows if steps is None else int(steps.max()) + 1)
-    masks, raises = _masks(looks), barred.reshape(rows, actions)
+    masks, raises = _masks(percepts), barred.reshape(rows, actions)
     allowed = (
         allowed_actions(action_space, masks[:rows]) if masks is not None and masks_bind else True
     )
     return CapturedMDP(
-        labels=range(len(looks)),
+        labels=range(len(percepts)),
         action_names=_action_names(action_space),
         mask=allowed & ~raises,
         choice=choice[kept],
@@ -160,14 +164,14 @@ def assemble(
         successor=successor[kept],
         reward=mdp.reward[kept],
         ends=successor[kept] >= rows,
-        start=np.bincount(successor[starts], mdp.prob[starts], len(looks)),
+        start=np.bincount(successor[starts], mdp.prob[starts], len(percepts)),
         forfeit=min(float(mdp.reward.min()), 0.0) * longest - 1,
         numbering=numbering,
         shown=numbers[source],
         masks=masks,
         masks_bind=masks_bind or masks is None,
         raises=raises,
-        truncated=np.array([percept.ending == TRUNCATED for percept in looks]),
+        truncated=np.array([percept.ending == TRUNCATED for percept in percepts]),
         steps=None if steps is None else steps[order],
         variables={name: each[listing.cores[row]] for name, each in variables.items()},
         certain=certain[order],

@@ -10,8 +10,8 @@ import numpy as np
 from ...core.arrays import Array, offsets, spans
 from ...core.progress import show_progress
 from ...exact.tables.beliefs import Outcomes
-from ..state.sandbox import Bench
-from .driver import TRUNCATED, Crash, Driver, Look
+from ..state.sandbox import Attempt
+from .driver import TRUNCATED, Crash, Driver, Percept
 from .expansions import Edges, Expander, Expansion, InitializedLazily, Options, same_outcomes
 
 _UNENDING = " It also reads a count of its steps, which has reached {:,}."
@@ -21,7 +21,7 @@ class Listing(NamedTuple):
     """A table, and what each of its states stands for."""
 
     outcomes: Outcomes
-    looks: list[Look]
+    percepts: list[Percept]
     cores: Array  # by row
     steps: Array | None  # by row
     limit: int | None
@@ -64,7 +64,9 @@ class StateSearch(Expander):
             expected: Edges = {}
             for (after, reward), prob in self.edges(before).items():
                 if after >= 0:
-                    after = states.number_ending(Look(states.nodes[after][1][0], None, TRUNCATED))
+                    after = states.number_ending(
+                        Percept(states.nodes[after][1][0], None, TRUNCATED)
+                    )
                 expected[after, reward] = expected.get((after, reward), 0.0) + prob
             if not same_outcomes(expected, self.edges(now)):
                 return False
@@ -110,17 +112,19 @@ class StateSearch(Expander):
         successor = row_of(arriving * width + after.clip(0))
         successor[after < 0] = len(nodes) + ending
         prob, reward = np.array(self.probs)[edges], np.array(self.rewards)[edges]
-        cores, looks = zip(*(self.states.nodes[node] for node in nodes.tolist()), strict=True)
+        cores, percepts = zip(*(self.states.nodes[node] for node in nodes.tolist()), strict=True)
         return Listing(
             Outcomes(len(nodes), actions, offsets(counts), prob, successor, reward),
-            [*looks, *(self.states.endings[i] for i in endings)],
+            [*percepts, *(self.states.endings[i] for i in endings)],
             np.array(cores),
             steps,
             None,
         )
 
 
-def search_states(driver: Driver, attempt: Bench, options: Options) -> tuple[StateSearch, Listing]:
+def search_states(
+    driver: Driver, attempt: Attempt, options: Options
+) -> tuple[StateSearch, Listing]:
     """Return the finished search and its table, once lazily set fields have settled."""
     base = attempt.snapshots.take(0)
     while True:

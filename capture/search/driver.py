@@ -34,7 +34,7 @@ _OLD_GYM = (
 )
 
 
-class Look(NamedTuple):
+class Percept(NamedTuple):
     """All that a reset or a step shows, besides its reward."""
 
     observation: tuple[Hashable, ...]  # by part
@@ -64,7 +64,7 @@ def _part(space: Any, value: Any) -> Hashable:
 
 
 def hashable_parts(space: Space, observation: object) -> tuple[Hashable, ...]:
-    """Return one observation as a `Look` holds it."""
+    """Return one observation as a `Percept` holds it."""
     return tuple(map(_part, (part for _, part in parts(space)), split(space, observation)))
 
 
@@ -184,16 +184,16 @@ class Driver(Sandbox):
         self.masks_bind |= not is_advice
         return mask.tobytes() if fits else None
 
-    def _percept(self, observation: object, info: object, ending: str | None) -> Look:
+    def _percept(self, observation: object, info: object, ending: str | None) -> Percept:
         try:
             by_part = tuple(map(_part, self._parts, split(self.observation_space, observation)))
         except (LookupError, TypeError, ValueError) as error:
             raise Crash(f"its observation does not fit {self.observation_space}") from error
         if type(info) is dict:
             self.info_keys.update(info)
-        return Look(by_part, None if ending else self._mask(observation, info), ending)
+        return Percept(by_part, None if ending else self._mask(observation, info), ending)
 
-    def reset(self, seed: int | None = None) -> Look:
+    def reset(self, seed: int | None = None) -> Percept:
         """Reset the environment, and return what it shows."""
         arguments: dict[str, Any] = {} if seed is None else {"seed": seed}
         if options := reset_options():
@@ -211,7 +211,7 @@ class Driver(Sandbox):
             raise Refusal(f"has a reset() that does not return (observation, info). {_OLD_GYM}")
         return self._percept(*given, None)
 
-    def step(self, action: object) -> tuple[Look, float]:
+    def step(self, action: object) -> tuple[Percept, float]:
         """Step the environment, and return what it shows and the reward."""
         try:
             given = self.env.step(action)

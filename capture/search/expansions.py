@@ -15,9 +15,9 @@ from ..chance.branches import Branches, ConcreteDraws, Draw, replay
 from ..chance.signals import Refusal
 from ..state.counters import StepRange, ValueNeeded
 from ..state.encoding import has_same_types
-from ..state.sandbox import Bench
+from ..state.sandbox import Attempt
 from ..state.snapshots import Snapshot
-from .driver import Crash, Driver, Look
+from .driver import Crash, Driver, Percept
 from .state_numbering import StateNumbering
 
 Result = TypeVar("Result")
@@ -26,7 +26,9 @@ RANDOM_STEPS = 300  # steps
 # Of the branches whose only placeholders are counters and totals, so many are replayed with real
 # numbers, and then one in so many.
 CONFIRMED, THEN_ONE_IN = 2_000, 17
-FAILED = Look((), None, "failed")  # where a masked action leads, if the environment raises for it
+FAILED = Percept(
+    (), None, "failed"
+)  # where a masked action leads, if the environment raises for it
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Expander:
     to `first_edge[i + 1]`, in `probs`, `successors` and `rewards`.
     """
 
-    def __init__(self, driver: Driver, attempt: Bench, options: Options, base: Snapshot) -> None:
+    def __init__(self, driver: Driver, attempt: Attempt, options: Options, base: Snapshot) -> None:
         self._driver, self._attempt, self._options = driver, attempt, options
         self.actions, self._snapshots = driver.actions(), attempt.snapshots
         if options.key_covers is not None:
@@ -128,7 +130,7 @@ class Expander:
             ) from error
         return key
 
-    def _play(self, action: int | None) -> tuple[Look, float]:
+    def _play(self, action: int | None) -> tuple[Percept, float]:
         attempt, seeds = self._attempt, self._options.seeds
         if action is not None:
             return self._driver.step(self.actions[action]())

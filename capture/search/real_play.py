@@ -17,7 +17,7 @@ import numpy as np
 from ...core.progress import show_progress
 from ...core.spaces import join, parts
 from ...exact.tables.beliefs import Belief, Outcomes, joint_outcomes, posterior
-from .driver import TRUNCATED, Driver, Look, read_part
+from .driver import TRUNCATED, Driver, Percept, read_part
 from .expansions import FAILED
 
 SEED = 8_675_309
@@ -25,15 +25,15 @@ STEPS = 6_000  # resets count too
 LONGEST = 1_000  # steps of an episode that does not end by itself
 MAX_SURPRISE = 30.0  # a count is refused if one so far off has a chance under e^-30
 
-Forecast = dict[tuple[Look, float], Belief]  # by what a step shows, and its reward
-Cause = tuple[Look | None, int | None]  # what was shown and the action; neither for a reset
+Forecast = dict[tuple[Percept, float], Belief]  # by what a step shows, and its reward
+Cause = tuple[Percept | None, int | None]  # what was shown and the action; neither for a reset
 
 
 class Model(NamedTuple):
     """A table's prediction of what play will show."""
 
     outcomes: Outcomes
-    looks: Sequence[Look]  # by state
+    percepts: Sequence[Percept]  # by state
     limit: int | None
 
 
@@ -53,26 +53,30 @@ class _Check:
         if driver.normalises:  # its rewards cannot be compared
             mdp = mdp._replace(reward=np.zeros_like(mdp.reward))
         self.edges = cache(mdp.edges)
-        self._can_fail = FAILED in model.looks[model.outcomes.rows :]
+        self._can_fail = FAILED in model.percepts[model.outcomes.rows :]
         self._forecasts: dict[Hashable, Forecast] = {}
 
     @cached_property
-    def _truncated(self) -> list[Look]:
+    def _truncated(self) -> list[Percept]:
         """What each state shows when it is reached at the time limit."""
-        looks = self.model.looks
-        return [each if each.ending else Look(each.observation, None, TRUNCATED) for each in looks]
+        percepts = self.model.percepts
+        return [
+            each if each.ending else Percept(each.observation, None, TRUNCATED) for each in percepts
+        ]
 
     def forecast(self, choices: dict[int, float], is_last: bool) -> Forecast:
         """Return the joint distribution of the next state, what it shows and the reward."""
         key = tuple(choices.items()), is_last
         if key in self._forecasts:
             return self._forecasts[key]
-        found = joint_outcomes(self.edges, self._truncated if is_last else self.model.looks, key[0])
+        found = joint_outcomes(
+            self.edges, self._truncated if is_last else self.model.percepts, key[0]
+        )
         if len(choices) == 1:
             self._forecasts[key] = found
         return found
 
-    def describe(self, percept: Look, reward: float | None = None) -> str:
+    def describe(self, percept: Percept, reward: float | None = None) -> str:
         space = self.driver.observation_space
         values = (
             read_part(p, v) for (_, p), v in zip(parts(space), percept.observation, strict=True)
@@ -82,7 +86,7 @@ class _Check:
         return ", ".join([*words, *filter(None, [percept.ending])])
 
     def update(
-        self, forecast: Forecast, percept: Look, reward: float, cause: Cause
+        self, forecast: Forecast, percept: Percept, reward: float, cause: Cause
     ) -> Belief | None:
         """Count what really happened, and return the belief after it; None if it cannot happen."""
         signal = percept, 0.0 if self.driver.normalises else reward
@@ -101,20 +105,20 @@ class _Check:
 
     def pick(self, belief: Belief, rng: random.Random) -> int:
         """Return an action that has been tried least here, or now and then any."""
-        count, looks = len(self.actions), self.model.looks
+        count, percepts = len(self.actions), self.model.percepts
         allowed = range(count) if count <= 64 else rng.sample(range(count), 64)
         if self._can_fail:
             allowed = [
                 a
                 for a in range(count)
-                if not any(looks[self.edges(s * count + a)[0][1]] is FAILED for s in belief)
+                if not any(percepts[self.edges(s * count + a)[0][1]] is FAILED for s in belief)
             ]
         first = max(belief, key=belief.__getitem__) * count
         action = min(allowed, key=lambda a: self.tried[first + a] + 2 * rng.random())
         self.tried[first + action] += 1
         return action
 
-    def episode(self, percept: Look, rng: random.Random, longest: int) -> int:
+    def episode(self, percept: Percept, rng: random.Random, longest: int) -> int:
         """Play on from a reset that showed `percept`, and return the number of steps."""
         mdp, limit = self.model.outcomes, self.model.limit
         forecast = self.forecast({mdp.rows * mdp.actions: 1.0}, False)

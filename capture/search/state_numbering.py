@@ -8,7 +8,7 @@ from ...core.limits import memory_limit, table_bytes
 from ..chance.signals import Refusal
 from ..state.encoding import fits, has_fraction, has_same_types, size_of
 from ..state.snapshots import Snapshot, Snapshots
-from .driver import Look
+from .driver import Percept
 
 Key = Callable[[], Hashable]
 _FIXES = (
@@ -27,15 +27,15 @@ class StateNumbering:
     def __init__(self, snapshots: Snapshots, key: Key | None, max_states: int) -> None:
         self._snapshots, self._key, self._max_states = snapshots, key, max_states
         self.cores: list[Snapshot] = []
-        self.nodes: list[tuple[int, Look]] = []
-        self.endings: list[Look] = []
+        self.nodes: list[tuple[int, Percept]] = []
+        self.endings: list[Percept] = []
         self.unchecked: list[tuple[Snapshot, int]] = []  # with its step: reset is yet to be tried
         self.variants: dict[int, list[Snapshot]] = defaultdict(list)  # see `_note_variant`
         self._identities: list[Hashable] = []  # by core
         self._cores: dict[Hashable, int] = {}
         self._final: set[Hashable] = set()  # by episodes that ended
         self._numbers: dict[Hashable, int] = {}
-        self._percepts: dict[Look, Look] = {}
+        self._percepts: dict[Percept, Percept] = {}
         self._bytes, self._size = 0, 0
 
     def _identify(self, t: int, counting: bool | None) -> tuple[Hashable, Snapshot | None]:
@@ -45,7 +45,7 @@ class StateNumbering:
             return snapshot, snapshot
         return (self._key(), self._snapshots.take(t, counting, outer_only=True)), None
 
-    def number(self, percept: Look, t: int, counting: bool, with_variants: bool = False) -> int:
+    def number(self, percept: Percept, t: int, counting: bool, with_variants: bool = False) -> int:
         """Return the number of the state that the environment is in now, after `t` steps."""
         if percept not in self._percepts:
             self._percepts[percept] = percept
@@ -73,14 +73,14 @@ class StateNumbering:
         if not any(snapshot == each and has_same_types(snapshot, each) for each in known):
             self.variants[core].append(snapshot)
 
-    def is_in(self, number: int, percept: Look, t: int, counting: bool) -> bool:
+    def is_in(self, number: int, percept: Percept, t: int, counting: bool) -> bool:
         """Return whether the environment is now in the state that has this number."""
         if number < 0:
             return percept == self.endings[-1 - number]
         core, expected = self.nodes[number]
         return percept == expected and fits(self._identify(t, counting)[0], self._identities[core])
 
-    def number_ending(self, percept: Look) -> int:
+    def number_ending(self, percept: Percept) -> int:
         """Return the number of an ending."""
         number = self._numbers.setdefault(percept, -1 - len(self.endings))
         if number == -1 - len(self.endings):

@@ -153,7 +153,7 @@ class _Group:
         return lengths == self._lengths and all(map(is_, self._now(), self._recorded))
 
 
-class Watch:
+class ChangeDetector:
     """A detector of changes to a heap, but for the `slots` and `changing` things known to vary."""
 
     def __init__(

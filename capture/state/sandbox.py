@@ -21,7 +21,7 @@ from ..chance.branches import Chance
 from ..chance.signals import Refusal, Restart
 from ..chance.sources import ListingSources, SeededSources, escapes
 from .accumulator import Placeholder, shadow_of
-from .backup import Backup, Watch
+from .backup import Backup, ChangeDetector
 from .field_roles import FieldRole, FieldRoles
 from .snapshots import Snapshots
 
@@ -46,15 +46,17 @@ def _origin(error: BaseException) -> object:
     return type(error), places[-1:]
 
 
-class Bench:
+class Attempt:
     """One attempt at listing outcomes, with the fields' roles as they are known so far."""
 
     def __init__(
         self, sandbox: "Sandbox", sources: ListingSources, chance: Chance, snapshots: Snapshots
     ) -> None:
         self.sources, self.chance, self.snapshots = sources, chance, snapshots
-        self._generators, self._roles, self._calls = sandbox.generators, sandbox.levels, 0
-        self._watch = Watch(sandbox.heap, sandbox.backup, self._roles.slots, self._roles.changing)
+        self._generators, self._roles, self._calls = sandbox.generators, sandbox.roles, 0
+        self._watch = ChangeDetector(
+            sandbox.heap, sandbox.backup, self._roles.slots, self._roles.changing
+        )
 
     def check(self, thorough: bool = False) -> None:
         """Restart if a call changed what was thought constant, and refuse an unfollowed draw."""
@@ -75,8 +77,8 @@ class Sandbox:
     def __init__(self, roots: Sequence[Any]) -> None:
         self.roots, self.heap = roots, Heap(roots)
         self.save()
-        self.levels = FieldRoles(self.heap)
-        self.levels.known[_A_DRAW] = FieldRole.ADDED_TO
+        self.roles = FieldRoles(self.heap)
+        self.roles.known[_A_DRAW] = FieldRole.ADDED_TO
         self._ambiguous = self._ambiguous_globals()
         self._iterators = [
             (space, name)
@@ -85,7 +87,7 @@ class Sandbox:
             if issubclass(type(value), Iterator) and not issubclass(type(value), io.IOBase)
         ]
         for slot in self._iterators:  # so that they are never advanced
-            self.levels.vary(slot)
+            self.roles.vary(slot)
 
     def save(self) -> None:
         """Note how the objects and the generators are now, to put them back so after each use."""
@@ -111,12 +113,12 @@ class Sandbox:
         """Refuse any reading of what `wrapper` keeps, since it will not be kept up."""
         space = self.namespace(wrapper)
         for name in set(space.names) - _WRAPPERS_OWN:
-            self.levels.forbid((space, name), why)
+            self.roles.forbid((space, name), why)
 
     def unused(self) -> set[Field]:
         """Return the fields whose values have had no effect."""
         ambiguous = {Field(space.kind, name) for space, name in self._ambiguous}
-        return self.levels.book_keeping() | ambiguous - self.levels.known.keys()
+        return self.roles.book_keeping() | ambiguous - self.roles.known.keys()
 
     def _prepare(self, chance: Chance | None) -> None:
         """Change the objects for listing with `chance`, or for real play. It is undone later."""
@@ -146,7 +148,7 @@ class Sandbox:
                 yield sources
 
     def listing(
-        self, work: Callable[[Bench], Result], max_outcomes: int, seeded: bool = False
+        self, work: Callable[[Attempt], Result], max_outcomes: int, seeded: bool = False
     ) -> Result:
         """Return the result of `work`, which is run again whenever more turns out to be state.
 
@@ -165,22 +167,22 @@ class Sandbox:
                     raise
 
     def _run_attempt(
-        self, work: Callable[[Bench], Result], max_outcomes: int, seeded: bool, real: Set[Field]
+        self, work: Callable[[Attempt], Result], max_outcomes: int, seeded: bool, real: Set[Field]
     ) -> Result:
         """Run `work` once, with placeholders in all book-keeping fields but those in `real`."""
-        levels = self.levels
-        chance = Chance(max_outcomes, partial(levels.shadow, [_A_DRAW]))
+        roles = self.roles
+        chance = Chance(max_outcomes, partial(roles.shadow, [_A_DRAW]))
         sources = ListingSources(self.heap, chance)
         with self._borrowed(), sources.installed():
             self._prepare(chance)
             for space, name in self._ambiguous:
-                if (field := Field(space.kind, name)) not in levels.known and field not in real:
-                    space.put(name, Placeholder(levels, frozenset([field])))
-            for space, name in levels.shadowed():
+                if (field := Field(space.kind, name)) not in roles.known and field not in real:
+                    space.put(name, Placeholder(roles, frozenset([field])))
+            for space, name in roles.shadowed():
                 space.put(name, shadow_of(name))
-            with levels.detecting_reads():
-                snapshots = Snapshots(self.heap, levels, sources, seeded, real)
-                attempt = Bench(self, sources, chance, snapshots)
+            with roles.detecting_reads():
+                snapshots = Snapshots(self.heap, roles, sources, seeded, real)
+                attempt = Attempt(self, sources, chance, snapshots)
                 try:
                     result = work(attempt)
                 except (Refusal, Exception) as error:
@@ -188,7 +190,7 @@ class Sandbox:
                     # Writing to a read-only array is a ValueError, or in a memoryview a TypeError.
                     may_write = isinstance(error.__cause__ or error, ValueError | TypeError)
                     if may_write and snapshots.shares_big_arrays:
-                        levels.shares_big_arrays = False
+                        roles.shares_big_arrays = False
                         raise Restart from None
                     raise
                 attempt.check(thorough=True)
@@ -208,11 +210,11 @@ class Sandbox:
                 return _origin(again) == _origin(error)
             return False
 
-        known, replaced = self.levels.known, (FieldRole.ADDED_TO, FieldRole.LENGTH)
+        known, replaced = self.roles.known, (FieldRole.ADDED_TO, FieldRole.LENGTH)
         suspects = [field for field, role in known.items() if role in replaced and field != _A_DRAW]
         suspects += self.unused() - known.keys()
         cause = None
         while suspects and not recurs(suspects):
             cause = suspects.pop()
         if cause is not None:
-            self.levels.promote([cause], FieldRole.STATE)
+            self.roles.promote([cause], FieldRole.STATE)

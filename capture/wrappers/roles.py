@@ -74,9 +74,8 @@ _KINDS: dict[type, _Kind] = {
     wrappers.vector.DictInfoToList: _Kind(Role.PASSES),
     wrappers.vector.RecordEpisodeStatistics: _Kind(Role.COUNTS),
     wrappers.vector.HumanRendering: _Kind(Role.RECORDS),
-    loaded("gymnasium.wrappers.vector", "RecordVideo"): _Kind(
-        Role.RECORDS
-    ),  # Gymnasium 1.2.0 lacks it
+    # Gymnasium 1.2.0 lacks this one.
+    loaded("gymnasium.wrappers.vector", "RecordVideo"): _Kind(Role.RECORDS),
     wrappers.vector.NormalizeReward: _Kind(Role.SCALES),
     gym.vector.VectorRewardWrapper: _Kind(Role.REWARD, "rewards"),
     gym.vector.VectorObservationWrapper: _Kind(Role.OBSERVATION, "observations"),

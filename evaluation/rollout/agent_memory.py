@@ -9,15 +9,15 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from ...capture.chance.signals import Restart, heeding
+from ...capture.chance.signals import Restart, run_interruptible
 from ...capture.state.accumulator import Accumulator
-from ...capture.state.backup import Backup, Watch, as_array
+from ...capture.state.backup import Backup, ChangeDetector, as_array
 from ...capture.state.field_roles import FieldRole, FieldRoles
 from ...core.arrays import Array, Bools, Ints
 from ...core.heap import ABSENT, Field
 from ...core.randomness import GeneratorStates
-from ...policies.audit import differing, heap_of
-from ...policies.calling import Question, comparable
+from ...policies.user_code.calling import Query, comparable
+from ...policies.user_code.consistency import differing, heap_of
 from .episodes import CalledPlayer
 
 MAX_BYTES = 2**28  # of the arrays that are copied, the smallest first
@@ -53,7 +53,7 @@ class AgentMemory:
         A log is only added to, and so does not count.
         """
         heap, roles = self._heap, FieldRoles(self._heap)
-        watch = Watch(heap, self._backup, (), ())
+        watch = ChangeDetector(heap, self._backup, (), ())
         first()
         slots, things = watch.changes(thorough=True)
         holders = [heap.holders(each) for each in things]
@@ -63,7 +63,7 @@ class AgentMemory:
                 roles.known[field := Field(space.kind, name)] = FieldRole.ADDED_TO
                 space.put(name, Accumulator(roles, frozenset([field]), has_items=False))
             if written:
-                heeding(second)
+                run_interruptible(second)
         except Restart:
             return True
         finally:
@@ -82,18 +82,18 @@ class _BatchTests:
     def rows(self, *shape: int) -> Ints:
         return self._rng.integers(len(self._player.policy.view.problem.index), size=shape)
 
-    def question(self, rows: Ints, starts: Bools) -> Question:
+    def query(self, rows: Ints, starts: Bools) -> Query:
         policy, view = self._player.policy, self._player.policy.view
         states = view.problem.states[:, rows]
         masks = view.masks(states) if policy.takes_masks else None
-        return Question(view.observe(states), masks, starts, 0, self._player.deterministic)
+        return Query(view.observe(states), masks, starts, 0, self._player.deterministic)
 
     def play(self, rows: Ints, starts: Bools | None = None) -> Array:
         """Return its answers by episode. Both arguments are (steps, episodes)."""
         starts = np.ones(rows.shape, dtype=bool) if starts is None else starts
         memory, answers = None, []
-        for question in map(self.question, rows, starts):
-            answer, memory = self._player.policy.respond(question, memory)
+        for query in map(self.query, rows, starts):
+            answer, memory = self._player.policy.respond(query, memory)
             answers.append(comparable(answer))
         return np.hstack(answers)
 
@@ -150,9 +150,9 @@ def can_share_a_batch(player: CalledPlayer) -> bool:
     generators = GeneratorStates.of(tests.heap)
     try:
         if not _passes(tests.answers_each_alone):  # it may be meant for one observation
-            question = tests.question(tests.rows(1), np.ones(1, dtype=bool))
+            query = tests.query(tests.rows(1), np.ones(1, dtype=bool))
             has_failed = not _passes(lambda: len(tests.play(tests.rows(1, WIDTH))))
-            takes_one = player.policy.try_unbatched(question, has_failed)
+            takes_one = player.policy.try_unbatched(query, has_failed)
             if not (takes_one and _passes(tests.answers_each_alone)):
                 return False
         return _passes(tests.reads_nothing_back) and (

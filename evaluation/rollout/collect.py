@@ -6,15 +6,15 @@ import numpy as np
 
 from ...capture.borrowing import own_simulators
 from ...capture.door import is_made_without, resolve
-from ...capture.played import Played
+from ...capture.target import Target
 from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError, flag, probability, whole
 from ...core.limits import reserve
 from ...core.spaces import Numbering, all_actions, one_by_one
 from ...envs.simulators.base import watched_by
 from ...exact.problem import Problem
-from ...exact.quadrature import ContinuousPolicy
-from ...policies.answers import read_output
+from ...exact.values.quadrature import ContinuousPolicy
+from ...policies.user_code.answers import read_output
 from ..forfeits import check_no_error
 from ..solution import named_if_optimal
 from .episodes import MAX_WIDTH, ListedPlayer, Step, generator_for, play, steps_until_cut
@@ -65,7 +65,7 @@ def _numbering(problem: Problem) -> Numbering | None:
     return problem.captured.numbering if problem.captured else None
 
 
-def _random_starts_of(target: Played) -> float:
+def _random_starts_of(target: Target) -> float:
     """Return the share of episodes that the environment itself starts in a random state."""
     simulators = own_simulators(target.real.env) if target.real else []
     shares = {each.random_starts for each in simulators} or {0.0}

@@ -11,7 +11,7 @@ from ...core.checks import InputError, whole
 from ...core.progress import show_progress
 from ...exact.objective import Objective
 from ...exact.problem import Problem
-from ...exact.quadrature import ContinuousPolicy
+from ...exact.values.quadrature import ContinuousPolicy
 from ...policies.base import Answer, PolicyAdapter
 from ...policies.functions import FunctionAdapter
 from ...policies.predict import PredictAdapter
@@ -98,17 +98,17 @@ class CalledPlayer:
         self, policy: FunctionAdapter, deterministic: bool, rng: np.random.Generator
     ) -> None:
         self.policy, self.deterministic, self._rng, self._memory = policy, deterministic, rng, None
-        self.is_told_of_starts = bool(policy.playing_names())
+        self.is_told_of_starts = bool(policy.memory_names_in_play())
         self._may_remember = self.is_told_of_starts or isinstance(policy, PredictAdapter)
 
     def act(self, env: RolloutEnv, live: Bools, step: int) -> Array:
         """Return each episode's action, as `env` takes it. Only the `live` episodes count."""
         policy, describe = self.policy, env.problem.game.describe
         asked = np.flatnonzero(live | (self._may_remember or env.is_real))
-        question = env.question(policy.needs_masks, step, self.deterministic).rows(asked)
-        answers, self._memory = policy.respond(question, self._memory if step else None)
+        query = env.query(policy.needs_masks, step, self.deterministic).rows(asked)
+        answers, self._memory = policy.respond(query, self._memory if step else None)
         choices = policy.reader.choices(
-            answers, question.masks, lambda i: describe(env.states()[:, asked[i]].tolist())
+            answers, query.masks, lambda i: describe(env.states()[:, asked[i]].tolist())
         )
         drawn = draw(choices, len(asked), env.problem, self._rng)
         actions = np.resize(drawn[:1], (env.count, *drawn.shape[1:]))

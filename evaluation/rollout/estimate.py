@@ -9,16 +9,16 @@ import numpy as np
 
 from ...capture.borrowing import Loan, own_simulators
 from ...capture.door import resolve
-from ...capture.played import Played
+from ...capture.target import Target
 from ...core.checks import InputError, flag, whole
 from ...core.randomness import seeded_globally
 from ...envs.simulators.base import watched_by
 from ...exact.presentation import Presentation
 from ...policies.adapt import as_policy, knows_the_state
-from ...policies.answers import Output, read_output
 from ...policies.base import GreedyModel
 from ...policies.functions import FunctionAdapter
 from ...policies.predict import has_predict
+from ...policies.user_code.answers import Output, read_output
 from ..controllers import has_open_bracket
 from ..display import bounded, summary_html
 from ..forfeits import check_no_error, forfeit_note
@@ -129,7 +129,7 @@ def sample_of(found: Estimate) -> Sample:
     return found._sample
 
 
-def _dependence(target: Played, player: CalledPlayer, episodes: int) -> Dependence:
+def _dependence(target: Target, player: CalledPlayer, episodes: int) -> Dependence:
     """Return what a user's agent depends on, or refuse a memory that nothing would clear."""
     found = dependence_of(target.real, player.policy, player.deterministic, episodes)
     agent = player.policy.source
@@ -142,11 +142,11 @@ def _dependence(target: Played, player: CalledPlayer, episodes: int) -> Dependen
     return found
 
 
-def _reward_scale(target: Played) -> float:
+def _reward_scale(target: Target) -> float:
     """Return what a running normaliser multiplies rewards by, while the environment is lent."""
     rewards = np.array([-3.0, 0.5, 1.0, 1e6])
     scales = (target.view.reward or np.asarray)(rewards) / rewards
-    if target.may_pay or not np.allclose(scales, scales[0]):
+    if target.scales_rewards or not np.allclose(scales, scales[0]):
         raise InputError(
             "This agent goes by more than its arguments, so only its returns can score it, and a "
             "wrapper normalises those. Remove that wrapper."
@@ -204,8 +204,8 @@ def _called_steps(sample: Sample, player: CalledPlayer, seed: int) -> Generator[
 
 
 @watched_by(None)
-def estimate_played(
-    target: Played,
+def estimate_target(
+    target: Target,
     agent: object,
     episodes: int,
     seed: int | None,
@@ -234,7 +234,7 @@ def estimate_played(
     with ExitStack() as stack:
         if seed is not None:
             stack.enter_context(seeded_globally(global_seed))
-        stack.enter_context(player.policy.resting())
+        stack.enter_context(player.policy.eval_mode())
         if isinstance(player, ListedPlayer):
             sample.exact, width = player.values, min(episodes, MAX_WIDTH)
             steps = play(SimulatedEnv(target.view, width, env_seed), player, episodes, width)
@@ -287,4 +287,4 @@ def estimate(
     episodes = whole("episodes", episodes, 2, 10**8)
     deterministic, reading = flag("deterministic", deterministic), read_output(output)
     target = resolve(env, discount, settings, for_play=True)
-    return estimate_played(target, agent, episodes, seed, deterministic, reading)
+    return estimate_target(target, agent, episodes, seed, deterministic, reading)

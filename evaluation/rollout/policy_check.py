@@ -12,18 +12,18 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ...capture.borrowing import Draws, Loan, Sources, fields_replaced
-from ...capture.played import Played
+from ...capture.borrowing import Loan, RandomSources, RandomStates, fields_replaced
+from ...capture.target import Target
 from ...capture.wrappers.stack import Stack, VectorStack, single_spaces
 from ...core.arrays import Array, Bools, Floats
 from ...core.checks import InputError
 from ...policies.adapt import as_policy
-from ...policies.answers import Output
-from ...policies.audit import differing, heap_of
 from ...policies.base import NotExact, PolicyAdapter, not_exact
-from ...policies.calling import Question, comparable
 from ...policies.functions import FunctionAdapter
-from ...policies.listing import Call, Failure, Record
+from ...policies.user_code.answers import Output
+from ...policies.user_code.calling import Query, comparable
+from ...policies.user_code.consistency import differing, heap_of
+from ...policies.user_code.queries import Call, Failure, PlayRecord
 from ...policies.view import View
 from .agent_memory import AgentMemory
 from .episodes import draw
@@ -44,7 +44,7 @@ SHUFFLED = 64  # calls that `estimate` repeats out of order
 class _EnvCall(NamedTuple):
     """A reset or a step of the environment, with the random numbers that it began from."""
 
-    draws: Draws
+    draws: RandomStates
     call: Callable[[], Any]
     outcome: tuple[bytes, ...]
 
@@ -109,7 +109,7 @@ class _TrialPlay:
         self._workers = real.vector if real and real.has_workers and not self.env.is_real else None
         self._rng, self._env_calls = np.random.default_rng(SEED), list[_EnvCall]()
         self.calls: list[Call] = []
-        self.asked: Question | None = None
+        self.asked: Query | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -122,10 +122,10 @@ class _TrialPlay:
                 stack.enter_context(fields_replaced(self._workers, **barred))
             _in_env(self.env.reset, "its first reset()")
             held = heap_of(self._policy.source).objects
-            stack.callback(Draws(Sources(held, self.loan)).restore)
+            stack.callback(RandomStates(RandomSources(held, self.loan)).restore)
             lent = self.loan.heap.objects
             seeded = (vars(each).get("_np_random") for each in lent if hasattr(type(each), "step"))
-            self._sources = Sources([*held, *lent, *seeded, *self.loan.batches], self.loan)
+            self._sources = RandomSources([*held, *lent, *seeded, *self.loan.batches], self.loan)
             yield
 
     def _outcome(self, result: Sequence[Array] | None) -> tuple[bytes, ...]:
@@ -135,7 +135,7 @@ class _TrialPlay:
         """Reset or step the environment, and keep the first few such calls for a replay."""
         if not self.env.is_real or len(self._env_calls) >= REPLAYED:
             return _in_env(call, what)
-        draws, result = Draws(self._sources), _in_env(call, what)
+        draws, result = RandomStates(self._sources), _in_env(call, what)
         self._env_calls.append(_EnvCall(draws, call, self._outcome(result)))
         return result
 
@@ -162,11 +162,11 @@ class _TrialPlay:
             live, memory = np.ones(env.count, dtype=bool), None
             for step in range(max_steps):
                 yield step
-                self.asked = question = env.question(policy.needs_masks, step, self._deterministic)
-                answer, memory = policy.respond(question, memory)
-                self.calls.append(Call(question, comparable(answer), live, first))
+                self.asked = query = env.query(policy.needs_masks, step, self._deterministic)
+                answer, memory = policy.respond(query, memory)
+                self.calls.append(Call(query, comparable(answer), live, first))
                 try:
-                    choices = policy.reader.choices(answer, question.masks, str)
+                    choices = policy.reader.choices(answer, query.masks, str)
                 except InputError:
                     return
                 actions = env.accepted(draw(choices, env.count, problem, self._rng))
@@ -202,7 +202,7 @@ class _TrialPlay:
             )
 
 
-def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> Record:
+def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> PlayRecord:
     """Play `policy`, and return all that it was asked and answered.
 
     Now and then it is also asked a survey of other states, so that reading the environment shows
@@ -210,7 +210,7 @@ def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> Record
     """
     trial, rows = _TrialPlay(real, policy, None), policy.view.problem.states.shape[1]
     surveyed = np.random.default_rng(SEED).choice(rows, min(SURVEY, rows), False)
-    survey, surveys = policy.question_about(surveyed), list[Call]()
+    survey, surveys = policy.query_about(surveyed), list[Call]()
     forget = AgentMemory(policy.source).restore
     try:
         with trial.running():
@@ -218,10 +218,10 @@ def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> Record
                 if taken >= SURVEY_AFTER and taken % SURVEY_EVERY == 0 and trial.env.is_real:
                     is_slow = policy.convention and policy.convention.alone and len(surveyed) > 16
                     some = slice(len(surveys) % 8, None, 8) if is_slow else slice(None)
-                    question = survey.rows(some)._replace(step=step)
+                    query = survey.rows(some)._replace(step=step)
                     with suppress(Exception):  # the listing will show it again, if it matters
-                        answer = comparable(policy.respond(question)[0])
-                        surveys.append(Call(question, answer, ~question.starts))
+                        answer = comparable(policy.respond(query)[0])
+                        surveys.append(Call(query, answer, ~query.starts))
             trial.check_undisturbed()
     except _Unplayable:
         return _record_of_play(None, policy)
@@ -230,17 +230,17 @@ def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> Record
     except Exception as error:
         if trial.asked is None:
             raise
-        return Record(trial.calls, Failure(trial.asked, error), forget)
-    return Record([*trial.calls, *surveys], None, forget)
+        return PlayRecord(trial.calls, Failure(trial.asked, error), forget)
+    return PlayRecord([*trial.calls, *surveys], None, forget)
 
 
 def checked_policy(
-    target: Played, policy: object, deterministic: bool, output: Output
+    target: Target, policy: object, deterministic: bool, output: Output
 ) -> PolicyAdapter:
     """Adapt `policy`. If it is a user's code, it will be played before it is listed."""
     adapter = as_policy(policy, target.view, deterministic, output)
     if isinstance(adapter, FunctionAdapter) and adapter.checks is not None:
-        adapter.rehearse = partial(_record_of_play, target.real, adapter)
+        adapter.record_play = partial(_record_of_play, target.real, adapter)
     return adapter
 
 
@@ -252,13 +252,15 @@ class Dependence(Enum):
     ANYTHING = auto()  # such as the environment itself
 
 
-def _repeats(policy: FunctionAdapter, calls: list[tuple[Call, Draws]], in_order: bool) -> bool:
+def _repeats(
+    policy: FunctionAdapter, calls: list[tuple[Call, RandomStates]], in_order: bool
+) -> bool:
     """Return whether the policy gives the same answers again, from the same random numbers."""
     memory = None
-    for (question, answer, *_), draws in calls:
+    for (query, answer, *_), draws in calls:
         draws.restore()
         try:
-            again, memory = policy.respond(question, memory if in_order and question.step else None)
+            again, memory = policy.respond(query, memory if in_order and query.step else None)
         except Exception:
             return False
         if differing(answer, comparable(again), 1e-5).any():
@@ -276,18 +278,18 @@ def dependence_of(
     """
     trial, held = _TrialPlay(real, policy, deterministic), heap_of(policy.source).objects
     lent = {*trial.loan.heap.numbers, *map(id, trial.loan.batches)}
-    own = Sources((each for each in held if id(each) not in lent), trial.loan)
+    own = RandomSources((each for each in held if id(each) not in lent), trial.loan)
     try:
         with trial.running():
             if policy.convention is None:  # finding that takes more calls than one
-                policy.respond(trial.env.question(policy.needs_masks, 0, deterministic))
-            draws = [Draws(own) for _ in trial.play(max_episodes)]
+                policy.respond(trial.env.query(policy.needs_masks, 0, deterministic))
+            draws = [RandomStates(own) for _ in trial.play(max_episodes)]
             trial.check_undisturbed()
             calls = list(zip(trial.calls, draws, strict=True))
             if not _repeats(policy, calls, in_order=True):
                 return Dependence.ANYTHING
             order = np.random.default_rng(SEED).permutation(len(calls))[:SHUFFLED]
-            if policy.playing_names() or _repeats(policy, [calls[i] for i in order], False):
+            if policy.memory_names_in_play() or _repeats(policy, [calls[i] for i in order], False):
                 return Dependence.ARGUMENTS
             return Dependence.EARLIER_CALLS
     except _Unplayable:

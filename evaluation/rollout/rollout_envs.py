@@ -13,7 +13,7 @@ from ...capture.wrappers.stack import Stack, VectorStack
 from ...core.arrays import Array, Bools, Floats
 from ...core.spaces import action_sizes, all_actions, columns, one_by_one, pack, parts, split
 from ...envs.simulators.dispatch import simulator_for
-from ...policies.calling import Question
+from ...policies.user_code.calling import Query
 from ...policies.view import View
 from .positions import Locator, Positions, by_position, states_at
 from .tracking import Infos, Tracker, autoreset_mode, infos_by_env, reset_result, step_result
@@ -68,10 +68,10 @@ class RolloutEnv(ABC):
         """Return the episodes' action masks."""
         return self._masks_at(self.positions().at)
 
-    def question(self, with_masks: bool, step: int, deterministic: bool | None) -> Question:
+    def query(self, with_masks: bool, step: int, deterministic: bool | None) -> Query:
         """Return what an agent is to be asked now."""
         masks = self.masks() if with_masks else None
-        return Question(self.observations(), masks, self.starts, step, deterministic, self.example)
+        return Query(self.observations(), masks, self.starts, step, deterministic, self.example)
 
 
 class SimulatedEnv(RolloutEnv):

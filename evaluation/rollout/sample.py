@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...capture.played import Played
+from ...capture.target import Target
 from ...core.arrays import Floats
-from ...exact.policy_values import PolicyValues
+from ...exact.values.policy_values import PolicyValues
 from ...policies.base import PolicyAdapter
 from .episodes import Step
 from .intervals import Extremes, Interval, interval, interval_of_returns
@@ -31,9 +31,9 @@ class Sample:
     width, may_know_more = 1, False
     exact: PolicyValues | None = None
 
-    def __init__(self, target: Played, policy: PolicyAdapter, episodes: int) -> None:
+    def __init__(self, target: Target, policy: PolicyAdapter, episodes: int) -> None:
         self.target, self.policy, self.problem = target, policy, target.view.problem
-        self.is_normalised = target.view.reward is not None or target.may_pay
+        self.is_normalised = target.view.reward is not None or target.scales_rewards
         self.has_returns = target.agent_view is None or not self.is_normalised
         self.returns, self.regrets = np.zeros((2, episodes))
         self.lengths, self._was_masked = np.zeros(episodes, np.int64), np.zeros(episodes, bool)

@@ -12,8 +12,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ...capture.discounts import check_plays_under
 from ...capture.p_tables import holder_of_p
-from ...capture.played import Played
-from ...capture.vectors import unwrap
+from ...capture.target import Target
+from ...capture.unwrap import unwrap
 from ...capture.views import view_from
 from ...capture.workers import worker_copies
 from ...capture.wrappers.masks import KEY
@@ -168,7 +168,7 @@ def _is_own_game(problem: Problem, bare: object) -> bool:
     return problem.captured is None or problem.game is problem_of(bare).game
 
 
-def check_usual_start(target: Played) -> None:
+def check_usual_start(target: Target) -> None:
     """Refuse a peeled wrapper if, tried once, it has our game start somewhere else."""
     if not (target.real and target.may_hide and target.peeled):
         return
@@ -191,7 +191,7 @@ class Tracker:
         beliefs: one for each of them; none if they are ours, and are asked for their states.
     """
 
-    def __init__(self, target: Played) -> None:
+    def __init__(self, target: Target) -> None:
         real, view, cores = target.real, target.view, target.cores
         assert real
         self._real, self._problem = real, view.problem.root
@@ -202,7 +202,7 @@ class Tracker:
         self._hooks: list[Hook] = []
         self._by_vector: _VectorBeliefs | None = None
         is_ours = real.batch is not None or _is_own_game(self._problem, bare)
-        if view.informed and real.having(Role.OBSERVATION) and not target.agent_view:
+        if view.fully_observed and real.having(Role.OBSERVATION) and not target.agent_view:
             self._by_vector = _VectorBeliefs(real.env, real, view)
         elif not (is_ours or cores):
             inner = view_from(unwrap(real.vector), None) if real.wrappers else view

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...capture.borrowing import own_simulators
-from ...capture.played import Played
+from ...capture.target import Target
 from ...capture.wrappers.roles import sb3
 from ...capture.wrappers.stack import VectorStack
 from ...core.arrays import Array, Bools, Floats, Ints
@@ -55,7 +55,7 @@ def _playing(policy: PredictAdapter, env: VecEnv, deterministic: bool) -> Iterat
     while True:
         extra: dict[str, Any] = {
             name: starts.copy() if place else memory
-            for name, place in policy.playing_names().items()
+            for name, place in policy.memory_names_in_play().items()
         }
         if policy.takes_masks:
             extra["action_masks"] = np.stack(env.env_method("action_masks"))
@@ -69,7 +69,7 @@ def _playing(policy: PredictAdapter, env: VecEnv, deterministic: bool) -> Iterat
 def try_out(model: object, view: View, env: VecEnv) -> None:
     """Let `model` finish an episode in each of `env`'s environments, greedily and then sampling."""
     policy = _adapted(model, env, view)
-    with seeded_globally(0), policy.resting():
+    with seeded_globally(0), policy.eval_mode():
         env.seed(0)
         for deterministic in (True, False) if policy.can_sample else (True,):
             has_ended = np.zeros(env.num_envs, dtype=bool)
@@ -197,13 +197,13 @@ def estimate_under_wrappers(
     policy, log = _adapted(model, env, view), _DecisionLog(view.problem, simulators)
     width, max_steps = min(env.num_envs, max_width), view.problem.objective.horizon or MAX_STEPS
     env_seed, global_seed = rng.integers(2**31, size=2).tolist()
-    with seeded_globally(global_seed), policy.resting(), watched_by(log):
+    with seeded_globally(global_seed), policy.eval_mode(), watched_by(log):
         env.seed(env_seed)
         for first in range(0, episodes, width):
             log.begin(first, min(width, episodes - first))
             if all(log.live.any() for _ in islice(_playing(policy, env, deterministic), max_steps)):
                 raise InputError("an episode of the game did not end. Give the game a time limit")
-    sample = Sample(Played(view), policy, episodes)
+    sample = Sample(Target(view), policy, episodes)
     sample.width = width
     for step in log.steps(episodes):
         sample.add(step)

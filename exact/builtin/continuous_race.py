@@ -25,10 +25,10 @@ from ...games.builtin.continuous_race import ContinuousDiceRace
 from ...games.builtin.densities import DEFAULT
 from ..actions import DiscreteActions
 from ..opponents import Opponent, read_opponent
-from ..optimum import Optimum, tied
-from ..policy_values import PolicyValues
 from ..problem import GridProblem, Problem
-from ..unlisted import Unlisted
+from ..problems.unlisted import Unlisted
+from ..values.optimum import Optimum, tied
+from ..values.policy_values import PolicyValues
 from .finite_volumes import Moves, backward_row, cell_moves, forward_row
 
 TOLERANCE = 1e-4
@@ -65,7 +65,7 @@ class ContinuousRaceProblem(GridProblem):
     def _from(self, start: State) -> "ContinuousRaceProblem":
         """Return this problem, unsolved, from another start."""
         opponent = self.opponent.name or self.opponent.policy
-        return ContinuousRaceProblem(replace(self.game, start=start), opponent)
+        return ContinuousRaceProblem(replace(self.game, start=(start[0], start[1])), opponent)
 
     def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:
         game = self.game

@@ -14,7 +14,7 @@ from ...core.checks import InputError, whole
 from ...core.limits import reserve
 from ...games.base import Choices, Policy
 from ...games.builtin.dice import STANDARD, Die, read_dice
-from ...games.builtin.dice_duel import PICKING, DiceDuel, DuelAgainst, duel_odds
+from ...games.builtin.dice_duel import PICKING, DiceDuel, duel_against, duel_odds
 from ..actions import DiscreteActions
 from ..opponents import Opponent, read_opponent
 from ..problem import Problem, TabularProblem
@@ -156,7 +156,7 @@ class DuelProblem(TabularProblem):
     def table(self) -> Table:
         dice, name, named = self.game.dice, self.opponent.name, self.policies()
         if name is not None and name not in named:  # the guest, who brings a standard die
-            return build_table(DuelAgainst(dice, _odds(dice, (STANDARD,))[..., 0]))
+            return build_table(duel_against(dice, _odds(dice, (STANDARD,))[..., 0]))
         picks: Choices = self.opponent.choices if name is None else named[name](self.states)
         odds = _odds(dice, dice) @ as_probabilities(picks, len(dice))[0]
-        return build_table(DuelAgainst(dice, odds))
+        return build_table(duel_against(dice, odds))

@@ -17,12 +17,12 @@ from ...core.arrays import Array, offsets
 from ...core.jit import kernel
 from ...core.limits import ROUNDING, TIE, reserve
 from ...core.progress import show_progress
-from ...core.spaces import unseen
+from ...core.spaces import unknown_observation
 from ...games.base import State
 from ...games.builtin.dice import STANDARD, Die
 from ...games.builtin.dice_race import DiceRace
-from ..game_problem import GameProblem
 from ..opponents import Opponent
+from ..problems.from_rules import GameProblem
 
 
 @kernel
@@ -146,7 +146,7 @@ class RaceProblem(GameProblem):
         again = game.observe(state)
         given = observations if again.ndim == 1 else observations.astype(np.float32)
         if (again != given).any():
-            raise unseen(observations[np.argwhere(again != given)[0, 0]])
+            raise unknown_observation(observations[np.argwhere(again != given)[0, 0]])
         live = state.max(axis=0) < game.target
         state = np.minimum(state, game.target - 1)
         q = self._q(state) * live[:, None]

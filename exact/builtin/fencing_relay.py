@@ -7,7 +7,7 @@ So a leg is a matrix from the scores that can end one leg to those that can end 
 
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -18,10 +18,10 @@ from ...core.checks import InputError, several
 from ...core.limits import reserve
 from ...games.base import Policy
 from ...games.builtin.fencing_relay import FencingRelay
-from ..game_problem import GameProblem
-from ..optimum import Optimum
 from ..problem import Problem
-from ..unlisted import Unlisted
+from ..problems.from_rules import GameProblem
+from ..problems.unlisted import Unlisted
+from ..values.optimum import Optimum
 
 MAX_ORDERS = 50_000
 
@@ -145,7 +145,8 @@ def _searching(game: FencingRelay) -> _Legs:
     return legs
 
 
-def ranked_orders(game: FencingRelay) -> list[RelayOrder]:
+@lru_cache(maxsize=2)
+def ranked_orders(game: FencingRelay) -> Sequence[RelayOrder]:
     """Return the record of every fixed line-up, best first."""
     count = math.perm(len(game.fencers), len(game.places))
     if count > MAX_ORDERS:
@@ -170,7 +171,7 @@ def relay_orders(**settings: Any) -> list[RelayOrder]:
     Raises:
         InputError: if a setting is wrong, or there are over 50,000 line-ups.
     """
-    return ranked_orders(FencingRelay(**settings))
+    return list(ranked_orders(FencingRelay(**settings)))
 
 
 def relay_optimum(**settings: Any) -> float:
@@ -197,10 +198,6 @@ class RelayProblem(GameProblem):
     game: FencingRelay
 
     @cached_property
-    def orders(self) -> list[RelayOrder]:
-        return ranked_orders(self.game)
-
-    @cached_property
     def _legs(self) -> _Legs:
         return _searching(self.game)
 
@@ -223,7 +220,9 @@ class RelayProblem(GameProblem):
 
     def policies(self) -> dict[str, Policy]:
         def ranked(rank: int) -> Policy:
-            return lambda state: self.game.in_order(self.orders[: rank + 1][-1].order)(state)
+            return lambda state: self.game.in_order(ranked_orders(self.game)[: rank + 1][-1].order)(
+                state
+            )
 
         if math.perm(len(self.game.fencers), len(self.game.places)) > MAX_ORDERS:
             return super().policies()

@@ -17,12 +17,12 @@ from ...core.limits import reserve
 from ...games.base import State
 from ...games.builtin.time_trial import TimeTrial
 from ..actions import BoxActions
-from ..game_problem import GameProblem
-from ..optimum import Optimum
 from ..problem import BoxProblem, Problem
-from ..quadrature import ACTION_GRID
+from ..problems.from_rules import GameProblem
+from ..problems.unlisted import Unlisted
 from ..states import ObservationIndex
-from ..unlisted import Unlisted
+from ..values.optimum import Optimum
+from ..values.quadrature import ACTION_GRID
 
 
 def win_chance(game: TimeTrial, pace: Array, leader: Array | float) -> Array:

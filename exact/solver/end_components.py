@@ -11,8 +11,8 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import U, kernel
-from ..tables.graph import Graph
 from .equations import Equations
+from .graph import Graph
 
 
 class EndComponents(NamedTuple):

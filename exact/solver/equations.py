@@ -22,8 +22,8 @@ import numpy as np
 from ...core.arrays import Array, offsets
 from ...core.jit import U, kernel, lean
 from ...core.limits import ROUNDING, Footprint, memory_limit
-from ..tables.graph import Graph
 from . import graph_kernels
+from .graph import Graph
 
 Terms: TypeAlias = tuple[Any, ...]  # `Equations.terms`, as kernels take them
 

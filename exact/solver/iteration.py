@@ -18,9 +18,9 @@ from ...core.limits import ROUNDING
 from ...core.progress import show_progress
 from ..linear.chain import Chain
 from ..linear.solver import CALL_COST, LinearSolver
-from ..tables.graph import Graph
 from .equations import Equations
 from .extrapolation import spread_changes
+from .graph import Graph
 from .policy_chain import chain_of, trapped
 from .sweeps import greediest, improve, settle, sweep
 

@@ -6,8 +6,8 @@ from ...core.arrays import Array
 from ...core.jit import U, fetch_edges, kernel
 from ..linear.chain import TINY, Chain
 from ..linear.krylov import Moves
-from ..tables.graph import Graph
 from .equations import Equations, Terms
+from .graph import Graph
 
 
 @kernel

@@ -15,8 +15,8 @@ from ...core.randomness import without_draws
 from ...games import is_built_in
 from ...games.base import ROUNDING, BaseGame, Outcome, VectorGame
 from ...games.explicit import ExplicitMDP
+from ..solver.graph import Graph
 from .from_lists import from_lists
-from .graph import Graph
 from .numbering import CHOICES, EDGES, NODES, append, number, rehash
 from .table import CHANCE, DECISION, FINAL, Table
 from .table_checks import check_table

@@ -23,7 +23,7 @@ import numpy as np
 from ...core.arrays import Array, offsets, spans
 from ...core.jit import inlined, kernel
 from ...core.limits import endless_play, reserve
-from .graph import Graph
+from ..solver.graph import Graph
 from .table import CHANCE, Table
 
 FAINT = 1e-40  # a chance node's entry is dropped if less than this of a play can ever take it

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.limits import EXACT, ROUNDING, warn_inexact
+from ..solver.bellman import BellmanEquations
 from ..solver.equations import Solved
-from .bellman import BellmanEquations
 from .table import CHANCE, Table
 
 

@@ -6,7 +6,7 @@ from ...core.arrays import Array, allocate
 from ...core.checks import InputError
 from ...core.jit import U, kernel, lean
 from ...games.base import BaseGame
-from .graph import Graph
+from ..solver.graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
 
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ...core.arrays import Array, offsets
 from ...core.limits import reserve_table
 from ...games.explicit import ExplicitMDP
-from .graph import Graph
+from ..solver.graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
 
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from ...core.arrays import Array, offsets, spans
 from ...core.limits import memory_limit
+from ..solver.graph import Graph
 from .beliefs import Outcomes
-from .graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
 
 MAX_OUTCOMES = 4_000_000  # that are weighed in listing steps

@@ -8,8 +8,8 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.limits import Footprint, memory_limit, reserve
 from ..solver import graph_kernels
-from .bellman import BellmanEquations
-from .graph import Graph
+from ..solver.bellman import BellmanEquations
+from ..solver.graph import Graph
 
 DECISION, CHANCE, FINAL = range(3)
 _ADVICE = "the number of states, actions or outcomes"

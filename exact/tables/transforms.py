@@ -6,8 +6,8 @@ import numpy as np
 
 from ...core.arrays import Array, offsets, spans
 from ...core.limits import reserve_table
-from .bellman import BellmanEquations
-from .graph import Graph
+from ..solver.bellman import BellmanEquations
+from ..solver.graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
 
 

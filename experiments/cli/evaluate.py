@@ -59,8 +59,8 @@ def evaluate(
     from ...evaluation.diagnosis import diagnose
     from ...evaluation.rollout.estimate import estimate
     from ...figures.files import encoded, file_kind
-    from ..named_policy import env_for_policy, find_policy, task_for_policy
     from ..store.files import write_file
+    from ..summaries.named_policy import env_for_policy, find_policy, task_for_policy
 
     if episodes is not None and (heat_map or gradient or exploit):
         raise InputError(
@@ -137,7 +137,7 @@ def tournament(
     """The exact table of everyone against everyone, in a two-player game."""
     from ...envs.registry import find_game
     from ...evaluation import api
-    from ..named_policy import find_policy
+    from ..summaries.named_policy import find_policy
     from ..task import make_task
 
     task, problem = make_task(find_game(game), read_settings(settings))

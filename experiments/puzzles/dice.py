@@ -12,9 +12,9 @@ from ...envs.problems import problem_for
 from ...evaluation.baselines import gain
 from ...evaluation.distill import distill
 from ...evaluation.policy_maps import policy_map
-from ...exact.optimum import tied
-from ...exact.policy_values import PolicyValues
 from ...exact.problem import Problem
+from ...exact.values.optimum import tied
+from ...exact.values.policy_values import PolicyValues
 from ...figures.charts import BLACK, Axis, Chart, Panel, Series, Style, rule
 from ...figures.maps import PolicyMap
 from ...figures.puzzle_plots import plot_regions, plot_switching

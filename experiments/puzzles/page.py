@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ...figures.chart_plots import chart_file
 from ...figures.charts import Chart
 from ...figures.files import encoded
-from ..store.written import Writer
+from ..store.written import OwnFiles
 from ..summaries.text_table import TextTable, fixed
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Page:
     """A page that is built part by part, and then written with its figures to a folder."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._writer = folder, Writer(folder, "answers")
+        self._folder, self._writer = folder, OwnFiles(folder, "answers")
         self.parts: list[str] = []
 
     def say(self, *paragraphs: str) -> None:

@@ -7,7 +7,7 @@ from ...core.checks import number
 from ...core.progress import Scope, notice, show_progress
 from ..store.old_reports import keep_unrecorded_report
 from ..store.results import StoredStudy, by_error, read_results
-from ..store.written import Writer
+from ..store.written import OwnFiles
 from ..summaries.latex import to_latex
 from .comparison import by_game, grouped
 from .export import Row, rows_of, to_csv, write_tensorboard
@@ -54,7 +54,7 @@ def write_report(
     page = ReportPage(study, contests, sweeps)
     drawn = page.jobs.draw(share)
     keep_unrecorded_report(folder)
-    writer = Writer(folder, "report")
+    writer = OwnFiles(folder, "report")
     for name, table, columns in zip(("runs", "curves"), rows, rows.columns(), strict=True):
         writer.add(f"{name}.csv", to_csv(table, columns))
     writer.add("table.md", main.markdown())

@@ -18,12 +18,12 @@ from ...core.progress import notice
 from ...evaluation.baselines import BestConstant
 from ...evaluation.diagnosis import Diagnosis
 from ...figures.maps import MapLabels, PolicyMap
-from ...policies.answers import Output
 from ...policies.base import Behaviour
+from ...policies.user_code.answers import Output
 from .files import back_up, file_digest, write_folder
 from .old_defaults import OldDefault, old_defaults_of
 from .records import SettingValues, UnreadableError, damaged, read_record, with_checksum
-from .written import RECORD, Writer
+from .written import RECORD, OwnFiles
 
 RUN_FORMAT = 5
 RUN_FILES = ("model.zip", "model.npz", "weights.npz", "vecnormalize.npz", "picture.npz")
@@ -235,4 +235,4 @@ def save_run(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
     new.rmdir()
     shutil.rmtree(old)
     if replaced and (folder / RECORD).exists():
-        Writer(folder, "report").finish()  # our report was of the run that is replaced
+        OwnFiles(folder, "report").finish()  # our report was of the run that is replaced

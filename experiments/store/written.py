@@ -61,7 +61,7 @@ def _digest_at(path: Path) -> str | None:
     return file_digest(path) if path.is_file() and not path.is_symlink() else None
 
 
-class Writer:
+class OwnFiles:
     """The files of one piece of work, which take the place of those that it had before."""
 
     def __init__(self, folder: Path, work: str) -> None:

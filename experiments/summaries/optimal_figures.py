@@ -9,8 +9,8 @@ from ...core.arrays import Floats
 from ...evaluation.policy_maps import policy_map
 from ...exact.builtin.dice_duel import dice_duel
 from ...exact.builtin.time_trial import win_chance
-from ...exact.optimum import tied
 from ...exact.problem import Problem
+from ...exact.values.optimum import tied
 from ...figures.chart_plots import chart_file
 from ...figures.charts import GREY, Axis, Chart, Panel, Series, Style, names_axis, nth_style, rule
 from ...figures.files import encoded

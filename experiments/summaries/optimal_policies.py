@@ -13,12 +13,12 @@ import numpy as np
 from ...core.arrays import Bools, Floats
 from ...core.limits import TIE
 from ...envs.registry import find_game
-from ...evaluation.controllers import Controls
+from ...evaluation.controllers import OptimalControl
 from ...exact.builtin.dice_duel import dice_duel
 from ...exact.builtin.fencing_relay import ranked_orders
-from ...exact.optimum import tied
 from ...exact.presentation import Presentation
 from ...exact.problem import Problem
+from ...exact.values.optimum import tied
 from ...figures.files import file_kind
 from ...games import (
     ContinuousDiceRace,
@@ -227,7 +227,7 @@ def solve_game(name: str, settings: Mapping[str, Any], figure: Path | None = Non
     value, error = problem.value()
     low, is_bound = value, False
     if problem.is_upper_bound:
-        low, _, is_bound = Controls(View.of(problem)).bracket(value)
+        low, _, is_bound = OptimalControl(View.of(problem)).bracket(value)
     game, words, rival = problem.game, Presentation(problem), opponent_in_words(task, problem)
     tables = _SUMMARIES.get(type(game), _any_game)(problem, game)
     against, in_words = f" against {rival}" * bool(rival), ""

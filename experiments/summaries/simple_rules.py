@@ -9,8 +9,8 @@ from ...evaluation.baselines import baseline_name, baselines, gain
 from ...evaluation.distill import distill
 from ...policies.adapt import as_policy
 from ...policies.view import View
-from ..named_policy import find_policy, task_for_policy
 from ..task import Task
+from .named_policy import find_policy, task_for_policy
 from .plain_words import opponent_in_words
 
 

@@ -69,7 +69,7 @@ class DiceDuel(DiceGame):
         return {"dice": write_dice(self.dice)}
 
 
-def DuelAgainst(dice: Sequence[Die], odds: Array) -> ExplicitMDP:
+def duel_against(dice: Sequence[Die], odds: Array) -> ExplicitMDP:
     """Return the duel for one player, once the other's chance of picking each die is fixed.
 
     Args:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ...core.arrays import Array
 from ...core.checks import InputError, number, one_of, probability, whole
-from ...core.spaces import unseen
+from ...core.spaces import unknown_observation
 from ...core.typed_input import parts_of, tidy
 from ..base import Action, Gauge, Move, Outcome, Policy, StateLike, Traits, VectorGame
 
@@ -227,7 +227,7 @@ class TimeTrial(VectorGame):
         unbeatable = (leads == UNBEATABLE) & (action == -1) & (self.fastest > 0)
         sound = (np.abs(action) <= 1) & ((leads == 1) | unbeatable) & (self.position > 1)
         if not sound.all():
-            raise unseen(observations[sound.argmin()])
+            raise unknown_observation(observations[sound.argmin()])
         pace = self.pace(action)
         if self.paces is not None:
             pace = np.where(np.isnan(self._on_grid(action)), pace, self._on_grid(action))

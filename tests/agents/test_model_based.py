@@ -7,7 +7,7 @@ import pytest
 import exactgym
 from exactgym.agents.counts import Counts
 from exactgym.agents.model_based import greedy, plan, sampling_weights
-from exactgym.exact.tables.bellman import BellmanEquations
+from exactgym.exact.solver.bellman import BellmanEquations
 from helpers import make
 
 SETTINGS = {"gamma": 1.0, "endless_gamma": 0.9, "initial_q": 0.0}

@@ -8,7 +8,7 @@ from gymnasium.wrappers import FlattenObservation
 from stable_baselines3 import PPO
 
 import exactgym
-from exactgym.policies.sb3_files import load_zip
+from exactgym.policies.files.sb3 import load_zip
 
 TWO = spaces.Discrete(2)
 

@@ -66,7 +66,7 @@ def test_self_play_ends_far_less_exploitable_than_the_standard_die(tmp_path):
 
 @pytest.mark.parametrize("agent", ["q-learning", "ppo", "dqn"])
 def test_a_learner_never_touches_the_solver(agent, monkeypatch):
-    monkeypatch.setattr("exactgym.exact.tables.bellman.BellmanEquations.solve", None)
+    monkeypatch.setattr("exactgym.exact.solver.bellman.BellmanEquations.solve", None)
     env = make("DiceRace", target=17)
     model = exactgym.train(env, agent, steps=2000)
     assert env.action_space.contains(model.predict(env.reset()[0], deterministic=True)[0])

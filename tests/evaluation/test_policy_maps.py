@@ -11,7 +11,7 @@ import exactgym
 from exactgym import evaluate, solve
 from exactgym.evaluation import policy_maps
 from exactgym.evaluation.policy_maps import policy_map, rarely_visited
-from exactgym.exact.policy_values import PolicyValues
+from exactgym.exact.values.policy_values import PolicyValues
 from exactgym.experiments.store.files import to_npz
 from exactgym.figures.canvas import COLOURS
 from exactgym.figures.maps import UNKNOWN

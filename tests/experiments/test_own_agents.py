@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 import exactgym
 from exactgym.experiments.executors.attempt import attempt
 from exactgym.experiments.study import read_study
-from exactgym.policies.weights import weights_of
+from exactgym.policies.files.weights import weights_of
 from exactgym.testing import assert_learns
 from helpers import GAMBLER, SMALL, assert_mean_is, cli, make, small
 

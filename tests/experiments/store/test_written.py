@@ -12,7 +12,7 @@ from exactgym import InputError
 from exactgym.experiments.cli import main
 from exactgym.experiments.puzzles.page import Page
 from exactgym.experiments.store import written
-from exactgym.experiments.store.written import RECORD, Writer
+from exactgym.experiments.store.written import RECORD, OwnFiles
 from helpers import ROOT, cli
 from surface import FIXTURES
 
@@ -22,7 +22,7 @@ RACE = "dice-race", "--set", "target=5"
 
 
 def write(folder, files, work="report"):
-    writer = Writer(folder, work)
+    writer = OwnFiles(folder, work)
     places = [writer.add(name, content) for name, content in files.items()]
     writer.finish()
     return places
@@ -97,7 +97,7 @@ def test_the_answers_link_to_their_own_figure_and_keep_the_users(tmp_path):
 
 def test_make_answers_may_replace_the_page_and_figures_in_the_docs():
     folder = ROOT / "docs/explanation"
-    writer, page = Writer(folder, "answers"), (folder / "answers.md").read_text()
+    writer, page = OwnFiles(folder, "answers"), (folder / "answers.md").read_text()
     figures = [f"figures/{path.name}" for path in folder.glob("figures/*")]
     names = ["answers.md", *(name for name in figures if f"({name})" in page)]
     assert len(names) > 5 and [writer.add(name, "new") for name in names] == names

@@ -17,8 +17,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
 from exactgym import InputError
-from exactgym.experiments.store.checkpoints import load_policy
-from exactgym.policies.sb3_files import load_zip, under_saved_wrappers
+from exactgym.experiments.store.models import load_policy
+from exactgym.policies.files.sb3 import load_zip, under_saved_wrappers
 
 SEEN = spaces.Box(np.array([-2.0, 0, 1]), np.array([2.0, 5, 3]), dtype=np.float64)
 PARTS = spaces.Dict([("z", spaces.Discrete(3)), ("a", SEEN), ("m", spaces.MultiBinary(2))])

@@ -1,0 +1,161 @@
+"""The regret of each episode of a real environment, which someone else plays and may change."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
+
+from ...capture.door import resolve
+from ...capture.search.reset_options import resetting_with
+from ...capture.target import Target
+from ...core.arrays import Array, Bools, Floats
+from ...core.checks import InputError
+from ...core.spaces import action_numbers
+from ..controllers import has_open_bracket
+from ..rollout.positions import Positions, states_at
+from ..rollout.regret import Costs, RegretAccumulator, check_episodes_end
+from ..rollout.tracking import Tracker, autoreset_mode
+from .changes import EnvChanges
+
+CHUNK = 2**16  # finished episodes; they stay in arrays until someone asks for the list
+
+
+class RegretLog:
+    """The regrets of an environment's episodes, finished and under way.
+
+    A step is `positions`, then the environment's own by `tracker.call`, and then `charge`.
+    """
+
+    def __init__(self, env: object, discount: float | None) -> None:
+        self._env, self._discount, self._mode = env, discount, autoreset_mode(env)
+        self._pauses = self._mode is not AutoresetMode.SAME_STEP
+        self._reset_options: Mapping[str, Any] = {}  # those that started the episode under way
+        self._measure_against(target := resolve(env, discount, for_play=True))
+        assert target.real
+        self._changes, self._has_started = EnvChanges(target.real), False
+        self._chunk, self._in_chunk = np.empty(CHUNK + self.tracker.count), 0
+        self._full_chunks, self._earlier_total, self._regrets = list[Floats](), 0.0, list[float]()
+
+    def _measure_against(self, target: Target) -> None:
+        view, space = target.view, target.view.action_space
+        check_episodes_end(view.problem)
+        self._view, self.tracker = view, Tracker(target)
+        self._running = RegretAccumulator(Costs(view), self.tracker.count)
+        self.is_upper_bound = target.may_hide or has_open_bracket(view)
+        self._actions_are_numbers = isinstance(space, spaces.Discrete) and space.start == 0
+
+    def _find_problem(self, is_between_episodes: bool = False) -> None:
+        """Find the environment's problem anew. Another one can only serve from a reset on."""
+        with resetting_with(self._reset_options):
+            target = resolve(self._env, self._discount, for_play=True)
+        if is_between_episodes and not target.view.is_like(self._view):
+            self._measure_against(target)
+        elif not (is_between_episodes or target.view.problem.is_same_as(self._view.problem)):
+            raise InputError(
+                "The environment has changed in the middle of an episode, so that episode has no "
+                "one optimum to be measured against. Make changes just before a reset() of the "
+                "RecordRegret, from which it measures against the new problem. Options of a "
+                "vector's reset() must have a lasting effect, since its automatic resets get none."
+            )
+        self._changes.settle()
+
+    def reset(self, options: Mapping[str, Any] | None, /, **arguments: object) -> Any:
+        """Reset the environment with `arguments`, by which or otherwise it gets `options`."""
+        options = dict(options or {})
+        where = options.pop("reset_mask", None)
+        if not self.tracker.beliefs:  # one of our games, which is asked for its state
+            options.pop("state", None)
+        self._changes.suspects_change |= bool(options or self._reset_options)
+        self._reset_options = options
+        if self._changes.check():
+            self._find_problem(where is None or bool(where.all()))
+        result = self.tracker.call("reset", **arguments)
+        self._running.restart(slice(None) if where is None else where)
+        self._has_started = True
+        if options:
+            self._changes.suspects_change = True  # they may have changed what it holds
+            self._reset_options = options if self._mode is AutoresetMode.DISABLED else {}
+        if self._changes.check_after_call(tuple):
+            self._find_problem()
+        return result
+
+    def positions(self) -> Positions:
+        """Return where the episodes are, just before a step."""
+        if not self._has_started:
+            raise gym.error.ResetNeeded("RecordRegret has seen no reset. Call reset() on it first.")
+        if self._changes.check_before_step():
+            self._find_problem()
+        return self.tracker.positions()
+
+    def _own_actions(self, actions: object, positions: Positions) -> Array:
+        if self._actions_are_numbers:
+            return np.asarray(actions, np.int64).ravel()
+        given, view = np.asarray(actions).reshape(self.tracker.count, -1), self._view
+        if not isinstance(view.action_space, spaces.Box):
+            return action_numbers(view.action_space, given)
+        return view.own_actions(states_at(view.problem, positions.at), given.astype(np.float64))
+
+    def charge(
+        self, positions: Positions, actions: object, terminated: Bools, truncated: Bools
+    ) -> None:
+        """Count a step that the environment has accepted, from where it was before."""
+        if self._changes.check_after_call(lambda: np.flatnonzero(terminated | truncated).tolist()):
+            self._find_problem()
+        self._running.add(positions, self._own_actions(actions, positions))
+        self._in_chunk = self._running.log_ended(
+            terminated, truncated, self._pauses, self._chunk, self._in_chunk
+        )
+        if self._in_chunk >= CHUNK:
+            self._close_chunk()
+
+    def _close_chunk(self) -> None:
+        self._full_chunks.append(self._chunk[: self._in_chunk].copy())
+        self._earlier_total, self._in_chunk = self.total(), 0
+
+    def total(self) -> float:
+        """Return the sum of `finished`."""
+        return self._earlier_total + float(self._chunk[: self._in_chunk].sum())
+
+    def finished(self) -> list[float]:
+        """Return the regret of each episode that has ended."""
+        self._close_chunk()
+        self._regrets += np.concatenate(self._full_chunks).tolist()
+        self._full_chunks.clear()
+        return self._regrets
+
+    def running(self) -> Floats:
+        """Return the regret so far of each episode under way."""
+        if self._has_started and self._changes.check():
+            self._find_problem()
+        return self._running.regrets.copy()
+
+
+class Recorder:
+    """What the three kinds of `RecordRegret` share. It comes before a wrapper among their bases."""
+
+    def __init__(self, env: object, *, discount: float | None = None) -> None:
+        self._log = RegretLog(env, discount)
+        super().__init__(env)  # type: ignore[call-arg]
+
+    @property
+    def episode_regrets(self) -> list[float]:
+        """The regret of each finished episode, in the order in which they ended."""
+        return self._log.finished()
+
+    @property
+    def cumulative_regret(self) -> float:
+        """The sum of `episode_regrets`."""
+        return self._log.total()
+
+    @property
+    def running_regrets(self) -> Floats:
+        """The regret so far of each environment's episode under way. A reset drops it."""
+        return self._log.running()
+
+    @property
+    def is_upper_bound(self) -> bool:
+        """Whether state is hidden, so that the regrets are only upper bounds."""
+        return self._log.is_upper_bound

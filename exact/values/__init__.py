@@ -1,0 +1,1 @@
+"""The values of a problem: its optimum, and those of a policy."""

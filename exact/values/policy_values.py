@@ -1,0 +1,222 @@
+"""Policy evaluation: one policy's values, visits, and regret by state.
+
+    regret = Σ_s visits(s) · cost(s)        cost(s) = V*(s) - Σ_a π(a | s) · Q*(s, a)
+
+This is the performance difference lemma (Kakade and Langford, 2002).
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from ...core.arrays import Array, as_probabilities
+from ...core.checks import InputError
+from ..solver.end_components import end_components
+from ..tables.finite_mdp import FiniteMDP
+from ..tables.returns import ReturnDistribution, merged, return_distribution, return_variance
+from .optimum import Optimum, tied
+
+
+class PolicyValues:
+    """The values of one policy, by row. All but `value`, `error` and `values` are lazy."""
+
+    value: float
+    error: float
+    values: Array
+    choices: Array  # actions (rows,), probabilities (rows, actions), or median `Box` actions
+    spread: Array | None = None  # (rows, 2): between these lie 90% of random `Box` actions
+
+    def __init__(self, optimum: Callable[[], Optimum]) -> None:
+        """Keep `optimum`, which is only called for what is measured against it."""
+        self._optimum = optimum
+
+    @cached_property
+    def visits(self) -> Array:
+        """The expected visits, discounted; infinite where play stays for ever."""
+        raise NotImplementedError
+
+    @cached_property
+    def q(self) -> Array:
+        """The value of each action when this policy plays on."""
+        raise NotImplementedError
+
+    @cached_property
+    def length(self) -> float:
+        """The expected number of steps in an episode."""
+        raise NotImplementedError
+
+    @property
+    def plain_visits(self) -> Array:
+        """The visits without the discount, to the states that play leaves again."""
+        return self.visits
+
+    @property
+    def steps_before_settling(self) -> float:
+        """The discounted number of steps, without those of play that stays for ever."""
+        return float(self.visits.sum())
+
+    @property
+    def return_variance(self) -> float:
+        """The variance of the return. A problem without a table is won or lost."""
+        return self.value * (1 - self.value)
+
+    def return_distribution(self, from_first_decision: bool = False) -> ReturnDistribution:
+        """Return the distribution of the return, from the start or the first decision."""
+        return merged(np.array([0.0, 1.0]), np.array([1 - self.value, self.value]))
+
+    @property
+    def state_weights(self) -> Array:
+        """The weights for a mean over decisions: the visits, or endless play's tail alone."""
+        endless = np.isinf(self.visits)
+        return 1.0 * endless if endless.any() else self.visits
+
+    @property
+    def capped_visits(self) -> Array:
+        """The visits for ranking, with a large number in place of infinitely many."""
+        return np.nan_to_num(self.visits, posinf=1e6)
+
+    @cached_property
+    def probabilities(self) -> Array:
+        """The policy π(a | s), by row and action."""
+        return as_probabilities(self.choices, self._optimum().q.shape[1])
+
+    @cached_property
+    def costs(self) -> Array:
+        """The loss of one visit against the best action, if play were perfect afterwards."""
+        probs = self.probabilities
+        return (probs * np.where(probs > 0, self._optimum().gaps, 0)).sum(axis=1)
+
+    @cached_property
+    def regrets(self) -> Array:
+        """Each row's part of the regret."""
+        return self.visits * np.where(self.visits > 0, self.costs, 0)
+
+    @cached_property
+    def optimal_prob(self) -> Array:
+        """The chance that the action is optimal."""
+        best = self._optimum()
+        return (self.probabilities * tied(best.q, best.legal)).sum(axis=1)
+
+
+class TablePolicyValues(PolicyValues):
+    """The values of a policy on a table, from the linear system V = r_π + γ · P_π · V."""
+
+    def __init__(self, mdp: FiniteMDP, choices: Array, optimum: Callable[[], Optimum]) -> None:
+        super().__init__(optimum)
+        self._mdp, table = mdp, mdp.table
+        if len(choices) < len(table.decisions):  # it does the same on every step
+            choices = np.concatenate([choices] * (len(table.decisions) // len(choices)))
+        self.choices, self.weight = choices, table.weights(choices)
+        if mdp.discount == 1 and mdp.endless:
+            optimum()  # refuses rules whose loops gain reward
+        found = mdp.equations.evaluate(self.weight)
+        self.value, self.error = mdp.from_start(found, self.weight > 0)
+        self._v, self.values = found.values, found.values[table.decisions]
+
+    @cached_property
+    def _recurring(self) -> Array:
+        """The nodes that play, once there, comes back to for ever."""
+        if not self._mdp.endless:
+            return np.zeros(self._mdp.table.graph.nodes, dtype=bool)
+        played = self._mdp.equations.under(self.weight).graph
+        return end_components(played, np.ones(played.choices, dtype=bool)).members(played)
+
+    @property
+    def _leaving(self) -> Array:
+        """The policy's `weight`, with play stopped where nothing finite is left to earn."""
+        if self._mdp.discount < 1:
+            return self.weight
+        return self.weight * (np.isfinite(self._v) & ~self._recurring)[self._mdp.table.graph.owner]
+
+    def _entries(self, discount: float) -> Array:
+        """Return the visits by node, with endless play counted only where it settles."""
+        table, weight = self._mdp.table, self.weight
+        equations = self._mdp.undiscounted if discount == 1 else self._mdp.equations
+        if discount == 1 and self._mdp.endless:
+            weight = weight * ~self._recurring[table.graph.owner]
+        if discount == 1:
+            return equations.visits(weight, table.opening)
+        source = np.zeros(table.graph.nodes)
+        source[table.decisions] = self._mdp.opening.probs
+        return equations.visits(weight, source)
+
+    @cached_property
+    def entries(self) -> Array:
+        return self._entries(self._mdp.discount)
+
+    @property
+    def steps_before_settling(self) -> float:
+        return float(self.entries[self._mdp.table.decisions].sum())
+
+    @cached_property
+    def _stays(self) -> Array:
+        """The mask of nodes at which undiscounted play can come to recur for ever."""
+        graph = self._mdp.table.graph
+        if self._mdp.discount < 1:
+            return np.zeros(graph.nodes, dtype=bool)
+        settled = self._recurring & (self.entries > 0)
+        if not settled.any():
+            return settled
+        return graph.reaching(settled, self.weight > 0) & self._recurring
+
+    @cached_property
+    def visits(self) -> Array:
+        return np.where(self._stays, np.inf, self.entries)[self._mdp.table.decisions]
+
+    @cached_property
+    def regrets(self) -> Array:
+        """Each row's part of the regret. Staying for ever is charged in full on settling."""
+        table, best = self._mdp.table, self._optimum()
+        rows = table.decisions
+        regrets = self.entries[rows] * np.where(self.entries[rows] > 0, self.costs, 0)
+        settled = self._stays & (self.entries > 0)
+        if settled.any():
+            # Chance nodes pass their share on to the decisions that follow them.
+            arrived = self._mdp.equations.visits(table.weights(None), self.entries * settled)
+            here = self._stays[rows] & (arrived[rows] > 0) & np.isfinite(best.values)
+            regrets[self._stays[rows]] = 0
+            regrets[here] = arrived[rows][here] * (best.values[here] - self.values[here])
+        return regrets
+
+    @cached_property
+    def q(self) -> Array:
+        return self._mdp.equations.q(self._v)[self._mdp.table.choice]
+
+    @cached_property
+    def _plain_entries(self) -> Array:
+        return self.entries if self._mdp.discount == 1 else self._entries(1.0)
+
+    @property
+    def plain_visits(self) -> Array:
+        return self._plain_entries[self._mdp.table.decisions]
+
+    @cached_property
+    def return_variance(self) -> float:
+        if not np.isfinite(self.value):
+            return np.inf
+        return return_variance(self._mdp, self._leaving, np.nan_to_num(self._v, posinf=0, neginf=0))
+
+    def return_distribution(self, from_first_decision: bool = False) -> ReturnDistribution:
+        if not np.isfinite(self.value):
+            raise InputError(
+                "This policy can lose reward for ever, so its returns have no distribution. Add a "
+                "time limit."
+            )
+        table, first = self._mdp.table, self._mdp.opening.probs
+        start = np.zeros(table.graph.nodes)
+        if from_first_decision:
+            start[table.decisions] = first / first.sum()
+        else:
+            start[table.opening] = 1
+        return return_distribution(self._mdp, self._leaving, start)
+
+    @cached_property
+    def length(self) -> float:
+        graph = self._mdp.table.graph
+        if self._recurring.any():
+            met = graph.reached(np.arange(graph.nodes) == self._mdp.table.opening, self.weight > 0)
+            if (met & self._recurring).any():
+                return np.inf
+        unplayed = max(1 - self._mdp.opening.probs.sum(), 0)  # such an episode still has one step
+        return float(self.plain_visits.sum() + unplayed)

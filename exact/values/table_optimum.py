@@ -1,0 +1,151 @@
+"""The optimum of a table among legal actions, and the checks that go with it."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.checks import InputError
+from ...core.limits import EXACT, TIE, InexactWarning, endless_play, warn_inexact
+from ...games.base import BaseGame
+from ..objective import Objective
+from ..solver.equations import Solved
+from ..solver.ties import quickest_optimal_policy
+from ..states import StateIndex
+from ..tables.finite_mdp import FiniteMDP
+from ..tables.table import Table
+from ..tables.table_checks import name_choice
+from .optimum import Optimum
+from .policy_values import PolicyValues
+
+MAX_UNLISTED = 1e-6  # the share of a value's scale that outcomes too rare to list may put in doubt
+
+
+class TableOptimum(Optimum):
+    """A solution of a table's Bellman equations. Q* and the actions are found when asked for."""
+
+    def __init__(self, mdp: FiniteMDP, found: Solved) -> None:
+        self._mdp, self._found, table = mdp, found, mdp.table
+        used = np.zeros(table.graph.choices + 1, dtype=bool)
+        used[found.policy] = True
+        self.value, self.error = mdp.from_start(found, used[:-1])
+        self.values = found.values[table.decisions]
+
+    @property
+    def errors(self) -> Array:
+        """By row, a bound on the error of `values`."""
+        return self._found.errors[self._mdp.table.decisions]
+
+    @cached_property
+    def q(self) -> Array:  # type: ignore[override]
+        return self._mdp.equations.q(self._found.values)[self._mdp.table.choice]
+
+    @cached_property
+    def actions(self) -> Array:  # type: ignore[override]
+        table = self._mdp.table
+        policy = quickest_optimal_policy(self._mdp.legal_play, self._found, table.timing())
+        return policy[table.decisions] - table.first_action
+
+
+def best_legal_play(game: BaseGame, mdp: FiniteMDP, guess: Array | None = None) -> TableOptimum:
+    """Solve V(s) = max over legal a of r(s, a) + γ Σ P(s' | s, a) V(s').
+
+    Args:
+        game: the rules, which name the choice to blame.
+        mdp: the table and its discount.
+        guess: by node, values to start from.
+
+    Raises:
+        InputError: if the value from the start is not finite.
+    """
+    found, table = mdp.legal_play.solve(guess), mdp.table
+    graph, start = table.graph, found.values[table.opening]
+    if np.isfinite(start):
+        return TableOptimum(mdp, found)
+    met = graph.reached(np.arange(graph.nodes) == table.opening, mdp.legal_play.usable)
+    blamed = found.blamed[met[graph.owner[found.blamed]]]
+    blamed = blamed[(mdp.equations.base[blamed] < 0) == (start < 0)]
+    if not len(blamed):
+        raise endless_play()
+    where = name_choice(game, table, int(blamed[0]))
+    why = (
+        f"minus infinite: after {where} play never ends and keeps losing reward"
+        if start < 0
+        else f"infinite or undefined: {where} pays, and can be repeated for ever without a "
+        "loss on average"
+    )
+    raise InputError(
+        f"The undiscounted value is {why}. Add a discount below 1 or a horizon, or let the "
+        "game end."
+    )
+
+
+def negated(mdp: FiniteMDP) -> FiniteMDP:
+    """Return `mdp` with the opposite rewards, so that its best play is the original's worst."""
+    return FiniteMDP(replace(mdp.table, paid=-mdp.table.paid), mdp.discount)
+
+
+def worst_legal_play(game: BaseGame, mdp: FiniteMDP) -> Array | None:
+    """Return by row a lower bound on what legal play can expect; None if there is none."""
+    with suppress(InputError), warnings.catch_warnings(action="ignore", category=InexactWarning):
+        worst = best_legal_play(game, negated(mdp))
+        return -worst.values - worst.errors
+    return None
+
+
+def check_forfeit(mdp: FiniteMDP, best: Optimum, index: StateIndex) -> None:
+    """Refuse rules under which forfeiting, by an illegal action, beats the best legal play."""
+    q, values = best.q, best.values
+    if np.isneginf(values).any():  # any forfeit beats that, but it need not make a risk pay
+        q = mdp.equations.q(mdp.equations.solve().values)[mdp.table.choice]
+    finite = np.flatnonzero(np.isfinite(values))
+    margin = best.error + 100 * TIE * np.maximum(1, np.abs(values[finite]))
+    tempting = finite[q.max(axis=1)[finite] > values[finite] + margin]
+    if len(tempting):
+        row = int(tempting[0])
+        raise InputError(
+            f"At {index.describe(row % len(index))} an illegal action's forfeit, "
+            f"{q[row].max():g}, beats the best legal play, {values[row]:g}. Set `forfeit` no "
+            "better than the worst return."
+        )
+
+
+def unlisted_error(
+    table: Table,
+    playable: Array,
+    lost: tuple[float, float],
+    objective: Objective,
+    played: PolicyValues,
+) -> float:
+    """Bound the error from probability that a table leaves out.
+
+    Each step may meet an unlisted outcome, and may then lose any value:
+    error = (lost at the start + steps · lost in a step) · 2 · (max |V| + max |r|).
+
+    Args:
+        table: the listed outcomes.
+        playable: (rows, actions) the actions that a policy with a value may take.
+        lost: the most probability that the start, and one step, leave out.
+        objective: its time limit bounds the steps.
+        played: the values that the error belongs to.
+
+    Raises:
+        InputError: if the error passes `MAX_UNLISTED` of the values' size.
+    """
+    steps = objective.horizon or played.steps_before_settling
+    size = float(np.abs(played.values[np.isfinite(played.values)]).max(initial=0))
+    allowed = table.graph.per_edge(table.weights(1.0 * playable) > 0)
+    at_stake = 2 * (size + float(np.abs(table.reward[allowed]).max()))
+    chance = lost[0] + steps * lost[1]
+    error, scale = chance * at_stake, max(size, 1)
+    if error > MAX_UNLISTED * scale:
+        raise InputError(
+            f"Outcomes too rare to list, {chance:.1e} of an episode, could change this "
+            f"value by {error:.1e}. Bound the draws or the rewards that they lead to."
+        )
+    if error > EXACT * scale and np.isfinite(played.value):
+        warn_inexact(played.value, played.error + error)
+    return error
