@@ -106,12 +106,10 @@ def _players(
 ) -> tuple[Problem, list[str | Policy]]:
     """Return a game of two players, and each policy in a form that can take either seat."""
     target = resolve(env, None, settings)
-    view = (
-        target.view.fully_observed or target.view
-    )  # a reply is not bound to observe as the policy does
+    view = target.view.fully_observed or target.view  # a reply may observe more than the policy
     if view.problem.game.players != 2:
         raise InputError("This game has one player, so there is nobody to play against it.")
-    problem = view.problem.against("random")  # who leads play to every state
+    problem = view.problem.against("random")  # an opponent who leads play to every state
     target = target._replace(view=replace(view, problem=problem))
 
     def as_player(policy: object) -> str | Policy:

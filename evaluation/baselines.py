@@ -39,6 +39,7 @@ def _box_baselines(problem: BoxProblem) -> Baselines:
 
 
 def _discrete_baselines(problem: Problem) -> Baselines:
+    """Return the baselines, from up to `MAX_CONSTANTS` constant actions."""
     names, best = problem.game.actions, problem.optimum
     tried = np.arange(len(names))
     if len(names) > MAX_CONSTANTS:  # those that look best where perfect play goes

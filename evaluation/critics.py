@@ -49,17 +49,16 @@ def _as_trained(problem: TabularProblem, view: View, critic: Critic) -> TabularP
     table, graph = problem.table, problem.table.graph
     amounts, which = np.unique(np.append(table.reward, 0), return_inverse=True)
     scaled = training_rewards(view, critic, amounts)
-    idle, ends = scaled[which[-1]], graph.final[graph.successor]
+    of_zero, ends = scaled[which[-1]], graph.final[graph.successor]
     if table.reward[~ends].any() and np.count_nonzero(table.kind == CHANCE) > 1:
-        slope = np.polyfit(amounts, scaled, 1)[
-            0
-        ]  # a step's reward is then a sum over several edges
-        if not np.allclose(scaled, idle + slope * amounts, rtol=1e-6):
+        # A step's reward is then a sum over several edges.
+        slope = np.polyfit(amounts, scaled, 1)[0]
+        if not np.allclose(scaled, of_zero + slope * amounts, rtol=1e-6):
             raise InputError(
                 "A reward wrapper is not linear, so the critic's true target is unknown."
             )
     decided = graph.per_edge(np.isin(graph.owner, table.decisions))
-    reward = scaled[which[:-1]] - idle + idle * decided + critic.reward_shift * ends
+    reward = scaled[which[:-1]] - of_zero + of_zero * decided + critic.reward_shift * ends
     return with_rewards(problem, reward, critic.gamma)
 
 
@@ -139,12 +138,13 @@ def return_distance(policy: PolicyAdapter) -> float:
 
 
 def _error(view: View, critic: Critic, estimates: Floats, values: PolicyValues) -> CriticError:
-    problem = view.problem
-    estimates = np.tile(estimates, (problem.objective.stages, 1))
+    """Return the errors of `estimates`, by row, for the policy that has `values`."""
+    problem, stages = view.problem, view.problem.objective.stages
+    estimates = np.tile(estimates, (stages, 1))
     own, best = _targets(view, critic, values)
     counted = np.ones(own.shape, dtype=bool)
     if problem.box is None:
-        legal = np.tile(problem.index.legal, (problem.objective.stages, 1))
+        legal = np.tile(problem.index.legal, (stages, 1))
         if critic.kind == "Q":
             counted = legal
         else:

@@ -61,6 +61,7 @@ class Labels:
         return rows
 
     def _labelled(self, state: object) -> list[int]:
+        """Return the rows that have this label."""
         label = hashable(state)
         rows = self._rows.get(label) or self._rows.get(hashable(_as_float32(state)), [])
         game = self._view.problem.game

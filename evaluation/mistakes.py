@@ -47,6 +47,7 @@ def costliest_mistakes(problem: Problem, values: PolicyValues, count: int) -> li
 
 
 def _in_words(problem: Problem, values: PolicyValues, i: int) -> str:
+    """Return what the policy does in row `i` of its values, and what would be better."""
     game, best, row = problem.game, problem.optimum, i % len(problem.index)
     if problem.box:
         chosen, gap = values.choices[i], values.costs[i]

@@ -19,8 +19,7 @@ from ..exact.values.quadrature import ACTION_GRID
 from ..games.base import VectorGame
 from ..policies.base import GreedyModel
 from ..policies.view import View
-from .aliasing import OVER, AliasClasses
-from .controllers import MemoryController, OptimalControl
+from .controllers import OVER, AliasClasses, MemoryController, OptimalControl
 from .display import Labels, StateReport, bounded, summary_html
 from .policy_maps import policy_map
 
@@ -102,6 +101,7 @@ class Solution(GreedyModel):
         return self._problem.optimum.actions if wrapped is None else wrapped
 
     def _of(self, nearby: Problem) -> "Solution":
+        """Return the solution of this problem, or of one with rows that this one lacks."""
         return self if nearby is self._problem else Solution(replace(self._view, problem=nearby))
 
     def _around(self, batch: Array) -> "Solution":
@@ -178,6 +178,7 @@ class Solution(GreedyModel):
         return AliasClasses(self._view)
 
     def _box_q_values(self, problem: BoxProblem, batch: Array, actions: Any) -> Floats:
+        """Carry out `q_values` for a `Box` action."""
         space, count = self.action_space, len(problem.index)
         assert isinstance(space, spaces.Box)
         low, high = np.nan_to_num([space.low[0], space.high[0]], posinf=1, neginf=-1)

@@ -49,6 +49,8 @@ def as_policy(
     """Return the adapter of a policy of any kind.
 
     Args:
+        source: the policy, as the user gave it.
+        view: the problem that it is to act in.
         deterministic: with False, whatever has a distribution acts by it.
         output: what the policy's numbers are, if they are not actions or probabilities.
     """

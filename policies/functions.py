@@ -22,6 +22,7 @@ from .user_code.calling import (
     Convention,
     Form,
     Grade,
+    MemoryRole,
     Query,
     Reply,
     TryCall,
@@ -29,6 +30,7 @@ from .user_code.calling import (
     first_row,
     in_types_of,
     joined,
+    memory_arguments,
     slices,
     unbatched,
 )
@@ -50,7 +52,7 @@ class FunctionAdapter(AnswerAdapter):
     Attributes:
         checks: how closely it is checked; None for code of which we have read every line.
         convention: how it is called; None until it is first asked.
-        rehearse: plays it, before it is first listed.
+        record_play: plays it, before it is first listed.
     """
 
     checks: Checks | None = Checks()
@@ -142,11 +144,12 @@ class FunctionAdapter(AnswerAdapter):
         return self.ask(query.observations, **extra), None
 
     @cached_property
-    def memory_names(self) -> dict[str, int]:
-        """Its parameters for its state (0) and for episode starts (1), if it has them."""
-        return {"episode_start": 1} if takes(self._function, "episode_start") else {}
+    def memory_names(self) -> dict[str, MemoryRole]:
+        """Its parameters for its state and for episode starts, if it has them."""
+        starts = MemoryRole.STARTS
+        return {starts.value: starts} if takes(self._function, starts.value) else {}
 
-    def memory_names_in_play(self) -> dict[str, int]:
+    def memory_names_in_play(self) -> dict[str, MemoryRole]:
         """Return the `memory_names` that it is given in play."""
         return self.memory_names
 
@@ -154,14 +157,11 @@ class FunctionAdapter(AnswerAdapter):
         """Call it with all that it takes. Return what it does, unread, and its memory."""
         assert self.convention is not None
         is_listed = query.deterministic is None
-        names = (
-            self.memory_names_in_play()
-            if not is_listed
-            else self.memory_names
-            if self.checks
-            else {}
-        )
-        extra = {name: query.starts.copy() if i else memory for name, i in names.items()}
+        if is_listed:
+            names = self.memory_names if self.checks else {}
+        else:
+            names = self.memory_names_in_play()
+        extra = memory_arguments(names, memory, query.starts)
         if (masks := query.masks) is not None:
             extra |= self.masks_argument(masks[0] if self.convention.unbatched else masks)
         if self.takes_step:
@@ -171,6 +171,7 @@ class FunctionAdapter(AnswerAdapter):
         return self.act(query, **extra)
 
     def _answer(self, query: Query, memory: Any) -> Reply:
+        """Call it once, and return its answer in the shape of the query."""
         assert self.convention is not None
         is_doubled = self.convention.doubled and len(query.starts) == 1
         given, memory = self._call(query.resized(2) if is_doubled else query, memory)
@@ -212,6 +213,7 @@ class FunctionAdapter(AnswerAdapter):
         return lengths | {len(shapes), self.reader.width}
 
     def _attempt(self, convention: Convention, query: Query) -> Attempt:
+        """Call it by this convention, and grade its answer as a policy's."""
         before, self.convention, grade = self.convention, convention, Grade.RAISED
         try:
             answer, memory = self.respond(query)
@@ -253,6 +255,7 @@ class FunctionAdapter(AnswerAdapter):
     # Many calls.
 
     def _attempt_raw(self, convention: Convention, query: Query) -> Attempt:
+        """Call it by this convention, and grade only the length of what it returns."""
         self.convention = convention
         try:
             given = as_array(self.ask(query.observations[: 1 if convention.alone else None]))

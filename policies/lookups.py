@@ -18,6 +18,7 @@ from .view import View
 
 
 def is_array(thing: object) -> bool:
+    """Return whether it is a list, a tuple, or an array of any library."""
     return isinstance(thing, list | tuple) or hasattr(thing, "__array__")
 
 
@@ -58,10 +59,9 @@ def by_row(view: View, given: object) -> Array:
     table, rows = as_array(given), len(view.problem.index)
     found = _by_observation(view, table)
     if found is None and table.shape[:1] != (rows,):
-        space = view.observation_space
-        other = (
-            f", or for each of {space.n} observations" if isinstance(space, spaces.Discrete) else ""
-        )
+        space, other = view.observation_space, ""
+        if isinstance(space, spaces.Discrete):
+            other = f", or for each of {space.n} observations"
         raise InputError(
             f"The array has shape {table.shape}. It needs an entry for each of the {rows} rows of "
             f"solve(env).observations{other}."

@@ -12,11 +12,10 @@ from ..core.user_code import takes
 from .base import Behaviour, NotExact, not_exact
 from .functions import FunctionAdapter
 from .user_code.answers import Output
-from .user_code.calling import Query
+from .user_code.calling import MemoryRole, Query
 from .view import View
 
-MEMORY = ("state", "episode_start")
-_MEMORY_WORDS = re.compile("state|hidden|memory"), re.compile("start|done|reset")
+_WORDS = {MemoryRole.STATE: "state|hidden|memory", MemoryRole.STARTS: "start|done|reset"}
 
 
 def recurrent() -> NotExact:
@@ -52,28 +51,26 @@ class PredictAdapter(FunctionAdapter):
         return self.source.predict
 
     @cached_property
-    def memory_names(self) -> dict[str, int]:
-        """Those that have SB3's names; or else SB3's places, where nothing else could be meant."""
+    def memory_names(self) -> dict[str, MemoryRole]:
+        """The parameters with SB3's names, or else in SB3's places if nothing else is meant."""
         taken = inspect.signature(self.source.predict).parameters
-        names = {name: i for i, name in enumerate(MEMORY) if name in taken}
+        names = {role.value: role for role in MemoryRole if role.value in taken}
         if not names and list(taken)[3:4] == ["deterministic"]:
-            placed = enumerate(list(taken.values())[1:3])
-            return {
-                p.name: i
-                for i, p in placed
-                if p.default is p.empty or _MEMORY_WORDS[i].search(p.name)
-            }
+            for role, parameter in zip(MemoryRole, list(taken.values())[1:3], strict=True):
+                if parameter.default is parameter.empty or re.search(_WORDS[role], parameter.name):
+                    names[parameter.name] = role
         return names
 
     @cached_property
     def _takes_anything(self) -> bool:
         return _takes_any_keyword(self.source.predict)
 
-    def memory_names_in_play(self) -> dict[str, int]:
+    def memory_names_in_play(self) -> dict[str, MemoryRole]:
         """Return `memory_names`, and for a `predict` with `**kwargs` both, as SB3 passes them."""
         named = self.memory_names
-        unnamed = {name: i for i, name in enumerate(MEMORY) if i not in named.values()}
-        return named | unnamed if self._takes_anything else named
+        if not self._takes_anything:
+            return named
+        return named | {role.value: role for role in MemoryRole if role not in named.values()}
 
     def before_step(self, step: int, count: int) -> None:
         """Prepare for a step of `count` episodes that are played with `deterministic=False`."""
@@ -91,7 +88,7 @@ class PredictAdapter(FunctionAdapter):
         if not query.deterministic:
             self.before_step(query.step, len(query.starts))
         given, memory = self.predict(query.observations, bool(query.deterministic), **extra)
-        if memory is not None and 0 not in self.memory_names_in_play().values():
+        if memory is not None and MemoryRole.STATE not in self.memory_names_in_play().values():
             raise InputError(
                 "The agent's predict() returns a state, but cannot be given it back. Write it "
                 "as predict(observation, state, episode_start, deterministic)."

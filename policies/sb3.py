@@ -48,13 +48,12 @@ from .user_code.distributions import DRAWS, Gaussian, check_gaussian, distributi
 from .view import View, scaling_of
 
 _DRAWING = ("predict", "_predict", "get_distribution", "_get_action_dist_from_latent")
-_ACTING = (
-    *(*_DRAWING, "forward", "forward_actor", "extract_features", "get_action_dist_params"),
-    *("obs_to_tensor", "set_training_mode", "unscale_action"),
-)
+_FORWARD = ("forward", "forward_actor", "extract_features", "get_action_dist_params")
+_ACTING = (*_DRAWING, *_FORWARD, "obs_to_tensor", "set_training_mode", "unscale_action")
 
 
 def is_model(thing: object) -> bool:
+    """Return whether it is one of SB3's algorithms or policies."""
     return isinstance(thing, BaseAlgorithm | BasePolicy)
 
 
@@ -89,7 +88,9 @@ def _checks_for(model: Any) -> Checks | None:
         is_plain_layer(each) or (_is_sb3s(each) and runs_library_code(each, *_ACTING))
         for each in layers
     )
-    return Checks() if not is_stock else Checks(SAMPLE) if has_hooks(layers) else None
+    if not is_stock:
+        return Checks()
+    return Checks(SAMPLE) if has_hooks(layers) else None
 
 
 def _probs(distribution: Any) -> torch.Tensor:
@@ -108,7 +109,7 @@ def _q_network(network: Any) -> Any:
 def _is_unscaled(view: View, observations: Any) -> bool | None:
     """Return whether the environment gives these observations; None if that cannot be told."""
     space, problem = view.observation_space, view.problem
-    with suppress(InputError):  # such as images that SB3 has turned
+    with suppress(InputError):  # such as images that SB3 has transposed
         batch = read_batch(space, observations)[0]
         for (_, part), column in zip(parts(space), columns(batch), strict=True):
             if isinstance(part, spaces.Box) and ((column < part.low) | (column > part.high)).any():
@@ -170,6 +171,7 @@ def adapt(source: object, view: View, deterministic: bool, _: Output) -> PolicyA
 
 
 def _adapter(model: Any, view: View, deterministic: bool) -> "_GreedyAdapter":
+    """Return the quickest adapter that gives what the model's `predict` does."""
     if getattr(model, "exactgym_flattens", False):  # our own training leaves this
         view = view.flattened()
     checks = _checks_for(model)
@@ -203,8 +205,8 @@ class _GreedyAdapter(PredictAdapter):
         if isinstance(trained, spaces.Dict) and isinstance(given, spaces.Dict):
             same_keys = trained.keys() == given.keys()
             return same_keys and all(self.fits(trained[key], given[key]) for key in given)
-        is_turned = is_image_space(given) and not is_image_space_channels_first(given)  # type: ignore[arg-type]
-        return is_turned and trained == VecTransposeImage.transpose_space(given)  # type: ignore[arg-type]
+        is_transposed = is_image_space(given) and not is_image_space_channels_first(given)  # type: ignore[arg-type]
+        return is_transposed and trained == VecTransposeImage.transpose_space(given)  # type: ignore[arg-type]
 
     @contextmanager
     def eval_mode(self, gradients: bool = False) -> Iterator[None]:
@@ -235,12 +237,12 @@ class _GreedyAdapter(PredictAdapter):
         """Never do so, since SB3 makes a batch of one observation itself."""
         return False
 
-    def _check_memory(self) -> None:
+    def _refuse_if_recurrent(self) -> None:
         if hasattr(self.network, "lstm_actor"):
             raise recurrent()
 
     def _choices(self, states: Array, gaps: dict[int, LookupError]) -> Answer:
-        self._check_memory()
+        self._refuse_if_recurrent()
         return super()._choices(states, gaps)
 
     @property
@@ -306,7 +308,7 @@ class _GreedyAdapter(PredictAdapter):
         )
 
     def _distribution(self, observations: Array, masks: Array) -> torch.Tensor | Gaussian:
-        """Return an actor-critic's probabilities or its Gaussian. Call it while `eval_mode`."""
+        """Return an actor-critic's probabilities or its Gaussian. Call it within `eval_mode`."""
         masked = self.masks_argument(masks)
         distribution = self.network.get_distribution(self.tensor(observations), **masked)
         if isinstance(self.view.action_space, spaces.Box):
@@ -326,7 +328,7 @@ class _GreedyAdapter(PredictAdapter):
         return version_of(self.network)
 
     def frozen(self) -> PolicyAdapter:
-        self._check_memory()
+        self._refuse_if_recurrent()
         is_all_there = runs_library_code(self.source, "predict")
         kept = copy.deepcopy(self.network if is_all_there else self.source)
         return _adapter(kept, self.view, self.scored == "greedy")
@@ -440,6 +442,7 @@ class _SampledAdapter(_GreedyAdapter):
         return ContinuousPolicy(action)
 
     def ask(self, observations: Array, **extra: Any) -> Any:
+        """Return the distribution that its `predict` samples from, ε-greedy coin included."""
         space = self.view.problem.action_space
         if not isinstance(space, DiscreteActions):
             sample, gaussian = partial(self._sample, observations), self._gaussian(observations)

@@ -51,11 +51,10 @@ def is_plain_layer(layer: nn.Module) -> bool:
 
 
 def has_hooks(layers: list[nn.Module]) -> bool:
-    everywhere = (
-        nn.modules.module._global_forward_hooks,
-        nn.modules.module._global_forward_pre_hooks,
-    )
-    return any(everywhere) or any(each._forward_hooks or each._forward_pre_hooks for each in layers)
+    """Return whether any hook runs in the forward pass of these layers."""
+    if nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks:
+        return True
+    return any(each._forward_hooks or each._forward_pre_hooks for each in layers)
 
 
 def batch_size_for(space: Space) -> int:
@@ -67,9 +66,7 @@ def batch_size_for(space: Space) -> int:
 
 def _renormalized(network: nn.Module) -> list[torch.Tensor]:
     """Return the weights that a forward pass rewrites: those of embeddings with a `max_norm`."""
-    tables = (
-        each for each in network.modules() if isinstance(each, nn.Embedding | nn.EmbeddingBag)
-    )
+    tables = (m for m in network.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
     return [each.weight for each in tables if each.max_norm is not None]
 
 
@@ -152,6 +149,7 @@ class ModuleAdapter(FunctionAdapter):
         return torch.tensor(np.ascontiguousarray(array)).to(self._device, dtype or self._dtype)
 
     def _by_part(self, observations: Array) -> Any:
+        """Return a tensor for each part of the observations, nested as their space is."""
         space, found = self.view.observation_space, list[Any]()
         for (_, part), column in zip(parts(space), columns(observations), strict=True):
             dtype = torch.long if _is_discrete(part) else None
@@ -159,6 +157,7 @@ class ModuleAdapter(FunctionAdapter):
         return join(space, iter(found))
 
     def _side_by_side(self, one_hot: bool, observations: Array) -> torch.Tensor:
+        """Return one row of floats for each observation, with its parts side by side."""
         pairs = zip(parts(self.view.observation_space), columns(observations), strict=True)
         blocks = [
             _one_hot(part, column) if one_hot and _is_discrete(part) else column
@@ -168,7 +167,7 @@ class ModuleAdapter(FunctionAdapter):
         return self._tensor(np.hstack([block.reshape(len(block), -1) for block in blocks]))
 
     @cached_property
-    def _makers(self) -> dict[Form, Callable[[Array], Any]]:
+    def _converters(self) -> dict[Form, Callable[[Array], Any]]:
         """The function that makes each form of tensors from a packed batch."""
         space = self.view.observation_space
         forms: dict[Form, Callable[[Array], Any]] = {Form.TENSORS: self._by_part}
@@ -180,7 +179,7 @@ class ModuleAdapter(FunctionAdapter):
 
     def _forms(self) -> list[Form]:
         """Return the forms to try. A method is a function, so it gets arrays first."""
-        arrays, tensors = [Form.ARRAYS], list(self._makers)
+        arrays, tensors = [Form.ARRAYS], list(self._converters)
         return tensors + arrays if self.source is self._network else arrays + tensors
 
     def _lengths(self) -> set[int]:
@@ -188,6 +187,7 @@ class ModuleAdapter(FunctionAdapter):
         return super()._lengths() | widths
 
     def _explain(self, attempts: dict[Convention, Attempt]) -> None:
+        """Refuse the module, with its error in each form of observations."""
         faults = (
             f"{each.form.value}, {type(error).__name__}: {str(error).partition(chr(10))[0]}"
             for each, (_, error) in attempts.items()
@@ -235,7 +235,7 @@ class ModuleAdapter(FunctionAdapter):
         form, space = self.convention.form, self.view.observation_space
         if form is Form.ARRAYS:
             return self.source(self.as_argument(observations), **extra)
-        inputs = self._makers[form](observations)
+        inputs = self._converters[form](observations)
         if self.convention.unbatched:
             firsts = (part[0] for part in split(space, inputs)) if form is Form.TENSORS else None
             inputs = inputs[0] if firsts is None else join(space, firsts)
@@ -293,9 +293,8 @@ class ModuleAdapter(FunctionAdapter):
 
 def adapt(source: object, view: View, deterministic: bool, output: Output) -> ModuleAdapter | None:
     """Return the adapter of a module, or of a method of one."""
-    is_module = any(
-        isinstance(each, nn.Module) for each in (source, getattr(source, "__self__", 0))
-    )
+    owner = getattr(source, "__self__", None)
+    is_module = isinstance(source, nn.Module) or isinstance(owner, nn.Module)
     return ModuleAdapter(source, view, deterministic, output) if is_module else None
 
 
@@ -314,7 +313,7 @@ def _weighted(values: torch.Tensor, weights: Array) -> torch.Tensor:
 class NetworkParameters:
     """The `Parameters` of a network, in the order of its `parameters()`.
 
-    `distribution` gives probabilities or a Gaussian for observations and masks, while `eval_mode`.
+    `distribution` gives probabilities or a Gaussian for observations and masks, within `eval_mode`.
     """
 
     def __init__(
@@ -325,11 +324,8 @@ class NetworkParameters:
         batch_size: int,
         gae_lambda: float | None = None,
     ) -> None:
-        self._weights, self._distribution, self._eval_mode = (
-            list(network.parameters()),
-            distribution,
-            eval_mode,
-        )
+        self._weights = list(network.parameters())
+        self._distribution, self._eval_mode = distribution, eval_mode
         self._batch_size, self.gae_lambda = batch_size, gae_lambda
 
     def probabilities(self, observations: Array, masks: Array) -> Array:

@@ -36,9 +36,8 @@ def scaling_of(vec_normalize: Any) -> Scaling:
 def describe_space(space: Space) -> str:
     """Return a space in few words. Runs store these, so they must not change."""
     if isinstance(space, spaces.Box):
-        return (
-            f"Box({space.low.min():g} to {space.high.max():g}, shape {space.shape}, {space.dtype})"
-        )
+        low, high = space.low.min(), space.high.max()
+        return f"Box({low:g} to {high:g}, shape {space.shape}, {space.dtype})"
     if is_compound(space):
         listed = (f"{name}: {describe_space(part)}" for name, part in parts(space))
         return f"{type(space).__name__}({', '.join(listed)})"
@@ -62,10 +61,11 @@ class View:
         mask: from states to a wrapper's own action masks.
         reward: what running normalisers make of rewards.
         wrappers: the names of those that change observations or actions.
+        scaling: what a `VecNormalize` among them scales.
         is_played: whether observations come from real wrappers, and not from `observe`.
         masks_bind: False if masks are only advice, for the policies that ask for them.
-        informed: the view as it was before wrappers made the problem one of beliefs.
-        hides: whether wrappers hide state, and the problem is that of an agent who sees it all.
+        fully_observed: the view as it was before wrappers made the problem one of beliefs.
+        hides_state: whether wrappers hide state, though the problem is that of seeing it all.
     """
 
     problem: Problem
@@ -134,7 +134,7 @@ class View:
 
     @cached_property
     def has_look_alikes(self) -> bool:
-        """Whether wrappers that are no part of the problem make two of its observations alike."""
+        """Whether wrappers that are no part of the problem alias two of its observations."""
         if self.observation is None:
             return False
         own, states = self.problem.index.observations, self.problem.states
@@ -179,6 +179,7 @@ class View:
         return self.own_actions(states, choices)
 
     def refusal(self, why: str) -> InputError:
+        """Return the error that blames this view's wrappers."""
         return refusal(", ".join(self.wrappers), why)
 
     def best_wrapped_actions(self) -> Array | None:

@@ -34,10 +34,10 @@ class _Snapshot:
     def _take(self) -> None:
         heap, fields = self._heap, self._played_fields
         slots = {(s, f.name) for f in fields for s in heap.namespaces if s.kind == f.kind}
-        self._watch = ChangeDetector(heap, Backup(heap), slots, self._played_objects.values())
+        self._detector = ChangeDetector(heap, Backup(heap), slots, self._played_objects.values())
 
     def _changes(self) -> tuple[set[Field], list[object]]:
-        slots, objects = self._watch.changes(thorough=True)
+        slots, objects = self._detector.changes(thorough=True)
         fields = {Field(space.kind, name) for space, name in slots}
         return fields, [each for each in objects if id(each) not in self._played_objects]
 
@@ -55,7 +55,7 @@ class _Snapshot:
 
 
 class EnvChanges:
-    """A watch for changes that play itself does not make.
+    """A detector of the changes that play itself does not make.
 
     Attributes:
         suspects_change: true at first, and from each change until `settle` is called.
@@ -78,6 +78,7 @@ class EnvChanges:
         return vars(self) | fresh
 
     def _send(self, method: Callable[..., object], *args: object, **named: object) -> object:
+        """Pass on a message to the workers, and suspect any that may change them."""
         self.suspects_change |= not (args and args[0] in _ONLY_READING)
         return method(*args, **named)
 

@@ -48,6 +48,7 @@ class RegretMeter:
             self._end(running, where)
 
     def step(self, simulator: Simulator, actions: Array, restart: Bools) -> tuple[Floats, Bools]:
+        """Step the simulator, and charge each of its episodes for its action."""
         if (running := self._running.get(simulator)) is None:
             return simulator.advance(actions, restart)
         positions = Positions(self._locate(simulator))

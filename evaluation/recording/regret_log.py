@@ -91,6 +91,7 @@ class RegretLog:
         return self.tracker.positions()
 
     def _own_actions(self, actions: object, positions: Positions) -> Array:
+        """Return the actions that `step` took as numbers, or as the problem's own `Box` ones."""
         if self._actions_are_numbers:
             return np.asarray(actions, np.int64).ravel()
         given, view = np.asarray(actions).reshape(self.tracker.count, -1), self._view

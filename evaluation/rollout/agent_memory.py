@@ -1,6 +1,6 @@
 """What a user's agent keeps from one call to the next, and whether episodes could share it.
 
-Our checks ask it questions that no episode would. They must not stay in its memory when it plays.
+Our checks put queries to it that no episode would. They must not stay in its memory when it plays.
 """
 
 from collections.abc import Callable
@@ -26,6 +26,7 @@ ROUNDING = 1e-4  # by which answers may differ from one batch to another
 
 
 def _affordable(arrays: list[object]) -> list[object]:
+    """Return the smallest of these arrays and tensors, as many as fit into `MAX_BYTES`."""
     listed = []
     for each in arrays:
         with suppress(TypeError, RuntimeError):  # a tensor that NumPy cannot hold
@@ -53,9 +54,9 @@ class AgentMemory:
         A log is only added to, and so does not count.
         """
         heap, roles = self._heap, FieldRoles(self._heap)
-        watch = ChangeDetector(heap, self._backup, (), ())
+        detector = ChangeDetector(heap, self._backup, (), ())
         first()
-        slots, things = watch.changes(thorough=True)
+        slots, things = detector.changes(thorough=True)
         holders = [heap.holders(each) for each in things]
         written = {(s, name): s.fields.get(name, ABSENT) for s, name in chain(slots, *holders)}
         try:
@@ -83,10 +84,8 @@ class _BatchTests:
         return self._rng.integers(len(self._player.policy.view.problem.index), size=shape)
 
     def query(self, rows: Ints, starts: Bools) -> Query:
-        policy, view = self._player.policy, self._player.policy.view
-        states = view.problem.states[:, rows]
-        masks = view.masks(states) if policy.takes_masks else None
-        return Query(view.observe(states), masks, starts, 0, self._player.deterministic)
+        query = self._player.policy.query_about(rows)
+        return query._replace(starts=starts, deterministic=self._player.deterministic)
 
     def play(self, rows: Ints, starts: Bools | None = None) -> Array:
         """Return its answers by episode. Both arguments are (steps, episodes)."""

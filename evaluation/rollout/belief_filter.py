@@ -1,7 +1,6 @@
 """Following someone's environment through its table, by the Bayes filter of `tables.beliefs`."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -54,6 +53,7 @@ class SignalModel:
         return SignalModel, (self._view,)
 
     def _number(self, observation: object) -> int:
+        """Return the first row that gives this observation, or -1."""
         with suppress(InputError):
             batch, _ = read_batch(self._view.observation_space, observation)
             return int(self._lookup.find(batch)[0])
@@ -90,10 +90,11 @@ def _conditioned(joint: Joint, reward: float | None) -> Belief:
         nearest = min((each for _, each in joint), key=lambda each: abs(each - reward))
         if not math.isclose(nearest, reward, rel_tol=ROUNDING, abs_tol=ROUNDING**2):
             raise _lost(f"paid {reward:g}")
-    merged: Any = Counter()
+    merged: Belief = {}
     for (_, each), weights in joint.items():
         if nearest in (None, each):
-            merged.update(weights)
+            for row, weight in weights.items():
+                merged[row] = merged.get(row, 0.0) + weight
     return posterior(merged)
 
 

@@ -98,6 +98,7 @@ def interval(
     Args:
         returns: G; None to go by the costs alone.
         costs: C.
+        optimal: V*.
         of_step: the extremes of an episode with one reward or one mistake, which pick the blend.
         of_episode: those of any episode, which give its interval.
         width: how many episodes in turn shared a batch.

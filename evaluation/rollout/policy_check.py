@@ -1,7 +1,7 @@
 """Playing a user's code in the user's environment, before we give a number for it.
 
-`evaluate` holds its list of the policy's answers to this play (see `policies.audit`). `estimate`
-learns from it whether our simulator can stand in for the environment.
+`evaluate` holds its list of the policy's answers to this play (see `ConsistencyCheck`).
+`estimate` learns from it whether our simulator can stand in for the environment.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -94,7 +94,7 @@ class _TrialPlay:
 
     Attributes:
         calls: all that the policy was asked and answered.
-        asked: the latest question.
+        asked: the latest query.
     """
 
     def __init__(
@@ -271,7 +271,7 @@ def _repeats(
 def dependence_of(
     real: VectorStack | None, policy: FunctionAdapter, deterministic: bool, max_episodes: int
 ) -> Dependence:
-    """Play a few episodes, and ask the same questions again while the environment stands still.
+    """Play a few episodes, and repeat their queries while the environment stands still.
 
     The agent's own generators are put back for each, but not those of the environment: an agent
     that reads those may know its luck in advance.

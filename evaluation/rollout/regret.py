@@ -176,9 +176,13 @@ class RegretAccumulator:
         """Write the regrets of the episodes that have ended to `log[count:]`, and restart them.
 
         Args:
+            terminated: by environment, as its `step` gave it.
+            truncated: likewise.
             pauses: whether an environment is idle for the one step after an ending.
+            log: has room for one more entry from each environment.
+            count: of the entries in `log` so far.
 
         Returns:
-            The new count of entries in `log`, which must have room for one from each environment.
+            The new count.
         """
         return _log_ended(terminated, truncated, pauses, self._idle, self._running, log, count)

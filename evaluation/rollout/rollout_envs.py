@@ -188,6 +188,7 @@ class RealEnv(RolloutEnv):
         return [None if self._waiting[i] else masks_given(*each) for i, each in enumerate(sources)]
 
     def masks(self) -> Bools:
+        """Return the masks that the environment gives, or else those of the tracked state."""
         if self._actions is None:
             return np.ones((self.count, 1), dtype=bool)
         width = sum(action_sizes(self.view.action_space))

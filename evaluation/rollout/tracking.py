@@ -202,7 +202,9 @@ class Tracker:
         self._hooks: list[Hook] = []
         self._by_vector: _VectorBeliefs | None = None
         is_ours = real.batch is not None or _is_own_game(self._problem, bare)
-        if view.fully_observed and real.having(Role.OBSERVATION) and not target.agent_view:
+        # A problem of beliefs has the observations and rewards of the outermost layer.
+        is_mapped = real.having(Role.OBSERVATION, Role.REWARD)
+        if view.fully_observed and is_mapped and not target.agent_view:
             self._by_vector = _VectorBeliefs(real.env, real, view)
         elif not (is_ours or cores):
             inner = view_from(unwrap(real.vector), None) if real.wrappers else view
@@ -216,6 +218,7 @@ class Tracker:
                 self._hooks += _PassThroughCheck(unknown[0], core).hooks
 
     def _follow_members(self, cores: Sequence[Env]) -> None:
+        """Keep a belief for each environment in this process, by hooks on its own layers."""
         model = SignalModel(View.of(self._problem))
         for member, core in zip(self._real.members, cores, strict=True):
             observed = core if self._problem.captured else holder_of_p(Stack(core))

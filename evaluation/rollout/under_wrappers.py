@@ -24,6 +24,7 @@ from ...envs.simulators.base import Simulator, watched_by
 from ...exact.problem import Problem
 from ...policies.adapt import as_policy
 from ...policies.predict import PredictAdapter
+from ...policies.user_code.calling import memory_arguments
 from ...policies.view import View, scaling_of
 from .episodes import MAX_STEPS, MIN_WAVES, Step, steps_until_cut
 from .estimate import Estimate
@@ -36,6 +37,7 @@ VecEnv = Any  # SB3's, which this folder does not import
 
 
 def _adapted(model: object, env: VecEnv, view: View) -> PredictAdapter:
+    """Return the adapter of a model that takes its observations from `env` itself."""
     normalisers = (w for w in VectorStack(env).wrappers if isinstance(w, sb3("VecNormalize")))
     as_wrapped = replace(
         view,
@@ -53,10 +55,7 @@ def _playing(policy: PredictAdapter, env: VecEnv, deterministic: bool) -> Iterat
     """Reset an SB3 vector and play on in it. After each step, yield whose episode has ended."""
     observations, memory, starts = env.reset(), None, np.ones(env.num_envs, dtype=bool)
     while True:
-        extra: dict[str, Any] = {
-            name: starts.copy() if place else memory
-            for name, place in policy.memory_names_in_play().items()
-        }
+        extra = memory_arguments(policy.memory_names_in_play(), memory, starts)
         if policy.takes_masks:
             extra["action_masks"] = np.stack(env.env_method("action_masks"))
         batch = read_batch(env.observation_space, observations)[0]
@@ -141,6 +140,7 @@ class _DecisionLog:
         """Do nothing, since the steps are counted here."""
 
     def step(self, simulator: Simulator, actions: Array, restart: Bools) -> tuple[Floats, Bools]:
+        """Step the simulator, and write down the decisions of the episodes that count."""
         envs = self._envs_of.get(id(simulator))
         if envs is None or not (live := self.live[envs].copy()).any():
             return simulator.advance(actions, restart)
@@ -189,6 +189,11 @@ def estimate_under_wrappers(
     Args:
         make: gives a throwaway SB3 vector of that problem's own environments, under wrappers. It
             is asked for a number of them, but may give another.
+        view: of that problem, with no wrappers.
+        model: an SB3 model that was trained under those wrappers.
+        episodes: how many to play.
+        rng: the source of all the random numbers of play.
+        deterministic: passed on to the model's `predict`.
     """
     max_width = max(1, episodes // MIN_WAVES)
     simulators = own_simulators(env := make(min(max_width, 64)))

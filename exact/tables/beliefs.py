@@ -129,6 +129,7 @@ class _BeliefNumbering:
         self.misplaced = 0.0
 
     def _number(self, weights: Belief) -> int:
+        """Return the number of the belief that is proportional to `weights`, new or not."""
         belief = sorted(pair for pair in posterior(weights).items() if pair[1] > UNLIKELY)
         self.misplaced = max(self.misplaced, UNLIKELY * (len(weights) - len(belief)))
         if len(belief) == 1:
@@ -156,7 +157,9 @@ def with_beliefs(mdp: Outcomes, signals: Ints, max_beliefs: int, max_work: int) 
     """Return the MDP of the beliefs that play can reach, or None if they are too many.
 
     Args:
+        mdp: the MDP whose state is hidden.
         signals: by state. No two endings may share one, nor an ending and a state that goes on.
+        max_beliefs: the most beliefs that are not sure of their state.
         max_work: the most outcomes to weigh, besides a few passes over the table.
     """
     rows, actions, states = mdp.rows, mdp.actions, len(signals)

@@ -77,6 +77,7 @@ def _array(data: bytes, dtype: Described, shape: tuple[int, ...], order: Any = "
 
 
 def _from_numpy(kind: str, described: Described) -> Any:
+    """Return the dtype, scalar or array that NumPy's function `kind` would make."""
     if kind == "dtype":
         return _dtype(described)
     if kind == "scalar":
@@ -91,6 +92,8 @@ def _from_numpy(kind: str, described: Described) -> Any:
 
 
 def _space(kind: str, described: Described) -> Space:
+    """Return the space that Gymnasium's class `kind` would make."""
+
     def field(name: str) -> Any:
         return rebuild(described.state.get(name))
 
@@ -113,6 +116,7 @@ def rebuild(value: Any, classes: Mapping[str, type] | None = None) -> Any:
     """Return the plain data, arrays and spaces that `value` describes.
 
     Args:
+        value: what `describe` gave, or a part of it.
         classes: those that it may name, by their full names. None of them is called.
     """
     if isinstance(value, dict):

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import sb3_contrib
-import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
+from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
@@ -24,12 +24,9 @@ from ...core.spaces import Space
 from .pickles import Described, NeedsCode, describe, rebuild
 
 # A zip does not name its algorithm, but these have a class of policy each. DDPG loads as TD3.
-_BY_POLICY: tuple[Any, ...] = (
-    *(sb3.DQN, sb3.SAC, sb3.TD3, sb3_contrib.QRDQN, sb3_contrib.TQC, sb3_contrib.CrossQ),
-    *(sb3_contrib.ARS, sb3_contrib.MaskablePPO, sb3_contrib.RecurrentPPO),
-)
+_BY_POLICY: tuple[Any, ...] = (DQN, SAC, TD3, QRDQN, TQC, CrossQ, ARS, MaskablePPO, RecurrentPPO)
 # A2C shares its policies with these, which have a field each.
-_BY_FIELD: dict[str, Any] = {"clip_range": sb3.PPO, "cg_damping": sb3_contrib.TRPO}
+_BY_FIELD: dict[str, Any] = {"clip_range": PPO, "cg_damping": TRPO}
 
 # The fields that decide how a model acts, and those that its diagnosis reads.
 _ACTING = ("observation_space", "action_space", "use_sde", "sde_sample_freq", "exploration_rate")
@@ -45,7 +42,7 @@ def _full_name(kind: type) -> str:
 
 def _stock_classes() -> dict[str, type]:
     """Return the policies, feature extractors and activation functions that a zip may name."""
-    policies = [each for kind in (*_BY_POLICY, sb3.A2C) for each in kind.policy_aliases.values()]
+    policies = [each for kind in (*_BY_POLICY, A2C) for each in kind.policy_aliases.values()]
     extractors = FlattenExtractor, NatureCNN, CombinedExtractor
     activations = [getattr(torch.nn, name) for name in torch.nn.modules.activation.__all__]
     stock = (*policies, *extractors, *activations, torch.nn.Identity)
@@ -76,7 +73,7 @@ def _algorithm(policy: type, fields: Iterable[str]) -> Any:
     for kind in _BY_POLICY:
         if policy in kind.policy_aliases.values():
             return kind
-    return next((kind for field, kind in _BY_FIELD.items() if field in fields), sb3.A2C)
+    return next((kind for field, kind in _BY_FIELD.items() if field in fields), A2C)
 
 
 def reshaped(space: Space, shape: Sequence[int]) -> Space:

@@ -165,6 +165,7 @@ class AnswerReader:
         return answers.argmax(axis=1) if self.scored == "greedy" else answers / totals
 
     def _from_actions(self, actions: Array, where: Where) -> Array:
+        """Return the numbers of these actions, or refuse one that is not in the space."""
         space = self.view.action_space
         if isinstance(space, spaces.Discrete):
             first, count = int(space.start), int(space.n)
@@ -188,6 +189,7 @@ class AnswerReader:
         return [part | ~part.any(axis=1, keepdims=True) for part in parts]
 
     def _from_scores(self, scores: Array, masks: Array, where: Where) -> Array:
+        """Return the legal argmax of logits or Q-values, or else the softmax of the logits."""
         sizes = self.groups()
         parts = np.split(scores, np.cumsum(sizes)[:-1], axis=1)
         if not masks.all():

@@ -27,6 +27,13 @@ class Form(Enum):
     FLOAT_ROWS = "as rows of floats"
 
 
+class MemoryRole(Enum):
+    """What a parameter of a policy with memory takes. Its value is the name that SB3 gives it."""
+
+    STATE = "state"
+    STARTS = "episode_start"
+
+
 class Query(NamedTuple):
     """The arguments of one call of a policy. Arrays have a row for each episode."""
 
@@ -73,6 +80,13 @@ class Attempt(NamedTuple):
 
 
 TryCall: TypeAlias = Callable[[Convention, Query], Attempt]
+
+
+def memory_arguments(
+    names: Mapping[str, MemoryRole], memory: object, starts: Array
+) -> dict[str, Any]:
+    """Return the keywords that give a policy its state and say which episodes start."""
+    return {name: memory if of is MemoryRole.STATE else starts.copy() for name, of in names.items()}
 
 
 def unbatched(forms: Iterable[Form]) -> list[Convention]:

@@ -191,7 +191,7 @@ class ConsistencyCheck:
         return wrong
 
     def _compare(self) -> None:
-        """Set, by row of the calls, the answers of play and of the list, and where they differ."""
+        """Find each played row's answer in the list, and note where the two differ."""
         self._played_answers = self._expected = self._listed[:0]
         self._rows = self._wrong = np.zeros(0, np.int64)
         if not self._calls:
@@ -332,6 +332,7 @@ class ConsistencyCheck:
         return self._mismatch(*self._call_of(first), _in_words(self._expected[first]))
 
     def _mismatch(self, call: Call, row: int, listed: str) -> NotExact:
+        """Return the error for a row of a call that was answered otherwise when listed."""
         query, space = call.query, self._policy.reader.view.observation_space
         observation = " ".join(str(one_by_one(space, query.observations[row : row + 1])[0]).split())
         when = "Asked before it was listed,"

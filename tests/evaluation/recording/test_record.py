@@ -8,7 +8,13 @@ import numpy as np
 import pytest
 from gymnasium import wrappers
 from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecFrameStack,
+    VecNormalize,
+    VecTransposeImage,
+)
 
 import exactgym
 from exactgym import InputError, RecordRegret, evaluate, solve
@@ -136,6 +142,61 @@ def test_under_wrappers_and_hidden_state_too(name):
     result = evaluate(WRAPPED[name](), uniform(env))
     assert_mean_is(mean_regret(env, 1500), result.regret)
     assert env.is_upper_bound == result.is_upper_bound
+
+
+def blindfolded():
+    """Three states that all give one image, so that only the rewards tell them apart."""
+    drift = 0.7 * np.eye(3) + 0.1
+    env = exactgym.from_arrays([drift, drift], [[1, 0], [0, 1], [2, 0]], 0.9, [0.3, 0.5, 0.2])
+    image = np.arange(12, dtype=np.uint8).reshape(3, 4, 1)
+    space = gym.spaces.Box(0, 255, image.shape, np.uint8)
+    return wrappers.TransformObservation(wrappers.TimeLimit(env, 4), lambda _: image, space)
+
+
+def clipped():
+    return wrappers.ClipReward(blindfolded(), 0, 1)
+
+
+def forked(one):
+    return gym.vector.AsyncVectorEnv([one], context="fork")
+
+
+AROUND_HIDDEN_STATE = {  # a vector, and the single environment that has the same problem
+    "transposed": (lambda: VecTransposeImage(DummyVecEnv([blindfolded])), blindfolded),
+    "normalised": (lambda: VecNormalize(DummyVecEnv([blindfolded]), norm_obs=False), blindfolded),
+    "normalised, in a worker": (
+        lambda: VecNormalize(SubprocVecEnv([blindfolded], "fork"), norm_obs=False),
+        blindfolded,
+    ),
+    "clipped": (
+        lambda: wrappers.vector.ClipReward(gym.vector.SyncVectorEnv([blindfolded]), 0, 1),
+        clipped,
+    ),
+    "clipped, in a worker": (
+        lambda: wrappers.vector.ClipReward(forked(blindfolded), 0, 1),
+        clipped,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", AROUND_HIDDEN_STATE)
+def test_a_belief_takes_in_the_problems_own_rewards_under_a_vectors_wrappers(name):
+    vector, single = (RecordRegret(make_one()) for make_one in AROUND_HIDDEN_STATE[name])
+    try:
+        for seed, actions in enumerate(np.random.default_rng(0).integers(2, size=(12, 4, 1))):
+            single.reset(seed=seed)
+            if hasattr(vector, "step_wait"):
+                vector.seed(seed)
+                vector.reset()
+            else:
+                vector.reset(seed=seed)
+            for action in actions:
+                single.step(action.item())
+                vector.step(action)
+        assert vector.episode_regrets == pytest.approx(single.episode_regrets, abs=1e-9)
+        assert len(set(single.episode_regrets)) > 6
+    finally:
+        vector.close()
 
 
 def test_an_agent_that_remembers_well_has_no_regret():
