@@ -38,8 +38,10 @@ def _to(state: int, reward: float = 0.0, ends: bool = False) -> list[Outcome]:
 
 
 class _Bandit(_Probe):
-    """A sure 0.5, or 1 with chance 0.8, or 2 with chance 0.1. Catches rewards that are not
-    averaged, a flipped sign, and too little exploration."""
+    """A sure 0.5, or 1 with chance 0.8, or 2 with chance 0.1.
+
+    Catches rewards that are not averaged, a flipped sign, and too little exploration.
+    """
 
     moves = (
         (
@@ -51,8 +53,11 @@ class _Bandit(_Probe):
 
 
 class _Delay(_Probe):
-    """Take 0.3 now, or make three right moves for 1. Catches value that does not flow back, as
-    with a lost discount, and a mean or a wrong axis in place of the greatest next value."""
+    """Take 0.3 now, or make three right moves for 1.
+
+    Catches value that does not flow back, as with a lost discount, and a mean or a wrong axis in
+    place of the greatest next value.
+    """
 
     moves = (
         (_to(0, 0.3, True), _to(1)),
@@ -62,15 +67,19 @@ class _Delay(_Probe):
 
 
 class _Ending(_Probe):
-    """Stopping for 0.4 shows, as its last observation, a state that is worth 1. Catches
-    bootstrapping through the end of an episode."""
+    """Stopping for 0.4 shows, as its last observation, a state that is worth 1.
+
+    Catches bootstrapping through the end of an episode.
+    """
 
     moves = ((_to(1, 0.4, True), _to(1)), (_to(2, 0.0, True), _to(2, 1.0, True)))
 
 
 class _Cue(_Probe):
-    """The right action depends on where play starts. Catches observations that are ignored or are
-    stored one step out of line."""
+    """The right action depends on where play starts.
+
+    Catches observations that are ignored or are stored one step out of line.
+    """
 
     start = {0: 0.5, 1: 0.5}  # noqa: RUF012
     moves = ((_to(1, 1.0, True), _to(1, 0.0, True)), (_to(0, 0.0, True), _to(0, 1.0, True)))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ..capture.fast_copies import vector_maker
 from ..core.checks import InputError, unknown
 from ..core.spaces import Env
+from ..envs.foreign import parameters_of
 from .spec import Settings
 
 Train: TypeAlias = Callable[..., object]
@@ -32,29 +33,29 @@ def _name(train: Train) -> str:
     return str(getattr(train, "__name__", train))
 
 
-def _parameters(train: Train) -> tuple[list[inspect.Parameter], bool, bool]:
-    """Return its other parameters, whether the environment is first, and whether any name goes."""
-    taken = list(inspect.signature(train).parameters.values())
-    named = [p for p in taken if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-    names = [p.name for p in named]
+def _parameters(train: Train) -> tuple[dict[str, Any], bool, bool]:
+    """Return `parameters_of` it but for the environment, and whether that comes first."""
+    named, takes_any = parameters_of(train)
+    first = next(iter(inspect.signature(train).parameters), "")
     # With `make_vec` anywhere, a first parameter that is one of ours is not the environment.
-    env_is_first = not ("make_vec" in names and taken[0].name in _OURS)
-    others = [p for p in named if p is not taken[0]] if env_is_first else named
-    return others, env_is_first, any(p.kind is p.VAR_KEYWORD for p in taken)
+    env_is_first = not ("make_vec" in named and first in _OURS)
+    if env_is_first:
+        named.pop(first, None)
+    return named, takes_any, env_is_first
 
 
 def default_settings(train: Train) -> dict[str, Any]:
     """Return the defaults of the parameters that are the agent's own settings."""
-    defaults = {p.name: p.default for p in _parameters(train)[0] if p.default is not p.empty}
-    return {name: each for name, each in defaults.items() if name not in (*_OURS, "env")}
+    named, empty = _parameters(train)[0], inspect.Parameter.empty
+    return {k: v for k, v in named.items() if v is not empty and k not in (*_OURS, "env")}
 
 
 def _bound_call(
     train: Train, env: Env | None, offered: Settings, settings: Settings
 ) -> inspect.BoundArguments:
     """Bind the environment, all `settings`, and those of `offered` that `train` takes."""
-    others, env_is_first, takes_anything = _parameters(train)
-    names, signature = [p.name for p in others], inspect.signature(train)
+    names, takes_anything, env_is_first = _parameters(train)
+    signature = inspect.signature(train)
     for name in settings:
         if name == "make_vec" or (name not in names and not takes_anything):
             raise unknown("agent setting", name, [each for each in names if each not in _OURS])

@@ -45,15 +45,14 @@ def reserve_for_network(
 
     Args:
         usual: the sizes that hold where `settings` leave them.
+        problem: its spaces decide the sizes of the first and last layers.
+        settings: the agent's, checked.
         one_hot: whether a `Discrete` observation is spelt out, as in SB3's own loops.
     """
     sizes = usual._replace(**{name: settings[name] for name in usual._fields if name in settings})
     space, actions = problem.interface.flattened.observation_space, problem.interface.action_space
-    envs, inputs, sample = (
-        settings.get("n_envs", 1),
-        spaces.flatdim(space),
-        bytes_per_sample(problem),
-    )
+    envs, sample = settings.get("n_envs", 1), bytes_per_sample(problem)
+    inputs = spaces.flatdim(space)
     outputs = 1 if isinstance(actions, spaces.Box) else sum(action_sizes(actions))
 
     actor = [inputs, *sizes.net_arch, outputs * sizes.n_quantiles]

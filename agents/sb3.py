@@ -44,16 +44,17 @@ class _TrainingEnv(GameVecEnv):
     def __init__(self, problem: Problem, own: OwnSettings) -> None:
         super().__init__(problem, own.n_envs, own.episode_steps or None, None, own.random_starts)
         if isinstance(simulator := self._batch.simulator, CapturedSimulator):
-            simulator.interface = simulator.interface.flattened
-            self.observation_space = simulator.interface.observation_space
+            simulator.numbering = simulator.numbering.flattened
+            self.observation_space = simulator.numbering.observation_space
             self.action_space = reshaped(self.action_space, [-1])
         self._scale, self._shift = np.float32(own.reward_scale), np.float32(own.reward_shift)
+        self.truncates = self._batch.truncates
         self.scored_on = problem  # for an `ExactCallback` that names no environment
         self._blank: list[dict[str, Any]] = [{}] * self.num_envs
 
     def step_wait(self) -> VecEnvStepReturn:
         simulator = self._batch.simulator
-        if self._batch.truncates:
+        if self.truncates:
             observations, rewards, dones, infos = super().step_wait()
             ended = dones.copy()
             ended[dones] = [not infos[i]["TimeLimit.truncated"] for i in np.flatnonzero(dones)]
@@ -78,7 +79,7 @@ def _batched(algorithm: Any) -> Any:
         def _store_transition(
             self, buffer: Any, action: Array, after: Array, reward: Array, dones: Array, infos: Any
         ) -> None:
-            if not isinstance(self.env, _TrainingEnv) or self.env._batch.truncates:
+            if not isinstance(self.env, _TrainingEnv) or self.env.truncates:
                 super()._store_transition(buffer, action, after, reward, dones, infos)
                 return
             with replaced(buffer, "handle_timeout_termination", False):
@@ -214,10 +215,9 @@ class _ScheduleAndAverage(BaseCallback):
 
     def _add_weights(self) -> None:
         weights = [each.detach().double() for each in self.model.policy.parameters()]
-        self.sums = (
-            [a + b for a, b in zip(self.sums, weights, strict=True)] if self.sums else weights
-        )
-        self.averaged += 1
+        if self.sums:
+            weights = [a + b for a, b in zip(self.sums, weights, strict=True)]
+        self.sums, self.averaged = weights, self.averaged + 1
 
     def _on_rollout_start(self) -> None:
         done = self.model.num_timesteps / self.own.steps

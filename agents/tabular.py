@@ -129,8 +129,13 @@ def learn_table(
     """Yield the steps taken and the model, at the start and `points` more times.
 
     Args:
+        problem: what is sampled, without its time limit.
+        settings: the agent's, complete.
+        seed: of the episodes and of the exploration.
+        points: how often to report, evenly over the steps.
         tables: 2 for double Q-learning.
         expected: whether the target is that of expected SARSA.
+        self_play: whether one table plays both seats.
     """
     episodes = Episodes(problem, (self_play and problem.both_seats) or problem, settings, seed)
     legal, count, turns = episodes.legal, episodes.count, episodes.turns

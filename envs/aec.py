@@ -40,7 +40,7 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         self._problem = BothSeats(GameTable(rules))
         self._simulator = TableSimulator(self._problem, 1)
         self.possible_agents = ["player_0", "player_1"]
-        interface = self._problem.interface
+        interface = self._problem.interface  # it makes a new space each time, to be seeded apart
         self.observation_spaces = dict.fromkeys(self.possible_agents, interface.observation_space)
         self.action_spaces = dict.fromkeys(self.possible_agents, interface.action_space)
 

@@ -21,8 +21,7 @@ class Vector(Protocol):
 class Members:
     """The attributes and methods of each environment in a batch, which has no object for each.
 
-    Args:
-        source: the game, as it was given.
+    `source` is the game as it was given, whose settings cannot be set.
     """
 
     def __init__(self, vector: Vector, batch: Batch, source: object) -> None:
@@ -97,8 +96,7 @@ class Members:
     def set(self, name: str, values: dict[int, Any]) -> None:
         """Apply `random_starts` or `render_mode`, or keep an attribute of the user's own.
 
-        Args:
-            values: by the number of the environment.
+        `values` are by the number of the environment.
         """
         if name in ("random_starts", "render_mode"):
             value: Any = next(iter(values.values()), None)

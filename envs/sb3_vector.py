@@ -105,6 +105,11 @@ class GameVecEnv(VecEnv):
         """Return booleans (n_envs, actions) for the actions that are legal now."""
         return self._batch.simulator.masks()
 
+    @property
+    def random_starts(self) -> float:
+        """The share of episodes that begin at a random state. `set_attr` changes it."""
+        return self._batch.simulator.random_starts
+
     def get_images(self) -> Sequence[Array | None]:
         return render.frames(self._batch.simulator, "rgb_array")
 

@@ -71,10 +71,10 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
         self._count = len(self._numbers)
         interface, space = problem.interface, problem.interface.observation_space
         if isinstance(space, spaces.Discrete) and space.start == 0:
-            shown = interface.observations(np.hstack([problem.states, problem.final_states]))
-            is_own = interface.shows_state or len(np.unique(shown[: self._rows])) == self._rows
-            if is_own and 0 <= shown.min() <= shown.max() < space.n:
-                self._numbers, self._count = shown, int(space.n)
+            observed = interface.observations(problem.all_states)
+            is_own = interface.shows_state or len(np.unique(observed[: self._rows])) == self._rows
+            if is_own and 0 <= observed.min() <= observed.max() < space.n:
+                self._numbers, self._count = observed, int(space.n)
         self._row = np.full(self._count, -1)
         self._row[self._numbers[: self._rows]] = np.arange(self._rows)
 

@@ -52,9 +52,9 @@ class Interface:
             finals = problem.game.observe(problem.final_states)
             every = np.concatenate([problem.index.observations, finals])
             low, high = every.min(axis=0), every.max(axis=0)
-            bounds = (
-                int(high) + 1 if every.ndim == 1 else (low, np.where(high > low, high, low + 1))
-            )
+            if every.ndim == 1:
+                return spaces.Discrete(int(high) + 1)
+            bounds = low, np.where(high > low, high, low + 1)
         if isinstance(bounds, int):
             return spaces.Discrete(bounds)
         return spaces.Box(*bounds, dtype=np.float32)

@@ -43,11 +43,8 @@ class Opponent:
 
 def opponent_names(game: BaseGame) -> list[str]:
     """Return the names that an opponent can be given by."""
-    return list(
-        dict.fromkeys(
-            ["optimal", "equilibrium", "random", *game.policies(), *traits_of(game).guests]
-        )
-    )
+    names = ["optimal", "equilibrium", "random", *game.policies(), *traits_of(game).guests]
+    return list(dict.fromkeys(names))
 
 
 def host_of(game: BaseGame, name: str | None) -> BaseGame:

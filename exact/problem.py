@@ -119,7 +119,7 @@ class Problem(ABC):
 
     @property
     def counted_steps(self) -> Array | None:
-        """By state, the steps taken so far, where only the rules themselves count them."""
+        """The steps taken so far in each state, where only the rules themselves count them."""
         return self.captured.steps if self.captured and self.objective.stages == 1 else None
 
     @property
@@ -191,7 +191,7 @@ class Problem(ABC):
     @property
     @abstractmethod
     def states(self) -> Array:
-        """(coordinates, rows) the decision states."""
+        """The decision states, of shape (coordinates, rows)."""
 
     @cached_property
     def final_states(self) -> Array:
@@ -199,8 +199,13 @@ class Problem(ABC):
         return self.states[:, :0]
 
     @property
+    def all_states(self) -> Array:
+        """The decision states, and then the final ones."""
+        return np.hstack([self.states, self.final_states])
+
+    @property
     def start_probs(self) -> Array:
-        """By row, the chance of being an episode's first decision."""
+        """The chance, by row, of being an episode's first decision."""
         raise NotImplementedError
 
     @cached_property
@@ -215,7 +220,7 @@ class Problem(ABC):
 
     @cached_property
     def raises(self) -> Array | None:
-        """By row and action, whether the environment raises an error; None if it never does."""
+        """Whether the environment raises an error, by row and action; None if it never does."""
         if self.captured is None or not self.captured.raises.any():
             return None
         own = self.captured.raises[self.states[0]]
@@ -231,8 +236,7 @@ class Problem(ABC):
 
     def state_showing(self, observations: Array) -> Array:
         """Return the states that give these observations, where no two look alike."""
-        states = np.concatenate([self.states, self.final_states], axis=1)
-        return states[:, self.by_observation.rows_of(observations)]
+        return self.all_states[:, self.by_observation.rows_of(observations)]
 
     # Values and policies
 
@@ -355,7 +359,7 @@ class TabularProblem(Problem):
 
     @cached_property
     def worst_values(self) -> Array | None:
-        """By row, the least that legal play can expect; None if it can lose without limit.
+        """The least that legal play can expect, by row; None if it can lose without limit.
 
         Rows that play cannot reach may be infinite all the same.
         """

@@ -1,15 +1,13 @@
 """Finding a problem's rows, from states or from observations."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array, Lookup, read_only
 from ..core.checks import InputError
 from ..core.spaces import unknown_observation
-from ..games.base import BaseGame
+from ..games.base import BaseGame, StateLike
 
 
 class StateIndex:
@@ -28,8 +26,8 @@ class StateIndex:
         return read_only(self._observe(self.states))
 
     def _observe(self, states: Array) -> Array:
-        seen = np.ascontiguousarray(self.game.observe(states))
-        return seen.astype(np.int64 if seen.ndim == 1 else np.float32, copy=False)
+        observed = np.ascontiguousarray(self.game.observe(states))
+        return observed.astype(np.int64 if observed.ndim == 1 else np.float32, copy=False)
 
     @cached_property
     def legal(self) -> Array:
@@ -67,7 +65,7 @@ class StateIndex:
             raise InputError(f"Play never asks for an action at {where}. Choose another state.")
         return rows
 
-    def row_of(self, state: Sequence[Any]) -> int:
+    def row_of(self, state: StateLike) -> int:
         return int(self.rows_of(np.array(state)[:, None])[0])
 
     def select(self, by_row: Array, states: Array) -> Array:

@@ -384,7 +384,7 @@ def traits_of(game: BaseGame | type[BaseGame]) -> Traits:
 
 
 def tuning_case(game: BaseGame) -> str:
-    """Return the part of the agents' ready settings for this game that its settings call for."""
+    """Return the part of the agents' tuned settings for this game that its settings call for."""
     return game._tuning_case
 
 

@@ -23,7 +23,7 @@ class CapturedMDP(ExplicitMDP):
 
     Attributes:
         numbering: the real observations and actions.
-        shown: by state, its observation's number.
+        observation_ids: by state, its observation's number.
         raises: by row and action, whether `step` raises an error. Only masked actions may.
         truncated: by state, whether the episode is cut short there.
         steps: by state, the steps taken, where the rules count them.
@@ -116,9 +116,8 @@ class CapturedMDP(ExplicitMDP):
         packed = numbering.observations[self.shown[i], None]
         is_short = sum(column.size for column in columns(packed)) <= MAX_NUMBERS
         if is_short:
-            words.append(
-                f"observation {_plain(one_by_one(numbering.observation_space, packed)[0])}"
-            )
+            observation = one_by_one(numbering.observation_space, packed)[0]
+            words.append(f"observation {_plain(observation)}")
         if i < len(self.mask) and (self._has_look_alike[i] or not is_short):
             hidden = ", ".join(f"{name}={each[i]:g}" for name, each in self.variables.items())
             hidden = hidden or f"state {i}"

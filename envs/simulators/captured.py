@@ -18,24 +18,24 @@ class CapturedSimulator(TableSimulator):
     """A table's simulator that turns numbers into the environment's observations and actions.
 
     Attributes:
-        interface: those observations and actions. It may be flattened before the first reset.
+        numbering: those observations and actions. It may be flattened before the first reset.
     """
 
     def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
         assert problem.tabular and problem.captured
         super().__init__(problem.tabular, count, random_starts)
         self._game = problem.captured
-        self.interface, self.truncates = self._game.numbering, bool(self._game.truncated.any())
+        self.numbering, self.truncates = self._game.numbering, bool(self._game.truncated.any())
 
     @cached_property
     def _columns(self) -> list[Array]:
         """Each part of the observations by number, in the type that vector environments give."""
-        kinds = (part.dtype for _, part in parts(self.interface.observation_space))
-        listed = zip(columns(self.interface.observations), kinds, strict=True)
+        kinds = (part.dtype for _, part in parts(self.numbering.observation_space))
+        listed = zip(columns(self.numbering.observations), kinds, strict=True)
         return [np.ascontiguousarray(column, kind) for column, kind in listed]
 
     def _checked(self, given: object, skip: Array) -> Array:
-        space: Any = self.interface.action_space
+        space: Any = self.numbering.action_space
         if isinstance(space, spaces.Discrete) and not space.start:
             return super()._checked(given, skip)
         actions = np.asarray(given)
@@ -51,11 +51,11 @@ class CapturedSimulator(TableSimulator):
     def observe(self, envs: Envs = ALL) -> Any:
         numbers = super().observe(envs)
         batches = (column.take(numbers, axis=0) for column in self._columns)
-        return join(self.interface.observation_space, batches)
+        return join(self.numbering.observation_space, batches)
 
     def observe_each(self, envs: Envs = ALL) -> list[Any]:
-        packed = self.interface.observations[super().observe(envs)]
-        return one_by_one(self.interface.observation_space, packed)
+        packed = self.numbering.observations[super().observe(envs)]
+        return one_by_one(self.numbering.observation_space, packed)
 
     def masks(self) -> Array:
         return self._game.action_masks(self.states())

@@ -23,11 +23,9 @@ class _Tables:
             starts = problem.game.practice(problem.states)
             starts = random_starts * starts / starts.sum()
         self.sampler = kernels.sampler(problem.table, starts)
-        self.states = np.concatenate([problem.states, problem.final_states], axis=1)
-        last = problem.game.observe(problem.final_states)
-        self.observations = np.concatenate(
-            [problem.index.observations, last], dtype=problem.index.observations.dtype
-        )
+        self.states = problem.all_states
+        deciding, last = problem.index.observations, problem.game.observe(problem.final_states)
+        self.observations = np.concatenate([deciding, last], dtype=deciding.dtype)
         masks = problem.index.legal if problem.captured else problem.interface.masks(problem.states)
         self.masks = np.concatenate([masks, np.ones((len(last), problem.action_space.n), bool)])
 

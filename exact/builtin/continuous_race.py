@@ -70,9 +70,8 @@ class ContinuousRaceProblem(GridProblem):
     def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:
         game = self.game
         if other_side:
-            game = replace(
-                game, start=game.start[::-1], first=game.turns == "coin" or not game.first
-            )
+            first = game.turns == "coin" or not game.first
+            game = replace(game, start=game.start[::-1], first=first)
         return ContinuousRaceProblem(game, opponent)
 
     def _points(
@@ -117,11 +116,8 @@ class ContinuousRaceProblem(GridProblem):
                 dice = len(self.their_dice)
                 theirs = self._on_grid(self.their_policy, n, game.start[::-1], dice)
             mine = cell_moves(game.dice, game.target - game.start[0], n)
-            self._setups[n] = (
-                mine,
-                cell_moves(self.their_dice, game.target - game.start[1], n),
-                theirs,
-            )
+            their_moves = cell_moves(self.their_dice, game.target - game.start[1], n)
+            self._setups[n] = mine, their_moves, theirs
         return self._setups[n]
 
     @property
@@ -259,8 +255,8 @@ class ContinuousRaceProblem(GridProblem):
 
     def action_values_at(self, state: State, step: int = 0) -> tuple[Array, Array]:
         """Return the actions and Q* of each, solved afresh from `state`."""
-        seen = self.game.observe(np.array(state)[:, None])
-        return np.arange(self.action_space.n), self._from(state).advise(seen)[0][0]
+        observation = self.game.observe(np.array(state)[:, None])
+        return np.arange(self.action_space.n), self._from(state).advise(observation)[0][0]
 
     def _optimal(self, state: Array) -> Array:
         return tied(self.q_between(state)).argmax(axis=1)

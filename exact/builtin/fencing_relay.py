@@ -7,7 +7,7 @@ So a leg is a matrix from the scores that can end one leg to those that can end 
 
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -102,7 +102,7 @@ class _Legs:
 
     def from_score(self, score: Array, picked: frozenset[int], places: tuple[int, ...]) -> float:
         """Return the optimum from any score, even one in the middle of a leg."""
-        game, leg = self.game, int(self.game._leg(*score))
+        game, leg = self.game, int(self.game.leg_at(*score))
         pick = game.pick_of_leg[leg]
         if len(places) < (len(game.places) if game.ordering == "fixed" else pick + 1):
             free = set(range(len(game.fencers))) - picked
@@ -210,7 +210,7 @@ class RelayProblem(GameProblem):
         legal = game.legal(states) & (picks < len(game.places))[:, None]
         values, q = np.zeros(len(legal)), np.zeros(legal.shape)
         for row, state in enumerate(states.T):
-            picked = frozenset(game._picks(state))
+            picked = frozenset(game.picks_in(state))
             score, places = state[:2], tuple((state[3:][: picks[row]] - 1).tolist())
             values[row] = legs.from_score(score, picked, places)
             for f in np.flatnonzero(legal[row]).tolist():
@@ -218,12 +218,13 @@ class RelayProblem(GameProblem):
         actions = np.where(legal, q, -1).argmax(axis=1)
         return Unlisted(self, states, legal, Optimum(float(values[0]), 0.0, values, q, actions))
 
-    def policies(self) -> dict[str, Policy]:
-        def ranked(rank: int) -> Policy:
-            return lambda state: self.game.in_order(ranked_orders(self.game)[: rank + 1][-1].order)(
-                state
-            )
+    def _ranked(self, rank: int, states: Array) -> Array:
+        """Return the picks of the line-up of that rank, or of the last if there are fewer."""
+        record = ranked_orders(self.game)[: rank + 1][-1]
+        return self.game.in_order(record.order)(states)
 
+    def policies(self) -> dict[str, Policy]:
         if math.perm(len(self.game.fencers), len(self.game.places)) > MAX_ORDERS:
             return super().policies()
-        return super().policies() | {"best-order": ranked(0), "second-best-order": ranked(1)}
+        best, second = partial(self._ranked, 0), partial(self._ranked, 1)
+        return super().policies() | {"best-order": best, "second-best-order": second}

@@ -96,7 +96,7 @@ class _AnyLeader(Problem):
 
     def state_showing(self, observations: Array) -> Array:
         rows = self.by_observation.find(observations)
-        states = np.concatenate([self.states, self.final_states], axis=1)[:, rows]
+        states = self.all_states[:, rows]
         if (rows < 0).any():
             states[:, rows < 0] = self.game.unlisted_states(observations[rows < 0])
         return states
@@ -104,12 +104,12 @@ class _AnyLeader(Problem):
     def around_observations(self, observations: Array) -> Problem:
         if (self.by_observation.find(observations) >= 0).all():
             return self
-        seen = np.unique(observations.astype(np.float32), axis=0)
-        states = self.state_showing(seen)
+        distinct = np.unique(observations.astype(np.float32), axis=0)
+        states = self.state_showing(distinct)
         deciding = states[0] > 0
         nearby = self._behind(states[:, deciding])
         finals = self.game.observe(self.final_states)
-        nearby.by_observation = ObservationIndex(seen[deciding], finals)  # as given, to the bit
+        nearby.by_observation = ObservationIndex(distinct[deciding], finals)  # as given, to the bit
         return nearby
 
 
@@ -174,9 +174,7 @@ class PaceProblem(_AnyLeader, BoxProblem):
         """Return the actions for each later rival's own pace, and for the cliff at the leader's."""
         game, rows = self.game, len(self.index)
         reserve(1400 * rows * (game.left + 100), f"teams (now {game.teams})")
-        rivals = np.broadcast_to(
-            game.action_for(1 / np.arange(1, game.left + 1)), (rows, game.left)
-        )
+        rivals = np.tile(game.action_for(1 / np.arange(1, game.left + 1)), (rows, 1))
         return np.hstack([rivals, game.action_for(self._leader_pace)[:, None]])
 
     def constant_actions(self) -> Array:

@@ -1,6 +1,4 @@
-"""Problems made from problems by what wrappers do: limit time, change rewards, rename or mask
-actions.
-"""
+"""Problems under wrappers, which limit time, change rewards, and rename or mask actions."""
 
 import warnings
 from collections.abc import Callable
@@ -246,27 +244,22 @@ def with_limits(problem: Problem, horizon: int | None, discount: float | None) -
     """Return `problem` under a time limit, unless that cannot bind, or another discount."""
     if discount is not None:
         problem = problem.with_discount(discount)
-    if discount is None or discount == problem.objective.stated_discount:
-        discount = problem.objective.discount
-    if problem.box or (horizon is None and discount == problem.objective.discount):
+    objective, tabular = problem.objective, problem.tabular
+    if discount is None or discount == objective.stated_discount:
+        discount = objective.discount
+    if problem.box or (horizon is None and discount == objective.discount):
         return problem
-    if problem.tabular is None:
+    if tabular is None:
         what = "a discount" if horizon is None else f"TimeLimit({horizon})"
         raise InputError(
             f"{type(problem.game).__name__} cannot be solved exactly under {what}. Remove it."
         )
-    table = problem.tabular.table
+    table = tabular.table
     if horizon is None:
-        return with_table(problem.tabular, table, discount)
+        return with_table(tabular, table, discount)
     if not table.graph.cyclic and transforms.longest_episode(table) <= horizon:
-        return (
-            problem
-            if discount == problem.objective.discount
-            else with_limits(problem, None, discount)
-        )
-    timed = TimedProblem(
-        problem, table, replace(problem.objective, discount=discount, horizon=horizon)
-    )
+        return problem if discount == objective.discount else with_limits(problem, None, discount)
+    timed = TimedProblem(problem, table, replace(objective, discount=discount, horizon=horizon))
     return timed if stage_of(table) else timed.unrolled()
 
 
@@ -323,7 +316,6 @@ def with_step_rewards(problem: TabularProblem, change: Callable[[Array], Array])
 
 def with_rewards(problem: TabularProblem, reward: Array, discount: float) -> TabularProblem:
     """Return `problem` with other rewards, by edge, and another discount."""
-    table = replace(problem.table, paid=reward)
-    derived = with_table(problem, table, discount)
+    derived = with_table(problem, replace(problem.table, paid=reward), discount)
     derived.checks_forfeit = False
     return derived

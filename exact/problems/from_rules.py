@@ -40,15 +40,16 @@ class GameTable:
 
     def _check_observations(self, states: Array) -> None:
         """Refuse rules under which two states give one observation."""
-        seen = self.game.observe(states)
-        twin = first_alike(seen)
-        repeated = twin != np.arange(len(seen))
+        observations = self.game.observe(states)
+        twin = first_alike(observations)
+        repeated = twin != np.arange(len(twin))
         if repeated.any():
             row = repeated.argmax()
             one, other = (self.game.describe(states[:, i].tolist()) for i in (twin[row], row))
             raise InputError(
-                f"Two states, {one} and {other}, have the same observation {seen[row].tolist()}, "
-                "so no agent could tell them apart. Make observe() show the difference."
+                f"Two states, {one} and {other}, have the same observation "
+                f"{observations[row].tolist()}, so no agent could tell them apart. Make observe() "
+                "show the difference."
             )
 
     @cached_property

@@ -11,9 +11,7 @@ from . import graph_kernels
 
 
 class Blocks(NamedTuple):
-    """The nodes in strongly connected blocks, so that play only moves to the same or an earlier
-    one.
-    """
+    """The nodes in strongly connected blocks. Play only moves to the same or an earlier one."""
 
     order: Array
     bounds: Array

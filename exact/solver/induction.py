@@ -119,8 +119,11 @@ def induct(equations: Equations, weight: Array = UNMIXED) -> Solved:
 
 
 class Stage(NamedTuple):
-    """The nodes of one time step. Play goes from a `deciding` node, through `passing` ones that
-    have one choice each, to a `deciding` node of the next step."""
+    """The nodes of one time step.
+
+    Play goes from a `deciding` node, through `passing` ones that have one choice each, to a
+    `deciding` node of the next step.
+    """
 
     deciding: Array  # by row; each has the same number of choices
     passing: Array  # successors first

@@ -1,5 +1,4 @@
-"""Converging on the solution: by value iteration where it comes to rest soon, else by policy
-iteration.
+"""Value iteration where it comes to rest soon, and policy iteration elsewhere.
 
 Policy iteration (Howard, 1960) alternates solving v = r_π + P_π · v with making π greedy for v.
 While the policy still changes, v is only solved roughly, as in modified policy iteration (Puterman
@@ -24,10 +23,8 @@ from .graph import Graph
 from .policy_chain import chain_of, trapped
 from .sweeps import greediest, improve, settle, sweep
 
-PATIENCE = (
-    0,
-    2 * CALL_COST,
-)  # sweeps of a block, and edges in all, before policy iteration takes over
+# Sweeps of a block, and edges in all, before policy iteration takes over.
+PATIENCE = 0, 2 * CALL_COST
 TWO_PLAYER_PATIENCE = 1000, 2 * CALL_COST
 NO_PATIENCE = 0, 0
 GROUP = 2000  # nodes; smaller blocks are taken together

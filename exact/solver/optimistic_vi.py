@@ -15,9 +15,7 @@ from ...core.limits import ROUNDING
 from .equations import Equations, Terms
 from .sweeps import WORK
 
-OVERSHOOT = (
-    1 / 8
-)  # a value that is raised for the k-th time goes k times this many roundings too far
+OVERSHOOT = 1 / 8  # a value raised for the k-th time goes k times this many roundings too far
 
 
 @lean

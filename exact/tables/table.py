@@ -66,8 +66,8 @@ class Table:
     def row(self) -> Array:
         """The row of each node: decisions first, then finals; -1 for a chance node."""
         row = np.full(self.graph.nodes, -1, np.int32)
-        shown = np.concatenate([self.decisions, self.finals])
-        row[shown] = np.arange(len(shown))
+        stops = np.concatenate([self.decisions, self.finals])
+        row[stops] = np.arange(len(stops))
         return row
 
     @cached_property

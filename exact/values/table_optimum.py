@@ -36,7 +36,7 @@ class TableOptimum(Optimum):
 
     @property
     def errors(self) -> Array:
-        """By row, a bound on the error of `values`."""
+        """A bound on the error of each of `values`."""
         return self._found.errors[self._mdp.table.decisions]
 
     @cached_property

@@ -153,7 +153,7 @@ class FencingRelay(VectorGame):
         named = dict(zip(self._names, found["fencers"], strict=False))
         return found | {"fencers": named or found["fencers"]}
 
-    def _leg(self, mine: Coordinate, theirs: Coordinate) -> Array:
+    def leg_at(self, mine: Coordinate, theirs: Coordinate) -> Array:
         """Return the leg, from 0, that is fenced at these scores."""
         return np.searchsorted(self.targets[:-1], np.maximum(mine, theirs), side="right")
 
@@ -161,7 +161,7 @@ class FencingRelay(VectorGame):
         self, mine: Coordinate, theirs: Coordinate, picked: Coordinate, places: StateLike
     ) -> StateLike:
         """Return the state without what can no longer matter, so that equal positions are one."""
-        leg = self._leg(mine, theirs)
+        leg = self.leg_at(mine, theirs)
         last = [np.flatnonzero(self.pick_of_leg == k)[-1] for k in range(len(self.places))]
         return (mine, theirs, picked, *(x * (leg <= last[k]) for k, x in enumerate(places)))
 
@@ -172,7 +172,7 @@ class FencingRelay(VectorGame):
         picks = np.bitwise_count(state[2])
         if self.ordering == "fixed":
             return picks < len(self.places)
-        return picks <= self.pick_of_leg[self._leg(state[0], state[1])]
+        return picks <= self.pick_of_leg[self.leg_at(state[0], state[1])]
 
     def legal(self, state: Array) -> Array:
         return (state[2][:, None] >> np.arange(len(self.fencers))) & 1 == 0
@@ -185,7 +185,7 @@ class FencingRelay(VectorGame):
 
     def chance(self, state: Array) -> Iterator[Outcome]:
         mine, theirs, picked, *places = state
-        leg = self._leg(mine, theirs)
+        leg = self.leg_at(mine, theirs)
         fencer = state[3 + self.pick_of_leg[leg], np.arange(len(leg))] - 1
         p, last = self.point_odds[fencer, leg], self.targets[-1]
         won, lost = mine + 1 == last, theirs + 1 == last
@@ -245,7 +245,7 @@ class FencingRelay(VectorGame):
                 f"state lists {len(order)} fencers, but the line-up has {places} places. List "
                 "only those who have been picked."
             )
-        leg = int(self._leg(mine, theirs))
+        leg = int(self.leg_at(mine, theirs))
         have_fenced = int(self.pick_of_leg[:leg].max(initial=-1)) + 1
         if len(order) < have_fenced:
             picked = self.line_up(range(self.pick_of_leg[: leg + 1].max() + 1))
@@ -273,15 +273,15 @@ class FencingRelay(VectorGame):
         labels = self.fencers.labels
         return ", ".join(labels[i] for i in order)
 
-    def _picks(self, state: StateLike) -> list[int]:
-        """Return who was picked, in order. The state has forgotten that of those with no bout."""
+    def picks_in(self, state: StateLike) -> list[int]:
+        """Return who was picked, in order. Those with no bout left come in the order listed."""
         places = [int(x) - 1 for x in state[3:]][: int(state[2]).bit_count()]
         done = (i for i in range(len(self.fencers)) if state[2] >> i & 1 and i not in places)
         return [i if i >= 0 else next(done) for i in places]
 
     def _picked(self, state: StateLike) -> str:
         """Return the picks in words, joined by "and" where the state has forgotten their order."""
-        picks, labels = self._picks(state), self.fencers.labels
+        picks, labels = self.picks_in(state), self.fencers.labels
         done = next((k for k in range(len(picks)) if state[3 + k]), len(picks))
         if done < 2:
             return self.line_up(picks) or "nobody"
@@ -289,14 +289,14 @@ class FencingRelay(VectorGame):
         return first + f", then {self.line_up(picks[done:])}" * (done < len(picks))
 
     def _aside(self, state: StateLike) -> str:
-        leg, picks = int(self._leg(state[0], state[1])), self._picks(state)
+        leg, picks = int(self.leg_at(state[0], state[1])), self.picks_in(state)
         is_under_way = max(state[:2]) > (0, *self.targets)[leg] or state[0] == state[1] > 0
         if self.pick_of_leg[leg] < len(picks) and (is_under_way or self.ordering == "adaptive"):
             return f"Leg {leg + 1} is being fenced by {self.actions[picks[self.pick_of_leg[leg]]]}."
         return f"Whoever is picked now fences the rest of leg {leg + 1}." * is_under_way
 
     def _state_labels(self, state: Array) -> list[Hashable]:
-        return [(*each[:2], *self._picks(each)) for each in state.T.tolist()]
+        return [(*each[:2], *self.picks_in(each)) for each in state.T.tolist()]
 
     def describe(self, state: StateLike) -> str:
         return f"{state[0]}-{state[1]} with {self._picked(state)} picked"

@@ -113,11 +113,8 @@ class TimeTrial(VectorGame):
     def action_for(self, pace: ArrayLike, dtype: type = np.float64) -> Array:
         """Return the action of a pace, rounded so that it is never slower."""
         q = np.maximum(np.asarray(pace, dtype=np.float64), self.pace(-1.0))
-        exact = (
-            2 * q - 1
-            if self.pace_scale == "linear"
-            else 1 + 2 * np.log(q) / np.log(10.0 * self.teams)
-        )
+        is_linear = self.pace_scale == "linear"
+        exact = 2 * q - 1 if is_linear else 1 + 2 * np.log(q) / np.log(10.0 * self.teams)
         action: Array = np.clip(exact, -1, 1).astype(dtype)
         step: Array = np.asarray(np.finfo(action.dtype).epsneg, dtype=dtype)
         while (slow := self.pace(action) > q).any():

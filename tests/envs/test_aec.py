@@ -49,3 +49,14 @@ def test_pettingzoo_play_averages_to_the_exact_value():
             make("Pig", target=15, opponent=players["player_1"]), players["player_0"]
         ).value,
     )
+
+
+def test_each_agent_samples_from_spaces_of_its_own():
+    env = exactgym.make_aec_env("pig", target=15)
+    for space_of in (env.action_space, env.observation_space):
+        first, second = map(space_of, env.possible_agents)
+        first.seed(0)
+        alone = [first.sample() for _ in range(20)]
+        first.seed(0)
+        second.seed(1)
+        assert np.array_equal([first.sample() for _ in range(20)], alone)

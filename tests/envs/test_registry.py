@@ -9,7 +9,7 @@ import exactgym
 from exactgym import InputError, games
 from exactgym.envs.problems import problem_for
 from exactgym.envs.registry import BUILT_IN, GAMES, find_game
-from helpers import Gambler
+from helpers import Gambler, python
 
 
 @pytest.mark.parametrize(("name", "game"), list(zip(BUILT_IN, games.BUILT_IN_CLASSES, strict=True)))
@@ -51,3 +51,72 @@ def test_a_misspelt_gymnasium_id_gets_a_hint_and_no_list():
         "Unknown Gymnasium id 'FrozenLak-v1'. Did you mean 'FrozenLake-v1'? If a module registers "
         "it, write module:FrozenLak-v1."
     )
+
+
+NEW_GAME = """
+from dataclasses import dataclass
+
+from ..base import Outcome, VectorGame
+
+
+@dataclass(frozen=True)
+class IceWalk(VectorGame):
+    '''Creep or leap across the ice without falling.'''
+
+    goal: int = 3
+
+    actions = ("creep", "leap")
+
+    def openings(self):
+        yield Outcome(1.0, (0,))
+
+    def outcomes(self, state, action):
+        step, safe = (1, 0.9) if action == 0 else (3, 0.5)
+        there = state[0] + step
+        yield Outcome(safe, (there,), reward=there >= self.goal, ends=there >= self.goal)
+        yield Outcome(1 - safe, (-1,), ends=True)
+"""
+
+# It imports the package as if that file were in games/builtin, with its line in games/__init__.py.
+WITH_THE_NEW_GAME = """
+import sys
+from importlib.machinery import PathFinder, SourceFileLoader
+from importlib.util import spec_from_file_location
+
+class Edited(SourceFileLoader):
+    def get_code(self, name):
+        line = "from .builtin.ice_walk import IceWalk as IceWalk"
+        return compile(self.get_source(name).replace("# isort: on", line), self.path, "exec")
+
+    @staticmethod
+    def find_spec(name, path, target=None):
+        if name == "exactgym.games.builtin.ice_walk":
+            return spec_from_file_location(name, "ice_walk.py")
+        if name == "exactgym.games":
+            spec = PathFinder.find_spec(name, path)
+            spec.loader = Edited(name, spec.origin)
+            return spec
+
+sys.meta_path.insert(0, Edited)
+
+import gymnasium as gym
+import exactgym
+from exactgym.experiments.cli import main
+
+env = gym.make("exactgym/IceWalk-v0", goal=2)
+assert gym.make_vec("exactgym/IceWalk-v0", 4).reset(seed=0)[0].shape == (4, 1)
+assert abs(exactgym.solve(env).value - 0.9**2) < 1e-12
+assert exactgym.evaluate(env, exactgym.train(env, "q-learning", steps=20_000)).regret < 1e-12
+for command in ("list", "solve ice-walk", "advise ice-walk"):
+    sys.argv = ["exactgym", *command.split()]
+    try:
+        main()
+    except SystemExit as stop:
+        assert not stop.code, command
+"""
+
+
+def test_a_new_built_in_game_needs_its_rules_and_one_line(tmp_path):
+    (tmp_path / "ice_walk.py").write_text(NEW_GAME)
+    said = python(WITH_THE_NEW_GAME, cwd=tmp_path)
+    assert "ice-walk" in said and "Creep or leap" in said and "0.729" in said

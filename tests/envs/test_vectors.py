@@ -140,3 +140,12 @@ def test_evaluate_policy_gives_raw_returns_under_vec_normalize():
 
     envs = exactgym.make_vec_env(exactgym.from_arrays([[[1]]], [5], 1), 2, max_episode_steps=3)
     assert evaluate_policy(Idle(), VecNormalize(envs, norm_obs=False), 4) == (15, 0)
+
+
+def test_assigning_random_starts_is_refused_rather_than_ignored():
+    envs = exactgym.make_vec_env("pig", 2, target=10, random_starts=0.25)
+    with pytest.raises(AttributeError):
+        envs.random_starts = 0.5
+    assert envs.random_starts == 0.25
+    envs.set_attr("random_starts", 0.5)
+    assert envs.random_starts == 0.5

@@ -69,3 +69,12 @@ def test_a_game_that_lasts_too_long_is_not_advised_about_dice():
     with pytest.raises(InputError, match="so long") as refusal:
         _ = exactgym.evaluate(Uphill(top=400), "random").episode_length
     assert "dice" not in str(refusal.value) and "target" not in str(refusal.value)
+
+
+def test_only_the_hooks_of_the_manual_are_taken_from_a_users_names():
+    rules = "actions openings outcomes masked legal forfeit deciding chance discount observe space"
+    two_players = "players total swap opponent hosting"
+    training = "seeds size policies baseline practice settings"
+    words = "payoff describe name_action verb read_state gauges quantities layout"
+    taken = {name for name in dir(exactgym.VectorGame) if not name.startswith("_")}
+    assert taken == set(f"{rules} {two_players} {training} {words}".split())
