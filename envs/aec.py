@@ -40,9 +40,10 @@ class GameAECEnv(AECEnv):  # type: ignore[misc]
         self._problem = BothSeats(GameTable(rules))
         self._simulator = TableSimulator(self._problem, 1)
         self.possible_agents = ["player_0", "player_1"]
-        interface = self._problem.interface  # it makes a new space each time, to be seeded apart
-        self.observation_spaces = dict.fromkeys(self.possible_agents, interface.observation_space)
-        self.action_spaces = dict.fromkeys(self.possible_agents, interface.action_space)
+        self.observation_spaces, self.action_spaces = {}, {}
+        for agent in self.possible_agents:  # each gets new spaces, so that they are seeded apart
+            self.observation_spaces[agent] = self._problem.interface.observation_space
+            self.action_spaces[agent] = self._problem.interface.action_space
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
