@@ -112,6 +112,11 @@ def iqm_of_present(scores: ArrayLike) -> Floats:
         return np.where(is_kept, ordered, 0).sum(axis=-1) / is_kept.sum(axis=-1)
 
 
+def stratified_iqm(scores: Scores) -> Estimate:
+    """Return `interquartile_mean` for reports, which would wait a second for `scipy.stats`."""
+    return _bootstrap(_by_game(scores), lambda *games: iqm_of_present(np.concatenate(games, -1)))
+
+
 def pooled_iqm(scores: Floats) -> Estimate:
     """Return the interquartile mean of (seeds, settings) scores, NaN where a run is missing.
 
@@ -141,6 +146,16 @@ def performance_profile(scores: Scores, thresholds: ArrayLike) -> Floats:
     return np.mean([each.mean(axis=0) for each in above], axis=0)
 
 
+def _share_above(ours: Ints, theirs: Ints) -> Floats:
+    """Return U / (n·m) along the last axis, for scores that are whole numbers from 0."""
+    shape, ours, theirs = ours.shape[:-1], np.atleast_2d(ours), np.atleast_2d(theirs)
+    rows, levels = np.arange(len(ours))[:, None], max(ours.max(), theirs.max()) + 1
+    counts = np.bincount((rows * levels + theirs).ravel(), minlength=len(ours) * levels)
+    counts = counts.reshape(len(ours), levels)
+    beaten = counts.cumsum(axis=1) - counts / 2
+    return (beaten[rows, ours].mean(axis=1) / theirs.shape[1]).reshape(shape)
+
+
 def probability_of_improvement(scores: Scores, others: Scores) -> Estimate:
     """Return the chance that a run of one agent beats a run of another on the same game.
 
@@ -158,21 +173,18 @@ def probability_of_improvement(scores: Scores, others: Scores) -> Estimate:
         InputError: if the two have different numbers of games, or if either is empty, is not lists
             of numbers, or holds NaN.
     """
-    from scipy.stats import rankdata
-
     ours, theirs = _by_game(scores), _by_game(others)
     if len(ours) != len(theirs):
         raise InputError(
             f"One agent has scores for {len(ours)} games and the other for {len(theirs)}. "
             "Give both for the same games."
         )
+    for i, pair in enumerate(zip(ours, theirs, strict=True)):  # sorted once, not for each resample
+        levels = np.unique(np.concatenate(pair).round(12), return_inverse=True)[1]
+        ours[i], theirs[i] = np.split(levels, [len(pair[0])])
 
-    def on_one_game(x: Floats, y: Floats) -> Floats:
-        n, m, pooled = x.shape[-1], y.shape[-1], np.concatenate([x, y], axis=-1).round(12)
-        return (rankdata(pooled, axis=-1)[..., :n].mean(axis=-1) - (n + 1) / 2) / m
-
-    def chance(*games: Floats) -> Floats:
-        return np.mean(list(map(on_one_game, games[: len(ours)], games[len(ours) :])), axis=0)
+    def chance(*games: Ints) -> Floats:
+        return np.mean(list(map(_share_above, games[: len(ours)], games[len(ours) :])), axis=0)
 
     return _bootstrap([*ours, *theirs], chance)
 
@@ -228,10 +240,10 @@ def misranking(better: float, worse: float, episodes: int) -> float:
 
 def ranks(scores: ArrayLike, tolerance: float = 0.0) -> Floats:
     """Return ranks from 1. Neighbours within `tolerance` tie, and share the mean of their ranks."""
-    from scipy.stats import rankdata
-
     levels, level = np.unique(scores, return_inverse=True)
-    return rankdata(np.append(0, np.diff(levels) > tolerance).cumsum()[level])
+    tie = np.append(0, np.diff(levels) > tolerance).cumsum()[level]
+    sizes = np.bincount(tie)
+    return (sizes.cumsum() - (sizes - 1) / 2)[tie]
 
 
 @lru_cache(256)

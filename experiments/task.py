@@ -1,6 +1,5 @@
 """A game with its settings, as the command line and study files name one."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,6 +20,7 @@ from ..envs.registry import BUILT_IN, GAMES, Entry, find_game, game_in
 from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
 from .parsing import Settings, labelled
+from .store.files import file_digest
 
 
 def stored_opponent(settings: Mapping[str, Any], folder: Path = Path()) -> Path | None:
@@ -67,7 +67,7 @@ class Task:
         }
         if (path := stored_opponent(self.settings)) is not None:
             files = sorted(path.glob("model.*")) if path.is_dir() else [path]
-            found["opponent"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+            found["opponent"] = list(map(file_digest, files))
         return found
 
     def environment(self, problem: Problem) -> Env:

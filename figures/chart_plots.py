@@ -95,9 +95,8 @@ def _own_ticks(plot_axis: PlotAxis, axis: Axis, inches: float, is_upright: bool)
         is_slanted = not is_upright and max(map(len, texts)) > max(room, 2) * (1 + (room > 7))
         room, lines = (axis.letters, 1) if is_slanted or is_upright else (room, 2)
         slant = _SLANTED if is_slanted else {}
-        plot_axis.set_ticks(
-            places[::every], [_fitted(t, room, lines) for t in texts[::every]], **slant
-        )
+        labels = [_fitted(text, room, lines) for text in texts[::every]]
+        plot_axis.set_ticks(places[::every], labels, **slant)
         return True
     if not 1 < len(places) <= 12:
         return False

@@ -346,8 +346,7 @@ def plot_optimum(policy: PolicyMap, title: str) -> Figure:
 def plot_panel(policy: PolicyMap, panel: Panel, ax: object = None, suffix: str = "") -> Figure:
     """Draw one panel on a user's axes, or without them in a new figure, and return the figure.
 
-    Args:
-        suffix: words to follow the title, unless the panel shows the optimum alone.
+    `suffix` follows the title, unless the panel shows the optimum alone.
     """
     axes = new_figure(7, 5, note=policy.labels.note).subplots() if ax is None else checked_axes(ax)
     kind, name = policy.labels.kind, None if panel == "optimal" else THIS_POLICY

@@ -23,6 +23,7 @@ def plot_switching(
     """Return a figure of the best die, beside its advantage over the standard one.
 
     Args:
+        title: the figure's own.
         best: the optimal policy; or among many dice, the standard deviation of the best one.
         advantage: in percentage points.
         visits: those of the first player and of the second, or of either.

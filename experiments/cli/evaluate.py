@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ...core.checks import InputError
+from ...core.checks import InputError, several, whole
 from ...games.wording import Wording
 from ..parsing import read_settings, read_value
 from ..summaries.text_table import TextTable, at_most, percent
@@ -16,7 +16,6 @@ from .common import INTEGRATED, GameName, GameSettings, Output, PolicyOutput, co
 if TYPE_CHECKING:
     from ...evaluation.mistakes import Mistake
     from ...evaluation.rollout.estimate import Estimate
-    from ..summaries.simple_rules import Scored
 
 POLICY_HELP = (
     "A named policy, a run folder, an SB3 model zip, an RL Zoo run folder, or your own function or "
@@ -54,7 +53,7 @@ def evaluate(
     episodes: Annotated[str | None, Option(metavar="N", help=EPISODES_HELP)] = None,
     seed: Annotated[int, Option(min=0, help="For --episodes.")] = 0,
 ) -> None:
-    """A policy's true value and regret, and where it goes wrong."""
+    """Give a policy's true value and regret, and where it goes wrong."""
     from ...evaluation import api
     from ...evaluation.diagnosis import diagnose
     from ...evaluation.rollout.estimate import estimate
@@ -134,7 +133,7 @@ def tournament(
     settings: GameSettings = None,
     sampled: Sampled = False,
 ) -> None:
-    """The exact table of everyone against everyone, in a two-player game."""
+    """Give the exact table of everyone against everyone, in a two-player game."""
     from ...envs.registry import find_game
     from ...evaluation import api
     from ..summaries.named_policy import find_policy
@@ -160,51 +159,62 @@ def distill(
     settings: GameSettings = None,
     leaves: Annotated[str, Option(help="The sizes of tree to find.")] = "2,3,5,8",
 ) -> None:
-    """Simple rules: small decision trees, each with its exact value.
+    """Find simple rules: small decision trees, each with its exact value.
 
     For `optimal` the search is for the greatest value; for any other policy, for the tree that
     most often does the same.
     """
-    from ..summaries.plain_words import is_worse
-    from ..summaries.simple_rules import distill_policy
+    from ...evaluation.baselines import baseline_name, baselines, gain
+    from ...evaluation.distill import distill as find_trees
+    from ...policies.adapt import as_policy
+    from ...policies.view import View
+    from ..summaries.named_policy import find_policy, task_for_policy
+    from ..summaries.plain_words import is_worse, opponent_in_words
 
-    found = distill_policy(game, policy, read_settings(settings), read_value(leaves))
-    out.document = {
-        "game": found.task.name,
-        "policy": policy,
-        "optimal": found.optimal,
-        "is_upper_bound": found.is_upper_bound,
-        "baseline": found.baseline,
-        "others": {name: asdict(score) for name, score in found.others.items()},
-        "rules": [
-            {"leaves": t.leaves, **asdict(t.score), "agreement": t.agreement, "rule": t.lines}
-            | {"tree": t.outline}
-            for t in found.trees
-        ],
-    }
+    sizes = [whole("leaves", n, 1, 64) for n in several("leaves", read_value(leaves), "2,3,5,8")]
+    task, problem = task_for_policy(game, read_settings(settings), policy)
+    named, optimal = baselines(problem).named, problem.optimum.value
+    baseline, target = baseline_name(problem, named), None
+    plain = (*problem.game.actions, "random", baseline)
+    others = {name: value for name, value in named.items() if name not in plain}
+    if policy != "optimal":
+        target = as_policy(find_policy(policy, problem), View.of(problem))
+        others[policy] = target.evaluate().value
+    rules = list(zip(sizes, find_trees(problem, target, sizes), strict=True))
 
-    def words(score: "Scored") -> str:
-        if is_worse(score.value, found.baseline_value):
-            return f"{score.value:.6f}, worse than the baseline"
-        kept = "" if score.gain is None else f", {percent(score.gain)} of the optimal gain"
-        return f"{score.value:.6f}{kept}"
+    def scores(value: float) -> dict[str, float | None]:
+        return {"value": value, "gain": gain(value, named[baseline], optimal)}
 
-    against = f" against {found.opponent}" * bool(found.opponent)
+    def words(value: float) -> str:
+        if is_worse(value, named[baseline]):
+            return f"{value:.6f}, worse than the baseline"
+        kept = scores(value)["gain"]
+        return f"{value:.6f}" + ("" if kept is None else f", {percent(kept)} of the optimal gain")
+
+    out.document = {"game": task.name, "policy": policy, "optimal": optimal}
+    out.document |= {"is_upper_bound": problem.is_upper_bound, "baseline": baseline}
+    out.document["others"] = {name: scores(value) for name, value in others.items()}
+    out.document["rules"] = [
+        {"leaves": size, **scores(tree.value), "agreement": tree.agreement}
+        | {"rule": tree.lines, "tree": tree.outline}
+        for size, tree in rules
+    ]
+    opponent = opponent_in_words(task, problem)
     out.say(
-        f"{found.task.label}{against}:",
-        f"The baseline, {found.baseline}, scores {found.baseline_value:.6f} and optimal play "
-        f"{at_most(found.is_upper_bound)}{found.optimal:.6f}. The optimal gain is the difference.",
-        *(f"{name} scores {words(score)}." for name, score in found.others.items()),
+        f"{task.label} against {opponent}:" if opponent else f"{task.label}:",
+        f"The baseline, {baseline}, scores {named[baseline]:.6f} and optimal play "
+        f"{at_most(problem.is_upper_bound)}{optimal:.6f}. The optimal gain is the difference.",
+        *(f"{name} scores {words(value)}." for name, value in others.items()),
     )
-    for before, tree in zip([None, *found.trees], found.trees, strict=False):
-        size = f"\nAt most {tree.leaves} {'leaf' if tree.leaves == 1 else 'leaves'}"
-        if before is not None and before.outline == tree.outline:
-            out.say(f"{size}: the same rule.")
+    for i, (size, tree) in enumerate(rules):
+        heading = f"\nAt most {size} {'leaf' if size == 1 else 'leaves'}"
+        if i and tree.outline == rules[i - 1][1].outline:
+            out.say(f"{heading}: the same rule.")
             continue
         out.say(
-            f"{size}: {words(tree.score)}; agrees with {policy} on {percent(tree.agreement)} of "
+            f"{heading}: {words(tree.value)}; agrees with {policy} on {percent(tree.agreement)} of "
             "its decisions",
             *(f"  {line}" for line in tree.outline),
         )
-    if found.masked:
+    if not problem.index.legal.all():
         out.say("\nWhere a rule's choice is not allowed, it takes the first one that is.")

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from ...core.checks import plain_name
+from ...core.checks import plain_name, unknown
 from ...core.limits import TIE
+from ...figures.files import encoded, file_kind
 from ..parsing import Settings, labelled, read_settings
-from ..summaries.text_table import TextTable, at_most
+from ..store.files import write_file
+from ..summaries.text_table import TextTable, at_most, sentences
 from .common import INTEGRATED, GameName, GameSettings, Output, command
 
 if TYPE_CHECKING:
@@ -54,9 +56,16 @@ def list_games(out: Output) -> None:
 
 
 def _solve_circles(out: Output, settings: Settings, figure: Path | None) -> None:
-    from ..puzzles.circles import solve_circles
+    from ...exact import equal_area_circles
 
-    found = solve_circles(settings, figure)
+    for name in settings:
+        if name != "circles":
+            raise unknown("setting", name, ["circles"])
+    found = equal_area_circles(**settings)
+    if figure is not None:
+        from ...figures.puzzle_plots import plot_circles
+
+        write_file(figure, encoded(plot_circles(found), file_kind(figure)))
     out.document = {"game": "circles", "value": found.distance, "areas": found.areas}
     out.say(
         f"The unit circles' centres are {found.distance:.12f} apart.",
@@ -64,21 +73,41 @@ def _solve_circles(out: Output, settings: Settings, figure: Path | None) -> None
     )
 
 
-def _solve_game(out: Output, game: str, settings: Settings, figure: Path | None) -> None:
-    from ..summaries.optimal_policies import solve_game
+def _solve_game(out: Output, name: str, settings: Settings, figure: Path | None) -> None:
+    from ...envs.registry import find_game
+    from ...evaluation.controllers import OptimalControl
+    from ...exact.presentation import Presentation
+    from ...policies.view import View
+    from ..summaries.optimal_policies import optimal_tables
+    from ..summaries.plain_words import about_ties, earns, opponent_in_words, told_apart
+    from ..task import make_task
 
-    best = solve_game(game, settings, figure)
-    task, value, error = best.task, best.value, best.error
+    task, problem = make_task(find_game(name), settings)
+    value, error = problem.value()
+    low, is_bound = value, False
+    if problem.is_upper_bound:
+        low, _, is_bound = OptimalControl(View.of(problem)).bracket(value)
+    game, words, rival = problem.game, Presentation(problem), opponent_in_words(task, problem)
+    tables, note, bound = optimal_tables(problem), words.note(is_bound), at_most(is_bound)
+    against = f" against {rival}" if rival else ""
+    if figure is not None:
+        from ..summaries.optimal_figures import optimum_file
+
+        title = f"{task.label}: the best choices{against}"
+        write_file(figure, optimum_file(problem, title, file_kind(figure)))
+
     out.document = {"game": task.name, "settings": task.settings, "value": value, "error": error}
-    out.document |= {"low": best.low, "high": value}
-    out.document |= {"is_upper_bound": best.is_upper_bound, "note": best.note}
-    out.document |= {key: table.records() for key, table in best.tables.items()}
+    out.document |= {"low": low, "high": value, "is_upper_bound": is_bound, "note": note}
+    out.document |= {key: table.records() for key, table in tables.items()}
+    opponent = task.settings.get("opponent", problem.opponent.name) if problem.opponent else None
+    payoff = game.payoff if opponent is None else f"{game.payoff} against {opponent}"
     number = f"{value:.12f}" if error < 1e-9 else f"{value:.6f} (estimated error {error:.0e})"
-    against = "" if best.opponent is None else f" against {best.opponent}"
-    bound = at_most(best.is_upper_bound)
-    least = f", and at least {best.low:.12f}" * best.is_upper_bound
-    out.say(f"{task.label}: the optimal {best.payoff}{against} is {bound}{number}{least}")
-    out.say(*filter(None, [best.in_words, best.note]), *best.tables.values())
+    least = f", and at least {low:.12f}" if is_bound else ""
+    out.say(f"{task.label}: the optimal {payoff} is {bound}{number}{least}")
+    if words.is_win_probability or rival:
+        outcome = earns(game, bound + told_apart(game, [value])[0], "you")
+        out.say(sentences(f"With your best choices {outcome}{against}.", about_ties(game)))
+    out.say(*filter(None, [note]), *tables.values())
 
 
 @command("solve", place=2)
@@ -90,7 +119,7 @@ def solve(
         Path | None, Option(help="Draw the policy, to a .png, .pdf or .svg file.")
     ] = None,
 ) -> None:
-    """The optimum, and the optimal policy in short. GAME may also be `circles`."""
+    """Give the optimum, and the optimal policy in short. GAME may also be `circles`."""
     if plain_name(game) in ("circles", "circle"):
         _solve_circles(out, read_settings(settings), figure)
     else:
@@ -101,7 +130,7 @@ def solve(
 def advise(
     out: Output, game: GameName, settings: GameSettings = None, state: StateText = None
 ) -> None:
-    """The best choice in one position, and what each is worth.
+    """Give the best choice in one position, and what each is worth.
 
     For example: exactgym advise dice-race --state 88-95
     """
@@ -130,7 +159,7 @@ def _choices(advice: "Advice") -> TextTable:
     ]
     title = "" if advice.is_due else "If the next choice had to be made now"
     columns = ["choice", at_most(advice.is_upper_bound) + advice.payoff, "cost"]
-    return TextTable(title, columns, rows, " ".join(filter(None, notes)))
+    return TextTable(title, columns, rows, sentences(*notes))
 
 
 @command("reproduce", place=13)

@@ -34,9 +34,10 @@ class Page:
         self.parts.append(TextTable("", columns, rows).markdown().rstrip())
 
     def figure(self, name: str, about: str, figure: "Figure | Chart") -> None:
-        png = (
-            chart_file(figure, "png") if isinstance(figure, Chart) else encoded(figure, "png", 100)
-        )
+        if isinstance(figure, Chart):
+            png = chart_file(figure, "png")
+        else:
+            png = encoded(figure, "png", 100)
         self.parts.append(f"![{about}]({self._writer.add(f'figures/{name}.png', png)})")
 
     def save(self, name: str) -> Path:

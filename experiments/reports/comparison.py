@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..parsing import write_value
-from ..statistics import Estimate, interquartile_mean, iqm_of_present, pooled_iqm
+from ..statistics import Estimate, iqm_of_present, pooled_iqm, stratified_iqm
 from ..store.run import Run
 from .export import Row, Rows
 
@@ -142,7 +142,7 @@ class Group:
         share = self.rows[0].get("agent.random_starts")
         return float(share) if isinstance(share, int | float) else None
 
-    @property
+    @cached_property
     def is_estimated(self) -> bool:
         return has_ends(self.rows, "value")
 
@@ -162,9 +162,7 @@ def summarise(groups: Sequence[Group], column: str) -> Score | None:
     if not (groups := [group for group in groups if group.each(column)]):
         return None
     is_estimated = any(has_ends(group.rows, column) for group in groups)
-    return score_of(
-        lambda end: interquartile_mean([g.each(column, end) for g in groups]), is_estimated
-    )
+    return score_of(lambda end: stratified_iqm([g.each(column, end) for g in groups]), is_estimated)
 
 
 def pooled_regret(groups: Sequence[Group]) -> Score:
@@ -172,10 +170,11 @@ def pooled_regret(groups: Sequence[Group]) -> Score:
     if len(groups) == 1:
         return groups[0].regret
     seeds = sorted({seed for group in groups for seed in group.each("seed")})
+    places = {seed: place for place, seed in enumerate(seeds)}
     regrets = np.full((len(ENDS), len(seeds), len(groups)), np.nan)
     for i, group in enumerate(groups):
         for row in group.rows:
-            regrets[:, seeds.index(row["seed"]), i] = with_ends(row, "regret")
+            regrets[:, places[row["seed"]], i] = with_ends(row, "regret")
     return score_of(lambda end: pooled_iqm(regrets[end]), any(g.is_estimated for g in groups))
 
 

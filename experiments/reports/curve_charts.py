@@ -63,15 +63,12 @@ def _names(groups: Sequence[Group], column: str) -> dict[Group, str]:
 def _grid_styles(groups: Sequence[Group]) -> tuple[dict[Group, Style], list[Series]] | None:
     """Return a colour by one of two swept settings and a dash by the other, and their legend."""
     sweep = only_sweep(groups)
-    if sweep is None or len(sweep.settings) != 2 or len({g.is_estimated for g in groups}) > 1:
+    are_alike = len({(group.is_estimated, group.behaviour) for group in groups}) == 1
+    if sweep is None or len(sweep.settings) != 2 or not are_alike:
         return None
     first, second = sorted(sweep.settings, key=lambda setting: -len(sweep.levels(setting)))
     colours, dashes = sweep.levels(first), sweep.levels(second)
-    if (
-        len(colours) > charts.COLOURS
-        or len(dashes) > charts.DASHES
-        or len({g.behaviour for g in groups}) > 1
-    ):
+    if len(colours) > charts.COLOURS or len(dashes) > charts.DASHES:
         return None
     keys = [(f"{sweep.name(first)}={text}", Style(i)) for i, text in enumerate(colours)]
     keys += [(f"{sweep.name(second)}={text}", Style(GREY, i)) for i, text in enumerate(dashes)]

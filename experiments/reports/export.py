@@ -58,13 +58,6 @@ def _gain_ends(run: Run, start: float) -> Row:
     return _ends("gain", min(gains), max(gains))
 
 
-def _area(run: Run, column: str) -> float:
-    """Return the mean during training of the regret, or of one end of its interval."""
-    points = [_measured(run, point) for point in run.curve]
-    regrets = [point[column if column in point else "regret"] for point in points]
-    return regret_area([point["steps"] for point in points], regrets)
-
-
 def _intervals(run: Run) -> Row:
     """Return both ends of each score that was estimated, or that follows from one that was."""
     row: Row = {}
@@ -76,7 +69,10 @@ def _intervals(run: Run) -> Row:
     if run.gain is not None and (start := _baseline_value(run)) is not None:
         row |= _gain_ends(run, start)
     if any(point.low is not None for point in run.curve):
-        row |= _ends("regret_area", _area(run, "regret_low"), _area(run, "regret_high"))
+        steps, points = [p.steps for p in run.curve], [_measured(run, p) for p in run.curve]
+        for end in ("low", "high"):
+            regrets = [p[f"regret_{end}" if p["is_estimated"] else "regret"] for p in points]
+            row[f"regret_area_{end}"] = regret_area(steps, regrets)
     return row
 
 
@@ -85,7 +81,7 @@ def run_row(stored: StoredRun) -> Row:
     run, entry = stored.run, stored.entry
     row = {name: getattr(entry, name) for name in KEYS}
     row |= {name: getattr(run, name) for name in (*SCORES, "steps", "seconds")}
-    row["regret_area"] = _area(run, "regret")
+    row["regret_area"] = regret_area([p.steps for p in run.curve], [p.regret for p in run.curve])
     row["optimal_share"] = run.diagnosis.optimal_share
     row["episode_length"] = run.diagnosis.episode_length
     row["is_upper_bound"] = run.is_upper_bound

@@ -37,6 +37,7 @@ def write_report(
     """Write the report of what a study's folder, or a run's, holds.
 
     Args:
+        folder: where the runs are, and where the report goes.
         regret: the regret to count steps to, in place of the study's own.
         tensorboard: whether to write the curves as TensorBoard logs too.
         share: calls picklable jobs, each of which draws a figure, and gives their results in

@@ -8,7 +8,7 @@ import numpy as np
 from ...figures import charts
 from ...figures.charts import Chart, HeatMap, Panel, Series, Style, names_axis, regret_axis_for
 from ..statistics import FEWEST_SEEDS
-from .comparison import Group, Score, pooled_regret
+from .comparison import Group, Score, group_by, pooled_regret
 from .sweeps import Sweep
 from .wording import ESTIMATED, listed, score_label, score_text
 
@@ -19,7 +19,8 @@ def _series(
     groups: Sequence[Group], setting: str, places: dict[str, float], label: str, style: Style
 ) -> list[Series]:
     """Return each level's score, over faint dots for its runs if they are too few to resample."""
-    cells = {text: [g for g in groups if g.level(setting) == text] for text in places}
+    by_level = group_by(groups, lambda group: group.level(setting))
+    cells = {text: by_level.get(text, []) for text in places}
     x = np.array(list(places.values()))
     scores = [pooled_regret(cell) if cell else Score(np.nan) for cell in cells.values()]
     y, low, high = np.array([score[:3] for score in scores], dtype=float).T

@@ -72,12 +72,9 @@ def _values(contest: Contest, group: Group) -> Row:
     """Return a group's value under each way of acting that all of its runs were scored in."""
     columns = {"greedy": "greedy_value", "sampled": "sampled_value", "as given": ""}
     columns[group.behaviour] = "value"
-    return {
-        name: score_text(group.score(column), contest.number)
-        if len(group.each(column)) == len(group.rows)
-        else ""
-        for name, column in columns.items()
-    }
+    whole = {name: c for name, c in columns.items() if len(group.each(c)) == len(group.rows)}
+    texts = {name: score_text(group.score(c), contest.number) for name, c in whole.items()}
+    return dict.fromkeys(columns, "") | texts
 
 
 def about_numbers(groups: Sequence[Group]) -> str:
@@ -161,12 +158,11 @@ def _regret_column(is_upper_bound: bool) -> str:
 
 
 def _main_row(contest: Contest, group: Group, all_bounded: bool) -> Row:
-    bound = at_most(group.is_upper_bound)
+    bound, regret = at_most(group.is_upper_bound), score_text(group.regret, contest.number)
     starts = group.random_starts if contest.has_random_starts else None
     return {"seeds": len(group.rows), **_values(contest, group)} | {
         "optimal": bound + contest.number(contest.run.optimal),
-        _regret_column(all_bounded): bound * (not all_bounded)
-        + score_text(group.regret, contest.number),
+        _regret_column(all_bounded): regret if all_bounded else bound + regret,
         "gain": score_text(group.score("gain"), share),
         "scored": group.behaviour,
         "random starts": "" if starts is None else share(starts),
@@ -177,8 +173,7 @@ def _main_row(contest: Contest, group: Group, all_bounded: bool) -> Row:
 def main_table(contests: Sequence[Contest], is_brief: bool = False) -> TextTable:
     """Return the table of every agent against the optimum.
 
-    Args:
-        is_brief: whether it has one game for its title, and explains no words.
+    If it `is_brief`, it has one game for its title, and explains no words.
     """
     if not contests:
         return TextTable("", ["game", "agent"], [])

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import optuna
 from optuna.storages import BaseStorage
@@ -33,7 +33,7 @@ from ..study_folder import back_up_outdated, is_finished
 from .space import Range, SearchSpace, example_settings
 
 MIN_FOR_IMPORTANCE = 5
-_STATES: dict[TrialState, Any] = {
+_STATES: dict[TrialState, Literal["complete", "pruned", "failed"]] = {
     TrialState.COMPLETE: "complete",
     TrialState.PRUNED: "pruned",
     TrialState.FAIL: "failed",
@@ -159,8 +159,8 @@ class SettingsSearch:
         self._asked += 1
         trial = self._interrupted.popleft() if self._interrupted else self._study.ask()
         # Seeded by the trial, so that a search that was interrupted does not draw its start again.
-        random = min(max(self._budget.trials // 4, 5), 10)
-        self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=random, seed=trial.number)
+        warmup = min(max(self._budget.trials // 4, 5), 10)
+        self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=warmup, seed=trial.number)
         settings = {name: each.suggest(trial, name) for name, each in self._space.items()}
         try:
             opened = _OpenTrial(trial, settings, self._plans(settings))

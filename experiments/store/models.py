@@ -1,7 +1,7 @@
 """Policies on disk: in our run folders, RL Zoo's and bare SB3 zips. No code is run from any."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -176,20 +176,21 @@ def load_policy(path: Path, problem: Problem) -> Any:
         return load_zip(path)
 
 
-def _restore_for_env(folder: Path, run: Run, env: object) -> object:
-    """Return a run's policy for the environment that a user has named again.
+def _trained_problem(run: Run, env: object) -> Problem:
+    """Return the problem that a run was trained on, given the environment that a user names again.
 
     A run of someone's environment was trained with its wrappers built into the problem, and a run
     of a game was trained without any. Where the game's name does not say which, the spaces do.
     """
     view = view_of(env)
-    if run.game not in GAMES and (view.wrappers or view.mask):
-        try:
-            return _restore(folder, run, named_problem(env, {}))
-        except InputError:
-            if describe_spaces(View.of(view.problem)) != run.spaces:
-                raise
-    return _restore(folder, run, view.problem)
+    if run.game in GAMES or not (view.wrappers or view.mask):
+        return view.problem
+    if describe_spaces(View.of(view.problem)) != run.spaces:
+        return named_problem(env, {})
+    with suppress(InputError):  # then no run was trained on it either
+        if describe_spaces(View.of(wrapped := named_problem(env, {}))) == run.spaces:
+            return wrapped
+    return view.problem
 
 
 def load_run(folder: str | PathLike[str], env: object = None) -> Any:
@@ -212,7 +213,7 @@ def load_run(folder: str | PathLike[str], env: object = None) -> Any:
     """
     run = read_run(folder := Path(folder))
     if env is not None:
-        return _restore_for_env(folder, run, env)
+        return _restore(folder, run, _trained_problem(run, env))
     spec = gym.registry.get(run.game)
     if spec is not None and str(spec.entry_point).startswith("gymnasium.envs.toy_text."):
         settings = {name: each for name, each in run.settings.items() if name != "render_mode"}

@@ -1,1 +1,1 @@
-"""What the commands say about one game or policy, as records that print as text or JSON."""
+"""What the commands say about one game or policy, in words, tables and figures."""

@@ -1,10 +1,8 @@
 """The value of each choice in one position, for `exactgym advise`."""
 
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from ...exact.presentation import Presentation
 from ...exact.problem import Problem
 from ...games.base import Action, State, VectorGame
 from ...games.wording import Wording
-from ..parsing import read_value
+from ..parsing import Settings, read_value
 from ..task import make_task
 from .plain_words import about_ties, alternatives, difference, earns, opponent_in_words, told_apart
 from .text_table import at_most
@@ -118,7 +116,7 @@ def _assumptions(problem: Problem, state: State, where: str, opponent: str) -> s
     return "\n".join(filter(None, sentences))
 
 
-def advise_at(game: str, settings: Mapping[str, Any], state: str | None) -> Advice:
+def advise_at(game: str, settings: Settings, state: str | None) -> Advice:
     """Return advice for a state as a user types it, by default the start."""
     task, problem = make_task(find_game(game), settings)
     rules, (words, step) = problem.game, Presentation(problem).read_step(state)

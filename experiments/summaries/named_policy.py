@@ -1,9 +1,7 @@
 """A policy as the command line names one: by name, run folder, SB3 zip or `module:function`."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ...core.checks import InputError, plain_name, unknown
 from ...core.progress import notice
@@ -11,6 +9,7 @@ from ...core.user_code import is_reference, locate
 from ...envs.registry import find_game
 from ...exact.problem import Problem
 from ...games.base import traits_of
+from ..parsing import Settings
 from ..store.zoo import is_zoo_run, read_zoo_run
 from ..task import Task, make_task, stored_opponent
 
@@ -36,7 +35,7 @@ def _title(game: str) -> str:
     return plain_name(game.rpartition(":")[2].removeprefix("exactgym/")).replace("-", "")
 
 
-def task_for_policy(game: str, settings: Mapping[str, Any], policy: str) -> tuple[Task, Problem]:
+def task_for_policy(game: str, settings: Settings, policy: str) -> tuple[Task, Problem]:
     """Return the game to score a policy in: a run folder's settings, changed by `settings`."""
     entry, stored = find_game(game), {}
     if (Path(policy) / "run.json").exists():

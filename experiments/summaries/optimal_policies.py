@@ -1,25 +1,20 @@
-"""The optimal policy in short, for `exactgym solve`.
+"""The optimal policy as short tables, for `exactgym solve`.
 
 Any game has a table of the states that optimal play visits most. Some built-in ones have better.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Bools, Floats
 from ...core.limits import TIE
-from ...envs.registry import find_game
-from ...evaluation.controllers import OptimalControl
 from ...exact.builtin.dice_duel import dice_duel
 from ...exact.builtin.fencing_relay import ranked_orders
 from ...exact.presentation import Presentation
 from ...exact.problem import Problem
 from ...exact.values.optimum import tied
-from ...figures.files import file_kind
 from ...games import (
     ContinuousDiceRace,
     DiceDuel,
@@ -32,11 +27,7 @@ from ...games import (
 from ...games.base import BaseGame
 from ...games.builtin.goalie_pull import CLOSE, KEEP, PULL, clock
 from ...games.builtin.pig import HOLD
-from ...policies.view import View
-from ..store.files import write_file
-from ..task import Task, make_task
-from .plain_words import about_ties, earns, opponent_in_words, told_apart
-from .text_table import TextTable, at_most, percent
+from .text_table import TextTable, percent
 
 Tables = dict[str, TextTable]  # by the key that each has in JSON
 
@@ -117,11 +108,8 @@ def _relay(problem: Problem, game: FencingRelay) -> Tables:
     if "best-order" not in problem.policies():
         return _any_game(problem, game)
     orders, rows = ranked_orders(game), []
-    columns = [
-        "order",
-        "value",
-        *["first to each target", "points by leg"] * (len(game.targets) <= 4),
-    ]
+    by_leg = ["first to each target", "points by leg"] if len(game.targets) <= 4 else []
+    columns = ["order", "value", *by_leg]
     for each in orders[:12]:
         wins = " ".join(percent(chance, 2) for chance in each.leg_wins)
         points = " ".join(f"{mean:.2f}" for mean in each.points)
@@ -131,7 +119,7 @@ def _relay(problem: Problem, game: FencingRelay) -> Tables:
         adds = problem.optimum.value - orders[0].value
         amount = f"{adds:.10f}" if adds > 5e-11 else f"{adds:.0e}" if adds > TIE else "nothing"
         note += f" Picking each fencer on seeing the score adds {amount}."
-    if len(columns) > 2:
+    if by_leg:
         note += "\nPoints by leg are how many are fenced in each, on average."
     if not game.fencers.names:
         note += "\nFencers are listed by their chance of winning a point."
@@ -205,43 +193,6 @@ _SUMMARIES: dict[type, Callable[[Problem, Any], Tables]] = {
 }
 
 
-@dataclass(frozen=True)
-class OptimalPlay:
-    """What `exactgym solve` says about a game."""
-
-    task: Task
-    payoff: str
-    opponent: str | None
-    value: float
-    low: float  # the optimum lies from this to `value`
-    error: float
-    is_upper_bound: bool
-    in_words: str
-    note: str
-    tables: Tables
-
-
-def solve_game(name: str, settings: Mapping[str, Any], figure: Path | None = None) -> OptimalPlay:
-    """Solve the named game, and draw its optimal policy to `figure` if asked."""
-    task, problem = make_task(find_game(name), settings)
-    value, error = problem.value()
-    low, is_bound = value, False
-    if problem.is_upper_bound:
-        low, _, is_bound = OptimalControl(View.of(problem)).bracket(value)
-    game, words, rival = problem.game, Presentation(problem), opponent_in_words(task, problem)
-    tables = _SUMMARIES.get(type(game), _any_game)(problem, game)
-    against, in_words = f" against {rival}" * bool(rival), ""
-    if words.is_win_probability or rival:
-        amount = at_most(is_bound) + told_apart(game, [value])[0]
-        in_words = f"With your best choices {earns(game, amount, 'you')}{against}."
-        in_words = f"{in_words} {about_ties(game)}".strip()
-    if figure is not None:
-        from .optimal_figures import optimum_file
-
-        title = f"{task.label}: the best choices{against}"
-        write_file(figure, optimum_file(problem, title, file_kind(figure)))
-    opponent = task.settings.get("opponent", problem.opponent.name) if problem.opponent else None
-    note = words.note(is_bound)
-    return OptimalPlay(
-        task, game.payoff, opponent, value, low, error, is_bound, in_words, note, tables
-    )
+def optimal_tables(problem: Problem) -> Tables:
+    """Return tables that tell a problem's optimal policy."""
+    return _SUMMARIES.get(type(problem.game), _any_game)(problem, problem.game)

@@ -38,9 +38,8 @@ def told_apart(game: BaseGame, values: Sequence[float]) -> list[str]:
 
 def difference(game: BaseGame, gap: float) -> str:
     """Return the gap between two values as text."""
-    return (
-        f"{100 * gap:.2g} percentage points" if Wording(game).is_win_probability else f"{gap:.2g}"
-    )
+    is_chance = Wording(game).is_win_probability
+    return f"{100 * gap:.2g} percentage points" if is_chance else f"{gap:.2g}"
 
 
 def earns(game: BaseGame, amount: str, who: str = "it") -> str:

@@ -21,6 +21,7 @@ def test_the_interquartile_mean_and_its_interval_match_scipy():
         rng=1,
     )
     assert ours[1:] == pytest.approx(tuple(peer.confidence_interval), abs=0.05)
+    assert statistics.stratified_iqm(scores) == pytest.approx(ours, rel=1e-14)
     assert statistics.interquartile_mean([scores[0], scores[1][:4]])[1:] == (None, None)
 
 

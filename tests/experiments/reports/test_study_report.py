@@ -315,6 +315,28 @@ print({{"matplotlib", "pandas", "torch"}} & set(sys.modules))
     assert python(code).splitlines() == ["False", str(jobs), "set()"]
 
 
+def test_a_report_imports_scipy_stats_only_for_kruskal_wallis_or_a_binomial(tmp_path):
+    estimated = {"half": 0.001}  # so that no binomial says what sampling would have said
+    studies = [
+        made_runs([0.01]),
+        made_runs(np.linspace(0.01, 0.02, 8)) + made_runs(np.linspace(0.01, 0.02, 8), game="h"),
+        made_runs([0.01] * 5, **estimated) + made_runs([0.02] * 5, agent="b", **estimated),
+        made_sweep({"agent.gamma": [0.9, 1]}, lambda gamma: gamma / 100, seeds=3, **estimated),
+    ]
+    folders = [str(write_study(tmp_path / str(i), runs)) for i, runs in enumerate(studies)]
+    code = f"""
+import pathlib, sys
+from exactgym.experiments.reports.study_report import write_report
+from exactgym.figures.files import Drawn, Pointing
+
+blank = Drawn(b"", b"", pointing=Pointing(b"", b"", None, False, False, False))
+for folder in {folders!r}:
+    write_report(pathlib.Path(folder), share=lambda jobs: [blank] * len(jobs))
+    print({{"matplotlib", "pandas", "scipy.stats", "torch"}} & set(sys.modules))
+"""
+    assert python(code).splitlines() == ["set()"] * len(studies)
+
+
 def test_a_study_of_very_many_games_says_which_it_leaves_out(tmp_path):
     runs = [made_run(0.01 + i / 1000, game=f"game {i}") for i in range(42)]
     report = Undrawn(tmp_path, runs)

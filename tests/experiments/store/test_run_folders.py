@@ -206,6 +206,30 @@ def make():
 """
 
 
+# Play meets the first few of its eight observations, and in the mirror the last few.
+CORRIDOR = """
+import gymnasium as gym
+
+class Corridor(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(8), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.at = 0
+        return self.at, {}
+
+    def step(self, action):
+        self.at += 1
+        return self.at, float(action), self.at == 3, False, {}
+
+def make():
+    return Corridor()
+
+def mirrored():
+    return gym.wrappers.TransformObservation(Corridor(), lambda o: 7 - o, gym.spaces.Discrete(8))
+"""
+
+
 def test_a_run_is_restored_under_its_environments_wrappers_whatever_its_note_says(tmp_path):
     (tmp_path / "lake.py").write_text(SHIFTED_LAKE)
     game, out = f"{tmp_path / 'lake.py'}:make", tmp_path / "run"
@@ -217,6 +241,14 @@ def test_a_run_is_restored_under_its_environments_wrappers_whatever_its_note_say
     (out / "run.json").write_text(with_checksum(stored | {"note": ""}))
     restored = exactgym.evaluate(game, exactgym.load_run(out, game)).value
     assert restored == pytest.approx(run["value"], abs=1e-12) and restored > 0.5
+
+
+def test_a_run_is_refused_under_wrappers_that_show_what_it_never_saw(tmp_path):
+    (tmp_path / "corridor.py").write_text(CORRIDOR)
+    game, out = f"{tmp_path / 'corridor.py'}:make", tmp_path / "run"
+    assert cli("train", game, "--agent", "q-learning", "--steps", 100, "--out", out).status == 0
+    with pytest.raises(exactgym.InputError, match="has no entry"):
+        exactgym.load_run(out, f"{tmp_path / 'corridor.py'}:mirrored")
 
 
 def test_a_run_of_a_users_game_is_restored_for_an_environment_with_other_spaces(tmp_path):
