@@ -11,19 +11,21 @@ from .wrappers.stack import VectorStack
 
 
 @contextmanager
-def playing_under(env: object, discount: float | None) -> Iterator[float | None]:
-    """Have `env` stop as `discount` says, so that its wrappers are captured over those rules.
+def playing_under(stack: VectorStack, discount: float | None) -> Iterator[float | None]:
+    """Have the games stop as `discount` says, so that wrappers are captured over those rules.
 
     It yields the discount that is still to be applied.
     """
-    layers = [] if discount is None else VectorStack(env).member_layers
-    ours = (each for each in layers if isinstance(each, GameEnv))
+    if discount is None:
+        yield None
+        return
+    bares = (getattr(each, "unwrapped", each) for each in stack.members)
+    ours = (each for each in bares if isinstance(each, GameEnv))
     stopping = {id(each): each for each in ours if isinstance(problem_of(each).game, StoppingMDP)}
-    with ExitStack() as stack:
+    with ExitStack() as exits:
         for bare in stopping.values():
-            assert discount is not None
             if (problem := problem_of(bare).with_discount(discount)) is not problem_of(bare):
-                stack.enter_context(playing(bare, problem))
+                exits.enter_context(playing(bare, problem))
         yield None if stopping else discount
 
 

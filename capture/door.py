@@ -15,9 +15,9 @@ from ..exact.problems.derived import with_limits
 from ..policies.view import View, refusal
 from .discounts import playing_under
 from .search.expansions import Options
-from .target import Target, target_for_play
+from .target import Target, target_for_play, whole_target
 from .unwrap import unwrap
-from .views import checked_view, view_from
+from .views import view_from
 from .wrappers.stack import VectorStack
 
 Settings = Mapping[str, object]
@@ -56,16 +56,21 @@ def resolve(
     Args:
         env: an environment, a vector of them, a problem, or the name or class of an environment
             or of a game.
+        discount: that on rewards; None for the problem's own.
+        settings: for an `env` that is still to be made.
         for_play: whether the agent will really play it, so that frame stacks and the like can be
             left out of the problem.
+
+    Raises:
+        InputError: if `env` cannot be made with these settings, or has no exact problem.
     """
     env, discount = _made(env, discount, settings or {})
     if isinstance(env, Problem):
         return Target(View.of(with_limits(env, None, discount)))
-    if for_play:
-        return target_for_play(env, discount)
-    with playing_under(env, discount) as left:
-        return Target(checked_view(env, left), VectorStack(env))
+    stack = VectorStack(env)
+    with playing_under(stack, discount) as left:
+        found = target_for_play(stack, left) if for_play else whole_target(stack, left)
+    return found._replace(discount=discount)
 
 
 def view_of(env: object, discount: float | None = None, settings: Settings | None = None) -> View:

@@ -23,8 +23,8 @@ from ..games.base import score_like
 from ..policies.view import View
 from .search.assemble import Found, assemble, with_memory
 from .search.breadth_first import Listing
-from .search.driver import TERMINATED, TRUNCATED, Percept, hashable_parts
-from .search.expansions import FAILED, Options
+from .search.driver import FAILED, TERMINATED, TRUNCATED, Percept, hashable_parts
+from .search.expansions import Options
 
 KEPT = 4  # answers for each problem, so that scoring during training lists its beliefs once
 
@@ -47,9 +47,7 @@ def _digest(*arrays: Array | None) -> bytes:
 def _percepts(view: View) -> list[Percept]:
     """Return what the agent is shown in each row, and then in each ending."""
     problem, space = view.problem, view.observation_space
-    observations = np.concatenate(
-        [view.observe(problem.states), view.observe(problem.final_states)]
-    )
+    observations = np.concatenate([*map(view.observe, (problem.states, problem.final_states))])
     distinct, which = np.unique(first_alike(observations), return_inverse=True)
     parts = [hashable_parts(space, each) for each in one_by_one(space, observations[distinct])]
     masks = [row.tobytes() if view.has_masks else None for row in view.masks(problem.states)]
@@ -59,9 +57,8 @@ def _percepts(view: View) -> list[Percept]:
     count = len(problem.index)
     percepts = [Percept(parts[i], masks[row], None) for row, i in enumerate(which[:count])]
     endings = zip(which[count:], cut, strict=True)
-    return percepts + [
-        Percept(parts[i], None, TRUNCATED if is_cut else TERMINATED) for i, is_cut in endings
-    ]
+    ends = [Percept(parts[i], None, TRUNCATED if is_cut else TERMINATED) for i, is_cut in endings]
+    return percepts + ends
 
 
 def _listing(
@@ -93,9 +90,7 @@ def _by_step(listing: Listing) -> Listing:
         np.append(np.tile(mdp.reward[own], limit), mdp.reward[start]),
     )
     going, ended = listing.percepts[: mdp.rows], listing.percepts[mdp.rows :]
-    percepts = (
-        going * limit + ended + [Percept(each.observation, None, TRUNCATED) for each in going]
-    )
+    percepts = going * limit + ended + [each.truncated() for each in going]
     timed = _listing(outcomes, percepts, np.tile(listing.cores, limit), None)
     return timed._replace(steps=np.arange(limit).repeat(mdp.rows))
 
@@ -154,14 +149,16 @@ def _answer(view: View, limit: int | None) -> _Answer:
     return _Answer(GameProblem(made), True)
 
 
-def with_beliefs(view: View, base: Problem, limit: int | None, discount: float | None) -> View:
+def view_with_beliefs(view: View, base: Problem, limit: int | None, discount: float | None) -> View:
     """Return `view` under its time limit and discount, for an agent that sees only what it shows.
 
-    Where its beliefs are too many the problem stays the informed one, and `hides_state` says so.
+    Where its beliefs are too many the problem stays fully observed, and `hides_state` says so.
 
     Args:
         view: of a problem that has no time limit yet.
         base: the problem before wrappers renamed or masked its actions, by which answers are kept.
+        limit: the time limit, if any.
+        discount: None for the problem's own.
     """
     problem = view.problem
     fully_observed = replace(view, problem=with_limits(problem, limit, discount))
@@ -173,15 +170,10 @@ def with_beliefs(view: View, base: Problem, limit: int | None, discount: float |
     limit = fully_observed.problem.objective.horizon
     states = np.hstack([problem.states, problem.final_states])
     observations, known = view.observe(states), _answers.setdefault(base, {})
-    alike = (
-        limit,
-        _digest(first_alike(observations), view.masks(problem.states), problem.action_map),
-    )
-    exact = (
-        alike,
-        _digest(observations),
-        repr((view.observation_space, view.action_space, view.masks_bind)),
-    )
+    # Whether beliefs are needed depends only on which states look alike. Their game has more.
+    masks, spaces = view.masks(problem.states), (view.observation_space, view.action_space)
+    alike = limit, _digest(first_alike(observations), masks, problem.action_map)
+    exact = alike, _digest(observations), repr(spaces), view.masks_bind
     answer = known.get(alike) or known.get(exact) or _answer(view, limit)
     known[exact if answer.beliefs else alike] = answer
     for old in list(known)[:-KEPT]:

@@ -83,7 +83,7 @@ def _read(stack: Stack) -> ExplicitMDP:
     start = next((each for each in given if each is not None), None)
     sizes = int(env.observation_space.n), int(env.action_space.n)
     game = list_transitions(env.P, *sizes, _listed_start(stack) if start is None else start)
-    return replace(game, grid=grid_of(stack.bare, env.observation_space))
+    return replace(game, is_foreign=True, grid=grid_of(stack.bare, env.observation_space))
 
 
 def _model(game: ExplicitMDP, limit: int | None) -> Model:
@@ -107,12 +107,8 @@ def _agrees(table: ExplicitMDP, found: CapturedMDP, limit: int | None) -> bool:
     """Return whether each captured state has just the outcomes of its observation in `table`."""
     observed, actions = found.numbering.observations[found.shown], len(table.actions)
     has_own_clock = found.limit != limit or found.steps is not None or found.truncated.any()
-    if (
-        has_own_clock
-        or found.raises.any()
-        or observed.min() < 0
-        or observed.max() >= len(table.start)
-    ):
+    is_outside = observed.min() < 0 or observed.max() >= len(table.start)
+    if has_own_clock or is_outside or found.raises.any():
         return False
     gap: dict[Any, float] = defaultdict(float)
     for choice, *outcome, p in zip(*_columns(found, observed), strict=True):
@@ -202,9 +198,7 @@ def _played_by(stack: Stack) -> tuple[KnownTable | None, set[Field]]:
                 return None, unused
             table = masked
             note += " It also agrees with a capture of every step."
-    problem = GameProblem(
-        replace(table, is_foreign=True, note=note, info_keys=frozenset(driver.info_keys))
-    )
+    problem = GameProblem(replace(table, note=note, info_keys=frozenset(driver.info_keys)))
     types = frozenset(driver.reward_types)
     return KnownTable(problem, stack.limit, frozenset(hidden), types), unused
 
@@ -220,5 +214,5 @@ def p_table(holder: object) -> KnownTable | None:
                 if not isinstance(crash.__cause__, NotImplementedError):  # a stub is no step
                     raise
     note = f"The table P of {stack.name} was taken as given: there is no step to check it by."
-    problem = GameProblem(replace(_read(stack), is_foreign=True, note=note))
+    problem = GameProblem(replace(_read(stack), note=note))
     return KnownTable(problem, stack.limit)

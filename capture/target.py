@@ -9,14 +9,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..core.checks import InputError, probability
+from ..core.checks import InputError
 from ..core.hooks import replaced
 from ..policies.view import View, refusal, scaling_of
-from .discounts import playing_under
 from .mappings.unwrapped import Unwrapped
-from .mappings.vector import check_by_play, under_rewards
+from .mappings.vector import check_vector_mappings, under_rewards
 from .unwrap import shared, unwrap, unwrap_single
-from .views import checked_view, view_from
+from .views import view_from
 from .wrappers.roles import Role, is_lossless, is_vec_normalize, stacks_frames
 from .wrappers.stack import Stack, VectorStack, single_spaces
 
@@ -84,7 +83,7 @@ def _peeled(stack: VectorStack, depth: int, discount: float | None) -> Target:
     for wrapper in reversed(stack.having(Role.REWARD)):
         found = under_rewards(found, wrapper)
     view = view_from(found, discount)
-    check_by_play(stack, Role.REWARD)
+    check_vector_mappings(stack, Role.REWARD)
 
     roles = Role.OBSERVATION, Role.OTHER
     changing = (outer[0].having(*roles) if outer else []) + stack.having(*roles)
@@ -110,18 +109,21 @@ def _depths_to_try(stack: VectorStack) -> list[int | None]:
     return list(dict.fromkeys([*stacked, None, *(depth for depth, _ in depths)]))
 
 
-def target_for_play(env: object, discount: float | None = None) -> Target:
-    """Return the problem of an environment that is made, with wrappers peeled off if need be."""
-    discount = None if discount is None else probability("discount", discount)
-    stack, refusals = VectorStack(env), []
-    with playing_under(env, discount) as left:
-        for depth in _depths_to_try(stack):
-            try:
-                if depth is None:
-                    played = Target(checked_view(env, left), stack)
-                else:
-                    played = _peeled(stack, depth, left)
-                return played._replace(discount=discount)
-            except InputError as refused:
-                refusals.append(refused)
+def whole_target(stack: VectorStack, discount: float | None) -> Target:
+    """Return the problem of an environment or a vector under all its wrappers."""
+    found = unwrap(stack.env)
+    check_vector_mappings(stack, Role.OBSERVATION, Role.ACTION, Role.REWARD)
+    return Target(view_from(found, discount), stack)
+
+
+def target_for_play(stack: VectorStack, discount: float | None) -> Target:
+    """Return the problem of an environment or a vector, with wrappers peeled off if need be."""
+    refusals = []
+    for depth in _depths_to_try(stack):
+        try:
+            if depth is None:
+                return whole_target(stack, discount)
+            return _peeled(stack, depth, discount)
+        except InputError as refused:
+            refusals.append(refused)
     raise refusals[0]

@@ -57,17 +57,15 @@ def _by_known_table(stack: Stack) -> Unwrapped | None:
         return None
     is_mapped = around.changing or around.having(Role.REWARD) or around.has_own_masks
     found = _mapped(stack, around, table) if is_mapped else Unwrapped.of(table.problem)
-    limited = found and found.limited(table.limit).limited(around.limit)
-    return limited and replace(limited, wrappers=around.changing)
+    return found and replace(found.limited(table.limit, around.limit), wrappers=around.changing)
 
 
 @watched_by(None)
 def unwrap_single(env: Any, options: Options | None = None) -> Unwrapped:
     """Return the problem of one environment, as `unwrap` does."""
     stack = Stack(env)
-    must_capture = options and (
-        options.key or options.seeds or stack.changing or stack.has_own_masks
-    )
+    has_mappings = stack.changing or stack.has_own_masks
+    must_capture = options is not None and (options.key or options.seeds or has_mappings)
     found = None if must_capture else _by_known_table(stack)
     if found is None:
         if not stack.has_step and hasattr(env, "observation_space"):
@@ -95,10 +93,7 @@ def same_rules(a: Problem, b: Problem) -> bool:
 
 def _alike(a: Unwrapped, b: Unwrapped) -> bool:
     """Return whether two environments of a vector have one problem, and the same mappings."""
-    mine, theirs = (
-        (x.horizon, x.problem.objective.horizon, x.problem.objective.discount, x.wrappers)
-        for x in (a, b)
-    )
+    mine, theirs = ((x.horizon, x.problem.objective, x.wrappers) for x in (a, b))
     if mine != theirs or not same_rules(a.problem, b.problem):
         return False
     space, states = a.action_space, a.problem.states
@@ -132,6 +127,7 @@ def unwrap(env: object, options: Options | None = None) -> Unwrapped:
     """Return the problem of an environment, or of each in a vector, with its wrappers' mappings.
 
     Args:
+        env: an environment, or a vector of them.
         options: for a capture. With any, each environment's own wrappers become part of the
             problem, and a key or seeds call for a capture even where a table is known.
     """

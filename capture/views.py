@@ -11,22 +11,18 @@ from ..core.spaces import action_sizes, allowed_actions, split, unpack
 from ..exact.problem import Problem
 from ..exact.problems.derived import with_action_map, with_masks
 from ..policies.view import View, refusal
-from .hidden_state import with_beliefs
-from .mappings.unwrapped import Mapping, Unwrapped, every_action, refusing
-from .mappings.vector import check_by_play
-from .unwrap import unwrap
+from .hidden_state import view_with_beliefs
+from .mappings.unwrapped import ArrayMap, Unwrapped, every_action, refusing
 from .wrappers.masks import KEY
-from .wrappers.roles import Role
-from .wrappers.stack import VectorStack
 
 
-def _normalised(normalisers: tuple[Mapping, ...], rewards: Floats) -> Floats:
+def _normalised(normalisers: tuple[ArrayMap, ...], rewards: Floats) -> Floats:
     for normalise in reversed(normalisers):
         rewards = np.asarray(normalise(rewards), dtype=np.float64)
     return rewards
 
 
-def _masks_in_observations(found: Unwrapped) -> Mapping | None:
+def _masks_in_observations(found: Unwrapped) -> ArrayMap | None:
     """Return the masks that wrappers of observations put into a `Dict`, if they do."""
     space = found.observation_space
     if found.observation is None or not isinstance(space, spaces.Dict) or KEY not in space.spaces:
@@ -75,11 +71,4 @@ def view_from(found: Unwrapped, discount: float | None) -> View:
         wrappers=found.wrappers,
         scaling=found.scaling,
     )
-    return with_beliefs(view, found.problem, found.horizon, discount)
-
-
-def checked_view(env: object, discount: float | None) -> View:
-    """Return the view of an environment or a vector that is made, under all its wrappers."""
-    found = unwrap(env)
-    check_by_play(VectorStack(env), Role.OBSERVATION, Role.ACTION, Role.REWARD)
-    return view_from(found, discount)
+    return view_with_beliefs(view, found.problem, found.horizon, discount)

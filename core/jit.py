@@ -1,5 +1,8 @@
-"""Compiling kernels. Numba checks only a kernel's own file for changes, so a kernel and the
-kernels that it calls share a file. None checks bounds: the function in front of each does."""
+"""Compiling kernels with Numba.
+
+Numba checks only a kernel's own file for changes, so a kernel and the kernels that it calls share a
+file. None checks bounds: the function in front of each does.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -24,20 +27,22 @@ def _compiled(function: F, **options: Any) -> F:
 
 
 def kernel(function: F) -> F:
+    """Compile a kernel that releases the GIL, and is cached on disk."""
     return _compiled(function)
 
 
 def inlined(function: F) -> F:
+    """Compile a kernel that is inlined into those that call it."""
     return _compiled(function, forceinline=True)
 
 
 def lean(function: F) -> F:
-    """An inlined kernel that makes no arrays, and so need not count references to any."""
+    """Compile an inlined kernel that makes no arrays, and so need not count references to any."""
     return _compiled(function, forceinline=True, _nrt=False, fastmath={"contract"})
 
 
 def summing(function: F) -> F:
-    """A kernel whose sums may be reordered, so that they vectorise."""
+    """Compile a kernel whose sums may be reordered, so that they vectorise."""
     return _compiled(function, fastmath={"reassoc", "contract"})
 
 
@@ -58,7 +63,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @lean
 def fetch_edges(successor: Any, coef: Any, first: int, stop: int) -> None:
-    """For loops that do not go through edges in order, which the processor cannot foresee."""
+    """Prefetch a span of edges, for a loop whose order the processor cannot foresee."""
     for e in range(first, stop + 7, 8):
         prefetch(coef, e)
         prefetch(successor, e)

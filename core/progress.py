@@ -1,4 +1,4 @@
-"""How long work tells the user what it is doing."""
+"""Telling the user how far a long piece of work has come."""
 
 import sys
 from collections.abc import Callable

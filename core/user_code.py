@@ -174,6 +174,5 @@ def locate(reference: str, folder: Path = Path()) -> UserCode:
     serve(local_modules([where]))
     module, home = _import(where, reference), str(folder.resolve())
     file, modules = getattr(module, "__file__", None) or "", local_modules([where])
-    return UserCode(
-        f"{where}:{attribute}", attribute, where, file, _source_of(module), home, modules
-    )
+    name = f"{where}:{attribute}"
+    return UserCode(name, attribute, where, file, _source_of(module), home, modules)

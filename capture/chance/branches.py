@@ -171,7 +171,7 @@ class Branches:
         self._situation, self._draws = situation, 0
         self._merged: dict[Hashable, dict[Hashable, float]] = {}
         self._chance, self._call, self._runs = chance, call, 0
-        self.paths: dict[Any, Path] = {}  # one for each result
+        self.paths: dict[Any, Path] = {}
         self.probs: dict[Any, float] = defaultdict(float)
         self.lost = 0.0
         stack, leaves = [self._explore((), 1.0, frozenset())], None
@@ -216,9 +216,7 @@ class Branches:
         show_progress("Listing outcomes", self._runs, 2 * max_outcomes)
         if self._runs > 2 * max_outcomes:
             raise too_many_outcomes(f"over {max_outcomes:,}")
-        if (
-            self._runs == 1024
-        ):  # among fewer than `max_outcomes` results, these would all but surely repeat
+        if self._runs == 1024:  # among `max_outcomes` results, these would all but surely repeat
             sampled = set()
             for _ in range(math.isqrt(30 * max_outcomes)):
                 end = replay(self._chance, self._call, (), self._random)
@@ -278,9 +276,7 @@ class Branches:
         onward: list[_Leaf] = []
         rejections: list[_Leaf] = []
         for leaf in returns:
-            starts = (
-                loop.node for loop in loops if self._ends_alike(loop.node, [leaf], loop.completion)
-            )
+            starts = (start for start, rest in loops if self._ends_alike(start, [leaf], rest))
             back = next(starts, None)
             (onward if back is None else exits).append(leaf._replace(back_to=back))
         while True:
@@ -292,9 +288,8 @@ class Branches:
             exits = [leaf for leaf in exits if leaf.back_to is not node]
             if not rejections:
                 return exits
-            onward, lost = self._test_rejections(
-                node, rejections, [e for e in exits if e.end is not None]
-            )
+            finished = [leaf for leaf in exits if leaf.end is not None]
+            onward, lost = self._test_rejections(node, rejections, finished)
             if not onward:
                 break
             rejections = [leaf for leaf in rejections if not any(leaf is each for each in onward)]

@@ -62,7 +62,8 @@ class _ListingSimulator(TableSimulator):
             real = TableSimulator(self.problem, 1)
             real.streams[0], self.streams[0] = self.streams[0], 0
             real.reset()
-            start = int(real.rows[0]), float(real._owed[0])
+            state = real.saved()
+            start = state.row, state.owed
         else:
             start = self._follow(int(table.graph.first_choice[table.opening]))
         setattr(self.env, ROW, start)

@@ -156,9 +156,9 @@ class ListingSources(_Sources):
         substitute = self._substitute_for(generator)
 
         def method(*args: Any, **options: Any) -> Any:
-            source = (
-                (substitute if self._is_users_call() else others) if self._active else generator
-            )
+            source = generator
+            if self._active:
+                source = substitute if self._is_users_call() else others
             return getattr(source, name)(*args, **options)
 
         return method

@@ -11,13 +11,24 @@ from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from ..borrowing import Loan
 from ..random_play import ends_episode, random_play
+from ..search.reset_options import reset_arguments
 from ..wrappers.roles import mapping_method
 
 MAX_STEPS = 64
+
+
+def _with_arrays(value: object) -> object:
+    """Return `value` with NumPy's arrays for its tensors, since those do not compare as a bool."""
+    if isinstance(value, dict):
+        return {key: _with_arrays(each) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        return list(map(_with_arrays, value))
+    return np.asarray(value) if hasattr(value, "__array__") else value
 
 
 class PlayedCall(NamedTuple):
@@ -30,10 +41,10 @@ class PlayedCall(NamedTuple):
 
     def repeats(self) -> bool:
         """Return whether the same call gives the same result now."""
-        again = self.function(*deepcopy(self.arguments))
-        if data_equivalence(again, self.result, exact=True):
+        again, before = map(_with_arrays, (self.function(*deepcopy(self.arguments)), self.result))
+        if data_equivalence(again, before, exact=True):
             return True
-        return pickle.dumps(again) == pickle.dumps(self.result)  # a NaN equals nothing
+        return pickle.dumps(again) == pickle.dumps(before)  # a NaN equals nothing
 
 
 def calls_in_play(
@@ -48,7 +59,11 @@ def calls_in_play(
     They are shuffled, since in their own order each would find what the one before had left.
 
     Args:
+        env: an environment or a Gymnasium vector.
+        wrappers: those of its wrappers whose calls are recorded.
+        steps: how many to play. An error ends an episode, as a masked action may raise one.
         before_step: makes further calls. It is given a function that makes and records one.
+        read_state: gives the bare environment's state, to keep with each call.
     """
     calls: list[PlayedCall] = []
 
@@ -61,7 +76,7 @@ def calls_in_play(
     with Loan(env, 0).lent():
         for wrapper, name in mappings:
             vars(wrapper)[name] = partial(record, getattr(wrapper, name))
-        for result in random_play(env, steps):
+        for result in random_play(env, steps, **reset_arguments()):
             if not ends_episode(env, result):
                 before_step(record)
     random.Random(0).shuffle(calls)

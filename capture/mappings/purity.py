@@ -111,9 +111,8 @@ class PureCalls(Sandbox):
 
             def every_call() -> bool:
                 for each in inputs():
-                    results.append(
-                        through_caches(caches, partial(call, each)) if caches else call(each)
-                    )
+                    result = through_caches(caches, partial(call, each)) if caches else call(each)
+                    results.append(result)
                     attempt.check()
                     if own or roles.changing:
                         self._check_writes()

@@ -25,7 +25,7 @@ from .caches import Impure, Result
 from .in_play import MAX_STEPS, calls_in_play
 from .purity import HIDDEN, PureCalls
 from .unwrapped import (
-    Mapping,
+    ArrayMap,
     Tabulated,
     Unwrapped,
     as_game_actions,
@@ -188,7 +188,7 @@ def _chained(changes: list[Callable[[Any], object]], value: Any) -> Any:
     return value
 
 
-def _looked_up(table: Mapping, states: Array, actions: Array) -> Array:
+def _looked_up(table: ArrayMap, states: Array, actions: Array) -> Array:
     return np.take_along_axis(table(states), actions, axis=1)
 
 
@@ -207,7 +207,7 @@ def through_wrappers(stack: Stack, table: KnownTable) -> tuple[Unwrapped, set[Fi
     for each in asked:
         each.peers = [other for other in asked if other is not each]
 
-    def by_state(function: Mapping, with_finals: bool) -> Mapping:
+    def by_state(function: ArrayMap, with_finals: bool) -> ArrayMap:
         if problem.grid is None:
             return Tabulated(problem, function, with_finals)
         return partial(refusing, names, function)

@@ -14,7 +14,7 @@ from ...exact.problems.derived import with_step_rewards
 from ...policies.view import View, refusal
 from .caches import Impure, Result
 
-Mapping = Callable[[Array], Array]
+ArrayMap = Callable[[Array], Array]
 WON_OR_LOST = np.array([0.0, 1.0])  # the rewards of any problem without a table
 
 
@@ -33,17 +33,17 @@ class Unwrapped(View):
 
     horizon: int | None = None
     has_mask_method: bool = False
-    normalisers: tuple[Mapping, ...] = ()
+    normalisers: tuple[ArrayMap, ...] = ()
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
         """Return it for a problem with no wrappers."""
         return cls(**vars(View.of(problem)), has_mask_method=problem.game.masked)
 
-    def limited(self, limit: int | None) -> Self:
-        """Return it under one more time limit."""
-        limits = (each for each in (self.horizon, limit) if each is not None)
-        return replace(self, horizon=min(limits, default=None))
+    def limited(self, *limits: int | None) -> Self:
+        """Return it under further time limits, of which the shortest counts."""
+        given = (each for each in (self.horizon, *limits) if each is not None)
+        return replace(self, horizon=min(given, default=None))
 
 
 def refusing(names: str, function: Callable[..., Result], *arguments: object) -> Result:
@@ -57,7 +57,7 @@ def refusing(names: str, function: Callable[..., Result], *arguments: object) ->
 class Tabulated:
     """A function of a problem's listed states, asked about them all once."""
 
-    def __init__(self, problem: Problem, function: Mapping, with_finals: bool = True) -> None:
+    def __init__(self, problem: Problem, function: ArrayMap, with_finals: bool = True) -> None:
         self._problem, self._rows = problem, len(problem.index)
         self._states = problem.states
         if with_finals:
@@ -98,7 +98,7 @@ def as_game_actions(problem: Problem, actions: Array, shape: tuple[int, ...], na
     raise refusal(names, "gives actions outside the action space")
 
 
-def with_rewards(problem: Problem, change: Mapping) -> Problem:
+def with_rewards(problem: Problem, change: ArrayMap) -> Problem:
     """Return `problem` where a step that gave the reward r gives change(r).
 
     Raises:

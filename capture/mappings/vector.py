@@ -199,7 +199,7 @@ def _probe(wrappers: list[Any], rng: np.random.Generator) -> None:
                 wrapper.observations(wrapper.env.observation_space.sample())
 
 
-def check_by_play(stack: VectorStack, *roles: Role) -> None:
+def check_vector_mappings(stack: VectorStack, *roles: Role) -> None:
     """Refuse a wrapper with one of these roles whose mapping answers otherwise in real play.
 
     Asked alone, one that reads what another wrapper or an environment writes seems to be pure.

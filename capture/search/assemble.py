@@ -17,8 +17,7 @@ from ..chance.own_games import ROW
 from ..state.encoding import numbers_in
 from ..state.snapshots import Snapshots
 from .breadth_first import Listing, StateSearch
-from .driver import TRUNCATED, Percept, read_part
-from .expansions import FAILED
+from .driver import FAILED, TRUNCATED, Percept, read_part
 
 WORK_A_STATE = 4  # outcomes weighed in listing beliefs, for each that `max_states` allows
 
@@ -96,12 +95,8 @@ def _numbering(
 ) -> tuple[Numbering, Array]:
     """Return the numbering of the observations, and the number of each state's observation."""
     kinds = [part for _, part in parts(space)]
-    values = {
-        each: [read_part(kind, part) for kind, part in zip(kinds, each, strict=True)]
-        for each in dict.fromkeys(
-            percept.observation for percept in percepts if percept is not FAILED
-        )
-    }
+    distinct = dict.fromkeys(percept.observation for percept in percepts if percept is not FAILED)
+    values = {each: list(map(read_part, kinds, each)) for each in distinct}
     order = sorted(values, key=lambda each: [np.ravel(part)[:8].tolist() for part in values[each]])
     numbers = {each: i for i, each in enumerate(order)}
     observations = pack(space, list(zip(*(values[each] for each in order), strict=True)))
@@ -145,20 +140,19 @@ def assemble(
     starts = slice(mdp.first[-2], None)
     owner = np.repeat(np.arange(rows * actions), np.diff(mdp.first[:-1]))
     choice, successor = rank[owner // actions] * actions + owner % actions, rank[mdp.successor]
+    is_failure = np.array([percept is FAILED for percept in percepts])
     barred = np.zeros(rows * actions, dtype=bool)
-    barred[
-        choice[np.array([percept is FAILED for percept in percepts])[successor[: len(choice)]]]
-    ] = True
+    barred[choice[is_failure[successor[: len(choice)]]]] = True
     kept = np.flatnonzero(~barred[choice])
     longest = listing.limit or (rows if steps is None else int(steps.max()) + 1)
     masks, raises = _masks(percepts), barred.reshape(rows, actions)
-    allowed = (
-        allowed_actions(action_space, masks[:rows]) if masks is not None and masks_bind else True
-    )
+    legal = ~raises
+    if masks is not None and masks_bind:
+        legal &= allowed_actions(action_space, masks[:rows])
     return CapturedMDP(
         labels=range(len(percepts)),
         action_names=_action_names(action_space),
-        mask=allowed & ~raises,
+        mask=legal,
         choice=choice[kept],
         prob=mdp.prob[kept],
         successor=successor[kept],

@@ -11,7 +11,7 @@ from ...core.arrays import Array, offsets, spans
 from ...core.progress import show_progress
 from ...exact.tables.beliefs import Outcomes
 from ..state.sandbox import Attempt
-from .driver import TRUNCATED, Crash, Driver, Percept
+from .driver import Crash, Driver, Percept
 from .expansions import Edges, Expander, Expansion, InitializedLazily, Options, same_outcomes
 
 _UNENDING = " It also reads a count of its steps, which has reached {:,}."
@@ -64,9 +64,7 @@ class StateSearch(Expander):
             expected: Edges = {}
             for (after, reward), prob in self.edges(before).items():
                 if after >= 0:
-                    after = states.number_ending(
-                        Percept(states.nodes[after][1][0], None, TRUNCATED)
-                    )
+                    after = states.number_ending(states.nodes[after][1].truncated())
                 expected[after, reward] = expected.get((after, reward), 0.0) + prob
             if not same_outcomes(expected, self.edges(now)):
                 return False

@@ -24,7 +24,7 @@ from ..wrappers.masks import is_taxi, masks_given
 from ..wrappers.recorders import silenced, stepped_past, with_running_totals
 from ..wrappers.roles import Role, is_monitor, role_of
 from ..wrappers.stack import Stack
-from .reset_options import reset_options
+from .reset_options import reset_arguments
 
 MAX_ACTIONS = 100_000
 TERMINATED, TRUNCATED = "terminated", "truncated"
@@ -40,6 +40,13 @@ class Percept(NamedTuple):
     observation: tuple[Hashable, ...]  # by part
     mask: bytes | None
     ending: str | None
+
+    def truncated(self) -> "Percept":
+        """Return what is shown in its place at the time limit."""
+        return self if self.ending else Percept(self.observation, None, TRUNCATED)
+
+
+FAILED = Percept((), None, "failed")  # where a masked action leads, if `step` raises for it
 
 
 class Crash(Exception):
@@ -100,10 +107,13 @@ def check_interface(stack: Stack) -> None:
         )
 
 
-def _was_miscalled(reset: Callable[..., object], error: Exception) -> bool:
+def _was_miscalled(env: object, error: Exception) -> bool:
     """Return whether `error` can have come from calling a `reset` that is not Gymnasium's."""
+    reset = getattr(env, "reset", None)
+    if not (isinstance(error, TypeError) and callable(reset)):
+        return False
     running = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
-    if not isinstance(error, TypeError) or getattr(reset, "__code__", None) in running:
+    if getattr(reset, "__code__", None) in running:
         return False
     try:
         inspect.signature(reset).bind()
@@ -160,9 +170,10 @@ class Driver(Sandbox):
 
     def _is_advice(self, mask: Array) -> bool:
         """Return whether these masks are Taxi's own, or those of a fast copy of it."""
-        bare = self.stack.bare
         if self._masks is not None:
-            return not self.stack.has_own_masks and not problem_of(bare).interface.masks_bind
+            is_games = not self.stack.has_own_masks
+            return is_games and not problem_of(self.env.unwrapped).interface.masks_bind
+        bare = self.stack.bare
         return self._is_taxi and np.array_equal(mask, bare.action_mask(bare.s))
 
     def _mask(self, observation: object, info: object) -> bytes | None:
@@ -195,13 +206,11 @@ class Driver(Sandbox):
 
     def reset(self, seed: int | None = None) -> Percept:
         """Reset the environment, and return what it shows."""
-        arguments: dict[str, Any] = {} if seed is None else {"seed": seed}
-        if options := reset_options():
-            arguments["options"] = dict(options)
+        arguments = ({} if seed is None else {"seed": seed}) | reset_arguments()
         try:
             given = self.env.reset(**arguments)
         except Exception as error:
-            if any(_was_miscalled(env.reset, error) for env in (*self.roots, *self._envs)):
+            if any(_was_miscalled(env, error) for env in (*self.roots, *self._envs)):
                 raise Refusal(
                     f"has a reset() that does not take Gymnasium's arguments ({error}). Write "
                     "reset(self, *, seed=None, options=None)."

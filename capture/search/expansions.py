@@ -17,18 +17,15 @@ from ..state.counters import StepRange, ValueNeeded
 from ..state.encoding import has_same_types
 from ..state.sandbox import Attempt
 from ..state.snapshots import Snapshot
-from .driver import Crash, Driver, Percept
+from .driver import FAILED, Crash, Driver, Percept
 from .state_numbering import StateNumbering
 
 Result = TypeVar("Result")
 Edges = dict[tuple[int, float], float]  # the probability of each next node and reward
-RANDOM_STEPS = 300  # steps
+RANDOM_STEPS = 300  # of play before the search
 # Of the branches whose only placeholders are counters and totals, so many are replayed with real
 # numbers, and then one in so many.
 CONFIRMED, THEN_ONE_IN = 2_000, 17
-FAILED = Percept(
-    (), None, "failed"
-)  # where a masked action leads, if the environment raises for it
 
 
 @dataclass(frozen=True)
@@ -84,9 +81,8 @@ class Expander:
         self.actions, self._snapshots = driver.actions(), attempt.snapshots
         if options.key_covers is not None:
             attempt.snapshots.key_covers(options.key_covers)
-        self.states = StateNumbering(
-            attempt.snapshots, options.key and self._key, options.max_states
-        )
+        key = options.key and self._key
+        self.states = StateNumbering(attempt.snapshots, key, options.max_states)
         self._with_variants = options.key_covers is None
         self.lost, self._branches_met = 0.0, 0
         self.first_edge = array("q", [0])
@@ -285,10 +281,8 @@ class Expander:
     def check_variants(self) -> None:
         """Check that the snapshots which count as one state have the same outcomes."""
         nodes = {core: node for node, (core, _) in enumerate(self.states.nodes)}
-        pairs = [
-            (core, each) for core, variants in self.states.variants.items() for each in variants
-        ]
-        for core, variant in pairs:
+        variants = self.states.variants.items()
+        for core, variant in [(core, each) for core, listed in variants for each in listed]:
             for action, known in enumerate(self.expansions.get(core, ())):
                 outcomes = self._outcomes(nodes[core], action, StepRange(known.first), variant)
                 if not same_outcomes(outcomes, self.edges(known)):

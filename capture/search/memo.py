@@ -139,9 +139,8 @@ def remembered(
     external = ExternalReads()
     with external.watching():
         result, fields = answer()
-    book_keeping = _BookKeeping(
-        frozenset(fields), frozenset(f for f in fields if type(f) is Unread)
-    )
+    unread = frozenset(each for each in fields if type(each) is Unread)
+    book_keeping = _BookKeeping(frozenset(fields), unread)
     with suppress(Opaque):
         with _after_reset(stack) as driver:
             if driver is None:

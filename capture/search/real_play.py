@@ -17,8 +17,7 @@ import numpy as np
 from ...core.progress import show_progress
 from ...core.spaces import join, parts
 from ...exact.tables.beliefs import Belief, Outcomes, joint_outcomes, posterior
-from .driver import TRUNCATED, Driver, Percept, read_part
-from .expansions import FAILED
+from .driver import FAILED, Driver, Percept, read_part
 
 SEED = 8_675_309
 STEPS = 6_000  # resets count too
@@ -59,28 +58,23 @@ class _Check:
     @cached_property
     def _truncated(self) -> list[Percept]:
         """What each state shows when it is reached at the time limit."""
-        percepts = self.model.percepts
-        return [
-            each if each.ending else Percept(each.observation, None, TRUNCATED) for each in percepts
-        ]
+        return [each.truncated() for each in self.model.percepts]
 
     def forecast(self, choices: dict[int, float], is_last: bool) -> Forecast:
         """Return the joint distribution of the next state, what it shows and the reward."""
         key = tuple(choices.items()), is_last
         if key in self._forecasts:
             return self._forecasts[key]
-        found = joint_outcomes(
-            self.edges, self._truncated if is_last else self.model.percepts, key[0]
-        )
+        percepts = self._truncated if is_last else self.model.percepts
+        found = joint_outcomes(self.edges, percepts, key[0])
         if len(choices) == 1:
             self._forecasts[key] = found
         return found
 
     def describe(self, percept: Percept, reward: float | None = None) -> str:
+        """Return what a step showed, in words."""
         space = self.driver.observation_space
-        values = (
-            read_part(p, v) for (_, p), v in zip(parts(space), percept.observation, strict=True)
-        )
+        values = map(read_part, (part for _, part in parts(space)), percept.observation)
         words = [f"observation {' '.join(str(join(space, values)).split()):.120}"]
         words += [] if reward is None else [f"reward {reward:g}"]
         return ", ".join([*words, *filter(None, [percept.ending])])
@@ -124,9 +118,8 @@ class _Check:
         forecast = self.forecast({mdp.rows * mdp.actions: 1.0}, False)
         belief = self.update(forecast, percept, 0.0, (None, None))
         if belief is None:
-            raise Mismatch(
-                f"reset() gave {self.describe(percept)}, which the table never starts with"
-            )
+            start = self.describe(percept)
+            raise Mismatch(f"reset() gave {start}, which the table never starts with")
         for t in range(longest):
             before, action = percept, self.pick(belief, rng)
             choices = {state * mdp.actions + action: p for state, p in belief.items()}
@@ -152,9 +145,8 @@ class _Check:
         """
         for cell in sorted(self.expected, key=lambda cell: type(cell[0]) is int):
             count, expected = self.counts[cell], self.expected[cell]
-            if (
-                count * math.log(count / expected) if count else 0
-            ) - count + expected > MAX_SURPRISE:
+            surprise = (count * math.log(count / expected) if count else 0) - count + expected
+            if surprise > MAX_SURPRISE:
                 raise Mismatch(
                     f"{self._name(cell)} came {count} times, where the table expects {expected:.4g}"
                 )

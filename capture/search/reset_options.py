@@ -13,6 +13,11 @@ def reset_options() -> Mapping[str, Any]:
     return _options.get({})
 
 
+def reset_arguments() -> dict[str, Any]:
+    """Return the keywords for `reset`. Without options there are none, since it may take none."""
+    return {"options": dict(options)} if (options := reset_options()) else {}
+
+
 @contextmanager
 def resetting_with(options: Mapping[str, Any]) -> Iterator[None]:
     """Have captures meanwhile start each episode with `reset(options=options)`."""

@@ -60,24 +60,17 @@ class Accumulator(Placeholder):
         self.has_items, self.length, self.capacity = has_items, length, capacity
 
     def _derive(self, *others: Any, **_: Any) -> "Accumulator":
-        placeholders = (
-            each.hidden_fields for each in others if issubclass(type(each), Placeholder)
-        )
-        return Accumulator(
-            self.field_roles, self.hidden_fields.union(*placeholders), self.has_items
-        )
+        theirs = (each.hidden_fields for each in others if issubclass(type(each), Placeholder))
+        return Accumulator(self.field_roles, self.hidden_fields.union(*theirs), self.has_items)
 
     def _used_by(self, *names: str) -> None:
         self.field_roles.shadow(self.hidden_fields, sys._getframe(2), names)
 
     def _length(self) -> int:
         if self.length is None:
-            untried = all(
-                self.field_roles.known[field] < FieldRole.LENGTH for field in self.hidden_fields
-            )
-            self.field_roles.promote(
-                self.hidden_fields, FieldRole.LENGTH if untried else FieldRole.STATE
-            )
+            roles, fields = self.field_roles, self.hidden_fields
+            untried = all(roles.known[field] < FieldRole.LENGTH for field in fields)
+            roles.promote(fields, FieldRole.LENGTH if untried else FieldRole.STATE)
         return self.length
 
     def __len__(self) -> int:
@@ -149,9 +142,7 @@ class Accumulator(Placeholder):
         return self._derive(*args)
 
     def __format__(self, spec: str) -> str:
-        return (
-            "?" if "." in spec else self.promote_fields()
-        )  # a rounded figure is for people to read
+        return "?" if "." in spec else self.promote_fields()  # a rounded figure is only for people
 
 
 _ANSWERED = {*_ADDING, *_DERIVING, *Accumulator.__slots__, "get"}

@@ -203,11 +203,8 @@ class ChangeDetector:
         self._calls += 1
         thorough = thorough or self._calls % self._period == 0
         natives = [n for n, saved in self._natives if signature(n) != saved] if thorough else []
-        if (
-            self._frequent.is_unchanged()
-            and (not thorough or self._occasional.is_unchanged())
-            and not natives
-        ):
+        is_steady = not natives and self._frequent.is_unchanged()
+        if is_steady and (not thorough or self._occasional.is_unchanged()):
             return [], []
         slots = [
             (space, name)

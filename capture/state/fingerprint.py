@@ -145,9 +145,8 @@ class CachedResults(NamedTuple):
         found = []
         for cache in filter(_is_users_cache, heap.objects):
             entries, about = _entries(cache), cache.cache_info()
-            found.append(
-                cls(cache, entries, about.misses > about.currsize, _results_fingerprint(entries))
-            )
+            is_evicting = about.misses > about.currsize
+            found.append(cls(cache, entries, is_evicting, _results_fingerprint(entries)))
         return found
 
     def is_unchanged(self) -> bool:

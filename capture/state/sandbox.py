@@ -54,16 +54,15 @@ class Attempt:
     ) -> None:
         self.sources, self.chance, self.snapshots = sources, chance, snapshots
         self._generators, self._roles, self._calls = sandbox.generators, sandbox.roles, 0
-        self._watch = ChangeDetector(
-            sandbox.heap, sandbox.backup, self._roles.slots, self._roles.changing
-        )
+        varying = sandbox.roles.slots, sandbox.roles.changing
+        self._detector = ChangeDetector(sandbox.heap, sandbox.backup, *varying)
 
     def check(self, thorough: bool = False) -> None:
         """Restart if a call changed what was thought constant, and refuse an unfollowed draw."""
         self._calls += 1
         if (thorough or self._calls % 1024 == 1) and (source := self._generators.used()):
             raise escapes(source)
-        slots, things = self._watch.changes(thorough)
+        slots, things = self._detector.changes(thorough)
         if slots or things:
             self._roles.note_changes(slots, things)
 

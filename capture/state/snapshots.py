@@ -32,7 +32,7 @@ from ..chance.sources import ListingSources, reseeds
 from ..chance.uniform import Uniform
 from .accumulator import Accumulator, Placeholder, has_clashing_names
 from .backup import as_array, fill, pickled
-from .counters import Counter, StepRange
+from .counters import Counter, StepRange, ValueNeeded
 from .encoding import NUMBERS, Decoder, Samples, forget, is_flat
 from .field_roles import FieldRole, FieldRoles, ReadDetector, opaque
 
@@ -310,8 +310,10 @@ class Snapshots:
 
     def _encode_other(self, value: Any) -> Any:
         kind = type(value)
+        if kind is Counter and self._counting is None:
+            return value.value
         if kind is Counter:
-            return value.value if self._counting is None else value._need_value()
+            raise ValueNeeded
         if issubclass(kind, Placeholder):
             value.promote_fields()
         if kind is Uniform:

@@ -77,11 +77,11 @@ def failing_under_wrappers() -> Iterator[None]:
         raise _unscorable(f"a copy of them raised {type(error).__name__}: {error}") from error
 
 
-def _copied(wrapper: Any, stand_ins: dict[int, object]) -> Any:
-    """Return a deep copy whose running statistics stand still. `stand_ins` replace by id."""
+def _copied(wrapper: Any, substitutes: dict[int, object]) -> Any:
+    """Return a deep copy whose running statistics stand still. `substitutes` replace by id."""
     new = object.__new__(wrapper.__class__)
     shared = vars(wrapper).get("class_attributes")  # SB3's, which cannot be copied
-    memo = {**stand_ins, id(wrapper): new, id(shared): shared}
+    memo = {**substitutes, id(wrapper): new, id(shared): shared}
     vars(new).update(copy.deepcopy(vars(wrapper), memo) | frozen(wrapper))
     return new
 
@@ -91,8 +91,10 @@ def _around(env: Env, wrappers: Sequence[Any]) -> Env:
     copies: dict[int, object] = {}
     for wrapper in wrappers:
         inside = Stack(wrapper.env)
-        stand_ins = {id(layer): env for layer in inside.wrappers} | {id(inside.bare): env.unwrapped}
-        env = copies[id(wrapper)] = _copied(wrapper, stand_ins | copies | {id(wrapper.env): env})
+        substitutes = {id(layer): env for layer in inside.wrappers} | {
+            id(inside.bare): env.unwrapped
+        }
+        env = copies[id(wrapper)] = _copied(wrapper, substitutes | copies | {id(wrapper.env): env})
     return env
 
 
@@ -223,13 +225,10 @@ def _environments_of(model: Any) -> list[VecEnv]:
 def _game_in(member: Any, problem: Problem) -> Any:
     """Return the layer of `member` that is the problem. Those around it are the agent's."""
     stack = Stack(member)
-    if isinstance(stack.bare, GameEnv) and (
-        problem_of(stack.bare).captured or not problem.captured
-    ):
-        return stack.bare
-    changing = [
-        each for each in stack.wrappers if role_of(each) in CHANGING or own_mask_method(each)
-    ]
+    bare = stack.bare
+    if isinstance(bare, GameEnv) and (problem_of(bare).captured or not problem.captured):
+        return bare
+    changing = [w for w in stack.wrappers if role_of(w) in CHANGING or own_mask_method(w)]
     if not changing:
         return member
     for layer in [*(each.env for each in reversed(changing)), member]:

@@ -101,13 +101,18 @@ class Stack(_Wrapped):
         """The outermost such method, as sb3-contrib finds it; None for a game with no masks."""
         found = (getattr(each, "action_masks", None) for each in reversed(Stack(self.env).layers))
         method = next(filter(callable, found), None)
-        is_ours = runs(method, GameEnv.action_masks)
-        return None if is_ours and not problem_of(self.env.unwrapped).game.masked else method
+        is_unmasked = self._is_games(method) and not problem_of(self.env.unwrapped).game.masked
+        return None if is_unmasked else method
+
+    def _is_games(self, masks: Any) -> bool:
+        """Return whether a method is the `action_masks` of our `GameEnv` inside the wrappers."""
+        inside = getattr(self.env, "unwrapped", None)
+        return runs(masks, GameEnv.action_masks) and masks.__self__ is inside
 
     @property
     def has_own_masks(self) -> bool:
         """Whether there is an `action_masks` method other than that of our `GameEnv`."""
-        return not (self.action_masks is None or runs(self.action_masks, GameEnv.action_masks))
+        return not (self.action_masks is None or self._is_games(self.action_masks))
 
     def normalisers(self) -> list[Callable[[Array], Array]]:
         """Return what each running normaliser now does to rewards, the outermost first."""

@@ -7,7 +7,7 @@ from stable_baselines3.common import vec_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 
-from exactgym import InputError, evaluate, from_env, solve
+from exactgym import Game, InputError, Outcome, evaluate, from_env, solve
 from exactgym.capture.door import resolve
 from helpers import batch, case, make, sb3_batch
 from strangers import one_shot
@@ -109,3 +109,40 @@ def test_a_vector_of_captured_environments_whose_masks_differ_is_refused():
     assert solve(vec_env.DummyVecEnv([masked([1, 0]), masked([1, 0])])).value == 1
     with pytest.raises(InputError, match="differ"):
         solve(vec_env.DummyVecEnv([masked([1, 0]), masked([0, 1])]))
+
+
+class Holder(gym.Env):
+    """A wrapper that is no `gym.Wrapper`."""
+
+    def __init__(self, env):
+        self.env, self.action_masks = env, env.unwrapped.action_masks
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+
+    def reset(self, **options):
+        return self.env.reset(**options)
+
+    def step(self, action):
+        return self.env.step(action)
+
+
+def test_an_environment_may_hand_on_the_masks_of_one_of_ours():
+    expected = solve(make("DiceRace", target=4)).value
+    assert solve(Holder(make("DiceRace", target=4))).value == pytest.approx(expected)
+
+
+def test_a_two_player_discount_reaches_the_game_that_unwrapped_gives():
+    class FirstToScore(Game):
+        players, start, discount = 2, 0, 0.5
+
+        def actions(self, state):
+            return ["try"]
+
+        def outcomes(self, state, action):
+            yield Outcome(0.3, 0, 1, True)
+            yield Outcome(0.7, 0, passes=True)
+
+    class Unwraps(Holder):
+        unwrapped = property(lambda self: self.env.unwrapped)
+
+    expected = solve(FirstToScore, discount=0.9).value
+    assert solve(Unwraps(from_env(FirstToScore)), discount=0.9).value == pytest.approx(expected)

@@ -7,12 +7,15 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium import wrappers
 from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from exactgym import InputError, estimate, evaluate, solve
+from exactgym.capture.mappings.in_play import calls_in_play
+from exactgym.capture.search.reset_options import resetting_with
 from helpers import batch, case, make
 from strangers import Stepped
 
@@ -187,6 +190,22 @@ def test_pure_vector_wrappers_pass_with_dict_observations_and_float32_rewards():
     tenth = wrappers.vector.TransformReward(coarse, lambda r: 0.1 * r - 0.01)
     single = wrappers.TransformReward(case("race"), lambda r: 0.1 * r - 0.01)
     assert solve(tenth).value == pytest.approx(solve(single).value, abs=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:__array__ implementation")
+def test_a_vector_wrapper_may_give_tensors():
+    env = wrappers.vector.TransformObservation(batch("race", 2), torch.as_tensor)
+    assert solve(env).value == solve(case("race")).value
+
+
+def test_a_check_by_play_resets_with_the_options_of_a_capture():
+    class NeedsOptions(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset(seed=options["seed"])
+
+    env = wrappers.TransformReward(NeedsOptions(lake()), abs)
+    with resetting_with({"seed": 3}):
+        assert len(calls_in_play(env, [env], 9, lambda _: None)) == 9
 
 
 def test_a_check_by_play_leaves_the_wrappers_and_their_spaces_as_they_were():

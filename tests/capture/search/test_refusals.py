@@ -66,6 +66,13 @@ class BrokenReset(GridWorld):
         raise TypeError("this needs a 'seed'")
 
 
+class NoReset:
+    observation_space = action_space = spaces.Discrete(2)
+
+    def step(self, action):
+        return 0, 0.0, True, False, {}
+
+
 class Broken(GridWorld):
     def step(self, action):
         return super().step([0, 1, 2][action])
@@ -97,6 +104,7 @@ class Holder:
         (OldReset(), "observation, info.*old `gym`"),
         (gym.wrappers.TimeLimit(NoSeed(), 5), r"reset\(self, \*, seed=None"),
         (BrokenReset(), r"reset\(\) failed .TypeError"),
+        (NoReset(), r"reset\(\) failed .AttributeError"),
         (Broken(), r"step\(3\) failed .IndexError"),
         (Holder(GridWorld()), "not a Gymnasium environment.*`_env`"),
         (one_shot(lambda env: np.nan), "reward nan"),
