@@ -1,5 +1,6 @@
 """The README and the manual do what they say, and leave nothing out."""
 
+import inspect
 import json
 import os
 import re
@@ -7,8 +8,9 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from docs.manual import Block, blocks, prose
+from docs.manual import FENCED, Block, blocks, prose
 
 import exactgym
 from helpers import ROOT, cli
@@ -144,9 +146,20 @@ def test_source_files_that_the_docs_name_exist():
 
 def test_the_reference_has_everything_public():
     text = "".join(page.read_text() for page in DOCS.glob("reference/api/*.md"))
-    entries = " ".join(re.findall(r"^::: .*|members: \[.*", text, re.MULTILINE))
+    entries = " ".join(re.findall(r"^::: .*", text, re.MULTILINE))
     public = (*exactgym.__all__, *exactgym.exact.__all__, *exactgym.games.__all__)
     assert [name for name in public if name not in re.findall(r"\w+", entries)] == []
+
+
+@pytest.mark.parametrize("name", exactgym.__all__)
+def test_the_examples_in_a_docstring_run(name):
+    for language, code, _ in FENCED.findall(inspect.getdoc(getattr(exactgym, name))):
+        assert language == "python"
+        names = {"exactgym": exactgym, "np": np}
+        exec(code, names)
+        for each in names.values():
+            if isinstance(each, type) and issubclass(each, exactgym.Game | exactgym.VectorGame):
+                assert np.isfinite(exactgym.solve(each).value)
 
 
 def test_the_reference_has_every_command_and_option():

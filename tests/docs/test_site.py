@@ -109,6 +109,13 @@ def test_the_reference_has_every_member(site, name):
     ] == []
 
 
+def test_the_reference_has_results_fields_and_no_private_name(site):
+    text = "".join(page.read_text("utf-8") for page in site.glob("reference/api/*.html"))
+    assert re.findall(r'id="exactgym[\w.]*\._\w+', text) == []
+    for field in ("leg_wins", "points", "beats", "equilibrium", "distance", "areas"):
+        assert f">{field}<" in text
+
+
 @pytest.mark.parametrize(
     ("fault", "complaint"),
     [
