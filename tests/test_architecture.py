@@ -3,6 +3,8 @@
 import ast
 import graphlib
 import importlib.util
+import re
+import tomllib
 
 import pytest
 
@@ -71,6 +73,29 @@ def test_a_hidden_circle_would_be_found(back, tmp_path):
     (tmp_path / "core/b.py").write_text(back)
     with pytest.raises(graphlib.CycleError):
         graphlib.TopologicalSorter(imports(tmp_path)).prepare()
+
+
+def source_files():
+    return [file for name in FOLDERS for file in ROOT.glob(f"{name}/**/*.py")]
+
+
+def test_only_the_door_tests_the_class_of_a_problem():
+    tested = {
+        (file.relative_to(ROOT).as_posix(), kind)
+        for file in source_files()
+        for node in ast.walk(ast.parse(file.read_text("utf-8")))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass")
+        for kind in re.findall(r"\w*Problem\b|BothSeats|Unlisted", ast.unparse(node.args[1]))
+    }
+    # These two take whatever a user passes, and only ask whether it is a problem already.
+    assert tested == {("capture/door.py", "Problem"), ("envs/problems.py", "Problem")}
+
+
+def test_folders_go_two_deep_at_most_and_are_all_installed():
+    folders = {file.parent.relative_to(ROOT).parts for file in source_files()}
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert max(map(len, folders)) == 2
+    assert {tuple(name.split(".")[1:]) for name in listed} == {(), *folders}
 
 
 def test_no_module_hides_a_public_name():
