@@ -162,13 +162,13 @@ def view_with_beliefs(view: View, base: Problem, limit: int | None, discount: fl
     """
     problem = view.problem
     fully_observed = replace(view, problem=with_limits(problem, limit, discount))
-    if not view.has_look_alikes:
+    if not view.has_aliasing:
         return fully_observed
     if problem.tabular is None:
         return replace(fully_observed, hides_state=True)
 
     limit = fully_observed.problem.objective.horizon
-    states = np.hstack([problem.states, problem.final_states])
+    states = problem.all_states
     observations, known = view.observe(states), _answers.setdefault(base, {})
     # Whether beliefs are needed depends only on which states look alike. Their game has more.
     masks, spaces = view.masks(problem.states), (view.observation_space, view.action_space)

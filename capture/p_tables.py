@@ -105,7 +105,7 @@ def _model(game: ExplicitMDP, limit: int | None) -> Model:
 
 def _agrees(table: ExplicitMDP, found: CapturedMDP, limit: int | None) -> bool:
     """Return whether each captured state has just the outcomes of its observation in `table`."""
-    observed, actions = found.numbering.observations[found.shown], len(table.actions)
+    observed, actions = found.numbering.observations[found.observation_ids], len(table.actions)
     has_own_clock = found.limit != limit or found.steps is not None or found.truncated.any()
     is_outside = observed.min() < 0 or observed.max() >= len(table.start)
     if has_own_clock or is_outside or found.raises.any():
@@ -134,7 +134,7 @@ def _with_masks_of(found: CapturedMDP, table: ExplicitMDP) -> ExplicitMDP | None
     if found.masks is None:
         return table
     rows = len(found.mask)
-    states, given = found.numbering.observations[found.shown[:rows]], found.masks[:rows]
+    states, given = found.numbering.observations[found.observation_ids[:rows]], found.masks[:rows]
     masks, legal = np.ones((2, *table.mask.shape), dtype=bool)
     masks[states], legal[states] = given, found.mask
     if not np.array_equal(masks[states], given):
@@ -145,7 +145,7 @@ def _with_masks_of(found: CapturedMDP, table: ExplicitMDP) -> ExplicitMDP | None
 def _hidden(stack: Stack, varying: frozenset[Field], game: CapturedMDP) -> frozenset[Field]:
     """Return the fields that vary, but for `s` if that is the number of the state."""
     rows, numbers = len(game.mask), game.variables.get(STATE)
-    observed = game.numbering.observations[game.shown[:rows]]
+    observed = game.numbering.observations[game.observation_ids[:rows]]
     is_number = numbers is not None and np.array_equal(numbers[:rows], observed)
     state = {Field(type(stack.env), STATE)}
     return varying - state if is_number else varying | state

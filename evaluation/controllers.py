@@ -40,7 +40,7 @@ class AliasClasses:
     def __init__(self, view: View, by_masks: bool = False) -> None:
         problem = self._problem = view.problem
         count = len(problem.index)
-        distinct, inverse = view.distinct(np.hstack([problem.states, problem.final_states]))
+        distinct, inverse = view.distinct(problem.all_states)
         observed = view.observe(distinct)
         self._lookup = Lookup(observed)
         signals = self._lookup.find(observed)[inverse]  # by row and then by ending
@@ -233,7 +233,7 @@ class OptimalControl:
 
     @property
     def _may_be_aliased(self) -> bool:
-        return not self._view.problem.interface.shows_state or self._view.has_look_alikes
+        return not self._view.problem.interface.shows_state or self._view.has_aliasing
 
     @property
     def needs_memory(self) -> bool:

@@ -101,7 +101,7 @@ class Presentation(Wording):
         limit = problem.time_limit
         if is_bound:
             notes.append("State is hidden, so the optimum is only known to be at most this.")
-        elif problem.captured and problem.captured.has_look_alikes:
+        elif problem.captured and problem.captured.has_aliasing:
             notes.append("The optimum is that of an agent that remembers all it has seen.")
         if limit is not None and (limit > 1 or self._objective.horizon):  # else it ends at once
             steps = "1 step" if limit == 1 else f"{limit} steps"

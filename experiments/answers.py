@@ -26,8 +26,8 @@ def write_answers(folder: str | PathLike[str]) -> Path:
     page.say(
         "# Answers",
         "The open questions of the puzzles that these games come from. `exactgym answers --out"
-        " docs` computes every number and figure here and writes this page. A *point* is one"
-        " percentage point of win probability. Dice races are to 100.",
+        " docs/explanation` computes every number and figure here and writes this page. A *point*"
+        " is one percentage point of win probability. Dice races are to 100.",
     )
     sections = [*dice.SECTIONS, *riddles.SECTIONS]
     for done, section in enumerate(sections):

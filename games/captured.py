@@ -36,7 +36,7 @@ class CapturedMDP(ExplicitMDP):
 
     numbering: Numbering
     is_foreign: bool = True
-    shown: Array
+    observation_ids: Array
     raises: Array
     truncated: Array
     steps: Array | None
@@ -51,7 +51,7 @@ class CapturedMDP(ExplicitMDP):
         return len(self.numbering.observations)
 
     def observe(self, state: Array) -> Array:
-        return self.shown[state[0]]
+        return self.observation_ids[state[0]]
 
     def action_masks(self, state: Array) -> Array:
         """Return the masks that the environment gives, or all true if it gives none."""
@@ -61,14 +61,15 @@ class CapturedMDP(ExplicitMDP):
         return self.masks[state[0]]
 
     @cached_property
-    def looks(self) -> Array:
+    def percept_ids(self) -> Array:
         """A number for each state's observation together with its masks."""
         if self.masks is None:
-            return self.shown
-        return np.unique(np.column_stack([self.shown, self.masks]), axis=0, return_inverse=True)[1]
+            return self.observation_ids
+        percepts = np.column_stack([self.observation_ids, self.masks])
+        return np.unique(percepts, axis=0, return_inverse=True)[1]
 
     @property
-    def has_look_alikes(self) -> bool:
+    def has_aliasing(self) -> bool:
         """Whether two states that ask for an action have one observation and step."""
         return bool(self._has_look_alike[: len(self.mask)].any())
 
@@ -107,13 +108,13 @@ class CapturedMDP(ExplicitMDP):
     @cached_property
     def _has_look_alike(self) -> Array:
         """Whether each state has the observation and step of another that asks for an action."""
-        steps = np.zeros_like(self.shown) if self.steps is None else self.steps
-        _, group = np.unique(steps * self.space + self.shown, return_inverse=True)
+        steps = np.zeros_like(self.observation_ids) if self.steps is None else self.steps
+        _, group = np.unique(steps * self.space + self.observation_ids, return_inverse=True)
         return np.bincount(group[: len(self.mask)], minlength=group.max() + 1)[group] > 1
 
     def describe(self, state: StateLike) -> str:
         i, numbering, words = state[0], self.numbering, []
-        packed = numbering.observations[self.shown[i], None]
+        packed = numbering.observations[self.observation_ids[i], None]
         is_short = sum(column.size for column in columns(packed)) <= MAX_NUMBERS
         if is_short:
             observation = one_by_one(numbering.observation_space, packed)[0]
@@ -131,7 +132,7 @@ class CapturedMDP(ExplicitMDP):
         """Return the first state that play can reach with this observation."""
         batch, single = read_batch(self.numbering.observation_space, value)
         number = self.numbering.numbers_of(batch)[0]
-        showing = np.flatnonzero(self.shown[: len(self.mask)] == number)
+        showing = np.flatnonzero(self.observation_ids[: len(self.mask)] == number)
         if not (single and len(showing)):
             raise InputError(
                 f"state is {value!r}, but play never asks for an action there. Give one "
@@ -142,7 +143,8 @@ class CapturedMDP(ExplicitMDP):
     def only_state_showing(self, observation: object) -> tuple[int, ...]:
         """Return the state with this observation, or refuse if there are several."""
         (first,) = self.read_state(observation)
-        count = np.count_nonzero(self.shown[: len(self.mask)] == self.shown[first])
+        by_row = self.observation_ids[: len(self.mask)]
+        count = np.count_nonzero(by_row == by_row[first])
         if count > 1:
             raise InputError(
                 f"{count} states give the observation {observation!r:.120}. They differ in their "

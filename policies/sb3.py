@@ -115,7 +115,7 @@ def _is_unscaled(view: View, observations: Any) -> bool | None:
             if isinstance(part, spaces.Box) and ((column < part.low) | (column > part.high)).any():
                 return False
         if problem.grid is None and not view.is_played:
-            given = view.observe(np.concatenate([problem.states, problem.final_states], axis=1))
+            given = view.observe(problem.all_states)
             return bool((Lookup(given).find(batch) >= 0).all())
     return None
 

@@ -105,7 +105,9 @@ class View:
         game = self.problem.captured
         if game is None or self.wrappers or self.mask is not None:
             return states, slice(None)
-        _, first, inverse = np.unique(game.looks[states[0]], return_index=True, return_inverse=True)
+        _, first, inverse = np.unique(
+            game.percept_ids[states[0]], return_index=True, return_inverse=True
+        )
         return states[:, first], inverse
 
     def is_terminal(self, states: Array) -> Bools:
@@ -133,7 +135,7 @@ class View:
         )
 
     @cached_property
-    def has_look_alikes(self) -> bool:
+    def has_aliasing(self) -> bool:
         """Whether wrappers that are no part of the problem alias two of its observations."""
         if self.observation is None:
             return False

@@ -51,6 +51,7 @@ def imports(root):
     return graph
 
 
+@pytest.mark.slow
 def test_no_import_goes_in_a_circle():
     graph = imports(ROOT)
     assert "exactgym.agents.sb3" in graph["exactgym.agents.training"]  # it is inside a function
@@ -102,6 +103,7 @@ def test_no_module_hides_a_public_name():
     assert not {path.stem for path in ROOT.iterdir()} & set(exactgym.__all__)
 
 
+@pytest.mark.slow
 def test_the_solve_command_imports_no_heavy_library():
     code = (
         "import sys; from exactgym.experiments.cli import app;"
@@ -111,6 +113,7 @@ def test_the_solve_command_imports_no_heavy_library():
     assert python(code).splitlines()[-1] == "set()"
 
 
+@pytest.mark.slow
 def test_solving_imports_neither_torch_nor_matplotlib():
     code = (
         "import sys, gymnasium, exactgym; assert 'numba' not in sys.modules;env ="

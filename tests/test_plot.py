@@ -45,6 +45,7 @@ def ticks(axis):
     return [label.get_text() for label in axis.get_ticklabels()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("read", [str, exactgym.load_results])
 def test_a_sweep_gives_regret_against_a_setting_with_intervals(read, study, ax):
     assert plot.sweep(read(study), ax=ax) is ax.figure
@@ -97,6 +98,7 @@ def test_two_settings_give_a_heat_map_with_its_holes(study, ax):
     assert (ticks(ax.xaxis), ax.texts[-1].get_text()) == (["0", "0.5", "0.8", "1"], "no runs")
 
 
+@pytest.mark.slow
 def test_a_third_setting_is_pooled_with_a_word(tmp_path, ax):
     runs = made_sweep(GRID | {"game.size": [1, 2]}, lambda lam, *_: 0.03 - lam / 50)[1:]
     plot.sweep(write_study(tmp_path, runs), "lam", ax=ax)
@@ -105,6 +107,7 @@ def test_a_third_setting_is_pooled_with_a_word(tmp_path, ax):
     assert len(ax.collections[0].get_segments()) == 4 and "pooled" in ax.get_title("right")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("read", [str, exactgym.load_results])
 def test_every_agent_has_a_curve_and_many_have_no_bands(read, study, ax):
     plot.curves(read(study), ax=ax)

@@ -78,6 +78,7 @@ def test_a_stored_run_opens_with_its_value(name):
     )
 
 
+@pytest.mark.slow
 def test_a_stored_study_opens_whole(tmp_path):
     folder = shutil.copytree(FIXTURES / "study-1", tmp_path / "study")
     said = cli("report", folder, "--json").json
@@ -91,6 +92,7 @@ def test_a_stored_study_opens_whole(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_stored_search_and_its_sweep_open_whole(tmp_path):
     folder = shutil.copytree(FIXTURES / "study-2", tmp_path / "study")
     said = cli("report", folder, "--json").json

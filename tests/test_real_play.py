@@ -30,6 +30,7 @@ def has_a_value(env, act):
         return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_every_number_is_that_of_real_play_or_is_refused(seed):
     rng, scored, asked = random.Random(seed), Counter(), Counter()

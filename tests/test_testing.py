@@ -23,11 +23,13 @@ def q_learning(bug=None):
     return train
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("probe", PROBES)
 def test_assert_learns_passes_a_sound_learner(probe):
     assert len(assert_learns(q_learning(), probe, steps=2000)) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bug", "probe"),
     [("bootstraps at the end", "ending"), ("mean for max", "delay"), ("wrong state", "cue")],

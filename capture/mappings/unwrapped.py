@@ -61,7 +61,7 @@ class Tabulated:
         self._problem, self._rows = problem, len(problem.index)
         self._states = problem.states
         if with_finals:
-            self._states = np.concatenate([problem.states, problem.final_states], axis=1)
+            self._states = problem.all_states
         self._values = function(self._states)
 
     def __call__(self, states: Array) -> Array:
@@ -113,7 +113,7 @@ def with_rewards(problem: Problem, change: ArrayMap) -> Problem:
         new = np.asarray(change(rewards), dtype=np.float64)
         if not np.isfinite(new).all():
             raise Impure(f"turns the reward {rewards[np.isfinite(new).argmin()]:g} into no number")
-        if problem.captured and problem.captured.has_look_alikes and len(np.unique(new)) < len(new):
+        if problem.captured and problem.captured.has_aliasing and len(np.unique(new)) < len(new):
             raise Impure("makes rewards alike that may tell the agent about hidden state")
         return new
 

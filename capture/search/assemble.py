@@ -161,7 +161,7 @@ def assemble(
         start=np.bincount(successor[starts], mdp.prob[starts], len(percepts)),
         forfeit=min(float(mdp.reward.min()), 0.0) * longest - 1,
         numbering=numbering,
-        shown=numbers[source],
+        observation_ids=numbers[source],
         masks=masks,
         masks_bind=masks_bind or masks is None,
         raises=raises,

@@ -60,7 +60,7 @@ class Locator:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._lookup = problem, None
         if problem.box:
-            self._lookup = Lookup(np.hstack([problem.states, problem.final_states]).T)
+            self._lookup = Lookup(problem.all_states.T)
 
     def __call__(self, simulator: Simulator) -> Array:
         """Return the positions of a simulator's episodes."""

@@ -36,6 +36,7 @@ def test_the_callback_takes_over_the_running_statistics():
     assert callback.curve[-1]["value"] == evaluate(training, model).value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "dqn", "q-learning"])
 def test_train_takes_a_callback_which_scores_the_real_problem(agent):
     env, callback = case("race", max_episode_steps=5), exactgym.ExactCallback(every=1000)

@@ -40,6 +40,7 @@ def ready(env, agent):
     return settings_for(agent, "this game", view_of(env).problem, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
 @pytest.mark.parametrize("prize", [1e-4, 1e4])
 def test_networks_learn_whatever_the_size_of_the_rewards(agent, prize):
@@ -66,6 +67,7 @@ def test_dqn_keeps_its_hidden_layers_where_observations_have_features():
     assert "time limit" not in exactgym.solve(Xor()).note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["q-learning", "model-based", "ppo", "dqn"])
 def test_agents_learn_from_the_rewards_of_the_outermost_step(agent):
     env = gym.wrappers.TransformReward(Corridor(length=2), lambda reward: -reward)
@@ -128,6 +130,7 @@ def test_a_network_is_discounted_only_where_episodes_are_cut():
     assert ready(gym.make("Taxi-v4", max_episode_steps=2), "dqn")["gamma"] == 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "library"), [("ppo", PPO), ("dqn", DQN)])
 def test_a_saved_model_plays_the_real_environment_as_it_is_scored(agent, library, tmp_path):
     env = gym.make("FrozenLake-v1", is_slippery=False)

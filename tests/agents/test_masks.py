@@ -73,6 +73,7 @@ ENVS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("name", ENVS)
 def test_an_agent_learns_the_best_allowed_arm_and_never_tries_another(agent, name):
@@ -97,6 +98,7 @@ def test_a_table_asks_for_masks_that_the_observation_does_not_give():
         model.predict(0, action_masks=[1, 1, 1, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["q-learning", "maskable-ppo"])
 @pytest.mark.parametrize("game", ["FrozenLake-v1", "exactgym/GoaliePull-v0"])
 def test_a_wrappers_masks_bind_on_a_table_that_is_known(agent, game):

@@ -90,6 +90,7 @@ def test_training_stops_sampling_an_action_that_is_clearly_worse(monkeypatch):
     assert shares[q.argmax()] > 0.5 and 0 < shares[q.argmin()] < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "least"), [("Taxi-v4", 7.92), ("FrozenLake8x8-v1", 0.85)])
 def test_it_learns_gymnasium_games_under_their_time_limits(name, least):
     env = gym.make(name)

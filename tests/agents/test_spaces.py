@@ -60,6 +60,7 @@ FLATTENED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pair", AS_THEY_ARE + FLATTENED, ids=str)
 def test_every_kind_of_agent_earns_its_score(pair, tmp_path):
     env = Steps(*pair)

@@ -6,6 +6,7 @@ from exactgym.agents.catalog import CATALOG
 from helpers import GAMBLER, cli, make, small
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", CATALOG)
 def test_every_agent_trains_and_its_run_restores_without_unpickling(agent, tmp_path, monkeypatch):
     game = small("time-trial" if agent.startswith(("sac", "td3")) else "pig")
@@ -23,6 +24,7 @@ def test_every_agent_trains_and_its_run_restores_without_unpickling(agent, tmp_p
         assert sampled["value"] == pytest.approx(run["sampled_value"], abs=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "game", "steps", "least"),
     [
@@ -72,6 +74,7 @@ def test_a_learner_never_touches_the_solver(agent, monkeypatch):
     assert env.action_space.contains(model.predict(env.reset()[0], deterministic=True)[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["q-learning", "dqn"])
 def test_agents_learn_a_gymnasium_game_with_its_time_limit(agent):
     env = gym.make("FrozenLake-v1", is_slippery=False)

@@ -37,6 +37,7 @@ def test_every_kind_of_vector_gives_the_same_answer():
     assert [evaluate(each, "risky").value for each in vectors] == [expected] * len(vectors)
 
 
+@pytest.mark.slow
 def test_environments_in_other_processes_are_read_with_their_wrappers():
     limited = gym.make_vec(
         "exactgym:exactgym/DiceRace-v0",
@@ -84,6 +85,7 @@ def test_a_vector_whose_action_wrappers_differ_is_refused():
         solve(vec_env.DummyVecEnv([shifted(1), shifted(2)]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "wrap",
     [

@@ -33,6 +33,7 @@ def play(env, model, seed=0, with_masks=False):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make_env",
     [
@@ -87,6 +88,7 @@ def test_a_hidden_state_that_follows_from_the_past_is_remembered():
     assert evaluate_policy(best, env, 2, warn=False) == (3, 0)
 
 
+@pytest.mark.slow
 def test_where_beliefs_do_not_fit_predict_earns_the_lower_end(monkeypatch):
     monkeypatch.setattr("exactgym.capture.search.assemble.WORK_A_STATE", 0)
     env, informed = own_score(race(target=30)), solve(race(target=30)).value
@@ -134,6 +136,7 @@ def test_predict_asks_for_masks_that_it_cannot_do_without():
         play(env, best)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "show"),
     [

@@ -7,6 +7,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 from exactgym import InputError, evaluate, solve
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:infinite horizon")
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "FrozenLake8x8-v1", "Taxi"])
 def test_toy_text_games_are_solved_with_their_time_limit(name):
@@ -44,6 +45,7 @@ class RareToll(FrozenLakeEnv):
         return seen, reward - 1e6 * (self.np_random.random() < 1e-8), *rest
 
 
+@pytest.mark.slow
 def test_a_step_that_departs_from_p_is_captured():
     charged = FrozenLakeEnv()
     for row in charged.P.values():
@@ -62,6 +64,7 @@ def test_a_method_replaced_on_a_stock_environment_is_noticed():
     assert solve(lake).value == 0
 
 
+@pytest.mark.slow
 def test_a_subclass_that_plays_by_p_keeps_its_rows_and_has_its_masks_found():
     class Masked(TaxiEnv):
         def action_masks(self):

@@ -94,6 +94,7 @@ WRAPPED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRAPPED)
 def test_a_workers_wrappers_count_whatever_they_are_called(vector, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -14,6 +14,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 import exactgym
 from helpers import ROOT, assert_mean_is
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)

@@ -4,6 +4,7 @@ import pytest
 from exactgym.core.heap import Heap
 
 
+@pytest.mark.slow
 def test_the_walk_finds_what_a_jax_function_holds_and_stays_out_of_jax():
     jax = pytest.importorskip("jax")
     rng, memory = np.random.default_rng(0), []

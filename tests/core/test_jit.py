@@ -1,6 +1,9 @@
+import pytest
+
 from helpers import python
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_cache_can_be_written():
     code = (
         "import numba.core.caching as c\n"

@@ -25,6 +25,7 @@ def test_pettingzoo_accepts_the_two_player_games(game, settings):
         seed_test(lambda: exactgym.make_aec_env(game, **settings))
 
 
+@pytest.mark.slow
 def test_pettingzoo_play_averages_to_the_exact_value():
     env, returns = exactgym.make_aec_env("pig", target=15), np.zeros((2000, 2))
     players = {

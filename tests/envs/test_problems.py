@@ -26,6 +26,7 @@ def test_python_takes_the_names_that_the_command_line_does():
     assert exactgym.make_vec_env(GAMBLER, 2, goal=8, start=4).action_space == gym.spaces.Discrete(4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

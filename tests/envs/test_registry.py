@@ -116,6 +116,7 @@ for command in ("list", "solve ice-walk", "advise ice-walk"):
 """
 
 
+@pytest.mark.slow
 def test_a_new_built_in_game_needs_its_rules_and_one_line(tmp_path):
     (tmp_path / "ice_walk.py").write_text(NEW_GAME)
     said = python(WITH_THE_NEW_GAME, cwd=tmp_path)

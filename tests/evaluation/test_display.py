@@ -35,6 +35,7 @@ def test_users_text_stays_text_in_html():
     assert "optimal value" in solve(rules)._repr_html_()
 
 
+@pytest.mark.slow
 @every_case
 def test_plots_go_on_the_users_axes(name):
     result, figure = evaluate(case(name), "random"), Figure()

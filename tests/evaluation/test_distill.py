@@ -5,6 +5,7 @@ from exactgym import evaluate
 from helpers import cli, make
 
 
+@pytest.mark.slow
 def test_the_best_two_leaf_rule_is_the_best_of_all():
     env = make("DiceRace", target=12, observation="index")
     mine, theirs = np.divmod(np.arange(144), 12)

@@ -25,6 +25,7 @@ def test_the_exact_gradient_matches_finite_differences(kind, name):
     assert (values[0] - values[1]) / 0.006 == pytest.approx(gradient @ direction, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "name"), [(PPO, "race"), (MaskablePPO, "relay"), (PPO, "trial")])
 def test_an_unbiased_sampled_gradient_turns_towards_the_exact_one(kind, name):
     model = kind(
@@ -48,6 +49,7 @@ def test_a_result_does_not_pass_off_a_later_model_as_its_own():
         result.policy_gradient()
 
 
+@pytest.mark.slow
 def test_a_sampled_gradient_uses_a_wrappers_own_masks():
     env = ActionMasker(case("race"), lambda env: np.array([False, True, True]))
     options = {"net_arch": [8], "ortho_init": False}

@@ -82,6 +82,7 @@ def test_the_faded_states_together_get_under_one_visit_in_100_episodes(visits, r
     assert rarely_visited(np.array(visits)).tolist() == list(map(bool, rare))
 
 
+@pytest.mark.slow
 def test_only_the_agents_panel_fades_and_says_so():
     result, blue = evaluate(Fork(), "optimal"), np.array(to_rgb(COLOURS[0]))
     # The top row's two states get 0.006 visits; the next row's would bring that to 0.016.
@@ -113,6 +114,7 @@ def test_under_a_time_limit_visits_count_on_every_step():
     assert details_of(picture)["q_words"] == ["at step 0"]
 
 
+@pytest.mark.slow
 def test_a_policy_that_gets_stuck_keeps_its_path_and_its_infinite_regret():
     picture = map_of("CliffWalking-v1", np.zeros(48, int))  # up, and then against the wall
     assert not picture.rare[:, 0].any() and picture.rare[:3, 1:].all()

@@ -50,6 +50,7 @@ def test_a_mistake_is_put_in_words():
     assert len(regrets) == 10 and regrets == sorted(regrets, reverse=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["race", "relay", "trial", "trial-discrete", "pig", "goalie", "duel", "continuous"]
 )

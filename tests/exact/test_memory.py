@@ -36,6 +36,7 @@ GAMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GAMES)
 def test_a_limit_below_the_peak_of_a_diagnosis_refuses_it(name, monkeypatch):
     diagnose(evaluate(GAMES[name](1), "random"))

@@ -107,6 +107,7 @@ def test_metrics_and_default_arguments_are_recorded(train):
     assert "metric 'weights' is array" in train("with_a_histogram", said=True).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "more", "scored", "scale", "prefix"),
     [
@@ -166,6 +167,7 @@ def mixture(seen):
     return np.tile([0.7, 0, 0.3], (len(seen), 1))
 
 
+@pytest.mark.slow
 def test_a_policy_with_its_own_randomness_is_estimated_and_says_so(train, tmp_path):
     run = train("noisy")
     assert covers(run, "value", value(mixture)) and covers(run, "untrained", value(mixture))
@@ -203,6 +205,7 @@ def native(count=2000):
     return exactgym.make_vec_env("dice-race", count, target=12)
 
 
+@pytest.mark.slow
 def test_agents_with_memory_are_estimated(train):
     def alternate(seen, state, starts, deterministic):
         turn = np.where(starts, 0, state if state is not None else 0)
@@ -214,6 +217,7 @@ def test_agents_with_memory_are_estimated(train):
     assert set(run["intervals"]) == {"value", "greedy_value", "sampled_value"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["plain", "scaled", "negated", "turned", "scaled-negated-turned"])
 def test_an_sb3_model_is_scored_exactly_under_its_own_wrappers(train, tmp_path, by):
     run, model = train("wrapped", "--set", f"by={by}"), KEPT["model"]
@@ -230,6 +234,7 @@ def test_an_sb3_model_is_scored_exactly_under_its_own_wrappers(train, tmp_path, 
     assert cli("evaluate", "dice-race", tmp_path / "run", "--json").json["value"] == run["value"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["stacked", "frames", "by-step"])
 def test_a_model_whose_wrappers_may_remember_is_estimated_without_disturbing_it(train, by):
     run = train("wrapped", "--set", f"by={by}")
@@ -253,6 +258,7 @@ def test_a_model_under_wrappers_is_scored_with_the_games_discount_and_limit(trai
     assert run["sampled_value"] == pytest.approx(truth.value, rel=1e-5) and truth.value > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "settings"),
     [
@@ -267,6 +273,7 @@ def test_actions_changed_in_step_count_in_any_kind_of_game(train, game, settings
     assert covers(run, "value", truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["recurrent", "stacked", "frames"])
 def test_a_model_with_memory_is_estimated_under_its_action_wrapper(train, tmp_path, by):
     run = train("restricted", "--set", f"by={by}")
@@ -277,6 +284,7 @@ def test_a_model_with_memory_is_estimated_under_its_action_wrapper(train, tmp_pa
         assert 1 not in picture["learned"]  # the wrapper's second action is the game's first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["nothing", "stacked"])
 def test_a_model_may_choose_among_some_continuous_actions(train, by):
     game = "time-trial", "--set", "teams=3", "--set", "position=2"
@@ -294,6 +302,7 @@ def test_a_pace_that_is_chosen_among_some_follows_the_state(train):
     assert (run["value"], run["sampled_value"]) == pytest.approx((truth, truth), abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layers", "die"), [("mask", 1), ("mask-turn", 2), ("turn-mask", 2), ("turn-mask-stack", 2)]
 )
@@ -307,6 +316,7 @@ def test_a_model_keeps_the_masks_that_it_was_trained_with(train, tmp_path, layer
         assert picture["learned"][0, 0] == die
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layers", ["last-turn", "turn-last"])
 def test_a_wrapper_that_shows_actions_sees_them_as_it_did_in_training(train, layers):
     def dice(seen, state, starts, deterministic):  # inside the turning, each is one past the last
@@ -381,6 +391,7 @@ def test_a_seed_among_the_settings_cannot_pass_for_several(train, tmp_path):
     assert "twice" in train("measured", "--set", "rate=1", "--set", "agent.rate=2", said=True).err
 
 
+@pytest.mark.slow
 def test_an_agent_may_start_processes_that_run_its_own_functions(train):
     assert train("with_processes")["value"] == value("random")
 
@@ -394,6 +405,7 @@ def cumulative(tmp_path, game, agent):
     return json.loads(result["run.json"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "game",
     [
@@ -412,6 +424,7 @@ def test_a_users_cumulative_regret_is_that_of_record_regret(tmp_path, game):
     assert "cumulative" not in run["note"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "settings", "resets"),
     [

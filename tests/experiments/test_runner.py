@@ -34,6 +34,7 @@ def staged(env, steps):
 """
 
 
+@pytest.mark.slow
 def test_only_what_is_missing_is_run(lab):
     assert lab.run()[1]["trained"] == 3
     lab.write(4, '[[agents]]\nname = "q-learning"\nsteps = 500\nseeds = [7]')
@@ -44,6 +45,7 @@ def test_only_what_is_missing_is_run(lab):
     assert lab.run()[1]["trained"] == 0
 
 
+@pytest.mark.slow
 def test_failures_and_crashes_are_listed_and_retried(lab):
     (lab.folder / "0").write_text("raise")
     (lab.folder / "1").write_text("crash")
@@ -59,6 +61,7 @@ def test_failures_and_crashes_are_listed_and_retried(lab):
     assert (status, said["trained"], said["failed"]) == (0, 2, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["ctrl-c", "kill -9"])
 def test_an_interrupted_study_keeps_its_runs_and_leaves_no_worker(lab, how):
     (lab.folder / "1").write_text("wait")
@@ -79,6 +82,7 @@ def test_an_interrupted_study_keeps_its_runs_and_leaves_no_worker(lab, how):
     assert notes.exists()
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_no_half_written_run(lab):
     lab.write(12)
     lab.out.mkdir()
@@ -124,6 +128,7 @@ def test_a_folder_of_other_things_is_not_written_over(lab):
     assert (lab.out / "report.html").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_module_works_in_workers_and_an_infinite_regret_is_reported(tmp_path):
     (tmp_path / "corridor_game.py").write_text(CORRIDOR)
     agents = "q-learning,corridor_game:staged"
@@ -150,6 +155,7 @@ def fragile(env, tried, rate, size):
 """
 
 
+@pytest.mark.slow
 def test_an_agent_that_always_fails_is_tried_a_few_times_and_its_error_is_said_once(lab):
     (lab.folder / "agent.py").write_text(FRAGILE)
     lab.study.write_text(
@@ -171,6 +177,7 @@ def test_an_agent_that_always_fails_is_tried_a_few_times_and_its_error_is_said_o
     assert err.count("cannot make the vector") == 1
 
 
+@pytest.mark.slow
 def test_a_damaged_list_is_rebuilt_from_the_runs(lab):
     sweep = "sweep = { epsilon = [0.1, 0.5] }"
     lab.study.write_text(f'seeds = 2\nsteps = 300\n{GAME}[[agents]]\nname = "q-learning"\n{sweep}')
@@ -210,6 +217,7 @@ def test_another_tools_study_json_is_left_alone(lab):
     assert [path.name for path in lab.out.iterdir()] == ["study.json"]
 
 
+@pytest.mark.slow
 def test_an_upgrade_is_announced_before_training_and_the_old_runs_still_report(lab, monkeypatch):
     lab.write(2)
     old = [run["id"] for run in lab.run()[1]["runs"]]

@@ -158,6 +158,7 @@ def test_dots_and_digits_in_text_and_comments_are_under_no_limit(ids):
         assert ids(f"title = {title}\n{PLAIN}") == ids()
 
 
+@pytest.mark.slow
 def test_runs_are_counted_before_any_is_planned(ids, tmp_path):
     with pytest.raises(InputError, match="over 1,000,000"):
         ids(f"games = {['pig'] * 2000}\nagents = {['ppo'] * 2000}")
@@ -166,6 +167,7 @@ def test_runs_are_counted_before_any_is_planned(ids, tmp_path):
     assert "over 1,000,000 runs" in cli("compare", "--seeds", 500_000, "--out", tmp_path).err
 
 
+@pytest.mark.slow
 def test_checking_a_study_of_networks_imports_no_torch(tmp_path):
     (tmp_path / "s.toml").write_text(PLAIN)
     code = (
@@ -195,6 +197,7 @@ def test_the_shipped_studies_are_sound(name):
     assert len(read_study(ROOT / f"{name}.toml").plans) >= 15
 
 
+@pytest.mark.slow
 def test_the_study_of_gymnasiums_games_is_sound(tmp_path):
     """With a stand-in for Blackjack, whose slow capture has a test of its own."""
     text = (ROOT / "experiments/gymnasium.toml").read_text()

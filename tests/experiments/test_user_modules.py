@@ -85,6 +85,7 @@ LAYOUTS = {  # the agent, the file that has PICK, and the other files
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_an_edit_to_an_imported_module_makes_another_run(layout, tmp_path):
     agent, edited, files = LAYOUTS[layout]
@@ -98,6 +99,7 @@ def test_an_edit_to_an_imported_module_makes_another_run(layout, tmp_path):
     assert list(map(value, found)) == [3, 4]  # each runs the text that its id was made from
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_module_of_the_game_makes_another_run(tmp_path):
     game = GAME.format(imports="import prices", pays="action * prices.EACH")
     write(tmp_path, {"game.py": game, "mine.py": PICKS.format("PICK = 2")})
@@ -108,6 +110,7 @@ def test_an_edit_to_a_module_of_the_game_makes_another_run(tmp_path):
     assert found[0].id != found[1].id and list(map(value, found)) == [6, 8]
 
 
+@pytest.mark.slow
 def test_a_worker_needs_none_of_the_files(tmp_path):
     agent, edited, files = LAYOUTS["in a package"]
     write(home := tmp_path / "client", {"game.py": PLAIN_GAME, edited: "PICK = 7", **files})
@@ -124,6 +127,7 @@ COUNTS = PICKS.format("CALLS.append(1); PICK = len(CALLS)")
 BY_NAME = PICKS.format("CALLS = __import__('ca' + 'lls').CALLS; CALLS += [1]; PICK = len(CALLS)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "files"),
     [
@@ -157,6 +161,7 @@ UNFORESEEN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", UNFORESEEN)
 def test_a_module_that_no_import_names_is_followed_too(by, tmp_path, undrawn):
     agent = PICKS.format(UNFORESEEN[by])
@@ -172,6 +177,7 @@ def test_a_module_that_no_import_names_is_followed_too(by, tmp_path, undrawn):
     assert len(list(tmp_path.glob("out/runs/*.outdated-*/run.json"))) == 2
 
 
+@pytest.mark.slow
 def test_an_earlier_list_keeps_its_runs_when_an_edit_retrains_them(tmp_path, undrawn):
     write(tmp_path, {"game.py": PLAIN_GAME, "mine.py": PICKS.format(UNFORESEEN["runpy"])})
     for seeds, text in ((2, "PICK = 3"), (1, "PICK = 3"), (1, "PICK = 4")):
@@ -193,6 +199,7 @@ def test_agents_in_two_folders_each_get_their_own_module(tmp_path):
         plans(tmp_path, "b/two.py:agent", "a/game.py:Pick")
 
 
+@pytest.mark.slow
 def test_games_that_differ_only_in_the_order_of_a_table_are_not_taken_for_one(tmp_path):
     write(tmp_path, {"mine.py": "def agent(env): return lambda seen: seen[:, 0].astype(int) * 0"})
     found = []

@@ -23,6 +23,7 @@ def test_whole_numbers_have_whole_ticks(kind):
         assert (ticks % 1 == 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "stacked"), [("map", False), ("map", True), ("line", True), ("single", False)]
 )

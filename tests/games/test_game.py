@@ -14,6 +14,7 @@ from exactgym import InputError, Outcome, evaluate, solve
 from helpers import END, Gambler, assert_mean_is, first_episodes, game, seeds
 
 
+@pytest.mark.slow
 @given(seeds, st.sampled_from([1.0, 0.8]), st.booleans())
 def test_two_player_games_match_brute_force(seed, discount, first):
     rng, n = np.random.default_rng(seed), 3
@@ -150,6 +151,7 @@ def test_rules_that_draw_random_numbers_are_caught(roll):
             exactgym.solve(kind)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcomes", [1000, 1])
 def test_many_outcomes_or_action_labels_stop_before_the_memory_is_spent(outcomes, monkeypatch):
     class Wide(exactgym.Game):

@@ -75,6 +75,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("own", "given"), [(0.5, 0.9), (0.5, 0.5), (0.5, 1), (1, 0.7)])
 def test_the_games_own_discount_leaves_no_trace(form, own, given):
@@ -114,6 +115,7 @@ def test_simulated_play_stops_as_the_given_discount_says():
     assert frame.equals(exactgym.collect(twin, heaves, 20, seed=0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["equilibrium", "captured", "native", "sync"])
 def test_real_episodes_are_only_scored_under_the_discount_that_they_stop_by(form):
     exactgym.RecordRegret(FORMS[form](0.5), discount=0.5)

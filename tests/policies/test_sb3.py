@@ -28,6 +28,7 @@ def test_a_model_for_other_spaces_or_with_nan_weights_is_refused():
         evaluate(case("race"), model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deterministic", [True, False])
 @pytest.mark.parametrize(
     ("kind", "name"),
@@ -128,6 +129,7 @@ EVERY = [(kind, "race") for kind in (PPO, A2C, DQN, QRDQN, TRPO, ARS, MaskablePP
 EVERY += [(kind, "trial") for kind in (PPO, SAC, TD3, DDPG, TQC, CrossQ, ARS)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "name"), EVERY)
 def test_every_algorithm_works_as_an_object_as_a_zip_and_loaded_again(kind, name, tmp_path):
     env = case(name)
@@ -156,6 +158,7 @@ def test_a_quantile_critic_is_the_mean_of_its_quantiles():
     assert result.critic_error().own == pytest.approx(right, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_policys_own_way_of_sampling_is_followed():
     class Cautious(ActorCriticPolicy):
         def _predict(self, obs, deterministic=False):
@@ -176,6 +179,7 @@ def test_a_policys_own_way_of_sampling_is_followed():
         result.policy_gradient()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "name"), [(PPO, "race"), (PPO, "trial"), (SAC, "trial")])
 def test_an_overridden_predict_is_honoured_or_refused(kind, name):
     class Logging(kind):
@@ -203,6 +207,7 @@ def test_an_overridden_predict_is_honoured_or_refused(kind, name):
             evaluate(env, model, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deterministic", [True, False])
 @pytest.mark.parametrize("kind", [PPO, DQN])
 @pytest.mark.parametrize(

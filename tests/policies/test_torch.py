@@ -38,6 +38,7 @@ def numbers(module, obs):
     return module.net(torch.as_tensor(obs, dtype=torch.float32)).detach().double().numpy()
 
 
+@pytest.mark.slow
 def test_every_way_to_write_one_policy_has_one_value():
     env = case("race")
     net = head(env)
@@ -146,6 +147,7 @@ def test_compound_observations_and_actions():
         assert evaluate(env, net, False, output="logits").value == pytest.approx(right, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_masks_apply_to_logits_and_a_policy_without_them_says_that_it_forfeits():
     env = case("relay")
 
@@ -186,6 +188,7 @@ GAUSSIANS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GAUSSIANS)
 def test_a_gaussian_has_the_value_of_its_samples(name):
     env = case("trial")
@@ -243,6 +246,7 @@ def test_a_half_normal_is_scored_at_its_median_or_by_its_density():
         evaluate("time-trial", folded, teams=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("score", [evaluate, estimate])
 def test_what_a_forward_pass_writes_is_undone(score):
     class Counting(nn.Embedding):
@@ -270,6 +274,7 @@ def test_a_network_is_run_once_on_the_states_and_on_few_besides():
         assert sum(each for each in rows if each > SURVEY) == 900 and sum(rows) < 2000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "finish", "output"),
     [
@@ -298,6 +303,7 @@ def test_a_modules_gradient_is_the_slope_of_its_value(name, finish, output):
     assert gradient @ direction == pytest.approx((value(1e-5) - value(-1e-5)) / 2e-5, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_gradient_on_a_grid_is_close_to_the_slope():
     env = case("continuous")
     net = head(env).double()
@@ -342,6 +348,7 @@ def test_a_users_critic_is_held_to_the_policy_as_evaluated():
         result.critic_error(head(env, outputs=2))
 
 
+@pytest.mark.slow
 def test_a_dict_with_an_image_and_text():
     class Looking(Head):
         def forward(self, obs):

@@ -44,6 +44,7 @@ def weights(model):
     return torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach().numpy().copy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "agent"),
     [(game, "ppo") for game in GAMES] + [("pig", "maskable-ppo"), ("cut short", "a2c")],
@@ -113,6 +114,7 @@ def test_an_update_from_replay_is_sb3s(game, agent, monkeypatch):
     assert weights(ours) == pytest.approx(weights(theirs), abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "kind"), [("ppo", sb3.PPO), ("dqn", sb3.DQN)])
 def test_the_saved_model_is_ordinary_and_trains_on(agent, kind, tmp_path):
     env = make("DiceRace", target=9)

@@ -116,6 +116,7 @@ MEANS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MEANS)
 def test_a_draw_has_its_mean(name):
     pay, mean = MEANS[name]
@@ -124,12 +125,14 @@ def test_a_draw_has_its_mean(name):
     assert best.error < 1e-10 * max(1, abs(mean))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
 def test_a_generator_of_its_own_is_followed(kind):
     env = one_shot(lambda e: e.rng.choice([1, 2, 6]) * (e.rng.random() < 0.5), rng=kind(0))
     assert solve(env).value == pytest.approx(1.5, abs=1e-14)
 
 
+@pytest.mark.slow
 def test_a_cut_tail_is_in_the_error():
     best = solve(one_shot(lambda e: 1.2 ** e.np_random.poisson(3)))
     assert 0 < best.error < 1e-10

@@ -26,6 +26,7 @@ def real_returns(env, act, episodes):
     return returns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make_env",
     [
@@ -50,6 +51,7 @@ def test_a_mapping_of_rewards_on_a_known_table_equals_its_capture(make_env):
     assert "captured" not in mine.note
 
 
+@pytest.mark.slow
 def test_a_cost_for_each_step_is_paid_in_real_play_and_changes_the_best_die():
     race = make("DiceRace", target=12, first=False)
     env = wrappers.TransformReward(race, lambda r: r - 0.3)
@@ -71,6 +73,7 @@ def test_copies_data_and_estimates_pay_the_wrapped_reward():
     assert found.low <= value <= found.high < found.low + 0.3
 
 
+@pytest.mark.slow
 def test_a_wrapper_that_reads_the_state_or_remembers_is_captured():
     class Progress(gym.RewardWrapper):
         def reward(self, reward):
@@ -86,6 +89,7 @@ def test_a_wrapper_that_reads_the_state_or_remembers_is_captured():
     assert evaluate(Position(one_roll), lambda o: np.zeros(len(o), int)).value == exactly(3.5)
 
 
+@pytest.mark.slow
 def test_code_outside_a_reward_wrapper_acts_on_what_that_pays():
     class StopsAtALoss(gym.Wrapper):
         def step(self, action):
@@ -123,6 +127,7 @@ def test_rewards_count_around_a_vector_and_outside_a_frame_stack():
     assert found.low <= value <= found.high
 
 
+@pytest.mark.slow
 def test_regret_is_recorded_in_the_wrapped_rewards():
     lake = gym.make("FrozenLake-v1", is_slippery=False, max_episode_steps=6)
     env = RecordRegret(wrappers.TransformReward(lake, lambda r: 10 * r - 1))

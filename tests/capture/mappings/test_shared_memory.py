@@ -78,6 +78,7 @@ def lake():
     return gym.make("FrozenLake-v1", desc=["SFF", "FHF", "FFG"], max_episode_steps=6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHARING)
 def test_it_has_the_values_of_a_capture(name):
     quick, captured = SHARING[name](lake()), Stepped(SHARING[name](lake()))
@@ -100,6 +101,7 @@ def test_a_cost_of_the_last_action_on_one_of_our_games():
     )
 
 
+@pytest.mark.slow
 def test_a_memory_that_cannot_be_looked_into_shows_in_real_play():
     kept = threading.local()
     kept.action = 0
@@ -133,12 +135,14 @@ class PaysAtTheEnd(gym.Wrapper):
         return seen, episode["r"] - 0.01 * episode["l"], *ends, info
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("monitor", [Monitor, wrappers.RecordEpisodeStatistics])
 def test_a_wrapper_may_pay_by_what_a_monitor_reports(monitor):
     hurried = wrappers.TransformReward(lake(), lambda reward: reward - 0.01)
     assert solve(PaysAtTheEnd(monitor(lake()))).value == pytest.approx(solve(hurried).value)
 
 
+@pytest.mark.slow
 def test_a_monitor_that_is_only_logged_makes_no_states_and_writes_nothing(tmp_path):
     class Logs(gym.Wrapper):
         def step(self, action):

@@ -22,6 +22,7 @@ def tiger_optimum(lead, steps):
     return max(listen - 1, 10 - 110 * min(left, 1 - left))
 
 
+@pytest.mark.slow
 def test_the_optimum_is_that_of_an_agent_with_memory_and_it_plays_so():
     env = gym.wrappers.TimeLimit(Tiger(), 8)
     best, returns = solve(env), []

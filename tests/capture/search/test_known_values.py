@@ -11,6 +11,7 @@ from exactgym import evaluate, from_arrays, from_env, solve
 from strangers import GridWorld, Inventory, grid_optimum, inventory_optimum, without_p
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "Taxi-v4", "CliffWalkingSlippery-v1"])
 def test_toy_text_is_worth_the_same_without_its_table(name):
     env = gym.make(name)
@@ -19,12 +20,14 @@ def test_toy_text_is_worth_the_same_without_its_table(name):
     assert "captured" in best.note and not best.is_upper_bound
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_rainy", "value"), [(False, 8.38), (True, 4.575646)])
 def test_taxi_with_a_fickle_passenger(is_rainy, value):
     best = solve("Taxi-v4", fickle_passenger=True, is_rainy=is_rainy)
     assert (best.value, best.is_upper_bound) == (pytest.approx(value, abs=5e-7), False)
 
 
+@pytest.mark.slow
 def test_a_gridworld_and_an_inventory_match_their_recursions():
     assert solve(GridWorld, size=5).value == pytest.approx(grid_optimum(size=5), abs=1e-12)
     assert solve(Inventory()).value == pytest.approx(inventory_optimum(), abs=1e-11)
@@ -58,6 +61,7 @@ def blackjack_optimum():
     return sum(p * q * r * dealt(a, b, up) for a, p in cards for b, q in cards for up, r in cards)
 
 
+@pytest.mark.slow
 def test_blackjack():
     env = gym.make("Blackjack-v1")
     best = solve(env)
@@ -69,12 +73,14 @@ def test_blackjack():
     assert str(result.mistakes(1)[0]).startswith("at observation (19, 10, 0) it picks action 1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "value"), [("Empty-5x5", 0.955), ("DoorKey-5x5", 0.9646)])
 def test_minigrid(name, value):
     best = solve(f"minigrid:MiniGrid-{name}-v0")
     assert (best.value, best.is_upper_bound) == (pytest.approx(value, abs=1e-12), False)
 
 
+@pytest.mark.slow
 def test_one_layout_of_four_rooms_against_a_shortest_path():
     env = gym.make("minigrid:MiniGrid-FourRooms-v0", max_steps=30)
     env.reset(seed=0)
@@ -98,6 +104,7 @@ def test_one_layout_of_four_rooms_against_a_shortest_path():
     assert reward == pytest.approx(value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [None, 5])
 def test_a_wrapper_with_a_memory_keeps_the_games_own_discount(limit):
     class OddBonus(gym.Wrapper):

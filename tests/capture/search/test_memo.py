@@ -45,6 +45,7 @@ class Turned(gym.Wrapper):
         return self.env.step((action + 1) % 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -92,6 +93,7 @@ def changes():
     yield lambda e: 1, lambda e, patch: setattr(e, "step", lambda a: (0, 2, True, False, {}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pay", "change"), list(changes()))
 def test_a_changed_environment_is_never_answered_from_memory(pay, change, monkeypatch):
     mine, config.prize, config.late = one_shot(pay, prize=1, settings=config), 1, 1
@@ -107,6 +109,7 @@ def test_a_changed_table_is_read_again():
     assert solve(lake).value == 5
 
 
+@pytest.mark.slow
 def test_a_rare_effect_of_a_held_module_and_a_changed_file_are_noticed(tmp_path):
     path, module = tmp_path / "prize", types.ModuleType("chances")
     mine = one_shot(lambda e: int(path.read_text()) + (e.np_random.random() < e.it.p), it=module)

@@ -164,6 +164,7 @@ WRAPPERS = [Flip, FlipAtOne, RareSlip, Late, Forgetful, Blur, ShowClock, Flicker
 WRAPPERS += [RepeatCosts, sticky, stacked, repeated]
 
 
+@pytest.mark.slow
 @settings(max_examples=60, phases=[Phase.generate], deadline=None, derandomize=True)
 @given(
     kind=st.sampled_from([Chain, WithTable]),

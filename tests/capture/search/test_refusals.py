@@ -119,6 +119,7 @@ def test_what_is_no_sound_gymnasium_environment_has_its_cause_named(env, reason)
         solve(env)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "exactgym/FencingRelay-v0"])
 def test_what_acts_as_an_environment_is_followed_as_one(name):
     env = gym.make(name, **({"targets": (2, 4, 6)} if "Relay" in name else {}))

@@ -53,6 +53,7 @@ class Corridor(gym.Env):
 BEST = 0.75**4 * (1 / 4 + 4 * 0.25 / 5)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*unconventional shape")
 @pytest.mark.parametrize(
     ("shown", "actions"),
@@ -97,6 +98,7 @@ def model():
     return PPO("MultiInputPolicy", envs, n_steps=16, learning_rate=0.01, seed=0).learn(3000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deterministic", [True, False])
 def test_a_model_trained_on_the_capture_is_scored_as_it_plays_the_original(model, deterministic):
     model.set_random_seed(0)
@@ -114,6 +116,7 @@ def test_our_networks_train_on_spaces_that_sb3_does_not_take():
     assert evaluate(Corridor("Tuple"), model).value == by_hand
 
 
+@pytest.mark.slow
 def test_an_image_model_is_scored_though_sb3_turned_its_channels():
     def paint(position):
         return np.full((4, 5, 3), 60 * position[[0, 1, 1]], np.uint8)
@@ -156,6 +159,7 @@ def test_matrices_of_a_capture_have_its_value():
     assert solve(exactgym.from_arrays(*arrays[:4])).value == pytest.approx(BEST, abs=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "shape"), [("FrozenLake-v1", (4, 4)), ("CliffWalking-v1", (4, 12)), (GridWorld, (4, 4))]
 )

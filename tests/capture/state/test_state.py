@@ -262,6 +262,7 @@ def test_states_without_bound_are_finite_under_a_time_limit():
     assert solve(env).value == pytest.approx(sum(range(21)) / 100, abs=1e-12)
 
 
+@pytest.mark.slow
 def test_what_is_filled_in_on_first_use_is_no_memory():
     class Lazy(GridWorld):
         @functools.cached_property
@@ -292,6 +293,7 @@ def test_rules_that_change_between_episodes_are_refused():
             solve(kind())
 
 
+@pytest.mark.slow
 def test_a_data_frame_is_state_if_reset_makes_it_and_is_refused_if_it_outlives_episodes():
     def step(env, _):
         env.frame.loc[0, "n"] += 1
@@ -314,6 +316,7 @@ def test_an_iterator_is_refused_and_not_advanced():
     assert (round(solve(named).value), next(named.names)) == (-6, 0)
 
 
+@pytest.mark.slow
 def test_a_key_says_which_states_are_the_same():
     def step(env, _):
         env.rolls = (*env.rolls, int(env.np_random.integers(3)))
@@ -327,6 +330,7 @@ def test_a_key_says_which_states_are_the_same():
         from_env(env, key=lambda e: 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["np_random", "own", "global"])
 def test_seeds_fix_the_start_and_leave_the_steps_to_chance(source):
     class Lottery(gym.Env):
@@ -356,6 +360,7 @@ def play(env):
     return [env.step(a % 2)[:4] for a in range(3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_everything_is_left_as_it_was(interrupted, tmp_path):
     def press_ctrl_c(doing, done, *_):

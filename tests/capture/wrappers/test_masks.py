@@ -109,6 +109,7 @@ def test_a_fast_copy_has_the_masks_and_plays_a_masked_action():
     assert solve(copy).value == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda env: env, Stepped, exactgym.from_env])
 def test_taxis_masks_go_to_those_who_ask_and_bind_nothing(wrap):
     env = wrap(gym.make(TAXI, max_episode_steps=1))

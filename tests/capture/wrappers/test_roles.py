@@ -56,6 +56,7 @@ def test_a_library_class_whose_method_was_replaced_is_observed(monkeypatch):
     assert role_of(env) is Role.OTHER
 
 
+@pytest.mark.slow
 def test_a_wrapper_that_mixes_two_library_classes_does_what_both_do():
     lake = gym.make("FrozenLake-v1").unwrapped
     expected = evaluate(lake, lambda cells: 0 * cells + 1).value

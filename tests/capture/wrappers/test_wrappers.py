@@ -58,6 +58,7 @@ def test_gymnasiums_running_statistics_are_frozen(vector):
     assert (env.obs_rms.count, env.update_running_mean) == (count, True)
 
 
+@pytest.mark.slow
 def test_an_observation_wrapper_may_read_the_environment_and_the_episode_goes_on():
     class WithMask(gym.ObservationWrapper):
         def __init__(self, env):
@@ -96,6 +97,7 @@ def test_action_wrappers_change_what_an_action_means_and_what_is_best():
         evaluate(env, "standard")
 
 
+@pytest.mark.slow
 def test_a_rescaled_pace_is_followed_greedy_sampled_and_optimal():
     plain, env = case("trial"), wrappers.RescaleAction(case("trial"), np.float32(0), np.float32(1))
     assert evaluate(env, lambda o: np.full((len(o), 1), 0.15)).value == pytest.approx(
@@ -130,6 +132,7 @@ def standard(observations):
     return np.zeros(len(observations), int)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "wrap",
     [
@@ -169,6 +172,7 @@ class Remembers(gym.ObservationWrapper):
         return observation
 
 
+@pytest.mark.slow
 def test_book_keeping_in_a_wrapper_needs_no_capture():
     for name in ("race", "continuous"):
         result = evaluate(Remembers(case(name)), standard)

@@ -30,6 +30,7 @@ def wobbly(env):
     return sample, odds
 
 
+@pytest.mark.slow
 @every_case
 def test_all_three_simulators_average_to_the_exact_value(name):
     env = case(name)
@@ -57,6 +58,7 @@ def test_all_three_simulators_average_to_the_exact_value(name):
     assert_mean_is(returns, result.value)
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.lists(st.integers(-1, 4), max_size=3).map(lambda f: [*f, 3]), min_size=1, max_size=3

@@ -84,6 +84,7 @@ OURS["ours for SB3"] = lambda _: exactgym.make_vec_env(
 EVERY = [(kind, one) for kind in KINDS | IN_WORKERS for one in (race, lake, grid)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "one"), EVERY + [(kind, race) for kind in OURS])
 def test_each_episodes_regret_is_the_sum_by_hand(kind, one):
     env = RecordRegret((KINDS | IN_WORKERS | OURS)[kind](one), discount=0.9)
@@ -136,6 +137,7 @@ WRAPPED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRAPPED)
 def test_under_wrappers_and_hidden_state_too(name):
     env = RecordRegret(WRAPPED[name]())
@@ -224,6 +226,7 @@ def test_it_leaves_training_alone_and_can_be_scored_through():
     assert stack.cumulative_regret > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("one", [race, lake])
 def test_a_reset_a_bad_action_and_a_copy(one):
     env = RecordRegret(one())

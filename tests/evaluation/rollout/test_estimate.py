@@ -51,6 +51,7 @@ def test_for_wins_and_losses_it_is_the_clopper_pearson_interval(wins, n):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [1, 0.2, 0.002])
 @pytest.mark.parametrize("name", ["race", "lake"])
 def test_the_interval_covers_the_truth(name, share):
@@ -84,6 +85,7 @@ class Machine(gym.Env):
         return self.jam, 1.0, not self.jam, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "discount", "truth"),
     [
@@ -145,6 +147,7 @@ WRAPPED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRAPPED)
 def test_a_function_that_draws_has_the_value_of_its_probabilities(name):
     env, rng = WRAPPED[name](), np.random.default_rng(0)
@@ -174,6 +177,7 @@ def test_the_seed_that_awaits_an_unused_gpu_is_kept(monkeypatch):
     assert queued == [7]
 
 
+@pytest.mark.slow
 def test_batches_are_used_only_where_an_agent_plays_alike_in_them():
     env, rng, sizes = case("race"), np.random.default_rng(0), []
 
@@ -216,6 +220,7 @@ def test_memory_is_carried_and_cleared():
         evaluate(env, Alternating())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["recurrent", "stacked", "stacked with masks"])
 def test_models_with_memory_score_as_sb3_finds(kind):
     name = "relay" if "masks" in kind else "race"
@@ -262,6 +267,7 @@ STACKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STACKS)
 def test_a_frame_stack_has_the_value_of_its_capture(name):
     found = estimate(STACKS[name](), was_behind, episodes=1500, seed=0)
@@ -312,6 +318,7 @@ def test_a_wrapper_that_cannot_be_captured_is_played_if_it_only_changes_observat
         estimate(env, lambda seen: np.full(len(seen), 2), episodes=500)
 
 
+@pytest.mark.slow
 def test_a_frame_stack_on_someones_environment_with_hidden_state():
     env, rng = wrappers.FrameStackObservation(Tiger(), 2), np.random.default_rng(0)
     found = estimate(env, lambda seen: rng.integers(3, size=len(seen)), episodes=2000, seed=0)
@@ -331,6 +338,7 @@ def test_bad_input(monkeypatch):
         estimate(exactgym.from_env("FrozenLake-v1").unwrapped, [3] * 16, episodes=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_new", [np.any, lambda starts: starts[0]])
 def test_an_agent_with_one_memory_for_a_batch_plays_alone(is_new):
     class Opener:
@@ -395,6 +403,7 @@ def test_an_agent_that_breaks_the_masks_may_earn_more_than_the_optimum():
     assert "100% of episodes" in found.note
 
 
+@pytest.mark.slow
 def test_a_seeded_estimate_under_an_action_wrapper_of_a_game_that_is_not_finite():
     env = wrappers.RescaleAction(make("TimeTrial", teams=5), np.float32(0), np.float32(1))
 
@@ -419,6 +428,7 @@ class Corridor(gym.Env):
         return self.at, -1 - 99 * action, bool(action) or self.at == 2, False, {}
 
 
+@pytest.mark.slow
 def test_a_memory_that_seldom_shows_is_not_shared_among_episodes():
     history = []
 

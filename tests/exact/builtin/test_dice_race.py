@@ -25,6 +25,7 @@ def dice_sets(lowest):
     return st.lists(die, min_size=1, max_size=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("me", "opponent", "settings", "expected"),
     [
@@ -70,6 +71,7 @@ def test_reference_values(me, opponent, settings, expected):
         assert exactgym.solve(env).value == close
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "value"), [(1000, 0.5171826021739), (10_000, 0.5054108081373)])
 def test_long_races_need_no_table(target, value):
     best = exactgym.solve(make("DiceRace", target=target, opponent="optimal", observation="scores"))

@@ -68,6 +68,7 @@ def test_elimination_matches_a_dense_solve(shape, n, factorise):
     assert turned == pytest.approx(np.linalg.solve(dense.T, right), abs=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("discount", [0.9, 0.9999])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_values_visits_and_the_optimum_match_dense_policy_iteration(shape, discount):

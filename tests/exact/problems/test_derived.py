@@ -7,6 +7,7 @@ from exactgym import InputError, evaluate, solve
 from helpers import assert_mean_is, batch, case, first_episodes, make
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["race", "race-coin", "pig"])
 def test_a_time_limit_is_honoured(name):
     limit = 1 if name == "race-coin" else 5

@@ -59,6 +59,7 @@ def test_an_unavailable_action_is_masked_and_forfeits(mark):
     assert evaluate(env, "random").forfeits == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("careful", [True, False])
 def test_values_are_the_mean_of_real_episodes(careful):
     env, returns = TimeLimit(from_arrays(*shop("reward")), 6), []
@@ -145,6 +146,7 @@ def quiz(last_rows, last_reward=0.0):
     return P, [[1, 2], [10, 2], [last_reward] * 2], 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "terminal", [[2], 2, {2}, range(2, 3), [False, False, True], np.array([2])]
 )

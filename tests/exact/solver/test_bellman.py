@@ -19,6 +19,7 @@ from helpers import (
 )
 
 
+@pytest.mark.slow
 @given(seeds, st.booleans(), st.sampled_from([0, 0.5, 0.95, 0.999]))
 def test_solve_and_evaluate_match_quantecon(seed, cyclic, discount):
     P, R, rng = random_mdp(seed, cyclic)
@@ -47,6 +48,7 @@ def test_a_time_limit_matches_backward_induction(seed, limit, discount):
         )
 
 
+@pytest.mark.slow
 @given(seeds, st.sampled_from([1, -1]))
 def test_undiscounted_loops_match_brute_force(seed, sign):
     # Rewards come only on the way out, so idling for ever is always possible and worth 0.

@@ -35,6 +35,7 @@ def chance_of_the_goal(lake, policy):
     return step[:, -1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_an_open_lake_is_solved_and_its_policy_gets_there(seed):
     lake = open_lake(16, seed)
@@ -46,6 +47,7 @@ def test_an_open_lake_is_solved_and_its_policy_gets_there(seed):
         assert all(sum(p * v[t] for p, t, *_ in each) <= v[s] + 1e-11 for each in actions.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("side", "seed"), [(32, 3), (60, 0), (100, 0)])
 def test_a_large_open_lake(side, seed):
     table = open_lake(side, seed).P
@@ -72,6 +74,7 @@ def walk(states, up, waits):
     return from_arrays(P, R, 1, start=states // 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("waits", [False, True])
 def test_a_very_long_fair_walk(waits):
     env = walk(100_001, 0.5, waits)
@@ -118,6 +121,7 @@ def test_a_corridor_where_the_wrong_way_takes_longer_than_float64_can_count(toll
         assert abs(Fraction(found.value) - right) <= found.error <= 1e-10 * abs(right)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("n", [200, 500])
 def test_a_corridor_that_pays_at_the_goal_however_late(n, order):

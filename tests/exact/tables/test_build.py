@@ -31,6 +31,7 @@ def test_a_vectorised_game_is_the_same_game():
     )
 
 
+@pytest.mark.slow
 def test_a_vectorised_game_whose_states_never_end_is_refused():
     class Onward(exactgym.VectorGame):
         actions = ("on",)

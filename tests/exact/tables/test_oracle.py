@@ -71,6 +71,7 @@ def assert_holds(ask, truth, sizes_for):
     return found
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(seeds, st.sampled_from([1, 1, 1, 0.5, 1 - 1e-6]))
 def test_one_player(seed, discount):
@@ -105,6 +106,7 @@ def test_one_player(seed, discount):
             assert result.visits[:-1] == pytest.approx(list(map(float, visits)), rel=1e-10, abs=0)
 
 
+@pytest.mark.slow
 def test_few_such_rules_need_a_warning():
     with warnings.catch_warnings(record=True, action="always") as warned:
         for seed in range(300):
@@ -113,6 +115,7 @@ def test_few_such_rules_need_a_warning():
     assert len(warned) <= 3
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(seeds, st.integers(1, 12), st.sampled_from([1, 0.9]))
 def test_a_time_limit(seed, limit, discount):
@@ -126,6 +129,7 @@ def test_a_time_limit(seed, limit, discount):
     assert abs(Fraction(result.value) - v[0]) <= result.error + 2 * best.error
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(seeds)
 def test_two_players(seed):

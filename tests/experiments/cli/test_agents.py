@@ -41,6 +41,7 @@ def zoo_run(folder, frames=1, **config):
     return env, model, inside
 
 
+@pytest.mark.slow
 def test_a_zoo_folder_brings_its_settings_and_statistics(tmp_path):
     env, model, inside = zoo_run(tmp_path)
     right, zipped = exactgym.evaluate(env, model).value, f"{inside}.zip"
@@ -115,6 +116,7 @@ def test_a_stored_opponent_runs_no_code(tmp_path):
     assert not (tmp_path / "touched").exists()
 
 
+@pytest.mark.slow
 def test_agents_with_memory_are_estimated(tmp_path):
     env, model, _ = zoo_run(tmp_path, frames=2)
     recurrent = RecurrentPPO("MlpLstmPolicy", case("race"), policy_kwargs={"lstm_hidden_size": 4})
@@ -131,6 +133,7 @@ def test_agents_with_memory_are_estimated(tmp_path):
     assert "need an exact score" in cli(*command, "--episodes", 50, "--exploitability").err
 
 
+@pytest.mark.slow
 def test_a_users_agent_names_its_output(tmp_path):
     (tmp_path / "mine.py").write_text(AGENT)
     study = """seeds = 1

@@ -13,6 +13,7 @@ def test_list_names_every_game_and_each_of_its_policies_works():
             assert cli("evaluate", *small(game["name"]), policy, "--json").json["regret"] >= -1e-12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", [*SMALL, GAMBLER])
 def test_every_command_works_on_every_game(game, tmp_path):
     best = cli("solve", *small(game), "--json", "--figure", tmp_path / "best.png").json["value"]
@@ -64,6 +65,7 @@ def test_play_prices_each_choice_and_stops_when_the_input_does():
     assert cli("play", "dice-race", "--json", typed="q\n").json["finished"] is False
 
 
+@pytest.mark.slow
 def test_reproduce_disagrees_only_with_the_two_simulated_figures():
     claims = cli("reproduce", "--json").json["claims"]
     assert len({claim["name"] for claim in claims}) == len(claims) == 78

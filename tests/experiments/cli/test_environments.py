@@ -25,6 +25,7 @@ def make():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("game", "value"), [(GRID, grid_optimum(size=3)), (LAKE, 1)])
 def test_solve_evaluate_advise_distill_and_play(game, value, tmp_path):
     solved = cli("solve", *game, "--figure", tmp_path / "best.png", "--json").json
@@ -49,6 +50,7 @@ def test_a_run_is_stored_and_scored_again_but_never_imports_its_environment(agen
         exactgym.load_run(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_stored_id_is_only_made_if_it_is_one_of_toy_text(tmp_path):
     run = cli("train", *LAKE, "--agent", "q-learning", "--out", tmp_path, "--json").json
     scored = exactgym.evaluate(LAKE[0], exactgym.load_run(tmp_path), is_slippery=False)
@@ -63,6 +65,7 @@ def test_a_stored_id_is_only_made_if_it_is_one_of_toy_text(tmp_path):
     del gym.registry["Planted-v0"]
 
 
+@pytest.mark.slow
 def test_a_study_sends_environments_to_workers(tmp_path):
     shutil.copy(ROOT / "tests/strangers.py", tmp_path / "mine.py")
     (tmp_path / "study.toml").write_text("""
@@ -79,6 +82,7 @@ def test_a_study_sends_environments_to_workers(tmp_path):
     assert [run["optimal"] for run in said.json["runs"]] == pytest.approx([*expected, 1 - 4.5 / 12])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "exactgym/DiceDuel-v0"])
 def test_every_command_counts_a_reward_wrapper(name, tmp_path):
     (tmp_path / "paid.py").write_text(
@@ -97,6 +101,7 @@ def test_every_command_counts_a_reward_wrapper(name, tmp_path):
     assert figures("tripled") == pytest.approx(3 * bare)
 
 
+@pytest.mark.slow
 def test_every_printed_optimum_and_regret_that_is_a_bound_says_so(tmp_path):
     (tmp_path / "blurred.py").write_text(BLURRED)
     game, out = f"{tmp_path / 'blurred.py'}:make", tmp_path / "run"

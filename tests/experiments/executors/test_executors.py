@@ -59,6 +59,7 @@ def alone(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_numbers_do_not_depend_on_the_workers_or_the_command(alone, tmp_path):
     args = [
         "compare",
@@ -122,6 +123,7 @@ def cluster(workers, tmp_path_factory, nanny="--no-nanny"):
         yield address, process
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_numbers_and_redoes_a_lost_workers_run(
     alone, lab, tmp_path_factory
 ):
@@ -144,6 +146,7 @@ def test_a_cluster_gives_the_same_numbers_and_redoes_a_lost_workers_run(
     assert curves(lab.folder / "far") == curves(alone / "out")
 
 
+@pytest.mark.slow
 def test_on_a_worker_an_agent_may_start_processes_and_its_draws_are_its_own(
     tmp_path, tmp_path_factory
 ):
@@ -155,6 +158,7 @@ def test_on_a_worker_an_agent_may_start_processes_and_its_draws_are_its_own(
     assert said.status == 0, said.err
 
 
+@pytest.mark.slow
 def test_a_lost_scheduler_gives_a_message_and_keeps_the_finished_runs(lab, tmp_path_factory):
     (lab.folder / "1").write_text("wait")
     command = [*COMMAND, "run", lab.study, "--out", lab.out, "--scheduler"]
@@ -172,6 +176,7 @@ def test_a_lost_scheduler_gives_a_message_and_keeps_the_finished_runs(lab, tmp_p
     assert lab.run()[1]["reused"] == 1
 
 
+@pytest.mark.slow
 def test_a_cluster_tunes_too(tmp_path, tmp_path_factory):
     (tmp_path / "knobs.py").write_text(KNOBS)
     (tmp_path / "study.toml").write_text(SEARCH)

@@ -8,6 +8,7 @@ from exactgym.experiments.executors.local import LocalWorkers
 from exactgym.experiments.study import read_study
 
 
+@pytest.mark.slow
 def test_workers_that_have_trained_share_other_jobs_and_errors_come_home(lab):
     plans = read_study(lab.study).plans
     with closing(LocalWorkers(2)) as workers:

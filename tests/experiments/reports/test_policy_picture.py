@@ -168,6 +168,7 @@ def assert_true_to_its_digits(text, value):
     assert text == f"{value:.{len(text.partition('.')[2])}f}" and len(text) >= 6
 
 
+@pytest.mark.slow
 def test_every_panel_of_a_map_shows_the_state_that_is_pointed_at(reader):
     best, visits, frames = solve(RACE), evaluate(*POLICIES["race"]).visits, reader.look_at("race")
     assert len(frames) == 3
@@ -195,6 +196,7 @@ def test_every_panel_of_a_map_shows_the_state_that_is_pointed_at(reader):
     assert faded == {FADED, 1}
 
 
+@pytest.mark.slow
 def test_a_grid_is_read_from_the_top_and_a_random_policy_gives_its_chances(reader):
     best, frames = solve(LAKE), reader.look_at("lake")
     for frame, row, column in zip(frames, (0, 3, 2), (1, 2, 0), strict=True):
@@ -206,6 +208,7 @@ def test_a_grid_is_read_from_the_top_and_a_random_policy_gives_its_chances(reade
             assert_true_to_its_digits(shown[1], value)
 
 
+@pytest.mark.slow
 def test_arrow_keys_step_from_cell_to_cell(reader):
     for name, start, after in [("lake", 0.3, "state 2"), ("race", 0.3, "4-9")]:
         reader.point(reader.look_at(name)[0], start, start)
@@ -215,6 +218,7 @@ def test_arrow_keys_step_from_cell_to_cell(reader):
         assert reader.tip()["state"] == after
 
 
+@pytest.mark.slow
 def test_a_users_names_stay_text_and_masked_actions_are_marked(reader):
     acts, lost = reader.look_at("hostile")
     first, second = reader.point(acts, 0.1, 0.5), reader.point(lost, 0.9, 0.5)
@@ -226,6 +230,7 @@ def test_a_users_names_stay_text_and_masked_actions_are_marked(reader):
     assert NASTY in reader.page.inner_text("figcaption")
 
 
+@pytest.mark.slow
 def test_a_real_action_is_shown_with_its_value_beside_the_optimal_one(reader):
     best, result = solve(TRIAL), evaluate(*POLICIES["trial"])
     tip = reader.point(reader.look_at("trial")[0], 0.95, 0.5)
@@ -236,6 +241,7 @@ def test_a_real_action_is_shown_with_its_value_beside_the_optimal_one(reader):
     assert_true_to_its_digits(its_value, result.values[row])
 
 
+@pytest.mark.slow
 def test_any_of_a_duels_331_dice_can_be_pointed_at(reader):
     (frame,), best = reader.look_at("duel"), solve(DUEL)
     at = best.at(best.states[0])
@@ -247,6 +253,7 @@ def test_any_of_a_duels_331_dice_can_be_pointed_at(reader):
         assert_true_to_its_digits(value, at.q_values[name])
 
 
+@pytest.mark.slow
 def test_an_old_run_shows_what_it_stored_and_says_what_it_did_not(reader):
     tip = reader.point(reader.look_at("old")[1], 2.5 / 4, 3.5 / 4)
     with np.load(OLD_RUN / "picture.npz") as stored:
@@ -262,6 +269,7 @@ def test_a_picture_can_come_back_from_a_worker(pictures):
     assert picture.pdf.startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_damaged_details_are_named(tmp_path):
     with np.load(OLD_RUN / "picture.npz") as stored:
         np.savez(tmp_path / "picture.npz", **stored, details=np.frombuffer(b"{", np.uint8))

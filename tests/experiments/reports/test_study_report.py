@@ -80,6 +80,7 @@ class Undrawn:
         return [dict(zip(header, row, strict=True)) for row in rows]
 
 
+@pytest.mark.slow
 def test_the_tables_are_tidy(study):
     runs, curves = exactgym.load_results(study)
     assert len(runs) == 22 and runs["id"].is_unique
@@ -100,6 +101,7 @@ def test_a_users_text_stays_text_in_every_format(study):
     assert TextTable("", ["a"], [["x|y"]]).markdown().splitlines()[2] == r"| x\|y |"
 
 
+@pytest.mark.slow
 def test_the_report_comes_back_from_stored_results_on_a_narrow_terminal(
     study, tmp_path, monkeypatch
 ):
@@ -128,6 +130,7 @@ def test_every_figure_is_also_a_pdf_with_truetype_fonts(study):
             assert fonts and all("TrueType" in font for font in fonts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 375])
 def test_the_page_works_offline_in_a_browser_and_its_tables_fit(study, tmp_path, width):
     from playwright.sync_api import sync_playwright
@@ -177,6 +180,7 @@ def test_a_sweep_has_a_panel_for_each_setting_and_each_agent_and_a_word_on_the_r
     assert "Policies not drawn here: 10 of 12" in report.text and "does best" not in report.text
 
 
+@pytest.mark.slow
 def test_a_huge_sweep_keeps_every_row_and_draws_few_figures(tmp_path):
     grid = {"agent.a": list(range(20)), "agent.b": list(range(5)), "agent.c": [0, 1]}
     report = Undrawn(tmp_path, made_sweep(grid | {"agent.d": [0, 1]}, lambda *_: 0.02, 1))
@@ -237,6 +241,7 @@ def test_estimates_are_marked_with_intervals_and_never_called_exact(seeds, tmp_p
     assert "sampling would have said" not in report.text
 
 
+@pytest.mark.slow
 def test_a_runs_note_is_wherever_its_score_is_with_whom_it_is_about(tmp_path):
     hidden, without = "State is hidden.", "It was trained under Shaky, and is scored without that."
     runs = made_runs([0.02, 0.03], agent="plain", note=hidden)
@@ -296,6 +301,7 @@ def test_a_search_is_shown_as_tuning_and_only_the_rerun_as_the_result(tmp_path):
     assert progress.series[0].ends[1].tolist() == [0.08, 0.01554] and "estim" in progress.y.label
 
 
+@pytest.mark.slow
 def test_shared_drawing_leaves_the_heavy_libraries_to_others(study, tmp_path):
     code = f"""
 import pathlib, pickle, sys

@@ -32,6 +32,7 @@ NOISES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("agents", [2, 12])
 def test_among_identical_agents_any_claim_is_rare(noise, agents):
@@ -41,6 +42,7 @@ def test_among_identical_agents_any_claim_is_rare(noise, agents):
     assert np.mean(["worse" in each for each in found]) <= 0.05
 
 
+@pytest.mark.slow
 def test_of_two_equal_leaders_neither_is_often_named_and_the_rest_are_set_aside():
     means = np.array([5, 5, *[0] * 4])[:, None]
     studies = np.random.default_rng(1).normal(means, 1, (400, 6, 5))

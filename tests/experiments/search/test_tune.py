@@ -34,6 +34,7 @@ def tuned(tmp_path_factory):
     return folder, tune(folder, SEARCH, "--json").json
 
 
+@pytest.mark.slow
 def test_the_result_is_the_winners_rerun_on_seeds_that_tuning_never_used(tuned):
     folder, said = tuned
     (best,), complete = said["best"], [t for t in said["trials"] if t["state"] == "complete"]
@@ -85,6 +86,7 @@ def test_the_storage_is_optunas_and_the_report_has_the_search(tuned, tmp_path):
     assert "pruned" in (tuned[0] / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_search_survives_kill_9_and_ends_as_if_it_had_not_been(tuned, tmp_path):
     gate, log = tmp_path / "gate", tmp_path / "gate.log"
     text = SEARCH + f'settings = {{ gate = "{gate}" }}\n'
@@ -109,6 +111,7 @@ def test_a_search_survives_kill_9_and_ends_as_if_it_had_not_been(tuned, tmp_path
 SHORT = SEARCH.replace("trials = 16", "trials = 2").replace("seeds = 3", "seeds = 1")
 
 
+@pytest.mark.slow
 def test_following_the_advice_mends_each_damaged_part_of_a_search(tmp_path):
     first, out = tune(tmp_path, SHORT, "--json").json, tmp_path / "out"
     for path in (out / "optuna.db", out / "search.json", min(out.glob("trials/runs/*/*.npz"))):
@@ -123,6 +126,7 @@ def test_following_the_advice_mends_each_damaged_part_of_a_search(tmp_path):
     assert "Tuning</h2>" in (out / "report.html").read_text() and list(out.glob("search.damaged-*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_storage", [False, True])
 def test_a_full_disk_is_named_and_not_taken_for_damage(has_storage, tuned, tmp_path):
     if has_storage:
@@ -147,6 +151,7 @@ def test_a_search_is_not_begun_over_a_users_file(name, tmp_path):
     assert (said.status, "another --out" in said.err, path.read_text()) == (2, True, "mine")
 
 
+@pytest.mark.slow
 def test_a_search_starts_again_once_a_module_imported_by_a_computed_name_is_edited(tmp_path):
     (tmp_path / "mine.py").write_text(
         "def agent(env, flip):\n    return {0: __import__('be' + 'st').ACTION ^ flip}"
@@ -180,6 +185,7 @@ steps = 100
 """
 
 
+@pytest.mark.slow
 def test_each_game_and_swept_value_has_a_search_and_other_agents_come_along(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     said = tune(tmp_path, MIXED, "--json").json
@@ -194,12 +200,14 @@ def test_each_game_and_swept_value_has_a_search_and_other_agents_come_along(tmp_
     assert {"agent.knob", "game.prize"} <= set(exactgym.load_results(tmp_path / "out").curves)
 
 
+@pytest.mark.slow
 def test_a_search_whose_trials_fail_alike_stops_and_has_no_winner(tmp_path):
     said = tune(tmp_path, SEARCH.replace("low = 1, high = 64", "low = 100, high = 200"), "--json")
     assert (said.status, said.err.count("too idle"), "3 trials" in said.err) == (1, 1, True)
     assert json.loads(said.out)["best"] == [] and not (tmp_path / "out/best.toml").exists()
 
 
+@pytest.mark.slow
 def test_estimated_trials_and_results_carry_their_intervals(tmp_path):
     text = SEARCH.replace("turned", "drawn").replace("16", "2").replace("idle", "spare")
     said = tune(tmp_path, text + "episodes = 400", "--json").json
@@ -211,6 +219,7 @@ def test_estimated_trials_and_results_carry_their_intervals(tmp_path):
     assert {run["episodes"] for run in said["runs"]} == {400}
 
 
+@pytest.mark.slow
 def test_a_built_in_agents_range_is_whole_only_if_the_setting_is(tmp_path):
     text = """trials = 2
         steps = 300

@@ -62,6 +62,7 @@ def test_a_report_says_which_scores_are_old_and_ranks_them_apart(old_study, undr
     assert "Across games" not in written[0]  # only one of q-learning's games is not old
 
 
+@pytest.mark.slow
 def test_a_study_of_0_2_0_resumes_and_loses_no_file(old_study, undrawn):
     (old_study / "figures").mkdir()
     for name, image in (("01-curves-a", b"on the page"), ("01-curves-a-crop", b"cropped")):

@@ -108,6 +108,7 @@ def test_infinity_is_a_number_only_where_the_field_is_one(run):
     assert (record.baseline, record.settings["limit"]) == ("Infinity", math.inf)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", ["<bound method Agent.exploration_rate>", True])
 def test_what_the_release_wrote_for_a_users_own_game_and_agent_opens(rate, run):
     document = json.loads(run.read_text())

@@ -170,6 +170,7 @@ def test_a_broken_or_unfit_zip_is_explained(tmp_path):
     assert "recurrent" in cli("evaluate", "dice-race", tmp_path / "lstm").err
 
 
+@pytest.mark.slow
 def test_a_stored_run_never_triggers_an_import(tmp_path):
     game = tmp_path / "own.py"
     game.write_text(
@@ -230,6 +231,7 @@ def mirrored():
 """
 
 
+@pytest.mark.slow
 def test_a_run_is_restored_under_its_environments_wrappers_whatever_its_note_says(tmp_path):
     (tmp_path / "lake.py").write_text(SHIFTED_LAKE)
     game, out = f"{tmp_path / 'lake.py'}:make", tmp_path / "run"

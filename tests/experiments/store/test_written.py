@@ -120,6 +120,7 @@ def folder(study, tmp_path):
     return shutil.copytree(study, tmp_path / "study")
 
 
+@pytest.mark.slow
 def test_another_study_keeps_the_list_and_the_report_that_were_there(folder):
     assert compare(folder, *RACE, "--seeds", 2).json["reused"] == 2
     assert not (folder / "earlier").exists() and not list(folder.rglob("*.exactgym-1.*"))
@@ -138,6 +139,7 @@ def flip(path, after=None):
     path.write_bytes(content)
 
 
+@pytest.mark.slow
 def test_one_wrong_bit_in_any_file_is_noticed_and_running_again_mends_it(folder):
     before = exactgym.load_results(folder).runs.drop(columns="seconds")
     first, second = (folder / "runs" / name for name in before["id"])

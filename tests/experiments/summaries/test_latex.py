@@ -60,6 +60,7 @@ def test_a_sweep_keeps_each_interval_beside_its_number():
 
 
 @pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.slow
 def test_the_table_compiles_and_fits_an_article(name, tmp_path):
     if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
         assert not os.environ.get("EXACTGYM_REQUIRE_BROWSER")

@@ -6,6 +6,7 @@ import exactgym
 from helpers import make
 
 
+@pytest.mark.slow
 def test_pig_to_100_matches_the_published_and_reference_values():
     assert exactgym.solve(make("Pig", opponent="optimal")).value == pytest.approx(
         0.5305927252737, abs=1e-10

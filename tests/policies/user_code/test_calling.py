@@ -105,6 +105,7 @@ TWINS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TWINS)
 def test_code_for_one_observation_has_the_value_of_its_twin_for_a_batch(name):
     env, single, batched, options = TWINS[name]
@@ -177,6 +178,7 @@ SHOWN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHOWN)
 def test_an_observation_comes_in_the_types_that_the_environment_gives(name):
     space, show = SHOWN[name]
@@ -185,6 +187,7 @@ def test_an_observation_comes_in_the_types_that_the_environment_gives(name):
     assert estimate(Doors(space, show), lambda obs: table[repr(obs)], episodes=9).value == 1
 
 
+@pytest.mark.slow
 def test_a_table_may_leave_out_what_it_never_reaches():
     lake = gym.make("FrozenLake-v1", is_slippery=False)
     route = {0: 1, 4: 1, 8: 2, 9: 1, 13: 2, 14: 2}

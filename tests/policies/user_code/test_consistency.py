@@ -151,6 +151,7 @@ def test_it_is_refused_by_name_and_as_an_opponent_too(name):
         )
 
 
+@pytest.mark.slow
 def test_caches_logs_and_squeezing_do_no_harm():
     right, log = evaluate(ENV, behind).value, []
     cache, saved = {}, np.array({"table": 1})

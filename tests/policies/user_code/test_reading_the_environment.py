@@ -81,6 +81,7 @@ READERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", READERS)
 def test_a_policy_that_reads_the_environment_is_refused_and_then_estimated(name):
     env, policy = READERS[name]()
@@ -265,6 +266,7 @@ def test_using_an_environment_for_its_rules_or_a_coin_that_never_lands_is_no_rea
         assert "environment itself" not in estimate(env, agent, episodes=9, seed=0).note
 
 
+@pytest.mark.slow
 def test_a_wrapper_of_box_actions_counts_in_real_play():
     env = wrappers.RescaleAction(make("TimeTrial", teams=2), 0, 1)
     env.reset(seed=0)
@@ -299,6 +301,7 @@ IN_USE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", IN_USE)
 def test_an_environment_in_mid_episode_goes_on_as_if_nothing_had_happened(name, tmp_path):
     def history(interrupt, file):
