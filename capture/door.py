@@ -38,8 +38,9 @@ def _made(env: object, discount: float | None, settings: Settings) -> tuple[obje
         env = problem_for(env, settings)
     elif settings:
         raise InputError(
-            f"The settings {', '.join(settings)} cannot change an environment that is made already."
-            " Give them when you make it, or pass its name."
+            f"{', '.join(settings)}: settings cannot change an environment that is made already. "
+            "Give them when you make it, or pass its name. For a time limit, wrap it in "
+            "gymnasium.wrappers.TimeLimit."
         )
     return env, None if discount is None else probability("discount", discount)
 

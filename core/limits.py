@@ -83,7 +83,7 @@ def endless_play() -> InputError:
     """Return the error for a value that float64 cannot bound."""
     return InputError(
         "Play can go on for so long that float64 cannot give a trustworthy value. Make the game "
-        "end sooner, or add a discount or a horizon."
+        "end sooner, or add a discount or a time limit."
     )
 
 

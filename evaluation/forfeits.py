@@ -63,5 +63,6 @@ def check_no_error(problem: Problem, values: PolicyValues) -> None:
         raise InputError(
             f"At {problem.index.describe(rows[0] % len(problem.index))} this policy takes a masked "
             "action, for which the environment raises an error. Use one that obeys "
-            "action_masks(), such as maskable-ppo."
+            "action_masks(), such as maskable-ppo or a function with a parameter named "
+            "action_masks."
         )

@@ -78,8 +78,8 @@ def best_legal_play(game: BaseGame, mdp: FiniteMDP, guess: Array | None = None) 
         "loss on average"
     )
     raise InputError(
-        f"The undiscounted value is {why}. Add a discount below 1 or a horizon, or let the "
-        "game end."
+        f"The undiscounted value is {why}. Add a discount below 1 or a time limit "
+        "(max_episode_steps, or a Game's horizon), or let the game end."
     )
 
 

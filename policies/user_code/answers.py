@@ -136,6 +136,8 @@ class AnswerReader:
             found = f"{answer.dtype} of shape {shape}"
             if kind == "O" or (isinstance(given, tuple) and len(given) != n):
                 found, advice = reprlib.repr(given), " Wrap it, so that it returns that alone."
+            elif kind == "U":
+                advice = " A function gives action numbers. For labels, pass a dict by state."
             raise InputError(
                 f"For {n} observation{'s' * (n > 1)} the policy returned {found}. It must return "
                 f"{need}.{advice}"
