@@ -97,6 +97,8 @@ class Backup:
         self.arrays = [(each, as_array(each).copy()) for each in writable]
         self._pickles = {id(each): saved for each in heap.natives if (saved := pickled(each))}
         self.natives = [(n, signature(n) or b"") for n in heap.natives if id(n) in self._pickles]
+        self._forks = {id(n): _fork(n) for n, _ in self.natives if _is_plain_iterator(n)}
+        self._heap = heap
 
     def restore(self) -> None:
         """Undo every change since the backup was made."""
@@ -114,15 +116,43 @@ class Backup:
         for native, before in self.natives:
             if signature(native) != before:
                 _restore_native(native, pickle.loads(self._pickles[id(native)]))
+            if id(native) in self._forks and signature(native) != before:
+                self._heap.replace(native, _fork(self._forks[id(native)]))
+
+
+def _is_plain_iterator(value: object) -> bool:
+    """Return whether it is one of Python's own iterators, whose `__reduce__` says where it is."""
+    return isinstance(value, Iterator) and package_of(type(value)) in ("builtins", "itertools")
+
+
+def _fork(value: Any) -> Any:
+    """Return an iterator that goes on apart from this one, over the very same items."""
+    if type(value) is list:
+        return value[:]
+    if type(value) is tuple:
+        return tuple(map(_fork, value))
+    if not _is_plain_iterator(value):
+        return value
+    make, arguments, *state = value.__reduce__()
+    fork = make(*_fork(arguments))
+    if state and state[0] is not None:
+        fork.__setstate__(_fork(state[0]))
+    return fork
 
 
 def _restore_native(native: Any, copy: Any) -> None:
+    """Make a native object like `copy` in place, where that can be done.
+
+    Of iterators, only one whose state is an index can be wound back.
+    """
     if hasattr(native, "__dict__"):
         vars(native).update(vars(copy))
     elif hasattr(native, "__setitem__"):
         native[:] = copy
-    elif hasattr(native, "__setstate__") and len(state := copy.__reduce__()) > 2:
-        native.__setstate__(state[2])
+    elif hasattr(native, "__setstate__") and len(recipe := copy.__reduce__()) > 2:
+        state = recipe[2]
+        if type(state) is int or not _is_plain_iterator(native):
+            native.__setstate__(state)
 
 
 class _Group:

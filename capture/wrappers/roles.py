@@ -4,12 +4,17 @@ A wrapper has the role of a library class only if it steps and resets by that cl
 with none replaced, extended or mixed in. All other code is `Role.OTHER`, and must be observed.
 """
 
+import inspect
 import sys
 from enum import Enum, auto
+from functools import lru_cache
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 import gymnasium as gym
 from gymnasium import wrappers
+
+from ...core.heap import names_in
 
 _LIBRARIES = ("gymnasium.", "stable_baselines3.", "sb3_contrib.", "exactgym.")
 Class = TypeVar("Class", bound=type)
@@ -124,21 +129,36 @@ def stepping_methods(env: object) -> tuple[str, ...]:
     return ("reset", "step", "step_async", "step_wait") if is_async else ("reset", "step")
 
 
+@lru_cache(256)
+def _helpers(library: type, methods: tuple[str, ...]) -> frozenset[str]:
+    """Return the names of the other methods of a class that `methods` may call, at any depth."""
+    kind = _KINDS.get(library) or _sb3_kinds().get(library)
+    found, skipped = list(methods), kind and kind.mapping_method
+    for method in found:
+        for name in names_in(getattr(library, method).__code__):
+            is_method = isinstance(inspect.getattr_static(library, name, None), FunctionType)
+            if is_method and name != skipped and name not in found:
+                found.append(name)
+    return frozenset(found).difference(methods)
+
+
 def library_class(env: object) -> type | None:
     """Return the class as which an environment or a wrapper steps; None if any code is a user's.
 
     That is the first of its bases to define a stepping method. Every other such method must be one
-    that this class inherits, since `super()` would reach one that was mixed in.
+    that this class inherits, since `super()` would reach one that was mixed in. The methods that
+    those call must be the library's too, but for its `mapping_method`, which is observed.
     """
     names = stepping_methods(env)
-    if isinstance(env, sb3("VecNormalize")):
-        names += ("normalize_reward",)
     bases = [base for base in type(env).__mro__ if not vars(base).keys().isdisjoint(names)]
     if not bases or getattr(env, "__dict__", {}).keys() & names:
         return None
     methods = (vars(base)[name] for base in bases for name in names if name in vars(base))
     is_unmixed = all(base in bases[0].__mro__ for base in bases)
-    return bases[0] if is_unmixed and all(map(is_library_code, methods)) else None
+    if not (is_unmixed and all(map(is_library_code, methods))):
+        return None
+    helpers = (getattr(env, name) for name in _helpers(bases[0], names))
+    return bases[0] if all(map(is_library_code, helpers)) else None
 
 
 def _kind_of(wrapper: Any) -> _Kind:
@@ -146,7 +166,7 @@ def _kind_of(wrapper: Any) -> _Kind:
     if steps_as is wrappers.TimeLimit and "_max_episode_steps" not in vars(wrapper):
         return other
     if steps_as is sb3("VecNormalize") and not wrapper.norm_obs:
-        return _Kind(Role.SCALES)
+        return _Kind(Role.SCALES) if is_library_code(wrapper.normalize_obs) else other
     return other if steps_as is None else _KINDS.get(steps_as) or _sb3_kinds().get(steps_as, other)
 
 

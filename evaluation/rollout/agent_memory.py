@@ -6,6 +6,7 @@ Our checks put queries to it that no episode would. They must not stay in its me
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import accumulate, chain
+from types import FunctionType, ModuleType
 
 import numpy as np
 
@@ -36,6 +37,13 @@ def _affordable(arrays: list[object]) -> list[object]:
     return [each for (_, each), total in zip(listed, totals, strict=True) if total <= MAX_BYTES]
 
 
+def _home(thing: object) -> str:
+    """Return the name of a module, or of the one that defines a function or an object's class."""
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    return str((thing if type(thing) is FunctionType else type(thing)).__module__)
+
+
 class AgentMemory:
     """A snapshot of an agent's fields, containers, arrays and tensors."""
 
@@ -47,6 +55,13 @@ class AgentMemory:
     def restore(self) -> None:
         """Put the agent back as it was."""
         self._backup.restore()
+
+    @property
+    def uses_jax(self) -> bool:
+        """Whether the agent holds or names anything of JAX's."""
+        return any(
+            _home(each).partition(".")[0] in ("jax", "jaxlib") for each in self._heap.objects
+        )
 
     def is_read_back(self, first: Callable[[], object], second: Callable[[], object]) -> bool:
         """Return whether the `second` call reads anything that the `first` writes.

@@ -202,6 +202,15 @@ class _TrialPlay:
             )
 
 
+def _keeps_state(policy: FunctionAdapter, query: Query) -> bool:
+    """Return whether a policy that can answer `query` reads back anything that it writes."""
+    ask = partial(policy.respond, query)
+    try:
+        return AgentMemory(policy.source).is_read_back(ask, ask)
+    except Exception:  # JAX has refused the placeholder for what was written
+        return True
+
+
 def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> PlayRecord:
     """Play `policy`, and return all that it was asked and answered.
 
@@ -211,7 +220,7 @@ def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> PlayRe
     trial, rows = _TrialPlay(real, policy, None), policy.view.problem.states.shape[1]
     surveyed = np.random.default_rng(SEED).choice(rows, min(SURVEY, rows), False)
     survey, surveys = policy.query_about(surveyed), list[Call]()
-    forget = AgentMemory(policy.source).restore
+    memory = AgentMemory(policy.source)
     try:
         with trial.running():
             for taken, step in enumerate(trial.play()):
@@ -230,8 +239,15 @@ def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> PlayRe
     except Exception as error:
         if trial.asked is None:
             raise
-        return PlayRecord(trial.calls, Failure(trial.asked, error), forget)
-    return PlayRecord([*trial.calls, *surveys], None, forget)
+        return PlayRecord(trial.calls, Failure(trial.asked, error), memory.restore)
+    if memory.uses_jax and trial.asked and _keeps_state(policy, trial.asked):
+        memory.restore()
+        raise not_exact(
+            "The policy uses JAX, and reads what it wrote on an earlier call, as it would a PRNG "
+            "key or a counter that is folded into one. JAX's draws cannot be seen, so it may be "
+            "random. Pass a function that keeps nothing, and returns probabilities or logits."
+        )
+    return PlayRecord([*trial.calls, *surveys], None, memory.restore)
 
 
 def checked_policy(

@@ -127,7 +127,7 @@ class AnswerReader:
                 fits = kind in "iuf" and shape == rows
                 need = f"numbers of shape {rows}, as output={self.output!r} says"
             elif kind in "iub" and (shape == each or (shape == (n, 1) and each == (n,))):
-                return answer.reshape(each).astype(np.int64, copy=False)
+                return answer.reshape(each).astype(np.int64)  # a copy: the policy may reuse it
             else:
                 fits = kind == "f" and shape == rows
                 need = f"actions (integers, shape {each}) or probabilities (floats, shape {rows})"

@@ -6,7 +6,7 @@ from gymnasium import wrappers
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.monitor import Monitor
 
-from exactgym import RecordRegret, evaluate
+from exactgym import InputError, RecordRegret, evaluate
 from exactgym.capture.wrappers.roles import Role, role_of
 from exactgym.capture.wrappers.stack import Hosting, VectorStack
 from helpers import batch, case, sb3_batch
@@ -73,3 +73,40 @@ def test_vectors_are_known_by_their_code():
     vectors = batch("race", 2), sb3_batch("race", 2), vec_env.DummyVecEnv(makers), Backwards(makers)
     expected = [Hosting.NATIVE, Hosting.NATIVE, Hosting.IN_PROCESS, Hosting.UNKNOWN]
     assert [VectorStack(each).hosting for each in vectors] == expected
+
+
+class ScalesOnSave(vec_env.DummyVecEnv):
+    def _save_obs(self, index, observation):
+        super()._save_obs(index, observation / 255)
+
+
+class DoublesInPlace(vec_env.VecNormalize):
+    def _update_reward(self, reward):
+        reward *= 2
+
+
+class ShiftsAnyway(vec_env.VecNormalize):
+    def normalize_obs(self, observation):
+        return observation + 1
+
+
+class Closes(vec_env.DummyVecEnv):
+    def close(self):
+        """No step calls this."""
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda make: ScalesOnSave([make]),
+        lambda make: DoublesInPlace(vec_env.DummyVecEnv([make]), norm_obs=False),
+        lambda make: ShiftsAnyway(vec_env.DummyVecEnv([make]), norm_obs=False),
+    ],
+)
+def test_a_subclass_that_replaces_a_helper_of_step_is_not_taken_for_the_librarys(build):
+    def make():
+        return gym.make("exactgym/DiceRace-v0", target=5)
+
+    assert evaluate(Closes([make]), "safe").value == evaluate(make(), "safe").value
+    with pytest.raises(InputError):
+        evaluate(build(make), "safe")
