@@ -57,11 +57,11 @@ def test_solving_leaves_an_environments_iterators_where_they_were():
             self.log = io.StringIO()
 
         def step(self, action):
-            return 0, float(action), True, False, {next(self.names): next(self.colours)}
+            return 0, float(action), True, False, {"label": next(self.names) + next(self.colours)}
 
     env = Labels()
     assert solve(env).value == 2
-    assert [env.step(0)[4], env.step(0)[4]] == [{"0": "r"}, {"1": "g"}]
+    assert [env.step(0)[4], env.step(0)[4]] == [{"label": "0r"}, {"label": "1g"}]
 
 
 def test_a_policy_may_answer_in_a_buffer_that_it_reuses():
