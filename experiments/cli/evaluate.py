@@ -53,7 +53,7 @@ def evaluate(
     episodes: Annotated[str | None, Option(metavar="N", help=EPISODES_HELP)] = None,
     seed: Annotated[int, Option(min=0, help="For --episodes.")] = 0,
 ) -> None:
-    """Give a policy's true value and regret, and where it goes wrong."""
+    """Score a policy exactly, and show where it goes wrong."""
     from ...evaluation import api
     from ...evaluation.diagnosis import diagnose
     from ...evaluation.rollout.estimate import estimate
@@ -133,7 +133,7 @@ def tournament(
     settings: GameSettings = None,
     sampled: Sampled = False,
 ) -> None:
-    """Give the exact table of everyone against everyone, in a two-player game."""
+    """Score everyone against everyone, in a two-player game."""
     from ...envs.registry import find_game
     from ...evaluation import api
     from ..summaries.named_policy import find_policy
@@ -159,7 +159,7 @@ def distill(
     settings: GameSettings = None,
     leaves: Annotated[str, Option(help="The sizes of tree to find.")] = "2,3,5,8",
 ) -> None:
-    """Find simple rules: small decision trees, each with its exact value.
+    """Find small decision trees, each with its exact value.
 
     For `optimal` the search is for the greatest value; for any other policy, for the tree that
     most often does the same.
