@@ -133,13 +133,13 @@ def stepping_methods(env: object) -> tuple[str, ...]:
 def _helpers(library: type, methods: tuple[str, ...]) -> frozenset[str]:
     """Return the names of the other methods of a class that `methods` may call, at any depth."""
     kind = _KINDS.get(library) or _sb3_kinds().get(library)
-    found, skipped = list(methods), kind and kind.mapping_method
+    found = list(methods)
     for method in found:
         for name in names_in(getattr(library, method).__code__):
             is_method = isinstance(inspect.getattr_static(library, name, None), FunctionType)
-            if is_method and name != skipped and name not in found:
+            if is_method and name not in found:
                 found.append(name)
-    return frozenset(found).difference(methods)
+    return frozenset(found).difference(methods, [kind and kind.mapping_method])
 
 
 def library_class(env: object) -> type | None:

@@ -1,5 +1,7 @@
 """A wrapper's role comes from the methods that it runs, and never from its name."""
 
+import random
+
 import gymnasium as gym
 import pytest
 from gymnasium import wrappers
@@ -90,6 +92,11 @@ class ShiftsAnyway(vec_env.VecNormalize):
         return observation + 1
 
 
+class SeldomShifts(vec_env.VecNormalize):
+    def _normalize_obs(self, observation, statistics):
+        return observation + (random.random() < 1e-6)
+
+
 class Closes(vec_env.DummyVecEnv):
     def close(self):
         """No step calls this."""
@@ -99,6 +106,7 @@ class Closes(vec_env.DummyVecEnv):
     "build",
     [
         lambda make: ScalesOnSave([make]),
+        lambda make: SeldomShifts(vec_env.DummyVecEnv([make]), training=False),
         lambda make: DoublesInPlace(vec_env.DummyVecEnv([make]), norm_obs=False),
         lambda make: ShiftsAnyway(vec_env.DummyVecEnv([make]), norm_obs=False),
     ],
