@@ -4,6 +4,7 @@ A peer's set-up is not in its time, but its copy of the problem is in its memory
 """
 
 import statistics
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from contest import LIMIT, SLACK, Answer, Match, Options, check, fastest, rank, rematch
 from linear import EVALUATORS
-from ordinary import PROBLEMS, Arrays
+from ordinary import PROBLEMS, UNTUNED, Arrays
 from peers import solvers
 from trials import Trial, trial
 
@@ -19,6 +20,7 @@ import exactgym
 from measure import Work, as_ratio, header, row
 
 CONTENDS = 4.0  # a method this many times slower than the best is not tried at the large size
+EVERY = PROBLEMS | UNTUNED
 COLUMNS = ("exactgym", "Fastest peer", "Ratio", "Difference", "Our `error`")
 
 
@@ -64,7 +66,7 @@ class Reference:
 def _solved(
     name: str, size: int, among: list[str] | None, slack: float, options: Options
 ) -> tuple[Match, dict[str, Trial]]:
-    make, sizes, words = PROBLEMS[name]
+    make, sizes, words = EVERY[name]
     tiny, arrays = make(sizes[0]), make(size)
     methods, reference = solvers(arrays.discount), Reference(arrays)
     ours = trial(our_solve, tiny, arrays, LIMIT)
@@ -80,18 +82,18 @@ def _solved(
 
 @cache
 def _usual(name: str, options: Options) -> tuple[Match, dict[str, Trial]]:
-    return _solved(name, PROBLEMS[name].sizes[1], None, CONTENDS, options)
+    return _solved(name, EVERY[name].sizes[1], None, CONTENDS, options)
 
 
 def _large(name: str, options: Options) -> Match:
     match, ranking = _usual(name, options)
     slowest = CONTENDS * match.peer.seconds
     contenders = [method for method, found in ranking.items() if found.seconds <= slowest]
-    return _solved(name, PROBLEMS[name].sizes[2], contenders, SLACK, options)[0]
+    return _solved(name, EVERY[name].sizes[2], contenders, SLACK, options)[0]
 
 
 def _evaluated(name: str, options: Options) -> Match:
-    make, sizes, words = PROBLEMS[name]
+    make, sizes, words = EVERY[name]
     tiny, arrays = make(sizes[0]), make(sizes[1])
     ours = trial(our_evaluate, tiny, arrays, LIMIT)
     # These methods are direct or check their own residual, so each is its own reference.
@@ -113,22 +115,26 @@ def _summarise(matches: dict[str, Match]) -> None:
         row(f"We gave no answer: {', '.join(unanswered)}", *[""] * 5)
 
 
+def _table(work: str, match: Callable[[str], Match], options: Options) -> None:
+    """The problems that the solver was tuned on, and then the others, each with their mean."""
+    for title, problems in ((work, PROBLEMS), (f"{work}, not tuned on", UNTUNED)):
+        matches = {}
+        for name in options.chosen(problems):
+            if not matches:
+                header(title, *COLUMNS)
+            matches[name] = match(name)
+            row(problems[name].words, *matches[name].cells())
+        _summarise(matches)
+
+
 def ordinary(options: Options) -> None:
-    header("Solving", *COLUMNS)
-    matches = {}
-    for name in options.chosen(PROBLEMS):
-        matches[name] = _usual(name, options)[0]
-        row(PROBLEMS[name].words, *matches[name].cells())
-    _summarise(matches)
+    _table("Solving", lambda name: _usual(name, options)[0], options)
 
 
 def fixed_policy(options: Options) -> None:
-    header("Values and visits of the random policy", *COLUMNS)
-    matches = {}
-    for name in options.chosen(PROBLEMS):
-        matches[name] = _evaluated(name, options)
-        row(PROBLEMS[name].words, *matches[name].cells())
-    _summarise(matches)
+    _table(
+        "Values and visits of the random policy", lambda name: _evaluated(name, options), options
+    )
 
 
 def _growth(usual: Trial, large: Trial) -> str:
@@ -148,4 +154,4 @@ def tenfold(options: Options) -> None:
         (usual, ranking), large = _usual(name, options), _large(name, options)
         peer = replace(ranking.get(large.name, usual.peer), seconds=usual.peer.seconds)
         growth = _growth(usual.ours, large.ours), _growth(peer, large.peer)
-        row(PROBLEMS[name].words, *large.cells(), *growth)
+        row(EVERY[name].words, *large.cells(), *growth)

@@ -160,6 +160,52 @@ def shortest_path(side: int) -> Arrays:
     return Arrays([moves[kept][:, kept] for moves in P], R[kept], 1.0)
 
 
+def forest(ages: int) -> Arrays:
+    """Let a forest grow, though a fire may set it back to age 0; or cut it and sell the wood."""
+    age, fire = np.arange(ages), 0.002
+    grown = matrix([(1 - fire, np.minimum(age + 1, ages - 1)), (fire, 0 * age)])
+    upkeep, wood = 0.01 * np.log1p(age), 40 * (1 - np.exp(-age / 300)) ** 3
+    return Arrays([grown, matrix([(1.0, 0 * age)])], np.stack([upkeep, wood], axis=1), 0.995)
+
+
+def mountain_car(cells: int) -> Arrays:
+    """Gymnasium's MountainCar on a square grid. A step lands on the four corners around it."""
+    x, v = np.meshgrid(
+        np.linspace(-1.2, 0.5, cells), np.linspace(-0.07, 0.07, cells), indexing="ij"
+    )
+    x, v, cell = x.ravel(), v.ravel(), np.arange(cells * cells)
+    is_goal, P = cell >= cells * (cells - 1), []
+    for push in (-1, 0, 1):
+        speed = (v + 0.001 * push - 0.0025 * np.cos(3 * x)).clip(-0.07, 0.07)
+        place = (x + speed).clip(-1.2, 0.5)
+        speed[place == -1.2] = 0
+        i, di = np.divmod((place + 1.2) / 1.7 * (cells - 1), 1)
+        j, dj = np.divmod((speed + 0.07) / 0.14 * (cells - 1), 1)
+        corners = [
+            (p * q, (np.minimum(a, cells - 1) * cells + np.minimum(b, cells - 1)).astype(int))
+            for (p, a), (q, b) in product(((1 - di, i), (di, i + 1)), ((1 - dj, j), (dj, j + 1)))
+        ]
+        P.append(matrix([*((p * ~is_goal, t) for p, t in corners), (1.0 * is_goal, cell)]))
+    return Arrays(P, np.where(is_goal, 0.0, -1.0)[:, None].repeat(3, axis=1), 0.99)
+
+
+def machines(count: int) -> Arrays:
+    """Machines in a ring, each up or down: a hypercube. One may be restarted in each step.
+
+    One machine in all may fail in a step, and three times as readily if the one before it is down.
+    """
+    state = np.arange(2**count)
+    is_up = state >> np.arange(count)[:, None] & 1  # (machines, states)
+    P = []
+    for restarted in range(count):
+        after = state | 1 << restarted
+        risk = is_up[:, after] * (3 - 2 * np.roll(is_up[:, after], 1, axis=0)) * 0.3 / count
+        failures = [(risk[m], after & ~(1 << m)) for m in range(count)]
+        P.append(matrix([*failures, (1 - risk.sum(axis=0), after)]))
+    worth = np.linspace(1, 2, count)
+    return Arrays(P, (worth @ is_up)[:, None] - worth * is_up.T, 0.98)
+
+
 PROBLEMS = {
     "lake": Problem(lake, (8, 100, 316), "A slippery FrozenLake of 100 by 100, at 0.99"),
     "garnet": Problem(
@@ -175,4 +221,13 @@ PROBLEMS = {
     "shortest_path": Problem(
         shortest_path, (8, 153, 484), "A shortest path on a grid of 153 by 153, undiscounted"
     ),
+}
+
+# The solver has not been tuned on these. Do not profile them, or they will stop telling that.
+UNTUNED = {
+    "forest": Problem(forest, (50, 100_000, 1_000_000), "A forest of 100,000 ages, at 0.995"),
+    "mountain_car": Problem(
+        mountain_car, (8, 200, 632), "MountainCar on a grid of 200 by 200, at 0.99"
+    ),
+    "machines": Problem(machines, (4, 13, 16), "A ring of 13 machines, at 0.98"),
 }

@@ -20,7 +20,6 @@ def main() -> None:
     import solving
     import steep
     from contest import Options
-    from ordinary import PROBLEMS
 
     from measure import header
 
@@ -44,7 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(parts | tables))
     some = parser.add_argument_group(f"for {', '.join(tables)}")
-    problems = [*PROBLEMS, *steep.CASES]
+    problems = [*from_matrices.EVERY, *steep.CASES]
     some.add_argument("--problem", action="append", choices=problems, help="run only these")
     some.add_argument("--alone", action="store_true", help="leave the peers out")
     some.add_argument("--verbose", action="store_true", help="show how each peer's methods did")
