@@ -7,6 +7,7 @@ os.environ.update(
     dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 )
 os.environ.setdefault("EXACTGYM_MEMORY_GB", "12")
+os.environ["EXACTGYM_COMPILE"] = "always"  # or work on a tiny case would warm nothing up
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled once
 
 

@@ -5,6 +5,7 @@ import os
 # Importing quantecon starts Numba's thread pool, which gives torch its own number of threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("NUMBA_NUM_THREADS", "1")
+os.environ.setdefault("EXACTGYM_COMPILE", "always")
 
 from hypothesis import HealthCheck, settings
 
