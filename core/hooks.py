@@ -1,8 +1,9 @@
 """Replacing attributes and listening to methods, for the length of a `with` block."""
 
 import threading
+import types
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,15 +13,43 @@ Hook = tuple[Any, str, Callable[..., None]]
 patching = threading.RLock()
 
 
+class _Patches(threading.local):
+    """What this thread has replaced in modules and classes: the owner, the name and the original."""
+
+    def __init__(self) -> None:
+        self.made: list[tuple[object, str, object]] = []
+
+
+_patches = _Patches()
+
+
 @contextmanager
 def replaced(owner: object, name: str, value: object) -> Iterator[None]:
     """Give an existing attribute another value meanwhile."""
-    before = getattr(owner, name)
+    before, made = getattr(owner, name), _patches.made
     setattr(owner, name, value)
+    if isinstance(owner, types.ModuleType | type):
+        _patches.made = [*made, (owner, name, before)]
     try:
         yield
     finally:
         setattr(owner, name, before)
+        _patches.made = made
+
+
+@contextmanager
+def unpatched() -> Iterator[None]:
+    """Put back meanwhile all that this thread has replaced in modules and classes.
+
+    A library that starts in the middle of a capture would otherwise keep the stand-ins for good.
+    """
+    made, _patches.made = _patches.made, []
+    with ExitStack() as stack:
+        stack.callback(setattr, _patches, "made", made)
+        for owner, name, original in reversed(made):
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, original)
+        yield
 
 
 def _call_and_report(

@@ -4,20 +4,29 @@ Loading Numba takes longer than a small problem does, and compiling takes far lo
 first runs its own source in Python, or the NumPy expression that defines it. That must give the
 same result, to rounding: in Python `U` and `SIGNED` are `int`, and so never wrap.
 
-Numba checks only a kernel's own file for changes, so a kernel and the kernels that it calls share a
-file. None checks bounds: the function in front of each does.
+It switches when the time spent so would have paid for switching, as one buys skis when the rent
+has come to their price (Karlin et al., 1988). That never takes over twice the least possible time.
+Rent towards compiling adds up across processes, so work that is repeated ends up in the cache.
+
+No kernel checks bounds: the function in front of each does.
 """
 
 import os
+import sys
+import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial, update_wrapper
+from operator import attrgetter
 from time import thread_time
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
 import numpy as np
 
 from .checks import one_of
+from .hooks import unpatched
+from .kernel_cache import TICK, CachedKernel, digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 U: Any = np.uint64  # an unsigned index spares Numba its check for negative ones
@@ -25,9 +34,31 @@ SIGNED: Any = np.int64
 
 MODE_VARIABLE = "EXACTGYM_COMPILE"
 MODES = ("auto", "always", "never")
-ALLOWANCE = 1.0  # seconds that a process may spend in kernels that are not compiled
-TRIFLE = 0.01  # seconds that each kernel may spend so, even after that
+# About how many seconds it takes to start Numba, to load one kernel, and to compile one.
+STARTING, LOADING, COMPILING = 0.5, 0.01, 1.5
 IN_PYTHON, IN_NUMPY = 3e-6, 3e-8  # seconds for one unit of work, such as an edge
+
+_switching = threading.RLock()
+_insisting: list[None] = []  # an item for each `reproducibly` that is open, in any thread
+
+
+@contextmanager
+def reproducibly() -> Iterator[None]:
+    """Compile every kernel meanwhile, so that not even rounding depends on the cache or the clock.
+
+    It holds for all threads, since work may be shared out among them. `never` overrules it.
+    """
+    _insisting.append(None)
+    try:
+        yield
+    finally:
+        _insisting.pop()
+
+
+def compile_mode() -> str:
+    """Return which of `MODES` holds now."""
+    mode = one_of(MODE_VARIABLE, os.environ.get(MODE_VARIABLE) or "auto", MODES)
+    return "always" if _insisting and mode == "auto" else mode
 
 
 def _largest_array(*arguments: object) -> int:
@@ -43,68 +74,160 @@ class Uncompiled(NamedTuple):
 
     Attributes:
         work: from its arguments, about how often its innermost loop runs.
-        numpy: the NumPy expression that defines it, to run in place of its source.
+        numpy: the NumPy expression that defines it, to run in place of its source. It may leave a
+            rare case to the source, by returning `NotImplemented` before it writes anything.
     """
 
     work: Callable[..., float] = _largest_array
     numpy: Callable[..., Any] | None = None
 
 
-class Kernel:
-    """A function that is compiled when the time that it takes without has grown too long."""
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+    return set(code.co_names).union(*map(_names_in, inner))
 
-    spent = 0.0  # by all kernels
+
+def _meaning(thing: object) -> object:
+    """Return all of a kernel's code, or of what it names, that its machine code depends on."""
+    if isinstance(thing, Kernel):
+        return thing.files.name
+    if isinstance(thing, types.CodeType):
+        parts = thing.co_code, thing.co_names, thing.co_varnames, thing.co_argcount
+        return *parts, _meaning(thing.co_consts)
+    if isinstance(thing, tuple):
+        return getattr(thing, "_fields", None), *map(_meaning, thing)
+    if isinstance(thing, np.ndarray | np.generic):
+        return thing.dtype.str, thing.shape, thing.tobytes()
+    return getattr(thing, "__name__", thing), getattr(thing, "_fields", None)
+
+
+class Kernel:
+    """A function that is compiled when the time that it takes without has grown too long.
+
+    Any thread may call it. The clocks need no lock, since a lost update only delays the switch.
+    """
+
+    all_spent = 0.0  # seconds in all kernels that were not compiled
+    has_numba = False
+
+    __call__: Any = property(attrgetter("_run"))  # so that a compiled call meets no Python code
 
     def __init__(
         self, source: Callable[..., Any], uncompiled: Uncompiled, options: dict[str, Any]
     ) -> None:
         self.source, self._uncompiled, self.options = source, uncompiled, options
-        self._spent, self._is_compiled = 0.0, False
+        self._run: Callable[..., Any] = self._run_or_switch
+        self._rate = IN_NUMPY if uncompiled.numpy else IN_PYTHON
+        self._spent = self._tallied = 0.0
+        self._next_look = -1.0  # until it has spent this much, the last decision stands
+        self._helpers: dict[str, Any] = {}
         update_wrapper(self, source)
 
-    def __call__(self, *arguments: Any) -> Any:
-        if self._is_compiled or self._should_compile(arguments):
-            self._is_compiled = True
+    def _run_or_switch(self, *arguments: Any) -> Any:
+        if self.switches_for(self._uncompiled.work(*arguments)):
             return self.compiled(*arguments)
         started = thread_time()
         with np.errstate(all="ignore"):
             result = self.in_python(*arguments)
         seconds = thread_time() - started
-        self._spent, Kernel.spent = self._spent + seconds, Kernel.spent + seconds
+        self._spent, Kernel.all_spent = self._spent + seconds, Kernel.all_spent + seconds
+        if (ticks := int((self._spent - self._tallied) / TICK)) and self._could_gain(0.0):
+            self._tallied += ticks * TICK
+            self.files.tally(ticks)
         return result
 
-    def _should_compile(self, arguments: tuple[Any, ...]) -> bool:
-        mode = one_of(MODE_VARIABLE, os.environ.get(MODE_VARIABLE, "auto"), MODES)
-        if mode != "auto":
-            return mode == "always"
-        work, numpy = self._uncompiled
-        seconds = work(*arguments) * (IN_NUMPY if numpy else IN_PYTHON)
-        return Kernel.spent + seconds > ALLOWANCE and self._spent + seconds > TRIFLE
+    def _could_gain(self, seconds: float) -> bool:
+        """Return whether switching would pay even if the kernel only had to be loaded."""
+        is_worth_starting = Kernel.has_numba or Kernel.all_spent + seconds > STARTING
+        return is_worth_starting and self._spent + seconds > LOADING and compile_mode() == "auto"
+
+    def _is_due(self, seconds: float) -> bool:
+        if not self._could_gain(seconds):
+            return compile_mode() == "always"
+        return max(self._spent, self.files.tally()) + seconds > COMPILING or self.files.exists()
+
+    def switches_for(self, work: float) -> bool:
+        """Switch to compiled code if that is due before so much more work. Return whether it has."""
+        seconds = work * self._rate
+        if self._run == self._run_or_switch and (
+            _insisting or self._spent + seconds > self._next_look
+        ):
+            self._next_look = self._spent + LOADING
+            if self._is_due(seconds):
+                with _switching, unpatched():
+                    self._run, Kernel.has_numba = self.compiled, True
+        return self._run is vars(self).get("compiled")
+
+    @cached_property
+    def _named(self) -> dict[str, Any]:
+        """The globals that the source names."""
+        scope = self.source.__globals__
+        named = sorted(_names_in(self.source.__code__) & scope.keys())
+        return {name: scope[name] for name in named if scope[name] is not self}
+
+    @cached_property
+    def files(self) -> CachedKernel:
+        """Its place in the cache, which changes with its code, options, constants and helpers."""
+        source = self.source
+        made_of = _meaning((source.__code__, source.__defaults__, *self._named.values()))
+        tag = digest(source.__module__, sys.implementation.cache_tag, made_of, self._options_text())
+        return CachedKernel(f"{source.__name__}-{tag}")
+
+    def _options_text(self, inherited: dict[str, Any] | None = None) -> str:
+        options = (inherited or {}) | self.options
+        return str(sorted((k, sorted(v) if isinstance(v, set) else v) for k, v in options.items()))
 
     @cached_property
     def compiled(self) -> Any:
         """Numba's dispatcher, which compiles or loads the kernel when it is first called."""
-        from .compiler import dispatcher, intrinsic_prefetch
+        from .compiler import entry
 
-        names = {prefetch: intrinsic_prefetch}
-        return dispatcher(self._calling(lambda each: each.compiled, names), self.options)
+        return entry(self._for_numba(self.options), self.options, self.files)
+
+    def _as_helper(self, inherited: dict[str, Any]) -> Any:
+        """Return the form that kernels call. The options that it does not set are its caller's."""
+        from .compiler import helper
+
+        options, key = inherited | self.options, self._options_text(inherited)
+        if key not in self._helpers:
+            self._helpers[key] = helper(self._for_numba(options), options)
+        return self._helpers[key]
+
+    def _for_numba(self, options: dict[str, Any]) -> Any:
+        from .compiler import intrinsic_prefetch
+
+        return self._calling(lambda each: each._as_helper(options), {prefetch: intrinsic_prefetch})
 
     @cached_property
     def in_python(self) -> Callable[..., Any]:
         """The kernel without Numba. It calls others directly, and without Numba too."""
-        names = {U: int, SIGNED: int}
-        return self._uncompiled.numpy or self._calling(lambda each: each.in_python, names)
+        source = self._calling(lambda each: each.in_python, {U: int, SIGNED: int})
+        if (numpy := self._uncompiled.numpy) is None:
+            return source
 
-    def _calling(self, form: Callable[["Kernel"], Any], names: dict[Any, Any]) -> Any:
-        """Return a copy of the source that calls this `form` of other kernels, and `names`."""
-        source = self.source
-        scope = dict(source.__globals__)
-        for name in set(source.__code__.co_names) & set(scope):
-            if isinstance(scope[name], Kernel):
-                scope[name] = form(scope[name])
-            elif callable(scope[name]):
-                scope[name] = names.get(scope[name], scope[name])
-        return update_wrapper(types.FunctionType(source.__code__, scope), source)
+        def either(*arguments: Any) -> Any:
+            result = numpy(*arguments)
+            return source(*arguments) if result is NotImplemented else result
+
+        return either
+
+    def _calling(
+        self, form: Callable[["Kernel"], Any], swapped: dict[Any, Any]
+    ) -> Callable[..., Any]:
+        """Return a copy of the source that calls this `form` of other kernels, and `swapped`."""
+        source, scope = self.source, dict(self.source.__globals__)
+        for name, thing in self._named.items():
+            if isinstance(thing, Kernel):
+                scope[name] = form(thing)
+            elif callable(thing):
+                scope[name] = swapped.get(thing, thing)
+        copy = types.FunctionType(source.__code__, scope, None, source.__defaults__)
+        return update_wrapper(copy, source)
+
+
+def runs_compiled(function: Callable[..., Any], work: float) -> bool:
+    """Return whether a kernel will do so much work compiled, for a caller that must prepare it."""
+    return cast(Kernel, function).switches_for(work)
 
 
 class _Decorator:

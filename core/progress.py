@@ -1,9 +1,15 @@
-"""Telling the user how far a long piece of work has come."""
+"""Telling the user how far a long piece of work has come, and what a wait is for."""
 
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from enum import Enum, auto
+from time import monotonic
+from typing import NamedTuple
+
+PATIENCE = 2.0  # seconds that a wait may last unexplained
 
 
 class Scope(Enum):
@@ -12,17 +18,75 @@ class Scope(Enum):
     PART = auto()  # such as a solve: it is not shown while it is inside a job
     JOB = auto()
     TRAINING = auto()  # a job that is long enough to be logged where no bar can be drawn
+    WAIT = auto()  # such as compiling: it has no measure, and has already lasted long
+
+
+_explained: set[str] = set()
+
+
+def explain_wait(doing: str) -> None:
+    """Say what a wait is for: only on a terminal, and only the first time."""
+    with suppress(AttributeError, OSError, ValueError):  # there is no stream, or it is closed
+        if doing not in _explained and sys.stderr.isatty():
+            _explained.add(doing)
+            print(f"exactgym: {doing}...", file=sys.stderr, flush=True)
+
+
+class _Report(NamedTuple):
+    """The latest report from a piece of work that is under way."""
+
+    began: float
+    time: float
+    done: int
+    total: int
+
+    def is_followed_by(self, now: float, done: int, total: int) -> bool:
+        """Return whether a report is of the same piece of work. Not every piece tells its end."""
+        is_soon = now < self.time + PATIENCE / 2
+        return done >= self.done if is_soon else done > self.done and total == self.total
+
+
+_under_way: dict[str, _Report] = {}
+
+
+def _explain_long_work(doing: str, done: int, total: int, scope: Scope) -> None:
+    """Listen on behalf of a user who has called from Python."""
+    now, last = monotonic(), _under_way.pop(doing, None)
+    began = last.began if last and last.is_followed_by(now, done, total) else now
+    if done < total:
+        _under_way[doing] = _Report(began, now, done, total)
+    if scope is Scope.WAIT or (done < total and now > began + PATIENCE):
+        explain_wait(doing)
 
 
 # The command line sets this to draw a bar, and a worker to tell its parent.
 progress_listener: ContextVar[Callable[[str, int, int, Scope], None]] = ContextVar(
-    "progress_listener", default=lambda *_: None
+    "progress_listener", default=_explain_long_work
 )
 
 
 def show_progress(doing: str, done: int, total: int, scope: Scope = Scope.PART) -> None:
     """Tell whoever listens how much of a piece of work is done."""
     progress_listener.get()(doing, done, total, scope)
+
+
+_waited: dict[str, float] = {}
+
+
+@contextmanager
+def waiting(doing: str) -> Iterator[None]:
+    """Report a wait that cannot report for itself, once all such waits together have grown long."""
+    started, left = monotonic(), PATIENCE - sum(_waited.values())
+    # A moment's wait is not blamed for the time that others took.
+    timer = threading.Timer(max(left, 0.1), progress_listener.get(), (doing, 0, 0, Scope.WAIT))
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        _waited[doing] = _waited.get(doing, 0.0) + monotonic() - started
 
 
 def notice(text: str) -> None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 import typer
 from typer import Argument, Option
 
-from ...core.progress import Scope, progress_listener
+from ...core.progress import Scope, explain_wait, progress_listener
 from ..store.files import to_json
 from ..summaries.text_table import TextTable
 
@@ -66,6 +66,9 @@ class Output:
 
     def show_progress(self, what: str, done: int, total: int, scope: Scope) -> None:
         """Draw a bar on a terminal. Elsewhere, log the progress of training alone."""
+        if scope is Scope.WAIT:
+            explain_wait(what)  # while there is a bar, Rich prints this above it
+            return
         if not sys.stderr.isatty():
             if scope is Scope.TRAINING:
                 self._log(what, done, total)
