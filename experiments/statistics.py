@@ -10,7 +10,7 @@ and run narrow below ten. The same scores always give the same interval.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -238,12 +238,17 @@ def misranking(better: float, worse: float, episodes: int) -> float:
     return float(ours @ (theirs[::-1].cumsum()[::-1] - theirs / 2))
 
 
+def _ranks_of_sorted(rising: Floats, tolerance: float) -> Floats:
+    with np.errstate(invalid="ignore"):  # equal infinities differ by NaN, and so tie
+        ends = np.append(np.flatnonzero(np.diff(rising) > tolerance) + 1, len(rising))
+    sizes = np.diff(ends, prepend=0)
+    return np.repeat(ends - (sizes - 1) / 2, sizes)
+
+
 def ranks(scores: ArrayLike, tolerance: float = 0.0) -> Floats:
     """Return ranks from 1. Neighbours within `tolerance` tie, and share the mean of their ranks."""
-    levels, level = np.unique(scores, return_inverse=True)
-    tie = np.append(0, np.diff(levels) > tolerance).cumsum()[level]
-    sizes = np.bincount(tie)
-    return (sizes.cumsum() - (sizes - 1) / 2)[tie]
+    rising = np.sort(scores)
+    return _ranks_of_sorted(rising, tolerance)[np.searchsorted(rising, scores)]
 
 
 @lru_cache(256)
@@ -273,9 +278,32 @@ def rank_sum_p(ours: ArrayLike, theirs: ArrayLike, tolerance: float = 0.0) -> fl
     return math.erfc(excess / spread / math.sqrt(2)) / 2 if spread else 1.0
 
 
+def kruskal_wallis_steps(
+    samples: Sequence[Sequence[float]], tolerance: float = 0.0
+) -> Iterator[float]:
+    """Yield `kruskal_wallis_p` of all samples, then of all but the last, and so on down to two.
+
+    For k samples with N scores in all, whose ranks are r, the statistic is
+
+        H = (N - 1) · Σ_i n_i · (mean of r in sample i - mean of r)² / Σ (r - mean of r)²,
+
+    which allows for ties, and is near χ² with k - 1 degrees of freedom. Leaving a sample out moves
+    the others' ranks, so each step passes over all that is left. But the scores are sorted only
+    once, and no step loops over the samples in Python, as SciPy's `kruskal` does.
+    """
+    from scipy.special import chdtrc
+
+    sizes, pooled = np.array(list(map(len, samples))), np.concatenate(samples)
+    order = np.argsort(pooled)
+    rising, owner = pooled[order], np.repeat(np.arange(len(sizes)), sizes)[order]
+    for k in range(len(sizes), 1, -1):
+        is_left = owner < k
+        rising, owner = rising[is_left], owner[is_left]
+        centred = _ranks_of_sorted(rising, tolerance) - (len(rising) + 1) / 2
+        between, total = (np.bincount(owner, centred) ** 2 / sizes[:k]).sum(), (centred**2).sum()
+        yield float(chdtrc(k - 1, (len(rising) - 1) * between / total)) if total else 1.0
+
+
 def kruskal_wallis_p(samples: Sequence[Sequence[float]], tolerance: float = 0.0) -> float:
     """Return the chance that samples would differ so if all were alike (Kruskal, Wallis, 1952)."""
-    from scipy.stats import kruskal
-
-    pooled, ends = ranks(np.concatenate(samples), tolerance), np.cumsum(list(map(len, samples)))
-    return float(kruskal(*np.split(pooled, ends[:-1])).pvalue) if np.ptp(pooled) else 1.0
+    return next(kruskal_wallis_steps(samples, tolerance))

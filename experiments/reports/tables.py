@@ -128,11 +128,10 @@ def _about_runs(groups: Sequence[Group]) -> list[str]:
     games = by_game(groups)
 
     def whom(some: list[Group]) -> str:
-        names = [
-            game if each == games[game] else group.agent + f" on {game}" * (len(games) > 1)
-            for game, each in by_game(some).items()
-            for group in each
-        ]
+        names: list[str] = []
+        for game, each in by_game(some).items():
+            agents = [group.agent + f" on {game}" * (len(games) > 1) for group in each]
+            names += [game] if len(each) == len(games[game]) else agents
         return "" if len(some) == len(groups) else f"{listed(list(dict.fromkeys(names)))}: "
 
     by_whom = group_by(about, lambda sentence: whom(about[sentence]))

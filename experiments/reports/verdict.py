@@ -13,7 +13,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..statistics import FEWEST_SEEDS, kruskal_wallis_p, rank_sum_p
+from ..statistics import FEWEST_SEEDS, kruskal_wallis_steps, rank_sum_p
 from ..store.run import Run
 from ..summaries.text_table import at_most, fixed
 from .comparison import HIGH, LOW, Group, best_first, constant_remark
@@ -39,11 +39,12 @@ def standings(groups: Sequence[Group]) -> dict[Group, Standing]:
     if all(_beats(leader, rival, slack) for rival in rivals):
         return {group: "best" if group is leader else "worse" for group in ranked}
     found: dict[Group, Standing] = dict.fromkeys(ranked, "contender")
-    left = [group.each("value") for group in ranked]
-    while len(left) > 1 and kruskal_wallis_p(left, slack) <= RISK:
-        left.pop()
-        if _beats(leader, ranked[len(left)], slack):
-            found[ranked[len(left)]] = "worse"
+    chances = kruskal_wallis_steps([group.each("value") for group in ranked], slack)
+    for last, chance in zip(reversed(rivals), chances, strict=True):
+        if chance > RISK:
+            break
+        if _beats(leader, last, slack):
+            found[last] = "worse"
     return found
 
 

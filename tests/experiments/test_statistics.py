@@ -109,6 +109,21 @@ def test_the_large_sample_tests_match_scipy():
         assert statistics.kruskal_wallis_p(samples) == pytest.approx(stats.kruskal(*samples).pvalue)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_each_step_of_kruskal_wallis_is_scipys_test_of_the_samples_that_are_left(seed):
+    rng = np.random.default_rng(seed)
+    samples = [rng.normal(-i / 4, 1, rng.integers(5, 12)).round(seed % 2) for i in range(9)]
+    samples[3][0] = samples[6][:2] = -np.inf
+    expected = [stats.kruskal(*samples[:k]).pvalue for k in range(9, 1, -1)]
+    assert list(statistics.kruskal_wallis_steps(samples)) == pytest.approx(expected, rel=1e-10)
+
+
+def test_scores_that_tie_only_through_a_third_part_when_it_is_left_out():
+    # With the last sample each score is within 1 of the next, so all tie.
+    found = statistics.kruskal_wallis_steps([[2, 2], [0, 0], [1]], tolerance=1)
+    assert list(found) == [1, pytest.approx(stats.kruskal([2, 2], [0, 0]).pvalue)]
+
+
 def test_scores_within_the_tolerance_tie_and_so_do_equal_infinities():
     scores = [np.inf, 1, -np.inf, 1 + 1e-9, np.inf, 2]
     assert statistics.ranks(scores, 1e-6).tolist() == [5.5, 2.5, 1, 2.5, 5.5, 4]

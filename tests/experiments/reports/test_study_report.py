@@ -321,13 +321,14 @@ print({{"matplotlib", "pandas", "torch"}} & set(sys.modules))
     assert python(code).splitlines() == ["False", str(jobs), "set()"]
 
 
-def test_a_report_imports_scipy_stats_only_for_kruskal_wallis_or_a_binomial(tmp_path):
+def test_a_report_imports_scipy_stats_only_for_a_binomial(tmp_path):
     estimated = {"half": 0.001}  # so that no binomial says what sampling would have said
     studies = [
         made_runs([0.01]),
         made_runs(np.linspace(0.01, 0.02, 8)) + made_runs(np.linspace(0.01, 0.02, 8), game="h"),
         made_runs([0.01] * 5, **estimated) + made_runs([0.02] * 5, agent="b", **estimated),
         made_sweep({"agent.gamma": [0.9, 1]}, lambda gamma: gamma / 100, seeds=3, **estimated),
+        made_sweep({"agent.gamma": [0.9, 0.95, 1]}, lambda _: 0.01, **estimated),
     ]
     folders = [str(write_study(tmp_path / str(i), runs)) for i, runs in enumerate(studies)]
     code = f"""
