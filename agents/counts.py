@@ -48,7 +48,7 @@ def _add(slots: Array, sums: Array, cells: Array, successors: Array, rewards: Ar
     """Count samples, but for those whose cell is negative. Return how many entries are new."""
     keys, kept_rewards, n = np.empty(len(cells), np.uint64), np.empty(len(cells)), 0
     for i in range(len(cells)):
-        keys[n], kept_rewards[n] = U(cells[i] << 32) + U(successors[i] + 1), rewards[i]
+        keys[n], kept_rewards[n] = (cells[i] << 32) + successors[i] + 1, rewards[i]
         n += cells[i] >= 0
     places = np.empty(n, np.uint64)
     new = _place(slots, keys[:n], places)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..capture.door import named_problem, view_of
 from ..core.checks import InputError, one_of, whole
+from ..core.jit import reproducibly
 from ..envs.registry import built_in_name
 from ..exact.problem import Problem
 from .catalog import CATALOG, settings_for
@@ -15,6 +16,7 @@ def read_seed(value: object) -> int:
     return whole("seed", value, 0, 2**32 - 1)
 
 
+@reproducibly()
 def learn(
     problem: Problem,
     name: str,

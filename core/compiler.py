@@ -7,6 +7,7 @@ from typing import Any
 
 import llvmlite
 import numba
+import numba.cpython.hashing  # it defines symbols, without which some loaded code would crash
 import numpy as np
 from llvmlite import ir
 from numba.core import config, types

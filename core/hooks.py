@@ -14,7 +14,7 @@ patching = threading.RLock()
 
 
 class _Patches(threading.local):
-    """What this thread has replaced in modules and classes: the owner, the name and the original."""
+    """What this thread has replaced in modules and classes: each owner, name and original."""
 
     def __init__(self) -> None:
         self.made: list[tuple[object, str, object]] = []

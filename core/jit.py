@@ -35,8 +35,9 @@ SIGNED: Any = np.int64
 MODE_VARIABLE = "EXACTGYM_COMPILE"
 MODES = ("auto", "always", "never")
 # About how many seconds it takes to start Numba, to load one kernel, and to compile one.
-STARTING, LOADING, COMPILING = 0.5, 0.01, 1.5
+STARTING, LOADING, COMPILING = 0.4, 0.01, 1.5
 IN_PYTHON, IN_NUMPY = 3e-6, 3e-8  # seconds for one unit of work, such as an edge
+MAX_WORK = 4e6  # in one call; NumPy's temporaries for more would take more memory than Numba does
 
 _switching = threading.RLock()
 _insisting: list[None] = []  # an item for each `reproducibly` that is open, in any thread
@@ -101,6 +102,13 @@ def _meaning(thing: object) -> object:
     return getattr(thing, "__name__", thing), getattr(thing, "_fields", None)
 
 
+def _as_numba_returns(result: Any) -> Any:
+    """Return a result with Python's numbers in place of NumPy's."""
+    if type(result) is tuple:
+        return tuple(map(_as_numba_returns, result))
+    return result.item() if isinstance(result, np.generic) else result
+
+
 class Kernel:
     """A function that is compiled when the time that it takes without has grown too long.
 
@@ -134,7 +142,7 @@ class Kernel:
         if (ticks := int((self._spent - self._tallied) / TICK)) and self._could_gain(0.0):
             self._tallied += ticks * TICK
             self.files.tally(ticks)
-        return result
+        return _as_numba_returns(result)
 
     def _could_gain(self, seconds: float) -> bool:
         """Return whether switching would pay even if the kernel only had to be loaded."""
@@ -147,8 +155,8 @@ class Kernel:
         return max(self._spent, self.files.tally()) + seconds > COMPILING or self.files.exists()
 
     def switches_for(self, work: float) -> bool:
-        """Switch to compiled code if that is due before so much more work. Return whether it has."""
-        seconds = work * self._rate
+        """Switch to compiled code if that is due before so much work. Return whether it has."""
+        seconds = work * self._rate if work <= MAX_WORK else np.inf
         if self._run == self._run_or_switch and (
             _insisting or self._spent + seconds > self._next_look
         ):

@@ -1,7 +1,7 @@
 """The folder of compiled kernels, which processes share. It can be read without loading Numba.
 
 A file's name says all that its code depends on, so there is no index to race for and nothing goes
-stale. A file appears whole or not at all. Only files that no other user could have written are read.
+stale. A file appears whole or not at all. None is read that another user could have written.
 """
 
 import hashlib

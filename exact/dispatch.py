@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
+from ..core.jit import compile_mode
 from ..games import ContinuousDiceRace, DiceDuel, DiceRace, FencingRelay, TimeTrial, is_built_in
 from ..games.base import BaseGame
 from ..games.matrices.game import MatrixMDP
@@ -26,7 +27,8 @@ _OWN_SOLVERS: dict[type, Callable[[Any, str | None], Problem]] = {
 }
 
 # Environments with the same settings share one table, and the latest two outlive their users.
-_shared: WeakValueDictionary[tuple[BaseGame, object], Problem] = WeakValueDictionary()
+# A study shares none with work that may have run uncompiled, since its rounding would be stored.
+_shared: WeakValueDictionary[tuple[BaseGame, object, str], Problem] = WeakValueDictionary()
 _latest: deque[Problem] = deque(maxlen=2)
 
 
@@ -40,7 +42,8 @@ def make_problem(game: BaseGame, opponent: str | None = None) -> Problem:
         problem = _OWN_SOLVERS.get(type(game), GameProblem)(game, opponent)
     if not is_built_in(game):  # its settings may not be all that its rules depend on
         return problem
-    problem = _shared.setdefault((game, problem.opponent and problem.opponent.name), problem)
+    key = game, problem.opponent and problem.opponent.name, compile_mode()
+    problem = _shared.setdefault(key, problem)
     if problem not in _latest:
         _latest.append(problem)
     return problem

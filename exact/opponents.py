@@ -8,7 +8,8 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError, one_of, plain_name
-from ..core.limits import EXACT, warn_inexact
+from ..core.jit import compile_mode, reproducibly
+from ..core.limits import EXACT, TIE, warn_inexact
 from ..games.base import BaseGame, Policy, VectorGame, traits_of
 from .solver.bellman import BellmanEquations
 from .solver.bounds import solve_unbounded
@@ -113,7 +114,24 @@ def solve_minimax(game: BaseGame, table: Table) -> Minimax:
             "equilibrium to compute. Remove that choice, or name another opponent."
         )
     equations = table.without_forfeits(table.minimax_equations(game.total))
-    found = equations.solve()
+    if graph.cyclic or _is_close_call(equations, found := equations.solve(), table):
+        with reproducibly():  # seeded episodes hang on these actions
+            return _first_of_the_best(equations, equations.solve(), table)
+    return _first_of_the_best(equations, found, table)
+
+
+def _is_close_call(equations: BellmanEquations, found: Solved, table: Table) -> bool:
+    """Return whether other rounding could change which actions count as tied."""
+    if compile_mode() != "auto":
+        return False
+    q = equations.q(found.values)[table.choice]
+    best = q.max(axis=1, keepdims=True)
+    margin = best - q - TIE * np.maximum(1, np.abs(best))
+    return not np.abs(margin).min() > 8 * found.errors.max()
+
+
+def _first_of_the_best(equations: BellmanEquations, found: Solved, table: Table) -> Minimax:
+    graph = table.graph
     v, worst = found.values, found.errors.argmax()
     paid = np.abs(equations.base[found.policy[found.policy >= 0]]).max()
     if not found.errors[worst] <= EXACT * max(1, np.abs(v).max(), paid):

@@ -24,7 +24,6 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 
 from ..core.arrays import Array, Lookup, as_probabilities
 from ..core.checks import InputError
-from ..core.jit import kernel
 from ..core.spaces import Space, columns, parts, read_batch
 from ..exact.actions import DiscreteActions
 from ..exact.values.quadrature import ContinuousPolicy
@@ -354,16 +353,14 @@ def _has_plain_actor(model: Any) -> bool:
     )
 
 
-@kernel
-def _clear_winners(logits: Array, actions: Array) -> None:
-    """Write each row's argmax; -1 where float32 might tie, or a logit is not finite."""
-    for i in range(len(logits)):
-        best, top, second, size = 0, -np.inf, -np.inf, 1.0
-        for a in range(logits.shape[1]):
-            x = logits[i, a]
-            best, second, size = a if x > top else best, max(second, min(top, x)), size + abs(x)
-            top = max(top, x)
-        actions[i] = best if top - second > 1e-6 * size else -1
+def _clear_winners(logits: Array) -> Array:
+    """Return each row's argmax; -1 where float32 might tie, or a logit is not finite."""
+    by_action = np.ascontiguousarray(logits.T)  # a short last axis does not vectorise
+    with np.errstate(all="ignore"):
+        size = 1 + np.abs(by_action).sum(axis=0)
+        is_near = by_action >= by_action.max(axis=0) - 1e-6 * size
+    best = (is_near * np.arange(len(is_near))[:, None]).sum(axis=0)
+    return np.where((is_near.sum(axis=0) == 1) & np.isfinite(size), best, -1)
 
 
 class _LogitAdapter(_GreedyAdapter):
@@ -372,10 +369,10 @@ class _LogitAdapter(_GreedyAdapter):
     _has_modes = False
 
     def ask(self, observations: Array, **extra: Any) -> Any:
-        network, actions = self.network, np.empty(len(observations), np.int64)
+        network = self.network
         x = torch.from_numpy(observations.astype(np.float32)).to(network.action_net.weight.device)
         logits = network.action_net(network.mlp_extractor.forward_actor(x)).cpu()
-        _clear_winners(logits.numpy(), actions)
+        actions = _clear_winners(logits.numpy())
         close = np.flatnonzero(actions < 0)
         if len(close):
             near = logits[close]

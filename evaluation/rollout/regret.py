@@ -74,7 +74,7 @@ class Costs:
         return q.max(axis=1) - q[np.arange(len(q)), actions.clip(0, q.shape[1] - 1)]
 
 
-@kernel
+@kernel(work=lambda _, rows, *__: 2 * len(rows))
 def _add_costs(
     table: Array, rows: Array, actions: Array, idle: Array, running: Array, discount: float
 ) -> None:
@@ -101,7 +101,7 @@ def _add_costs(
         steps[i] += 0.0 if idle[i] else 1.0
 
 
-@kernel
+@kernel(work=lambda terminated, *_: len(terminated))
 def _log_ended(
     terminated: Array,
     truncated: Array,

@@ -25,7 +25,11 @@ from ..opponents import Opponent
 from ..problems.from_rules import GameProblem
 
 
-@kernel
+def _work(w: Array, _: Array, top: int, bottom: int, *dice: Array) -> float:
+    return (top - bottom) * len(w) * (len(dice[1]) + len(dice[4])) / 8
+
+
+@kernel(work=_work)
 def _rows(
     w: Array,
     v: Array,

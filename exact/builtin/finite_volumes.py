@@ -9,7 +9,7 @@ from ...core.jit import summing
 from ...games.builtin.densities import Density
 
 
-@summing
+@summing(numpy=np.dot)
 def _dot(a: Array, b: Array) -> float:
     total = 0.0
     for k in range(len(a)):
@@ -27,7 +27,7 @@ def _mix(stay: Array, onward: Array, policy: Array, loop: float, sign: float) ->
     return total if len(policy) else sign * total
 
 
-@summing
+@summing(work=lambda _, my_moves, *__: 20 * my_moves[..., 0].size)
 def backward_row(
     i: int,
     my_moves: Array,
@@ -76,7 +76,7 @@ def backward_row(
             their_q[j, i, d] = 1 - their_stay[d] * after_them[j] - their_onward[d]
 
 
-@summing
+@summing(work=lambda _, my_moves, my_reach, *__: my_moves.shape[1] * my_reach.sum())
 def forward_row(
     i: int,
     my_moves: Array,

@@ -1,5 +1,6 @@
 """The graph of a table: which choices a node has, and where each can lead."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array, offsets, spans
+from ...core.jit import runs_compiled
 from . import graph_kernels
 
 
@@ -21,6 +23,13 @@ class Blocks(NamedTuple):
         """Return the nodes of `block` and later ones, up to `size` in all; and the next block."""
         stop = max(int(self.bounds.searchsorted(self.bounds[block] + size, "right")) - 1, block + 1)
         return self.order[self.bounds[block] : self.bounds[stop]], stop
+
+
+def _listed(nodes: Array) -> tuple[Array, int]:
+    """Return a list with room for every node that begins with the masked ones, and their number."""
+    listed, first = np.empty(len(nodes), np.uint32), np.flatnonzero(nodes)
+    listed[: len(first)] = first
+    return listed, len(first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +68,44 @@ class Graph:
         n = self.nodes
         order, bounds, cyclic = np.empty(n, np.uint32), np.empty(n + 1, np.int64), np.empty(n, bool)
         first_out = self.first_edge[self.first_choice]
+        scratch = np.zeros(n, np.int32), *np.empty((3, n), np.int32), np.empty(n, np.int64)
         count = graph_kernels.components(
-            first_out, self.successor, self.source, order, bounds, cyclic
+            first_out, self.successor, self.source, order, bounds, cyclic, scratch
         )
         return Blocks(order, bounds[: count + 1].copy(), cyclic[:count].copy())
 
     @cached_property
     def cyclic(self) -> bool:
         return bool(self.blocks.cyclic.any())
+
+    @cached_property
+    def levels(self) -> list[Array]:
+        """The nodes of a graph without cycles, in groups that lead only to earlier groups."""
+        first_out, successor = self.first_edge[self.first_choice].data, self.successor.data
+        level = [0] * self.nodes
+        for node in self.blocks.order.data:
+            if after := successor[first_out[node] : first_out[node + 1]]:
+                level[node] = 1 + max(map(level.__getitem__, after))
+        order = np.argsort(level, kind="stable").astype(np.uint32)
+        return np.split(order, np.bincount(level).cumsum()[:-1])
+
+    def batches(self, kernel: Callable[..., object]) -> list[Array]:
+        """Return the nodes of a graph without cycles, successors first, as `kernel` can take them.
+
+        Compiled, it takes all at once. Its NumPy form takes nodes that do not lead to each other.
+        """
+        work = 2 * len(self.successor) + 20 * self.nodes
+        return [self.blocks.order] if runs_compiled(kernel, work) else self.levels
+
+    def part(self, first_choice: Array, first_edge: Array, successor: Array) -> "Graph":
+        """Return a graph of the same nodes, each with only some of the successors that it has here.
+
+        Where there is no cycle, this graph's order serves for that one too.
+        """
+        part = Graph(first_choice, first_edge, successor)
+        if not self.cyclic:
+            vars(part).update({k: v for k, v in vars(self).items() if k in ("blocks", "levels")})
+        return part
 
     @cached_property
     def entries(self) -> tuple[Array, Array]:
@@ -94,7 +133,8 @@ class Graph:
         """
         distance = goal - np.int64(1)
         needed = np.ones(self.nodes, np.int64) if needed is None else needed.copy()
-        graph_kernels.attract(*self.entries, self.owner, self._or_all(allowed), needed, distance)
+        allowed = self._or_all(allowed)
+        graph_kernels.attract(*self.entries, self.owner, allowed, needed, distance, *_listed(goal))
         return distance
 
     def reaching(self, goal: Array, allowed: Array | None = None) -> Array:
@@ -104,7 +144,7 @@ class Graph:
     def reached(self, start: Array, allowed: Array | None = None) -> Array:
         """Return the mask of `start` and the nodes that `allowed` choices may lead to from it."""
         reached = start.copy()
-        graph_kernels.spread(*self.arrays, self._or_all(allowed), reached)
+        graph_kernels.spread(*self.arrays, self._or_all(allowed), reached, *_listed(start))
         return reached
 
     def enters(self, nodes: Array) -> Array:

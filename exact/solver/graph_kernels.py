@@ -7,9 +7,14 @@ an earlier block, block b being order[bounds[b]:bounds[b + 1]].
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, spans
 from ...core.jit import U, kernel, lean
 from ...core.limits import ROUNDING
+
+
+def run_sums(widths: Array, amounts: Array) -> Array:
+    """Return the sums of runs of these widths, each added from the left as a loop would add it."""
+    return np.bincount(np.arange(len(widths)).repeat(widths), amounts, len(widths))
 
 
 @lean
@@ -40,21 +45,25 @@ def _list_in_order(first_out: Array, successor: Array, low: Array, order: Array)
     return placed
 
 
-@kernel
+@kernel(work=lambda first_out, successor, *_: len(first_out) / 2 + len(successor) / 8)
 def components(
-    first_out: Array, successor: Array, source: int, order: Array, bounds: Array, cyclic: Array
+    first_out: Array,
+    successor: Array,
+    source: int,
+    order: Array,
+    bounds: Array,
+    cyclic: Array,
+    scratch: tuple[Array, ...],
 ) -> int:
     """Find strongly connected components, by Tarjan (1972) without recursion; return the count.
 
     Neighbouring components without a cycle merge into one block. Nodes are listed as the search
     finishes them, which puts successors first wherever it can, inside a cycle too. No edge
-    enters `source`, unless that is -1.
+    enters `source`, unless that is -1. `scratch` is five arrays by node, the first of zeros.
     """
     n = len(order)
     closed = n + 1
-    low = np.zeros(n, np.int32)
-    path, entered, resume = np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n, np.int64)
-    waiting = np.empty(n, np.int32)
+    low, path, entered, waiting, resume = scratch
     placed = _list_in_order(first_out, successor, low, order)
     seen, waits, blocks = 0, 0, min(placed, 1)
     bounds[0], bounds[blocks], cyclic[0] = 0, placed, False
@@ -100,7 +109,11 @@ def components(
     return blocks
 
 
-@kernel
+def _dot_in_numpy(first_edge: Array, prob: Array, amount: Array, out: Array) -> None:
+    out[:] = run_sums(np.diff(first_edge), prob * amount)
+
+
+@kernel(numpy=_dot_in_numpy)
 def dot_by_choice(first_edge: Array, prob: Array, amount: Array, out: Array) -> None:
     """Write out[c] = Σ_e prob[e] · amount[e]."""
     for c in range(len(out)):
@@ -110,7 +123,17 @@ def dot_by_choice(first_edge: Array, prob: Array, amount: Array, out: Array) -> 
         out[c] = total
 
 
-@kernel
+def _means_in_numpy(
+    first_edge: Array, prob: Array, reward: Array, mean: Array, base_error: Array
+) -> None:
+    widths, first = np.diff(first_edge), reward.take(first_edge[:-1], mode="clip")
+    varies = run_sums(widths, reward != first.repeat(widths)) > 0
+    size = np.where(varies, run_sums(widths, prob * np.abs(reward)), 0)
+    mean[:] = np.where(varies, run_sums(widths, prob * reward), first)
+    base_error[:] = (2 * widths + 10) * ROUNDING * size
+
+
+@kernel(numpy=_means_in_numpy)
 def mean_rewards(
     first_edge: Array, prob: Array, reward: Array, mean: Array, base_error: Array
 ) -> None:
@@ -126,7 +149,14 @@ def mean_rewards(
         base_error[c] = (2 * float(stop - first) + 10) * ROUNDING * size * varies
 
 
-@kernel
+def _copy_in_numpy(
+    first_edge: Array, successor: Array, coef: Array, choices: Array, weight: Array, *new: Array
+) -> None:
+    edges, widths = spans(first_edge, choices), first_edge[choices + 1] - first_edge[choices]
+    new[0][:], new[1][:] = successor[edges], coef[edges] * weight.repeat(widths)
+
+
+@kernel(numpy=_copy_in_numpy, work=lambda *arguments: len(arguments[-1]))
 def copy_edges(
     first_edge: Array,
     successor: Array,
@@ -144,7 +174,7 @@ def copy_edges(
             out += U(1)
 
 
-@kernel
+@kernel(work=lambda first_edge, successor, *_: len(successor) / 2)
 def list_entries(first_edge: Array, successor: Array, first_entry: Array, entry: Array) -> None:
     """List the choices that may lead to node n, as entry[first_entry[n]:first_entry[n + 1]]."""
     for node in successor:
@@ -157,18 +187,22 @@ def list_entries(first_edge: Array, successor: Array, first_entry: Array, entry:
             entry[U(first_entry[successor[e]])] = c
 
 
-@kernel
+@kernel(work=lambda first_entry, entry, *_: len(entry) / 3)
 def attract(
-    first_entry: Array, entry: Array, owner: Array, allowed: Array, needed: Array, distance: Array
+    first_entry: Array,
+    entry: Array,
+    owner: Array,
+    allowed: Array,
+    needed: Array,
+    distance: Array,
+    queue: Array,
+    count: int,
 ) -> None:
     """Search breadth first, back from the nodes whose `distance` is 0; the others' is -1.
 
     A node joins once `needed` of its `allowed` choices may lead to nodes that have. Both of those
-    arrays are used up.
+    arrays are used up. The first nodes are queue[:count].
     """
-    queue, count = np.empty(len(distance), np.uint32), 0
-    for node in np.flatnonzero(distance == 0):
-        queue[count], count = node, count + 1
     done = 0
     while done < count:
         node, done = queue[done], done + 1
@@ -181,14 +215,17 @@ def attract(
                     distance[source], queue[count], count = distance[node] + 1, source, count + 1
 
 
-@kernel
+@kernel(work=lambda first_choice, first_edge, successor, *_: len(successor) / 6)
 def spread(
-    first_choice: Array, first_edge: Array, successor: Array, allowed: Array, reached: Array
+    first_choice: Array,
+    first_edge: Array,
+    successor: Array,
+    allowed: Array,
+    reached: Array,
+    stack: Array,
+    count: int,
 ) -> None:
-    """Grow `reached` by all that `allowed` choices may lead to."""
-    stack, count = np.empty(len(reached), np.uint32), 0
-    for node in np.flatnonzero(reached):
-        stack[count], count = node, count + 1
+    """Grow `reached`, whose nodes are stack[:count], by all that `allowed` choices may lead to."""
     while count:
         count -= 1
         for c in range(first_choice[stack[count]], first_choice[stack[count] + 1]):

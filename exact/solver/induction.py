@@ -4,23 +4,25 @@ Each node carries a bound on the rounding in its value. Where that grows too wid
 also carries what each sum has lost, found in differences as an advantage is.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array, allocate
+from ...core.arrays import Array, allocate, spans
 from ...core.jit import SIGNED, U, fetch_edges, kernel, lean, prefetch
 from ...core.limits import EXACT, ROUNDING, TIE
 from .equations import Equations, Solved, Terms
+from .graph_kernels import run_sums
 
 VALUE, ERROR, LOST, STEPS, LOSS = range(5)  # the columns of what is `known` about each node
 UNMIXED = np.empty(0)
+NOTHING = 1e-300  # less probability is dropped, since sums of such numbers are slow
 
 
 @lean
 def _q(terms: Terms, c: int, known: Array, precise: bool) -> tuple[float, float, float]:
     """Return a choice's VALUE, ERROR and LOST."""
-    _, first_edge, successor, coef, discount, leak, base, base_error = terms
+    _, first_edge, successor, coef, discount, leak, base, base_error = terms[:8]
     first, stop = U(first_edge[c]), U(first_edge[c + U(1)])
     total = size = error = 0.0
     for e in range(first, stop):
@@ -74,7 +76,49 @@ def _mix(terms: Terms, weight: Array, node: int, known: Array, out: Array, preci
     out[node, ERROR] = error + (2 * float(stop - first) + 4) * ROUNDING * size
 
 
-@lean
+def _choices_at(terms: Terms, weight: Array, nodes: Array) -> tuple[Array, Array, Array, Array]:
+    """Return the choices that `nodes` use, their places in `nodes`, their widths and edges."""
+    first_choice, first_edge = terms[:2]
+    choices = spans(first_choice, nodes)
+    at = np.arange(len(nodes)).repeat(first_choice[nodes + 1] - first_choice[nodes])
+    used = weight[choices] != 0 if len(weight) else terms[6][choices] > -np.inf
+    choices, at = choices[used], at[used]
+    return choices, at, first_edge[choices + 1] - first_edge[choices], spans(first_edge, choices)
+
+
+def _back_up_level(
+    terms: Terms, weight: Array, nodes: Array, known: Array, policy: Array, precise: bool
+) -> object:
+    """Do `_induct` as one Bellman backup, for nodes that do not lead to each other."""
+    first_choice, _, successor, coef, discount, _, base, base_error = terms[:8]
+    (choices, at, widths, edges), n = _choices_at(terms, weight, nodes), len(nodes)
+    parts = coef[edges] * known.take(successor[edges], axis=0).T[:LOST]
+    total, size, carried = (run_sums(widths, x) for x in (parts[VALUE], *np.abs(parts)))
+    q = base[choices] + discount * total
+    error = base_error[choices] + discount * (carried + (2 * widths + 12) * ROUNDING * size)
+    error += ROUNDING * np.abs(q)
+    if precise or not np.isfinite(error).all():
+        return NotImplemented
+    if len(weight):
+        v, size, carried = (np.bincount(at, weight[choices] * x, n) for x in (q, np.abs(q), error))
+        v_error = (
+            carried + (2 * (first_choice[nodes + 1] - first_choice[nodes]) + 4) * ROUNDING * size
+        )
+    else:
+        v, v_error, policy[nodes] = np.zeros(n), np.zeros(n), -1
+        by_q = np.lexsort((-choices, q))  # of repeated writes the last stays: the first best choice
+        v[at[by_q]], policy[nodes[at[by_q]]] = q[by_q], choices[by_q]
+        np.maximum.at(v_error, at, error + (q - v[at]))
+    known[nodes, VALUE], known[nodes, ERROR], known[nodes, LOST] = v, v_error, 0.0
+    return None
+
+
+def _edges_at(terms: Terms, _: Array, nodes: Array, *__: object) -> float:
+    """Return about how many edges the nodes have."""
+    return len(nodes) * len(terms[2]) / len(terms[0])
+
+
+@lean(numpy=_back_up_level, work=_edges_at)
 def _induct(
     terms: Terms, weight: Array, nodes: Array, known: Array, policy: Array, precise: bool
 ) -> None:
@@ -93,7 +137,13 @@ def _induct(
             policy[node] = _best(terms, node, known, known, precise)
 
 
-@kernel
+def _read_in_numpy(known: Array, unit: float, values: Array, errors: Array) -> bool:
+    values[:] = known[:, VALUE] + known[:, LOST]
+    errors[:] = known[:, ERROR] + ROUNDING * np.abs(values)
+    return bool((errors <= EXACT / 10 * np.maximum(np.abs(values), unit)).all())
+
+
+@kernel(numpy=_read_in_numpy)
 def read(known: Array, unit: float, values: Array, errors: Array) -> bool:
     """Write the values and errors that are `known`. Return whether the errors are small enough."""
     tight = True
@@ -106,16 +156,51 @@ def read(known: Array, unit: float, values: Array, errors: Array) -> bool:
 
 def induct(equations: Equations, weight: Array = UNMIXED) -> Solved:
     """Solve a graph without cycles: for the optimum, or for mixing choices by `weight`."""
-    graph, n = equations.graph, equations.graph.nodes
+    graph, terms, n = equations.graph, equations.terms, equations.graph.nodes
     known, found = (
         allocate((3 * n, float))[0].reshape(n, 3),
         Solved(*allocate((n, float), (n, float), (n, np.int64))),
     )
     for precise in (False, True):
-        _induct(equations.terms, weight, graph.blocks.order, known, found.policy, precise)
+        for nodes in graph.batches(_induct):
+            _induct(terms, weight, nodes, known, found.policy, precise)
         if read(known, equations.unit, found.values, found.errors):
             break
     return found
+
+
+def _carry_level(terms: Terms, weight: Array, nodes: Array, visits: Array) -> None:
+    """Do `_carry` for nodes that do not lead to each other."""
+    successor, coef, discount = terms[2:5]
+    choices, at, widths, edges = _choices_at(terms, weight, nodes)
+    visits[nodes] = amounts = visits[nodes] * (visits[nodes] > NOTHING)
+    shares = discount * amounts[at] * weight[choices]
+    np.add.at(visits, successor[edges], shares.repeat(widths) * coef[edges])
+
+
+@kernel(numpy=_carry_level, work=_edges_at)
+def _carry(terms: Terms, weight: Array, nodes: Array, visits: Array) -> None:
+    """Add each node's visits to its successors', from the last of `nodes` to the first."""
+    first_choice, first_edge, successor, coef, discount = terms[:5]
+    for k in range(len(nodes) - 1, -1, -1):
+        node = nodes[U(k)]
+        amount = visits[node]
+        if amount <= NOTHING:
+            visits[node] = 0.0
+            continue
+        for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
+            if weight[c]:
+                share = discount * amount * weight[c]
+                for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
+                    visits[successor[e]] += share * coef[e]
+
+
+def carry_forward(equations: Equations, weight: Array, source: Array) -> Array:
+    """Return the discounted visits from `source`, on a graph without cycles."""
+    visits, terms = source.copy(), equations.terms
+    for nodes in reversed(equations.graph.batches(_carry)):
+        _carry(terms, weight, nodes, visits)
+    return visits
 
 
 class Stage(NamedTuple):
@@ -125,8 +210,8 @@ class Stage(NamedTuple):
     `deciding` node of the next step.
     """
 
-    deciding: Array  # by row; each has the same number of choices
-    passing: Array  # successors first
+    deciding: Array  # uint32, by row; each has the same number of choices
+    passing: Array  # uint32, successors first
 
 
 @lean
@@ -144,7 +229,7 @@ def _soonest(terms: Terms, node: int, best: int, known: Array, out: Array, preci
 
     LOSS counts what later such choices lose too, so that it cannot add up.
     """
-    first_choice, first_edge, successor, coef, discount, _, base, _ = terms
+    first_choice, first_edge, successor, coef, discount, _, base = terms[:7]
     bearable = min(2 * out[node, ERROR], TIE * max(1.0, abs(out[node, VALUE])))
     pick, out[node, STEPS] = best, np.inf
     for c in range(first_choice[node], first_choice[node + 1]):
@@ -167,7 +252,14 @@ class StageRecord(NamedTuple):
     actions: Array  # (steps, rows)
 
 
-@kernel
+def _steps_of_work(terms: Terms, *arguments: Any) -> float:
+    """Return how many edges `step_back` reads."""
+    (first, stop), *_, record, precise = arguments[3:]
+    passes = (1 + bool(len(record.q)) + 2 * bool(len(record.actions))) * (1 + precise)
+    return float((stop - first) * len(terms[2]) * passes)
+
+
+@kernel(work=_steps_of_work)
 def step_back(
     terms: Terms,
     every: Terms,
@@ -175,12 +267,16 @@ def step_back(
     policy: Array,
     steps: tuple[int, int],
     known: Array,
+    out: Array,
+    weight: Array,
     record: StageRecord,
     precise: bool,
 ) -> None:
-    """Work back through range(*steps). `every` is `terms` with no choice barred."""
-    first_choice, out = terms[0], np.zeros(known.shape)
-    weight = np.zeros(len(terms[6]) if len(policy) else 0)
+    """Work back through range(*steps). `every` is `terms` with no choice barred.
+
+    `out`, shaped as `known`, and `weight`, by choice if there is a policy, are scratch.
+    """
+    first_choice = terms[0]
     for step in range(steps[1] - 1, steps[0] - 1, -1):
         for node in stage.passing:
             best = _best(terms, node, known, known, precise)
@@ -207,11 +303,12 @@ def step_back(
                 known[node, column] = out[node, column]
 
 
-@kernel
-def step_forward(terms: Terms, stage: Stage, policy: Array, mass: Array, visits: Array) -> None:
-    """Push the probability `mass` on through every step, and write it into `visits`."""
+@kernel(work=lambda terms, *arguments: len(terms[2]) * len(arguments[-1]) / 3)
+def step_forward(
+    terms: Terms, stage: Stage, policy: Array, weight: Array, mass: Array, visits: Array
+) -> None:
+    """Push the probability `mass` on through every step, into `visits`. `weight` starts as ones."""
     first_choice, first_edge, successor, coef = terms[:4]
-    weight = np.ones(len(first_edge) - 1)
     for step in range(len(visits)):
         if len(policy) > 1 or step == 0:
             _weigh(first_choice, stage, policy[step], weight)
@@ -223,6 +320,6 @@ def step_forward(terms: Terms, stage: Stage, policy: Array, mass: Array, visits:
             else:
                 node = stage.passing[len(stage.deciding) - 1 - k]
                 amount, mass[node] = mass[node], 0.0
-            for c in range(first_choice[node], first_choice[node + 1] if amount > 1e-300 else 0):
+            for c in range(first_choice[node], first_choice[node + 1] if amount > NOTHING else 0):
                 for e in range(U(first_edge[c]), U(first_edge[c + (weight[c] > 0)])):
                     mass[successor[e]] += amount * weight[c] * coef[e]

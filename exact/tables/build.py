@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,21 @@ BATCH = 75_000  # outcomes handled at a time, to stay in cache
 MAX_BATCHES = 20_000  # batches, for a game that does not state its size
 
 
-@kernel
+def _among_seeds_in_numpy(after: Array, low: Array, sides: Array, box: Array, known: Array) -> None:
+    x = after[:, :-1] - low[:, None]
+    inside = ((x >= 0) & (x < sides[:, None])).all(axis=1) & (after[:, -1] == 0)
+    known[:] = box[np.where(inside, _cells(x.swapaxes(0, 1), sides), -1)]
+
+
+def _cells(coordinates: Iterable[Array], sides: Iterable[int]) -> Array:
+    """Return the places of states in a box, from their coordinates within it."""
+    cells: Any = 0
+    for x, side in zip(coordinates, sides, strict=True):
+        cells = cells * side + x
+    return np.asarray(cells)
+
+
+@kernel(numpy=_among_seeds_in_numpy)
 def _among_seeds(after: Array, low: Array, sides: Array, box: Array, known: Array) -> None:
     """Write the node of each outcome that is a seed, else -1. It is far cheaper than hashing."""
     for k in range(len(after)):
@@ -42,16 +57,6 @@ def _among_seeds(after: Array, low: Array, sides: Array, box: Array, known: Arra
             cell[i] = box[cell[i]]
 
 
-@kernel
-def _fill_box(seeds: Array, low: Array, sides: Array, box: Array) -> None:
-    """Write each seed's node into its cell of `box`."""
-    for node in range(seeds.shape[1]):
-        cell = 0
-        for d in range(len(sides)):
-            cell = cell * sides[d] + seeds[d, node] - low[d]
-        box[cell] = node
-
-
 def _boxed(seeds: Array | None, width: int) -> tuple[Array, Array, Array]:
     """Return the corner and sides of a box around the seeds, and each cell's node, then a -1."""
     if seeds is not None and seeds.size:
@@ -60,7 +65,7 @@ def _boxed(seeds: Array | None, width: int) -> tuple[Array, Array, Array]:
         sides = [b - a + 1 for a, b in zip(low.tolist(), high.tolist(), strict=True)]
         if len(sides) == width and math.prod(sides) <= 4 * seeds.shape[1]:
             box = np.full(math.prod(sides) + 1, -1, np.int32)
-            _fill_box(seeds, low, np.array(sides), box)
+            box[_cells(seeds - low[:, None], sides)] = np.arange(seeds.shape[1], dtype=np.int32)
             return low, np.array(sides), box
     return np.zeros(width, np.int64), np.zeros(width, np.int64), np.full(1, -1, np.int32)
 
@@ -79,6 +84,16 @@ def _longer(array: Array, size: int, used: int) -> Array:
 def _picked(state: Array, where: Array) -> Array:
     """Return a contiguous copy of these states."""
     return state.copy() if where.all() else state.compress(where, axis=1)
+
+
+def _or_forfeit(
+    outcomes: Iterable[Outcome], legal: Array, state: Array, forfeit: float
+) -> Iterable[Outcome]:
+    """Return an action's outcomes where it is `legal`. Elsewhere it ends the game for `forfeit`."""
+    if legal.all():
+        return outcomes
+    played = [Outcome(np.where(legal, prob, 0.0), *rest) for prob, *rest in outcomes]
+    return [*played, Outcome(~legal, tuple(state), forfeit, ends=True)]
 
 
 class _Builder:
@@ -167,13 +182,20 @@ class _Builder:
         legal = np.empty((asked, self.actions), dtype=bool)
         if asked:
             legal[:] = game.legal(mine)
-        groups = [(asked, game.outcomes(mine, a) if asked else ()) for a in range(self.actions)]
+        forfeit = float(game.forfeit or 0)
+        groups = [
+            (
+                asked,
+                _or_forfeit(game.outcomes(mine, a), legal[:, a], mine, forfeit) if asked else (),
+            )
+            for a in range(self.actions)
+        ]
         by_chance = (
             self.openings if first == self.opening else game.chance(rolled) if rolling else ()
         )
         bounds, after, numbers, varies, known = self._branches([*groups, (rolling, by_chance)])
 
-        widest = len(after) + self.actions
+        widest = max(len(after), 1)
         reserve_table(self.used[NODES], self.used[EDGES], self.advice)
         self.edges = [
             _longer(x, self.used[EDGES] + n * widest, self.used[EDGES]) for x in self.edges
@@ -183,7 +205,7 @@ class _Builder:
         self.pending = _longer(self.pending, n * widest, 0)
         successor, prob, reward, passes = self.edges
         left = append(
-            first, kind, legal, bounds, numbers, varies, known, float(game.forfeit or 0), ROUNDING,
+            kind, bounds, numbers, varies, known, ROUNDING,
             self.used, self.first_edge, successor, prob, reward, passes, self.pending,
         )  # fmt: skip
         self._number(self.pending[:left], after)

@@ -28,7 +28,7 @@ from .table import CHANCE, Table
 
 FAINT = 1e-40  # a chance node's entry is dropped if less than this of a play can ever take it
 HUB = 8  # a node that this many times more edges lead to than is usual is eliminated late
-WORK = 50_000_000  # entries added up between returns to Python
+WORK = 500_000  # entries added up between returns to Python, which may then compile the loop
 
 
 class NextStops(NamedTuple):

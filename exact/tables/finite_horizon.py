@@ -29,9 +29,9 @@ def stage_of(table: Table) -> Stage | None:
     """Return the nodes of one step; None if chance can go round in a circle within a step."""
     rolling, graph = table.kind == CHANCE, table.graph
     blocks = graph.restricted(rolling[graph.owner]).blocks
-    return (
-        None if blocks.cyclic.any() else Stage(table.decisions, blocks.order[rolling[blocks.order]])
-    )
+    if blocks.cyclic.any():
+        return None
+    return Stage(table.decisions.astype(np.uint32), blocks.order[rolling[blocks.order]])
 
 
 class StageValues(NamedTuple):
@@ -73,13 +73,14 @@ class TimedMDP:
         """Work back from the last step, and return what is known of each node at step 0."""
         mdp, graph = self.mdp, self.mdp.table.graph
         known = np.zeros((graph.nodes, 5 if len(record.actions) else 3))
+        scratch = np.zeros(known.shape), np.zeros(graph.choices if len(policy) else 0)
         terms, stride = (
             (mdp.legal_play.terms, mdp.equations.terms),
             1 + WORK // len(graph.successor),
         )
         for stop in range(self.horizon, 0, -stride):
             steps = max(stop - stride, 0), stop
-            induction.step_back(*terms, self.stage, policy, steps, known, record, precise)
+            induction.step_back(*terms, self.stage, policy, steps, known, *scratch, record, precise)
             show_progress("Solving", self.horizon - steps[0], self.horizon)
         return known
 
@@ -111,5 +112,6 @@ class TimedMDP:
         """Return the (steps, rows) probabilities of being in each state, not discounted."""
         mass, visits = np.zeros(self.mdp.table.graph.nodes), self.by_step()
         mass[self.stage.deciding] = self.mdp.opening.probs
-        induction.step_forward(self.mdp.undiscounted.terms, self.stage, policy, mass, visits)
+        terms, weight = self.mdp.undiscounted.terms, np.ones(self.mdp.table.graph.choices)
+        induction.step_forward(terms, self.stage, policy, weight, mass, visits)
         return visits

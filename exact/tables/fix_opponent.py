@@ -1,8 +1,10 @@
 """Fixing the opponent's policy, which turns a two-player table into an MDP."""
 
+from typing import Any
+
 import numpy as np
 
-from ...core.arrays import Array, allocate
+from ...core.arrays import Array, allocate, offsets
 from ...core.checks import InputError
 from ...core.jit import U, kernel, lean
 from ...games.base import BaseGame
@@ -10,7 +12,7 @@ from ..solver.graph import Graph
 from .table import CHANCE, DECISION, FINAL, Table
 
 
-@kernel
+@kernel(work=lambda kind, *_: len(kind))
 def _count_edges(
     kind: Array, first_choice: Array, first_edge: Array, actions: int, picks: Array, mix: Array
 ) -> int:
@@ -31,7 +33,27 @@ def _count_edges(
     return mine + theirs
 
 
-@lean
+def _copy_side_in_numpy(
+    is_theirs: bool, actions: int, picks: Array, mix: Array, total: float, *arrays: Any
+) -> None:
+    kind, first_choice, first_edge, successor, prob, reward, passes, *new = arrays
+    action, weight = np.arange(np.diff(first_choice).max()), np.ones(len(first_edge) - 1)
+    chances = mix if len(mix) else action == picks[:, None] if len(picks) else action < actions
+    weight[first_choice[:-1][kind == DECISION, None] + action] = chances
+    edges, widths = (weight != 0).repeat(np.diff(first_edge)), np.diff(first_edge) * (weight != 0)
+    begins = first_choice[:-1][kind != FINAL] if len(picks) + len(mix) else np.flatnonzero(weight)
+    choice, out, node = new[0][0], new[1][new[0][0]], successor[edges]
+    for array, start, part in zip(new, (0, choice, out, out, out), (
+        choice + begins.searchsorted(first_choice),
+        out + offsets(widths)[np.append(begins, -1)],
+        node + len(kind) * (passes[edges] != is_theirs),
+        prob[edges] * weight.repeat(widths),
+        total * (kind[node] == FINAL) - reward[edges] if is_theirs else reward[edges],
+    ), strict=True):  # fmt: skip
+        array[start : start + len(part)] = part
+
+
+@lean(numpy=_copy_side_in_numpy)
 def _copy_side(
     is_theirs: bool,
     actions: int,

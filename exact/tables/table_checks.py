@@ -6,6 +6,7 @@ from ...core.arrays import Array
 from ...core.checks import InputError
 from ...core.jit import kernel
 from ...games.base import BaseGame
+from ..solver.graph_kernels import run_sums
 from .table import CHANCE, Table
 
 REFUSED = 1e-9  # probabilities whose sum is further from 1 are an error
@@ -23,7 +24,12 @@ def name_choice(game: BaseGame, table: Table, choice: int) -> str:
     return f"{game.actions[choice - table.graph.first_choice[node]]!r} at {where}"
 
 
-@kernel
+def _are_clean_in_numpy(first_edge: Array, prob: Array, reward: Array) -> bool:
+    off = np.abs(run_sums(np.diff(first_edge), prob) - 1)
+    return bool((prob >= 0).all() and np.isfinite(reward).all() and (off <= KEPT).all())
+
+
+@kernel(numpy=_are_clean_in_numpy)
 def _are_clean(first_edge: Array, prob: Array, reward: Array) -> bool:
     """Return whether no number needs refusing or scaling, as is nearly always so."""
     clean = True
@@ -51,7 +57,7 @@ def _refuse_or_scale(game: BaseGame, table: Table) -> None:
                 f"An outcome of {where} has the {what} {numbers[edge]}. Probabilities must be "
                 "from 0 to 1 and rewards finite."
             )
-    total = table.mean(np.broadcast_to(1.0, table.prob.shape))
+    total = table.mean(np.ones(len(table.prob)))
     off = np.abs(total - 1)
     if not off.max() <= REFUSED:
         choice = int((off <= REFUSED).argmin())

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ...core.checks import InputError, whole
+from ...core.jit import reproducibly
 from ...core.progress import notice
 from ..parsing import Settings, read_settings, read_value
 from ..summaries.text_table import TextTable
@@ -47,6 +48,7 @@ def _budget(steps: str | None) -> Settings:
 
 
 @command("train", place=4)
+@reproducibly()
 def train(
     out: Output,
     game: GameName,
@@ -81,6 +83,7 @@ def _show_outcome(out: Output, outcome: "StudyOutcome") -> None:
 
 
 @command("compare", place=5)
+@reproducibly()
 def compare(
     out: Output,
     games: Annotated[
@@ -126,6 +129,7 @@ def _show_plans(out: Output, plans: "list[tuple[Plan, bool]]") -> None:
 
 
 @command("run", place=6)
+@reproducibly()
 def run(
     out: Output,
     study_file: StudyPath,
@@ -151,6 +155,7 @@ def run(
 
 
 @command("tune", place=7)
+@reproducibly()
 def tune(
     out: Output,
     study_file: StudyPath,
@@ -223,6 +228,7 @@ def _show_tuning(out: Output, tuning: "Tuning", folder: Path) -> None:
 
 
 @command("report", place=8)
+@reproducibly()
 def report(
     out: Output,
     folder: Annotated[Path, Argument(metavar="DIR", help="A study's folder, or a run's.")],
