@@ -12,7 +12,7 @@ from ...core.jit import U, kernel
 from .chain import TINY, Chain
 
 
-@kernel
+@kernel(work=lambda *given: given[4].size * (1 + given[5] / 20))
 def _factor(
     first: Array, target: Array, share: Array, leaves: Array, band: Array, below: int
 ) -> None:
@@ -23,8 +23,10 @@ def _factor(
         for e in range(U(first[i]), U(first[i + 1])):
             flat[U(i * width + below + target[e] - i)] += share[e]
     for k in range(n):
-        row, pivot = U(k * width + below + 1), leaves[k]
-        for j in range(above):
+        row, pivot, reach = U(k * width + below + 1), leaves[k], above
+        while reach and not flat[row + reach - U(1)]:
+            reach -= U(1)
+        for j in range(reach):
             pivot += flat[row + j]
         flat[row - U(1)] = inverse = 1 / max(pivot, TINY)
         for i in range(k + 1, min(k + below + 1, n)):
@@ -32,7 +34,7 @@ def _factor(
             flat[at] = factor = flat[at] * inverse
             if factor:
                 leaves[i] += factor * leaves[k]
-                for j in range(above):
+                for j in range(reach):
                     flat[at + U(1) + j] += factor * flat[row + j]
 
 
@@ -53,14 +55,16 @@ def _solve(band: Array, below: int, x: Array) -> None:
 
 @kernel
 def _solve_transposed(band: Array, below: int, x: Array) -> None:
+    """Solve in place. What is less than `TINY` is not passed on, since such sums are slow."""
     n, above = len(x), band.shape[1] - below - 1
     for i in range(n):
-        x[i] *= band[i, below]
+        x[i] = amount = x[i] * band[i, U(below)] if abs(x[i]) > TINY else 0.0
         for j in range(i + 1, min(i + above + 1, n)):
-            x[j] += band[i, below + j - i] * x[i]
+            x[U(j)] += band[i, U(below + j - i)] * amount
     for i in range(n - 1, -1, -1):
+        amount = x[U(i)] if abs(x[U(i)]) > TINY else 0.0
         for j in range(max(i - below, 0), i):
-            x[j] += band[i, below + j - i] * x[i]
+            x[U(j)] += band[U(i), U(below + j - i)] * amount
 
 
 def band_cost(chain: Chain) -> float:

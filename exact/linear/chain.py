@@ -7,13 +7,61 @@ up, so the system is known to rounding however long play stays.
 """
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...core.arrays import Array
-from .krylov import Moves
+from ...core.jit import U, lean
+from ...core.limits import ROUNDING
 
+Sparse: TypeAlias = Any  # a SciPy CSR array; SciPy has no type annotations
+Rows: TypeAlias = tuple[Array, Array, Array]  # `Moves`, as kernels take them
 TINY = 1e-300  # stands for a chance of leaving that is 0, or too small for float64
+NOISE = 4 * ROUNDING  # a residual that is a smaller share of the solution cannot be lowered
+
+
+class Moves(NamedTuple):
+    """The matrix P, in compressed sparse rows."""
+
+    first: Array
+    target: Array
+    share: Array
+
+    def matrix(self) -> Sparse:
+        from scipy import sparse
+
+        arrays = self.share, self.target.view(np.int32), self.first
+        return sparse.csr_array(arrays, shape=(len(self.first) - 1,) * 2)
+
+
+@lean
+def _residual(
+    first: Array, target: Array, share: Array, leaves: Array, x: Array, out: Array
+) -> None:
+    """Add P · x - x to `out`, summed in differences."""
+    for i in range(len(x)):
+        total = out[i] - leaves[i] * x[i]
+        for e in range(U(first[i]), U(first[i + 1])):
+            total += share[e] * (x[target[e]] - x[i])
+        out[i] = total
+
+
+@lean
+def _inflow(first: Array, target: Array, share: Array, x: Array, out: Array) -> None:
+    """Add x · P to `out`."""
+    for i in range(len(x)):
+        amount = x[i]
+        for e in range(U(first[i]), U(first[i + 1])):
+            out[target[e]] += share[e] * amount
+
+
+@lean
+def _are_alike(one: Array, other: Array) -> bool:
+    is_alike = True
+    for k in range(len(one)):
+        is_alike &= abs(one[k] - other[k]) <= 16 * ROUNDING * one[k]
+    return is_alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +72,38 @@ class Chain:
     right: Array
     exit: Array
     stay: Array  # the mean number of moves that play spends in a node, once there
-    below: int  # how far before the diagonal P has entries, ...
-    above: int  # ... and how far after it
+    rising: Array  # the chance of a move to a higher number, less that of one to a lower
+    below: int  # P has no entries further before the diagonal than this, ...
+    above: int  # ... nor further after it than this
     room: float  # in bytes, for its factors
 
     def __len__(self) -> int:
         return len(self.exit)
 
+    @property
+    def downwards(self) -> bool:
+        """Whether sweeps had better start from the highest number. Memory is slower that way."""
+        return bool(self.rising.sum() > 0.05 * len(self))
+
+    def residual(self, right: Array, x: Array, transposed: bool = False) -> Array:
+        """Return right + P · x - x, or the same with P transposed."""
+        if transposed:
+            _inflow(*self.moves, x, out := right.copy())
+            return np.subtract(out, x, out)
+        _residual(*self.moves, self.exit, x, out := right.copy())
+        return out
+
     def moves_as(self, other: "Chain") -> bool:
-        """Return whether the two chains have the same P."""
-        mine, theirs = (
-            (c.exit, c.moves.first, c.moves.target, c.moves.share) for c in (self, other)
+        """Return whether the two chains have the same P, but for the rounding in each entry."""
+        mine, theirs = self.moves, other.moves
+        return mine is theirs or (
+            np.array_equal(mine.first, theirs.first)
+            and np.array_equal(mine.target, theirs.target)
+            and _are_alike(mine.share, theirs.share)
+            and _are_alike(self.exit, other.exit)
         )
-        return all(map(np.array_equal, mine, theirs))
+
+
+def size_of(vector: Array) -> float:
+    """Return the greatest size of an entry; NaN if any is."""
+    return float(max(vector.max(), -vector.min()))

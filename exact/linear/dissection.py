@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import SIGNED, U, kernel
-from .krylov import Sparse
+from .chain import Sparse
 
 SMALL = 12  # nodes in a piece that is not cut further
 LOPSIDED = 16  # a cut with less than one in this many nodes on a side is a last resort

@@ -1,162 +1,195 @@
-"""Gauss-Seidel sweeps of x = right + P · x, and BiCGSTAB (van der Vorst, 1992) on top of them.
+"""BiCGSTAB (van der Vorst, 1992) over a modified incomplete factorisation, for slower chains.
 
-SciPy's BiCGSTAB takes longer between two sweeps than a sweep does, and cannot be paused to see how
-it converges.
+Let P = L + U, before and after the diagonal. I - P is nearly (D - L) · D⁻¹ · (D - U), if the pivots
+D also take in most of the entries that exact factors would add (Gustafsson, 1978). With rows divided
+by their pivots, and K = D⁻¹ - 2, the preconditioned product needs each entry only once
+(Eisenstat, 1981):
+
+    (I - L)⁻¹ · (I - P) · (I - U)⁻¹ · y = t + (I - L)⁻¹ · (y + K · t)        t = (I - U)⁻¹ · y
+
+SciPy's BiCGSTAB takes longer between two products than a product does, and cannot be paused to see
+how it converges.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import U, kernel, lean, summing
+from ...core.jit import U, lean, summing
+from .chain import Chain, size_of
 
-Sparse: TypeAlias = Any  # a SciPy CSR array; SciPy has no type annotations
+STREAMS = 4  # stretches of nodes are taken in turn, so that no node waits for the one before
+LUMPED = 0.8  # the share of an added entry that the pivot takes in, ...
+NEAR = 16  # ... if it comes by a move over less than one in this many of the nodes
+ITERATIONS = 6  # between pauses; each takes two products
 
-STREAMS = 4  # stretches of nodes swept side by side, so that no node waits for the one before
-SHORT = 4  # rows with up to this many entries are padded to one length
-ITERATIONS = 8  # between pauses; each takes two sweeps
-
-
-class Moves(NamedTuple):
-    """The matrix P, or its transpose, in compressed sparse rows."""
-
-    first: Array
-    target: Array
-    share: Array
-    rising: float  # the mean chance of a move to a higher number, less that of one to a lower
-
-    def matrix(self) -> Sparse:
-        from scipy import sparse
-
-        arrays = self.share, self.target.view(np.int32), self.first
-        return sparse.csr_array(arrays, shape=(len(self.first) - 1,) * 2)
-
-    def transposed(self) -> "Moves":
-        turned = self.matrix().tocsc()
-        first, target = turned.indptr.astype(np.int64), turned.indices.astype(np.uint32)
-        return Moves(first, target, turned.data, -self.rising)
-
-    @property
-    def downwards(self) -> bool:
-        """Whether sweeps had better start from the highest number. Memory is slower that way."""
-        return self.rising > 0.05
-
-    def relax(self, right: Array, x: Array) -> Array:
-        """Sweep `x` in place, against the main direction of play, and return it."""
-        _relax(self.first, self.target, self.share, self.downwards, right, x)
-        return x
-
-    def corrections(self, missed: Array, reduction: float) -> Iterator[tuple[Array, int, float]]:
-        """Yield ever better changes to an x that a sweep would move by `missed`, until `reduction`.
-
-        They are in units of its greatest entry, and come with the sweeps that each took and the
-        share of `missed` that is left.
-        """
-        vectors, numbers = np.zeros((6, len(missed))), np.array([1.0, 1.0, 1.0, 1.0])
-        vectors[1] = missed / np.abs(missed).max()
-        vectors[2], numbers[3] = vectors[1], (size := np.linalg.norm(vectors[1]))
-        rows = _padded(*self[:3])
-        while reduction * size < numbers[3] < np.inf:
-            sweeps = _bicgstab(*rows, self.downwards, vectors, numbers, reduction * size)
-            yield vectors[0], sweeps, float(numbers[3] / size)
-
-
-@kernel
-def _padded(first: Array, target: Array, share: Array) -> tuple[Array, Array, Array]:
-    """Pad short rows to one length, with no `first`, so that a sweep has no branch to foresee."""
-    n, width = len(first) - 1, 3
-    for i in range(n):
-        width = max(width, first[i + 1] - first[i])
-    if width > SHORT:
-        return first, target, share
-    targets, shares = np.zeros(width * n, np.uint32), np.zeros(width * n)
-    for i in range(n):
-        for e in range(U(first[i]), U(first[i + 1])):
-            at = U(width * i - first[i]) + e
-            targets[at], shares[at] = target[e], share[e]
-    return first[:0].copy(), targets, shares
+Triangle = tuple[Array, Array, Array]  # as `Moves`, but each row has one or more pairs of entries
 
 
 @lean
-def _relax_padded(target: Array, share: Array, width: int, down: bool, x: Array) -> None:
-    n = len(x)
-    length, step = n // STREAMS, -1 if down else 1
-    for k in range(length + n % STREAMS):
-        i = k if k < length else (STREAMS - 1) * length + k
-        i = n - 1 - i if down else i
-        for _ in range(STREAMS if k < length else 1):
-            e = U(width * i)
-            total = share[e] * x[target[e]] + share[e + U(1)] * x[target[e + U(1)]]
-            rest = share[e + U(2)] * x[target[e + U(2)]]
-            if width > 3:
-                rest += share[e + U(3)] * x[target[e + U(3)]]
-            x[U(i)], i = total + rest, i + step * length
+def _close_row(triangle: Triangle, k: int, used: int, scale: float) -> int:
+    """Pad row k, whose entries end at `used`, and scale it. Return where it then ends."""
+    first, target, share = triangle
+    begin = U(first[k])
+    for pad in (used, used + U(1)):
+        target[pad], share[pad] = k, 0.0
+    used = max(used + (used & U(1)), begin + U(2))
+    e = begin
+    while e < used:
+        share[e], share[e + U(1)], e = share[e] * scale, share[e + U(1)] * scale, e + U(2)
+    first[k + U(1)] = used
+    return used
 
 
 @lean
-def _update(first: Array, target: Array, share: Array, right: Array, x: Array, i: int) -> None:
-    total, e, stop = right[i] if len(right) else 0.0, U(first[i]), U(first[i + U(1)])
-    while e + U(1) < stop:
-        total += share[e] * x[target[e]] + share[e + U(1)] * x[target[e + U(1)]]
-        e += U(2)
-    x[i] = total + share[e] * x[target[e]] if e < stop else total
+def _factor(
+    moves: Triangle, place: Array, lower: Triangle, upper: Triangle, inverse: Array, onward: Array
+) -> None:
+    """Write L and U, divided by the pivots, and each pivot's `inverse`; in the order of `place`."""
+    (first, target, share), n = moves, len(moves[0]) - 1
+    length, reach = len(place) // STREAMS, STREAMS * len(place) // NEAR
+    low = high = U(0)
+    for k in range(U(len(place))):
+        i = min(k % U(STREAMS) * U(length) + k // U(STREAMS), U(n))  # past the end, rows are empty
+        lumped = later = 0.0
+        for e in range(U(first[i]), U(first[min(i + U(1), U(n))])):
+            j, p = U(place[target[e]]), share[e]
+            lower[1][low], lower[2][low], upper[1][high], upper[2][high] = j, p, j, p
+            low, high, later = low + U(j < k), high + U(j > k), later + p * (j > k)
+            lumped += p * onward[j] * (abs(np.int64(target[e]) - np.int64(i)) * STREAMS < reach)
+        inverse[k] = scale = 1 / (1 - LUMPED * lumped)
+        onward[k] = later * scale
+        low, high = _close_row(lower, k, low, scale), _close_row(upper, k, high, scale)
 
 
 @lean
-def _relax(first: Array, target: Array, share: Array, down: bool, right: Array, x: Array) -> None:
-    n = len(x)
-    if not len(first):  # padded rows, which are only swept without `right`
-        return _relax_padded(target, share, len(target) // n, down, x)
-    length = n // STREAMS if len(target) < 6 * n else 0  # long rows keep a processor busy alone
-    for k in range(length):
-        for at in range(k, k + STREAMS * length, length):
-            _update(first, target, share, right, x, U(n - 1 - at if down else at))
-    for at in range(STREAMS * length, n):
-        _update(first, target, share, right, x, U(n - 1 - at if down else at))
+def _gather(triangle: Triangle, x: Array, k: int, step: int) -> None:
+    first, target, share = triangle
+    for _ in range(len(x)):
+        row, k = U(k), k + step
+        e, stop = U(first[row]), U(first[row + U(1)])
+        total = x[row] + share[e] * x[target[e]] + share[e + U(1)] * x[target[e + U(1)]]
+        while e + U(2) < stop:
+            e += U(2)
+            total += share[e] * x[target[e]] + share[e + U(1)] * x[target[e + U(1)]]
+        x[row] = total
+
+
+@lean
+def _scatter(triangle: Triangle, x: Array, k: int, step: int) -> None:
+    first, target, share = triangle
+    for _ in range(len(x)):
+        row, k = U(k), k + step
+        e, stop, amount = U(first[row]), U(first[row + U(1)]), x[row]
+        while e < stop:
+            x[target[e]] += share[e] * amount
+            x[target[e + U(1)]] += share[e + U(1)] * amount
+            e += U(2)
+
+
+@summing
+def _substitute(
+    lower: Triangle, upper: Triangle, transposed: bool, is_forward: bool, x: Array
+) -> None:
+    """Solve in place with the factor that goes forward, I - L or (I - U)ᵀ; or with the other."""
+    triangle = lower if is_forward != transposed else upper
+    start, step = (0, 1) if is_forward else (len(x) - 1, -1)
+    if transposed:
+        _scatter(triangle, x, start, step)
+    else:
+        _gather(triangle, x, start, step)
 
 
 @summing
 def _bicgstab(
-    first: Array,
-    target: Array,
-    share: Array,
-    down: bool,
+    lower: Triangle,
+    upper: Triangle,
+    transposed: bool,
+    inverse: Array,
     vectors: Array,
     numbers: Array,
     enough: float,
 ) -> int:
-    """Iterate on x - sweep(x) = r. `numbers` are rho, alpha, omega and the residual's norm."""
-    x, r, shadow, p, v, t = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5]
-    before, alpha, omega, left = numbers[0], numbers[1], numbers[2], numbers[3]
-    rho, nothing, sweeps = np.dot(shadow, r), np.empty(0), 0
-    while sweeps < 2 * ITERATIONS and enough < left < np.inf:
-        beta, along, left = rho / before * alpha / omega, 0.0, 0.0
-        for i in range(len(x)):
-            v[i] = p[i] = r[i] + beta * (p[i] - omega * v[i])
-        _relax(first, target, share, down, nothing, v)
-        for i in range(len(x)):
-            v[i] = p[i] - v[i]
-            along += shadow[i] * v[i]
-        alpha, sweeps = rho / along, sweeps + 1
-        for i in range(len(x)):
-            x[i] += alpha * p[i]
-            t[i] = r[i] = r[i] - alpha * v[i]
-            left += r[i] * r[i]
+    """Iterate, and return the products. `numbers` are two rho, alpha, omega and the residual."""
+    y, r, shadow, p = vectors[0], vectors[1], vectors[2], vectors[3]
+    v, t, w = vectors[4], vectors[5], vectors[6]
+    rho, before, alpha, omega, left = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
+    products = 0
+    while products < 2 * ITERATIONS and enough < left < np.inf:
+        is_first, products = products % 2 == 0, products + 1
+        given, out = (p, v) if is_first else (r, t)
+        if is_first:
+            beta = rho / before * alpha / omega
+            for i in range(len(y)):
+                v[i] = p[i] = r[i] + beta * (p[i] - omega * v[i])
+        _substitute(lower, upper, transposed, np.False_, out)
+        for i in range(len(y)):
+            w[i] = given[i] + (inverse[i] - 2) * out[i]
+        _substitute(lower, upper, transposed, np.True_, w)
+        along = square = left = 0.0
+        if is_first:
+            for i in range(len(y)):
+                v[i] += w[i]
+                along += shadow[i] * v[i]
+            alpha = rho / along
+            for i in range(len(y)):
+                y[i] += alpha * p[i]
+                t[i] = r[i] = r[i] - alpha * v[i]
+                left += r[i] * r[i]
+        else:
+            for i in range(len(y)):
+                t[i] += w[i]
+                along, square = along + t[i] * r[i], square + t[i] * t[i]
+            omega, before, rho = along / square, rho, 0.0
+            for i in range(len(y)):
+                y[i] += omega * r[i]
+                r[i] -= omega * t[i]
+                rho, left = rho + shadow[i] * r[i], left + r[i] * r[i]
         left = np.sqrt(left)
-        if not left > enough:
-            break
-        _relax(first, target, share, down, nothing, t)
-        along, square, before, rho, left = 0.0, 0.0, rho, 0.0, 0.0
-        for i in range(len(x)):
-            t[i] = r[i] - t[i]
-            along, square = along + t[i] * r[i], square + t[i] * t[i]
-        omega, sweeps = along / square, sweeps + 1
-        for i in range(len(x)):
-            x[i] += omega * r[i]
-            r[i] -= omega * t[i]
-            rho, left = rho + shadow[i] * r[i], left + r[i] * r[i]
-        left = np.sqrt(left)
-    numbers[0], numbers[1], numbers[2], numbers[3] = before, alpha, omega, left
-    return sweeps
+    numbers[0], numbers[1], numbers[2], numbers[3], numbers[4] = rho, before, alpha, omega, left
+    return products
+
+
+class IncompleteFactors:
+    """A chain's incomplete factors, and BiCGSTAB over them."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._n, edges = len(chain), len(chain.moves.target)
+        size = self._n + -self._n % STREAMS
+        most = edges + 2 * size + 2
+        parts = (size + 1, np.uint32), (most, np.uint32), (most, float)
+        arrays = [np.empty(*part) for part in parts * 2]
+        self._triangles = lower, upper = tuple(arrays[:3]), tuple(arrays[3:])
+        lower[0][0] = upper[0][0] = 0
+        place = np.arange(size, dtype=np.uint32).reshape(-1, STREAMS).T.ravel()
+        self._inverse = np.empty(size)
+        _factor(tuple(chain.moves), place, lower, upper, self._inverse, np.zeros(size))
+
+    def corrections(
+        self, residual: Array, reduction: float, transposed: bool
+    ) -> Iterator[tuple[Callable[[], Array], int, float]]:
+        """Yield ever better changes to an x with this `residual`, until it falls by `reduction`.
+
+        Each comes as a function, with the products that it took and the share that is left.
+        """
+        substitute, inverse = partial(_substitute, *self._triangles, transposed), self._inverse
+        vectors, unit = np.zeros((7, len(inverse))), size_of(residual)
+        y, r, shadow = vectors[:3]
+        np.multiply(residual, 1 / unit, shadow[: self._n])
+        r.reshape(-1, STREAMS)[:] = shadow.reshape(STREAMS, -1).T
+        if not transposed:
+            r *= inverse
+        substitute(True, r)
+        shadow[:] = r
+
+        def change() -> Array:
+            substitute(False, x := unit * y)
+            return (x * inverse if transposed else x).reshape(-1, STREAMS).T.ravel()[: self._n]
+
+        size = float(np.sqrt(square := np.einsum("i,i", r, r)))
+        numbers = np.array([square, 1, 1, 1, size])
+        system = *self._triangles, transposed, inverse, vectors, numbers, reduction * size
+        while reduction * size < numbers[4] < np.inf:
+            yield change, _bicgstab(*system), float(numbers[4] / size)

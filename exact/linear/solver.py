@@ -1,8 +1,9 @@
 """Solving one chain after another on the same nodes, by whichever method costs least.
 
-A narrow band is eliminated at once. Otherwise BiCGSTAB runs over Gauss-Seidel sweeps, which ends
-within a few dozen of them, at any discount, if the chain mixes fast. Once it shows that it will
-cost more than sparse elimination, that takes over. Costs are in the time of one edge of a sweep.
+A narrow band is eliminated at once. Any other chain is swept, which ends within a few dozen sweeps
+if it mixes fast. If it does not, BiCGSTAB takes over; and once that shows that it will cost more
+than sparse elimination, elimination does. Later chains begin with the method that ended the last.
+Costs are in the time of one edge of a sweep.
 """
 
 from typing import TypeAlias
@@ -10,21 +11,23 @@ from typing import TypeAlias
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.limits import ROUNDING
 from .banded import BandFactors, band_cost
-from .chain import Chain
+from .chain import NOISE, Chain, Sparse, size_of
 from .dissection import Ordering, nested_dissection
-from .krylov import Moves, Sparse
+from .krylov import IncompleteFactors
 from .multifrontal import FrontFactors, FrontPlan, fronts_cost, plan_fronts
+from .relaxation import Relaxation, relaxed_visits
 
 Factors: TypeAlias = BandFactors | FrontFactors
 CALL_COST = 200_000  # about what one round through Python costs
-QUICK = 200  # sweeps; a method that needs no more is not weighed against others
-NARROW = 80  # sweeps; a band that costs no more is eliminated at once
+QUICK = 250  # sweeps; a method that needs no more is not weighed against others
+NARROW = 20  # sweeps; a band that costs no more is eliminated at once
 BAND_ALLOWED = 64  # bytes a node that a band may always take, since iterating would take as many
 SPARE_SWEEPS, SPARE_EDGES = 10_000, 3e9  # what checking an answer may cost: the greater of these
-STALE = 1000  # sweeps without progress, after which BiCGSTAB starts afresh
-NOISE = 4 * ROUNDING
+SURPRISE = 10  # a chain whose elimination costs this many times the last one's is weighed anew
+FIRST_FALL = 1e-13
+TRUST = 4
+STALE = 1000  # products without progress, after which BiCGSTAB starts afresh
 
 
 class LinearSolver:
@@ -37,7 +40,8 @@ class LinearSolver:
         self._pattern: Sparse | None = None  # all moves that an ordering has been made for
         self._pools_moves = True
         self._direct_cost = np.inf  # as last planned
-        self._eliminates = False
+        self._relaxation: Relaxation | None = None
+        self._mixes_fast, self._eliminates = True, False
         self._latest: tuple[Chain, Factors] | None = None
 
     def solve(
@@ -47,12 +51,33 @@ class LinearSolver:
 
         Iteration may stop once the residual is `reduction` times that of `guess`, or under `floor`.
         """
-        if self.is_direct(chain) and (factors := self.factors(chain)):
+        if self._is_direct(chain) and (factors := self._factors(chain)):
             return factors.solve(right), True
-        x, missed = self.iterate(chain, chain.moves, right, guess, reduction, floor)
-        if self._eliminates and (factors := self.factors(chain)):
-            return factors.solve(right), True
-        return x, not reduction or missed <= max(floor, NOISE * np.abs(x).max())
+        self.cost, self.was_direct = 0.0, False
+        with np.errstate(all="ignore"):
+            if self._mixes_fast:
+                self._relaxation = self._relaxation or Relaxation(chain)
+                x, sweeps = self._relaxation.values(chain, right, guess, reduction, floor)
+                self.cost, self._mixes_fast = sweeps * self._sweep_cost(chain), x is not None
+                if x is not None:
+                    return x, not reduction
+            x = self._iterate(chain, right, guess, reduction, floor)
+        return (
+            self.solve(chain, right, x, reduction, floor)
+            if self._eliminates
+            else (x, not reduction)
+        )
+
+    def visits(self, chain: Chain, entering: Array) -> Array:
+        """Return z = entering + z · P. Unless `was_direct`, only its residual vouches for it."""
+        if self._is_direct(chain) and (factors := self._factors(chain)):
+            return factors.solve(entering, transposed=True)
+        self.cost, self.was_direct = 0.0, False
+        with np.errstate(all="ignore"):
+            z = relaxed_visits(chain, entering) if self._mixes_fast else None
+            if z is None:
+                z = self._iterate(chain, entering, np.zeros(len(chain)), 0.0, 0.0, transposed=True)
+        return self.visits(chain, entering) if self._eliminates else z.clip(0)
 
     @staticmethod
     def _sweep_cost(chain: Chain) -> float:
@@ -63,19 +88,19 @@ class LinearSolver:
         fits = size <= max(chain.room, BAND_ALLOWED * len(chain))
         return cost <= CALL_COST or (fits and cost <= NARROW * self._sweep_cost(chain))
 
-    def is_direct(self, chain: Chain) -> bool:
+    def _is_direct(self, chain: Chain) -> bool:
         """Return whether the chain would be eliminated rather than iterated."""
         return self._eliminates or self._is_narrow(chain)
 
     def affordable_factors(self, chain: Chain) -> Factors | None:
         """Return factors if they are cheap enough for checking an answer that exists."""
-        if not self.is_direct(chain):
+        if not self._is_direct(chain):
             self._plan(chain)
             if self._direct_cost > max(SPARE_SWEEPS * self._sweep_cost(chain), SPARE_EDGES):
                 return None
-        return self.factors(chain)
+        return self._factors(chain)
 
-    def factors(self, chain: Chain) -> Factors | None:
+    def _factors(self, chain: Chain) -> Factors | None:
         """Return the chain's LU factors; None if they would not fit in memory."""
         self.was_direct = True
         if self._latest is not None and self._latest[0].moves_as(chain):
@@ -89,8 +114,8 @@ class LinearSolver:
         if self._is_narrow(chain):
             self.cost = band_cost(chain)
             return BandFactors(chain)
-        plan = self._plan(chain)
-        if plan is None or self._ordering is None:
+        expected, plan = self._direct_cost, self._plan(chain)
+        if plan is None or self._ordering is None or self._direct_cost > SURPRISE * expected:
             self._eliminates = self.was_direct = False
             return None
         self.cost = self._direct_cost
@@ -121,49 +146,57 @@ class LinearSolver:
         self._direct_cost = fronts_cost(plan)
         return plan
 
-    def iterate(
-        self, chain: Chain, moves: Moves, right: Array, x: Array, reduction: float, floor: float
-    ) -> tuple[Array, float]:
-        """Return x and its greatest residual, by the chain's `moves` or their transpose."""
-        after = moves.relax(right, x.copy())
-        missed, stalls = float(np.abs(after - x).max()), 0
-        goal, self.cost, self.was_direct = max(floor, reduction * missed), 0.0, False
-        while missed > (aim := max(goal, NOISE * np.abs(after).max())) and stalls < 3:
-            with np.errstate(all="ignore"):
-                tried = x + missed * self._correction(chain, moves, after - x, aim / missed / 2)
-                tried_after = moves.relax(right, tried.copy())
-                fall = float(np.abs(tried_after - tried).max()) / missed
-            if fall < 1:
-                x, after, missed = tried, tried_after, fall * missed
+    def _iterate(
+        self,
+        chain: Chain,
+        right: Array,
+        x: Array,
+        reduction: float,
+        floor: float,
+        transposed: bool = False,
+    ) -> Array:
+        """Correct `x` by BiCGSTAB, again and again while its true residual falls."""
+        residual, stalls = chain.residual(right, x, transposed), 0
+        missed, factors = size_of(residual), IncompleteFactors(chain)
+        goal = max(floor, reduction * missed)
+        while missed > (aim := max(goal, NOISE * size_of(x))) and stalls < 3:
+            # From a poor guess, the solution's size and so its noise are only known on the way.
+            fall = max(aim / missed / 2, reduction / 2, FIRST_FALL * (aim < NOISE * missed))
+            change, has_fallen = self._correction(chain, factors, residual, fall, transposed)
+            if self._eliminates or (reduction and has_fallen):
+                return x + change if has_fallen else x
+            residual_then = chain.residual(right, tried := x + change, transposed)
+            if (fall := size_of(residual_then) / missed) < 1:
+                x, residual, missed = tried, residual_then, fall * missed
             else:  # BiCGSTAB can break down, but not twice in the same way
-                x, after = after, moves.relax(right, after.copy())
-                missed = float(np.abs(after - x).max())
-            is_noisy = missed <= 100 * NOISE * np.abs(after).max()
-            if (
-                self._eliminates
-                or (is_noisy and not fall < 0.5)
-                or (reduction and missed < 10 * aim)
-            ):
+                x = x + residual
+                missed = size_of(residual := chain.residual(right, x, transposed))
+            if missed <= (4 if fall < 0.5 else 100) * NOISE * size_of(x):
                 break
             stalls = 0 if fall < 0.5 else stalls + 1
         if stalls == 3:
             self._weigh_elimination(chain, np.inf)
-        return after, missed
+        return x
 
-    def _correction(self, chain: Chain, moves: Moves, missed: Array, reduction: float) -> Array:
-        """Run BiCGSTAB until it is done, gets nowhere, or would cost more than elimination."""
-        sweep, done, least, best_at = self._sweep_cost(chain), 0, 1.0, 0
-        change = missed / np.abs(missed).max()
-        for change, sweeps, left in moves.corrections(missed, reduction):  # noqa: B007
-            done, self.cost = done + sweeps, self.cost + sweeps * sweep
+    def _correction(
+        self, chain: Chain, factors: IncompleteFactors, residual: Array, fall: float, turned: bool
+    ) -> tuple[Array, bool]:
+        """Run BiCGSTAB until it is done, gets nowhere, or would cost more than elimination.
+
+        Return the change to x, and whether it is done.
+        """
+        sweep, done, least, best_at, left = self._sweep_cost(chain), 0, 1.0, 0, 1.0
+        change = residual.copy
+        for change, products, left in factors.corrections(residual, fall, turned):  # noqa: B007
+            done, self.cost = done + products, self.cost + products * sweep
             least, best_at = min((least, best_at), (left, done))
-            if left > reduction:
-                ahead = done * np.log(reduction / least) / np.log(least) if least < 1 else np.inf
-                # Its rate often rises, so the forecast is halved, and kept under what is spent.
-                self._weigh_elimination(chain, min(sweep * ahead / 2, self.cost))
+            if left > fall:
+                ahead = done * np.log(fall / least) / np.log(least) if least < 1 else np.inf
+                # Its rate often rises, so the forecast is halved, and kept near what is spent.
+                self._weigh_elimination(chain, min(sweep * ahead / 2, TRUST * self.cost))
             if self._eliminates or done > best_at + max(best_at, STALE):
                 break
-        return change
+        return change(), left <= fall
 
     def _weigh_elimination(self, chain: Chain, iterating: float) -> None:
         """Switch to elimination if it costs less than `iterating` is still to cost."""

@@ -31,15 +31,6 @@ NO_CEILING = 1e250
 FEW_ROUNDS, MANY_ROUNDS = 4, 100  # rounds of optimistic VI, to better a fair bound and a poor one
 
 
-def _misses(equations: Equations, v: Array, policy: Array) -> tuple[Array, Array]:
-    """Return by choice the miss, and the part of it that is rounding."""
-    gain, slack = equations.advantages(v)
-    own = policy[policy >= 0]
-    gain[own] = np.abs(gain[own])
-    gain += slack
-    return gain, slack
-
-
 class _Bounds:
     """The ways of finding errors E from misses. Each returns None if its E fails the check."""
 
@@ -59,8 +50,8 @@ class _Bounds:
         """Return by how much `errors` may fail to be a bound."""
         if not np.isfinite(errors).all():
             return np.inf
-        gain, slack = self._summing.with_rewards(miss).advantages(errors)
-        return float((gain + slack).max())
+        unchosen = np.full(len(errors), -1)
+        return float(self._summing.with_rewards(miss).misses(errors, unchosen).max())
 
     def by_steps(self, miss: Array, policy: Array, ceiling: float) -> Array | None:
         """Bound the error by the greatest miss times the expected number of moves."""
@@ -139,7 +130,7 @@ def _refined(
     policy = iteration.converge(shifted, second, FAINT * equations.unit, found.policy)
     if not np.isfinite(second).all():
         return found
-    miss, slack = _misses(shifted, second, policy)
+    miss = shifted.misses(second, policy, slack := np.empty(len(gain)))
     errors = None if equations.steps is None else bounds.by_steps(miss, policy, np.inf)
     if errors is None or (errors > wanted).any():
         summed = bounds.along_play(miss, slack, policy, ceiling)
@@ -201,7 +192,7 @@ def solve_bounded(equations: Equations, guess: Array | None = None) -> Solved:
         return found
     bounds, wanted = _Bounds(equations, iteration), _wanted(equations, v)
 
-    miss = _misses(equations, v, policy)[0]
+    miss = equations.misses(v, policy)
     if (errors := bounds.by_costs(miss, v)) is not None and (errors <= wanted).all():
         return found._replace(errors=errors)
     if (errors := bounds.by_steps(miss, policy, wanted.max())) is not None:

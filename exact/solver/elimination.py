@@ -23,7 +23,7 @@ def by_elimination(equations: Equations, policy: Array) -> tuple[Array, Array] |
     chain = chain_of(equations, nodes, place, policy, values)
     if trapped(chain).any() or not (factors := LinearSolver().affordable_factors(chain)):
         return None
-    edges = np.diff(graph.first_edge)[policy[nodes]].sum()
+    edges = np.diff(graph.first_edge)[policy[nodes]].sum() + equations.merged.sum()
     share = np.expm1(ROUNDING * (factors.roundings + 4 * edges + 32 * len(nodes)))
     doubt = (
         share * np.abs(chain.right) + (1 + share) * equations.base_error[policy[nodes]] * chain.stay

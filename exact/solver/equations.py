@@ -14,18 +14,22 @@ whose rounding, the *slack*, goes with those differences and not with v. On a pl
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from ...core.arrays import Array, offsets
-from ...core.jit import U, kernel, lean
+from ...core.jit import SIGNED, U, kernel, lean
 from ...core.limits import ROUNDING, Footprint, memory_limit
+from ...core.threads import in_parts
+from ..linear.solver import LinearSolver
 from . import graph_kernels
 from .graph import Graph
 
 Terms: TypeAlias = tuple[Any, ...]  # `Equations.terms`, as kernels take them
+Solvers: TypeAlias = dict[tuple[int, int], LinearSolver]  # by a group's first node and size
+NO_POLICY, NONE_MERGED = np.empty(0, np.int64), np.empty(0)
 
 
 class Advantages(NamedTuple):
@@ -46,7 +50,7 @@ class Solved(NamedTuple):
 
 @kernel
 def _look_ahead(terms: Terms, v: Array, q: Array) -> None:
-    _, first_edge, successor, coef, discount, _, base, _ = terms
+    _, first_edge, successor, coef, discount, _, base = terms[:7]
     for c in range(len(q)):
         total = 0.0
         for e in range(U(first_edge[c]), U(first_edge[c + 1])):
@@ -55,21 +59,37 @@ def _look_ahead(terms: Terms, v: Array, q: Array) -> None:
 
 
 @lean
-def _advantages(terms: Terms, v: Array, gain: Array, slack: Array) -> None:
-    first_choice, first_edge, successor, coef, discount, leak, base, base_error = terms
-    for node in range(len(v)):
+def _advantages(
+    terms: Terms, v: Array, policy: Array, gain: Array, slack: Array, begin: int, end: int
+) -> None:
+    """Write the advantages of nodes `begin` to `end`; with a `policy`, their misses instead."""
+    first_choice, first_edge, successor, coef, discount, leak, base, base_error, merged = terms
+    for node in range(U(begin), U(end)):
         own = v[node]
-        for c in range(U(first_choice[node]), U(first_choice[node + 1])):
-            first, stop = U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])
-            moved = spread = 0.0
-            for e in range(first, stop):
+        for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
+            e, stop = U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])
+            width, moved, spread = float(stop - e) + (merged[c] if len(merged) else 0.0), 0.0, 0.0
+            while e + U(1) < stop:  # in pairs, which halves the time that sums wait
+                term = coef[e] * (v[successor[e]] - (own if coef[e] > 0 else -own))
+                other = coef[e + U(1)] * (
+                    v[successor[e + U(1)]] - (own if coef[e + U(1)] > 0 else -own)
+                )
+                moved, spread, e = (
+                    moved + (term + other),
+                    spread + (abs(term) + abs(other)),
+                    e + U(2),
+                )
+            if e < stop:
                 term = coef[e] * (v[successor[e]] - (own if coef[e] > 0 else -own))
                 moved, spread = moved + term, spread + abs(term)
-            gain[c] = base[c] + discount * moved - leak[c] * own
+            found = base[c] + discount * moved - leak[c] * own
             # Probabilities that sum to 1 only roughly weigh the moves against the other two terms.
-            width, others = float(stop - first), ROUNDING * (abs(base[c]) + leak[c] * abs(own))
+            others = ROUNDING * (abs(base[c]) + leak[c] * abs(own))
             rounding = (width + 5) * ROUNDING * discount * spread + (2 * width + 12) * others
-            slack[c] = base_error[c] + rounding if base[c] > -np.inf else 0.0
+            slack[c] = doubt = base_error[c] + rounding if base[c] > -np.inf else 0.0
+            if len(policy):
+                found = (abs(found) if policy[node] == SIGNED(c) else found) + doubt
+            gain[c] = found
 
 
 @kernel
@@ -77,7 +97,7 @@ def _divide_out(
     terms: Terms, coef: Array, new_leak: Array, new_base: Array, new_base_error: Array
 ) -> None:
     """Write the terms in which each choice is repeated for as long as it stays in its node."""
-    first_choice, first_edge, successor, _, discount, leak, base, base_error = terms
+    first_choice, first_edge, successor, _, discount, leak, base, base_error = terms[:8]
     for node in range(len(first_choice) - 1):
         for c in range(first_choice[node], first_choice[node + 1]):
             leaves, moves, stays = leak[c], 0.0, False
@@ -96,14 +116,6 @@ def _divide_out(
                 new_base[c] = -np.inf
 
 
-@kernel
-def _least_size(base: Array) -> float:
-    least = 1.0
-    for each in base:
-        least = min(least, abs(each) if each else np.inf)
-    return least
-
-
 @dataclass(frozen=True, eq=False)
 class Equations:
     """The terms of the Bellman equations, and what is known about their solution."""
@@ -120,11 +132,14 @@ class Equations:
     has_two_players: bool = False  # whether any `coef` may be negative
     may_loop: bool = False  # whether some policies never end; those must lose without limit
     room: float = field(default_factory=memory_limit)  # in bytes, for the factors of an elimination
+    merged: Array = field(default_factory=NONE_MERGED.view)  # by choice, edges added to others
+    solvers: Solvers | None = None  # shared by all equations that are made from these
 
     @property
     def terms(self) -> Terms:
         """The arrays and the discount, as kernels take them."""
-        return *self.graph.arrays, self.coef, self.discount, self.leak, self.base, self.base_error
+        by_choice = self.leak, self.base, self.base_error, self.merged
+        return *self.graph.arrays, self.coef, self.discount, *by_choice
 
     @property
     def usable(self) -> Array:
@@ -134,12 +149,13 @@ class Equations:
     @cached_property
     def unit(self) -> float:
         """The smallest reward, up to 1: no value need be known to a share of anything less."""
-        return _least_size(self.base)
+        sizes = np.abs(self.base)
+        return float(sizes.min(initial=1.0, where=sizes > 0))
 
     @cached_property
     def may_hardly_end(self) -> bool:
         """Whether a careless choice may lose more than float64 holds, by play that hardly ends."""
-        if self.is_discounted or self.graph.choices == np.count_nonzero(~self.graph.final):
+        if self.is_discounted or self.graph.is_chain:
             return self.may_loop
         return self.may_loop or bool(self.base.min(where=self.usable, initial=0) < 0)
 
@@ -152,8 +168,20 @@ class Equations:
     def advantages(self, v: Array) -> Advantages:
         """Return each choice's advantage over `v`."""
         found = Advantages(np.empty(self.graph.choices), np.empty(self.graph.choices))
-        _advantages(self.terms, v, *found)
+        self._write_advantages(v, NO_POLICY, *found)
         return found
+
+    def misses(self, v: Array, policy: Array, slack: Array | None = None) -> Array:
+        """Return the most that each advantage can be; for `policy`'s, that it can differ from 0.
+
+        The part of each that is rounding is written into `slack`.
+        """
+        miss = np.empty(self.graph.choices)
+        self._write_advantages(v, policy, miss, miss if slack is None else slack)
+        return miss
+
+    def _write_advantages(self, *arrays: Array) -> None:
+        in_parts(partial(_advantages, self.terms, *arrays), self.graph.nodes, len(self.coef))
 
     def with_rewards(self, base: Array, base_error: Array | None = None) -> Self:
         """Return these equations with other rewards by choice."""
@@ -198,28 +226,7 @@ class Equations:
             leak=self.leak[choices],
             base=self.base[choices],
             base_error=self.base_error[choices],
-        )
-
-    def under(self, weight: Array) -> Self:
-        """Return a policy's Markov chain: each node's choices are mixed into one by `weight`."""
-        used = np.flatnonzero(weight)
-        weight, owner = weight[used], self.graph.owner[used]
-        first_edge, successor, coef = self._edges_of(used, weight)
-        counts = np.bincount(owner, minlength=self.graph.nodes)
-        first = offsets(counts[counts > 0])
-        graph = Graph(offsets(counts > 0), first_edge[first], successor)
-
-        def mixed(amounts: Array) -> Array:
-            total = np.empty(graph.choices)
-            graph_kernels.dot_by_choice(first, weight, amounts, total)
-            return total
-
-        base = self.base[used]
-        base_error = self.base_error[used] + 2 * ROUNDING * (counts[owner] - 1) * np.abs(base)
-        leak = mixed(self.leak[used])
-        whole = self.beside_evaluation()
-        return replace(
-            whole, graph=graph, coef=coef, leak=leak, base=mixed(base), base_error=mixed(base_error)
+            merged=self.merged[choices] if len(self.merged) else self.merged,
         )
 
     def with_stops(self, nodes: Array) -> tuple[Self, Array]:
@@ -240,6 +247,7 @@ class Equations:
             leak=np.insert(self.leak, at, 1.0),
             base=np.insert(self.base, at, 0.0),
             base_error=np.insert(self.base_error, at, 0.0),
+            merged=np.insert(self.merged, at, 0.0) if len(self.merged) else self.merged,
         ), np.insert(np.arange(graph.choices), at, -1)
 
     @cached_property
@@ -261,7 +269,7 @@ class Equations:
 
 @kernel
 def _towards_the_end(terms: Terms, distance: Array, policy: Array) -> None:
-    first_choice, first_edge, successor, coef, discount, leak, base, _ = terms
+    first_choice, first_edge, successor, coef, discount, leak, base = terms[:7]
     for node in range(len(policy)):
         least = np.inf
         for c in range(first_choice[node], first_choice[node + 1]):

@@ -19,11 +19,6 @@ class Blocks(NamedTuple):
     bounds: Array
     cyclic: Array
 
-    def group(self, block: int, size: int) -> tuple[Array, int]:
-        """Return the nodes of `block` and later ones, up to `size` in all; and the next block."""
-        stop = max(int(self.bounds.searchsorted(self.bounds[block] + size, "right")) - 1, block + 1)
-        return self.order[self.bounds[block] : self.bounds[stop]], stop
-
 
 def _listed(nodes: Array) -> tuple[Array, int]:
     """Return a list with room for every node that begins with the masked ones, and their number."""
@@ -62,6 +57,11 @@ class Graph:
     def final(self) -> Array:
         """The mask of nodes that have no choice, and so end play."""
         return np.diff(self.first_choice) == 0
+
+    @cached_property
+    def is_chain(self) -> bool:
+        """Whether no node has more than one choice."""
+        return self.choices <= self.nodes and self.choices == np.count_nonzero(~self.final)
 
     @cached_property
     def blocks(self) -> Blocks:
@@ -163,14 +163,6 @@ class Graph:
         first, listed = np.full(self.nodes, -1), np.flatnonzero(choices)[::-1]
         first[self.owner[listed]] = listed
         return first
-
-    def sorted(self, nodes: Array) -> Array:
-        """Return these distinct nodes in rising order."""
-        if 20 * len(nodes) < self.nodes:
-            return np.sort(nodes)
-        listed = np.zeros(self.nodes, dtype=bool)
-        listed[nodes] = True
-        return np.flatnonzero(listed).astype(nodes.dtype)
 
     def restricted(self, choices: Array) -> "Graph":
         """Return this graph with edges for the masked `choices` alone."""

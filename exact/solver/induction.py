@@ -22,7 +22,7 @@ NOTHING = 1e-300  # less probability is dropped, since sums of such numbers are 
 @lean
 def _q(terms: Terms, c: int, known: Array, precise: bool) -> tuple[float, float, float]:
     """Return a choice's VALUE, ERROR and LOST."""
-    _, first_edge, successor, coef, discount, leak, base, base_error = terms[:8]
+    _, first_edge, successor, coef, discount, leak, base, base_error, merged = terms
     first, stop = U(first_edge[c]), U(first_edge[c + U(1)])
     total = size = error = 0.0
     for e in range(first, stop):
@@ -30,7 +30,8 @@ def _q(terms: Terms, c: int, known: Array, precise: bool) -> tuple[float, float,
         total, size = total + term, size + abs(term)
         error += abs(coef[e]) * known[successor[e], ERROR]
     q, error = base[c] + discount * total, base_error[c] + discount * error
-    rounding = (2 * float(stop - first) + 12) * ROUNDING
+    width = float(stop - first) + (merged[c] if len(merged) else 0.0)
+    rounding = (2 * width + 12) * ROUNDING
     if not precise:
         return q, error + rounding * discount * size + ROUNDING * abs(q), 0.0
     total = size = 0.0

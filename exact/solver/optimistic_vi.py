@@ -21,7 +21,7 @@ OVERSHOOT = 1 / 8  # a value raised for the k-th time goes k times this many rou
 @lean
 def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
     """Return the least value of `node`, rounded up, on which none of its choices improves."""
-    first_choice, first_edge, successor, coef, discount, leak, base, base_error = terms
+    first_choice, first_edge, successor, coef, discount, leak, base, base_error, merged = terms
     own = new = v[node]
     for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
         first, stop = U(first_edge[c]), U(first_edge[c + U(1)])
@@ -33,7 +33,8 @@ def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
             if successor[e] != node:
                 top, leaves = max(top, v[successor[e]]), leaves + coef[e]
         others = abs(base[c]) + leak[c] * abs(own)
-        slack = base_error[c] + ROUNDING * (2 * float(stop - first) + 12) * (spread + others)
+        width = float(stop - first) + (merged[c] if len(merged) else 0.0)
+        slack = base_error[c] + ROUNDING * (2 * width + 12) * (spread + others)
         gain = base[c] + discount * moved - leak[c] * own + slack
         if gain > 0:  # which a barred choice's NaN is not
             level = np.nextafter(own + gain / (leaves + leak[c]) + overshoot * abs(own), np.inf)

@@ -1,89 +1,142 @@
 """The Markov chain that a policy makes of Bellman equations."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import U, fetch_edges, kernel
-from ..linear.chain import TINY, Chain
-from ..linear.krylov import Moves
+from ...core.jit import SIGNED, U, fetch_edges, lean
+from ..linear.chain import TINY, Chain, Moves
 from .equations import Equations, Terms
 from .graph import Graph
 
+RIGHT, EXIT, STAY, RISING = range(4)
 
-@kernel
-def _count_edges(first_edge: Array, nodes: Array, policy: Array) -> int:
+
+class Played(NamedTuple):
+    """A chain, and the choice that each of its rows was made from."""
+
+    chain: Chain
+    choices: Array
+
+
+@lean
+def _count_edges(first_edge: Array, choices: Array) -> int:
     edges = 0
-    for node in nodes:
-        edges += first_edge[U(policy[node] + 1)] - first_edge[U(policy[node])]
+    for c in choices:
+        edges += first_edge[U(c + 1)] - first_edge[U(c)]
     return edges
 
 
-@kernel
+@lean
 def _extract(
     terms: Terms,
-    nodes: Array,
+    choices: Array,
     place: Array,
-    policy: Array,
     v: Array,
-    first: Array,
-    target: Array,
-    share: Array,
-    rows: Array,
-) -> tuple[int, int, float]:
-    """Write the policy's chain on `nodes`. Return its band's two widths and its upward drift."""
-    _, first_edge, successor, coef, discount, leak, base, _ = terms
-    used, below, above, rising = U(0), 0, 0, 0.0
-    for i in range(len(nodes)):
-        soon = policy[nodes[min(i + 12, len(nodes) - 1)]]
-        fetch_edges(successor, coef, first_edge[soon], first_edge[soon + 1])
-        c, begin = U(policy[nodes[i]]), used
+    held: Array,
+    old: tuple[Array, Array, Array],
+    new: tuple[Array, Array, Array],
+    rows: tuple[Array, ...],
+) -> tuple[int, int]:
+    """Write the rows of `choices`. Where one was `held` before, copy its `old` moves instead.
+
+    Return how far the other rows reach before the diagonal, and after it.
+    """
+    first_edge, successor, coef, discount, leak, base = terms[1:7]
+    (first, target, share), (old_first, old_target, old_share), n = new, old, len(choices)
+    i, used, below, above = 0, U(0), 0, 0
+    while i < n:
+        run = i
+        while i < len(held) and held[i] == choices[i]:
+            first[i + 1], i = old_first[i + 1] - old_first[run] + first[run], i + 1
+        if i > run:
+            begin = U(old_first[run])
+            for k in range(U(first[i]) - used):
+                target[used + k], share[used + k] = old_target[begin + k], old_share[begin + k]
+            used = U(first[i])
+            continue
+        soon = U(choices[min(i + 12, n - 1)])
+        fetch_edges(successor, coef, first_edge[soon], first_edge[soon + U(1)])
+        c, begin, lowest, highest = U(choices[i]), used, i, i
         paid, leaves, moves, up = base[c], leak[c], 0.0, 0.0
         for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
-            j, p = place[successor[e]], discount * coef[e]
+            j, p = SIGNED(place[successor[e]]), discount * coef[e]
             if j < 0:
                 paid, leaves = paid + p * v[successor[e]], leaves + p
-            elif j != i:
-                target[used], share[used], used = j, p, used + U(1)
-                moves, below, above = moves + p, max(below, i - j), max(above, j - i)
-                up += p * (j > i)
-        stay = 1 / max(leaves + moves, TINY)
-        rising += (2 * up - moves) * stay
-        for k in range(begin, used):
-            share[k] *= stay
-        first[i + 1], rows[0, i], rows[1, i], rows[2, i] = used, paid * stay, leaves * stay, stay
-    return below, above, rising
+                continue
+            target[used], share[used], used = j, p, used + U(j != i)
+            moves, up = moves + p * (j != i), up + p * (j > i)
+            lowest, highest = min(lowest, j), max(highest, j)
+        stay, below, above = (
+            1 / max(leaves + moves, TINY),
+            max(below, i - lowest),
+            max(above, highest - i),
+        )
+        while begin < used:
+            share[begin], begin = share[begin] * stay, begin + U(1)
+        rows[RIGHT][i], rows[EXIT][i], rows[STAY][i] = paid * stay, leaves * stay, stay
+        rows[RISING][i], first[i + 1], i = (2 * up - moves) * stay, used, i + 1
+    return below, above
 
 
-@kernel
-def _spread_leaving(first: Array, target: Array, leaving: Array) -> None:
-    """Spread `leaving` to and fro, which mostly settles it without reversing the moves."""
-    rest = np.flatnonzero(~leaving)
-    for _ in range(12):
-        for i in rest[::-1]:
-            for e in range(U(first[i]), U(first[i + 1])):
+@lean
+def _spread_leaving(first: Array, target: Array, leaving: Array, rest: Array) -> None:
+    """Spread `leaving` among the `rest` to and fro, for as long as that settles many."""
+    count, settled, step = len(rest), len(rest), -1
+    begin, turns = count - 1, 0
+    while count and (turns < 4 or 64 * settled > count):
+        kept = 0
+        for k in range(count):
+            i = rest[begin + step * k]
+            for e in range(U(first[i]), U(first[i + U(1)])):
                 leaving[i] |= leaving[target[e]]
-        rest = rest[~leaving[rest]][::-1].copy()
+            rest[begin + step * kept], kept = i, kept + (not leaving[i])
+        begin, step, turns = begin + step * (kept - 1), -step, turns + 1
+        count, settled = kept, count - kept
 
 
 def trapped(chain: Chain) -> Array:
     """Return the mask of nodes from which play never leaves the chain."""
-    leaving = chain.exit > 0
-    _spread_leaving(chain.moves.first, chain.moves.target, leaving)
+    leaving, (first, target, _) = chain.exit > 0, chain.moves
+    _spread_leaving(first, target, leaving, np.flatnonzero(~leaving).astype(np.uint32))
     if not leaving.all():
-        turned = chain.moves.transposed()
-        leaving = Graph(np.arange(len(chain) + 1), turned.first, turned.target).reached(leaving)
+        leaving = Graph(np.arange(len(chain) + 1), first, target).reaching(leaving)
     return ~leaving
 
 
-def chain_of(equations: Equations, nodes: Array, place: Array, policy: Array, v: Array) -> Chain:
-    """Return the chain of `policy` on `nodes`. Other nodes' values are read from `v`.
+def play(
+    equations: Equations, choices: Array, place: Array, v: Array, before: Played | None = None
+) -> Played:
+    """Return the chain of `choices`, which are those of some nodes in order.
 
-    `place` is each node's position in `nodes`, or -1.
+    Args:
+        equations: whose choices they are.
+        choices: one for each row of the chain.
+        place: each node's row, or -1.
+        v: the values of the nodes that have no row.
+        before: the chain of other choices on the same terms, whose rows may be taken over.
     """
-    most = _count_edges(equations.graph.first_edge, nodes, policy)
-    first, rows = np.zeros(len(nodes) + 1, np.int64), np.empty((3, len(nodes)))
-    target, share = np.empty(most, np.uint32), np.empty(most)
-    arrays = first, target, share, rows
-    below, above, rising = _extract(equations.terms, nodes, place, policy, v, *arrays)
-    moves = Moves(first, target[: first[-1]], share[: first[-1]], rising / max(len(nodes), 1))
-    return Chain(moves, rows[0], rows[1], rows[2], below, above, equations.room)
+    n, most = len(choices), _count_edges(equations.graph.first_edge, choices) + 1
+    new = first, target, share = (
+        np.empty(n + 1, np.int64),
+        np.empty(most, np.uint32),
+        np.empty(most),
+    )
+    first[0], old, held, reach = 0, new, choices[:0], (0, 0)
+    if before is None:
+        rows = tuple(np.empty(n) for _ in range(4))
+    else:
+        chain, held = before
+        old, reach = tuple(chain.moves), (chain.below, chain.above)
+        rows = tuple(each.copy() for each in (chain.right, chain.exit, chain.stay, chain.rising))
+    below, above = map(
+        max, reach, _extract(equations.terms, choices, place, v, held, old, new, rows)
+    )
+    moves = Moves(first, target[: first[-1]], share[: first[-1]])
+    return Played(Chain(moves, *rows, below, above, equations.room), choices)
+
+
+def chain_of(equations: Equations, nodes: Array, place: Array, policy: Array, v: Array) -> Chain:
+    """Return the chain of `policy` on `nodes`. See `play`."""
+    return play(equations, policy[nodes], place, v).chain

@@ -9,11 +9,12 @@ from .equations import Terms
 
 RESTING = 4 * ROUNDING  # a value that moves by a smaller share of itself has come to rest
 WORK = 20_000_000  # edges between returns to Python, so that Ctrl-C works
+_NEVER = np.array([np.inf, 0.0])
 
 
 @lean
 def _q(terms: Terms, c: int, v: Array) -> float:
-    _, first_edge, successor, coef, discount, _, base, _ = terms
+    _, first_edge, successor, coef, discount, _, base = terms[:7]
     total, e, stop = 0.0, U(first_edge[c]), U(first_edge[c + U(1)])
     if base[c] == -np.inf:
         return -np.inf
@@ -49,7 +50,7 @@ def sweep(terms: Terms, nodes: Array, v: Array, policy: Array) -> None:
 @kernel
 def _solve_alone(terms: Terms, node: int, v: Array, policy: Array) -> None:
     """Solve a node whose only cycle is to itself, by repeating each choice until it leaves."""
-    first_choice, first_edge, successor, coef, discount, leak, base, _ = terms
+    first_choice, first_edge, successor, coef, discount, leak, base = terms[:7]
     v[node] = -np.inf
     for c in range(first_choice[node], first_choice[node + 1]):
         total, leaves = base[c], leak[c]
@@ -88,6 +89,8 @@ def settle(
         nodes, edges, moved, noise = order[bounds[block] : bounds[block + 1]], 0, True, floor
         for node in nodes:
             edges += 2 + first_edge[first_choice[node + 1]] - first_edge[first_choice[node]]
+            if cyclic[block] and len(nodes) > 1 and not patience[0] and 4 * edges > patience[1]:
+                return True
         if cyclic[block] and len(nodes) == 1:
             _solve_alone(terms, SIGNED(nodes[0]), v, policy)
             moved, work = False, work + edges
@@ -104,20 +107,21 @@ def settle(
     return False
 
 
-@kernel
+@lean
 def greediest(terms: Terms, nodes: Array, policy: Array) -> int:
     """Pick the greatest reward at each node. Return in how many that tells choices apart."""
     first_choice, base, telling = terms[0], terms[6], 0
     for node in nodes:
         first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
-        pick, differs = first, stop == first + U(1)
-        for c in range(first + U(1), stop):
-            pick, differs = c if base[c] > base[pick] else pick, differs | (base[c] != base[first])
-        policy[node], telling = pick, telling + differs
+        pick, best, worst, c = first, base[first], base[first], first + U(1)
+        while c < stop:
+            pick += (c - pick) * U(base[c] > best)
+            best, worst, c = max(best, base[c]), min(worst, base[c]), c + U(1)
+        policy[node], telling = pick, telling + (worst < best or stop == first + U(1))
     return telling
 
 
-@kernel
+@lean
 def improve(
     terms: Terms,
     nodes: Array,
@@ -127,37 +131,34 @@ def improve(
     floor: float,
     safe: Array,
     drift: float,
-) -> tuple[int, int, float]:
+) -> tuple[int, int, float, float]:
     """Sweep once, changing a node's choice only for one that is clearly better.
 
     Clearly is by `floor`, and by `margin` as a share of what is summed. `drift` is how far values
     have moved against each other so far; a node's choice is `safe`, and is not looked at, until
-    that passes its lead. Return the changes, the nodes looked at, and the drift of this sweep.
+    that passes its lead. Return the changes, the nodes looked at, and the greatest rise and fall.
     """
-    first_choice, first_edge, successor, coef, discount, _, base, _ = terms
+    first_choice, first_edge, successor, coef, discount, _, base = terms[:7]
     switched, seen, rise, fall = 0, 0, 0.0, 0.0
-    qs = np.empty(len(base))  # of one node's choices
     for node in nodes:
         if safe[node] > drift:
             continue
-        first, stop = U(first_choice[node]), U(first_choice[node + U(1)])
-        best = second = -np.inf
+        first, stop, held = U(first_choice[node]), U(first_choice[node + U(1)]), U(policy[node])
+        pick, best, second, kept = held, -np.inf, -np.inf, -np.inf
         for c in range(first, stop):  # without a branch, since none could be foreseen
-            qs[c - first] = q = _q(terms, c, v)
-            lesser = q if q < best else best
+            q = _q(terms, c, v)
+            pick += (c - pick) * U(q > best)
+            lesser, mine = q if q < best else best, q - _NEVER[U(c == held)]
             best, second = q if q > best else best, lesser if lesser > second else second
-        kept = qs[U(policy[node]) - first]
+            kept = mine if mine > kept else kept
         if best - kept > floor:
-            pick = first
-            while qs[pick - first] < best:
-                pick += U(1)
             size = abs(base[pick])
             for e in range(U(first_edge[pick]), U(first_edge[pick + U(1)])):
                 size += discount * abs(coef[e] * v[successor[e]])
             if best - kept > margin * size:
                 policy[node], kept, switched = pick, best, switched + 1
         change, seen = kept - v[node], seen + 1
-        rise, fall = change if change > rise else rise, change if change < fall else fall
+        rise, fall = change if change > rise else rise, -change if -change > fall else fall
         v[node] = kept  # a node with one choice is always looked at, to pass changes on
         safe[node] = drift + (kept - second) / 2 if second > -np.inf else 0.0
-    return switched, seen, rise - fall
+    return switched, seen, rise, fall

@@ -9,12 +9,12 @@ import warnings
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import U, kernel
+from ...core.jit import U, kernel, lean
 from ...core.limits import EXACT, ROUNDING, InexactWarning, endless_play
 from ..linear.chain import Chain
-from ..linear.solver import CALL_COST, LinearSolver
+from ..linear.solver import LinearSolver
 from .equations import Equations, Terms
-from .iteration import GROUP
+from .iteration import PATIENCE, SWEEPS, group_from, solver_for
 from .policy_chain import chain_of
 from .sweeps import WORK
 
@@ -28,28 +28,34 @@ def _push(
     weight: Array,
     order: Array,
     bounds: Array,
+    cyclic: Array,
     pending: Array,
     visits: Array,
     cursor: Array,
+    patience: int,
 ) -> bool:
     """Move what is `pending` into `visits`, and on to successors, from the last block down.
 
-    `cursor` holds the block. Return whether that one is stuck.
+    `cursor` holds the block. Return whether that one is stuck: four more sweeps of it would
+    pass `patience` edges.
     """
     first_choice, first_edge, successor, coef, discount = terms[:5]
     work = 0
     while cursor[0] >= 0 and work < WORK:
         begin, stop, sweeps, edges = bounds[cursor[0]], bounds[cursor[0] + 1], 0, 0
-        moving = True
+        moving, size = not cyclic[cursor[0]], 0
+        for node in order[begin : stop if cyclic[cursor[0]] else begin]:
+            size += 2 + first_edge[first_choice[node + 1]] - first_edge[first_choice[node]]
+            moving |= pending[node] > NOTHING
         while moving:
-            if sweeps >= MAX_SWEEPS or (sweeps >= 2 and edges >= 2 * CALL_COST):
+            if size and (sweeps >= MAX_SWEEPS or (sweeps + 4) * size > patience):
                 return True
             moving, sweeps, edges = False, sweeps + 1, edges + stop - begin
             for k in range(stop - 1, begin - 1, -1):
                 node = order[U(k)]
                 amount = pending[node]
                 if amount > max(ROUNDING / 64 * visits[node], NOTHING):
-                    moving, pending[node], visits[node] = True, 0.0, visits[node] + amount
+                    moving, pending[node], visits[node] = size > 0, 0.0, visits[node] + amount
                     for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
                         if weight[c]:
                             share = discount * amount * weight[c]
@@ -60,25 +66,20 @@ def _push(
     return False
 
 
-@kernel
+@lean
 def _pass_on(terms: Terms, nodes: Array, amounts: Array, pending: Array) -> None:
     first_choice, first_edge, successor, coef, discount = terms[:5]
     for i, node in enumerate(nodes):
-        for e in range(first_edge[first_choice[node]], first_edge[first_choice[node + 1]]):
+        for e in range(U(first_edge[first_choice[node]]), U(first_edge[first_choice[node + 1]])):
             pending[successor[e]] += discount * amounts[i] * coef[e]
-    for node in nodes:
-        pending[node] = 0.0
 
 
-def _arrivals(chain: Chain, entering: Array, is_discounted: bool) -> Array:
+def _arrivals(linear: LinearSolver, chain: Chain, entering: Array, is_discounted: bool) -> Array:
     """Solve z = entering + z · P. An iterated z is only taken if its residual vouches for it."""
-    linear = LinearSolver()
-    if linear.is_direct(chain) and (factors := linear.factors(chain)):
-        return factors.solve(entering, transposed=True)
-    turned = chain.moves.transposed()
-    z = linear.iterate(chain, turned, entering, entering, 0.0, 0.0)[0]
-    z = turned.relax(entering, turned.relax(entering, z.clip(0)))
-    missed = np.abs(entering + turned.matrix() @ z - z) + 2 * ROUNDING * z
+    z = linear.visits(chain, entering)
+    if linear.was_direct:
+        return z
+    missed = np.abs(chain.residual(entering, z, transposed=True)) + 2 * ROUNDING * z
     # Each bit that is missed goes on as if it had entered. A node that play seldom comes to may
     # hold it far longer than most, unless a discount sets a limit, so each must also be right.
     share = missed.sum() / entering.sum()
@@ -96,28 +97,44 @@ def _arrivals(chain: Chain, entering: Array, is_discounted: bool) -> Array:
     return z
 
 
-def count_visits(equations: Equations, weight: Array, source: Array) -> Array:
-    """Return the discounted visits from `source`. Play must end, or be discounted."""
-    graph, blocks = equations.graph, equations.graph.blocks
-    pending, visits = source.copy(), np.zeros(graph.nodes)
-    cursor, played = np.array([len(blocks.cyclic) - 1]), None
+def push_visits(equations: Equations, weight: Array, source: Array) -> Array:
+    """Return the discounted visits from `source`, in a graph without cycles."""
+    blocks, pending, visits = equations.graph.blocks, source.copy(), np.zeros(len(source))
+    cursor = np.array([len(blocks.cyclic) - 1])
     while cursor[0] >= 0:
-        if not _push(equations.terms, weight, blocks.order, blocks.bounds, pending, visits, cursor):
+        _push(equations.terms, weight, *blocks, pending, visits, cursor, 0)
+    return visits
+
+
+def count_visits(played: Equations, source: Array) -> Array:
+    """Return the discounted visits from `source`, given one choice in each node.
+
+    Play must end, or be discounted.
+    """
+    graph, blocks = played.graph, played.graph.blocks
+    pending, visits, weight = source.copy(), np.zeros(graph.nodes), np.ones(graph.choices)
+    cursor, place = np.array([len(blocks.cyclic) - 1]), np.full(graph.nodes, -1, np.int32)
+    solvers, reached = {} if played.solvers is None else played.solvers, None
+    patience = min(PATIENCE[1], SWEEPS * len(graph.successor))
+    while cursor[0] >= 0:
+        if not _push(played.terms, weight, *blocks, pending, visits, cursor, patience):
             continue
-        if played is None:
-            played, place = equations.under(weight), np.full(graph.nodes, -1, np.int32)
-            moving = played.graph.reached(source > 0) & ~played.graph.final
-        stop = blocks.bounds[cursor[0] + 1]
-        first = min(int(blocks.bounds.searchsorted(stop - GROUP)), int(cursor[0]))
-        nodes = blocks.order[blocks.bounds[first] : stop]
-        nodes = np.sort(nodes[moving[nodes]]).astype(np.int64)
-        place[nodes] = np.arange(len(nodes))
-        chain = chain_of(played, nodes, place, played.graph.first_choice, visits)
+        block = int(cursor[0])
+        nodes, cursor[0] = group_from(graph, block, -1)
+        if cursor[0] < block - 1:  # play may never come to some of these blocks, nor leave them
+            reached = graph.reached(source > 0) if reached is None else reached
+            nodes = nodes[reached[nodes]]
+        place[nodes] = np.arange(len(nodes), dtype=np.int32)
+        linear, chain = (
+            solver_for(solvers, nodes),
+            chain_of(played, nodes, place, graph.first_choice, visits),
+        )
         with np.errstate(over="ignore"):
-            amounts = chain.stay * _arrivals(chain, pending[nodes], equations.is_discounted)
+            amounts = chain.stay * _arrivals(linear, chain, pending[nodes], played.is_discounted)
         if not amounts.max() < 1e290:
             raise endless_play()
         amounts[amounts < NOTHING] = 0
-        _pass_on(played.terms, nodes, amounts, pending)
-        place[nodes], visits[nodes] = -1, visits[nodes] + amounts
+        if cursor[0] >= 0:
+            _pass_on(played.terms, nodes, amounts, pending)
+        place[nodes], pending[nodes], visits[nodes] = -1, 0.0, visits[nodes] + amounts
     return visits

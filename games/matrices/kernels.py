@@ -7,6 +7,7 @@ from ...core.jit import SIGNED, U, fetch_edges, kernel, lean
 
 SLACK, DIP = 1e-9, 1e-12  # in float64: by which a sum may miss 1, and a probability fall below 0
 FLOAT32 = 2.0**-23
+Rows = tuple[Array, Array, Array]  # a CSR matrix's indptr, indices and data
 
 # What `survey` says of a state.
 MOVES = 1  # an available action pays or leads elsewhere
@@ -45,105 +46,100 @@ def tidied(row: Array) -> tuple[int, float]:
 @lean
 def survey(
     a: int,
-    indptr: Array,
-    indices: Array,
-    data: Array,
+    matrix: Rows,
     reward: Array,
     terminal: Array,
     width: Array,
     mask: Array,
     flags: Array,
-) -> tuple[int, float]:
+    trusts: bool,
+    begin: int,
+    end: int,
+) -> int:
     """Fill in column `a` of `width`, each choice's number of edges, and `mask`; add to `flags`.
 
-    Return the first state whose row or reward is unsound, or -1; and the most that a sum misses 1.
+    It does states `begin` to `end`, and returns the first whose row or reward is unsound, or -1.
+    If it `trusts` the rows to be plain, it does not read them: see `copy_rows`.
     """
-    miss = 0.0
-    for s in range(U(len(flags))):
-        first, stop, r = U(indptr[s]), U(indptr[s + U(1)]), reward[s, a]
-        count, total = 0, 0.0
+    indptr, indices, data = matrix
+    for s in range(U(begin), U(end)):
+        first, stop, r, count = SIGNED(indptr[s]), SIGNED(indptr[s + U(1)]), reward[s, a], 0
         if not terminal[s] and r != -np.inf:
-            if stop < first or stop > U(len(data)):
-                return SIGNED(s), miss
-            is_plain = True
-            for e in range(first, stop):
-                total += data[e]
-                is_plain &= data[e] > 0
-            count = SIGNED(stop - first)
-            if not (is_plain and abs(total - 1) <= SLACK):
-                count, total = tidied(data[first:stop])
+            if not 0 <= first <= stop <= len(data):
+                return SIGNED(s)
+            count = stop - first if trusts else tidied(data[first:stop])[0]
             if count < 0 or (count > 0 and not r < np.inf):
-                return SIGNED(s), miss
+                return SIGNED(s)
         width[s, a], mask[s, a] = max(count, 1), count > 0
         if count == 0:
             flags[s] |= MASKED | FILLED * (r != 0)
-            continue
-        miss = max(miss, abs(total - 1))
-        if not flags[s] & MOVES:
+        elif not flags[s] & MOVES:
             moves, e = r != 0, first
             while e < stop and not moves:
-                moves, e = data[e] > 0 and U(indices[e]) != s, e + U(1)
+                moves, e = data[U(e)] > 0 and U(indices[U(e)]) != s, e + 1
             flags[s] |= AVAILABLE | MOVES * moves
-    return -1, miss
+    return -1
 
 
 @lean
 def copy_rows(
     a: int,
-    indptr: Array,
-    indices: Array,
-    data: Array,
+    matrix: Rows,
     reward: Array,
     is_listed: Array,
     arrival: Array,
     ending: Array,
-    first_edge: Array,
-    successor: Array,
-    prob: Array,
-    edge_reward: Array,
-) -> int:
+    table: tuple[Array, Array, Array, Array],
+    begin: int,
+    end: int,
+) -> float:
     """Copy each row that `is_listed`; any other becomes one edge to its state's `ending` node.
 
-    Entering state t leads to node arrival[t]. `reward` is by entry, or empty. Return the first
-    state with a column outside the matrix, or -1.
+    Entering state t leads to node arrival[t]. `reward` is by entry, or empty. Return the most that
+    a row's sum misses 1; infinity if a row that is copied whole is not *plain*, with every entry
+    positive; and -1 if a column lies outside the matrix.
     """
+    (indptr, indices, data), (first_edge, successor, prob, edge_reward) = matrix, table
     states, actions = is_listed.shape
     is_wide = actions * len(data) > 32 * states  # so that writes lie too far apart to be foreseen
-    for s in range(U(states)):
+    miss, is_plain = 0.0, True
+    for s in range(U(begin), U(end)):
         out = U(first_edge[s * U(actions) + U(a)])
         if is_wide:
-            soon = min(s + U(6), U(states - 1)) * U(actions) + U(a)
+            soon = min(s + U(4), U(states - 1)) * U(actions) + U(a)
             fetch_edges(successor, prob, first_edge[soon], first_edge[soon + U(1)])
         if not is_listed[s, a]:
             successor[out], prob[out] = ending[s], 1.0
             continue
-        first, stop, at = U(indptr[s]), U(indptr[s + U(1)]), out
-        if U(first_edge[s * U(actions) + U(a + 1)]) - out == stop - first and not len(reward):
-            highest = U(0)  # no entry is dropped, so nothing need be decided for each
-            for k in range(stop - first):
-                t = U(indices[first + k])
-                successor[out + k], highest = arrival[min(t, U(states - 1))], max(highest, t)
-                prob[out + k] = data[first + k]
-            if highest >= U(states):
-                return SIGNED(s)
-            continue
-        for e in range(first, stop):
-            p, t = data[e], U(indices[e])
-            if t >= U(states):
-                return SIGNED(s)
-            if p > 0:
-                successor[at], prob[at], at = arrival[t], p, at + U(1)
-        if len(reward):
+        first, stop, total = U(indptr[s]), U(indptr[s + U(1)]), 0.0
+        is_whole = U(first_edge[s * U(actions) + U(a + 1)]) - out == stop - first
+        if is_whole and not len(reward):  # so nothing need be decided for each entry
+            least = 1.0
             for e in range(first, stop):
-                if data[e] > 0:
-                    edge_reward[out], out = reward[e], out + U(1)
-    return -1
+                p, t = data[e], np.uint64(indices[e])
+                if t >= U(states):
+                    return -1.0
+                successor[out], prob[out], out = arrival[t], p, out + U(1)
+                total, least = total + p, least if least < p else p
+            is_plain &= least > 0
+            first = stop
+        for e in range(first, stop):
+            p, t = data[e], np.uint64(indices[e])
+            if t >= U(states):
+                return -1.0
+            if p > 0 or is_whole:
+                if len(reward):
+                    edge_reward[out] = reward[e]
+                successor[out], prob[out], out = arrival[t], p, out + U(1)
+                total, is_plain = total + p, is_plain & (p > 0)
+        miss, is_plain = max(miss, abs(total - 1)), is_plain & (total < np.inf)
+    return miss if is_plain else np.inf
 
 
-@kernel
-def normalise(first_edge: Array, prob: Array) -> None:
-    """Divide each choice's probabilities by their sum, in place."""
-    for c in range(len(first_edge) - 1):
+@lean
+def normalise(first_edge: Array, prob: Array, begin: int, end: int) -> None:
+    """Divide the probabilities of each choice from `begin` to `end` by their sum, in place."""
+    for c in range(begin, end):
         first, stop, total = U(first_edge[c]), U(first_edge[c + 1]), 0.0
         for e in range(first, stop):
             total += prob[e]

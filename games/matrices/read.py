@@ -1,13 +1,15 @@
 """Making a game from matrices, with every row checked and every edge copied once."""
 
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array, allocate
 from ...core.checks import InputError, one_of, probability
 from ...core.limits import reserve_table
+from ...core.threads import in_parts
 from . import kernels, layouts
 from .game import MatrixMDP
 from .layouts import Csr
@@ -137,54 +139,85 @@ def read_matrices(
 def _read(
     P: object, R: object, discount: float, start: object, terminal: object, layout: str | None
 ) -> MatrixMDP:
-    """Return the game in one layout.
-
-    Entering a state ends the episode if it is `terminal`, has no action, or only stays put.
-    """
+    """Return the game in one layout."""
     matrices = layouts.transitions_from(P, R, layout)
     states, actions = shape = matrices[0].shape[0], len(matrices)
-    choices, discount = states * actions, probability("discount", discount)
-    reserve_table(states, sum(each.nnz for each in matrices), "the number of states or actions")
-    starts, chances, miss = _opening(start, states)
-    ends = layouts.terminal_from(terminal, states)
+    discount, entries = probability("discount", discount), sum(each.nnz for each in matrices)
+    reserve_table(states, entries, "the number of states or actions")
+    opening, ends = _opening(start, states), layouts.terminal_from(terminal, states)
 
-    rewards, by_choice = layouts.rewards_from(R, states, actions, layout), np.empty(choices + 1)
+    rewards, by_choice = layouts.rewards_from(R, *shape, layout), np.zeros(states * actions + 1)
     reward, by_entry = by_choice[:-1].reshape(shape), [NOT_BY_EDGE] * actions
     if isinstance(rewards, list):
         for a, matrix in enumerate(matrices):
             by_entry[a], reward[:, a] = _by_entry(matrix, rewards[a], a)
     else:
         reward[:] = rewards
+    given = _Given(matrices, by_choice, by_entry, isinstance(rewards, list), opening, ends)
+    with suppress(InputError, _NotPlain):  # most rows are plain, and need be read only once
+        return _tabulated(given, discount, trusts=True)
+    return _tabulated(given, discount, trusts=False)
 
-    first_edge, listed = np.empty(choices + 2, np.int64), np.empty(shape, dtype=bool)
+
+class _Given(NamedTuple):
+    """The arguments of `from_arrays` in one form, with the rows not yet checked."""
+
+    matrices: list[Csr]
+    by_choice: Array  # the rewards, or each choice's most extreme one; and 0 for the start
+    by_entry: list[Array]  # the rewards of each matrix's entries, ...
+    is_by_edge: bool  # ... if they were given so
+    opening: tuple[Array, Array, float]
+    terminal: Array
+
+
+class _NotPlain(Exception):
+    """A row that was taken on trust has an entry that is not positive, or does not sum to 1."""
+
+
+def _tabulated(given: _Given, discount: float, trusts: bool) -> MatrixMDP:
+    """Check and copy the rows. Entering a state that has no action, or only stays put, ends play."""
+    matrices, by_choice, by_entry, is_by_edge, (starts, chances, miss), ends = given
+    states, actions = shape = len(ends), len(matrices)
+    reward, rows = by_choice[:-1].reshape(shape), list(enumerate(map(_parts, matrices)))
+    first_edge, listed = np.empty(len(by_choice) + 1, np.int64), np.empty(shape, dtype=bool)
     width, flags = first_edge[1:-1].reshape(shape), np.zeros(states, np.uint8)
-    for a, matrix in enumerate(matrices):
-        s, missed = kernels.survey(a, *_parts(matrix), reward, ends, width, listed, flags)
-        if s >= 0:
-            raise _fault(matrix, s, a, reward[s, a])
-        miss = max(miss, missed)
+
+    def survey(*span: int) -> list[int]:
+        return [
+            kernels.survey(*row, reward, ends, width, listed, flags, trusts, *span) for row in rows
+        ]
+
+    work = reward.size * 2 if trusts else sum(len(row[1][2]) for row in rows)
+    faults = (enumerate(part) for part in in_parts(survey, states, work))
+    for a, s in sorted(fault for part in faults for fault in part if fault[1] >= 0):
+        raise _fault(matrices[a], s, a, reward[s, a])
     first_edge[0], first_edge[-1] = 0, len(starts)
     np.cumsum(first_edge, out=first_edge)
 
     empty = ~ends & (flags & kernels.AVAILABLE == 0)
     _check_dead_ends(flags, empty, reward)
-    ends |= empty
-    idle = flags & kernels.MOVES == 0
+    ends, idle = ends | empty, flags & kernels.MOVES == 0
     endings = np.flatnonzero(idle | (flags & kernels.MASKED > 0))
     ending, arrival = np.empty(states, np.uint32), np.arange(states, dtype=np.uint32)
     ending[endings] = states + 1 + np.arange(len(endings))
     arrival[idle] = ending[idle]
 
-    edges, is_by_edge = first_edge[-1], isinstance(rewards, list)
+    edges = int(first_edge[-1])
     successor, prob = allocate((edges, np.uint32), (edges, float))
-    table_reward = np.zeros(edges) if is_by_edge else by_choice
-    table = first_edge, successor, prob, table_reward
-    for a, matrix in enumerate(matrices):
-        if kernels.copy_rows(a, *_parts(matrix), by_entry[a], listed, arrival, ending, *table) >= 0:
-            raise _broken(a)
-    successor[-len(starts) :], prob[-len(starts) :], by_choice[-1] = starts, chances, 0
-    if miss > 1e-15:
-        kernels.normalise(first_edge, prob)
+    table = first_edge, successor, prob, np.zeros(edges) if is_by_edge else by_choice
+
+    def copy(*span: int) -> list[float]:
+        where = listed, arrival, ending, table
+        return [kernels.copy_rows(a, row, by_entry[a], *where, *span) for a, row in rows]
+
+    misses = np.array(in_parts(copy, states, edges))
+    if misses.min() < 0:
+        raise _broken(int(misses.min(axis=0).argmin()))
+    if trusts and misses.max() > kernels.SLACK:
+        raise _NotPlain
+    successor[-len(starts) :], prob[-len(starts) :] = starts, chances
+    if max(miss, misses.max()) > 1e-15:
+        in_parts(partial(kernels.normalise, first_edge, prob), len(by_choice), edges)
     if not listed.all():
         reward[~listed] = 0
         listed[ends] = True

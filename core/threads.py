@@ -1,0 +1,55 @@
+"""Sharing large loops among threads, in a way that no result depends on."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache, partial
+from itertools import pairwise
+from typing import TypeVar
+
+T = TypeVar("T")
+VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")  # the first that is set gives the limit
+MAX_THREADS = 4  # more would only wait for memory
+SHARE = 200_000  # edges; fewer are done before another thread has woken
+
+
+def thread_limit() -> int:
+    """Return how many threads may work at once."""
+    for name in VARIABLES:
+        if (given := os.environ.get(name, "").split(",")[0].strip()).isdecimal():
+            return min(max(int(given), 1), MAX_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_THREADS)
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """Return this process's own threads. A forked child has none of its parent's."""
+    return ThreadPoolExecutor(MAX_THREADS - 1, "exactgym")
+
+
+def together(jobs: Sequence[Callable[[], T]]) -> list[T]:
+    """Return the result of each job. No job may read or write what another writes."""
+    if len(jobs) == 1 or thread_limit() == 1:
+        return [job() for job in jobs]
+    try:
+        others = [_pool(os.getpid()).submit(job) for job in jobs[1:]]
+    except RuntimeError:  # the interpreter is shutting down, and starts no more work
+        return [job() for job in jobs]
+    try:
+        results = [jobs[0]()]
+        for job, other in zip(jobs[1:], others, strict=True):
+            results.append(job() if other.cancel() else other.result())  # if its core is busy
+        return results
+    finally:
+        wait([other for other in others if not other.cancel()])
+
+
+def in_parts(job: Callable[[int, int], T], rows: int, edges: int) -> list[T]:
+    """Return job(first, stop) for consecutive spans of `rows`, which have `edges` in all.
+
+    The spans depend on the number of threads, so each row's result must not depend on its span.
+    """
+    parts = min(edges // SHARE, thread_limit(), rows) if edges >= 2 * SHARE else 1
+    cuts = [rows * k // parts for k in range(parts + 1)]
+    return together([partial(job, *span) for span in pairwise(cuts)])
