@@ -100,6 +100,7 @@ def _evaluated(name: str, options: Options) -> Match:
     best, peer = fastest(rank(EVALUATORS, tiny, arrays, lambda found: found, options))
     if not peer.failure:
         check(words, ours, peer.answer)
+        ours, peer = rematch([(ours, our_evaluate), (peer, EVALUATORS[best])], tiny, arrays)
     return Match(ours, best, peer)
 
 

@@ -18,6 +18,8 @@ def main() -> None:
     import estimating
     import from_matrices
     import playing
+    import reporting
+    import scaling
     import solving
     import steep
     from contest import Options
@@ -28,6 +30,7 @@ def main() -> None:
         part.__name__: part
         for part in (
             *(from_matrices.ordinary, from_matrices.tenfold, from_matrices.fixed_policy),
+            *(scaling.checkpoints, scaling.threads, scaling.scaling, reporting.report_growth),
             *(steep.growth, checking.check),
         )
     }

@@ -8,18 +8,22 @@ from itertools import pairwise
 from typing import TypeVar
 
 T = TypeVar("T")
-VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")  # the first that is set gives the limit
+THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")  # the first that is set is the limit
 MAX_THREADS = 4  # more would only wait for memory
 SHARE = 200_000  # edges; fewer are done before another thread has woken
 
 
+def usable_cores() -> int:
+    """Return the number of cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def thread_limit() -> int:
     """Return how many threads may work at once."""
-    for name in VARIABLES:
+    for name in THREAD_VARIABLES:
         if (given := os.environ.get(name, "").split(",")[0].strip()).isdecimal():
             return min(max(int(given), 1), MAX_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_THREADS)
+    return min(usable_cores(), MAX_THREADS)
 
 
 @cache

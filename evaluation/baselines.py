@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.checks import InputError
 from ..exact.problem import BoxProblem, Problem
+from ..exact.solver.bellman import afresh
 from ..games.base import Always
 
 MAX_CONSTANTS = 12
@@ -74,7 +75,8 @@ def baselines(problem: Problem) -> Baselines:
     """Return a problem's baselines, which are worked out once."""
     if problem not in _known:
         box = problem.box
-        _known[problem] = _box_baselines(box) if box else _discrete_baselines(problem)
+        with afresh():  # since only the first to ask works them out
+            _known[problem] = _box_baselines(box) if box else _discrete_baselines(problem)
     return _known[problem]
 
 

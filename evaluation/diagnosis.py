@@ -69,5 +69,5 @@ def diagnose_estimate(found: Estimate) -> Diagnosis:
     sample = sample_of(found)
     values, visits = sample.values, sample.values.visits
     is_optimal = 1.0 * (values.costs == 0) if sample.problem.box else values.optimal_prob
-    share = float(visits @ is_optimal / visits.sum()) if visits.any() else 1.0
+    share = float((visits * is_optimal).sum() / visits.sum()) if visits.any() else 1.0
     return Diagnosis(share, float(sample.lengths.mean()), tuple(found.mistakes()), None, None)

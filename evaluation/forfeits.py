@@ -43,7 +43,7 @@ def forfeit_probability(problem: Problem, values: PolicyValues) -> float:
         return 0.0
     if problem.tabular and not problem.tabular.has_forfeits:  # play may go on after one
         return min(_until_masked(problem.tabular).evaluate_choices(values.choices).value, 1.0)
-    return min(float(shares[shares > 0] @ values.plain_visits[shares > 0]), 1.0)
+    return min(float(np.sum(shares[shares > 0] * values.plain_visits[shares > 0])), 1.0)
 
 
 def forfeit_note(probability: float, problem: Problem | None = None) -> str:

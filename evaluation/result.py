@@ -114,7 +114,7 @@ class Evaluation:
     def optimal_share(self) -> float:
         """The share of decisions that are optimal, by visits. If play never ends, of its tail."""
         visits = self._values.state_weights
-        return float(visits @ self._values.optimal_prob / visits.sum()) if visits.any() else 1.0
+        return float(np.average(self._values.optimal_prob, 0, visits)) if visits.any() else 1.0
 
     @property
     def episode_length(self) -> float:

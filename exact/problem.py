@@ -28,6 +28,7 @@ from .actions import ActionSpace, BoxActions, DiscreteActions
 from .interface import Interface, interface_of
 from .objective import Objective
 from .opponents import Opponent
+from .solver.bellman import afresh
 from .states import ObservationIndex, StateIndex
 from .tables.finite_mdp import FiniteMDP
 from .tables.table import Table
@@ -285,6 +286,8 @@ class Problem(ABC):
 
     def _random(self, states: Array) -> Choices:
         legal = self.legal_in(states)
+        if legal.all():
+            return np.full(legal.shape, 1 / legal.shape[1])
         return legal / legal.sum(axis=1, keepdims=True)
 
     def _equilibrium(self, states: Array) -> Array:
@@ -354,7 +357,8 @@ class TabularProblem(Problem):
                 check_forfeit(self.mdp, best, self.index)
             else:
                 best.legal = np.tile(self.index.legal, (self.objective.stages, 1))
-        best.error += self._unlisted_error(lambda: self._evaluate(best.actions, lambda: best))
+        with afresh():
+            best.error += self._unlisted_error(lambda: self._evaluate(best.actions, lambda: best))
         return best
 
     @cached_property

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from ..core.checks import InputError
 from ..core.progress import Scope, notice, show_progress
+from ..core.threads import usable_cores
 from .executors.base import Executor
 from .executors.dask_cluster import Cluster
-from .executors.local import LocalWorkers, usable_cores
+from .executors.local import LocalWorkers
 from .executors.schedule import Schedule
 from .plan import Plan
 from .reports.study_report import REPORT_FILES, Report, write_report

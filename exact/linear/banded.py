@@ -77,10 +77,10 @@ class BandFactors:
     """The LU factors of I - P, with the number of `roundings` that made them."""
 
     def __init__(self, chain: Chain) -> None:
-        moves, self._below = chain.moves, chain.below
+        self._below = chain.below
         self.roundings = 2.0 * len(chain) * (chain.below + 1) * (chain.above + 5)
         self._band = np.zeros((len(chain), chain.below + chain.above + 1))
-        _factor(moves.first, moves.target, moves.share, chain.exit.copy(), self._band, chain.below)
+        _factor(*chain.moves, chain.exit.copy(), self._band, chain.below)
 
     def solve(self, right: Array, transposed: bool = False) -> Array:
         """Return x = right + P · x, or the same with P transposed."""

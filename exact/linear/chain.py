@@ -7,7 +7,7 @@ up, so the system is known to rounding however long play stays.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,23 +16,9 @@ from ...core.jit import U, lean
 from ...core.limits import ROUNDING
 
 Sparse: TypeAlias = Any  # a SciPy CSR array; SciPy has no type annotations
-Rows: TypeAlias = tuple[Array, Array, Array]  # `Moves`, as kernels take them
+Rows: TypeAlias = tuple[Array, Array, Array]  # compressed and sparse: `first`, `target` and `share`
 TINY = 1e-300  # stands for a chance of leaving that is 0, or too small for float64
 NOISE = 4 * ROUNDING  # a residual that is a smaller share of the solution cannot be lowered
-
-
-class Moves(NamedTuple):
-    """The matrix P, in compressed sparse rows."""
-
-    first: Array
-    target: Array
-    share: Array
-
-    def matrix(self) -> Sparse:
-        from scipy import sparse
-
-        arrays = self.share, self.target.view(np.int32), self.first
-        return sparse.csr_array(arrays, shape=(len(self.first) - 1,) * 2)
 
 
 @lean
@@ -68,7 +54,7 @@ def _are_alike(one: Array, other: Array) -> bool:
 class Chain:
     """The system x = right + P · x, where each row of P and its `exit` sum to 1."""
 
-    moves: Moves
+    moves: Rows  # P
     right: Array
     exit: Array
     stay: Array  # the mean number of moves that play spends in a node, once there
@@ -81,9 +67,24 @@ class Chain:
         return len(self.exit)
 
     @property
+    def entries(self) -> int:
+        """The number of entries of P."""
+        return len(self.moves[1])
+
+    @property
     def downwards(self) -> bool:
         """Whether sweeps had better start from the highest number. Memory is slower that way."""
         return bool(self.rising.sum() > 0.05 * len(self))
+
+    def pattern(self) -> Sparse:
+        """Return the boolean matrix of the pairs of nodes that a move joins, either way."""
+        from scipy import sparse
+
+        (first, target, _), n = self.moves, len(self)
+        joined = sparse.csr_array(
+            (np.ones(len(target), bool), target.view(np.int32), first), (n, n)
+        )
+        return joined + joined.T
 
     def residual(self, right: Array, x: Array, transposed: bool = False) -> Array:
         """Return right + P · x - x, or the same with P transposed."""
@@ -95,11 +96,9 @@ class Chain:
 
     def moves_as(self, other: "Chain") -> bool:
         """Return whether the two chains have the same P, but for the rounding in each entry."""
-        mine, theirs = self.moves, other.moves
-        return mine is theirs or (
-            np.array_equal(mine.first, theirs.first)
-            and np.array_equal(mine.target, theirs.target)
-            and _are_alike(mine.share, theirs.share)
+        return (
+            all(map(np.array_equal, self.moves[:2], other.moves[:2]))
+            and _are_alike(self.moves[2], other.moves[2])
             and _are_alike(self.exit, other.exit)
         )
 

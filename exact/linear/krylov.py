@@ -1,8 +1,8 @@
 """BiCGSTAB (van der Vorst, 1992) over a modified incomplete factorisation, for slower chains.
 
 Let P = L + U, before and after the diagonal. I - P is nearly (D - L) · D⁻¹ · (D - U), if the pivots
-D also take in most of the entries that exact factors would add (Gustafsson, 1978). With rows divided
-by their pivots, and K = D⁻¹ - 2, the preconditioned product needs each entry only once
+D also take in most of the entries that exact factors would add (Gustafsson, 1978). With rows
+divided by their pivots, and K = D⁻¹ - 2, the preconditioned product needs each entry only once
 (Eisenstat, 1981):
 
     (I - L)⁻¹ · (I - P) · (I - U)⁻¹ · y = t + (I - L)⁻¹ · (y + K · t)        t = (I - U)⁻¹ · y
@@ -13,19 +13,20 @@ how it converges.
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import U, lean, summing
-from .chain import Chain, size_of
+from .chain import Chain, Rows, size_of
 
 STREAMS = 4  # stretches of nodes are taken in turn, so that no node waits for the one before
 LUMPED = 0.8  # the share of an added entry that the pivot takes in, ...
 NEAR = 16  # ... if it comes by a move over less than one in this many of the nodes
 ITERATIONS = 6  # between pauses; each takes two products
 
-Triangle = tuple[Array, Array, Array]  # as `Moves`, but each row has one or more pairs of entries
+Triangle: TypeAlias = Rows  # in which each row has one or more pairs of entries
 
 
 @lean
@@ -45,7 +46,7 @@ def _close_row(triangle: Triangle, k: int, used: int, scale: float) -> int:
 
 @lean
 def _factor(
-    moves: Triangle, place: Array, lower: Triangle, upper: Triangle, inverse: Array, onward: Array
+    moves: Rows, place: Array, lower: Triangle, upper: Triangle, inverse: Array, onward: Array
 ) -> None:
     """Write L and U, divided by the pivots, and each pivot's `inverse`; in the order of `place`."""
     (first, target, share), n = moves, len(moves[0]) - 1
@@ -102,7 +103,7 @@ def _substitute(
         _gather(triangle, x, start, step)
 
 
-@summing
+@summing(work=lambda *given: 2 * ITERATIONS * given[4].size)
 def _bicgstab(
     lower: Triangle,
     upper: Triangle,
@@ -124,10 +125,10 @@ def _bicgstab(
             beta = rho / before * alpha / omega
             for i in range(len(y)):
                 v[i] = p[i] = r[i] + beta * (p[i] - omega * v[i])
-        _substitute(lower, upper, transposed, np.False_, out)
+        _substitute(lower, upper, transposed, False, out)
         for i in range(len(y)):
             w[i] = given[i] + (inverse[i] - 2) * out[i]
-        _substitute(lower, upper, transposed, np.True_, w)
+        _substitute(lower, upper, transposed, True, w)
         along = square = left = 0.0
         if is_first:
             for i in range(len(y)):
@@ -156,16 +157,16 @@ class IncompleteFactors:
     """A chain's incomplete factors, and BiCGSTAB over them."""
 
     def __init__(self, chain: Chain) -> None:
-        self._n, edges = len(chain), len(chain.moves.target)
+        self._n, edges = len(chain), chain.entries
         size = self._n + -self._n % STREAMS
         most = edges + 2 * size + 2
-        parts = (size + 1, np.uint32), (most, np.uint32), (most, float)
-        arrays = [np.empty(*part) for part in parts * 2]
-        self._triangles = lower, upper = tuple(arrays[:3]), tuple(arrays[3:])
-        lower[0][0] = upper[0][0] = 0
+        lower, upper = (
+            (np.zeros(size + 1, np.uint32), np.empty(most, np.uint32), np.empty(most)) for _ in "LU"
+        )
+        self._triangles = lower, upper
         place = np.arange(size, dtype=np.uint32).reshape(-1, STREAMS).T.ravel()
         self._inverse = np.empty(size)
-        _factor(tuple(chain.moves), place, lower, upper, self._inverse, np.zeros(size))
+        _factor(chain.moves, place, lower, upper, self._inverse, np.zeros(size))
 
     def corrections(
         self, residual: Array, reduction: float, transposed: bool

@@ -201,20 +201,20 @@ def _solve(
 
 def plan_fronts(chain: Chain, ordering: Ordering, most: float) -> FrontPlan | None:
     """Return the plan for this ordering; None if the factors would hold over `most` numbers."""
-    n, groups, moves = len(chain), len(ordering.bounds) - 1, chain.moves
+    n, groups = len(chain), len(ordering.bounds) - 1
     position = np.empty(n, np.uint32)
     position[ordering.order] = np.arange(n)
     group = np.repeat(np.arange(groups, dtype=np.uint32), np.diff(ordering.bounds))
     plan = FrontPlan(
         ordering.bounds,
         np.zeros(groups + 1, np.int64),
-        np.empty((len(moves.target), 3), np.uint32),
+        np.empty((chain.entries, 3), np.uint32),
         np.zeros(groups + 1, np.int64),
-        np.empty(20 * n + 4 * len(moves.target), np.uint32),
+        np.empty(20 * n + 4 * chain.entries, np.uint32),
         np.full(groups, -1),
         np.full(groups, -1),
     )
-    _sort_entries(moves.first, moves.target, position, group, plan.first_entry, plan.entries)
+    _sort_entries(*chain.moves[:2], position, group, plan.first_entry, plan.entries)
     return plan if _find_borders(plan, group, most) else None
 
 
@@ -236,7 +236,7 @@ class FrontFactors:
         self.roundings = float((2 * own * size * (size + 5)).sum())
         self._first = offsets(own * (own + 2 * np.diff(plan.first_border)))
         self._factors = np.empty(self._first[-1])
-        _factor(plan, chain.moves.share, chain.exit[self._order], self._first, self._factors)
+        _factor(plan, chain.moves[2], chain.exit[self._order], self._first, self._factors)
 
     def solve(self, right: Array, transposed: bool = False) -> Array:
         """Return x = right + P · x, or the same with P transposed."""

@@ -77,15 +77,15 @@ class Relaxation:
     """Sweeps of one chain, which also suit later ones that are much like it."""
 
     def __init__(self, chain: Chain) -> None:
-        n, is_large = len(chain), len(chain.moves.target) >= 4 * SHARE
+        n, is_large = len(chain), chain.entries >= 4 * SHARE
         cuts = (0, n // 2, n) if is_large else (0, n)
         self._spans = [_span(*span, chain.downwards) for span in pairwise(cuts)]
         self._unread = np.zeros(n)  # so that a sweep's changes give the sum of its residuals
         for span in self._spans:
-            _add_unread(tuple(chain.moves), self._unread, span)
+            _add_unread(chain.moves, self._unread, span)
 
     def _sweep(self, chain: Chain, right: Array, x: Array) -> tuple[float, float]:
-        sweep = partial(_sweep, tuple(chain.moves), right, self._unread)
+        sweep = partial(_sweep, chain.moves, right, self._unread)
         if len(self._spans) == 1:
             return sweep(x, self._spans[0])
         apart, (early, late) = x.copy(), self._spans
@@ -121,7 +121,7 @@ def relaxed_visits(chain: Chain, entering: Array) -> Array | None:
     pending, z, missed = entering.copy(), np.zeros(len(chain)), list[float]()
     span = _span(0, len(z), not chain.downwards)
     while True:
-        _push(tuple(chain.moves), pending, z, span)
+        _push(chain.moves, pending, z, span)
         missed.append(float(np.abs(pending).sum() / z.sum()))
         if missed[-1] <= NOISE:
             return z

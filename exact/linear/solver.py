@@ -6,6 +6,7 @@ than sparse elimination, elimination does. Later chains begin with the method th
 Costs are in the time of one edge of a sweep.
 """
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -25,8 +26,8 @@ NARROW = 20  # sweeps; a band that costs no more is eliminated at once
 BAND_ALLOWED = 64  # bytes a node that a band may always take, since iterating would take as many
 SPARE_SWEEPS, SPARE_EDGES = 10_000, 3e9  # what checking an answer may cost: the greater of these
 SURPRISE = 10  # a chain whose elimination costs this many times the last one's is weighed anew
-FIRST_FALL = 1e-13
-TRUST = 4
+FIRST_FALL = 1e-13  # the most that is asked of BiCGSTAB before the size of x is known
+TRUST = 4  # a forecast of its cost is believed up to this many times what it has spent
 STALE = 1000  # products without progress, after which BiCGSTAB starts afresh
 
 
@@ -68,6 +69,15 @@ class LinearSolver:
             else (x, not reduction)
         )
 
+    def better_guess(self, chain: Chain, guess: Array, other: Array) -> Array:
+        """Return whichever is nearer to solving the chain, if a guess is of any use."""
+        if self._is_direct(chain):
+            return guess
+        with np.errstate(all="ignore"):
+            missed = chain.residual(chain.right, guess) if guess.any() else chain.right
+            is_nearer = np.abs(chain.residual(chain.right, other)).sum() < np.abs(missed).sum()
+        return other if is_nearer else guess
+
     def visits(self, chain: Chain, entering: Array) -> Array:
         """Return z = entering + z · P. Unless `was_direct`, only its residual vouches for it."""
         if self._is_direct(chain) and (factors := self._factors(chain)):
@@ -81,7 +91,7 @@ class LinearSolver:
 
     @staticmethod
     def _sweep_cost(chain: Chain) -> float:
-        return len(chain.moves.target) + 4.0 * len(chain)
+        return chain.entries + 4.0 * len(chain)
 
     def _is_narrow(self, chain: Chain) -> bool:
         cost, size = band_cost(chain), 8 * len(chain) * (chain.below + chain.above + 1)
@@ -131,8 +141,7 @@ class LinearSolver:
             plan = plan_fronts(chain, self._ordering, most)
             if fronts_cost(plan) <= 1.5 * cost < np.inf:
                 return plan
-        moves = chain.moves.matrix().astype(bool)
-        moves = moves + moves.T
+        moves = chain.pattern()
         if self._pattern is not None and self._pools_moves:
             plan = self._plan_for(self._pattern + moves, chain, most)
             self._pools_moves = self._direct_cost <= 10 * cost
@@ -186,7 +195,7 @@ class LinearSolver:
         Return the change to x, and whether it is done.
         """
         sweep, done, least, best_at, left = self._sweep_cost(chain), 0, 1.0, 0, 1.0
-        change = residual.copy
+        change: Callable[[], Array] = residual.copy
         for change, products, left in factors.corrections(residual, fall, turned):  # noqa: B007
             done, self.cost = done + products, self.cost + products * sweep
             least, best_at = min((least, best_at), (left, done))

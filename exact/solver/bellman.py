@@ -1,20 +1,21 @@
 """What can be asked of Bellman equations: the optimum, a policy's values, and its visits."""
 
-from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ...core.arrays import Array
-from ..linear.solver import LinearSolver
 from .bounds import solve_bounded
-from .equations import Equations, Solved
-from .induction import induct
+from .equations import Equations, Solved, WarmStart
+from .induction import carry_forward, induct
 from .mixing import under
 from .undiscounted import solve_any
-from .visits import count_visits, push_visits
+from .visits import count_visits
 
 
 class _Valued(NamedTuple):
@@ -25,17 +26,26 @@ class _Valued(NamedTuple):
     values: Array
 
 
+# The policy that was valued last. Whoever works with it takes it out, so no two threads share it.
+_latest = ContextVar("latest", default=WeakKeyDictionary[Equations, _Valued]())  # noqa: B039
+
+
+@contextmanager
+def afresh() -> Iterator[None]:
+    """Value policies apart from all others, so that not even rounding depends on those."""
+    token = _latest.set(WeakKeyDictionary())
+    try:
+        yield
+    finally:
+        _latest.reset(token)
+
+
 class BellmanEquations(Equations):
     """Equations that pick the method which suits their graph.
 
-    They remember the policy that was valued last. Its visits use the same factors, and the next
+    The policy that was valued last is remembered. Its visits use the same factors, and the next
     policy begins with its orderings, its methods and its values.
     """
-
-    @cached_property
-    def _latest(self) -> dict[None, _Valued]:
-        """A place for one policy. Whoever works with it takes it out, so no two threads share it."""
-        return {}
 
     def solve(self, guess: Array | None = None) -> Solved:
         """Return the optimum. Between two players, play must end whatever they do."""
@@ -47,29 +57,37 @@ class BellmanEquations(Equations):
         """Return the values of mixing choices by `weight`. Play stops at a node that has none."""
         if not self.graph.cyclic:
             return induct(self, weight)
-        solvers, guess = defaultdict(LinearSolver), None
-        if latest := self._latest.pop(None, None):
-            solvers, guess = latest.equations.solvers, latest.values.copy()
-            del latest
-        played = replace(under(self, weight), solvers=solvers)
+        played = self._after_latest(weight)
         if bounded and (self.is_discounted or not self.graph.endless.any()):
-            found = solve_bounded(played, guess)
+            found = solve_bounded(played)
         else:
             found = solve_any(played, bounded)
-        self._latest[None] = _Valued(weight, played, found.values)
+        _latest.get()[self] = _Valued(weight, played, found.values)
         return found
 
-    def under(self, weight: Array) -> Equations:
-        """Return the equations of mixing choices by `weight`."""
-        latest = self._latest.get(None)
-        is_latest = latest is not None and (
-            latest.weight is weight or np.array_equal(latest.weight, weight)
-        )
-        return latest.equations if is_latest else under(self, weight)
+    def _after_latest(self, weight: Array) -> Equations:
+        """Return a policy's equations, with all that they can take over from the latest one's."""
+        played, latest = under(self, weight), _latest.get().pop(self, None)
+        if latest is None or latest.equations.warm is None:
+            return replace(played, warm=WarmStart({}, None))
+        graph = latest.equations.graph  # with what is known of it, if it has not changed
+        is_same = all(map(np.array_equal, graph.arrays, played.graph.arrays))
+        warm = WarmStart(latest.equations.warm.solvers, latest.values)
+        return replace(played, graph=graph if is_same else played.graph, warm=warm)
+
+    @contextmanager
+    def playing(self, weight: Array) -> Iterator[Equations]:
+        """Lend the equations of mixing choices by `weight`."""
+        latest = _latest.get().pop(self, None)
+        is_latest = latest and (latest.weight is weight or np.array_equal(latest.weight, weight))
+        yield latest.equations if latest and is_latest else under(self, weight)
+        if latest:
+            _latest.get()[self] = latest
 
     def visits(self, weight: Array, source: int | Array) -> Array:
         """Return the discounted visits to each node, from one node or a distribution."""
         start = np.eye(1, self.graph.nodes, source)[0] if isinstance(source, int) else source
         if not self.graph.cyclic:
-            return push_visits(self, weight, start)
-        return count_visits(self.under(weight), start)
+            return carry_forward(self, weight, start)
+        with self.playing(weight) as played:
+            return count_visits(played, start)

@@ -39,6 +39,13 @@ class Advantages(NamedTuple):
     slack: Array
 
 
+class WarmStart(NamedTuple):
+    """What the equations of a policy take over from those of the one before."""
+
+    solvers: Solvers
+    values: Array | None
+
+
 class Solved(NamedTuple):
     """A solution by node. A node without choices has the value 0 and the policy -1."""
 
@@ -48,7 +55,12 @@ class Solved(NamedTuple):
     blamed: Array = np.empty(0, np.int64)  # choices that pay on loops which make values infinite
 
 
-@kernel
+def _look_ahead_in_numpy(terms: Terms, v: Array, q: Array) -> None:
+    _, first_edge, successor, coef, discount, _, base = terms[:7]
+    q[:] = base + discount * graph_kernels.run_sums(np.diff(first_edge), coef * v[successor])
+
+
+@kernel(numpy=_look_ahead_in_numpy)
 def _look_ahead(terms: Terms, v: Array, q: Array) -> None:
     _, first_edge, successor, coef, discount, _, base = terms[:7]
     for c in range(len(q)):
@@ -106,7 +118,8 @@ def _divide_out(
                     leaves, coef[e], stays = leaves - 2 * discount * min(coef[e], 0), 0.0, True
                 moves += discount * abs(coef[e])
             scale = 1 / (leaves + moves) if stays and leaves + moves else 1.0
-            coef[first_edge[c] : first_edge[c + 1]] *= scale
+            for e in range(first_edge[c], first_edge[c + 1]):
+                coef[e] *= scale
             new_leak[c], new_base[c], new_base_error[c] = (
                 leaves * scale,
                 base[c] * scale,
@@ -133,7 +146,7 @@ class Equations:
     may_loop: bool = False  # whether some policies never end; those must lose without limit
     room: float = field(default_factory=memory_limit)  # in bytes, for the factors of an elimination
     merged: Array = field(default_factory=NONE_MERGED.view)  # by choice, edges added to others
-    solvers: Solvers | None = None  # shared by all equations that are made from these
+    warm: WarmStart | None = None  # shared by all equations that are made from these
 
     @property
     def terms(self) -> Terms:
@@ -180,8 +193,9 @@ class Equations:
         self._write_advantages(v, policy, miss, miss if slack is None else slack)
         return miss
 
-    def _write_advantages(self, *arrays: Array) -> None:
-        in_parts(partial(_advantages, self.terms, *arrays), self.graph.nodes, len(self.coef))
+    def _write_advantages(self, v: Array, policy: Array, gain: Array, slack: Array) -> None:
+        write = partial(_advantages, self.terms, v, policy, gain, slack)
+        in_parts(write, self.graph.nodes, len(self.coef))
 
     def with_rewards(self, base: Array, base_error: Array | None = None) -> Self:
         """Return these equations with other rewards by choice."""
@@ -217,11 +231,12 @@ class Equations:
     def only(self, choices: Array, owner: Array | None = None) -> Self:
         """Keep just the listed choices, numbered as listed. `owner`, in order, may move them."""
         first_edge, successor, coef = self._edges_of(choices, np.ones(len(choices)))
+        make = self.graph.part if owner is None else Graph
         owner = self.graph.owner[choices] if owner is None else owner
         first_choice = offsets(np.bincount(owner, minlength=self.graph.nodes))
         return replace(
             self,
-            graph=Graph(first_choice, first_edge, successor),
+            graph=make(first_choice, first_edge, successor),
             coef=coef,
             leak=self.leak[choices],
             base=self.base[choices],

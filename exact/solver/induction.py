@@ -91,14 +91,14 @@ def _back_up_level(
     terms: Terms, weight: Array, nodes: Array, known: Array, policy: Array, precise: bool
 ) -> object:
     """Do `_induct` as one Bellman backup, for nodes that do not lead to each other."""
-    first_choice, _, successor, coef, discount, _, base, base_error = terms[:8]
+    first_choice, _, successor, coef, discount, _, base, base_error, merged = terms
     (choices, at, widths, edges), n = _choices_at(terms, weight, nodes), len(nodes)
     parts = coef[edges] * known.take(successor[edges], axis=0).T[:LOST]
     total, size, carried = (run_sums(widths, x) for x in (parts[VALUE], *np.abs(parts)))
     q = base[choices] + discount * total
     error = base_error[choices] + discount * (carried + (2 * widths + 12) * ROUNDING * size)
     error += ROUNDING * np.abs(q)
-    if precise or not np.isfinite(error).all():
+    if precise or len(merged) or not np.isfinite(error).all():
         return NotImplemented
     if len(weight):
         v, size, carried = (np.bincount(at, weight[choices] * x, n) for x in (q, np.abs(q), error))

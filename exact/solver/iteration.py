@@ -36,7 +36,8 @@ ROUGHLY = 0.1  # how far the residual must fall in an evaluation while the polic
 FEW = 0.002  # once a smaller share of choices change, the next policy may well be the last
 CREEPING = 8  # rounds, after which sweeps go both ways, and changes are tried further afield
 MAX_ROUNDS = 2000
-STREAMS, SHORT, STILL = 2, 24, 20
+STILL = 20  # sweeps go on until they change this many times fewer choices than the first did
+STREAMS, SHORT = 2, 24  # nodes with fewer edges than this are swept in so many stretches
 
 
 class Iteration:
@@ -61,7 +62,7 @@ class Iteration:
         graph, blocks = equations.graph, equations.graph.blocks
         cursor, n = np.zeros(2, np.int64), graph.nodes
         work = _Work(v, np.full(n, -1), np.full(n, -1, np.int32), np.zeros(n))
-        solvers = self._solvers if equations.solvers is None else equations.solvers
+        solvers = equations.warm.solvers if equations.warm else self._solvers
         patience = patience[0], min(patience[1], SWEEPS * len(graph.successor))
         patience = TWO_PLAYER_PATIENCE if equations.has_two_players else patience
         while cursor[0] < len(blocks.cyclic):
@@ -93,7 +94,11 @@ def group_from(graph: Graph, block: int, step: int) -> tuple[Array, int]:
     else:
         first, stop = min(int(bounds.searchsorted(bounds[block + 1] - GROUP)), block), block + 1
         first += not cyclic[first]
-    nodes = np.sort(order[bounds[first] : bounds[stop]]).astype(np.int64)
+    members = order[bounds[first] : bounds[stop]]
+    low, high = int(members.min()), int(members.max()) + 1
+    nodes = (
+        np.arange(low, high) if high - low == len(members) else np.sort(members).astype(np.int64)
+    )
     return nodes if stop == first + 1 else nodes[
         ~graph.final[nodes]
     ], stop if step > 0 else first - 1
@@ -160,8 +165,10 @@ class _Group:
         self._place[at] = np.arange(len(self._nodes), dtype=np.int32)
         if equations.graph.is_chain:
             self._policy[at] = equations.graph.first_choice[at]
-            chain = self._chain()
-            self._v[at] = x = self._linear.solve(chain, chain.right, self._v[at], 0.0, floor)[0]
+            chain, guess = self._chain(), self._v[at]
+            if equations.warm and equations.warm.values is not None:
+                guess = self._linear.better_guess(chain, guess, equations.warm.values[at])
+            self._v[at] = x = self._linear.solve(chain, chain.right, guess, 0.0, floor)[0]
             self._place[at] = -1
             return bool(-np.inf < x.min() and x.max() <= min(ceiling, np.finfo(float).max))
         if start is not None or equations.may_hardly_end:

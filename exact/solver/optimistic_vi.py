@@ -42,7 +42,7 @@ def _raised(terms: Terms, node: int, v: Array, overshoot: float) -> float:
     return new
 
 
-@lean
+@lean(work=lambda *given: given[-1] / 8)
 def _raise_until_stable(
     terms: Terms,
     entries: tuple[Array, ...],

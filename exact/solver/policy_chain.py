@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import SIGNED, U, fetch_edges, lean
-from ..linear.chain import TINY, Chain, Moves
+from ..linear.chain import TINY, Chain, Rows
 from .equations import Equations, Terms
 from .graph import Graph
 
@@ -18,6 +18,7 @@ class Played(NamedTuple):
 
     chain: Chain
     choices: Array
+    rows: Array  # (4, rows): the chain's arrays by row
 
 
 @lean
@@ -35,9 +36,9 @@ def _extract(
     place: Array,
     v: Array,
     held: Array,
-    old: tuple[Array, Array, Array],
-    new: tuple[Array, Array, Array],
-    rows: tuple[Array, ...],
+    old: Rows,
+    new: Rows,
+    rows: Array,
 ) -> tuple[int, int]:
     """Write the rows of `choices`. Where one was `held` before, copy its `old` moves instead.
 
@@ -75,8 +76,8 @@ def _extract(
         )
         while begin < used:
             share[begin], begin = share[begin] * stay, begin + U(1)
-        rows[RIGHT][i], rows[EXIT][i], rows[STAY][i] = paid * stay, leaves * stay, stay
-        rows[RISING][i], first[i + 1], i = (2 * up - moves) * stay, used, i + 1
+        rows[RIGHT, i], rows[EXIT, i], rows[STAY, i] = paid * stay, leaves * stay, stay
+        rows[RISING, i], first[i + 1], i = (2 * up - moves) * stay, used, i + 1
     return below, above
 
 
@@ -118,23 +119,20 @@ def play(
         before: the chain of other choices on the same terms, whose rows may be taken over.
     """
     n, most = len(choices), _count_edges(equations.graph.first_edge, choices) + 1
-    new = first, target, share = (
-        np.empty(n + 1, np.int64),
-        np.empty(most, np.uint32),
-        np.empty(most),
-    )
-    first[0], old, held, reach = 0, new, choices[:0], (0, 0)
+    new: Rows = np.zeros(n + 1, np.int64), np.empty(most, np.uint32), np.empty(most)
     if before is None:
-        rows = tuple(np.empty(n) for _ in range(4))
+        held, old, rows, reach = choices[:0], new, np.empty((4, n)), (0, 0)
     else:
-        chain, held = before
-        old, reach = tuple(chain.moves), (chain.below, chain.above)
-        rows = tuple(each.copy() for each in (chain.right, chain.exit, chain.stay, chain.rising))
-    below, above = map(
-        max, reach, _extract(equations.terms, choices, place, v, held, old, new, rows)
+        chain, held, rows = before
+        old, reach = chain.moves, (chain.below, chain.above)
+        rows = rows.copy()
+    below, above = _extract(equations.terms, choices, place, v, held, old, new, rows)
+    (first, target, share), (right, leaves, stay, rising) = new, rows
+    moves, band = (
+        (first, target[: first[-1]], share[: first[-1]]),
+        (max(below, reach[0]), max(above, reach[1])),
     )
-    moves = Moves(first, target[: first[-1]], share[: first[-1]])
-    return Played(Chain(moves, *rows, below, above, equations.room), choices)
+    return Played(Chain(moves, right, leaves, stay, rising, *band, equations.room), choices, rows)
 
 
 def chain_of(equations: Equations, nodes: Array, place: Array, policy: Array, v: Array) -> Chain:

@@ -1,5 +1,7 @@
 """Gauss-Seidel value iteration: v[n] ← max_c q[c], node after node, in place."""
 
+from typing import Any
+
 import numpy as np
 
 from ...core.arrays import Array
@@ -41,13 +43,13 @@ def _sweep(terms: Terms, nodes: Array, v: Array, policy: Array, floor: float) ->
     return moved
 
 
-@kernel
+@lean
 def sweep(terms: Terms, nodes: Array, v: Array, policy: Array) -> None:
     """Update the value and the best choice of `nodes` in turn."""
     _sweep(terms, nodes, v, policy, 0.0)
 
 
-@kernel
+@lean
 def _solve_alone(terms: Terms, node: int, v: Array, policy: Array) -> None:
     """Solve a node whose only cycle is to itself, by repeating each choice until it leaves."""
     first_choice, first_edge, successor, coef, discount, leak, base = terms[:7]
@@ -64,7 +66,12 @@ def _solve_alone(terms: Terms, node: int, v: Array, policy: Array) -> None:
             v[node], policy[node] = total / leaves, c
 
 
-@kernel
+def _settling_work(terms: Terms, _: Array, __: Array, cyclic: Array, *rest: Any) -> float:
+    (sweeps, edges), size = rest[-1], len(terms[2])
+    return float(min(WORK, size + (sweeps * size + np.count_nonzero(cyclic) * edges) / 4))
+
+
+@kernel(work=_settling_work)
 def settle(
     terms: Terms,
     order: Array,

@@ -9,26 +9,36 @@ import warnings
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import U, kernel, lean
+from ...core.jit import U, lean
 from ...core.limits import EXACT, ROUNDING, InexactWarning, endless_play
 from ..linear.chain import Chain
 from ..linear.solver import LinearSolver
 from .equations import Equations, Terms
+from .induction import NOTHING
 from .iteration import PATIENCE, SWEEPS, group_from, solver_for
 from .policy_chain import chain_of
 from .sweeps import WORK
 
 MAX_SWEEPS = 1000  # of one block; more would let rounding add up
-NOTHING = 1e-300  # less is dropped, since sums of such numbers are slow
 
 
-@kernel
+@lean
+def _pass_on(terms: Terms, node: int, amount: float, pending: Array) -> None:
+    first_choice, first_edge, successor, coef, discount = terms[:5]
+    for e in range(U(first_edge[first_choice[node]]), U(first_edge[first_choice[node + U(1)]])):
+        pending[successor[e]] += discount * amount * coef[e]
+
+
+@lean
+def _pass_all_on(terms: Terms, nodes: Array, amounts: Array, pending: Array) -> None:
+    for i in range(len(nodes)):
+        _pass_on(terms, U(nodes[i]), amounts[i], pending)
+
+
+@lean(work=lambda terms, *_: SWEEPS * len(terms[2]))
 def _push(
     terms: Terms,
-    weight: Array,
-    order: Array,
-    bounds: Array,
-    cyclic: Array,
+    blocks: tuple[Array, Array, Array],
     pending: Array,
     visits: Array,
     cursor: Array,
@@ -36,42 +46,29 @@ def _push(
 ) -> bool:
     """Move what is `pending` into `visits`, and on to successors, from the last block down.
 
-    `cursor` holds the block. Return whether that one is stuck: four more sweeps of it would
-    pass `patience` edges.
+    `cursor` holds the block. Return whether that one is stuck: four more sweeps of it would pass
+    `patience` edges.
     """
-    first_choice, first_edge, successor, coef, discount = terms[:5]
-    work = 0
+    (first_choice, first_edge), (order, bounds, cyclic), work = terms[:2], blocks, 0
     while cursor[0] >= 0 and work < WORK:
         begin, stop, sweeps, edges = bounds[cursor[0]], bounds[cursor[0] + 1], 0, 0
-        moving, size = not cyclic[cursor[0]], 0
-        for node in order[begin : stop if cyclic[cursor[0]] else begin]:
-            size += 2 + first_edge[first_choice[node + 1]] - first_edge[first_choice[node]]
+        moving = False
+        for node in order[begin:stop]:
+            edges += 2 + first_edge[first_choice[node + U(1)]] - first_edge[first_choice[node]]
             moving |= pending[node] > NOTHING
         while moving:
-            if size and (sweeps >= MAX_SWEEPS or (sweeps + 4) * size > patience):
+            if cyclic[cursor[0]] and (sweeps >= MAX_SWEEPS or (sweeps + 4) * edges > patience):
                 return True
-            moving, sweeps, edges = False, sweeps + 1, edges + stop - begin
+            moving, sweeps, work = False, sweeps + 1, work + edges
             for k in range(stop - 1, begin - 1, -1):
                 node = order[U(k)]
                 amount = pending[node]
                 if amount > max(ROUNDING / 64 * visits[node], NOTHING):
-                    moving, pending[node], visits[node] = size > 0, 0.0, visits[node] + amount
-                    for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
-                        if weight[c]:
-                            share = discount * amount * weight[c]
-                            for e in range(U(first_edge[c]), U(first_edge[c + U(1)])):
-                                pending[successor[e]] += share * coef[e]
-                            edges += first_edge[c + U(1)] - first_edge[c]
-        cursor[0], work = cursor[0] - 1, work + edges
+                    moving, pending[node], visits[node] = True, 0.0, visits[node] + amount
+                    _pass_on(terms, U(node), amount, pending)
+            moving &= cyclic[cursor[0]]
+        cursor[0] -= 1
     return False
-
-
-@lean
-def _pass_on(terms: Terms, nodes: Array, amounts: Array, pending: Array) -> None:
-    first_choice, first_edge, successor, coef, discount = terms[:5]
-    for i, node in enumerate(nodes):
-        for e in range(U(first_edge[first_choice[node]]), U(first_edge[first_choice[node + 1]])):
-            pending[successor[e]] += discount * amounts[i] * coef[e]
 
 
 def _arrivals(linear: LinearSolver, chain: Chain, entering: Array, is_discounted: bool) -> Array:
@@ -97,27 +94,18 @@ def _arrivals(linear: LinearSolver, chain: Chain, entering: Array, is_discounted
     return z
 
 
-def push_visits(equations: Equations, weight: Array, source: Array) -> Array:
-    """Return the discounted visits from `source`, in a graph without cycles."""
-    blocks, pending, visits = equations.graph.blocks, source.copy(), np.zeros(len(source))
-    cursor = np.array([len(blocks.cyclic) - 1])
-    while cursor[0] >= 0:
-        _push(equations.terms, weight, *blocks, pending, visits, cursor, 0)
-    return visits
-
-
 def count_visits(played: Equations, source: Array) -> Array:
     """Return the discounted visits from `source`, given one choice in each node.
 
     Play must end, or be discounted.
     """
     graph, blocks = played.graph, played.graph.blocks
-    pending, visits, weight = source.copy(), np.zeros(graph.nodes), np.ones(graph.choices)
+    pending, visits = source.copy(), np.zeros(graph.nodes)
     cursor, place = np.array([len(blocks.cyclic) - 1]), np.full(graph.nodes, -1, np.int32)
-    solvers, reached = {} if played.solvers is None else played.solvers, None
+    solvers, reached = played.warm.solvers if played.warm else {}, None
     patience = min(PATIENCE[1], SWEEPS * len(graph.successor))
     while cursor[0] >= 0:
-        if not _push(played.terms, weight, *blocks, pending, visits, cursor, patience):
+        if not _push(played.terms, blocks[:], pending, visits, cursor, patience):
             continue
         block = int(cursor[0])
         nodes, cursor[0] = group_from(graph, block, -1)
@@ -135,6 +123,6 @@ def count_visits(played: Equations, source: Array) -> Array:
             raise endless_play()
         amounts[amounts < NOTHING] = 0
         if cursor[0] >= 0:
-            _pass_on(played.terms, nodes, amounts, pending)
+            _pass_all_on(played.terms, nodes, amounts, pending)
         place[nodes], pending[nodes], visits[nodes] = -1, 0.0, visits[nodes] + amounts
     return visits

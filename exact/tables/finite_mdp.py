@@ -71,8 +71,9 @@ class FiniteMDP:
     def from_first_decisions(self, found: Solved, used: Array) -> tuple[float, float]:
         """Return `from_start` by the first decisions' values; the way there is not discounted."""
         (probs, reward, rounding), rows = self.opening, self.table.decisions
-        parts = probs * found.values[rows]
-        error = probs @ found.errors[rows] + rounding * (abs(reward) + np.abs(parts).sum())
+        probs, nodes = probs[(starts := np.flatnonzero(probs > 0))], rows[starts]
+        parts, carried = probs * found.values[nodes], (probs * found.errors[nodes]).sum()
+        error = carried + rounding * (abs(reward) + np.abs(parts).sum())
         return self._checked(reward + float(parts.sum()), float(error), found, used)
 
     def _checked(

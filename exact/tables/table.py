@@ -81,20 +81,21 @@ class Table:
         return self.first_action[:, None] + np.arange(self.legal.shape[1])
 
     @cached_property
-    def _chance_weight(self) -> Array:
-        weight = np.zeros(self.graph.choices)
-        weight[self.graph.first_choice[:-1][self.kind == CHANCE]] = 1
-        return weight
+    def _is_action(self) -> Array:
+        """The mask of choices that are the agent's, and not chance's."""
+        is_action = np.ones(self.graph.choices, dtype=bool)
+        is_action[self.graph.first_choice[:-1][self.kind == CHANCE]] = False
+        return is_action
 
     def weights(self, policy: Array | None) -> Array:
         """Return each choice's probability under `policy`. None stops play at every decision."""
         if policy is not None:
             self.reserve_evaluating()
-        weight = self._chance_weight.copy()
+        weight = (~self._is_action).astype(np.float64)
         if policy is not None and policy.ndim == 1:
             weight[self.first_action + policy] = 1
         elif policy is not None:
-            weight[self.choice] = policy
+            weight[self._is_action] = np.broadcast_to(policy, self.legal.shape).ravel()
         return weight
 
     def mean(self, by_edge: Array) -> Array:

@@ -119,8 +119,11 @@ class TablePolicyValues(PolicyValues):
         """The nodes that play, once there, comes back to for ever."""
         if not self._mdp.endless:
             return np.zeros(self._mdp.table.graph.nodes, dtype=bool)
-        played = self._mdp.equations.under(self.weight).graph
-        return end_components(played, np.ones(played.choices, dtype=bool)).members(played)
+        with self._mdp.equations.playing(self.weight) as played:
+            graph = played.graph
+        if not graph.endless.any():
+            return graph.endless
+        return end_components(graph, np.ones(graph.choices, dtype=bool)).members(graph)
 
     @property
     def _leaving(self) -> Array:

@@ -9,9 +9,11 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from ...core.checks import InputError
+from ...core.jit import reproducibly
 from ...core.local_modules import imported_since, noting_files_run
 from ...core.user_code import blame
 from ...exact.problem import Problem
+from ...exact.solver.bellman import afresh
 from ..plan import Plan
 from ..pruning import Pruned
 from ..store.files import to_json
@@ -51,6 +53,8 @@ def _unforeseen(plan: Plan, known: set[str]) -> dict[str, str]:
     return imported_since(known | hashed) if plan.codes else {}
 
 
+@reproducibly()
+@afresh()
 def attempt(plan: Plan) -> Result:
     """Carry out a plan, and leave nothing of it behind for the next."""
     known, files = set(sys.modules), set[str]()

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import multiprocessing
+import os
 import pickle
 import random
 import sys
@@ -50,6 +51,7 @@ def _on_worker(plan: Plan, versions: dict[str, str]) -> Result:
         _give_dask_its_own_generator()
         # A nanny marks its worker as a daemon, and Python lets no daemon start processes.
         multiprocessing.current_process().daemon = False
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # as a nanny does, if there is one
         return attempt(plan)
 
 

@@ -12,16 +12,21 @@ from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from ...core.progress import Scope, progress_listener
+from ...core.progress import Scope, progress_listener, show_progress
+from ...core.threads import THREAD_VARIABLES
 from ..plan import Plan
 from .attempt import Result, attempt
 from .base import Answer, Executor
 
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_THREADS = (*THREAD_VARIABLES, "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class _Progress(float):
     """The share of its training that a worker has done, as it tells its parent."""
+
+
+class _Wait(str):
+    """What a worker has long been waiting for, as it tells its parent."""
 
 
 def _serve(pipe: Connection) -> None:
@@ -30,6 +35,8 @@ def _serve(pipe: Connection) -> None:
     def report(doing: str, done: int, total: int, scope: Scope) -> None:
         if scope is Scope.TRAINING:
             pipe.send(_Progress(done / total))
+        elif scope is Scope.WAIT:
+            pipe.send(_Wait(doing))
 
     def die_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
@@ -91,10 +98,6 @@ class _Worker:
         return self.process.exitcode
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class LocalWorkers(Executor):
     """Up to `count` processes. They stay until this is closed, to draw the report too."""
 
@@ -124,6 +127,8 @@ class LocalWorkers(Executor):
                 continue
             if isinstance(message, _Progress):
                 worker.done = min(message, 1)
+            elif isinstance(message, _Wait):
+                show_progress(message, 0, 0, Scope.WAIT)
             else:
                 self._idle.append(worker)
                 yield self._busy.pop(worker), message, None

@@ -61,7 +61,7 @@ class MatrixMDP(BaseGame):
         return state[0].copy()
 
     def legal(self, state: Array) -> Array:
-        return self.mask[state[0]]
+        return self.mask.take(state[0], axis=0)
 
     def read_state(self, value: object) -> tuple[int, ...]:
         label: Any = hashable(value)

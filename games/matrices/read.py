@@ -175,9 +175,9 @@ class _NotPlain(Exception):
 
 
 def _tabulated(given: _Given, discount: float, trusts: bool) -> MatrixMDP:
-    """Check and copy the rows. Entering a state that has no action, or only stays put, ends play."""
+    """Check and copy the rows. Play ends on entering a state that can only stay, for nothing."""
     matrices, by_choice, by_entry, is_by_edge, (starts, chances, miss), ends = given
-    states, actions = shape = len(ends), len(matrices)
+    shape = (states := len(ends)), len(matrices)
     reward, rows = by_choice[:-1].reshape(shape), list(enumerate(map(_parts, matrices)))
     first_edge, listed = np.empty(len(by_choice) + 1, np.int64), np.empty(shape, dtype=bool)
     width, flags = first_edge[1:-1].reshape(shape), np.zeros(states, np.uint8)

@@ -7,7 +7,7 @@ from scipy import sparse
 from exactgym import evaluate, from_arrays, solve
 from exactgym.exact.linear import solver
 from exactgym.exact.linear.banded import BandFactors
-from exactgym.exact.linear.chain import Chain, Moves
+from exactgym.exact.linear.chain import Chain
 from exactgym.exact.linear.dissection import nested_dissection
 from exactgym.exact.linear.multifrontal import FrontFactors, plan_fronts
 
@@ -40,15 +40,14 @@ def random_moves(shape, n, rng):
 def chain_with(moves):
     entries = moves.tocoo()
     apart = entries.col.astype(int) - entries.row
-    rows = Moves(moves.indptr.astype(np.int64), moves.indices.astype(np.uint32), moves.data)
+    rows = moves.indptr.astype(np.int64), moves.indices.astype(np.uint32), moves.data
     ones = np.ones(moves.shape[0])
     band = max(-apart.min(), 0), max(apart.max(), 0)
     return Chain(rows, ones, 1 - moves.sum(axis=1), ones, 0 * ones, *band, np.inf)
 
 
 def by_fronts(chain):
-    pattern = chain.moves.matrix().astype(bool)
-    ordering = nested_dissection(pattern + pattern.T)
+    ordering = nested_dissection(chain.pattern())
     return FrontFactors(chain, ordering, plan_fronts(chain, ordering, 1e9))
 
 
