@@ -9,7 +9,9 @@ from exactgym.exact.linear import solver
 from exactgym.exact.linear.banded import BandFactors
 from exactgym.exact.linear.chain import Chain
 from exactgym.exact.linear.dissection import nested_dissection
+from exactgym.exact.linear.krylov import IncompleteFactors
 from exactgym.exact.linear.multifrontal import FrontFactors, plan_fronts
+from exactgym.exact.linear.relaxation import Relaxation, relaxed_visits
 
 
 def successors(shape, n, rng):
@@ -140,3 +142,47 @@ def test_a_chain_whose_factors_would_not_fit_is_iterated(monkeypatch):
     tight = evaluate(from_arrays(*arrays), "random")
     assert tight.values == pytest.approx(roomy.values, rel=1e-10)
     assert tight.episode_length == np.inf
+
+
+def leaky_chain(shape, n, discount):
+    moves = discount * random_moves(shape, n, np.random.default_rng(n))
+    moves.setdiag(0)
+    moves.eliminate_zeros()
+    return chain_with(moves), np.eye(n) - moves
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("n", [7, 401])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_bicgstab_matches_a_dense_solve(shape, n, transposed):
+    (chain, dense), right = leaky_chain(shape, n, 0.99), np.random.default_rng(0).normal(size=n)
+    *_, (change, _, left) = IncompleteFactors(chain).corrections(right, 1e-13, transposed)
+    expected = np.linalg.solve(dense.T if transposed else dense, right)
+    assert left <= 1e-13 and change() == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("discount", [0.9, 1 - 1e-7])
+def test_sweeps_of_a_chain_that_mixes_fast_are_few_at_any_discount(discount):
+    n, rng = 1000, np.random.default_rng(0)
+    after = (np.arange(n) + rng.integers(1, n, size=(8, n))) % n
+    moves = sparse.csr_array((np.full(8 * n, discount / 8), (np.tile(range(n), 8), after.ravel())))
+    chain, dense, right = chain_with(moves), np.eye(n) - moves, rng.random(n)
+    values, sweeps = Relaxation(chain).values(chain, right, np.zeros(n), 0.0, 0.0)
+    assert sweeps < 30 and values == pytest.approx(np.linalg.solve(dense, right), rel=1e-7)
+    assert relaxed_visits(chain, right) == pytest.approx(np.linalg.solve(dense.T, right), rel=1e-7)
+
+
+def test_sweeps_give_up_soon_on_a_grid():
+    chain, right = leaky_chain("grid", 2500, 0.9999)[0], np.random.default_rng(0).random(2500)
+    values, sweeps = Relaxation(chain).values(chain, right, np.zeros(2500), 0.0, 0.0)
+    assert values is None and sweeps < 10
+
+
+def test_a_chain_that_would_fill_in_is_not_eliminated_for_following_one_that_was(monkeypatch):
+    n, rng = 20_000, np.random.default_rng(0)
+    P, R = [random_moves(shape, n, rng) for shape in ("ring", "random")], rng.random((n, 2))
+    env = from_arrays(P, R, 1 - 1e-6)
+    evaluate(env, np.zeros(n, int))
+    monkeypatch.setattr(solver, "FrontFactors", None)
+    v = evaluate(env, np.ones(n, int)).values
+    assert R[:, 1] + (1 - 1e-6) * P[1] @ v == pytest.approx(v, rel=1e-13)
