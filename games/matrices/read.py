@@ -15,6 +15,7 @@ from .game import MatrixMDP
 from .layouts import Csr
 
 NOT_BY_EDGE = np.empty(0)
+BATCH = 12_000  # entries of one matrix that are copied at a time
 
 
 def _parts(matrix: Csr) -> tuple[Array, Array, Array]:
@@ -206,11 +207,13 @@ def _tabulated(given: _Given, discount: float, trusts: bool) -> MatrixMDP:
     successor, prob = allocate((edges, np.uint32), (edges, float))
     table = first_edge, successor, prob, np.zeros(edges) if is_by_edge else by_choice
 
-    def copy(*span: int) -> list[float]:
-        where = listed, arrival, ending, table
-        return [kernels.copy_rows(a, row, by_entry[a], *where, *span) for a, row in rows]
+    def copy(first: int, stop: int) -> list[list[float]]:
+        """Copy a few states at a time, so that their part of the table stays in the cache."""
+        where, step = (listed, arrival, ending, table), 1 + BATCH * reward.size // edges
+        spans = [(begin, min(begin + step, stop)) for begin in range(first, stop, step)]
+        return [[kernels.copy_rows(a, row, by_entry[a], *where, *span) for a, row in rows] for span in spans]
 
-    misses = np.array(in_parts(copy, states, edges))
+    misses = np.concatenate(in_parts(copy, states, edges))
     if misses.min() < 0:
         raise _broken(int(misses.min(axis=0).argmin()))
     if trusts and misses.max() > kernels.SLACK:
