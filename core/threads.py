@@ -11,6 +11,7 @@ T = TypeVar("T")
 THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")  # the first that is set is the limit
 MAX_THREADS = 4  # more would only wait for memory
 SHARE = 200_000  # edges; fewer are done before another thread has woken
+HALVED = 800_000  # edges, from which a sweep goes through two halves that can be done at once
 
 
 def usable_cores() -> int:

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import U, lean
-from ...core.threads import SHARE, together
+from ...core.threads import HALVED, together
 from .chain import NOISE, Chain, Rows, size_of
 
 SLOW = 0.4  # two sweeps that leave a greater share of the residual are given up
@@ -60,7 +60,7 @@ def _push(moves: Rows, pending: Array, z: Array, span: Span) -> None:
         row = U(i)
         amount, pending[row], i = pending[row], 0.0, i + step
         z[row] += amount
-        e, end = U(first[row]), U(first[row + U(1)])
+        e, end = U(first[row]), U(first[row + U(amount != 0)])
         while e < end:
             pending[target[e]], e = pending[target[e]] + share[e] * amount, e + U(1)
 
@@ -77,7 +77,7 @@ class Relaxation:
     """Sweeps of one chain, which also suit later ones that are much like it."""
 
     def __init__(self, chain: Chain) -> None:
-        n, is_large = len(chain), chain.entries >= 4 * SHARE
+        n, is_large = len(chain), chain.entries >= HALVED
         cuts = (0, n // 2, n) if is_large else (0, n)
         self._spans = [_span(*span, chain.downwards) for span in pairwise(cuts)]
         self._unread = np.zeros(n)  # so that a sweep's changes give the sum of its residuals
@@ -123,8 +123,8 @@ def relaxed_visits(chain: Chain, entering: Array) -> Array | None:
     while True:
         _push(chain.moves, pending, z, span)
         missed.append(float(np.abs(pending).sum() / z.sum()))
-        if missed[-1] <= NOISE:
-            return z
+        if missed[-1] <= 8 * NOISE:
+            return z + pending
         if _is_slow(missed[2:]):  # play takes a few sweeps to spread from where it enters
             return None
         if left := (z * chain.exit).sum():

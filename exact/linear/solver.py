@@ -25,7 +25,6 @@ QUICK = 250  # sweeps; a method that needs no more is not weighed against others
 NARROW = 20  # sweeps; a band that costs no more is eliminated at once
 BAND_ALLOWED = 64  # bytes a node that a band may always take, since iterating would take as many
 SPARE_SWEEPS, SPARE_EDGES = 10_000, 3e9  # what checking an answer may cost: the greater of these
-SURPRISE = 10  # a chain whose elimination costs this many times the last one's is weighed anew
 FIRST_FALL = 1e-13  # the most that is asked of BiCGSTAB before the size of x is known
 TRUST = 4  # a forecast of its cost is believed up to this many times what it has spent
 STALE = 1000  # products without progress, after which BiCGSTAB starts afresh
@@ -40,6 +39,7 @@ class LinearSolver:
         self._ordering: Ordering | None = None
         self._pattern: Sparse | None = None  # all moves that an ordering has been made for
         self._pools_moves = True
+        self._planned: tuple[tuple[Array, Array], FrontPlan | None] | None = None
         self._direct_cost = np.inf  # as last planned
         self._relaxation: Relaxation | None = None
         self._mixes_fast, self._eliminates = True, False
@@ -63,11 +63,9 @@ class LinearSolver:
                 if x is not None:
                     return x, not reduction
             x = self._iterate(chain, right, guess, reduction, floor)
-        return (
-            self.solve(chain, right, x, reduction, floor)
-            if self._eliminates
-            else (x, not reduction)
-        )
+        if self._eliminates:
+            return self.solve(chain, right, x, reduction, floor)
+        return x, not reduction
 
     def better_guess(self, chain: Chain, guess: Array, other: Array) -> Array:
         """Return whichever is nearer to solving the chain, if a guess is of any use."""
@@ -124,14 +122,21 @@ class LinearSolver:
         if self._is_narrow(chain):
             self.cost = band_cost(chain)
             return BandFactors(chain)
-        expected, plan = self._direct_cost, self._plan(chain)
-        if plan is None or self._ordering is None or self._direct_cost > SURPRISE * expected:
+        plan = self._plan(chain)
+        if plan is None or self._ordering is None:
             self._eliminates = self.was_direct = False
             return None
         self.cost = self._direct_cost
         return FrontFactors(chain, self._ordering, plan)
 
     def _plan(self, chain: Chain) -> FrontPlan | None:
+        """Return a plan of elimination: the last one, if P's entries are in the same places."""
+        places = chain.moves[:2]
+        if self._planned is None or not all(map(np.array_equal, places, self._planned[0])):
+            self._planned = places, self._new_plan(chain)
+        return self._planned[1]
+
+    def _new_plan(self, chain: Chain) -> FrontPlan | None:
         """Plan an elimination, with the last ordering while that does about as well as at first.
 
         A new one is made for the moves of earlier chains too, unless that has proved far worse.

@@ -1,5 +1,6 @@
 """What can be asked of Bellman equations: the optimum, a policy's values, and its visits."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ...core.arrays import Array
+from ..linear.solver import LinearSolver
 from .bounds import solve_bounded
 from .equations import Equations, Solved, WarmStart
 from .induction import carry_forward, induct
@@ -44,7 +46,7 @@ class BellmanEquations(Equations):
     """Equations that pick the method which suits their graph.
 
     The policy that was valued last is remembered. Its visits use the same factors, and the next
-    policy begins with its orderings, its methods and its values.
+    policy begins with its values; and, if it has the same moves, with its orderings and methods.
     """
 
     def solve(self, guess: Array | None = None) -> Solved:
@@ -68,12 +70,12 @@ class BellmanEquations(Equations):
     def _after_latest(self, weight: Array) -> Equations:
         """Return a policy's equations, with all that they can take over from the latest one's."""
         played, latest = under(self, weight), _latest.get().pop(self, None)
-        if latest is None or latest.equations.warm is None:
-            return replace(played, warm=WarmStart({}, None))
-        graph = latest.equations.graph  # with what is known of it, if it has not changed
-        is_same = all(map(np.array_equal, graph.arrays, played.graph.arrays))
-        warm = WarmStart(latest.equations.warm.solvers, latest.values)
-        return replace(played, graph=graph if is_same else played.graph, warm=warm)
+        graph, solvers = played.graph, defaultdict[tuple[int, int], LinearSolver](LinearSolver)
+        if latest and all(map(np.array_equal, graph.arrays, latest.equations.graph.arrays)):
+            assert latest.equations.warm is not None
+            graph, solvers = latest.equations.graph, latest.equations.warm.solvers
+        warm = WarmStart(solvers, latest.values if latest else None, played.coef, {})
+        return replace(played, graph=graph, warm=warm)
 
     @contextmanager
     def playing(self, weight: Array) -> Iterator[Equations]:

@@ -21,7 +21,7 @@ from ...core.limits import EXACT, ROUNDING
 from .elimination import by_elimination
 from .equations import Equations, Solved
 from .induction import induct
-from .iteration import NO_PATIENCE, Iteration
+from .iteration import Iteration
 from .optimistic_vi import lower_bound, upper_bound
 from .sweeps import sweep
 
@@ -164,7 +164,7 @@ def _bracketed(equations: Equations, found: Solved, wanted: Array) -> Solved:
 def _from_caution(equations: Equations, iteration: Iteration) -> Solved:
     """Solve by policy iteration alone, from a policy that ends soon and wins every tie."""
     v, start = np.zeros(equations.graph.nodes), equations.cautious_policy
-    policy = iteration.converge(equations, v, FAINT * equations.unit, start, patience=NO_PATIENCE)
+    policy = iteration.converge(equations, v, FAINT * equations.unit, start, sweeps_first=False)
     return Solved(v, np.full(len(v), np.inf), policy)
 
 

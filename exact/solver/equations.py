@@ -13,6 +13,7 @@ found as a difference, since it may be far below the rounding of that sum. For t
 whose rounding, the *slack*, goes with those differences and not with v. On a plateau it is 0.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -23,12 +24,13 @@ from ...core.arrays import Array, offsets
 from ...core.jit import SIGNED, U, kernel, lean
 from ...core.limits import ROUNDING, Footprint, memory_limit
 from ...core.threads import in_parts
+from ..linear.chain import Chain
 from ..linear.solver import LinearSolver
 from . import graph_kernels
 from .graph import Graph
 
 Terms: TypeAlias = tuple[Any, ...]  # `Equations.terms`, as kernels take them
-Solvers: TypeAlias = dict[tuple[int, int], LinearSolver]  # by a group's first node and size
+Solvers: TypeAlias = defaultdict[tuple[int, int], LinearSolver]  # by each group's `key_of`
 NO_POLICY, NONE_MERGED = np.empty(0, np.int64), np.empty(0)
 
 
@@ -40,10 +42,12 @@ class Advantages(NamedTuple):
 
 
 class WarmStart(NamedTuple):
-    """What the equations of a policy take over from those of the one before."""
+    """What solving a policy's equations takes over from the policy before, and leaves for later."""
 
     solvers: Solvers
-    values: Array | None
+    values: Array | None  # of the policy before
+    coef: Array  # of this policy, ...
+    chains: dict[tuple[int, int], tuple[Array, Chain]]  # ... and each group's nodes and chain
 
 
 class Solved(NamedTuple):

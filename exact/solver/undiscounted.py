@@ -18,8 +18,8 @@ from ..linear.solver import LinearSolver
 from .bounds import solve_bounded, solve_unbounded
 from .end_components import EndComponents, end_components, merged
 from .equations import Equations, Solved
-from .iteration import MARGIN, MAX_ROUNDS
 from .policy_chain import chain_of, trapped
+from .policy_iteration import MARGIN, MAX_ROUNDS
 from .sweeps import improve
 
 Method: TypeAlias = Callable[[Equations], Solved]

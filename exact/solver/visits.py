@@ -14,8 +14,8 @@ from ...core.limits import EXACT, ROUNDING, InexactWarning, endless_play
 from ..linear.chain import Chain
 from ..linear.solver import LinearSolver
 from .equations import Equations, Terms
+from .groups import SWEEPS, edges_to_sweep, group_from, indexer, key_of
 from .induction import NOTHING
-from .iteration import PATIENCE, SWEEPS, group_from, solver_for
 from .policy_chain import chain_of
 from .sweeps import WORK
 
@@ -94,35 +94,40 @@ def _arrivals(linear: LinearSolver, chain: Chain, entering: Array, is_discounted
     return z
 
 
+def _system(played: Equations, nodes: Array, place: Array) -> tuple[LinearSolver, Chain]:
+    """Return a group's solver and its chain: those that found its values, if they are at hand."""
+    warm, key = played.warm, key_of(nodes)
+    if warm and key in warm.chains and np.array_equal(warm.chains[key][0], nodes):
+        return warm.solvers[key], warm.chains[key][1]
+    place[nodes] = np.arange(len(nodes), dtype=np.int32)
+    chain = chain_of(played, nodes, place, played.graph.first_choice, np.zeros(len(place)))
+    place[nodes] = -1
+    return LinearSolver(), chain
+
+
 def count_visits(played: Equations, source: Array) -> Array:
     """Return the discounted visits from `source`, given one choice in each node.
 
     Play must end, or be discounted.
     """
-    graph, blocks = played.graph, played.graph.blocks
+    graph, blocks, reached = played.graph, played.graph.blocks, None
     pending, visits = source.copy(), np.zeros(graph.nodes)
     cursor, place = np.array([len(blocks.cyclic) - 1]), np.full(graph.nodes, -1, np.int32)
-    solvers, reached = played.warm.solvers if played.warm else {}, None
-    patience = min(PATIENCE[1], SWEEPS * len(graph.successor))
     while cursor[0] >= 0:
-        if not _push(played.terms, blocks[:], pending, visits, cursor, patience):
+        if not _push(played.terms, blocks[:], pending, visits, cursor, edges_to_sweep(graph)):
             continue
         block = int(cursor[0])
         nodes, cursor[0] = group_from(graph, block, -1)
         if cursor[0] < block - 1:  # play may never come to some of these blocks, nor leave them
             reached = graph.reached(source > 0) if reached is None else reached
             nodes = nodes[reached[nodes]]
-        place[nodes] = np.arange(len(nodes), dtype=np.int32)
-        linear, chain = (
-            solver_for(solvers, nodes),
-            chain_of(played, nodes, place, graph.first_choice, visits),
-        )
+        (linear, chain), at = _system(played, nodes, place), indexer(nodes)
         with np.errstate(over="ignore"):
-            amounts = chain.stay * _arrivals(linear, chain, pending[nodes], played.is_discounted)
+            amounts = chain.stay * _arrivals(linear, chain, pending[at], played.is_discounted)
         if not amounts.max() < 1e290:
             raise endless_play()
         amounts[amounts < NOTHING] = 0
         if cursor[0] >= 0:
             _pass_all_on(played.terms, nodes, amounts, pending)
-        place[nodes], pending[nodes], visits[nodes] = -1, 0.0, visits[nodes] + amounts
+        pending[at], visits[at] = 0.0, visits[at] + amounts
     return visits

@@ -211,7 +211,10 @@ def _tabulated(given: _Given, discount: float, trusts: bool) -> MatrixMDP:
         """Copy a few states at a time, so that their part of the table stays in the cache."""
         where, step = (listed, arrival, ending, table), 1 + BATCH * reward.size // edges
         spans = [(begin, min(begin + step, stop)) for begin in range(first, stop, step)]
-        return [[kernels.copy_rows(a, row, by_entry[a], *where, *span) for a, row in rows] for span in spans]
+        return [
+            [kernels.copy_rows(a, row, by_entry[a], *where, *span) for a, row in rows]
+            for span in spans
+        ]
 
     misses = np.concatenate(in_parts(copy, states, edges))
     if misses.min() < 0:
