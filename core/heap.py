@@ -12,9 +12,9 @@ import sys
 import types
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence, Set
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +25,8 @@ ATOMS = frozenset(
     {int, float, bool, str, bytes, complex, range, type(None)}
     | {np.int64, np.float64, np.bool_, np.str_, np.bytes_}
 )
+_CACHE = type(functools.cache(len))
+_BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _CODE = (type, types.FunctionType)
 _METHODS = (types.FunctionType, property, staticmethod, classmethod)
 # Built-in objects that are nothing but what they refer to.
@@ -39,7 +41,7 @@ _SEALED |= {"_io", "_thread", "tqdm", "typing", "unittest"}
 _SEALED |= {"IPython", "_pytest", "hypothesis", "loguru", "pytest", "rich", "tensorboard", "wandb"}
 _LIBRARIES = _SEALED | sys.stdlib_module_names
 _LIBRARIES |= {"gymnasium", "numpy", "PIL", "sb3_contrib", "scipy", "stable_baselines3", "torch"}
-_LIBRARIES |= {"jax", "jaxlib"}
+_LIBRARIES |= {"equinox", "flax", "haiku", "jax", "jaxlib"}
 
 
 def is_library(module: str | None) -> bool:
@@ -66,6 +68,21 @@ def is_tensor(value: object) -> bool:
 def is_singleton(value: object) -> bool:
     """Return whether `value` is known by its identity, and holds nothing that changes."""
     return issubclass(type(value), enum.Enum | type | types.ModuleType | np.dtype | np.ufunc)
+
+
+def is_users_cache(thing: object) -> bool:
+    """Return whether `thing` is a user's function under a `functools` cache."""
+    return type(thing) is _CACHE and not is_library(getattr(thing, "__module__", None))
+
+
+def cache_entries(cache: Any) -> list[tuple[Any, Any]]:
+    """Return the keys and results in a `functools` cache, as the garbage collector sees them."""
+    held = gc.get_referents(cache)
+    table = [each for each in held if type(each) is dict and each is not vars(cache)][-1]
+    if cache.cache_info().maxsize is None:
+        return list(table.items())
+    keys = set(map(id, table))
+    return [(key, result) for key, result in pairwise(held) if id(key) in keys]
 
 
 def contents(container: Any) -> list[Any]:
@@ -247,6 +264,43 @@ class Heap:
                     if holder[key] is old:
                         holder[key] = new
 
+    def replace_everywhere(self, new: Mapping[int, object]) -> bool:
+        """Replace objects, given by their ids, also as arguments that are filled in or as `self`.
+
+        Tuples and bound methods are made anew. Return False if some holder could not be changed.
+        """
+        new, pending, is_complete = dict(new), list(new), True
+        while pending:
+            is_complete &= self._roots.isdisjoint(pending)
+            holders = set()
+            for old in pending:
+                for parent in self._parents.get(old, ()):
+                    if isinstance(parent, int):
+                        holders.add(parent)
+                    else:
+                        parent[0].put(parent[1], new[old])
+            pending = []
+            for number in map(self.numbers.__getitem__, holders):
+                holder = self.objects[number]
+                held: list[Any] = [new.get(id(each), each) for each in self.held[number]]
+                if isinstance(holder, list | dict | deque):
+                    items = holder.items() if isinstance(holder, dict) else enumerate(holder)
+                    for key, item in [pair for pair in items if id(pair[1]) in new]:
+                        holder[key] = new[id(item)]
+                elif type(holder) is types.FunctionType:
+                    holder.__defaults__ = held[0]
+                elif type(holder) is functools.partial:
+                    holder.__setstate__((*held, vars(holder)))  # type: ignore[attr-defined]
+                elif isinstance(holder, tuple):
+                    new[id(holder)] = tuple.__new__(type(holder), held[: len(holder)])
+                    pending.append(id(holder))
+                elif type(holder) in _BOUND:
+                    new[id(holder)] = getattr(held[0], holder.__name__)
+                    pending.append(id(holder))
+                else:
+                    is_complete = False
+        return is_complete
+
     def _number(self, thing: object) -> None:
         self.numbers[id(thing)] = len(self.objects)
         self.objects.append(thing)
@@ -289,7 +343,7 @@ class Heap:
             return self._class(thing)
         if kind is types.FunctionType:
             return self._function(thing)
-        if kind in (types.MethodType, types.BuiltinMethodType):
+        if kind in _BOUND:
             return [thing.__self__, getattr(thing, "__func__", thing.__name__)]
         if kind is property:
             return [thing.fget, thing.fset]
@@ -365,7 +419,8 @@ class Heap:
                 place = function.__qualname__.partition(".<locals>")[0]
                 fields = _Attributes(cell, {name: "cell_contents"})
                 self._shared[id(cell)] = self._add(cell, place, fields, [name])
-        if vars(function):
+        named = code.co_freevars + (code.co_names if "." not in function.__qualname__ else ())
+        if vars(function) or function.__name__ in named:  # it may give itself attributes
             self._add(function, function.__qualname__, vars(function), vars(function))
         if not is_library(function.__globals__.get("__name__")):
             self.names |= names_in(code)

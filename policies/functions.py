@@ -35,6 +35,7 @@ from .user_code.calling import (
     unbatched,
 )
 from .user_code.consistency import Checks, ConsistencyCheck, WrittenForOne
+from .user_code.memory import Memory
 from .user_code.queries import PlayRecord, QueryTable
 from .view import View, describe_space
 
@@ -60,6 +61,7 @@ class FunctionAdapter(AnswerAdapter):
     record_play: Callable[[], PlayRecord] | None = None
     batch_size = 10**9
     _checked_rows = 0  # the largest table so far; a simulator's opponent is asked on every step
+    _memory: Memory | None = None  # its snapshot, while it is checked
     _example: object = None  # the latest observation of a real environment
     _error_on_one = ""  # how it failed on one observation, if it fails on batches too
     _filler: Answer | None = None  # the answer for the rows that it has none for
@@ -175,6 +177,8 @@ class FunctionAdapter(AnswerAdapter):
         assert self.convention is not None
         is_doubled = self.convention.doubled and len(query.starts) == 1
         given, memory = self._call(query.resized(2) if is_doubled else query, memory)
+        if self._memory is not None:
+            self._memory.watch()
         answer = self.reader.shaped(given, len(query.starts) + is_doubled)
         return first_row(answer) if is_doubled else answer, memory
 
@@ -323,16 +327,20 @@ class FunctionAdapter(AnswerAdapter):
         """Return its answers for the table, checked unless it has passed on one as large."""
         if self.checks is None or len(table) <= self._checked_rows:
             return self.listed(table)
-        record = PlayRecord([]) if self._checked_rows else self.record_play and self.record_play()
-        check = ConsistencyCheck(self, table, self.checks, record)
+        self._memory = memory = Memory(self.source)
         try:
-            answers = check.run()
+            record = (
+                PlayRecord([]) if self._checked_rows else self.record_play and self.record_play()
+            )
+            check = ConsistencyCheck(self, table, self.checks, record)
+            answers = check.run(memory)
         except (NotExact, WrittenForOne) as error:
-            if record is not None:
-                record.forget()
+            memory.restore()
             if isinstance(error, NotExact):
                 raise
             return self._checked(table)
+        finally:
+            self._memory = None
         self._checked_rows, self.record_play, self.note = len(table), None, check.note or self.note
         return answers
 

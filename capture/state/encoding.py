@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.backup import fill
 from ...core.heap import Field
 from .accumulator import Accumulator
-from .backup import fill
 from .counters import Counter, StepRange
 from .field_roles import FieldRoles
 

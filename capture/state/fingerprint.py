@@ -2,23 +2,31 @@
 
 import csv
 import functools
-import gc
 import hashlib
 import io
 import threading
 import types
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Sequence
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.heap import Field, Heap, is_library, is_plain_data, is_sealed, is_singleton, package_of
-from .backup import as_array, signature
+from ...core.backup import as_array, signature
+from ...core.heap import (
+    Field,
+    Heap,
+    cache_entries,
+    is_library,
+    is_plain_data,
+    is_sealed,
+    is_singleton,
+    is_users_cache,
+    package_of,
+)
 
-_CACHE = type(functools.cache(len))
 _CSV_WRITER = type(csv.writer(io.StringIO()))
 _TRANSPARENT = {object, types.SimpleNamespace, tuple, frozenset, list, set, deque}
 _TRANSPARENT |= {dict, defaultdict, OrderedDict}
@@ -76,15 +84,11 @@ def _with_types(items: Sequence[Any]) -> list[Any]:
     return [items, list(map(type, flat))]
 
 
-def _is_users_cache(thing: object) -> bool:
-    return type(thing) is _CACHE and not is_library(getattr(thing, "__module__", None))
-
-
 def _identity(thing: object) -> object:
     """Return what must be the same for two objects to be alike, besides what they hold."""
     if type(thing) is types.FunctionType:
         return thing.__code__
-    return _ByIdentity(thing) if is_singleton(thing) or _is_users_cache(thing) else type(thing)
+    return _ByIdentity(thing) if is_singleton(thing) or is_users_cache(thing) else type(thing)
 
 
 def fingerprint(heap: Heap, leave_out: Callable[[Field], bool] = lambda _: False) -> list[Any]:
@@ -121,16 +125,6 @@ def fingerprint(heap: Heap, leave_out: Callable[[Field], bool] = lambda _: False
     return [*found, *(_digest(as_array(each)) for each in heap.arrays), *map(_insides, natives)]
 
 
-def _entries(cache: Any) -> list[tuple[Any, Any]]:
-    """Return the keys and results in a `functools` cache, as the garbage collector sees them."""
-    held = gc.get_referents(cache)
-    table = [each for each in held if type(each) is dict and each is not vars(cache)][-1]
-    if cache.cache_info().maxsize is None:
-        return list(table.items())
-    keys = set(map(id, table))
-    return [(key, result) for key, result in pairwise(held) if id(key) in keys]
-
-
 class CachedResults(NamedTuple):
     """The entries of a `functools` cache at one time. Later play may add to them."""
 
@@ -143,15 +137,15 @@ class CachedResults(NamedTuple):
     def in_heap(cls, heap: Heap) -> list["CachedResults"]:
         """Return those of each of the user's caches in a heap."""
         found = []
-        for cache in filter(_is_users_cache, heap.objects):
-            entries, about = _entries(cache), cache.cache_info()
+        for cache in filter(is_users_cache, heap.objects):
+            entries, about = cache_entries(cache), cache.cache_info()
             is_evicting = about.misses > about.currsize
             found.append(cls(cache, entries, is_evicting, _results_fingerprint(entries)))
         return found
 
     def is_unchanged(self) -> bool:
         """Return whether the cache still gives the same results."""
-        now = {(id(key), id(result)) for key, result in _entries(self.cache)}
+        now = {(id(key), id(result)) for key, result in cache_entries(self.cache)}
         are_kept = all((id(key), id(result)) in now for key, result in self.entries)
         return (are_kept or self.is_evicting) and _results_fingerprint(self.entries) == self.results
 

@@ -13,6 +13,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from ...core.backup import Backup, ChangeDetector
 from ...core.checks import InputError
 from ...core.heap import Field, Generator, Heap, Namespace, Slot, is_singleton
 from ...core.hooks import patching
@@ -21,8 +22,7 @@ from ..chance.branches import Chance
 from ..chance.signals import Refusal, Restart
 from ..chance.sources import ListingSources, SeededSources, escapes
 from .accumulator import Placeholder, shadow_of
-from .backup import Backup, ChangeDetector
-from .field_roles import FieldRole, FieldRoles
+from .field_roles import FieldRole, FieldRoles, ReadDetector
 from .snapshots import Snapshots
 
 Result = TypeVar("Result")
@@ -55,7 +55,7 @@ class Attempt:
         self.sources, self.chance, self.snapshots = sources, chance, snapshots
         self._generators, self._roles, self._calls = sandbox.generators, sandbox.roles, 0
         varying = sandbox.roles.slots, sandbox.roles.changing
-        self._detector = ChangeDetector(sandbox.heap, sandbox.backup, *varying)
+        self._detector = ChangeDetector(sandbox.heap, sandbox.backup, *varying, ReadDetector)
 
     def check(self, thorough: bool = False) -> None:
         """Restart if a call changed what was thought constant, and refuse an unfollowed draw."""

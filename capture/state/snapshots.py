@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.backup import as_array, fill, pickled
 from ...core.heap import (
     ABSENT,
     ATOMS,
@@ -31,7 +32,6 @@ from ..chance.signals import Restart, continuous
 from ..chance.sources import ListingSources, reseeds
 from ..chance.uniform import Uniform
 from .accumulator import Accumulator, Placeholder, has_clashing_names
-from .backup import as_array, fill, pickled
 from .counters import Counter, StepRange, ValueNeeded
 from .encoding import NUMBERS, Decoder, Samples, forget, is_flat
 from .field_roles import FieldRole, FieldRoles, ReadDetector, opaque

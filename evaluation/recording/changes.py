@@ -8,9 +8,9 @@ after each suspected change. A suspicion is only a reason to find its problem ag
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from ...capture.state.backup import Backup, ChangeDetector
 from ...capture.wrappers.roles import PASSIVE, role_of
 from ...capture.wrappers.stack import Hosting, Stack, VectorStack
+from ...core.backup import Backup, ChangeDetector
 from ...core.heap import Field, Heap
 
 MIN_LEARNING, MAX_LEARNING = 16, 1024  # calls

@@ -1,91 +1,19 @@
-"""What a user's agent keeps from one call to the next, and whether episodes could share it.
-
-Our checks put queries to it that no episode would. They must not stay in its memory when it plays.
-"""
+"""Whether episodes that are played side by side could share what an agent keeps between calls."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import accumulate, chain
-from types import FunctionType, ModuleType
 
 import numpy as np
 
-from ...capture.chance.signals import Restart, run_interruptible
-from ...capture.state.accumulator import Accumulator
-from ...capture.state.backup import Backup, ChangeDetector, as_array
-from ...capture.state.field_roles import FieldRole, FieldRoles
 from ...core.arrays import Array, Bools, Ints
-from ...core.heap import ABSENT, Field
 from ...core.randomness import GeneratorStates
 from ...policies.user_code.calling import Query, comparable
-from ...policies.user_code.consistency import differing, heap_of
+from ...policies.user_code.consistency import differing
+from ...policies.user_code.memory import Memory, heap_of
 from .episodes import CalledPlayer
 
-MAX_BYTES = 2**28  # of the arrays that are copied, the smallest first
 WIDTH, STEPS = 12, 8  # of a batch of made-up episodes
 ROUNDING = 1e-4  # by which answers may differ from one batch to another
-
-
-def _affordable(arrays: list[object]) -> list[object]:
-    """Return the smallest of these arrays and tensors, as many as fit into `MAX_BYTES`."""
-    listed = []
-    for each in arrays:
-        with suppress(TypeError, RuntimeError):  # a tensor that NumPy cannot hold
-            listed.append((as_array(each).nbytes, each))
-    listed.sort(key=lambda pair: pair[0])
-    totals = accumulate(size for size, _ in listed)
-    return [each for (_, each), total in zip(listed, totals, strict=True) if total <= MAX_BYTES]
-
-
-def _home(thing: object) -> str:
-    """Return the name of a module, or of the one that defines a function or an object's class."""
-    if isinstance(thing, ModuleType):
-        return thing.__name__
-    return str((thing if type(thing) is FunctionType else type(thing)).__module__)
-
-
-class AgentMemory:
-    """A snapshot of an agent's fields, containers, arrays and tensors."""
-
-    def __init__(self, agent: object) -> None:
-        self._heap = heap = heap_of(agent)
-        heap.arrays = _affordable(heap.arrays)
-        self._backup = Backup(heap)
-
-    def restore(self) -> None:
-        """Put the agent back as it was."""
-        self._backup.restore()
-
-    @property
-    def uses_jax(self) -> bool:
-        """Whether the agent holds or names anything of JAX's."""
-        return any(
-            _home(each).partition(".")[0] in ("jax", "jaxlib") for each in self._heap.objects
-        )
-
-    def is_read_back(self, first: Callable[[], object], second: Callable[[], object]) -> bool:
-        """Return whether the `second` call reads anything that the `first` writes.
-
-        A log is only added to, and so does not count.
-        """
-        heap, roles = self._heap, FieldRoles(self._heap)
-        detector = ChangeDetector(heap, self._backup, (), ())
-        first()
-        slots, things = detector.changes(thorough=True)
-        holders = [heap.holders(each) for each in things]
-        written = {(s, name): s.fields.get(name, ABSENT) for s, name in chain(slots, *holders)}
-        try:
-            for space, name in written:
-                roles.known[field := Field(space.kind, name)] = FieldRole.ADDED_TO
-                space.put(name, Accumulator(roles, frozenset([field]), has_items=False))
-            if written:
-                run_interruptible(second)
-        except Restart:
-            return True
-        finally:
-            for (space, name), value in written.items():
-                space.put(name, value)
-        return not all(holders)  # what no field holds, such as a default argument, may be read
 
 
 class _BatchTests:
@@ -117,8 +45,9 @@ class _BatchTests:
         The snapshot is taken only now, so that what it set up on its first call does not count.
         """
         alone, together = self.rows(STEPS, 1), self.rows(STEPS, WIDTH)
-        memory = AgentMemory(self._player.policy.source)
-        return not memory.is_read_back(lambda: self.play(alone), lambda: self.play(together))
+        memory = Memory(self._player.policy.source)
+        self.play(alone)
+        return memory.read_back([lambda: self.play(together)]) is None
 
     def answers_each_alone(self) -> bool:
         """Return False if it flips one coin for all, or answers by the rest of the batch."""

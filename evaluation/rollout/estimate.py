@@ -19,12 +19,13 @@ from ...policies.base import GreedyModel
 from ...policies.functions import FunctionAdapter
 from ...policies.predict import has_predict
 from ...policies.user_code.answers import Output, read_output
+from ...policies.user_code.memory import Memory
 from ..controllers import has_open_bracket
 from ..display import bounded, summary_html
 from ..forfeits import check_no_error, forfeit_note
 from ..mistakes import Mistake, costliest_mistakes
 from ..solution import named_if_optimal
-from .agent_memory import AgentMemory, can_share_a_batch
+from .agent_memory import can_share_a_batch
 from .episodes import MAX_WIDTH, MIN_WAVES, CalledPlayer, ListedPlayer, Step, generator_for, play
 from .policy_check import Dependence, dependence_of, is_playable
 from .positions import states_at
@@ -186,7 +187,7 @@ def _called_steps(sample: Sample, player: CalledPlayer, seed: int) -> Generator[
     target, policy, episodes = sample.target, player.policy, len(sample.returns)
     real, width, is_trusted = target.real, min(episodes, MAX_WIDTH), policy.is_independent
     if not is_trusted:
-        memory, dependence = AgentMemory(policy.source), _dependence(target, player, episodes)
+        memory, dependence = Memory(policy.source), _dependence(target, player, episodes)
         width = min(max(episodes // MIN_WAVES, 1), MAX_WIDTH)
         if dependence is Dependence.ANYTHING and real:
             sample.may_know_more = real.has_workers or is_playable(real, policy.view)

@@ -22,10 +22,10 @@ from ...policies.base import NotExact, PolicyAdapter, not_exact
 from ...policies.functions import FunctionAdapter
 from ...policies.user_code.answers import Output
 from ...policies.user_code.calling import Query, comparable
-from ...policies.user_code.consistency import differing, heap_of
+from ...policies.user_code.consistency import differing
+from ...policies.user_code.memory import heap_of
 from ...policies.user_code.queries import Call, Failure, PlayRecord
 from ...policies.view import View
-from .agent_memory import AgentMemory
 from .episodes import draw
 from .rollout_envs import RealEnv, RolloutEnv, SimulatedEnv
 
@@ -202,15 +202,6 @@ class _TrialPlay:
             )
 
 
-def _keeps_state(policy: FunctionAdapter, query: Query) -> bool:
-    """Return whether a policy that can answer `query` reads back anything that it writes."""
-    ask = partial(policy.respond, query)
-    try:
-        return AgentMemory(policy.source).is_read_back(ask, ask)
-    except Exception:  # JAX has refused the placeholder for what was written
-        return True
-
-
 def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> PlayRecord:
     """Play `policy`, and return all that it was asked and answered.
 
@@ -220,7 +211,6 @@ def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> PlayRe
     trial, rows = _TrialPlay(real, policy, None), policy.view.problem.states.shape[1]
     surveyed = np.random.default_rng(SEED).choice(rows, min(SURVEY, rows), False)
     survey, surveys = policy.query_about(surveyed), list[Call]()
-    memory = AgentMemory(policy.source)
     try:
         with trial.running():
             for taken, step in enumerate(trial.play()):
@@ -239,15 +229,8 @@ def _record_of_play(real: VectorStack | None, policy: FunctionAdapter) -> PlayRe
     except Exception as error:
         if trial.asked is None:
             raise
-        return PlayRecord(trial.calls, Failure(trial.asked, error), memory.restore)
-    if memory.uses_jax and trial.asked and _keeps_state(policy, trial.asked):
-        memory.restore()
-        raise not_exact(
-            "The policy uses JAX, and reads what it wrote on an earlier call, as it would a PRNG "
-            "key or a counter that is folded into one. JAX's draws cannot be seen, so it may be "
-            "random. Pass a function that keeps nothing, and returns probabilities or logits."
-        )
-    return PlayRecord([*trial.calls, *surveys], None, memory.restore)
+        return PlayRecord(trial.calls, Failure(trial.asked, error))
+    return PlayRecord([*trial.calls, *surveys])
 
 
 def checked_policy(

@@ -4,28 +4,31 @@ An exact value is computed from one answer for each observation. That is the val
 if the policy gives those answers there. So it plays first, is listed second, and the two are
 compared. Whatever else it may go by, such as its memory or the environment, shows as a difference.
 
-Two things are looked for in the list itself, since play would seldom meet them: a rare random
-draw, and an answer that depends on the rest of its batch.
+Three things are looked for apart from play, which would seldom meet them: a rare random draw, an
+answer that depends on the rest of its batch, and a memory that has not yet shown.
 """
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.heap import Field, Heap
 from ...core.randomness import GeneratorStates, watching_entropy
 from ...core.spaces import one_by_one
 from ..base import Answer, NotExact, not_exact
 from .answers import AnswerReader
 from .calling import Convention, Query, Reply, comparable
+from .memory import Memory, heap_of
 from .queries import Call, PlayRecord, QueryTable
 
 EXTREME_ROUNDS = 16
 ASKED_ALONE = 128  # observations, in place of play, where there is no environment to play in
 STUCK = 12  # times in a row that an observation is asked
 REPLAYED = 32  # calls that are repeated, to tell a memory from an effect of the batch
+BATCHES = 32  # in which a policy that writes something is asked about all the rows again
 MAX_ROWS = 20_000  # of a table that are asked again, or searched for an observation
 COARSE = 100  # times the usual rounding, past which a difference is surely none of rounding
 
@@ -44,6 +47,9 @@ class Checkable(Protocol):
     reader: AnswerReader
     convention: Convention | None
 
+    @property
+    def memory_names(self) -> Mapping[str, object]: ...
+
     def respond(self, query: Query, memory: Any = None) -> Reply: ...
 
     def listed(
@@ -55,15 +61,6 @@ class Checkable(Protocol):
 
 class WrittenForOne(Exception):
     """The signal to check anew a policy that seemed to take batches, but takes one observation."""
-
-
-def _is_torch_hook(field: Field) -> bool:
-    return field.name.startswith("_") and "_hooks" in field.name
-
-
-def heap_of(source: object) -> Heap:
-    """Return all that a policy holds, among which are its generators."""
-    return Heap([source], _is_torch_hook)
 
 
 def differing(first: Array, again: Array, rounding: float, up_to_shift: bool = False) -> Array:
@@ -109,19 +106,26 @@ class ConsistencyCheck:
         self._policy, self._table, self._checks, self._record = policy, table, checks, record
         self._is_finite, self.note = not policy.reader.view.problem.grid, ""
 
-    def run(self) -> Answer:
+    def run(self, memory: Memory) -> Answer:
         """Return all the answers, and leave the generators as they were.
+
+        Args:
+            memory: a snapshot of the policy from before it was played.
 
         Raises:
             NotExact: if they are not what the policy does in play.
         """
         generators = GeneratorStates.of(heap_of(self._policy.source))
         try:
-            self._calls, failure, _ = self._record or self._asked_alone()
+            self._calls, failure = self._record or self._asked_alone()
             if failure is not None:
                 self._refuse_failure(*failure)
             answers = self._listed_without_draws(generators)
-            return answers if self._agrees() else self._listed_alone(answers)
+            if not self._agrees():
+                answers = self._listed_alone(answers)
+            if memory.may_have_changed():
+                self._check_memory()
+            return answers
         finally:
             generators.restore()
 
@@ -175,6 +179,42 @@ class ConsistencyCheck:
             if not self._repeats_itself():
                 raise self._random(source)
         self.note = f"The policy draws random numbers; in {rounds} repeats they changed no answer."
+
+    # Memory. What a policy writes may be harmless, as a cache or a log is.
+
+    def _check_memory(self) -> None:
+        """Refuse a policy that reads what it goes on changing, however often it is asked."""
+        assert self._policy.convention is not None
+        count, is_alone = len(self._table), self._policy.convention.alone
+        rows = np.sort(np.random.default_rng(0).choice(count, min(count, MAX_ROWS), replace=False))
+        if is_alone:
+            batches = rows[:, None]
+        elif count <= BATCHES:  # twice over, since it may squeeze a batch of one
+            batches = rows[:, None].repeat(2, axis=1)
+        else:  # all of one size, since it may keep a buffer of that size
+            batches = np.resize(rows, (BATCHES, math.ceil(len(rows) / BATCHES)))
+
+        def ask(batch: Array, again: bool) -> None:
+            try:
+                answer = comparable(self._policy.listed(self._table, batch, again))
+            except Exception as error:
+                raise self._fails_on(len(batch), error) from error
+            listed = self._listed[batch]
+            may_differ = is_alone and answer.tobytes() != listed.tobytes()
+            if may_differ and self._differing(listed, answer).any():
+                raise self._by_batch()
+
+        ways = (False, True) if self._policy.memory_names else (True,)
+        asks = [partial(ask, batch, again) for again in ways for batch in batches]
+        for each in asks[-2 * BATCHES :]:  # listing has already asked about each row alone
+            each()
+        if name := Memory(self._policy.source).remembered(asks):
+            raise not_exact(
+                f"The policy reads {name}, which its own calls go on changing. So it has a memory, "
+                "or a random key, and may answer otherwise later. For an exact value it may keep a "
+                "cache, and counters or logs that it only adds to. If it explores, return its "
+                "probabilities."
+            )
 
     # The comparison.
 

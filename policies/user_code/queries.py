@@ -1,6 +1,6 @@
 """The table of all that a policy is asked, and the record of what it answered in play."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,6 @@ class PlayRecord(NamedTuple):
 
     calls: list[Call]
     failure: Failure | None = None
-    forget: Callable[[], None] = lambda: None  # puts the policy's memory back as it was
 
 
 class QueryTable:

@@ -103,7 +103,7 @@ def test_a_jax_policy_that_keeps_a_key_is_refused_however_seldom_it_explores():
             return jax.numpy.full(len(observations), 2)
 
     for agent in (Splits(), Folds()):
-        with pytest.raises(InputError, match="JAX"):
+        with pytest.raises(InputError, match="random key"):
             evaluate(PaysTheAction(), agent)
         assert vars(agent) == {}
     assert evaluate(PaysTheAction(), Logs()).value == 2

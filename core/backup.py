@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array
-from ...core.heap import ABSENT, Heap, Namespace, Slot, contents, is_tensor, package_of
-from ...core.limits import reserve
-from .field_roles import ReadDetector
+from .arrays import Array
+from .heap import ABSENT, Heap, Namespace, Slot, contents, is_tensor, package_of
+from .limits import reserve
 
 FREQUENT = 400  # items of data that are compared after every call; the rest, now and then
 Fields = list[tuple[Namespace, dict[str, Any]]]
@@ -93,31 +92,40 @@ class Backup:
         reserve(sum(each.nbytes for each in writable), "the size of the environment's arrays")
         self._fields = [(space, space.read()) for space in heap.namespaces]
         self._orders = [(s.fields, list(s.fields)) for s in heap.namespaces if s.is_instance]
-        self._contents = [(each, contents(each)) for each in heap.containers]
+        self.contents = [(each, contents(each)) for each in heap.containers]
         self.arrays = [(each, as_array(each).copy()) for each in writable]
         self._pickles = {id(each): saved for each in heap.natives if (saved := pickled(each))}
         self.natives = [(n, signature(n) or b"") for n in heap.natives if id(n) in self._pickles]
         self._forks = {id(n): _fork(n) for n, _ in self.natives if _is_plain_iterator(n)}
         self._heap = heap
 
-    def restore(self) -> None:
-        """Undo every change since the backup was made."""
-        for space, name, value in _changed_fields(self._fields):
+    def changed_fields(self) -> Iterator[tuple[Namespace, str, object]]:
+        """Yield each field that is not as it was, with the value that it had."""
+        return _changed_fields(self._fields)
+
+    def restore(self, iterators: bool = True) -> None:
+        """Undo every change since the backup was made.
+
+        With `iterators`, one that cannot be wound back is replaced by a copy from before.
+        """
+        for space, name, value in self.changed_fields():
             space.put(name, value)
         for fields, order in self._orders:
             for name in order if list(fields) != order else ():
                 fields[name] = fields.pop(name)
-        for container, items in self._contents:
+        for container, items in self.contents:
             if not _identical(contents(container), items):
                 fill(container, items)
         for array, values in self.arrays:
             if not _same_bits(as_array(array), values):
                 as_array(array)[...] = values
+        forks = {}
         for native, before in self.natives:
             if signature(native) != before:
                 _restore_native(native, pickle.loads(self._pickles[id(native)]))
-            if id(native) in self._forks and signature(native) != before:
-                self._heap.replace(native, _fork(self._forks[id(native)]))
+            if iterators and id(native) in self._forks and signature(native) != before:
+                forks[id(native)] = _fork(self._forks[id(native)])
+        self._heap.replace_everywhere(forks)
 
 
 def _is_plain_iterator(value: object) -> bool:
@@ -184,12 +192,20 @@ class _Group:
 
 
 class ChangeDetector:
-    """A detector of changes to a heap, but for the `slots` and `changing` things known to vary."""
+    """A detector of changes to a heap, but for the `slots` and `changing` things known to vary.
+
+    A field that is given a value of the type `ours` has not changed.
+    """
 
     def __init__(
-        self, heap: Heap, backup: Backup, slots: Collection[Slot], changing: Iterable[object]
+        self,
+        heap: Heap,
+        backup: Backup,
+        slots: Collection[Slot],
+        changing: Iterable[object],
+        ours: type | None = None,
     ) -> None:
-        exempt, self._slots = set(map(id, changing)), slots
+        exempt, self._slots, self._ours = set(map(id, changing)), slots, ours
         self._fields = [(space, space.read()) for space in heap.namespaces]
         self._contents = [(c, contents(c)) for c in heap.containers if id(c) not in exempt]
         self._arrays = [pair for pair in backup.arrays if id(pair[0]) not in exempt]
@@ -239,7 +255,7 @@ class ChangeDetector:
         slots = [
             (space, name)
             for space, name, _ in _changed_fields(self._fields)
-            if (space, name) not in self._slots and type(space.fields.get(name)) is not ReadDetector
+            if (space, name) not in self._slots and type(space.fields.get(name)) is not self._ours
         ]
         things = [each for each, items in self._contents if not _identical(contents(each), items)]
         things += [each for each, saved in self._arrays if not _same_bits(as_array(each), saved)]
