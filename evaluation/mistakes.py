@@ -38,8 +38,9 @@ class Mistake:
 def costliest_mistakes(problem: Problem, values: PolicyValues, count: int) -> list[Mistake]:
     """Return up to `count` mistakes, those of greatest regret first."""
     regrets, mistakes = values.regrets, []
-    costly = np.flatnonzero((regrets > 0) & ((values.costs > TIE) | np.isinf(values.visits)))
-    for i in costly[np.argsort(-regrets[costly], kind="stable")[: whole("count", count, 0)]]:
+    rank = np.where(np.isnan(regrets), np.inf, regrets)  # NaN is where play goes round for ever
+    costly = np.flatnonzero((rank > 0) & ((values.costs > TIE) | np.isinf(values.visits)))
+    for i in costly[np.argsort(-rank[costly], kind="stable")[: whole("count", count, 0)]]:
         step, row = divmod(int(i), len(problem.index))
         figures = float(values.visits[i]), float(values.costs[i]), float(regrets[i])
         mistakes.append(Mistake(row, step, *figures, _in_words(problem, values, int(i))))
@@ -54,7 +55,7 @@ def _in_words(problem: Problem, values: PolicyValues, i: int) -> str:
         often = " (the median of its draws)" if values.error else ""
     else:
         gaps, probs = best.values[i] - best.q[i], values.probabilities[i]
-        chosen = (probs * (gaps + TIE)).argmax()
+        chosen = (probs * np.where(probs > 0, gaps + TIE, 0)).argmax()
         gap = gaps[chosen]
         often = "" if probs[chosen] > 0.9995 else f" {probs[chosen]:.1%} of the time"
         often += "" if problem.index.legal[row, chosen] else ", which is masked"
@@ -64,6 +65,8 @@ def _in_words(problem: Problem, values: PolicyValues, i: int) -> str:
     does, better = f"at {wording.describe_row(i)} it {game.verb(chosen)}", game.name_action(ideal)
     if gap <= TIE:
         return f"{does} and never finishes; {better} does"
+    if np.isnan(gap):
+        return f"{does}{often}, after which play may never finish; {better} is safe"
     if wording.is_win_probability:
         return f"{does}{often}; {better} wins {_short(100 * gap)} points more"
     return f"{does}{often}; {better} earns {_short(gap)} more"

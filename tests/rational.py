@@ -5,7 +5,7 @@ Rules are `rules[state][action] = [(probability, next state or None, reward[, pa
 
 import itertools
 from fractions import Fraction
-from math import inf, isnan, nan
+from math import inf, isfinite, isnan, nan
 
 
 def solved(matrix, right):
@@ -53,8 +53,6 @@ def _recurring(P):
 
 def _for_ever(P, R, state, others):
     """What a closed class earns: the sign of one trip from `state` back to it."""
-    if not (R[state] or any(R[j] for j in others)):
-        return 0
     back = solved(_among(P, others), [R[j] for j in others])
     trip = R[state] + sum(P[state][j] * x for j, x in zip(others, back, strict=True))
     size = solved(_among(P, others), [abs(R[j]) for j in others])
@@ -62,12 +60,44 @@ def _for_ever(P, R, state, others):
     return nan if abs(trip) <= size / 10**12 else inf if trip > 0 else -inf
 
 
+def _tails(rules, policy):
+    """By recurring state, what play earns from there on. It idles if every reward is 0."""
+    P, R = chain(rules, policy)
+    reach = _reach(P)
+    pays = [any(each[2] for each in rules[s][a]) for s, a in enumerate(policy)]
+    return {
+        i: _for_ever(P, R, i, sorted(reach[i] - {i})) if any(pays[j] for j in reach[i]) else 0
+        for i in _recurring(P)
+    }
+
+
+def _is_a_bet(rules, policy, state):
+    """Whether two ways from a recurring `state` to the same state earn different sums."""
+    earned, waiting = {state: Fraction(0)}, [state]
+    for s in waiting:
+        for _, after, reward, *_ in rules[s][policy[s]]:
+            waiting += [after] * (after not in earned)
+            total = earned[s] + Fraction(reward)
+            if abs(earned.setdefault(after, total) - total) > (abs(total) + abs(reward)) / 10**12:
+                return True
+    return False
+
+
+def _may_win_without_limit(rules, policy, in_expectation):
+    """By state, whether play may come to a loop that gains, or to a fair bet that it can repeat."""
+    winning = {
+        i
+        for i, tail in _tails(rules, policy).items()
+        if tail == inf or (isnan(tail) and not in_expectation and _is_a_bet(rules, policy, i))
+    }
+    return [bool(met & winning) for met in _reach(next(chain(rules, policy)))]
+
+
 def values(rules, policy, discount=1):
     P, R = chain(rules, policy)
     reach, states = _reach(P), range(len(P))
-    recurring = _recurring(P) if discount == 1 else []
-    tails = {i: _for_ever(P, R, i, sorted(reach[i] - {i})) for i in recurring}
-    passing = [i for i in states if i not in recurring]
+    tails = _tails(rules, policy) if discount == 1 else {}
+    passing = [i for i in states if i not in tails]
     found = solved(_among(P, passing, Fraction(discount)), [R[i] for i in passing])
     finite = dict(zip(passing, found, strict=True))
     return [sum(tails.get(j, 0) for j in reach[i]) or finite.get(i, 0) for i in states]
@@ -77,11 +107,17 @@ def policies(rules):
     return itertools.product(*(range(len(actions)) for actions in rules))
 
 
-def optimum(rules, discount=1):
+def optimum(rules, discount=1, in_expectation=False):
+    """The best of the policies that have a return. Rewards `in_expectation` show no bets."""
     by_state = zip(*(values(rules, policy, discount) for policy in policies(rules)), strict=True)
-    return [
-        inf if inf in each else nan if any(map(isnan, each)) else max(each) for each in by_state
-    ]
+    wins = [_may_win_without_limit(rules, each, in_expectation) for each in policies(rules)]
+
+    def best(s, each):
+        if inf in each or (discount == 1 and any(by_policy[s] for by_policy in wins)):
+            return inf if inf in each else nan
+        return max(filter(isfinite, each), default=nan if any(map(isnan, each)) else -inf)
+
+    return [best(s, each) for s, each in enumerate(by_state)]
 
 
 def visits(rules, policy):

@@ -66,19 +66,26 @@ def _peel(
                     kept[c], touched[owner[c]] = False, True
 
 
-def _cycles(graph: Graph, kept: Array) -> Array:
-    """Return each node's strongly connected component under `kept`; -1 if it is on no cycle."""
-    order, bounds, cyclic = graph.restricted(kept).blocks
+def _cycles(graph: Graph) -> Array:
+    """Return each node's strongly connected component; -1 if it is on no cycle."""
+    order, bounds, cyclic = graph.blocks
     label = np.empty(graph.nodes, np.int64)
     label[order] = np.where(cyclic, np.arange(len(cyclic)), -1).repeat(np.diff(bounds))
     return label
+
+
+def staying_in_block(graph: Graph, allowed: Array) -> Array:
+    """Return the `allowed` choices that cannot leave their strongly connected component."""
+    kept = allowed.copy()
+    _drop_leaving(graph.arrays, _cycles(graph), kept, np.zeros(graph.nodes, dtype=bool))
+    return kept
 
 
 def end_components(graph: Graph, allowed: Array) -> EndComponents:
     """Return the maximal end components of the `allowed` choices."""
     kept, leader, reach = allowed & graph.endless[graph.owner], np.arange(graph.nodes), 32
     while kept.any():
-        label, touched = _cycles(graph, kept), np.zeros(graph.nodes, dtype=bool)
+        label, touched = _cycles(graph.restricted(kept)), np.zeros(graph.nodes, dtype=bool)
         _drop_leaving(graph.arrays, label, kept, touched)
         if not touched.any():
             members = np.flatnonzero(label >= 0)

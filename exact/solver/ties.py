@@ -5,7 +5,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.limits import TIE
 from .equations import Equations, Solved
-from .undiscounted import solve_any
+from .undiscounted import Idling, solve_any
 
 SAME_TIME = 1e-9  # steps
 
@@ -24,11 +24,18 @@ def _fewest_steps(timing: Equations, tied: Array) -> tuple[Array, Array]:
     return np.append(choices, -1)[timing.graph.first_of(is_quick)], np.isfinite(steps)
 
 
-def quickest_optimal_policy(equations: Equations, best: Solved, timing: Equations) -> Array:
+def quickest_optimal_policy(
+    equations: Equations,
+    best: Solved,
+    timing: Equations,
+    idling: Idling | None = None,
+    blur: Array | float = 0.0,
+) -> Array:
     """Return a best choice by node. `timing` is `equations` undiscounted, with -1 for each step.
 
     Choices are tied where rounding may hide their difference. As that can add up over long play,
-    the policy is evaluated, and ties are drawn closer until it reaches the optimum.
+    the policy is evaluated, and ties are drawn closer until it reaches the optimum. Unshaped
+    equations come with their `idling`, and with the `blur`, by node, that the potential has left.
     """
     equations, timing = equations.beside_evaluation(), timing.beside_evaluation()
     graph, (v, errors, policy, _) = equations.graph, best
@@ -38,7 +45,8 @@ def quickest_optimal_policy(equations: Equations, best: Solved, timing: Equation
     base, size = equations.base[equations.usable], np.where(finite, np.abs(v), 0)
     cancels = base.min(initial=0) < 0 < base.max(initial=0)
     width = np.minimum(2 * errors, TIE * (np.maximum(size, 1) if cancels else size))
-    bearable = 2 * errors + TIE * np.maximum(size, equations.unit)
+    width = np.maximum(width, blur)
+    bearable = 2 * errors + blur + TIE * np.maximum(size, equations.unit)
     for closer in (1, 1e-2, 1e-4, 0):
         tied = gap <= closer * width[graph.owner]
         tied[policy[policy >= 0]] = True
@@ -46,7 +54,9 @@ def quickest_optimal_policy(equations: Equations, best: Solved, timing: Equation
             break
         quick, ends = _fewest_steps(timing, tied)
         chosen = np.where(ends, quick, graph.first_of(tied) if equations.is_discounted else policy)
-        played = solve_any(equations.only(chosen[chosen >= 0]), bounded=False).values
+        used = chosen[chosen >= 0]
+        staying = idling and idling._replace(choices=idling.choices[used])
+        played = solve_any(equations.only(used), False, staying).values
         if (played[finite] >= (v - bearable)[finite]).all():
             return chosen
     return policy

@@ -58,16 +58,16 @@ def _too_many() -> InputError:
     )
 
 
-def _levels(values: Array) -> tuple[Array, Array]:
+def _levels(values: Array, peak: float = 0.0) -> tuple[Array, Array]:
     """Return the values that are distinct but for rounding, and which of those each value is."""
     exact, which = np.unique(values, return_inverse=True)
-    is_new = np.diff(exact, prepend=-np.inf) > SAME * np.abs(exact).max(initial=0)
+    is_new = np.diff(exact, prepend=-np.inf) > SAME * np.abs(exact).max(initial=peak)
     return exact[is_new], (is_new.cumsum() - 1)[which]
 
 
-def merged(returns: Array, probabilities: Array) -> ReturnDistribution:
-    """Return the distribution in which equal returns are one."""
-    levels, which = _levels(returns[probabilities > 0])
+def merged(returns: Array, probabilities: Array, peak: float = 0.0) -> ReturnDistribution:
+    """Return the distribution in which equal returns are one. Sums on the way reached `peak`."""
+    levels, which = _levels(returns[probabilities > 0], peak)
     if len(levels) > MAX_RETURNS:
         raise _too_many()
     return ReturnDistribution(levels, np.bincount(which, probabilities[probabilities > 0]))
@@ -86,14 +86,15 @@ class _Flow:
         self.first, self.work = offsets(self.widths), 0
         self.nodes = np.flatnonzero(start)
         self.mass, self.level = start[self.nodes], np.zeros(len(self.nodes), np.int64)
-        self.levels = np.zeros(1)
+        self.levels, self.peak = np.zeros(1), 0.0
         self.ended = ReturnDistribution(np.empty(0), np.empty(0))
 
     def end(self, over: Array) -> None:
         """Count the entries that are `over` as finished episodes."""
         if over.any():
             mass = np.bincount(self.level[over], self.mass[over], len(self.levels))
-            self.ended = merged(*map(np.append, self.ended, (self.levels, mass)))
+            returns, mass = map(np.append, self.ended, (self.levels, mass))
+            self.ended = merged(returns, mass, self.peak)
         kept = ~over & (self.mass > LEFT_OUT**2)
         self.nodes, self.mass, self.level = self.nodes[kept], self.mass[kept], self.level[kept]
 
@@ -111,6 +112,7 @@ class _Flow:
         pairs, pair = np.unique(pairs, return_inverse=True)
         totals = self.levels[pairs // kinds] + scale * np.append(self.rewards, 0)[pairs % kinds]
         self.levels, level = _levels(totals)
+        self.peak = np.abs(self.levels).max(initial=self.peak)
         if len(self.levels) > 10 * MAX_RETURNS:
             raise _too_many()
         mass = np.append(self.mass[moving].repeat(widths) * self.chance[edges], self.mass[~moving])

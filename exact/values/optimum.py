@@ -16,9 +16,11 @@ class Optimum:
         q: Q* by row and action; for a `Box` action, by `ACTION_GRID`.
         actions: an optimal action by row.
         legal: by row and action, the masks, where a masked action may beat the optimum.
+        even: by choice of a table, those that break even, if a potential had to be taken out.
     """
 
     legal: Array | bool = True
+    even: Array | None = None
 
     def __init__(self, value: float, error: float, values: Array, q: Array, actions: Array) -> None:
         self.value, self.error, self.values = value, error, values
@@ -27,9 +29,14 @@ class Optimum:
 
     @property
     def gaps(self) -> Array:
-        """The action gaps V* - Q*. Where V* is not finite, no action is counted a mistake."""
+        """The action gaps V* - Q*; infinite for an action after which play may have no return.
+
+        Where V* is not finite, no action is counted a mistake.
+        """
         finite = np.isfinite(self.values)[:, None]
-        return np.subtract(self.values[:, None], self.q, np.zeros(self.q.shape), where=finite)
+        gaps = np.subtract(self.values[:, None], self.q, np.zeros(self.q.shape), where=finite)
+        gaps[np.isnan(gaps)] = np.inf
+        return gaps
 
     @staticmethod
     def _pick(by_row: Array, rows: Array, count: int, step: int | Array) -> Array:
@@ -49,6 +56,6 @@ class Optimum:
 
 def tied(q: Array, legal: Array | bool = True) -> Array:
     """Return by row and action whether the action counts as optimal."""
-    allowed = np.where(legal, q, -np.inf)
+    allowed = np.where(legal & ~np.isnan(q), q, -np.inf)
     best = allowed.max(axis=1, keepdims=True)
     return ~(allowed < best - TIE * np.maximum(1, np.nan_to_num(np.abs(best)))) & legal

@@ -13,6 +13,7 @@ import numpy as np
 from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError
 from ..solver.end_components import end_components
+from ..solver.shaping import without_return
 from ..tables.finite_mdp import FiniteMDP
 from ..tables.returns import ReturnDistribution, merged, return_distribution, return_variance
 from .optimum import Optimum, tied
@@ -108,9 +109,11 @@ class TablePolicyValues(PolicyValues):
         if len(choices) < len(table.decisions):  # it does the same on every step
             choices = np.concatenate([choices] * (len(table.decisions) // len(choices)))
         self.choices, self.weight = choices, table.weights(choices)
-        if mdp.discount == 1 and mdp.endless:
-            optimum()  # refuses rules whose loops gain reward
+        # The optimum refuses rules whose loops gain reward.
+        even = optimum().even if mdp.discount == 1 and mdp.endless else None
         found = mdp.equations.evaluate(self.weight)
+        if even is not None:
+            found = found._replace(values=without_return(table.graph, even, self.weight, found[0]))
         self.value, self.error = mdp.from_start(found, self.weight > 0)
         self._v, self.values = found.values, found.values[table.decisions]
 
@@ -177,7 +180,7 @@ class TablePolicyValues(PolicyValues):
         if settled.any():
             # Chance nodes pass their share on to the decisions that follow them.
             arrived = self._mdp.equations.visits(table.weights(None), self.entries * settled)
-            here = self._stays[rows] & (arrived[rows] > 0) & np.isfinite(best.values)
+            here = self._stays[rows] & (arrived[rows] > 0) & ~np.isinf(best.values)
             regrets[self._stays[rows]] = 0
             regrets[here] = arrived[rows][here] * (best.values[here] - self.values[here])
         return regrets
@@ -197,14 +200,14 @@ class TablePolicyValues(PolicyValues):
     @cached_property
     def return_variance(self) -> float:
         if not np.isfinite(self.value):
-            return np.inf
+            return abs(self.value)
         return return_variance(self._mdp, self._leaving, np.nan_to_num(self._v, posinf=0, neginf=0))
 
     def return_distribution(self, from_first_decision: bool = False) -> ReturnDistribution:
         if not np.isfinite(self.value):
             raise InputError(
-                "This policy can lose reward for ever, so its returns have no distribution. Add a "
-                "time limit."
+                "This policy can lose reward for ever, or gain and lose it in turn, so its returns "
+                "have no distribution. Add a time limit."
             )
         table, first = self._mdp.table, self._mdp.opening.probs
         start = np.zeros(table.graph.nodes)

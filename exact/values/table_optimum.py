@@ -12,11 +12,13 @@ from ...core.checks import InputError
 from ...core.limits import EXACT, TIE, InexactWarning, endless_play, warn_inexact
 from ...games.base import BaseGame
 from ..objective import Objective
+from ..solver.end_components import end_components
 from ..solver.equations import Solved
+from ..solver.shaping import Unshaped, solve_unshaped
 from ..solver.ties import quickest_optimal_policy
 from ..states import StateIndex
 from ..tables.finite_mdp import FiniteMDP
-from ..tables.table import Table
+from ..tables.table import CHANCE, Table
 from ..tables.table_checks import name_choice
 from .optimum import Optimum
 from .policy_values import PolicyValues
@@ -50,6 +52,50 @@ class TableOptimum(Optimum):
         return policy[table.decisions] - table.first_action
 
 
+class UnshapedOptimum(TableOptimum):
+    """The optimum of a table whose loops break even, found without their potential.
+
+    They may only do so to rounding. So the values are those of the policy under the table's own
+    rewards, and their errors reach to the optimum of the rewards that break even exactly.
+    """
+
+    def __init__(self, mdp: FiniteMDP, found: Solved, unshaped: Unshaped) -> None:
+        table, equations, ideal = mdp.table, unshaped.equations, unshaped.restored(found)
+        blur = np.minimum(2 * found.errors, 8 * unshaped.error.max()) + unshaped.blur
+        policy = quickest_optimal_policy(equations, found, table.timing(), unshaped.idling, blur)
+        self.actions, self.even = policy[table.decisions] - table.first_action, unshaped.even
+        played, finite = mdp.equations.evaluate(table.weights(self.actions)), np.isfinite(ideal[0])
+        with np.errstate(invalid="ignore"):
+            errors = np.maximum(played.errors, np.abs(played.values - ideal.values) + ideal.errors)
+            gaps = -equations.advantages(found.values).gain
+        gaps[gaps <= blur[table.graph.owner]] = 0
+        self._gaps = gaps
+        values = np.where(finite, played.values, ideal.values)
+        super().__init__(mdp, Solved(values, np.where(finite, errors, 0), policy))
+
+    @cached_property
+    def q(self) -> Array:  # type: ignore[override]
+        gaps = self._gaps[self._mdp.table.choice]
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isfinite(gaps), self.values[:, None] - gaps, super().q)
+
+
+def _idles_between_steps(mdp: FiniteMDP, found: Solved, unshaped: Unshaped) -> Array:
+    """Return the paying choices of loops on which chance takes each reward back within its step.
+
+    To the player that is idling, but not to the equations. It matters where they value it under 0.
+    """
+    table, graph, base = mdp.table, mdp.table.graph, mdp.equations.base
+    by_chance = (table.kind == CHANCE)[graph.owner]
+    if not base[unshaped.even & by_chance].any():
+        return np.empty(0, np.int64)
+    step = mdp.equations.q(mdp.equations.evaluate(table.weights(None), False).values)
+    is_free = np.abs(step) <= 4 * (unshaped.error + unshaped.blur).max()
+    is_free &= (unshaped.restored(found).values < -found.errors)[graph.owner]
+    loops = end_components(graph, unshaped.even & (by_chance | is_free)).inner
+    return np.flatnonzero(loops & (base > 0))
+
+
 def best_legal_play(game: BaseGame, mdp: FiniteMDP, guess: Array | None = None) -> TableOptimum:
     """Solve V(s) = max over legal a of r(s, a) + γ Σ P(s' | s, a) V(s').
 
@@ -61,10 +107,14 @@ def best_legal_play(game: BaseGame, mdp: FiniteMDP, guess: Array | None = None) 
     Raises:
         InputError: if the value from the start is not finite.
     """
-    found, table = mdp.legal_play.solve(guess), mdp.table
-    graph, start = table.graph, found.values[table.opening]
-    if np.isfinite(start):
-        return TableOptimum(mdp, found)
+    table, graph = mdp.table, mdp.table.graph
+    found, unshaped = solve_unshaped(mdp.legal_play, table.paid, guess)
+    if unshaped and len(hidden := _idles_between_steps(mdp, found, unshaped)):
+        unknown = graph.reaching(np.isin(np.arange(graph.nodes), graph.owner[hidden]))
+        found.values[unknown] = np.nan
+        found = found._replace(blamed=np.append(found.blamed, hidden))
+    if np.isfinite(start := found.values[table.opening]):
+        return UnshapedOptimum(mdp, found, unshaped) if unshaped else TableOptimum(mdp, found)
     met = graph.reached(np.arange(graph.nodes) == table.opening, mdp.legal_play.usable)
     blamed = found.blamed[met[graph.owner[found.blamed]]]
     blamed = blamed[(mdp.equations.base[blamed] < 0) == (start < 0)]
@@ -99,8 +149,10 @@ def worst_legal_play(game: BaseGame, mdp: FiniteMDP) -> Array | None:
 def check_forfeit(mdp: FiniteMDP, best: Optimum, index: StateIndex) -> None:
     """Refuse rules under which forfeiting, by an illegal action, beats the best legal play."""
     q, values = best.q, best.values
-    if np.isneginf(values).any():  # any forfeit beats that, but it need not make a risk pay
-        q = mdp.equations.q(mdp.equations.solve().values)[mdp.table.choice]
+    if not (values > -np.inf).all():  # any forfeit beats those, but it need not make a risk pay
+        found, unshaped = solve_unshaped(mdp.equations, mdp.table.paid)
+        q = mdp.equations.q((unshaped.restored(found) if unshaped else found).values)
+        q = q[mdp.table.choice]
     finite = np.flatnonzero(np.isfinite(values))
     margin = best.error + 100 * TIE * np.maximum(1, np.abs(values[finite]))
     tempting = finite[q.max(axis=1)[finite] > values[finite] + margin]
