@@ -104,3 +104,14 @@ def intrinsic_prefetch(_: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, numba.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def intrinsic_widen(_: Any) -> Any:
+    """Set the attribute that `widen` stands for, which llvmlite's own `add` does not know."""
+
+    def build(context: Any, builder: Any, *_: Any) -> Any:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return numba.void(), build

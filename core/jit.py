@@ -202,9 +202,10 @@ class Kernel:
         return self._helpers[key]
 
     def _for_numba(self, options: dict[str, Any]) -> Any:
-        from .compiler import intrinsic_prefetch
+        from .compiler import intrinsic_prefetch, intrinsic_widen
 
-        return self._calling(lambda each: each._as_helper(options), {prefetch: intrinsic_prefetch})
+        swapped = {prefetch: intrinsic_prefetch, widen: intrinsic_widen}
+        return self._calling(lambda each: each._as_helper(options), swapped)
 
     @cached_property
     def in_python(self) -> Callable[..., Any]:
@@ -264,6 +265,10 @@ summing = _Decorator(fastmath={"reassoc", "contract"})  # its sums may be reorde
 
 def prefetch(array: Any, index: Any) -> None:
     """Start to load array[index] into the cache, if compiled. An index past the end is harmless."""
+
+
+def widen() -> None:
+    """Let the calling kernel's loops use 512-bit vectors, where the processor has them."""
 
 
 @lean(numpy=lambda *_: None)

@@ -108,7 +108,8 @@ class TimeTrial(VectorGame):
     def pace(self, action: Action) -> Array:
         """Return the pace of an action from -1 to 1."""
         a = np.asarray(action, dtype=np.float64)
-        return (a + 1) / 2 if self.pace_scale == "linear" else (10.0 * self.teams) ** ((a - 1) / 2)
+        is_linear = self.pace_scale == "linear"
+        return (a + 1) * 0.5 if is_linear else (10.0 * self.teams) ** ((a - 1) / 2)
 
     def action_for(self, pace: ArrayLike, dtype: type = np.float64) -> Array:
         """Return the action of a pace, rounded so that it is never slower."""
