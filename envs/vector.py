@@ -52,8 +52,8 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         """Return the masks of the environments that `where` picks, as Gymnasium batches info."""
         if not self._batch.problem.game.masked:
             return {}
+        masks = self.action_masks() if where is None else self.action_masks() & where[:, None]
         where = np.ones(self.num_envs, dtype=bool) if where is None else where.copy()
-        masks = self.action_masks() & where[:, None]
         return {"action_mask": masks.view(np.int8), "_action_mask": where}
 
     def _restart(self, where: Array, options: dict[str, Any] | None = None) -> None:
@@ -83,7 +83,7 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
             simulator.streams[~where] = kept[~where]
             if isinstance(seed, int | np.integer):
                 super().reset(seed=int(seed))
-        self._restart(np.ascontiguousarray(where), options)
+        self._restart(where.copy(), options)
         return simulator.observe(), self._info(where)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
@@ -94,7 +94,7 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
                 "Call reset(options={'reset_mask': mask}) first."
             )
         reward, terminated, truncated = self._batch.step(actions, restart)
-        self._over = over = terminated | truncated
+        self._over = over = terminated | truncated if self._batch.truncates else terminated.copy()
         final: dict[str, Any] = {}
         if mode is AutoresetMode.SAME_STEP and over.any():
             last = np.full(self.num_envs, None, dtype=object)

@@ -9,11 +9,12 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.checks import InputError, probability, whole
+from ...core.jit import SIGNED, lean
 from ...exact.actions import DiscreteActions
 from ...exact.presentation import Presentation
 from ...exact.problem import Problem
 from ...games.base import State as Coordinates
-from . import kernels
+from .streams import uniforms
 
 Envs: TypeAlias = Array | list[int] | slice  # which of a simulator's episodes
 ALL = slice(None)
@@ -22,6 +23,24 @@ ALL = slice(None)
 def stream_from(rng: np.random.Generator) -> int:
     """Draw the first state of a random stream."""
     return int(rng.integers(2**64, dtype=np.uint64))
+
+
+@lean
+def _are_indices(actions: Array, count: int) -> bool:
+    """Return whether every action is in range(count)."""
+    outside = 0
+    for i in range(len(actions)):
+        outside |= SIGNED(actions[i]) | (count - 1 - SIGNED(actions[i]))
+    return outside >= 0
+
+
+@lean
+def _are_within_one(actions: Array) -> bool:
+    """Return whether every action is a number from -1 to 1."""
+    inside = 0
+    for i in range(len(actions)):
+        inside += SIGNED(abs(actions[i]) <= 1)
+    return inside == len(actions)
 
 
 class State(NamedTuple):
@@ -107,7 +126,9 @@ class Simulator:
 
     def draw(self, envs: Array) -> Array:
         """Return a uniform number from the stream of each listed episode."""
-        return kernels.uniforms(self.streams, envs)
+        out = np.empty(len(envs))
+        uniforms(self.streams, envs, out)
+        return out
 
     def reset(self, where: Array | None = None, options: dict[str, Any] | None = None) -> None:
         """Start new episodes where `where` says, or everywhere; at `options["state"]` if given."""
@@ -154,19 +175,23 @@ class Simulator:
                 f"each of the {self.count} environment(s)."
             )
         if isinstance(space, DiscreteActions):
-            actions = np.ascontiguousarray(actions.reshape(-1), dtype=np.int64)
-            wrong = kernels.first_outside(actions, skip, space.n)
+            actions = actions.ravel().astype(np.int64, copy=not actions.flags.writeable)
+            if _are_indices(actions, space.n):
+                return actions
+            sound = skip | ((actions >= 0) & (actions < space.n))
         else:
-            actions = actions.reshape(-1).astype(np.float64)
+            actions = actions.ravel().astype(np.float64)
+            if _are_within_one(actions):
+                return actions
             sound = skip | (np.abs(actions) <= 1)
-            wrong = -1 if sound.all() else int(sound.argmin())
-        if wrong >= 0:
+        if not sound.all():
+            wrong = sound.argmin()
             where = f" of environment {wrong}" if self.count > 1 else ""
             raise InputError(
                 f"The action {actions[wrong]}{where} is outside the action space. Actions are"
                 f" {space}."
             )
-        return actions
+        return np.where(skip, 0, actions)
 
     def observe(self, envs: Envs = ALL) -> Array:
         """Return the observations, as a vector environment batches them."""

@@ -11,23 +11,17 @@ from ...exact.problem import Problem
 from ...games.base import State as Coordinates
 from ...games.builtin.densities import Density
 from .base import ALL, Envs, Simulator, State
+from .ride import ride, rival_caps
+from .streams import scratch
 
 
 class _StateSimulator(Simulator):
-    """A simulator that keeps each episode's state as a column of `_state`."""
+    """A simulator that keeps each episode's coordinates, and no row."""
 
     _coordinates: int
-    _dtype: type
-
-    def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
-        super().__init__(problem, count, random_starts)
-        self._state: Array = np.zeros((self._coordinates, self.count), self._dtype)
-
-    def states(self, envs: Envs = ALL) -> Array:
-        return self._state[:, envs]
 
     def decided(self) -> Array:
-        return self._are_final(self._state)
+        return self._are_final(self.states())
 
     def state_at(self, coordinates: Array) -> State:
         return State(tuple(coordinates.tolist()), is_over=bool(self._are_final(coordinates)))
@@ -36,7 +30,7 @@ class _StateSimulator(Simulator):
         raise NotImplementedError
 
     def restore(self, state: State) -> bool:
-        if state.row >= 0 or len(state.coordinates) != len(self._state):
+        if state.row >= 0 or len(state.coordinates) != self._coordinates:
             return False
         self._place(~self._nobody, state.coordinates)
         self.started = True
@@ -45,67 +39,101 @@ class _StateSimulator(Simulator):
     def tour(self, states: Array) -> Iterator[int]:
         self.started = True
         for i in range(states.shape[1]):
-            self._state = states[:, [i]]
+            self._stand_in(states[:, [i]])
             yield i
 
-    def _place(self, where: Array, state: Coordinates) -> None:
-        self._state[:, where] = np.array(state)[:, None]
-
-    def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
-        reward, done = np.zeros(self.count), np.zeros(self.count, dtype=bool)
-        envs = np.flatnonzero(~restart)
-        reward[envs], done[envs] = self._play(envs, actions[envs])
-        if restart.any():
-            self._start(restart)
-        return reward, done
+    def _stand_in(self, states: Array) -> None:
+        """Put the episodes in these states, without writing to arrays that a copy may share."""
+        raise NotImplementedError
 
     def _start_at_random(self, envs: Array) -> Array:
         """Draw which of these begin at a random state. Without random starts, nothing is drawn."""
         return self.draw(envs) < self.random_starts if self.random_starts else envs < 0
 
-    def _play(self, envs: Array, actions: Array) -> tuple[Array, Array | bool]:
-        """Step the listed episodes, and return their rewards and terminations."""
-        raise NotImplementedError
-
 
 class PaceSimulator(_StateSimulator):
-    """The time trial with a real-valued pace, one team's ride after another."""
+    """The time trial with a real-valued pace, one team's ride after another.
+
+    An episode is at my turn, behind a leader who is kept to its end, or else at the finish. The
+    first team never finds a leader, so all of its observations are alike.
+    """
 
     problem: PaceProblem
-    _coordinates, _dtype = 3, np.int64
+    _coordinates = 3
+
+    def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
+        super().__init__(problem, count, random_starts)
+        self._stand_in(np.zeros((3, self.count), np.int64))
+        self._caps = rival_caps(self.problem.game)
+        self._no_leader = super().observe() if self.problem.game.position == 1 else None
+
+    def _stand_in(self, states: Array) -> None:
+        self._at_turn, self._leader, self._won = states[0] > 0, states[1].copy(), states[2] > 0
+
+    def states(self, envs: Envs = ALL) -> Array:
+        at_turn, left = self._at_turn[envs], self.problem.game.left
+        return np.array([left * at_turn, self._leader[envs] * at_turn, self._won[envs]], np.int64)
+
+    def observe(self, envs: Envs = ALL) -> Array:
+        return super().observe(envs) if self._no_leader is None else self._no_leader[envs].copy()
 
     def _are_final(self, states: Array) -> Array:
         return states[0] == 0
 
+    def _place(self, where: Array, state: Coordinates) -> None:
+        self._at_turn[where], self._leader[where], self._won[where] = state
+
     def _start(self, where: Array) -> None:
-        game, envs = self.problem.game, np.flatnonzero(where)
+        game = self.problem.game
+        self._at_turn |= where
+        self._won &= ~where
+        if game.position == 1 and not self.random_starts:
+            return
+        envs = np.flatnonzero(where)
         leader = np.zeros(len(envs), np.int64)
         for left in range(game.teams, game.left, -1):
             ahead = game.leader_pace[leader]
             pace = game.rival_pace(left, ahead, leader > 0)
             leader[(self.draw(envs) < pace) & (pace < ahead)] = left
-        self._state[0, envs], self._state[1, envs], self._state[2, envs] = game.left, leader, 0
-        envs, states = envs[self._start_at_random(envs)], self.problem.states
-        self._state[:, envs] = states[:, (self.draw(envs) * states.shape[1]).astype(np.int64)]
+        self._leader[envs] = leader
+        envs, leaders = envs[self._start_at_random(envs)], self.problem.states[1]
+        self._leader[envs] = leaders[(self.draw(envs) * len(leaders)).astype(np.int64)]
 
-    def _play(self, envs: Array, actions: Array) -> tuple[Array, Array | bool]:
-        game, pace = self.problem.game, self.problem.game.pace(actions)
-        leads = (self.draw(envs) < pace) & (pace <= game.pace_of(self._state[1, envs]))
-        ahead = np.flatnonzero(leads)
-        for left in range(game.left - 1, 0, -1):
-            if not len(ahead):
-                break
-            ahead = ahead[self.draw(envs[ahead]) >= game.rival_pace(left, pace[ahead], True)]
-        self._state[:, envs] = 0
-        self._state[2, envs[ahead]] = 1
-        return self._state[2, envs], True
+    def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
+        game, reward = self.problem.game, np.zeros(self.count)
+        restarts = np.count_nonzero(restart)
+        if restarts < self.count:
+            paces = game.pace(actions)
+            if game.position > 1:
+                paces[paces > game.pace_of(self._leader * self._at_turn)] = 0
+            self._at_turn[:] = self._won[:] = False
+            ride(
+                game.left - 1, self._caps, scratch.words, scratch.numbers,
+                paces, restart, self.streams, self._won, reward,
+            )  # fmt: skip
+        if restarts:
+            self._start(restart)
+        return reward, ~restart
 
 
 class DensitySimulator(_StateSimulator):
     """The continuous dice race, with each roll drawn by inverting its distribution function."""
 
     problem: ContinuousRaceProblem
-    _coordinates, _dtype = 2, np.float64
+    _coordinates = 2
+
+    def __init__(self, problem: Problem, count: int, random_starts: float = 0.0) -> None:
+        super().__init__(problem, count, random_starts)
+        self._stand_in(np.zeros((2, self.count)))
+
+    def _stand_in(self, states: Array) -> None:
+        self._state = states
+
+    def states(self, envs: Envs = ALL) -> Array:
+        return self._state[:, envs]
+
+    def _place(self, where: Array, state: Coordinates) -> None:
+        self._state[:, where] = np.array(state)[:, None]
 
     def _roll(self, side: int, envs: Array, dice: tuple[Density, ...], picks: Array) -> None:
         """Add a roll of each picked die to my score (side 0) or to theirs (side 1)."""
@@ -144,8 +172,11 @@ class DensitySimulator(_StateSimulator):
         high = np.clip(mine + 15, low, game.target)
         self._state[:, envs] = mine, low + self.draw(envs) * (high - low)
 
-    def _play(self, envs: Array, actions: Array) -> tuple[Array, Array | bool]:
-        live = ~self.decided()[envs]
-        self._roll(0, envs[live], self.problem.game.dice, actions[live])
+    def _step(self, actions: Array, restart: Array) -> tuple[Array, Array]:
+        envs = np.flatnonzero(~restart & ~self.decided())
+        self._roll(0, envs, self.problem.game.dice, actions[envs])
         self._their_turns(envs)
-        return self._state[0, envs] >= self.problem.game.target, self.decided()[envs]
+        wins, done = self._state[0] >= self.problem.game.target, self.decided() & ~restart
+        if restart.any():
+            self._start(restart)
+        return 1.0 * (wins & done), done

@@ -66,7 +66,7 @@ class PaceGridSimulator(TableSimulator):
 
     def observe(self, envs: Envs = ALL) -> Array:
         if self.unlisted is None:
-            return self._tables.observations.take(self.rows[envs], axis=0, mode="clip")
+            return self._tables.observations.take(self.rows[envs])
         return self._game.observe(self.states(envs))
 
     def saved(self) -> State:

@@ -10,8 +10,13 @@ from ...core.arrays import Array, Lookup
 from ...core.limits import endless_play
 from ...exact.problem import Problem, TabularProblem
 from ...games.base import State as Coordinates
-from . import kernels
 from .base import ALL, Envs, Simulator, State
+from .rows import ByRow
+from .sampler import sampler
+from .streams import scratch
+from .walk import advance
+
+LONGEST_WAIT = 100_000_000  # draws, after which chance is taken never to hand the move back
 
 
 class _Tables:
@@ -22,12 +27,13 @@ class _Tables:
         if random_starts:
             starts = problem.game.practice(problem.states)
             starts = random_starts * starts / starts.sum()
-        self.sampler = kernels.sampler(problem.table, starts)
+        self.sampler = sampler(problem.table, starts)
         self.states = problem.all_states
         deciding, last = problem.index.observations, problem.game.observe(problem.final_states)
-        self.observations = np.concatenate([deciding, last], dtype=deciding.dtype)
+        self.observations = ByRow(np.concatenate([deciding, last], dtype=deciding.dtype))
         masks = problem.index.legal if problem.captured else problem.interface.masks(problem.states)
-        self.masks = np.concatenate([masks, np.ones((len(last), problem.action_space.n), bool)])
+        ended = np.ones((len(last), problem.action_space.n), bool)
+        self.masks = ByRow(np.concatenate([masks, ended]))
 
     def __deepcopy__(self, _: object) -> "_Tables":
         return self
@@ -70,13 +76,20 @@ class TableSimulator(Simulator):
     def _advance(self, actions: Array, restart: Array, others_step: bool) -> tuple[Array, Array]:
         """Start new episodes where `restart` says, and step the others if `others_step`."""
         reward, done = np.zeros(self.count), np.empty(self.count, dtype=bool)
-        if not kernels.advance(
-            *self._tables.sampler, actions, restart, others_step,
-            self.streams, self.rows, self._owed, reward, done,
-        ):  # fmt: skip
-            self.started = False
+        rounds = 100 + 1000 // self.count  # few enough that a long wait gets the kernel compiled
+        tables = self._tables
+        try:
+            for waited in range(0, LONGEST_WAIT // self.count + 100_000, rounds):
+                if advance(
+                    *tables.sampler, scratch.words, scratch.numbers, rounds, waited > 0,
+                    others_step, actions, restart, self.streams, self.rows, self._owed,
+                    reward, done,
+                ):  # fmt: skip
+                    return reward, done
             raise endless_play()
-        return reward, done
+        except BaseException:  # such as Ctrl-C, which can leave places where rows should be
+            self.rows[:], self.started = 0, False
+            raise
 
     def _start(self, where: Array) -> None:
         self._advance(self.rows, where, False)
@@ -116,7 +129,7 @@ class TableSimulator(Simulator):
             yield i
 
     def observe(self, envs: Envs = ALL) -> Array:
-        return self._tables.observations.take(self.rows[envs], axis=0, mode="clip")
+        return self._tables.observations.take(self.rows[envs])
 
     def masks(self) -> Array:
-        return self._tables.masks.take(self.rows, axis=0)
+        return self._tables.masks.take(self.rows)
