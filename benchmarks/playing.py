@@ -8,17 +8,21 @@ import numpy as np
 
 import exactgym
 from exactgym.policies.tabular import TabularModel
-from measure import Work, alone, scaled, versus
+from measure import Work, scaled, versus
 
 ENVS = 4096
-RACE = "exactgym/DiceRace-v0"
+RACE, RELAY, TRIAL = (f"exactgym/{each}-v0" for each in ("DiceRace", "FencingRelay", "TimeTrial"))
 EPISODES = 1.96**2 * 0.25 / 0.001**2  # for a 95% interval of 0.001 either way, near one half
 
 
 def stepping(envs: Any, rounds: int) -> Work:
     """With random actions drawn beforehand. Steps that only reset an episode are not counted."""
     envs.reset(seed=0)
-    actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(31, ENVS))
+    space, rng = envs.single_action_space, np.random.default_rng(0)
+    if isinstance(space, gym.spaces.Box):
+        actions = rng.uniform(space.low, space.high, (31, ENVS, *space.shape)).astype(space.dtype)
+    else:
+        actions = rng.integers(space.n, size=(31, ENVS))
     ended = [envs.step(actions[k % 31])[2].mean() for k in range(rounds)]
 
     def work() -> None:
@@ -33,8 +37,9 @@ def race_steps(mode: str, observation: str, target: int) -> Work:
     return stepping(envs, 1 if mode == "sync" else 300)
 
 
-def cart_pole_steps(_: int) -> Work:
-    return stepping(gym.make_vec("CartPole-v1", ENVS), 300)
+def default_steps(env_id: str, _: object) -> Work:
+    """The actions ignore masks, so on the relay three steps in ten are forfeits."""
+    return stepping(gym.make_vec(env_id, ENVS), 300)
 
 
 def pig_steps(target: int) -> Work:
@@ -100,13 +105,15 @@ def open_spiel_bare_steps(target: int) -> Work:
 
 def steps() -> None:
     native = partial(race_steps, "vector_entry_point")
-    peers = [
-        {"Gymnasium's native vector CartPole": cart_pole_steps},
-        {"the same race in `SyncVectorEnv`": partial(race_steps, "sync", "scores")},
-    ]
-    work = 'A million steps of the dice race, with `observation="scores"`'
-    versus(work, partial(native, "scores"), peers, [10, 100, 316])
-    alone("The same with its default observation", partial(native, "features"), 10, 100)
+    cart_pole = {"Gymnasium's native vector CartPole": partial(default_steps, "CartPole-v1")}
+    work = "A million steps of the dice race"
+    versus(work, partial(native, "features"), [cart_pole], [10, 100, 316])
+    peers = [cart_pole, {"the race in `SyncVectorEnv`": partial(race_steps, "sync", "scores")}]
+    versus('The same with `observation="scores"`', partial(native, "scores"), peers, [10, 100, 316])
+    for name, env_id in ("fencing relay", RELAY), ("time trial", TRIAL):
+        versus(
+            f"A million steps of the {name}", partial(default_steps, env_id), [cart_pole], [0, 0]
+        )
     peers = [
         {"OpenSpiel's `rl_environment`": open_spiel_steps},
         {"OpenSpiel's bare state": open_spiel_bare_steps},
