@@ -16,11 +16,14 @@ OWN_AGENT = f"{Path(__file__).resolve().parent.parent}/examples/gae_agent.py:tra
 TRAINING = 68  # seconds; with starting and reporting, about 80
 
 
-def run(*command: object) -> tuple[float, float]:
+def run(*command: object, **variables: str) -> tuple[float, float]:
     """Seconds, and the peak megabytes of its largest process."""
     started = time.perf_counter()
     process = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        list(map(str, command)),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"EXACTGYM_COMPILE": "auto"} | variables,  # as a user runs it
     )
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = status
@@ -44,6 +47,65 @@ def _against_imports(target: int) -> tuple[str, str, str]:
 def start_up() -> None:
     row("`exactgym solve dice-race`", *_against_imports(100), _against_imports(316)[2])
     row("`exactgym reproduce`", _shown(run(EXACTGYM, "reproduce")), "", "", "")
+
+
+def _script(*lines: str) -> tuple[str, ...]:
+    return (
+        sys.executable,
+        "-c",
+        "\n".join(["import exactgym, gymnasium as gym, numpy as np", *lines]),
+    )
+
+
+def _evaluating(policy: str, imports: str = "") -> tuple[str, ...]:
+    return _script(
+        imports,
+        "env = gym.make('exactgym/DiceRace-v0')",
+        f"result = exactgym.evaluate(env, {policy})",
+        "print(result, result.visits, result.mistakes())",
+    )
+
+
+def _stepping(game: str) -> tuple[str, ...]:
+    return _script(
+        f"env = gym.make('exactgym/{game}-v0')",
+        "env.reset(seed=0), env.action_space.seed(0)",
+        "for _ in range(1000): env.step(env.action_space.sample())[2] and env.reset()",
+    )
+
+
+GAMES = {"dice-race": "DiceRace", "fencing-relay": "FencingRelay", "time-trial": "TimeTrial"}
+FIRST_ANSWERS = {
+    "`solve` of FrozenLake-v1": _script("print(exactgym.solve(gym.make('FrozenLake-v1')))"),
+    "`solve` of matrices with 10 states": _script(
+        "rng = np.random.default_rng(0)",
+        "P, R = rng.dirichlet(np.ones(10), (3, 10)), rng.random((10, 3))",
+        "print(exactgym.solve(exactgym.from_arrays(P, R, discount=0.9)))",
+    ),
+    "`evaluate` of a name on the dice race": _evaluating("'random'"),
+    "`evaluate` of an array": _evaluating("np.arange(10_000) % 3"),
+    "`evaluate` of a function": _evaluating("lambda seen: 1 * (seen[..., 2] > 0)"),
+    "`evaluate` of an SB3 model": _evaluating(
+        "PPO('MlpPolicy', env, seed=0)", "from stable_baselines3 import PPO"
+    ),
+    **{f"`gym.make` and 1,000 steps of `{name}`": _stepping(game) for name, game in GAMES.items()},
+    **{f"`exactgym solve {name}`": (EXACTGYM, "solve", name) for name in GAMES},
+}
+
+
+def first_answer(turns: int = 5) -> None:
+    """Each turn has an empty cache of its own. The warm one holds every kernel that is called."""
+    with tempfile.TemporaryDirectory() as folder:
+        warm = f"{folder}/warm"
+        for i, (work, command) in enumerate(FIRST_ANSWERS.items()):
+            run(*command, NUMBA_CACHE_DIR=warm, EXACTGYM_COMPILE="always")
+            pairs = [
+                [run(*command, NUMBA_CACHE_DIR=cache) for cache in (f"{folder}/{i}-{turn}", warm)]
+                for turn in range(turns)
+            ]
+            ours, theirs = zip(*pairs, strict=True)
+            ratio = as_ratio(statistics.median(b[0] / a[0] for a, b in pairs))
+            row(f"{work}, empty cache", _shown(*ours), f"Warm cache: {_shown(*theirs)}", ratio, "")
 
 
 def _study(folder: Path, seeds: int, agent: str, steps: int, target: int) -> list[object]:

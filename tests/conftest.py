@@ -7,6 +7,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("NUMBA_NUM_THREADS", "1")
 os.environ.setdefault("EXACTGYM_COMPILE", "always")
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -25,3 +26,16 @@ gc.set_threshold(20_000)
 def pytest_collection_finish():
     """Spare the garbage collector its walks through all that has been imported."""
     gc.freeze()
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    """A user's settings, in this process and those that it starts, with nothing compiled yet."""
+    from exactgym.core.kernel_cache import folders
+
+    monkeypatch.delenv("EXACTGYM_COMPILE")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    folders.cache_clear()
+    yield tmp_path / "cache" / "exactgym"
+    folders.cache_clear()
