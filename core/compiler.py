@@ -10,7 +10,7 @@ import numba
 import numba.cpython.hashing  # it defines symbols, without which some loaded code would crash
 import numpy as np
 from llvmlite import ir
-from numba.core import config, types
+from numba.core import config
 from numba.core.caching import NullCache
 from numba.core.cgutils import get_or_insert_function, int32_t, voidptr_t
 from numba.core.compiler import CompileResult
@@ -18,6 +18,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.core.types.containers import BaseTuple
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 from .hooks import unpatched
@@ -30,7 +32,7 @@ _COMPILING = "Compiling the loops that this work needs; later runs will load the
 
 def _described(kind: Any) -> object:
     """Return a type with the names of its fields, which its text leaves out."""
-    if isinstance(kind, tuple | types.BaseTuple):
+    if isinstance(kind, tuple | BaseTuple):
         return str(kind), getattr(kind, "fields", None), [_described(each) for each in kind]
     return str(kind)
 
@@ -76,7 +78,7 @@ class _Helper(CPUDispatcher):  # type: ignore[misc]
 
     def get_call_template(self, arguments: Any, named: Any) -> Any:
         """Compile it once for all values of a constant argument, and not once for each."""
-        return super().get_call_template([types.unliteral(each) for each in arguments], named)
+        return super().get_call_template([unliteral(each) for each in arguments], named)
 
 
 def entry(source: Callable[..., Any], options: dict[str, Any], files: CachedKernel) -> Any:

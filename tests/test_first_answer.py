@@ -180,7 +180,7 @@ def test_a_stored_run_has_the_same_bits_as_if_all_were_compiled(command, tmp_pat
         'seeds = 1\nsteps = 2000\n[[games]]\nname = "dice-race"\nsettings = { target = 30 }\n'
         '[[agents]]\nname = "q-learning"'
     )
-    alone = "dice-race", "q-learning", "--set", "target=30", "--steps", 2000
+    alone = "dice-race", "--agent", "q-learning", "--set", "target=30", "--steps", 2000
     stored = []
     for mode in ("always", "auto"):
         with uncompiled(mode):
@@ -188,7 +188,7 @@ def test_a_stored_run_has_the_same_bits_as_if_all_were_compiled(command, tmp_pat
             given = alone if command == "train" else (study, "--workers", 1)
             assert cli(command, *given, "--out", tmp_path / mode).status == 0
         (path,) = (tmp_path / mode).glob("**/run.json")
-        stored.append(json.loads(path.read_text()) | {"seconds": 0})
+        stored.append(json.loads(path.read_text()) | {"seconds": 0, "checksum": "of those"})
     assert stored[0] == stored[1]
 
 

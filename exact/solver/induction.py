@@ -100,6 +100,7 @@ def _back_up_level(
     error += ROUNDING * np.abs(q)
     if precise or len(merged) or not np.isfinite(error).all():
         return NotImplemented
+    v: Array
     if len(weight):
         v, size, carried = (np.bincount(at, weight[choices] * x, n) for x in (q, np.abs(q), error))
         v_error = (

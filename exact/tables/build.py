@@ -87,7 +87,7 @@ def _picked(state: Array, where: Array) -> Array:
 
 
 def _or_forfeit(
-    outcomes: Iterable[Outcome], legal: Array, state: Array, forfeit: float
+    outcomes: Iterable[Any], legal: Array, state: Array, forfeit: float
 ) -> Iterable[Outcome]:
     """Return an action's outcomes where it is `legal`. Elsewhere it ends the game for `forfeit`."""
     if legal.all():
