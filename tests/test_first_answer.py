@@ -130,12 +130,15 @@ def test_induction_by_levels_has_the_same_values_bounds_policy_and_visits(seed, 
         best, played = induct(table.without_forfeits(equations)), induct(equations, weight)
         visits = carry_forward(equations, weight, rng.random(table.graph.nodes))
         policy = best.policy * (discount == 1)  # a discount leaves ties to rounding
-        return best.values, played.values, best.errors, played.errors, visits, policy
+        gain, slack = table.without_forfeits(equations).advantages(played.values)
+        miss = equations.misses(played.values, np.full(table.graph.nodes, 3))
+        bounds = slack, best.errors, played.errors
+        return best.values, played.values, gain, miss, *bounds, visits, policy
 
-    best, played, *rest = both_ways(results)
-    for compiled, plain in (best, played):
+    best, played, gain, miss, *rest = both_ways(results)
+    for compiled, plain in (best, played, gain, miss):
         np.testing.assert_allclose(plain, compiled, rtol=0, atol=1e-13 * scale)
-    for (compiled, plain), share in zip(rest, (0.2, 0.2, 1e-13, 0), strict=True):
+    for (compiled, plain), share in zip(rest, (0.5, 0.2, 0.2, 1e-13, 0), strict=True):
         np.testing.assert_allclose(plain, compiled, rtol=share, atol=1e-25 * scale)
 
 

@@ -28,6 +28,7 @@ from ..linear.chain import Chain
 from ..linear.solver import LinearSolver
 from . import graph_kernels
 from .graph import Graph
+from .graph_kernels import run_sums
 
 Terms: TypeAlias = tuple[Any, ...]  # `Equations.terms`, as kernels take them
 Solvers: TypeAlias = defaultdict[tuple[int, int], LinearSolver]  # by each group's `key_of`
@@ -61,7 +62,7 @@ class Solved(NamedTuple):
 
 def _look_ahead_in_numpy(terms: Terms, v: Array, q: Array) -> None:
     _, first_edge, successor, coef, discount, _, base = terms[:7]
-    q[:] = base + discount * graph_kernels.run_sums(np.diff(first_edge), coef * v[successor])
+    q[:] = base + discount * run_sums(np.diff(first_edge), coef * v[successor])
 
 
 @kernel(numpy=_look_ahead_in_numpy)
@@ -74,7 +75,23 @@ def _look_ahead(terms: Terms, v: Array, q: Array) -> None:
         q[c] = base[c] + discount * total
 
 
-@lean
+def _advantages_in_numpy(terms: Terms, v: Array, policy: Array, *rest: Any) -> None:
+    first_choice, first_edge, successor, coef, discount, leak, base, base_error, merged = terms
+    gain, slack, part = *rest[:2], slice(*first_choice[list(rest[2:])])
+    own, width, usable = v.repeat(np.diff(first_choice)), np.diff(first_edge), base > -np.inf
+    term = coef * (v[successor] - np.where(coef > 0, 1, -1) * own.repeat(width))
+    moved, spread = (np.where(usable, run_sums(width, x), 0) for x in (term, np.abs(term)))
+    found, width = base + discount * moved - leak * own, width + (merged if len(merged) else 0)
+    others = ROUNDING * (np.abs(base) + leak * np.abs(own))
+    rounding = (width + 5) * ROUNDING * discount * spread + (2 * width + 12) * others
+    doubt = np.where(usable, base_error + rounding, 0)
+    if len(policy):
+        is_own = policy.repeat(np.diff(first_choice)) == np.arange(len(base))
+        found = np.where(is_own, np.abs(found), found) + doubt
+    slack[part], gain[part] = doubt[part], found[part]  # in this order, as they may be one array
+
+
+@lean(numpy=_advantages_in_numpy)
 def _advantages(
     terms: Terms, v: Array, policy: Array, gain: Array, slack: Array, begin: int, end: int
 ) -> None:
