@@ -48,7 +48,8 @@ def _discrete_baselines(problem: Problem) -> Baselines:
         costs = visits[visits > 0] @ best.gaps[visits > 0]
         tried = np.argsort(costs, kind="stable")[:MAX_CONSTANTS]
     values = {a: problem.evaluate(Always(a)).value for a in tried.tolist()}
-    action, complete = max(values, key=values.__getitem__), len(tried) == len(names)
+    action = max(values, key=lambda a: np.fmax(values[a], -np.inf))  # NaN is for no return
+    complete = len(tried) == len(names)
     constant = BestConstant(names[action], values[action], complete or len(best.q) == 1)
     return Baselines(_named(problem, values), constant)
 

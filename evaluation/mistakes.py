@@ -38,7 +38,10 @@ class Mistake:
 def costliest_mistakes(problem: Problem, values: PolicyValues, count: int) -> list[Mistake]:
     """Return up to `count` mistakes, those of greatest regret first."""
     regrets, mistakes = values.regrets, []
-    rank = np.where(np.isnan(regrets), np.inf, regrets)  # NaN is where play goes round for ever
+    rank = regrets.copy()
+    if len(rows := np.flatnonzero(np.isnan(regrets))):  # play goes round there, with no return
+        strays = values.probabilities[rows, problem.optimum.actions[rows]] < 1
+        rank[rows] = np.where(strays, np.inf, 0)
     costly = np.flatnonzero((rank > 0) & ((values.costs > TIE) | np.isinf(values.visits)))
     for i in costly[np.argsort(-rank[costly], kind="stable")[: whole("count", count, 0)]]:
         step, row = divmod(int(i), len(problem.index))

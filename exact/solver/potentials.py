@@ -68,7 +68,6 @@ class Fit(NamedTuple):
     error: Array  # how far it is from one that explains the rewards exactly, if there is one
     blur: Array  # by part, about how far the rewards' own rounding has moved it
     fails: Array  # by part, whether more than rounding is left unexplained
-    is_overdetermined: bool
 
 
 def _greatest(part: Array, amounts: Array, parts: int) -> Array:
@@ -198,7 +197,7 @@ def fit_potential(equations: Equations, rewards: Rewards, choices: Array) -> Fit
     )[1]
     if rewards.by_edge:
         found = _by_tree(tail, head, rewards.paid[edges], part, rewards.are_single)
-        return Fit(nodes, part, *found, len(edges) > n)
+        return Fit(nodes, part, *found)
     moves = csr_array((equations.coef[edges] * (tail != head), (row, head)), (count, n))
     found = _by_least_squares(
         moves,
@@ -207,4 +206,4 @@ def fit_potential(equations: Equations, rewards: Rewards, choices: Array) -> Fit
         part,
         lambda span: rewards.leeway(equations, choices, span),
     )
-    return Fit(nodes, part, *found, count > n)
+    return Fit(nodes, part, *found)

@@ -104,9 +104,12 @@ def _all_cycles_unshaped(equations: Equations, paid: Array) -> Unshaped | None:
     base = equations.base
     if not base.min(where=staying, initial=0) < 0 < base.max(where=staying, initial=0):
         return None
-    rewards = Rewards.of(equations, paid, staying)
-    sample = fit_potential(equations, rewards, _sample(equations, staying))
-    if sample.fails.any() or not sample.is_overdetermined:
+    graph, sample = equations.graph, _sample(equations, staying)
+    rewards, edges = Rewards.of(equations, paid, staying), spans(graph.first_edge, sample)
+    unknowns = np.union1d(graph.owner[sample], graph.successor[edges])
+    if len(edges if rewards.by_edge else sample) <= len(unknowns):  # any rewards would fit
+        return None
+    if fit_potential(equations, rewards, sample).fails.any():
         return None
     return _unshaped(equations, rewards, staying)
 

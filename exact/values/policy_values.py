@@ -180,9 +180,10 @@ class TablePolicyValues(PolicyValues):
         if settled.any():
             # Chance nodes pass their share on to the decisions that follow them.
             arrived = self._mdp.equations.visits(table.weights(None), self.entries * settled)
-            here = self._stays[rows] & (arrived[rows] > 0) & ~np.isinf(best.values)
+            here = self._stays[rows] & (arrived[rows] > 0) & np.isfinite(best.values)
             regrets[self._stays[rows]] = 0
             regrets[here] = arrived[rows][here] * (best.values[here] - self.values[here])
+            regrets[self._stays[rows] & np.isnan(self.values)] = np.nan
         return regrets
 
     @cached_property

@@ -229,9 +229,15 @@ def test_the_command_line(tmp_path):
         "    def actions(self, state): return ['swing', 'leave']\n"
         "    def outcomes(self, state, action):\n"
         "        yield (1, 1 - state, 1 - 2 * state) if action == 'swing' else (1, 0, -3, True)\n"
+        "def swing(observation): return 0 * observation + 1\n"
     )
     name = f"{tmp_path / 'swing.py'}:Swing"
     assert cli("solve", name, "--json").json["value"] == -2
+    lost = cli("evaluate", name, f"{tmp_path / 'swing.py'}:swing", "--json").json
+    assert lost["value"] is None
+    assert [each["text"] for each in lost["mistakes"]] == [
+        "at state 1 it picks swing and never finishes; leave does"
+    ]
     assert cli("solve", name).status == cli("evaluate", name, "random").status == 0
 
 
