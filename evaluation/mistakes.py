@@ -20,7 +20,7 @@ class Mistake:
         step: The step, under a time limit; otherwise 0.
         visits: The expected visits to it in an episode, discounted.
         cost: What one visit loses against the best action.
-        regret: What it loses in an episode.
+        regret: What it loses in an episode; infinite if that leaves the episode no return.
         text: The mistake in words.
     """
 
@@ -37,13 +37,12 @@ class Mistake:
 
 def costliest_mistakes(problem: Problem, values: PolicyValues, count: int) -> list[Mistake]:
     """Return up to `count` mistakes, those of greatest regret first."""
-    regrets, mistakes = values.regrets, []
-    rank = regrets.copy()
+    regrets, mistakes = values.regrets.copy(), []
     if len(rows := np.flatnonzero(np.isnan(regrets))):  # play goes round there, with no return
         strays = values.probabilities[rows, problem.optimum.actions[rows]] < 1
-        rank[rows] = np.where(strays, np.inf, 0)
-    costly = np.flatnonzero((rank > 0) & ((values.costs > TIE) | np.isinf(values.visits)))
-    for i in costly[np.argsort(-rank[costly], kind="stable")[: whole("count", count, 0)]]:
+        regrets[rows] = np.where(strays, np.inf, 0)
+    costly = np.flatnonzero((regrets > 0) & ((values.costs > TIE) | np.isinf(values.visits)))
+    for i in costly[np.argsort(-regrets[costly], kind="stable")[: whole("count", count, 0)]]:
         step, row = divmod(int(i), len(problem.index))
         figures = float(values.visits[i]), float(values.costs[i]), float(regrets[i])
         mistakes.append(Mistake(row, step, *figures, _in_words(problem, values, int(i))))
