@@ -56,6 +56,8 @@ def diagnose(result: Evaluation, gradient_steps: int = 0) -> Diagnosis:
     critic = gradient = None
     with suppress(InputError):
         critic = result.critic_error()
+    if critic is not None and math.isnan(critic.own + critic.optimal):  # there is no true value
+        critic = None
     if gradient_steps and critic is not None and critic.kind == "V":
         with suppress(InputError):
             cosine = result.gradient_cosine(steps=gradient_steps)

@@ -93,8 +93,8 @@ class _Flow:
         """Count the entries that are `over` as finished episodes."""
         if over.any():
             mass = np.bincount(self.level[over], self.mass[over], len(self.levels))
-            returns, mass = map(np.append, self.ended, (self.levels, mass))
-            self.ended = merged(returns, mass, self.peak)
+            returns, chances = map(np.append, self.ended, (self.levels, mass))
+            self.ended = merged(returns, chances, self.peak)
         kept = ~over & (self.mass > LEFT_OUT**2)
         self.nodes, self.mass, self.level = self.nodes[kept], self.mass[kept], self.level[kept]
 

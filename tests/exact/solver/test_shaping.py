@@ -176,7 +176,7 @@ def test_a_loop_that_cannot_be_left_is_shunned_or_refused():
     assert (best.value, best.at("start").action) == (-2, "out") and np.isnan(best.at("a").value)
     lost = evaluate(rules, "random")
     assert np.isnan([lost.value, lost.regret_by_state.sum()]).all()
-    assert "may never finish; 'out' is safe" in " ".join(map(str, lost.mistakes()))
+    assert "may never finish; out is safe" in " ".join(map(str, lost.mistakes()))
 
 
 def test_masks_bind_and_a_forfeit_must_lose():
@@ -221,16 +221,19 @@ def test_a_reward_that_the_opponent_takes_back_within_the_step_is_idling():
         solve(Swap)
 
 
+SWING_FILE = """\
+from exactgym import Game
+class Swing(Game):
+    start = 0
+    def actions(self, state): return ['swing', 'leave']
+    def outcomes(self, state, action):
+        yield (1, 1 - state, 1 - 2 * state) if action == 'swing' else (1, 0, -3, True)
+def swing(observation): return 0 * observation + 1
+"""
+
+
 def test_the_command_line(tmp_path):
-    (tmp_path / "swing.py").write_text(
-        "from exactgym import Game\n"
-        "class Swing(Game):\n"
-        "    start = 0\n"
-        "    def actions(self, state): return ['swing', 'leave']\n"
-        "    def outcomes(self, state, action):\n"
-        "        yield (1, 1 - state, 1 - 2 * state) if action == 'swing' else (1, 0, -3, True)\n"
-        "def swing(observation): return 0 * observation + 1\n"
-    )
+    (tmp_path / "swing.py").write_text(SWING_FILE)
     name = f"{tmp_path / 'swing.py'}:Swing"
     assert cli("solve", name, "--json").json["value"] == -2
     lost = cli("evaluate", name, f"{tmp_path / 'swing.py'}:swing", "--json").json
