@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import exactgym
 from exactgym.core.jit import Kernel
-from exactgym.exact import dispatch
+from exactgym.exact import dispatch, opponents
 from exactgym.exact.solver.graph import Graph
 from exactgym.exact.solver.induction import carry_forward, induct
 from exactgym.exact.tables.build import build_table
@@ -100,6 +100,24 @@ def test_games_have_the_same_values_and_seeded_episodes(name, extra):
     assert episodes[0] == episodes[1]
     for compiled, plain in numbers:
         np.testing.assert_allclose(plain, compiled, rtol=1e-10, atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("game", "is_compiled"),
+    [(DiceRace(target=8), False), (DiceRace(target=100), True), (Pig(target=8), True)],
+    ids=["clear gaps", "gaps near the tolerance", "cycles"],
+)
+def test_an_equilibrium_is_compiled_where_rounding_could_pick_its_actions(
+    game, is_compiled, monkeypatch
+):
+    table, spy = build_table(game), mock.Mock(wraps=opponents.reproducibly)
+    monkeypatch.setattr(opponents, "reproducibly", spy)
+    monkeypatch.setattr(opponents, "compile_mode", lambda: "auto")
+    compiled = opponents.solve_minimax(game, table).actions
+    assert spy.called == is_compiled
+    if not is_compiled:
+        with uncompiled():
+            assert (opponents.solve_minimax(game, table).actions == compiled).all()
 
 
 def acyclic_table(rng, nodes=25, actions=3):
