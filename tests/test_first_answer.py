@@ -104,7 +104,11 @@ def test_games_have_the_same_values_and_seeded_episodes(name, extra):
 
 @pytest.mark.parametrize(
     ("game", "is_compiled"),
-    [(DiceRace(target=8), False), (DiceRace(target=100), True), (Pig(target=8), True)],
+    [
+        (DiceRace(target=8), False),
+        (DiceRace(target=80, dice=[[1, 2, 3, 4, 5, 6], [1, 1, 1, 6, 6, 7]]), True),
+        (Pig(target=8), True),
+    ],
     ids=["clear gaps", "gaps near the tolerance", "cycles"],
 )
 def test_an_equilibrium_is_compiled_where_rounding_could_pick_its_actions(
