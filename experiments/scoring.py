@@ -35,6 +35,17 @@ if TYPE_CHECKING:
     from ..capture.training.as_trained import Wrappers
 
 
+NO_RETURN = (
+    "It can go round a loop for ever that gains and loses in turn, so it has no return. That is "
+    "scored as minus infinity."
+)
+
+
+def as_score(value: float) -> float:
+    """Return a value as runs store and rank it: having no return is worse than any."""
+    return float(np.fmax(value, -np.inf))
+
+
 class MeasuredValue(NamedTuple):
     """A policy's value, with its interval if it is an estimate."""
 
@@ -87,8 +98,9 @@ class _Exact(ScoredPolicy):
 
     def __init__(self, result: Evaluation, game: View) -> None:
         self._result, (policy, self.values) = result, policy_and_values(result)
-        super().__init__(policy, " ".join(filter(None, [game.note, policy.note])))
-        self.score, self.error = MeasuredValue(result.value), result.error
+        notes = game.note, policy.note, NO_RETURN * bool(np.isnan(result.value))
+        super().__init__(policy, " ".join(filter(None, notes)))
+        self.score, self.error = MeasuredValue(as_score(result.value)), result.error
         self.is_upper_bound = game.is_upper_bound
 
     @property
@@ -102,7 +114,7 @@ class _Exact(ScoredPolicy):
             return None
         if problem.grid is None:
             if choices.ndim == 2:
-                return MeasuredValue(problem.evaluate_choices(choices.argmax(1)).value)
+                return MeasuredValue(as_score(problem.evaluate_choices(choices.argmax(1)).value))
         elif np.asarray(policy(problem.states[:, :2])).ndim == 2:
             return MeasuredValue(problem.evaluate(lambda s: np.asarray(policy(s)).argmax(1)).value)
         return None
@@ -114,7 +126,7 @@ class _Exact(ScoredPolicy):
             return greedy, greedy and self.score
         with suppress(NotExact):
             if self.policy.can_sample:
-                return self.score, MeasuredValue(self.policy.sampling().evaluate().value)
+                return self.score, MeasuredValue(as_score(self.policy.sampling().evaluate().value))
         return self.score, None
 
     def diagnosis(self, steps: int) -> Diagnosis:

@@ -27,7 +27,7 @@ from ..policies.view import View
 from .parsing import Settings
 from .plan import Plan, agent_name, divide_settings, library_versions, make_agent
 from .pruning import prune_if_behind
-from .scoring import MeasuredValue, PolicyScorer, ScoredPolicy
+from .scoring import MeasuredValue, PolicyScorer, ScoredPolicy, as_score
 from .store.files import digest_of, to_npz
 from .store.models import describe_spaces, table_files
 from .store.run import RUN_FILES, RUN_FORMAT, CurvePoint, Run, check_free, run_files, save_run
@@ -162,6 +162,7 @@ def _trial(plan: Plan, problem: Problem) -> tuple[Run, dict[str, bytes]]:
     last, steps, about_meter = recorder.last, recorder.steps, recorder.finish_meter()
     (value, interval), (greedy, sampled) = last.score, last.greedy_and_sampled
     untrained, (named, constant) = recorder.untrained, baselines(problem)
+    named = {name: as_score(each) for name, each in named.items()}
     scores = {"value": last.score, "greedy_value": greedy, "sampled_value": sampled}
     scores |= {"untrained": untrained}
     starts = named | ({} if untrained is None else {"untrained": untrained.value})
@@ -207,7 +208,7 @@ def _trial(plan: Plan, problem: Problem) -> tuple[Run, dict[str, bytes]]:
         baseline=baseline,
         gain=gain(value, starts[baseline], best.value),
         baselines=named,
-        constant=constant,
+        constant=replace(constant, value=as_score(constant.value)),
         curve=tuple(recorder.curve.values()),
         diagnosis=last.diagnosis(steps),
         picture=picture.labels,

@@ -15,6 +15,7 @@ from scipy import sparse
 import exactgym
 import rational
 from exactgym import Game, InexactWarning, InputError, estimate, evaluate, from_arrays, solve
+from exactgym.experiments.store.run import read_run
 from helpers import END, assert_mean_is, cli, game, seeds
 
 pytestmark = pytest.mark.filterwarnings("error::exactgym.InexactWarning")
@@ -381,3 +382,13 @@ def holds_to_every_policy_in_fractions(seed, in_expectation):
 @given(seeds, st.booleans())
 def test_random_rules_under_random_potentials(seed, in_expectation):
     holds_to_every_policy_in_fractions(seed, in_expectation)
+
+
+@pytest.mark.slow
+def test_a_run_whose_policy_has_no_return_is_stored_as_the_worst(tmp_path):
+    (tmp_path / "swing.py").write_text(SWING_FILE)
+    name, out = f"{tmp_path / 'swing.py'}:Swing", tmp_path / "run"
+    assert cli("train", name, "--agent", "q-learning", "--steps", 200, "--out", out).status == 0
+    run = read_run(out)
+    assert (run.value, run.regret, run.constant.value) == (-np.inf, np.inf, -3)
+    assert "no return" in run.note
