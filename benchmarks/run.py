@@ -37,7 +37,7 @@ def main() -> None:
     parts = {
         part.__name__: part
         for part in (
-            *(commands.start_up, commands.workers, commands.many_runs),
+            *(commands.first_answer, commands.start_up, commands.workers, commands.many_runs),
             *(solving.race, solving.bellman, solving.pig, solving.stretch),
             *(playing.steps, playing.evaluation, playing.training),
             *(capturing.blackjack, capturing.capture),

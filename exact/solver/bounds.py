@@ -67,7 +67,7 @@ class _Bounds:
         if summing.is_discounted or summing.base.max() > 0:
             return None
         errors = 3 * greatest / summing.unit * np.abs(v)
-        free = np.flatnonzero(self._graph.count(summing.base == 0))
+        free = np.flatnonzero(self._graph.has(summing.base == 0))
         sweep(
             summing.with_rewards(miss + greatest).terms,
             free.astype(np.uint32),

@@ -23,7 +23,7 @@ class EndComponents(NamedTuple):
 
     def members(self, graph: Graph) -> Array:
         """Return the mask of nodes that lie in one."""
-        return graph.count(self.inner) > 0
+        return graph.has(self.inner)
 
 
 @kernel
@@ -83,7 +83,8 @@ def staying_in_block(graph: Graph, allowed: Array) -> Array:
 
 def end_components(graph: Graph, allowed: Array) -> EndComponents:
     """Return the maximal end components of the `allowed` choices."""
-    kept, leader, reach = allowed & graph.endless[graph.owner], np.arange(graph.nodes), 32
+    may_recur = graph.endless & (np.arange(graph.nodes) != graph.source)
+    kept, leader, reach = allowed & may_recur[graph.owner], np.arange(graph.nodes), 32
     while kept.any():
         label, touched = _cycles(graph.restricted(kept)), np.zeros(graph.nodes, dtype=bool)
         _drop_leaving(graph.arrays, label, kept, touched)

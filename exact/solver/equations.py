@@ -287,14 +287,18 @@ class Equations:
         ), np.insert(np.arange(graph.choices), at, -1)
 
     @cached_property
+    def to_the_end(self) -> Array:
+        """The fewest moves from each node to one at which play may end, or -1."""
+        graph, usable = self.graph, self.usable
+        return graph.distances(graph.final | graph.has(usable & (self.leak > 0)), usable)
+
+    @cached_property
     def cautious_policy(self) -> Array:
         """The policy that takes, at each node, the choice that nears the end fastest on average.
 
         Play must be able to end from every node. It then does, under this policy.
         """
-        graph, usable = self.graph, self.usable
-        stopping = graph.count(usable & (self.leak > 0)) > 0
-        return self.nearing(graph.distances(graph.final | stopping, usable) + 1.0 * ~graph.final)
+        return self.nearing(self.to_the_end + 1.0 * ~self.graph.final)
 
     def nearing(self, distance: Array) -> Array:
         """Return each node's choice that lowers `distance` most on average, of those that may."""

@@ -154,9 +154,11 @@ class Graph:
         found[entry[spans(first, np.flatnonzero(nodes))]] = True
         return found
 
-    def count(self, choices: Array) -> Array:
-        """Return how many of the masked `choices` each node has."""
-        return np.diff(offsets(choices)[self.first_choice])
+    def has(self, choices: Array) -> Array:
+        """Return the mask of nodes that have any of the masked `choices`."""
+        found = np.zeros(self.nodes, dtype=bool)
+        found[self.owner[choices]] = True
+        return found
 
     def first_of(self, choices: Array) -> Array:
         """Return each node's first among the masked `choices`, or -1."""

@@ -40,7 +40,7 @@ class Unshaped(NamedTuple):
     def restored(self, found: Solved) -> Solved:
         """Return a solution of these equations as one of those that they were made from."""
         values = found.values + self.potential
-        of_idling = self.error[self.equations.graph.count(self.idling.choices) > 0].max(initial=0)
+        of_idling = self.error[self.equations.graph.has(self.idling.choices)].max(initial=0)
         rounding = ROUNDING * np.abs(np.nan_to_num(values, posinf=0, neginf=0))
         errors = found.errors + self.error + self.blur + of_idling + rounding
         return found._replace(values=values, errors=errors)
@@ -185,5 +185,5 @@ def without_return(graph: Graph, even: Array, weight: Array, v: Array) -> Array:
     used = weight > 0
     if np.isfinite(v).all():
         return v
-    wanders = ~np.isfinite(v) & ~graph.reaching(graph.count(used & ~even) > 0, used)
+    wanders = ~np.isfinite(v) & ~graph.reaching(graph.has(used & ~even), used)
     return np.where(graph.reaching(wanders, used), np.nan, v)

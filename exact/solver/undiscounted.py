@@ -57,7 +57,7 @@ def stop_or_go_on(inside: Equations, leader: Array) -> tuple[Array, Array, Array
     place, found = np.full(graph.nodes, -1, np.int32), np.zeros(graph.choices, dtype=bool)
     linear, margin, switched, safe = LinearSolver(), MARGIN, 0, np.zeros(graph.nodes)
     for _ in range(MAX_ROUNDS):
-        for order in (nodes, nodes[::-1].copy()):
+        for order in (nodes.astype(np.uint32), nodes[::-1].astype(np.uint32)):
             switched += improve(stopping.terms, order, v, policy, margin, 0.0, safe, np.inf)[0]
         if not (switched and len(nodes)):
             break
@@ -99,7 +99,7 @@ def gaining(equations: Equations, loops: EndComponents, bonus: float) -> Array:
 def _doomed(equations: Equations, loops: EndComponents, havens: Array) -> Array:
     """Return the mask of nodes from which every policy may stay for ever outside `havens`."""
     graph, usable = equations.graph, equations.usable
-    ends = graph.final | havens | (graph.count(usable & (equations.leak > 0)) > 0)
+    ends = graph.final | havens | graph.has(usable & (equations.leak > 0))
     if graph.reaching(ends, usable).all():
         return np.zeros(graph.nodes, dtype=bool)
     whole = merged(equations, loops)[0].graph
@@ -115,20 +115,19 @@ def _solve_without_idling(equations: Equations, solve: Method) -> Solved:
     if not graph.endless.any():
         return solve(equations)
     equations = replace(equations, may_loop=True)
-    ends = graph.final | (graph.count(usable & (equations.leak > 0)) > 0)
     may_pay = _may_pay(equations)
-    if not may_pay[graph.endless[graph.owner]].any() and graph.reaching(ends, usable).all():
+    if not (graph.has(may_pay) & graph.endless).any() and equations.to_the_end.min() >= 0:
         return solve(equations)
 
     loops = end_components(graph, usable & (equations.leak == 0))
     even = gaining(equations, loops, EVEN)
     gains = gaining(equations, loops, -EVEN) if even.any() else even
-    havens = graph.count(even | gains) > 0
+    havens = graph.has(even | gains)
     doomed, unbounded = _doomed(equations, loops, havens), graph.reaching(havens, usable)
     safe = usable & ~graph.enters(doomed)
     beyond = np.where(unbounded, np.nan, np.where(doomed, -np.inf, 0.0))
-    undefined = _doomed(equations, loops, graph.count(gains) > 0) if gains.any() else doomed
-    beyond[graph.reaching(graph.count(gains) > 0, usable & ~graph.enters(undefined))] = np.inf
+    undefined = _doomed(equations, loops, graph.has(gains)) if gains.any() else doomed
+    beyond[graph.reaching(graph.has(gains), usable & ~graph.enters(undefined))] = np.inf
 
     kept = np.flatnonzero(safe & (beyond == 0)[graph.owner])
     v, errors, policy, _ = solve(equations.only(kept))
@@ -142,7 +141,7 @@ def _solve_merged(
 ) -> Solved:
     """Solve with each `free` component as one node, which must have an exit or a way to idle."""
     graph, members = equations.graph, free.members(equations.graph)
-    idle = np.flatnonzero(members & (graph.count(idling.choices) > 0))
+    idle = np.flatnonzero(members & graph.has(idling.choices))
     staying = np.full(graph.nodes, -np.inf)
     np.maximum.at(staying, free.leader[idle], idling.value[idle])
     whole, exits = merged(equations, free)
@@ -188,5 +187,5 @@ def solve_any(equations: Equations, bounded: bool = True, idling: Idling | None 
     )
     v, errors, policy, blamed = _solve_merged(shunning, others, idling, solve)
     lost = free.inner & np.isneginf(v)[graph.owner]
-    v[np.isneginf(v) & graph.reaching(graph.count(lost) > 0, equations.usable)] = np.nan
+    v[np.isneginf(v) & graph.reaching(graph.has(lost), equations.usable)] = np.nan
     return Solved(v, errors, policy, np.union1d(blamed, np.flatnonzero(lost)))
