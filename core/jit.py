@@ -277,3 +277,10 @@ def fetch_edges(successor: Any, coef: Any, first: int, stop: int) -> None:
     for e in range(first, stop + 7, 8):
         prefetch(coef, e)
         prefetch(successor, e)
+
+
+@lean(numpy=lambda *_: None)
+def fetch_ahead(successor: Any, coef: Any, first: int, stop: int) -> None:
+    """Prefetch for a loop over long rows, which outruns what the processor fetches by itself."""
+    if stop >= first + U(16):
+        fetch_edges(successor, coef, SIGNED(first) + 512, SIGNED(stop) + 505)

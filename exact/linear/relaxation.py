@@ -14,7 +14,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import U, lean
+from ...core.jit import U, fetch_ahead, lean
 from ...core.threads import HALVED, together
 from .chain import NOISE, Chain, Rows, size_of
 
@@ -29,6 +29,7 @@ def _sweep(moves: Rows, right: Array, unread: Array, x: Array, span: Span) -> tu
     while i != stop:
         row = U(i)
         total, other, e, end = right[row], 0.0, U(first[row]), U(first[row + U(1)])
+        fetch_ahead(target, share, e, end)
         while e + U(1) < end:  # in two sums, so that neither waits for the other
             total += share[e] * x[target[e]]
             other += share[e + U(1)] * x[target[e + U(1)]]
@@ -61,6 +62,7 @@ def _push(moves: Rows, pending: Array, z: Array, span: Span) -> None:
         amount, pending[row], i = pending[row], 0.0, i + step
         z[row] += amount
         e, end = U(first[row]), U(first[row + U(amount != 0)])
+        fetch_ahead(target, share, e, end)
         while e < end:
             pending[target[e]], e = pending[target[e]] + share[e] * amount, e + U(1)
 
@@ -119,7 +121,7 @@ def relaxed_visits(chain: Chain, entering: Array) -> Array | None:
     After each sweep z is scaled so that as much leaves the chain as enters it.
     """
     pending, z, missed = entering.copy(), np.zeros(len(chain)), list[float]()
-    span = _span(0, len(z), not chain.downwards)
+    span = _span(0, len(z), chain.rising.sum() < -0.05 * len(z))
     while True:
         _push(chain.moves, pending, z, span)
         missed.append(float(np.abs(pending).sum() / z.sum()))

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from ...core.arrays import Array, offsets
-from ...core.jit import SIGNED, U, kernel, lean
+from ...core.jit import SIGNED, U, fetch_ahead, kernel, lean
 from ...core.limits import ROUNDING, Footprint, memory_limit
 from ...core.threads import in_parts
 from ..linear.chain import Chain
@@ -102,6 +102,7 @@ def _advantages(
         for c in range(U(first_choice[node]), U(first_choice[node + U(1)])):
             e, stop = U(first_edge[c]), U(first_edge[c + U(base[c] > -np.inf)])
             width, moved, spread = float(stop - e) + (merged[c] if len(merged) else 0.0), 0.0, 0.0
+            fetch_ahead(successor, coef, e, stop)
             while e + U(1) < stop:  # in pairs, which halves the time that sums wait
                 term = coef[e] * (v[successor[e]] - (own if coef[e] > 0 else -own))
                 other = coef[e + U(1)] * (

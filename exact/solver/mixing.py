@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import SIGNED, U, lean
+from ...core.jit import SIGNED, U, fetch_ahead, lean
 from ...core.limits import ROUNDING
 from .equations import Equations, Terms
 from .graph import Graph
@@ -46,6 +46,7 @@ def _mix(terms: Terms, weight: Array, mixed: Terms, total: Array) -> int:
             if not share:
                 continue
             edges += SIGNED(end - e)
+            fetch_ahead(successor, coef, e, end)
             while e < end and count == 1:
                 new_successor[out], new_coef[out] = successor[e], share * coef[e]
                 out, e = out + U(1), e + U(1)

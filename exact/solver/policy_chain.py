@@ -89,10 +89,11 @@ def _spread_leaving(first: Array, target: Array, leaving: Array, rest: Array) ->
     while count and (turns < 4 or 64 * settled > count):
         kept = 0
         for k in range(count):
-            i = rest[begin + step * k]
-            for e in range(U(first[i]), U(first[i + U(1)])):
-                leaving[i] |= leaving[target[e]]
-            rest[begin + step * kept], kept = i, kept + (not leaving[i])
+            i = rest[U(begin + step * k)]
+            leaves, e, stop = False, U(first[i]), U(first[i + U(1)])
+            while e < stop:
+                leaves, e = leaves | leaving[target[e]], e + U(1)
+            leaving[i], rest[U(begin + step * kept)], kept = leaves, i, kept + (not leaves)
         begin, step, turns = begin + step * (kept - 1), -step, turns + 1
         count, settled = kept, count - kept
 

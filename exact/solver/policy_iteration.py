@@ -28,15 +28,6 @@ FEW = 0.002  # once a smaller share of choices change, the next policy may well 
 CREEPING = 8  # rounds, after which sweeps go both ways, and changes are tried further afield
 MAX_ROUNDS = 2000
 STILL = 20  # sweeps go on until they change this many times fewer choices than the first did
-STREAMS, SHORT = 2, 24  # nodes with fewer edges than this are swept in so many stretches
-
-
-def _interleaved(nodes: Array, streams: int) -> Array:
-    """Return `nodes` as so many stretches, taken in turn, so that none waits for the one before."""
-    order, even = nodes.astype(np.uint32), len(nodes) - len(nodes) % streams
-    if streams > 1:
-        order[:even].reshape(-1, streams)[:] = nodes[:even].reshape(streams, -1).T
-    return order
 
 
 class Work(NamedTuple):
@@ -68,8 +59,8 @@ class PolicyIteration:
     def _upwards(self) -> list[Array]:
         """The nodes in the order of a sweep; for a large group, in two halves."""
         is_large = len(self._nodes) * self._width >= HALVED
-        parts = np.array_split(self._nodes, 2) if is_large else [self._nodes]
-        return [_interleaved(part, STREAMS if self._width < SHORT else 1) for part in parts]
+        nodes, half = self._nodes.astype(np.uint32), len(self._nodes) // 2
+        return [nodes[:half], nodes[half:]] if is_large and half else [nodes]
 
     @cached_property
     def _downwards(self) -> list[Array]:

@@ -5,27 +5,28 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import SIGNED, U, kernel, lean
+from ...core.jit import SIGNED, U, fetch_ahead, kernel, lean
 from ...core.limits import ROUNDING
 from .equations import Terms
 
 RESTING = 4 * ROUNDING  # a value that moves by a smaller share of itself has come to rest
 WORK = 20_000_000  # edges between returns to Python, so that Ctrl-C works
-_NEVER = np.array([np.inf, 0.0])
 
 
 @lean
 def _q(terms: Terms, c: int, v: Array) -> float:
     _, first_edge, successor, coef, discount, _, base = terms[:7]
-    total, e, stop = 0.0, U(first_edge[c]), U(first_edge[c + U(1)])
+    total, other, e, stop = 0.0, 0.0, U(first_edge[c]), U(first_edge[c + U(1)])
     if base[c] == -np.inf:
         return -np.inf
-    while e + U(1) < stop:  # in pairs, which halves the time that each sum waits for the last
-        total += coef[e] * v[successor[e]] + coef[e + U(1)] * v[successor[e + U(1)]]
-        e += U(2)
-    if e < stop:
+    fetch_ahead(successor, coef, e, stop)
+    if (stop - e) & U(1):
+        total, e = coef[e] * v[successor[e]], e + U(1)
+    while e < stop:  # in two sums, so that neither waits for the other
         total += coef[e] * v[successor[e]]
-    return base[c] + discount * total
+        other += coef[e + U(1)] * v[successor[e + U(1)]]
+        e += U(2)
+    return base[c] + discount * (total + other)
 
 
 @lean
@@ -154,10 +155,9 @@ def improve(
         pick, best, second, kept = held, -np.inf, -np.inf, -np.inf
         for c in range(first, stop):  # without a branch, since none could be foreseen
             q = _q(terms, c, v)
-            pick += (c - pick) * U(q > best)
-            lesser, mine = q if q < best else best, q - _NEVER[U(c == held)]
+            pick = c if q > best else pick
+            lesser, kept = q if q < best else best, q if c == held else kept
             best, second = q if q > best else best, lesser if lesser > second else second
-            kept = mine if mine > kept else kept
         if best - kept > floor:
             size = abs(base[pick])
             for e in range(U(first_edge[pick]), U(first_edge[pick + U(1)])):

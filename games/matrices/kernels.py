@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import SIGNED, U, fetch_edges, kernel, lean
+from ...core.jit import SIGNED, U, fetch_ahead, fetch_edges, kernel, lean
 
 SLACK, DIP = 1e-9, 1e-12  # in float64: by which a sum may miss 1, and a probability fall below 0
 FLOAT32 = 2.0**-23
@@ -115,6 +115,7 @@ def copy_rows(
         is_whole = U(first_edge[s * U(actions) + U(a + 1)]) - out == stop - first
         if is_whole and not len(reward):  # so nothing need be decided for each entry
             least = 1.0
+            fetch_ahead(indices, data, first, stop)
             for e in range(first, stop):
                 p, t = data[e], np.uint64(indices[e])
                 if t >= U(states):
