@@ -18,7 +18,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import U, lean, summing
+from ...core.jit import SIGNED, U, lean, summing
 from .chain import Chain, Rows, size_of
 
 STREAMS = 4  # stretches of nodes are taken in turn, so that no node waits for the one before
@@ -30,17 +30,11 @@ Triangle: TypeAlias = Rows  # in which each row has one or more pairs of entries
 
 
 @lean
-def _close_row(triangle: Triangle, k: int, used: int, scale: float) -> int:
-    """Pad row k, whose entries end at `used`, and scale it. Return where it then ends."""
+def _close_row(triangle: Triangle, k: int, used: int) -> int:
+    """Pad row k, whose entries end at `used`. Return where it then ends."""
     first, target, share = triangle
-    begin = U(first[k])
-    for pad in (used, used + U(1)):
-        target[pad], share[pad] = k, 0.0
-    used = max(used + (used & U(1)), begin + U(2))
-    e = begin
-    while e < used:
-        share[e], share[e + U(1)], e = share[e] * scale, share[e + U(1)] * scale, e + U(2)
-    first[k + U(1)] = used
+    target[used], share[used], target[used + U(1)], share[used + U(1)] = k, 0.0, k, 0.0
+    first[k + U(1)] = used = max(used + (used & U(1)), U(first[k]) + U(2))
     return used
 
 
@@ -48,21 +42,26 @@ def _close_row(triangle: Triangle, k: int, used: int, scale: float) -> int:
 def _factor(
     moves: Rows, place: Array, lower: Triangle, upper: Triangle, inverse: Array, onward: Array
 ) -> None:
-    """Write L and U, divided by the pivots, and each pivot's `inverse`; in the order of `place`."""
+    """Write L and U, divided by the pivots, and each pivot's `inverse`; in the order of `place`.
+
+    `onward` is zero, and gets the sum of each row of U.
+    """
     (first, target, share), n = moves, len(moves[0]) - 1
-    length, reach = len(place) // STREAMS, STREAMS * len(place) // NEAR
+    length, reach = len(place) // STREAMS, len(place) // NEAR
     low = high = U(0)
     for k in range(U(len(place))):
         i = min(k % U(STREAMS) * U(length) + k // U(STREAMS), U(n))  # past the end, rows are empty
-        lumped = later = 0.0
-        for e in range(U(first[i]), U(first[min(i + U(1), U(n))])):
-            j, p = U(place[target[e]]), share[e]
-            lower[1][low], lower[2][low], upper[1][high], upper[2][high] = j, p, j, p
-            low, high, later = low + U(j < k), high + U(j > k), later + p * (j > k)
-            lumped += p * onward[j] * (abs(np.int64(target[e]) - np.int64(i)) * STREAMS < reach)
+        begin, stop, lumped, later = U(first[i]), U(first[min(i + U(1), U(n))]), 0.0, 0.0
+        for e in range(begin, stop):
+            j, is_near = U(place[target[e]]), abs(SIGNED(target[e]) - SIGNED(i)) < reach
+            lumped, later = lumped + share[e] * onward[j] * is_near, later + share[e] * (j > k)
         inverse[k] = scale = 1 / (1 - LUMPED * lumped)
         onward[k] = later * scale
-        low, high = _close_row(lower, k, low, scale), _close_row(upper, k, high, scale)
+        for e in range(begin, stop):
+            j, p = U(place[target[e]]), share[e] * scale
+            lower[1][low], lower[2][low], upper[1][high], upper[2][high] = j, p, j, p
+            low, high = low + U(j < k), high + U(j > k)
+        low, high = _close_row(lower, k, low), _close_row(upper, k, high)
 
 
 @lean

@@ -185,7 +185,8 @@ class Equations:
     def unit(self) -> float:
         """The smallest reward, up to 1: no value need be known to a share of anything less."""
         sizes = np.abs(self.base)
-        return float(sizes.min(initial=1.0, where=sizes > 0))
+        np.putmask(sizes, sizes == 0, 1.0)
+        return float(sizes.min(initial=1.0))
 
     @cached_property
     def may_hardly_end(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.jit import SIGNED, U, fetch_ahead, kernel, lean
+from ...core.jit import SIGNED, U, fetch_ahead, fetch_edges, kernel, lean, prefetch
 from ...core.limits import ROUNDING
 from .equations import Terms
 
@@ -148,9 +148,15 @@ def improve(
     """
     first_choice, first_edge, successor, coef, discount, _, base = terms[:7]
     switched, seen, rise, fall = 0, 0, 0.0, 0.0
+    ahead = -128 if len(nodes) and nodes[0] > nodes[-1] else 0
     for node in nodes:
         if safe[node] > drift:
             continue
+        if ahead:  # the processor does not foresee a sweep that goes down
+            c = first_choice[node]
+            prefetch(first_edge, c + ahead)
+            prefetch(base, c + ahead)
+            fetch_edges(successor, coef, first_edge[c] + 2 * ahead, first_edge[first_choice[node + U(1)]] + 2 * ahead - 7)
         first, stop, held = U(first_choice[node]), U(first_choice[node + U(1)]), U(policy[node])
         pick, best, second, kept = held, -np.inf, -np.inf, -np.inf
         for c in range(first, stop):  # without a branch, since none could be foreseen
