@@ -18,7 +18,7 @@ from ...core.jit import U, fetch_ahead, lean
 from ...core.threads import HALVED, together
 from .chain import NOISE, Chain, Rows, size_of
 
-SLOW = 0.4  # two sweeps that leave a greater share of the residual are given up
+SLOW = 0.75  # sweeps that each leave a greater share of the residual are given up
 Span = tuple[int, int, int]  # of rows, as `range` takes it
 
 
@@ -72,7 +72,9 @@ def _span(first: int, stop: int, downwards: bool) -> Span:
 
 
 def _is_slow(missed: list[float]) -> bool:
-    return len(missed) > 3 and not missed[-1] < SLOW * missed[-3]
+    """Return whether the last few sweeps have gained too little. The first tells nothing."""
+    sweeps = min(len(missed) - 2, 5)
+    return sweeps > 1 and not missed[-1] < SLOW**sweeps * missed[-1 - sweeps]
 
 
 class Relaxation:
@@ -118,14 +120,17 @@ class Relaxation:
 def relaxed_visits(chain: Chain, entering: Array) -> Array | None:
     """Return z = entering + z · P, or None if the chain mixes slowly.
 
-    After each sweep z is scaled so that as much leaves the chain as enters it.
+    After each sweep z is scaled so that as much leaves the chain as enters it. The first scales
+    can be far too large, so what is pending is worked out anew once they have settled.
     """
     pending, z, missed = entering.copy(), np.zeros(len(chain)), list[float]()
-    span = _span(0, len(z), chain.rising.sum() < -0.05 * len(z))
+    span, is_settled = _span(0, len(z), chain.rising.sum() < -0.05 * len(z)), False
     while True:
         _push(chain.moves, pending, z, span)
-        missed.append(float(np.abs(pending).sum() / z.sum()))
-        if missed[-1] <= 8 * NOISE:
+        missed.append(float(np.abs(pending).sum() / (total := np.abs(z).sum())))
+        if not is_settled and missed[-1] < 1e-4:
+            pending, is_settled = chain.residual(entering, z, transposed=True), True
+        elif missed[-1] <= max(NOISE / 4, 100 * NOISE * entering.sum() / total):
             return z + pending
         if _is_slow(missed[2:]):  # play takes a few sweeps to spread from where it enters
             return None

@@ -200,6 +200,7 @@ class LinearSolver:
         Return the change to x, and whether it is done.
         """
         sweep, done, least, best_at, left = self._sweep_cost(chain), 0, 1.0, 0, 1.0
+        trust = TRUST if fall < 1e-6 else 1  # a few rough products foretell little
         change: Callable[[], Array] = residual.copy
         for change, products, left in factors.corrections(residual, fall, turned):  # noqa: B007
             done, self.cost = done + products, self.cost + products * sweep
@@ -207,7 +208,7 @@ class LinearSolver:
             if left > fall:
                 ahead = done * np.log(fall / least) / np.log(least) if least < 1 else np.inf
                 # Its rate often rises, so the forecast is halved, and kept near what is spent.
-                self._weigh_elimination(chain, min(sweep * ahead / 2, TRUST * self.cost))
+                self._weigh_elimination(chain, min(sweep * ahead / 2, trust * self.cost))
             if self._eliminates or done > best_at + max(best_at, STALE):
                 break
         return change(), left <= fall

@@ -7,7 +7,7 @@ from ..linear.solver import CALL_COST
 from .graph import Graph
 
 GROUP = 2000  # nodes; smaller blocks are taken together
-SWEEPS = 8  # of the whole graph; a block that is much of it gains little from sweeps
+SWEEPS = 4  # of the whole graph; a block that is much of it gains little from sweeps
 
 
 def edges_to_sweep(graph: Graph) -> int:

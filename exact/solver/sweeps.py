@@ -156,7 +156,12 @@ def improve(
             c = first_choice[node]
             prefetch(first_edge, c + ahead)
             prefetch(base, c + ahead)
-            fetch_edges(successor, coef, first_edge[c] + 2 * ahead, first_edge[first_choice[node + U(1)]] + 2 * ahead - 7)
+            fetch_edges(
+                successor,
+                coef,
+                first_edge[c] + 2 * ahead,
+                first_edge[first_choice[node + U(1)]] + 2 * ahead - 7,
+            )
         first, stop, held = U(first_choice[node]), U(first_choice[node + U(1)]), U(policy[node])
         pick, best, second, kept = held, -np.inf, -np.inf, -np.inf
         for c in range(first, stop):  # without a branch, since none could be foreseen
