@@ -15,7 +15,7 @@ from .game import MatrixMDP
 from .layouts import Csr
 
 NOT_BY_EDGE = np.empty(0)
-BATCH = 12_000  # entries of one matrix that are copied at a time
+BATCH = 40_000  # entries of one matrix that are copied at a time
 
 
 def _parts(matrix: Csr) -> tuple[Array, Array, Array]:
