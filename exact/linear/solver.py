@@ -26,7 +26,7 @@ NARROW = 20  # sweeps; a band that costs no more is eliminated at once
 BAND_ALLOWED = 64  # bytes a node that a band may always take, since iterating would take as many
 SPARE_SWEEPS, SPARE_EDGES = 10_000, 3e9  # what checking an answer may cost: the greater of these
 FIRST_FALL = 1e-13  # the most that is asked of BiCGSTAB before the size of x is known
-TRUST = 4  # a forecast of its cost is believed up to this many times what it has spent
+TRUST = 8  # a forecast of its cost is believed up to this many times what it has spent
 STALE = 1000  # products without progress, after which BiCGSTAB starts afresh
 
 
