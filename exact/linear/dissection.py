@@ -62,7 +62,7 @@ def _search(
     return depth
 
 
-@kernel
+@kernel(work=lambda _, neighbour, *__: 4 * len(neighbour))
 def _dissect(first: Array, neighbour: Array, order: Array, begins: Array) -> None:
     """Rearrange `order`, and set `begins` at the first of each group."""
     n = len(first) - 1

@@ -128,7 +128,7 @@ def _eliminate(front: Array, own: int) -> None:
                 flat[U((own + i) * width + own) + j] += added[i, j]
 
 
-@kernel
+@kernel(work=lambda plan, *_: fronts_cost(plan) / 4)
 def _factor(
     plan: FrontPlan, share: Array, leaves: Array, first_factor: Array, factors: Array
 ) -> None:

@@ -24,6 +24,7 @@ from .sweeps import greediest, improve, sweep
 
 MARGIN = 8 * ROUNDING  # the share by which a choice must be better, at first
 ROUGHLY = 0.1  # how far the residual must fall in an evaluation while the policy still changes
+FINEST = 1e-6  # an evaluation that must be finer than this is made exact
 FEW = 0.002  # once a smaller share of choices change, the next policy may well be the last
 CREEPING = 8  # rounds, after which sweeps go both ways, and changes are tried further afield
 MAX_ROUNDS = 2000
@@ -100,7 +101,8 @@ class PolicyIteration:
 
     def _iterate(self, floor: float, ceiling: float) -> bool:
         """Evaluate and improve until no choice changes. Return whether `ceiling` held."""
-        at, v, reduction, last = self._at, self._v, ROUGHLY, None
+        at, v, last = self._at, self._v, None
+        reduction, roughly, changed = ROUGHLY, ROUGHLY, math.inf
         for rounds in range(MAX_ROUNDS):
             chain, before = self._ending_chain(None if last is None else last[0]), v[at]
             x, is_exact = self._linear.solve(chain, chain.right, before, reduction, floor)
@@ -119,7 +121,9 @@ class PolicyIteration:
                 break
             if creeps and is_exact:
                 self._extrapolate(last[0])
-            reduction = ROUGHLY if changes > FEW * len(x) else 0.0
+            # Under rough values the policy can go in circles, so they grow finer while it may be.
+            roughly, changed = roughly * (ROUGHLY if changes >= changed else 1), changes
+            reduction = roughly if changes > FEW * len(x) and roughly > FINEST else 0.0
         self._place[at] = -1
         return True
 

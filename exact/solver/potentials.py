@@ -120,6 +120,8 @@ def _by_tree(
     cycle = size + np.minimum(way[tail] + way[head], size * (depth[tail] + depth[head]))
     beyond = np.abs(left) - 4 * EVEN * size - 64 * ROUNDING * np.abs(term[tail]) * (tail != head)
     beyond -= (SINGLE if are_single else 4 * ROUNDING) * cycle
+    if not (are_single or (reward % ROUND).any()):  # typed numbers have not been rounded
+        beyond = np.abs(left)
     blur = 4 * _greatest(part[tail], np.abs(left), parts)
     return potential, 4 * ROUNDING * way, blur, _greatest(part[tail], beyond, parts) > 0
 

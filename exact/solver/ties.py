@@ -56,7 +56,7 @@ def quickest_optimal_policy(
         chosen = np.where(ends, quick, graph.first_of(tied) if equations.is_discounted else policy)
         used = chosen[chosen >= 0]
         staying = idling and idling._replace(choices=idling.choices[used])
-        played = solve_any(equations.only(used), False, staying).values
+        played = solve_any(equations.only(used), idling=staying).values
         if (played[finite] >= (v - bearable)[finite]).all():
             return chosen
     return policy

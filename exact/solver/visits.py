@@ -71,7 +71,7 @@ def _push(
     return False
 
 
-def _arrivals(linear: LinearSolver, chain: Chain, entering: Array, is_discounted: bool) -> Array:
+def _arrivals(linear: LinearSolver, chain: Chain, entering: Array, played: Equations) -> Array:
     """Solve z = entering + z · P. An iterated z is only taken if its residual vouches for it."""
     z = linear.visits(chain, entering)
     if linear.was_direct:
@@ -80,7 +80,9 @@ def _arrivals(linear: LinearSolver, chain: Chain, entering: Array, is_discounted
     # Each bit that is missed goes on as if it had entered. A node that play seldom comes to may
     # hold it far longer than most, unless a discount sets a limit, so each must also be right.
     share = missed.sum() / entering.sum()
-    is_even = is_discounted or (missed <= EXACT / 100 * z + 1e-290).all()
+    longest = played.steps or (0.0 if played.is_discounted else np.inf)
+    is_even = missed.sum() * longest <= EXACT * (z * chain.stay).sum()
+    is_even = is_even or (missed <= EXACT / 100 * z + 1e-290).all()
     if not (is_even and share <= EXACT / 10) and (factors := linear.affordable_factors(chain)):
         return factors.solve(entering, transposed=True)
     if is_even and share <= EXACT:
@@ -123,7 +125,7 @@ def count_visits(played: Equations, source: Array) -> Array:
             nodes = nodes[reached[nodes]]
         (linear, chain), at = _system(played, nodes, place), indexer(nodes)
         with np.errstate(over="ignore"):
-            amounts = chain.stay * _arrivals(linear, chain, pending[at], played.is_discounted)
+            amounts = chain.stay * _arrivals(linear, chain, pending[at], played)
         if not amounts.max() < 1e290:
             raise endless_play()
         amounts[amounts < NOTHING] = 0

@@ -125,7 +125,7 @@ def best_legal_play(game: BaseGame, mdp: FiniteMDP, guess: Array | None = None) 
         f"minus infinite: after {where} play never ends and keeps losing reward"
         if start < 0
         else f"infinite or undefined: {where} pays, and can be repeated for ever without a "
-        "loss on average"
+        "loss on average, as far as rounding lets that be told"
     )
     raise InputError(
         f"The undiscounted value is {why}. Add a discount below 1 or a time limit "

@@ -2,6 +2,7 @@
 
 import re
 import tracemalloc
+import warnings
 from decimal import Decimal
 from fractions import Fraction
 
@@ -255,3 +256,31 @@ def test_a_time_limit_of_one_step(name):
     env = make(name, target=6, max_episode_steps=1)
     best = solve(env)
     assert best.horizon == 1 and evaluate(env, best).value == pytest.approx(best.value)
+
+
+@pytest.mark.filterwarnings("error::exactgym.InexactWarning")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("discount", "digits"), [(0.999, 4), (0.9999, 6), (0.999999, 9)])
+def test_states_that_are_seldom_left_do_not_send_policy_iteration_in_circles(
+    discount, digits, seed
+):
+    n, rng = 200, np.random.default_rng(seed)
+    leaves, R = 10 ** -rng.uniform(0, digits, (2, n, 1)), rng.normal(size=(n, 2))
+    moves = np.eye(n)[rng.integers(n, size=(3, 2, n))].mean(axis=0)
+    P, R = (1 - leaves) * np.eye(n) + leaves * moves, R * (rng.random((n, 1)) < 0.1)
+    policy = np.zeros(n, int)
+    for _ in range(30):
+        v = np.linalg.solve(np.eye(n) - discount * P[policy, range(n)], R[range(n), policy])
+        policy = (R.T + discount * P @ v).argmax(axis=0)
+    assert solve(from_arrays(P, R, discount)).values == pytest.approx(v, abs=1e-8 * np.abs(v).max())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_near_tie_that_adds_up_over_very_long_play_is_not_taken(seed):
+    """The actions move alike, and in one state the first pays a little less."""
+    n, rng = 300, np.random.default_rng(seed)
+    moves, R = np.eye(n)[rng.integers(n, size=(8, n))].mean(axis=0), rng.random((n, 1)).repeat(2, 1)
+    R[moves.sum(axis=0).argmax(), 0] -= 1e-4
+    env = from_arrays([moves, moves], R, 1 - 1e-12)
+    with warnings.catch_warnings(action="ignore", category=InexactWarning):
+        assert solve(env).predict(moves.sum(axis=0).argmax())[0] == 1

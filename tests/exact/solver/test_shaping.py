@@ -392,3 +392,11 @@ def test_a_run_whose_policy_has_no_return_is_stored_as_the_worst(tmp_path):
     run = read_run(out)
     assert (run.value, run.regret, run.constant.value) == (-np.inf, np.inf, -3)
     assert "no return" in run.note
+
+
+@pytest.mark.parametrize("large", [1e6, 1e12, 1e15])
+def test_whole_numbers_that_gain_on_a_loop_are_not_taken_for_rounding(large):
+    P = np.eye(3)[[[1, 0, 2], [2, 2, 2]]]
+    with pytest.raises(InputError, match="infinite or undefined"):
+        solve(from_arrays(list(P), [[large, 0], [1 - large, 0], [0, 0]], 1))
+    assert solve(from_arrays(list(P), [[large, 0], [-large, 0], [0, 0]], 1)).value == large
