@@ -71,20 +71,38 @@ def _push(
     return False
 
 
+def _unaccounted(chain: Chain, entering: Array, z: Array, played: Equations) -> tuple[float, bool]:
+    """Return the share of `entering` that z's residual loses, and whether it is spread evenly.
+
+    Each bit that is missed goes on as if it had entered. A node that play seldom comes to may hold
+    it far longer than most, unless a discount sets a limit, so each must also be right.
+    """
+    missed = np.abs(chain.residual(entering, z, transposed=True)) + 2 * ROUNDING * z
+    longest = played.steps or (0.0 if played.is_discounted else np.inf)
+    is_short = missed.sum() * longest <= EXACT * (z * chain.stay).sum()
+    return missed.sum() / entering.sum(), is_short or (missed <= EXACT / 100 * z + 1e-290).all()
+
+
+def _refined(linear: LinearSolver, chain: Chain, entering: Array, z: Array) -> Array:
+    """Correct z by those residuals that are more than their own node's rounding."""
+    residual = chain.residual(entering, z, transposed=True)
+    for sign in (1, -1):
+        if (part := np.where(sign * residual > 64 * ROUNDING * z, sign * residual, 0)).any():
+            z = z + sign * linear.visits(chain, part)
+    return z.clip(0)
+
+
 def _arrivals(linear: LinearSolver, chain: Chain, entering: Array, played: Equations) -> Array:
     """Solve z = entering + z · P. An iterated z is only taken if its residual vouches for it."""
     z = linear.visits(chain, entering)
     if linear.was_direct:
         return z
-    missed = np.abs(chain.residual(entering, z, transposed=True)) + 2 * ROUNDING * z
-    # Each bit that is missed goes on as if it had entered. A node that play seldom comes to may
-    # hold it far longer than most, unless a discount sets a limit, so each must also be right.
-    share = missed.sum() / entering.sum()
-    longest = played.steps or (0.0 if played.is_discounted else np.inf)
-    is_even = missed.sum() * longest <= EXACT * (z * chain.stay).sum()
-    is_even = is_even or (missed <= EXACT / 100 * z + 1e-290).all()
+    share, is_even = _unaccounted(chain, entering, z, played)
     if not (is_even and share <= EXACT / 10) and (factors := linear.affordable_factors(chain)):
         return factors.solve(entering, transposed=True)
+    if not is_even:
+        z = _refined(linear, chain, entering, z)
+        share, is_even = _unaccounted(chain, entering, z, played)
     if is_even and share <= EXACT:
         return z
     warnings.warn(

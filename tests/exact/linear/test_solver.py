@@ -186,3 +186,17 @@ def test_a_chain_that_would_fill_in_is_not_eliminated_for_following_one_that_was
     monkeypatch.setattr(solver, "FrontFactors", None)
     v = evaluate(env, np.ones(n, int)).values
     assert R[:, 1] + (1 - 1e-6) * P[1] @ v == pytest.approx(v, rel=1e-13)
+
+
+@pytest.mark.filterwarnings("error::exactgym.InexactWarning")
+def test_visits_to_parts_that_play_seldom_reaches_need_no_elimination(monkeypatch):
+    n, rng = 2000, np.random.default_rng(0)
+    s = np.arange(n)
+    after = np.vstack([s // 400 * 400 + rng.integers(400, size=(4, n)), rng.integers(n, size=n)])
+    odds = np.repeat([0.99 / 4] * 4 + [1e-7], n)
+    moves = sparse.csr_array((odds, (np.tile(s, 5), after.ravel())), (n, n))
+    P = sparse.block_array([[moves, 1 - moves.sum(axis=1)[:, None]], [None, np.ones((1, 1))]])
+    monkeypatch.setattr(solver.LinearSolver, "affordable_factors", lambda *_: None)
+    visits = evaluate(from_arrays([P], np.append(np.ones(n), 0), 1), "random").visits
+    expected = np.linalg.solve((np.eye(n) - moves).T, np.eye(1, n)[0])
+    assert visits[:n] == pytest.approx(expected, rel=1e-7, abs=1e-18)
