@@ -1,11 +1,13 @@
 """Sharing large loops among threads, in a way that no result depends on."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache, partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")  # the first that is set is the limit
@@ -58,3 +60,21 @@ def in_parts(job: Callable[[int, int], T], rows: int, edges: int) -> list[T]:
     parts = min(edges // SHARE, thread_limit(), rows) if edges >= 2 * SHARE else 1
     cuts = [rows * k // parts for k in range(parts + 1)]
     return together([partial(job, *span) for span in pairwise(cuts)])
+
+
+_limiting = threading.RLock()  # the limit is the whole process's, so only one may set and undo it
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 - it loads the BLAS that kernels call
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread meanwhile, since its rounding depends on their number."""
+    with _limiting, _blas().limit(limits=1):
+        yield

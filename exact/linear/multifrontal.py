@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array, offsets
 from ...core.jit import U, kernel, lean, summing
+from ...core.threads import one_blas_thread
 from .chain import TINY, Chain
 from .dissection import Ordering
 
@@ -236,7 +237,8 @@ class FrontFactors:
         self.roundings = float((2 * own * size * (size + 5)).sum())
         self._first = offsets(own * (own + 2 * np.diff(plan.first_border)))
         self._factors = np.empty(self._first[-1])
-        _factor(plan, chain.moves[2], chain.exit[self._order], self._first, self._factors)
+        with one_blas_thread():
+            _factor(plan, chain.moves[2], chain.exit[self._order], self._first, self._factors)
 
     def solve(self, right: Array, transposed: bool = False) -> Array:
         """Return x = right + P · x, or the same with P transposed."""

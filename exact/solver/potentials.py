@@ -12,6 +12,7 @@ import numpy as np
 
 from ...core.arrays import Array, spans
 from ...core.limits import ROUNDING
+from ...core.threads import one_blas_thread
 from .equations import Equations
 from .undiscounted import EVEN
 
@@ -150,6 +151,7 @@ def _least_squares(matrix: Any) -> Callable[[Array], Array]:
     return solve
 
 
+@one_blas_thread()
 def _by_least_squares(
     moves: Any, tail: Array, reward: Array, part: Array, leeway: Callable[[float], Array]
 ) -> tuple[Array, Array, Array, Array]:
