@@ -80,7 +80,8 @@ def _unaccounted(chain: Chain, entering: Array, z: Array, played: Equations) -> 
     missed = np.abs(chain.residual(entering, z, transposed=True)) + 2 * ROUNDING * z
     longest = played.steps or (0.0 if played.is_discounted else np.inf)
     is_short = missed.sum() * longest <= EXACT * (z * chain.stay).sum()
-    return missed.sum() / entering.sum(), is_short or (missed <= EXACT / 100 * z + 1e-290).all()
+    is_even = is_short or (missed <= EXACT / 100 * z + 1e-290).all()
+    return float(missed.sum() / entering.sum()), bool(is_even)
 
 
 def _refined(linear: LinearSolver, chain: Chain, entering: Array, z: Array) -> Array:
