@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import as_ratio, duration, row
+from measure import as_ratio, duration, resident, row
 
 EXACTGYM = str(Path(sys.executable).with_name("exactgym"))
 OWN_AGENT = f"{Path(__file__).resolve().parent.parent}/examples/gae_agent.py:train"
@@ -32,7 +32,9 @@ def run(*command: object, **variables: str) -> tuple[float, float]:
 
 
 def _shown(*turns: tuple[float, float]) -> str:
-    return f"{duration(statistics.median(t[0] for t in turns))}, {max(t[1] for t in turns):.0f} MB"
+    """A child's peak begins at its parent's, so a smaller one cannot be told and is left out."""
+    seconds, peak = statistics.median(t[0] for t in turns), max(t[1] for t in turns)
+    return duration(seconds) + f", {peak:.0f} MB" * (peak > resident("VmHWM") + 1)
 
 
 def _against_imports(target: int) -> tuple[str, str, str]:

@@ -117,10 +117,12 @@ WORKS: dict[str, Setup] = {
     "One backup by SciPy": _one_backup,
 }
 WHY = """
-Each cell is the growth in time, then in peak memory. Time must grow faster than the transitions:
-- everywhere, by about as much as the backup's does: the usual size fits in the processor's caches;
-- on the grids, whose paths grow 3.2 times as long. A sweep carries news only part of their way,
-  and eliminating a grid of n states takes n^1.5 operations, in any order."""
+Each cell is the growth in time, and then in peak memory. Some must pass that of the transitions:
+- The usual size fits in the processor's caches, and in memory that the process has used before.
+  The large one does not. That costs most where successors are scattered, as the backup shows, and
+  in `from_arrays`, which first touches the table's pages.
+- A grid's paths grow 3.2 times as long, and a sweep carries news only part of their way.
+  Eliminating a grid of n states takes n^1.5 operations and n log n memory, in any order."""
 
 
 def _growth(usual: Trial, large: Trial, has_memory: bool) -> str:
