@@ -9,6 +9,9 @@ from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
+from .arrays import Array
+
+P = TypeVar("P")
 T = TypeVar("T")
 THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")  # the first that is set is the limit
 MAX_THREADS = 4  # more would only wait for memory
@@ -60,6 +63,19 @@ def in_parts(job: Callable[[int, int], T], rows: int, edges: int) -> list[T]:
     parts = min(edges // SHARE, thread_limit(), rows) if edges >= 2 * SHARE else 1
     cuts = [rows * k // parts for k in range(parts + 1)]
     return together([partial(job, *span) for span in pairwise(cuts)])
+
+
+def sweep_parts(sweep: Callable[[P, Array], T], parts: Sequence[P], x: Array, cut: int) -> list[T]:
+    """Return sweep(part, x) for one part, or for two that change x before `cut` and from it on.
+
+    Each of two reads the other's entries as they were before, so they can be swept at once.
+    """
+    if len(parts) == 1:
+        return [sweep(parts[0], x)]
+    (early, late), apart = parts, x.copy()
+    found = together([partial(sweep, early, x), partial(sweep, late, apart)])
+    x[cut:] = apart[cut:]
+    return found
 
 
 _limiting = threading.RLock()  # the limit is the whole process's, so only one may set and undo it

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import U, fetch_ahead, lean
-from ...core.threads import HALVED, together
+from ...core.threads import HALVED, sweep_parts
 from .chain import NOISE, Chain, Rows, size_of
 
 SLOW = 0.75  # sweeps that each leave a greater share of the residual are given up
@@ -23,7 +23,7 @@ Span = tuple[int, int, int]  # of rows, as `range` takes it
 
 
 @lean
-def _sweep(moves: Rows, right: Array, unread: Array, x: Array, span: Span) -> tuple[float, float]:
+def _sweep(moves: Rows, right: Array, unread: Array, span: Span, x: Array) -> tuple[float, float]:
     """Update the `span` of x in turn. Return the sum of the residuals, and the greatest change."""
     (first, target, share), (i, stop, step), residual, greatest = moves, span, 0.0, 0.0
     while i != stop:
@@ -90,12 +90,8 @@ class Relaxation:
 
     def _sweep(self, chain: Chain, right: Array, x: Array) -> tuple[float, float]:
         sweep = partial(_sweep, chain.moves, right, self._unread)
-        if len(self._spans) == 1:
-            return sweep(x, self._spans[0])
-        apart, (early, late) = x.copy(), self._spans
-        one, other = together([partial(sweep, x, early), partial(sweep, apart, late)])
-        x[len(x) // 2 :] = apart[len(x) // 2 :]
-        return one[0] + other[0], max(one[1], other[1])
+        residuals, changes = zip(*sweep_parts(sweep, self._spans, x, len(x) // 2), strict=True)
+        return sum(residuals), max(changes)
 
     def values(
         self, chain: Chain, right: Array, guess: Array, reduction: float, floor: float

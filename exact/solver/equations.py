@@ -75,6 +75,13 @@ def _look_ahead(terms: Terms, v: Array, q: Array) -> None:
         q[c] = base[c] + discount * total
 
 
+@lean
+def _term(terms: Terms, e: int, v: Array, own: float) -> float:
+    """Return an edge's part of an advantage, at a node whose value is `own`."""
+    successor, coef = terms[2], terms[3]
+    return coef[e] * (v[successor[e]] - (own if coef[e] > 0 else -own))
+
+
 def _advantages_in_numpy(terms: Terms, v: Array, policy: Array, *rest: Any) -> None:
     first_choice, first_edge, successor, coef, discount, leak, base, base_error, merged = terms
     gain, slack, part = *rest[:2], slice(*first_choice[list(rest[2:])])
@@ -104,17 +111,11 @@ def _advantages(
             width, moved, spread = float(stop - e) + (merged[c] if len(merged) else 0.0), 0.0, 0.0
             fetch_ahead(successor, coef, e, stop)
             while e + U(1) < stop:  # in pairs, which halves the time that sums wait
-                term = coef[e] * (v[successor[e]] - (own if coef[e] > 0 else -own))
-                other = coef[e + U(1)] * (
-                    v[successor[e + U(1)]] - (own if coef[e + U(1)] > 0 else -own)
-                )
-                moved, spread, e = (
-                    moved + (term + other),
-                    spread + (abs(term) + abs(other)),
-                    e + U(2),
-                )
+                term, other = _term(terms, e, v, own), _term(terms, e + U(1), v, own)
+                moved, spread = moved + (term + other), spread + (abs(term) + abs(other))
+                e += U(2)
             if e < stop:
-                term = coef[e] * (v[successor[e]] - (own if coef[e] > 0 else -own))
+                term = _term(terms, e, v, own)
                 moved, spread = moved + term, spread + abs(term)
             found = base[c] + discount * moved - leak[c] * own
             # Probabilities that sum to 1 only roughly weigh the moves against the other two terms.

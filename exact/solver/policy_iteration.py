@@ -5,7 +5,7 @@ v is only solved roughly, as in modified policy iteration (Puterman and Shin, 19
 """
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.limits import ROUNDING
-from ...core.threads import HALVED, together
+from ...core.threads import HALVED, sweep_parts
 from ..linear.chain import Chain
 from ..linear.solver import CALL_COST, LinearSolver
 from .equations import Equations
@@ -193,19 +193,10 @@ class PolicyIteration:
         return changes
 
     def _sweep(self, parts: list[Array], floor: float) -> tuple[int, int]:
-        """Improve each node once. Return the changes, and the nodes that were looked at.
-
-        Of two halves, each reads the other's values from before, so they can be swept at once.
-        """
-        sweep_part, v = partial(improve, self._equations.terms), self._v
+        """Improve each node once. Return the changes, and the nodes that were looked at."""
+        terms, middle = self._equations.terms, int(self._nodes[len(self._nodes) // 2])
         state = self._policy, self._margin, floor, self._safe, self._drift
-        copies = [v, *(v.copy() for _ in parts[1:])]
-        found = together(
-            [partial(sweep_part, *each, *state) for each in zip(parts, copies, strict=True)]
-        )
-        if len(parts) > 1:
-            late = self._nodes[len(parts[0])]
-            v[late:] = copies[1][late:]
+        found = sweep_parts(lambda part, v: improve(terms, part, v, *state), parts, self._v, middle)
         switched, seen, rise, fall = zip(*found, strict=True)
         self._drift += max(rise) + max(fall)
         return sum(switched), sum(seen)
