@@ -15,7 +15,7 @@ from ..envs.registry import ENTRY_POINTS, as_game
 from ..envs.single import GameEnv
 from ..exact.problem import Problem
 from .door import baked_problem, named_problem
-from .search.expansions import Options
+from .search.options import Options
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv

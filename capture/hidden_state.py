@@ -22,9 +22,9 @@ from ..exact.tables.steps import steps_of
 from ..games.base import score_like
 from ..policies.view import View
 from .search.assemble import Found, assemble, with_memory
-from .search.breadth_first import Listing
 from .search.driver import FAILED, TERMINATED, TRUNCATED, Percept, hashable_parts
-from .search.expansions import Options
+from .search.listing import Listing
+from .search.options import Options
 
 KEPT = 4  # answers for each problem, so that scoring during training lists its beliefs once
 

@@ -22,8 +22,8 @@ from .mappings.single import STATE, KnownTable
 from .search.api import capture
 from .search.assemble import grid_of
 from .search.driver import TERMINATED, Crash, Driver, Percept, explaining
-from .search.expansions import Options
 from .search.memo import remembered
+from .search.options import Options
 from .search.real_play import Mismatch, Model, check_by_play
 from .state.sandbox import Attempt
 from .wrappers.masks import is_taxi

@@ -21,8 +21,8 @@ from .mappings.unwrapped import Unwrapped
 from .mappings.vector import through_vector_wrapper
 from .p_tables import holder_of_p, p_table
 from .search.api import capture
-from .search.expansions import Options
 from .search.memo import remembered
+from .search.options import Options
 from .workers import worker_copies
 from .wrappers.roles import Role, library_class, loaded
 from .wrappers.stack import Hosting, Stack, VectorStack, names_of, single_spaces

@@ -1,21 +1,19 @@
-"""Putting a heap back as it was, and noticing quickly when any of it has changed."""
+"""Putting a heap back as it was."""
 
 import pickle
 import sys
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
 from operator import is_
 from typing import Any
 
 import numpy as np
 
 from .arrays import Array
-from .heap import ABSENT, Heap, Namespace, Slot, contents, is_tensor, package_of
+from .heap import ABSENT, Heap, Namespace, contents, is_tensor, package_of
 from .limits import reserve
 
-FREQUENT = 400  # items of data that are compared after every call; the rest, now and then
 Fields = list[tuple[Namespace, dict[str, Any]]]
 
 
@@ -57,31 +55,25 @@ def signature(native: object) -> bytes | None:
     return pickled(native)
 
 
-def _identical(a: list[Any], b: list[Any]) -> bool:
+def are_identical(a: list[Any], b: list[Any]) -> bool:
+    """Return whether two lists hold the very same items."""
     return len(a) == len(b) and all(map(is_, a, b))
 
 
-def _same_bits(a: Array, b: Array) -> bool:
+def same_bits(a: Array, b: Array) -> bool:
+    """Return whether two arrays of one shape and type are equal, bit for bit."""
     if a.nbytes < 2**20 or a.itemsize not in (1, 2, 4, 8):
         return a.tobytes() == b.tobytes()
     return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
 
 
-def _changed_fields(saved: Fields) -> Iterator[tuple[Namespace, str, object]]:
+def changed_fields(saved: Fields) -> Iterator[tuple[Namespace, str, object]]:
     """Yield each field that is not as it was saved, with its saved value."""
     for space, before in saved:
         now = space.read()
         for name in sorted(now.keys() | before.keys()):
             if now.get(name, ABSENT) is not before.get(name, ABSENT):
                 yield space, name, before.get(name, ABSENT)
-
-
-def _live_views(container: Any) -> list[Any]:
-    """Return collections that between them always hold the container's present items."""
-    if isinstance(container, np.ndarray):
-        array = np.atleast_1d(np.asarray(container))
-        return [array[row] for row in np.ndindex(array.shape[:-1])]
-    return [container, container.values()] if isinstance(container, dict) else [container]
 
 
 class Backup:
@@ -101,7 +93,7 @@ class Backup:
 
     def changed_fields(self) -> Iterator[tuple[Namespace, str, object]]:
         """Yield each field that is not as it was, with the value that it had."""
-        return _changed_fields(self._fields)
+        return changed_fields(self._fields)
 
     def restore(self, iterators: bool = True) -> None:
         """Undo every change since the backup was made.
@@ -114,10 +106,10 @@ class Backup:
             for name in order if list(fields) != order else ():
                 fields[name] = fields.pop(name)
         for container, items in self.contents:
-            if not _identical(contents(container), items):
+            if not are_identical(contents(container), items):
                 fill(container, items)
         for array, values in self.arrays:
-            if not _same_bits(as_array(array), values):
+            if not same_bits(as_array(array), values):
                 as_array(array)[...] = values
         forks = {}
         for native, before in self.natives:
@@ -161,104 +153,3 @@ def _restore_native(native: Any, copy: Any) -> None:
         state = recipe[2]
         if type(state) is int or not _is_plain_iterator(native):
             native.__setstate__(state)
-
-
-class _Group:
-    """Things that should stay as they are, held so that one pass in C can tell if they have."""
-
-    def __init__(self) -> None:
-        self.views: list[Any] = []
-        self.picked: list[tuple[Any, list[str], list[Any], set[str]]] = []
-        self.arrays: list[tuple[Array, Array]] = []
-        self.size = 0
-
-    def _now(self) -> list[Any]:
-        return list(chain.from_iterable(self.views))
-
-    def record(self) -> None:
-        self._recorded, self._lengths = self._now(), list(map(len, self.views))
-
-    def is_unchanged(self) -> bool:
-        for fields, names, values, known in self.picked:
-            if not all(map(is_, map(fields.get, names), values)):
-                return False
-            if len(fields) != len(known) if len(known) > 64 else not known.issuperset(fields):
-                return False
-        for array, saved in self.arrays:
-            if not _same_bits(array, saved):
-                return False
-        lengths = list(map(len, self.views))
-        return lengths == self._lengths and all(map(is_, self._now(), self._recorded))
-
-
-class ChangeDetector:
-    """A detector of changes to a heap, but for the `slots` and `changing` things known to vary.
-
-    A field that is given a value of the type `ours` has not changed.
-    """
-
-    def __init__(
-        self,
-        heap: Heap,
-        backup: Backup,
-        slots: Collection[Slot],
-        changing: Iterable[object],
-        ours: type | None = None,
-    ) -> None:
-        exempt, self._slots, self._ours = set(map(id, changing)), slots, ours
-        self._fields = [(space, space.read()) for space in heap.namespaces]
-        self._contents = [(c, contents(c)) for c in heap.containers if id(c) not in exempt]
-        self._arrays = [pair for pair in backup.arrays if id(pair[0]) not in exempt]
-        self._natives, self._calls = backup.natives, 0
-        self._regroup()
-
-    def _regroup(self) -> None:
-        """Sort all into a small group, compared after each call, and the rest."""
-        self._frequent, self._occasional = frequent, occasional = _Group(), _Group()
-        varying = {space for space, _ in self._slots}
-
-        def group(size: int) -> _Group:
-            chosen = frequent if frequent.size + size <= FREQUENT else occasional
-            chosen.size += size
-            return chosen
-
-        for space, saved in self._fields:
-            if space.is_instance and space not in varying:
-                group(len(saved)).views.append(space.fields.values())
-            else:
-                self._pick(space, frequent if space in varying else group(len(saved) + 8))
-        for array, values in self._arrays:
-            group(8 + array.nbytes // 256).arrays.append((as_array(array), values))
-        for container, items in self._contents:
-            group(1 + len(items)).views.extend(_live_views(container))
-        occasional.size += sum(2000 + len(saved) // 16 for _, saved in self._natives)
-        frequent.record()
-        occasional.record()
-        self._period = 1 + occasional.size // (FREQUENT // 8)
-
-    def _pick(self, space: Namespace, group: _Group) -> None:
-        own = {name for each, name in self._slots if each is space}
-        steady = {name: value for name, value in space.read().items() if name not in own}
-        group.picked.append((space.fields, [*steady], [*steady.values()], {*space.fields, *own}))
-
-    def changes(self, thorough: bool = False) -> tuple[list[Slot], list[Any]]:
-        """Return the fields that have changed, and the containers, arrays and native objects.
-
-        Unless `thorough`, most of a large heap is only compared now and then.
-        """
-        self._calls += 1
-        thorough = thorough or self._calls % self._period == 0
-        natives = [n for n, saved in self._natives if signature(n) != saved] if thorough else []
-        is_steady = not natives and self._frequent.is_unchanged()
-        if is_steady and (not thorough or self._occasional.is_unchanged()):
-            return [], []
-        slots = [
-            (space, name)
-            for space, name, _ in _changed_fields(self._fields)
-            if (space, name) not in self._slots and type(space.fields.get(name)) is not self._ours
-        ]
-        things = [each for each, items in self._contents if not _identical(contents(each), items)]
-        things += [each for each, saved in self._arrays if not _same_bits(as_array(each), saved)]
-        if not (slots or things or natives):  # only names that do not count
-            self._regroup()
-        return slots, things + natives

@@ -254,6 +254,16 @@ class Heap:
                     ids.append(parent)
         return found
 
+    def held_only_by(self, things: Iterable[object]) -> set[int]:
+        """Return the ids of these things, and of all that can be reached only through them."""
+        found = set(map(id, things))
+        for thing in self.objects if found else ():  # most come after all that hold them
+            parents = self._parents.get(id(thing))
+            owners = (each if type(each) is int else id(each[0].owner) for each in parents or ())  # type: ignore[index]
+            if parents and id(thing) not in self._roots and found.issuperset(owners):
+                found.add(id(thing))
+        return found
+
     def replace(self, old: object, new: object) -> None:
         """Put `new` wherever `old` is a field, an item of a list or a value of a dict."""
         for parent in self._parents.get(id(old), ()):

@@ -1,4 +1,4 @@
-"""The limits on memory, and on the error of a result that is called exact."""
+"""The limits on memory and time, and on the error of a result that is called exact."""
 
 import os
 import warnings
@@ -9,6 +9,7 @@ from .checks import InputError
 
 MEMORY_VARIABLE = "EXACTGYM_MEMORY_GB"
 DEFAULT_MEMORY_GB = 4.0
+DEFAULT_CAPTURE_MINUTES = 20.0
 TIE = 1e-12  # actions this close to the best are all optimal
 EXACT = 1e-10  # an error bound past this share of a value's scale is warned about
 ROUNDING = 2.0**-53  # the most that one operation in float64 is off by, as a share of its result
@@ -22,18 +23,28 @@ class InexactWarning(UserWarning):
     """
 
 
-def memory_limit() -> float:
-    """Return the memory limit in bytes."""
-    text = os.environ.get(MEMORY_VARIABLE, str(DEFAULT_MEMORY_GB))
+def _setting(variable: str, default: float, unit: str) -> float:
+    """Return the positive number in an environment variable."""
+    text = os.environ.get(variable, str(default))
     try:
         limit = float(text)
     except ValueError:
         limit = 0.0
     if not limit > 0:
         raise InputError(
-            f"{MEMORY_VARIABLE} is {text!r}. Set it to a number of gigabytes, such as 8."
+            f"{variable} is {text!r}. Set it to a number of {unit}, such as {2 * default:g}."
         )
-    return limit * 1e9
+    return limit
+
+
+def memory_limit() -> float:
+    """Return the memory limit in bytes."""
+    return _setting(MEMORY_VARIABLE, DEFAULT_MEMORY_GB, "gigabytes") * 1e9
+
+
+def capture_limit() -> float:
+    """Return the longest that a capture may be expected to take, in seconds."""
+    return _setting("EXACTGYM_CAPTURE_MINUTES", DEFAULT_CAPTURE_MINUTES, "minutes") * 60
 
 
 def reserve(size: float, advice: str) -> None:

@@ -10,6 +10,7 @@ from time import monotonic
 from typing import NamedTuple
 
 PATIENCE = 2.0  # seconds that a wait may last unexplained
+LOGGED_EVERY = 30.0  # seconds between two lines of progress in a log
 
 
 class Scope(Enum):
@@ -87,6 +88,43 @@ def waiting(doing: str) -> Iterator[None]:
         timer.cancel()
         timer.join()
         _waited[doing] = _waited.get(doing, 0.0) + monotonic() - started
+
+
+def in_words(seconds: float) -> str:
+    """Return a length of time to about two digits, in the unit that suits it."""
+    units = ("days", 86_400), ("hours", 3_600), ("minutes", 60)
+    unit, size = next((each for each in units if seconds >= 2 * each[1]), ("seconds", 1))
+    return f"{float(f'{seconds / size:.2g}'):,g} {unit}"
+
+
+class StatusLine:
+    """A line for a user who has called from Python, on how far long work is and what is left.
+
+    A terminal or a notebook has it rewritten in place. A log gets a new one now and then.
+    """
+
+    def __init__(self) -> None:
+        self._due, self._width = 0.0, 0
+
+    def show(self, text: str, seconds_left: float) -> None:
+        """Show the line, if it is time for that."""
+        now = monotonic()
+        if now < self._due or progress_listener.get() is not _explain_long_work:
+            return
+        line = f"exactgym: {text}; about {in_words(max(seconds_left, 1))} left, or more"
+        with suppress(AttributeError, OSError, ValueError):  # there is no stream, or it is closed
+            if sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__:
+                print(f"\r{line:{self._width}}", end="", file=sys.stderr, flush=True)
+                self._due, self._width = now + 0.5, len(line)
+            elif self._due or seconds_left > LOGGED_EVERY / 6:
+                print(line, file=sys.stderr, flush=True)
+                self._due = now + LOGGED_EVERY
+
+    def close(self) -> None:
+        """Wipe the line, if it is on a screen."""
+        if self._width:
+            print(f"\r{'':{self._width}}\r", end="", file=sys.stderr, flush=True)
+            self._width = 0
 
 
 def notice(text: str) -> None:

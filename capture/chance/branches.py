@@ -1,146 +1,33 @@
 """Listing every way that one call can go, by running it again for each outcome of each draw.
 
-A *path* says which outcome each draw has. A loop that draws again until it likes the result makes
-paths without end. If the outcomes that it rejects have probability q in all, and leave no trace, it
-comes to dividing the others by 1 - q. Such a loop is suspected where the same draw recurs at the
-same place, and confirmed by replay: "rejected k times, then x" must end exactly as "x" does, for k
-up to where q^k no longer counts.
+The tree of paths is walked depth first. A run that meets a new draw goes on with its first outcome,
+so that each run finds one leaf. Two things keep the tree small:
 
-A uniform draw is a placeholder for a number. So each branch has a *concrete* replay, with a real
-float from each uniform's interval, which must end the same way.
+- A loop that draws again until it likes the result is summed up, once `loops` has tested it.
+- Paths that meet, in that the rest of the call depends on the same things, are followed only once.
+  The later path still runs on to one known leaf, where it must end as the earlier one did.
 """
 
 import math
-import random
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
-from functools import cached_property
-from itertools import product
-from types import FrameType
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Generator, Hashable, Sequence
+from typing import Any, TypeAlias
 
 from ...core.progress import show_progress
-from .signals import Interrupt, Refusal, run_interruptible, too_many_outcomes
+from .concrete import ConcreteDraws
+from .loops import LoopTest, ends_alike
+from .paths import NEGLIGIBLE, Chance, Draw, Path, replay
+from .signals import Refusal, Restart, too_many_outcomes
+from .tree import MAX_MERGED, Habits, Leaf, Node, Situations
 
-NEGLIGIBLE = 1e-18  # a tail or an endless path is cut here, and counted as lost
-CAPPED = 1e-7  # the most that may be lost to a loop's cap on tries, where listing it is too long
-MAX_DRAWS = 200_000  # in one call
+CAPPED = 1e-7  # the most that may be lost to a loop's cap on tries, where it cannot be listed
 LONGEST_TRY = 4  # draws at one place, as for a cell's coordinates
-PAIRS = 300  # of a rejection and a way on, tried for each loop
-
-_Random = random.Random  # the name in `random` is replaced during a capture
-
-Path: TypeAlias = tuple[int, ...]
-
-
-class Draw(NamedTuple):
-    """A draw past the end of the path: where in the code it is made, and its distribution."""
-
-    place: tuple[int, ...]
-    probs: tuple[float, ...]
-
-
-class _OffPath(Interrupt):
-    """The signal that a call has left its path. It holds the next `Draw`, or None for a misfit."""
-
-
-class Interval(Protocol):
-    """The range in which a uniform draw is known to lie."""
-
-    def middle(self) -> float | None: ...
-
-
-class Chance:
-    """The source of one call's draws, which it answers from a path.
-
-    Past the path's end it samples, or stops the call.
-
-    Attributes:
-        max_outcomes: the limit on the ways that one call may go.
-    """
-
-    def __init__(
-        self, max_outcomes: int, shadow: Callable[[FrameType, tuple[str, ...]], None]
-    ) -> None:
-        self.max_outcomes = max_outcomes
-        self.shadow = shadow  # as `FieldRoles.shadow`, for a draw that is passed to a built-in
-        self.begin(())
-
-    def begin(
-        self, path: Path, rng: random.Random | None = None, floats: list[float] | None = None
-    ) -> None:
-        """Start a call. With `floats`, its uniform draws from 0 to 1, the replay is concrete."""
-        self.path, self._rng = list(path), rng
-        self.is_concrete, self.floats_left = floats is not None, (floats or [])[::-1]
-        self.uniforms: list[Interval] = []
-        self.splits: set[int] = set()  # the places in the path that only narrow a uniform
-        self.odds: list[float] = []  # of each outcome so far
-        self.lost = 0.0
-
-    def choose(self, probs: tuple[float, ...], lost: float = 0.0) -> int:
-        """Return one outcome's index. `lost` is the chance of those that `probs` leaves out."""
-        self.lost += lost
-        if len(probs) == 1:
-            return 0
-        at = len(self.odds)
-        if at == len(self.path):
-            if self._rng is None:
-                raise _OffPath(Draw(_place(), probs))
-            if at == MAX_DRAWS:
-                raise _endless()
-            self.path += self._rng.choices(range(len(probs)), probs)
-        elif self.path[at] >= len(probs):
-            raise _OffPath(None)
-        self.odds.append(probs[self.path[at]])
-        return self.path[at]
-
-    def split(self, probs: tuple[float, ...], lost: float) -> int:
-        """Return `choose` among the parts of a uniform's interval."""
-        if len(probs) > 1:
-            self.splits.add(len(self.odds))
-        return self.choose(probs, lost)
-
-    def next_float(self) -> float:
-        """Return the next uniform draw of a concrete replay."""
-        if not self.floats_left:
-            raise _OffPath(None)
-        return self.floats_left.pop()
-
-
-def _place() -> tuple[int, ...]:
-    """Return a comparable record of the call stack between here and `run_interruptible`."""
-    frame: FrameType | None = sys._getframe(2)
-    place: list[int] = []
-    while frame is not None and frame.f_code is not run_interruptible.__code__:
-        place += id(frame.f_code), frame.f_lasti
-        frame = frame.f_back
-    return tuple(place)
-
-
-def _endless() -> Refusal:
-    return Refusal("keeps drawing random numbers in one call, perhaps for ever. Bound that loop.")
-
-
-class _Leaf(NamedTuple):
-    """The end of one path."""
-
-    path: Path
-    odds: list[float]
-    prob: float
-    end: Hashable  # the call's result; a `Draw` that recurs; or None where the path was cut
-    back_to: "_Leaf | None" = None  # for a rejection, the draw at which its try began
-
-
-class _Loop(NamedTuple):
-    """A draw that recurs, and one sampled way from it to the end of the call."""
-
-    node: _Leaf
-    completion: _Leaf
-
+WIDE = 128  # runs of one call, after which paths that meet are looked for
 
 # A step of the recursion yields the steps that it calls, since paths can be thousands deep.
-_Walk: TypeAlias = Generator["_Walk", list[_Leaf], list[_Leaf]]
+_Walk: TypeAlias = Generator["_Walk", list[Leaf], list[Leaf]]
+_Visits: TypeAlias = dict[Draw, tuple[int, tuple[Node, ...]]]  # how many, and the latest first
+_Run: TypeAlias = tuple[Leaf, list[Node]]  # with the new draws on the way to it
 
 
 class Branches:
@@ -149,14 +36,15 @@ class Branches:
     Args:
         chance: answers the call's draws.
         call: sets up all that it depends on, and gives a hashable result other than None.
-        situation: is for code that we have read. Asked at a draw, it gives all that the rest of the
-            call depends on, or None. Paths that meet there are followed on only once.
         confirm: is given each branch's result straight after its run, to hold it to a concrete
             replay. By default that is a replay of `call` itself.
+        habits: what other calls of the same code have shown.
+        situations: says where paths meet, and what a loop keeps.
+        stands_alone: whether the paths of other calls may not be merged with its own.
+        tick: is called now and then, between two runs.
 
     Attributes:
         probs: the probability of each result.
-        paths: one path to each result.
         lost: the probability of the tails and loops that were cut.
     """
 
@@ -164,70 +52,72 @@ class Branches:
         self,
         chance: Chance,
         call: Callable[[], Hashable],
-        situation: Callable[[Draw], Hashable] | None = None,
         confirm: Callable[[Any], None] | None = None,
+        habits: Habits | None = None,
+        situations: Situations | None = None,
+        stands_alone: bool = False,
+        tick: Callable[[], None] | None = None,
     ) -> None:
-        self._confirm = confirm or self._confirm_call
-        self._situation, self._draws = situation, 0
-        self._merged: dict[Hashable, dict[Hashable, float]] = {}
-        self._chance, self._call, self._runs = chance, call, 0
-        self.paths: dict[Any, Path] = {}
+        self._chance, self._call, self._tick = chance, call, tick
+        self._confirm, self._situations = confirm or self._confirm_call, situations
+        self._habits = habits or Habits()
+        self._merged = {} if stands_alone else self._habits.merged
+        self._runs, self._draws, self._recurring, self.lost = 0, 0, set[Draw](), 0.0
+        self._next_pause = WIDE
+        self._expected: tuple[Hashable, Sequence[float]] | None = None  # of a path that has met one
+        self._leaves = self._walk(self._follow(None, (), {}))
         self.probs: dict[Any, float] = defaultdict(float)
-        self.lost = 0.0
-        stack, leaves = [self._explore((), 1.0, frozenset())], None
+        for leaf in self._leaves:
+            self.probs[leaf.end] += leaf.prob
+        self.lost += self.probs.pop(None, 0.0)
+
+    @property
+    def paths(self) -> dict[Any, Path]:
+        """One path to each result."""
+        return {leaf.end: leaf.path for leaf in self._leaves if leaf.end is not None}
+
+    def _walk(self, first: _Run) -> list[Leaf]:
+        if not first[1]:
+            return [first[0]]
+        stack: list[_Walk] = [self._descend(first, 1.0, {})]
+        leaves: Any = None
         while stack:
             try:
-                stack.append(stack[-1].send(leaves))  # type: ignore[arg-type]
+                stack.append(stack[-1].send(leaves))
                 leaves = None
             except StopIteration as done:
                 stack.pop()
                 leaves = done.value
-        for leaf in leaves or ():
-            self.probs[leaf.end] += leaf.prob
-            self.paths.setdefault(leaf.end, leaf.path)
-        self.lost += self.probs.pop(None, 0.0)
-        self.paths.pop(None, None)
+        return leaves
 
-    @cached_property
-    def _random(self) -> random.Random:
-        return _Random(0)
-
-    def _run(self, path: Path, prob: float = 1.0, sample: bool = False) -> _Leaf:
+    def _finish(self, prob: float = 1.0) -> Leaf:
+        """Run the call that has begun."""
+        chance = self._chance
+        end = chance.run(self._call)
         self._runs += 1
-        if self._runs % 1024 == 0:
-            self._check_size()
-        end = replay(self._chance, self._call, path, self._random if sample else None)
-        self.lost = max(self.lost, self._chance.lost)
-        self._draws += len(self._chance.odds)
-        if self._draws > 8 * max(self._chance.max_outcomes, 100_000):
-            raise Refusal(
-                "makes so many draws in one call that the ways they can go are too many to list. "
-                "Draw a count at once, with binomial or geometric; or raise max_states."
-            )
-        return _Leaf(tuple(self._chance.path), self._chance.odds, prob, end)
+        self._draws += len(chance.odds)
+        if chance.lost > self.lost:
+            self.lost = chance.lost
+        return Leaf(tuple(chance.path), chance.odds, prob, end)
 
-    def _confirm_call(self, result: Hashable) -> None:
-        concrete = ConcreteDraws.of(self._chance) if self._chance.uniforms else None
-        if concrete and not concrete.passes(lambda: self._call() == result):
-            raise concrete.refusal("one call")
+    def _run(self, path: Path, sample: bool = False) -> Leaf:
+        """Run the call as far as `path` goes, or with `sample` to its end."""
+        if self._runs >= self._next_pause:
+            self._pause()
+        self._chance.begin(path, self._habits.rng if sample else None)
+        return self._finish()
 
-    def _check_size(self) -> None:
-        max_outcomes = self._chance.max_outcomes
-        show_progress("Listing outcomes", self._runs, 2 * max_outcomes)
-        if self._runs > 2 * max_outcomes:
-            raise too_many_outcomes(f"over {max_outcomes:,}")
-        if self._runs == 1024:  # among `max_outcomes` results, these would all but surely repeat
-            sampled = set()
-            for _ in range(math.isqrt(30 * max_outcomes)):
-                end = replay(self._chance, self._call, (), self._random)
-                if end in sampled:
-                    return
-                sampled.add(end)
-            raise too_many_outcomes(f"far more than {max_outcomes:,}")
-
-    def _explore(self, path: Path, prob: float, pending: frozenset[Draw]) -> _Walk:
-        """Return the leaves under `path`. A draw among `pending` has recurred, and is a leaf."""
-        leaf = self._run(path, prob)
+    def _follow(self, node: Node | None, path: Path, visits: _Visits, prob: float = 1.0) -> _Run:
+        """Run the call along `path`, which leaves `node`, and on through any new draws."""
+        if self._runs >= self._next_pause:
+            self._pause()
+        self._visits, self._expected = visits, None
+        self._new: list[Node] = []
+        self._chance.begin(path, None, None, self._guide, node.listings if node else ())
+        leaf, new = self._finish(prob), self._new
+        if self._expected is not None and (leaf.end, leaf.odds) != self._expected:
+            self._habits.may_merge = False
+            raise Restart
         if leaf.end is None:
             raise Refusal(
                 "goes different ways when its random draws are the same, so something else decides"
@@ -235,144 +125,188 @@ class Branches:
             )
         if type(leaf.end) is not Draw:
             self._confirm(leaf.end)
-            return [leaf]
-        if leaf.end in pending:
-            return [leaf]
-        if not pending and self._situation and (situation := self._situation(leaf.end)):
-            return (yield self._merge(leaf, situation))
-        return (yield self._expand(leaf, pending))
+        return leaf, new
 
-    def _merge(self, node: _Leaf, situation: Hashable) -> _Walk:
-        """Return the leaves under `node`, which are listed once for each situation."""
-        assert isinstance(node.end, Draw)
-        if (node.end, situation) not in self._merged:
-            ends: dict[Hashable, float] = defaultdict(float)
-            for i, p in enumerate(node.end.probs):
-                for leaf in (yield self._explore((*node.path, i), p, frozenset())):
-                    ends[leaf.end] += leaf.prob
-            self._merged[node.end, situation] = ends
-        ends = self._merged[node.end, situation]
-        return [_Leaf(node.path, node.odds, node.prob * p, end) for end, p in ends.items()]
+    def _guide(self, draw: Draw) -> Path:
+        """Return how a run goes on from a new draw; nothing, if that may close a loop."""
+        chance, habits, situations = self._chance, self._habits, self._situations
+        if self._expected is not None:
+            return ()
+        node = Node(draw, tuple(chance.path), chance.odds[:], chance.listings[:])
+        is_asked = situations and habits.may_merge and (situations.is_cheap or habits.is_wide)
+        if situations and is_asked and habits.looks_for_meetings(draw.place):
+            habits.asked[draw.place] += 1
+            node.situation = situations.whole(draw)
+            if known := node.situation is not None and self._merged.get((draw, node.situation)):
+                habits.met[draw.place] += 1
+                leaf = known[0].moved(habits.rng.choice(known[1]), node)
+                self._expected = leaf.end, leaf.odds
+                self._new.append(node)
+                return leaf.path[len(node.path) :]
+        visits = self._visits.get(draw, (0,))[0] + sum(each.draw == draw for each in self._new)
+        if visits:
+            self._recurring.add(draw)
+            if not habits.leads_onward(draw.place, visits) or math.prod(node.odds) < NEGLIGIBLE:
+                return ()
+        self._new.append(node)
+        return (0,)
 
-    def _expand(
-        self, node: _Leaf, pending: frozenset[Draw], earlier: tuple[_Loop, ...] = ()
-    ) -> _Walk:
-        """Return the leaves under a draw, with any loop that rejects its outcomes summed up.
+    def _held_after(self, path: Path) -> Hashable:
+        """Return what the call holds at the draw that follows `path`, or None."""
+        situations, held = self._situations, list[Hashable]()
 
-        One try may make the draw several times, so `earlier` holds the latest visits to it.
-        """
-        draw, leaves = node.end, []
-        assert isinstance(draw, Draw)
-        for i, p in enumerate(draw.probs):
-            leaves += yield self._explore((*node.path, i), node.prob * p, pending | {draw})
-        exits: list[_Leaf] = []
-        returns: list[_Leaf] = []
+        def look(_: Draw) -> Path:
+            held.append(situations.named() if situations else None)
+            return ()
+
+        self._chance.begin(path, guide=look)
+        self._finish()
+        return held[0] if held else None
+
+    def _confirm_call(self, result: Hashable) -> None:
+        concrete = ConcreteDraws.of(self._chance) if self._chance.uniforms else None
+        if concrete and not concrete.passes(lambda: self._call() == result):
+            raise concrete.refusal("one call")
+
+    def _pause(self) -> None:
+        """Between two runs, report on the work, and refuse a call with too many ways to go."""
+        max_outcomes, runs = self._chance.max_outcomes, self._runs
+        self._next_pause += WIDE
+        self._habits.is_wide |= self._draws > 1.5 * runs
+        if self._tick:
+            self._tick()
+        else:
+            show_progress("Listing outcomes", runs, 2 * max_outcomes)
+        if runs > 2 * max_outcomes:
+            raise too_many_outcomes(f"over {max_outcomes:,}")
+        if self._draws > 8 * max(max_outcomes, 100_000):
+            raise Refusal(
+                "makes so many draws in one call that the ways they can go are too many to list. "
+                "Draw a count at once, with binomial or geometric; or raise max_states."
+            )
+        if self._next_pause == 9 * WIDE:
+            self._check_results_repeat()
+
+    def _check_results_repeat(self) -> None:
+        """Refuse a call whose sampled results are all different, as few enough would not be."""
+        sampled, max_outcomes = set(), self._chance.max_outcomes
+        for _ in range(math.isqrt(30 * max_outcomes)):
+            end = replay(self._chance, self._call, (), self._habits.rng)
+            if end in sampled:
+                return
+            sampled.add(end)
+        raise too_many_outcomes(f"far more than {max_outcomes:,}")
+
+    def _descend(self, run: _Run, prob: float, visits: _Visits) -> _Walk:
+        """Return the leaves under the first of a run's new draws."""
+        leaf, (node, *rest) = run
+        node.prob, key = prob, (node.draw, node.situation)
+        if node.situation is not None and (known := self._merged.get(key)):
+            return [known[0].moved(each, node) for each in known[1]]
+        leaves = yield self._expand(node, visits, (leaf, rest))
+        return leaves if node.situation is None else self._keep(key, node, leaves)
+
+    def _keep(self, key: Hashable, node: Node, leaves: list[Leaf]) -> list[Leaf]:
+        """Return one leaf for each result, and keep them for paths that meet at `node`."""
+        by_end: dict[Hashable, Leaf] = {}
         for leaf in leaves:
-            recurs = type(leaf.end) is Draw and leaf.end == draw and leaf.back_to is None
-            (returns if recurs else exits).append(leaf)
-        if not returns:
-            return exits
-        loops = (_Loop(node, self._run(node.path, sample=True)), *earlier[: LONGEST_TRY - 1])
-        onward: list[_Leaf] = []
-        rejections: list[_Leaf] = []
-        for leaf in returns:
-            starts = (start for start, rest in loops if self._ends_alike(start, [leaf], rest))
-            back = next(starts, None)
-            (onward if back is None else exits).append(leaf._replace(back_to=back))
+            if leaf.end is None or type(leaf.end) is Draw:
+                return leaves
+            first = by_end.setdefault(leaf.end, leaf)
+            if first is not leaf:
+                by_end[leaf.end] = Leaf(first.path, first.odds, first.prob + leaf.prob, leaf.end)
+        leaves = list(by_end.values())
+        if node.prob > 1e-200:
+            if self._habits.merged_leaves > MAX_MERGED:
+                self._merged.clear()
+                self._habits.merged_leaves = 0
+            self._habits.merged_leaves += len(leaves)
+            self._merged[key] = node, leaves
+        return leaves
+
+    def _expand(self, node: Node, before: _Visits, first: _Run | None = None) -> _Walk:
+        """Return the leaves under a draw. `first` is a run that has taken its first outcome."""
+        draw, leaves = node.draw, list[Leaf]()
+        count, latest = before.get(draw, (0, ()))
+        visits = before | {draw: (count + 1, (node, *latest[: LONGEST_TRY - 1]))}
+        for i, p in enumerate(draw.probs):
+            prob = node.prob * p
+            if i or first is None:
+                run = self._follow(node, (*node.path, i), visits, prob)
+            else:
+                run = first[0]._replace(prob=prob), first[1]
+            if run[1]:
+                leaves += yield self._descend(run, prob, visits)
+            else:
+                leaves.append(run[0])
+        if draw not in self._recurring:
+            return leaves
+        return (yield self._close_loop(node, leaves, before, visits))
+
+    def _try_begun_at(self, leaf: Leaf, starts: tuple[Node, ...]) -> Node | None:
+        """Return the one of `starts` to which a recurring draw seems to have gone back, if any."""
+        for node in starts:
+            node.completion = node.completion or self._run(node.path, sample=True)
+            if ends_alike(self._run, node, [leaf], node.completion):
+                return node
+        return None
+
+    def _close_loop(
+        self, node: Node, leaves: list[Leaf], before: _Visits, visits: _Visits
+    ) -> _Walk:
+        """Return the leaves under a draw that recurs, with any loop back to it summed up."""
+        draw, (count, starts) = node.draw, visits[node.draw]
+        exits: list[Leaf] = []
+        onward: list[Leaf] = []
+        rejections: list[Leaf] = []
+        node.completion = next((each for each in leaves if _is_result(each)), node.completion)
+        for leaf in leaves:
+            if not (type(leaf.end) is Draw and leaf.end == draw and leaf.back_to is None):
+                exits.append(leaf)
+            elif back := self._try_begun_at(leaf, starts):
+                exits.append(leaf._replace(back_to=back))
+            else:
+                self._habits.onward[draw.place, count] += 1
+                onward.append(leaf)
         while True:
             for leaf in onward:
-                cut = leaf.prob < NEGLIGIBLE
-                further = leaf._replace(end=None if cut else draw, back_to=None)
-                exits += [further] if cut else (yield self._expand(further, pending, loops))
+                if leaf.prob < NEGLIGIBLE:
+                    exits.append(leaf._replace(end=None, back_to=None))
+                else:
+                    further = Node(draw, leaf.path, leaf.odds, prob=leaf.prob)
+                    exits += yield self._expand(further, visits)
             rejections += [leaf for leaf in exits if leaf.back_to is node]
             exits = [leaf for leaf in exits if leaf.back_to is not node]
             if not rejections:
                 return exits
-            finished = [leaf for leaf in exits if leaf.end is not None]
-            onward, lost = self._test_rejections(node, rejections, finished)
-            if not onward:
-                break
+            test = LoopTest(node, rejections, self._run, self._held_after, self._habits)
+            onward = test.traces([leaf for leaf in exits if leaf.end is not None])
+            if not onward and (summed := (yield self._sum_loop(test, node, exits, before))):
+                return summed
+            onward = onward or rejections
             rejections = [leaf for leaf in rejections if not any(leaf is each for each in onward)]
-            loops = loops[1:]
-        scale = (1 - lost) * node.prob / sum(leaf.prob for leaf in exits)
-        exits = [leaf._replace(prob=leaf.prob * scale) for leaf in exits]
-        return [*exits, node._replace(prob=lost * node.prob, end=None)] if lost else exits
+            visits = visits | {draw: (count, starts[1:])}
 
-    def _ends_alike(self, node: _Leaf, rejections: Sequence[_Leaf], leaf: _Leaf) -> bool:
-        """Return whether these rejections and then the way to `leaf` end just as `leaf` does."""
-        at, path, odds = len(node.path), list(node.path), list(node.odds)
-        for each in (*rejections, leaf):
-            path += each.path[at:]
-            odds += each.odds[at:]
-        try:
-            again = self._run(tuple(path))
-        except Exception:  # as when a loop gives up
-            return False
-        return again.end == leaf.end and again.odds == odds
-
-    def _test_rejections(
-        self, node: _Leaf, rejections: list[_Leaf], exits: list[_Leaf]
-    ) -> tuple[list[_Leaf], float]:
-        """Return the rejections that leave a trace; or none, and the share lost to a cap."""
-        rng, q = self._random, sum(leaf.prob for leaf in rejections) / node.prob
-        if not exits or q**MAX_DRAWS > NEGLIGIBLE:
-            raise _endless()
-        pairs: Iterable[tuple[_Leaf, _Leaf]] = product(rejections, exits)
-        if len(rejections) * len(exits) > PAIRS:
-            pairs = [(rng.choice(rejections), rng.choice(exits)) for _ in range(PAIRS // 4)]
-        for rejection, leaf in pairs:
-            if not self._ends_alike(node, [rejection], leaf):
-                return [rejection], 0.0
-        tries = 1
-        while q**tries > NEGLIGIBLE:
-            more = tries + 1 + tries // 32 * (tries // 8)
-            if not self._ends_alike(node, rng.choices(rejections, k=more), rng.choice(exits)):
-                too_long = more * math.log(len(rejections)) > math.log(10_000)
-                return ([], q**tries) if too_long and q**tries < CAPPED else (rejections, 0.0)
-            tries = more
-        return [], 0.0
+    def _sum_loop(self, test: LoopTest, node: Node, exits: list[Leaf], before: _Visits) -> _Walk:
+        """Return the leaves under a loop that has passed one try; none if it must be unrolled."""
+        finished, rest = [leaf for leaf in exits if leaf.end is not None], []
+        cap = test.cap(finished)
+        if cap is None:
+            if test.keeps_history(3) and not test.ignores_history(finished):
+                return []
+        elif not (test.gives_up(cap) or test.keeps_history(cap)):
+            last_try = test.last_try(cap)
+            rest = yield self._expand(last_try, before)
+            if not test.is_typical(last_try, cap, rest):
+                return []
+        elif test.q**cap < CAPPED and test.is_too_long(cap):
+            rest = [Leaf(node.path, node.odds, node.prob * test.q**cap, None)]
+        else:
+            return []
+        share = 1.0 if cap is None else 1 - test.q**cap
+        scale = share * node.prob / sum(leaf.prob for leaf in exits)
+        return [*(leaf._replace(prob=leaf.prob * scale) for leaf in exits), *rest]
 
 
-def replay(
-    chance: Chance,
-    call: Callable[[], Hashable],
-    path: Path,
-    rng: random.Random | None = None,
-    floats: list[float] | None = None,
-) -> Hashable:
-    """Run `call` along `path`, and return its result, the next `Draw`, or None for a misfit."""
-    chance.begin(path, rng, floats)
-    try:
-        result = run_interruptible(call)
-    except _OffPath as asked:
-        return asked.args[0]
-    return result if len(chance.odds) == len(chance.path) and not chance.floats_left else None
-
-
-class ConcreteDraws(NamedTuple):
-    """The draws of one branch, with a real float for each uniform."""
-
-    chance: Chance
-    path: Path  # of the other draws
-    floats: list[float]
-
-    @classmethod
-    def of(cls, chance: Chance) -> "ConcreteDraws | None":
-        """Return those of the latest run; None if an interval is too narrow to hold a float."""
-        floats = [middle for each in chance.uniforms if (middle := each.middle()) is not None]
-        path = tuple([i for at, i in enumerate(chance.path) if at not in chance.splits])
-        return cls(chance, path, floats) if len(floats) == len(chance.uniforms) else None
-
-    def passes(self, test: Callable[[], bool]) -> bool:
-        """Return whether `test` makes just these draws, and gives True."""
-        return replay(self.chance, test, self.path, floats=self.floats) is True
-
-    def refusal(self, call: str) -> Refusal:
-        """Return the refusal of a call that plays differently with these draws."""
-        drawn = ", ".join(f"{each:.6g}" for each in self.floats[:5])
-        return Refusal(
-            f"plays differently with ordinary numbers than with those that stand for them in a "
-            f"capture: in {call}{f', where random() gives {drawn}' * bool(drawn)}. It may test the "
-            "exact type of a draw, a step counter or a total, as type(x) is float does, or print "
-            "one into its state. Use such a number only in arithmetic and comparisons."
-        )
+def _is_result(leaf: Leaf) -> bool:
+    return leaf.end is not None and type(leaf.end) is not Draw

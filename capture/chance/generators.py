@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...core.arrays import Array
-from .branches import NEGLIGIBLE, Chance
+from .paths import NEGLIGIBLE, Chance, Listed
 from .signals import Refusal, continuous, too_many_outcomes
 from .uniform import uniform
 
@@ -45,10 +45,20 @@ def _count_distribution(name: str, max_outcomes: int, *parameters: float) -> Cou
 
 
 @lru_cache(256)
-def _distinct_items(items: tuple[Any, ...], _: tuple[type, ...]) -> tuple[Array, tuple[float, ...]]:
+def _distinct_items(items: tuple[Any, ...], _: tuple[type, ...]) -> Listed:
     """Return the distinct items and their shares. The types are only for the cache's key."""
     counts = Counter(np.array(items).tolist())
-    return np.array(list(counts)), tuple(n / len(items) for n in counts.values())
+    return np.array(list(counts)), tuple(n / len(items) for n in counts.values()), 0.0
+
+
+def _weighted_indices(n: int, p: Any, taken: Sequence[int] = ()) -> Listed:
+    """Return the distribution of an index below `n`, given that it is none of those `taken`."""
+    weights = np.array(p, dtype=np.float64)
+    if weights.shape != (n,) or weights.min() < 0 or abs(weights.sum() - 1) > 1e-3:
+        raise ValueError(f"p must be {n} probabilities that sum to 1, not {p}")
+    weights[list(taken)] = 0
+    possible = np.flatnonzero(weights)
+    return possible.tolist(), tuple((weights[possible] / weights.sum()).tolist()), 0.0
 
 
 class _ListingMethods:
@@ -65,11 +75,6 @@ class _ListingMethods:
             raise ValueError("low >= high")
         self._check_count(n)
         return self.chance.choose(_equal_probs(n))
-
-    def _weighted(self, weights: Array) -> int:
-        possible = np.flatnonzero(weights)
-        probs = tuple((weights[possible] / weights.sum()).tolist())
-        return int(possible[self.chance.choose(probs)])
 
     def _broadcast(self, draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
         """Return one draw, or an array of them, as NumPy broadcasts parameters."""
@@ -154,8 +159,9 @@ class _ListingMethods:
         if size is None and p is None and type(a) is list:
             kinds = tuple(set(map(type, a)))
             if kinds in ((int,), (str,)):
-                values, probs = _distinct_items(tuple(a), kinds)
-                return values[self.chance.choose(probs)]
+                return self.chance.pick(_distinct_items, tuple(a), kinds)
+        elif size is None and p is not None and type(a) in (int, np.int64):
+            return self.chance.pick(_weighted_indices, a, p)
         if not (shuffle or replace):
             self._refuse("choice(shuffle=False)")
         items = np.asarray(a)
@@ -164,12 +170,9 @@ class _ListingMethods:
         if p is None:
             picks = [self._below(n) for _ in range(count)] if replace else self._shuffled(n, count)
         else:
-            weights, picks = np.array(p, dtype=np.float64), []
-            if weights.shape != (n,) or weights.min() < 0 or abs(weights.sum() - 1) > 1e-3:
-                raise ValueError(f"p must be {n} probabilities that sum to 1, not {p}")
+            picks = []
             for _ in range(count):
-                picks.append(self._weighted(weights))
-                weights[picks[-1]] *= replace
+                picks.append(self.chance.pick(_weighted_indices, n, p, () if replace else picks))
         picked = picks[0] if size is None else np.reshape(np.array(picks, dtype=np.int64), size)
         return items.take(picked, axis) if items.ndim else picked
 

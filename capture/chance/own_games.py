@@ -11,7 +11,7 @@ from ...core.arrays import Array
 from ...envs.simulators.table import TableSimulator
 from ...envs.single import GameEnv, set_simulator, simulator_of
 from ...exact.tables.table import CHANCE
-from .branches import NEGLIGIBLE, Chance
+from .paths import NEGLIGIBLE, Chance
 from .signals import Refusal
 
 ROW = "_listed_row"  # the environment's field that holds its state meanwhile

@@ -30,6 +30,10 @@ class Refusal(Interrupt):
     """
 
 
+class Forbidden(Refusal):
+    """The refusal of code that reads a field which is not kept up."""
+
+
 def run_interruptible(call: Callable[[], Result]) -> Result:
     """Run a user's code, and raise the first `Interrupt` made meanwhile, even if it was caught."""
     _raised.clear()

@@ -17,8 +17,8 @@ from gymnasium.utils import seeding
 from ...core.heap import Generator, Heap
 from ...core.hooks import replaced
 from ...core.randomness import loading_depth, watching_entropy
-from .branches import Chance
 from .generators import ListingGenerator, ListingRandom, ListingRandomState
+from .paths import Chance
 from .proxy import Proxy
 from .signals import Refusal
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .branches import Chance
+from .paths import Chance
 from .signals import continuous, too_many_outcomes
 
 ROUNDED_ONE = 1 - 2.0**-43  # above this, a threshold is a cumulative sum that fell short of 1

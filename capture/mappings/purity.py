@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ...core.checks import InputError
 from ...core.heap import Field, Slot
-from ..chance.branches import Chance, replay
+from ..chance.paths import Chance, replay
 from ..chance.signals import Refusal
 from ..state.field_roles import FieldRole
 from ..state.sandbox import Attempt, Sandbox

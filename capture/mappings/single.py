@@ -17,7 +17,7 @@ from ...core.heap import Field
 from ...core.spaces import action_sizes, one_by_one, pack, split
 from ...envs.single import OVER_FIELD, SIMULATOR_FIELD, GameEnv, set_simulator, simulator_of
 from ...exact.problem import Problem
-from ..chance.branches import Chance
+from ..chance.paths import Chance
 from ..state.field_roles import FieldRole
 from ..wrappers.roles import Role
 from ..wrappers.stack import Stack

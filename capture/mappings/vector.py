@@ -17,7 +17,7 @@ from ...core.checks import InputError
 from ...core.hooks import replaced
 from ...core.spaces import Space, all_actions, columns, pack, parts, split, unpack
 from ...policies.view import refusal, scaling_of
-from ..chance.branches import Chance
+from ..chance.paths import Chance
 from ..wrappers.masks import own_mask_method
 from ..wrappers.roles import (
     Role,

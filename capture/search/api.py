@@ -7,15 +7,14 @@ from ...core.checks import InputError
 from ...core.heap import Field
 from ...envs.single import GameEnv, problem_of
 from ...exact.problems.from_rules import GameProblem
-from ..state.sandbox import Attempt
 from ..wrappers.roles import Role
 from ..wrappers.stack import Stack
-from .assemble import Found, assemble, grid_of, variables_of, with_memory
-from .blackjack import for_blackjack
-from .breadth_first import search_states
-from .driver import Driver, check_interface, explaining
-from .expansions import Options
+from .assemble import assemble, grid_of
+from .driver import explaining
+from .finding import find_table
+from .interface import check_interface
 from .memo import remembered
+from .options import Options
 from .real_play import Mismatch, Model, check_by_play
 
 
@@ -28,17 +27,7 @@ class Captured(NamedTuple):
 
 
 def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
-    options = for_blackjack(stack, options)
-    driver, max_states = Driver(stack), options.max_states
-
-    def work(attempt: Attempt) -> Found:
-        search, listing = search_states(driver, attempt, options)
-        attempt.check(thorough=True)
-        listing, beliefs = with_memory(listing, search.timed, max_states)
-        variables = variables_of(search, attempt.snapshots, stack.bare)
-        return Found(listing, beliefs, variables, (search.lost_at_start, search.lost))
-
-    found = driver.listing(work, max_states, options.seeds is not None)
+    driver, found = find_table(stack, options)
     model = Model(found.listing.outcomes, found.listing.percepts, found.listing.limit)
     try:
         checked = check_by_play(driver, model, options.seeds)

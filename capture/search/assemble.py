@@ -8,16 +8,17 @@ import numpy as np
 from gymnasium import spaces
 
 from ...core.arrays import Array
-from ...core.spaces import Numbering, Space, all_actions, allowed_actions, pack, parts
+from ...core.spaces import Numbering, Space, allowed_actions, pack, parts
 from ...envs.simulators.table import TableSimulator
 from ...envs.single import GameEnv, problem_of, simulator_of
 from ...exact.tables.beliefs import Beliefs, with_beliefs
 from ...games.captured import MAX_NUMBERS, CapturedMDP
 from ..chance.own_games import ROW
 from ..state.encoding import numbers_in
-from ..state.snapshots import Snapshots
-from .breadth_first import Listing, StateSearch
+from ..state.snapshots import Snapshot, Snapshots
 from .driver import FAILED, TRUNCATED, Percept, read_part
+from .interface import action_names
+from .listing import Listing
 
 WORK_A_STATE = 4  # outcomes weighed in listing beliefs, for each that `max_states` allows
 
@@ -59,11 +60,11 @@ def with_memory(
     return listing, beliefs_of(listing, work // 2)
 
 
-def variables_of(search: StateSearch, snapshots: Snapshots, bare: object) -> dict[str, Array]:
+def variables_of(cores: list[Snapshot], snapshots: Snapshots, bare: object) -> dict[str, Array]:
     """Return the first few numbers of the state that vary, by core, to put states into words."""
     found: dict[str, Array] = {}
     for i, field in enumerate(snapshots.fields):
-        values = [core[i] for core in search.states.cores]
+        values = [core[i] for core in cores]
         listed = {each: numbers_in(each) for each in dict.fromkeys(values)}
         widths = {len(each) if each else 0 for each in listed.values()}
         if len(listed) == 1 or len(widths) > 1 or not 1 <= min(widths) <= 4:
@@ -102,11 +103,6 @@ def _numbering(
     observations = pack(space, list(zip(*(values[each] for each in order), strict=True)))
     by_state = np.array([numbers.get(percept.observation, 0) for percept in percepts])
     return Numbering(*copy.deepcopy((space, action_space)), observations), by_state
-
-
-def _action_names(space: Space) -> tuple[str, ...]:
-    actions = all_actions(space)
-    return tuple(f"action {tuple(a.ravel().tolist()) if a.ndim else a}" for a in actions)
 
 
 def _masks(percepts: list[Percept]) -> Array | None:
@@ -151,7 +147,7 @@ def assemble(
         legal &= allowed_actions(action_space, masks[:rows])
     return CapturedMDP(
         labels=range(len(percepts)),
-        action_names=_action_names(action_space),
+        action_names=action_names(action_space),
         mask=legal,
         choice=choice[kept],
         prob=mdp.prob[kept],

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.heap import Heap, names_in, strings_in
-from ..chance.branches import Draw
+from ..chance.paths import Draw
 from ..wrappers.roles import Role, is_library_code, library_class, loaded
 from ..wrappers.stack import Stack
-from .expansions import Options
+from .options import Options
 
 _MODULE = "gymnasium.envs.toy_text.blackjack"
 _HANDS = ("player", "dealer")
@@ -28,8 +28,10 @@ def _key(env: Any) -> Hashable:
 
 
 def _while_dealing(env: Any, draw: Draw) -> Hashable:
-    """Return the key while a card is drawn, when `step` holds nothing of its own."""
-    return _key(env) if id(sys.modules[_MODULE].draw_card.__code__) in draw.place else None
+    """Return the key at one of the game's own draws, if each card so far is in a hand."""
+    is_own = id(env.step.__code__) in draw.place or id(env.reset.__code__) in draw.place
+    holds_card = id(sys.modules[_MODULE].draw_hand.__code__) in draw.place
+    return _key(env) if is_own and not holds_card else None
 
 
 def _is_plain(stack: Stack) -> bool:
@@ -48,6 +50,6 @@ def for_blackjack(stack: Stack, options: Options) -> Options:
     if not _is_plain(stack):
         return options
     is_stock = library_class(stack.bare) is sys.modules[_MODULE].BlackjackEnv
-    if is_stock and not stack.having(Role.OTHER):
+    if is_stock and not stack.having(Role.OTHER, Role.ACTION):
         options = replace(options, situation=_while_dealing)
     return options if options.key else replace(options, key=_key, key_covers=_HANDS)

@@ -1,135 +1,154 @@
 """Finding every state of an environment, breadth first, and making a table of them."""
 
 import math
-from array import array
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 
 from ...core.arrays import Array, offsets, spans
-from ...core.progress import show_progress
 from ...exact.tables.beliefs import Outcomes
-from ..state.sandbox import Attempt
-from .driver import Crash, Driver, Percept
-from .expansions import Edges, Expander, Expansion, InitializedLazily, Options, same_outcomes
+from ..state.snapshots import Snapshot
+from .calls import Calls, Edges
+from .driver import Crash
+from .expansions import Expansion, Expansions, same_outcomes
+from .forecast import Forecast
+from .independence import Independence
+from .listing import Listing
 
 _UNENDING = " It also reads a count of its steps, which has reached {:,}."
 
 
-class Listing(NamedTuple):
-    """A table, and what each of its states stands for."""
+class StateSearch:
+    """A breadth-first search of an environment's states, from the snapshot `base`."""
 
-    outcomes: Outcomes
-    percepts: list[Percept]
-    cores: Array  # by row
-    steps: Array | None  # by row
-    limit: int | None
+    def __init__(self, calls: Calls, base: Snapshot, forecast: Forecast) -> None:
+        self.expansions = Expansions(calls, base)
+        self.independence = Independence(self.expansions)
+        self.states, self._actions = calls.states, len(calls.actions)
+        self._limit, self._forecast = calls.driver.skipped_limit or math.inf, forecast
+        forecast.follow(self.expansions)
 
-
-class StateSearch(Expander):
-    """A breadth-first search of an environment's states."""
+    def _expand(self, layer: Sequence[int], t: int) -> list[list[Expansion]]:
+        """Return the expansion of each action on step `t`, in each of these nodes."""
+        expansions, found = self.expansions, []
+        for node in layer:
+            found.append(expansions.keep(node, listed := expansions.list_actions(node, t)))
+            if listed:
+                self.independence.check_resets()
+                self._forecast.note(len(listed))
+        return found
 
     def stationary(self) -> Listing | None:
-        """Return the table, if the step counts for nothing but a time limit."""
-        order, depth = list(self.start.following), dict.fromkeys(self.start.following, 0)
-        chosen: list[Expansion] = []
-        for node in order:  # the list grows as it is walked
-            for expansion in self.expand(node, depth[node]):
-                if expansion.first > 0:
-                    return None
-                chosen.append(expansion)
-                for after in expansion.following:
-                    if after not in depth:
-                        depth[after] = depth[node] + 1
-                        order.append(after)
-            show_progress("Capturing states", len(chosen) // len(self.actions), len(order))
+        """Return the table, if the step counts for nothing but a time limit and the rewards."""
+        layer = list(self.expansions.start.following)
+        order, chosen, t = dict.fromkeys(layer), list[Expansion](), 0
+        while layer:
+            new = list(chain.from_iterable(self._expand(layer, t)))
+            if any(each.first > 0 for each in new) or t + 1 == self._limit:
+                return None
+            following = dict.fromkeys(chain.from_iterable(each.following for each in new))
+            layer, t = [node for node in following if node not in order], t + 1
+            order |= following
+            chosen += new
         limit = min(each.last for each in chosen) + 2
-        if limit < math.inf and not all(self._ends_at(node, int(limit)) for node in order):
+        if limit <= self._limit and limit < math.inf and not self._ends_at([*order], int(limit)):
             return None
-        rows = np.full(len(self.states.nodes), -1)
-        rows[order] = np.arange(len(order))
-        listing = self._listing(np.array(order), [each.number for each in chosen], None, rows.take)
+        rows, limit = np.full(len(self.states.nodes), -1), min(limit, self._limit)
+        rows[list(order)] = np.arange(len(order))
+        numbers = np.array([each.number for each in chosen])
+        listing = self._listing(np.array(list(order)), numbers, None, rows.take)
         return listing._replace(limit=int(limit) if limit < math.inf else None)
 
-    def _ends_at(self, node: int, limit: int) -> bool:
+    def _ends_at(self, nodes: list[int], limit: int) -> bool:
         """Return whether the last step is as any other, but for being truncated."""
-        states = self.states
-        usual = self.expansions[states.nodes[node][0]]
-        try:
-            last = self.expand(node, limit - 1, keep=False)
-        except Crash:
-            return False
-        for before, now in zip(usual, last, strict=True):
-            expected: Edges = {}
-            for (after, reward), prob in self.edges(before).items():
-                if after >= 0:
-                    after = states.number_ending(states.nodes[after][1].truncated())
-                expected[after, reward] = expected.get((after, reward), 0.0) + prob
-            if not same_outcomes(expected, self.edges(now)):
+        expansions, states = self.expansions, self.states
+        self._forecast.expect(len(nodes) * self._actions)
+        for core, node in {states.nodes[node][0]: node for node in nodes}.items():
+            try:
+                last = expansions.list_actions(node, limit - 1)
+            except Crash:
                 return False
+            self.independence.check_resets()
+            self._forecast.note(len(last))
+            for action, before in enumerate(expansions.by_core[core]):
+                if action not in last and limit == self._limit:
+                    continue  # the wrapper that is left out cuts it short
+                usual = expansions.edges(before)
+                if not same_outcomes(
+                    self._truncated(usual), last[action][0] if action in last else usual
+                ):
+                    return False
         return True
+
+    def _truncated(self, outcomes: Edges) -> Edges:
+        """Return what a distribution comes to on the last step."""
+        states, found = self.states, Edges()
+        for (after, reward), prob in outcomes.items():
+            if after >= 0:
+                after = states.number_ending(states.nodes[after][1].truncated())
+            found[after, reward] = found.get((after, reward), 0.0) + prob
+        return found
+
+    def _last_step(self, layer: list[int], t: int) -> list[list[Expansion]]:
+        """Return `_expand`, as the time limit that is left out would cut it short."""
+        record, edges = self.expansions.record, self.expansions.edges
+        return [
+            [record(self._truncated(edges(each)), t, t) if each.following else each for each in own]
+            for own in self._expand(layer, t)
+        ]
 
     def timed(self) -> Listing:
         """Return the table whose states are a node and a step."""
-        layer: Sequence[int] = sorted(self.start.following)
-        nodes, steps, chosen = array("q"), array("q"), array("q")
-        t, outcomes, before = 0, 0, len(self.first_edge)
+        layer, first_edge = sorted(self.expansions.start.following), self.expansions.first_edge
+        layers: list[tuple[Array, Array]] = []  # the nodes and their expansions, by step
+        rows, outcomes, before = 0, 0, len(first_edge)
         while layer:
-            following: set[int] = set()
-            for node in layer:
-                for number, _, _, after in self.expand(node, t):
-                    chosen.append(number)
-                    following.update(after)
-                    outcomes += self.first_edge[number + 1] - self.first_edge[number]
-            nodes.extend(layer)
-            steps.extend([t] * len(layer))
-            self.states.reserve(len(nodes), outcomes)
-            runs = (len(self.first_edge) - before) // len(self.actions)
-            self.states.check_count(max(runs, 5 * t, len(nodes) // 10), _UNENDING.format(t))
-            layer, t = sorted(following), t + 1
-            show_progress("Capturing steps", len(nodes), len(nodes) + len(layer))
+            t = len(layers)
+            self._forecast.expect_steps(layer, t)
+            expand = self._last_step if t + 1 == self._limit else self._expand
+            chosen = list(chain.from_iterable(expand(layer, t)))
+            following = sorted(set(chain.from_iterable(each.following for each in chosen)))
+            # A layer that leads to itself stays as it is, for as long as its expansions hold.
+            last = min(self._limit - 2, *(each.last for each in chosen))
+            count = max(1, int(min(last - t + 1, 1e9))) if following == layer else 1
+            rows += count * len(layer)
+            outcomes += count * sum(first_edge[e.number + 1] - first_edge[e.number] for e in chosen)
+            runs, steps = (len(first_edge) - before) // self._actions, t + count - 1
+            self.states.check_count(max(runs, 5 * steps, rows // 10), _UNENDING.format(steps))
+            self.states.reserve(rows, outcomes)
+            layers += [(np.array(layer), np.array([each.number for each in chosen]))] * count
+            layer = following
+        nodes, numbers = map(np.concatenate, zip(*layers, strict=True))
+        by_row = np.arange(len(layers)).repeat([len(each) for each, _ in layers])
         width = len(self.states.nodes)
-        codes = np.array(steps) * width + np.array(nodes)
-        return self._listing(np.array(nodes), chosen, np.array(steps), codes.searchsorted, width)
+        return self._listing(nodes, numbers, by_row, (by_row * width + nodes).searchsorted, width)
 
     def _listing(
         self,
         nodes: Array,
-        chosen: Sequence[int],
+        chosen: Array,
         steps: Array | None,
         row_of: Callable[[Array], Array],
         width: int = 0,
     ) -> Listing:
         """Return the table of the `chosen` expansions. `row_of` takes step · `width` + node."""
-        first, picked = np.array(self.first_edge), np.append(chosen, self.start.number)
-        edges, counts, actions = spans(first, picked), np.diff(first)[picked], len(self.actions)
-        after = np.array(self.successors)[edges]
+        kept, actions = self.expansions, self._actions
+        first, picked = np.array(kept.first_edge), np.append(chosen, kept.start.number)
+        edges, counts = spans(first, picked), np.diff(first)[picked]
+        after = np.asarray(kept.successors)[edges]
         arriving = 0 if steps is None else np.append(steps.repeat(actions) + 1, 0).repeat(counts)
         endings, ending = np.unique(-1 - after[after < 0], return_inverse=True)
         successor = row_of(arriving * width + after.clip(0))
         successor[after < 0] = len(nodes) + ending
-        prob, reward = np.array(self.probs)[edges], np.array(self.rewards)[edges]
-        cores, percepts = zip(*(self.states.nodes[node] for node in nodes.tolist()), strict=True)
+        prob, reward = np.asarray(kept.probs)[edges], np.asarray(kept.rewards)[edges]
+        cores, percepts = zip(*map(self.states.nodes.__getitem__, nodes.tolist()), strict=True)
         return Listing(
             Outcomes(len(nodes), actions, offsets(counts), prob, successor, reward),
             [*percepts, *(self.states.endings[i] for i in endings)],
             np.array(cores),
             steps,
             None,
+            np.asarray(kept.reward_kinds)[edges] if kept.special_rewards else None,
+            tuple(kept.special_rewards),
         )
-
-
-def search_states(
-    driver: Driver, attempt: Attempt, options: Options
-) -> tuple[StateSearch, Listing]:
-    """Return the finished search and its table, once lazily set fields have settled."""
-    base = attempt.snapshots.take(0)
-    while True:
-        try:
-            search = StateSearch(driver, attempt, options, base)
-            listing = search.stationary() or search.timed()
-            search.check_variants()
-            return search, listing
-        except InitializedLazily as change:
-            base = change.args[0]

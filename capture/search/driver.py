@@ -11,27 +11,29 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from ...core.arrays import Array
 from ...core.checks import InputError
-from ...core.spaces import Space, action_sizes, all_actions, parts, split
+from ...core.spaces import Space, action_sizes, parts, split
 from ...envs.single import GameEnv, problem_of, set_simulator, simulator_of
-from ..chance.branches import Chance
 from ..chance.own_games import list_draws
+from ..chance.paths import Chance
 from ..chance.signals import Refusal
+from ..chance.tree import Habits
 from ..state.sandbox import Sandbox
-from ..wrappers.masks import is_taxi, masks_given
+from ..wrappers.masks import KEY, is_taxi, masks_given
 from ..wrappers.recorders import silenced, stepped_past, with_running_totals
 from ..wrappers.roles import Role, is_monitor, role_of
 from ..wrappers.stack import Stack
+from .interface import OLD_GYM, action_makers
 from .reset_options import reset_arguments
 
-MAX_ACTIONS = 100_000
 TERMINATED, TRUNCATED = "terminated", "truncated"
-_OLD_GYM = (
-    "That is how the old `gym` did it. Port it to Gymnasium, or wrap it in shimmy's "
-    "GymV21CompatibilityV0."
-)
+_INTEGERS = frozenset({int, np.int64, bool})
+_REWARDS = frozenset({float, int, np.float64, np.float32, np.int64})
+_DESCRIPTIONS = {EnvSpec, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box}
+_DESCRIPTIONS |= {spaces.Tuple, spaces.Dict}
 
 
 class Percept(NamedTuple):
@@ -80,33 +82,6 @@ def read_part(space: Any, part: Any) -> Any:
     return np.frombuffer(part[1], part[0]).reshape(space.shape) if type(part) is tuple else part
 
 
-def check_interface(stack: Stack) -> None:
-    """Refuse at once what is no Gymnasium environment, or has actions that cannot be listed."""
-    env, name = stack.env, type(stack.bare).__name__
-    both = [getattr(env, each, None) for each in ("observation_space", "action_space")]
-    if any(type(space).__module__.startswith("gym.") for space in both):
-        raise InputError(f"{name} has the spaces of `gym`, not of `gymnasium`. {_OLD_GYM}")
-    if not (all(isinstance(space, spaces.Space) for space in both) and hasattr(env, "__dict__")):
-        inside = next((n for n in ("env", "_env", "unwrapped") if hasattr(env, n)), None)
-        hint = f" If it wraps one, pass that, perhaps its `{inside}`." if inside else ""
-        raise InputError(
-            f"{env!r:.80} is not a Gymnasium environment: it lacks Gymnasium's observation_space or"
-            f" action_space. Give an environment, a vector of them, an id or a game's name.{hint}"
-        )
-    space = env.action_space
-    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        kind = "continuous, " * isinstance(space, spaces.Box)
-        raise InputError(
-            f"{stack.name} cannot be solved: its actions are {kind}{space}, and only Discrete and "
-            "MultiDiscrete ones can be listed. Offer a finite choice, as DiscretizeAction does."
-        )
-    if math.prod(action_sizes(space)) > MAX_ACTIONS:
-        raise InputError(
-            f"{stack.name} has {math.prod(action_sizes(space)):,} actions, over the limit of "
-            f"{MAX_ACTIONS:,}. Offer fewer."
-        )
-
-
 def _was_miscalled(env: object, error: Exception) -> bool:
     """Return whether `error` can have come from calling a `reset` that is not Gymnasium's."""
     reset = getattr(env, "reset", None)
@@ -124,9 +99,18 @@ def _was_miscalled(env: object, error: Exception) -> bool:
 
 
 class Driver(Sandbox):
-    """A sandbox for one whole environment. Recorders and normalisers of rewards are left out."""
+    """A sandbox for one whole environment. Recorders and normalisers of rewards are left out.
 
-    def __init__(self, stack: Stack, with_masks: bool = True) -> None:
+    With `skips_counting`, listing also leaves out time limits and the other wrappers that only
+    count, where no wrapper outside them has a `step` of its own.
+
+    Attributes:
+        skipped_limit: the shortest of those time limits, which the search must then apply.
+        habits: what listing has shown of the environment's draws.
+        has_formulas: False once arithmetic on a step counter has failed for some step.
+    """
+
+    def __init__(self, stack: Stack, with_masks: bool = True, skips_counting: bool = False) -> None:
         super().__init__(stack.layers)
         self.stack, self.env, self._with_masks = stack, stack.env, with_masks
         self.normalises = False  # whether normalisers of rewards run after all
@@ -145,22 +129,37 @@ class Driver(Sandbox):
         readers = stack.having(Role.OTHER)
         inside = Stack(readers[0], stack.bare).wrappers if readers else []
         self._reporting = [each for each in inside if is_monitor(each)]
-        for wrapper in (*self._recorders, *stack.having(Role.SCALES)):
+        outside = Stack(stack.env, readers[0] if readers else None)
+        self._skipped = outside.having(Role.COUNTS, Role.LIMITS) * skips_counting
+        self.skipped_limit = outside.limit if skips_counting else None
+        left_out = [*self._recorders, *stack.having(Role.SCALES), *self._skipped]
+        for wrapper in left_out:
             self.forbid(wrapper, "but that wrapper is left out. Keep what you need in your own.")
+        self.quiet += [each for each in left_out if not any(each is w for w in self._reporting)]
+        self.quiet += [each for each in self.heap.objects if type(each) in _DESCRIPTIONS]
+        self.habits, self.has_formulas = Habits(), True
+        self._percepts: dict[Hashable, Percept] = {}
+        self._outermost = self.env  # the first layer that is really stepped
 
     def actions(self) -> list[Callable[[], Any]]:
         """Return the actions by number, each as a function that gives a fresh one."""
-        listed = all_actions(self.action_space)
-        return [each.copy if each.ndim else each.item for each in listed]
+        return action_makers(self.action_space)
 
     def _prepare(self, chance: Chance | None) -> None:
         super()._prepare(chance)
         normalisers = [] if self.normalises else self.stack.having(Role.SCALES)
-        for wrapper in (*self._recorders, *normalisers):
-            if not any(wrapper is each for each in self._reporting):
-                vars(wrapper).update(stepped_past(wrapper))
+        left_out = [*self._recorders, *normalisers, *(self._skipped if chance else ())]
+        ids = set(map(id, left_out)) - set(map(id, self._reporting))
+
+        def first_kept(layer: Any) -> Any:
+            return first_kept(layer.env) if id(layer) in ids else layer
+
+        for wrapper in left_out:
+            if id(wrapper) in ids:
+                vars(wrapper).update(stepped_past(wrapper, first_kept(wrapper)))
             elif chance is not None:
                 vars(wrapper).update(with_running_totals(wrapper))
+        self._outermost = first_kept(self.env)
         for env in self._envs:
             if isinstance(env, GameEnv) and chance is not None:
                 list_draws(env, chance)
@@ -195,20 +194,33 @@ class Driver(Sandbox):
         self.masks_bind |= not is_advice
         return mask.tobytes() if fits else None
 
-    def _percept(self, observation: object, info: object, ending: str | None) -> Percept:
-        try:
-            by_part = tuple(map(_part, self._parts, split(self.observation_space, observation)))
-        except (LookupError, TypeError, ValueError) as error:
-            raise Crash(f"its observation does not fit {self.observation_space}") from error
+    def _percept(self, observation: Any, info: object, ending: str | None) -> Percept:
         if type(info) is dict:
             self.info_keys.update(info)
-        return Percept(by_part, None if ending else self._mask(observation, info), ending)
+        kind = type(observation)
+        is_plain = kind in _INTEGERS or (
+            kind is tuple and _INTEGERS.issuperset(map(type, observation))
+        )
+        if is_plain and type(info) is dict and (ending or not (self._masks or KEY in info)):
+            if (known := self._percepts.get((observation, ending))) is None:
+                known = Percept(self._by_part(observation), None, ending)
+                self._percepts[observation, ending] = known
+            return known
+        return Percept(
+            self._by_part(observation), None if ending else self._mask(observation, info), ending
+        )
+
+    def _by_part(self, observation: object) -> tuple[Hashable, ...]:
+        try:
+            return tuple(map(_part, self._parts, split(self.observation_space, observation)))
+        except (LookupError, TypeError, ValueError) as error:
+            raise Crash(f"its observation does not fit {self.observation_space}") from error
 
     def reset(self, seed: int | None = None) -> Percept:
         """Reset the environment, and return what it shows."""
         arguments = ({} if seed is None else {"seed": seed}) | reset_arguments()
         try:
-            given = self.env.reset(**arguments)
+            given = self._outermost.reset(**arguments)
         except Exception as error:
             if any(_was_miscalled(env, error) for env in (*self.roots, *self._envs)):
                 raise Refusal(
@@ -217,30 +229,44 @@ class Driver(Sandbox):
                 ) from None
             raise Crash("reset() failed") from error
         if not (type(given) is tuple and len(given) == 2 and isinstance(given[1], dict)):
-            raise Refusal(f"has a reset() that does not return (observation, info). {_OLD_GYM}")
+            raise Refusal(f"has a reset() that does not return (observation, info). {OLD_GYM}")
         return self._percept(*given, None)
 
-    def step(self, action: object) -> tuple[Percept, float]:
-        """Step the environment, and return what it shows and the reward."""
+    def step(self, action: object, is_last: bool = False) -> tuple[Percept, Any]:
+        """Step the environment, and return what it shows and the reward.
+
+        That is a float, or what `as_reward` gives for one of our placeholders. With `is_last` the
+        episode is truncated here.
+        """
         try:
-            given = self.env.step(action)
+            given = self._outermost.step(action)
         except Exception as error:
             raise Crash(f"step({action}) failed") from error
-        if not (isinstance(given, tuple | list) and len(given) == 5):
+        if not (isinstance(given, (tuple, list)) and len(given) == 5):
             raise Refusal(
                 "has a step() that does not return (observation, reward, terminated, truncated, "
-                f"info). {_OLD_GYM}"
+                f"info). {OLD_GYM}"
             )
         observation, reward, terminated, truncated, info = given
-        self.reward_types.add(type(reward))
-        try:
-            reward = float(reward.item() if type(reward) is np.ndarray else reward)
-        except (TypeError, ValueError) as error:
-            raise Crash(f"the reward of step({action}) is not a number") from error
-        if not math.isfinite(reward):
-            raise Refusal(f"gives the reward {reward} for the action {action}. Make it finite.")
-        ending = TERMINATED if terminated else TRUNCATED if truncated else None
+        self.reward_types.add(kind := type(reward))
+        if kind not in _REWARDS or not math.isfinite(reward := float(reward)):
+            reward = _unusual_reward(reward, action)
+        ending = TERMINATED if terminated else TRUNCATED if truncated or is_last else None
         return self._percept(observation, info, ending), reward
+
+
+def _unusual_reward(reward: Any, action: object) -> Any:
+    """Return a reward that is not a plain finite number as `Driver.step` gives it, or refuse it."""
+    try:
+        reward = reward.item() if type(reward) is np.ndarray else reward
+        if hasattr(type(reward), "as_reward"):
+            return reward.as_reward()
+        reward = float(reward)
+    except (TypeError, ValueError) as error:
+        raise Crash(f"the reward of step({action}) is not a number") from error
+    if not math.isfinite(reward):
+        raise Refusal(f"gives the reward {reward} for the action {action}. Make it finite.")
+    return reward
 
 
 @contextmanager

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from typing import Any
 
 from ...core.limits import memory_limit, table_bytes
 from ..chance.signals import Refusal
-from ..state.encoding import fits, has_fraction, has_same_types, size_of
+from ..state.encoding import fits, has_fraction, size_of, types_in
 from ..state.snapshots import Snapshot, Snapshots
 from .driver import Percept
 
@@ -30,15 +29,18 @@ class StateNumbering:
         self.nodes: list[tuple[int, Percept]] = []
         self.endings: list[Percept] = []
         self.unchecked: list[tuple[Snapshot, int]] = []  # with its step: reset is yet to be tried
-        self.variants: dict[int, list[Snapshot]] = defaultdict(list)  # see `_note_variant`
-        self._identities: list[Hashable] = []  # by core
+        self.variants: dict[int, list[Snapshot]] = defaultdict(list)  # see `note_variant`
+        self.identities: list[Hashable] = []  # by core
+        self._types: list[tuple[type, ...]] = []  # by core
+        self._distinct_types: dict[tuple[type, ...], tuple[type, ...]] = {}
+        self._varied: set[int] = set()  # the cores that have variants enough
         self._cores: dict[Hashable, int] = {}
         self._final: set[Hashable] = set()  # by episodes that ended
         self._numbers: dict[Hashable, int] = {}
         self._percepts: dict[Percept, Percept] = {}
         self._bytes, self._size = 0, 0
 
-    def _identify(self, t: int, counting: bool | None) -> tuple[Hashable, Snapshot | None]:
+    def identify(self, t: int, counting: bool | None) -> tuple[Hashable, Snapshot | None]:
         """Return what tells this state from others, and its snapshot if that was taken."""
         if self._key is None:
             snapshot = self._snapshots.take(t, counting)
@@ -47,56 +49,78 @@ class StateNumbering:
 
     def number(self, percept: Percept, t: int, counting: bool, with_variants: bool = False) -> int:
         """Return the number of the state that the environment is in now, after `t` steps."""
-        if percept not in self._percepts:
-            self._percepts[percept] = percept
-            self._count_bytes(size_of(tuple(percept)) * 4)
-        percept = self._percepts[percept]
         if percept.ending:
-            self._note_ending(t)
-            return self.number_ending(percept)
-        identity, snapshot = self._identify(t, counting)
+            if len(self._final) < 2000:
+                self._note_ending(t)
+            return self._numbers.get(percept) or self.number_ending(percept)
+        identity, snapshot = self.identify(t, counting)
+        number = self._numbers.get((identity, percept))
+        if number is None:
+            if snapshot is None and identity not in self._cores:
+                snapshot = self._snapshots.take(t, counting)
+            number = self.number_node(identity, snapshot, percept, t)
+        if with_variants and (core := self.nodes[number][0]) not in self._varied:
+            taken = snapshot or self._snapshots.take(t, counting)
+            if types_in(taken) != self._types[core] or (self._key and taken != self.cores[core]):
+                self.note_variant(core, taken)
+        return number
+
+    def number_node(
+        self, identity: Hashable, snapshot: Snapshot | None, percept: Percept, t: int
+    ) -> int:
+        """Return the number of a node, new or not. A new core needs its snapshot."""
         core = self._cores.setdefault(identity, len(self.cores))
         if core == len(self.cores):
-            self._identities.append(identity)
-            self._add(snapshot or self._snapshots.take(t, counting), t)
-        elif with_variants and len(self.variants[core]) < (8 if core < 32 else 1):
-            self._note_variant(core, self._snapshots.take(t, counting) if self._key else identity)
-        number = self._numbers.setdefault((core, percept), len(self.nodes))
+            assert snapshot is not None
+            self.identities.append(identity)
+            self._add(snapshot, t)
+        percept = self._shared(percept)
+        number = self._numbers.setdefault((self.identities[core], percept), len(self.nodes))
         if number == len(self.nodes):
             self.nodes.append((core, percept))
             self.check_count(number + 1)
         return number
 
-    def _note_variant(self, core: int, snapshot: Any) -> None:
+    def _shared(self, percept: Percept) -> Percept:
+        """Return the one object that is kept for all that are equal to `percept`."""
+        if percept not in self._percepts:
+            self._percepts[percept] = percept
+            self._count_bytes(size_of(tuple(percept)) * 4)
+        return self._percepts[percept]
+
+    def note_variant(self, core: int, snapshot: Snapshot) -> None:
         """Keep a snapshot that counts as `core` but differs: it has its key, or other types."""
-        known = self.cores[core], *self.variants[core]
-        if not any(snapshot == each and has_same_types(snapshot, each) for each in known):
-            self.variants[core].append(snapshot)
+        known, kinds = self.variants[core], types_in(snapshot)
+        if not any(snapshot == each and types_in(each) == kinds for each in known):
+            known.append(snapshot)
+        if len(known) >= (8 if core < 32 else 1):
+            self._varied.add(core)
 
     def is_in(self, number: int, percept: Percept, t: int, counting: bool) -> bool:
         """Return whether the environment is now in the state that has this number."""
         if number < 0:
             return percept == self.endings[-1 - number]
         core, expected = self.nodes[number]
-        return percept == expected and fits(self._identify(t, counting)[0], self._identities[core])
+        return percept == expected and fits(self.identify(t, counting)[0], self.identities[core])
 
     def number_ending(self, percept: Percept) -> int:
         """Return the number of an ending."""
         number = self._numbers.setdefault(percept, -1 - len(self.endings))
         if number == -1 - len(self.endings):
-            self.endings.append(percept)
+            self.endings.append(self._shared(percept))
         return number
 
     def _note_ending(self, t: int) -> None:
-        if len(self._final) < 2000:
-            identity, snapshot = self._identify(t, None)
-            if identity not in self._final:
-                self._final.add(identity)
-                self.unchecked.append((snapshot or self._snapshots.take(t), t))
+        identity, snapshot = self.identify(t, None)
+        if identity not in self._final:
+            self._final.add(identity)
+            self.unchecked.append((snapshot or self._snapshots.take(t), t))
 
     def _add(self, snapshot: Snapshot, t: int) -> None:
         count = len(self.cores)
         self.cores.append(snapshot)
+        kinds = types_in(snapshot)
+        self._types.append(self._distinct_types.setdefault(kinds, kinds))
         if count < 2000 or count % 16 == 0:
             self.unchecked.append((snapshot, t))
         if count < 16 or count % 16 == 0:
@@ -118,11 +142,12 @@ class StateNumbering:
                 f"{self._varying_most()} {_FIXES}, or raise EXACTGYM_MEMORY_GB."
             )
 
-    def check_count(self, count: int, also: str = "") -> None:
+    def check_count(self, count: int, also: str = "", is_estimate: bool = False) -> None:
         """Refuse to go on past `max_states`."""
         if count > self._max_states:
+            estimate = f": by random play, at least {count:,}" * is_estimate
             raise Refusal(
-                f"has more than max_states={self._max_states:,} states. "
+                f"has more than max_states={self._max_states:,} states{estimate}. "
                 f"{self._varying_most()}{also} {_FIXES}, or raise max_states."
             )
 

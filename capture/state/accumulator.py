@@ -10,6 +10,7 @@ import numpy as np
 from ...core.heap import Field, is_library
 from ..chance.proxy import Proxy
 from ..chance.uniform import Uniform
+from .counters import Formula
 from .field_roles import FieldRole, FieldRoles
 
 _ADDING = {"add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "update"}
@@ -163,6 +164,8 @@ def has_clashing_names(value: object) -> bool:
 def _call_builtin(builtin: Any, *args: Any, **options: Any) -> Any:
     if builtin is float and args and type(args[0]) is Uniform:
         return args[0]
+    if builtin is float and args and type(args[0]) is Formula:
+        return args[0].apply(float, args[0])
     found = next((each for each in args if type(each) is Accumulator), None)
     if found is None or (builtin is len and found.length is not None):
         return builtin(*args, **options)

@@ -7,6 +7,9 @@ An *encoded* value is an atom, or a tuple of a method of `Decoder` and that meth
 import copy
 import pickle
 import sys
+from collections.abc import Sequence
+from itertools import chain, compress, repeat
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -136,12 +139,27 @@ def is_flat(encoded: Any) -> bool:
     return type(encoded) is not tuple or encoded[0] is Decoder.flat_tuple
 
 
-def has_same_types(a: Any, b: Any) -> bool:
-    """Return whether two equal encodings have equal types too, as True and 1 have not."""
-    for x, y in zip(a, b, strict=True):
-        if type(x) is not type(y) or (type(x) is tuple and x is not y and not has_same_types(x, y)):
-            return False
-    return True
+def types_in(encoded: tuple[Any, ...]) -> tuple[type, ...]:
+    """Return the types of all that lies in an encoding. Equal ones may differ, as True and 1 do."""
+    found = tuple(map(type, encoded))
+    level: Sequence[Any] = encoded
+    kinds = found
+    while tuple in kinds:
+        level = list(chain.from_iterable(compress(level, map(is_, kinds, repeat(tuple)))))
+        kinds = tuple(map(type, level))
+        found += kinds
+    return found
+
+
+def is_unchanging(encoded: Any) -> bool:
+    """Return whether one decoded value can serve for many runs, since nothing can change it."""
+    if type(encoded) is not tuple:
+        return True
+    is_total = encoded[0] is Decoder.accumulator and len(encoded) == 3
+    return is_total or encoded[0] in _UNCHANGING
+
+
+_UNCHANGING = {Decoder.same, Decoder.scalar, Decoder.flat_tuple, Decoder.counter, Decoder.recorder}
 
 
 def fits(found: Any, listed: Any) -> bool:

@@ -13,7 +13,7 @@ from types import FrameType, FunctionType
 from typing import Any, NoReturn
 
 from ...core.heap import ABSENT, Field, Heap, Slot, names_in
-from ..chance.signals import Refusal, Restart
+from ..chance.signals import Forbidden, Refusal, Restart
 
 
 class FieldRole(IntEnum):
@@ -99,7 +99,7 @@ class FieldRoles:
         """Give the fields at least this role, and restart the search."""
         for field in fields:
             if field in self.forbidden:
-                raise Refusal(f"reads {field}, {self.forbidden[field]}")
+                raise Forbidden(f"reads {field}, {self.forbidden[field]}")
             self.known[field] = max(role, self.known.get(field, role))
         raise Restart
 

@@ -13,12 +13,13 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from ...core.backup import Backup, ChangeDetector
+from ...core.backup import Backup
+from ...core.changes import ChangeDetector
 from ...core.checks import InputError
 from ...core.heap import Field, Generator, Heap, Namespace, Slot, is_singleton
 from ...core.hooks import patching
 from ...core.randomness import GeneratorStates
-from ..chance.branches import Chance
+from ..chance.paths import Chance
 from ..chance.signals import Refusal, Restart
 from ..chance.sources import ListingSources, SeededSources, escapes
 from .accumulator import Placeholder, shadow_of
@@ -55,7 +56,9 @@ class Attempt:
         self.sources, self.chance, self.snapshots = sources, chance, snapshots
         self._generators, self._roles, self._calls = sandbox.generators, sandbox.roles, 0
         varying = sandbox.roles.slots, sandbox.roles.changing
-        self._detector = ChangeDetector(sandbox.heap, sandbox.backup, *varying, ReadDetector)
+        self._detector = ChangeDetector(
+            sandbox.heap, sandbox.backup, *varying, ReadDetector, sandbox.quiet
+        )
 
     def check(self, thorough: bool = False) -> None:
         """Restart if a call changed what was thought constant, and refuse an unfollowed draw."""
@@ -75,6 +78,7 @@ class Sandbox:
 
     def __init__(self, roots: Sequence[Any]) -> None:
         self.roots, self.heap = roots, Heap(roots)
+        self.quiet: list[object] = []  # objects that are not expected to change
         self.save()
         self.roles = FieldRoles(self.heap)
         self.roles.known[_A_DRAW] = FieldRole.ADDED_TO

@@ -8,7 +8,7 @@ import hashlib
 import sys
 import types
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,8 +32,8 @@ from ..chance.signals import Restart, continuous
 from ..chance.sources import ListingSources, reseeds
 from ..chance.uniform import Uniform
 from .accumulator import Accumulator, Placeholder, has_clashing_names
-from .counters import Counter, StepRange, ValueNeeded
-from .encoding import NUMBERS, Decoder, Samples, forget, is_flat
+from .counters import Counter, Formula, StepRange, ValueNeeded
+from .encoding import NUMBERS, Decoder, Samples, forget, is_flat, is_unchanging
 from .field_roles import FieldRole, FieldRoles, ReadDetector, opaque
 
 BIG = 2**16  # bytes; a new array past this size is shared between snapshots, read-only
@@ -110,12 +110,25 @@ class Snapshots:
         return bool(self._decoder.counters)
 
     @property
+    def counts_steps(self) -> bool:
+        """Whether any field is taken for a step counter."""
+        return not {FieldRole.COUNTS_UP, FieldRole.COUNTS_DOWN}.isdisjoint(
+            self._roles.known.values()
+        )
+
+    @property
     def shares_big_arrays(self) -> bool:
         """Whether any snapshot holds a shared, read-only array."""
         return bool(self._big)
 
     def restore(self, snapshot: Snapshot, when: StepRange | int, with_totals: bool = False) -> None:
-        """Put the objects in the state of `snapshot`.
+        """Put the objects in the state of `snapshot`, once. The arguments are `restorer`'s."""
+        self.restorer(snapshot, when, with_totals)()
+
+    def restorer(
+        self, snapshot: Snapshot, when: StepRange | int, with_totals: bool = False
+    ) -> Callable[[], None]:
+        """Return a function that puts the objects in the state of `snapshot`, as often as needed.
 
         Args:
             snapshot: one that `take` gave.
@@ -123,18 +136,33 @@ class Snapshots:
             with_totals: whether totals get a real value that they have had, which must not matter.
         """
         samples = self.totals | self._samples if with_totals else self._samples
-        self._decoder = decode = Decoder(self._known, self._roles, when, samples)
-        self._with_totals = with_totals
-        for fields, name in self._unread:
-            fields.pop(name, None)
+        decode = Decoder(self._known, self._roles, when, samples)
+        absent, shared, fresh = self._unread[:], [], []
         for (space, name, _, _), encoded in zip(self._slots, snapshot):  # noqa: B905
-            space.put(name, encoded[0](decode, *encoded[1:]) if type(encoded) is tuple else encoded)
-        for thing, encoded in zip(self._roles.changing, snapshot[len(self._slots) :], strict=True):
-            if type(encoded) is bytes:
-                array = as_array(thing)
-                array[...] = np.frombuffer(encoded, array.dtype).reshape(array.shape)
+            if samples or type(space.fields) is not dict or not is_unchanging(encoded):
+                fresh.append((space.put, name, encoded))
+            elif (value := decode(encoded)) is ABSENT:
+                absent.append((space.fields, name))
             else:
-                fill(thing, list(decode(encoded)))
+                shared.append((space.fields, name, value))
+        changing = list(zip(self._roles.changing, snapshot[len(self._slots) :], strict=True))
+
+        def restore() -> None:
+            self._decoder, self._with_totals, decode.made = decode, with_totals, []
+            for fields, name in absent:
+                fields.pop(name, None)
+            for fields, name, value in shared:
+                fields[name] = value
+            for put, name, encoded in fresh:
+                put(name, decode(encoded))
+            for thing, encoded in changing:
+                if type(encoded) is bytes:
+                    array = as_array(thing)
+                    array[...] = np.frombuffer(encoded, array.dtype).reshape(array.shape)
+                else:
+                    fill(thing, list(decode(encoded)))
+
+        return restore
 
     def take(self, t: int, counting: bool | None = None, outer_only: bool = False) -> Snapshot:
         """Return the present state.
@@ -202,9 +230,9 @@ class Snapshots:
             return (Decoder.recorder,)
         if value is forget:
             return (Decoder.recorder,)
-        if kind in (Counter, Uniform) or issubclass(kind, (*NUMBERS, str)):
+        if kind in (Counter, Formula, Uniform) or issubclass(kind, (*NUMBERS, str)):
             if not is_singleton(value):
-                if kind not in (Counter, Uniform):
+                if kind not in (Counter, Formula, Uniform):
                     self.totals[field, None] = value
                 return Decoder.accumulator, field, field not in self._roles.unindexable
         elif issubclass(kind, (*_HISTORIES, tuple, Iterator)) and not has_clashing_names(value):
@@ -218,7 +246,7 @@ class Snapshots:
             return False
         inner = [history]
         for each in inner:
-            if type(each) in (Accumulator, Counter):
+            if type(each) in (Accumulator, Counter, Formula):
                 continue
             if has_clashing_names(each):
                 return False
@@ -255,6 +283,8 @@ class Snapshots:
         """Encode a step counter by its value at step 0, or promote a field that is none."""
         if value is None:  # as in another instance of the class, which is never reset
             return None
+        if type(value) is Formula:
+            raise ValueNeeded
         is_counter = type(value) is Counter
         if not is_counter and type(value) not in (int, np.int64):
             if self._counting is None:
@@ -312,7 +342,7 @@ class Snapshots:
         kind = type(value)
         if kind is Counter and self._counting is None:
             return value.value
-        if kind is Counter:
+        if kind in (Counter, Formula):
             raise ValueNeeded
         if issubclass(kind, Placeholder):
             value.promote_fields()

@@ -13,13 +13,14 @@ from .stack import inner_of
 Fields = dict[str, Any]
 
 
-def _forward(wrapper: object, method: str, *args: object, **named: object) -> object:
-    return getattr(inner_of(wrapper), method)(*args, **named)
+def _forward(inner: object, method: str, *args: object, **named: object) -> object:
+    return getattr(inner, method)(*args, **named)
 
 
-def stepped_past(wrapper: object) -> Fields:
-    """Return methods that only step and reset what is inside the wrapper."""
-    return {name: partial(_forward, wrapper, name) for name in stepping_methods(wrapper)}
+def stepped_past(wrapper: object, inner: object = None) -> Fields:
+    """Return methods that only step and reset what is inside the wrapper, or `inner` if given."""
+    inner = inner_of(wrapper) if inner is None else inner
+    return {name: partial(_forward, inner, name) for name in stepping_methods(wrapper)}
 
 
 def frozen(layer: object) -> Fields:

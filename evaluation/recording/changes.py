@@ -10,7 +10,8 @@ from functools import partial
 
 from ...capture.wrappers.roles import PASSIVE, role_of
 from ...capture.wrappers.stack import Hosting, Stack, VectorStack
-from ...core.backup import Backup, ChangeDetector
+from ...core.backup import Backup
+from ...core.changes import ChangeDetector
 from ...core.heap import Field, Heap
 
 MIN_LEARNING, MAX_LEARNING = 16, 1024  # calls

@@ -16,7 +16,8 @@ from itertools import accumulate
 from operator import is_not
 from typing import Any, NamedTuple, TypeAlias
 
-from ...core.backup import Backup, ChangeDetector, as_array, pickled
+from ...core.backup import Backup, as_array, pickled
+from ...core.changes import ChangeDetector
 from ...core.heap import ABSENT, Field, Heap, Namespace, cache_entries, contents, is_users_cache
 from .write_only import Read, WriteOnly
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from exactgym import InputError, solve
-from exactgym.capture.chance.branches import Chance, replay
 from exactgym.capture.chance.generators import ListingGenerator, ListingRandomState
+from exactgym.capture.chance.paths import Chance, replay
 from exactgym.capture.chance.uniform import Uniform
 from strangers import Scripted, begin, one_shot
 

@@ -1,0 +1,155 @@
+"""Testing that a loop which draws again leaves no trace of what it rejects.
+
+If the outcomes that it rejects have probability q in all, such a loop comes to dividing the others
+by 1 - q. It is suspected where the same draw recurs at the same place, and confirmed by replay:
+"rejected k times, then x" must end exactly as "x" does, for k up to where q^k no longer counts, or
+up to the loop's cap on tries.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import cycle, islice, product
+
+from .paths import MAX_DRAWS, NEGLIGIBLE, Path, endless
+from .tree import Habits, Leaf, Node
+
+PAIRS = 300  # of some rejections and a way on, tried for each loop
+
+
+class LoopTest:
+    """The tests of one suspected loop.
+
+    Args:
+        node: the draw at which each try begins.
+        rejections: the ways back to it.
+        run: runs the call along a path, and gives where that ends.
+        held_after: gives what the call holds at the draw that follows a path, or None.
+        habits: is told what is found.
+
+    Attributes:
+        q: the probability that a try is rejected.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        rejections: list[Leaf],
+        run: Callable[[Path], Leaf],
+        held_after: Callable[[Path], Hashable],
+        habits: Habits,
+    ) -> None:
+        self._node, self._rejections, self._habits = node, rejections, habits
+        self._run, self._held_after, self._rng = run, held_after, habits.rng
+        self._place, self._is_light = node.draw.place, habits.trusts(node.draw.place)
+        self.q = sum(leaf.prob for leaf in rejections) / node.prob
+
+    def _some(self, count: int) -> list[Leaf]:
+        return self._rng.choices(self._rejections, k=count)
+
+    def _pairs(self, exits: list[Leaf]) -> Iterable[tuple[Leaf, Leaf]]:
+        """Return a rejection with each way on; or every pair, until the loop is trusted."""
+        rejections = self._rejections
+        if not self._is_light and len(rejections) * len(exits) <= PAIRS:
+            return product(rejections, exits)
+        tried = self._rng.sample(exits, min(len(exits), PAIRS // 4))
+        count = len(tried) if self._is_light else PAIRS // 4
+        return zip(self._some(count), cycle(tried))
+
+    def traces(self, exits: list[Leaf]) -> list[Leaf]:
+        """Return some rejections that leave a trace, or none if there are none."""
+        if not exits or self.q**MAX_DRAWS > NEGLIGIBLE:
+            raise endless()
+        for rejection, leaf in self._pairs(exits):
+            if not ends_alike(self._run, self._node, [rejection], leaf):
+                self._habits.suspect.add(self._place)
+                return [rejection]
+        self._habits.loops[self._place] += 1
+        return []
+
+    def _depths(self) -> Iterator[int]:
+        """Yield the numbers of rejections to try, up to one that is too unlikely to count."""
+        enough = math.ceil(math.log(NEGLIGIBLE) / math.log(self.q))
+        if self._is_light:
+            cap = self._habits.caps.get(self._place, enough)
+            depths = {2, self._rng.randint(3, 8), cap, cap + 1, enough}
+            yield from sorted(each for each in depths if 1 < each <= enough)
+            return
+        depth = 1
+        while depth < enough:
+            depth += 1 + depth // 32 * (depth // 8)
+            yield depth
+
+    def cap(self, exits: list[Leaf]) -> int | None:
+        """Return the most rejections after which the loop is as it was; None if there is no end."""
+
+        def passes(depth: int) -> bool:
+            return ends_alike(self._run, self._node, self._some(depth), self._rng.choice(exits))
+
+        passed = 1
+        for depth in self._depths():
+            if not passes(depth):
+                while depth - passed > 1:
+                    middle = (passed + depth) // 2
+                    passed, depth = (middle, depth) if passes(middle) else (passed, middle)
+                self._habits.caps[self._place] = passed
+                return passed
+            passed = depth
+        return None
+
+    def keeps_history(self, depth: int) -> bool:
+        """Return whether the call may still hold a rejection that was not its latest of `depth`."""
+        if depth < 2 or len(self._rejections) == 1:
+            return False
+        last = self._rejections[0]
+        others = (
+            [self._rng.choice(self._rejections[1:])] if self._is_light else self._rejections[1:]
+        )
+        held = (
+            self._held_after(self._node.then(*[each] * (depth - 1), last)[0])
+            for each in (last, *others[:PAIRS])
+        )
+        usual = next(held)
+        return usual is None or any(each != usual for each in held)
+
+    def ignores_history(self, exits: list[Leaf]) -> bool:
+        """Return whether each short series of rejections, for a loop that keeps them, is alike."""
+        series = (each for depth in range(2, 9) for each in product(self._rejections, repeat=depth))
+        tried = zip(islice(series, PAIRS if self._is_light else 10 * PAIRS), cycle(exits))
+        return all(ends_alike(self._run, self._node, each, leaf) for each, leaf in tried)
+
+    def is_too_long(self, cap: int) -> bool:
+        """Return whether the series of up to `cap` rejections are too many to list one by one."""
+        return (cap + 1) * math.log(len(self._rejections)) > math.log(10_000)
+
+    def gives_up(self, cap: int) -> bool:
+        """Return whether the call raises an error once it is past its cap."""
+        try:
+            self._run(self._node.then(*self._some(cap + 1))[0])
+        except Exception:
+            return True
+        return False
+
+    def last_try(self, cap: int) -> Node:
+        """Return the draw after `cap` rejections, which stands for all such series of them."""
+        path, odds = self._node.then(*[self._rejections[0]] * cap)
+        return Node(self._node.draw, path, odds, prob=self._node.prob * self.q**cap)
+
+    def is_typical(self, last_try: Node, cap: int, leaves: list[Leaf]) -> bool:
+        """Return whether the leaves under `last_try` are the same after other rejections."""
+        ways = [last_try.moved(leaf, self._node) for leaf in leaves if leaf.end is not None]
+        return all(
+            ends_alike(self._run, self._node, [*self._some(cap - 1), rejection], leaf)
+            for rejection, leaf in (self._pairs(ways) if ways else ())
+        )
+
+
+def ends_alike(
+    run: Callable[[Path], Leaf], node: Node, rejections: Sequence[Leaf], leaf: Leaf
+) -> bool:
+    """Return whether these rejections and then the way to `leaf` end just as `leaf` does."""
+    path, odds = node.then(*rejections, leaf)
+    try:
+        again = run(path)
+    except Exception:  # as when a loop gives up
+        return False
+    return again.end == leaf.end and again.odds == odds

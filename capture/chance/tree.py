@@ -1,0 +1,118 @@
+"""The tree of one call's paths, and what listing it has shown of the code that draws."""
+
+import random
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from .paths import Draw, Listed, Path
+
+EVIDENCE = 8  # recurrences that led onward, after which a draw is taken to be in no such loop
+TRUSTED, THEN_ONE_IN = 4, 64  # a loop is tested in full so many times, and then one time in so many
+TRIAL, WORTHWHILE = 400, 20  # after so many draws at a place, one in so many must have met another
+MAX_MERGED = 300_000  # leaves that are kept for paths that meet later
+
+_Random = random.Random  # the name in `random` is replaced during a capture
+Place = tuple[int, ...]
+
+
+class Leaf(NamedTuple):
+    """The end of one path."""
+
+    path: Path
+    odds: Sequence[float]
+    prob: float
+    end: Hashable  # the call's result; a `Draw` that recurs; or None where the path was cut
+    back_to: "Node | None" = None  # for a rejection, the draw at which its try began
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """A draw, and the path to it.
+
+    Attributes:
+        listings: for `Chance.begin`.
+        situation: all that the rest of the call depends on, if that is known.
+        completion: one way from here to the end of the call.
+    """
+
+    draw: Draw
+    path: Path
+    odds: Sequence[float]
+    listings: Sequence[Listed | None] = ()
+    situation: Hashable = None
+    prob: float = 1.0
+    completion: Leaf | None = None
+
+    def then(self, *leaves: Leaf) -> tuple[Path, list[float]]:
+        """Return the path and the odds of going from here by each of these ways in turn."""
+        at, path, odds = len(self.path), [*self.path], [*self.odds]
+        for leaf in leaves:
+            path += leaf.path[at:]
+            odds += leaf.odds[at:]
+        return tuple(path), odds
+
+    def moved(self, leaf: Leaf, to: "Node") -> Leaf:
+        """Return a leaf under this node as it would lie under another."""
+        at, prob = len(self.path), leaf.prob / self.prob * to.prob
+        path, odds = to.path + leaf.path[at:], [*to.odds, *leaf.odds[at:]]
+        return Leaf(path, odds, prob, leaf.end, leaf.back_to)
+
+
+class Situations(Protocol):
+    """What a call holds at the draw that it is now making. Either answer is None if unknown."""
+
+    is_cheap: bool  # whether `whole` is worth asking at every draw
+
+    def whole(self, draw: Draw) -> Hashable:
+        """Return all that the rest of the call depends on."""
+
+    def named(self) -> Hashable:
+        """Return what its variables and fields hold, but not what half-done statements do."""
+
+
+@dataclass
+class Habits:
+    """What listing has shown of an environment's draws, by their places in its code.
+
+    It only decides which runs are made, so that later calls need fewer.
+
+    Attributes:
+        onward: by place and visit, how often a draw has recurred with no rejection before it.
+        loops: for each loop that rejects outcomes, how often it has passed its tests.
+        suspect: the loops that have failed one.
+        caps: the number of rejections after which a loop last went another way.
+        may_merge: False once two paths that seemed to meet have ended differently.
+        is_wide: whether a call has had so many paths that it pays to look for those that meet.
+        merged: the leaves under each draw and situation, for all calls without step counters.
+    """
+
+    onward: Counter[tuple[Place, int]] = field(default_factory=Counter)
+    loops: Counter[Place] = field(default_factory=Counter)
+    suspect: set[Place] = field(default_factory=set)
+    caps: dict[Place, int] = field(default_factory=dict)
+    may_merge: bool = True
+    is_wide: bool = False
+    merged: dict[Hashable, tuple[Node, list[Leaf]]] = field(default_factory=dict)
+    merged_leaves: int = 0
+    asked: Counter[Place] = field(default_factory=Counter)
+    met: Counter[Place] = field(default_factory=Counter)
+    rng: random.Random = field(default_factory=lambda: _Random(0))
+
+    def leads_onward(self, place: Place, visits: int) -> bool:
+        """Return whether a draw that recurs after so many visits need not be tested as a loop."""
+        return self.onward[place, visits] >= EVIDENCE and place not in self.loops
+
+    def trusts(self, place: Place) -> bool:
+        """Return whether the loop at this place may have the lighter test."""
+        passes = self.loops[place]
+        return passes >= TRUSTED and passes % THEN_ONE_IN > 0 and place not in self.suspect
+
+    def looks_for_meetings(self, place: Place) -> bool:
+        """Return whether paths have met at this place often enough to ask for its situations."""
+        return self.asked[place] < TRIAL + WORTHWHILE * self.met[place]
+
+    def forget_merged(self) -> None:
+        """Let go of the leaves that are kept, whose results are numbers of one search's own."""
+        self.merged, self.merged_leaves = {}, 0
