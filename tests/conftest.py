@@ -6,6 +6,8 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("NUMBA_NUM_THREADS", "1")
 os.environ.setdefault("EXACTGYM_COMPILE", "always")
+# No test, and no process that one starts, may use the real cache of captures.
+os.environ["EXACTGYM_CAPTURE_CACHE"] = "off"
 
 import pytest
 from hypothesis import HealthCheck, settings
