@@ -64,6 +64,7 @@ class Branches:
         self._merged = {} if stands_alone else self._habits.merged
         self._runs, self._draws, self._recurring, self.lost = 0, 0, set[Draw](), 0.0
         self._next_pause = WIDE
+        self._situation_after: dict[Path, Hashable] = {}  # by the path to a draw that recurs
         self._expected: tuple[Hashable, Sequence[float]] | None = None  # of a path that has met one
         self._leaves = self._walk(self._follow(None, (), {}))
         self.probs: dict[Any, float] = defaultdict(float)
@@ -79,7 +80,7 @@ class Branches:
     def _walk(self, first: _Run) -> list[Leaf]:
         if not first[1]:
             return [first[0]]
-        stack: list[_Walk] = [self._descend(first, 1.0, {})]
+        stack: list[_Walk] = [self._descend(first[1][0], 1.0, {}, first)]
         leaves: Any = None
         while stack:
             try:
@@ -133,7 +134,7 @@ class Branches:
         if self._expected is not None:
             return ()
         node = Node(draw, tuple(chance.path), chance.odds[:], chance.listings[:])
-        is_asked = situations and habits.may_merge and (situations.is_cheap or habits.is_wide)
+        is_asked = situations and habits.may_merge and (situations.is_known or habits.is_wide)
         if situations and is_asked and habits.looks_for_meetings(draw.place):
             habits.asked[draw.place] += 1
             node.situation = situations.whole(draw)
@@ -144,9 +145,10 @@ class Branches:
                 self._new.append(node)
                 return leaf.path[len(node.path) :]
         visits = self._visits.get(draw, (0,))[0] + sum(each.draw == draw for each in self._new)
-        if visits:
+        if visits and not (situations and situations.is_known and node.situation is not None):
             self._recurring.add(draw)
             if not habits.leads_onward(draw.place, visits) or math.prod(node.odds) < NEGLIGIBLE:
+                self._situation_after[node.path] = node.situation
                 return ()
         self._new.append(node)
         return (0,)
@@ -197,13 +199,12 @@ class Branches:
             sampled.add(end)
         raise too_many_outcomes(f"far more than {max_outcomes:,}")
 
-    def _descend(self, run: _Run, prob: float, visits: _Visits) -> _Walk:
-        """Return the leaves under the first of a run's new draws."""
-        leaf, (node, *rest) = run
+    def _descend(self, node: Node, prob: float, visits: _Visits, run: _Run | None = None) -> _Walk:
+        """Return the leaves under a draw, which is the first new one of `run`, if that is given."""
         node.prob, key = prob, (node.draw, node.situation)
         if node.situation is not None and (known := self._merged.get(key)):
             return [known[0].moved(each, node) for each in known[1]]
-        leaves = yield self._expand(node, visits, (leaf, rest))
+        leaves = yield self._expand(node, visits, run and (run[0], run[1][1:]))
         return leaves if node.situation is None else self._keep(key, node, leaves)
 
     def _keep(self, key: Hashable, node: Node, leaves: list[Leaf]) -> list[Leaf]:
@@ -236,7 +237,7 @@ class Branches:
             else:
                 run = first[0]._replace(prob=prob), first[1]
             if run[1]:
-                leaves += yield self._descend(run, prob, visits)
+                leaves += yield self._descend(run[1][0], prob, visits, run)
             else:
                 leaves.append(run[0])
         if draw not in self._recurring:
@@ -273,8 +274,9 @@ class Branches:
                 if leaf.prob < NEGLIGIBLE:
                     exits.append(leaf._replace(end=None, back_to=None))
                 else:
-                    further = Node(draw, leaf.path, leaf.odds, prob=leaf.prob)
-                    exits += yield self._expand(further, visits)
+                    situation = self._situation_after.pop(leaf.path, None)
+                    further = Node(draw, leaf.path, leaf.odds, situation=situation)
+                    exits += yield self._descend(further, leaf.prob, visits)
             rejections += [leaf for leaf in exits if leaf.back_to is node]
             exits = [leaf for leaf in exits if leaf.back_to is not node]
             if not rejections:
@@ -282,7 +284,9 @@ class Branches:
             test = LoopTest(node, rejections, self._run, self._held_after, self._habits)
             onward = test.traces([leaf for leaf in exits if leaf.end is not None])
             if not onward and (summed := (yield self._sum_loop(test, node, exits, before))):
+                self._habits.loops[draw.place] += 1
                 return summed
+            self._habits.suspect.add(draw.place)
             onward = onward or rejections
             rejections = [leaf for leaf in rejections if not any(leaf is each for each in onward)]
             visits = visits | {draw: (count, starts[1:])}

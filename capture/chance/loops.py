@@ -61,9 +61,7 @@ class LoopTest:
             raise endless()
         for rejection, leaf in self._pairs(exits):
             if not ends_alike(self._run, self._node, [rejection], leaf):
-                self._habits.suspect.add(self._place)
                 return [rejection]
-        self._habits.loops[self._place] += 1
         return []
 
     def _depths(self) -> Iterator[int]:

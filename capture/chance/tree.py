@@ -63,7 +63,7 @@ class Node:
 class Situations(Protocol):
     """What a call holds at the draw that it is now making. Either answer is None if unknown."""
 
-    is_cheap: bool  # whether `whole` is worth asking at every draw
+    is_known: bool  # whether we have read the code: `whole` is then quick, and no loop rejects
 
     def whole(self, draw: Draw) -> Hashable:
         """Return all that the rest of the call depends on."""

@@ -20,8 +20,8 @@ class CallSituations:
         action: int | None,
     ) -> None:
         self._bare, self._known = driver.stack.bare, options.situation
-        self.is_cheap = self._known is not None
-        if self.is_cheap:
+        self.is_known = self._known is not None
+        if self.is_known:
             self._around = action, *(snapshot[i] for i in snapshots.outer)
 
     def whole(self, draw: Draw) -> Hashable:
