@@ -3,9 +3,11 @@
 import threading
 import types
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
+
+from .undo import undoing
 
 # An object, the name of its method, and the listener that gets each result and its arguments.
 Hook = tuple[Any, str, Callable[..., None]]
@@ -27,14 +29,11 @@ _patches = _Patches()
 def replaced(owner: object, name: str, value: object) -> Iterator[None]:
     """Give an existing attribute another value meanwhile."""
     before, made = getattr(owner, name), _patches.made
-    setattr(owner, name, value)
-    if isinstance(owner, types.ModuleType | type):
-        _patches.made = [*made, (owner, name, before)]
-    try:
+    with undoing(partial(setattr, _patches, "made", made), partial(setattr, owner, name, before)):
+        setattr(owner, name, value)
+        if isinstance(owner, types.ModuleType | type):
+            _patches.made = [*made, (owner, name, before)]
         yield
-    finally:
-        setattr(owner, name, before)
-        _patches.made = made
 
 
 @contextmanager
@@ -43,11 +42,11 @@ def unpatched() -> Iterator[None]:
 
     A library that starts in the middle of a capture would otherwise keep the stand-ins for good.
     """
-    made, _patches.made = _patches.made, []
-    with ExitStack() as stack:
-        stack.callback(setattr, _patches, "made", made)
+    made = _patches.made
+    now = [partial(setattr, owner, name, getattr(owner, name)) for owner, name, _ in made]
+    with undoing(partial(setattr, _patches, "made", made), *now):
+        _patches.made = []
         for owner, name, original in reversed(made):
-            stack.callback(setattr, owner, name, getattr(owner, name))
             setattr(owner, name, original)
         yield
 
@@ -67,13 +66,15 @@ def hooking(hooks: Sequence[Hook]) -> Iterator[None]:
     No hook is left behind, since an environment with a replaced method loses its fast paths.
     """
     before = [(vars(owner), name, vars(owner).get(name)) for owner, name, _ in hooks]
-    for owner, name, listen in hooks:
-        owner.__dict__[name] = partial(_call_and_report, getattr(owner, name), listen)
-    try:
-        yield
-    finally:
+
+    def unhook() -> None:
         for fields, name, method in reversed(before):
             if method is None:
                 fields.pop(name, None)
             else:
                 fields[name] = method
+
+    with undoing(unhook):
+        for owner, name, listen in hooks:
+            owner.__dict__[name] = partial(_call_and_report, getattr(owner, name), listen)
+        yield
