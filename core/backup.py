@@ -12,6 +12,7 @@ import numpy as np
 
 from .arrays import Array
 from .heap import ABSENT, Heap, Namespace, contents, is_tensor, package_of
+from .large_arrays import PIECE, FileCopy, file_copy, pieces
 from .limits import reserve
 
 Fields = list[tuple[Namespace, dict[str, Any]]]
@@ -60,11 +61,14 @@ def are_identical(a: list[Any], b: list[Any]) -> bool:
     return len(a) == len(b) and all(map(is_, a, b))
 
 
-def same_bits(a: Array, b: Array) -> bool:
-    """Return whether two arrays of one shape and type are equal, bit for bit."""
-    if a.nbytes < 2**20 or a.itemsize not in (1, 2, 4, 8):
-        return a.tobytes() == b.tobytes()
-    return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
+def same_bits(array: Array, saved: Array | FileCopy) -> bool:
+    """Return whether an array equals its copy, bit for bit."""
+    if isinstance(saved, FileCopy):
+        return saved.equals(array)
+    if array.nbytes <= PIECE:
+        return array.tobytes() == saved.tobytes()
+    pairs = zip(pieces(array), pieces(saved), strict=True)
+    return all(a.tobytes() == b.tobytes() for a, b in pairs)
 
 
 def changed_fields(saved: Fields) -> Iterator[tuple[Namespace, str, object]]:
@@ -85,7 +89,9 @@ class Backup:
         self._fields = [(space, space.read()) for space in heap.namespaces]
         self._orders = [(s.fields, list(s.fields)) for s in heap.namespaces if s.is_instance]
         self.contents = [(each, contents(each)) for each in heap.containers]
-        self.arrays = [(each, as_array(each).copy()) for each in writable]
+        self.arrays: list[tuple[Any, Any]] = [
+            (each, file_copy(each, as_array(each)) or as_array(each).copy()) for each in writable
+        ]
         self._pickles = {id(each): saved for each in heap.natives if (saved := pickled(each))}
         self.natives = [(n, signature(n) or b"") for n in heap.natives if id(n) in self._pickles]
         self._forks = {id(n): _fork(n) for n, _ in self.natives if _is_plain_iterator(n)}
@@ -96,7 +102,7 @@ class Backup:
         return changed_fields(self._fields)
 
     def restore(self, iterators: bool = True) -> None:
-        """Undo every change since the backup was made.
+        """Undo every change since the backup was made. If interrupted, it can be called again.
 
         With `iterators`, one that cannot be wound back is replaced by a copy from before.
         """
@@ -109,7 +115,9 @@ class Backup:
             if not are_identical(contents(container), items):
                 fill(container, items)
         for array, values in self.arrays:
-            if not same_bits(as_array(array), values):
+            if isinstance(values, FileCopy):
+                values.restore(as_array(array))
+            elif not same_bits(as_array(array), values):
                 as_array(array)[...] = values
         forks = {}
         for native, before in self.natives:
