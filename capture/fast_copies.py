@@ -63,6 +63,7 @@ def from_env(
     key: Callable[[Any], Hashable] | None = None,
     seeds: Iterable[int] | None = None,
     max_states: int = 500_000,
+    workers: int = 1,
 ) -> Env:
     """Return a fast, exact copy of your own environment, which is left unchanged.
 
@@ -76,6 +77,8 @@ def from_env(
             By default a state is all that the environment changes and then reads.
         seeds: an episode then starts as `reset(seed=s)` does, for one `s` chosen evenly.
         max_states: the search is refused past this many.
+        workers: how many processes share a long search. They are forks of this one, so on
+            Windows there is only ever one.
 
     Returns:
         A Gymnasium environment. `gym.make_vec(copy.spec, n)` gives its native vector environment.
@@ -91,7 +94,9 @@ def from_env(
         if not listed:
             raise InputError(f"seeds is {seeds!r}. List one or more, such as [0] or range(10).")
         seeds = tuple(whole("A seed", each, 0, 2**200) for each in listed)
-    options = Options(key, seeds, whole("max_states", max_states, 1))
+    options = Options(
+        key, seeds, whole("max_states", max_states, 1), whole("workers", workers, 1, 256)
+    )
     return environment_for(baked_problem(env, {}, options))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from itertools import chain
-from operator import is_
+from operator import getitem, is_
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +13,7 @@ from .backup import Backup, are_identical, as_array, changed_fields, same_bits, 
 from .heap import Heap, Namespace, Slot, contents
 
 FREQUENT = 400  # items of data that are compared after every call; the rest, now and then
+SMALL = 2**14  # bytes; for an array up to this size, a second copy is kept to compare quickly
 LARGE = 2**20  # bytes; a larger array is compared after calls 1, 4, 16 and so on, and then seldom
 
 
@@ -33,28 +34,39 @@ class _Group:
 
     def __init__(self) -> None:
         self.views: list[Any] = []
-        self.picked: list[tuple[Any, list[str], list[Any]]] = []  # some fields, and their values
+        self._owners: list[Any] = []  # of single fields, with their names and values
+        self._names: list[str] = []
+        self._values: list[Any] = []
         self.closed: list[tuple[Any, set[str]]] = []  # fields, and the names that they may have
         self.arrays: list[tuple[Array, Array]] = []
         self.size = 0
 
     def pick(self, fields: Any, steady: dict[str, Any]) -> None:
         """Watch some of the fields of a namespace."""
-        if steady:
-            self.picked.append((fields.get, [*steady], [*steady.values()]))
+        self._owners += [fields] * len(steady)
+        self._names += steady
+        self._values += steady.values()
 
     def record(self) -> None:
+        """Note how the views and the small arrays are now."""
         self._recorded = list(chain.from_iterable(self.views))
         self._lengths = list(map(len, self.views))
+        self._small = [(a, saved.tobytes()) for a, saved in self.arrays if a.nbytes <= SMALL]
+        self._others = [pair for pair in self.arrays if pair[0].nbytes > SMALL]
 
     def is_unchanged(self) -> bool:
-        for get, names, values in self.picked:
-            if not all(map(is_, map(get, names), values)):
+        try:
+            if not all(map(is_, map(getitem, self._owners, self._names), self._values)):
                 return False
+        except KeyError:
+            return False
         for fields, known in self.closed:
             if len(fields) != len(known) if len(known) > 64 else not known.issuperset(fields):
                 return False
-        for array, saved in self.arrays:
+        for array, bits in self._small:
+            if array.tobytes() != bits:
+                return False
+        for array, saved in self._others:
             if not same_bits(array, saved):
                 return False
         views = self.views
@@ -130,7 +142,7 @@ class ChangeDetector:
         # A new name in a class or a module stays until it is noticed, since nothing puts it back.
         names = space.fields, {*space.fields, *own}
         (self._occasional if is_shared else group).closed.append(names)
-        self._occasional.size += len(code) + 8
+        self._occasional.size += len(code) + 40
 
     def changes(self, thorough: bool = False) -> tuple[list[Slot], list[Any]]:
         """Return the fields that have changed, and the containers, arrays and native objects.

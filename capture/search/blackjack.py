@@ -23,7 +23,7 @@ def _total(hand: list[int]) -> tuple[int, bool]:
 def _key(env: Any) -> Hashable:
     """Return what counts of the hands: totals, usable aces, a natural and the card shown."""
     player, dealer = env.player, env.dealer
-    is_natural = len(player) == 2 and sum(player) == 11
+    is_natural = len(player) == 2 and sum(player) == 11 and 1 in player
     return _total(player), is_natural, _total(dealer), dealer[0]
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from itertools import chain
 
 import numpy as np
@@ -11,8 +12,9 @@ from ...exact.tables.beliefs import Outcomes
 from ..state.snapshots import Snapshot
 from .calls import Calls, Edges
 from .driver import Crash
-from .expansions import Expansion, Expansions, same_outcomes
+from .expansions import Expansion, Expansions, Listed, same_outcomes
 from .forecast import Forecast
+from .forks import Forks
 from .independence import Independence
 from .listing import Listing
 
@@ -27,17 +29,17 @@ class StateSearch:
         self.independence = Independence(self.expansions)
         self.states, self._actions = calls.states, len(calls.actions)
         self._limit, self._forecast = calls.driver.skipped_limit or math.inf, forecast
+        self._forks = Forks(self.expansions, forecast)
         forecast.follow(self.expansions)
 
     def _expand(self, layer: Sequence[int], t: int) -> list[list[Expansion]]:
         """Return the expansion of each action on step `t`, in each of these nodes."""
-        expansions, found = self.expansions, []
-        for node in layer:
-            found.append(expansions.keep(node, listed := expansions.list_actions(node, t)))
-            if listed:
+        expansions, nodes = self.expansions, self.states.nodes
+        with closing(self._forks.listed(layer, t)) as lists:
+            for node, listed in lists:
+                expansions.keep(node, listed)
                 self.independence.check_resets()
-                self._forecast.note(len(listed))
-        return found
+        return [expansions.by_core[nodes[node][0]] for node in layer]
 
     def stationary(self) -> Listing | None:
         """Return the table, if the step counts for nothing but a time limit and the rewards."""
@@ -62,24 +64,26 @@ class StateSearch:
 
     def _ends_at(self, nodes: list[int], limit: int) -> bool:
         """Return whether the last step is as any other, but for being truncated."""
-        expansions, states = self.expansions, self.states
-        self._forecast.expect(len(nodes) * self._actions)
-        for core, node in {states.nodes[node][0]: node for node in nodes}.items():
-            try:
-                last = expansions.list_actions(node, limit - 1)
-            except Crash:
-                return False
-            self.independence.check_resets()
-            self._forecast.note(len(last))
+        expansions, unchanged = self.expansions, {self.states.nodes[node][0] for node in nodes}
+        self._forecast.expect(len(unchanged) * self._actions)
+
+        def is_truncated(core: int, last: Listed) -> bool:
             for action, before in enumerate(expansions.by_core[core]):
-                if action not in last and limit == self._limit:
-                    continue  # the wrapper that is left out cuts it short
-                usual = expansions.edges(before)
-                if not same_outcomes(
-                    self._truncated(usual), last[action][0] if action in last else usual
-                ):
+                if action in last or limit < self._limit:  # else the time limit cuts it short
+                    usual = expansions.edges(before)
+                    now = last[action][0] if action in last else usual
+                    if not same_outcomes(self._truncated(usual), now):
+                        return False
+            return True
+
+        with suppress(Crash), closing(self._forks.listed(nodes, limit - 1)) as lists:
+            for node, last in lists:
+                self.independence.check_resets()
+                unchanged.remove(core := self.states.nodes[node][0])
+                if not is_truncated(core, last):
                     return False
-        return True
+            return all(is_truncated(core, {}) for core in unchanged)
+        return False
 
     def _truncated(self, outcomes: Edges) -> Edges:
         """Return what a distribution comes to on the last step."""

@@ -6,6 +6,7 @@ import operator
 import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -138,6 +139,8 @@ class Driver(Sandbox):
         self.quiet += [each for each in left_out if not any(each is w for w in self._reporting)]
         self.quiet += [each for each in self.heap.objects if type(each) in _DESCRIPTIONS]
         self.habits, self.has_formulas = Habits(), True
+        self._taxi_masks: dict[int, bytes] = {}  # those that were Taxi's own, by state
+        self._mask_width = cache(lambda: sum(action_sizes(self.action_space)))
         self._percepts: dict[Hashable, Percept] = {}
         self._outermost = self.env  # the first layer that is really stepped
 
@@ -173,7 +176,13 @@ class Driver(Sandbox):
             is_games = not self.stack.has_own_masks
             return is_games and not problem_of(self.env.unwrapped).interface.masks_bind
         bare = self.stack.bare
-        return self._is_taxi and np.array_equal(mask, bare.action_mask(bare.s))
+        if not self._is_taxi:
+            return False
+        if type(bare.s) not in _INTEGERS or self._taxi_masks.get(bare.s) != mask.tobytes():
+            if not np.array_equal(mask, bare.action_mask(bare.s)):
+                return False
+            self._taxi_masks[bare.s] = mask.tobytes()
+        return True
 
     def _mask(self, observation: object, info: object) -> bytes | None:
         if self.has_masks and not self._with_masks:
@@ -185,7 +194,7 @@ class Driver(Sandbox):
         self.has_masks |= mask is not None
         if mask is None or not self._with_masks:
             return None
-        fits, is_advice = len(mask) == sum(action_sizes(self.action_space)), self._is_advice(mask)
+        fits, is_advice = len(mask) == self._mask_width(), self._is_advice(mask)
         if not (fits or is_advice):
             raise Refusal(
                 f"has action masks of {len(mask)} flags, which do not fit {self.action_space}. "

@@ -1,10 +1,10 @@
 """The outcomes of a reset, and of each action in each state, which are listed once and kept."""
 
 from array import array
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from .driver import FAILED, Crash
 
 RANDOM_STEPS = 300  # of play before the search
 PLAIN = -1  # the kind of a reward that is only a number
+# By action: its outcomes, and the first and the last step on which they hold.
+Listed: TypeAlias = dict[int, tuple[Edges, int, float]]
 
 
 class Expansion(NamedTuple):
@@ -120,22 +122,23 @@ class Expansions:
             return list(range(len(self.calls.actions)))
         return [action for action, each in enumerate(known) if not each.first <= t <= each.last]
 
-    def list_actions(self, node: int, t: int) -> dict[int, tuple[Edges, int, float]]:
-        """Return the outcomes of those actions, each with the steps for which they hold."""
+    def list_actions(self, node: int, t: int, note: Callable[[int], None] | None = None) -> Listed:
+        """Return the outcomes of those actions. `note` is told of each."""
         actions, found = self.stale_actions(node, t), {}
         origin = self.origin(node, t) if actions else None
         for action in actions:
             assert origin and isinstance(origin.when, StepRange)
             found[action] = self.outcomes(node, origin, action), origin.when.first, origin.when.last
+            if note:
+                note(1)
         return found
 
-    def keep(self, node: int, listed: dict[int, tuple[Edges, int, float]]) -> list[Expansion]:
-        """Keep what `list_actions` gave, and return the expansion of each action."""
+    def keep(self, node: int, listed: Listed) -> None:
+        """Keep what `list_actions` gave."""
         core = self.states.nodes[node][0]
         known = dict(enumerate(self.by_core.get(core, ())))
         known |= {action: self.record(*each) for action, each in listed.items()}
         self.by_core[core] = list(known.values())
-        return self.by_core[core]
 
 
 def same_outcomes(a: Edges, b: Edges) -> bool:

@@ -1,6 +1,8 @@
 """Finding an environment's table: its states, with their steps where those matter, and beliefs."""
 
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import numpy as np
@@ -83,6 +85,17 @@ def _work(driver: Driver, options: Options, forecast: Forecast, attempt: Attempt
     return Found(listing, beliefs, variables, lost)
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Have the garbage collector run less often. A search makes many tuples, and few cycles."""
+    before = gc.get_threshold()
+    try:
+        gc.set_threshold(before[0] and max(before[0], 50_000))
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
 def find_table(stack: Stack, options: Options) -> tuple[Driver, Found]:
     """Return what a search of the environment finds, and the driver that has learned its fields."""
     options, forecast = for_blackjack(stack, options), Forecast()
@@ -91,7 +104,7 @@ def find_table(stack: Stack, options: Options) -> tuple[Driver, Found]:
         work = partial(_work, driver, options, forecast)
         return driver, driver.listing(work, options.max_states, options.seeds is not None)
 
-    with forecast:
+    with forecast, _collecting_seldom():
         with suppress(Forbidden):  # something reads the counts of a wrapper that was left out
             return find(Driver(stack, skips_counting=True))
         return find(Driver(stack))

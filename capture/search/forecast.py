@@ -17,7 +17,6 @@ from ...core.limits import capture_limit
 from ...core.progress import StatusLine, in_words, show_progress
 from ..chance.paths import replay
 from ..chance.signals import Refusal
-from ..chance.tree import Habits
 from ..state.snapshots import Snapshot
 from .driver import Crash
 from .expansions import Expansions
@@ -33,7 +32,11 @@ class _OutOfTime(Exception):
 
 
 class Forecast:
-    """The estimate of one capture's work, over all its attempts."""
+    """The estimate of one capture's work, over all its attempts.
+
+    Attributes:
+        ahead: how many calls other processes have listed, and not yet handed over.
+    """
 
     def __init__(self) -> None:
         self._began, self._limit, self._rng = monotonic(), capture_limit(), Random(0)
@@ -51,7 +54,7 @@ class Forecast:
         """Start on the steps of a new search, whose start is listed."""
         self._expansions, self._calls = expansions, expansions.calls
         self._started = self._shown = monotonic()
-        self._done, self._planned, self._t = 0, 0, 0
+        self._done, self._planned, self._t, self.ahead = 0, 0, 0, 0
         self._by_step: list[int] = []  # how many calls each step has needed
         self._calls.tick = self._tick
 
@@ -79,18 +82,18 @@ class Forecast:
         expansions = self._expansions
         states = max(len(expansions.states.cores), self._fewest_states or 0)
         left = (states - len(expansions.by_core)) * len(self._calls.actions)
-        left = max(left, self._planned - self._done)
+        left = max(left, self._planned - self._done) - self.ahead
         if self._longest and len(self._by_step) == 3:
             left += min(self._by_step) * max(0, self._longest - self._t - 1)
-        return left
+        return max(left, 0)
 
     def _tick(self) -> None:
         now = monotonic()
         if now < self._shown + 0.1:
             return
-        self._shown, each = now, (now - self._started) / (self._done + 1)
+        self._shown, each = now, (now - self._started) / (self._done + self.ahead + 1)
         show_progress("Capturing", self._done, self._done + 1 + int(self._calls_left()))
-        if now < self._began + PATIENCE:
+        if now < max(self._began + PATIENCE, self._started + PATIENCE / 2):
             return
         if self._fewest_states is None and each * self._calls_left() > PATIENCE / 4:
             self._fewest_states = self._sample_states()
@@ -167,7 +170,7 @@ class Forecast:
             if monotonic() > began + PROBING:
                 raise _OutOfTime
 
-        habits, calls.habits, calls.tick = calls.habits, Habits(), stop_in_time
+        calls.tick = stop_in_time
         try:
             origin = self._expansions.origin(node, self._t)
             self._expansions.outcomes(node, origin, self._rng.randrange(len(calls.actions)))
@@ -176,7 +179,7 @@ class Forecast:
         except Crash:  # it may never be met on this step
             pass
         finally:
-            calls.habits, calls.tick = habits, self._tick
+            calls.tick = self._tick
         return monotonic() - began
 
     def _refuse_if_typical(self, each: float, left: float) -> None:
@@ -185,7 +188,7 @@ class Forecast:
             return
         times = [self._time_a_call() for _ in range(PROBES)]
         typical = sum(max(each, PROBING) if time == math.inf else time for time in times) / PROBES
-        total = monotonic() - self._began + min(each, typical) * left
+        total = monotonic() - self._began + min(each, typical / self._calls.options.workers) * left
         self._next_probes = monotonic() + 10 * PROBES * PROBING
         if total > self._limit:
             raise self._too_long(total, left)

@@ -10,6 +10,7 @@ from ..state.snapshots import Snapshot, Snapshots
 from .driver import Percept
 
 Key = Callable[[], Hashable]
+MAX_FINALS = 2_000  # states in which an episode ends, from which a reset is tried
 _FIXES = (
     "If some of that has no effect on play, say what does with from_env(env, key=...); if starts "
     "vary, fix some with seeds=[...]; otherwise bound it"
@@ -29,7 +30,7 @@ class StateNumbering:
         self.nodes: list[tuple[int, Percept]] = []
         self.endings: list[Percept] = []
         self.unchecked: list[tuple[Snapshot, int]] = []  # with its step: reset is yet to be tried
-        self.variants: dict[int, list[Snapshot]] = defaultdict(list)  # see `note_variant`
+        self.variants: dict[int, list[Snapshot]] = defaultdict(list)  # see `_note_variant`
         self.identities: list[Hashable] = []  # by core
         self._types: list[tuple[type, ...]] = []  # by core
         self._distinct_types: dict[tuple[type, ...], tuple[type, ...]] = {}
@@ -50,7 +51,7 @@ class StateNumbering:
     def number(self, percept: Percept, t: int, counting: bool, with_variants: bool = False) -> int:
         """Return the number of the state that the environment is in now, after `t` steps."""
         if percept.ending:
-            if len(self._final) < 2000:
+            if len(self._final) < MAX_FINALS:
                 self._note_ending(t)
             return self._numbers.get(percept) or self.number_ending(percept)
         identity, snapshot = self.identify(t, counting)
@@ -60,9 +61,7 @@ class StateNumbering:
                 snapshot = self._snapshots.take(t, counting)
             number = self.number_node(identity, snapshot, percept, t)
         if with_variants and (core := self.nodes[number][0]) not in self._varied:
-            taken = snapshot or self._snapshots.take(t, counting)
-            if types_in(taken) != self._types[core] or (self._key and taken != self.cores[core]):
-                self.note_variant(core, taken)
+            self._note_variant(core, snapshot or self._snapshots.take(t, counting))
         return number
 
     def number_node(
@@ -81,6 +80,19 @@ class StateNumbering:
             self.check_count(number + 1)
         return number
 
+    def adopt_variant(self, identity: Hashable, snapshot: Snapshot) -> None:
+        """Note a snapshot that another process has met, if it is a variant of a known core."""
+        core = self._cores.get(identity)
+        if core is not None and core not in self._varied:
+            self._note_variant(core, snapshot)
+
+    def adopt_finals(self, finals: list[tuple[Snapshot, int]]) -> None:
+        """Note states in which another process has seen an episode end."""
+        for snapshot, t in finals[: max(0, MAX_FINALS - len(self._final))]:
+            if snapshot not in self._final:
+                self._final.add(snapshot)
+                self.unchecked.append((snapshot, t))
+
     def _shared(self, percept: Percept) -> Percept:
         """Return the one object that is kept for all that are equal to `percept`."""
         if percept not in self._percepts:
@@ -88,9 +100,12 @@ class StateNumbering:
             self._count_bytes(size_of(tuple(percept)) * 4)
         return self._percepts[percept]
 
-    def note_variant(self, core: int, snapshot: Snapshot) -> None:
+    def _note_variant(self, core: int, snapshot: Snapshot) -> None:
         """Keep a snapshot that counts as `core` but differs: it has its key, or other types."""
-        known, kinds = self.variants[core], types_in(snapshot)
+        kinds = types_in(snapshot)
+        if kinds == self._types[core] and (self._key is None or snapshot == self.cores[core]):
+            return
+        known = self.variants[core]
         if not any(snapshot == each and types_in(each) == kinds for each in known):
             known.append(snapshot)
         if len(known) >= (8 if core < 32 else 1):
