@@ -1,7 +1,9 @@
 """Observations of any Gymnasium space as arrays, and numbering a space's actions.
 
 A *part* is a space that is no `Dict` or `Tuple`. A batch is *packed* into one array: as it is for
-a single part, and otherwise as records with one field for each part.
+a single part, and otherwise as records with one field for each part. The *coordinates* of a finite
+action are the whole numbers in it, part after part. Actions are numbered from 0, with the last
+coordinate changing fastest.
 """
 
 import math
@@ -27,7 +29,8 @@ def is_compound(space: Space) -> bool:
     return space.dtype is None and isinstance(space, spaces.Dict | spaces.Tuple)
 
 
-def _children(space: Space) -> list[tuple[Any, Space]]:
+def children(space: Space) -> list[tuple[Any, Space]]:
+    """Return the spaces in a `Dict` or a `Tuple`, each with its key or index."""
     assert isinstance(space, spaces.Dict | spaces.Tuple)
     return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
@@ -37,7 +40,7 @@ def parts(space: Space, name: str = "observation") -> list[tuple[str, Space]]:
     if not is_compound(space):
         return [(name, space)]
     top = name == "observation" and isinstance(space, spaces.Dict)
-    named = ((str(key) if top else f"{name}[{key!r}]", each) for key, each in _children(space))
+    named = ((str(key) if top else f"{name}[{key!r}]", each) for key, each in children(space))
     return [part for inner, each in named for part in parts(each, inner)]
 
 
@@ -45,14 +48,14 @@ def split(space: Space, value: Any) -> list[Any]:
     """Return the parts of one observation, or of a batch."""
     if not is_compound(space):
         return [value]
-    return [part for key, each in _children(space) for part in split(each, value[key])]
+    return [part for key, each in children(space) for part in split(each, value[key])]
 
 
 def join(space: Space, values: Iterator[Any]) -> Any:
     """Return the observation, or the batch, that has these parts. It reverses `split`."""
     if not is_compound(space):
         return next(values)
-    joined = {key: join(each, values) for key, each in _children(space)}
+    joined = {key: join(each, values) for key, each in children(space)}
     return joined if isinstance(space, spaces.Dict) else tuple(joined.values())
 
 
@@ -112,27 +115,74 @@ def unknown_observation(observation: Any) -> InputError:
     )
 
 
-def action_sizes(space: Space) -> tuple[int, ...]:
-    """Return how many values each coordinate of a `Discrete` or `MultiDiscrete` action has."""
+def is_finite(space: Space) -> bool:
+    """Return whether a space's elements are made of whole numbers, each between two bounds."""
+    if is_compound(space):
+        return all(is_finite(each) for _, each in children(space))
+    if isinstance(space, spaces.Box):
+        return np.dtype(space.dtype).kind in "iub" and space.is_bounded()
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+
+
+def action_starts(space: Any) -> tuple[int, ...]:
+    """Return the least value of each coordinate of a finite action."""
+    if is_compound(space):
+        return tuple(start for _, each in children(space) for start in action_starts(each))
+    if isinstance(space, spaces.MultiBinary):
+        return (0,) * math.prod(space.shape)
+    least = space.low if isinstance(space, spaces.Box) else space.start
+    return tuple(map(int, np.ravel(least).tolist()))
+
+
+def action_sizes(space: Any) -> tuple[int, ...]:
+    """Return how many values each coordinate of a finite action has."""
+    if isinstance(space, spaces.Discrete):
+        return (int(space.n),)
     if isinstance(space, spaces.MultiDiscrete):
         return tuple(space.nvec.ravel().tolist())
-    assert isinstance(space, spaces.Discrete)
-    return (int(space.n),)
+    if isinstance(space, spaces.MultiBinary):
+        return (2,) * math.prod(space.shape)
+    if isinstance(space, spaces.Box):
+        bounds = zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
+        return tuple(int(high) - int(low) + 1 for low, high in bounds)
+    return tuple(size for _, each in children(space) for size in action_sizes(each))
 
 
-def all_actions(space: Any) -> Array:
-    """Return a space's actions by number. The last coordinate changes fastest."""
+def _place_values(sizes: tuple[int, ...]) -> Array:
+    """Return what a step in each coordinate adds to an action's number."""
+    return math.prod(sizes) // np.cumprod(sizes)
+
+
+def all_coordinates(space: Space) -> Array:
+    """Return (actions, coordinates) a finite space's actions by number."""
     sizes = action_sizes(space)
-    digits = np.stack(np.unravel_index(np.arange(math.prod(sizes)), sizes), axis=1)
-    return (digits.reshape(-1, *space.shape) + space.start).astype(space.dtype)
+    digits = np.arange(math.prod(sizes))[:, None] // _place_values(sizes) % sizes
+    return digits + action_starts(space)
 
 
-def action_numbers(space: Any, actions: Array) -> Array:
-    """Return the number of each integer action in a batch; -1 for one outside the space."""
+def with_coordinates(space: Space, coordinates: Array) -> Array:
+    """Return the actions that have these (n, coordinates), packed and in their space's types."""
+    found, first = [], 0
+    for _, part in parts(space):
+        last = first + math.prod(shape := part.shape or ())
+        found.append(
+            coordinates[:, first:last].reshape(len(coordinates), *shape).astype(part.dtype)
+        )
+        first = last
+    return pack(space, found)
+
+
+def all_actions(space: Space) -> Array:
+    """Return a finite space's actions by number, packed."""
+    return with_coordinates(space, all_coordinates(space))
+
+
+def action_numbers(space: Space, coordinates: Array) -> Array:
+    """Return the number of each action, given its coordinates; -1 for one outside the space."""
     sizes = action_sizes(space)
-    digits = actions.reshape(len(actions), -1).astype(np.int64) - np.ravel(space.start)
-    numbers = np.ravel_multi_index(tuple(digits.T), sizes, mode="clip")
-    return np.where(((digits >= 0) & (digits < sizes)).all(axis=1), numbers, -1)
+    digits = coordinates.reshape(len(coordinates), -1).astype(np.int64) - action_starts(space)
+    is_inside = ((digits >= 0) & (digits < sizes)).all(axis=1)
+    return np.where(is_inside, digits @ _place_values(sizes), -1)
 
 
 def allowed_actions(space: Space, masks: Array) -> Array:
@@ -160,7 +210,7 @@ class Numbering:
 
     @cached_property
     def actions(self) -> Array:
-        """The actions, by number."""
+        """The actions by number, packed."""
         return all_actions(self.action_space)
 
     @cached_property

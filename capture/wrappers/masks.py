@@ -2,28 +2,25 @@
 
 from collections.abc import Callable, Mapping
 
-import numpy as np
-
+from ...core.actions import flat_masks
 from ...core.arrays import Bools
+from ...core.spaces import Space
 from .roles import loaded, runs
 
 KEY = "action_mask"
+_ANY = Space()
 
 
 def masks_given(
-    method: Callable[[], object] | None, observation: object, info: object
+    method: Callable[[], object] | None, observation: object, info: object, space: Space = _ANY
 ) -> Bools | None:
-    """Return one environment's masks as a flat array of flags, or None if it gives none.
+    """Return one environment's `flat_masks` for the actions of `space`, or None if it gives none.
 
-    They come from its `action_masks` method, else from the observation, else from `info`. Those of
-    a `MultiDiscrete` action lie part after part, as in sb3-contrib.
+    They come from its `action_masks` method, else from the observation, else from `info`.
     """
     holders = (each for each in (observation, info) if isinstance(each, Mapping))
     given = method() if method else next((each[KEY] for each in holders if KEY in each), None)
-    if given is None:
-        return None
-    by_part = given if isinstance(given, tuple | list) else [given]
-    return np.concatenate([np.asarray(each).ravel() for each in by_part]).astype(bool)
+    return None if given is None else flat_masks(space, given)
 
 
 def is_taxi(bare: object) -> bool:
