@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..core.arrays import Array, offsets
+from ..core.arrays import Array
 from ..core.spaces import one_by_one
 from ..exact.problem import Problem
 from ..exact.problems.derived import with_limits
@@ -20,17 +20,19 @@ from ..exact.states import first_alike
 from ..exact.tables.beliefs import Outcomes
 from ..exact.tables.steps import steps_of
 from ..games.base import score_like
+from ..games.outcome_noise import decoded
 from ..policies.view import View
-from .search.assemble import Found, assemble, with_memory
+from .search.assemble import Found, assemble, noise_tells, with_memory
 from .search.driver import FAILED, TERMINATED, TRUNCATED, Percept, hashable_parts
 from .search.listing import Listing
 from .search.options import Options
+from .search.unrolling import unrolled
 
 KEPT = 4  # answers for each problem, so that scoring during training lists its beliefs once
 
 
 class _Answer(NamedTuple):
-    """The problem over beliefs, and whether they were few enough to list."""
+    """The problem over beliefs, and whether they can be listed, and held by an agent."""
 
     beliefs: GameProblem | None  # None if no belief spreads over two states, or they are too many
     fits: bool
@@ -72,29 +74,6 @@ def _listing(
     return Listing(merged, [*percepts[:count], *endings], rows[:count], None, limit)
 
 
-def _by_step(listing: Listing) -> Listing:
-    """Return a listing with a copy of each state for each step, of which the last truncates."""
-    mdp, limit = listing.outcomes, listing.limit or 1
-    own, start = slice(mdp.first[-2]), slice(mdp.first[-2], None)
-    after, count = mdp.successor[own], mdp.rows * limit
-    # After the last step the states that would go on are endings, numbered after the others.
-    shifts = mdp.rows * np.arange(1, limit + 1)
-    shifts[-1] = count + len(listing.percepts) - mdp.rows
-    successor = np.where(after < mdp.rows, after + shifts[:, None], after - mdp.rows + count)
-    outcomes = Outcomes(
-        count,
-        mdp.actions,
-        offsets(np.append(np.tile(np.diff(mdp.first[:-1]), limit), len(mdp.prob[start]))),
-        np.append(np.tile(mdp.prob[own], limit), mdp.prob[start]),
-        np.append(successor, mdp.successor[start]),
-        np.append(np.tile(mdp.reward[own], limit), mdp.reward[start]),
-    )
-    going, ended = listing.percepts[: mdp.rows], listing.percepts[mdp.rows :]
-    percepts = going * limit + ended + [each.truncated() for each in going]
-    timed = _listing(outcomes, percepts, np.tile(listing.cores, limit), None)
-    return timed._replace(steps=np.arange(limit).repeat(mdp.rows))
-
-
 def _named(view: View, rows: Array, alike: Array) -> dict[str, Array]:
     """Return the choices, by belief, of the named policies that need only what the agent sees."""
     problem = view.problem
@@ -108,7 +87,8 @@ def _answer(view: View, limit: int | None) -> _Answer:
     """List the beliefs of an agent that has this view, under a time limit."""
     problem, game = view.problem.tabular, view.problem.game
     assert problem
-    steps = steps_of(problem.table)
+    table, amounts = problem.table.coded()
+    steps = steps_of(table)
     if steps is None:
         return _Answer(None, False)
     mdp, by_row, count = steps.outcomes, _percepts(view), len(problem.index)
@@ -120,14 +100,18 @@ def _answer(view: View, limit: int | None) -> _Answer:
         mdp = mdp._replace(successor=np.where(fails, len(percepts), mdp.successor))
         percepts.append(FAILED)
     whole = _listing(mdp, percepts, steps.rows.clip(max=count - 1), limit)
+    if amounts is not None and (noise := problem.table.noise) is not None:
+        reward, kinds = decoded(mdp.reward, amounts)
+        paying = whole.outcomes._replace(reward=reward)
+        whole = whole._replace(outcomes=paying, reward_kinds=kinds, special_rewards=noise.rewards)
     fits_by_step = (limit or 0) * len(mdp.prob) <= 10 * Options.max_states
     listing, beliefs = with_memory(
         whole if fits_by_step else whole._replace(limit=None),
-        lambda: _by_step(whole),
+        lambda: unrolled(whole)[0],
         Options.max_states,
     )
     if beliefs is None or beliefs.certain.all():
-        return _Answer(None, beliefs is not None)
+        return _Answer(None, beliefs is not None and not noise_tells(listing, beliefs))
 
     # The row is carried along as a variable, to find what stands behind each belief.
     variables = game.quantities(problem.states) | {"": np.arange(count)}
@@ -142,7 +126,7 @@ def _answer(view: View, limit: int | None) -> _Answer:
         action_names=problem.action_space.names,
         named=_named(view, rows, first_alike(view.observe(problem.states))),
         discount=problem.objective.discount,
-        is_upper_bound=problem.is_upper_bound,
+        is_upper_bound=problem.is_upper_bound or made.is_upper_bound,
         note=problem.provenance,
     )
     score_like(made, game)

@@ -57,6 +57,15 @@ def _as_trained(problem: TabularProblem, view: View, critic: Critic) -> TabularP
             raise InputError(
                 "A reward wrapper is not linear, so the critic's true target is unknown."
             )
+    if table.noise is not None:
+        ends_of_noise = np.array([each.ends for each in table.noise.rewards])
+        points = np.linspace(ends_of_noise.min(), ends_of_noise.max(), 65)
+        given = training_rewards(view, critic, points)
+        if not np.allclose(given, np.linspace(given[0], given[-1], 65), rtol=1e-6):
+            raise InputError(
+                "A normaliser clips noisy rewards, so the critic's true target is unknown. Raise "
+                "its clip_reward."
+            )
     decided = graph.per_edge(np.isin(graph.owner, table.decisions))
     reward = scaled[which[:-1]] - of_zero + of_zero * decided + critic.reward_shift * ends
     return with_rewards(problem, reward, critic.gamma)

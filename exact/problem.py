@@ -14,7 +14,7 @@ Code that needs one kind asks for it, as `problem.tabular`, `problem.box` or `pr
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -24,6 +24,7 @@ from ..core.checks import InputError, one_of
 from ..games.base import BaseGame, Choices, Policy, State
 from ..games.captured import CapturedMDP
 from ..games.explicit import ExplicitMDP
+from ..games.outcome_noise import same_noise
 from .actions import ActionSpace, BoxActions, DiscreteActions
 from .interface import Interface, interface_of
 from .objective import Objective
@@ -35,7 +36,13 @@ from .tables.table import Table
 from .values.optimum import Optimum
 from .values.policy_values import PolicyValues, TablePolicyValues
 from .values.quadrature import BoxPolicyValues, ContinuousPolicy, uniform_actions
-from .values.table_optimum import best_legal_play, check_forfeit, unlisted_error, worst_legal_play
+from .values.table_optimum import (
+    best_legal_play,
+    check_forfeit,
+    quadrature_error,
+    unlisted_error,
+    worst_legal_play,
+)
 
 UNDISCOUNTED = Objective()
 
@@ -347,7 +354,8 @@ class TabularProblem(Problem):
             return super().has_outcomes_of(other)
         tables = self.table, other.tabular.table
         mine, theirs = ((*t.graph.arrays, t.prob, t.reward, t.legal) for t in tables)
-        return all(x is y or np.array_equal(x, y) for x, y in zip(mine, theirs, strict=True))
+        is_same = all(x is y or np.array_equal(x, y) for x, y in zip(mine, theirs, strict=True))
+        return is_same and same_noise(*(table.noise for table in tables))
 
     @cached_property
     def optimum(self) -> Optimum:
@@ -358,7 +366,7 @@ class TabularProblem(Problem):
             else:
                 best.legal = np.tile(self.index.legal, (self.objective.stages, 1))
         with afresh():
-            best.error += self._unlisted_error(lambda: self._evaluate(best.actions, lambda: best))
+            best.error += self._capture_error(lambda: self._evaluate(best.actions, lambda: best))
         return best
 
     @cached_property
@@ -371,7 +379,7 @@ class TabularProblem(Problem):
 
     def evaluate_choices(self, choices: Array) -> PolicyValues:
         values = self._evaluate(choices, lambda: self.optimum)
-        values.error += self._unlisted_error(lambda: values)
+        values.error += self._capture_error(lambda: values)
         return values
 
     def _solve(self) -> Optimum:
@@ -380,13 +388,16 @@ class TabularProblem(Problem):
     def _evaluate(self, choices: Array, optimum: Callable[[], Optimum]) -> PolicyValues:
         return TablePolicyValues(self.mdp, choices, optimum)
 
-    def _unlisted_error(self, played: Callable[[], PolicyValues]) -> float:
-        """Bound what the outcomes that a capture left out, as too rare, could change."""
-        if self.captured is None or not any(self.captured.lost):
-            return 0.0
-        works = np.ones(self.index.legal.shape, bool) if self.raises is None else ~self.raises
-        playable = np.resize(works, self.table.legal.shape)
-        return unlisted_error(self.table, playable, self.captured.lost, self.objective, played())
+    def _capture_error(self, play: Callable[[], PolicyValues]) -> float:
+        """Bound what a capture's quadrature, and the outcomes too rare to list, could change."""
+        game, table, played, error = self.captured, self.table, cache(play), 0.0
+        if game is not None and any(game.lost):
+            works = np.ones(self.index.legal.shape, bool) if self.raises is None else ~self.raises
+            playable = np.resize(works, table.legal.shape)
+            error += unlisted_error(table, playable, game.lost, self.objective, played())
+        if table.noise is not None and any(each.error for each in table.noise.rewards):
+            error += quadrature_error(table, self.objective, played())
+        return error
 
 
 class BoxProblem(Problem):

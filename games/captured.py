@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.spaces import Numbering, columns, one_by_one, parts, read_batch
+from ..core.spaces import Numbering, action_sizes, columns, one_by_one, parts, read_batch
 from .base import Layout, StateLike
 from .explicit import ExplicitMDP
 
@@ -56,7 +56,7 @@ class CapturedMDP(ExplicitMDP):
     def action_masks(self, state: Array) -> Array:
         """Return the masks that the environment gives, or all true if it gives none."""
         if self.masks is None:
-            width = int(np.sum(getattr(self.numbering.action_space, "nvec", len(self.actions))))
+            width = sum(action_sizes(self.numbering.action_space))
             return np.ones((state.shape[1], width), dtype=bool)
         return self.masks[state[0]]
 

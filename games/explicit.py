@@ -10,6 +10,7 @@ import numpy as np
 from ..core.arrays import Array, hashable
 from ..core.checks import InputError
 from .base import BaseGame, Policy, StateLike
+from .outcome_noise import OutcomeNoise
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,7 @@ class ExplicitMDP(BaseGame):
         info_keys: the keys of that environment's `info`, which the table does not hold.
         masks: by state, the action masks as that environment gives them.
         masks_bind: False if those are only advice, and `mask` does not follow them.
+        noise: the outcomes for which `reward` is only the mean.
     """
 
     labels: Sequence[Any]
@@ -63,6 +65,7 @@ class ExplicitMDP(BaseGame):
     info_keys: frozenset[Any] = frozenset()
     masks: Array | None = None
     masks_bind: bool = True
+    noise: OutcomeNoise | None = None
 
     def __post_init__(self) -> None:
         self._set(players=1 if self.passes is None else 2)

@@ -8,7 +8,7 @@ quantile function that is linear between knots, and whose mean is exactly that o
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -21,7 +21,6 @@ from ..core.arrays import Array, offsets
 TAIL = 2.0**-53  # the least chance that a uniform float resolves
 # The levels at which a known quantile function is read. They crowd towards the tails.
 LEVELS = np.unique([max(math.erfc(x) / 2, TAIL) for x in np.linspace(-5.8, 5.8, 1025)])
-MAX_KNOTS = 2048  # of a shape that is made from more points
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +33,7 @@ class Shape:
         mean: of the real distribution, and also of this one.
         distance: about the most by which the two distribution functions differ.
         beyond: the most chance that a real draw falls outside the range of `values`.
+        variance: of the real distribution; NaN unless it is known exactly.
     """
 
     levels: Array
@@ -41,6 +41,7 @@ class Shape:
     mean: float
     distance: float
     beyond: float
+    variance: float = math.nan
 
     @cached_property
     def digest(self) -> bytes:
@@ -54,11 +55,14 @@ class Shape:
         return hash(self.digest)
 
     @classmethod
-    def from_quantiles(cls, quantile: Callable[[Array], ArrayLike], mean: float) -> "Shape":
+    def from_quantiles(
+        cls, quantile: Callable[[Array], ArrayLike], mean: float, variance: float = math.nan
+    ) -> "Shape":
         """Return the shape with this quantile function, such as SciPy's `ppf`, and this mean."""
         values = np.asarray(quantile(LEVELS), np.float64)
         is_finite = np.isfinite(values)
-        return cls.from_curve(LEVELS[is_finite], values[is_finite], mean)
+        shape = cls.from_curve(LEVELS[is_finite], values[is_finite], mean)
+        return replace(shape, variance=float(variance))
 
     @classmethod
     def from_curve(cls, uniforms: ArrayLike, values: ArrayLike, mean: float) -> "Shape":
@@ -96,10 +100,10 @@ class Shape:
         middle, half = np.cumsum(mass) - mass / 2, mass / 2 * is_atom
         levels = np.r_[0, np.column_stack([middle - half, middle + half]).ravel(), 1]
         knots = np.r_[x[0], x.repeat(2), x[-1]]
-        kept = np.r_[True, np.column_stack([np.ones(len(x), bool), is_atom]).ravel(), True]
-        if len(x) > MAX_KNOTS:
-            kept = np.r_[True, is_atom.repeat(2), True]
-            kept[levels.searchsorted(LEVELS).clip(max=len(kept) - 1)] = True
+        kept = np.r_[True, is_atom.repeat(2), True]
+        kept[levels.searchsorted(LEVELS[::4]).clip(max=len(kept) - 1)] = (
+            True  # for a smooth density
+        )
         distance = 2 * math.sqrt(np.square(share).sum())  # as for a random sample of that size
         return cls._with_mean(levels[kept], knots[kept], mean, distance, distance)
 
@@ -164,7 +168,7 @@ def standard_normal() -> Shape:
     """Return the one shape for normal draws, whose sums are then known to be normal."""
     from scipy.special import ndtri
 
-    return Shape.from_quantiles(ndtri, 0.0)
+    return Shape.from_quantiles(ndtri, 0.0, 1.0)
 
 
 class Term(NamedTuple):
@@ -212,6 +216,18 @@ class NoisyReward(float):
         """Return the reward that is one draw of this shape."""
         return cls(0.0, [(1.0, shape)], error)
 
+    @property
+    def variance(self) -> float:
+        """NaN unless it is known exactly."""
+        return sum(scale * scale * shape.variance for scale, shape in self.terms)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest reward that its shapes give."""
+        by_term = [sorted(scale * shape.values[[0, -1]]) for scale, shape in self.terms]
+        least, greatest = self.shift + np.sum(by_term, axis=0)
+        return float(least), float(greatest)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.shift, self.terms, self.error)
 
@@ -243,7 +259,7 @@ def to_arrays(rewards: Sequence[NoisyReward]) -> dict[str, Array]:
         "first_knot": offsets([len(each.levels) for each in shapes]),
         "levels": np.concatenate([[], *(each.levels for each in shapes)]),
         "values": np.concatenate([[], *(each.values for each in shapes)]),
-        "summaries": np.array([(each.mean, each.distance, each.beyond) for each in shapes]),
+        "summaries": np.array([(s.mean, s.distance, s.beyond, s.variance) for s in shapes]),
     }
 
 

@@ -1,14 +1,16 @@
 """A problem with the mappings that its wrappers apply, for single and vector wrappers alike."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from gymnasium import spaces
 
+from ...core.actions import coordinates_of
 from ...core.arrays import Array, Floats, Ints, Lookup
-from ...core.spaces import Space, action_numbers
+from ...core.spaces import Space, action_numbers, is_finite
 from ...exact.problem import Problem
 from ...exact.problems.derived import with_step_rewards
 from ...policies.view import View, refusal
@@ -80,21 +82,23 @@ def every_action(problem: Problem, space: Space) -> Ints | None:
     """
     if isinstance(space, spaces.Discrete) and space.start == 0 and problem.grid is None:
         return np.tile(np.arange(space.n), (len(problem.index), 1))
-    if problem.box is None or space.shape != (1,):
+    if problem.box is None or space.shape != (1,) or is_finite(space):
         raise Impure(f"turns this game's actions into {space}")
     return None
 
 
 def as_game_actions(problem: Problem, actions: Array, shape: tuple[int, ...], names: str) -> Array:
-    """Return what the wrappers `names` gave as the problem's own actions, in this shape."""
+    """Return what the wrappers `names` gave, packed, as the problem's own actions in this shape."""
     count, kind = int(np.prod(shape)), actions.dtype.kind
     space = problem.interface.action_space
-    if actions.size == count * int(np.prod(space.shape or ())):
-        if problem.box is None and kind in "iu":
-            if ((numbers := action_numbers(space, actions.reshape(count, -1))) >= 0).all():
-                return numbers.reshape(shape)
-        elif problem.box and kind in "iuf" and (np.abs(actions) <= 1 + 1e-6).all():
+    if problem.box:
+        if actions.size == count and kind in "iuf" and (np.abs(actions) <= 1 + 1e-6).all():
             return actions.reshape(shape).astype(float).clip(-1, 1)  # float32 wrappers overshoot
+    elif kind != "b" or not isinstance(space, spaces.Discrete):
+        with suppress(ValueError):
+            numbers = action_numbers(space, coordinates_of(space, actions, count))
+            if (numbers >= 0).all():
+                return numbers.reshape(shape)
     raise refusal(names, "gives actions outside the action space")
 
 
@@ -108,6 +112,8 @@ def with_rewards(problem: Problem, change: ArrayMap) -> Problem:
         if (change(WON_OR_LOST) != WON_OR_LOST).any():
             raise Impure("changes the rewards of a game that is not finite")
         return problem
+    if problem.tabular.table.noise is not None:
+        raise Impure("changes rewards that are noisy")
 
     def checked(rewards: Floats) -> Floats:
         new = np.asarray(change(rewards), dtype=np.float64)

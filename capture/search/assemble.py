@@ -1,8 +1,10 @@
 """Making a game of what a search has listed."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple, cast
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import count
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -11,8 +13,9 @@ from ...core.arrays import Array
 from ...core.spaces import Numbering, Space, allowed_actions, pack, parts
 from ...envs.simulators.table import TableSimulator
 from ...envs.single import GameEnv, problem_of, simulator_of
-from ...exact.tables.beliefs import Beliefs, with_beliefs
+from ...exact.tables.beliefs import Beliefs, alike_outcomes, with_beliefs
 from ...games.captured import MAX_NUMBERS, CapturedMDP
+from ...games.outcome_noise import OutcomeNoise, decoded, noise_of
 from ..chance.own_games import ROW
 from ..state.encoding import numbers_in
 from ..state.snapshots import Snapshot, Snapshots
@@ -32,10 +35,46 @@ class Found(NamedTuple):
     lost: tuple[float, float]  # the most probability left out of the start, and of a step
 
 
-def _numbered(things: Iterable[Hashable]) -> Array:
-    """Return a number for each thing, the same for equal ones."""
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(each, len(numbers)) for each in things])
+def _numbered(percepts: list[Percept]) -> tuple[list[Percept], Array]:
+    """Return the distinct percepts, and the number of each state's among them."""
+    numbers: dict[Percept, int] = defaultdict(count().__next__)
+    by_state = np.fromiter(map(numbers.__getitem__, percepts), np.int64, len(percepts))
+    return list(numbers), by_state
+
+
+def listing_noise(listing: Listing) -> OutcomeNoise | None:
+    """Return the noisy rewards of a listing whose other special rewards have been worked out."""
+    return noise_of(listing.reward_kinds, listing.special_rewards)
+
+
+def _beliefs_of(listing: Listing, max_states: int, work: int) -> Beliefs | None:
+    """Return the beliefs of an agent that is told from which distribution each reward came."""
+    mdp, signals = listing.outcomes, _numbered(listing.percepts)[1]
+    if (noise := listing_noise(listing)) is None:
+        return with_beliefs(mdp, signals, max_states, work)
+    codes, amounts = noise.coded(mdp.reward)
+    if (beliefs := with_beliefs(mdp._replace(reward=codes), signals, max_states, work)) is None:
+        return None
+    reward, kinds = decoded(beliefs.outcomes.reward, amounts)
+    return beliefs._replace(outcomes=beliefs.outcomes._replace(reward=reward), reward_kinds=kinds)
+
+
+def noise_tells(listing: Listing, beliefs: Beliefs) -> bool:
+    """Return whether a belief depends on the distribution of a noisy reward, which is not shown.
+
+    No agent can then be sure to hold it, so the optimum over beliefs is only an upper bound.
+    """
+    if beliefs.reward_kinds is None:
+        return False
+    mdp, signals = beliefs.outcomes, _numbered(listing.percepts)[1][beliefs.likeliest]
+    for edges, groups in alike_outcomes(mdp, signals):
+        successors = mdp.successor[edges]
+        any_one = np.zeros(groups.max(initial=0) + 1, np.int64)
+        any_one[groups] = successors
+        parted = groups[successors != any_one[groups]]
+        if np.isin(groups[beliefs.reward_kinds[edges] >= 0], parted).any():
+            return True
+    return False
 
 
 def with_memory(
@@ -48,7 +87,7 @@ def with_memory(
     """
 
     def beliefs_of(listing: Listing, work: int) -> Beliefs | None:
-        return with_beliefs(listing.outcomes, _numbered(listing.percepts), max_states, work)
+        return _beliefs_of(listing, max_states, work)
 
     work, size = WORK_A_STATE * max_states, len(listing.outcomes.prob)
     if listing.limit is None or listing.limit * listing.outcomes.rows > max_states:
@@ -94,19 +133,19 @@ def grid_of(bare: object, space: Space) -> tuple[int, int] | None:
 def _numbering(
     space: Space, action_space: Space, percepts: list[Percept]
 ) -> tuple[Numbering, Array]:
-    """Return the numbering of the observations, and the number of each state's observation."""
+    """Return the numbering of the observations, and the number of each percept's observation."""
     kinds = [part for _, part in parts(space)]
-    distinct = dict.fromkeys(percept.observation for percept in percepts if percept is not FAILED)
+    distinct = dict.fromkeys(percept.observation for percept in percepts if percept != FAILED)
     values = {each: list(map(read_part, kinds, each)) for each in distinct}
     order = sorted(values, key=lambda each: [np.ravel(part)[:8].tolist() for part in values[each]])
     numbers = {each: i for i, each in enumerate(order)}
     observations = pack(space, list(zip(*(values[each] for each in order), strict=True)))
-    by_state = np.array([numbers.get(percept.observation, 0) for percept in percepts])
-    return Numbering(*copy.deepcopy((space, action_space)), observations), by_state
+    by_percept = np.array([numbers.get(percept.observation, 0) for percept in percepts])
+    return Numbering(*copy.deepcopy((space, action_space)), observations), by_percept
 
 
 def _masks(percepts: list[Percept]) -> Array | None:
-    """Return the masks by state. Where none are given, as at an ending, nothing is masked."""
+    """Return the masks by percept. Where none are given, as at an ending, nothing is masked."""
     given = next((percept.mask for percept in percepts if percept.mask), None)
     if given is None:
         return None
@@ -120,33 +159,34 @@ def assemble(
 ) -> CapturedMDP:
     """Return the game, with its states in the order of their steps and observations."""
     listing, beliefs, variables, lost = found
-    count = len(listing.percepts)
-    mdp, source, certain, misplaced = beliefs or Beliefs(
-        listing.outcomes, np.arange(count), np.ones(count, dtype=bool), 0.0
+    states, noise = len(listing.percepts), listing_noise(listing)
+    mdp, source, certain, misplaced, kinds = beliefs or Beliefs(
+        listing.outcomes, np.arange(states), np.ones(states, bool), 0.0, noise and noise.kinds
     )
     rows, actions = mdp.rows, mdp.actions
-    numbering, numbers = _numbering(observation_space, action_space, listing.percepts)
+    percepts, shown = _numbered(listing.percepts)
+    numbering, numbers = _numbering(observation_space, action_space, percepts)
     row = source.clip(max=listing.outcomes.rows - 1)
     steps = None if listing.steps is None else listing.steps[row]
-    by = (numbers[source[:rows]], *([] if steps is None else [steps[:rows]]))
+    by = (numbers[shown[source[:rows]]], *([] if steps is None else [steps[:rows]]))
     order = np.concatenate([np.lexsort(by), np.arange(rows, len(source))])
-    rank, source, row = np.argsort(order), source[order], row[order]
-    percepts = [listing.percepts[i] for i in source.tolist()]
+    rank = np.argsort(order).astype(np.int32 if len(order) * actions < 2**31 else np.int64)
+    shown, row = shown[source[order]], row[order]
 
-    starts = slice(mdp.first[-2], None)
-    owner = np.repeat(np.arange(rows * actions), np.diff(mdp.first[:-1]))
-    choice, successor = rank[owner // actions] * actions + owner % actions, rank[mdp.successor]
-    is_failure = np.array([percept is FAILED for percept in percepts])
-    barred = np.zeros(rows * actions, dtype=bool)
-    barred[choice[is_failure[successor[: len(choice)]]]] = True
-    kept = np.flatnonzero(~barred[choice])
+    own, starts = slice(mdp.first[-2]), slice(mdp.first[-2], None)
+    choices = np.add.outer(rank[:rows] * actions, np.arange(actions, dtype=rank.dtype))
+    choice, successor = choices.ravel().repeat(np.diff(mdp.first[:-1])), rank[mdp.successor]
+    raises, kept = np.zeros((rows, actions), dtype=bool), cast(Any, own)
+    if (is_failure := np.array([each == FAILED for each in percepts])[shown]).any():
+        raises.ravel()[choice[is_failure[successor[own]]]] = True
+        kept = np.flatnonzero(~raises.ravel()[choice])
     longest = listing.limit or (rows if steps is None else int(steps.max()) + 1)
-    masks, raises = _masks(percepts), barred.reshape(rows, actions)
-    legal = ~raises
+    masks, legal = _masks(percepts), ~raises
+    masks = None if masks is None else masks[shown]
     if masks is not None and masks_bind:
         legal &= allowed_actions(action_space, masks[:rows])
     return CapturedMDP(
-        labels=range(len(percepts)),
+        labels=range(len(shown)),
         action_names=action_names(action_space),
         mask=legal,
         choice=choice[kept],
@@ -154,18 +194,19 @@ def assemble(
         successor=successor[kept],
         reward=mdp.reward[kept],
         ends=successor[kept] >= rows,
-        start=np.bincount(successor[starts], mdp.prob[starts], len(percepts)),
+        start=np.bincount(successor[starts], mdp.prob[starts], len(shown)),
         forfeit=min(float(mdp.reward.min()), 0.0) * longest - 1,
         numbering=numbering,
-        observation_ids=numbers[source],
+        observation_ids=numbers[shown],
         masks=masks,
         masks_bind=masks_bind or masks is None,
         raises=raises,
-        truncated=np.array([percept.ending == TRUNCATED for percept in percepts]),
+        truncated=np.array([percept.ending == TRUNCATED for percept in percepts])[shown],
         steps=None if steps is None else steps[order],
         variables={name: each[listing.cores[row]] for name, each in variables.items()},
         certain=certain[order],
         limit=listing.limit,
         lost=(lost[0], lost[1] + misplaced),
-        is_upper_bound=beliefs is None,
+        is_upper_bound=beliefs is None or noise_tells(listing, beliefs),
+        noise=None if noise is None or kinds is None else noise_of(kinds[kept], noise.rewards),
     )

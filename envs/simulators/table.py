@@ -11,6 +11,7 @@ from ...core.limits import endless_play
 from ...exact.problem import Problem, TabularProblem
 from ...games.base import State as Coordinates
 from .base import ALL, Envs, Simulator, State
+from .noisy import Payments, pay
 from .rows import ByRow
 from .sampler import sampler
 from .streams import scratch
@@ -27,7 +28,9 @@ class _Tables:
         if random_starts:
             starts = problem.game.practice(problem.states)
             starts = random_starts * starts / starts.sum()
-        self.sampler = sampler(problem.table, starts)
+        table, amounts = problem.table.coded()
+        self.sampler, noise = sampler(table, starts), problem.table.noise
+        self.payments = None if noise is None or amounts is None else Payments.of(noise, amounts)
         self.states = problem.all_states
         deciding, last = problem.index.observations, problem.game.observe(problem.final_states)
         self.observations = ByRow(np.concatenate([deciding, last], dtype=deciding.dtype))
@@ -85,6 +88,8 @@ class TableSimulator(Simulator):
                     others_step, actions, restart, self.streams, self.rows, self._owed,
                     reward, done,
                 ):  # fmt: skip
+                    if others_step and tables.payments is not None:
+                        pay(*tables.payments, self.streams, reward)
                     return reward, done
             raise endless_play()
         except BaseException:  # such as Ctrl-C, which can leave places where rows should be

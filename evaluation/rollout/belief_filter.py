@@ -13,6 +13,8 @@ from ...core.arrays import Bools, Lookup
 from ...core.checks import InputError
 from ...core.spaces import action_numbers, read_batch
 from ...exact.tables.beliefs import Belief, Outcomes, joint_outcomes, posterior
+from ...exact.tables.likelihood import likelihoods
+from ...games.noise import NoisyReward
 from ...policies.view import View
 from .positions import Positions
 
@@ -46,7 +48,8 @@ class SignalModel:
         self._signals: list[Signal] = list(zip(numbers, masks, strict=True))
         self._signals += [(None, None)] * len(table.finals)
         edges = table.graph.first_edge, table.prob, table.row[table.graph.successor], table.reward
-        self._edges = cache(Outcomes(len(numbers), table.legal.shape[1], *edges).edges)
+        outcomes = Outcomes(len(numbers), table.legal.shape[1], *edges)
+        self._edges = cache(partial(outcomes.edges, noise=table.noise))
         self._number_of_integer = cache(self._number)
 
     def __reduce__(self) -> tuple[type, tuple[View]]:
@@ -83,18 +86,26 @@ class SignalModel:
         return {key: joint[key] for key in kept}
 
 
+def _likelihoods(rewards: list[float], paid: float | None) -> list[float]:
+    """Return numbers in proportion to the chance that each of these rewards comes as `paid`."""
+    if paid is None:
+        return [1.0] * len(rewards)
+    if any(isinstance(each, NoisyReward) for each in rewards):
+        return likelihoods(rewards, paid)
+    nearest = min(rewards, key=lambda each: abs(each - paid))
+    fits = math.isclose(nearest, paid, rel_tol=ROUNDING, abs_tol=ROUNDING**2)
+    return [1.0 * (fits and each == nearest) for each in rewards]
+
+
 def _conditioned(joint: Joint, reward: float | None) -> Belief:
     """Return the belief, given that one of these outcomes came about, with `reward` if known."""
-    nearest = None
-    if reward is not None:
-        nearest = min((each for _, each in joint), key=lambda each: abs(each - reward))
-        if not math.isclose(nearest, reward, rel_tol=ROUNDING, abs_tol=ROUNDING**2):
-            raise _lost(f"paid {reward:g}")
     merged: Belief = {}
-    for (_, each), weights in joint.items():
-        if nearest in (None, each):
-            for row, weight in weights.items():
-                merged[row] = merged.get(row, 0.0) + weight
+    chances = _likelihoods([each for _, each in joint], reward)
+    for chance, weights in zip(chances, joint.values(), strict=True):
+        for row, weight in weights.items() if chance else ():
+            merged[row] = merged.get(row, 0.0) + chance * weight
+    if not sum(merged.values()):
+        raise _lost(f"paid {reward:g}")
     return posterior(merged)
 
 

@@ -98,7 +98,15 @@ class Sample:
         if not self._cut_at:
             rewards = table.reward[table.graph.per_edge(table.weights(1.0 * table.legal) > 0)]
             least, greatest = float(rewards.min()), float(rewards.max())
-        return Extremes(min(least, optimal - costliest), max(greatest, optimal), costliest)
+        least, greatest = min(least, optimal - costliest), max(greatest, optimal)
+        return Extremes(least + self._noise[0], greatest + self._noise[1], costliest)
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """The most by which one noisy reward falls short of its mean, and passes it."""
+        noise = self.problem.tabular and self.problem.tabular.table.noise
+        gaps = [np.subtract(each.ends, float(each)) for each in noise.rewards] if noise else [[0]]
+        return np.array([np.min(gaps), np.max(gaps)], np.float64)
 
     @cached_property
     def extremes(self) -> Extremes:
@@ -110,13 +118,14 @@ class Sample:
         worst: Floats | None = problem.tabular.worst_values if problem.tabular else np.zeros(1)
         if worst is None and self.exact is not None and np.isfinite(self.exact.value):
             worst = self.exact.values
-        greatest = max(step.greatest_return, float(best[np.isfinite(best)].max()))
+        greatest = max(step.greatest_return, float(best[np.isfinite(best)].max() + self._noise[1]))
         if worst is None:
             return Extremes(-np.inf, greatest, np.inf)
         reachable = np.isfinite(best) & np.isfinite(worst)
         best, worst = best[reachable], np.broadcast_to(worst, reachable.shape)[reachable]
         costliest = max(step.greatest_cost, float((best - worst).max(initial=0)))
-        return Extremes(float(worst.min(initial=step.least_return)), greatest, costliest)
+        least = float((worst + self._noise[0]).min(initial=step.least_return))
+        return Extremes(least, greatest, costliest)
 
     def _least_regret(self) -> float:
         """Return the least of an episode, which is negative where a masked action is best."""

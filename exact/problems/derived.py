@@ -315,7 +315,10 @@ def with_step_rewards(problem: TabularProblem, change: Callable[[Array], Array])
 
 
 def with_rewards(problem: TabularProblem, reward: Array, discount: float) -> TabularProblem:
-    """Return `problem` with other rewards, by edge, and another discount."""
+    """Return `problem` with other mean rewards, by edge, and another discount.
+
+    Any noise stays as it was, so only the values of the result hold, and not their spread.
+    """
     derived = with_table(problem, replace(problem.table, paid=reward), discount)
     derived.checks_forfeit = False
     return derived

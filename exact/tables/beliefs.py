@@ -12,26 +12,34 @@ policy has the same value there, and its optimum is the best that any agent can 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ...core.arrays import Array, Bools, Ints, Lookup, offsets, spans
 from ...core.progress import show_progress
+from ...games.outcome_noise import OutcomeNoise
 
 UNLIKELY = 1e-20  # a belief lets go of a state below this, or evidence could mount for ever
 BITS = 2.0**44  # beliefs whose probabilities agree to this share count as one
+PIECE = 2**19  # outcomes that are sorted at a time, which bounds the memory that it takes
 
 Belief = dict[int, float]  # the probability of each state
 Edge = tuple[float, int, float]  # a probability, the next state and the reward
-Signal = TypeVar("Signal")
+Signal = TypeVar("Signal", covariant=True)
+
+
+class ByState(Protocol[Signal]):
+    """Anything that gives a state's signal."""
+
+    def __getitem__(self, state: int, /) -> Signal: ...
 
 
 def joint_outcomes(
     edges: Callable[[int], Iterable[Edge]],
-    signals: Sequence[Signal],
+    signals: ByState[Signal],
     choices: Iterable[tuple[int, float]],
 ) -> dict[tuple[Signal, float], Belief]:
     """Return Σ_s b(s) · P(s′, z, r | s, a), by (z, r) and then by s′.
@@ -88,11 +96,18 @@ class Outcomes(NamedTuple):
     successor: Array
     reward: Array
 
-    def edges(self, choice: int) -> list[Edge]:
-        """Return the outcomes of one choice."""
-        span = slice(self.first[choice], self.first[choice + 1])
-        listed = (each[span].tolist() for each in (self.prob, self.successor, self.reward))
-        return list(zip(*listed, strict=True))
+    def edges(self, choice: int, noise: OutcomeNoise | None = None) -> list[Edge]:
+        """Return the outcomes of one choice; with `noise`, each noisy reward as its record."""
+        span = slice(*self.first[choice : choice + 2].tolist())
+        rewards = self.reward[span].tolist()
+        if noise is not None:
+            kinds = zip(noise.kinds[span].tolist(), rewards, strict=True)
+            rewards = [plain if kind < 0 else noise.rewards[kind] for kind, plain in kinds]
+        return list(zip(self.prob[span].tolist(), self.successor[span].tolist(), rewards))  # noqa: B905
+
+    def choices(self, edges: Ints) -> Ints:
+        """Return the choice that each of these outcomes belongs to."""
+        return self.first.searchsorted(edges, "right") - 1
 
 
 class Beliefs(NamedTuple):
@@ -102,15 +117,33 @@ class Beliefs(NamedTuple):
     likeliest: Array  # by belief and then by ending, a state of the original
     certain: Array  # likewise, whether it is the only one
     misplaced: float  # the most probability that counting two beliefs as one has moved
+    reward_kinds: Array | None = None  # by outcome, its kind in the original's noise, if any
+
+
+def alike_outcomes(mdp: Outcomes, signals: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Yield the outcomes that share a choice and a signal, and a number for each such group.
+
+    Those whose signal is that of only one state are left out. They come in pieces of whole choices.
+    """
+    is_shared = (np.bincount(signals) > 1)[signals]
+    branching = np.flatnonzero(np.diff(mdp.first) > 1) if is_shared.any() else np.empty(0, int)
+    sizes = (mdp.first[branching + 1] - mdp.first[branching]).cumsum()
+    for choices in np.split(branching, np.flatnonzero(np.diff(sizes // PIECE)) + 1):
+        edges = spans(mdp.first, choices)
+        edges = edges[is_shared[mdp.successor[edges]]]
+        keys = mdp.choices(edges) * len(is_shared) + signals[mdp.successor[edges]]
+        _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        yield edges[counts[groups] > 1], groups[counts[groups] > 1]
 
 
 def _ambiguous(mdp: Outcomes, signals: Ints) -> Bools:
     """Return, by choice, whether two of its outcomes give the same signal and reward."""
-    choice = np.repeat(np.arange(len(mdp.first) - 1), np.diff(mdp.first))
-    order = np.lexsort((mdp.reward, signals[mdp.successor], choice))
-    keys = (choice[order], signals[mdp.successor[order]], mdp.reward[order])
-    repeats = np.logical_and.reduce([np.diff(each) == 0 for each in keys])
-    return np.bincount(choice[order][1:][repeats], minlength=len(mdp.first) - 1) > 0
+    ambiguous = np.zeros(len(mdp.first) - 1, dtype=bool)
+    for edges, groups in alike_outcomes(mdp, signals):
+        order = np.lexsort((mdp.reward[edges], groups))
+        repeats = (np.diff(groups[order]) == 0) & (np.diff(mdp.reward[edges[order]]) == 0)
+        ambiguous[mdp.choices(edges[order[1:][repeats]])] = True
+    return ambiguous
 
 
 def _rounded(p: float) -> float:

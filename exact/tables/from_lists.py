@@ -43,4 +43,5 @@ def from_lists(game: ExplicitMDP) -> Table:
         game.mask,
         rows,
         None if game.passes is None else column(game.passes, False, not game.first)[order],
+        noise=game.noise and game.noise._replace(kinds=column(game.noise.kinds, -1, -1)[order]),
     )

@@ -4,6 +4,8 @@ With δ = r + γ·V(s′) - V(s) on each edge, the return's variance obeys a Bel
 
     Var(s) = E[δ² + γ²·Var(s′)]
 
+For a noisy reward r, δ² averages to that of the mean reward, plus the variance of r.
+
 The distribution is found by carrying probability forwards, by node and by the return so far.
 """
 
@@ -14,12 +16,13 @@ import numpy as np
 from ...core.arrays import Array, offsets, spans
 from ...core.checks import InputError
 from .finite_mdp import FiniteMDP
-from .table import CHANCE, DECISION
+from .table import CHANCE, DECISION, Table
 
 MAX_RETURNS = 10_000
 MAX_WORK = 10**8  # edges followed; a round counts as at least a thousand
 LEFT_OUT = 1e-14  # probability that may stay in play, where episodes have no longest length
 SAME = 1e-12  # returns this close, relative to the largest, count as one
+SAMPLE = "Sample returns with estimate(env, policy).to_frame()."
 
 
 class ReturnDistribution(NamedTuple):
@@ -34,14 +37,29 @@ class ReturnDistribution(NamedTuple):
     probabilities: Array
 
 
+def noise_variances(table: Table, weight: Array) -> Array | float:
+    """Return the variance of each edge's reward; 0 where play under `weight` never comes."""
+    if table.noise is None:
+        return 0.0
+    by_kind = np.array([*(each.variance for each in table.noise.rewards), 0.0])
+    by_edge = np.where(table.edges_met(weight), by_kind[table.noise.kinds], 0)
+    if np.isnan(by_edge).any():
+        raise InputError(
+            "This policy is paid a noisy reward of which only the mean is known exactly, so its "
+            f"return has no exact spread. {SAMPLE}"
+        )
+    return by_edge
+
+
 def return_variance(mdp: FiniteMDP, weight: Array, v: Array) -> float:
     """Return the variance of the return under `weight`, by choice, whose values are `v`."""
     table, graph, discount = mdp.table, mdp.table.graph, mdp.discount
     owner, after = graph.per_edge(graph.owner), graph.successor
     surprise = table.reward + np.where(table.kind == CHANCE, 1, discount)[after] * v[after]
-    variance = (
-        table.equations(discount**2, (surprise - v[owner]) ** 2).evaluate(weight, False).values
-    )
+    if np.isinf(noise := noise_variances(table, weight)).any():
+        return np.inf
+    squares = (surprise - v[owner]) ** 2 + noise
+    variance = table.equations(discount**2, squares).evaluate(weight, False).values
     if discount < 1:  # the way to the first decision is not discounted
         waiting, decides = table.weights(None), table.kind[after] == DECISION
         gained = table.reward + v[after] * decides
@@ -120,6 +138,14 @@ class _Flow:
         summed = sparse.coo_array((mass, (level[pair], nodes))).tocsr().tocoo()
         self.mass, self.level, self.nodes = summed.data, summed.row.astype(np.int64), summed.col
         self.end(self.widths[self.nodes] == 0)
+
+
+def check_no_noise(table: Table, weight: Array) -> None:
+    """Refuse to list the returns of a policy that can be paid a noisy reward."""
+    if table.noise is not None and table.noise.among(table.edges_met(weight)):
+        raise InputError(
+            f"This policy is paid noisy rewards, so its returns cannot be listed. {SAMPLE}"
+        )
 
 
 def return_distribution(mdp: FiniteMDP, weight: Array, start: Array) -> ReturnDistribution:

@@ -117,6 +117,7 @@ def with_step_rewards(table: Table, change: Callable[[Array], Array]) -> Table |
     None unless each step's reward lies on its last edge, as where only an ending pays. The chance
     nodes before the first decision are copied, since the way through them is no step.
     """
+    assert table.noise is None
     graph, reward, is_chance = table.graph, table.reward, table.kind == CHANCE
     early = np.flatnonzero(
         graph.reached(np.arange(graph.nodes) == table.opening, is_chance[graph.owner]) & is_chance

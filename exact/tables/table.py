@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.limits import Footprint, memory_limit, reserve
+from ...games.outcome_noise import OutcomeNoise
 from ..solver import graph_kernels
 from ..solver.bellman import BellmanEquations
 from ..solver.graph import Graph
@@ -32,6 +33,7 @@ class Table:
     opening: int  # the chance node that play starts from
     passes: Array | None = None  # by edge; None once there is a single player
     beside: float = 0.0  # bytes, for the tables that wrappers made this one from, which stay
+    noise: OutcomeNoise | None = None  # the edges for which `paid` is only the mean
 
     @property
     def footprint(self) -> Footprint:
@@ -46,6 +48,22 @@ class Table:
     def reward(self) -> Array:
         """The reward of each edge. With as many edges as choices, `paid`'s two forms are one."""
         return self.paid if len(self.paid) == len(self.prob) else self.graph.per_edge(self.paid)
+
+    def coded(self) -> tuple["Table", Array | None]:
+        """Return the table with codes for its rewards if some are noisy, and the codes' amounts.
+
+        Such a table has no chance node but the opening, so no two codes are ever added up.
+        """
+        if self.noise is None:
+            return self, None
+        codes, amounts = self.noise.coded(self.reward)
+        return replace(self, paid=codes, noise=None), amounts
+
+    def edges_met(self, weight: Array) -> Array:
+        """Return which edges play can cross, if each choice is taken with this probability."""
+        graph, is_taken = self.graph, weight > 0
+        met = graph.reached(np.arange(graph.nodes) == self.opening, is_taken)
+        return graph.per_edge(met[graph.owner] & is_taken)
 
     @cached_property
     def decisions(self) -> Array:

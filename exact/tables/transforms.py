@@ -23,7 +23,8 @@ def remap(table: Table, action_map: Array) -> Table:
     legal = np.take_along_axis(table.legal, action_map, axis=1)
     legal[~legal.any(axis=1)] = True  # only forfeits are left there
     graph = Graph(first_choice, first_edge, successor)
-    return replace(table, graph=graph, prob=prob, paid=reward, legal=legal)
+    noise = table.noise and table.noise.take(edges)
+    return replace(table, graph=graph, prob=prob, paid=reward, legal=legal, noise=noise)
 
 
 def longest_episode(table: Table) -> int:
@@ -65,4 +66,5 @@ def unroll(table: Table, horizon: int) -> Table:
         np.tile(table.reward, copies)[edges],
         np.tile(table.legal, (horizon, 1)),
         table.opening,
+        noise=table.noise and table.noise._replace(kinds=np.tile(table.noise.kinds, copies)[edges]),
     )

@@ -15,7 +15,14 @@ from ...core.checks import InputError
 from ..solver.end_components import end_components
 from ..solver.shaping import without_return
 from ..tables.finite_mdp import FiniteMDP
-from ..tables.returns import ReturnDistribution, merged, return_distribution, return_variance
+from ..tables.returns import (
+    ReturnDistribution,
+    check_no_noise,
+    merged,
+    noise_variances,
+    return_distribution,
+    return_variance,
+)
 from .optimum import Optimum, tied
 
 
@@ -202,6 +209,11 @@ class TablePolicyValues(PolicyValues):
     def return_variance(self) -> float:
         if not np.isfinite(self.value):
             return abs(self.value)
+        table = self._mdp.table
+        if table.noise is not None and self._stays.any():
+            noise = noise_variances(table, self.weight)
+            if (noise * table.graph.per_edge(self._stays[table.graph.owner]) > 0).any():
+                return np.inf  # noise whose mean is 0 is paid for ever
         return return_variance(self._mdp, self._leaving, np.nan_to_num(self._v, posinf=0, neginf=0))
 
     def return_distribution(self, from_first_decision: bool = False) -> ReturnDistribution:
@@ -211,6 +223,7 @@ class TablePolicyValues(PolicyValues):
                 "have no distribution. Add a time limit."
             )
         table, first = self._mdp.table, self._mdp.opening.probs
+        check_no_noise(table, self.weight)
         start = np.zeros(table.graph.nodes)
         if from_first_decision:
             start[table.decisions] = first / first.sum()

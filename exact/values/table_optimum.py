@@ -135,7 +135,7 @@ def best_legal_play(game: BaseGame, mdp: FiniteMDP, guess: Array | None = None) 
 
 def negated(mdp: FiniteMDP) -> FiniteMDP:
     """Return `mdp` with the opposite rewards, so that its best play is the original's worst."""
-    return FiniteMDP(replace(mdp.table, paid=-mdp.table.paid), mdp.discount)
+    return FiniteMDP(replace(mdp.table, paid=-mdp.table.paid, noise=None), mdp.discount)
 
 
 def worst_legal_play(game: BaseGame, mdp: FiniteMDP) -> Array | None:
@@ -199,5 +199,19 @@ def unlisted_error(
             f"value by {error:.1e}. Bound the draws or the rewards that they lead to."
         )
     if error > EXACT * scale and np.isfinite(played.value):
+        warn_inexact(played.value, played.error + error)
+    return error
+
+
+def quadrature_error(table: Table, objective: Objective, played: PolicyValues) -> float:
+    """Bound the error from mean rewards that were found by quadrature: steps · the most in one."""
+    assert table.noise is not None
+    by_edge = np.array([*(each.error for each in table.noise.rewards), 0.0])[table.noise.kinds]
+    error = float(by_edge.max() * (objective.horizon or played.steps_before_settling))
+    if not objective.horizon and (stays := np.isinf(played.visits)).any():
+        taken = table.choice[stays][played.probabilities[stays] > 0]
+        error = np.inf if table.mean(by_edge)[taken].any() else error
+    size = float(np.abs(played.values[np.isfinite(played.values)]).max(initial=1))
+    if error > EXACT * size and np.isfinite(played.value):
         warn_inexact(played.value, played.error + error)
     return error
