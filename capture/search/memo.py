@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import gymnasium as gym
-from gymnasium import spaces
 
+from ...core.actions import why_not_listed
 from ...core.heap import Field, Heap
 from ...envs.single import SEEDED_BY_FIELD, SIMULATOR_FIELD, GameEnv
 from ..chance.signals import Refusal
@@ -78,7 +78,7 @@ _entries: deque[_Entry] = deque(maxlen=6)
 def _some_steps(driver: Driver) -> list[Any]:
     """Return what a little play shows, for a change that lies outside the heap."""
     played: list[Any] = []
-    if isinstance(driver.action_space, spaces.Discrete | spaces.MultiDiscrete):
+    if not why_not_listed(driver.action_space):
         with suppress(Crash, Refusal):
             for action in random.Random(0).choices(driver.actions(), k=STEPS):
                 played.append(driver.step(action()))
