@@ -14,7 +14,7 @@ import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence, Set
 from contextlib import suppress
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -416,11 +416,11 @@ class Heap:
         names = [
             name
             for name, value in vars(kind).items()
-            if not name.startswith(("__", "_abc_")) or type(value) is types.FunctionType
+            if not name.startswith(("__", "_abc_")) or type(value) in _METHODS
             if type(value) is not types.MemberDescriptorType
         ]
         self._add(kind, kind.__qualname__, vars(kind), names).ignored.add("__slotnames__")
-        return kind.__bases__
+        return [*kind.__bases__, type(kind)]
 
     def _function(self, function: types.FunctionType) -> Sequence[Any]:
         code = function.__code__
@@ -469,7 +469,9 @@ class Heap:
         space.names += new
         space.ignored.difference_update(new)
         self._follow(space, new)
+        packages = list(accumulate((module.get("__package__") or "").split("."), "{}.{}".format))
         for name in sorted(names):
-            value = module.get(name, sys.modules.get(name))  # a function may import it
-            if type(value) is types.ModuleType:
-                self._globals(vars(value), names, visited)
+            imported = [name, *(f"{each}.{name}".rstrip(".") for each in packages if each)]
+            for value in [module[name]] if name in module else map(sys.modules.get, imported):
+                if type(value) is types.ModuleType:  # a function may import it, even relatively
+                    self._globals(vars(value), names, visited)

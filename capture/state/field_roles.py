@@ -13,6 +13,7 @@ from types import FrameType, FunctionType
 from typing import Any, NoReturn
 
 from ...core.heap import ABSENT, Field, Heap, Slot, names_in
+from ...core.undo import undoing
 from ..chance.signals import Forbidden, Refusal, Restart
 
 
@@ -73,27 +74,29 @@ class FieldRoles:
         inherited = next((vars(k)[field.name] for k in kind.__mro__ if field.name in vars(k)), None)
         if type(inherited) is ReadDetector or not hasattr(type(inherited), "__get__"):
             with suppress(TypeError):  # a built-in class takes none
-                own = vars(kind).get(field.name, ABSENT)
+                self._detectors[field] = vars(kind).get(field.name, ABSENT)
                 setattr(kind, field.name, ReadDetector(self, field))
-                self._detectors[field] = own
                 return
         self.known[field] = FieldRole.ADDED_TO
 
     @contextmanager
     def detecting_reads(self) -> Iterator[None]:
         """Put a `ReadDetector` on the class of each unread field meanwhile."""
-        try:
+        with undoing(self._remove_detectors):
             for field, role in list(self.known.items()):
                 if role is FieldRole.UNREAD:
                     self._add_detector(field)
             yield
-        finally:
-            while self._detectors:
-                field, own = self._detectors.popitem()
-                if own is ABSENT:
-                    delattr(field.kind, field.name)
-                else:
-                    setattr(field.kind, field.name, own)
+
+    def _remove_detectors(self) -> None:
+        for field, own in self._detectors.items():
+            if type(vars(field.kind).get(field.name)) is not ReadDetector:
+                continue
+            if own is ABSENT:
+                delattr(field.kind, field.name)
+            else:
+                setattr(field.kind, field.name, own)
+        self._detectors.clear()
 
     def promote(self, fields: Iterable[Field], role: FieldRole) -> NoReturn:
         """Give the fields at least this role, and restart the search."""

@@ -7,9 +7,10 @@ import copy
 import io
 import itertools
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from ...core.checks import InputError
 from ...core.heap import Field, Generator, Heap, Namespace, Slot, is_singleton
 from ...core.hooks import patching
 from ...core.randomness import GeneratorStates
+from ...core.undo import undoing
 from ..chance.paths import Chance
 from ..chance.signals import Refusal, Restart
 from ..chance.sources import ListingSources, SeededSources, escapes
@@ -132,12 +134,11 @@ class Sandbox:
 
     @contextmanager
     def _borrowed(self) -> Iterator[None]:
-        with patching, open(os.devnull, "w") as silence, redirect_stdout(silence):
-            try:
+        with patching, open(os.devnull, "w") as silence:
+            unsilence = partial(setattr, sys, "stdout", sys.stdout)
+            with undoing(unsilence, self.generators.restore, self.backup.restore):
+                sys.stdout = silence
                 yield
-            finally:
-                self.backup.restore()
-                self.generators.restore()
 
     @contextmanager
     def playing(self, next_seed: Callable[[], int]) -> Iterator[SeededSources]:
