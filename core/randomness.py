@@ -15,7 +15,7 @@ from .checks import InputError
 from .heap import Generator, Heap
 from .hooks import patching, replaced
 
-_LOADERS = ("importlib.", "numba.", "exactgym.core.kernel_cache")
+_LOADERS = ("importlib._bootstrap", "numba.", "exactgym.core.kernel_cache")
 
 
 def _state(generator: Any) -> Any:
