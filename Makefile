@@ -37,8 +37,8 @@ floor: .venv/floor/.installed  ## The tests that touch Gymnasium most, on the ol
 	PYTHONPATH=.venv/floor $(BIN)/python -c 'import gymnasium; assert gymnasium.__version__ == "$(FLOOR)"'
 	PYTHONPATH="$(CURDIR)/.venv/floor" $(BIN)/pytest -p no:cacheprovider $(FLOOR_TESTS)
 
-bench: .venv/.installed-bench  ## Or some of them: make bench ONLY="ordinary steps"
-	$(BIN)/python benchmarks/run.py $(ONLY)
+bench: .venv/.installed-bench .venv/published/.installed  ## Or some: make bench ONLY="ordinary steps"
+	PYTHONPATH="$(CURDIR)/.venv/published" $(BIN)/python benchmarks/run.py $(ONLY)
 
 answers: .venv/.installed
 	$(BIN)/exactgym answers --out docs/explanation
@@ -55,12 +55,16 @@ answers: .venv/.installed
 	$(INSTALL) '.[$*]'
 	touch $@
 
-# These two borrow everything else from .venv, and leave it as it is.
+# These borrow everything else from .venv, and leave it as it is.
 .venv/companions/.installed: .venv/.installed-test
 	$(BIN)/python -m venv .venv/companions
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 	  >"$$(.venv/companions/bin/python -c 'import site; print(site.getsitepackages()[0])')/borrowed.pth"
 	.venv/companions/bin/pip install --quiet --constraint constraints.txt rl-zoo3 torchrl
+	touch $@
+
+.venv/published/.installed: benchmarks/published.txt .venv/.installed
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/published --requirement $<
 	touch $@
 
 .venv/floor/.installed: .venv/.installed-test

@@ -12,6 +12,7 @@ import resource
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -88,6 +89,12 @@ class Side:
 
     def __str__(self) -> str:
         return f"{duration(statistics.median(self.seconds))}, {self.megabytes:.0f} MB"
+
+
+def in_a_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return what `function` gives in a new process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def duration(seconds: float) -> str:

@@ -8,6 +8,7 @@ os.environ.update(
 )
 os.environ.setdefault("EXACTGYM_MEMORY_GB", "12")
 os.environ["EXACTGYM_COMPILE"] = "always"  # or work on a tiny case would warm nothing up
+os.environ["EXACTGYM_CAPTURE_CACHE"] = "off"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled once
 
 
@@ -18,6 +19,7 @@ def main() -> None:
     import estimating
     import from_matrices
     import playing
+    import published
     import reporting
     import scaling
     import solving
@@ -32,6 +34,7 @@ def main() -> None:
             *(from_matrices.ordinary, from_matrices.tenfold, from_matrices.fixed_policy),
             *(scaling.checkpoints, scaling.threads, scaling.scaling, reporting.report_growth),
             *(steep.growth, checking.check),
+            *(capturing.capture, capturing.capture_again, published.published),
         )
     }
     parts = {
@@ -40,15 +43,18 @@ def main() -> None:
             *(commands.first_answer, commands.start_up, commands.workers, commands.many_runs),
             *(solving.race, solving.bellman, solving.pig, solving.stretch),
             *(playing.steps, playing.evaluation, playing.training),
-            *(capturing.blackjack, capturing.capture),
+            capturing.blackjack,
             *(estimating.recording, estimating.intervals),
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(parts | tables))
     some = parser.add_argument_group(f"for {', '.join(tables)}")
-    problems = [*from_matrices.EVERY, *steep.CASES]
-    some.add_argument("--problem", action="append", choices=problems, help="run only these")
+    problems = [*from_matrices.EVERY, *steep.CASES, *capturing.CASES]
+    problems += [each for package, names in published.LISTED.items() for each in (package, *names)]
+    some.add_argument(
+        "--problem", action="append", choices=problems, metavar="NAME", help="run only these"
+    )
     some.add_argument("--alone", action="store_true", help="leave the peers out")
     some.add_argument("--verbose", action="store_true", help="show how each peer's methods did")
     given = parser.parse_args()

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from .paths import Draw, Listed, Path
 
 EVIDENCE = 8  # recurrences that led onward, after which a draw is taken to be in no such loop
-TRUSTED, THEN_ONE_IN = 4, 64  # a loop is tested in full so many times, and then one time in so many
+TRUSTED, THEN_ONE_IN = 2, 64  # a loop is tested in full so many times, and then one time in so many
 TRIAL, WORTHWHILE = 400, 20  # after so many draws at a place, one in so many must have met another
 MAX_MERGED = 300_000  # leaves that are kept for paths that meet later
 
