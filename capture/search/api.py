@@ -28,7 +28,7 @@ class Captured(NamedTuple):
 
 def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
     driver, found = find_table(stack, options)
-    model = Model(found.listing.outcomes, found.listing.percepts, found.listing.limit)
+    model = Model.of(found.listing)
     try:
         checked = check_by_play(driver, model, options.seeds)
         if stack.having(Role.SCALES):  # code above a normaliser may act on the scaled rewards
