@@ -163,10 +163,6 @@ def _ratio(slow: list[dict[str, float]], quick: list[dict[str, float]]) -> str:
     return as_ratio(statistics.median(a["seconds"] / b["seconds"] for a, b in pairs))
 
 
-def _chosen(options: Any, cases: Any = CASES) -> list[str]:
-    return [case for case in cases if not options.problems or case in options.problems]
-
-
 def capture(options: Any) -> None:
     names = "Outcomes", "Calls of `step` for each", "Capture", "Against one `step` for each"
     header("Environment", *names, f"Against `{RELEASE}`")
@@ -177,7 +173,7 @@ def capture(options: Any) -> None:
         with tarfile.open(archive) as files:
             files.extractall(folder, filter="data")
         path = os.pathsep.join([folder, os.environ.get("PYTHONPATH", "")])
-        for case in _chosen(options):
+        for case in options.chosen(CASES):
             if options.alone or case in UNFINISHED:
                 ours, against = [_run(case)], ""
             else:
@@ -194,7 +190,7 @@ def capture(options: Any) -> None:
 
 def capture_again(options: Any) -> None:
     header("Environment", "One worker, empty cache", "Two workers", "A second process")
-    for case in _chosen(options, ["DoorKey-5x5", "Snake", "ICU-Sepsis"]):
+    for case in options.chosen(dict.fromkeys(["DoorKey-5x5", "Snake", "ICU-Sepsis"])):
         one, two = _turns(case, how="two")
         with tempfile.TemporaryDirectory() as folder:
             cache = {"EXACTGYM_CAPTURE_CACHE": "on", "EXACTGYM_CAPTURE_CACHE_DIR": folder}

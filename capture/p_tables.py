@@ -108,7 +108,7 @@ def _agrees(table: ExplicitMDP, found: CapturedMDP, limit: int | None) -> bool:
     observed, actions = found.numbering.observations[found.observation_ids], len(table.actions)
     has_own_clock = found.limit != limit or found.steps is not None or found.truncated.any()
     is_outside = observed.min() < 0 or observed.max() >= len(table.start)
-    if has_own_clock or is_outside or found.raises.any():
+    if has_own_clock or is_outside or found.raises.any() or found.noise is not None:
         return False
     gap: dict[Any, float] = defaultdict(float)
     for choice, *outcome, p in zip(*_columns(found, observed), strict=True):

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from .checks import InputError
 
 MEMORY_VARIABLE = "EXACTGYM_MEMORY_GB"
+CAPTURE_VARIABLE = "EXACTGYM_CAPTURE_MINUTES"
 DEFAULT_MEMORY_GB = 4.0
+DEFAULT_CACHE_GB = 1.0
 DEFAULT_CAPTURE_MINUTES = 20.0
 TIE = 1e-12  # actions this close to the best are all optimal
 EXACT = 1e-10  # an error bound past this share of a value's scale is warned about
@@ -44,7 +46,12 @@ def memory_limit() -> float:
 
 def capture_limit() -> float:
     """Return the longest that a capture may be expected to take, in seconds."""
-    return _setting("EXACTGYM_CAPTURE_MINUTES", DEFAULT_CAPTURE_MINUTES, "minutes") * 60
+    return _setting(CAPTURE_VARIABLE, DEFAULT_CAPTURE_MINUTES, "minutes") * 60
+
+
+def cache_limit() -> float:
+    """Return the most bytes that stored captures may take on disk."""
+    return _setting("EXACTGYM_CAPTURE_CACHE_GB", DEFAULT_CACHE_GB, "gigabytes") * 1e9
 
 
 def reserve(size: float, advice: str) -> None:

@@ -44,6 +44,7 @@ class Chance:
         listings: what each `pick` so far has listed; None where that must be done again.
         uniforms: the draws so far for which placeholders stand.
         splits: the places in the path that only narrow one of those.
+        scores: where the continuous draws lie whose very values are asked for.
     """
 
     def __init__(
@@ -51,6 +52,8 @@ class Chance:
     ) -> None:
         self.max_outcomes = max_outcomes
         self.shadow = shadow  # as `FieldRoles.shadow`, for a draw that is passed to a built-in
+        self.scores: tuple[float, ...] = ()
+        self.shadowed: dict[tuple[int, str], dict[str, Any]] | None = None  # see `casts`
         self._choices = 0
         self.begin(())
 
@@ -71,7 +74,7 @@ class Chance:
             guide: is asked at a draw past the path for more of the path. With none, the call stops.
             listings: those of an earlier run along the same path, which are not worked out again.
         """
-        self.path, self._rng, self._guide = [*path], rng, guide
+        self.path, self.rng, self._guide = [*path], rng, guide
         self.is_concrete, self.floats_left = floats is not None, floats[::-1] if floats else []
         self.listings, self._picks = [*listings], 0
         self.uniforms: list[Interval] = []
@@ -97,8 +100,8 @@ class Chance:
     def _onward(self, probs: tuple[float, ...]) -> Sequence[int]:
         if len(self.path) >= MAX_DRAWS:
             raise endless()
-        if self._rng is not None:
-            return self._rng.choices(range(len(probs)), probs)
+        if self.rng is not None:
+            return self.rng.choices(range(len(probs)), probs)
         draw = Draw(_place(), probs)
         if self._guide is None or not (more := self._guide(draw)):
             raise _OffPath(draw)

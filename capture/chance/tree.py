@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .paths import Draw, Listed, Path
 
@@ -86,6 +86,7 @@ class Habits:
         may_merge: False once two paths that seemed to meet have ended differently.
         is_wide: whether a call has had so many paths that it pays to look for those that meet.
         merged: the leaves under each draw and situation, for all calls without step counters.
+        shadowed: the globals of each module in which a name is shadowed during a call.
     """
 
     onward: Counter[tuple[Place, int]] = field(default_factory=Counter)
@@ -96,6 +97,7 @@ class Habits:
     is_wide: bool = False
     merged: dict[Hashable, tuple[Node, list[Leaf]]] = field(default_factory=dict)
     merged_leaves: int = 0
+    shadowed: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict)
     asked: Counter[Place] = field(default_factory=Counter)
     met: Counter[Place] = field(default_factory=Counter)
     rng: random.Random = field(default_factory=lambda: _Random(0))
