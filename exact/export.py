@@ -62,6 +62,7 @@ class Transitions(Mapping[int, dict[int, list[tuple[float, int, float, bool]]]])
 
     A state is its observation where that is `Discrete` and tells states apart. Otherwise it is its
     row of `solve(env).observations`, and the states that end an episode are numbered after those.
+    A reward is the mean of those that come with its next state.
     """
 
     def __init__(self, problem: TabularProblem) -> None:

@@ -7,6 +7,7 @@ quantile function that is linear between knots, and whose mean is exactly that o
 
 import hashlib
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -59,9 +60,10 @@ class Shape:
         cls, quantile: Callable[[Array], ArrayLike], mean: float, variance: float = math.nan
     ) -> "Shape":
         """Return the shape with this quantile function, such as SciPy's `ppf`, and this mean."""
-        values = np.asarray(quantile(LEVELS), np.float64)
+        with warnings.catch_warnings(action="ignore"):  # root finders struggle in the far tails
+            values = np.asarray(quantile(LEVELS), np.float64)
         is_finite = np.isfinite(values)
-        shape = cls.from_curve(LEVELS[is_finite], values[is_finite], mean)
+        shape = cls.from_curve(LEVELS[is_finite], np.sort(values[is_finite]), mean)
         return replace(shape, variance=float(variance))
 
     @classmethod

@@ -170,7 +170,7 @@ def assemble(
     steps = None if listing.steps is None else listing.steps[row]
     by = (numbers[shown[source[:rows]]], *([] if steps is None else [steps[:rows]]))
     order = np.concatenate([np.lexsort(by), np.arange(rows, len(source))])
-    rank = np.argsort(order).astype(np.int32 if len(order) * actions < 2**31 else np.int64)
+    rank = np.argsort(order).astype(np.int32 if len(order) * actions < 2**30 else np.int64)
     shown, row = shown[source[order]], row[order]
 
     own, starts = slice(mdp.first[-2]), slice(mdp.first[-2], None)

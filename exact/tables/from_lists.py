@@ -21,17 +21,20 @@ def from_lists(game: ExplicitMDP) -> Table:
 
     def column(listed: Array, forfeits: ArrayLike, opening: ArrayLike) -> Array:
         parts = np.broadcast_to(forfeits, barred.shape), np.broadcast_to(opening, starts.shape)
-        return np.concatenate([listed[kept], *parts])
+        is_narrow = listed.dtype == np.int32  # numbers of a large table, which have room to spare
+        return np.concatenate([listed[kept], *parts], dtype=np.int32 if is_narrow else None)
 
     choice = column(game.choice, barred, rows * actions)
     order = np.argsort(choice, kind="stable")
+    first_edge = offsets(np.bincount(choice, minlength=rows * actions + 1))
+    del choice
     label, ends = column(game.successor, barred // actions, starts), column(game.ends, True, False)
     endings, ending = np.unique(label[ends], return_inverse=True)
     label[ends] = rows + 1 + ending
     kind = np.repeat(np.array([DECISION, CHANCE, FINAL], np.int8), [rows, 1, len(endings)])
     graph = Graph(
         offsets(np.array([actions, 1, 0])[kind]),
-        offsets(np.bincount(choice, minlength=rows * actions + 1)),
+        first_edge,
         label[order].astype(np.uint32),
     )
     return Table(

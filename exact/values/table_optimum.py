@@ -204,13 +204,22 @@ def unlisted_error(
 
 
 def quadrature_error(table: Table, objective: Objective, played: PolicyValues) -> float:
-    """Bound the error from mean rewards that were found by quadrature: steps · the most in one."""
+    """Bound the error from mean rewards that were found by quadrature: steps · the most in one.
+
+    Raises:
+        InputError: if play can go on for ever on a reward whose mean may have either sign.
+    """
     assert table.noise is not None
     by_edge = np.array([*(each.error for each in table.noise.rewards), 0.0])[table.noise.kinds]
+    if not objective.horizon and objective.discount == 1 and table.graph.endless.any():
+        recurring = end_components(table.graph, np.ones(table.graph.choices, dtype=bool)).inner
+        errors = table.mean(by_edge)
+        if (recurring & (errors > 0) & (np.abs(table.mean(table.reward)) <= errors)).any():
+            raise InputError(
+                "A noisy reward can be repeated for ever, and its mean is too near 0 to tell "
+                "whether that gains or loses. Add a discount below 1 or a time limit."
+            )
     error = float(by_edge.max() * (objective.horizon or played.steps_before_settling))
-    if not objective.horizon and (stays := np.isinf(played.visits)).any():
-        taken = table.choice[stays][played.probabilities[stays] > 0]
-        error = np.inf if table.mean(by_edge)[taken].any() else error
     size = float(np.abs(played.values[np.isfinite(played.values)]).max(initial=1))
     if error > EXACT * size and np.isfinite(played.value):
         warn_inexact(played.value, played.error + error)
