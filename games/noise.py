@@ -62,8 +62,10 @@ class Shape:
         """Return the shape with this quantile function, such as SciPy's `ppf`, and this mean."""
         with warnings.catch_warnings(action="ignore"):  # root finders struggle in the far tails
             values = np.asarray(quantile(LEVELS), np.float64)
-        is_finite = np.isfinite(values)
-        shape = cls.from_curve(LEVELS[is_finite], np.sort(values[is_finite]), mean)
+        lower, upper = values[LEVELS < 0.5], values[LEVELS >= 0.5]
+        outwards = np.r_[np.fmin.accumulate(lower[::-1])[::-1], np.fmax.accumulate(upper)]
+        is_sound = np.isfinite(values) & (values == outwards)
+        shape = cls.from_curve(LEVELS[is_sound], values[is_sound], mean)
         return replace(shape, variance=float(variance))
 
     @classmethod

@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -91,6 +91,11 @@ def list_draws(env: GameEnv, chance: Chance) -> None:
             "must be followed step by step, but its game has infinitely many states or actions. "
             "Such a game takes only wrappers that map each observation or action, with no memory "
             "and no randomness."
+        )
+    if cast(TableSimulator, simulator_of(env)).problem.table.noise is not None:
+        raise Refusal(
+            "wraps a fast copy whose rewards are noisy, so it cannot be followed. Put the wrappers "
+            "around the original environment, and pass that to from_env."
         )
     simulator: Any = copy.copy(simulator_of(env))
     simulator.__class__ = _listing_subclass(simulator.__class__)
