@@ -152,7 +152,14 @@ class Calls:
             self._runner(origin, action),
             partial(self._confirm, origin, action),
             self.habits,
-            CallSituations(self.driver, self.options, self.snapshots, origin.snapshot, action),
+            CallSituations(
+                self.driver,
+                self.options,
+                self.snapshots,
+                origin.snapshot,
+                action,
+                self.attempt.check,
+            ),
             self.snapshots.counts_steps or self.driver.skipped_limit == origin.t + 1,
             self.tick,
         )
