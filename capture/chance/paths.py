@@ -54,6 +54,7 @@ class Chance:
         self.shadow = shadow  # as `FieldRoles.shadow`, for a draw that is passed to a built-in
         self.scores: tuple[float, ...] = ()
         self.shadowed: dict[tuple[int, str], dict[str, Any]] | None = None  # see `casts`
+        self.dealer: Any = None  # the `Dealer` of `cards`, where large shuffles may be put off
         self._choices = 0
         self.begin(())
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from .cards import DeckHabits
 from .paths import Draw, Listed, Path
 
 EVIDENCE = 8  # recurrences that led onward, after which a draw is taken to be in no such loop
@@ -86,6 +87,7 @@ class Habits:
         may_merge: False once two paths that seemed to meet have ended differently.
         is_wide: whether a call has had so many paths that it pays to look for those that meet.
         merged: the leaves under each draw and situation, for all calls without step counters.
+        decks: what has been learned of its shuffles.
         shadowed: the globals of each module in which a name is shadowed during a call.
     """
 
@@ -97,6 +99,7 @@ class Habits:
     is_wide: bool = False
     merged: dict[Hashable, tuple[Node, list[Leaf]]] = field(default_factory=dict)
     merged_leaves: int = 0
+    decks: DeckHabits = field(default_factory=DeckHabits)
     shadowed: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict)
     asked: Counter[Place] = field(default_factory=Counter)
     met: Counter[Place] = field(default_factory=Counter)
