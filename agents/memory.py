@@ -10,8 +10,8 @@ from itertools import pairwise
 
 from gymnasium import spaces
 
+from ..core.actions import mask_width
 from ..core.limits import reserve
-from ..core.spaces import action_sizes
 from ..exact.problem import Problem
 from .spec import Settings, Sizes
 
@@ -53,7 +53,7 @@ def reserve_for_network(
     space, actions = problem.interface.flattened.observation_space, problem.interface.action_space
     envs, sample = settings.get("n_envs", 1), bytes_per_sample(problem)
     inputs = spaces.flatdim(space)
-    outputs = 1 if isinstance(actions, spaces.Box) else sum(action_sizes(actions))
+    outputs = mask_width(actions) or 1
 
     actor = [inputs, *sizes.net_arch, outputs * sizes.n_quantiles]
     critic = [inputs, *settings.get("critic_arch", sizes.net_arch), 1]

@@ -19,6 +19,7 @@ from torch.distributions import Distribution
 
 from ..core.arrays import Array
 from ..core.hooks import replaced
+from ..core.spaces import action_sizes, action_starts
 from ..envs.sb3_vector import GameVecEnv
 from ..envs.simulators.captured import CapturedSimulator
 from ..exact.problem import Problem
@@ -27,6 +28,7 @@ from .callback import ExactCallback, as_callbacks
 from .catalog import CATALOG
 from .fast_loops import loop
 from .memory import reserve_for_network
+from .own_actions import give_actions_of, is_built_in
 from .settings import check_settings
 from .spec import ACTIVATIONS, POLICY_SETTINGS, NetworkAgent, OwnSettings, Settings
 
@@ -46,11 +48,19 @@ class _TrainingEnv(GameVecEnv):
         if isinstance(simulator := self._batch.simulator, CapturedSimulator):
             simulator.numbering = simulator.numbering.flattened
             self.observation_space = simulator.numbering.observation_space
-            self.action_space = reshaped(self.action_space, [-1])
+        self._starts = None  # of the coordinates, where the network counts them from 0 instead
+        if is_built_in(space := self.action_space):
+            self.action_space = reshaped(space, [-1])
+        else:
+            self.action_space = spaces.MultiDiscrete(np.array(action_sizes(space)))
+            self._starts = np.array(action_starts(space))
         self._scale, self._shift = np.float32(own.reward_scale), np.float32(own.reward_shift)
         self.truncates = self._batch.truncates
         self.scored_on = problem  # for an `ExactCallback` that names no environment
         self._blank: list[dict[str, Any]] = [{}] * self.num_envs
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions if self._starts is None else actions + self._starts
 
     def step_wait(self) -> VecEnvStepReturn:
         simulator = self._batch.simulator
@@ -173,7 +183,8 @@ def build(problem: Problem, agent: NetworkAgent, settings: Settings, seed: int |
     if own.noise:
         arguments["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, own.noise))
     kind = _batched(kind) if own.n_envs > 1 else kind
-    env, action_shape = _TrainingEnv(problem, own), problem.interface.action_space.shape or ()
+    env, actions = _TrainingEnv(problem, own), problem.interface.action_space
+    action_shape = (actions if is_built_in(actions) else env.action_space).shape or ()
     is_scalar = isinstance(env.observation_space, spaces.Box) and not env.observation_space.shape
     is_reshaped = is_scalar or len(action_shape) > 1
     model = (_saving_flat(kind) if is_reshaped else kind)(
@@ -181,6 +192,8 @@ def build(problem: Problem, agent: NetworkAgent, settings: Settings, seed: int |
     )
     if is_reshaped:
         take_shapes(model, env.observation_space.shape or (), action_shape)
+    if not is_built_in(actions):
+        give_actions_of(actions, model.policy)
     if is_scalar and hasattr(model, "replay_buffer"):
         _keep_as_columns(model.replay_buffer)
     model.set_logger(Logger(None, []))

@@ -10,7 +10,6 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, get_args
 
-import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from ..core.spaces import Space
@@ -81,7 +80,8 @@ class AgentSpec:
 
     Attributes:
         algorithm: its name, as a user types it.
-        actions: the kinds of action space that it takes.
+        actions: the kinds of action space that it takes. With `MultiDiscrete` it takes any finite
+            one.
         defaults: settings that hold wherever `settings.toml` gives no tuned value.
         is_tuned: False for the variant that ignores `settings.toml`, such as `ppo-default`.
         plays_both_seats: whether it learns by self-play, so that its exploitability is reported.
@@ -110,12 +110,12 @@ class AgentSpec:
             return f"it needs discrete actions (set {problem.box.action_space.discrete_setting})"
         if not problem.box and Discrete not in self.actions:
             return "it needs a continuous action"
-        if problem.captured and not self.is_tabular:  # a table only knows actions by number
+        if problem.captured and MultiDiscrete not in self.actions:
             space = problem.captured.numbering.action_space
-            if np.any(getattr(space, "start", 0)):
+            if not isinstance(space, Discrete):
+                return "it needs a Discrete action"
+            if space.start:
                 return "it needs actions that count from 0"
-            if not isinstance(space, self.actions):
-                return "it needs an action that is one number"
         if self.is_tabular and not problem.tabular:
             return "it needs finitely many states"
         game = problem.game

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.heap import Field
+from ..core.spaces import is_finite
 from ..envs.simulators.base import watched_by
 from ..envs.single import GameEnv, problem_of
 from ..exact.problem import Problem
@@ -97,11 +99,10 @@ def _alike(a: Unwrapped, b: Unwrapped) -> bool:
     if mine != theirs or not same_rules(a.problem, b.problem):
         return False
     space, states = a.action_space, a.problem.states
-    if isinstance(space, spaces.Box):
+    offered: Array = np.arange(space.n if isinstance(space, spaces.Discrete) else 1)
+    if isinstance(space, spaces.Box) and not is_finite(space):
         low, high = np.clip([space.low[0], space.high[0]], -1e6, 1e6)
         offered = np.linspace(low, high, 33)
-    else:
-        offered = np.arange(getattr(space, "n", 1))
     pairs: list[tuple[Any, Any, tuple[object, ...]]] = [
         (a.observation, b.observation, (states,)),
         (a.mask, b.mask, (states,)),

@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 from gymnasium import spaces
 
+from ..core.actions import flat_masks_of_each, mask_width
 from ..core.arrays import Array, Bools, Floats
-from ..core.spaces import action_sizes, allowed_actions, split, unpack
+from ..core.checks import InputError
+from ..core.spaces import allowed_actions, is_compound, one_by_one, pack, parts, split, unpack
 from ..exact.problem import Problem
 from ..exact.problems.derived import with_action_map, with_masks
 from ..policies.view import View, refusal
@@ -29,11 +31,13 @@ def _masks_in_observations(found: Unwrapped) -> ArrayMap | None:
         return None
 
     def masks(states: Array) -> Bools:
-        given = split(space[KEY], unpack(space, found.observe(states))[KEY])
-        flags = np.hstack([each.reshape(len(each), -1) for each in given]).astype(bool)
-        if flags.shape[1] != sum(action_sizes(found.action_space)):
-            raise found.refusal("shows masks that do not fit its actions")
-        return flags
+        given = unpack(space, found.observe(states))[KEY]
+        if is_compound(space[KEY]):
+            given = one_by_one(space[KEY], pack(space[KEY], split(space[KEY], given)))
+        try:
+            return flat_masks_of_each(found.action_space, given, states.shape[1])
+        except (ValueError, LookupError):
+            raise found.refusal("shows masks that do not fit its actions") from None
 
     return masks
 
@@ -56,6 +60,25 @@ def _with_masks(found: Unwrapped, problem: Problem) -> View:
     return View(problem, found.observation_space, space, mask=mask, masks_bind=binds)
 
 
+def _check_switches_are_free(view: View) -> None:
+    """Refuse masks of 0s and 1s for a `MultiBinary`, which are surely not meant as they are read.
+
+    To Gymnasium a 1 forces a switch on. Whoever never writes a 2 means that it may be on.
+    """
+    listed = parts(view.action_space, "action")
+    if not (view.has_masks and any(isinstance(part, spaces.MultiBinary) for _, part in listed)):
+        return
+    ends = np.cumsum([mask_width(part) for _, part in listed])
+    by_part = np.split(view.masks(view.problem.states), ends[:-1], axis=1)
+    for (name, part), flags in zip(listed, by_part, strict=True):
+        if isinstance(part, spaces.MultiBinary) and (flags[:, ::2] != flags[:, 1::2]).all():
+            raise InputError(
+                f"The masks of the {name} {part} never leave a choice. As in Gymnasium's "
+                "sample(mask=...), a 0 forces a switch off and a 1 forces it on. Give 2 where it "
+                "may be either, or two flags for each switch as sb3-contrib takes them."
+            )
+
+
 def view_from(found: Unwrapped, discount: float | None) -> View:
     """Return the view whose problem has taken in discrete actions, masks, limits and beliefs."""
     problem, action = found.problem, found.action
@@ -71,4 +94,5 @@ def view_from(found: Unwrapped, discount: float | None) -> View:
         wrappers=found.wrappers,
         scaling=found.scaling,
     )
+    _check_switches_are_free(view)
     return view_with_beliefs(view, found.problem, found.horizon, discount)

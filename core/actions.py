@@ -4,15 +4,29 @@
 an array, or a dict or tuple of them. Stable-Baselines3's vectors take one action after another.
 """
 
+import copy
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from .arrays import Array, Bools
-from .spaces import Space, action_sizes, children, columns, is_compound, is_finite, join, parts
+from .checks import InputError
+from .spaces import (
+    Space,
+    action_numbers,
+    action_sizes,
+    children,
+    columns,
+    is_compound,
+    is_finite,
+    join,
+    parts,
+    unpack,
+)
 
 MAX_ACTIONS = 100_000
 
@@ -46,6 +60,11 @@ def why_not_listed(space: Space) -> str:
 def as_action(space: Space, packed: Array, i: int = 0) -> Any:
     """Return one of these packed actions, fresh, in the types that the space's `sample` gives."""
     return join(space, (column[i].copy() for column in columns(packed)))
+
+
+def as_predicted(space: Space, packed: Array, is_single: bool) -> Any:
+    """Return what a model's `predict` gives for these packed actions: the first, or a batch."""
+    return as_action(space, packed) if is_single else unpack(space, packed)
 
 
 def each_action(space: Space, packed: Array) -> list[Any]:
@@ -107,6 +126,39 @@ def coordinates_of_each(space: Space, actions: Any) -> Array:
     return np.vstack([coordinates_of(space, each) for each in actions])
 
 
+def numbers_taken(space: Space, actions: Any) -> Array:
+    """Return the numbers of the actions that an environment has taken, one after another.
+
+    Raises:
+        InputError: if one is outside the space, though the environment has accepted it.
+    """
+    with suppress(ValueError, TypeError):
+        if not is_compound(space):
+            actions = np.asarray(actions)
+            actions = actions if (actions % 1).any() else actions.astype(np.int64)
+        if ((numbers := action_numbers(space, coordinates_of_each(space, actions))) >= 0).all():
+            return numbers
+    raise InputError(
+        f"The environment was given the actions {actions!r:.80}, which are not all in {space}, so "
+        "its table does not say what follows. Give it actions of that space."
+    )
+
+
+def one_after_another(space: Space, actions: Any, is_batch: bool) -> Any:
+    """Return a copy of the actions that a vector was given, with an entry for each environment."""
+    if not is_compound(space):
+        return np.array(actions)
+    if not is_batch:
+        return copy.deepcopy(actions)
+    by_part = map(np.array, parts_given(space, actions))
+    return [join(space, iter(values)) for values in zip(*by_part, strict=True)]
+
+
+def mask_width(space: Space) -> int:
+    """Return the number of flags in one environment's flat masks; 0 if it can have none."""
+    return sum(action_sizes(space)) if is_finite(space) else 0
+
+
 def _raveled(given: Any) -> Array:
     if isinstance(given, tuple | list) and given and not np.isscalar(given[0]):
         return np.concatenate([_raveled(each) for each in given])
@@ -134,7 +186,7 @@ def flat_masks(space: Space, given: Any) -> Bools:
     if is_compound(space) and _is_by_child(space, given):
         found = []
         for key, child in children(space):
-            width = sum(action_sizes(child))
+            width = mask_width(child)
             found.append(
                 np.ones(width, bool) if given[key] is None else flat_masks(child, given[key])
             )
@@ -163,10 +215,25 @@ def flat_masks_of_each(space: Space, given: Any, count: int) -> Bools:
     Raises:
         ValueError: if they do not fit the space.
     """
-    width = sum(action_sizes(space))
+    width = mask_width(space)
     if isinstance(given, np.ndarray) and not given.dtype.hasobject and given.size == count * width:
         return given.reshape(count, width).astype(bool)
     if not isinstance(given, Mapping) and len(given) != count:
         raise ValueError(f"there are {len(given)} masks for {count} environments")
     found = np.array([flat_masks(space, row_of(given, i)) for i in range(count)])
     return found.reshape(count, width)
+
+
+def masks_for_predict(space: Space, given: Any, count: int) -> Bools:
+    """Return (count, flags) the `action_masks` of a model's `predict`: one env's, or each one's."""
+    width = mask_width(space)
+    with suppress(ValueError, LookupError, TypeError):
+        if count == 1 and len(flags := flat_masks(space, given)) == width:
+            return flags[None]
+    try:
+        return flat_masks_of_each(space, given, count)
+    except (ValueError, LookupError, TypeError):
+        raise InputError(
+            f"action_masks is {given!r:.80}, which does not fit {count} observation(s) and the "
+            f"actions {space}. Pass the masks of each, as the environment gives them."
+        ) from None

@@ -8,8 +8,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from ..core.actions import coordinates_of
 from ..core.arrays import Array
 from ..core.checks import InputError, one_of
+from ..core.spaces import is_compound
 from . import render
 from .batch import Batch
 from .members import Members
@@ -86,6 +88,15 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
         self._restart(where.copy(), options)
         return simulator.observe(), self._info(where)
 
+    def _coordinates_of(self, actions: object) -> Array:
+        try:
+            return coordinates_of(self.single_action_space, actions, self.num_envs)
+        except ValueError:
+            raise InputError(
+                f"The actions given, {actions!r:.80}, are outside the action space. Give one of "
+                f"{self.action_space}."
+            ) from None
+
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         mode, simulator, restart = self.autoreset_mode, self._batch.simulator, self._over
         if mode is AutoresetMode.DISABLED and restart.any():
@@ -93,6 +104,8 @@ class GameVectorEnv(VectorEnv[Any, Any, Any]):
                 f"Environment {restart.argmax()} has finished and autoreset is disabled. "
                 "Call reset(options={'reset_mask': mask}) first."
             )
+        if is_compound(self.single_action_space):
+            actions = self._coordinates_of(actions)
         reward, terminated, truncated = self._batch.step(actions, restart)
         self._over = over = terminated | truncated if self._batch.truncates else terminated.copy()
         final: dict[str, Any] = {}

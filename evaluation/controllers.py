@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.actions import masks_for_predict
 from ..core.arrays import Array, Bools, Floats, Ints, Lookup
 from ..core.checks import InputError
 from ..core.limits import EXACT
@@ -49,7 +50,7 @@ class AliasClasses:
         signals = signals[:count]
         if by_masks:
             pairs = np.column_stack([signals, view.masks(problem.states)])
-            self._with_masks, self._mask_width = Lookup(pairs), pairs.shape[1] - 1
+            self._with_masks, self._action_space = Lookup(pairs), view.action_space
             first = self._with_masks.find(pairs)
             kinds_of_mask = np.bincount(signals[np.unique(first)], minlength=len(observed))
             self._needs_masks = kinds_of_mask > 1
@@ -74,12 +75,12 @@ class AliasClasses:
             raise unknown_observation(observations[signals.argmin()])
         may_end, needs_masks = self._may_end[signals], self._needs_masks[signals]
         if needs_masks.any():
-            if masks is None or np.size(masks) != len(signals) * self._mask_width:
+            if masks is None:
                 raise InputError(
                     "Optimal play here goes by masks that do not follow from the observation. Pass "
                     "predict() those of each observation as `action_masks`."
                 )
-            flags = np.reshape(masks, (len(signals), -1)).astype(bool)
+            flags = masks_for_predict(self._action_space, masks, len(signals))
             rows = self._with_masks.find(np.column_stack([signals, flags]))
             if (unknown := needs_masks & (rows < 0) & ~may_end).any():
                 raise InputError(

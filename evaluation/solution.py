@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from ..core.actions import as_predicted
 from ..core.arrays import Array, Floats, Ints, read_only
 from ..core.checks import InputError, whole
 from ..core.limits import rounded_up
@@ -125,9 +126,9 @@ class Solution(GreedyModel):
         state: ArrayLike | None = None,
         episode_start: ArrayLike | None = None,
         deterministic: bool = True,
-        action_masks: ArrayLike | None = None,
+        action_masks: Any = None,
         step: int | None = None,
-    ) -> tuple[Array, Any]:
+    ) -> tuple[Any, Any]:
         """Choose an optimal legal action for one observation, or for a batch.
 
         Pass back the `state` that it returns, as SB3's `evaluate_policy` does. Played so, it earns
@@ -168,8 +169,12 @@ class Solution(GreedyModel):
                 numbers, memory = controller.act(batch, action_masks, before)
             else:
                 numbers = controller.act(batch, action_masks, steps)
-            actions = all_actions(self.action_space)[numbers]
-        return (actions[0] if single else actions), memory
+            actions = self._every_action[numbers]
+        return as_predicted(self.action_space, actions, single), memory
+
+    @cached_property
+    def _every_action(self) -> Array:
+        return all_actions(self.action_space)
 
     @cached_property
     def _aliasing(self) -> AliasClasses:

@@ -2,11 +2,12 @@
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import spaces
 
+from ..core.actions import as_predicted
 from ..core.arrays import Array
 from ..core.spaces import Numbering, Space, read_batch
 from ..games.base import BaseGame
@@ -84,9 +85,9 @@ class Interface:
         """Return the game's own form of observations that the environment has shown."""
         return packed
 
-    def actions(self, numbers: Array) -> Array:
-        """Return the actions that `step` takes for these action numbers."""
-        return numbers
+    def actions(self, numbers: Array, is_single: bool) -> Any:
+        """Return what `step` takes for these action numbers: the first action, or a batch."""
+        return numbers[0] if is_single else numbers
 
     def masks(self, states: Array) -> Array:
         """Return the action masks that the environment gives in each state."""
@@ -156,8 +157,9 @@ class CapturedInterface(ListedInterface):
     def own_observations(self, packed: Array) -> Array:
         return self._numbering.numbers_of(packed)
 
-    def actions(self, numbers: Array) -> Array:
-        return self._numbering.actions[numbers]
+    def actions(self, numbers: Array, is_single: bool) -> Any:
+        numbering = self._numbering
+        return as_predicted(numbering.action_space, numbering.actions[numbers], is_single)
 
     def _given_masks(self, states: Array) -> Array:
         return self._game.action_masks(states)

@@ -73,13 +73,17 @@ class FunctionAdapter(AnswerAdapter):
         self.takes_masks = takes(self._function, "action_masks")
         self.takes_step = self._wants_step()
         for name in ("observation_space", "action_space"):
-            trained, given = getattr(source, name, None), getattr(view, name)
+            trained, given = self._trained_for(name), getattr(view, name)
             if isinstance(trained, spaces.Space) and not self.fits(trained, given):
                 raise InputError(
                     f"This model was trained for the {name.replace('_', ' ')} "
                     f"{describe_space(trained)}, but the environment's is {describe_space(given)}. "
                     "Use the game, settings and wrappers that it was trained with."
                 )
+
+    def _trained_for(self, name: str) -> object:
+        """Return its `observation_space` or its `action_space`, if it has one."""
+        return getattr(self.source, name, None)
 
     @property
     def _function(self) -> Any:
@@ -213,8 +217,9 @@ class FunctionAdapter(AnswerAdapter):
     def _lengths(self) -> set[int]:
         """Return the lengths of axes that the axis of a batch could be mistaken for."""
         shapes = [part.shape for _, part in parts(self.view.observation_space)]
-        lengths = {n for shape in (*shapes, self.view.action_space.shape) for n in shape or ()}
-        return lengths | {len(shapes), self.reader.width}
+        acted = [part.shape for _, part in parts(self.view.action_space)]
+        lengths = {n for shape in (*shapes, *acted, self.reader.action_shape) for n in shape or ()}
+        return lengths | {len(shapes), len(acted), self.reader.width}
 
     def _attempt(self, convention: Convention, query: Query) -> Attempt:
         """Call it by this convention, and grade its answer as a policy's."""

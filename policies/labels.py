@@ -31,4 +31,5 @@ def action_labels(view: View) -> list[Hashable]:
     if not isinstance(problem.action_space, DiscreteActions):
         return []
     own = Wording(problem.game).action_labels if problem.action_map is None else None
-    return list(map(hashable, all_actions(view.action_space)) if own is None else own)
+    space = view.action_space
+    return list(map(hashable, one_by_one(space, all_actions(space))) if own is None else own)

@@ -1,14 +1,16 @@
 """Policies that are written out: an array by state, or a dict from state to action."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from ..core.actions import coordinates_of, coordinates_of_each, parts_given
 from ..core.arrays import Array, hashable
 from ..core.checks import InputError
-from ..core.spaces import action_sizes, all_actions, columns, parts
+from ..core.spaces import Space, action_sizes, all_coordinates, columns, is_compound, parts
 from ..exact.values.policy_values import PolicyValues
 from ..games.explicit import ExplicitMDP
 from .base import Answer, Critic
@@ -69,6 +71,19 @@ def by_row(view: View, given: object) -> Array:
     return table if found is None else found
 
 
+def _with_coordinates(space: Space, table: Any) -> object:
+    """Return a batch or a list of `Tuple` or `Dict` actions as an array; any other table as is."""
+    if is_compound(space):
+        with suppress(ValueError, TypeError):
+            by_part = parts_given(space, table) if isinstance(table, tuple | Mapping) else []
+            if by_part and all(isinstance(each, np.ndarray) for each in by_part):
+                return coordinates_of(space, table, len(by_part[0]))
+        with suppress(ValueError, TypeError):
+            if isinstance(table, list | tuple):
+                return coordinates_of_each(space, table)
+    return table
+
+
 class LookupAdapter(AnswerAdapter):
     """A table, in which an entry is what a function would return for that state."""
 
@@ -79,6 +94,7 @@ class LookupAdapter(AnswerAdapter):
         _require_rows(view)
         problem = view.problem
         self._missing = np.zeros(len(problem.index), dtype=bool)
+        source = source if output else _with_coordinates(view.action_space, source)
         entries = self._entries(source) if isinstance(source, Mapping) else by_row(view, source)
         states = view.without_terminals(problem.states)
         if states is not problem.states:
@@ -121,7 +137,9 @@ class LookupAdapter(AnswerAdapter):
         default, labels = getattr(table, "default_factory", None), action_labels(self.view)
         numbers = {label: i for i, label in enumerate(labels)} if are_labels else {}
         has_numbers = any(isinstance(label, int | float) for label in numbers)
-        actions = all_actions(self.view.action_space) if labels else None
+        space, actions = self.view.action_space, None
+        if labels:
+            actions = all_coordinates(space).reshape(-1, *self.reader.action_shape)
 
         def read(key: Hashable) -> Array:
             entry = table[key] if key in table or default is None else default()
@@ -132,6 +150,9 @@ class LookupAdapter(AnswerAdapter):
                     f"The dict gives {entry!r} for {key!r}, which is no action. Choose from "
                     f"solve(env).actions: {str(labels)[1:-1]:.200}."
                 )
+            with suppress(ValueError):
+                if is_compound(space) and not self.output:
+                    return coordinates_of(space, entry)[0]
             return as_array(entry)
 
         absent = np.array([key not in table and default is None for key in keys])

@@ -24,18 +24,18 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 
 from ..core.arrays import Array, Lookup, as_probabilities
 from ..core.checks import InputError
-from ..core.spaces import Space, columns, parts, read_batch
+from ..core.spaces import Space, columns, is_finite, parts, read_batch
 from ..exact.actions import DiscreteActions
 from ..exact.values.quadrature import ContinuousPolicy
 from .base import Answer, Critic, Parameters, PolicyAdapter, not_exact
 from .predict import PredictAdapter, recurrent
 from .torch import (
     SAMPLE,
+    SB3_CODE,
     NetworkParameters,
     batch_size_for,
     has_hooks,
     is_plain_layer,
-    joint_probs,
     restoring_tensors,
     runs_library_code,
     version_of,
@@ -43,7 +43,15 @@ from .torch import (
 from .user_code.answers import Output
 from .user_code.calling import Convention, Query, slices
 from .user_code.consistency import Checks
-from .user_code.distributions import DRAWS, Gaussian, check_gaussian, distribution_of, floats
+from .user_code.distributions import (
+    DRAWS,
+    Gaussian,
+    action_probs,
+    check_gaussian,
+    distribution_of,
+    floats,
+    joint_probs,
+)
 from .view import View, scaling_of
 
 _DRAWING = ("predict", "_predict", "get_distribution", "_get_action_dist_from_latent")
@@ -64,8 +72,13 @@ def _actor(network: Any) -> Any:
     return getattr(network, "actor", network)
 
 
+def _own_actions(model: Any) -> Space | None:
+    """Return the space into which a network that we trained turns its outputs, if it does."""
+    return getattr(_network(model), "exactgym_actions", None)
+
+
 def _is_sb3s(thing: object) -> bool:
-    return type(thing).__module__.startswith(("stable_baselines3.", "sb3_contrib."))
+    return type(thing).__module__.startswith(SB3_CODE)
 
 
 def _draws_as_written(model: Any) -> bool:
@@ -92,10 +105,12 @@ def _checks_for(model: Any) -> Checks | None:
     return Checks(SAMPLE) if has_hooks(layers) else None
 
 
-def _probs(distribution: Any) -> torch.Tensor:
+def _probs(distribution: Any, space: Space) -> torch.Tensor:
     """Return the probabilities of one of SB3's distributions over discrete actions."""
     inner = getattr(distribution, "distributions", None) or distribution.distribution
-    return joint_probs([each.probs for each in (inner if isinstance(inner, list) else [inner])])
+    if isinstance(inner, list):
+        return joint_probs([each.probs for each in inner])
+    return action_probs(inner, space) if isinstance(space, spaces.MultiBinary) else inner.probs
 
 
 def _q_network(network: Any) -> Any:
@@ -161,6 +176,19 @@ def _check_scaling(model: Any, view: View) -> None:
         )
 
 
+def _check_gives_whole_numbers(model: Any, view: View) -> None:
+    """Refuse a model for a `Box` of whole numbers, unless real wrappers take in its actions."""
+    space = view.action_space
+    is_wrapped = view.is_played and space != view.problem.interface.action_space
+    if isinstance(_network(model).action_space, spaces.Box) and is_finite(space) and not is_wrapped:
+        raise InputError(
+            f"Stable-Baselines3 takes {space} for a continuous space, and gives step() floats that "
+            "are not in it. Train on a MultiDiscrete, under a wrapper that turns it into your Box, "
+            "or use exactgym.train. To score this model's actions rounded, pass a function that "
+            "rounds them to integers."
+        )
+
+
 def adapt(source: object, view: View, deterministic: bool, _: Output) -> PolicyAdapter | None:
     """Return the adapter of a model. Anything else is only checked, as it may forward to one."""
     if is_model(source):
@@ -191,11 +219,16 @@ class _GreedyAdapter(PredictAdapter):
     def __init__(self, model: Any, view: View, checks: Checks | None) -> None:
         super().__init__(model, view)
         _check_scaling(model, view)
+        _check_gives_whole_numbers(model, view)
         self.checks, self.network = checks, _network(model)
         self.exploration_rate = getattr(model, "exploration_rate", None)
         self.batch_size = batch_size_for(view.observation_space)
         self._uses_sde = getattr(_actor(self.network), "use_sde", False)
         self._is_torch = next(self.network.parameters(), None) is not None  # SBX's are not
+
+    def _trained_for(self, name: str) -> object:
+        own = _own_actions(self.source) if name == "action_space" else None
+        return super()._trained_for(name) if own is None else own
 
     def fits(self, trained: Space, given: Space) -> bool:
         """Also allow an image whose channels SB3 has put first, as its models do themselves."""
@@ -310,9 +343,9 @@ class _GreedyAdapter(PredictAdapter):
         """Return an actor-critic's probabilities or its Gaussian. Call it within `eval_mode`."""
         masked = self.masks_argument(masks)
         distribution = self.network.get_distribution(self.tensor(observations), **masked)
-        if isinstance(self.view.action_space, spaces.Box):
+        if not is_finite(self.view.action_space):
             return Gaussian(distribution.distribution.mean, distribution.distribution.stddev)
-        return _probs(distribution)
+        return _probs(distribution, self.view.action_space)
 
     @property
     def parameters(self) -> Parameters | None:
@@ -449,7 +482,7 @@ class _SampledAdapter(_GreedyAdapter):
                 check_gaussian(sample, gaussian, draws)
             return gaussian or sample()
         # SB3 plays an output's index as the action, even where actions do not start at 0.
-        is_by_index = not np.any(getattr(self.view.action_space, "start", 0))
+        is_by_index = not np.any(getattr(self.network.action_space, "start", 0))
         if self._as_written and is_by_index and hasattr(self.network, "get_distribution"):
             return floats(self._distribution(observations, extra.get("action_masks", observations)))  # type: ignore[arg-type]
         numbers = partial(self._sampled_numbers, observations, **extra)

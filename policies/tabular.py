@@ -1,9 +1,11 @@
 """Our own models: a table of action values, or any other `GreedyModel`."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from ..core.actions import masks_for_predict
 from ..core.arrays import Array, Lookup
 from ..core.checks import InputError
 from ..core.spaces import allowed_actions
@@ -51,8 +53,8 @@ class TabularModel(GreedyModel):
                 "In this environment the legal actions do not follow from the observation. Pass "
                 "its masks, as in predict(observation, action_masks=masks)."
             )
-        masks = np.asarray(action_masks, dtype=bool).reshape(len(rows), -1)
-        allowed = allowed_actions(self._problem.interface.action_space, masks)
+        space = self._problem.interface.action_space
+        allowed = allowed_actions(space, masks_for_predict(space, action_masks, len(rows)))
         found = self._by_masks.find(np.column_stack([rows, allowed]))
         if ((found < 0) & (rows < len(self.q))).any():
             raise InputError(
@@ -74,14 +76,13 @@ class TabularModel(GreedyModel):
         episode_start: object = None,
         deterministic: bool = True,
         action_masks: object = None,
-    ) -> tuple[Array, None]:
+    ) -> tuple[Any, None]:
         """Return the greedy actions. Masks are read only where the observation leaves them open."""
         interface = self._problem.interface
         batch, single = interface.read_observations(observation)
         rows = self._told_apart(self._problem.by_observation.rows_of(batch), action_masks)
         numbers = self.actions.take(rows, mode="clip") * (rows < len(self.actions))
-        actions = interface.actions(numbers)
-        return (actions[0] if single else actions), None
+        return interface.actions(numbers, single), None
 
 
 class TabularAdapter(PredictAdapter):

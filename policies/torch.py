@@ -15,13 +15,13 @@ from torch import nn
 
 from ..core.arrays import Array
 from ..core.checks import InputError
-from ..core.spaces import Space, action_sizes, columns, is_compound, join, parts, split
+from ..core.spaces import Space, action_sizes, columns, is_compound, is_finite, join, parts, split
 from .base import Parameters, PolicyAdapter
 from .functions import FunctionAdapter
-from .user_code.answers import Output, is_distribution
+from .user_code.answers import Output, holds_distributions, is_distribution
 from .user_code.calling import Attempt, Convention, Form, Grade, Query, Reply, comparable, slices
 from .user_code.consistency import Checks, differing
-from .user_code.distributions import Gaussian, floats
+from .user_code.distributions import Gaussian, action_probs, floats, joint_probs
 from .view import View, describe_space
 
 # In evaluation mode these draw nothing, keep nothing, and treat each row of a batch alone.
@@ -29,7 +29,8 @@ _PLAIN_LAYERS = frozenset(
     {nn.Sequential, nn.Identity, nn.Flatten, nn.Linear, nn.Embedding, nn.Conv2d, nn.LayerNorm}
     | {nn.Tanh, nn.Sigmoid, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SiLU, nn.GELU, nn.Dropout}
 )
-_LIBRARIES = ("torch.", "stable_baselines3.", "sb3_contrib.")
+SB3_CODE = ("stable_baselines3.", "sb3_contrib.", "exactgym.agents.")  # with our subclasses
+_LIBRARIES = ("torch.", *SB3_CODE)
 SAMPLED_ALONE = 32  # states, to tell whether a module is written for one observation
 SAMPLE = 0.125  # of the states, asked again where a difference would show in most of them
 
@@ -256,7 +257,8 @@ class ModuleAdapter(FunctionAdapter):
         if self.convention is not None and self.convention.unbatched:
             raise InputError("A gradient needs a module that takes a batch of observations.")
         given = self.ask(observations, **self.masks_argument(masks))
-        is_box = isinstance(self.view.action_space, spaces.Box)
+        space = self.view.action_space
+        is_box = not is_finite(space)
         if is_box and is_distribution(given):
             gaussian = Gaussian.of(given, len(observations))
             if gaussian.is_folded:
@@ -264,8 +266,12 @@ class ModuleAdapter(FunctionAdapter):
             if gaussian.transformed(np.zeros((1, 1))).requires_grad:
                 raise InputError("The gradient through a learned transform is not offered.")
             return gaussian
-        given = given.probs if is_distribution(given) else given
-        if is_box or not (isinstance(given, torch.Tensor) and given.is_floating_point()):
+        given = action_probs(given, space) if holds_distributions(given) else given
+        are_floats = isinstance(given, torch.Tensor) and given.is_floating_point()
+        may_be_by_switch = are_floats and self.output and isinstance(space, spaces.MultiBinary)
+        if may_be_by_switch and given.shape[1:] == space.shape:
+            given = torch.stack([torch.zeros_like(given), given], dim=-1).flatten(1)
+        if is_box or not (are_floats and given.shape[1:] == (self.reader.width,)):
             raise InputError(
                 "This module returns actions, which have no gradient. Return a distribution, "
                 "probabilities or logits, as tensors."
@@ -296,14 +302,6 @@ def adapt(source: object, view: View, deterministic: bool, output: Output) -> Mo
     owner = getattr(source, "__self__", None)
     is_module = isinstance(source, nn.Module) or isinstance(owner, nn.Module)
     return ModuleAdapter(source, view, deterministic, output) if is_module else None
-
-
-def joint_probs(groups: list[torch.Tensor]) -> torch.Tensor:
-    """Return the probability of each whole action, from those of each of its parts."""
-    joint, *others = groups
-    for probs in others:
-        joint = (joint.double()[:, :, None] * probs.double()[:, None]).flatten(1)
-    return joint
 
 
 def _weighted(values: torch.Tensor, weights: Array) -> torch.Tensor:

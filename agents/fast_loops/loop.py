@@ -24,7 +24,8 @@ _ONLY_IN_SB3 = ("use_sde", "clip_range_vf", "target_kl", "action_noise", "ent_co
 def can_train(agent: NetworkAgent, model: Any) -> bool:
     """Return whether the agent has a fast loop, and the model uses nothing that this lacks."""
     learner = LEARNERS.get(agent.fast_loop)
-    if learner is None or model.n_envs == 1 or isinstance(model.action_space, spaces.MultiDiscrete):
+    is_one_number = isinstance(model.action_space, spaces.Discrete | spaces.Box)
+    if learner is None or model.n_envs == 1 or not is_one_number:
         return False
     is_one_step = learner is OnPolicy or model.n_steps == 1
     renews_each_time = learner is not Sac or model.target_update_interval == 1

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from gymnasium import spaces
 
+from ...core.actions import flat_masks, mask_width, parts_given
 from ...core.arrays import Array, Bools, Floats
 from ...core.heap import Field
-from ...core.spaces import action_sizes, one_by_one, pack, split
+from ...core.spaces import is_finite, one_by_one, pack, split
 from ...envs.single import OVER_FIELD, SIMULATOR_FIELD, GameEnv, set_simulator, simulator_of
 from ...exact.problem import Problem
 from ..chance.paths import Chance
@@ -131,18 +131,21 @@ class _StateCalls(PureCalls):
         space, names = self._stack.env.action_space, ", ".join(self._stack.changing)
         changes = [wrapper.action for wrapper in self._stack.having(Role.ACTION)]
         given = actions.reshape(-1, *space.shape).astype(float if space.shape else space.dtype)
-        taken = self._in_each(
-            states.repeat(actions.shape[1], axis=1),
-            lambda i: np.array(_chained(changes, given[i].copy())),
-        )
-        return as_game_actions(self._table.problem, np.array(taken), actions.shape, names)
+        inner = self._table.problem.interface.action_space
+
+        def call(i: int) -> list[Array]:
+            return list(map(np.array, parts_given(inner, _chained(changes, given[i].copy()))))
+
+        by_part = zip(*self._in_each(states.repeat(actions.shape[1], axis=1), call), strict=True)
+        taken = pack(inner, list(by_part))
+        return as_game_actions(self._table.problem, taken, actions.shape, names)
 
     def masks(self, states: Array) -> Bools:
         """Return what `action_masks` gives in each state."""
-        ask = self._stack.action_masks
+        ask, space = self._stack.action_masks, self._stack.env.action_space
         assert ask is not None
-        masks = np.array(self._in_each(states, lambda _: np.array(ask(), dtype=bool).ravel()))
-        if masks.shape[1] != sum(action_sizes(self._stack.env.action_space)):
+        masks = np.array(self._in_each(states, lambda _: flat_masks(space, ask())))
+        if masks.shape[1] != mask_width(space):
             raise Impure("has masks that do not fit its actions")
         return masks
 
@@ -219,7 +222,7 @@ def through_wrappers(stack: Stack, table: KnownTable) -> tuple[Unwrapped, set[Fi
     elif acting:
         action = partial(refusing, names, acting.actions)
     found = Unwrapped.of(with_rewards(problem, rewarding.rewards) if rewarding else problem)
-    if problem.tabular and isinstance(space, spaces.Discrete):
+    if problem.tabular and is_finite(space):
         _StateCalls(stack, table).check_by_play()
     unused = {field for each in asked for field in each.unused()}
     unused -= {field for each in asked for field in each.roles.known.keys() - each.unused()}

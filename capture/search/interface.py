@@ -1,16 +1,16 @@
 """What an environment must offer for a capture, and its actions one by one."""
 
-import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gymnasium import spaces
 
+from ...core.actions import each_action, why_not_listed
 from ...core.checks import InputError
-from ...core.spaces import Space, action_sizes, all_actions
+from ...core.spaces import Space, all_actions, is_compound
 from ..wrappers.stack import Stack
 
-MAX_ACTIONS = 100_000
 OLD_GYM = (
     "That is how the old `gym` did it. Port it to Gymnasium, or wrap it in shimmy's "
     "GymV21CompatibilityV0."
@@ -30,26 +30,34 @@ def check_interface(stack: Stack) -> None:
             f"{env!r:.80} is not a Gymnasium environment: it lacks Gymnasium's observation_space or"
             f" action_space. Give an environment, a vector of them, an id or a game's name.{hint}"
         )
-    space = env.action_space
-    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        kind = "continuous, " * isinstance(space, spaces.Box)
-        raise InputError(
-            f"{stack.name} cannot be solved: its actions are {kind}{space}, and only Discrete and "
-            "MultiDiscrete ones can be listed. Offer a finite choice, as DiscretizeAction does."
-        )
-    if math.prod(action_sizes(space)) > MAX_ACTIONS:
-        raise InputError(
-            f"{stack.name} has {math.prod(action_sizes(space)):,} actions, over the limit of "
-            f"{MAX_ACTIONS:,}. Offer fewer."
-        )
+    if why := why_not_listed(env.action_space):
+        raise InputError(f"{stack.name} cannot be solved: {why}")
+
+
+def _copied(action: Any) -> Any:
+    if type(action) is dict:
+        return {key: _copied(each) for key, each in action.items()}
+    if type(action) is tuple:
+        return tuple(map(_copied, action))
+    return action.copy() if action.ndim else action
 
 
 def action_makers(space: Space) -> list[Callable[[], Any]]:
     """Return the actions by number, each as a function that gives a fresh one."""
-    return [each.copy if each.ndim else each.item for each in all_actions(space)]
+    actions = each_action(space, all_actions(space))
+    if is_compound(space):
+        return [partial(_copied, each) for each in actions]
+    return [each.item if isinstance(space, spaces.Discrete) else each.copy for each in actions]
+
+
+def _in_words(action: Any) -> str:
+    if type(action) is dict:
+        return f"({', '.join(f'{key}={_in_words(each)}' for key, each in action.items())})"
+    if type(action) is tuple:
+        return f"({', '.join(map(_in_words, action))})"
+    return str(tuple(action.ravel().tolist()) if action.ndim else action)
 
 
 def action_names(space: Space) -> tuple[str, ...]:
     """Return the actions by number, in words."""
-    actions = all_actions(space)
-    return tuple(f"action {tuple(a.ravel().tolist()) if a.ndim else a}" for a in actions)
+    return tuple(f"action {_in_words(each)}" for each in each_action(space, all_actions(space)))

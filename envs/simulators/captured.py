@@ -1,14 +1,16 @@
 """Episodes of a captured environment, with its own observations, actions and masks."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from ...core.actions import coordinates_of, coordinates_of_each
 from ...core.arrays import Array
 from ...core.checks import InputError
-from ...core.spaces import action_numbers, columns, join, one_by_one, parts
+from ...core.spaces import action_numbers, columns, is_compound, join, one_by_one, parts
 from ...exact.problem import Problem
 from .base import ALL, Envs
 from .table import TableSimulator
@@ -34,14 +36,16 @@ class CapturedSimulator(TableSimulator):
         listed = zip(columns(self.numbering.observations), kinds, strict=True)
         return [np.ascontiguousarray(column, kind) for column, kind in listed]
 
-    def _checked(self, given: object, skip: Array) -> Array:
+    def _checked(self, given: Any, skip: Array) -> Array:
         space: Any = self.numbering.action_space
         if isinstance(space, spaces.Discrete) and not space.start:
             return super()._checked(given, skip)
-        actions = np.asarray(given)
-        if actions.dtype.kind in "iu" and actions.size == self.count * np.size(space.start):
-            numbers = action_numbers(space, actions.reshape(self.count, -1))
-            if (skip | (numbers >= 0)).all():
+        with suppress(ValueError, TypeError):
+            if is_compound(space):
+                numbers = action_numbers(space, coordinates_of_each(space, given))
+            else:
+                numbers = action_numbers(space, coordinates_of(space, given, self.count))
+            if len(numbers) == self.count and (skip | (numbers >= 0)).all():
                 return numbers
         raise InputError(
             f"The actions given, {given!r:.80}, are outside the action space. Give one of {space} "

@@ -5,6 +5,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from ...capture.wrappers.roles import only_records
+from ...core.actions import one_after_another
 from ...core.arrays import Array
 from .regret_log import Recorder
 
@@ -18,7 +19,8 @@ class VecRegret(Recorder, VecEnvWrapper):
         return self._log.reset(next(filter(None, given), None))
 
     def step_async(self, actions: Array) -> None:
-        self._pending = self._log.positions(), np.array(actions)
+        kept = one_after_another(self.action_space, actions, is_batch=False)
+        self._pending = self._log.positions(), kept
         self._log.tracker.call("step_async", actions)
 
     def step_wait(self) -> VecEnvStepReturn:

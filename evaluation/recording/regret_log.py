@@ -11,9 +11,10 @@ from gymnasium.vector import AutoresetMode
 from ...capture.door import resolve
 from ...capture.search.reset_options import resetting_with
 from ...capture.target import Target
+from ...core.actions import numbers_taken, one_after_another
 from ...core.arrays import Array, Bools, Floats
 from ...core.checks import InputError
-from ...core.spaces import action_numbers
+from ...core.spaces import is_finite
 from ..controllers import has_open_bracket
 from ..rollout.positions import Positions, states_at
 from ..rollout.regret import Costs, RegretAccumulator, check_episodes_end
@@ -94,10 +95,15 @@ class RegretLog:
         """Return the actions that `step` took as numbers, or as the problem's own `Box` ones."""
         if self._actions_are_numbers:
             return np.asarray(actions, np.int64).ravel()
-        given, view = np.asarray(actions).reshape(self.tracker.count, -1), self._view
-        if not isinstance(view.action_space, spaces.Box):
-            return action_numbers(view.action_space, given)
-        return view.own_actions(states_at(view.problem, positions.at), given.astype(np.float64))
+        view, env, space = self._view, self._env, self._view.action_space
+        if isinstance(env, gym.Env):
+            actions = [actions]
+        elif isinstance(env, gym.vector.VectorEnv):
+            actions = one_after_another(space, actions, is_batch=True)
+        if is_finite(space):
+            return numbers_taken(space, actions)
+        given = np.asarray(actions, np.float64).reshape(self.tracker.count, -1)
+        return view.own_actions(states_at(view.problem, positions.at), given)
 
     def charge(
         self, positions: Positions, actions: object, terminated: Bools, truncated: Bools

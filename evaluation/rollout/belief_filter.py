@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ...capture.wrappers.masks import masks_given
+from ...core.actions import numbers_taken
 from ...core.arrays import Bools, Lookup
 from ...core.checks import InputError
-from ...core.spaces import action_numbers, read_batch
+from ...core.spaces import read_batch
 from ...exact.tables.beliefs import Belief, Outcomes, joint_outcomes, posterior
 from ...exact.tables.likelihood import likelihoods
 from ...games.noise import NoisyReward
@@ -38,7 +39,11 @@ class SignalModel:
     def __init__(self, view: View) -> None:
         problem = view.problem.tabular
         assert problem
-        self._view, self._table = view, (table := problem.table)
+        self._view, self._table, self.action_space = (
+            view,
+            (table := problem.table),
+            view.action_space,
+        )
         observations = view.observe(problem.states)
         self._lookup = Lookup(observations)
         numbers = self._lookup.find(observations).tolist()
@@ -51,6 +56,7 @@ class SignalModel:
         outcomes = Outcomes(len(numbers), table.legal.shape[1], *edges)
         self._edges = cache(partial(outcomes.edges, noise=table.noise))
         self._number_of_integer = cache(self._number)
+        self._integer_action_number = cache(self._action_number)
 
     def __reduce__(self) -> tuple[type, tuple[View]]:
         return SignalModel, (self._view,)
@@ -62,6 +68,9 @@ class SignalModel:
             return int(self._lookup.find(batch)[0])
         return -1
 
+    def _action_number(self, action: object) -> int:
+        return int(numbers_taken(self.action_space, [action])[0])
+
     def at_reset(self) -> Joint:
         """Return all that a reset can lead to."""
         opening = int(self._table.graph.first_choice[self._table.opening])
@@ -69,7 +78,8 @@ class SignalModel:
 
     def after(self, belief: Belief, action: object) -> Joint:
         """Return all that an action, as `step` takes it, can lead to."""
-        number = int(action_numbers(self._view.action_space, np.asarray(action)[None])[0])
+        is_integer = isinstance(action, int | np.integer)
+        number = (self._integer_action_number if is_integer else self._action_number)(action)
         choices = [(int(self._table.first_action[row]) + number, p) for row, p in belief.items()]
         return joint_outcomes(self._edges, self._signals, choices)
 
@@ -123,7 +133,7 @@ class BeliefTracker:
         self._reward: float | None = None
 
     def _showing(self, joint: Joint, observation: object, info: object) -> Joint:
-        ask = partial(masks_given, self._action_masks, observation, info)
+        ask = partial(masks_given, self._action_masks, observation, info, self._model.action_space)
         return self._model.showing(joint, observation, ask)
 
     def begin(self, observation: object, info: object = None) -> None:

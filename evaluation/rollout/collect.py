@@ -7,10 +7,11 @@ import numpy as np
 from ...capture.borrowing import own_simulators
 from ...capture.door import is_made_without, resolve
 from ...capture.target import Target
+from ...core.actions import each_action
 from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError, flag, probability, whole
 from ...core.limits import reserve
-from ...core.spaces import Numbering, all_actions, one_by_one
+from ...core.spaces import Numbering, all_actions, is_compound, one_by_one
 from ...envs.simulators.base import watched_by
 from ...exact.problem import Problem
 from ...exact.values.quadrature import ContinuousPolicy
@@ -144,6 +145,8 @@ def collect(
         column = np.concatenate([step[name] for step in steps])[order]
         if name in ("observation", "next_observation"):
             columns[name] = one_by_one(view.observation_space, column)
+        elif name == "action" and is_compound(view.action_space):
+            columns[name] = each_action(view.action_space, column)
         else:
             columns[name] = column if column.ndim == 1 else list(column)
     return DataFrame(columns)

@@ -1,6 +1,7 @@
 """Where episodes are played: in our simulator if that can be, or else in the user's environment."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,20 @@ from numpy.typing import DTypeLike
 
 from ...capture.wrappers.masks import masks_given
 from ...capture.wrappers.stack import Stack, VectorStack
+from ...core.actions import as_action, each_action
 from ...core.arrays import Array, Bools, Floats
-from ...core.spaces import action_sizes, all_actions, columns, one_by_one, pack, parts, split
+from ...core.spaces import (
+    action_sizes,
+    all_actions,
+    columns,
+    is_compound,
+    is_finite,
+    one_by_one,
+    pack,
+    parts,
+    split,
+    unpack,
+)
 from ...envs.simulators.dispatch import simulator_for
 from ...policies.user_code.calling import Query
 from ...policies.view import View
@@ -141,7 +154,7 @@ class RealEnv(RolloutEnv):
         typed = listed if view.is_played else columns(view.observe(view.problem.states[:, :1]))
         self._dtypes = [each.dtype for each in typed]
         space = view.action_space
-        self._actions = None if isinstance(space, spaces.Box) else all_actions(space)
+        self._actions = all_actions(space) if is_finite(space) else None
 
     def _call(self, method: str, *args: object, **named: object) -> Any:
         if self._tracker is None:
@@ -185,7 +198,8 @@ class RealEnv(RolloutEnv):
         methods = self._mask_methods or [None] * self.count
         observations = one_by_one(self.view.observation_space, self._observations)
         sources = zip(methods, observations, infos_by_env(self._infos, self.count), strict=True)
-        return [None if self._waiting[i] else masks_given(*each) for i, each in enumerate(sources)]
+        read = partial(masks_given, space=self.view.action_space)
+        return [None if self._waiting[i] else read(*each) for i, each in enumerate(sources)]
 
     def masks(self) -> Bools:
         """Return the masks that the environment gives, or else those of the tracked state."""
@@ -200,15 +214,20 @@ class RealEnv(RolloutEnv):
                 masks[i] = given
         return self._for_waiting(masks)
 
-    def step(self, actions: Array) -> tuple[Floats, Bools, Bools]:
-        if self._actions is None:
-            actions = actions.astype(self.view.action_space.dtype)
-        else:
-            actions = self._actions[actions]
+    def _as_taken(self, actions: Array) -> object:
+        """Return the agent's actions in the form that the environment's `step` takes."""
+        space = self.view.action_space
+        packed = actions.astype(space.dtype) if self._actions is None else self._actions[actions]
         if self._real.vector is None:
-            result = self._call("step", actions[0] if actions.ndim > 1 else actions.item())
-        else:
-            result = step_result(self._real.env, self._call("step", actions))
+            return packed.item() if isinstance(space, spaces.Discrete) else as_action(space, packed)
+        if not is_compound(space):
+            return packed
+        return (unpack if isinstance(self._real.env, VectorEnv) else each_action)(space, packed)
+
+    def step(self, actions: Array) -> tuple[Floats, Bools, Bools]:
+        result = self._call("step", self._as_taken(actions))
+        if self._real.vector is not None:
+            result = step_result(self._real.env, result)
         observations, rewards, terminated, truncated, infos = result
         self._observe(observations, infos)
         terminated, truncated = (np.array(x, bool).ravel() for x in (terminated, truncated))

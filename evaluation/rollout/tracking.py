@@ -19,7 +19,8 @@ from ...capture.workers import worker_copies
 from ...capture.wrappers.masks import KEY
 from ...capture.wrappers.roles import Role, is_vector
 from ...capture.wrappers.stack import Stack, VectorStack
-from ...core.arrays import Array, Bools
+from ...core.actions import one_after_another, row_of
+from ...core.arrays import Array, Bools, hashable
 from ...core.checks import InputError
 from ...core.hooks import Hook, hooking
 from ...core.spaces import Env, one_by_one, read_batch
@@ -59,7 +60,7 @@ def infos_by_env(infos: Infos, count: int) -> Sequence[object]:
     if not isinstance(infos, Mapping):
         return infos
     given = infos.get(f"_{KEY}", np.full(count, KEY in infos))
-    return [{KEY: infos[KEY][i]} if given[i] else {} for i in range(count)]
+    return [{KEY: row_of(infos[KEY], i)} if given[i] else {} for i in range(count)]
 
 
 def _ask(vector: Any, method: str, *args: object) -> Sequence[Any]:
@@ -84,7 +85,7 @@ class _PassThroughCheck:
 
     @staticmethod
     def _essentials(result: Sequence[Any], action: object) -> object:
-        return np.asarray(action).tolist(), float(result[1]), bool(result[2]), bool(result[3])
+        return hashable(action), float(result[1]), bool(result[2]), bool(result[3])
 
     def _inner_step(self, result: Sequence[Any], action: object) -> None:
         self._inner_steps.append(self._essentials(result, action))
@@ -140,7 +141,8 @@ class _VectorBeliefs:
                 self.beliefs[i].begin(observation, info)
 
     def _keep_actions(self, _: object, actions: Array) -> None:
-        self._actions = np.array(actions)
+        is_batch = isinstance(self._layer, VectorEnv)
+        self._actions = one_after_another(self._view.action_space, actions, is_batch)
 
     def _step(self, result: object, *_: object) -> None:
         observations, rewards, terminated, truncated, infos = step_result(self._layer, result)

@@ -14,7 +14,7 @@ from ...agents.catalog import CATALOG
 from ...capture.door import named_problem, view_of
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError, number
-from ...core.spaces import all_actions, read_batch
+from ...core.spaces import all_actions, read_batch, unpack
 from ...envs.problems import problem_for
 from ...envs.registry import GAMES
 from ...exact.problem import Problem
@@ -110,9 +110,10 @@ def _restore_network(path: Path, run: Run, problem: Problem) -> object:
     return model
 
 
-def _looked_up(view: View, lookup: Lookup, choices: Array, observations: object) -> Array:
+def _looked_up(view: View, lookup: Lookup, choices: Array, observations: object) -> object:
     chosen = choices[lookup.find(read_batch(view.observation_space, observations)[0])]
-    return all_actions(view.action_space)[chosen] if chosen.dtype.kind == "i" else chosen
+    space = view.action_space
+    return unpack(space, all_actions(space)[chosen]) if chosen.dtype.kind == "i" else chosen
 
 
 def _restore_table(path: Path, run: Run, problem: Problem) -> object:

@@ -2,16 +2,18 @@
 
 import reprlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 from gymnasium import spaces
 
+from ...core.actions import coordinates_of, coordinates_of_each, is_whole, parts_given
 from ...core.arrays import Array
 from ...core.checks import InputError, one_of
-from ...core.spaces import action_numbers, action_sizes, joint_mask
+from ...core.spaces import action_numbers, action_sizes, is_compound, join, joint_mask, parts
 from ...exact.actions import DiscreteActions
 from ...exact.values.quadrature import ContinuousPolicy
 from ..base import Answer, Behaviour, PolicyAdapter
@@ -43,6 +45,14 @@ def is_distribution(given: object) -> bool:
     return torch is not None and isinstance(given, torch.distributions.Distribution)
 
 
+def holds_distributions(given: object) -> bool:
+    """Return whether it is a distribution, or a tuple or dict of them."""
+    if isinstance(given, tuple | Mapping):
+        inside = given.values() if isinstance(given, Mapping) else given
+        return bool(inside) and all(map(holds_distributions, inside))
+    return is_distribution(given)
+
+
 def _softmax(logits: Array) -> Array:
     weights = np.exp(logits - logits.max(axis=1, keepdims=True))
     return weights / weights.sum(axis=1, keepdims=True)
@@ -72,6 +82,8 @@ class AnswerReader:
         self.rounding = 0.0  # of its floats, if they are coarser than float32
         self._slack = 1e-5  # by which probabilities may miss a sum of 1
         self._discrete = isinstance(view.problem.action_space, DiscreteActions)
+        self._is_compound = is_compound(view.action_space)
+        self._is_binary = isinstance(view.action_space, spaces.MultiBinary)
         if output and not self._discrete:
             raise InputError(
                 f"output={output!r} needs discrete actions, but they are {view.action_space}. "
@@ -95,19 +107,71 @@ class AnswerReader:
         """The number of floats that make the answer for one observation."""
         return sum(self.groups()) if self._discrete else 1
 
+    @cached_property
+    def action_shape(self) -> tuple[int, ...]:
+        """The shape of one action in an array. A `Tuple` or `Dict` has its coordinates there."""
+        space = self.view.action_space
+        return (len(action_sizes(space)),) if is_compound(space) else space.shape or ()
+
     def _with_batch_axis(self, answer: Array) -> Array:
         """Return the answer for one observation, as that for a batch of one."""
         is_action = self._discrete and answer.dtype.kind in "iub" and not self.output
-        shape = (self.view.action_space.shape or ()) if is_action else (self.width,)
+        shape = self.action_shape if is_action else (self.width,)
         self.was_squeezed = answer.shape == shape or (answer.shape == () and shape == (1,))
         return answer.reshape(1, *shape) if self.was_squeezed else answer
+
+    def _by_part(self, given: Any, n: int) -> Array | None:
+        """Return the coordinates of n actions of a `Tuple` or `Dict`; None if they are no such.
+
+        They may be a batch, a list of single actions, or for one observation a single action.
+        """
+        space = self.view.action_space
+        with suppress(ValueError):
+            is_listed = isinstance(given, list) and len(given) == n
+            if is_listed and all(isinstance(each, tuple | Mapping) for each in given):
+                return coordinates_of_each(space, given)
+        with suppress(ValueError):
+            if isinstance(given, tuple | Mapping) or (isinstance(given, list) and n == 1):
+                arrays = list(map(as_array, parts_given(space, given)))
+                shapes = [part.shape or () for _, part in parts(space)]
+                found = [each.shape for each in arrays]
+                is_single = n == 1 and found == shapes
+                if is_single or found == [(n, *shape) for shape in shapes]:
+                    coordinates = coordinates_of(space, join(space, iter(arrays)), n)
+                    return coordinates[0] if is_single else coordinates
+        return None
+
+    def _for_switches(self, answer: Array, n: int) -> Array:
+        """Return floats in a `MultiBinary`'s own shape as the logits or the actions that they are.
+
+        A logit for each switch is that of turning it on, against 0 for leaving it off.
+        """
+        is_single = n == 1 and answer.shape == self.action_shape
+        if answer.dtype.kind != "f" or not (is_single or answer.shape == (n, *self.action_shape)):
+            return answer
+        if self.output == "logits":
+            pairs = np.stack([np.zeros_like(answer), answer], axis=-1)
+            return pairs.reshape(-1) if is_single else pairs.reshape(n, -1)
+        is_action = not self.output and is_whole(self.view.action_space, answer)
+        return answer.astype(np.int64) if is_action else answer
+
+    def _as_array(self, given: object, n: int) -> Array:
+        """Return an answer as one array, whatever form the action space allows it."""
+        if self._is_compound and not self.output:
+            if (coordinates := self._by_part(given, n)) is not None:
+                return coordinates
+            if isinstance(given, tuple) and as_array(given).dtype.kind != "f":
+                return np.array(None)  # its items must not be taken for rows
+        return self._for_switches(as_array(given), n) if self._is_binary else as_array(given)
 
     def shaped(self, given: object, n: int) -> Answer:
         """Return the answer for n observations as integers, floats or a random `Box` action."""
         self.was_squeezed = False
         if isinstance(given, ContinuousPolicy):
             return given
-        if is_distribution(given) and not self.output:
+        if (holds_distributions if self._is_compound else is_distribution)(
+            given
+        ) and not self.output:
             from .distributions import read_distribution
 
             self.has_distribution = True
@@ -117,12 +181,13 @@ class AnswerReader:
                 return given
         if getattr(getattr(given, "dtype", None), "itemsize", 8) == 2:  # half precision
             self._slack = self.rounding = 2e-2
-        answer = as_array(given) if n > 1 else self._with_batch_axis(as_array(given))
+        answer = self._as_array(given, n)
+        answer = answer if n > 1 else self._with_batch_axis(answer)
         kind, shape, advice = answer.dtype.kind, answer.shape, ""
         if not self._discrete:
             fits, need = kind in "iuf" and shape == (n, 1), f"actions of shape ({n}, 1)"
         else:
-            each, rows = (n, *(self.view.action_space.shape or ())), (n, self.width)
+            each, rows = (n, *self.action_shape), (n, self.width)
             if self.output:
                 fits = kind in "iuf" and shape == rows
                 need = f"numbers of shape {rows}, as output={self.output!r} says"
@@ -130,12 +195,16 @@ class AnswerReader:
                 return answer.reshape(each).astype(np.int64)  # a copy: the policy may reuse it
             else:
                 fits = kind == "f" and shape == rows
-                need = f"actions (integers, shape {each}) or probabilities (floats, shape {rows})"
+                form = f"of {self.view.action_space}" if self._is_compound else f"shape {each}"
+                need = f"actions (integers, {form}) or probabilities (floats, shape {rows})"
                 advice = NAME_THE_OUTPUT * (len(shape) == 2)
+                if self._is_binary and shape == each:
+                    advice += " If they are each switch's chance, return a torch Bernoulli."
         if not fits:
             found = f"{answer.dtype} of shape {shape}"
             if kind == "O" or (isinstance(given, tuple) and len(given) != n):
-                found, advice = reprlib.repr(given), " Wrap it, so that it returns that alone."
+                found = reprlib.repr(given)
+                advice = " Wrap it, so that it returns that alone." * (not self._is_compound)
             elif kind == "U":
                 advice = " A function gives action numbers. For labels, pass a dict by state."
             raise InputError(
@@ -149,7 +218,7 @@ class AnswerReader:
         if isinstance(answers, ContinuousPolicy):
             return answers
         space = self.view.action_space
-        if isinstance(space, spaces.Box):
+        if not self._discrete and isinstance(space, spaces.Box):
             low, high = space.low[0], space.high[0]
             sound = ((answers >= low) & (answers <= high))[:, 0]
             _require(sound, f"a number from {low:g} to {high:g}", answers, where)

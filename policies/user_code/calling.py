@@ -163,7 +163,8 @@ def joined(parts: Sequence[Any]) -> Answer:
     """Return one answer from those for several batches."""
     if len(parts) == 1:
         return parts[0]
-    if len({getattr(each, "shape", ())[1:] or type(each) for each in parts}) > 1:
+    forms = {(x.dtype.kind, x.shape[1:]) if isinstance(x, np.ndarray) else None for x in parts}
+    if len(forms) > 1:
         raise InputError(
             "The policy returned actions for some observations, and probabilities or a "
             "distribution for others. Return the same kind of answer for all."

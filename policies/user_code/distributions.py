@@ -1,6 +1,7 @@
 """PyTorch's distributions as policies, and finding the distribution of code that samples one."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,16 @@ from scipy import special
 from torch import distributions
 from torch.overrides import TorchFunctionMode
 
+from ...core.actions import parts_given
 from ...core.arrays import Array, as_probabilities
 from ...core.checks import InputError
-from ...core.spaces import Space
+from ...core.spaces import Space, action_sizes, action_starts, is_finite, parts
 from ...exact.values.quadrature import ContinuousPolicy
 from ..base import not_exact
 
 DRAWS = np.linspace(-5, 5, 21)  # standard normal ones, at which sampling code is tried
 _OWN_WAY = "This policy samples in a way of its own, which cannot be followed."
+_CATEGORICAL = distributions.Categorical, distributions.OneHotCategorical
 
 
 def floats(values: torch.Tensor) -> Array:
@@ -37,6 +40,8 @@ class _ForcedDraws(TorchFunctionMode):
         if func in (torch.multinomial, torch.Tensor.multinomial) and args[1:2] == (1,):
             self.weights.append(args[0])
             return torch.full_like(args[0][..., :1], self.value, dtype=torch.long)
+        if func in (torch.bernoulli, torch.Tensor.bernoulli, torch.Tensor.bernoulli_):
+            raise not_exact(_OWN_WAY)
         if func is torch.Tensor.normal_ and len(args) == 1 and not kwargs:
             return args[0].fill_(self.value)
         if func is torch.normal and len(args) == 2 and not kwargs:
@@ -133,11 +138,55 @@ def _require_monotone(actions: Array, dist: Any) -> None:
         )
 
 
+def joint_probs(groups: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Return the probability of each whole action, from those of its independent pieces."""
+    joint, *others = groups
+    for probs in others:
+        joint = (joint.double()[..., None] * probs.double()[..., None, :]).flatten(-2)
+    return joint
+
+
+def _by_part(given: Any, space: Space) -> list[Any]:
+    """Return the one distribution that was given, or that of each part of the action."""
+    try:
+        return parts_given(space, given) if isinstance(given, tuple | Mapping) else [given]
+    except ValueError as error:
+        raise InputError(f"What the policy returned is no action: {error}.") from None
+
+
+def _probs_of(dist: Any, space: Space) -> torch.Tensor:
+    """Return the probability of each of a space's actions by number, on the last axis."""
+    if isinstance(dist, _CATEGORICAL):
+        return dist.probs
+    dist, shape = _inner(dist), space.shape or ()
+    is_binary = bool(shape) and set(action_sizes(space)) == {2} and not any(action_starts(space))
+    is_bernoulli = is_binary and isinstance(dist, distributions.Bernoulli)
+    if is_bernoulli and dist.probs.shape[-len(shape) :] == shape:
+        on = dist.probs.flatten(-len(shape)).double()
+        return joint_probs(torch.stack([1 - on, on], dim=-1).unbind(-2))
+    raise InputError(
+        f"The policy returned a {type(dist).__name__}, but the actions are {space}. Return a "
+        f"Categorical, {'a Bernoulli of their shape, ' * is_binary}or the probabilities."
+    )
+
+
+def action_probs(given: Any, space: Space) -> torch.Tensor:
+    """Return each action's probability, from a distribution or from one for each of its parts."""
+    if not isinstance(given, tuple | Mapping):
+        return _probs_of(given, space)
+    listed = [part for _, part in parts(space)]
+    groups = list(map(_probs_of, _by_part(given, space), listed))
+    shapes = [(*groups[0].shape[:-1], math.prod(action_sizes(part))) for part in listed]
+    if [each.shape for each in groups] != shapes:
+        raise InputError(f"The policy returned {given!r:.200}, which does not fit {space}.")
+    return joint_probs(groups)
+
+
 def read_distribution(
     dist: Any, n: int, space: Space, deterministic: bool
 ) -> Array | ContinuousPolicy:
     """Return probabilities; or a `Box` action, clipped to its space. If greedy it is the median."""
-    if isinstance(space, spaces.Box):
+    if isinstance(space, spaces.Box) and not is_finite(space):
         gaussian = Gaussian.of(dist, n)
         if gaussian.transforms:
             _require_monotone(floats(gaussian.transformed(np.linspace(-8, 8, 65)[None])), dist)
@@ -151,13 +200,11 @@ def read_distribution(
         if not (torch.isfinite(gaussian.mean).all() and torch.isfinite(gaussian.std).all()):
             raise InputError("This policy's Normal holds NaN or infinity: its training diverged.")
         return action(np.zeros((1, 1))) if deterministic else ContinuousPolicy(action)
-    if not isinstance(dist, distributions.Categorical | distributions.OneHotCategorical):
-        raise InputError(
-            f"The policy returned a {type(dist).__name__}, but the actions are {space}. Return a "
-            "Categorical, or the probabilities."
-        )
-    if deterministic or _samples_as_written(dist) or not isinstance(space, spaces.Discrete):
-        return floats(dist.probs)
+    probs = floats(action_probs(dist, space))
+    if deterministic or all(map(_samples_as_written, _by_part(dist, space))):
+        return probs
+    if not (isinstance(space, spaces.Discrete) and isinstance(dist, _CATEGORICAL)):
+        raise not_exact(_OWN_WAY)
 
     def sample() -> Array:
         drawn = dist.sample().cpu().numpy().reshape(n, -1)  # type: ignore[no-untyped-call]
