@@ -83,7 +83,7 @@ class GameEnv(gym.Env[Any, Any]):
         reward, done = self._simulator.step([action])
         self._over = bool(done[0])
         cut = self._simulator.truncates and bool(self._simulator.truncated()[0])
-        return self._observation(), float(reward[0]), self._over and not cut, cut, self._info()
+        return self._observation(), reward.item(0), self._over and not cut, cut, self._info()
 
     def action_masks(self) -> Array:
         """Return which actions are legal now. Taking a masked one forfeits the game.

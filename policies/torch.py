@@ -278,7 +278,7 @@ class ModuleAdapter(FunctionAdapter):
             )
         if self.output is None:
             return given.double() / given.double().sum(dim=1, keepdim=True)
-        groups = given.double().split(list(self.reader.groups()), dim=1)  # type: ignore[no-untyped-call]
+        groups = given.double().split(list(self.reader.groups()), dim=1)
         masked = (self._tensor(~allowed, torch.bool) for allowed in self.reader.allowed(masks))
         pairs = zip(groups, masked, strict=True)
         return joint_probs([each.masked_fill(no, -np.inf).softmax(dim=1) for each, no in pairs])
