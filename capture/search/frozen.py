@@ -29,7 +29,6 @@ from ..state.field_roles import FieldRoles, ReadDetector
 MAX_TOKENS = 100_000
 _SIMPLE = frozenset({int, float, bool, str, bytes, type(None)})
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # a class statement sets only the first of these flags
-_OURS = "exactgym.capture."
 # These hold nothing that differs between two paths, though they may be made afresh for a call.
 _SETTINGS = (Chance, FieldRoles, ListingSources, StepRange)
 _PLACEHOLDERS = (Placeholder, Accumulator, Counter, Formula, Uniform)
@@ -40,6 +39,11 @@ _GENERATORS = (np.random.Generator, np.random.mtrand.RandomState, random.Random)
 _ITERATORS: list[Any] = [range(0), [], (), "", "é", {}, {}.values(), {}.items(), set(), deque()]
 _PICKLED = {*map(type, map(iter, _ITERATORS)), type(reversed([])), enumerate, zip, reversed}
 _PICKLED |= {map, filter, slice, range, complex, bytearray, functools.partial}
+
+
+def is_ours(module: object) -> bool:
+    """Return whether this is the name of a module that takes part in capturing."""
+    return str(module).startswith("exactgym.capture.")
 
 
 class Unknown(Exception):
@@ -80,6 +84,11 @@ class Freezer:
         for each in items:
             self.add(each)
 
+    def add_named(self, values: dict[str, Any]) -> None:
+        """Add some variables or attributes."""
+        self.tokens.append(tuple(values))
+        self.add_all(values.values())
+
     def add_contents(self, thing: Any) -> None:
         """Add what lies in an array or a container that goes by identity."""
         if not issubclass(type(thing), np.ndarray):
@@ -89,8 +98,12 @@ class Freezer:
         else:
             self.tokens.append(thing.tobytes())
 
+    def leave_out(self, value: object) -> None:
+        """Let a mutable value, which is described in some other way, count only by its aliases."""
+        self._register(value)
+
     def _register(self, value: object) -> None:
-        self._seen[id(value)] = len(self._seen), value
+        self._seen.setdefault(id(value), (len(self._seen), value))
 
     def _nothing(self, value: object) -> None:
         pass
@@ -133,9 +146,7 @@ class Freezer:
     def _attributes(self, value: Any) -> None:
         kind = type(value)
         if kind.__dictoffset__:
-            fields = object.__getattribute__(value, "__dict__")
-            self.tokens.append(tuple(fields))
-            self.add_all(fields.values())
+            self.add_named(object.__getattribute__(value, "__dict__"))
         for slot in _slots(kind):
             try:
                 held = slot.__get__(value)
@@ -170,7 +181,7 @@ class Freezer:
 
     def _function(self, function: types.FunctionType) -> None:
         self._register(function)
-        self.tokens += id(function.__code__), id(function.__globals__)
+        self.tokens += id(function.__code__), function.__code__, id(function.__globals__)
         self.add_all((function.__defaults__, function.__kwdefaults__, function.__closure__))
         self._items(vars(function))
 
@@ -225,12 +236,12 @@ def _method_for(kind: type) -> Callable[[Freezer, Any], None]:
     """Return the method that copies the values of a type."""
     if kind in _METHODS:
         return _METHODS[kind]
-    is_ours = str(kind.__module__).startswith(_OURS)
-    if issubclass(kind, _SINGLETONS) or (is_ours and issubclass(kind, _GENERATORS)):
+    is_own = is_ours(kind.__module__)
+    if issubclass(kind, _SINGLETONS) or (is_own and issubclass(kind, _GENERATORS)):
         return Freezer._identity
     if issubclass(kind, np.number | np.bool_ | np.character):
         return Freezer._scalar
     native = next(each for each in kind.__mro__ if not _is_python(each))
-    if native in (*_CONTAINERS, tuple) and (native is tuple or not is_ours):
+    if native in (*_CONTAINERS, tuple) and (native is tuple or not is_own):
         return Freezer._subclassed_container
-    return Freezer._instance if native is object and not is_ours else Freezer._unknown
+    return Freezer._instance if native is object and not is_own else Freezer._unknown

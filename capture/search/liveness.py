@@ -9,7 +9,7 @@ import linecache
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from types import CodeType
 from typing import NamedTuple, TypeAlias
 
@@ -19,11 +19,12 @@ Function: TypeAlias = ast.FunctionDef | ast.Lambda
 _INSPECTING = frozenset({"locals", "vars", "eval", "exec", "dir", "f_locals"})
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """Yield some code, and that of the functions inside it."""
     yield code
     for each in code.co_consts:
         if type(each) is CodeType:
-            yield from _codes(each)
+            yield from codes_in(each)
 
 
 @lru_cache(64)
@@ -32,7 +33,7 @@ def _parsed(source: str) -> tuple[list[Function], list[CodeType]]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-            codes = list(_codes(compile(tree, "", "exec", dont_inherit=True)))
+            codes = list(codes_in(compile(tree, "", "exec", dont_inherit=True)))
     except (SyntaxError, ValueError, RecursionError):
         return [], []
     return [each for each in ast.walk(tree) if isinstance(each, Function)], codes
@@ -91,6 +92,13 @@ def _before_assignment(targets: Sequence[ast.expr], after: Names) -> Names:
     inside = (each for target in targets for each in ast.walk(target))
     read = (n.id for n in inside if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Store))
     return (after - _assigned(*targets)).union(read)
+
+
+def _passed_over(nodes: list[ast.AST]) -> Iterator[ast.AST]:
+    """Yield the conditions that have led to the last of `nodes`, and the branches not taken."""
+    for node, child in pairwise(nodes):
+        if isinstance(node, ast.IfExp) and child is not node.test:
+            yield from (each for each in (node.test, node.body, node.orelse) if each is not child)
 
 
 class _Jumps(NamedTuple):
@@ -190,7 +198,7 @@ class Liveness:
             head = self.heads[node]
             if head is None or nodes[at + 1 : at + 2] != [head]:
                 return self.anywhere[node]
-            skipped = {each for part in done for each in ast.walk(part)}
+            skipped = {each for part in (*done, *_passed_over(nodes)) for each in ast.walk(part)}
             left = (each for each in ast.walk(head) if each not in skipped)
             return self.after_head[node].union(n.id for n in left if isinstance(n, ast.Name))
         return None
