@@ -1,14 +1,18 @@
 """Holding a run with placeholders for its draws to a *concrete* replay, which has real numbers."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from .forms import Ledger
 from .paths import Chance, Path, replay
 from .signals import Refusal
 
 
 class ConcreteDraws(NamedTuple):
-    """The draws of one branch, with a real float for each uniform."""
+    """The draws of one branch, with a real float for each continuous one."""
 
     chance: Chance
     path: Path  # of the other draws
@@ -30,7 +34,22 @@ class ConcreteDraws(NamedTuple):
         drawn = ", ".join(f"{each:.6g}" for each in self.floats[:5])
         return Refusal(
             f"plays differently with ordinary numbers than with those that stand for them in a "
-            f"capture: in {call}{f', where random() gives {drawn}' * bool(drawn)}. It may test the "
+            f"capture: in {call}{f', where it draws {drawn}' * bool(drawn)}. It may test the "
             "exact type of a draw, a step counter or a total, as type(x) is float does, or print "
             "one into its state. Use such a number only in arithmetic and comparisons."
         )
+
+
+def pays_alike(reward: float, listed: float, ledger: Ledger | None) -> bool:
+    """Return whether a concrete replay's reward is the listed one, or one that its noise gives.
+
+    `ledger` is that of the listed run. Its formulas leave out rounding, which may be a float32's.
+    """
+    if ledger is None:
+        return math.isclose(reward, listed, rel_tol=1e-15)
+    if ledger.paid is None:
+        return math.isclose(reward, listed, rel_tol=1e-5 if ledger.pins else 1e-14, abs_tol=1e-13)
+    size = abs(ledger.paid.shift) + sum(map(abs, ledger.paid.terms.values()))
+    slack = 1e-5 * size + 2 * getattr(listed, "error", 0.0)
+    with np.errstate(all="ignore"):
+        return math.isclose(reward, ledger.paid.typical(), rel_tol=1e-5, abs_tol=slack)

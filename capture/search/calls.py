@@ -9,13 +9,16 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from ..chance.branches import Branches
-from ..chance.concrete import ConcreteDraws
+from ..chance.casts import shadow_callers, shadowing
+from ..chance.concrete import ConcreteDraws, pays_alike
+from ..chance.forms import ScoreNeeded, ledger_of
 from ..chance.paths import Path, replay
 from ..chance.signals import Refusal
 from ..state.counters import StepRange, StepReward, ValueNeeded
 from ..state.sandbox import Attempt
 from ..state.snapshots import Snapshot
 from .driver import Crash, Driver, Percept
+from .integration import Distribution, Integration, ScoredPath
 from .options import Options
 from .situations import CallSituations
 from .state_numbering import StateNumbering
@@ -59,6 +62,8 @@ class Calls:
         self.states = StateNumbering(attempt.snapshots, key, options.max_states)
         self.habits, self._branches_met = driver.habits, 0
         self.habits.forget_merged()
+        self._chance = attempt.chance
+        self._shadowed = attempt.chance.shadowed = self.habits.shadowed
         self.tick: Callable[[], None] | None = None
 
     def _key(self) -> Hashable:
@@ -89,13 +94,23 @@ class Calls:
 
     def play(self, action: int | None, t: int) -> tuple[Percept, Any]:
         """Make a call on step `t`, in the state that the environment is in."""
-        if action is None:
-            return self._reset()
-        return self.driver.step(self.actions[action](), t + 1 == self.driver.skipped_limit)
+        if self._shadowed:
+            with shadowing(self._shadowed):
+                return self._play(action, t)
+        return self._play(action, t)
+
+    def _play(self, action: int | None, t: int) -> tuple[Percept, Any]:
+        try:
+            if action is None:
+                return self._reset()
+            return self.driver.step(self.actions[action](), t + 1 == self.driver.skipped_limit)
+        except Crash as crash:
+            shadow_callers(self._chance, crash.__cause__)
+            raise
 
     def _runner(self, origin: Origin, action: int | None) -> Callable[[], Outcome]:
         """Return the function that runs a call, which is all that each outcome costs."""
-        restore, play, t = origin.restore, self.play, origin.t
+        restore, play, t = origin.restore, self.play if self._shadowed else self._play, origin.t
         check, number = self.attempt.check, self.states.number
         arrival, is_step = (0, False) if action is None else (t + 1, True)
         with_variants = self.options.key_covers is None
@@ -112,12 +127,16 @@ class Calls:
         self, origin: Origin, action: int | None, path: Path = (), rng: Random | None = None
     ) -> Any:
         """Return the outcome of a call along one path, which `rng` may go on with; as `replay`."""
-        return replay(self.attempt.chance, self._runner(origin, action), path, rng)
+        self._chance.scores = path.scores if type(path) is ScoredPath else ()
+        try:
+            return replay(self._chance, self._runner(origin, action), path, rng)
+        finally:
+            self._chance.scores = ()
 
     def _confirm(self, origin: Origin, action: int | None, outcome: Outcome) -> None:
         """Run the latest branch again with real draws, counters and totals."""
         chance, snapshots = self.attempt.chance, self.snapshots
-        if not chance.uniforms:
+        if not (chance.uniforms or self._shadowed):
             self._branches_met = met = self._branches_met + 1
             if met > CONFIRMED and met % THEN_ONE_IN:
                 return
@@ -128,11 +147,12 @@ class Calls:
         t, (node, expected) = origin.t, outcome
         arrival = (0, False) if action is None else (t + 1, True)
         paid = expected.at(t) if type(expected) is StepReward else expected
+        ledger = ledger_of(chance) if chance.uniforms else None
 
         def ends_alike(with_totals: bool) -> bool:
             snapshots.restore(origin.snapshot, t, with_totals)
-            percept, reward = self.play(action, t)
-            same_reward = math.isclose(reward, paid, rel_tol=1e-15)
+            percept, reward = self._play(action, t)
+            same_reward = pays_alike(reward, paid, ledger)
             return same_reward and self.states.is_in(node, percept, *arrival)
 
         try:
@@ -145,24 +165,24 @@ class Calls:
                 "reset()" if action is None else f"step({self.actions[action]()})"
             )
 
-    def outcomes(self, origin: Origin, action: int | None) -> Branches:
+    def outcomes(self, origin: Origin, action: int | None) -> Distribution:
         """Return the distribution of a call's outcomes."""
-        return Branches(
-            self.attempt.chance,
-            self._runner(origin, action),
-            partial(self._confirm, origin, action),
-            self.habits,
-            CallSituations(
-                self.driver,
-                self.options,
-                self.snapshots,
-                origin.snapshot,
-                action,
-                self.attempt.check,
-            ),
-            self.snapshots.counts_steps or self.driver.skipped_limit == origin.t + 1,
-            self.tick,
+        chance, run = self._chance, self._runner(origin, action)
+        confirm = partial(self._confirm, origin, action)
+        situations = CallSituations(
+            self.driver, self.options, self.snapshots, origin.snapshot, action, self.attempt.check
         )
+        stands_alone = self.snapshots.counts_steps or self.driver.skipped_limit == origin.t + 1
+        try:
+            return Branches(chance, run, confirm, self.habits, situations, stands_alone, self.tick)
+        except ScoreNeeded:
+            pass
+
+        def given_scores(confirms: bool) -> Branches:
+            checked = confirm if confirms else lambda _: None
+            return Branches(chance, run, checked, self.habits, None, True, self.tick)
+
+        return Integration(chance, given_scores)
 
     def for_many_steps(self, origin: Origin, run: Callable[[Origin], Result]) -> Result:
         """Run a step with counters that serve for many steps, or failing that with integers.
