@@ -8,6 +8,7 @@ distribution as drawing the whole order at once. So the state need only hold wha
 import copy
 import math
 import operator
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from .signals import Restart
 from .sorting import Sorter
 
 UNDRAWN: Any = object()
+_Random = random.Random  # the name in `random` is replaced during a capture
 
 
 class Timing(IntEnum):
@@ -74,6 +76,7 @@ class Dealer:
     def __init__(self, chance: Chance, heap: Heap, habits: DeckHabits) -> None:
         self.chance, self.heap, self.habits = chance, heap, habits
         self.holders, self.sorter = Holders(heap), Sorter(heap)
+        self.rng = _Random(0)  # picks the orders of concrete replays
         self.orders: list[list[int]] | None = None
         self.undo: list[Callable[[], object]] = []  # what a concrete replay does to constants
         self.begin()

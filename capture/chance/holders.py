@@ -82,7 +82,7 @@ class Holders:
         return _places(enumerate(gc.get_referents(thing)), None)
 
     def replace(self, old: Any, new: object) -> bool:
-        """Put `new` wherever `old` is. If some holder or view would be left, return False instead."""
+        """Put `new` wherever `old` is. If a holder or a view would be left, return False."""
         places = [(space.fields.get(name), space, name) for space, name in self._shared]
         for space in self._instances:
             places += _places(space.fields.items(), space)

@@ -1,12 +1,13 @@
 """Values in a form that is hashable, and equal just when they play alike.
 
 An *encoded* value is an atom, or a tuple of a method of `Decoder` and that method's arguments.
-`Snapshots` encodes.
+`Encoder` encodes.
 """
 
 import copy
 import pickle
 import sys
+from collections import deque
 from collections.abc import Sequence
 from itertools import chain, compress, repeat
 from operator import is_
@@ -16,6 +17,8 @@ import numpy as np
 
 from ...core.backup import fill
 from ...core.heap import Field
+from ..chance.cards import Card, Position, Timing
+from ..chance.deck_types import DeckDeque, Layout, Store, card_list
 from .accumulator import Accumulator
 from .counters import Counter, StepRange
 from .field_roles import FieldRoles
@@ -35,13 +38,24 @@ class Decoder:
     Attributes:
         known: the objects that are encoded by their identity.
         samples: real values, for some of the fields that would get an `Accumulator`.
+        with_totals: whether those are for totals too.
+        dealer: keeps the run's cards, where the environment has any.
         made: the mutable values so far, in the order in which they were encoded.
+        reach: is lowered to the number of each value that gets an alias, and to -1 by a value that
+            must be made afresh for each run.
     """
 
     def __init__(
-        self, known: list[Any], roles: FieldRoles, when: StepRange | int, samples: Samples
+        self,
+        known: list[Any],
+        roles: FieldRoles,
+        when: StepRange | int,
+        samples: Samples,
+        with_totals: bool = False,
+        dealer: Any = None,
     ) -> None:
         self.known, self.roles, self.when, self.samples = known, roles, when, samples
+        self.with_totals, self.dealer, self.reach = with_totals, dealer, 0
         self.made: list[Any] = []
         self.counters: set[tuple[Field, int]] = set()  # each with its value at step 0
 
@@ -52,10 +66,18 @@ class Decoder:
         self.made.append(value)
         return value
 
+    def _keep_for_one_run(self, value: Any) -> Any:
+        self.reach = -1
+        return self._keep(value)
+
+    def _all(self, items: tuple[Any, ...]) -> list[Any]:
+        return [item[0](self, *item[1:]) if type(item) is tuple else item for item in items]
+
     def same(self, number: int) -> Any:
         return self.known[number]
 
     def alias(self, number: int) -> Any:
+        self.reach = min(self.reach, number)
         return self.made[number]
 
     def scalar(self, kind: type, value: Any) -> Any:
@@ -69,30 +91,40 @@ class Decoder:
         return base.__new__(kind, map(self, items))
 
     def flat(self, kind: type, items: Any) -> Any:
-        return self._keep(kind(items))
+        self.made.append(made := kind(items))
+        return made
 
     def container(self, kind: type, items: tuple[Any, ...]) -> Any:
-        made = self._keep(kind())
-        fill(made, [item[0](self, *item[1:]) if type(item) is tuple else item for item in items])
+        is_deck = self.dealer and kind is list and self._is_taken_from(items)
+        made = self._keep(card_list(self.dealer, []) if is_deck else kind())
+        fill(made, self._all(items))
+        return made
+
+    def queue(self, maxlen: int | None, items: tuple[Any, ...]) -> Any:
+        is_deck = self.dealer and self._is_taken_from(items)
+        made = self._keep_for_one_run((DeckDeque if is_deck else deque)((), maxlen))
+        made.extend(self._all(items))
         return made
 
     def array(self, dtype: Any, shape: tuple[int, ...], data: Any) -> Any:
-        made = self._keep(np.empty(shape, dtype))
         if dtype.hasobject:
-            fill(made, list(map(self, data)))
+            made = self._keep_for_one_run(np.empty(shape, dtype))
+            fill(made, self._all(data))
         else:
-            made[...] = np.frombuffer(data, dtype).reshape(shape)
+            self.made.append(made := np.ndarray(shape, dtype, data).copy())
         return made
 
     def view(self, base: Any, *layout: Any) -> Any:
         shape, dtype, offset, strides = layout
-        return self._keep(np.ndarray(shape, dtype, self(base).ravel("K"), offset, strides))
+        memory = self(base).ravel("K")
+        return self._keep_for_one_run(np.ndarray(shape, dtype, memory, offset, strides))
 
     def tensor(self, array: Any) -> Any:
-        return self._keep(sys.modules["torch"].from_numpy(self(array)))
+        return self._keep_for_one_run(sys.modules["torch"].from_numpy(self(array)))
 
     def instance(self, kind: type, *fields: Any) -> Any:
-        made: Any = self._keep(object.__new__(kind))
+        made: Any = object.__new__(kind)
+        self.made.append(made)
         own = made.__dict__
         for name, value in fields:
             own[name] = value[0](self, *value[1:]) if type(value) is tuple else value
@@ -100,7 +132,7 @@ class Decoder:
 
     def reduced(self, make: Any, args: Any, state: Any, items: Any, pairs: Any) -> Any:
         """Make an object by the protocol of `pickle`."""
-        made = self._keep(self(make)(*self(args)))
+        made = self._keep_for_one_run(self(make)(*self(args)))
         state = self(state)
         if state is not None and hasattr(made, "__setstate__"):
             made.__setstate__(state)
@@ -115,11 +147,13 @@ class Decoder:
         return made
 
     def unpickled(self, saved: bytes) -> Any:
-        return self._keep(pickle.loads(saved))
+        return self._keep_for_one_run(pickle.loads(saved))
 
     def accumulator(
         self, field: Field, has_items: bool, length: int | None = None, *maxlen: int
     ) -> Any:
+        if length is not None:
+            self.reach = -1
         if self.samples and (field, length) in self.samples:
             return copy.copy(self.samples[field, length])
         return Accumulator(self.roles, frozenset([field]), has_items, length, *maxlen)
@@ -129,9 +163,43 @@ class Decoder:
 
     def counter(self, field: Field, at_start: int, slope: int) -> Any:
         self.counters.add((field, at_start))
+        self.reach = -1
         if isinstance(self.when, int):
             return at_start + slope * self.when
         return Counter(self.when, field, at_start + slope * self.when.t, slope)
+
+    def _is_taken_from(self, items: tuple[Any, ...]) -> bool:
+        """Return whether a list of these must give a real card wherever one is taken out."""
+        if self.dealer.habits.timing is not Timing.WHEN_TAKEN or self.dealer.orders is not None:
+            return False
+        return any(type(each) is tuple and each[0] in _CARDS for each in items)
+
+    def pool(self, values: tuple[Any, ...], sizes: tuple[int, ...], spent_in: str | None) -> Any:
+        made = self._keep_for_one_run(self.dealer.pool([], sizes, spent_in))
+        made.values = self._all(values)
+        return made
+
+    def card(self, pool: Any) -> Any:
+        return self._keep_for_one_run(self(pool).card())
+
+    def converted(self, source: Any, form: Any) -> Any:
+        return self._keep_for_one_run(self.dealer.convert(self(source), form))
+
+    def dealt(self, value: Any) -> Any:
+        """Make a card that is drawn, and notes whether it is read again."""
+        self.reach, self.dealer.is_used, position = -1, True, Position(None)
+        position.value = self(value)
+        return Card(position) if self.dealer.orders is None else position.value
+
+    def deck(self, dtype: Any, row: tuple[int, ...], entries: tuple[Any, ...]) -> Any:
+        store = Store(self.dealer, Layout(dtype, row), self._all(entries))
+        return self._keep_for_one_run(store.whole())
+
+    def deck_slice(self, deck: Any, *bounds: int | None) -> Any:
+        return self._keep_for_one_run(self(deck)[slice(*bounds)])
+
+
+_CARDS = (Decoder.card, Decoder.converted, Decoder.dealt)
 
 
 def is_flat(encoded: Any) -> bool:
