@@ -41,6 +41,7 @@ class Snapshots:
 
     Attributes:
         names: the name of each entry of a snapshot, for messages.
+        known: the objects that are encoded by their identity.
         totals: a real value that each total has had.
         outer: the indices of the entries that lie outside the bare environment.
     """
@@ -54,7 +55,8 @@ class Snapshots:
         real: Set[Field],
     ) -> None:
         self._roles, self._encoder = roles, FieldEncoder(heap, roles, sources, seeded, real)
-        self.heap = heap
+        self.heap, self.known = heap, self._encoder.known
+        self._known = self.known
         self.totals: Samples = self._encoder.totals
         self._dealer: Dealer | None = None
         self._reusable: dict[_Slot, Reusable] = {}
