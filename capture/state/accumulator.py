@@ -9,6 +9,8 @@ import numpy as np
 
 from ...core.heap import Field, is_library
 from ..chance.proxy import Proxy
+from ..chance.real import Real
+from ..chance.real_arrays import RealArray
 from ..chance.uniform import Uniform
 from .counters import Formula
 from .field_roles import FieldRole, FieldRoles
@@ -164,6 +166,8 @@ def has_clashing_names(value: object) -> bool:
 def _call_builtin(builtin: Any, *args: Any, **options: Any) -> Any:
     if builtin is float and args and type(args[0]) is Uniform:
         return args[0]
+    if builtin is float and args and type(args[0]) in (Real, RealArray):
+        return args[0].as_float()
     if builtin is float and args and type(args[0]) is Formula:
         return args[0].apply(float, args[0])
     found = next((each for each in args if type(each) is Accumulator), None)

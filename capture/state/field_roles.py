@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from ...core.heap import ABSENT, Field, Heap, Slot, names_in
 from ...core.undo import undoing
 from ..chance.signals import Forbidden, Refusal, Restart
+from .decisions import Decisions
 
 
 class FieldRole(IntEnum):
@@ -60,6 +61,7 @@ class FieldRoles:
         self.shadows: dict[Field, set[Slot]] = defaultdict(set)  # built-ins that it is passed to
         self.keeps_views = False  # whether arrays in the state share memory
         self.shares_big_arrays = True  # whether those that are made afresh then stay as they are
+        self.decisions = Decisions()
         self._detectors: dict[Field, object] = {}  # with what the class had under that name
 
     def of(self, field: Field) -> FieldRole:

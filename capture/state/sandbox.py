@@ -56,11 +56,18 @@ class Attempt:
         self, sandbox: "Sandbox", sources: ListingSources, chance: Chance, snapshots: Snapshots
     ) -> None:
         self.sources, self.chance, self.snapshots = sources, chance, snapshots
+        self.learns = False  # whether runs teach it things, so that other processes cannot help
         self._generators, self._roles, self._calls = sandbox.generators, sandbox.roles, 0
         varying = sandbox.roles.slots, sandbox.roles.changing
         self._detector = ChangeDetector(
             sandbox.heap, sandbox.backup, *varying, ReadDetector, sandbox.quiet
         )
+
+    def watched(
+        self, play: Callable[[int | None, int], Result]
+    ) -> Callable[[int | None, int], Result]:
+        """Return `play` as it must be run in a search."""
+        return play
 
     def check(self, thorough: bool = False) -> None:
         """Restart if a call changed what was thought constant, and refuse an unfollowed draw."""
@@ -81,6 +88,7 @@ class Sandbox:
     def __init__(self, roots: Sequence[Any]) -> None:
         self.roots, self.heap = roots, Heap(roots)
         self.quiet: list[object] = []  # objects that are not expected to change
+        self.info: object = None  # what the latest call gave as its `info`
         self.save()
         self.roles = FieldRoles(self.heap)
         self.roles.known[_A_DRAW] = FieldRole.ADDED_TO

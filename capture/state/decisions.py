@@ -1,0 +1,132 @@
+"""What one run asks of book-keeping and caches, whose values it is not given.
+
+Code such as `if self.total_steps % 1000 == 0` gets one answer in one run, and the other in the
+next. Book-keeping that is put into words gives a marker, which must turn up in the run's output.
+"""
+
+import dis
+import sys
+from collections.abc import Callable, Hashable, Sequence, Sized
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import NamedTuple, NoReturn
+
+from ...core.heap import Field
+from ..chance.signals import Restart
+
+MAX_QUESTIONS = 64  # in one run
+_MARKERS = (7_391_846_000, 86_420_975_000)  # a run must end alike with either series
+_BOTH = (False, True)
+GiveUp = Callable[[], NoReturn]  # it promotes the fields that a question is about
+
+
+class Question(NamedTuple):
+    """Something that a run has asked, and the number of the answer that it got."""
+
+    options: list[Sized]  # for each thing that goes by this answer; caches add to theirs
+    answer: int
+    give_up: GiveUp
+
+    @property
+    def has_next_answer(self) -> bool:
+        return self.answer + 1 < max(map(len, self.options))
+
+
+class Text(NamedTuple):
+    """A use of book-keeping in words."""
+
+    fields: frozenset[Field]
+    frame: FrameType
+    line: int
+
+
+@lru_cache(1024)
+def instructions_at(code: CodeType, offset: int) -> tuple[dis.Instruction, dis.Instruction]:
+    """Return the instruction that a frame is running, and the next."""
+    every = list(dis.get_instructions(code))
+    done = sum(each.offset <= offset for each in every)
+    return every[done - 1], every[min(done, len(every) - 1)]
+
+
+def _is_being_passed(text: Text) -> bool:
+    """Return whether a text was made within the arguments of a call that is now running."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame is not text.frame:
+        frame = frame.f_back
+    span = frame and instructions_at(frame.f_code, frame.f_lasti)[0].positions
+    return bool(span and (span.lineno or 0) <= text.line <= (span.end_lineno or 0))
+
+
+class Decisions:
+    """The questions of the present run, and what is known of earlier ones.
+
+    Attributes:
+        is_offered: whether this search can make a run again, with other answers.
+        is_open: whether such a run is under way.
+        is_used: whether it has so far used anything that a snapshot does not show.
+        deciding: the fields about which runs have asked.
+        texts: the markers that have yet to turn up in output.
+        trusts_texts: whether a text may be kept for a while, and not go straight to the output.
+        worded: the fields that were promoted for want of that trust.
+    """
+
+    def __init__(self) -> None:
+        self.is_offered = self.is_open = self.trusts_texts = False
+        self.deciding, self.worded = set[Field](), set[Field]()
+        self.begin(())
+
+    def begin(self, answers: Sequence[int]) -> None:
+        """Start a run, which gets these answers and then the first of each question's."""
+        self._answers, self._markers, self.is_used = answers, 0, False
+        self.asked: list[Question] = []
+        self.texts: dict[str, Text] = {}
+        self._named: dict[Hashable, Question] = {}
+        self._rounds: dict[Hashable, tuple[int, bool, object]] = {}
+
+    def may_ask(self, fields: frozenset[Field]) -> bool:
+        """Return whether this run can be made again. Restart, if then the next can."""
+        is_new = not fields <= self.deciding
+        self.deciding |= fields
+        if is_new and self.is_offered and not self.is_open:
+            raise Restart
+        return self.is_open
+
+    def choose(self, options: Sized, give_up: GiveUp, name: Hashable = None) -> int:
+        """Return the number of one of the options. Questions of one `name` get one answer."""
+        self.is_used = True
+        if (question := self._named.get(name)) is None:
+            if (at := len(self.asked)) == MAX_QUESTIONS:
+                give_up()
+            question = Question([], self._answers[at] if at < len(self._answers) else 0, give_up)
+            self.asked.append(question)
+            if name is not None:
+                self._named[name] = question
+        question.options.append(options)
+        return min(question.answer, len(options) - 1)
+
+    def truth(self, frame: FrameType, variables: Hashable, give_up: GiveUp) -> bool:
+        """Return the answer to a test in `frame`.
+
+        A loop such as `while len(history) > 100` is left after two rounds that changed none of its
+        `variables`. If they changed anything else, that shows in how the run ends.
+        """
+        key = frame, frame.f_lasti, variables
+        rounds, answer, _ = self._rounds.get(key, (0, False, None))
+        answer = not answer if rounds == 2 else bool(self.choose(_BOTH, give_up))
+        self._rounds[key] = (rounds + 1) % 3, answer, [*frame.f_locals.values()]  # keeps their ids
+        return answer
+
+    def marker(self, fields: frozenset[Field], frame: FrameType, give_up: GiveUp) -> int:
+        """Return a number to stand in a text, for the value of these fields."""
+        self._markers += 1
+        number = _MARKERS[self.choose(_MARKERS, give_up, "markers")] + self._markers
+        self.texts[str(number)] = Text(fields, frame, frame.f_lineno)
+        return number
+
+    def hear(self, *output: object) -> None:
+        """Note what the run has printed, logged or recorded."""
+        for each in output if self.texts else ():
+            words = each.decode("latin-1") if type(each) is bytes else each
+            for marker, text in list(self.texts.items()) if type(words) is str else ():
+                if marker in str(words) and (self.trusts_texts or _is_being_passed(text)):
+                    del self.texts[marker]
