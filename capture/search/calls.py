@@ -92,12 +92,14 @@ class Calls:
         with attempt.sources.seeding():
             return self.driver.reset(seed), 0.0
 
-    def play(self, action: int | None, t: int) -> tuple[Percept, Any]:
-        """Make a call on step `t`, in the state that the environment is in."""
-        if self._shadowed:
-            with shadowing(self._shadowed):
-                return self._play(action, t)
-        return self._play(action, t)
+    @property
+    def play(self) -> Callable[[int | None, int], tuple[Percept, Any]]:
+        """The function that makes a call on step `t`, in the state that the environment is in."""
+        return self.attempt.watched(self._play_shadowed if self._shadowed else self._play)
+
+    def _play_shadowed(self, action: int | None, t: int) -> tuple[Percept, Any]:
+        with shadowing(self._shadowed):
+            return self._play(action, t)
 
     def _play(self, action: int | None, t: int) -> tuple[Percept, Any]:
         try:
@@ -110,7 +112,7 @@ class Calls:
 
     def _runner(self, origin: Origin, action: int | None) -> Callable[[], Outcome]:
         """Return the function that runs a call, which is all that each outcome costs."""
-        restore, play, t = origin.restore, self.play if self._shadowed else self._play, origin.t
+        restore, play, t = origin.restore, self.play, origin.t
         check, number = self.attempt.check, self.states.number
         arrival, is_step = (0, False) if action is None else (t + 1, True)
         with_variants = self.options.key_covers is None
@@ -151,7 +153,7 @@ class Calls:
 
         def ends_alike(with_totals: bool) -> bool:
             snapshots.restore(origin.snapshot, t, with_totals)
-            percept, reward = self._play(action, t)
+            percept, reward = self.attempt.watched(self._play)(action, t)
             same_reward = pays_alike(reward, paid, ledger)
             return same_reward and self.states.is_in(node, percept, *arrival)
 
