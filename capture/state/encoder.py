@@ -18,6 +18,8 @@ from ...core.heap import ATOMS, Field, Generator, Heap, contents, is_sealed, is_
 from ..chance.deck_types import DeckDeque, DeckList
 from ..chance.generators import LISTING_GENERATORS
 from ..chance.proxy import Proxy
+from ..chance.real import Real
+from ..chance.real_arrays import RealArray
 from ..chance.signals import Restart, continuous
 from ..chance.sources import ListingSources, reseeds
 from ..chance.uniform import Uniform
@@ -150,6 +152,8 @@ class Encoder:
             raise ValueNeeded
         if issubclass(kind, Placeholder):
             value.promote_fields()
+        if kind is Real or kind is RealArray:
+            return self.encode(value.in_state(self.field))
         if kind is Uniform:
             raise continuous(f"a uniform one, which it keeps in {self.field}")
         if kind in (*LISTING_GENERATORS, Proxy, ReadDetector) or is_singleton(value):
