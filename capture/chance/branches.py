@@ -18,7 +18,7 @@ from .concrete import ConcreteDraws
 from .loops import LoopTest, ends_alike
 from .paths import NEGLIGIBLE, Chance, Draw, Path, replay
 from .signals import Refusal, Restart, too_many_outcomes
-from .tree import MAX_MERGED, Habits, Leaf, Node, Situations
+from .tree import MAX_MERGED, Habits, Leaf, Node, Situations, Subtree
 
 CAPPED = 1e-7  # the most that may be lost to a loop's cap on tries, where it cannot be listed
 LONGEST_TRY = 4  # draws at one place, as for a cell's coordinates
@@ -138,9 +138,9 @@ class Branches:
         if situations and is_asked and habits.looks_for_meetings(draw.place):
             habits.asked[draw.place] += 1
             node.situation = situations.whole(draw)
-            if known := node.situation is not None and self._merged.get((draw, node.situation)):
-                habits.met[draw.place] += 1
-                leaf = known[0].moved(habits.rng.choice(known[1]), node)
+            if met := self._met(node, math.prod(node.odds)):
+                node.met = met
+                leaf = met.node.moved(habits.rng.choice(met.results), node)
                 self._expected = leaf.end, leaf.odds
                 self._new.append(node)
                 return leaf.path[len(node.path) :]
@@ -201,28 +201,37 @@ class Branches:
 
     def _descend(self, node: Node, prob: float, visits: _Visits, run: _Run | None = None) -> _Walk:
         """Return the leaves under a draw, which is the first new one of `run`, if that is given."""
-        node.prob, key = prob, (node.draw, node.situation)
-        if node.situation is not None and (known := self._merged.get(key)):
-            return [known[0].moved(each, node) for each in known[1]]
+        node.prob = prob
+        if met := node.met or self._met(node, prob):
+            self._habits.met[node.draw.place] += 1
+            return [met.node.moved(each, node) for each in (*met.results, *met.cut)]
         leaves = yield self._expand(node, visits, run and (run[0], run[1][1:]))
-        return leaves if node.situation is None else self._keep(key, node, leaves)
+        return leaves if node.situation is None else self._keep(node, leaves)
 
-    def _keep(self, key: Hashable, node: Node, leaves: list[Leaf]) -> list[Leaf]:
+    def _met(self, node: Node, prob: float) -> Subtree | None:
+        """Return what was listed for a node's situation, unless too much of that was cut."""
+        met = None if node.situation is None else self._merged.get((node.draw, node.situation))
+        if met and met.cut and prob > 1.001 * met.node.prob:
+            return met if met.cut[0].prob / met.node.prob * prob < NEGLIGIBLE else None
+        return met
+
+    def _keep(self, node: Node, leaves: list[Leaf]) -> list[Leaf]:
         """Return one leaf for each result, and keep them for paths that meet at `node`."""
         by_end: dict[Hashable, Leaf] = {}
         for leaf in leaves:
-            if leaf.end is None or type(leaf.end) is Draw:
+            if type(leaf.end) is Draw:
                 return leaves
             first = by_end.setdefault(leaf.end, leaf)
             if first is not leaf:
                 by_end[leaf.end] = Leaf(first.path, first.odds, first.prob + leaf.prob, leaf.end)
         leaves = list(by_end.values())
-        if node.prob > 1e-200:
+        cut = [by_end.pop(None)] if None in by_end else []
+        if by_end and node.prob > 1e-200:
             if self._habits.merged_leaves > MAX_MERGED:
                 self._merged.clear()
                 self._habits.merged_leaves = 0
             self._habits.merged_leaves += len(leaves)
-            self._merged[key] = node, leaves
+            self._merged[node.draw, node.situation] = Subtree(node, [*by_end.values()], cut)
         return leaves
 
     def _expand(self, node: Node, before: _Visits, first: _Run | None = None) -> _Walk:
@@ -240,6 +249,8 @@ class Branches:
                 leaves += yield self._descend(run[1][0], prob, visits, run)
             else:
                 leaves.append(run[0])
+                if type(run[0].end) is Draw and run[0].end != draw:
+                    self._try_early(run[0], visits)
         if draw not in self._recurring:
             return leaves
         return (yield self._close_loop(node, leaves, before, visits))
@@ -251,6 +262,16 @@ class Branches:
             if ends_alike(self._run, node, [leaf], node.completion):
                 return node
         return None
+
+    def _try_early(self, leaf: Leaf, visits: _Visits) -> None:
+        """Note at once that a draw from further up leads onward, since it keeps paths apart."""
+        draw = leaf.end
+        assert type(draw) is Draw
+        if self._situation_after.get(leaf.path) is None or draw.place in self._habits.loops:
+            return
+        count, starts = visits[draw]
+        if not self._try_begun_at(leaf, starts):
+            self._habits.onward[draw.place, count] += 1
 
     def _close_loop(
         self, node: Node, leaves: list[Leaf], before: _Visits, visits: _Visits

@@ -36,6 +36,7 @@ class Node:
         listings: for `Chance.begin`.
         situation: all that the rest of the call depends on, if that is known.
         completion: one way from here to the end of the call.
+        met: what was listed for its situation, if the run that found it went on along that.
     """
 
     draw: Draw
@@ -45,6 +46,7 @@ class Node:
     situation: Hashable = None
     prob: float = 1.0
     completion: Leaf | None = None
+    met: "Subtree | None" = None
 
     def then(self, *leaves: Leaf) -> tuple[Path, list[float]]:
         """Return the path and the odds of going from here by each of these ways in turn."""
@@ -59,6 +61,14 @@ class Node:
         at, prob = len(self.path), leaf.prob / self.prob * to.prob
         path, odds = to.path + leaf.path[at:], [*to.odds, *leaf.odds[at:]]
         return Leaf(path, odds, prob, leaf.end, leaf.back_to)
+
+
+class Subtree(NamedTuple):
+    """The leaves under a draw: one for each result, and at most one for all paths that were cut."""
+
+    node: Node
+    results: list[Leaf]
+    cut: list[Leaf]
 
 
 class Situations(Protocol):
@@ -97,7 +107,7 @@ class Habits:
     caps: dict[Place, int] = field(default_factory=dict)
     may_merge: bool = True
     is_wide: bool = False
-    merged: dict[Hashable, tuple[Node, list[Leaf]]] = field(default_factory=dict)
+    merged: dict[Hashable, Subtree] = field(default_factory=dict)
     merged_leaves: int = 0
     decks: DeckHabits = field(default_factory=DeckHabits)
     shadowed: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict)

@@ -188,7 +188,7 @@ class Driver(Sandbox):
         if self.has_masks and not self._with_masks:
             return None
         try:
-            mask = masks_given(self._masks, observation, info)
+            mask = masks_given(self._masks, observation, info, self.action_space)
         except Exception as error:
             raise Crash("reading its action masks failed") from error
         self.has_masks |= mask is not None
@@ -204,6 +204,7 @@ class Driver(Sandbox):
         return mask.tobytes() if fits else None
 
     def _percept(self, observation: Any, info: object, ending: str | None) -> Percept:
+        self.info = info
         if type(info) is dict:
             self.info_keys.update(info)
         kind = type(observation)

@@ -39,6 +39,7 @@ class Expansions:
         special_rewards: the rewards that are more than a number, each with its kind.
         by_core: the latest expansion of each action.
         lost: the most probability that a step leaves out.
+        latest: the node from which calls were last run.
     """
 
     def __init__(self, calls: Calls, base: Snapshot) -> None:
@@ -47,7 +48,7 @@ class Expansions:
         self.probs, self.successors, self.rewards = array("d"), array("i"), array("d")
         self.reward_kinds, self.special_rewards = array("i"), dict[Hashable, int]()
         self.by_core: dict[int, list[Expansion]] = {}
-        self.lost = 0.0
+        self.lost, self.latest = 0.0, -1
         self._play_at_random()
         start = calls.outcomes(calls.origin(base, 0), None)
         self.lost_at_start, self.start_paths = start.lost, list(start.paths.items())
@@ -68,6 +69,7 @@ class Expansions:
 
     def origin(self, node: int, t: int) -> Origin:
         """Return a node on step `t`, with counters that serve for many steps."""
+        self.latest = node
         return self.calls.origin(self.states.cores[self.states.nodes[node][0]], t, True)
 
     def outcomes(self, node: int, origin: Origin, action: int) -> Edges:

@@ -70,6 +70,7 @@ class Forks:
         self._expansions, self._forecast = expansions, forecast
         self._calls, self._states = expansions.calls, expansions.states
         self._count = self._calls.options.workers - 1 if hasattr(os, "fork") else 0
+        self._count *= not self._calls.attempt.learns  # caches are checked from run to run
         self._seconds = 0.0  # that a node has lately taken
 
     def listed(self, layer: Sequence[int], t: int) -> Generator[tuple[int, Listed], None, None]:
@@ -134,8 +135,8 @@ class Forks:
     def _learned(self) -> Hashable:
         """Return what grows when a run teaches the capture something besides its outcome."""
         driver, snapshots = self._calls.driver, self._calls.snapshots
-        masks = driver.has_masks, driver.masks_bind
-        return len(driver.roles.known), len(snapshots._known), len(driver.info_keys), masks
+        masks = driver.has_masks, driver.masks_bind, driver.habits.decks.shows_cards
+        return len(driver.roles.known), len(snapshots.known), len(driver.info_keys), masks
 
     def _work(self, nodes: list[int], t: int, ends: memoryview) -> _Results:
         """List nodes from the back of the layer, as a fork does."""
