@@ -15,6 +15,8 @@ from collections.abc import Hashable, Iterator
 
 from ...exact.tables.likelihood import NEVER, fit, rounding_of
 
+SHARP = 0.01  # ranks in a distribution that is known less well would blunt the others
+
 Mixture = tuple[tuple[float, float], ...]  # the probability of each reward, plain or noisy
 
 
@@ -50,7 +52,8 @@ class NoiseTally:
         else:
             low, high = min(rank for _, rank in lows), max(rank for _, rank in highs)
         added = 1, low, high, max(0, 2 * low - 1, 1 - 2 * high), max(1 - 2 * low, 2 * high - 1)
-        is_sharp = high - low < 0.01  # these are summed apart, or the others would blunt them
+        # Sharp ranks are summed apart. What was paid must have no part in which those are.
+        is_sharp = (is_weighed or len(fits) == 1) and all(each.distance < SHARP for _, each in fits)
         for cell in cells:
             self._sums[cell, is_sharp] = list(map(operator.add, self._sums[cell, is_sharp], added))
         return True
