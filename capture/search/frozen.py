@@ -18,10 +18,12 @@ from typing import Any
 import numpy as np
 
 from ...core.heap import ABSENT
+from ..chance.forms import Applied, Form, Ledger, Variable
+from ..chance.laws import Law
 from ..chance.paths import Chance
 from ..chance.proxy import Proxy
+from ..chance.real import Real
 from ..chance.sources import ListingSources
-from ..chance.uniform import Uniform
 from ..state.accumulator import Accumulator, Placeholder
 from ..state.counters import Counter, Formula, StepRange
 from ..state.field_roles import FieldRoles, ReadDetector
@@ -31,10 +33,11 @@ _SIMPLE = frozenset({int, float, bool, str, bytes, type(None)})
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # a class statement sets only the first of these flags
 # These hold nothing that differs between two paths, though they may be made afresh for a call.
 _SETTINGS = (Chance, FieldRoles, ListingSources, StepRange)
-_PLACEHOLDERS = (Placeholder, Accumulator, Counter, Formula, Uniform)
+_PLACEHOLDERS = (Placeholder, Accumulator, Counter, Formula)
+_CONTINUOUS = (Real, Form, Variable, Applied, Ledger)
 _CONSTANTS = {Proxy, ReadDetector, types.CodeType, types.EllipsisType, types.MethodDescriptorType}
 _CONSTANTS |= {types.WrapperDescriptorType, type(np.sum), type(functools.cache(len))}
-_SINGLETONS = (enum.Enum, type, types.ModuleType, np.dtype, np.ufunc)
+_SINGLETONS = (enum.Enum, type, types.ModuleType, np.dtype, np.ufunc, Law)
 _GENERATORS = (np.random.Generator, np.random.mtrand.RandomState, random.Random)
 _ITERATORS: list[Any] = [range(0), [], (), "", "é", {}, {}.values(), {}.items(), set(), deque()]
 _PICKLED = {*map(type, map(iter, _ITERATORS)), type(reversed([])), enumerate, zip, reversed}
@@ -164,16 +167,6 @@ class Freezer:
         self._items(value)
         self._attributes(value)
 
-    def _uniform(self, value: Any) -> None:
-        self._register(value)
-        fields = dict(vars(value))
-        interval = fields.pop("_u")
-        if id(interval) in self._seen:
-            self.add(interval)
-        else:
-            self._instance(interval)
-        self.add_all(fields.values())
-
     def _accumulator(self, value: Any) -> None:
         if value.length is not None:  # only then can adding to it be seen
             self._register(value)
@@ -223,7 +216,7 @@ _METHODS: dict[type, Callable[[Freezer, Any], None]] = {
     **dict.fromkeys(_PLACEHOLDERS, Freezer._attributes),
     **dict.fromkeys((types.MethodType, types.BuiltinMethodType), Freezer._method),
     Accumulator: Freezer._accumulator,
-    Uniform: Freezer._uniform,
+    **dict.fromkeys(_CONTINUOUS, Freezer._instance),
     np.ndarray: Freezer._array,
     types.FunctionType: Freezer._function,
     types.CellType: Freezer._cell,

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..chance.proxy import unproxied
+from ..chance.proxy import Proxy, unproxied
 from .effects import ITEMS, Effects, Program, called_name
 from .frozen import Unknown, is_ours
 from .liveness import Function, Names, dead_variables, function_of, nodes_at
@@ -150,6 +150,7 @@ class Site:
             called = recall._replace(since=Effects()).value(last.func)
             while type(called) in (types.MethodType, partial):
                 called = called.func if type(called) is partial else called.__func__
+            called = Proxy.__call__ if type(called) is Proxy else called
             if type(called) is not types.FunctionType or called.__code__ is not self._inner:
                 raise Unknown
             return

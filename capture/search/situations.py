@@ -129,9 +129,13 @@ class CallSituations:
         if (known := self._options.situation) is not None:
             inner = known(self._driver.stack.bare, draw)
             return None if inner is None else (inner, self._around)
-        frames = _frames()
+        if not (frames := _frames()):
+            return None
         points = tuple([(id(frame.f_code), frame.f_lasti) for frame in frames])
-        if self._is_seeded or (sites := self._reading.sites(frames, points)) is None:
+        chance = frames[-1].f_locals["self"]
+        if self._has_unseen_state() or chance.scores or (chance.dealer and chance.dealer.is_used):
+            return None
+        if (sites := self._reading.sites(frames, points)) is None:
             return None
         freezer = Freezer(self._driver.heap.numbers)
         try:
@@ -146,7 +150,7 @@ class CallSituations:
 
     def named(self) -> Hashable:
         """Return what the call's variables and fields hold, or None if that is not known."""
-        if self._is_seeded:
+        if self._has_unseen_state():
             return None
         self._check(False)
         freezer = Freezer(self._driver.heap.numbers)
@@ -163,6 +167,10 @@ class CallSituations:
         except (Unknown, RecursionError):
             return None
         return tuple(freezer.tokens)
+
+    def _has_unseen_state(self) -> bool:
+        """Return whether the run has used seeded generators, a cache or book-keeping."""
+        return self._is_seeded or self._driver.roles.decisions.is_used
 
     def _add_key(self, freezer: Freezer) -> None:
         """Add a key of ours in place of the lists that it covers."""
