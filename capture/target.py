@@ -112,7 +112,7 @@ def _depths_to_try(stack: VectorStack) -> list[int | None]:
 def whole_target(stack: VectorStack, discount: float | None) -> Target:
     """Return the problem of an environment or a vector under all its wrappers."""
     found = unwrap(stack.env)
-    check_vector_mappings(stack, Role.OBSERVATION, Role.ACTION, Role.REWARD)
+    check_vector_mappings(stack, Role.OBSERVATION, Role.ACTION, Role.REWARD, Role.OTHER)
     return Target(view_from(found, discount), stack)
 
 

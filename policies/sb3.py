@@ -482,6 +482,8 @@ class _SampledAdapter(_GreedyAdapter):
                 check_gaussian(sample, gaussian, draws)
             return gaussian or sample()
         # SB3 plays an output's index as the action, even where actions do not start at 0.
+        if self.reader.misread_kinds:  # which only its actions can show
+            self.reader.shaped(self._sample(observations, **extra), len(observations))
         is_by_index = not np.any(getattr(self.network.action_space, "start", 0))
         if self._as_written and is_by_index and hasattr(self.network, "get_distribution"):
             return floats(self._distribution(observations, extra.get("action_masks", observations)))  # type: ignore[arg-type]

@@ -26,11 +26,13 @@ from ..wrappers.roles import (
     is_vec_normalize,
     mapping_method,
     role_of,
+    stacks_frames,
 )
 from ..wrappers.stack import VectorStack, inner_field, inner_of, normalising, single_spaces
 from .caches import Impure, Result
 from .in_play import MAX_STEPS, PlayedCall, calls_in_play
 from .purity import Input, PureCalls
+from .stepping import showings_in_play, ways_of_showing
 from .unwrapped import Tabulated, Unwrapped, as_game_actions, refusing, with_rewards
 
 REWARDS = spaces.Box(-np.inf, np.inf, (), np.float64)
@@ -65,8 +67,10 @@ class _BatchCalls(PureCalls):
             self.heap.replace(each, _Inside(each))
 
 
-def _mapping_of(wrapper: object) -> Callable[[Any], Any]:
-    return getattr(wrapper, str(mapping_method(wrapper)))
+def _mappings_of(wrapper: object) -> list[Callable[[Any], Any]]:
+    """Return the functions by which a wrapper maps a batch. They must all agree."""
+    name = mapping_method(wrapper)
+    return ways_of_showing(wrapper) if name is None else [getattr(wrapper, name)]
 
 
 def _ask(wrapper: Any, inputs: Sequence[Input], call: Callable[[Input], Result]) -> list[Result]:
@@ -87,19 +91,24 @@ def _ask(wrapper: Any, inputs: Sequence[Input], call: Callable[[Input], Result])
 
 def _mapped(wrapper: Any, given: Space, made: Space, rows: Array) -> Array:
     """Return a wrapper's mapping of any number of packed rows. It takes `num_envs` at a time."""
-    size, method = wrapper.num_envs, _mapping_of(wrapper)
+    size, (first, *others) = wrapper.num_envs, _mappings_of(wrapper)
     batches = list(np.resize(rows, (-(-len(rows) // size), size, *rows.shape[1:])))
     again = []
     if size > 1:  # some rows are asked again in other places, and with only their own copies
         picked = np.unique(np.linspace(0, len(rows) - 1, ALONE).astype(int))
         again = [np.roll(np.arange(size) % len(rows), 1), *(np.full(size, row) for row in picked)]
 
-    def call(batch: Array) -> Array:
+    def call(asked: tuple[Callable[[Any], Any], Array]) -> Array:
+        method, batch = asked
         return pack(made, [np.array(part) for part in split(made, method(unpack(given, batch)))])
 
-    results = _ask(wrapper, [*batches, *(rows[each] for each in again)], call)
+    asked = [(method, batch) for method in (first, *others) for batch in batches]
+    results = _ask(wrapper, [*asked, *((first, rows[each]) for each in again)], call)
     answers = np.concatenate(results[: len(batches)])[: len(rows)]
-    for each, result in zip(again, results[len(batches) :], strict=True):
+    for i in range(len(batches), len(asked)):
+        if results[i].tobytes() != results[i % len(batches)].tobytes():
+            raise refusal(type(wrapper).__name__, "shows a state otherwise as an episode starts")
+    for each, result in zip(again, results[len(asked) :], strict=True):
         if answers[each].tobytes() != result.tobytes():
             why = "treats an environment differently by its place, or by the others"
             raise refusal(type(wrapper).__name__, why)
@@ -116,7 +125,11 @@ def _undeclared(wrapper: object, what: str) -> InputError:
 
 
 def _under_observations(found: Unwrapped, wrapper: Any) -> Unwrapped:
-    given, made, method = found.observation_space, single_spaces(wrapper)[0], _mapping_of(wrapper)
+    given, made, method = (
+        found.observation_space,
+        single_spaces(wrapper)[0],
+        _mappings_of(wrapper)[0],
+    )
     takes_any_batch = is_library_code(method) and not isinstance(wrapper, gym.vector.VectorEnv)
 
     def observation(states: Array) -> Array:
@@ -151,6 +164,20 @@ def _under_actions(found: Unwrapped, wrapper: Any) -> Unwrapped:
     return replace(found, action=action, wrappers=(name, *found.wrappers))
 
 
+def _under_own_step(found: Unwrapped, wrapper: Any) -> Unwrapped:
+    """Return `found` under a wrapper with a `step` of its own, if that only maps observations."""
+    can_be_shown = found.problem.grid is None and not stacks_frames(wrapper)  # every state, that is
+    with suppress(InputError):
+        if can_be_shown and single_spaces(wrapper)[1] == found.action_space:
+            return _under_observations(found, wrapper)
+    raise refusal(
+        type(wrapper).__name__,
+        "steps a whole vector of environments in a way that cannot be followed",
+        f"{WRAP_EACH} Under VecFrameStack, exactgym.estimate scores an agent by playing "
+        "episodes, as does `evaluate --episodes N`.",
+    )
+
+
 def under_rewards(found: Unwrapped, wrapper: object) -> Unwrapped:
     """Return `found` with the rewards that a `VectorRewardWrapper` gives."""
     try:
@@ -167,12 +194,7 @@ def through_vector_wrapper(found: Unwrapped, wrapper: Any) -> Unwrapped:
     if masks is not None and not is_library_code(masks):
         raise refusal(name, "gives masks for a whole vector", "Wrap each single environment.")
     if role is Role.OTHER:
-        raise refusal(
-            name,
-            "steps a whole vector of environments in a way that cannot be followed",
-            f"{WRAP_EACH} Under VecFrameStack, exactgym.estimate scores an agent by playing "
-            "episodes, as does `evaluate --episodes N`.",
-        )
+        return _under_own_step(found, wrapper)
     if is_vec_normalize(wrapper):
         normalisers = wrapper.normalize_reward, *found.normalisers
         found = replace(found, normalisers=normalisers, scaling=scaling_of(wrapper))
@@ -209,13 +231,19 @@ def check_vector_mappings(stack: VectorStack, *roles: Role) -> None:
         return
     rng = np.random.default_rng(0)
     steps = min(max(TRANSITIONS // stack.env.num_envs, MIN_STEPS), MAX_STEPS)
-    calls = calls_in_play(stack.env, wrappers, steps, lambda _: _probe(wrappers, rng))
+    mapping = list(filter(mapping_method, wrappers))
+    probe = partial(_probe, mapping, rng)
+    calls = calls_in_play(stack.env, mapping, steps, lambda _: probe()) if mapping else []
     for wrapper in wrappers:
-        own = [call for call in calls if call.function == _mapping_of(wrapper)]
+        name, method = type(wrapper).__name__, mapping_method(wrapper)
+        if method is None:
+            own = refusing(name, showings_in_play, stack.env, wrapper, steps)
+        else:
+            own = [call for call in calls if call.function == getattr(wrapper, method)]
         if not all(_ask(wrapper, own, PlayedCall.repeats)):
             raise refusal(
-                type(wrapper).__name__,
-                f"gives other {mapping_method(wrapper)} in real play than when it is asked alone, "
+                name,
+                f"gives other {method or 'observations'} in real play than when it is asked alone, "
                 "as if it reads something that play changes",
                 WRAP_EACH,
             )

@@ -29,7 +29,7 @@ class Role(Enum):
     LIMITS = auto()  # truncates episodes after a number of steps
     SCALES = auto()  # a running normaliser of rewards, which is seen through since its scale drifts
     REWARD = auto()  # changes rewards, through its `mapping_method`
-    OBSERVATION = auto()  # changes observations, through its `mapping_method`
+    OBSERVATION = auto()  # changes observations, through its `mapping_method` if it has one
     ACTION = auto()  # changes actions, through its `mapping_method`
     OTHER = auto()
 
@@ -97,6 +97,7 @@ def _sb3_kinds() -> dict[type, _Kind]:
         sb3("VecCheckNan"): _Kind(Role.RECORDS),
         sb3("VecVideoRecorder"): _Kind(Role.RECORDS),
         sb3("VecNormalize"): _Kind(Role.OBSERVATION, "normalize_obs"),
+        sb3("VecExtractDictObs"): _Kind(Role.OBSERVATION),
         sb3("VecTransposeImage"): _Kind(Role.OBSERVATION, "transpose_observations"),
     }
 

@@ -26,6 +26,7 @@ from ...policies.user_code.consistency import differing
 from ...policies.user_code.memory import heap_of
 from ...policies.user_code.queries import Call, Failure, PlayRecord
 from ...policies.view import View
+from .action_types import watch_action_types
 from .episodes import draw
 from .rollout_envs import RealEnv, RolloutEnv, SimulatedEnv
 
@@ -238,6 +239,7 @@ def checked_policy(
 ) -> PolicyAdapter:
     """Adapt `policy`. If it is a user's code, it will be played before it is listed."""
     adapter = as_policy(policy, target.view, deterministic, output)
+    watch_action_types(target.real, adapter)
     if isinstance(adapter, FunctionAdapter) and adapter.checks is not None:
         adapter.record_play = partial(_record_of_play, target.real, adapter)
     return adapter

@@ -80,6 +80,7 @@ class AnswerReader:
         self.gave_probabilities = False
         self.was_squeezed = False  # whether the latest answer lacked the axis of its batch of one
         self.rounding = 0.0  # of its floats, if they are coarser than float32
+        self.misread_kinds = frozenset[str]()  # of dtype, whose actions `step` takes otherwise
         self._slack = 1e-5  # by which probabilities may miss a sum of 1
         self._discrete = isinstance(view.problem.action_space, DiscreteActions)
         self._is_compound = is_compound(view.action_space)
@@ -155,6 +156,22 @@ class AnswerReader:
         is_action = not self.output and is_whole(self.view.action_space, answer)
         return answer.astype(np.int64) if is_action else answer
 
+    def _check_types(self, given: Any) -> None:
+        """Refuse actions in a type that the environment takes otherwise than its space's own."""
+        space = self.view.action_space
+        if self._is_compound and isinstance(given, list) and isinstance(given[0], tuple | Mapping):
+            given = given[0]
+        is_by_part = self._is_compound and isinstance(given, tuple | Mapping)
+        by_part = parts_given(space, given) if is_by_part else [given] * len(parts(space))
+        for (_, part), array in zip(parts(space), map(as_array, by_part), strict=True):
+            if array.dtype != part.dtype and array.dtype.kind in self.misread_kinds:
+                raise InputError(
+                    f"The policy gives actions as {array.dtype}, and the environment plays those "
+                    f"otherwise than the {part.dtype} of {part}, for which it is solved. Small "
+                    "integers overflow, and bools do not add up. In step(), convert the action "
+                    "first, as with np.asarray(action, int)."
+                )
+
     def _as_array(self, given: object, n: int) -> Array:
         """Return an answer as one array, whatever form the action space allows it."""
         if self._is_compound and not self.output:
@@ -192,6 +209,8 @@ class AnswerReader:
                 fits = kind in "iuf" and shape == rows
                 need = f"numbers of shape {rows}, as output={self.output!r} says"
             elif kind in "iub" and (shape == each or (shape == (n, 1) and each == (n,))):
+                if self.misread_kinds:
+                    self._check_types(given)
                 return answer.reshape(each).astype(np.int64)  # a copy: the policy may reuse it
             else:
                 fits = kind == "f" and shape == rows

@@ -183,3 +183,21 @@ def test_a_zip_that_sb3_loads_counts_from_zero_and_is_not_taken_for_the_model(tm
     exactgym.train(env, "a2c", steps=16).save(tmp_path / "model.zip")
     with pytest.raises(InputError, match="trained for the action space"):
         exactgym.evaluate(env, PPO.load(tmp_path / "model.zip"))
+
+
+class Heaters(Levers):
+    """Its reward overflows in the int8 of its space, and would add up to 1 in bools."""
+
+    def step(self, action):
+        with np.errstate(over="ignore"):
+            return 3, float(100 * (action[0] + action[1])), True, False, {}
+
+
+def test_actions_in_a_type_that_step_takes_otherwise_are_refused():
+    env = Heaters("switches")
+    assert exactgym.evaluate(env, lambda _: np.int8([1, 1, 0])).value == -56
+    model = PPO("MlpPolicy", env, seed=0)
+    for policy in (lambda _: [1, 1, 0], lambda _: np.ones(3, bool), model):
+        for deterministic in (True, False):
+            with pytest.raises(InputError, match="convert the action first"):
+                exactgym.evaluate(env, policy, deterministic)
