@@ -121,7 +121,7 @@ class PureCalls(Sandbox):
                         snapshots.restore(base, 0)
                 return True
 
-            if replay(attempt.chance, every_call, ()) is not True:
+            if replay(attempt.chance, every_call, ()) is not True or attempt.chance.uniforms:
                 raise Impure("is random")
             self._check_writes()
             return results
