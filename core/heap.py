@@ -408,7 +408,7 @@ class Heap:
         return [*(held or ()), *factory, *room, kind]
 
     def _class(self, kind: type) -> Sequence[Any]:
-        if is_library(kind.__module__):
+        if type(kind.__module__) is not str or is_library(kind.__module__):  # a metaclass in C
             return ()
         if issubclass(kind, enum.Enum):
             methods = (each for each in vars(kind).values() if type(each) in _METHODS)
