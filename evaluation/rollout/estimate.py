@@ -25,6 +25,7 @@ from ..display import bounded, summary_html
 from ..forfeits import check_no_error, forfeit_note
 from ..mistakes import Mistake, costliest_mistakes
 from ..solution import named_if_optimal
+from .action_types import watch_action_types
 from .agent_memory import can_share_a_batch
 from .episodes import MAX_WIDTH, MIN_WAVES, CalledPlayer, ListedPlayer, Step, generator_for, play
 from .policy_check import Dependence, dependence_of, is_playable
@@ -228,6 +229,7 @@ def estimate_target(
         greedy = deterministic or (has_predict(agent) and not output)
         policy = as_policy(agent, target.agent_view or target.view, greedy, output)
         assert isinstance(policy, FunctionAdapter)
+        watch_action_types(target.real, policy)
         policy.reader.has_distribution |= likeliest
         player = CalledPlayer(policy, deterministic or isinstance(agent, GreedyModel), rng)
     sample = Sample(target, player.policy, episodes)

@@ -205,7 +205,7 @@ class Tracker:
         self._by_vector: _VectorBeliefs | None = None
         is_ours = real.batch is not None or _is_own_game(self._problem, bare)
         # A problem of beliefs has the observations and rewards of the outermost layer.
-        is_mapped = real.having(Role.OBSERVATION, Role.REWARD)
+        is_mapped = real.having(Role.OBSERVATION, Role.REWARD, Role.OTHER)
         if view.fully_observed and is_mapped and not target.agent_view:
             self._by_vector = _VectorBeliefs(real.env, real, view)
         elif not (is_ours or cores):
