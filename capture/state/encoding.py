@@ -207,16 +207,36 @@ def is_flat(encoded: Any) -> bool:
     return type(encoded) is not tuple or encoded[0] is Decoder.flat_tuple
 
 
-def types_in(encoded: tuple[Any, ...]) -> tuple[type, ...]:
+def types_in(encoded: tuple[Any, ...]) -> tuple[Any, ...]:
     """Return the types of all that lies in an encoding. Equal ones may differ, as True and 1 do."""
-    found = tuple(map(type, encoded))
+    kinds = tuple(map(type, encoded))
+    if tuple not in kinds:
+        return kinds
+    return tuple([_nested_types(each) if type(each) is tuple else type(each) for each in encoded])
+
+
+def _nested_types(encoded: tuple[Any, ...]) -> tuple[type, ...]:
+    if known := _large_types.get(id(encoded)):
+        return known[1]
+    found = kinds = tuple(map(type, encoded))
+    if tuple in kinds and (encoded[0] is Decoder.flat_tuple or encoded[0] is Decoder.flat):
+        return tuple(map(type, encoded[-1]))
+    if encoded[0] is Decoder.array and kinds[-1] is bytes:
+        return ()
     level: Sequence[Any] = encoded
-    kinds = found
     while tuple in kinds:
         level = list(chain.from_iterable(compress(level, map(is_, kinds, repeat(tuple)))))
         kinds = tuple(map(type, level))
         found += kinds
+    if len(found) > 64:
+        if len(_large_types) == 16:
+            _large_types.clear()
+        _large_types[id(encoded)] = encoded, found
     return found
+
+
+# Those of the latest large encodings, by id, since snapshots share one that stays as it was.
+_large_types: dict[int, tuple[object, tuple[type, ...]]] = {}
 
 
 def is_unchanging(encoded: Any) -> bool:

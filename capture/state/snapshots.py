@@ -56,7 +56,6 @@ class Snapshots:
     ) -> None:
         self._roles, self._encoder = roles, FieldEncoder(heap, roles, sources, seeded, real)
         self.heap, self.known = heap, self._encoder.known
-        self._known = self.known
         self.totals: Samples = self._encoder.totals
         self._dealer: Dealer | None = None
         self._reusable: dict[_Slot, Reusable] = {}
