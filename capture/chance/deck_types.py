@@ -45,6 +45,14 @@ def entries_of(array: Array) -> list[Any]:
     return [tuple(entries_of(each)) for each in array]
 
 
+def _is_index(key: Any) -> bool:
+    """Return whether a key is one integer, or a placeholder for one."""
+    kind = type(key)
+    if kind is DeckArray or issubclass(kind, np.ndarray):
+        return key.ndim == 0 and key.dtype.kind in "iu"
+    return hasattr(kind, "__index__") and kind is not bool and kind is not np.bool_
+
+
 class Store:
     """The memory of a `DeckArray`, which its slices share.
 
@@ -124,19 +132,19 @@ class DeckArray:
         key, store = value_of(key), self.store
         if type(key) is slice:
             return DeckArray(store, self.span[key])
-        if type(key) is int or issubclass(type(key), np.integer):
+        if _is_index(key):
             return self._lend(in_form(value_of(store.entries[self.span[key]]), store.layout.form))
         if type(key) in (list, np.ndarray) and np.ndim(key) == 1:
             return self._picked(np.arange(len(self))[key])
         if type(key) is tuple and len(key) > 1 and type(key[0]) is slice:
             return _on_arrays(operator.getitem, self[key[0]], (slice(None), *key[1:]))
-        if type(key) is tuple and key and type(key[0]) in (int, np.int64):
+        if type(key) is tuple and key and _is_index(value_of(key[0])):
             return self[key[0]][key[1:]]
         return _on_arrays(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         key, layout = value_of(key), self.store.layout
-        if type(key) is int or issubclass(type(key), np.integer):
+        if _is_index(key):
             at, made = self.span[key], np.empty((1, *layout.row), layout.dtype)
             made[0] = value_of(value)
             self.store.entries[at] = entries_of(made)[0]

@@ -16,7 +16,7 @@ from ...core.heap import ATOMS, Heap, Namespace, is_library, is_singleton, is_te
 from .signals import run_interruptible
 
 _Place = tuple[Any, Any, Any]  # a value, its holder or None if that cannot be changed, and the key
-_SEALED_HOLDERS = (tuple, deque, memoryview, partial, MethodType, BuiltinMethodType, Iterator)
+_SEALED_HOLDERS = (tuple, deque, partial, MethodType, BuiltinMethodType, Iterator)
 
 
 def _frames() -> Iterator[FrameType]:
@@ -65,6 +65,8 @@ class Holders:
             return () if ATOMS.issuperset(map(type, items)) else _places(enumerate(items), thing)
         if issubclass(kind, dict):
             return _places(dict.items(thing), thing)
+        if kind is memoryview or kind is np.flatiter:
+            return [(thing.obj if kind is memoryview else thing.base, None, None)]
         if package_of(kind) == "exactgym" or is_singleton(thing):
             return ()
         if issubclass(kind, _SEALED_HOLDERS):

@@ -52,11 +52,11 @@ class Dealing:
     ) -> None:
         self._attempt, self._restore, self._play, self._arrival = attempt, restore, play, arrival
         self._dealer: Dealer = attempt.chance.dealer
-        self._states = states
+        self._states, self._is_first = states, True
 
     def _may_go_unread(self, pool: Pool) -> bool:
         """Return whether the code may be able to tell these cards apart without reading them."""
-        if not self._dealer.habits.shows_cards or len(pool.sizes) < 2:
+        if not self._dealer.habits.shows_cards:
             return False
         sorter, kinds = self._dealer.sorter, set(map(type, pool.values))
         if sorter.tests_types or not kinds.isdisjoint({bool, type(None)}):
@@ -68,7 +68,9 @@ class Dealing:
         """Yield a random order of each pool, and then if need be each card in each position."""
         pools, rng = self._dealer.pools, self._dealer.rng
         yield [_order(pool, rng.sample(pool.left, len(pool.left))) for pool in pools]
-        doubtful = [pool for pool in pools if self._may_go_unread(pool)]
+        # An alias of a replaced deck that was missed would show on the call's first branch.
+        is_first, self._is_first = self._is_first and bool(self._dealer.retired), False
+        doubtful = [x for x in pools if len(x.sizes) > 1 and (is_first or self._may_go_unread(x))]
         if doubtful:
             step = min(min(pool.sizes) for pool in doubtful)
             for turn in range(0, max(len(pool.left) for pool in doubtful), step):
