@@ -17,6 +17,7 @@ from ..chance.signals import Refusal
 from ..state.counters import StepRange, StepReward, ValueNeeded
 from ..state.sandbox import Attempt
 from ..state.snapshots import Snapshot
+from .dealing import Dealing, start_dealing
 from .driver import Crash, Driver, Percept
 from .integration import Distribution, Integration, ScoredPath
 from .options import Options
@@ -65,6 +66,7 @@ class Calls:
         self._chance = attempt.chance
         self._shadowed = attempt.chance.shadowed = self.habits.shadowed
         self.tick: Callable[[], None] | None = None
+        self._has_cards = start_dealing(attempt, self.habits.decks)
 
     def _key(self) -> Hashable:
         assert self.options.key is not None
@@ -169,8 +171,18 @@ class Calls:
 
     def outcomes(self, origin: Origin, action: int | None) -> Distribution:
         """Return the distribution of a call's outcomes."""
-        chance, run = self._chance, self._runner(origin, action)
         confirm = partial(self._confirm, origin, action)
+        if not self._has_cards:
+            return self._outcomes(origin, action, confirm)
+        play, t = partial(self.play, action, origin.t), origin.t
+        arrival = (0, False) if action is None else (t + 1, True)
+        dealing = Dealing(self.attempt, self.states, origin.restore, play, arrival)
+        return dealing.listing(partial(self._outcomes, origin, action), confirm)
+
+    def _outcomes(
+        self, origin: Origin, action: int | None, confirm: Callable[[Outcome], None]
+    ) -> Distribution:
+        chance, run = self._chance, self._runner(origin, action)
         situations = CallSituations(
             self.driver, self.options, self.snapshots, origin.snapshot, action, self.attempt.check
         )

@@ -10,7 +10,7 @@ import pytest
 from exactgym import InputError, solve
 from exactgym.capture.chance.generators import ListingGenerator, ListingRandomState
 from exactgym.capture.chance.paths import Chance, replay
-from exactgym.capture.chance.uniform import Uniform
+from exactgym.capture.chance.real import Real
 from strangers import Scripted, begin, one_shot
 
 RISK = np.array([0.01, 0.04])
@@ -33,7 +33,7 @@ def test_not_and_plus_are_logical_just_where_a_comparison_is_numpys(pay, mean):
 
 
 def kind_of(value):
-    return value.__class__, getattr(value, "dtype", None) if type(value) is np.ndarray else None
+    return (np.ndarray, value.dtype) if isinstance(value, np.ndarray) else value.__class__
 
 
 def assert_same_type(use, real, stand_in):
@@ -49,17 +49,21 @@ DRAWS = [
     lambda rng: rng.random(2)[0],
     lambda rng: rng.random(2, dtype=np.float32)[0],
     lambda rng: rng.uniform([0, 1], 2)[0],
+    lambda rng: rng.normal(5, 0.1),
 ]
 NUMBERS = [2, 0.5, True, np.float64(0.5), np.float32(0.5), np.int64(2), np.array(0.5)]
 USES = """
 u < x; x < u; u >= x; x >= u; u == x; u != x; u + x; x + u; u - x; x - u; u * x; x * u; u * (x - x);
 u / x; u // x; -u; np.less(u, x); np.add(u, x); np.floor(u); np.round(u); round(u); round(u, 1);
-int(u * x); math.ceil(u); u < np.array([x, x]); bool(u)
+int(u * x); math.ceil(u); u < np.array([x, x]); bool(u); u % x; x / u; u**x; x**u; abs(u);
+np.rint(u); np.trunc(u); np.maximum(u, x); np.clip(u, 0, x); np.exp(u); np.where(True, u, x);
+np.digitize(u, [x]); np.sum(u); u * np.array([x]); np.round(u * np.array([x]));
+(u * np.array([x])).astype(int); (u * np.array([x])).mean(); (u * np.array([x])).tolist()[0]
 """
 
 
 @pytest.mark.parametrize("use", [each.strip() for each in USES.split(";")])
-def test_each_use_of_a_uniform_has_the_type_that_a_real_draw_gives(use):
+def test_each_use_of_a_draw_has_the_type_that_a_real_draw_gives(use):
     for draw in DRAWS:
         for x in NUMBERS:
             if isinstance(x, bool) and "x - x" in use:
@@ -92,7 +96,7 @@ def test_each_discrete_draw_has_the_type_that_a_real_one_has(call):
         if "None" in call:  # the type is that of the item drawn
             code = f"type({code}) in (int, type(None)) or None"
         drawn = assert_same_type(lambda rng: eval(code, {"np": np, "rng": rng}), real, stand_in)  # noqa: B023
-        assert type(drawn) is not Uniform
+        assert type(drawn) is not Real
 
 
 def on_a_rare_branch(test):
@@ -130,7 +134,7 @@ def drawn_at_reset(env):
     [
         one_shot(on_a_rare_branch(lambda _, u: type(u) is float)),
         one_shot(on_a_rare_branch(lambda _, u: f"{u:.2f}" == "0.00")),
-        one_shot(on_a_rare_branch(lambda e, _: e.np_random.random(2).dtype == float)),
+        one_shot(on_a_rare_branch(lambda e, _: type(e.np_random.random(2)) is np.ndarray)),
         one_shot(on_a_rare_branch(lambda e, u: type(u) is float and e.np_random.integers(2))),
         Scripted(flagged, begin(later=False, flag=False)),
         Scripted(lambda e, _: (0, 0, True), drawn_at_reset),
@@ -159,8 +163,8 @@ def test_the_start_of_a_table_without_a_step_is_replayed_too():
 
 
 def test_the_replay_catches_a_comparison_of_the_wrong_type(monkeypatch):
-    monkeypatch.setattr(Uniform, "_truth", lambda _, holds, other: holds)
-    with pytest.raises(InputError, match=r"in step\(0\), where random\(\) gives 5e-07"):
+    monkeypatch.setattr("exactgym.capture.chance.real.kind_of", lambda _: float)
+    with pytest.raises(InputError, match=r"in step\(0\), where it draws 5\.\d+e-07"):
         solve(one_shot(lambda e: bool(~(e.np_random.random() < np.float64(RARE)))))
 
 
