@@ -22,8 +22,9 @@ from numba.core.types.containers import BaseTuple
 from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
+from .cache_files import digest
 from .hooks import unpatched
-from .kernel_cache import CachedKernel, digest
+from .kernel_cache import CachedKernel
 from .progress import waiting
 
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}

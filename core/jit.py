@@ -24,9 +24,10 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 
 import numpy as np
 
+from .cache_files import digest
 from .checks import one_of
 from .hooks import unpatched
-from .kernel_cache import TICK, CachedKernel, digest
+from .kernel_cache import TICK, CachedKernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 U: Any = np.uint64  # an unsigned index spares Numba its check for negative ones

@@ -4,38 +4,25 @@ A file's name says all that its code depends on, so there is no index to race fo
 stale. A file appears whole or not at all. None is read that another user could have written.
 """
 
-import hashlib
 import os
-import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from .cache_files import is_trusted_folder, read_whole, user_id, write_whole
 from .progress import waiting
 
 PACKAGE = Path(__file__).parent.parent
 TICK = 0.01  # seconds of uncompiled work that one byte of a tally stands for
 LONGEST_WAIT = 60  # seconds to wait for another process, which may have been suspended
 _OTHER_PROCESS = "Waiting for another process, which is compiling the same loops"
-_CHECKSUM = hashlib.sha256().digest_size
 
 
-def digest(*parts: object) -> str:
-    """Return a short name for values whose `repr` is the same in every process."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
-
-
-def _has_trusted_owner(about: os.stat_result) -> bool:
-    """Return whether something is this user's, root's, or that of whoever installed exactgym."""
-    return os.name != "posix" or about.st_uid in (os.geteuid(), 0, PACKAGE.stat().st_uid)
-
-
-def _is_trusted(about: os.stat_result) -> bool:
-    """Return whether only such an owner can write something."""
-    is_open = os.name == "posix" and about.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-    return not is_open and _has_trusted_owner(about)
+def _owners() -> tuple[int, ...]:
+    """Return the users who are trusted: this one, root, and whoever installed exactgym."""
+    return user_id(), 0, PACKAGE.stat().st_uid
 
 
 def _candidates() -> Iterator[Path]:
@@ -65,7 +52,7 @@ def folders() -> Folders:
         with suppress(OSError):
             folder = folder.absolute()
             folder.mkdir(0o755, parents=True, exist_ok=True)
-            if _is_trusted(folder.stat()) and _has_trusted_owner(folder.lstat()):  # a link, too
+            if is_trusted_folder(folder, _owners()):
                 read.append(folder)
                 if os.access(folder, os.W_OK):
                     return Folders(read, folder)
@@ -75,10 +62,6 @@ def folders() -> Folders:
 def _for_me(path: str, flags: int) -> int:
     """Open a file that, if it is new, no one else can write, whatever the umask is."""
     return os.open(path, flags, 0o644)
-
-
-def _checksum(name: str, code: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + code).digest()
 
 
 class CachedKernel(NamedTuple):
@@ -96,26 +79,13 @@ class CachedKernel(NamedTuple):
 
     def load(self, signature: str) -> bytes | None:
         """Return the code, unless it is missing, damaged or not to be trusted."""
-        name = f"{self.name}-{signature}.code"
-        for folder in folders().read:
-            with suppress(OSError), open(folder / name, "rb") as file:
-                if _is_trusted(os.fstat(file.fileno())):
-                    checksum, code = file.read(_CHECKSUM), file.read()
-                    if checksum == _checksum(name, code):
-                        return code
-        return None
+        paths = (folder / f"{self.name}-{signature}.code" for folder in folders().read)
+        return next(filter(None, (read_whole(path, _owners()) for path in paths)), None)
 
     def save(self, signature: str, code: bytes) -> None:
         """Store the code, if that can be done."""
         if folder := folders().written:
-            name, draft = f"{self.name}-{signature}.code", folder / f"{os.urandom(8).hex()}.tmp"
-            with suppress(OSError):
-                try:
-                    with open(draft, "xb", opener=_for_me) as file:
-                        file.write(_checksum(name, code) + code)
-                    draft.replace(folder / name)
-                finally:
-                    draft.unlink(missing_ok=True)
+            write_whole(folder / f"{self.name}-{signature}.code", code, 0o644)
 
     @contextmanager
     def turn(self) -> Iterator[None]:

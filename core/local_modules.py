@@ -45,7 +45,8 @@ class LocalModule:
 
 
 @cache
-def _is_installed(path: str) -> bool:
+def is_installed(path: str) -> bool:
+    """Return whether a file or folder is part of Python, or of an installed package."""
     homes = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     is_in_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
     return is_in_packages or any(Path(path).is_relative_to(home) for home in homes)
@@ -53,7 +54,7 @@ def _is_installed(path: str) -> bool:
 
 def _is_local(name: str, path: str) -> bool:
     is_library = name.partition(".")[0] in _LIBRARIES
-    return path.endswith(".py") and not is_library and not _is_installed(path)
+    return path.endswith(".py") and not is_library and not is_installed(path)
 
 
 @lru_cache(1024)

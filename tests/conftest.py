@@ -41,3 +41,12 @@ def empty_cache(tmp_path, monkeypatch):
     folders.cache_clear()
     yield tmp_path / "cache" / "exactgym"
     folders.cache_clear()
+
+
+@pytest.fixture
+def capture_folder(tmp_path, monkeypatch):
+    """A cache of captures that is on and empty, in this process and those that it starts."""
+    monkeypatch.delenv("EXACTGYM_CAPTURE_CACHE")
+    monkeypatch.delenv("EXACTGYM_CAPTURE_CACHE_GB", raising=False)
+    monkeypatch.setenv("EXACTGYM_CAPTURE_CACHE_DIR", str(tmp_path / "stored"))
+    return tmp_path / "stored" / "captures"

@@ -1,21 +1,30 @@
 """Capturing one environment, from the search to the check."""
 
+from collections.abc import Set
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from time import monotonic
+from typing import Any, NamedTuple
 
+from ...core.capture_cache import CaptureFolder
 from ...core.checks import InputError
 from ...core.heap import Field
 from ...envs.single import GameEnv, problem_of
 from ...exact.problems.from_rules import GameProblem
+from ...games.noise import NoisyReward
 from ..wrappers.roles import Role
 from ..wrappers.stack import Stack
-from .assemble import assemble, grid_of
-from .driver import explaining
+from .assemble import Found, assemble, grid_of
+from .driver import FAILED, Driver, explaining
 from .finding import find_table
+from .inspection import BookKeeping, Inspection
 from .interface import check_interface
-from .memo import remembered
+from .memo import recalled
 from .options import Options
 from .real_play import Mismatch, Model, check_by_play
+from .stored import StoredCaptures
+
+WORTH_STORING = 0.2  # seconds of search; a look-up on disk would save nothing of a shorter one
 
 
 class Captured(NamedTuple):
@@ -26,9 +35,20 @@ class Captured(NamedTuple):
     unused: frozenset[Field]  # those whose values have no effect
 
 
-def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
-    driver, found = find_table(stack, options)
-    model = Model.of(found.listing)
+class _Record(NamedTuple):
+    """All that a search has found, and that its driver has learned."""
+
+    found: Found
+    has_masks: bool
+    masks_bind: bool
+    info_keys: frozenset[str]
+    varying: frozenset[Field]
+    unused: frozenset[Field]
+
+
+def _check(driver: Driver, found: Found, options: Options) -> str:
+    """Hold a table to real play, and return what was checked, in words."""
+    stack, model = driver.stack, Model.of(found.listing)
     try:
         checked = check_by_play(driver, model, options.seeds)
         if stack.having(Role.SCALES):  # code above a normaliser may act on the scaled rewards
@@ -41,26 +61,71 @@ def _capture(stack: Stack, options: Options) -> tuple[Captured, set[Field]]:
             "depend on something that cannot be followed, such as the time, a file, a native "
             "generator, the exact type of a number, or the scale of a NormalizeReward."
         ) from None
-    note = f"The table was captured from {stack.name} and {checked}."
-    bare, space = stack.bare, driver.observation_space
+    return checked
+
+
+def _captured(driver: Driver, record: _Record, checked: str) -> Captured:
+    stack, bare, space = driver.stack, driver.stack.bare, driver.observation_space
     game = replace(
-        assemble(found, space, driver.action_space, driver.masks_bind),
+        assemble(record.found, space, driver.action_space, record.masks_bind),
         discount=problem_of(bare).objective.discount if isinstance(bare, GameEnv) else 1.0,
         grid=grid_of(bare, space),
-        note=note,
-        info_keys=frozenset(driver.info_keys),
+        note=f"The table was captured from {stack.name} and {checked}.",
+        info_keys=record.info_keys,
     )
-    problem, unused = GameProblem(game), driver.unused()
-    return Captured(problem, frozenset(driver.roles.slots.values()), frozenset(unused)), unused
+    return Captured(GameProblem(game), record.varying, record.unused)
+
+
+def _afresh(inspection: Inspection, options: Options, stored: StoredCaptures | None) -> Captured:
+    with inspection.working():
+        began = monotonic()
+        driver, found = find_table(inspection.stack, options)
+        is_slow, checked = monotonic() - began >= WORTH_STORING, _check(driver, found, options)
+    learned = driver.info_keys, driver.roles.slots.values(), driver.unused()
+    info_keys, varying, unused = map(frozenset[Any], learned)
+    record = _Record(found, driver.has_masks, driver.masks_bind, info_keys, varying, unused)
+    if stored is not None and is_slow:
+        # Any other special reward has been worked out by now.
+        kept = [r if type(r) is NoisyReward else None for r in found.listing.special_rewards]
+        plain = found._replace(listing=found.listing._replace(special_rewards=kept))
+        stored.store(record._replace(found=plain), BookKeeping.of(unused))
+    return _captured(driver, record, checked)
+
+
+def _from_record(inspection: Inspection, options: Options, record: _Record) -> Captured:
+    """Return the problem of a stored record, once it has been held to real play."""
+    percepts = record.found.listing.percepts
+    percepts[:] = [FAILED if each == FAILED else each for each in percepts]
+    with inspection.external.watching():
+        driver = Driver(inspection.stack)
+        driver.has_masks, driver.masks_bind = record.has_masks, record.masks_bind
+        checked = _check(driver, record.found, options)
+    return _captured(driver, record, checked)
+
+
+def _stored_or_afresh(inspection: Inspection, options: Options, question: object) -> Captured:
+    if (folder := CaptureFolder.opened()) is None:
+        return _afresh(inspection, options, None)
+    stored = StoredCaptures(folder, inspection, question)
+    use = partial(_from_record, inspection, options)
+    if captured := stored.answer(use):
+        return captured
+    with stored.turn():
+        return stored.answer(use) or _afresh(inspection, options, stored)
 
 
 def capture(stack: Stack, options: Options) -> Captured:
-    """Return the environment's table, which is remembered while the environment is unchanged.
+    """Return the environment's table, which is kept in memory and on disk while it is unchanged.
 
     Raises:
         InputError: if it cannot be captured, or real play disagrees with the table.
     """
     check_interface(stack)
-    question = options.seeds, options.max_states
+    inspection, question = Inspection(stack, options.key), (options.seeds, options.max_states)
+
+    def answer() -> tuple[Captured, Set[Field]]:
+        captured = _stored_or_afresh(inspection, options, question)
+        return captured, captured.unused
+
     with explaining(stack.name):
-        return remembered(stack, question, options.key, lambda: _capture(stack, options))
+        return recalled(inspection, question, answer)

@@ -9,54 +9,20 @@ It counts as unchanged if all of these hold, so the episode that it is in makes 
 Where one of them cannot be told, as with a database or a socket, nothing is remembered.
 """
 
-import random
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Set
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import gymnasium as gym
-
-from ...core.actions import why_not_listed
-from ...core.heap import Field, Heap
-from ...envs.single import SEEDED_BY_FIELD, SIMULATOR_FIELD, GameEnv
-from ..chance.signals import Refusal
+from ...core.heap import Field
+from ...core.undo import leaves_no_change
 from ..state.external import ExternalReads
-from ..state.field_roles import Unread
-from ..state.fingerprint import CachedResults, Opaque, fingerprint
+from ..state.fingerprint import CachedResults, Fingerprint, Opaque
 from ..wrappers.stack import Stack
-from .driver import Crash, Driver
-from .reset_options import reset_options
+from .inspection import BookKeeping, Inspection
 
 Result = TypeVar("Result")
-STEPS = 32
-# By class, the fields that only hold random numbers or the episode, or are worked out again.
-_NEVER_MATTER: dict[type, tuple[str, ...]] = {
-    gym.Env: ("_np_random", "_np_random_seed", "_cached_spec"),
-    gym.Space: ("_np_random",),
-    GameEnv: (SEEDED_BY_FIELD, SIMULATOR_FIELD),
-}
-
-
-def _never_matters(field: Field) -> bool:
-    kinds = (kind for kind, names in _NEVER_MATTER.items() if field.name in names)
-    return isinstance(field.kind, type) and issubclass(field.kind, tuple(kinds))
-
-
-class _BookKeeping(NamedTuple):
-    """The fields whose values had no effect on an answer."""
-
-    unused: frozenset[Field]
-    unread: frozenset[Field]  # those of them that were not even tested with `is`
-
-    def heap(self, stack: Stack, key: object) -> Heap:
-        """Return all that the environment and its key hold, but for these fields."""
-        roots = [*stack.layers, key, reset_options()]
-        return Heap(roots, lambda each: each in self.unused or _never_matters(each))
-
-    def fingerprint(self, heap: Heap) -> list[Any]:
-        return fingerprint(heap, lambda each: each in self.unread or _never_matters(each))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,59 +30,45 @@ class _Entry:
     """A remembered result, and all that must be unchanged for it to be used again."""
 
     question: Hashable
-    book_keeping: _BookKeeping
-    fingerprint: list[Any]
+    book_keeping: BookKeeping
+    fingerprint: Fingerprint
     external: ExternalReads
     caches: list[CachedResults]
     played: list[object]
     result: Any
 
+    def holds_for(self, inspection: Inspection) -> bool:
+        """Return whether the environment is now as it was."""
+        with suppress(Opaque):
+            if self.external.is_unchanged() and all(each.is_unchanged() for each in self.caches):
+                now = inspection.sight(self.book_keeping)
+                return now.fingerprint == self.fingerprint and now.played == self.played
+        return False
+
 
 _entries: deque[_Entry] = deque(maxlen=6)
 
 
-def _some_steps(driver: Driver) -> list[Any]:
-    """Return what a little play shows, for a change that lies outside the heap."""
-    played: list[Any] = []
-    if not why_not_listed(driver.action_space):
-        with suppress(Crash, Refusal):
-            for action in random.Random(0).choices(driver.actions(), k=STEPS):
-                played.append(driver.step(action()))
-                if played[-1][0].ending:
-                    played.append(driver.reset())
-    return played
-
-
-@contextmanager
-def _after_reset(stack: Stack) -> Iterator[Driver | None]:
-    """Yield a driver of the environment after one seeded reset, or None if that fails."""
-    driver = Driver(stack, with_masks=False)
-    with driver.playing(lambda: 1_234_567_891):  # one seed, however many generators it has by now
-        try:
-            driver.reset()
-        except (Crash, Refusal):
-            yield None
-        else:
-            yield driver
-
-
-def _find(stack: Stack, key: object, question: Hashable) -> _Entry | None:
-    entries = [
-        entry
-        for entry in _entries
-        if entry.question == question and entry.external.is_unchanged()
-        if all(cache.is_unchanged() for cache in entry.caches)
-    ]
-    if not entries:
-        return None
-    with _after_reset(stack) as driver:
-        if driver is None:
-            return None
-        kinds = {entry.book_keeping for entry in entries}
-        now = {each: each.fingerprint(each.heap(stack, key)) for each in kinds}
-        equal = [entry for entry in entries if now[entry.book_keeping] == entry.fingerprint]
-        played = _some_steps(driver) if equal else None
-        return next((entry for entry in equal if entry.played == played), None)
+@leaves_no_change
+def recalled(
+    inspection: Inspection, question: Hashable, answer: Callable[[], tuple[Result, Set[Field]]]
+) -> Result:
+    """Return what `remembered` does, for an `answer` that has `inspection` watch what it reads."""
+    question = question, *map(type, inspection.stack.layers)
+    for entry in list(_entries):
+        if entry.question == question and entry.holds_for(inspection):
+            with suppress(ValueError):  # another thread has had it dropped
+                _entries.remove(entry)
+            _entries.append(entry)
+            return entry.result
+    result, fields = answer()
+    book_keeping, external = BookKeeping.of(frozenset(fields)), inspection.external
+    with suppress(Opaque):
+        heap, held, played = inspection.sight(book_keeping)
+        external.note_what_is_named(heap)
+        caches = CachedResults.in_heap(heap)
+        _entries.append(_Entry(question, book_keeping, held, external, caches, played, result))
+    return result
 
 
 def remembered(
@@ -130,24 +82,10 @@ def remembered(
         key: the user's function, if any, which must be unchanged too.
         answer: gives the result, and the fields whose values had no effect on it.
     """
-    question = question, *map(type, stack.layers)
-    with suppress(Opaque):
-        if entry := _find(stack, key, question):
-            _entries.remove(entry)
-            _entries.append(entry)
-            return entry.result
-    external = ExternalReads()
-    with external.watching():
-        result, fields = answer()
-    unread = frozenset(each for each in fields if type(each) is Unread)
-    book_keeping = _BookKeeping(frozenset(fields), unread)
-    with suppress(Opaque):
-        with _after_reset(stack) as driver:
-            if driver is None:
-                return result
-            heap = book_keeping.heap(stack, key)
-            held, played = book_keeping.fingerprint(heap), _some_steps(driver)
-        external.note_what_is_named(heap)
-        caches = CachedResults.in_heap(heap)
-        _entries.append(_Entry(question, book_keeping, held, external, caches, played, result))
-    return result
+    inspection = Inspection(stack, key)
+
+    def watched() -> tuple[Result, set[Field]]:
+        with inspection.working():
+            return answer()
+
+    return recalled(inspection, question, watched)
