@@ -21,7 +21,7 @@ import numpy as np
 from ...core.cache_files import digest
 from ...core.capture_cache import CaptureFolder
 from ...core.heap import ATOMS, Heap, is_plain_data
-from ...core.plain_records import NotPlain, from_bytes, to_bytes
+from ...core.plain_records import from_bytes, to_bytes
 from ..chance.signals import Refusal
 from ..state.external import PortableReads
 from ..state.fingerprint import Opaque, exact_text, fingerprint
@@ -134,7 +134,7 @@ class StoredCaptures:
 
     def store(self, record: object, book_keeping: BookKeeping) -> None:
         """Store a record, unless it is not plain or a change to the environment could be missed."""
-        with suppress(Opaque, NotPlain, RecursionError):
+        with suppress(Exception):  # `Opaque` and `NotPlain`, but no other may cost the capture
             held, heap = self._held(book_keeping), self._inspection.sight(book_keeping).heap
             self._inspection.external.note_what_is_named(heap)
             if (reads := self._inspection.external.portable()) is None:

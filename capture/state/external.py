@@ -297,5 +297,5 @@ def _libraries(heap: Heap) -> list[object]:
     kinds = {base for each in heap.objects if issubclass(type(each), type) for base in each.__mro__}
     return [
         *(module for module in modules if is_library(module.__name__)),
-        *(kind for kind in kinds if is_library(kind.__module__)),
+        *(kind for kind in kinds if is_library(str(kind.__module__))),
     ]

@@ -54,7 +54,7 @@ def _code(constant: Any) -> object:
 
 
 def _class(kind: type) -> object:
-    if not is_library(kind.__module__):
+    if not is_library(str(kind.__module__)):
         own = (each for each in vars(kind).values() if type(each) in _COMPILED)
         if any(each.__objclass__ is kind for each in own):  # it may have settings that C keeps
             raise Opaque
