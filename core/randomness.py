@@ -51,6 +51,11 @@ def _same(a: Any, b: Any) -> bool:
     return np.array_equal(a, b) if hasattr(a, "shape") else bool(a == b)
 
 
+def is_torch_generator(value: object) -> bool:
+    """Return whether `value` is one of torch's generators, without importing torch."""
+    return "torch" in sys.modules and issubclass(type(value), sys.modules["torch"]._C.Generator)
+
+
 def _torch_generators() -> tuple[Any, ...]:
     """Return torch's generator for the CPU, and those of CUDA once it is in use."""
     torch = sys.modules.get("torch")

@@ -1,151 +1,207 @@
 """Random generators that list a draw's outcomes, with `Chance` to say which one happens."""
 
+import copy
 import math
 import operator
-import random
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ...core.arrays import Array
-from .paths import NEGLIGIBLE, Chance, Listed
-from .signals import Refusal, continuous, too_many_outcomes
-from .uniform import uniform
+from . import counts, decks
+from .continuous import ContinuousGenerator, ContinuousRandom, ContinuousRandomState
+from .deck_types import DeckArray
+from .discrete import (
+    Entries,
+    Lister,
+    Position,
+    check_count,
+    distinct,
+    equal_probs,
+    item_keys,
+    list_range,
+    note_placeholders,
+    plain,
+    population,
+    row_keys,
+)
+from .makers import Generator, Random, RandomState
+from .paths import Chance, Listed
+from .seeds import Seedable
+from .signals import Refusal, continuous
 
-_NUMBERS = frozenset({int, float, np.int64, np.float64})
-Counts = tuple[Sequence[int], tuple[float, ...], float]  # values, their chances, and the tail's
-
-
-@lru_cache(256)
-def _equal_probs(n: int) -> tuple[float, ...]:
-    return (1 / n,) * n
-
-
-@lru_cache(4096)
-def _count_distribution(name: str, max_outcomes: int, *parameters: float) -> Counts:
-    """Return a distribution of `scipy.stats`, by its name, without its negligible tails."""
-    from scipy import stats
-
-    distribution = getattr(stats, name)
-    mean, variance = map(float, distribution.stats(*parameters))
-    if not variance >= 0:
-        raise ValueError(f"{name}{parameters} is not a distribution")
-    reach = 45 * (math.sqrt(variance) + 1)
-    if reach > 4 * max_outcomes:
-        raise too_many_outcomes(f"over {max_outcomes:,}")
-    values = np.arange(max(0, math.floor(mean - reach)), math.ceil(mean + reach))
-    probs = distribution.pmf(values, *parameters)
-    kept = probs > (0 if distribution.support(*parameters)[1] <= 64 else NEGLIGIBLE)
-    values, probs = values[kept], probs[kept]
-    lost = distribution.cdf(values[0] - 1, *parameters) + distribution.sf(values[-1], *parameters)
-    return values.tolist(), tuple((probs / probs.sum()).tolist()), float(lost)
+_UNUSED_BITS = np.random.PCG64(0)
+_REAL = {Generator: np.random.default_rng(0), RandomState: RandomState(0)}
 
 
-@lru_cache(256)
-def _distinct_items(items: tuple[Any, ...], _: tuple[type, ...]) -> Listed:
-    """Return the distinct items and their shares. The types are only for the cache's key."""
-    counts = Counter(np.array(items).tolist())
-    return np.array(list(counts)), tuple(n / len(items) for n in counts.values()), 0.0
+@lru_cache(2)
+def _lister(chance: Chance, kind: type) -> Lister:
+    return Lister(chance, _REAL[kind])
 
 
-def _weighted_indices(n: int, p: Any, taken: Sequence[int] = ()) -> Listed:
-    """Return the distribution of an index below `n`, given that it is none of those `taken`."""
-    weights = np.array(p, dtype=np.float64)
-    if weights.shape != (n,) or weights.min() < 0 or abs(weights.sum() - 1) > 1e-3:
-        raise ValueError(f"p must be {n} probabilities that sum to 1, not {p}")
-    weights[list(taken)] = 0
-    possible = np.flatnonzero(weights)
-    return possible.tolist(), tuple((weights[possible] / weights.sum()).tolist()), 0.0
+def _refuse(what: str) -> NoReturn:
+    raise Refusal(
+        f"uses a generator's {what}, whose outcomes cannot be listed. Use its methods that draw, "
+        "such as integers, choice and random."
+    )
 
 
-class _ListingMethods:
-    """The methods that NumPy's two kinds of listing generator share."""
+def _blank(items: Any, axis: int = 0) -> Any:
+    """Return something to rehearse on, in place of items that may be cards not yet drawn."""
+    kind = type(items)
+    if kind is np.ndarray or axis:
+        return copy.copy(items)
+    return [0] * len(items) if issubclass(kind, list | deque | DeckArray) else items
 
-    chance: Chance
 
-    def _check_count(self, count: float) -> None:
-        if count > self.chance.max_outcomes:
-            raise too_many_outcomes(f"{float(min(count, 1e300)):,.3g}")
+def _in_turn(chance: Chance, keys: Sequence[Hashable], weights: list[float], count: int) -> Any:
+    """Return the positions of `count` items, each drawn by its weight from those that are left."""
+    kinds, taken = list(zip(keys, weights, strict=True)), []
+    for _ in range(count):
+        taken.append(chance.pick(distinct, kinds, weights))
+        weights[taken[-1]] = 0
+    return taken
 
-    def _below(self, n: int) -> int:
-        if n <= 0:
-            raise ValueError("low >= high")
-        self._check_count(n)
-        return self.chance.choose(_equal_probs(n))
 
-    def _broadcast(self, draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
-        """Return one draw, or an array of them, as NumPy broadcasts parameters."""
-        if size is None and _NUMBERS.issuperset(map(type, parameters)):
-            return draw(*parameters)
-        arrays = [np.asarray(each) for each in parameters]
-        shape = np.broadcast_shapes(*(each.shape for each in arrays)) if size is None else size
-        drawn = np.empty(shape, dtype)
-        listed = [np.broadcast_to(each, drawn.shape).ravel().tolist() for each in arrays]
-        for i, given in enumerate(zip(*listed, strict=True)):
-            drawn.flat[i] = draw(*given)
-        return drawn.item() if size is None and not drawn.ndim else drawn
+def _floyd(chance: Chance, n: int, count: int) -> list[int]:
+    """Return a sample below `n` in the order of Floyd's algorithm, as `shuffle=False` leaves it."""
+    check_count(chance, math.perm(n, count))
+    taken: list[int] = []
+    for last in range(n - count, n):
+        drawn = chance.choose(equal_probs(last + 1))
+        taken.append(last if drawn in taken else drawn)
+    return taken
 
-    def _integers(self, low: Any, high: Any, size: Any, dtype: Any, endpoint: bool) -> Any:
-        def draw(low: Any, high: Any) -> int:
-            return int(low) + self._below(int(high) + endpoint - int(low))
 
-        drawn = self._broadcast(draw, size, dtype, *((0, low) if high is None else (low, high)))
-        if type(drawn) is np.ndarray:
-            return drawn
-        return dtype(drawn) if dtype in (int, bool) else np.dtype(dtype).type(drawn)
+def _split(chance: Chance, law: Callable[..., Listed], total: int, parts: list[Any]) -> list[int]:
+    """Return the shares of `total`. Each but the last is drawn by `law`, from what is left."""
+    shares = []
+    for i in range(len(parts)):
+        shares.append(chance.pick(law, chance.max_outcomes, total, *parts[i]))
+        total -= shares[-1]
+    return [*shares, total]
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        is_array = size is not None or np.ndim(low) or np.ndim(high)
-        return self._uniforms(low, high, size, np.float64 if is_array else float)
 
-    def _uniforms(self, low: Any, high: Any, size: Any, kind: type) -> Any:
-        def draw(low: float, high: float) -> Any:
-            scale = float(high) - float(low)
-            return uniform(self.chance, float(low), scale, kind) if scale else kind(low)
+def _good_ones(max_outcomes: int, drawn: int, good: int, bad: int) -> Listed:
+    return counts.hypergeometric(max_outcomes, good, bad, drawn)
 
-        return self._broadcast(draw, size, kind if self.chance.is_concrete else object, low, high)
 
-    def _count(self, name: str, size: Any, *parameters: Any) -> Any:
-        def draw(*given: float) -> int:
-            values, probs, lost = _count_distribution(name, self.chance.max_outcomes, *given)
-            return values[self.chance.choose(probs, lost)]
+class _NumPyMethods(Seedable):
+    """The discrete draws that NumPy's two kinds of generator share."""
 
-        return self._broadcast(draw, size, np.int64, *parameters)
+    def __init__(self, chance: Chance, kind: Any) -> None:
+        Seedable.__init__(self, chance)
+        kind.__init__(self, _UNUSED_BITS)
+        lister = _lister(chance, kind)
+        self._list, self._real = lister.list, lister.real
+
+    def _count(self, *arguments: Any) -> Any:
+        drawn = self.chance.pick(self._list, Lister.counts, *arguments)
+        return drawn.draw(self.chance) if type(drawn) is Entries else drawn
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        return self._count("binom", size, n, p)
+        return self._count("binomial", size, n, p)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
         return self._count("poisson", size, lam)
 
     def geometric(self, p: Any, size: Any = None) -> Any:
-        return self._count("geom", size, p)
+        return self._count("geometric", size, p)
 
     def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        return self._count("nbinom", size, n, p)
+        return self._count("negative_binomial", size, n, p)
+
+    def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
+        return self._count("hypergeometric", size, ngood, nbad, nsample)
+
+    def logseries(self, p: Any, size: Any = None) -> Any:
+        return self._count("logseries", size, p)
+
+    def zipf(self, a: Any, size: Any = None) -> Any:
+        return self._count("zipf", size, a)
 
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Array:
-        if size is not None:
-            drawn = [self.multinomial(n, pvals) for _ in range(math.prod(np.atleast_1d(size)))]
-            return np.reshape(drawn, (*np.atleast_1d(size), -1))
-        counts: list[int] = []
-        left = 1.0
-        for p in np.asarray(pvals, dtype=np.float64)[:-1].tolist():
-            share = 1.0 if p >= left - 1e-15 else p / left
-            counts.append(self.binomial(int(n) - sum(counts), share))
-            left -= p
-        return np.array([*counts, int(n) - sum(counts)])
+        n, pvals = plain(n), plain(pvals)
+        drawn = np.zeros_like(self._real.multinomial(n, pvals, size))
+        totals = np.broadcast_to(n, drawn.shape[:-1]).ravel().tolist()
+        rows = drawn.reshape(len(totals), drawn.shape[-1])
+        weights = np.broadcast_to(np.asarray(pvals, np.float64), drawn.shape).reshape(rows.shape)
+        for i in range(len(rows)):
+            left, parts = 1.0, []
+            for p in weights[i, :-1].tolist():
+                parts.append([1.0 if p >= left - 1e-15 else p / left])
+                left -= p
+            rows[i] = _split(self.chance, counts.binomial, int(totals[i]), parts)
+        return drawn
 
-    def _shuffled(self, n: int, count: int) -> list[int]:
-        """Return the first `count` of `n` indices, shuffled."""
-        if count > n:
-            raise ValueError("Cannot take a larger sample than the population without replacement")
-        self._check_count(math.perm(n, count))
-        left = list(range(n))
-        return [left.pop(self._below(len(left))) for _ in range(count)]
+    def _choice(self, a: Any, axis: int, drawn: Position | Entries) -> Any:
+        """Return the items at the positions that were listed for a choice with replacement."""
+        at = drawn.at if isinstance(drawn, Position) else drawn.draw(self.chance)
+        return _take(population(a), at, axis)
+
+    def _sample(self, a: Any, size: Any, p: Any, *options: Any) -> Any:
+        """Return a choice of several items without replacement."""
+        p, (axis, shuffle) = plain(p), options or (0, True)
+        self._real.choice(_blank(a, axis), size, False, p, *options)
+        at = np.zeros(size, np.int64)
+        if p is None and shuffle and at.ndim and at.size:
+            return decks.choice(self.chance, a, size, axis)
+        items = population(a)
+        n = items.shape[axis] if items.ndim else operator.index(items.item())
+        if p is None:
+            at.flat = _floyd(self.chance, n, at.size)
+        else:
+            keys = row_keys(items, axis) if items.ndim else range(n)
+            at.flat = _in_turn(self.chance, keys, np.asarray(p, np.float64).tolist(), at.size)
+        return _take(items, at, axis)
+
+    def _permutation(self, x: Any, *axis: int) -> Any:
+        self._real.permutation(_blank(x, *axis), *axis)
+        return decks.permutation(self.chance, x, *axis)
+
+    def _shuffle(self, x: Any, *axis: int) -> None:
+        if type(x) in (list, np.ndarray, tuple, int):
+            self._real.shuffle(_blank(x, *axis), *axis)
+        decks.shuffle(self.chance, x, *axis)
+
+    def bytes(self, length: Any) -> bytes:
+        length = len(self._real.bytes(length))
+        check_count(self.chance, 256 ** min(length, 64))
+        return self.chance.choose(equal_probs(256**length)).to_bytes(length)
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        _refuse("state, by copying it")
+
+
+def _take(items: Array, at: Any, axis: int) -> Any:
+    if not items.ndim:
+        return at
+    taken = items.take(at, axis)
+    return (
+        items[..., at[()]] if type(at) is np.ndarray and not at.ndim and items.ndim == 1 else taken
+    )
+
+
+class ListingGenerator(ContinuousGenerator, _NumPyMethods, Generator):
+    """A `Generator` whose draws `chance` answers."""
+
+    def __init__(self, chance: Chance) -> None:
+        _NumPyMethods.__init__(self, chance, Generator)
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: Any = np.int64,
+        endpoint: bool = False,
+    ) -> Any:
+        chance = self.chance
+        drawn = chance.pick(self._list, Lister.integers, low, high, size, dtype, endpoint or False)
+        return drawn.draw(chance) if type(drawn) is Entries else drawn
 
     def choice(
         self,
@@ -156,140 +212,153 @@ class _ListingMethods:
         axis: int = 0,
         shuffle: bool = True,
     ) -> Any:
-        if size is None and p is None and type(a) is list:
-            kinds = tuple(set(map(type, a)))
-            if kinds in ((int,), (str,)):
-                return self.chance.pick(_distinct_items, tuple(a), kinds)
-        elif size is None and p is not None and type(a) in (int, np.int64):
-            return self.chance.pick(_weighted_indices, a, p)
-        if not (shuffle or replace):
-            self._refuse("choice(shuffle=False)")
-        items = np.asarray(a)
-        n = items.shape[axis] if items.ndim else operator.index(items.item())
-        count = 1 if size is None else math.prod(np.atleast_1d(size).tolist())
-        if p is None:
-            picks = [self._below(n) for _ in range(count)] if replace else self._shuffled(n, count)
-        else:
-            picks = []
-            for _ in range(count):
-                picks.append(self.chance.pick(_weighted_indices, n, p, () if replace else picks))
-        picked = picks[0] if size is None else np.reshape(np.array(picks, dtype=np.int64), size)
-        return items.take(picked, axis) if items.ndim else picked
+        if size is not None and not replace:
+            return self._sample(a, size, p, axis, shuffle)
+        drawn = self.chance.pick(self._list, Lister.choice, a, size, p, axis)
+        return self._choice(a, axis, drawn) if type(drawn) in _NOT_PLAIN else drawn
 
     def permutation(self, x: Any, axis: int = 0) -> Array:
-        items = np.asarray(x) if np.ndim(x) else np.arange(x)
-        return items.take(self._shuffled(items.shape[axis], items.shape[axis]), axis)
+        return self._permutation(x, axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
-        if isinstance(x, np.ndarray):
-            x[...] = self.permutation(x, axis)
-        else:
-            for i, item in enumerate([x[j] for j in self._shuffled(len(x), len(x))]):
-                x[i] = item
+        self._shuffle(x, axis)
 
-    def _refuse(self, what: str) -> NoReturn:
-        raise Refusal(
-            f"uses a generator's {what}, whose outcomes cannot be listed. Use integers, choice, "
-            "shuffle, binomial, poisson, geometric or thresholds on random()."
-        )
+    def permuted(self, x: Any, *, axis: int | None = None, out: Any = None) -> Array:
+        if out is None and axis in (None, 0, -1) and np.ndim(x) == 1:
+            return self._permutation(x)
+        items = np.array(x)
+        result = self._real.permuted(x, axis=axis, out=out)
+        if axis is None:
+            result[...] = np.asarray(self._permutation(items.ravel())).reshape(items.shape)
+            return result
+        lines, into = np.moveaxis(items, axis, -1), np.moveaxis(result, axis, -1)
+        result[...] = items
+        for at in list(np.ndindex(lines.shape[:-1])):
+            into[at] = np.asarray(self._permutation(lines[at]))
+        return result
 
-    def __reduce_ex__(self, protocol: object) -> NoReturn:
-        self._refuse("state, by copying it")
+    def multivariate_hypergeometric(
+        self, colors: Any, nsample: Any, size: Any = None, method: str = "marginals"
+    ) -> Array:
+        colors, nsample = plain(colors), plain(nsample)
+        drawn = np.zeros_like(self._real.multivariate_hypergeometric(colors, nsample, size, method))
+        colors = np.asarray(colors).tolist()
+        parts = [(colors[i], sum(colors[i + 1 :])) for i in range(len(colors) - 1)]
+        rows = drawn.reshape(-1, len(colors)) if drawn.size else drawn[:0]
+        for i in range(len(rows)):
+            rows[i] = _split(self.chance, _good_ones, int(nsample), parts)
+        return drawn
 
-
-class ListingGenerator(_ListingMethods, np.random.Generator):
-    """A `Generator` whose draws `chance` answers."""
-
-    def __init__(self, chance: Chance) -> None:
-        np.random.Generator.__init__(self, np.random.PCG64(0))
-        self.chance = chance
-
-    def integers(
-        self,
-        low: Any,
-        high: Any = None,
-        size: Any = None,
-        dtype: Any = np.int64,
-        endpoint: bool = False,
-    ) -> Any:
-        return self._integers(low, high, size, dtype, endpoint)
-
-    def random(self, size: Any = None, dtype: Any = None) -> Any:  # type: ignore[override]
-        if size is None:
-            return uniform(self.chance)
-        return self._uniforms(0.0, 1.0, size, np.dtype(dtype).type)
-
-    def spawn(self, n_children: int) -> list[np.random.Generator]:
+    def spawn(self, n_children: int) -> list["ListingGenerator"]:
         return [self] * n_children
 
     @property
     def bit_generator(self) -> NoReturn:
-        self._refuse("bit_generator")
+        _refuse("bit_generator")
 
 
-class ListingRandomState(_ListingMethods, np.random.mtrand.RandomState):
+class ListingRandomState(ContinuousRandomState, _NumPyMethods, RandomState):
     """A `RandomState` whose draws `chance` answers."""
 
     def __init__(self, chance: Chance) -> None:
-        np.random.mtrand.RandomState.__init__(self, np.random.MT19937(0))
-        self.chance = chance
+        _NumPyMethods.__init__(self, chance, RandomState)
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
-        return self._integers(low, high, size, dtype, False)
+        drawn = self.chance.pick(self._list, Lister.integers, low, high, size, dtype, None)
+        return drawn.draw(self.chance) if type(drawn) is Entries else drawn
 
-    def random(self, size: Any = None) -> Any:
-        return uniform(self.chance) if size is None else self.uniform(size=size)
+    def random_integers(self, low: Any, high: Any = None, size: Any = None) -> Any:
+        low, high = (1, low) if high is None else (low, high)
+        return self.randint(low, int(high) + 1, size, "l")
 
-    random_sample = sample = ranf = random
+    def tomaxint(self, size: Any = None) -> Any:
+        return self.randint(2**63, size=size)
 
-    def rand(self, *shape: int) -> Any:
-        return self.random(shape or None)
+    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
+        if size is not None and not replace:
+            return self._sample(a, size, p)
+        drawn = self.chance.pick(self._list, Lister.choice, a, size, p, 0)
+        return self._choice(a, 0, drawn) if type(drawn) in _NOT_PLAIN else drawn
+
+    def permutation(self, x: Any) -> Array:
+        return self._permutation(x)
+
+    def shuffle(self, x: Any) -> None:
+        self._shuffle(x)
 
 
-class ListingRandom(random.Random):
+def _list_items(chance: Chance, items: Sequence[Any]) -> Listed:
+    if not len(items):
+        raise IndexError("Cannot choose from an empty sequence")
+    note_placeholders(chance, [items])
+    return distinct(item_keys(items))
+
+
+class ListingRandom(ContinuousRandom, Seedable, Random):
     """A `random.Random` whose draws `chance` answers.
 
     The standard library builds all its other draws on `random` and `_randbelow`.
     """
 
-    def __init__(self, chance: Chance) -> None:
-        self._numpy = ListingGenerator(chance)
-        self.gauss_next = None
-
-    def random(self) -> Any:
-        return self._numpy.random()
+    gauss_next = None
 
     def _randbelow(self, n: int) -> int:
-        return self._numpy._below(operator.index(n))
+        return self.chance.pick(list_range, self.chance, 0, operator.index(n))
 
     def getrandbits(self, k: int) -> int:
-        return self._numpy._below(2**k)
+        if operator.index(k) < 0:
+            raise ValueError("number of bits must be non-negative")
+        return self._randbelow(2**k)
+
+    def choice(self, seq: Any) -> Any:
+        dealer = self.chance.dealer  # to compare cards would be to draw them
+        if type(seq) not in (list, tuple, str) or (dealer and dealer.habits.has_decks):
+            return Random.choice(self, seq)
+        return seq[self.chance.pick(_list_items, self.chance, seq)]
 
     def shuffle(self, x: Any) -> None:
-        self._numpy.shuffle(x)
+        decks.shuffle(self.chance, x)
 
-    def binomialvariate(self, n: int = 1, p: float = 0.5) -> int:
-        return self._numpy.binomial(n, p)
+    def sample(self, population: Any, k: int, *, counts: Any = None) -> list[Any]:
+        is_plain = counts is None and isinstance(population, Sequence) and 0 <= k <= len(population)
+        if not is_plain:
+            return Random.sample(self, population, k, counts=counts)
+        return decks.sample(self.chance, population, operator.index(k))
 
     def getstate(self) -> NoReturn:
-        self._numpy._refuse("state")
+        _refuse("state")
+
+    def setstate(self, state: object) -> NoReturn:
+        _refuse("state")
+
+    if hasattr(Random, "binomialvariate"):
+
+        def binomialvariate(self, n: int = 1, p: float = 0.5) -> int:
+            n, p = plain(n), plain(p)
+            Random(0).binomialvariate(n, p)
+            return self.chance.pick(counts.binomial, self.chance.max_outcomes, n, p)
 
 
+_NOT_PLAIN = (Position, Entries)
 LISTING_GENERATORS = (ListingGenerator, ListingRandomState, ListingRandom)
 
 
+def chance_for(generator: Any) -> Chance | None:
+    """Return what answers a generator's draws; None if they are real, as after a seed."""
+    is_listing = type(generator) in LISTING_GENERATORS and "random" not in vars(generator)
+    return generator.chance if is_listing else None
+
+
 def _refusing(name: str) -> Callable[..., NoReturn]:
-    def method(self: _ListingMethods, *_: object, **__: object) -> NoReturn:
-        if name in _DISCRETE:
-            self._refuse(name)
+    def method(*_: object, **__: object) -> NoReturn:
+        if name.endswith("_state"):
+            _refuse("state")
         raise continuous(f"with {name}")
 
     return method
 
 
-_DISCRETE = {"bytes", "hypergeometric", "logseries", "multivariate_hypergeometric", "permuted"}
-_DISCRETE |= {"get_state", "random_integers", "set_state", "tomaxint", "zipf"}
-for _kind in (ListingGenerator, ListingRandomState):
-    for _name in set(dir(_kind)) - {*vars(_kind), *vars(_ListingMethods), "seed"}:
-        if not _name.startswith("_"):
+for _kind, _real in ((ListingGenerator, Generator), (ListingRandomState, RandomState)):
+    for _name in vars(_real).keys() - {"seed"}:
+        if _name[0] != "_" and getattr(_kind, _name) is getattr(_real, _name):
             setattr(_kind, _name, _refusing(_name))

@@ -18,6 +18,9 @@ class Proxy:
     def __instancecheck__(self, thing: object) -> bool:
         return isinstance(thing, self._original)
 
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(kind, self._original)
+
     def __mro_entries__(self, _: object) -> tuple[type]:
         return (self._original,)
 

@@ -3,221 +3,280 @@
 import copy
 import random
 import sys
-import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.utils import seeding
 
-from ...core.heap import Generator, Heap
+from ...core.heap import Heap
 from ...core.hooks import replaced
-from ...core.randomness import loading_depth, watching_entropy
-from .generators import ListingGenerator, ListingRandom, ListingRandomState
+from ...core.randomness import is_torch_generator, watching_entropy
+from .continuous import listing_scipy
+from .generators import LISTING_GENERATORS, ListingGenerator, chance_for
+from .libraries import listing_discrete_scipy, listing_spaces
+from .makers import (
+    BIT_GENERATORS,
+    GLOBALS,
+    KINDS,
+    Generator,
+    Random,
+    RandomState,
+    SeedSequence,
+    Sources,
+    kind_of,
+    np_random,
+    reseed,
+    seeded,
+)
 from .paths import Chance
-from .proxy import Proxy
-from .signals import Refusal
+from .seeds import (
+    MERSENNE_TWISTER,
+    FreshSeeds,
+    HeldSeedSequence,
+    ListingBits,
+    ListingSeedSequence,
+    Seed,
+    Streams,
+    seed_in,
+)
+from .signals import Refusal, Restart
 
-# These names are replaced in their modules during a capture.
-_RandomState, _Random, _np_random = np.random.RandomState, random.Random, seeding.np_random
-_MAKERS: list[tuple[types.ModuleType, str, object]] = [
-    (np.random, "default_rng", np.random.default_rng),
-    (np.random, "RandomState", _RandomState),
-    (random, "Random", _Random),
-    (seeding, "np_random", _np_random),
-]
-_KINDS: tuple[type, ...] = (np.random.Generator, _RandomState, _Random)
-_GLOBALS: dict[Any, Any] = {np.random: np.random.mtrand._rand, random: random._inst}
+if TYPE_CHECKING:
+    from .torch_draws import TorchDraws
 
-
-def _seeded(maker: Any, seed: Any) -> Any:
-    """Return a seeded generator. `RandomState(seed)` would first ask the system for entropy."""
-    if maker is not _RandomState or isinstance(seed, np.random.BitGenerator):
-        return maker(seed)
-    made = _RandomState(np.random.MT19937(0))
-    made.seed(seed)
-    return made
+_LISTING: dict[type, Any] = dict(zip(KINDS, LISTING_GENERATORS, strict=True))
+_ALGORITHMS = {Generator: "PCG64", RandomState: MERSENNE_TWISTER, Random: "random"}
 
 
-def _reseed(generator: Generator, seed: int) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = type(generator.bit_generator)(seed).state
-    elif isinstance(generator, _Random) or isinstance(generator._bit_generator, np.random.MT19937):
-        generator.seed(seed)
-    else:
-        bits = type(generator._bit_generator)(seed)
-        generator.set_state(_RandomState(bits).get_state(legacy=False))
+def _libraries() -> tuple[bool, bool]:
+    return "torch" in sys.modules, "scipy.stats" in sys.modules
 
 
-def _kind_of(generator: Generator) -> type:
-    return next(kind for kind in _KINDS if isinstance(generator, kind))
-
-
-class _Sources:
-    """The generators in a heap and the functions that make more.
-
-    A subclass says what becomes of each generator, old or new.
-    """
-
-    def __init__(self, heap: Heap) -> None:
-        self._heap, self._thread, self._active = heap, threading.get_ident(), True
-        self._modules, self._depth = len(sys.modules), loading_depth()
-        self._makers = {id(each): Proxy(each, self._called) for _, _, each in _MAKERS}
-
-    def _is_users_call(self) -> bool:
-        """Return whether a call comes from the environment, and no other thread or import."""
-        if threading.get_ident() != self._thread:
-            return False
-        if len(sys.modules) != self._modules and loading_depth() > self._depth:
-            return False
-        self._modules = len(sys.modules)
-        return True
-
-    def _called(self, maker: Any, *args: Any, **options: Any) -> Any:
-        if not self._active or not self._is_users_call():
-            return maker(*args, **options)
-        return self._make(maker, next(iter((*args, *options.values())), None))
-
-    def _make(self, maker: Any, seed: Any) -> Any:
-        raise NotImplementedError
-
-    def _substitute(self, value: Any) -> Any:
-        return self._makers.get(id(value), value)
-
-    @contextmanager
-    def installed(self) -> Iterator[None]:
-        """Take the sources over meanwhile. The caller undoes what this writes into the heap."""
-        for thing in self._heap.objects:
-            if (new := self._substitute(thing)) is not thing:
-                self._heap.replace(thing, new)
-        with ExitStack() as stack:
-            stack.callback(setattr, self, "_active", False)  # a module may have kept what it found
-            for module, name, original in _MAKERS:
-                stack.enter_context(replaced(module, name, self._makers[id(original)]))
-            yield
-
-
-class SeededSources(_Sources):
+class SeededSources(Sources):
     """Sources for real play that is the same each time. The caller saves their states."""
 
     def __init__(self, heap: Heap, next_seed: Callable[[], int]) -> None:
         super().__init__(heap)
         self._next_seed = next_seed
-        self._generators = [*_GLOBALS.values(), *heap.generators]
-        self._made: list[Generator] = []
+        self._generators = [*GLOBALS.values(), *heap.generators]
+        self._made: list[Any] = []
+        if torch := sys.modules.get("torch"):
+            self._generators.append(torch.default_generator)
+            self.intercept(torch, "Generator", lambda make, *a, **k: self._note(make(*a, **k)))
         self.reseed()
 
-    def _make(self, maker: Any, seed: Any) -> Any:
-        made = maker(self._next_seed() if seed is None else seed)
-        self._made = [*self._made[-8:], made[0] if isinstance(made, tuple) else made]
+    def _note(self, made: Any) -> Any:
+        generator = made[0] if isinstance(made, tuple) else made
+        if kind_of(generator) or is_torch_generator(generator):
+            self._made = [*self._made[-8:], generator]
         return made
+
+    def _make(self, maker: Any, seed: Any) -> Any:
+        return self._note(maker(self._next_seed() if seed is None else seed))
 
     def reseed(self) -> None:
         """Go on with fresh numbers, whatever seeds the environment was given."""
         for generator in (*self._generators, *self._made):
-            _reseed(generator, self._next_seed())
-        if "torch" in sys.modules:
-            sys.modules["torch"].default_generator.manual_seed(self._next_seed())
+            reseed(generator, self._next_seed())
 
 
-class ListingSources(_Sources):
-    """Sources in which a listing generator is substituted for each real one."""
+class ListingSources(Sources):
+    """Sources in which a listing generator is substituted for each real one.
+
+    Attributes:
+        generator: the listing `Generator` that serves for all whose seeds are of no account.
+        streams: the record of the seeds that are drawn.
+        when_unseeded: during a seeded reset, what undoes the seeding of each listing generator.
+    """
 
     def __init__(self, heap: Heap, chance: Chance) -> None:
         super().__init__(heap)
-        self._chance = chance
-        self.generator = ListingGenerator(chance)
-        self._shared = {kind: self._new(kind) for kind in _KINDS}
-        self._substitutes: dict[int, Generator] = {}
-        self._seeded: list[Generator] | None = None  # those that a seeded reset has made real
+        self.chance, self.streams = chance, Streams()
+        self.when_unseeded: list[Callable[[], None]] | None = None
+        self._shared = {kind: self._new(kind) for kind in _LISTING}
+        self.generator: ListingGenerator = self._shared[Generator]
+        self._substitutes: dict[int, Any] = {}
+        self._twins: dict[Hashable, Any] = {}
+        self.old_seed = Seed(chance, int, 0, 2**128, None)
+        self._old_sequence = ListingSeedSequence(self.old_seed)
+        self._torch: TorchDraws | None = None
+        if "torch" in sys.modules:
+            from . import torch_draws
 
-    def _new(self, kind: type) -> Generator:
-        if kind is np.random.Generator:  # it cannot be seeded again, so one serves for all
+            self._torch = torch_draws.TorchDraws(self, heap)
+
+    def _new(self, kind: type) -> Any:
+        made = _LISTING[kind](self.chance)
+        if kind is not Generator:
+            vars(made)["seed"] = partial(self._seed, made, kind)
+        return made
+
+    def _substitute_for(self, generator: Any) -> Any:
+        kind = kind_of(generator)
+        if kind is None or kind is Generator:  # it cannot be seeded again, so one serves for all
             return self.generator
-        substitute = (ListingRandom if kind is _Random else ListingRandomState)(self._chance)
-        vars(substitute)["seed"] = partial(self._seed, substitute, kind)
-        return substitute
-
-    def shared_substitute(self, generator: Generator) -> Generator:
-        """Return the listing generator that serves for all new ones of this kind."""
-        return self._shared[_kind_of(generator)]
-
-    def _substitute_for(self, generator: Generator) -> Generator:
         if id(generator) not in self._substitutes:
-            self._substitutes[id(generator)] = self._new(_kind_of(generator))
+            self._substitutes[id(generator)] = self._new(kind)
         return self._substitutes[id(generator)]
 
-    def _method(self, generator: Generator, name: str, others: Generator) -> Callable[..., Any]:
+    def shared_substitute(self, generator: Any) -> Any:
+        """Return the listing generator that serves for all new ones of this kind."""
+        return self.kept(generator, True)
+
+    def kept(self, value: Any, is_seeded: bool) -> object:
+        """Return what stands in the state for a generator or a seed; None for anything else.
+
+        With `is_seeded`, a real generator goes on as a listing one. Otherwise it is refused.
+        """
+        if type(value) is Seed:
+            return self.old_seed
+        if type(value) in (ListingSeedSequence, HeldSeedSequence):
+            return value if type(value) is HeldSeedSequence else self._old_sequence
+        if self._torch and is_torch_generator(value):
+            return self._torch.kept(value, is_seeded)
+        if (kind := kind_of(value)) is None:
+            return None
+        if any(value is each for each in GLOBALS.values()):  # as SciPy's distributions hold
+            return self._substitute_for(value)
+        if type(value) not in LISTING_GENERATORS:
+            if not is_seeded:
+                raise reseeds()
+        elif any(value is each for each in (self._shared[kind], *self._substitutes.values())):
+            return value
+        elif value.may_repeat:
+            return self._twins.setdefault((kind, value.label), value)
+        return self._shared[kind]
+
+    def _method(self, generator: Any, name: str, others: Any) -> Callable[..., Any]:
         """Return a generator's method that lists for the environment, and else uses `others`."""
         substitute = self._substitute_for(generator)
 
         def method(*args: Any, **options: Any) -> Any:
             source = generator
             if self._active:
-                source = substitute if self._is_users_call() else others
+                source = substitute if self.is_users_call() else others
             return getattr(source, name)(*args, **options)
 
         return method
 
     def _substitute(self, value: Any) -> Any:
-        if type(value) in (np.random.Generator, _RandomState, _Random, random.SystemRandom):
+        kind = type(value)
+        if kind in (Generator, RandomState, Random, random.SystemRandom):
             return self._substitute_for(value)
-        if type(value) in (types.MethodType, types.BuiltinMethodType) and (
-            self._substitute(value.__self__) is not value.__self__
-        ):
-            return self._method(value.__self__, value.__name__, value.__self__)
+        if kind is SeedSequence:
+            return HeldSeedSequence(value, self._old_sequence)
+        if self._torch and is_torch_generator(value):
+            return self._torch.substitute_for(value)
+        if kind in (types.MethodType, types.BuiltinMethodType) and kind_of(value.__self__):
+            is_taken = self._substitute(value.__self__) is not value.__self__
+            return (
+                self._method(value.__self__, value.__name__, value.__self__) if is_taken else value
+            )
         if value is np.random.mtrand.seed:
-            return self._method(_GLOBALS[np.random], "seed", _GLOBALS[np.random])
+            return self._method(GLOBALS[np.random], "seed", GLOBALS[np.random])
         return super()._substitute(value)
 
-    def _make(self, maker: Any, seed: Any) -> Any:
-        if seed is not None:
-            return _seeded(maker, seed)
-        if maker is _np_random:
-            return self.generator, 0
-        return self._shared.get(maker, self.generator)
+    def _make(self, maker: Any, given: Any) -> Any:
+        kind = maker if maker in _LISTING else Generator
+        if type(given) is ListingBits:
+            if kind not in given.generators:
+                given.generators[kind] = self._from_seed(kind, given.seed, given.algorithm)
+            return given.generators[kind]
+        if type(given) in LISTING_GENERATORS:
+            return given if type(given) is ListingGenerator else self.generator
+        if type(given) is HeldSeedSequence:
+            given = given.real
+        seed = given.entropy if type(given) is ListingSeedSequence else seed_in(given)
+        if seed is None and given is not None:
+            return seeded(maker, given)
+        if maker is SeedSequence or maker.__name__ in BIT_GENERATORS:
+            seed = FreshSeeds(self.chance)[0] if seed is None else seed
+            is_sequence = maker is SeedSequence
+            return ListingSeedSequence(seed) if is_sequence else ListingBits(maker.__name__, seed)
+        if maker is np_random:
+            seed = FreshSeeds(self.chance)[0] if seed is None else seed
+            made = self.generator if given is None else self._new(kind)
+            self.streams.give(seed, made, _ALGORITHMS[kind])
+            return made, seed
+        return (
+            self._shared[kind] if seed is None else self._from_seed(kind, seed, _ALGORITHMS[kind])
+        )
 
-    def _seed(self, substitute: Generator, kind: type, *args: Any, **options: Any) -> None:
-        seed = next(iter((*args, *options.values())), None)
-        if seed is None:
-            return
-        if self._seeded is None:
+    def _from_seed(self, kind: type, seed: Seed, algorithm: str) -> Any:
+        made = self._new(kind)
+        self.streams.give(seed, made, algorithm)
+        return made
+
+    def _seed(self, substitute: Any, kind: type, *args: Any, **options: Any) -> None:
+        given = next(iter((*args, *options.values())), None)
+        if given is None or (seed := seed_in(given)) is not None:
+            _unseed(substitute)
+            if given is not None:
+                self.streams.give(seed, substitute, _ALGORITHMS[kind])
+        elif self.when_unseeded is None:
             raise reseeds()
-        real = _seeded(kind, seed)
-        public = (name for name in dir(real) if name[0] != "_" and name != "seed")
-        vars(substitute).update({name: getattr(real, name) for name in public})
-        self._seeded.append(substitute)
+        else:
+            real = seeded(kind, given)
+            public = (name for name in dir(real) if name[0] != "_" and name != "seed")
+            vars(substitute).update({name: getattr(real, name) for name in public})
+            self.when_unseeded.append(partial(_unseed, substitute))
 
     @contextmanager
     def seeding(self) -> Iterator[None]:
         """Let a listing generator that is given a seed draw for real, until the block ends."""
-        self._seeded = []
+        before, self.when_unseeded = self.when_unseeded, []
         try:
             yield
         finally:
-            for substitute in self._seeded:
-                for name in (vars(substitute).keys() & dir(type(substitute))) - {"seed"}:
-                    del vars(substitute)[name]
-            self._seeded = None
+            for undo in self.when_unseeded:
+                undo()
+            self.when_unseeded = before
+
+    def _default_for(self, generator: Any) -> Any:
+        """Return the generator that a library's object is to use, in place of the one it holds."""
+        is_ours = generator is GLOBALS[np.random] and self.is_users_call()
+        return self._substitute_for(generator) if is_ours else generator
 
     @contextmanager
     def installed(self) -> Iterator[None]:
         for thing in self._heap.objects:
             if issubclass(type(thing), gym.Env | gym.Space) and not isinstance(thing, gym.Wrapper):
-                vars(thing).update(_np_random=self.generator, _np_random_seed=0)
+                vars(thing).update(_np_random=self.generator, _np_random_seed=self.old_seed)
+        loaded = _libraries()
         with ExitStack() as stack:
-            for module, generator in _GLOBALS.items():
+            for module, generator in GLOBALS.items():
                 others = copy.copy(generator)  # other threads must not seem to be an escape
                 for name in set(module.__all__) & set(dir(self._substitute_for(generator))):
                     method = self._method(generator, name, others)
                     stack.enter_context(replaced(module, name, method))
             stack.enter_context(watching_entropy(_refuse_entropy))
             stack.enter_context(super().installed())
-            yield
+            stack.enter_context(listing_spaces())
+            stack.enter_context(listing_discrete_scipy(self._default_for))
+            stack.enter_context(listing_scipy(chance_for))
+            if self._torch:
+                stack.enter_context(self._torch.listing())
+            try:
+                yield
+            except (Refusal, Exception):
+                if _libraries() == loaded:
+                    raise
+                raise Restart from None  # the environment has imported one, and drawn unseen
+            if _libraries()[0] != loaded[0]:
+                raise Restart
+
+
+def _unseed(substitute: Any) -> None:
+    """Make a listing generator list again, after a seed has made it real."""
+    if "random" in vars(substitute):
+        for name in [name for name, each in vars(substitute).items() if callable(each)]:
+            if name[0] != "_" and name != "seed":
+                del vars(substitute)[name]
+        vars(substitute).pop("gauss_next", None)
 
 
 def reseeds() -> Refusal:
@@ -232,9 +291,9 @@ def escapes(source: str) -> Refusal:
     """Return the refusal of a draw from a source that cannot be taken over."""
     return Refusal(
         f"draws from {source}, in a way that cannot be followed. Draw from self.np_random, and "
-        "pass that to libraries, as in scipy.stats' random_state=."
+        "pass that to libraries."
     )
 
 
 def _refuse_entropy() -> None:
-    raise escapes("the system's entropy, as os.urandom, uuid4 and a bare bit generator do")
+    raise escapes("the system's entropy, as os.urandom and uuid4 do")
