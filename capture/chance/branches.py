@@ -106,7 +106,18 @@ class Branches:
         if self._runs >= self._next_pause:
             self._pause()
         self._chance.begin(path, self._habits.rng if sample else None)
-        return self._finish()
+        leaf = self._finish()
+        if sample:
+            self._habits.usual_draws = max(self._habits.usual_draws, len(leaf.path))
+        return leaf
+
+    def _is_cut(self, node: Node, prob: float) -> bool:
+        """Return whether a draw that recurs is too unlikely to follow.
+
+        Paths that meet may each be so and yet count together, as those of 30 dice do.
+        """
+        may_meet = node.situation is not None and len(node.path) < self._habits.usual_draws
+        return prob < NEGLIGIBLE and not may_meet
 
     def _follow(self, node: Node | None, path: Path, visits: _Visits, prob: float = 1.0) -> _Run:
         """Run the call along `path`, which leaves `node`, and on through any new draws."""
@@ -147,7 +158,9 @@ class Branches:
         visits = self._visits.get(draw, (0,))[0] + sum(each.draw == draw for each in self._new)
         if visits and not (situations and situations.is_known and node.situation is not None):
             self._recurring.add(draw)
-            if not habits.leads_onward(draw.place, visits) or math.prod(node.odds) < NEGLIGIBLE:
+            if not habits.leads_onward(draw.place, visits) or self._is_cut(
+                node, math.prod(node.odds)
+            ):
                 self._situation_after[node.path] = node.situation
                 return ()
         self._new.append(node)
@@ -292,22 +305,22 @@ class Branches:
                 onward.append(leaf)
         while True:
             for leaf in onward:
-                if leaf.prob < NEGLIGIBLE:
+                situation = self._situation_after.pop(leaf.path, None)
+                further = Node(draw, leaf.path, leaf.odds, situation=situation)
+                if self._is_cut(further, leaf.prob):
                     exits.append(leaf._replace(end=None, back_to=None))
                 else:
-                    situation = self._situation_after.pop(leaf.path, None)
-                    further = Node(draw, leaf.path, leaf.odds, situation=situation)
                     exits += yield self._descend(further, leaf.prob, visits)
             rejections += [leaf for leaf in exits if leaf.back_to is node]
             exits = [leaf for leaf in exits if leaf.back_to is not node]
             if not rejections:
                 return exits
-            test = LoopTest(node, rejections, self._run, self._held_after, self._habits)
+            test = LoopTest(node, count, rejections, self._run, self._held_after, self._habits)
             onward = test.traces([leaf for leaf in exits if leaf.end is not None])
             if not onward and (summed := (yield self._sum_loop(test, node, exits, before))):
                 self._habits.loops[draw.place] += 1
                 return summed
-            self._habits.suspect.add(draw.place)
+            self._habits.suspect.add((draw.place, count))
             onward = onward or rejections
             rejections = [leaf for leaf in rejections if not any(leaf is each for each in onward)]
             visits = visits | {draw: (count, starts[1:])}

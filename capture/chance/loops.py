@@ -21,6 +21,7 @@ class LoopTest:
 
     Args:
         node: the draw at which each try begins.
+        visits: how often the call has made that draw, this time included.
         rejections: the ways back to it.
         run: runs the call along a path, and gives where that ends.
         held_after: gives what the call holds at the draw that follows a path, or None.
@@ -33,6 +34,7 @@ class LoopTest:
     def __init__(
         self,
         node: Node,
+        visits: int,
         rejections: list[Leaf],
         run: Callable[[Path], Leaf],
         held_after: Callable[[Path], Hashable],
@@ -40,7 +42,7 @@ class LoopTest:
     ) -> None:
         self._node, self._rejections, self._habits = node, rejections, habits
         self._run, self._held_after, self._rng = run, held_after, habits.rng
-        self._place, self._is_light = node.draw.place, habits.trusts(node.draw.place)
+        self._place, self._is_light = node.draw.place, habits.trusts(node.draw.place, visits)
         self.q = sum(leaf.prob for leaf in rejections) / node.prob
 
     def _some(self, count: int) -> list[Leaf]:

@@ -92,10 +92,11 @@ class Habits:
     Attributes:
         onward: by place and visit, how often a draw has recurred with no rejection before it.
         loops: for each loop that rejects outcomes, how often it has passed its tests.
-        suspect: the loops that have failed one.
+        suspect: the loops that have failed one, each with the visit at which it did.
         caps: the number of rejections after which a loop last went another way.
         may_merge: False once two paths that seemed to meet have ended differently.
         is_wide: whether a call has had so many paths that it pays to look for those that meet.
+        usual_draws: the most draws that a sampled run has made.
         merged: the leaves under each draw and situation, for all calls without step counters.
         decks: what has been learned of its shuffles.
         shadowed: the globals of each module in which a name is shadowed during a call.
@@ -103,10 +104,11 @@ class Habits:
 
     onward: Counter[tuple[Place, int]] = field(default_factory=Counter)
     loops: Counter[Place] = field(default_factory=Counter)
-    suspect: set[Place] = field(default_factory=set)
+    suspect: set[tuple[Place, int]] = field(default_factory=set)
     caps: dict[Place, int] = field(default_factory=dict)
     may_merge: bool = True
     is_wide: bool = False
+    usual_draws: int = 0
     merged: dict[Hashable, Subtree] = field(default_factory=dict)
     merged_leaves: int = 0
     decks: DeckHabits = field(default_factory=DeckHabits)
@@ -119,10 +121,12 @@ class Habits:
         """Return whether a draw that recurs after so many visits need not be tested as a loop."""
         return self.onward[place, visits] >= EVIDENCE and place not in self.loops
 
-    def trusts(self, place: Place) -> bool:
+    def trusts(self, place: Place, visits: int) -> bool:
         """Return whether the loop at this place may have the lighter test."""
         passes = self.loops[place]
-        return passes >= TRUSTED and passes % THEN_ONE_IN > 0 and place not in self.suspect
+        return (
+            passes >= TRUSTED and passes % THEN_ONE_IN > 0 and (place, visits) not in self.suspect
+        )
 
     def looks_for_meetings(self, place: Place) -> bool:
         """Return whether paths have met at this place often enough to ask for its situations."""

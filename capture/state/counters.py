@@ -64,6 +64,19 @@ class StepReward(NamedTuple):
             return math.nan
 
 
+def _may_raise(function: Callable[..., Any], first: Any, second: Any = None, *_: Any) -> bool:
+    """Return whether arithmetic might raise an error on some step, which its code could catch."""
+    if function is operator.truediv:  # comparing a counter leaves out the step on which it is 0
+        return type(second) is Formula or second == 0
+    if function is operator.pow and type(second) is Counter:
+        return type(first) not in _NUMBERS or not (
+            0 < first <= 1 and second.slope > 0 and second >= 0
+        )
+    if function is operator.pow:
+        return type(second) is not int or not 0 <= second <= 4
+    return function is np.power
+
+
 class _OfTheStep:
     """A number that depends on the step, and is only known as an `expression` of it."""
 
@@ -82,7 +95,7 @@ class _OfTheStep:
     def apply(self, function: Callable[..., Any], *arguments: Any) -> "Formula":
         """Return the formula for `function` of some numbers, of which this is one."""
         kinds = [*_NUMBERS, Counter, Formula] * self.when.has_formulas
-        if not all(type(each) in kinds for each in arguments):
+        if not all(type(each) in kinds for each in arguments) or _may_raise(function, *arguments):
             self._need_value()
         given = ((type(x), x) if type(x) in _NUMBERS else x.expression for x in arguments)
         return Formula(self.when, (function, *given))

@@ -1,0 +1,166 @@
+"""Drawing again until a condition holds is summed up, unless what was rejected leaves a trace."""
+
+import random
+from fractions import Fraction
+from itertools import product
+
+import pytest
+
+from exactgym import InputError, evaluate, solve
+from exactgym.capture.search.calls import Calls
+from strangers import Scripted, begin, one_shot
+
+
+def by_while(rng, taken):
+    while True:
+        cell = int(rng.integers(3)), int(rng.integers(3))
+        if cell not in taken:
+            return cell
+
+
+def by_recursion(rng, taken):
+    cell = int(rng.integers(3)), int(rng.integers(3))
+    return by_recursion(rng, taken) if cell in taken else cell
+
+
+def by_pairs(rng, taken):
+    cell = tuple(rng.integers(3, size=2))
+    while cell in taken:
+        cell = tuple(rng.integers(3, size=2))
+    return cell
+
+
+def keeping_the_last(rng, taken, tries=6):
+    for _ in range(tries):
+        cell = int(rng.integers(3)), int(rng.integers(3))
+        if cell not in taken:
+            break
+    return cell
+
+
+def with_a_default(rng, taken, tries=6):
+    cell = int(rng.integers(3)), int(rng.integers(3))
+    if cell not in taken:
+        return cell
+    return with_a_default(rng, taken, tries - 1) if tries > 1 else (9, 0)
+
+
+TAKEN = [(0, 0), (0, 1), (0, 2), (1, 0), (2, 2)]  # their rows add up to 3, and the others' to 6
+GIVES_UP = (5 / 9) ** 6
+ROWS = {
+    by_while: 1.5,
+    by_recursion: 1.5,
+    by_pairs: 1.5,
+    keeping_the_last: 1.5 + GIVES_UP * (3 / 5 - 1.5),
+    with_a_default: 1.5 + GIVES_UP * (9 - 1.5),
+}
+
+
+@pytest.mark.parametrize("place", ROWS)
+def test_a_loop_has_its_mean_and_costs_a_few_rounds(place, monkeypatch):
+    steps, runs, outcomes = 12, [], Calls.outcomes
+
+    def step(env, _):
+        env.at += [0]
+        return len(env.at), place(env.np_random, TAKEN)[0], sum(env.at) + len(env.at) == steps
+
+    def counted(calls, *arguments, **named):
+        before = calls.attempt._calls
+        found = outcomes(calls, *arguments, **named)
+        runs.append(calls.attempt._calls - before)
+        return found
+
+    monkeypatch.setattr(Calls, "outcomes", counted)
+    best = solve(Scripted(step, begin(at=list)))
+    assert best.value == pytest.approx(steps * ROWS[place], abs=1e-12)
+    assert best.error < 1e-12
+    assert runs[-1] <= 5 * 9  # a round has 9 outcomes, and six rounds have 78,000
+
+
+def test_a_cap_that_is_seldom_met_is_exact():
+    def pay(env):
+        for _ in range(12):
+            if (drawn := env.np_random.integers(20)) >= 4:
+                break
+        return 1e6 * (drawn < 4)
+
+    best = solve(one_shot(pay))
+    assert best.value == pytest.approx(1e6 * 0.2**12, rel=1e-12)
+    assert best.error < 1e-12
+
+
+def test_a_loop_that_often_gives_up_with_an_error_is_refused():
+    def pay(env):
+        for _ in range(10):
+            if env.np_random.integers(4) == 0:
+                return 1
+        raise RuntimeError("no room")
+
+    with pytest.raises(InputError, match="no room"):
+        solve(one_shot(pay))
+
+
+def test_a_loop_with_no_way_out_but_its_cap():
+    def pay(env):
+        for _ in range(40):
+            if env.np_random.integers(5) > 9:
+                return 0
+        return 40
+
+    assert solve(one_shot(pay)).value == pytest.approx(40, abs=1e-12)
+
+
+@pytest.mark.parametrize("cap", [4, None])
+def test_one_series_of_rejections_that_pays(cap):
+    def pay(env):
+        rolls = []
+        while len(rolls) != cap and (roll := int(env.np_random.integers(1, 5))) != 4:
+            rolls.append(roll)
+        return rolls[:3] == [2, 3, 1]
+
+    try:
+        value = solve(Scripted(lambda env, _: (0, pay(env), True))).value
+    except InputError:
+        assert cap is None  # its histories have no end
+    else:
+        assert value == pytest.approx(1 / 64, abs=1e-14)
+
+
+TRACES = {  # what is paid for the rejected draws and the last one
+    "none": lambda rejected, last: last,
+    "their number": lambda rejected, last: len(rejected) * last,
+    "just two": lambda rejected, last: len(rejected) == 2,
+    "the latest": lambda rejected, last: rejected[-1:] == [0] and last == 3,
+    "the first": lambda rejected, last: rejected[:1] == [1] and len(rejected) > 2,
+    "all of them": lambda rejected, last: len(rejected) == 3 and len(set(rejected)) == 1,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(8))
+def test_loops_that_leave_a_trace_in_a_few_states_match_brute_force(seed):
+    rng = random.Random(seed)
+    rules = [(rng.randint(1, 3), rng.randint(2, 5), "none") for _ in range(12)]
+    for t in rng.sample(range(6, 12), 3):  # by then the loop is trusted
+        rules[t] = *rules[t][:2], rng.choice(list(TRACES))
+
+    def paid(draw, least, cap, trace):
+        rejected = []
+        while (last := draw()) < least and len(rejected) < cap:
+            rejected.append(last)
+        return float(TRACES[trace](rejected, last))
+
+    def step(env, _):
+        reward = paid(lambda: int(env.np_random.integers(4)), *rules[env.t])
+        env.t += 1
+        return env.t, reward, env.t == len(rules)
+
+    def mean(least, cap, trace):
+        series = list(product(range(4), repeat=cap + 1))
+        total = sum(Fraction(paid(iter(each).__next__, least, cap, trace)) for each in series)
+        return total / len(series)
+
+    expected = float(sum(mean(*each) for each in rules))
+    assert evaluate(Scripted(step, begin(t=0)), "random").value == pytest.approx(
+        expected, abs=1e-12
+    )
