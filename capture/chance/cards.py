@@ -13,8 +13,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import lru_cache
-from typing import Any, NoReturn
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -41,14 +41,14 @@ class DeckHabits:
     """What listing has shown of an environment's decks.
 
     Attributes:
-        has_decks: whether a shuffle has been met that is too large to list at once.
+        most_orders: of the shuffles so far that are too large to be drawn at once; else 0.
         why: what last made `timing` earlier, in words that follow "since".
         rereads: by attribute, how often a deck was read where it had been forgotten.
         shows_cards: whether the code is ever given a `Card`, and not only an array of them.
         overlaps: whether the state can hold two overlapping slices of one array.
     """
 
-    has_decks: bool = False
+    most_orders: int = 0
     timing: Timing = Timing.WHEN_READ
     why: str = ""
     rereads: Counter[str] = field(default_factory=Counter)
@@ -179,7 +179,12 @@ class Position:
     @property
     def root(self) -> "Position":
         """The position whose value is drawn."""
-        return self if self.source is None else self.source.card_position
+        return self if self.source is None else self.source.card_position.root
+
+    @property
+    def forms(self) -> tuple[Any, ...]:
+        """Those that the value of `root` is put in, one after another."""
+        return () if self.source is None else (*self.source.card_position.forms, self.form)
 
     @property
     def is_drawn(self) -> bool:
@@ -190,20 +195,33 @@ class Position:
         """Return the value, which is drawn if need be."""
         if self.value is UNDRAWN:
             if self.source is not None:
-                self.value = in_form(self.root.settle(), self.form)
+                self.value = in_form(self.source.card_position.settle(), self.form)
             else:
                 self.index = self.pool.draw()
                 self.value = self.pool.values[self.index]
         return self.value
 
 
-def in_form(value: Any, form: Any) -> Any:
-    """Return an array's entry as `tolist` gives it, for `list`; or as indexing does, for a dtype.
+class Arithmetic(NamedTuple):
+    """One of the `OPERATIONS`, between a number and an array of the type `given`."""
 
-    An entry is kept as a Python value, and a row as a tuple.
+    name: str
+    number: Any
+    given: np.dtype[Any]
+    result: np.dtype[Any]
+
+
+def in_form(value: Any, form: Any) -> Any:
+    """Return an array's entry in a form. An entry is kept as a Python value, and a row as a tuple.
+
+    For `list` that is as `tolist` gives it, and for a dtype as indexing does. For `Arithmetic` it
+    is the entry of the result.
     """
     if form is None:
         return value
+    if type(form) is Arithmetic:
+        found = OPERATIONS[form.name](np.array([value], form.given), form.number)
+        return found.astype(form.result).item()
     if form is list:
         return [in_form(each, list) for each in value] if type(value) is tuple else value
     return np.array(value, form) if type(value) is tuple else form.type(value)
@@ -214,7 +232,9 @@ def value_of(thing: Any) -> Any:
     if type(thing) is not Card:
         return thing
     position = thing.card_position
-    position.was_read = position.root.was_read = True
+    position.was_read = True
+    if position.source is not None:
+        value_of(position.source)
     return position.settle()
 
 
@@ -234,8 +254,8 @@ def gathered(cards: Iterable[Any]) -> list[Any]:
         else:
             values.append(each)
     for pool, positions in undrawn.items():
-        roots, form = {each.root for each in positions}, positions[0].form
-        are_alike = len(roots) == len(positions) and all(each.form is form for each in positions)
+        roots, forms = {each.root for each in positions}, positions[0].forms
+        are_alike = len(roots) == len(positions) and len({x.forms for x in positions}) == 1
         if not are_alike or 2 * len(positions) <= len(pool.left):
             values += [each.settle() for each in positions]
             continue
@@ -244,7 +264,7 @@ def gathered(cards: Iterable[Any]) -> list[Any]:
                 other.settle()
         while len(pool.left) > len(positions):
             pool.draw()
-        values += [in_form(pool.values[i], form) for i in pool.left]
+        values += [reduce(in_form, forms, pool.values[i]) for i in pool.left]
     return values
 
 

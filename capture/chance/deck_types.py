@@ -4,16 +4,20 @@ import math
 import operator
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, partialmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.backup import fill
-from .cards import OPERATIONS, Dealer, Timing, in_form, value_of
+from .cards import OPERATIONS, Arithmetic, Dealer, Timing, in_form, value_of
 
 HAND = 6  # cards; so few are taken out by iterating over them, and more are only being copied
+_NUMBERS = (int, float, np.int64, np.float64)
+_ARITHMETIC = {
+    way + name for way in ("", "r", "i") for name in ("add", "sub", "mul", "floordiv", "mod")
+}
 _MOVING = (np.copy, np.delete, np.roll, np.take)  # these only copy entries of their first argument
 
 
@@ -76,8 +80,8 @@ class Store:
 class DeckArray:
     """A placeholder for an array whose entries along the first axis are cards.
 
-    Slicing and copying it draw nothing, and indexing draws one card. Anything else draws all that
-    it holds and acts on a real array.
+    Slices, copies and arithmetic with a number draw nothing, and indexing draws one card. Anything
+    else draws all that it holds and acts on a real array.
     """
 
     __slots__ = ("span", "store")
@@ -162,7 +166,7 @@ class DeckArray:
             self[key].put(entries_of(made))
 
     def __iter__(self) -> Iterator[Any]:
-        return _Entries(self)
+        return Entries(self)
 
     def entry(self, index: int) -> Any:
         """Return what iteration gives at this index."""
@@ -190,10 +194,31 @@ class DeckArray:
         return self.copy()
 
     def astype(self, dtype: Any, *more: Any, **options: Any) -> Any:
-        """Return a copy, which is drawn only if it has another type."""
-        if np.dtype(dtype) == self.dtype and not more and not options:
-            return self.copy()
-        return _on_arrays(np.ndarray.astype, self, dtype, *more, **options)
+        """Return a copy of another type."""
+        if more or options or not self._has_numbers() or np.dtype(dtype).kind not in "iuf":
+            return _on_arrays(np.ndarray.astype, self, dtype, *more, **options)
+        return self._mapped(Arithmetic("mul", 1, self.dtype, np.dtype(dtype)))
+
+    def _has_numbers(self) -> bool:
+        return not self.store.layout.row and self.store.layout.dtype.kind in "iuf"
+
+    def _mapped(self, form: Arithmetic) -> Any:
+        dealer = self.store.dealer
+        entries = [dealer.convert(each, form) for each in self.entries()]
+        return Store(dealer, Layout(form.result, ()), entries).whole()
+
+    def operate(self, name: str, *others: Any) -> Any:
+        """Return the result of the special method of this name."""
+        function = OPERATIONS[name]
+        is_simple = name in _ARITHMETIC and len(others) == 1 and type(others[0]) in _NUMBERS
+        if not (is_simple and self._has_numbers()):
+            return _on_arrays(function, self, *others)
+        result = function(np.ones(1, self.dtype), *others).dtype
+        mapped = self._mapped(Arithmetic(name, others[0], self.dtype, result))
+        if not name.startswith("i"):
+            return mapped
+        self.put(mapped.entries())
+        return self
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         real = self.store.layout.array(list(map(value_of, self.entries())))
@@ -228,16 +253,11 @@ def _on_arrays(function: Callable[..., Any], /, *args: Any, **options: Any) -> A
     return next((deck for deck, array, _ in made if array is result), result)
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: _on_arrays(function, *args)
+for _name in OPERATIONS.keys() - {"call"}:
+    setattr(DeckArray, f"__{_name}__", partialmethod(DeckArray.operate, _name))
 
 
-for _name, _function in OPERATIONS.items():
-    if _name != "call":
-        setattr(DeckArray, f"__{_name}__", _method(_function))
-
-
-class _Entries:
+class Entries:
     """An iterator over a `DeckArray`, which is saved in a state just as an array's own is."""
 
     __slots__ = ("_deck", "_index")
@@ -246,7 +266,7 @@ class _Entries:
         self._deck: Any = deck
         self._index = 0
 
-    def __iter__(self) -> "_Entries":
+    def __iter__(self) -> "Entries":
         return self
 
     def __next__(self) -> Any:

@@ -29,10 +29,11 @@ _SHARED = "its array has a view, or lies in a tuple or another holder that canno
 def _dealer(chance: Chance, n: int, count: int) -> Dealer | None:
     """Return the dealer, if `count` cards of `n` are to be drawn only as they are needed."""
     dealer: Dealer | None = chance.dealer
-    if dealer is None or count <= 2 or math.perm(n, min(count, 5)) <= AT_ONCE:
+    if dealer is None or count <= 2 or (orders := math.perm(n, min(count, 20))) <= AT_ONCE:
         return None
-    if not dealer.habits.has_decks:  # the calls so far were set up for none
-        dealer.habits.has_decks = True
+    before = dealer.habits.most_orders
+    dealer.habits.most_orders = max(before, orders)
+    if not before:  # the calls so far were set up for no cards
         raise Restart
     return None if dealer.habits.timing is Timing.WHEN_SHUFFLED else dealer
 

@@ -30,6 +30,7 @@ class Sorter:
         if len(kinds) == 1 and kinds <= _ORDERED:
             cards = sorted(cards)
             return cards, list(Counter(cards).values())
+        cards = sorted(cards, key=lambda card: self._numbers.get(id(card), -1))  # for ties
         keyed, sizes = sorted(((self._key(x), x) for x in cards), key=itemgetter(0)), list[int]()
         for _, run in groupby(keyed, itemgetter(0)):
             alike = [card for _, card in run]

@@ -6,14 +6,14 @@ its value. Where a replay shows that, cards are drawn at an earlier time, and th
 
 import traceback
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from ...core.heap import ATOMS
 from ..chance.cards import UNDRAWN, Dealer, DeckHabits, Pool, Timing
 from ..chance.paths import Path, replay
-from ..chance.signals import Refusal
+from ..chance.signals import Forbidden, Refusal
 from ..state.encoding import fits
 from ..state.sandbox import Attempt
 from ..state.snapshots import Snapshot
@@ -174,7 +174,23 @@ class Dealing:
 def start_dealing(attempt: Attempt, habits: DeckHabits) -> bool:
     """Give the attempt's draws a dealer, and return whether its calls may have cards in them."""
     attempt.chance.dealer = dealer = Dealer(attempt.chance, attempt.snapshots.heap, habits)
-    has_cards = habits.has_decks and habits.timing is not Timing.WHEN_SHUFFLED
+    has_cards = habits.most_orders > 0 and habits.timing is not Timing.WHEN_SHUFFLED
     if has_cards:
         attempt.snapshots.follow_cards(dealer)
     return has_cards
+
+
+@contextmanager
+def listing_small_decks(habits: DeckHabits, max_outcomes: int) -> Iterator[None]:
+    """Restart a search that is refused, if it can list each deck's orders in place of its cards.
+
+    A small deck whose cards are turned up in any order has more states when it is partly drawn.
+    """
+    try:
+        yield
+    except Forbidden:
+        raise
+    except Refusal:
+        if 0 < habits.most_orders <= max_outcomes and habits.timing is not Timing.WHEN_SHUFFLED:
+            habits.draw_earlier("")
+        raise

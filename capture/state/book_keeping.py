@@ -12,7 +12,6 @@ from ..chance.cards import known_value
 from ..chance.deck_types import DeckDeque, DeckList
 from ..chance.real import Real
 from ..chance.sources import ListingSources
-from ..chance.uniform import Uniform
 from .accumulator import Accumulator, has_clashing_names
 from .counters import Counter, Formula, ValueNeeded
 from .encoder import Encoder
@@ -79,9 +78,9 @@ class FieldEncoder(Encoder):
             return (Decoder.recorder,)
         if value is forget:
             return (Decoder.recorder,)
-        if kind in (Counter, Formula, Real, Uniform) or issubclass(kind, (*NUMBERS, str)):
+        if kind in (Counter, Formula, Real) or issubclass(kind, (*NUMBERS, str)):
             if not is_singleton(value):
-                if kind not in (Counter, Formula, Real, Uniform):
+                if kind not in (Counter, Formula, Real):
                     self.totals[field, None] = value
                 return Decoder.accumulator, field, field not in self._roles.unindexable
         elif issubclass(kind, (*_HISTORIES, tuple, Iterator)) and not has_clashing_names(value):

@@ -15,14 +15,13 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.backup import as_array, pickled
 from ...core.heap import ATOMS, Field, Generator, Heap, contents, is_sealed, is_singleton, is_tensor
-from ..chance.deck_types import DeckDeque, DeckList
+from ..chance.deck_types import DeckDeque, DeckList, Entries
 from ..chance.generators import LISTING_GENERATORS
 from ..chance.proxy import Proxy
 from ..chance.real import Real
 from ..chance.real_arrays import RealArray
-from ..chance.signals import Restart, continuous
+from ..chance.signals import Restart
 from ..chance.sources import ListingSources, reseeds
-from ..chance.uniform import Uniform
 from .accumulator import Placeholder
 from .counters import Counter, Formula, ValueNeeded
 from .deck_encoder import DeckEncoder
@@ -140,6 +139,8 @@ class Encoder:
         kind = type(value)
         if kind in DeckEncoder.KINDS:
             return self.decks.encode(value)
+        if kind is Entries:
+            return self._reduced(value)
         if kind is DeckList:
             return self._container(value, list, list.copy(value))
         if kind is deque or kind is DeckDeque:
@@ -154,8 +155,6 @@ class Encoder:
             value.promote_fields()
         if kind is Real or kind is RealArray:
             return self.encode(value.in_state(self.field))
-        if kind is Uniform:
-            raise continuous(f"a uniform one, which it keeps in {self.field}")
         if kind in (*LISTING_GENERATORS, Proxy, ReadDetector) or is_singleton(value):
             return self.identity(value)
         if issubclass(kind, Generator):

@@ -265,6 +265,8 @@ def numbers_in(encoded: Any) -> list[Any] | None:
     """Return the numbers in an encoded number, flat tuple, list or array; else None."""
     if type(encoded) is not tuple:
         items = [encoded]
+    elif not encoded:
+        return None
     elif encoded[0] in (Decoder.flat_tuple, Decoder.flat) and type(encoded[-1]) is tuple:
         items = list(encoded[-1])
     elif encoded[0] is Decoder.scalar:
