@@ -213,3 +213,48 @@ def dead_variables(function: Function, nodes: list[ast.AST], done: Sequence[ast.
     if "super" in live:  # which reads the first argument
         live |= {*arguments[:1], "__class__"}
     return frozenset(n for n in mentioned(function).union(arguments) - live if n[:2] != "__")
+
+
+def _is_cap(test: ast.AST, name: str, loop: ast.While | ast.For) -> bool:
+    """Return whether a test only holds a variable to some limit that the loop leaves alone."""
+    if not isinstance(test, ast.Compare):
+        return False
+    stored = (n for n in ast.walk(loop) if isinstance(getattr(n, "ctx", None), ast.Store))
+    is_order = all(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in test.ops)
+    is_plain = not any(isinstance(each, ast.Call) for each in ast.walk(test))
+    return is_order and is_plain and mentioned(test) & mentioned(*stored) == {name}
+
+
+def _counting(name: str, loop: ast.While | ast.For) -> Iterator[ast.AST]:
+    """Yield the parts of a loop that count each round in `name`, or leave the loop at its cap."""
+    if isinstance(loop, ast.While):
+        tests = loop.test.values if isinstance(loop.test, ast.BoolOp) else [loop.test]
+        yield from (each for each in tests if _is_cap(each, name, loop))
+    for each in loop.body:
+        match each:
+            case ast.AugAssign(target=ast.Name(), op=ast.Add() | ast.Sub(), value=ast.Constant()):
+                yield each
+            case ast.If(body=[ast.Raise() | ast.Break() | ast.Return()], orelse=[]):
+                yield from [each] * _is_cap(each.test, name, loop)
+        if any(isinstance(inner, ast.Continue) for inner in ast.walk(each)):
+            return
+
+
+def try_counters(function: Function, nodes: list[ast.AST]) -> Names:
+    """Return the variables that do nothing but cap the rounds of a loop among `nodes`."""
+    found = set[str]()
+    for parent, loop in pairwise(nodes):
+        if not isinstance(loop, ast.While | ast.For):
+            continue
+        for start in ast.iter_child_nodes(parent):
+            match start:
+                case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant()):
+                    parts = {n for part in (start, *_counting(name, loop)) for n in ast.walk(part)}
+                    uses = (n for n in ast.walk(function) if getattr(n, "id", None) == name)
+                    if parts.issuperset(uses) and not _is_declared(name, function):
+                        found.add(name)
+    return frozenset(found)
+
+
+def _is_declared(name: str, function: Function) -> bool:
+    return any(name in getattr(each, "names", ()) for each in ast.walk(function))

@@ -22,7 +22,7 @@ from .driver import Driver
 from .effects import Effects, Program
 from .frozen import Freezer, Unknown, is_ours
 from .half_done import Progress, Site
-from .liveness import Names, dead_variables, function_of, nodes_at
+from .liveness import Names, dead_variables, function_of, nodes_at, try_counters
 from .options import Options
 from .recalling import Recall
 
@@ -56,12 +56,13 @@ class _Reading:
         self._codes: list[CodeType] = []  # so that no id is used again
 
     def dead(self, frame: FrameType) -> Names:
-        """Return the variables that neither a frame's present statement nor a later one reads."""
+        """Return the variables that a frame will not read again, or only to cap a loop."""
         code, offset = frame.f_code, frame.f_lasti
         if (point := (id(code), offset)) not in self._dead:
-            function = function_of(code)
-            dead = function and dead_variables(function, nodes_at(function, code, offset))
-            self._dead[point] = dead or frozenset()
+            self._dead[point] = frozenset()
+            if function := function_of(code):
+                nodes = nodes_at(function, code, offset)
+                self._dead[point] = dead_variables(function, nodes) | try_counters(function, nodes)
             self._codes.append(code)
         return self._dead[point]
 
@@ -149,7 +150,10 @@ class CallSituations:
         return points, tuple(freezer.tokens)
 
     def named(self) -> Hashable:
-        """Return what the call's variables and fields hold, or None if that is not known."""
+        """Return what the call's variables and fields hold, or None if that is not known.
+
+        A count of tries that only caps a loop is left out, as the place in a `for` loop is.
+        """
         if self._has_unseen_state():
             return None
         self._check(False)

@@ -454,3 +454,46 @@ def test_variables_show_whether_a_loop_keeps_what_it_rejects(loop, keeps, monkey
     monkeypatch.setattr(LoopTest, "keeps_history", noted)
     listed(Looping(), may_merge=False)
     assert answers == {keeps}
+
+
+def counting_to_a_cap(rng):
+    tries = 0
+    while True:
+        if tries > 1_000:
+            raise RecursionError(f"no luck in {tries} tries")
+        tries += 1
+        if (face := rng.integers(40)) >= 4:
+            return face
+
+
+def paying_on_the_third_try(rng):
+    tries = 0
+    while True:
+        tries += 1
+        if (face := rng.integers(40)) >= 4:
+            return face + 1_000 * (tries == 3 and face == 17)
+
+
+def paying_after_one_face(rng):
+    last = None
+    while (face := rng.integers(100)) < 5:
+        last = face if face == 3 else last
+    return face + 1_000 * (last == 3 and face == 57)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("loop", "mean"),
+    [
+        (counting_to_a_cap, 21.5),
+        (paying_on_the_third_try, 21.5 + 1_000 * 0.1**2 / 40),
+        (paying_after_one_face, 52 + 1_000 / 96 / 95),
+    ],
+)
+def test_a_trace_that_shows_with_only_one_way_on_is_found(loop, mean):
+    class Looping(Played):
+        def play(self):
+            return loop(self.np_random)
+
+    (found,), _, _ = listed(Looping())
+    assert sum(reward * prob for reward, prob in found.items()) == pytest.approx(mean, rel=1e-12)
