@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from types import FrameType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -55,6 +55,7 @@ class Chance:
         self.scores: tuple[float, ...] = ()
         self.shadowed: dict[tuple[int, str], dict[str, Any]] | None = None  # see `casts`
         self.dealer: Any = None  # the `Dealer` of `cards`, where large shuffles may be put off
+        self.eager: Set[object] = frozenset()  # the laws whose draws are true floats at once
         self._choices = 0
         self.begin(())
 

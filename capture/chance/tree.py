@@ -98,6 +98,7 @@ class Habits:
         is_wide: whether a call has had so many paths that it pays to look for those that meet.
         usual_draws: the most draws that a sampled run has made.
         merged: the leaves under each draw and situation, for all calls without step counters.
+        eager: the laws for whose draws no placeholder will do.
         decks: what has been learned of its shuffles.
         shadowed: the globals of each module in which a name is shadowed during a call.
     """
@@ -111,6 +112,7 @@ class Habits:
     usual_draws: int = 0
     merged: dict[Hashable, Subtree] = field(default_factory=dict)
     merged_leaves: int = 0
+    eager: set[object] = field(default_factory=set)
     decks: DeckHabits = field(default_factory=DeckHabits)
     shadowed: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict)
     asked: Counter[Place] = field(default_factory=Counter)
