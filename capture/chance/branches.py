@@ -329,6 +329,8 @@ class Branches:
         """Return the leaves under a loop that has passed one try; none if it must be unrolled."""
         finished, rest = [leaf for leaf in exits if leaf.end is not None], []
         cap = test.cap(finished)
+        if test.hides_trace(finished, cap):
+            return []
         if cap is None:
             if test.keeps_history(3) and not test.ignores_history(finished):
                 return []

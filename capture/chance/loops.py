@@ -14,6 +14,7 @@ from .paths import MAX_DRAWS, NEGLIGIBLE, Path, endless
 from .tree import Habits, Leaf, Node
 
 PAIRS = 300  # of some rejections and a way on, tried for each loop
+MOST_RUNS = 4_000  # for a loop whose variables hold something of what it has rejected
 
 
 class LoopTest:
@@ -59,7 +60,9 @@ class LoopTest:
 
     def traces(self, exits: list[Leaf]) -> list[Leaf]:
         """Return some rejections that leave a trace, or none if there are none."""
-        if not exits or self.q**MAX_DRAWS > NEGLIGIBLE:
+        if not exits:  # the call can end, so they only happened to look like rejections
+            return self._rejections
+        if self.q**MAX_DRAWS > NEGLIGIBLE:
             raise endless()
         for rejection, leaf in self._pairs(exits):
             if not ends_alike(self._run, self._node, [rejection], leaf):
@@ -95,6 +98,32 @@ class LoopTest:
                 return passed
             passed = depth
         return None
+
+    def hides_trace(self, exits: list[Leaf], cap: int | None) -> bool:
+        """Return whether something that the call holds after rejections changes any way on.
+
+        Each different thing that its variables can hold is tried with every way on, after the
+        shortest series of rejections first. Most loops hold nothing new, which costs one round.
+        """
+        node = self._node
+        if self._is_light or (usual := self._held_after(node.path)) is None:
+            return False
+        deepest = math.log(NEGLIGIBLE) / math.log(self.q) if cap is None else cap
+        seen, runs = {usual}, 0
+        pending: list[tuple[Leaf, ...]] = [()]
+        for before in pending:
+            for rejection in self._rejections:
+                series = (*before, rejection)
+                held, ways = self._held_after(node.then(*series)[0]), exits[: bool(before)]
+                if held is None or held not in seen:
+                    seen.add(held)
+                    ways = exits[: MOST_RUNS - runs]
+                    pending += [series] * (len(series) < deepest)
+                if not all(ends_alike(self._run, node, series, leaf) for leaf in ways):
+                    return True
+                if (runs := runs + 1 + len(ways)) >= MOST_RUNS:
+                    return False
+        return False
 
     def keeps_history(self, depth: int) -> bool:
         """Return whether the call may still hold a rejection that was not its latest of `depth`."""

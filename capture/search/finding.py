@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from ...core.undo import undoing
 from ...exact.tables.beliefs import Beliefs
 from ..chance.signals import Forbidden, Restart
 from ..state.sandbox import Attempt
@@ -15,6 +16,7 @@ from .assemble import Found, variables_of, with_memory
 from .blackjack import for_blackjack
 from .breadth_first import StateSearch
 from .calls import Calls
+from .dealing import listing_small_decks
 from .driver import Driver
 from .forecast import Forecast
 from .independence import InitializedLazily
@@ -64,7 +66,8 @@ def _beliefs_first(listing: Listing, max_states: int) -> tuple[Listing, Beliefs]
 
 
 def _work(driver: Driver, options: Options, forecast: Forecast, attempt: Attempt) -> Found:
-    search, listing = _search(Calls(driver, attempt, options), forecast)
+    with listing_small_decks(driver.habits.decks, options.max_states):
+        search, listing = _search(Calls(driver, attempt, options), forecast)
     attempt.check(thorough=True)
     forecast.finish()
     beliefs, reserve = None, search.states.reserve
@@ -89,11 +92,9 @@ def _work(driver: Driver, options: Options, forecast: Forecast, attempt: Attempt
 def _collecting_seldom() -> Iterator[None]:
     """Have the garbage collector run less often. A search makes many tuples, and few cycles."""
     before = gc.get_threshold()
-    try:
+    with undoing(partial(gc.set_threshold, *before)):
         gc.set_threshold(before[0] and max(before[0], 50_000))
         yield
-    finally:
-        gc.set_threshold(*before)
 
 
 def find_table(stack: Stack, options: Options) -> tuple[Driver, Found]:

@@ -112,6 +112,12 @@ MEANS = {
     "a far cap": (lambda e: until(die(e), lambda x: x > 3, 100)[0], 5),
     "a pair again": (unequal_pair, 7),
     "three places": (three_places, 2 / 5 * 1 / 4),
+    "a normal": (lambda e: e.np_random.normal(2), 2),
+    "a uniform": (lambda e: e.np_random.random(), 0.5),
+    "the sign of a normal": (lambda e: random.gauss(0, 1) > 0, 0.5),
+    "the top card": (lambda e: e.np_random.permutation(52)[0], 25.5),
+    "scipy, by itself": (lambda e: stats.binom.rvs(3, 0.5), 1.5),
+    "torch": (lambda e: torch.rand(1).item() < 0.25, 0.25),
     "a count of coins": (lambda e: sum(random.random() < 0.5 for _ in range(8)) == 8, 1 / 256),
 }  # fmt: skip
 
@@ -142,9 +148,14 @@ def test_a_cut_tail_is_in_the_error():
 
 
 def test_a_cap_on_tries_that_is_too_far_to_list_is_in_the_error():
-    env = one_shot(lambda e: until(lambda: random.randrange(20), lambda x: x >= 4, 12)[0] >= 4)
+    def pay(env):
+        drawn = []  # this history makes each series of tries a path of its own
+        while len(drawn) < 12 and max(drawn, default=0) < 4:
+            drawn.append(random.randrange(20))
+        return drawn[-1] >= 4
+
     with pytest.warns(InexactWarning):
-        best = solve(env)
+        best = solve(one_shot(pay))
     assert abs(best.value - (1 - 0.2**12)) <= best.error < 1e-6
 
 
@@ -155,19 +166,14 @@ def rarely(draw):
 @pytest.mark.parametrize(
     ("pay", "reason"),
     [
-        (lambda e: e.np_random.normal(), "continuous number .with normal"),
-        (lambda e: e.np_random.random(), "continuous"),
-        (lambda e: random.gauss(0, 1) > 0, "continuous"),
-        (lambda e: random.random() < random.random(), "continuous"),
-        (lambda e: e.np_random.zipf(2), "zipf"),
-        (lambda e: e.np_random.permutation(52)[0], "too many to list"),
+        (lambda e: e.np_random.zipf(2), "too many to list"),
+        (lambda e: e.np_random.permutation(52) @ np.arange(52), "too many to list"),
         (lambda e: e.np_random.integers(2**31) % 2, "too many to list"),
         (lambda e: random.seed(1) or random.random() < 0.5, "seed of its own"),
         (lambda e: until(die(e), lambda x: x > 6), "for ever"),
         (rarely(lambda: os.urandom(1)[0]), "entropy"),
         (rarely(lambda: secrets.randbelow(2)), "entropy"),
-        (rarely(lambda: torch.rand(1).item() < 0.5), "torch"),
-        (rarely(lambda: stats.binom.rvs(1, 0.5)), "np.random"),
+        (rarely(lambda: torch.nn.functional.dropout(torch.ones(1)).item()), "torch"),
     ],
 )
 def test_draws_that_cannot_be_listed_are_refused(pay, reason):
