@@ -16,7 +16,7 @@ from ..core.user_code import takes
 from ..exact.values.policy_values import PolicyValues
 from ..exact.values.quadrature import ContinuousPolicy
 from .base import Answer, Critic, NotExact
-from .user_code.answers import AnswerAdapter, Output, as_array
+from .user_code.answers import AnswerAdapter, Output
 from .user_code.calling import (
     Attempt,
     Convention,
@@ -35,9 +35,10 @@ from .user_code.calling import (
     unbatched,
 )
 from .user_code.consistency import Checks, ConsistencyCheck, WrittenForOne
+from .user_code.forms import as_array
 from .user_code.memory import Memory
 from .user_code.queries import PlayRecord, QueryTable
-from .view import View, describe_space
+from .view import View, describe_actions, describe_space
 
 HOW_IT_IS_CALLED = (
     "exactgym gives a function a batch of observations, as NumPy arrays, or else one observation; "
@@ -72,12 +73,15 @@ class FunctionAdapter(AnswerAdapter):
         super().__init__(source, view, deterministic, output)
         self.takes_masks = takes(self._function, "action_masks")
         self.takes_step = self._wants_step()
-        for name in ("observation_space", "action_space"):
+        for name, words in (
+            ("observation_space", describe_space),
+            ("action_space", describe_actions),
+        ):
             trained, given = self._trained_for(name), getattr(view, name)
             if isinstance(trained, spaces.Space) and not self.fits(trained, given):
                 raise InputError(
                     f"This model was trained for the {name.replace('_', ' ')} "
-                    f"{describe_space(trained)}, but the environment's is {describe_space(given)}. "
+                    f"{words(trained)}, but the environment's is {words(given)}. "
                     "Use the game, settings and wrappers that it was trained with."
                 )
 

@@ -15,7 +15,8 @@ from ..exact.values.policy_values import PolicyValues
 from ..games.explicit import ExplicitMDP
 from .base import Answer, Critic
 from .labels import action_labels, observation_labels, state_labels
-from .user_code.answers import AnswerAdapter, Output, as_array
+from .user_code.answers import AnswerAdapter, Output
+from .user_code.forms import as_array
 from .view import View
 
 

@@ -18,10 +18,11 @@ from ..core.checks import InputError
 from ..core.spaces import Space, action_sizes, columns, is_compound, is_finite, join, parts, split
 from .base import Parameters, PolicyAdapter
 from .functions import FunctionAdapter
-from .user_code.answers import Output, holds_distributions, is_distribution
+from .user_code.answers import Output
 from .user_code.calling import Attempt, Convention, Form, Grade, Query, Reply, comparable, slices
 from .user_code.consistency import Checks, differing
 from .user_code.distributions import Gaussian, action_probs, floats, joint_probs
+from .user_code.forms import holds_distributions, is_distribution
 from .view import View, describe_space
 
 # In evaluation mode these draw nothing, keep nothing, and treat each row of a batch alone.

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from ..core.arrays import Array, Bools
 from ..core.checks import InputError
-from ..core.spaces import Space, is_compound, parts
+from ..core.spaces import Space, is_compound, is_finite, parts
 from ..exact.presentation import Presentation
 from ..exact.problem import Problem
 from ..exact.states import first_alike
@@ -42,6 +42,16 @@ def describe_space(space: Space) -> str:
         listed = (f"{name}: {describe_space(part)}" for name, part in parts(space))
         return f"{type(space).__name__}({', '.join(listed)})"
     return str(space) if type(space).__module__.startswith("gymnasium.") else type(space).__name__
+
+
+def describe_actions(space: Space) -> str:
+    """Return an action space in words that fix its numbering. Runs store these too."""
+    if is_compound(space):
+        listed = (f"{name}: {describe_actions(part)}" for name, part in parts(space, "action"))
+        return f"{type(space).__name__}({', '.join(listed)})"
+    if isinstance(space, spaces.Box) and is_finite(space):
+        return f"Box({space.low.tolist()} to {space.high.tolist()}, {space.dtype})"
+    return describe_space(space)
 
 
 def refusal(

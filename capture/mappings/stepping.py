@@ -100,7 +100,7 @@ def _after_reset(wrapper: Any, observations: object) -> object:
         stand_in = _Showing(inner_of(wrapper), events, observations)
         shown, is_kept = _call_around(wrapper, stand_in, wrapper.reset), events == [("reset",)]
     else:
-        seed, options, infos = (_Sealed(events) for _ in range(3))
+        seed, options, infos = list[Any](_Sealed(events) for _ in range(3))
         stand_in = _Showing(inner_of(wrapper), events, (observations, infos))
         reset = partial(wrapper.reset, seed=seed, options=options)
         shown, given = _call_around(wrapper, stand_in, reset)

@@ -8,11 +8,10 @@ from ...core.spaces import Space
 from .roles import loaded, runs
 
 KEY = "action_mask"
-_ANY = Space()
 
 
 def masks_given(
-    method: Callable[[], object] | None, observation: object, info: object, space: Space = _ANY
+    method: Callable[[], object] | None, observation: object, info: object, space: Space
 ) -> Bools | None:
     """Return one environment's `flat_masks` for the actions of `space`, or None if it gives none.
 

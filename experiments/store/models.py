@@ -23,7 +23,7 @@ from ...policies.base import PolicyAdapter
 from ...policies.files.pickles import NeedsCode
 from ...policies.files.weights import weights_of
 from ...policies.tabular import TabularModel
-from ...policies.view import View, describe_space
+from ...policies.view import View, describe_actions, describe_space
 from .files import to_npz
 from .run import Run, read_run
 from .zoo import is_zoo_run, read_zoo_run
@@ -79,7 +79,7 @@ def table_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, bytes
 
 def describe_spaces(view: View) -> tuple[str, str]:
     """Return the observation space and the action space in words, as a run stores them."""
-    return describe_space(view.observation_space), describe_space(view.action_space)
+    return describe_space(view.observation_space), describe_actions(view.action_space)
 
 
 @contextmanager

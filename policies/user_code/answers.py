@@ -1,23 +1,28 @@
 """Reading what a policy returns: actions, probabilities, logits, Q-values or a distribution."""
 
 import reprlib
-import sys
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, cast
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 from gymnasium import spaces
 
-from ...core.actions import coordinates_of, coordinates_of_each, is_whole, parts_given
 from ...core.arrays import Array
 from ...core.checks import InputError, one_of
-from ...core.spaces import action_numbers, action_sizes, is_compound, join, joint_mask, parts
+from ...core.spaces import action_numbers, action_sizes, is_compound, joint_mask
 from ...exact.actions import DiscreteActions
 from ...exact.values.quadrature import ContinuousPolicy
 from ..base import Answer, Behaviour, PolicyAdapter
 from ..view import View
+from .forms import (
+    as_array,
+    check_types,
+    coordinates_by_part,
+    for_switches,
+    holds_distributions,
+    is_distribution,
+)
 
 Output: TypeAlias = Literal["logits", "q"] | None
 Where: TypeAlias = Callable[[int], str]  # the state of an answer's row, in words
@@ -27,30 +32,6 @@ NAME_THE_OUTPUT = ' If these are logits or Q-values, say so with output="logits"
 def read_output(output: object) -> Output:
     """Return the `output` that a user gave, checked."""
     return None if output is None else cast(Output, one_of("output", output, ("logits", "q")))
-
-
-def as_array(given: Any) -> Array:
-    """Return an array, a list or a tensor as an array. Anything else gets the dtype `object`."""
-    if hasattr(given, "detach") and hasattr(given, "is_floating_point"):
-        given = (given.double() if given.is_floating_point() else given).detach().cpu()
-    try:
-        return np.asarray(given)
-    except (ValueError, TypeError, RuntimeError):
-        return np.array(None)
-
-
-def is_distribution(given: object) -> bool:
-    """Return whether it is one of torch's distributions, without importing torch."""
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(given, torch.distributions.Distribution)
-
-
-def holds_distributions(given: object) -> bool:
-    """Return whether it is a distribution, or a tuple or dict of them."""
-    if isinstance(given, tuple | Mapping):
-        inside = given.values() if isinstance(given, Mapping) else given
-        return bool(inside) and all(map(holds_distributions, inside))
-    return is_distribution(given)
 
 
 def _softmax(logits: Array) -> Array:
@@ -121,65 +102,18 @@ class AnswerReader:
         self.was_squeezed = answer.shape == shape or (answer.shape == () and shape == (1,))
         return answer.reshape(1, *shape) if self.was_squeezed else answer
 
-    def _by_part(self, given: Any, n: int) -> Array | None:
-        """Return the coordinates of n actions of a `Tuple` or `Dict`; None if they are no such.
-
-        They may be a batch, a list of single actions, or for one observation a single action.
-        """
-        space = self.view.action_space
-        with suppress(ValueError):
-            is_listed = isinstance(given, list) and len(given) == n
-            if is_listed and all(isinstance(each, tuple | Mapping) for each in given):
-                return coordinates_of_each(space, given)
-        with suppress(ValueError):
-            if isinstance(given, tuple | Mapping) or (isinstance(given, list) and n == 1):
-                arrays = list(map(as_array, parts_given(space, given)))
-                shapes = [part.shape or () for _, part in parts(space)]
-                found = [each.shape for each in arrays]
-                is_single = n == 1 and found == shapes
-                if is_single or found == [(n, *shape) for shape in shapes]:
-                    coordinates = coordinates_of(space, join(space, iter(arrays)), n)
-                    return coordinates[0] if is_single else coordinates
-        return None
-
-    def _for_switches(self, answer: Array, n: int) -> Array:
-        """Return floats in a `MultiBinary`'s own shape as the logits or the actions that they are.
-
-        A logit for each switch is that of turning it on, against 0 for leaving it off.
-        """
-        is_single = n == 1 and answer.shape == self.action_shape
-        if answer.dtype.kind != "f" or not (is_single or answer.shape == (n, *self.action_shape)):
-            return answer
-        if self.output == "logits":
-            pairs = np.stack([np.zeros_like(answer), answer], axis=-1)
-            return pairs.reshape(-1) if is_single else pairs.reshape(n, -1)
-        is_action = not self.output and is_whole(self.view.action_space, answer)
-        return answer.astype(np.int64) if is_action else answer
-
-    def _check_types(self, given: Any) -> None:
-        """Refuse actions in a type that the environment takes otherwise than its space's own."""
-        space = self.view.action_space
-        if self._is_compound and isinstance(given, list) and isinstance(given[0], tuple | Mapping):
-            given = given[0]
-        is_by_part = self._is_compound and isinstance(given, tuple | Mapping)
-        by_part = parts_given(space, given) if is_by_part else [given] * len(parts(space))
-        for (_, part), array in zip(parts(space), map(as_array, by_part), strict=True):
-            if array.dtype != part.dtype and array.dtype.kind in self.misread_kinds:
-                raise InputError(
-                    f"The policy gives actions as {array.dtype}, and the environment plays those "
-                    f"otherwise than the {part.dtype} of {part}, for which it is solved. Small "
-                    "integers overflow, and bools do not add up. In step(), convert the action "
-                    "first, as with np.asarray(action, int)."
-                )
-
     def _as_array(self, given: object, n: int) -> Array:
         """Return an answer as one array, whatever form the action space allows it."""
+        space = self.view.action_space
         if self._is_compound and not self.output:
-            if (coordinates := self._by_part(given, n)) is not None:
+            if (coordinates := coordinates_by_part(space, given, n)) is not None:
                 return coordinates
             if isinstance(given, tuple) and as_array(given).dtype.kind != "f":
                 return np.array(None)  # its items must not be taken for rows
-        return self._for_switches(as_array(given), n) if self._is_binary else as_array(given)
+        answer = as_array(given)
+        if not self._is_binary or self.output == "q":
+            return answer
+        return for_switches(space, answer, n, are_logits=self.output == "logits")
 
     def shaped(self, given: object, n: int) -> Answer:
         """Return the answer for n observations as integers, floats or a random `Box` action."""
@@ -210,7 +144,7 @@ class AnswerReader:
                 need = f"numbers of shape {rows}, as output={self.output!r} says"
             elif kind in "iub" and (shape == each or (shape == (n, 1) and each == (n,))):
                 if self.misread_kinds:
-                    self._check_types(given)
+                    check_types(self.view.action_space, given, self.misread_kinds)
                 return answer.reshape(each).astype(np.int64)  # a copy: the policy may reuse it
             else:
                 fits = kind == "f" and shape == rows

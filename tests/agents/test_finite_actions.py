@@ -12,6 +12,7 @@ from torch.distributions import Bernoulli, Categorical, Independent
 
 import exactgym
 from exactgym import InputError
+from helpers import cli
 
 
 def exactly(value):
@@ -201,3 +202,14 @@ def test_actions_in_a_type_that_step_takes_otherwise_are_refused():
         for deterministic in (True, False):
             with pytest.raises(InputError, match="convert the action first"):
                 exactgym.evaluate(env, policy, deterministic)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["a2c", "q-learning"])
+def test_a_stored_run_gives_the_environments_own_actions(agent, tmp_path):
+    said = cli("train", "action_cases:Levers", "--agent", agent, "--steps", 32, "--out", tmp_path)
+    assert said.status == 0, said.err
+    env = Levers()
+    model = exactgym.load_run(tmp_path, env)
+    assert greedy(model)(0) in env.action_space
+    assert f"{value_of(greedy(model)):.6f}" in said.out
