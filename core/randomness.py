@@ -14,6 +14,7 @@ import numpy as np
 from .checks import InputError
 from .heap import Generator, Heap
 from .hooks import patching, replaced
+from .undo import undoing
 
 _LOADERS = ("importlib._bootstrap", "numba.", "exactgym.core.kernel_cache")
 
@@ -130,16 +131,13 @@ def watching_entropy(notice: Callable[[], None]) -> Iterator[None]:
 @contextmanager
 def seeded_globally(seed: int) -> Iterator[None]:
     """Seed the global generators, and put them back afterwards."""
-    states = GeneratorStates()
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002 - users' code may draw from it
-    # torch.manual_seed would also replace, for good, the seed that awaits a GPU not yet in use.
-    for generator in _torch_generators():
-        generator.manual_seed(seed)
-    try:
+    with undoing(GeneratorStates().restore):
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002 - users' code may draw from it
+        # torch.manual_seed would also replace, for good, the seed that awaits a GPU not yet in use.
+        for generator in _torch_generators():
+            generator.manual_seed(seed)
         yield
-    finally:
-        states.restore()
 
 
 def loading_depth() -> int:
