@@ -14,14 +14,13 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.backup import as_array, pickled
-from ...core.heap import ATOMS, Field, Generator, Heap, contents, is_sealed, is_singleton, is_tensor
+from ...core.heap import ATOMS, Field, Heap, contents, is_sealed, is_singleton, is_tensor
 from ..chance.deck_types import DeckDeque, DeckList, Entries
-from ..chance.generators import LISTING_GENERATORS
 from ..chance.proxy import Proxy
 from ..chance.real import Real
 from ..chance.real_arrays import RealArray
 from ..chance.signals import Restart
-from ..chance.sources import ListingSources, reseeds
+from ..chance.sources import ListingSources
 from .accumulator import Placeholder
 from .counters import Counter, Formula, ValueNeeded
 from .deck_encoder import DeckEncoder
@@ -155,12 +154,10 @@ class Encoder:
             value.promote_fields()
         if kind is Real or kind is RealArray:
             return self.encode(value.in_state(self.field))
-        if kind in (*LISTING_GENERATORS, Proxy, ReadDetector) or is_singleton(value):
+        if kind in (Proxy, ReadDetector) or is_singleton(value):
             return self.identity(value)
-        if issubclass(kind, Generator):
-            if not self._seeded:
-                raise reseeds()
-            return self.identity(self._sources.shared_substitute(value))
+        if (source := self._sources.kept(value, self._seeded)) is not None:
+            return self.identity(source)
         if issubclass(kind, np.number):
             return Decoder.scalar, kind, value.item()
         if issubclass(kind, tuple | frozenset):
