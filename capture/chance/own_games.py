@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ...core.arrays import Array
 from ...envs.simulators.table import TableSimulator
 from ...envs.single import GameEnv, set_simulator, simulator_of
 from ...exact.tables.table import CHANCE
+from ...games.noise import NoisyReward
+from .own_noise import drawn
 from .paths import NEGLIGIBLE, Chance
 from .signals import Refusal
 
@@ -44,6 +46,8 @@ class _ListingSimulator(TableSimulator):
             for (each, earned), p in before.items():
                 for edge in range(*graph.first_edge[each : each + 2]):
                     node, reward = graph.successor[edge], earned + float(table.reward[edge])
+                    if table.noise is not None and table.noise.kinds[edge] >= 0:
+                        reward = table.noise.rewards[table.noise.kinds[edge]]  # a step's only edge
                     if table.kind[node] == CHANCE:
                         moving[int(graph.first_choice[node]), reward] += p * table.prob[edge]
                     else:
@@ -76,6 +80,8 @@ class _ListingSimulator(TableSimulator):
         if int(row) < rows:
             row, reward = self._follow(int(self.problem.table.first_action[row] + actions[0]))
         setattr(self.env, ROW, (row, 0.0))
+        if isinstance(reward, NoisyReward):
+            return np.fromiter([drawn(self.chance, reward)], object), np.array([row >= rows])
         return np.array([owed + reward]), np.array([row >= rows])
 
 
@@ -91,11 +97,6 @@ def list_draws(env: GameEnv, chance: Chance) -> None:
             "must be followed step by step, but its game has infinitely many states or actions. "
             "Such a game takes only wrappers that map each observation or action, with no memory "
             "and no randomness."
-        )
-    if cast(TableSimulator, simulator_of(env)).problem.table.noise is not None:
-        raise Refusal(
-            "wraps a fast copy whose rewards are noisy, so it cannot be followed. Put the wrappers "
-            "around the original environment, and pass that to from_env."
         )
     simulator: Any = copy.copy(simulator_of(env))
     simulator.__class__ = _listing_subclass(simulator.__class__)

@@ -1,5 +1,6 @@
 """How well a reward that was really paid fits a noisy reward of a table."""
 
+from bisect import bisect_left
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,6 +34,15 @@ class Distribution(NamedTuple):
 
     def below(self, x: Array) -> Array:
         return chance_below(self.levels, self.values, x)
+
+    def below_one(self, x: float) -> float:
+        """Return `below` for one number, without the cost of arrays."""
+        levels, values = self.levels.data, self.values.data
+        high = bisect_left(values, x)
+        if high in (0, len(values)):
+            return 1.0 * (high > 0)
+        share = (x - values[high - 1]) / (values[high] - values[high - 1])
+        return levels[high - 1] + share * (levels[high] - levels[high - 1])
 
 
 def _sum(one: Distribution, other: Distribution) -> Distribution:
@@ -85,7 +95,7 @@ def fit(reward: float, paid: float, rounding: float) -> Fit:
         is_same = abs(paid - reward) <= rounding
         return Fit(1.0 * (paid > reward and not is_same), 1.0 * is_same, is_same, is_same)
     found, x = distribution_of(reward.terms), paid - reward.shift
-    low, high = found.below(np.array([x - rounding, x + rounding])).tolist()
+    low, high = found.below_one(x - rounding), found.below_one(x + rounding)
     is_atom = bool(len(found.atoms)) and np.abs(found.atoms - x).min() <= rounding
     is_inside = found.values[0] - rounding <= x <= found.values[-1] + rounding
     return Fit(low, high - low, bool(is_atom), bool(is_inside), found.distance, found.beyond)
