@@ -13,9 +13,12 @@ import types
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
-from ...core.heap import Heap
+from gymnasium import Space
+
+from ...core.heap import Heap, names_in, strings_in
 from .fingerprint import has_random_hash
 
+_ENTRIES = ("reset", "step", "action_masks", "observation", "action", "reward", "sample", "forward")
 _SETS = (set, frozenset)
 _FIELDS = ("ATTR", "GLOBAL", "DEREF")  # the ways to load what the heap holds
 _BLIND_METHODS = ("add", "discard", "remove", "clear", "isdisjoint", "issubset", "issuperset")
@@ -107,7 +110,32 @@ def _shows_order(function: types.FunctionType, sets: Set[str], texts: Set[str]) 
     )
 
 
+def _in_play(heap: Heap, functions: Iterable[types.FunctionType]) -> Iterator[types.FunctionType]:
+    """Yield the functions that a reset or a step may call, going by the names that they use."""
+    waiting: dict[types.FunctionType, set[str]] = {}  # with the names that lead to each, if any do
+    for function in functions:
+        slots = heap.holders(function)
+        is_named = all(s.owner is None or isinstance(s.owner, type) for s, _ in slots)
+        is_operator = any(
+            name.startswith("__") and not (isinstance(s.owner, type) and issubclass(s.owner, Space))
+            for s, name in slots
+        )
+        waiting[function] = {name for _, name in slots if is_named and not is_operator}
+    words, stems = set(_ENTRIES), set[str]()  # a stem is for a name that is put together
+
+    def is_called(names: set[str]) -> bool:
+        return not names or any(n in words or n.startswith(tuple(stems)) for n in names)
+
+    while called := [function for function, names in waiting.items() if is_called(names)]:
+        for function in called:
+            del waiting[function]
+            names, texts = names_in(function.__code__), strings_in(function.__code__)
+            words |= names | texts
+            stems |= texts - {""} if "getattr" in names else set()
+            yield function
+
+
 def may_show_hashes(heap: Heap, functions: Iterable[types.FunctionType]) -> bool:
     """Return whether any of these functions of a heap may depend on the hashes of texts."""
     sets, texts = _holders(heap, _SETS), _holders(heap, (*_SETS, list, dict, tuple, str))
-    return any(_shows_order(function, sets, texts) for function in functions)
+    return any(_shows_order(function, sets, texts) for function in _in_play(heap, functions))

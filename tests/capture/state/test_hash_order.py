@@ -39,3 +39,20 @@ def test_an_order_that_shows_is_noticed(expression):
 )  # fmt: skip
 def test_other_uses_of_sets_leave_a_capture_good_for_any_process(expression):
     assert not shows(expression)
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [("self.go()", True), ("getattr(self, 'fir' + a)()", True), ("self[0]", True), ("0", False)],
+)
+def test_only_code_that_play_can_call_counts(call, expected):
+    module = types.ModuleType("rules")
+    source = f"""{HELD}class Doors:
+        def step(self, a): return {call}
+        def go(self): return self.first()
+        def first(self): return next(iter(NAMES))
+        {"__getitem__ = lambda self, _: self.first()" * (call == "self[0]")}"""
+    exec(source, vars(module))
+    heap = Heap([module.Doors()])
+    functions = [each for each in heap.objects if type(each) is types.FunctionType]
+    assert may_show_hashes(heap, functions) == expected
