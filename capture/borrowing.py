@@ -6,6 +6,7 @@ The very objects are played and not copies, since a policy may read them.
 import copy
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ import numpy as np
 
 from ..core.heap import Generator, Heap
 from ..core.randomness import GeneratorStates
+from ..core.undo import undoing
 from ..envs.batch import Batch, batch_of
 from ..envs.simulators.base import Simulator, watched_by
 from ..envs.single import SEEDED_BY_FIELD, SIMULATOR_FIELD, GameEnv, simulator_of
@@ -36,12 +38,9 @@ def own_simulators(env: object) -> list[Simulator]:
 def fields_replaced(thing: object, **fields: object) -> Iterator[None]:
     """Give `thing` these attributes meanwhile, and afterwards just those that it had."""
     own, saved = vars(thing), dict(vars(thing))
-    own.update(fields)
-    try:
+    with undoing(partial(own.update, saved), own.clear):
+        own.update(fields)
         yield
-    finally:
-        own.clear()
-        own.update(saved)
 
 
 def _spare_arrays(thing: object) -> Fields:

@@ -9,6 +9,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
@@ -62,11 +63,14 @@ def undoing(*undos: Undo) -> Iterator[None]:
 
 
 def leaves_no_change(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Make a function undo all that was left undone in it, by a block that never got to end."""
+    """Make a function undo all that was left undone in it, by a block that never got to end.
+
+    It also has context variables of its own, such as those of `np.errstate`.
+    """
 
     @functools.wraps(function)
     def guarded(*args: Arguments.args, **named: Arguments.kwargs) -> Result:
         with undoing(), undoing():  # a second Ctrl-C may stop the inner one
-            return function(*args, **named)
+            return copy_context().run(function, *args, **named)
 
     return guarded
