@@ -22,6 +22,7 @@ from .real import value_of
 from .seeds import HUGE, FreshSeeds
 from .signals import too_many_outcomes
 
+REMEMBERED = 300_000  # outcomes, in all the lists that one generator keeps
 _CERTAIN = (1.0,)
 _BY_VALUE = {int, str, bool, np.int64, np.str_}
 
@@ -196,6 +197,7 @@ class Lister:
     def __init__(self, chance: Chance, real: Any) -> None:
         self._chance, self.real = chance, real
         self._known: dict[Hashable, Listed] = {}
+        self._room = REMEMBERED
 
     def list(self, work: Callable[..., Listed], *arguments: Any) -> Listed:
         """Return `work(self, *arguments)`, where `work` is one of the methods below."""
@@ -208,7 +210,9 @@ class Lister:
             return work(self, *arguments)
         if (listed := self._known.get(key)) is None:
             listed = work(self, *arguments)
-            if len(self._known) < 20_000 and len(listed[1]) <= 256:
+            parts = listed[0][0].lists if type(listed[0][0]) is Entries else [listed]
+            self._room -= 8 + sum(len(each[1]) for each in parts)
+            if self._room > 0:
                 self._known[key] = listed
         return listed
 

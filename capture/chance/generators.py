@@ -1,18 +1,17 @@
-"""Random generators that list a draw's outcomes, with `Chance` to say which one happens."""
+"""NumPy generators that list a draw's outcomes, with `Chance` to say which one happens."""
 
 import copy
 import math
 import operator
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ...core.arrays import Array
 from . import counts, decks
-from .continuous import ContinuousGenerator, ContinuousRandom, ContinuousRandomState
+from .continuous import ContinuousGenerator, ContinuousRandomState
 from .deck_types import DeckArray
 from .discrete import (
     Entries,
@@ -21,32 +20,18 @@ from .discrete import (
     check_count,
     distinct,
     equal_probs,
-    item_keys,
-    list_range,
-    note_placeholders,
     plain,
     population,
     row_keys,
 )
-from .makers import Generator, Random, RandomState
+from .makers import Generator, RandomState, refuse_use
 from .paths import Chance, Listed
+from .python_random import ListingRandom
 from .seeds import Seedable
-from .signals import Refusal, continuous
+from .signals import continuous
 
 _UNUSED_BITS = np.random.PCG64(0)
 _REAL = {Generator: np.random.default_rng(0), RandomState: RandomState(0)}
-
-
-@lru_cache(2)
-def _lister(chance: Chance, kind: type) -> Lister:
-    return Lister(chance, _REAL[kind])
-
-
-def _refuse(what: str) -> NoReturn:
-    raise Refusal(
-        f"uses a generator's {what}, whose outcomes cannot be listed. Use its methods that draw, "
-        "such as integers, choice and random."
-    )
 
 
 def _blank(items: Any, axis: int = 0) -> Any:
@@ -95,7 +80,7 @@ class _NumPyMethods(Seedable):
     def __init__(self, chance: Chance, kind: Any) -> None:
         Seedable.__init__(self, chance)
         kind.__init__(self, _UNUSED_BITS)
-        lister = _lister(chance, kind)
+        lister = Lister(chance, _REAL[kind])
         self._list, self._real = lister.list, lister.real
 
     def _count(self, *arguments: Any) -> Any:
@@ -173,7 +158,7 @@ class _NumPyMethods(Seedable):
         return self.chance.choose(equal_probs(256**length)).to_bytes(length)
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
-        _refuse("state, by copying it")
+        refuse_use("state, by copying it")
 
 
 def _take(items: Array, at: Any, axis: int) -> Any:
@@ -254,7 +239,7 @@ class ListingGenerator(ContinuousGenerator, _NumPyMethods, Generator):
 
     @property
     def bit_generator(self) -> NoReturn:
-        _refuse("bit_generator")
+        refuse_use("bit_generator")
 
 
 class ListingRandomState(ContinuousRandomState, _NumPyMethods, RandomState):
@@ -287,58 +272,6 @@ class ListingRandomState(ContinuousRandomState, _NumPyMethods, RandomState):
         self._shuffle(x)
 
 
-def _list_items(chance: Chance, items: Sequence[Any]) -> Listed:
-    if not len(items):
-        raise IndexError("Cannot choose from an empty sequence")
-    note_placeholders(chance, [items])
-    return distinct(item_keys(items))
-
-
-class ListingRandom(ContinuousRandom, Seedable, Random):
-    """A `random.Random` whose draws `chance` answers.
-
-    The standard library builds all its other draws on `random` and `_randbelow`.
-    """
-
-    gauss_next = None
-
-    def _randbelow(self, n: int) -> int:
-        return self.chance.pick(list_range, self.chance, 0, operator.index(n))
-
-    def getrandbits(self, k: int) -> int:
-        if operator.index(k) < 0:
-            raise ValueError("number of bits must be non-negative")
-        return self._randbelow(2**k)
-
-    def choice(self, seq: Any) -> Any:
-        dealer = self.chance.dealer  # to compare cards would be to draw them
-        if type(seq) not in (list, tuple, str) or (dealer and dealer.habits.has_decks):
-            return Random.choice(self, seq)
-        return seq[self.chance.pick(_list_items, self.chance, seq)]
-
-    def shuffle(self, x: Any) -> None:
-        decks.shuffle(self.chance, x)
-
-    def sample(self, population: Any, k: int, *, counts: Any = None) -> list[Any]:
-        is_plain = counts is None and isinstance(population, Sequence) and 0 <= k <= len(population)
-        if not is_plain:
-            return Random.sample(self, population, k, counts=counts)
-        return decks.sample(self.chance, population, operator.index(k))
-
-    def getstate(self) -> NoReturn:
-        _refuse("state")
-
-    def setstate(self, state: object) -> NoReturn:
-        _refuse("state")
-
-    if hasattr(Random, "binomialvariate"):
-
-        def binomialvariate(self, n: int = 1, p: float = 0.5) -> int:
-            n, p = plain(n), plain(p)
-            Random(0).binomialvariate(n, p)
-            return self.chance.pick(counts.binomial, self.chance.max_outcomes, n, p)
-
-
 _NOT_PLAIN = (Position, Entries)
 LISTING_GENERATORS = (ListingGenerator, ListingRandomState, ListingRandom)
 
@@ -352,7 +285,7 @@ def chance_for(generator: Any) -> Chance | None:
 def _refusing(name: str) -> Callable[..., NoReturn]:
     def method(*_: object, **__: object) -> NoReturn:
         if name.endswith("_state"):
-            _refuse("state")
+            refuse_use("state")
         raise continuous(f"with {name}")
 
     return method

@@ -27,10 +27,12 @@ def _overriding(kind: type, name: str, method: Callable[..., Any]) -> Any:
 
 
 def _sample_box(original: Any, box: Any, *args: Any, **options: Any) -> Any:
-    """Sample a box. One of whole numbers would put its uniforms in an array of floats."""
+    """Sample a box. It would put its uniforms in an array that holds only true floats."""
     has_options = any(each is not None for each in (*args, *options.values()))
-    if has_options or box.dtype.kind == "f" or not (box.is_bounded() and chance_for(box.np_random)):
+    if has_options or not (box.is_bounded() and chance_for(box.np_random)):
         return original(box, *args, **options)
+    if box.dtype.kind == "f":
+        return box.np_random.uniform(box.low, box.high, box.shape).astype(box.dtype)
     drawn = box.np_random.integers(box.low, box.high, box.shape, box.dtype, endpoint=True)
     return drawn if drawn.ndim else drawn[()]
 

@@ -6,7 +6,7 @@ import threading
 import types
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium.utils import seeding
@@ -15,6 +15,7 @@ from ...core.heap import Heap
 from ...core.hooks import replaced
 from ...core.randomness import is_torch_generator, loading_depth
 from .proxy import Proxy, unproxied
+from .signals import Refusal
 
 # These names are replaced in their modules during a capture.
 Generator, RandomState, Random = np.random.Generator, np.random.RandomState, random.Random
@@ -56,6 +57,14 @@ def reseed(generator: Any, seed: int) -> None:
 def kind_of(generator: object) -> type | None:
     """Return which of `KINDS` it is, if any."""
     return next((kind for kind in KINDS if issubclass(type(generator), kind)), None)
+
+
+def refuse_use(what: str) -> NoReturn:
+    """Refuse the use of some part of a generator that is no draw."""
+    raise Refusal(
+        f"uses a generator's {what}, whose outcomes cannot be listed. Use its methods that draw, "
+        "such as integers, choice and random."
+    )
 
 
 class Sources:

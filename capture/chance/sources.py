@@ -123,10 +123,6 @@ class ListingSources(Sources):
             self._substitutes[id(generator)] = self._new(kind)
         return self._substitutes[id(generator)]
 
-    def shared_substitute(self, generator: Any) -> Any:
-        """Return the listing generator that serves for all new ones of this kind."""
-        return self.kept(generator, True)
-
     def kept(self, value: Any, is_seeded: bool) -> object:
         """Return what stands in the state for a generator or a seed; None for anything else.
 
@@ -283,7 +279,8 @@ def reseeds() -> Refusal:
     """Return the refusal of a generator that the environment seeds for itself."""
     return Refusal(
         "gives a generator a seed of its own, so its draws are one fixed sequence and not chance. "
-        "Seed only from reset's argument; to fix the start, use from_env(env, seeds=[...])."
+        "Seed only from reset's argument, or from a draw as large as integers(2**32); to fix the "
+        "start, use from_env(env, seeds=[...])."
     )
 
 

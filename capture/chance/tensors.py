@@ -20,7 +20,9 @@ import numpy as np
 import torch
 
 from ...core.arrays import Array
+from .cards import value_of
 from .seeds import Seed
+from .signals import Refusal
 
 _ENTRIES = "_listed_entries"  # the tensor's attribute
 _PLAIN = (int, float, np.generic)
@@ -106,6 +108,8 @@ def fill(tensor: Any, entries: Array, stays_ordinary: bool) -> None:
     if not _has_placeholders(entries):
         _write(tensor, entries.ravel().tolist())
         stays_ordinary |= not (entries.dtype.hasobject and tensor.is_floating_point())
+    elif tensor.is_floating_point() and tensor.element_size() < 4:
+        raise Refusal(f"draws in {tensor.dtype}, whose rounding is not followed. Use float32.")
     elif tensor._base is None:
         tensor.detach().fill_(math.nan if tensor.is_floating_point() else 0)
     if stays_ordinary or tensor.dtype is torch.bool:
@@ -149,7 +153,7 @@ def _read(tensor: Any) -> Array:
 
 
 def _item(tensor: Any) -> Any:
-    entry = _read(tensor).item()
+    entry = value_of(_read(tensor).item())
     return entry.item() if type(entry) is Seed else entry
 
 

@@ -39,6 +39,13 @@ def _random(rng: Any, result: Any, *bounds: Any, **named: Any) -> Any:
     return rng.integers(low, high, result.numel())
 
 
+def _randperm(rng: Any, result: Any, n: int) -> Any:
+    cards, drawn = rng.permutation(result.numel()).tolist(), np.zeros(result.numel(), object)
+    for i in range(drawn.size):  # so that no card is drawn before it is read
+        drawn[i] = cards[i]
+    return drawn
+
+
 def _multinomial(
     rng: Any, result: Any, input: Any, num_samples: int, replacement: bool = False
 ) -> Any:
@@ -67,7 +74,7 @@ LAWS: dict[str, Callable[..., Any]] = {
     "randint": _randint,
     "randint_like": _randint_like,
     "random_": _random,
-    "randperm": lambda rng, result, n: rng.permutation(result.numel()),
+    "randperm": _randperm,
     "multinomial": _multinomial,
     "bernoulli": _bernoulli,
     "bernoulli_": lambda rng, result, p=0.5: rng.binomial(1, p, result.shape),
