@@ -11,6 +11,7 @@ so that each run finds one leaf. Two things keep the tree small:
 import math
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from ...core.progress import show_progress
@@ -28,6 +29,10 @@ WIDE = 128  # runs of one call, after which paths that meet are looked for
 _Walk: TypeAlias = Generator["_Walk", list[Leaf], list[Leaf]]
 _Visits: TypeAlias = dict[Draw, tuple[int, tuple[Node, ...]]]  # how many, and the latest first
 _Run: TypeAlias = tuple[Leaf, list[Node]]  # with the new draws on the way to it
+
+
+class _FirstTryFound(Exception):
+    """The signal that two places count as one from now on, so the call is listed again."""
 
 
 class Branches:
@@ -66,7 +71,8 @@ class Branches:
         self._next_pause = WIDE
         self._situation_after: dict[Path, Hashable] = {}  # by the path to a draw that recurs
         self._expected: tuple[Hashable, Sequence[float]] | None = None  # of a path that has met one
-        self._leaves = self._walk(self._follow(None, (), {}))
+        chance.aliases = self._habits.aliases
+        self._leaves = self._list()
         self.probs: dict[Any, float] = defaultdict(float)
         for leaf in self._leaves:
             self.probs[leaf.end] += leaf.prob
@@ -76,6 +82,11 @@ class Branches:
     def paths(self) -> dict[Any, Path]:
         """One path to each result."""
         return {leaf.end: leaf.path for leaf in self._leaves if leaf.end is not None}
+
+    def _list(self) -> list[Leaf]:
+        while True:
+            with suppress(_FirstTryFound):
+                return self._walk(self._follow(None, (), {}))
 
     def _walk(self, first: _Run) -> list[Leaf]:
         if not first[1]:
@@ -319,11 +330,32 @@ class Branches:
             onward = test.traces([leaf for leaf in exits if leaf.end is not None])
             if not onward and (summed := (yield self._sum_loop(test, node, exits, before))):
                 self._habits.loops[draw.place] += 1
+                self._find_first_try(node, summed[0], before)
                 return summed
             self._habits.suspect.add((draw.place, count))
             onward = onward or rejections
             rejections = [leaf for leaf in rejections if not any(leaf is each for each in onward)]
             visits = visits | {draw: (count, starts[1:])}
+
+    def _find_first_try(self, node: Node, leaf: Leaf, before: _Visits) -> None:
+        """Look, once, for a draw just before a loop that is its first try.
+
+        That is the form `x = draw()`, and then `while is_bad(x): x = draw()`.
+        """
+        aliases, place = self._habits.aliases, node.draw.place
+        if place in aliases or not _is_result(leaf):
+            return
+        aliases[place] = place
+        for earlier in (each for _, latest in before.values() for each in latest):
+            is_near = len(node.path) - len(earlier.path) <= LONGEST_TRY
+            is_like = earlier.draw.probs == node.draw.probs and earlier.draw.place != place
+            if (
+                is_near
+                and is_like
+                and ends_alike(self._run, earlier, [], node.moved(leaf, earlier))
+            ):
+                aliases[place] = aliases[earlier.draw.place] = earlier.draw.place
+                raise _FirstTryFound
 
     def _sum_loop(self, test: LoopTest, node: Node, exits: list[Leaf], before: _Visits) -> _Walk:
         """Return the leaves under a loop that has passed one try; none if it must be unrolled."""

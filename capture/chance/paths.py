@@ -12,6 +12,7 @@ NEGLIGIBLE = 1e-18  # a tail or an endless path is cut here, and counted as lost
 MAX_DRAWS = 200_000  # in one call
 
 Path: TypeAlias = tuple[int, ...]
+Place: TypeAlias = tuple[int, ...]  # in the code
 # A distribution over plain values: those, their chances, and the chance of all that is left out.
 Listed: TypeAlias = tuple[Any, tuple[float, ...], float]
 
@@ -19,7 +20,7 @@ Listed: TypeAlias = tuple[Any, tuple[float, ...], float]
 class Draw(NamedTuple):
     """A draw past the end of the path: where in the code it is made, and its distribution."""
 
-    place: tuple[int, ...]
+    place: Place
     probs: tuple[float, ...]
 
 
@@ -56,6 +57,7 @@ class Chance:
         self.shadowed: dict[tuple[int, str], dict[str, Any]] | None = None  # see `casts`
         self.dealer: Any = None  # the `Dealer` of `cards`, where large shuffles may be put off
         self.eager: Set[object] = frozenset()  # the laws whose draws are true floats at once
+        self.aliases: dict[Place, Place] = {}  # as `Habits.aliases`
         self._choices = 0
         self.begin(())
 
@@ -104,7 +106,8 @@ class Chance:
             raise endless()
         if self.rng is not None:
             return self.rng.choices(range(len(probs)), probs)
-        draw = Draw(_place(), probs)
+        place = _place()
+        draw = Draw(self.aliases.get(place, place), probs)
         if self._guide is None or not (more := self._guide(draw)):
             raise _OffPath(draw)
         return more
@@ -146,7 +149,7 @@ class Chance:
         return result if len(self.odds) == len(self.path) and not self.floats_left else None
 
 
-def _place() -> tuple[int, ...]:
+def _place() -> Place:
     """Return a comparable record of the call stack between here and `run_interruptible`.
 
     A function that has called itself counts once, so that drawing again by recursion is a loop.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from .cards import DeckHabits
-from .paths import Draw, Listed, Path
+from .paths import Draw, Listed, Path, Place
 
 EVIDENCE = 8  # recurrences that led onward, after which a draw is taken to be in no such loop
 TRUSTED, THEN_ONE_IN = 2, 64  # a loop is tested in full so many times, and then one time in so many
@@ -15,7 +15,6 @@ TRIAL, WORTHWHILE = 400, 20  # after so many draws at a place, one in so many mu
 MAX_MERGED = 300_000  # leaves that are kept for paths that meet later
 
 _Random = random.Random  # the name in `random` is replaced during a capture
-Place = tuple[int, ...]
 
 
 class Leaf(NamedTuple):
@@ -94,6 +93,7 @@ class Habits:
         loops: for each loop that rejects outcomes, how often it has passed its tests.
         suspect: the loops that have failed one, each with the visit at which it did.
         caps: the number of rejections after which a loop last went another way.
+        aliases: for a loop's draw, the one before the loop that is its first try; or itself.
         may_merge: False once two paths that seemed to meet have ended differently.
         is_wide: whether a call has had so many paths that it pays to look for those that meet.
         usual_draws: the most draws that a sampled run has made.
@@ -107,6 +107,7 @@ class Habits:
     loops: Counter[Place] = field(default_factory=Counter)
     suspect: set[tuple[Place, int]] = field(default_factory=set)
     caps: dict[Place, int] = field(default_factory=dict)
+    aliases: dict[Place, Place] = field(default_factory=dict)
     may_merge: bool = True
     is_wide: bool = False
     usual_draws: int = 0

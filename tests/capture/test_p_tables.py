@@ -97,7 +97,13 @@ class ByTorch(Table):
         return 0, {}
 
     def step(self, action):
-        return 0, float(torch.rand(1) < self.heads), True, False, {}
+        return (
+            0,
+            float(torch.nn.functional.dropout(torch.ones(1), self.heads) == 0),
+            True,
+            False,
+            {},
+        )
 
 
 def test_a_table_whose_step_cannot_be_followed_is_held_to_its_frequencies():

@@ -30,6 +30,13 @@ def by_pairs(rng, taken):
     return cell
 
 
+def after_a_first_try(rng, taken):
+    cell = int(rng.integers(3)), int(rng.integers(3))
+    while cell in taken:
+        cell = int(rng.integers(3)), int(rng.integers(3))
+    return cell
+
+
 def keeping_the_last(rng, taken, tries=6):
     for _ in range(tries):
         cell = int(rng.integers(3)), int(rng.integers(3))
@@ -51,6 +58,7 @@ ROWS = {
     by_while: 1.5,
     by_recursion: 1.5,
     by_pairs: 1.5,
+    after_a_first_try: 1.5,
     keeping_the_last: 1.5 + GIVES_UP * (3 / 5 - 1.5),
     with_a_default: 1.5 + GIVES_UP * (9 - 1.5),
 }
@@ -74,7 +82,7 @@ def test_a_loop_has_its_mean_and_costs_a_few_rounds(place, monkeypatch):
     best = solve(Scripted(step, begin(at=list)))
     assert best.value == pytest.approx(steps * ROWS[place], abs=1e-12)
     assert best.error < 1e-12
-    assert runs[-1] <= 5 * 9  # a round has 9 outcomes, and six rounds have 78,000
+    assert runs[-1] <= 6 * 9  # a round has 9 outcomes, and six rounds have 78,000
 
 
 def test_a_cap_that_is_seldom_met_is_exact():
@@ -124,6 +132,52 @@ def test_one_series_of_rejections_that_pays(cap):
         assert cap is None  # its histories have no end
     else:
         assert value == pytest.approx(1 / 64, abs=1e-14)
+
+
+def on_the_third_try(rng):
+    tries = 1
+    while (drawn := rng.integers(40)) < 4:
+        tries += 1
+    return tries == 3 and drawn == 17
+
+
+def after_one_rejection_of_forty(rng):
+    last = -1
+    while (drawn := rng.integers(80)) < 40:
+        last = drawn
+    return last == 13 and drawn == 57
+
+
+def after_two_different_ones(rng):
+    seen = set()
+    while (drawn := rng.integers(40)) < 4:
+        seen.add(drawn)
+    return len(seen) == 2 and drawn == 9
+
+
+def only_like_a_loop(rng):
+    a = b = 0
+    for _ in range(1 + b % 2):
+        b = int(rng.integers(2))
+    for _ in range(1 + b % 2):
+        b, a = a, int(rng.integers(2))
+    for _ in range(1 + b % 2):
+        b = int(rng.integers(2))
+    return b
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pay", "mean"),
+    [
+        (on_the_third_try, 0.1**2 / 40),
+        (after_one_rejection_of_forty, 2 / 80**2),
+        (after_two_different_ones, 6 / 40 * (1 / 0.95 - 2 / 0.975 + 1)),
+        (only_like_a_loop, 0.5),
+    ],
+)
+def test_a_trace_that_shows_with_one_way_on_is_never_summed_up(pay, mean):
+    assert solve(one_shot(lambda env: pay(env.np_random))).value == pytest.approx(mean, abs=1e-14)
 
 
 TRACES = {  # what is paid for the rejected draws and the last one
