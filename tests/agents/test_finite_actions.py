@@ -202,6 +202,8 @@ def test_actions_in_a_type_that_step_takes_otherwise_are_refused():
         for deterministic in (True, False):
             with pytest.raises(InputError, match="convert the action first"):
                 exactgym.evaluate(env, policy, deterministic)
+    with pytest.raises(InputError, match="convert the action first"):
+        exactgym.estimate(env, model, episodes=4)
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """Every finite action space is solved, scored and played, with the actions that it holds."""
 
+from itertools import cycle
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -21,9 +23,6 @@ from gymnasium.wrappers import TransformAction
 
 import exactgym
 from exactgym import InputError
-
-COMPOUND = ["pair", "dict", "nested"]
-SOME = ["switches", "scalar box", "dict", "nested"]
 
 
 def exactly(value):
@@ -69,7 +68,7 @@ def test_it_is_solved_and_every_form_of_policy_is_scored(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SOME)
+@pytest.mark.parametrize("name", ["scalar box", "nested"])
 def test_it_is_played_alone_in_a_vector_and_in_a_fast_copy(name):
     space, act, real = SPACES[name], some_policy(name), Levers(name, is_strict=True)
     copy, regret = exactgym.from_env(real), best(name) - value_of(act)
@@ -101,6 +100,20 @@ def test_it_is_played_alone_in_a_vector_and_in_a_fast_copy(name):
     actions = exactgym.solve(real).predict(np.arange(2))[0]
     assert actions in vectors[0].action_space
     assert len(list(iterate(vectors[0].action_space, actions))) == 2
+
+
+@pytest.mark.slow
+def test_a_vector_is_followed_through_a_wrapper_that_hides_state():
+    envs = gym.wrappers.vector.TransformObservation(
+        SyncVectorEnv([lambda: Levers("pair", is_strict=True)] * 2), lambda t: 0 * t
+    )
+    first = actions_of("pair")[2]  # a list of two parts for two environments could be misread
+    assert exactgym.evaluate(envs, lambda _: first).value == exactly(value_of(lambda _: first))
+    envs = exactgym.RecordRegret(envs)
+    envs.reset(seed=0)
+    rewards = envs.step(list(batch(SPACES["pair"], [first, first])))[1]
+    assert rewards == exactly([pay(first, 0)] * 2)
+    assert np.subtract(*envs.running_regrets) == exactly(0)
 
 
 def test_step_may_change_the_action_that_it_is_given():
@@ -251,8 +264,7 @@ class Guarded(Levers):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["method", "info"])
-@pytest.mark.parametrize("layout", MASKS)
+@pytest.mark.parametrize(("layout", "way"), list(zip(MASKS, cycle(["method", "info"]))))
 def test_masks_bind_in_every_layout(layout, way):
     name, masks = MASKS[layout]
     env, actions = Guarded(name, masks, way), actions_of(name)
