@@ -8,7 +8,6 @@ snapshot, a copy cannot be put back, and making one leaves placeholders and fiel
 import enum
 import functools
 import marshal
-import random
 import types
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Container, Hashable
@@ -23,6 +22,7 @@ from ..chance.laws import Law
 from ..chance.paths import Chance
 from ..chance.proxy import Proxy
 from ..chance.real import Real
+from ..chance.seeds import Seedable
 from ..chance.sources import ListingSources
 from ..state.accumulator import Accumulator, Placeholder
 from ..state.counters import Counter, Formula, StepRange
@@ -38,7 +38,6 @@ _CONTINUOUS = (Real, Form, Variable, Applied, Ledger)
 _CONSTANTS = {Proxy, ReadDetector, types.CodeType, types.EllipsisType, types.MethodDescriptorType}
 _CONSTANTS |= {types.WrapperDescriptorType, type(np.sum), type(functools.cache(len))}
 _SINGLETONS = (enum.Enum, type, types.ModuleType, np.dtype, np.ufunc, Law)
-_GENERATORS = (np.random.Generator, np.random.mtrand.RandomState, random.Random)
 _ITERATORS: list[Any] = [range(0), [], (), "", "é", {}, {}.values(), {}.items(), set(), deque()]
 _PICKLED = {*map(type, map(iter, _ITERATORS)), type(reversed([])), enumerate, zip, reversed}
 _PICKLED |= {map, filter, slice, range, complex, bytearray, functools.partial}
@@ -116,6 +115,9 @@ class Freezer:
 
     def _identity(self, value: Any) -> None:
         self.tokens += id(value), value
+
+    def _generator(self, value: Seedable) -> None:
+        self.tokens += id(value), value, value.label, len(value.twins)
 
     def _scalar(self, value: np.generic) -> None:
         self.tokens += value.dtype, value.tobytes()
@@ -230,8 +232,10 @@ def _method_for(kind: type) -> Callable[[Freezer, Any], None]:
     if kind in _METHODS:
         return _METHODS[kind]
     is_own = is_ours(kind.__module__)
-    if issubclass(kind, _SINGLETONS) or (is_own and issubclass(kind, _GENERATORS)):
+    if issubclass(kind, _SINGLETONS):
         return Freezer._identity
+    if issubclass(kind, Seedable):
+        return Freezer._generator
     if issubclass(kind, np.number | np.bool_ | np.character):
         return Freezer._scalar
     native = next(each for each in kind.__mro__ if not _is_python(each))

@@ -481,11 +481,21 @@ def paying_after_one_face(rng):
     return face + 1_000 * (last == 3 and face == 57)
 
 
+def paying_on_a_later_branch(rng):
+    retried, hits = False, 0
+    while rng.integers(8) == 0:
+        retried = True
+    for _ in range(4):
+        hits += rng.integers(4) == 3
+    return 1_000 * (retried and hits == 4)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("loop", "mean"),
     [
         (counting_to_a_cap, 21.5),
+        (paying_on_a_later_branch, 1_000 / 8 / 4**4),
         (paying_on_the_third_try, 21.5 + 1_000 * 0.1**2 / 40),
         (paying_after_one_face, 52 + 1_000 / 96 / 95),
     ],
