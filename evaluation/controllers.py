@@ -250,7 +250,8 @@ class OptimalControl:
             return Bracket(0.0, high, True)  # such a problem is won or lost
         best, value = self._view.problem.optimum, self.controller.value
         low = high if value == best.value else value
-        return Bracket(low, high, high - low > CLOSED * _size(best))
+        rounding = min(best.error, EXACT)  # which counts where the values are all about 0
+        return Bracket(low, high, high - low > max(CLOSED * _size(best), rounding))
 
 
 def has_open_bracket(view: View) -> bool:

@@ -123,7 +123,10 @@ class Evaluation:
 
     @property
     def return_std(self) -> float:
-        """The standard deviation of an episode's discounted return."""
+        """The standard deviation of an episode's discounted return.
+
+        It counts the noise in rewards, and is refused where only that noise's mean is exact.
+        """
         return float(np.sqrt(max(self._values.return_variance, 0)))
 
     def return_distribution(self) -> ReturnDistribution:
@@ -135,7 +138,8 @@ class Evaluation:
             The possible `returns`, in rising order, and their `probabilities`.
 
         Raises:
-            InputError: If there are over 10,000 returns, or the policy can lose reward for ever.
+            InputError: If there are over 10,000 returns, if the policy can be paid a noisy reward,
+                or if it can lose reward for ever.
         """
         return self._values.return_distribution()
 

@@ -259,6 +259,11 @@ def test_noise_that_is_the_same_in_every_hidden_state_tells_nothing():
     assert hinted.is_upper_bound and (hinted.low, hinted.high) == exactly((0.5, 1))
 
 
+def test_means_that_differ_only_by_rounding_open_no_bracket():
+    best = solve(bandit(lambda rng, is_lucky: np.sin(10 * rng.normal(is_lucky)), True))
+    assert not best.is_upper_bound and best.value == exactly(0)
+
+
 def test_an_atom_may_pass_for_a_plain_reward():
     env = bandit(lambda rng, is_lucky: np.maximum(rng.normal(), 0) * is_lucky, True, 3)
     # The best agent knows the arm once it is paid. Till then it goes to and fro, and so pulls the
@@ -302,7 +307,7 @@ def test_a_wrapper_that_hides_the_state_of_a_fast_copy_keeps_its_noise():
     assert paid.var() == pytest.approx(4.25, rel=0.1)
 
 
-# Wrappers of a fast copy's rewards.
+# Wrappers of a fast copy.
 
 
 def test_a_wrapper_that_clips_a_fast_copy_is_given_the_noise():
@@ -321,3 +326,9 @@ def test_wrappers_of_a_fast_copy_are_worth_what_they_are_around_the_original(nam
     assert solve(scaled).value == exactly(3 * solve(original).value - 1)
     one, other = (solve(wrappers.ClipReward(each, 0.2, 1.5)).value for each in (copy, original))
     assert one == pytest.approx(other, abs=1e-3)
+
+
+def test_renamed_actions_of_a_fast_copy_keep_their_own_noise():
+    copy = from_env(bandit(lambda rng, is_lucky: rng.normal(0, 1 + 2 * is_lucky)))
+    env = wrappers.TransformAction(copy, lambda action: 1 - action % 2, spaces.Discrete(3))
+    assert [evaluate(env, always(a)).return_std for a in range(3)] == exactly([6, 2, 6])
