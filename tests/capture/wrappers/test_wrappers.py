@@ -209,8 +209,8 @@ def noisy(env):
     ("make_env", "reason"),
     [
         (lambda: vec_env.VecFrameStack(sb3_batch("race", 1), 2), "VecFrameStack"),
-        (lambda: noisy(case("race")), "TransformObservation draws from torch"),
-        (lambda: noisy(case("continuous")), "TransformObservation draws from torch"),
+        (lambda: noisy(case("race")), "TransformObservation draws a continuous number"),
+        (lambda: noisy(case("continuous")), "TransformObservation is random"),
         (lambda: Bonus(case("continuous")), "Bonus .*infinitely many"),
         (
             lambda: wrappers.vector.TransformObservation(
