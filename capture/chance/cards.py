@@ -46,6 +46,7 @@ class DeckHabits:
         rereads: by attribute, how often a deck was read where it had been forgotten.
         shows_cards: whether the code is ever given a `Card`, and not only an array of them.
         overlaps: whether the state can hold two overlapping slices of one array.
+        filled: the user's sequences that the latest run has put cards in.
     """
 
     most_orders: int = 0
@@ -54,6 +55,18 @@ class DeckHabits:
     rereads: Counter[str] = field(default_factory=Counter)
     shows_cards: bool = False
     overlaps: bool = False
+    filled: list[Any] = field(default_factory=list)
+
+    def leave_no_cards(self) -> None:
+        """Give `filled` values for their cards, since one may outlast its run, as in a cache."""
+        while self.filled:
+            sequence = self.filled.pop()
+            for at in range(len(sequence)):
+                if type(card := sequence[at]) is Card:
+                    root = card.card_position.root
+                    if root.value is UNDRAWN:
+                        root.value = root.pool.values[root.pool.left.pop()]
+                    sequence[at] = known_value(card)
 
     def draw_earlier(self, why: str, timing: Timing = Timing.WHEN_SHUFFLED) -> NoReturn:
         """Restart the search, with cards drawn at this time."""
@@ -83,6 +96,7 @@ class Dealer:
 
     def begin(self) -> None:
         """Start a run."""
+        self.habits.leave_no_cards()
         self.pools: list[Pool] = []
         self.choices: list[int] = []
         self.converted: list[Position] = []
@@ -189,7 +203,7 @@ class Position:
     @property
     def is_drawn(self) -> bool:
         """Whether its value is settled."""
-        return self.root.value is not UNDRAWN
+        return (self if self.source is None else self.root).value is not UNDRAWN
 
     def settle(self) -> Any:
         """Return the value, which is drawn if need be."""

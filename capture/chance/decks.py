@@ -187,6 +187,8 @@ def shuffle(chance: Chance, items: Any, axis: int = 0) -> None:
         as_deque = DeckDeque if dealer.orders is None else deque
         new = card_list(dealer, cards) if kind is list else as_deque(cards, items.maxlen)
         _replace(dealer, items, new)
-    else:
-        for i, card in enumerate(cards):
-            items[i] = card
+        return
+    if dealer and kind in (list, deque):
+        dealer.habits.filled.append(items)
+    for i, card in enumerate(cards):
+        items[i] = card

@@ -18,6 +18,11 @@ _ORDERED = frozenset({int, str, bytes, np.int64, np.str_})
 DEEPEST = 4  # levels of a card that are looked at
 
 
+def _is_generated(code: CodeType) -> bool:
+    """Return whether it is one of the special methods that `dataclass` writes."""
+    return code.co_filename == "<string>" and code.co_name.startswith("__")
+
+
 class Sorter:
     """The sorter of one environment's cards. It reads no field in a way that would be noticed."""
 
@@ -90,7 +95,7 @@ class Sorter:
         assert self._heap is not None
         functions = (each for each in self._heap.objects if type(each) is FunctionType)
         codes = [f.__code__ for f in functions if not is_library(f.__globals__.get("__name__"))]
-        found = set()
+        codes, found = [code for code in codes if not _is_generated(code)], set()
         for code in codes:  # the list grows as it is walked
             codes += [each for each in code.co_consts if type(each) is CodeType]
             before = None

@@ -185,6 +185,7 @@ def listing_small_decks(habits: DeckHabits, max_outcomes: int) -> Iterator[None]
     """Restart a search that is refused, if it can list each deck's orders in place of its cards.
 
     A small deck whose cards are turned up in any order has more states when it is partly drawn.
+    However the search ends, no placeholder is left in a list of the user's.
     """
     try:
         yield
@@ -194,3 +195,5 @@ def listing_small_decks(habits: DeckHabits, max_outcomes: int) -> Iterator[None]
         if 0 < habits.most_orders <= max_outcomes and habits.timing is not Timing.WHEN_SHUFFLED:
             habits.draw_earlier("")
         raise
+    finally:
+        habits.leave_no_cards()

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple, Protocol
 
 from ...core.heap import ATOMS
-from ..chance.cards import Card, Dealer, Pool, known_value
+from ..chance.cards import UNDRAWN, Card, Dealer, Pool, known_value
 from ..chance.deck_types import DeckArray, Store
 from ..chance.signals import Restart
 from .encoding import Decoder
@@ -93,10 +93,11 @@ class DeckEncoder:
             return self._array(value)
         if kind is Store:
             encoded = Decoder.deck, *value.layout, encoder.encode_all(self.items(value.entries))
-        elif (position := value.card_position).is_drawn:
+        elif (position := value.card_position).source is None and position.value is UNDRAWN:
+            number = encoder.new_objects.get(id(position.pool))
+            encoded = Decoder.card, encoder.encode(position.pool) if number is None else number
+        elif position.is_drawn:
             return encoder.encode(position.settle())
-        elif position.source is None:
-            encoded = Decoder.card, encoder.encode(position.pool)
         else:
             encoded = Decoder.converted, encoder.encode(position.source), position.form
         encoder.register(value)

@@ -180,7 +180,11 @@ class Decoder:
         return made
 
     def card(self, pool: Any) -> Any:
-        return self._keep_for_one_run(self(pool).card())
+        """Make an undrawn card. `pool` is its encoding, or its number among those made."""
+        made = (self.made[pool] if type(pool) is int else self(pool)).card()
+        self.made.append(made)
+        self.reach = -1
+        return made
 
     def converted(self, source: Any, form: Any) -> Any:
         return self._keep_for_one_run(self.dealer.convert(self(source), form))
