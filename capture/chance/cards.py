@@ -6,7 +6,6 @@ distribution as drawing the whole order at once. So the state need only hold wha
 """
 
 import copy
-import math
 import operator
 import random
 from collections import Counter, defaultdict
@@ -14,11 +13,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache, reduce
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ...core.heap import Heap
+from .entries import OPERATIONS, in_form
 from .holders import Holders
 from .paths import Chance
 from .signals import Restart
@@ -216,31 +216,6 @@ class Position:
         return self.value
 
 
-class Arithmetic(NamedTuple):
-    """One of the `OPERATIONS`, between a number and an array of the type `given`."""
-
-    name: str
-    number: Any
-    given: np.dtype[Any]
-    result: np.dtype[Any]
-
-
-def in_form(value: Any, form: Any) -> Any:
-    """Return an array's entry in a form. An entry is kept as a Python value, and a row as a tuple.
-
-    For `list` that is as `tolist` gives it, and for a dtype as indexing does. For `Arithmetic` it
-    is the entry of the result.
-    """
-    if form is None:
-        return value
-    if type(form) is Arithmetic:
-        found = OPERATIONS[form.name](np.array([value], form.given), form.number)
-        return found.astype(form.result).item()
-    if form is list:
-        return [in_form(each, list) for each in value] if type(value) is tuple else value
-    return np.array(value, form) if type(value) is tuple else form.type(value)
-
-
 def value_of(thing: Any) -> Any:
     """Return the value of a `Card`, which reads it; or anything else as it is."""
     if type(thing) is not Card:
@@ -303,24 +278,6 @@ class Card:
 
 
 _set_position = vars(Card)["card_position"].__set__
-_BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
-_OTHERS = "lt le gt ge eq ne neg pos abs invert index contains call".split()  # noqa: SIM905
-_BUILTINS: tuple[Any, ...] = (bool, int, float, complex, str, repr, format, round, divmod)
-
-
-def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda own, other: function(other, own)
-
-
-# By the name of a special method, the function of its arguments that does the same.
-OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, f"__{name}__") for name in (*_BINARY, *_OTHERS, "delitem")},
-    **{f"i{name}": getattr(operator, f"__i{name}__") for name in _BINARY},
-    **{f"r{name}": _reflected(getattr(operator, f"__{name}__")) for name in _BINARY},
-    **{each.__name__: each for each in (*_BUILTINS, math.floor, math.ceil, math.trunc)},
-    "rdivmod": _reflected(divmod),
-    "reduce_ex": lambda value, protocol: value.__reduce_ex__(protocol),
-}
 _MORE: tuple[Any, ...] = (hash, len, iter, reversed, setattr, delattr, copy.copy, copy.deepcopy)
 
 

@@ -5,13 +5,13 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, partialmethod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.backup import fill
-from .cards import OPERATIONS, Arithmetic, Dealer, Timing, in_form, value_of
+from .cards import Dealer, Timing, value_of
+from .entries import OPERATIONS, Arithmetic, Layout, entries_of, in_form
 
 HAND = 6  # cards; so few are taken out by iterating over them, and more are only being copied
 _NUMBERS = (int, float, np.int64, np.float64)
@@ -19,34 +19,6 @@ _ARITHMETIC = {
     way + name for way in ("", "r", "i") for name in ("add", "sub", "mul", "floordiv", "mod")
 }
 _MOVING = (np.copy, np.delete, np.roll, np.take)  # these only copy entries of their first argument
-
-
-class Layout(NamedTuple):
-    """The type of an array, and the shape of each entry along its first axis."""
-
-    dtype: np.dtype[Any]
-    row: tuple[int, ...]
-
-    @property
-    def form(self) -> Any:
-        """That of one entry, for `in_form`."""
-        return None if self.dtype.hasobject else self.dtype
-
-    def array(self, values: list[Any]) -> Array:
-        """Return the real array with these entries."""
-        made = np.empty((len(values), *self.row), self.dtype)
-        if self.dtype.hasobject:
-            fill(made, values)
-        elif values:
-            made[...] = values
-        return made
-
-
-def entries_of(array: Array) -> list[Any]:
-    """Return the entries along an array's first axis as Python's values, with tuples for rows."""
-    if array.ndim <= 2:
-        return array.tolist() if array.ndim == 1 else list(map(tuple, array.tolist()))
-    return [tuple(entries_of(each)) for each in array]
 
 
 def _is_index(key: Any) -> bool:

@@ -17,7 +17,8 @@ import numpy as np
 from ...core.backup import fill
 from ...core.heap import contents, is_library
 from .cards import Card, Dealer, Timing, draw_one, gathered
-from .deck_types import DeckArray, DeckDeque, DeckList, Layout, Store, card_list, entries_of
+from .deck_types import DeckArray, DeckDeque, DeckList, Store, card_list
+from .entries import Layout, entries_of
 from .paths import Chance
 from .signals import Refusal, Restart, too_many_outcomes
 from .sorting import Sorter

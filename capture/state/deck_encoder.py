@@ -106,6 +106,7 @@ class DeckEncoder:
     def _array(self, deck: DeckArray) -> Any:
         encoder, store, span = self._encoder, deck.store, deck.span or range(0)
         covered = self._covered[store]
+        encoded: tuple[Any, ...]
         if self._habits.overlaps and not encoder.ignores_views:
             stop = span.stop if span.stop >= 0 else None
             encoded = Decoder.deck_slice, encoder.encode(store), span.start, stop, span.step

@@ -18,7 +18,8 @@ import numpy as np
 from ...core.backup import fill
 from ...core.heap import Field
 from ..chance.cards import Card, Position, Timing
-from ..chance.deck_types import DeckDeque, Layout, Store, card_list
+from ..chance.deck_types import DeckDeque, Store, card_list
+from ..chance.entries import Layout
 from .accumulator import Accumulator
 from .counters import Counter, StepRange
 from .field_roles import FieldRoles

@@ -29,8 +29,8 @@ class Reusable:
         self._containers = [each for each in objects if type(each) in (list, dict, set)]
         self._instances = [x for x in objects if type(x) not in (list, dict, set, np.ndarray)]
         self._kinds = list(map(type, self._instances))
-        self._fields = list(map(vars, self._instances))
-        self._copies = list(map(dict.copy, self._fields))
+        self._fields: list[Any] = list(map(vars, self._instances))
+        self._copies = [each.copy() for each in self._fields]
         self._views = [*self._containers, *(x.values() for x in objects if type(x) is dict)]
         self._lengths, self._items = list(map(len, self._views)), [*chain(*self._views)]
         self._values, self._data = gc.get_referents(*self._fields), self._array_data()
