@@ -7,6 +7,7 @@ type and shape of its result.
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -96,7 +97,7 @@ def plain(value: Any) -> Any:
 def _typed(listed: Listed, kind: Any) -> Listed:
     values = listed[0]
     if type(values) is FreshSeeds:
-        values = values._replace(kind=kind)
+        values = replace(values, kind=kind)
     elif issubclass(kind, np.generic):
         values = np.array(values, kind)
     elif kind is not int:
@@ -130,8 +131,13 @@ def item_keys(items: Sequence[Any]) -> list[Hashable]:
     for item in items:
         if _is_placeholder(type(item)) and not isinstance(item, float | np.floating):
             hash(item)  # which asks for its value
-            item = item.__class__(operator.index(item)) if isinstance(item, Integral) else item
-        keys.append((type(item), item) if type(item) in _BY_VALUE else id(item))
+            item = (
+                item.__class__(operator.index(item))
+                if issubclass(item.__class__, int | np.integer)
+                else item
+            )
+        kind: Any = type(item)
+        keys.append((kind, item) if kind in _BY_VALUE else id(item))
     return keys
 
 
@@ -174,13 +180,13 @@ def population(a: Any) -> Array:
 
 def _frozen(value: Any) -> Hashable:
     """Return a small, plain argument as a key. Raise LookupError for any other."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in ATOMS or issubclass(kind, type | np.dtype | np.generic):
         return kind, value
     if kind is np.ndarray and value.size <= 128 and not value.dtype.hasobject:
         return value.dtype, value.shape, value.tobytes()
     if (kind is list or kind is tuple) and len(value) <= 128:
-        kinds = tuple(map(type, value))
+        kinds: tuple[Any, ...] = tuple(map(type, value))
         if ATOMS.issuperset(kinds):
             return kind, kinds, tuple(value)
     raise LookupError

@@ -30,7 +30,7 @@ from .python_random import ListingRandom
 from .seeds import Seedable
 from .signals import continuous
 
-_UNUSED_BITS = np.random.PCG64(0)
+UNUSED_BITS = np.random.PCG64(0)  # under every listing generator, so any draw from it escaped
 _REAL = {Generator: np.random.default_rng(0), RandomState: RandomState(0)}
 
 
@@ -79,7 +79,7 @@ class _NumPyMethods(Seedable):
 
     def __init__(self, chance: Chance, kind: Any) -> None:
         Seedable.__init__(self, chance)
-        kind.__init__(self, _UNUSED_BITS)
+        kind.__init__(self, UNUSED_BITS)
         lister = Lister(chance, _REAL[kind])
         self._list, self._real = lister.list, lister.real
 
@@ -137,10 +137,10 @@ class _NumPyMethods(Seedable):
         items = population(a)
         n = items.shape[axis] if items.ndim else operator.index(items.item())
         if p is None:
-            at.flat = _floyd(self.chance, n, at.size)
+            at.flat[:] = _floyd(self.chance, n, at.size)
         else:
             keys = row_keys(items, axis) if items.ndim else range(n)
-            at.flat = _in_turn(self.chance, keys, np.asarray(p, np.float64).tolist(), at.size)
+            at.flat[:] = _in_turn(self.chance, keys, np.asarray(p, np.float64).tolist(), at.size)
         return _take(items, at, axis)
 
     def _permutation(self, x: Any, *axis: int) -> Any:
@@ -234,7 +234,7 @@ class ListingGenerator(ContinuousGenerator, _NumPyMethods, Generator):
             rows[i] = _split(self.chance, _good_ones, int(nsample), parts)
         return drawn
 
-    def spawn(self, n_children: int) -> list["ListingGenerator"]:
+    def spawn(self, n_children: int) -> list[Generator]:
         return [self] * n_children
 
     @property

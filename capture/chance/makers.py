@@ -6,7 +6,7 @@ import threading
 import types
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from gymnasium.utils import seeding
@@ -18,7 +18,9 @@ from .proxy import Proxy, unproxied
 from .signals import Refusal
 
 # These names are replaced in their modules during a capture.
-Generator, RandomState, Random = np.random.Generator, np.random.RandomState, random.Random
+Generator: TypeAlias = np.random.Generator
+RandomState: TypeAlias = np.random.RandomState
+Random: TypeAlias = random.Random
 SeedSequence, np_random, _MT19937 = np.random.SeedSequence, seeding.np_random, np.random.MT19937
 KINDS: tuple[type, ...] = (Generator, RandomState, Random)
 BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
@@ -57,6 +59,23 @@ def reseed(generator: Any, seed: int) -> None:
 def kind_of(generator: object) -> type | None:
     """Return which of `KINDS` it is, if any."""
     return next((kind for kind in KINDS if issubclass(type(generator), kind)), None)
+
+
+def reseeds() -> Refusal:
+    """Return the refusal of a generator that the environment seeds for itself."""
+    return Refusal(
+        "gives a generator a seed of its own, so its draws are one fixed sequence and not chance. "
+        "Seed only from reset's argument, or from a draw as large as integers(2**32); to fix the "
+        "start, use from_env(env, seeds=[...])."
+    )
+
+
+def escapes(source: str) -> Refusal:
+    """Return the refusal of a draw from a source that cannot be taken over."""
+    return Refusal(
+        f"draws from {source}, in a way that cannot be followed. Draw from self.np_random, and "
+        "pass that to libraries."
+    )
 
 
 def refuse_use(what: str) -> NoReturn:

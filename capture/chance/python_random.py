@@ -82,5 +82,5 @@ class ListingRandom(ContinuousRandom, Seedable, Random):
 
         def binomialvariate(self, n: int = 1, p: float = 0.5) -> int:
             n, p = plain(n), plain(p)
-            Random(0).binomialvariate(n, p)
+            Random(0).binomialvariate(n, p)  # type: ignore[attr-defined,unused-ignore]
             return self.chance.pick(counts.binomial, self.chance.max_outcomes, n, p)

@@ -8,6 +8,7 @@ same numbers. So each use of a seed is noted, and drawing from two such generato
 import operator
 import sys
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -143,15 +144,21 @@ for _name in _USES.split():
     setattr(Seed, f"__{_name}__", Seed._refuse)
 
 
-class FreshSeeds(NamedTuple):
+def new_seed(chance: Chance, bits: int = 128) -> Seed:
+    """Return a seed such as the system gives."""
+    return Seed(chance, int, 0, 2**bits, {})
+
+
+@dataclass(frozen=True)
+class FreshSeeds:
     """The values of a huge draw, for `Chance.pick`: the only one is a new `Seed` each time."""
 
     chance: Chance
-    kind: Any = int
-    low: int = 0
-    high: int = 2**128
+    kind: Any
+    low: int
+    high: int
 
-    def __getitem__(self, _: object) -> Any:
+    def __getitem__(self, _: int) -> Seed:
         return Seed(self.chance, self.kind, self.low, self.high, {})
 
 
@@ -185,7 +192,7 @@ class ListingSeedSequence:
 
     def _new(self, child: Seed) -> Seed:
         """Return a child's seed. A sequence that was kept has new children in every call."""
-        return child if child.uses is not None else FreshSeeds(child._chance)[0]
+        return child if child.uses is not None else new_seed(child._chance)
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
         words = np.zeros(n_words, object)

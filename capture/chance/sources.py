@@ -2,6 +2,7 @@
 
 import copy
 import random
+import secrets
 import sys
 import types
 from collections.abc import Callable, Hashable, Iterator
@@ -16,7 +17,7 @@ from ...core.heap import Heap
 from ...core.hooks import replaced
 from ...core.randomness import is_torch_generator, watching_entropy
 from .continuous import listing_scipy
-from .generators import LISTING_GENERATORS, ListingGenerator, chance_for
+from .generators import LISTING_GENERATORS, UNUSED_BITS, ListingGenerator, chance_for
 from .libraries import listing_discrete_scipy, listing_spaces
 from .makers import (
     BIT_GENERATORS,
@@ -30,17 +31,19 @@ from .makers import (
     kind_of,
     np_random,
     reseed,
+    reseeds,
     seeded,
 )
+from .makers import escapes as escapes
 from .paths import Chance
 from .seeds import (
     MERSENNE_TWISTER,
-    FreshSeeds,
     HeldSeedSequence,
     ListingBits,
     ListingSeedSequence,
     Seed,
     Streams,
+    new_seed,
     seed_in,
 )
 from .signals import Refusal, Restart
@@ -103,6 +106,7 @@ class ListingSources(Sources):
         self._twins: dict[Hashable, Any] = {}
         self.old_seed = Seed(chance, int, 0, 2**128, None)
         self._old_sequence = ListingSeedSequence(self.old_seed)
+        self.intercept(secrets, "randbits", lambda _, k: self._shared[Random].getrandbits(k))
         self._torch: TorchDraws | None = None
         if "torch" in sys.modules:
             from . import torch_draws
@@ -180,7 +184,8 @@ class ListingSources(Sources):
         kind = maker if maker in _LISTING else Generator
         if type(given) is ListingBits:
             if kind not in given.generators:
-                given.generators[kind] = self._from_seed(kind, given.seed, given.algorithm)
+                given.generators[kind] = self._new(kind)
+                self.streams.give(given.seed, given.generators[kind], given.algorithm)
             return given.generators[kind]
         if type(given) in LISTING_GENERATORS:
             return given if type(given) is ListingGenerator else self.generator
@@ -189,29 +194,23 @@ class ListingSources(Sources):
         seed = given.entropy if type(given) is ListingSeedSequence else seed_in(given)
         if seed is None and given is not None:
             return seeded(maker, given)
-        if maker is SeedSequence or maker.__name__ in BIT_GENERATORS:
-            seed = FreshSeeds(self.chance)[0] if seed is None else seed
-            is_sequence = maker is SeedSequence
-            return ListingSeedSequence(seed) if is_sequence else ListingBits(maker.__name__, seed)
-        if maker is np_random:
-            seed = FreshSeeds(self.chance)[0] if seed is None else seed
-            made = self.generator if given is None else self._new(kind)
-            self.streams.give(seed, made, _ALGORITHMS[kind])
-            return made, seed
-        return (
-            self._shared[kind] if seed is None else self._from_seed(kind, seed, _ALGORITHMS[kind])
-        )
-
-    def _from_seed(self, kind: type, seed: Seed, algorithm: str) -> Any:
-        made = self._new(kind)
-        self.streams.give(seed, made, algorithm)
-        return made
+        if seed is None:
+            if maker in _LISTING or maker.__name__ == "default_rng":
+                return self._shared[kind]
+            seed = new_seed(self.chance)
+        if maker is SeedSequence:
+            return ListingSeedSequence(seed)
+        if maker.__name__ in BIT_GENERATORS:
+            return ListingBits(maker.__name__, seed)
+        made = self.generator if given is None else self._new(kind)
+        self.streams.give(seed, made, _ALGORITHMS[kind])
+        return (made, seed) if maker is np_random else made
 
     def _seed(self, substitute: Any, kind: type, *args: Any, **options: Any) -> None:
         given = next(iter((*args, *options.values())), None)
-        if given is None or (seed := seed_in(given)) is not None:
+        if (seed := seed_in(given)) is not None or given is None:
             _unseed(substitute)
-            if given is not None:
+            if seed is not None:
                 self.streams.give(seed, substitute, _ALGORITHMS[kind])
         elif self.when_unseeded is None:
             raise reseeds()
@@ -242,7 +241,7 @@ class ListingSources(Sources):
         for thing in self._heap.objects:
             if issubclass(type(thing), gym.Env | gym.Space) and not isinstance(thing, gym.Wrapper):
                 vars(thing).update(_np_random=self.generator, _np_random_seed=self.old_seed)
-        loaded = _libraries()
+        loaded, bits = _libraries(), UNUSED_BITS.state
         with ExitStack() as stack:
             for module, generator in GLOBALS.items():
                 others = copy.copy(generator)  # other threads must not seem to be an escape
@@ -264,6 +263,8 @@ class ListingSources(Sources):
                 raise Restart from None  # the environment has imported one, and drawn unseen
             if _libraries()[0] != loaded[0]:
                 raise Restart
+            if UNUSED_BITS.state != bits:
+                raise escapes("a generator's own bits, as compiled code does")
 
 
 def _unseed(substitute: Any) -> None:
@@ -273,23 +274,6 @@ def _unseed(substitute: Any) -> None:
             if name[0] != "_" and name != "seed":
                 del vars(substitute)[name]
         vars(substitute).pop("gauss_next", None)
-
-
-def reseeds() -> Refusal:
-    """Return the refusal of a generator that the environment seeds for itself."""
-    return Refusal(
-        "gives a generator a seed of its own, so its draws are one fixed sequence and not chance. "
-        "Seed only from reset's argument, or from a draw as large as integers(2**32); to fix the "
-        "start, use from_env(env, seeds=[...])."
-    )
-
-
-def escapes(source: str) -> Refusal:
-    """Return the refusal of a draw from a source that cannot be taken over."""
-    return Refusal(
-        f"draws from {source}, in a way that cannot be followed. Draw from self.np_random, and "
-        "pass that to libraries."
-    )
 
 
 def _refuse_entropy() -> None:

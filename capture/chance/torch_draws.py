@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 import torch
@@ -19,11 +19,26 @@ from ...core.heap import Heap
 from ...core.undo import undoing
 from . import tensors
 from .generators import ListingGenerator
-from .seeds import MERSENNE_TWISTER, FreshSeeds, seed_in
-from .sources import ListingSources, escapes, reseeds
+from .makers import escapes, reseeds
+from .paths import Chance
+from .seeds import MERSENNE_TWISTER, Seed, Streams, new_seed, seed_in
 from .torch_laws import LAWS
 
-_Generator, _REAL = torch._C.Generator, torch.default_generator
+_Generator: TypeAlias = torch._C.Generator
+_REAL = torch.default_generator
+
+
+class Seeding(Protocol):
+    """What torch's generators share with the other listing sources, as `ListingSources` has it."""
+
+    chance: Chance
+    streams: Streams
+    old_seed: Seed
+    when_unseeded: list[Callable[[], None]] | None
+
+    def intercept(self, module: object, name: str, call: Callable[..., Any]) -> None: ...
+
+    def is_users_call(self) -> bool: ...
 
 
 class _Mode(Enum):
@@ -40,7 +55,7 @@ class ListingTorchGenerator(_Generator):
         lasts: whether it is there in later calls too, so that a constant seed is refused.
     """
 
-    sources: ListingSources
+    sources: Seeding
     lists: ListingGenerator
     mode: _Mode
     real: Any
@@ -62,16 +77,16 @@ class ListingTorchGenerator(_Generator):
 
     def saved(self) -> Callable[[], None]:
         """Return a function that puts it back as it is now."""
-        was, state = dict(vars(self)), _Generator.get_state(self.real)
+        was, state = (self.mode, self.lists, self.lasts), _Generator.get_state(self.real)
 
         def restore() -> None:
-            vars(self).update(was)
+            self.mode, self.lists, self.lasts = was
             _Generator.set_state(self.real, state)
 
         return restore
 
     def seed(self) -> Any:
-        self.manual_seed(seed := FreshSeeds(self.sources.chance, int, 0, 2**64)[0])
+        self.manual_seed(seed := new_seed(self.sources.chance, 64))
         return seed
 
     def initial_seed(self) -> Any:
@@ -97,7 +112,7 @@ def _refuse_state(*_: object) -> NoReturn:
 class TorchDraws(TorchFunctionMode):
     """The listing of all that torch draws, for one set of `sources`."""
 
-    def __init__(self, sources: ListingSources, heap: Heap) -> None:
+    def __init__(self, sources: Seeding, heap: Heap) -> None:
         self._sources, self._constants = sources, heap.numbers
         self._default, self._shared = self._lasting(), self._lasting()
         self._default.real = _REAL
@@ -166,13 +181,13 @@ class TorchDraws(TorchFunctionMode):
         state = _REAL.get_state()
         with undoing(partial(_REAL.set_state, state)):
             with undoing(self._leave):
-                self.__enter__()
+                self.__enter__()  # type: ignore[no-untyped-call]
                 yield
             if not torch.equal(state, _REAL.get_state()):
                 raise escapes("torch's generator")
 
     def _leave(self) -> None:
-        if _get_current_function_mode() is self:
+        if _get_current_function_mode() is self:  # type: ignore[no-untyped-call]
             self.__exit__(None, None, None)
 
     def __torch_function__(
