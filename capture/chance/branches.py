@@ -212,6 +212,8 @@ class Branches:
             )
         if self._next_pause == 9 * WIDE:
             self._check_results_repeat()
+        if self._next_pause == 256 * WIDE and not (self._habits.met or self._habits.loops):
+            self._check_paths_repeat()
 
     def _check_results_repeat(self) -> None:
         """Refuse a call whose sampled results are all different, as few enough would not be."""
@@ -222,6 +224,12 @@ class Branches:
                 return
             sampled.add(end)
         raise too_many_outcomes(f"far more than {max_outcomes:,}")
+
+    def _check_paths_repeat(self) -> None:
+        """Refuse a call whose sampled paths are all so unlikely that they must be too many."""
+        likeliest = max(math.prod(self._run((), sample=True).odds) for _ in range(100))
+        if likeliest * 100 * self._chance.max_outcomes < 1:
+            raise too_many_outcomes(f"about {1 / max(likeliest, 1e-300):.0g} or more")
 
     def _descend(self, node: Node, prob: float, visits: _Visits, run: _Run | None = None) -> _Walk:
         """Return the leaves under a draw, which is the first new one of `run`, if that is given."""
@@ -247,7 +255,10 @@ class Branches:
                 return leaves
             first = by_end.setdefault(leaf.end, leaf)
             if first is not leaf:
-                by_end[leaf.end] = Leaf(first.path, first.odds, first.prob + leaf.prob, leaf.end)
+                path, odds, prob = first.path, first.odds, first.prob + leaf.prob
+                by_end[leaf.end] = Leaf(
+                    path, odds, prob, leaf.end, None, len(path) - len(node.path)
+                )
         leaves = list(by_end.values())
         cut = [by_end.pop(None)] if None in by_end else []
         if by_end and node.prob > 1e-200:

@@ -44,6 +44,7 @@ class LoopTest:
         self._node, self._rejections, self._habits = node, rejections, habits
         self._run, self._held_after, self._rng = run, held_after, habits.rng
         self._place, self._is_light = node.draw.place, habits.trusts(node.draw.place, visits)
+        self._held: dict[Path, Hashable] = {}
         self.q = sum(leaf.prob for leaf in rejections) / node.prob
 
     def _some(self, count: int) -> list[Leaf]:
@@ -65,9 +66,26 @@ class LoopTest:
         if self.q**MAX_DRAWS > NEGLIGIBLE:
             raise endless()
         for rejection, leaf in self._pairs(exits):
-            if not ends_alike(self._run, self._node, [rejection], leaf):
+            if not self._goes_alike([rejection], leaf):
                 return [rejection]
         return []
+
+    def _goes_alike(
+        self, rejections: Sequence[Leaf], leaf: Leaf, usual: Sequence[Leaf] = ()
+    ) -> bool:
+        """Return `ends_alike` for all the paths for which `leaf` stands after `usual` rejections.
+
+        Only one of those is known, so the call must hold the same at the draw where they part.
+        """
+        if not ends_alike(self._run, self._node, rejections, leaf):
+            return False
+        if not leaf.merged or self._is_light:
+            return True
+        start = self._node.then(*usual, leaf)[0][: -leaf.merged]
+        if start not in self._held:
+            self._held[start] = self._held_after(start)
+        path = self._node.then(*rejections, leaf)[0][: -leaf.merged]
+        return self._held[start] is not None and self._held_after(path) == self._held[start]
 
     def _depths(self) -> Iterator[int]:
         """Yield the numbers of rejections to try, up to one that is too unlikely to count."""
@@ -119,7 +137,7 @@ class LoopTest:
                     seen.add(held)
                     ways = exits[: MOST_RUNS - runs]
                     pending += [series] * (len(series) < deepest)
-                if not all(ends_alike(self._run, node, series, leaf) for leaf in ways):
+                if not all(self._goes_alike(series, leaf) for leaf in ways):
                     return True
                 if (runs := runs + 1 + len(ways)) >= MOST_RUNS:
                     return False
@@ -167,7 +185,7 @@ class LoopTest:
         """Return whether the leaves under `last_try` are the same after other rejections."""
         ways = [last_try.moved(leaf, self._node) for leaf in leaves if leaf.end is not None]
         return all(
-            ends_alike(self._run, self._node, [*self._some(cap - 1), rejection], leaf)
+            self._goes_alike([*self._some(cap - 1), rejection], leaf, self._rejections[:1] * cap)
             for rejection, leaf in (self._pairs(ways) if ways else ())
         )
 

@@ -25,6 +25,7 @@ class Leaf(NamedTuple):
     prob: float
     end: Hashable  # the call's result; a `Draw` that recurs; or None where the path was cut
     back_to: "Node | None" = None  # for a rejection, the draw at which its try began
+    merged: int = 0  # it stands for other paths too, which differ in so many of its last draws
 
 
 @dataclass(eq=False, slots=True)
@@ -59,7 +60,7 @@ class Node:
         """Return a leaf under this node as it would lie under another."""
         at, prob = len(self.path), leaf.prob / self.prob * to.prob
         path, odds = to.path + leaf.path[at:], [*to.odds, *leaf.odds[at:]]
-        return Leaf(path, odds, prob, leaf.end, leaf.back_to)
+        return Leaf(path, odds, prob, leaf.end, leaf.back_to, leaf.merged)
 
 
 class Subtree(NamedTuple):

@@ -22,7 +22,8 @@ from .driver import Crash
 from .expansions import Expansions
 
 PATIENCE = 2.0  # seconds before the work is estimated
-SAMPLING = 3.0  # the most seconds spent on random play
+SETTLING = 100.0  # seconds after which an estimate is taken as it is, though paths meet
+SAMPLING = 3.0  # the most seconds of random play, and twice that while some step shows no pair
 SAMPLED_STEPS, ENOUGH_PAIRS = 16, 25  # of each episode; and the pairs that settle a step's estimate
 PROBES, PROBING = 6, 0.5  # calls that are timed before a refusal, and the most seconds for each
 
@@ -55,6 +56,7 @@ class Forecast:
         self._expansions, self._calls = expansions, expansions.calls
         self._started = self._shown = monotonic()
         self._done, self._planned, self._t, self.ahead = 0, 0, 0, 0
+        self._marks = [(0.0, 0)]  # some times, each with the calls that were done by then
         self._by_step: list[int] = []  # how many calls each step has needed
         self._calls.tick = self._tick
 
@@ -87,11 +89,26 @@ class Forecast:
             left += min(self._by_step) * max(0, self._longest - self._t - 1)
         return max(left, 0)
 
+    def _seconds_a_call(self, now: float) -> float:
+        """Return the mean time of the calls in about the latter half of the search so far."""
+        spent, done = now - self._started, self._done + self.ahead
+        if spent > 1.5 * self._marks[-1][0] and done > self._marks[-1][1]:
+            self._marks = [*self._marks[-2:], (spent, done)]
+        return (spent - self._marks[0][0]) / max(1, done - self._marks[0][1] + 1)
+
+    def _allowed(self) -> float:
+        """Return the estimate past which the capture is refused now.
+
+        Where paths meet, later states share the work of earlier ones, so an early one is too high.
+        """
+        is_early = self._calls.habits.met and not self._calls.snapshots.counts_steps
+        return self._limit * max(1, SETTLING / (monotonic() - self._started) if is_early else 1)
+
     def _tick(self) -> None:
         now = monotonic()
         if now < self._shown + 0.1:
             return
-        self._shown, each = now, (now - self._started) / (self._done + self.ahead + 1)
+        self._shown, each = now, self._seconds_a_call(now)
         show_progress("Capturing", self._done, self._done + 1 + int(self._calls_left()))
         if now < max(self._began + PATIENCE, self._started + PATIENCE / 2):
             return
@@ -101,7 +118,7 @@ class Forecast:
         if self._longest is None and self._by_step:
             self._longest = self._sample_length()
         left = self._calls_left()
-        if now - self._began + each * left > self._limit:
+        if now - self._began + each * left > self._allowed():
             self._refuse_if_typical(each, left)
         self._started += monotonic() - now
         self._line.show(
@@ -140,8 +157,8 @@ class Forecast:
         """Return a number of states that the environment very likely has, or more."""
         met = [Counter[int]() for _ in range(SAMPLED_STEPS + 1)]
         episodes, pairs = [0] * len(met), [0] * len(met)
-        until, fewest = monotonic() + SAMPLING, 0.0
-        while monotonic() < until and fewest <= self._calls.options.max_states:
+        began, seconds, fewest = monotonic(), SAMPLING, 0.0
+        while monotonic() < began + seconds and fewest <= self._calls.options.max_states:
             for t, state in enumerate(map(hash, self._episode(SAMPLED_STEPS))):
                 episodes[t], pairs[t] = episodes[t] + 1, pairs[t] + met[t][state]
                 met[t][state] += 1
@@ -149,6 +166,7 @@ class Forecast:
             fewest = max(n * (n - 1) / 2 / (c + 3 * math.sqrt(c) + 4) for n, c in steps or [(0, 0)])
             if all(c >= ENOUGH_PAIRS for _, c in steps):
                 break
+            seconds = SAMPLING * (1 if all(c for _, c in steps) else 2)
         return fewest
 
     def _sample_length(self) -> int:
@@ -190,7 +208,7 @@ class Forecast:
         typical = sum(max(each, PROBING) if time == math.inf else time for time in times) / PROBES
         total = monotonic() - self._began + min(each, typical / self._calls.options.workers) * left
         self._next_probes = monotonic() + 10 * PROBES * PROBING
-        if total > self._limit:
+        if total > self._allowed():
             raise self._too_long(total, left)
 
     def _too_long(self, total: float, left: float) -> Refusal:

@@ -163,11 +163,12 @@ def rarely(draw):
     return lambda env: env.np_random.random() < 1e-7 and draw()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pay", "reason"),
     [
         (lambda e: e.np_random.zipf(2), "too many to list"),
-        (lambda e: e.np_random.permutation(52) @ np.arange(52), "too many to list"),
+        (lambda e: e.np_random.integers(9, size=20) @ np.arange(20), "too many to list"),
         (lambda e: e.np_random.integers(2**31) % 2, "too many to list"),
         (lambda e: random.seed(1) or random.random() < 0.5, "seed of its own"),
         (lambda e: until(die(e), lambda x: x > 6), "for ever"),

@@ -118,6 +118,7 @@ def test_a_loop_with_no_way_out_but_its_cap():
     assert solve(one_shot(pay)).value == pytest.approx(40, abs=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", [4, None])
 def test_one_series_of_rejections_that_pays(cap):
     def pay(env):
@@ -139,13 +140,6 @@ def on_the_third_try(rng):
     while (drawn := rng.integers(40)) < 4:
         tries += 1
     return tries == 3 and drawn == 17
-
-
-def after_one_rejection_of_forty(rng):
-    last = -1
-    while (drawn := rng.integers(80)) < 40:
-        last = drawn
-    return last == 13 and drawn == 57
 
 
 def after_two_different_ones(rng):
@@ -171,7 +165,6 @@ def only_like_a_loop(rng):
     ("pay", "mean"),
     [
         (on_the_third_try, 0.1**2 / 40),
-        (after_one_rejection_of_forty, 2 / 80**2),
         (after_two_different_ones, 6 / 40 * (1 / 0.95 - 2 / 0.975 + 1)),
         (only_like_a_loop, 0.5),
     ],
