@@ -98,20 +98,29 @@ def in_words(seconds: float) -> str:
 
 
 class StatusLine:
-    """A line for a user who has called from Python, on how far long work is and what is left.
+    """The progress of work that may last minutes, with the time that is left.
 
-    A terminal or a notebook has it rewritten in place. A log gets a new one now and then.
+    A listener gets counts, as for other work. A user who has called from Python gets a line: a
+    terminal or a notebook has it rewritten in place, and a log gets a new one now and then.
     """
 
-    def __init__(self) -> None:
-        self._due, self._width = 0.0, 0
+    def __init__(self, doing: str) -> None:
+        self._doing, self._due, self._width = doing, 0.0, 0
+        self._has_listener = progress_listener.get() is not _explain_long_work
+
+    def count(self, done: int, total: int) -> None:
+        """Tell a listener how much is done."""
+        if self._has_listener:
+            show_progress(self._doing, done, total)
 
     def show(self, text: str, seconds_left: float) -> None:
         """Show the line, if it is time for that."""
         now = monotonic()
-        if now < self._due or progress_listener.get() is not _explain_long_work:
+        if now < self._due or self._has_listener:
             return
-        line = f"exactgym: {text}; about {in_words(max(seconds_left, 1))} left, or more"
+        line = (
+            f"exactgym: {self._doing} {text}; about {in_words(max(seconds_left, 1))} left, or more"
+        )
         with suppress(AttributeError, OSError, ValueError):  # there is no stream, or it is closed
             if sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__:
                 print(f"\r{line:{self._width}}", end="", file=sys.stderr, flush=True)

@@ -54,7 +54,7 @@ class Chance:
         self.max_outcomes = max_outcomes
         self.shadow = shadow  # as `FieldRoles.shadow`, for a draw that is passed to a built-in
         self.scores: tuple[float, ...] = ()
-        self.shadowed: dict[tuple[int, str], dict[str, Any]] | None = None  # see `casts`
+        self.shadowed: dict[tuple[int, str, bool], dict[str, Any]] | None = None  # see `casts`
         self.dealer: Any = None  # the `Dealer` of `cards`, where large shuffles may be put off
         self.eager: Set[object] = frozenset()  # the laws whose draws are true floats at once
         self.aliases: dict[Place, Place] = {}  # as `Habits.aliases`

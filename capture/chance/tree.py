@@ -116,7 +116,7 @@ class Habits:
     merged_leaves: int = 0
     eager: set[object] = field(default_factory=set)
     decks: DeckHabits = field(default_factory=DeckHabits)
-    shadowed: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict)
+    shadowed: dict[tuple[int, str, bool], dict[str, Any]] = field(default_factory=dict)
     asked: Counter[Place] = field(default_factory=Counter)
     met: Counter[Place] = field(default_factory=Counter)
     rng: random.Random = field(default_factory=lambda: _Random(0))

@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Self, cast
 
 from ...core.limits import capture_limit
-from ...core.progress import StatusLine, in_words, show_progress
+from ...core.progress import StatusLine, in_words
 from ..chance.paths import replay
 from ..chance.signals import Refusal
 from ..state.snapshots import Snapshot
@@ -41,7 +41,7 @@ class Forecast:
 
     def __init__(self) -> None:
         self._began, self._limit, self._rng = monotonic(), capture_limit(), Random(0)
-        self._line, self._next_probes = StatusLine(), 0.0
+        self._line, self._next_probes = StatusLine("Capturing"), 0.0
         self._fewest_states: float | None = None
         self._longest: int | None = None  # of some episodes
 
@@ -62,7 +62,7 @@ class Forecast:
 
     def finish(self) -> None:
         """Say that the search is over."""
-        show_progress("Capturing", self._done, self._done)
+        self._line.count(self._done, self._done)
         self._line.close()
 
     def note(self, count: int) -> None:
@@ -109,7 +109,7 @@ class Forecast:
         if now < self._shown + 0.1:
             return
         self._shown, each = now, self._seconds_a_call(now)
-        show_progress("Capturing", self._done, self._done + 1 + int(self._calls_left()))
+        self._line.count(self._done, self._done + 1 + int(self._calls_left()))
         if now < max(self._began + PATIENCE, self._started + PATIENCE / 2):
             return
         if self._fewest_states is None and each * self._calls_left() > PATIENCE / 4:
@@ -122,7 +122,7 @@ class Forecast:
             self._refuse_if_typical(each, left)
         self._started += monotonic() - now
         self._line.show(
-            f"Capturing {self._calls.driver.stack.name}: {len(self._expansions.by_core):,} of "
+            f"{self._calls.driver.stack.name}: {len(self._expansions.by_core):,} of "
             f"{len(self._expansions.states.cores):,} states found so far are listed",
             each * left,
         )
