@@ -12,6 +12,7 @@ from ...core.heap import Field
 from ...envs.single import GameEnv, problem_of
 from ...exact.problems.from_rules import GameProblem
 from ...games.noise import NoisyReward
+from ..state.external import noting
 from ..wrappers.roles import Role
 from ..wrappers.stack import Stack
 from .assemble import Found, assemble, grid_of
@@ -124,7 +125,8 @@ def capture(stack: Stack, options: Options) -> Captured:
     inspection, question = Inspection(stack, options.key), (options.seeds, options.max_states)
 
     def answer() -> tuple[Captured, Set[Field]]:
-        captured = _stored_or_afresh(inspection, options, question)
+        with noting(False):  # an outer question's answer does not depend on the cache's files
+            captured = _stored_or_afresh(inspection, options, question)
         return captured, captured.unused
 
     with explaining(stack.name):

@@ -23,9 +23,9 @@ from ...core.capture_cache import CaptureFolder
 from ...core.heap import ATOMS, Heap, is_plain_data
 from ...core.plain_records import from_bytes, to_bytes
 from ..chance.signals import Refusal
-from ..state.external import PortableReads
 from ..state.fingerprint import Opaque, exact_text, fingerprint
 from ..state.portable import library_digests, portable_digest
+from ..state.readings import PortableReads
 from ..state.versions import ModuleVersions
 from .inspection import BookKeeping, Inspection
 

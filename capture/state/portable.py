@@ -21,9 +21,9 @@ import numpy as np
 from ...core.cache_files import digest
 from ...core.heap import Heap, is_library, is_singleton, is_users_cache, names_in, package_of
 from ..chance.proxy import Proxy
-from .external import library_field, library_fields
 from .fingerprint import ByIdentity, Fingerprint, Opaque, exact_text, natives_of
 from .hash_order import may_show_hashes
+from .named import library_field, library_fields
 
 _IMMUTABLE = 1 << 8  # the flag of a class that is written in C
 _COMPILED = (types.MethodDescriptorType, types.WrapperDescriptorType)

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple, Self
 from ...core.cache_files import digest
 from ...core.heap import Heap, is_library
 from ...core.local_modules import is_installed
-from .external import file_contents, origin
 from .fingerprint import Opaque
+from .readings import file_contents, origin
 
 _IMPORTED_AT = time.time()
 _TICK = 0.02  # seconds to which the start of a process is known

@@ -7,6 +7,7 @@ import os
 import shutil
 import stat
 import sys
+import time
 import types
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from changing import STALE, changes, rarely
 
 from exactgym import InputError, from_env, solve
 from exactgym.capture.door import view_of
-from exactgym.capture.search import api, memo, real_play
+from exactgym.capture.search import api, forks, memo, real_play
 from exactgym.capture.search.reset_options import resetting_with
 from exactgym.capture.state import versions
 from exactgym.core import capture_cache
@@ -57,9 +58,11 @@ def bits(thing):
         return bits(list(thing.items()))
     if isinstance(thing, tuple | list):
         return type(thing), list(map(bits, thing))
+    if type(thing).__name__ == "NoisyReward":
+        return bits((float(thing), thing.terms))
     if type(thing).__name__ == "Numbering":
         return bits(thing.observations)
-    return type(thing), thing
+    return type(thing), "nan" if thing != thing else thing
 
 
 class Masked(Scripted):
@@ -104,6 +107,7 @@ class Tabled(gym.Env):
         Masked,
         hurried,
         Tabled,
+        lambda: one_shot(lambda e: max(e.np_random.normal(1, 2), 0.0)),
     ],
 )
 def test_a_hit_has_the_bits_of_a_fresh_capture_though_the_environment_was_played(make, later):
@@ -251,6 +255,42 @@ def test_results_that_were_cached_beforehand_must_be_the_same(later, monkeypatch
         is_warm = was == expected and prize()
         monkeypatch.setenv("EXACTGYM_PRIZE", now)
         assert later(value, env)[0] == int(was if is_warm else now)
+
+
+def test_a_table_named_p_depends_on_what_its_steps_read_and_not_on_the_cache(
+    later, capture_folder, monkeypatch
+):
+    class Tipped(Tabled):
+        def step(self, action):
+            state, reward, *rest = super().step(action)
+            return state, reward + rarely(lambda _: int(os.environ["EXACTGYM_TIP"]))(self), *rest
+
+    monkeypatch.setenv("EXACTGYM_TIP", "0")
+    later(view_of, env := Tipped())
+    hit, searched = later(view_of, env)
+    shutil.rmtree(capture_folder)
+    assert not searched and view_of(env).problem.game is hit.problem.game
+    monkeypatch.setenv("EXACTGYM_TIP", "1")
+    assert value(env) == 3
+
+
+@pytest.mark.slow
+def test_what_only_a_worker_has_read_is_not_forgotten(later, monkeypatch):
+    def step(env, action):
+        time.sleep(0.002 * (type(env.np_random) is not np.random.Generator))
+        pay = rarely(lambda _: int(os.environ.get(f"EXACTGYM_PRIZE_{env.room}", "0")))
+        return 0, 8 * pay(env), True
+
+    def start(env):
+        env.room = int(env.np_random.integers(8))
+        return env.room
+
+    monkeypatch.setattr(forks, "WORTH_A_FORK", 0)
+    env = Scripted(step, start, actions=4)
+    assert [later(value, env, workers=2) for _ in range(2)] == [(0, True), (0, False)]
+    for count, room in enumerate((7, 6), 1):
+        monkeypatch.setenv(f"EXACTGYM_PRIZE_{room}", "1")
+        assert value(env, workers=2) == count
 
 
 def damages():
