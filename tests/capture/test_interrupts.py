@@ -9,6 +9,7 @@ import random
 import signal
 import sys
 from collections import Counter
+from contextlib import contextmanager
 
 import gymnasium as gym
 import numpy as np
@@ -86,20 +87,42 @@ def assert_put_back(env, run, error, where=None):
     assert everything(env)[0] == before, where  # and nothing is put back when it lets go
 
 
+@contextmanager
+def last_of(calls):
+    """Yield a function that is true from this call on. A capture cannot put its count back."""
+    reading, writing = os.pipe()
+    os.write(writing, bytes(calls - 1))
+    os.close(writing)
+    yield lambda: not os.read(reading, 1)
+    os.close(reading)
+
+
 @pytest.mark.parametrize("calls", [1, 2, 9, 30])
 @pytest.mark.parametrize("is_signal", [False, True])
 def test_a_step_that_raises_or_a_real_ctrl_c(calls, is_signal):
-    reading, writing = os.pipe()  # a count that a capture cannot put back
-    os.write(writing, bytes(calls - 1))
-    os.close(writing)
-
     def trouble():
-        if not os.read(reading, 1):
+        if is_last():
             signal.raise_signal(signal.SIGINT) if is_signal else 1 / 0
 
-    env = played(trouble)
-    assert_put_back(env, lambda: view_of(env), KeyboardInterrupt if is_signal else InputError)
-    os.close(reading)
+    with last_of(calls) as is_last:
+        env = played(trouble)
+        assert_put_back(env, lambda: view_of(env), KeyboardInterrupt if is_signal else InputError)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("calls", [3, 40])
+def test_torch_is_put_back_too(calls):
+    import torch
+
+    def draw():
+        torch.randint(2, ())
+        if is_last():
+            signal.raise_signal(signal.SIGINT)
+
+    with last_of(calls) as is_last:
+        env, before = played(draw), dict(vars(torch))
+        assert_put_back(env, lambda: view_of(env), KeyboardInterrupt)
+    assert all(vars(torch)[name] is value for name, value in before.items())
 
 
 def places(env):
