@@ -1,6 +1,5 @@
 """Using a decoded value again, where a step has left it as it was, as it does most of a grid."""
 
-import gc
 from itertools import chain
 from operator import is_
 from typing import Any
@@ -10,6 +9,10 @@ import numpy as np
 from .encoder import Encoder
 
 MIN_OBJECTS = 6  # with fewer, decoding them costs no more than checking them
+
+
+def _values_in(dicts: list[Any]) -> list[Any]:
+    return list(chain.from_iterable(map(dict.values, dicts)))
 
 
 class Reusable:
@@ -33,7 +36,7 @@ class Reusable:
         self._copies = [each.copy() for each in self._fields]
         self._views = [*self._containers, *(x.values() for x in objects if type(x) is dict)]
         self._lengths, self._items = list(map(len, self._views)), [*chain(*self._views)]
-        self._values, self._data = gc.get_referents(*self._fields), self._array_data()
+        self._values, self._data = _values_in(self._fields), self._array_data()
 
     def _array_data(self) -> list[Any]:
         return [(each.shape, each.dtype, each.tobytes()) for each in self._arrays]
@@ -41,7 +44,7 @@ class Reusable:
     def is_intact(self) -> bool:
         """Return whether each object holds the very things that it did. Each pass runs in C."""
         fields = list(map(vars, self._instances))
-        values = gc.get_referents(*fields)
+        values = _values_in(fields)
         return (
             len(values) == len(self._values)
             and all(map(is_, values, self._values))

@@ -34,6 +34,10 @@ def exactly(value):
     return pytest.approx(value, abs=1e-10)
 
 
+def slow(case):
+    return pytest.param(case, marks=pytest.mark.slow)
+
+
 def in_place(shuffle, cards):
     shuffle(cards)
     return cards
@@ -168,9 +172,7 @@ def random_case(seed):
     return ranks, shuffle, deal, kind, 2, rng.choice([2, 64]), burns
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 5, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 30))]
-)
+@pytest.mark.parametrize("seed", [0, 5, *map(slow, range(6, 30))])
 def test_a_game_of_cards_is_worth_what_all_its_orders_give(seed, monkeypatch):
     monkeypatch.setattr("exactgym.capture.chance.decks._at_once", None)  # so none is listed whole
     ranks, shuffle, deal, kind, *rules = random_case(seed)
@@ -234,7 +236,7 @@ def right_calls(half):
     return half - 1 / 2 + 2 ** (2 * half - 1) / math.comb(2 * half, half)
 
 
-@pytest.mark.parametrize("make", [list, np.array, deque])
+@pytest.mark.parametrize("make", [np.array, *map(slow, [list, deque])])
 def test_the_cards_that_an_index_has_passed_make_no_states_and_no_memory(make):
     env = Colours(make([0, 1] * 12))  # 2.7 million orders
     copy = exactgym.from_env(env, max_states=2_000)
@@ -316,6 +318,69 @@ def test_a_hand_that_is_a_view_of_the_deck_changes_with_it():
     assert exactgym.solve(Scripted(step, start)).value == exactly(10.5)
 
 
+SHARED = np.arange(12)
+
+
+def test_every_holder_of_an_array_sees_it_shuffled_and_has_it_back():
+    def start(env):
+        env.np_random.shuffle(env.deck)
+
+    def step(env, _):
+        return 0, float(SHARED[0] == env.piles["stock"][0][0] == env.deck[0]) + SHARED[0], True
+
+    env = Scripted(step, start, deck=SHARED, piles={"stock": [SHARED]})
+    assert exactgym.solve(env).value == exactly(1 + 5.5)
+    assert env.deck is SHARED is env.piles["stock"][0] and SHARED.tolist() == [*range(12)]
+
+
+def test_a_deck_object_with_a_history_and_a_total_is_followed():
+    class Deck:
+        def __init__(self, rng):
+            self.cards = [Plain(Face(1 + i % 2)) for i in range(6)]
+            rng.shuffle(self.cards)
+
+    def start(env):
+        env.deck, env.history, env.total = Deck(env.np_random), [], 0
+        env.hand = [env.deck.cards.pop()]
+
+    def step(env, _):
+        card = env.deck.cards.pop()
+        is_same, env.hand = card.rank is env.hand[-1].rank, [card]
+        env.history.append(card)
+        env.total += card.rank.value
+        return 0, float(is_same), len(env.deck.cards) == 2
+
+    assert exactgym.solve(Scripted(step, start)).value == exactly(3 * 2 / 5)
+
+
+def test_discards_are_shuffled_back_in():
+    def start(env):
+        env.deck, env.discards, env.left = random.sample([0, 1] * 4, 8), [], 14
+
+    def step(env, _):
+        if len(env.deck) < 3:
+            env.deck, env.discards = env.deck + env.discards, []
+            random.shuffle(env.deck)
+        env.discards.append(card := env.deck.pop())
+        env.left -= 1
+        return card, card, not env.left
+
+    assert exactgym.solve(Scripted(step, start)).value == exactly(7)
+
+
+def test_the_first_rows_of_shuffled_cells_can_be_kept_and_moved():
+    def start(env):
+        cells = np.argwhere(np.ones((3, 3)))
+        env.np_random.shuffle(cells)
+        (env.agent, env.goal), env.left = cells[:2], 2
+
+    def step(env, _):
+        env.agent[0], env.left = (env.agent[0] + 1) % 3, env.left - 1
+        return 0, float((env.agent == env.goal).all()), not env.left
+
+    assert exactgym.solve(Scripted(step, start)).value == exactly(2 / 8)
+
+
 CELLS = [(row, column) for row in range(3) for column in range(4)]
 
 
@@ -372,6 +437,7 @@ MEANS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MEANS)
 def test_a_shuffle_inside_a_step_has_its_mean(name):
     pay, mean = MEANS[name]
@@ -475,6 +541,7 @@ def test_a_row_that_is_kept_and_changed_changes_its_deck():
     assert exactgym.solve(Scripted(step, start)).value == exactly(14)
 
 
+@pytest.mark.slow
 def test_a_small_deck_with_more_states_than_orders_is_listed_by_its_orders():
     def start(env):
         env.deck = random.sample(range(5), 5)
@@ -499,6 +566,7 @@ def test_a_masked_action_that_only_fails_with_placeholders_is_not_taken_to_fail(
     assert exactgym.evaluate(Words(), lambda _: 1).value == exactly(1 / 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pay", ["plain", "clipped"])
 def test_noise_beside_cards_has_its_mean(pay):
     def start(env):

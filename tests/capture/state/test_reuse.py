@@ -59,6 +59,7 @@ def game(change, read):
     return Scripted(step, start, actions=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 def test_any_change_inside_a_large_value_is_seen_and_undone(name):
     # The second step pays if the first changed it, and the third if either did.
