@@ -21,6 +21,7 @@ import torch
 
 from ...core.arrays import Array
 from .cards import value_of
+from .real_arrays import array_of
 from .seeds import Seed
 from .signals import Refusal
 
@@ -195,6 +196,8 @@ def call(func: Any, args: Any, options: dict[str, Any], constants: Container[int
         return {"int": int, "float": float}.get(name, lambda x: x)(_item(holders[0]))
     if whole == "tolist":
         return _read(holders[0]).tolist()
+    if whole == "numpy" and args[0].is_floating_point() and _has_placeholders(_read(args[0])):
+        return array_of(_read(args[0]).copy(), func(*args, **options).dtype.type)
     in_place = whole.endswith("_") and not whole.endswith("__")
     changes_type = torch.dtype in map(type, (*args, *options.values()))
     if name in _MOVES and is_first and len(holders) == 1 and not (in_place or changes_type):
