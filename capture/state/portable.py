@@ -38,6 +38,7 @@ _OF_THE_PROCESS |= {"current_process", "get_rank", "getcontext", "get_default_dt
 _OF_THE_PROCESS |= {"today", "utcnow", "localtime", "gmtime"}
 # Code that uses one of these can run more code, which the heap does not reach.
 _LOADS_CODE = {"import_module", "__import__", "exec", "eval", "exec_module", "run_path"}
+_READS_UNWATCHED = {"pkgutil", "bz2", "tarfile"}  # they do not go through `open` as it now is
 _NOT_PLAYED = ("__init__", "render", "close")
 
 
@@ -69,7 +70,8 @@ def _class(kind: type) -> object:
 
 def _module(module: types.ModuleType) -> object:
     is_compiled = str(vars(module).get("__file__")).endswith(tuple(EXTENSION_SUFFIXES))
-    if module.__name__ in _UNWATCHED - {"io"} or (is_compiled and not is_library(module.__name__)):
+    is_hidden = is_compiled or "__getattr__" in vars(module)  # from the heap
+    if module.__name__ in _UNWATCHED - {"io"} or (is_hidden and not is_library(module.__name__)):
         raise Opaque
     return module.__name__
 
@@ -149,7 +151,8 @@ def _reaches_further(function: types.FunctionType) -> bool:
     names = names_in(function.__code__)
     makes = "make" in names and not names.isdisjoint(("gym", "gymnasium"))
     is_dated = "now" in names and not names.isdisjoint(("datetime", "dt", "Timestamp"))
-    return makes or is_dated or not names.isdisjoint(_OF_THE_PROCESS | _LOADS_CODE)
+    others = _OF_THE_PROCESS | _LOADS_CODE | _READS_UNWATCHED
+    return makes or is_dated or not names.isdisjoint(others)
 
 
 def portable_digest(heap: Heap, found: Fingerprint) -> str:

@@ -1,6 +1,7 @@
 """A later process has a capture from the disk, unless anything about it has changed."""
 
 import dataclasses
+import datetime
 import functools
 import importlib.resources
 import os
@@ -152,6 +153,7 @@ def cell(source, name="notebook"):
     return module.pay
 
 
+LISTS = "from os import listdir\ndef pay(env): return 0 * len(listdir())"
 CELLS = [
     "def pay(env): return {}",
     "def pay(env): return [x * {} for x in (1,)][0]",
@@ -162,6 +164,8 @@ CELLS = [
     "import dataclasses as d\nA = d.make_dataclass('A', [('x', int, {})])\npay = lambda e: A().x",
     "import numpy as np\nf = np.frompyfunc(lambda x: {}, 1, 1)\ndef pay(env): return f(0)",
     "import numpy as np\nf = np.vectorize(lambda x: {})\ndef pay(env): return float(f(0))",
+    "import types\nm = types.ModuleType('m')\nm.__getattr__ = {{'x': {}}}.get\npay = lambda e: m.x",
+    "import scipy.stats\nD = scipy.stats.poisson({})\ndef pay(env): return D.mean()",
     "import enum\nclass T(enum.IntEnum): A = {}\ndef pay(env): return int(T.A)",
     "import fractions\nF = fractions.Fraction({})\ndef pay(env): return float(F)",
     "import re\nR = re.compile('a{{{}}}')\ndef pay(env): return R.match('aaa').end()",
@@ -291,6 +295,12 @@ def test_what_only_a_worker_has_read_is_not_forgotten(later, monkeypatch):
     for count, room in enumerate((7, 6), 1):
         monkeypatch.setenv(f"EXACTGYM_PRIZE_{room}", "1")
         assert value(env, workers=2) == count
+
+
+def test_what_belongs_to_one_process_is_not_stored(later, capture_folder):
+    for pay in (lambda e: os.getpid() * 0, lambda e: datetime.date.today().year * 0, cell(LISTS)):
+        later(value, one_shot(pay))
+    assert not any(capture_folder.glob("*.capture"))
 
 
 def damages():
