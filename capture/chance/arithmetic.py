@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .forms import Form, Variable
-from .narrowing import MONOTONE, WAVES, floor, is_stepwise, narrow, settled
+from .narrowing import MONOTONE, WAVES, floor, is_stepwise, is_whole, narrow, settled
 
 Rule: TypeAlias = Callable[..., Form | bool | None]
 ZERO, HALF = Form(0.0), Form(0.5)
@@ -102,7 +102,7 @@ def _trunc(eps: float, a: Form) -> Form:
 
 
 def _rint(eps: float, a: Form) -> Form:
-    if is_stepwise(a) and all(x.is_integer() for x in (a.shift, *a.terms.values())):
+    if is_whole(a):
         return a
     a = settled(a)
     return floor(a.plus(HALF), eps) if a.terms else Form(float(round(a.shift)))

@@ -15,16 +15,23 @@ from typing import Any
 
 import numpy as np
 
+from ...core.heap import is_tensor
 from ...core.undo import undoing
 from .forms import Variable
 from .paths import Chance
 from .proxy import Proxy, unproxied
 from .real import Real, cast, compute, shadow, users_frame
 from .real_arrays import RealArray, as_array
+from .seeds import Seed
+from .signals import Restart
 
+# By the id of some globals, a name, and whether its arrays are to hold placeholders: those globals.
+Shadowed = dict[tuple[int, str, bool], dict[str, Any]]
 _IN_NUMPY = {"atan": "arctan", "asin": "arcsin", "acos": "arccos", "atanh": "arctanh"}
 _IN_NUMPY |= {"asinh": "arcsinh", "pow": "power", "radians": "deg2rad", "degrees": "rad2deg"}
 _MAKES_ARRAYS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
+_MAKES_NEW_ARRAYS = (np.array, np.copy, np.empty, np.full, np.ones, np.zeros, np.zeros_like)
+ROOMY = 256  # items
 _CASTS = (float, int, np.float16, np.float32, np.float64, np.int64)
 
 
@@ -54,25 +61,31 @@ def _call_math(function: Any, *args: Any, **options: Any) -> Any:
 
 
 def _call(function: Any, *args: Any, **options: Any) -> Any:
-    given = list(map(unproxied, args))
+    given: list[Any] = list(map(unproxied, args))
     options = {name: unproxied(each) for name, each in options.items()}
     if not given or not (function in _CASTS or function in _MAKES_ARRAYS or _takes_lists(function)):
         return function(*given, **options)
+    if function in (float, int) and _is_one_item(given[0]):
+        given[0] = given[0].item()  # which may be a placeholder
     first = as_array(given[0])
     if type(first) not in (Real, RealArray):
         return function(*given, **options)
     if function in (float, int):
-        return cast(first if type(first) is Real else first.item(), function)
+        return cast(first if type(first) is Real else first.item(), unproxied(function))
     if function in _CASTS:
         return cast(first, function) if type(first) is Real else first.astype(function)
     if function not in _MAKES_ARRAYS:
         return function(first, *given[1:], **options)
     array = first if type(first) is RealArray else as_array([first]).reshape(())
-    dtype = given[1] if len(given) > 1 else options.get("dtype")
+    dtype: Any = given[1] if len(given) > 1 else options.get("dtype")
     kind = array.dtype if dtype is None else np.dtype(dtype)
     if function is np.array or options.get("copy") or kind != array.dtype:
         array = array.astype(kind)
     return array.reshape((1,) * (options.get("ndmin", 0) - array.ndim) + array.shape)
+
+
+def _is_one_item(value: Any) -> bool:
+    return type(value) is Seed or (is_tensor(value) and value.numel() == 1)
 
 
 def _takes_lists(function: Any) -> bool:
@@ -81,23 +94,35 @@ def _takes_lists(function: Any) -> bool:
     return type(function) is np.ufunc or function.__name__ in names
 
 
+def _make_roomy(function: Any, *args: Any, **options: Any) -> Any:
+    """Make an array. A small one of floats is made so that placeholders can be written into it."""
+    made = _call(function, *args, **options)
+    if type(made) is not np.ndarray or made.dtype.kind != "f" or made.size > ROOMY:
+        return made
+    roomy = made.astype(object).view(RealArray)
+    roomy.stands_for = made.dtype.type
+    return roomy
+
+
 class _Module:
     """What stands for `math` or NumPy."""
 
-    def __init__(self, module: ModuleType) -> None:
-        self.__module = module
+    def __init__(self, module: ModuleType, is_roomy: bool) -> None:
+        self.__module, self.__is_roomy = module, is_roomy
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__module, name)
         if callable(found) and (found in _CASTS or not isinstance(found, type)):
-            vars(self)[name] = found = _shadow_of(found)
+            vars(self)[name] = found = _shadow_of(found, self.__is_roomy)
         return found
 
 
 @cache
-def _shadow_of(original: Any) -> Any:
+def _shadow_of(original: Any, is_roomy: bool) -> Any:
     if isinstance(original, ModuleType):
-        return _Module(original)
+        return _Module(original, is_roomy)
+    if is_roomy and original in _MAKES_NEW_ARRAYS:
+        return Proxy(original, _make_roomy)
     if isinstance(original, type) and original not in _CASTS:
         return original
     is_math = getattr(original, "__module__", None) == "math"
@@ -105,29 +130,49 @@ def _shadow_of(original: Any) -> Any:
     return Proxy(original, call)
 
 
-def shadow_callers(chance: Chance, error: BaseException | None) -> None:
-    """Restart with new shadows, if NumPy may have failed on a list of placeholders."""
-    has_draws = any(type(each) is Variable for each in chance.uniforms)
-    if has_draws and isinstance(error, TypeError | AttributeError):
-        *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
-        if frame := users_frame(innermost):
+def accommodate(
+    chance: Chance, draws: list[Variable], error: BaseException, eager: set[object]
+) -> None:
+    """Restart with less of the placeholders on which some code has failed, if that is possible.
+
+    That is with new shadows, or failing those with true floats for the laws of these `draws`.
+    """
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if users_frame(frame) is frame:
             shadow(chance, frame)
+    untouched = [each for each in draws if (each.low, each.high) == each.law.support]
+    for laws in ({each.law for each in some} - eager for some in (untouched, draws)):
+        if laws:
+            eager |= laws
+            raise Restart
+
+
+def make_room(names: Shadowed) -> None:
+    """Restart with shadows whose new arrays can hold placeholders, unless they are in place."""
+    roomy = {(module, name, True): each for (module, name, _), each in names.items()}
+    if not roomy.keys() <= names.keys():
+        names |= roomy
+        raise Restart
 
 
 @contextmanager
-def shadowing(names: dict[tuple[int, str], dict[str, Any]]) -> Iterator[None]:
-    """Shadow these global names meanwhile. Each is given with its module's variables."""
-    before = [(module, name, module.get(name)) for (_, name), module in names.items()]
+def shadowing(names: Shadowed) -> Iterator[None]:
+    """Shadow these global names meanwhile."""
+    before = [(module, name, module.get(name), roomy) for (_, name, roomy), module in names.items()]
 
     def undo() -> None:
-        for module, name, value in before:
+        for module, name, value, _ in before:
             if value is None:
                 module.pop(name, None)
             else:
                 module[name] = value
 
     with undoing(undo):
-        for module, name, value in before:
-            original = getattr(builtins, name) if value is None else unproxied(value)
-            module[name] = _shadow_of(original)
+        for module, name, value, is_roomy in before:
+            if type(value) is Proxy:  # it shadows a built-in for other placeholders
+                module[name] = Proxy(value, _call)
+            else:
+                module[name] = _shadow_of(
+                    getattr(builtins, name) if value is None else value, is_roomy
+                )
         yield

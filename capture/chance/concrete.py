@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .forms import Ledger
+from .forms import ledger_of
 from .paths import Chance, Path, replay
 from .signals import Refusal
 
@@ -40,16 +41,16 @@ class ConcreteDraws(NamedTuple):
         )
 
 
-def pays_alike(reward: float, listed: float, ledger: Ledger | None) -> bool:
-    """Return whether a concrete replay's reward is the listed one, or one that its noise gives.
+def reward_test(chance: Chance, listed: float) -> Callable[[float], bool]:
+    """Return the test of a concrete replay's reward, given the one that the latest run has listed.
 
-    `ledger` is that of the listed run. Its formulas leave out rounding, which may be a float32's.
+    For a noisy reward that is its formula's value, which leaves out rounding, even a float32's.
     """
-    if ledger is None:
-        return math.isclose(reward, listed, rel_tol=1e-15)
-    if ledger.paid is None:
-        return math.isclose(reward, listed, rel_tol=1e-5 if ledger.pins else 1e-14, abs_tol=1e-13)
-    size = abs(ledger.paid.shift) + sum(map(abs, ledger.paid.terms.values()))
+    if not chance.uniforms:
+        return partial(math.isclose, listed, rel_tol=1e-15)
+    if (paid := (ledger := ledger_of(chance)).paid) is None:
+        return partial(math.isclose, listed, rel_tol=1e-5 if ledger.pins else 1e-14, abs_tol=1e-13)
+    size = abs(paid.shift) + sum(map(abs, paid.terms.values()))
     slack = 1e-5 * size + 2 * getattr(listed, "error", 0.0)
     with np.errstate(all="ignore"):
-        return math.isclose(reward, ledger.paid.typical(), rel_tol=1e-5, abs_tol=slack)
+        return partial(math.isclose, paid.typical(), rel_tol=1e-5, abs_tol=slack)

@@ -125,10 +125,10 @@ def _method(real: Callable[..., Any], make: Callable[..., Any]) -> Callable[...,
         parameters = dict(zip(names, args, strict=False))
         parameters |= {name: options[name] for name in names if name in options}
         drawn = _like(example, partial(make, partial(draw, self.chance)), parameters)
-        if example is options.get("out"):
-            example[...] = np.asarray(drawn)
-            return example
-        return drawn
+        if (out := options.get("out")) is None:
+            return drawn
+        out[...] = np.asarray(drawn)
+        return out
 
     return method
 
@@ -144,7 +144,7 @@ class _Vectors:
         cov = np.asarray(cov, np.float64)
         if np.count_nonzero(cov - np.diag(np.diag(cov))) == 0:
             return mean + self.standard_normal(shape) * np.sqrt(np.diag(cov))
-        _, variances, axes = np.linalg.svd(cov)
+        variances, axes = np.linalg.svd(cov)[1:]
         return mean + self.standard_normal(shape) @ (np.sqrt(variances)[:, None] * axes)
 
     def dirichlet(self, alpha: Any, size: Any = None) -> Any:

@@ -7,16 +7,19 @@ where an atom is a variable, or a function that is `Applied` to other forms.
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import wraps
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from .laws import UNIFORM, Law
-from .paths import NEGLIGIBLE, Chance
+from .laws import NORMAL, UNIFORM, Law
+from .paths import Chance
 from .signals import Refusal
 
+Result = TypeVar("Result")
 ROUNDED_ONE = 1 - 2.0**-43  # above this, a threshold is a cumulative sum that fell short of 1
 NARROWEST = 4e-13  # nearer to a threshold than this, rounding may carry a float across it
 SLIVER = 1e-15  # thresholds that differ by this share of their size are one, apart from rounding
 CANCELLED = 1e-14  # a sum of weights that is this share of their sizes is 0, apart from rounding
+IMPOSSIBLE = 1e-280  # a part with less chance than this is too near to underflow to be kept
 FAR = 8.76  # the normal score beyond which the chance is `NEGLIGIBLE`
 
 
@@ -45,32 +48,55 @@ def ledger_of(chance: Chance) -> Ledger:
     return next((each.ledger for each in chance.uniforms if type(each) is Variable), Ledger())
 
 
+class Parts(NamedTuple):
+    """The parts into which an interval is cut, their chances, and that of what is left out."""
+
+    ends: list[tuple[float, float]]
+    probs: tuple[float, ...]
+    lost: float
+
+
 class Variable:
     """A draw from `law` that is known to lie between `low` and `high`.
 
     Attributes:
         equals: what it has been replaced with: a number, or a sum of other normal draws.
-        score: the normal score, within its interval, of its typical value.
         blur: how far rounding may move it.
     """
 
-    __slots__ = ("blur", "chance", "equals", "high", "law", "ledger", "low", "score")
+    __slots__ = ("_score", "blur", "chance", "equals", "high", "law", "ledger", "low")
 
     def __init__(self, chance: Chance, law: Law, score: float | None = None) -> None:
         self.chance, self.law, (self.low, self.high) = chance, law, law.support
         self.equals: Form | None = None
         self.ledger, self.blur = ledger_of(chance), NARROWEST
+        self._score = score
         if score is None:  # it is a new draw, and not a sum of old ones
-            # Typical values are off the centre and unlike each other, so that they make no ties.
-            score = (len(chance.uniforms) * 0.618 + 0.7) % 1 * 0.5 - 0.25
             chance.uniforms.append(self)
-        self.score = score
+
+    @property
+    def score(self) -> float:
+        """The normal score of its typical value: off the centre, and unlike those of other draws.
+
+        It is not kept, since paths that have made different numbers of draws may yet meet.
+        """
+        if self._score is not None:
+            return self._score
+        drawn = self.chance.uniforms
+        number = len(drawn) - 1 if drawn[-1] is self else drawn.index(self)
+        return (number * 0.618 + 0.7) % 1 * 0.5 - 0.25
+
+    @property
+    def is_whole_normal(self) -> bool:
+        """Whether it is a normal draw of which nothing is known yet."""
+        return self.law is NORMAL and (self.low, self.high) == NORMAL.support
 
     def typical(self) -> float:
         """Return a value from the middle of its interval."""
         if self.equals is not None:
             return self.equals.typical()
-        return self.law.quantile(self.low, self.high, self.score)
+        law = UNIFORM if self.high - self.low <= 1 else self.law  # which costs far less
+        return law.quantile(self.low, self.high, self.score)
 
     def middle(self) -> float | None:
         """Return a float that is on the same side of every threshold; None if there is no room."""
@@ -97,8 +123,8 @@ class Variable:
         low, high = self.inner_ends()
         return end(-1, low), end(1, high)
 
-    def split(self, cuts: Iterable[float], within: tuple[float, float] | None = None) -> None:
-        """Settle on which side of each cut it lies. What is not `within` two ends is lost."""
+    def parts(self, cuts: Iterable[float], within: tuple[float, float] | None = None) -> Parts:
+        """Return the parts of its interval between these cuts. What is not `within` is lost."""
         low, high = within or (self.low, self.high)
         ends = [low]
         for cut in sorted([cut for cut in cuts if low < cut < high]):
@@ -107,17 +133,19 @@ class Variable:
                     high = cut
                     break
                 ends.append(cut)
-        if len(ends) == 1 and (low, high) == (self.low, self.high):
-            return
-        ends.append(high)
-        below, *masses, above = self.law.masses((self.low, *ends, self.high))
-        kept = [i for i, mass in enumerate(masses) if mass > NEGLIGIBLE**16]
-        if not kept:  # the interval is too narrow for its parts to be told apart
-            return
-        total = sum(masses)
-        lost = (below + above) / (below + total + above) + min(self.law.error / total, 1)
-        i = kept[self.chance.split(tuple([masses[i] / total for i in kept]), lost)]
-        self.low, self.high = ends[i : i + 2]
+        if len(ends) > 1 or (low, high) != (self.low, self.high):
+            ends.append(high)
+            below, *masses, above = self.law.masses((self.low, *ends, self.high))
+            if kept := [i for i, mass in enumerate(masses) if mass > IMPOSSIBLE]:
+                total = sum(masses)
+                lost = (below + above) / (below + total + above) + self.law.error * len(ends)
+                probs = tuple([masses[i] / total for i in kept])
+                return Parts([(ends[i], ends[i + 1]) for i in kept], probs, lost)
+        return Parts([(self.low, self.high)], (1.0,), 0.0)
+
+    def narrow_to(self, parts: Parts) -> None:
+        """Settle in which of these parts it lies."""
+        self.low, self.high = parts.ends[self.chance.split(parts.probs, parts.lost)]
 
     def pin(self) -> None:
         """Give it the value that has the call's next score."""
@@ -238,14 +266,16 @@ def _sum(shift: float, parts: Iterable[tuple[Form, float]]) -> Form:
     return Form(shift, {a: w for a, w in weights.items() if abs(w) > CANCELLED * sizes[a]})
 
 
-class Keyed:
-    """A form as the argument of a cached function, for which equal formulas are the same."""
+def cached_by_formula(function: Callable[..., Result], most: int = 4096) -> Callable[..., Result]:
+    """Cache a function of a form and other arguments, for which equal formulas are the same."""
+    results: dict[Hashable, Result] = {}
 
-    def __init__(self, form: Form) -> None:
-        self.form, self._key = form, form.key()
+    @wraps(function)
+    def cached(form: Form, *others: Hashable) -> Result:
+        if (key := (form.key(), others)) not in results:
+            if len(results) >= most:
+                results.clear()
+            results[key] = function(form, *others)
+        return results[key]
 
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Keyed) and self._key == other._key
+    return cached

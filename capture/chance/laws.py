@@ -23,6 +23,21 @@ def quietly() -> Iterator[None]:
         yield
 
 
+def _in_order(bits: Array) -> Array:
+    """Map the bits of floats to integers that are ordered as the floats are, or map those back."""
+    return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
+
+
+def first_where(holds: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """Return, for each pair of ends, the first float between them from which a test holds."""
+    low, high = _in_order(low.view(np.int64)), _in_order(high.view(np.int64))
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        is_past = holds(_in_order(middle).view(np.float64))
+        low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+    return _in_order(high).view(np.float64)
+
+
 class Law:
     """A continuous distribution of `scipy.stats`, with these shape parameters.
 
@@ -33,12 +48,16 @@ class Law:
         error: a bound on the error of its distribution function, apart from rounding.
     """
 
+    _is_searched = False
+
     def __init__(self, family: Any, *shapes: float) -> None:
         self._family, self._shapes = family, shapes
         low, high = map(float, family.support(*shapes))
         if not low < high:
             raise ValueError(f"{family.name}{shapes} is not a distribution")
         self.support, self.error = (low, high), 0.0 if self._defines("_cdf") else NUMERICAL
+        is_bounded = math.isfinite(high - low)
+        self._is_searched = is_bounded and self._defines("_cdf") and not self._defines("_ppf")
         if family.name == "vonmises_line" and shapes[0] >= 50:  # SciPy then approximates
             self.error = 1e-5
 
@@ -78,6 +97,10 @@ class Law:
         before, mass, after = self.masses((-math.inf, low, high, math.inf))
         below, above = before + mass * ndtr(scores), after + mass * ndtr(-scores)
         values, is_low = np.empty(len(scores)), below < 0.5
+        if self._is_searched:  # SciPy would search for one value at a time
+            ends = (np.full(len(scores), each) for each in (low, high))
+            found = first_where(lambda x: self._call("cdf", x) >= below, *ends)
+            return np.where(below < 1, found, high)
         for method, chances, where in ("ppf", below, is_low), ("isf", above, ~is_low):
             try:
                 values[where] = self._call(method, chances[where])

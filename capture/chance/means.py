@@ -12,15 +12,16 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...games.noise import NoisyReward, Shape, standard_normal
-from .forms import Applied, Atom, Form, Keyed, Variable
+from .forms import Applied, Atom, Form, Variable, cached_by_formula
 from .laws import NORMAL, UNIFORM, Law, quietly
-from .narrowing import direction, gather_within, settled
+from .narrowing import direction, gather_within, monotone, roundings, settled, span_of, whole_parts
 from .quadrature import chance_above, integrate
 from .signals import Refusal
 
 EDGES = (0, 1, 2, 3, 4, 5, 6, 7, 7.5, 8, 9, 11, 14, 18, 23, 29, 36)  # normal scores
 DIVERGES = 1e-7  # the share of E|reward| in the farthest tail, past which there is no mean
-FINE = 1e-3  # a reward that is rounded to this, or finer, is taken as continuous
+FINEST = 1_000_000  # values of a rounded reward, past which its bias is bounded and not summed
+_QUARTILES = np.array([0.25, 0.75])
 POINTS = 2048  # that give the shape of a function of several draws
 
 
@@ -45,10 +46,10 @@ def _values(form: Form, scores: Array) -> Array:
         return form.at(lambda each: each.law.quantiles(each.low, each.high, scores))
 
 
-@lru_cache(4096)
-def _integral(keyed: Keyed) -> tuple[Mean, Array, Array]:
+@cached_by_formula
+def _integral(form: Form) -> tuple[Mean, Array, Array]:
     """Return the mean of a function of one draw, with some normal scores and its values there."""
-    form, edges, tail = keyed.form, [0.0], 0.0
+    edges, tail = [0.0], 0.0
     for sign in (-1, 1):
         sizes: list[float] = []
         for score in EDGES[1:]:
@@ -90,7 +91,9 @@ def _product_mean(a: Form, b: Form) -> Mean:
         return Mean(x * y, abs(x) * y_error + abs(y) * x_error + x_error * y_error)
     for one, other in (a, b), (b, a):
         if len(one.terms) > 1:
-            terms = {Applied(np.multiply, _alone(k), other): w for k, w in one.terms.items()}
+            terms: dict[Atom, float] = {
+                Applied(np.multiply, _alone(k), other): w for k, w in one.terms.items()
+            }
             return _mean(Form(0.0, terms).plus(other, one.shift))
     return _function_mean(Form.of(np.multiply, a, b))
 
@@ -102,7 +105,7 @@ class _Entangled(Exception):
 def _function_mean(form: Form) -> Mean:
     if len(form.variables()) > 1:
         raise _Entangled(form)
-    return _integral(Keyed(form))[0]
+    return _integral(form)[0]
 
 
 def _atom_mean(atom: Atom) -> Mean:
@@ -142,15 +145,14 @@ def scattered(count: int, draws: int) -> Array:
     ) / count
 
 
-@lru_cache(4096)
-def _part(keyed: Keyed) -> tuple[Shape, float]:
+@cached_by_formula
+def _part(form: Form) -> tuple[Shape, float]:
     """Return the shape of a form whose terms share draws, and the error of its mean."""
     from scipy.special import ndtr, ndtri
 
-    form = keyed.form
     (mean, error), variables = _mean(form), form.variables()
     if len(variables) == 1:
-        scores = np.union1d(_integral(keyed)[1], np.linspace(-6, 6, 769))
+        scores = np.union1d(_integral(form)[1], np.linspace(-6, 6, 769))
         scores = scores[np.abs(scores) < 8.2]
         values = _values(form, scores)
         is_finite = np.isfinite(values)
@@ -177,7 +179,7 @@ def _noisy(form: Form, error: float) -> NoisyReward:
     for part in _independent_parts(form):
         atom, weight = next(iter(part.terms.items()))
         if len(part.terms) > 1 or isinstance(atom, Applied):
-            shape, own_error = _part(Keyed(part.times(1 / weight)))
+            shape, own_error = _part(part.times(1 / weight))
         elif atom.law is UNIFORM:
             shift, weight = shift + weight * atom.low, weight * (atom.high - atom.low)
             shape, own_error = _draw_shape(UNIFORM, 0.0, 1.0, 0.5), 0.0
@@ -189,13 +191,32 @@ def _noisy(form: Form, error: float) -> NoisyReward:
     return NoisyReward(shift, terms, error)
 
 
+@cached_by_formula
+def _rounding_bias(form: Form) -> Mean:
+    """Return E[floor(y) - (y - 1/2)], for a monotone form y."""
+    atom = next(iter(form.terms))
+    is_draw = len(form.terms) == 1 and isinstance(atom, Variable)
+    if is_draw and form.variables()[0].is_whole_normal:
+        # The bias is under exp(-2π²s²), for a wide spread s
+        return Mean(0.0)
+    if span_of(form).size > FINEST:
+        return Mean(0.0, 0.5)
+    parts, (mean, error) = whole_parts(form), _mean(form)
+    floors = np.floor(form.at(lambda _: np.mean(parts.ends, axis=1)))
+    bias = math.fsum(np.array(parts.probs) * (floors - mean + 0.5))
+    return Mean(bias, error + parts.lost * np.abs(floors - mean).max())
+
+
 def _unrounded(form: Form) -> tuple[Form, float]:
-    """Return it without any fine rounding that is unsettled, and the most that this changes it."""
+    """Return it with each rounding to many fractions replaced by its bias, and the error."""
     error = 0.0
-    for atom, weight in form.terms.items():
-        if isinstance(atom, Applied) and atom.function is np.floor and abs(weight) <= FINE:
-            form = form.plus(_alone(atom), -weight).plus(atom.arguments[0].plus(Form(-0.5)), weight)
-            error += abs(weight) / 2
+    for atom in roundings(form):
+        inner, per_unit = monotone(atom.arguments[0]), atom.arguments[1].shift
+        if per_unit > 1 and inner.terms:
+            (bias, own_error), weight = _rounding_bias(inner), form.terms[atom]
+            form = form.plus(_alone(atom), -weight)
+            form = form.plus(inner.plus(Form(bias - 0.5)), weight / per_unit)
+            error += abs(weight) * own_error / per_unit
     return form, error
 
 
@@ -235,7 +256,7 @@ def reward_of(form: Form, precision: float) -> float:
         if reward is None:
             break
         if precision > 1e-15:
-            spread = max(abs(s * np.diff(x.quantile([0.25, 0.75]))[0]) for s, x in reward.terms)
+            spread = max(abs(s * np.diff(x.quantile(_QUARTILES))[0]) for s, x in reward.terms)
             grid = precision * (abs(reward) + spread)
             error = reward.error + grid * grid / max(spread, grid, 1e-300)
             return NoisyReward(reward.shift, reward.terms, error)

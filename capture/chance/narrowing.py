@@ -7,17 +7,17 @@ one draw, and failing those a draw is pinned to a value, over which the call is 
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array
-from .forms import FAR, Applied, Atom, Form, Keyed, Variable
-from .laws import NORMAL
-from .signals import too_many_outcomes
+from .forms import Applied, Atom, Form, Parts, Variable, cached_by_formula
+from .laws import NORMAL, first_where
+from .signals import Restart, too_many_outcomes
 
-FEW = 1_000  # whole numbers; a heavy tail with more is not split until it must be
+COARSE = 2e-6  # floats that are this far apart, for a draw's scale, are not taken as continuous
+FEW = 1_000  # values; a rounding that has more may be put off
 
 # By name, since some are SciPy's. Each is monotone, and is defined on the range that is given.
 _EVERYWHERE = "exp exp2 expm1 cbrt tanh arctan sinh arcsinh expit log_expit ndtr erf erfc"
@@ -59,12 +59,7 @@ def gather_normals(form: Form) -> Form:
 
     A reflection turns independent normal draws into others, of which the first is their sum.
     """
-    free = [
-        atom
-        for atom in form.terms
-        if isinstance(atom, Variable) and atom.law is NORMAL
-        if (atom.low, atom.high) == NORMAL.support
-    ]
+    free = [atom for atom in form.terms if isinstance(atom, Variable) and atom.is_whole_normal]
     if len(free) < 2:
         return form
     axis = np.array([form.terms[each] for each in free])
@@ -102,7 +97,7 @@ def _slope(atom: Atom) -> int:
     inward = direction(inner) if function is not np.multiply and function not in WAVES else 0
     if not inward:
         return 0
-    if function is np.floor:
+    if function is floored:
         return inward
     side = -1 if function in TURNING and narrow(inner, [0.0]) < 0 else 1
     near, far = function(side * np.array([0.25, 0.5]), *(each.shift for each in others))
@@ -115,56 +110,53 @@ def monotone(form: Form) -> Form:
     if len(form.variables()) > 1:
         form = gather_within(form)
     while len(variables := form.variables()) > 1 or (variables and not direction(form)):
-        min(variables, key=lambda each: (each.low, each.high) == NORMAL.support).pin()
+        min(variables, key=lambda each: each.is_whole_normal).pin()
         form = gather_within(form.current())
     return form
 
 
-def _in_order(bits: Array) -> Array:
-    """Map the bits of floats to integers that are ordered as the floats are, or map those back."""
-    return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
-
-
-@lru_cache(4096)
-def _crossings(
-    keyed: Keyed, thresholds: tuple[float, ...], test: Callable[..., Any]
-) -> list[float]:
-    """Return the values of a monotone form's draw at which `test` of a threshold changes."""
-    form, levels = keyed.form, np.array(thresholds)
-
-    def holds(x: Array) -> Array:
-        return test(form.at(lambda _: _in_order(x).view(np.float64)), levels)
-
-    ends = _in_order(np.array(form.variables()[0].inner_ends()).view(np.int64))
-    low, high = (np.full(len(levels), end) for end in ends)
-    with np.errstate(all="ignore"):
-        at_first = holds(low)
-        changes = at_first != holds(high)
-        for _ in range(64):
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            is_before = holds(middle) == at_first
-            low, high = np.where(is_before, middle, low), np.where(is_before, high, middle)
-    return _in_order(high[changes]).view(np.float64).tolist()
-
-
-def _split(
+def _parts(
     form: Form,
     thresholds: Sequence[float],
     test: Callable[..., Any],
-    precision: float,
     within: tuple[float, float] | None = None,
-) -> float:
-    """Split the draw of a monotone form at these thresholds, and return a typical value."""
-    if not form.terms:
-        return form.shift
+) -> Parts:
+    """Return the parts of a monotone form's draw, in each of which `test` has one answer."""
     atom, weight = next(iter(form.terms.items()))
     if isinstance(atom, Variable) and len(form.terms) == 1:
-        atom.split([(each - form.shift) / weight for each in thresholds], within)
+        return atom.parts([(each - form.shift) / weight for each in thresholds], within)
+    return form.variables()[0].parts(_crossings(form, tuple(thresholds), test), within)
+
+
+@cached_by_formula
+def _crossings(form: Form, thresholds: Sequence[float], test: Callable[..., Any]) -> list[float]:
+    """Return the values of a monotone form's draw at which `test` of a threshold changes."""
+    levels = np.array(thresholds)
+
+    def holds(x: Array) -> Array:
+        return test(form.at(lambda _: x), levels)
+
+    low, high = (np.full(len(levels), end) for end in form.variables()[0].inner_ends())
+    with np.errstate(all="ignore"):
+        at_first = holds(low)
+        found = first_where(lambda x: holds(x) != at_first, low, high)
+        return found[at_first != holds(high)].tolist()
+
+
+def _split(form: Form, parts: Parts, precision: float) -> float:
+    """Settle in which part the draw of a monotone form lies, and return a typical value."""
+    atom, weight = next(iter(form.terms.items()))
+    if isinstance(atom, Variable) and len(form.terms) == 1:
+        grid, eager = precision * abs(form.shift / weight), atom.chance.eager
+        if grid > COARSE and len(parts.probs) > 1 and isinstance(eager, set):
+            eager.add(atom.law)
+            raise Restart
+        atom.narrow_to(parts)
         value = form.shift + weight * atom.typical()
-        atom.blur = max(atom.blur, 4 * precision * (abs(value) + abs(form.shift)) / abs(weight))
+        atom.blur = max(atom.blur, 4 * (grid + precision * abs(value / weight)))
         return value
     (variable,) = form.variables()
-    variable.split(_crossings(Keyed(form), tuple(thresholds), test), within)
+    variable.narrow_to(parts)
     variable.blur = max(variable.blur, 1e3 * precision * (1 + abs(variable.typical())))
     with np.errstate(all="ignore"):
         return form.typical()
@@ -181,67 +173,104 @@ def narrow(
     `precision` is that of the type in which the user's code makes the test.
     """
     if len(form.terms) > 1 or type(next(iter(form.terms), None)) is Applied:
+        if not is_whole(form):  # else the formula's own rounding could not break a tie
+            form = settled(form)
         low, high = bounds(form)
         ends = (low, high) if len(form.variables()) == 1 else ()  # a function may level off there
         if not any(low < each < high or each in ends for each in thresholds):
             with np.errstate(all="ignore"):
                 return form.typical()
         form = monotone(form)
-    return _split(form, thresholds, test, precision)
+    return _split(form, _parts(form, thresholds, test), precision) if form.terms else form.shift
+
+
+def floored(x: Any, per_unit: Any) -> Any:
+    """Return the floor of x, over `per_unit`. As an atom, it is a rounding yet to be settled."""
+    return np.floor(x) / per_unit
+
+
+def roundings(form: Form) -> list[Applied]:
+    """Return those of its atoms that are roundings."""
+    return [atom for atom in form.terms if type(atom) is Applied and atom.function is floored]
 
 
 def is_stepwise(form: Form) -> bool:
-    """Return whether it is made only of whole numbers that are yet to be settled."""
-    return all(type(atom) is Applied and atom.function is np.floor for atom in form.terms)
+    """Return whether it is made only of roundings."""
+    return len(roundings(form)) == len(form.terms)
 
 
-def _span(form: Form, ends: tuple[float, float]) -> Array:
+def is_whole(form: Form) -> bool:
+    """Return whether it is sure to be a whole number."""
+    whole = [each for each in roundings(form) if each.arguments[1].shift == 1]
+    numbers = form.shift, *form.terms.values()
+    return len(whole) == len(form.terms) and all(each.is_integer() for each in numbers)
+
+
+class Span(NamedTuple):
+    """The whole numbers that a monotone form passes, while its draw is `within` two ends."""
+
+    first: float
+    last: float
+    within: tuple[float, float]
+    is_heavy: bool  # whether most of them lie in a far tail
+
+    @property
+    def size(self) -> float:
+        """How many they are."""
+        return self.last - self.first if math.isfinite(self.last - self.first) else math.inf
+
+
+@cached_by_formula
+def span_of(form: Form) -> Span:
+    """Return the whole numbers that a form passes, but for those in a negligible tail."""
+    (variable,) = form.variables()
+    ends = np.array([variable.likely_ends(), variable.inner_ends(), variable.likely_ends(3.7)])
     with np.errstate(all="ignore"):
-        return np.floor(form.at(lambda _: np.array(ends)))
+        likely, possible, usual = np.floor(form.at(lambda _: ends))
+        is_heavy = not np.ptp(likely) <= 10 * np.ptp(usual)
+    low, high = np.where(likely != possible, ends[0], (variable.low, variable.high)).tolist()
+    return Span(float(likely.min()), float(likely.max()), (low, high), is_heavy)
 
 
-def _count(form: Form, reach: float = FAR) -> float:
-    """Return how many whole numbers a monotone form may pass, within a normal score of `reach`."""
-    first, last = _span(form, form.variables()[0].likely_ends(reach)).tolist()
-    return abs(last - first) if math.isfinite(last - first) else math.inf
+def whole_parts(form: Form) -> Parts:
+    """Return the parts of a monotone form's draw, in each of which it has one floor."""
+    span = span_of(form)
+    return _parts(form, range(int(span.first) + 1, int(span.last) + 1), np.less, span.within)
 
 
-def floor(form: Form, precision: float = 2.0**-52, most: float = math.inf) -> Form:
-    """Return the greatest whole number that is not above it.
+_whole_parts = cached_by_formula(whole_parts, 256)
 
-    That is left unsettled if it has over `most` values, or a heavy tail that may yet be clipped.
+
+def floor(form: Form, precision: float = 2.0**-52, per_unit: float = 1.0) -> Form:
+    """Return the greatest whole number that is not above it, over `per_unit`.
+
+    With many values, it is left unsettled if it is a fraction, which may only be paid, or has a
+    heavy tail, which may yet be clipped.
     """
-    if is_stepwise(form) and all(x.is_integer() for x in (form.shift, *form.terms.values())):
+    if is_whole(form) and per_unit == 1:
         return form
     form = monotone(settled(form))
-    count = _count(form) if form.terms else 0
-    if count > FEW and (count > most or count > 10 * _count(form, 3.7)):
-        return Form.of(np.floor, form)
-    return Form(_settle(form, precision))
+    if form.terms and (span := span_of(form)).size > FEW and (per_unit > 1 or span.is_heavy):
+        return Form.of(floored, form, Form(per_unit))
+    return Form(_settle(form, precision) / per_unit)
 
 
 def _settle(form: Form, precision: float = 2.0**-52) -> float:
     """Split the draw of a monotone form at each whole number, and return the floor."""
     if not form.terms:
         return float(math.floor(form.shift))
-    (variable,) = form.variables()
-    if (count := _count(form)) > variable.chance.max_outcomes:
-        raise too_many_outcomes(f"{min(count, 1e300):,.3g}")
-    likely = variable.likely_ends()
-    span = _span(form, likely)
-    is_cut = span != _span(form, variable.inner_ends())
-    low, high = np.where(is_cut, likely, (variable.low, variable.high)).tolist()
-    wholes = range(int(span.min()) + 1, int(span.max()) + 1)
-    return float(math.floor(_split(form, wholes, np.less, precision, (low, high))))
+    if (size := span_of(form).size) > form.variables()[0].chance.max_outcomes:
+        raise too_many_outcomes(f"{min(size, 1e300):,.3g}")
+    return float(math.floor(_split(form, _whole_parts(form), precision)))
 
 
 def settled(form: Form, most: float = math.inf) -> Form:
-    """Return it with the unsettled whole numbers settled, but for any with over `most` values."""
-    for atom in form.terms:
-        if type(atom) is Applied and atom.function is np.floor and atom.equals is None:
-            inner = atom.arguments[0].current()
-            if not inner.terms or _count(inner := monotone(inner)) <= most:
-                atom.equals = Form(_settle(inner))
+    """Return it with its roundings settled, but for any that have over `most` values."""
+    for atom in roundings(form):
+        if atom.equals is None:
+            inner, per_unit = monotone(atom.arguments[0]), atom.arguments[1].shift
+            if not inner.terms or span_of(inner).size <= most:
+                atom.equals = Form(_settle(inner) / per_unit)
     return form.current()
 
 

@@ -24,8 +24,6 @@ from .paths import Chance
 from .signals import Restart
 
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-MANY = 20_000  # a number that is rounded to more values than this may be paid as if it were not
-_PRECISION = {np.float32: 2.0**-23, np.float16: 2.0**-10}
 _FLOAT64 = 2.0**-52
 
 
@@ -37,7 +35,8 @@ def draw(chance: Chance, law: Law, shift: Any = 0.0, scale: Any = 1.0, kind: Any
         return kind(shift)
     if chance.is_concrete:
         return kind(float(shift) + float(scale) * chance.next_float())
-    return Real(Form(float(shift), {Variable(chance, law): float(scale)}), kind)
+    form = Form(float(shift), {Variable(chance, law): float(scale)})
+    return kind(pinned(form)) if law in chance.eager else _number(form, kind)
 
 
 def uniform(chance: Chance, shift: float = 0.0, scale: float = 1.0, kind: Any = float) -> Any:
@@ -52,10 +51,12 @@ def kind_of(number: Any) -> Any:
 
 def precision_of(kind: Any) -> float:
     """Return the gap between 1 and the next number, in arithmetic of this type."""
-    return _PRECISION.get(kind, _FLOAT64)
+    return 2.0**-23 if kind is np.float32 else _FLOAT64
 
 
 def _number(form: Form, kind: Any) -> Any:
+    if kind is np.float16:  # its rounding is too coarse to leave out
+        return kind(pinned(form))
     return Real(form, kind) if form.terms and math.isfinite(form.shift) else kind(form.shift)
 
 
@@ -131,7 +132,8 @@ def shadow(chance: Chance, frame: FrameType, builtin: str | None = None) -> None
     module, names = frame.f_globals, frame.f_code.co_names
     wanted = [name for name in names if _can_be_shadowed(module.get(name))]
     wanted += [builtin] if builtin in names and builtin not in module else []
-    if new := {(id(module), n): module for n in wanted if (id(module), n) not in chance.shadowed}:
+    keys = [(id(module), name, False) for name in wanted]
+    if new := {key: module for key in keys if key not in chance.shadowed}:
         chance.shadowed.update(new)
         raise Restart
 
@@ -172,6 +174,10 @@ class Real:
             raise not_finite(f"which it keeps in {field}")
         return value_of(self)
 
+    def _shadow(self, frame: FrameType | None, builtin: str | None = None) -> None:
+        if frame is not None and (variables := self.form.variables()):
+            shadow(variables[0].chance, frame, builtin)
+
     def __float__(self) -> float:
         form, frame = self.form, users_frame(sys._getframe(1))
         if variables := form.variables():
@@ -184,9 +190,8 @@ class Real:
         return float(value_of(self))
 
     def __int__(self) -> int:
-        whole, frame = cast(self, int), users_frame(sys._getframe(1))
-        if type(whole) is Real and frame is not None:
-            shadow(whole.form.variables()[0].chance, frame, "int")
+        if type(whole := cast(self, int)) is Real:
+            whole._shadow(users_frame(sys._getframe(1)), "int")
         return int(value_of(whole))
 
     def __index__(self) -> int:
@@ -194,7 +199,7 @@ class Real:
         return int(value_of(self))
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(operator.ne(self, 0))
 
     def __hash__(self) -> int:
         return hash(value_of(self))
@@ -215,10 +220,11 @@ class Real:
                 if digits == 0
                 else round(value_of(self), digits)
             )
-        whole = floor(form.times(10.0**digits).plus(HALF), eps, MANY)
-        if whole.terms:
-            return Real(whole.times(10.0**-digits), self.stands_for)
-        return self.stands_for(round(whole.shift / 10.0**digits, digits))
+        per_unit = 10.0**digits
+        rounded = floor(form.times(per_unit).plus(HALF), eps, per_unit)
+        return _number(
+            rounded if rounded.terms else Form(round(rounded.shift, digits)), self.stands_for
+        )
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return operator.floordiv(self, other), operator.mod(self, other)
@@ -238,6 +244,7 @@ class Real:
         if name.startswith("_"):
             raise AttributeError(name)
         if type(ufunc := getattr(np, name, None)) is np.ufunc:  # as arrays of objects ask
+            self._shadow(users_frame(sys._getframe(1)))
             return partial(ufunc, self)
         example = getattr(self.stands_for(1), name)
         if name in ("dtype", "shape", "ndim", "size", "itemsize", "imag"):
@@ -285,7 +292,7 @@ for _name, _ufunc in (_ARITHMETIC | _TESTS).items():
     setattr(Real, f"__{_name}__", _binary(getattr(operator, _name), _ufunc, False))
     if _name in _ARITHMETIC:
         setattr(Real, f"__r{_name}__", _binary(getattr(operator, _name), _ufunc, True))
-for _name, _ufunc in ("neg", np.negative), ("pos", np.positive), ("abs", np.absolute):
-    setattr(Real, f"__{_name}__", _unary(getattr(operator, _name), _ufunc))
+for _name, _in_numpy in ("neg", "negative"), ("pos", "positive"), ("abs", "absolute"):
+    setattr(Real, f"__{_name}__", _unary(getattr(operator, _name), getattr(np, _in_numpy)))
 for _name in ("floor", "ceil", "trunc"):
     setattr(Real, f"__{_name}__", _unary(getattr(math, _name), getattr(np, _name)))

@@ -30,7 +30,7 @@ class RealArray(np.ndarray):
         self.stands_for = getattr(source, "stands_for", np.float64)
 
     @property
-    def dtype(self) -> Any:  # type: ignore[override]
+    def dtype(self) -> Any:
         stored = np.asarray(self).dtype
         return np.dtype(self.stands_for) if stored.hasobject else stored
 
@@ -38,7 +38,7 @@ class RealArray(np.ndarray):
         item = super().__getitem__(key)
         return item if type(item) is RealArray else cast(item, self.dtype.type)
 
-    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
         """Return an array of another type, with placeholders only where they must stay."""
         return array_of(np.asarray(self), np.dtype(dtype).type)
 
@@ -79,10 +79,10 @@ class RealArray(np.ndarray):
 
 def _each(function: Callable[..., Any], *arrays: Any) -> Any:
     """Return an array of objects: `function` of the items at each place in these arrays."""
-    arrays = np.broadcast_arrays(*arrays)
-    result = np.empty(arrays[0].shape, object)
+    places = np.broadcast(*arrays)
+    result = np.empty(places.shape, object)
     flat = result.reshape(-1)
-    for i, items in enumerate(zip(*(each.flat for each in arrays), strict=True)):
+    for i, items in enumerate(places):
         flat[i] = function(*items)
     return result
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from ..chance.branches import Branches
-from ..chance.casts import shadow_callers, shadowing
-from ..chance.concrete import ConcreteDraws, pays_alike
-from ..chance.forms import ScoreNeeded, ledger_of
+from ..chance.casts import accommodate, shadowing
+from ..chance.concrete import ConcreteDraws, reward_test
+from ..chance.forms import ScoreNeeded, Variable
 from ..chance.paths import Path, replay
 from ..chance.signals import Refusal
 from ..state.counters import StepRange, StepReward, ValueNeeded
@@ -65,6 +65,7 @@ class Calls:
         self.habits.forget_merged()
         self._chance = attempt.chance
         self._shadowed = attempt.chance.shadowed = self.habits.shadowed
+        attempt.chance.eager = self.habits.eager
         self.tick: Callable[[], None] | None = None
         self._has_cards = start_dealing(attempt, self.habits.decks)
 
@@ -104,13 +105,9 @@ class Calls:
             return self._play(action, t)
 
     def _play(self, action: int | None, t: int) -> tuple[Percept, Any]:
-        try:
-            if action is None:
-                return self._reset()
-            return self.driver.step(self.actions[action](), t + 1 == self.driver.skipped_limit)
-        except Crash as crash:
-            shadow_callers(self._chance, crash.__cause__)
-            raise
+        if action is None:
+            return self._reset()
+        return self.driver.step(self.actions[action](), t + 1 == self.driver.skipped_limit)
 
     def _runner(self, origin: Origin, action: int | None) -> Callable[[], Outcome]:
         """Return the function that runs a call, which is all that each outcome costs."""
@@ -134,8 +131,27 @@ class Calls:
         self._chance.scores = path.scores if type(path) is ScoredPath else ()
         try:
             return replay(self._chance, self._runner(origin, action), path, rng)
+        except Crash as crash:
+            self._blame_draws(origin, action, crash)
+            raise
         finally:
             self._chance.scores = ()
+
+    def _blame_draws(self, origin: Origin, action: int | None, crash: Crash) -> None:
+        """Restart, if the latest run has failed only because its draws were placeholders."""
+        draws = [each for each in self._chance.uniforms if type(each) is Variable]
+        if not draws or (concrete := ConcreteDraws.of(self._chance)) is None:
+            return
+
+        def call() -> bool:
+            origin.restore()
+            return bool(self.attempt.watched(self._play)(action, origin.t))
+
+        try:
+            concrete.passes(call)
+        except Crash:
+            return
+        accommodate(self._chance, draws, crash.__cause__ or crash, self.habits.eager)
 
     def _confirm(self, origin: Origin, action: int | None, outcome: Outcome) -> None:
         """Run the latest branch again with real draws, counters and totals."""
@@ -151,13 +167,12 @@ class Calls:
         t, (node, expected) = origin.t, outcome
         arrival = (0, False) if action is None else (t + 1, True)
         paid = expected.at(t) if type(expected) is StepReward else expected
-        ledger = ledger_of(chance) if chance.uniforms else None
+        pays_alike = reward_test(chance, paid)
 
         def ends_alike(with_totals: bool) -> bool:
             snapshots.restore(origin.snapshot, t, with_totals)
             percept, reward = self.attempt.watched(self._play)(action, t)
-            same_reward = pays_alike(reward, paid, ledger)
-            return same_reward and self.states.is_in(node, percept, *arrival)
+            return pays_alike(reward) and self.states.is_in(node, percept, *arrival)
 
         try:
             with np.errstate(all="ignore" if snapshots.totals else None):
@@ -172,12 +187,16 @@ class Calls:
     def outcomes(self, origin: Origin, action: int | None) -> Distribution:
         """Return the distribution of a call's outcomes."""
         confirm = partial(self._confirm, origin, action)
-        if not self._has_cards:
-            return self._outcomes(origin, action, confirm)
-        play, t = partial(self.play, action, origin.t), origin.t
-        arrival = (0, False) if action is None else (t + 1, True)
-        dealing = Dealing(self.attempt, self.states, origin.restore, play, arrival)
-        return dealing.listing(partial(self._outcomes, origin, action), confirm)
+        try:
+            if not self._has_cards:
+                return self._outcomes(origin, action, confirm)
+            play, t = partial(self.play, action, origin.t), origin.t
+            arrival = (0, False) if action is None else (t + 1, True)
+            dealing = Dealing(self.attempt, self.states, origin.restore, play, arrival)
+            return dealing.listing(partial(self._outcomes, origin, action), confirm)
+        except Crash as crash:
+            self._blame_draws(origin, action, crash)
+            raise
 
     def _outcomes(
         self, origin: Origin, action: int | None, confirm: Callable[[Outcome], None]

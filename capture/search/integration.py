@@ -15,6 +15,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...games.noise import NoisyReward, Shape
+from ..chance.casts import make_room
 from ..chance.forms import ScoreNeeded, not_finite
 from ..chance.means import DIVERGES, POINTS, no_mean, scattered
 from ..chance.paths import Chance, Path
@@ -66,8 +67,8 @@ class _Sample(NamedTuple):
 def _too_entangled() -> Refusal:
     return Refusal(
         "needs the very values of continuous draws in too many ways for its outcomes to be "
-        "integrated. Round each draw before it is mixed with others or written into an array of "
-        "floats, as in a = a + noise and not a += noise; or pay it through arithmetic alone."
+        "integrated. Round each draw before it is mixed with others, or pay it through arithmetic "
+        "alone. For an array, write a = a + noise and not a += noise."
     )
 
 
@@ -108,6 +109,8 @@ class Integration:
 
     def _over_next(self, scores: Scores, confirms: bool) -> _Found:
         """Return the distribution given these scores, by integrating over one more."""
+        if scores:  # the draws may only have been written into an array
+            make_room(self._chance.shadowed or {})
         if len(scores) == len(RULES):
             raise _too_entangled()
         at = cache(lambda score: self._given((*scores, score), confirms and score in PROBES))
@@ -162,8 +165,8 @@ def _mixture(rule: Rule, found: list[_Found], depth: int) -> _Found:
         for sample in by_node[node]:
             probs[node, sample.reward] += sample.weight
     share = sum(sample.weight for each in noisy.values() for sample in each)
-    for node, each in noisy.items():
-        probs[node, _noisy(each, (error + tail) / share)] = sum(s.weight for s in each)
+    for node, own in noisy.items():
+        probs[node, _noisy(own, (error + tail) / share)] = sum(each.weight for each in own)
     lost = float(rule.weights @ [each.lost for each in found]) + 2 * chance_above(REACH) + missed
     if not noisy and size:
         lost += (error + tail) / max(abs(each.reward) for each in samples)

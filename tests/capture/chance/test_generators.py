@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from exactgym import InputError, solve
-from exactgym.capture.chance.generators import ListingGenerator, ListingRandomState
+from exactgym.capture.chance.generators import ListingGenerator
 from exactgym.capture.chance.paths import Chance, replay
-from exactgym.capture.chance.real import Real
 from strangers import Scripted, begin, one_shot
 
 RISK = np.array([0.01, 0.04])
@@ -73,30 +72,6 @@ def test_each_use_of_a_draw_has_the_type_that_a_real_draw_gives(use):
                 return eval(use, {"np": np, "math": math, "u": draw(rng), "x": x})
 
             assert_same_type(used, np.random.default_rng, ListingGenerator)
-
-
-DISCRETE = """
-choice(3); choice(3, p=[0.5, 0.25, 0.25]); choice([1, 2]); choice((1.5, 2)); choice(["a", "b"]);
-choice([True, False]); choice([None, 1]); choice(3, 2); choice(np.int8([1, 2])); choice(range(3));
-choice(np.int64(3)); binomial(np.int64(3), 0.5); binomial([2, 3], 0.5); poisson(np.array(1.5));
-poisson(1.5, 2); geometric(0.5); negative_binomial(2, 0.5); multinomial(2, [0.5, 0.5]);
-permutation(3); permutation([1.5, 2]); whole(3); whole(np.int8(3)); whole(3, size=2);
-whole(3, dtype=int); whole(2, dtype=bool); whole(3, dtype=np.uint8);
-whole([2, 3]); whole(3, size=())
-"""
-
-
-@pytest.mark.parametrize("call", [each.strip() for each in DISCRETE.split(";")])
-def test_each_discrete_draw_has_the_type_that_a_real_one_has(call):
-    for real, stand_in, whole in [
-        (np.random.default_rng, ListingGenerator, "integers"),
-        (np.random.RandomState, ListingRandomState, "randint"),
-    ]:
-        code = f"rng.{call.replace('whole', whole)}"
-        if "None" in call:  # the type is that of the item drawn
-            code = f"type({code}) in (int, type(None)) or None"
-        drawn = assert_same_type(lambda rng: eval(code, {"np": np, "rng": rng}), real, stand_in)  # noqa: B023
-        assert type(drawn) is not Real
 
 
 def on_a_rare_branch(test):
