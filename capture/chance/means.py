@@ -14,11 +14,22 @@ from ...core.arrays import Array
 from ...games.noise import NoisyReward, Shape, standard_normal
 from .forms import Applied, Atom, Form, Variable, cached_by_formula
 from .laws import NORMAL, UNIFORM, Law, quietly
-from .narrowing import direction, gather_within, monotone, roundings, settled, span_of, whole_parts
+from .narrowing import (
+    direction,
+    gather_within,
+    monotone,
+    narrow,
+    roundings,
+    settled,
+    span_of,
+    whole_parts,
+)
 from .quadrature import chance_above, integrate
 from .signals import Refusal
 
 EDGES = (0, 1, 2, 3, 4, 5, 6, 7, 7.5, 8, 9, 11, 14, 18, 23, 29, 36)  # normal scores
+TAIL = 50  # a tail is taken to hold at most so many times its first value times its chance
+_SIGMOIDS = ("tanh", "arctan", "expit", "ndtr", "erf", "erfc")
 DIVERGES = 1e-7  # the share of E|reward| in the farthest tail, past which there is no mean
 FINEST = 1_000_000  # values of a rounded reward, past which its bias is bounded and not summed
 _QUARTILES = np.array([0.25, 0.75])
@@ -60,8 +71,7 @@ def _integral(form: Form) -> tuple[Mean, Array, Array]:
             sizes.append(size)
             if score >= 9 and size <= 1e-19 * max(sizes):
                 break
-        # A tail that falls as a power holds some multiple of its first value times its chance.
-        tail += 50 * sizes[-1] if len(sizes) > 5 else math.inf
+        tail += TAIL * sizes[-1] if len(sizes) > 5 else math.inf
     if tail == math.inf:
         raise no_mean()
     rule = integrate(lambda scores: _values(form, scores)[:, None, None], sorted(edges))
@@ -220,15 +230,18 @@ def _unrounded(form: Form) -> tuple[Form, float]:
     return form, error
 
 
-def _split_where_it_turns(form: Form) -> None:
-    """Split each function of one draw into monotone parts, in which no peak or pole can hide."""
+def _split_where_it_turns(form: Form, is_factor: bool = False) -> None:
+    """Split each function of one draw into monotone parts, in which no peak or pole can hide.
+
+    Two sigmoids make a peak too, so one that is a factor is split where it is steepest.
+    """
     for atom in form.terms:
         if isinstance(atom, Applied):
             if _factors(atom):
                 for each in atom.arguments:
-                    _split_where_it_turns(each)
-            elif len(_alone(atom).variables()) == 1:
-                direction(_alone(atom))
+                    _split_where_it_turns(each, True)
+            elif len(_alone(atom).variables()) == 1 and direction(_alone(atom)) and is_factor:
+                narrow(atom.arguments[0], [0.0] if atom.function.__name__ in _SIGMOIDS else [])
 
 
 def reward_of(form: Form, precision: float) -> float:

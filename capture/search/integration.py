@@ -17,7 +17,7 @@ from ...core.arrays import Array
 from ...games.noise import NoisyReward, Shape
 from ..chance.casts import make_room
 from ..chance.forms import ScoreNeeded, not_finite
-from ..chance.means import DIVERGES, POINTS, no_mean, scattered
+from ..chance.means import DIVERGES, POINTS, TAIL, no_mean, scattered
 from ..chance.paths import Chance, Path
 from ..chance.quadrature import Rule, chance_above, integrate
 from ..chance.signals import Refusal
@@ -121,13 +121,20 @@ class Integration:
         if confirms and sum(nodes(each) != nodes(each + NUDGE) for each in PROBES) > 1:
             raise _reaches_state()
         depth = 1 + at(PROBES[0]).depth
-        edges, tolerance = RULES[len(scores) + depth]
+        above, tolerance = RULES[len(scores) + depth]
+        edges = sorted([0, *above, *(-each for each in above)])
+        sizes = [
+            chance_above(abs(edge)) * sum(p * abs(r) for (_, r), p in at(edge).probs.items())
+            for edge in edges
+        ]
+        if (tail := TAIL * (sizes[0] + sizes[-1])) > max(DIVERGES * sum(sizes), 1e-12):
+            raise no_mean()
 
         def integrand(many: Array) -> Array:
             return _moments([at(score) for score in many.tolist()])
 
-        rule = integrate(integrand, sorted([0, *edges, *(-each for each in edges)]), tolerance)
-        return _mixture(rule, [at(score) for score in rule.scores.tolist()], depth)
+        rule = integrate(integrand, edges, tolerance)
+        return _mixture(rule, [at(score) for score in rule.scores.tolist()], tail, depth)
 
 
 def _moments(found: list[_Found]) -> Array:
@@ -141,8 +148,11 @@ def _moments(found: list[_Found]) -> Array:
     return moments
 
 
-def _mixture(rule: Rule, found: list[_Found], depth: int) -> _Found:
-    """Return the distribution that is each of these with its weight in the rule."""
+def _mixture(rule: Rule, found: list[_Found], tail: float, depth: int) -> _Found:
+    """Return the distribution that is each of these with its weight in the rule.
+
+    `tail` is the part of the mean reward that may lie beyond its nodes.
+    """
     by_node: dict[int, list[_Sample]] = defaultdict(list)
     paths: dict[Any, Path] = {}
     for score, weight, each in zip(rule.scores.tolist(), rule.weights.tolist(), found, strict=True):
@@ -153,11 +163,10 @@ def _mixture(rule: Rule, found: list[_Found], depth: int) -> _Found:
         raise _reaches_state()
     samples = [sample for each in by_node.values() for sample in each]
     size = sum(each.weight * abs(each.reward) for each in samples)
-    farthest = max((abs(s.prob * s.reward) for s in samples if abs(s.score) == REACH), default=0)
-    tail, (missed, error) = 50 * farthest * chance_above(REACH), rule.error.tolist()
+    missed, error = rule.error.tolist()
     if missed > ROUGHEST:
         raise _too_entangled()
-    if (tail > DIVERGES * size or error > 100 * ROUGHEST * size) and tail + error > 1e-12:
+    if error > max(100 * ROUGHEST * size, 1e-12):
         raise no_mean()
     noisy = {node: each for node, each in by_node.items() if not _is_finite_set(each)}
     probs: dict[Hashable, float] = defaultdict(float)

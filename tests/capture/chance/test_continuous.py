@@ -55,6 +55,10 @@ def in_floats(x):
     return array("d", [x])[0]
 
 
+def window(x):
+    return special.expit(x) * special.expit(100 - x)
+
+
 def written(rng):
     rewards = np.zeros(4)
     for i in range(4):
@@ -148,6 +152,7 @@ PAID = {
     "a product with itself": (lambda r: (u := r.random()) * (u + r.normal()), 1 / 3),
     "a ratio": (lambda r: r.normal(2, 1) / r.uniform(1, 2), 2 * math.log(2)),
     "a narrow peak": (lambda r: 1e4 * np.exp(-1e8 * (r.random() - 0.3) ** 2), math.sqrt(math.pi)),
+    "a soft window": (lambda r: 1e4 * window(1e6 * (r.random() - 0.3)), 1),
     "a wave": (lambda r: np.cos(3 * r.normal()), math.exp(-4.5)),
     "a rare jackpot": (
         lambda r: 1e9 if 0.5 < (u := r.random()) < 0.5 + 2**-30 else u,
@@ -340,6 +345,25 @@ def test_noise_may_grow_with_the_step(through):
         return 0, through(env.np_random.exponential()) * env.t, env.t == 3
 
     assert solve(Scripted(step, begin(t=0))).value == pytest.approx(6, abs=1e-10)
+
+
+def test_paths_that_meet_keep_the_noise_that_each_has_gathered():
+    def pay(env):
+        total = 0.0
+        for _ in range(8):
+            total += env.np_random.normal(1, 1) if env.np_random.random() < 0.25 else 0.0
+        return total**2
+
+    assert solve(one_shot(pay)).value == pytest.approx(2 + 1.5 + 4, abs=1e-11)
+
+
+def test_noise_is_followed_under_the_wrappers_that_make_adds():
+    def step(env, action):
+        return 0, float(np.float32(math.tanh(env.np_random.normal()) + action)), False
+
+    spec = gym.envs.registration.EnvSpec("Noisy-v0", lambda: Scripted(step, actions=2))
+    env = gym.wrappers.RecordEpisodeStatistics(gym.make(spec, max_episode_steps=5))
+    assert solve(env).value == pytest.approx(5, abs=1e-11)
 
 
 def test_a_start_may_need_the_very_value_of_a_draw():
