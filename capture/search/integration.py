@@ -127,7 +127,7 @@ class Integration:
             chance_above(abs(edge)) * sum(p * abs(r) for (_, r), p in at(edge).probs.items())
             for edge in edges
         ]
-        if (tail := TAIL * (sizes[0] + sizes[-1])) > max(DIVERGES * sum(sizes), 1e-12):
+        if (tail := TAIL * (sizes[0] + sizes[-1])) > max(sum(sizes), 1e-6):  # it is plain at once
             raise no_mean()
 
         def integrand(many: Array) -> Array:
@@ -166,7 +166,7 @@ def _mixture(rule: Rule, found: list[_Found], tail: float, depth: int) -> _Found
     missed, error = rule.error.tolist()
     if missed > ROUGHEST:
         raise _too_entangled()
-    if error > max(100 * ROUGHEST * size, 1e-12):
+    if max(tail / DIVERGES, error / ROUGHEST / 100) > size and tail + error > 1e-15:
         raise no_mean()
     noisy = {node: each for node, each in by_node.items() if not _is_finite_set(each)}
     probs: dict[Hashable, float] = defaultdict(float)

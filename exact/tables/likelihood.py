@@ -95,7 +95,7 @@ def fit(reward: float, paid: float, rounding: float) -> Fit:
         is_same = abs(paid - reward) <= rounding
         return Fit(1.0 * (paid > reward and not is_same), 1.0 * is_same, is_same, is_same)
     found, x = distribution_of(reward.terms), paid - reward.shift
-    low, high = found.below_one(x - rounding), found.below_one(x + rounding)
+    low, high = found.below_one(x - rounding), found.below_one(np.nextafter(x + rounding, np.inf))
     is_atom = bool(len(found.atoms)) and np.abs(found.atoms - x).min() <= rounding
     is_inside = found.values[0] - rounding <= x <= found.values[-1] + rounding
     return Fit(low, high - low, bool(is_atom), bool(is_inside), found.distance, found.beyond)

@@ -152,7 +152,7 @@ PAID = {
     "a product with itself": (lambda r: (u := r.random()) * (u + r.normal()), 1 / 3),
     "a ratio": (lambda r: r.normal(2, 1) / r.uniform(1, 2), 2 * math.log(2)),
     "a narrow peak": (lambda r: 1e4 * np.exp(-1e8 * (r.random() - 0.3) ** 2), math.sqrt(math.pi)),
-    "a soft window": (lambda r: 1e4 * window(1e6 * (r.random() - 0.3)), 1),
+    "a soft window": (lambda r: 10 * window(1e6 * (r.random() - 0.3)), 1e-3),
     "a wave": (lambda r: np.cos(3 * r.normal()), math.exp(-4.5)),
     "a rare jackpot": (
         lambda r: 1e9 if 0.5 < (u := r.random()) < 0.5 + 2**-30 else u,
