@@ -95,7 +95,7 @@ class Program:
     def __init__(self, heap: Heap) -> None:
         self._by_name: dict[str, list[types.CodeType]] = defaultdict(list)
         for each in heap.objects:
-            if type(each) is types.FunctionType and not is_library(each.__globals__["__name__"]):
+            if type(each) is types.FunctionType and _is_users(each):
                 self._by_name[each.__code__.co_name].append(each.__code__)
         fields = (pair for space in heap.namespaces for pair in space.read().items())
         self._renamed = {name for name, each in fields if _is_renamed(each, name)}
@@ -190,6 +190,13 @@ class Program:
         return name in self._by_name and not any(hasattr(each, name) for each in _LIBRARY_OWNERS)
 
 
+def _is_users(function: types.FunctionType) -> bool:
+    """Return whether the user wrote it, and no library did, as `dataclass` writes `__eq__`."""
+    code = function.__code__
+    is_generated = code.co_filename == "<string>" and code.co_name[:2] == "__"
+    return not (is_generated or is_library(function.__globals__.get("__name__")))
+
+
 def _is_renamed(value: Any, name: str) -> bool:
     """Return whether a field holds something that runs code, under a name that is not its own."""
     kind = type(value)
@@ -198,7 +205,7 @@ def _is_renamed(value: Any, name: str) -> bool:
     if kind in (types.MethodType, staticmethod, classmethod):
         return _is_renamed(value.__func__, name)
     if kind is types.FunctionType:
-        return not is_ours(value.__globals__["__name__"]) and value.__code__.co_name != name
+        return not is_ours(value.__globals__.get("__name__")) and value.__code__.co_name != name
     if not callable(value) or is_ours(kind.__module__):
         return False
     return not is_library(kind.__module__) or getattr(value, "__name__", None) != name

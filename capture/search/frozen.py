@@ -62,7 +62,7 @@ class Freezer:
 
     def add(self, value: Any) -> None:
         """Add a value to the copy, or raise `Unknown`."""
-        kind = type(value)
+        kind: Any = type(value)
         if kind is int or value is None:
             self.tokens.append(value)
         elif kind in _SIMPLE:
@@ -126,6 +126,8 @@ class Freezer:
         kind = type(value)
         if not issubclass(kind, list | tuple | dict | set | frozenset | deque):
             raise Unknown
+        if type(kind.__iter__) is types.FunctionType:  # which need not show all that it holds
+            raise Unknown
         self.add_all(value)
         if issubclass(kind, dict):
             self.add_all(value.values())
@@ -149,7 +151,7 @@ class Freezer:
             raise Unknown
 
     def _attributes(self, value: Any) -> None:
-        kind = type(value)
+        kind: Any = type(value)
         if kind.__dictoffset__:
             self.add_named(object.__getattribute__(value, "__dict__"))
         for slot in _slots(kind):
@@ -193,7 +195,7 @@ class Freezer:
     def _pickled(self, value: Any) -> None:
         if type(value) not in (range, slice, complex):
             self._register(value)
-        self.add(value.__getnewargs__() if type(value) is complex else value.__reduce__()[1:])
+        self.add((value.real, value.imag) if type(value) is complex else value.__reduce__()[1:])
 
 
 @functools.lru_cache(1024)

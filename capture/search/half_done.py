@@ -7,6 +7,7 @@ not understood raises `Unknown`, as does compiled code between two frames, such 
 
 import ast
 import inspect
+import math
 import types
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -26,7 +27,7 @@ _STATEMENTS = (ast.Expr, ast.Assign, ast.AnnAssign, ast.Return, ast.Lambda)
 # The methods that give one continuous draw, with up to so many numbers as their arguments.
 _ONE_DRAW = dict.fromkeys(("random", "rand", "random_sample", "randn", "standard_normal"), 0)
 _ONE_DRAW |= {"exponential": 1, "gauss": 2, "normal": 2, "uniform": 2}
-_ROUNDING = ("int", "floor", "ceil", "trunc", "round")
+_ROUNDING: tuple[Any, ...] = (int, round, math.floor, math.ceil, math.trunc)
 
 
 class Loop(NamedTuple):
@@ -141,22 +142,24 @@ class Site:
         last = self._last
         if self._is_method:
             return
-        if isinstance(last, ast.Compare):
-            drawn = [last.left, *last.comparators]
-        elif self._inner.co_name in (f"__{n}__" for n in _ROUNDING if n == called_name(last)):
-            return  # which calls it once, and gives its result
+        if isinstance(last, ast.Call):
+            is_direct = _runs(recall._replace(since=Effects()).value(last.func), self._inner)
         else:
-            assert isinstance(last, ast.Call)
-            called = recall._replace(since=Effects()).value(last.func)
-            while type(called) in (types.MethodType, partial):
-                called = called.func if type(called) is partial else called.__func__
-            called = Proxy.__call__ if type(called) is Proxy else called
-            if type(called) is not types.FunctionType or called.__code__ is not self._inner:
-                raise Unknown
-            return
-        is_single = [_is_one_draw(each, recall) for each in drawn]
-        if not (self._calls_ours and all(any(pair) for pair in pairwise(is_single))):
+            are_draws = [_is_one_draw(each, recall) for each in _operands(last)]
+            is_direct = self._calls_ours and all(map(any, pairwise(are_draws)))
+        if not is_direct:
             raise Unknown
+
+
+def _runs(called: Any, code: types.CodeType) -> bool:
+    """Return whether calling something runs this code once, and gives its result."""
+    while type(called) in (types.MethodType, partial):
+        called = called.func if type(called) is partial else called.__func__
+    if type(called) is Proxy:
+        return code is Proxy.__call__.__code__
+    if type(called) is types.FunctionType:
+        return code is called.__code__
+    return any(called is each and code.co_name == f"__{each.__name__}__" for each in _ROUNDING)
 
 
 def _is_method(node: ast.AST, inner: types.CodeType) -> bool:
@@ -222,8 +225,9 @@ class Progress:
                 raise Unknown
 
     def _builtin(self, node: ast.AST) -> object:
-        is_plain = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-        return unproxied(self._at_start.value(node.func)) if is_plain else None  # type: ignore[attr-defined]
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            return unproxied(self._at_start.value(node.func))
+        return None
 
     def _sources(self, given: ast.AST, target: ast.AST | None) -> Iterator[Any]:
         """Yield the sequences that lie under `given`, and note any position that `target` shows."""
@@ -231,7 +235,7 @@ class Progress:
         arguments = getattr(given, "args", [])
         if any(isinstance(each, ast.Starred) for each in parts):
             raise Unknown
-        if builtin is enumerate and len(arguments) == 1 and not given.keywords:  # type: ignore[attr-defined]
+        if builtin is enumerate and len(arguments) == 1 and not getattr(given, "keywords", ()):
             index, item = parts or (None, None)
             self._locate(index, None)
             yield from self._sources(arguments[0], item)

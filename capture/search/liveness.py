@@ -4,6 +4,8 @@ This is the usual backward analysis, live before = read ∪ (live after - assign
 in doubt, a variable is live.
 """
 
+import __future__
+
 import ast
 import linecache
 import warnings
@@ -28,22 +30,30 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
 
 
 @lru_cache(64)
-def _parsed(source: str) -> tuple[list[Function], list[CodeType]]:
-    """Return the functions in a file, and all that it compiles to."""
+def _compiled(source: str, is_cell: bool, flags: int) -> tuple[list[Function], list[CodeType]]:
+    """Return the functions in a file, and all that it compiles to.
+
+    A notebook compiles a cell one statement at a time, which can give other code.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-            codes = list(codes_in(compile(tree, "", "exec", dont_inherit=True)))
+            parts = [ast.Module([each], []) for each in tree.body] if is_cell else [tree]
+            modules = [compile(each, "", "exec", flags, dont_inherit=True) for each in parts]
     except (SyntaxError, ValueError, RecursionError):
         return [], []
-    return [each for each in ast.walk(tree) if isinstance(each, Function)], codes
+    functions = [each for each in ast.walk(tree) if isinstance(each, Function)]
+    return functions, [code for each in modules for code in codes_in(each)]
 
 
 def function_of(code: CodeType) -> Function | None:
     """Return the source of a function, if its file still compiles to the very same code."""
-    functions, codes = _parsed("".join(linecache.getlines(code.co_filename)))
-    if code not in codes or not _INSPECTING.isdisjoint(code.co_names):
+    if not _INSPECTING.isdisjoint(code.co_names):
         return None
+    source = "".join(linecache.getlines(code.co_filename))
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    ways = (_compiled(source, is_cell, flags) for is_cell in (False, True))
+    functions = next((functions for functions, codes in ways if code in codes), [])
     found = [
         each
         for each in functions

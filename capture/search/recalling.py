@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ...core.heap import ABSENT
+from ...core.heap import ABSENT, is_library
 from ..chance.proxy import unproxied
 from ..state.accumulator import Accumulator
 from .effects import ITEMS, SIZES, Effects, Program
-from .frozen import Unknown
+from .frozen import Unknown, is_ours
 
 NUMBERS = frozenset({int, float, bool, np.int64, np.int32, np.float64, np.float32, np.bool_})
 UNCHANGING = frozenset({tuple, str, range})
@@ -56,6 +56,13 @@ def _attribute(thing: Any, name: str) -> Any:
     if found is ABSENT or hasattr(type(found), "__get__"):
         raise Unknown
     return found
+
+
+def _is_librarys(thing: object) -> bool:
+    """Return whether it is an object with attributes of its own, from a library's class."""
+    kind = type(thing)
+    has_fields = bool(kind.__dictoffset__) and kind not in (types.ModuleType, types.SimpleNamespace)
+    return has_fields and is_library(kind.__module__) and not is_ours(kind.__module__)
 
 
 class Recall(NamedTuple):
@@ -97,7 +104,10 @@ class Recall(NamedTuple):
             case ast.Constant():
                 return node.value
             case ast.Attribute() if not self.may_have_changed(f".{node.attr}"):
-                return _attribute(self._value(node.value), node.attr)
+                thing = self._value(node.value)
+                if self.since.is_open and _is_librarys(thing):  # whose code is not read
+                    raise Unknown
+                return _attribute(thing, node.attr)
             case ast.Subscript():
                 return self._item(self._value(node.value), self._value(node.slice))
             case ast.Tuple():

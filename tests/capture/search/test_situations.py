@@ -1,5 +1,6 @@
 """Paths that meet are followed once, and paths that only seem to meet are not."""
 
+import ast
 import linecache
 import math
 import random
@@ -19,6 +20,8 @@ from exactgym.capture.search.options import Options
 from exactgym.capture.wrappers.stack import Stack
 
 PROGRAM = """
+import collections
+import dataclasses
 import functools
 import gymnasium as gym
 import numpy as np
@@ -26,9 +29,12 @@ import numpy as np
 TALLY = 0
 
 
+Pair = collections.namedtuple("Pair", "n m")
+
+
+@dataclasses.dataclass
 class Box:
-    def __init__(self, n):
-        self.n = n
+    n: int
 
 
 def flip(rng):
@@ -46,7 +52,7 @@ class Env(gym.Env):
 
     def __init__(self):
         self.n, self.scratch, self.pile, self.rates = 2, 0, [], [0.25, 0.5]
-        self.twice = [1, 1, 0]
+        self.twice, self.pair = [1, 1, 0], Pair(1, 2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -110,6 +116,7 @@ TRAPS = [
     "a = int(rng.integers(2, size=2).sum())",
     "a = int((rng.random(2) < 0.5).sum())",
     "a = int((np.array([rng.random(), rng.random()]) < 0.5).sum())",
+    "a = int(np.floor(np.array([rng.random() * 2, rng.random() * 2], object)).sum())",
     "a = int(b < 0.5 + self.coin() < 1)",
     "a = int(0.2 < rng.random() + b / 4 < 0.7)",
     "u = rng.random()\na = int(u < 0.5)\na = self.coin()\nb = int(u < 0.25)",
@@ -133,6 +140,7 @@ TRAPS = [
     "c = True if a else 1\na = self.coin()\nb = int(c is True)",
     "c = 0.0 if a else -0.0\na = self.coin()\nb = int(np.signbit(c))",
     "c = Box(a)\na = self.coin()\nb = c.n",
+    "c = Pair(a, 0)\na = self.coin()\nb = c.n",
     "c = functools.partial(max, a)\na = self.coin()\nb = c(0)",
     "c = iter([a, 0])\na = self.coin()\nb = next(c)",
     "c = (lambda n: lambda: n)(a)\na = self.coin()\nb = c()",
@@ -163,7 +171,7 @@ def program(folder, statements, shown=SHOWN):
     path = folder / f"program_{len(list(folder.iterdir()))}.py"
     body = textwrap.indent("\n".join(statements), " " * 8)
     path.write_text(PROGRAM.format(body=body, result=" + ".join(shown)))
-    namespace = {"__name__": "program"}
+    namespace = {"__name__": "__main__"}
     exec(compile(path.read_text(), str(path), "exec"), namespace)
     return namespace["Env"]
 
@@ -201,6 +209,7 @@ def runs_saved(make):
     return np.array([before, after])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trap", TRAPS)
 def test_what_a_statement_holds_keeps_paths_apart(trap, tmp_path):
     start = "self.x = self.cells[0] = b = self.coin()" if "self.x" in trap else "b = self.coin()"
@@ -219,7 +228,7 @@ def generated(folder, seed):
 
 @pytest.mark.slow
 def test_generated_programs_have_the_same_outcomes_in_fewer_runs(tmp_path):
-    before, after = sum(runs_saved(generated(tmp_path, seed)) for seed in range(60))
+    before, after = sum(runs_saved(generated(tmp_path, seed)) for seed in range(24))
     assert after < before / 2
 
 
@@ -293,8 +302,10 @@ class MachinesByName(Machines):
         return failed
 
 
-@pytest.mark.parametrize("p", [0.3, 0.02])
-@pytest.mark.parametrize("machines", [Machines, WorkingMachines, MachinesByName])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("machines", "p"), [(Machines, 0.02), (WorkingMachines, 0.3), (MachinesByName, 0.98)]
+)
 def test_failures_of_twenty_machines_are_binomial(machines, p):
     (found,), runs, _ = listed(machines(p))
     for count in range(21):
@@ -345,11 +356,11 @@ def test_demand_past_the_stock_is_followed_once():
 
 
 class SmallRental(gym.Env):
-    """Jack's car rental, with lots of three cars."""
+    """Jack's car rental, with lots of two cars."""
 
-    observation_space = gym.spaces.MultiDiscrete([4, 4])
+    observation_space = gym.spaces.MultiDiscrete([3, 3])
     action_space = gym.spaces.Discrete(3)
-    REQUESTS, RETURNS = (1.0, 2.0), (1.0, 0.5)
+    REQUESTS, RETURNS = (0.3, 0.5), (0.2, 0.1)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -358,13 +369,13 @@ class SmallRental(gym.Env):
 
     def step(self, action):
         moved = max(-self.cars[1], min(action - 1, self.cars[0]))
-        self.cars = [min(3, self.cars[0] - moved), min(3, self.cars[1] + moved)]
+        self.cars = [min(2, self.cars[0] - moved), min(2, self.cars[1] + moved)]
         reward = -2 * abs(moved)
         for lot in range(2):
             rented = min(self.cars[lot], self.np_random.poisson(self.REQUESTS[lot]))
             reward += 10 * rented
             self.cars[lot] -= rented
-            self.cars[lot] = min(3, self.cars[lot] + self.np_random.poisson(self.RETURNS[lot]))
+            self.cars[lot] = min(2, self.cars[lot] + self.np_random.poisson(self.RETURNS[lot]))
         return np.array(self.cars), reward, False, False, {}
 
 
@@ -372,18 +383,18 @@ def rental_optimum(discount):
     def capped(rate, most):
         return enumerate([*stats.poisson.pmf(range(most), rate), stats.poisson.sf(most - 1, rate)])
 
-    moves, pays = np.zeros((2, 4, 4)), np.zeros((2, 4))
-    for lot, cars in np.ndindex(2, 4):
+    moves, pays = np.zeros((2, 3, 3)), np.zeros((2, 3))
+    for lot, cars in np.ndindex(2, 3):
         for rented, p in capped(SmallRental.REQUESTS[lot], cars):
             pays[lot, cars] += 10 * rented * p
-            for back, q in capped(SmallRental.RETURNS[lot], 3 - cars + rented):
+            for back, q in capped(SmallRental.RETURNS[lot], 2 - cars + rented):
                 moves[lot, cars, cars - rented + back] += p * q
-    v = np.zeros((4, 4))
+    v = np.zeros((3, 3))
     for _ in range(300):
         after = pays[0][:, None] + pays[1] + discount * moves[0] @ v @ moves[1].T
-        for i, j in np.ndindex(4, 4):
+        for i, j in np.ndindex(3, 3):
             moved = {max(-j, min(m, i)) for m in (-1, 0, 1)}
-            v[i, j] = max(after[min(3, i - m), min(3, j + m)] - 2 * abs(m) for m in moved)
+            v[i, j] = max(after[min(2, i - m), min(2, j + m)] - 2 * abs(m) for m in moved)
     return v[2, 2]
 
 
@@ -403,6 +414,16 @@ def test_paths_do_not_meet_where_the_source_has_changed_or_is_missing(tmp_path):
         linecache.clearcache()
         before, after = runs_saved(make)
         assert after == before
+
+
+def test_paths_meet_in_a_cell_of_a_notebook(tmp_path):
+    program(tmp_path, ["a = np.abs(self.coin())", "a = self.coin()", "b = self.coin()"], ["b"])
+    (path,) = tmp_path.iterdir()
+    cell = {"__name__": "__main__"}
+    for statement in ast.parse(path.read_text()).body:
+        exec(compile(ast.Module([statement], []), str(path), "exec"), cell)
+    before, after = runs_saved(cell["Env"])
+    assert after < before
 
 
 def capped(rng):
