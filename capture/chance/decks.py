@@ -179,7 +179,8 @@ def shuffle(chance: Chance, items: Any, axis: int = 0) -> None:
     kind, n = type(items), len(items)
     _check_size(chance, n, n)
     is_standard = kind in (list, deque, DeckList, DeckDeque)
-    cards = gathered(_held(items) if is_standard else [items[i] for i in range(n)])
+    held = _held(items)  # a placeholder for the sequence is promoted by this
+    cards = gathered(held if is_standard else [items[i] for i in range(n)])
     dealer = _dealer(chance, n, n) if is_standard or not is_library(kind.__module__) else None
     cards = _put_off(dealer, cards, n) if dealer else _at_once(chance, cards, n)
     if dealer:

@@ -90,21 +90,32 @@ class Holders:
             places += _places(space.fields.items(), space)
         for frame in _frames():
             places += _places(frame.f_locals.items(), frame)
-        found, seen, is_array = [], set(), type(old) is np.ndarray
-        for value, holder, key in places:  # the list grows as it is walked
+        if (found := self._find(old, places, set())) is None:
+            return False
+        for _, holder, key in found:
+            _put(holder, key, new)
+        return True
+
+    def _find(self, old: Any, places: list[_Place], seen: set[int]) -> list[_Place] | None:
+        """Return where `old` lies, in or under these places; None if it cannot be replaced."""
+        found, is_array = [], type(old) is np.ndarray
+        for place in places:  # the list grows as it is walked
+            value, holder, _ = place
             if value is old:
                 if holder is None:
-                    return False
-                found.append((holder, key))
+                    return None
+                found.append(place)
             elif issubclass(type(value), np.ndarray) or is_tensor(value):
                 if is_array and np.may_share_memory(as_array(value), old):
-                    return False
+                    return None
             elif id(value) not in seen:
                 seen.add(id(value))
                 places += self._inside(value)
-        for holder, key in found:
-            _put(holder, key, new)
-        return True
+                if hasattr(type(value), "hidden_values"):  # it stands in for a container
+                    hidden = _places(enumerate(value.hidden_values()), None)
+                    if self._find(old, hidden, seen) != []:
+                        value.promote_fields()
+        return found
 
 
 def _places(items: Iterable[tuple[Any, Any]], holder: object) -> list[_Place]:

@@ -584,3 +584,15 @@ def test_equal_cards_are_one_outcome():
         return sum(card.rank for card in random.sample([Frozen(i % 2) for i in range(52)], 52)[:5])
 
     assert exactgym.solve(one_shot(pay)).value == exactly(2.5)
+
+
+@pytest.mark.parametrize("make", [list, np.array])
+def test_a_deck_in_a_dict_that_the_constructor_made_is_followed(make):
+    def start(env):
+        env.piles["stock"] = cards = make([0, 1] * 15)
+        env.np_random.shuffle(cards)
+
+    def step(env, _):
+        return 0, float(env.piles["stock"][0] == env.piles["stock"][1]), True
+
+    assert exactgym.solve(Scripted(step, start, piles={})).value == exactly(14 / 29)
