@@ -65,6 +65,11 @@ def is_tensor(value: object) -> bool:
     return "torch" in sys.modules and issubclass(type(value), sys.modules["torch"].Tensor)
 
 
+def is_torch_generator(value: object) -> bool:
+    """Return whether `value` is one of torch's generators, without importing torch."""
+    return "torch" in sys.modules and issubclass(type(value), sys.modules["torch"]._C.Generator)
+
+
 def is_singleton(value: object) -> bool:
     """Return whether `value` is known by its identity, and holds nothing that changes."""
     return issubclass(type(value), enum.Enum | type | types.ModuleType | np.dtype | np.ufunc)
@@ -221,7 +226,7 @@ class Heap:
         self._data: deque[Any] = deque()
         self._code: deque[Any] = deque()
         for root in roots:
-            self._number(root)
+            self.add(root)
         self._data.append(roots[0])
         self._drain(self._data)
         self._inner = len(self.objects)
@@ -254,6 +259,19 @@ class Heap:
                     ids.append(parent)
         return found
 
+    def siblings(self, thing: object) -> list[Any]:
+        """Return `thing`, and all of its type that lie as deep within the same containers."""
+        top, depth = id(thing), 0
+        if top not in self.numbers:
+            return [thing]
+        while depth < 4 and type(parent := next(iter(self._parents.get(top, ())), None)) is int:
+            top, depth = parent, depth + 1
+        level = [self.objects[self.numbers[top]]]
+        for _ in range(depth):
+            held = (self.held.get(self.numbers.get(id(each), -1), ()) for each in level)
+            level = list(chain.from_iterable(held))
+        return [*{id(each): each for each in level if type(each) is type(thing)}.values()]
+
     def held_only_by(self, things: Iterable[object]) -> set[int]:
         """Return the ids of these things, and of all that can be reached only through them."""
         found = set(map(id, things))
@@ -274,11 +292,15 @@ class Heap:
                     if holder[key] is old:
                         holder[key] = new
 
-    def replace_everywhere(self, new: Mapping[int, object]) -> bool:
+    def replace_everywhere(
+        self, new: Mapping[int, object], undos: list[Callable[[], object]] | None = None
+    ) -> bool:
         """Replace objects, given by their ids, also as arguments that are filled in or as `self`.
 
         Tuples and bound methods are made anew. Return False if some holder could not be changed.
+        What a `Backup` would not put back is added to `undos`.
         """
+        undos = [] if undos is None else undos
         new, pending, is_complete = dict(new), list(new), True
         while pending:
             is_complete &= self._roots.isdisjoint(pending)
@@ -298,9 +320,14 @@ class Heap:
                     for key, item in [pair for pair in items if id(pair[1]) in new]:
                         holder[key] = new[id(item)]
                 elif type(holder) is types.FunctionType:
+                    undos.append(
+                        functools.partial(setattr, holder, "__defaults__", holder.__defaults__)
+                    )
                     holder.__defaults__ = held[0]
                 elif type(holder) is functools.partial:
-                    holder.__setstate__((*held, vars(holder)))  # type: ignore[attr-defined]
+                    set_state = holder.__setstate__  # type: ignore[attr-defined]
+                    undos.append(functools.partial(set_state, holder.__reduce__()[2]))
+                    set_state((*held, vars(holder)))
                 elif isinstance(holder, tuple):
                     new[id(holder)] = tuple.__new__(type(holder), held[: len(holder)])
                     pending.append(id(holder))
@@ -311,7 +338,8 @@ class Heap:
                     is_complete = False
         return is_complete
 
-    def _number(self, thing: object) -> None:
+    def add(self, thing: object) -> None:
+        """Give an object the next number, so that it is known by its identity."""
         self.numbers[id(thing)] = len(self.objects)
         self.objects.append(thing)
 
@@ -321,7 +349,7 @@ class Heap:
             return
         self._parents[id(thing)].append(parent)
         if id(thing) not in self.numbers:
-            self._number(thing)
+            self.add(thing)
             (self._code if issubclass(kind, _CODE) else self._data).append(thing)
 
     def _drain(self, queue: deque[Any]) -> None:
@@ -369,7 +397,7 @@ class Heap:
             return gc.get_referents(thing)
         if kind is types.MappingProxyType:
             return [*thing, *thing.values()]
-        if issubclass(kind, Generator):
+        if issubclass(kind, Generator) or is_torch_generator(thing):
             self.generators.append(thing)
         elif issubclass(kind, np.ndarray) and thing.dtype.hasobject:
             return self._container(thing)

@@ -1,13 +1,20 @@
 """Checking that a state is all that matters: not the last episode, nor what a key leaves out."""
 
+from typing import NoReturn
+
+from ..chance.paths import Path
 from ..chance.signals import Refusal
 from ..state.encoding import types_in
+from ..state.field_roles import FieldRole
 from ..state.snapshots import Snapshot
 from .expansions import Expansions, same_outcomes
+from .remembering import MemoryCheck, remembered_entries
+
+_COUNTS = (FieldRole.COUNTS_UP, FieldRole.COUNTS_DOWN)
 
 
 class InitializedLazily(Exception):
-    """The signal that the environment has set a field on first use. It holds the new base."""
+    """The signal that more fields outlive an episode than was thought. It holds the new base."""
 
 
 class Independence:
@@ -16,37 +23,52 @@ class Independence:
     def __init__(self, expansions: Expansions) -> None:
         self._expansions, self._calls, self._resets = expansions, expansions.calls, 0
         self._states, self._snapshots = expansions.states, expansions.calls.snapshots
+        self._memory, self._check = self._calls.attempt.ways.memory, MemoryCheck(expansions)
+        self._odds: dict[int, list[float]] = {}  # of the draws on the way to each start
+        first_draws = self._calls.attempt.ways.first_draws
+        self._unspent = [*map(self._memory.slots.index, first_draws.slots if first_draws else ())]
 
     def check_resets(self) -> None:
         """Check that an episode starts the same way, whatever state the last one was left in."""
-        starts = self._expansions.start_paths
+        starts, base = self._expansions.start_paths, self._expansions.base
+        calls, chance = self._calls, self._calls.attempt.chance
         while self._states.unchecked:
             snapshot, t = self._states.unchecked.pop()
             self._resets += 1
-            expected, path = starts[self._resets % len(starts)]
-            found = self._calls.along(self._calls.origin(snapshot, t), None, path)
-            if found != expected:
-                raise self._explain_memory(snapshot, t, expected[0], found)
+            expected, path = starts[number := self._resets % len(starts)]
+            if number not in self._odds:
+                calls.along(calls.origin(base, 0), None, path)
+                self._odds[number] = chance.odds
+            spent = [i for i in self._unspent if snapshot[i] != base[i]]
+            found = spent or calls.along(calls.origin(snapshot, t), None, path)
+            if found != expected or chance.odds != self._odds[number]:
+                self._note_memory(snapshot, t, path, spent)
+        self._check.run()
 
-    def _explain_memory(self, left: Snapshot, t: int, node: int, found: object) -> BaseException:
-        """Return what to raise for a reset that depends on the episode before it."""
-        cores, nodes, names = self._states.cores, self._states.nodes, self._snapshots.names
-        usual = cores[nodes[node][0]]
-        other = cores[nodes[found[0]][0]] if type(found) is tuple else left
-        differing = [i for i in range(len(usual)) if usual[i] != other[i]]
-        if differing and all(self._snapshots.is_unset(usual[i]) for i in differing):
-            self._snapshots.restore(left, t)
-            return InitializedLazily(self._snapshots.take(0))
-        listed = ", ".join(dict.fromkeys(names[i] for i in differing)) or "something"
-        return Refusal(
-            f"remembers {listed} from one episode to the next, so its episodes have no one value. "
-            "Have reset() set it; or, if it has no effect on play, say what does with "
-            "from_env(env, key=...)."
-        )
+    def _note_memory(self, left: Snapshot, t: int, path: Path, spent: list[int]) -> NoReturn:
+        """Search again from `left`, supposing that what a reset keeps of it has no effect."""
+        memory, base = self._memory, self._expansions.base
+        self._snapshots.restore(left, t)
+        left = self._snapshots.take(0)  # with its counters as they stand
+        entries = {*spent, *remembered_entries(self._calls, base, left, path)}
+        new = sorted(entries - memory.usual.keys())
+        if not new:
+            raise self._check.refusal(i for i in range(len(base)) if base[i] != left[i])
+        fields, roles = self._snapshots.fields, self._calls.driver.roles
+        kept = [fields[i] for i in new if i < len(fields)]
+        if counters := [field for field in kept if roles.known[field] in _COUNTS]:
+            roles.promote(counters, FieldRole.STATE)
+        self._snapshots.restore(left, 0)
+        for index in (i for i in new if i < len(memory.slots)):
+            roles.suppose_made_cache(memory.slots[index], memory.read(index))
+        memory.add(new)
+        memory.given = memory.given or base
+        raise InitializedLazily(left)
 
     def check_variants(self) -> None:
         """Check that the snapshots which count as one state have the same outcomes."""
         expansions, states = self._expansions, self._states
+        self._check.run(on_later_steps=True)
         nodes = {core: node for node, (core, _) in enumerate(states.nodes)}
         listed = [(core, each) for core, variants in states.variants.items() for each in variants]
         for core, variant in listed:

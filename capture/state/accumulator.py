@@ -2,22 +2,34 @@
 
 import builtins
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from types import FrameType, GeneratorType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ...core.heap import Field, is_library
+from ...core.heap import Field, is_library, is_singleton, is_tensor
 from ..chance.proxy import Proxy
 from ..chance.real import Real
 from ..chance.real_arrays import RealArray
-from ..chance.uniform import Uniform
+from ..chance.seeds import Seed
 from .counters import Formula
+from .decisions import GiveUp, instructions_at
 from .field_roles import FieldRole, FieldRoles
 
 _ADDING = {"add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "update"}
 _DERIVING = {"astype", "copy", "count", "flatten", "item", "max", "mean", "min", "sum", "tolist"}
+_DERIVING |= {"all", "any", "argmax", "items", "keys", "most_common", "round", "std", "values"}
+_ADDING |= {"close", "flush", "reverse", "write"}
+_TAKING = {"pop", "popleft", "popitem", "remove", "setdefault"}
+_SUMMARIES = (sum, max, min, any, all)
 _WRITING = (np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask)
+
+
+class Missing(KeyError, IndexError, ValueError):
+    """The error for an item that a history may lack. Only code that catches it is run on."""
 
 
 class Placeholder:
@@ -32,10 +44,29 @@ class Placeholder:
         """Restart the search with the fields as counters, from which they may go on to state."""
         self.field_roles.promote(self.hidden_fields, FieldRole.COUNTS_UP)
 
+    def promote_to_state(self, *_: object, **__: object) -> NoReturn:
+        """Restart the search with the fields as state, for a use that no counter has."""
+        self.field_roles.promote(self.hidden_fields, FieldRole.STATE)
+
     def __getattr__(self, name: str) -> Any:
-        self.promote_fields()
+        (self.promote_fields if hasattr(np.int64, name) else self.promote_to_state)()
 
     __class__ = property(promote_fields)
+
+
+class StandIn(Placeholder):
+    """A placeholder for a container that is taken for a cache."""
+
+    __slots__ = ()
+    __next__ = None  # it is no iterator
+
+    def summary(self, builtin: Callable[[Any], object]) -> object:
+        """Return what a shadowed `len` or `iter` gives for it."""
+        return builtin(self)
+
+    def adopt(self, made: Any) -> bool:
+        """Take the place of a container that a call has made for itself, if that can be done."""
+        return False
 
 
 class Accumulator(Placeholder):
@@ -81,38 +112,108 @@ class Accumulator(Placeholder):
             self._used_by("len", "list", "tuple", "sorted")
         return self._length()
 
+    def _either(self, give_up: GiveUp, frame: FrameType) -> bool:
+        """Return True in one run and False in another, or else give up."""
+        decisions = self.field_roles.decisions
+        if not decisions.may_ask(self.hidden_fields):
+            give_up()
+        return decisions.truth(frame, _variables(frame), give_up)
+
+    def _read_as_a_test(self) -> NoReturn:
+        self._length()
+        raise AssertionError
+
     def __bool__(self) -> bool:
-        if self.length is None:
-            self._used_by("max", "min", "bool")
-        return self._length() > 0
+        if self.length is not None:
+            return self.length > 0
+        self._used_by("max", "min", "bool")
+        return self._either(self._read_as_a_test, sys._getframe(1))
 
-    def __float__(self) -> NoReturn:
-        self._used_by("float")
+    def __contains__(self, item: object) -> bool:
+        return self._either(self.promote_to_state, sys._getframe(1))
+
+    def _marker(self, frame: FrameType) -> int:
+        decisions = self.field_roles.decisions
+        if not decisions.may_ask(self.hidden_fields):
+            self.promote_fields()
+        return decisions.marker(self.hidden_fields, frame, self.promote_fields)
+
+    def _as_number(self, builtin: str | None = None) -> int:
+        """Return a marker for a text that `%` is making, which is the only use for a number."""
+        frame = sys._getframe(2)
+        if instructions_at(frame.f_code, frame.f_lasti)[0].argrepr == "%":
+            return self._marker(frame)
+        if builtin:
+            self.field_roles.shadow(self.hidden_fields, frame, (builtin,))
         self.promote_fields()
 
-    def __int__(self) -> NoReturn:
-        self._used_by("int")
-        self.promote_fields()
+    def __float__(self) -> float:
+        return float(self._as_number("float"))
 
-    def __iter__(self) -> NoReturn:
-        self._used_by("list", "tuple", "sorted", "sum", "max", "min", "set")
-        self.promote_fields()
+    def __int__(self) -> int:
+        return self._as_number("int")
 
-    def __str__(self) -> NoReturn:
+    def __index__(self) -> int:
+        return self._as_number()
+
+    def __str__(self) -> str:
         self._used_by("print", "str")
-        self.promote_fields()
+        return f"?{self._marker(sys._getframe(1))}"
+
+    def __repr__(self) -> str:
+        return f"?{self._marker(sys._getframe(1))}"
+
+    def __format__(self, spec: str) -> str:
+        is_rounded = "." in spec  # such a figure is only for people
+        return "?" if is_rounded else f"?{self._marker(sys._getframe(1))}"
+
+    def __iter__(self) -> "_Items":
+        self._used_by("list", "tuple", "sorted", "sum", "max", "min", "set", "any", "all")
+        return _Items(self)
+
+    def _may_be_missing(self, frame: FrameType) -> None:
+        if self._either(self.promote_to_state, frame):
+            raise Missing
 
     def __getitem__(self, key: object) -> "Accumulator":
-        if not self.has_items:
-            self.promote_fields()
+        if type(key) is not slice:
+            if not self.has_items:
+                self.promote_to_state()
+            frame = sys._getframe(1)
+            if frame.f_code.co_exceptiontable and self.field_roles.decisions.is_offered:
+                self._may_be_missing(frame)  # it may catch the error
         return self._derive(key)
 
     def __setitem__(self, key: object, value: object) -> None:
         if (value is None and self.has_items) or self.length is not None:
-            self.promote_fields()
+            self.promote_to_state()
+        self._add("set", (value,))
 
-    def get(self, key: object, default: object = None) -> "Accumulator":
-        return self.promote_fields() if default is None else self[key]
+    def __delitem__(self, key: object) -> None:
+        if self.length is not None:
+            self.promote_to_state()
+        self._may_be_missing(sys._getframe(1))
+
+    def get(self, key: object, default: object = None) -> Any:
+        if not self.has_items:
+            self.promote_to_state()
+        if _is_singular(default) and self._either(self.promote_to_state, sys._getframe(1)):
+            return default
+        return self._derive(key)
+
+    def _take(self, method: str, *arguments: object) -> "Accumulator":
+        """Take an item out, or set a default. One that `is` could tell must go unused."""
+        frame = sys._getframe(1)
+        is_unused = instructions_at(frame.f_code, frame.f_lasti)[1].opname == "POP_TOP"
+        has_default = len(arguments) == 2
+        is_plain = self.has_items and not (has_default and _is_singular(arguments[1]))
+        if not (is_unused or is_plain) or (method == "setdefault" and not has_default):
+            self.promote_to_state()
+        if has_default:
+            self._add(method, arguments[1:])
+        else:
+            self._may_be_missing(frame)
+        return self._derive()
 
     def __next__(self) -> "Accumulator":
         return self._derive()
@@ -120,12 +221,15 @@ class Accumulator(Placeholder):
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name in _DERIVING:
             return self._derive
+        if name in _TAKING and self.length is None:
+            return partial(self._take, name)
         if name not in _ADDING or (self.length is not None and name not in ("append", "clear")):
-            self.promote_fields()
+            super().__getattr__(name)
         return lambda *items: self._add(name, items)
 
     def _add(self, method: str, items: tuple[object, ...]) -> None:
-        if self.has_items and any(item is None or has_clashing_names(item) for item in items):
+        self.field_roles.decisions.hear(*items)
+        if self.has_items and any(_is_singular(x) or has_clashing_names(x) for x in items):
             self.field_roles.unindexable |= self.hidden_fields
             self.field_roles.promote((), FieldRole.ADDED_TO)
         if self.length is not None:
@@ -144,11 +248,47 @@ class Accumulator(Placeholder):
             self.promote_fields()
         return self._derive(*args)
 
-    def __format__(self, spec: str) -> str:
-        return "?" if "." in spec else self.promote_fields()  # a rounded figure is only for people
+
+class _Items(Placeholder):
+    """An iterator over a history, which only a shadowed built-in such as `sum` may use up."""
+
+    __slots__ = ("history", "is_summed", "left")
+
+    def __init__(self, history: Accumulator) -> None:
+        super().__init__(history.field_roles, history.hidden_fields)
+        self.history, self.left = history, list[Accumulator]()
+        self.is_summed = False
+
+    def __iter__(self) -> "_Items":
+        return self
+
+    def __next__(self) -> Accumulator:
+        if not self.is_summed:
+            self.history.promote_to_state()
+        if not self.left:
+            raise StopIteration
+        return self.left.pop()
+
+    def summed(self, generator: Iterator[object]) -> Accumulator:
+        """Return what stands for the sum of a generator expression, which is run for one item."""
+        history, self.is_summed = self.history, True
+        if history._either(history.promote_to_state, sys._getframe()):
+            self.left = [history[0]]
+        return history._derive(*generator)
 
 
-_ANSWERED = {*_ADDING, *_DERIVING, *Accumulator.__slots__, "get"}
+_ANSWERED = {*_ADDING, *_DERIVING, *_TAKING, *Accumulator.__slots__, "get"}
+
+
+def _is_singular(value: object) -> bool:
+    """Return whether code may know a value by `is`, which a placeholder would not notice."""
+    return value is None or is_singleton(value)
+
+
+def _variables(frame: FrameType) -> Hashable:
+    """Return what is equal for two rounds of a loop that has only changed book-keeping."""
+    real = (each for each in frame.f_locals.values() if type(each) is not Accumulator)
+    return tuple((id(each), type(each) in (list, dict, set, deque) and len(each)) for each in real)
 
 
 def has_clashing_names(value: object) -> bool:
@@ -164,12 +304,22 @@ def has_clashing_names(value: object) -> bool:
 
 
 def _call_builtin(builtin: Any, *args: Any, **options: Any) -> Any:
-    if builtin is float and args and type(args[0]) is Uniform:
-        return args[0]
+    if builtin in (int, float) and len(args) == 1 and is_tensor(args[0]) and args[0].numel() == 1:
+        args = (args[0].item(),)  # which may be a placeholder
+    if builtin is int and len(args) == 1 and type(args[0]) is Seed:
+        return args[0].item()
     if builtin is float and args and type(args[0]) in (Real, RealArray):
         return args[0].as_float()
     if builtin is float and args and type(args[0]) is Formula:
         return args[0].apply(float, args[0])
+    if args and type(args[0]) is GeneratorType and args[0].gi_frame and builtin in _SUMMARIES:
+        items = args[0].gi_frame.f_locals.get(".0")  # what a generator expression goes over
+        if type(items) is _Items:
+            return items.summed(args[0])
+    if builtin is print:
+        return print(*(each for each in args if type(each) is not Accumulator), **options)
+    if builtin in (len, iter) and len(args) == 1 and issubclass(type(args[0]), StandIn):
+        return args[0].summary(builtin)
     found = next((each for each in args if type(each) is Accumulator), None)
     if found is None or (builtin is len and found.length is not None):
         return builtin(*args, **options)

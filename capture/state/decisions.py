@@ -11,7 +11,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple, NoReturn
 
-from ...core.heap import Field
+from ...core.heap import Field, is_library
 from ..chance.signals import Restart
 
 MAX_QUESTIONS = 64  # in one run
@@ -119,6 +119,8 @@ class Decisions:
     def marker(self, fields: frozenset[Field], frame: FrameType, give_up: GiveUp) -> int:
         """Return a number to stand in a text, for the value of these fields."""
         self._markers += 1
+        while frame.f_back and is_library(frame.f_globals.get("__name__")):
+            frame = frame.f_back
         number = _MARKERS[self.choose(_MARKERS, give_up, "markers")] + self._markers
         self.texts[str(number)] = Text(fields, frame, frame.f_lineno)
         return number

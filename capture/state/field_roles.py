@@ -5,17 +5,21 @@ our knowing, and when it tries, the field is promoted and the search restarts. S
 out of the state in the end has had no effect on any step.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 from types import FrameType, FunctionType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from ...core.heap import ABSENT, Field, Heap, Slot, names_in
 from ...core.undo import undoing
 from ..chance.signals import Forbidden, Refusal, Restart
 from .decisions import Decisions
+
+_CACHES = (dict, defaultdict, OrderedDict, Counter, list, np.ndarray)
 
 
 class FieldRole(IntEnum):
@@ -31,6 +35,12 @@ class FieldRole(IntEnum):
 
 class Unread(Field):
     """A field of which nothing is read, not even whether it is None."""
+
+
+class Filled(Field):
+    """A field that holds a cache. An answer stands for any contents that it `admits`."""
+
+    admits: Callable[[Any], bool]
 
 
 class ReadDetector:
@@ -62,6 +72,11 @@ class FieldRoles:
         self.keeps_views = False  # whether arrays in the state share memory
         self.shares_big_arrays = True  # whether those that are made afresh then stay as they are
         self.decisions = Decisions()
+        self.caches: dict[int, tuple[Any, Field]] = {}  # by id, with a field for their contents
+        self.made_caches: dict[Slot, Any] = {}  # for each that play makes, an empty one
+        self.unsettled: dict[Slot, object] = {}  # flags that book-keeping sets, and a value of each
+        self.samples: dict[tuple[Field, int | None], object] = {}  # as `Snapshots.totals`
+        self.not_counters: set[Field] = set()  # nor histories
         self._detectors: dict[Field, object] = {}  # with what the class had under that name
 
     def of(self, field: Field) -> FieldRole:
@@ -105,8 +120,17 @@ class FieldRoles:
         for field in fields:
             if field in self.forbidden:
                 raise Forbidden(f"reads {field}, {self.forbidden[field]}")
-            self.known[field] = max(role, self.known.get(field, role))
+            self.known[field] = max(self._possible(field, role), self.known.get(field, role))
         raise Restart
+
+    def _possible(self, field: Field, role: FieldRole) -> FieldRole:
+        """Return the cheapest role from this one up that the field's values do not rule out."""
+        sample = self.samples.get((field, None))
+        if role <= FieldRole.ADDED_TO or (sample is None and field not in self.not_counters):
+            return role
+        return (
+            max(role, FieldRole.COUNTS_UP) if type(sample) in (int, np.int64) else FieldRole.STATE
+        )
 
     def shadow(self, fields: Iterable[Field], frame: FrameType, builtins: tuple[str, ...]) -> None:
         """Restart, if the code in `frame` may only have passed book-keeping to one of `builtins`.
@@ -154,11 +178,33 @@ class FieldRoles:
             slots = slots + new
             if not new and any(thing is each for each in self._heap.natives):
                 raise opaque(thing, self.slots[holders[0]] if holders else None)
-            if not new:
+            if not (new or self._suppose_cache(thing, holders)):
                 self.changing.append(thing)
         for slot in slots:
             self.vary(slot)
         raise Restart
+
+    def _suppose_cache(self, thing: Any, holders: list[Slot]) -> bool:
+        """Take a container that is both read and changed for a cache, unless that has failed."""
+        holder = self.slots[holders[0]] if holders else f"default {self._heap.numbers[id(thing)]}"
+        field = Field(holder, f"contents ({type(thing).__name__})")
+        if not self.decisions.is_offered or type(thing) not in _CACHES:
+            return False
+        if self.known.setdefault(field, FieldRole.ADDED_TO) is FieldRole.STATE:
+            return False
+        self.not_counters.add(field)
+        for each in self._heap.siblings(thing):  # such as the other rows of a table
+            self.caches.setdefault(id(each), (each, field))
+        return True
+
+    def suppose_made_cache(self, slot: Slot, made: Any) -> None:
+        """Restart, with a dict that play has made taken for a cache; unless that has failed."""
+        is_dict = type(made) in _CACHES and isinstance(made, dict)
+        if is_dict and slot not in self.made_caches and id(made) not in self._heap.numbers:
+            empty = self.made_caches[slot] = made.copy()
+            empty.clear()
+            if self._suppose_cache(empty, [slot]):
+                raise Restart
 
     def book_keeping(self) -> set[Field]:
         """Return the fields of the heap whose values have had no effect."""

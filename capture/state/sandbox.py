@@ -6,12 +6,9 @@ A copy would not do: a lambda or a bound method would go on reading the original
 import copy
 import io
 import itertools
-import os
-import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from ...core.backup import Backup
@@ -20,13 +17,17 @@ from ...core.checks import InputError
 from ...core.heap import Field, Generator, Heap, Namespace, Slot, is_singleton
 from ...core.hooks import patching
 from ...core.randomness import GeneratorStates
-from ...core.undo import undoing
+from ...core.undo import Undo, undoing
 from ..chance.paths import Chance
 from ..chance.signals import Refusal, Restart
 from ..chance.sources import ListingSources, SeededSources, escapes
 from .accumulator import Placeholder, shadow_of
-from .field_roles import FieldRole, FieldRoles, ReadDetector
-from .snapshots import Snapshots
+from .caches import Caches
+from .field_roles import FieldRole, FieldRoles, Filled, ReadDetector
+from .layouts import FirstDraws, Layout, find_layouts
+from .output import Output
+from .stand_ins import StandIns
+from .ways import RepeatableSnapshots, Ways, origin_of
 
 Result = TypeVar("Result")
 _A_DRAW = Field("a draw", "uniform")  # what `float` is shadowed for, if it is given one
@@ -42,32 +43,38 @@ def _spare(iterator: Iterator[Any]) -> Iterator[Any]:
         return itertools.repeat(0)
 
 
-def _origin(error: BaseException) -> object:
-    """Return the type of the error, or of its cause, and the line that raised it."""
-    error = error.__cause__ or error
-    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return type(error), places[-1:]
-
-
 class Attempt:
-    """One attempt at listing outcomes, with the fields' roles as they are known so far."""
+    """One attempt at listing outcomes, with the fields' roles as they are known so far.
+
+    Attributes:
+        ways: makes each call in every way that book-keeping and caches could send it.
+    """
 
     def __init__(
-        self, sandbox: "Sandbox", sources: ListingSources, chance: Chance, snapshots: Snapshots
+        self,
+        sandbox: "Sandbox",
+        sources: ListingSources,
+        chance: Chance,
+        snapshots: RepeatableSnapshots,
+        caches: Caches | None,
+        first_draws: FirstDraws | None,
     ) -> None:
         self.sources, self.chance, self.snapshots = sources, chance, snapshots
-        self.learns = False  # whether runs teach it things, so that other processes cannot help
         self._generators, self._roles, self._calls = sandbox.generators, sandbox.roles, 0
         varying = sandbox.roles.slots, sandbox.roles.changing
         self._detector = ChangeDetector(
             sandbox.heap, sandbox.backup, *varying, ReadDetector, sandbox.quiet
         )
+        self.ways = Ways(
+            self._roles, chance, snapshots, caches, first_draws, self.check, lambda: sandbox.info
+        )
+        self.watched, self._holders = self.ways.watched, sandbox.heap.holders
+        self._roles_before, self._has_noted = dict(self._roles.known), False
 
-    def watched(
-        self, play: Callable[[int | None, int], Result]
-    ) -> Callable[[int | None, int], Result]:
-        """Return `play` as it must be run in a search."""
-        return play
+    @property
+    def learns(self) -> bool:
+        """Whether its runs are checked against each other, so that other processes cannot help."""
+        return self.ways.learns
 
     def check(self, thorough: bool = False) -> None:
         """Restart if a call changed what was thought constant, and refuse an unfollowed draw."""
@@ -75,6 +82,20 @@ class Attempt:
         if (thorough or self._calls % 1024 == 1) and (source := self._generators.used()):
             raise escapes(source)
         slots, things = self._detector.changes(thorough)
+        if slots or things:
+            self._has_noted = True
+            self._roles.note_changes(slots, things)
+
+    def note_earlier_changes(self) -> None:
+        """Count as varying what a call had changed by the time that it restarted the search.
+
+        A history that was taken for a constant is real, so it reads the totals that are put in it.
+        Those need not be state, then, and they go back to their roles.
+        """
+        slots, things = ([], []) if self._has_noted else self._detector.changes()
+        known, before = self._roles.known, self._roles_before
+        if any(slot not in self._roles.slots for each in things for slot in self._holders(each)):
+            known |= {f: before[f] for f in before if before[f] is FieldRole.ADDED_TO}
         if slots or things:
             self._roles.note_changes(slots, things)
 
@@ -92,6 +113,8 @@ class Sandbox:
         self.save()
         self.roles = FieldRoles(self.heap)
         self.roles.known[_A_DRAW] = FieldRole.ADDED_TO
+        self._replacements: list[Undo] = []  # each undoes one that the backup cannot
+        self._stand_ins = StandIns(Caches(self.heap, self.roles))
         self._ambiguous = self._ambiguous_globals()
         self._iterators = [
             (space, name)
@@ -133,6 +156,10 @@ class Sandbox:
         ambiguous = {Field(space.kind, name) for space, name in self._ambiguous}
         return self.roles.book_keeping() | ambiguous - self.roles.known.keys()
 
+    def filled(self) -> set[Filled]:
+        """Return the fields that hold caches, whose filling changes no answer."""
+        return self._stand_ins.filled()
+
     def _prepare(self, chance: Chance | None) -> None:
         """Change the objects for listing with `chance`, or for real play. It is undone later."""
         for root in self.roots:
@@ -142,17 +169,36 @@ class Sandbox:
 
     @contextmanager
     def _borrowed(self) -> Iterator[None]:
-        with patching, open(os.devnull, "w") as silence:
-            unsilence = partial(setattr, sys, "stdout", sys.stdout)
-            with undoing(unsilence, self.generators.restore, self.backup.restore):
-                sys.stdout = silence
-                yield
+        output = Output(self.heap, self.roles.decisions)
+        undos = self.generators.restore, self.backup.restore, self._undo_replacements
+        with patching, undoing(*undos), output.dropped(self._replacements):
+            yield
+
+    def _undo_replacements(self) -> None:
+        while self._replacements:
+            self._replacements[-1]()
+            self._replacements.pop()
+
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        """The generators of the objects' own from which they have yet to draw a layout."""
+        return find_layouts(self.heap, [*self.roots], partial(self._playing, lambda: 0))
+
+    def playing(self, next_seed: Callable[[], int]) -> AbstractContextManager[SeededSources]:
+        """Let the objects be played meanwhile with real generators, seeded by `next_seed`.
+
+        Those of the `layouts` go on as they are.
+        """
+        return self._playing(next_seed, [each.generator for each in self.layouts])
 
     @contextmanager
-    def playing(self, next_seed: Callable[[], int]) -> Iterator[SeededSources]:
-        """Let the objects be played meanwhile with real generators, seeded by `next_seed`."""
+    def _playing(
+        self, next_seed: Callable[[], int], kept: list[Generator]
+    ) -> Iterator[SeededSources]:
+        heap, ids = copy.copy(self.heap), set(map(id, kept))
+        heap.generators = [each for each in heap.generators if id(each) not in ids]
         with self._borrowed():
-            sources = SeededSources(self.heap, next_seed)
+            sources = SeededSources(heap, next_seed)
             with sources.installed():
                 self._prepare(None)
                 for space, name in self._iterators:
@@ -167,6 +213,9 @@ class Sandbox:
         It runs the objects, whose draws the attempt's `chance` answers. `max_outcomes` is for one
         call, and `seeded` says that `reset` is given seeds.
         """
+        for slot in (slot for each in self.layouts for slot in each.slots):
+            self.roles.vary(slot)
+            self.roles.known[self.roles.slots[slot]] = FieldRole.STATE
         run = partial(self._run_attempt, work, max_outcomes, seeded)
         while True:
             with suppress(Restart):
@@ -192,21 +241,43 @@ class Sandbox:
                     space.put(name, Placeholder(roles, frozenset([field])))
             for space, name in roles.shadowed():
                 space.put(name, shadow_of(name))
+            cached = self._stand_ins.install(self._replacements)
+            caches = self._stand_ins.caches if cached else None
+            first_draws = FirstDraws(self.layouts) if self.layouts else None
             with roles.detecting_reads():
-                snapshots = Snapshots(self.heap, roles, sources, seeded, real)
-                attempt = Attempt(self, sources, chance, snapshots)
+                snapshots = RepeatableSnapshots(self.heap, roles, sources, seeded, real)
+                roles.samples = snapshots.totals
+                attempt = Attempt(self, sources, chance, snapshots, caches, first_draws)
+                for slot, empty in roles.made_caches.items():
+                    if (field := roles.caches[id(empty)][1]) in cached:
+                        attempt.ways.memory.suppose(slot, self._stand_ins.of(empty, field))
                 try:
                     result = work(attempt)
+                except Restart:
+                    attempt.note_earlier_changes()
+                    raise
                 except (Refusal, Exception) as error:
-                    attempt.check(thorough=True)  # a change not yet noticed may be the cause
-                    # Writing to a read-only array is a ValueError, or in a memoryview a TypeError.
-                    may_write = isinstance(error.__cause__ or error, ValueError | TypeError)
-                    if may_write and snapshots.shares_big_arrays:
-                        roles.shares_big_arrays = False
-                        raise Restart from None
+                    self._suspect_ourselves(attempt, error.__cause__ or error, cached)
                     raise
                 attempt.check(thorough=True)
                 return result
+
+    def _suspect_ourselves(
+        self, attempt: Attempt, error: BaseException, cached: set[Field]
+    ) -> None:
+        """Restart, if something that the attempt has supposed may be the cause of an error."""
+        roles = self.roles
+        attempt.check(thorough=True)  # a change that is not yet noticed
+        # Writing to a read-only array is a ValueError, or in a memoryview a TypeError.
+        if isinstance(error, ValueError | TypeError) and attempt.snapshots.shares_big_arrays:
+            roles.shares_big_arrays = False
+            raise Restart from None
+        if attempt.ways.unproven:  # the run may be one that real play never makes
+            attempt.ways.unproven()
+        flags = {roles.slots[slot] for slot in roles.unsettled}
+        suspects = flags | cached if isinstance(error, TypeError | AttributeError) else flags
+        if suspects := {each for each in suspects if roles.known[each] is FieldRole.ADDED_TO}:
+            roles.promote(suspects, FieldRole.STATE)
 
     def _promote_cause(self, error: Exception, run: Callable[[Set[Field]], object]) -> None:
         """Restart if a placeholder caused `error`, as where compiled code wants a real list.
@@ -219,11 +290,14 @@ class Sandbox:
             try:
                 run(frozenset(real))
             except (Refusal, Exception) as again:
-                return _origin(again) == _origin(error)
+                return origin_of(again) == origin_of(error)
             return False
 
         known, replaced = self.roles.known, (FieldRole.ADDED_TO, FieldRole.LENGTH)
-        suspects = [field for field, role in known.items() if role in replaced and field != _A_DRAW]
+        ours = {_A_DRAW, *self.roles.not_counters}
+        suspects = [
+            field for field, role in known.items() if role in replaced and field not in ours
+        ]
         suspects += self.unused() - known.keys()
         cause = None
         while suspects and not recurs(suspects):

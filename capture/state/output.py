@@ -1,0 +1,158 @@
+"""Keeping an environment from writing its logs while we run it, since we run it very often."""
+
+import builtins
+import csv
+import io
+import json
+import logging
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from types import FrameType
+from typing import Any
+
+from ...core.heap import Heap
+from ...core.hooks import replaced
+from ...core.undo import Undo
+from ..chance.proxy import Proxy
+from ..chance.signals import Refusal
+from .accumulator import Accumulator
+from .decisions import Decisions
+
+_LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
+_SUMMARIES = ("add_scalar", "add_scalars", "add_histogram", "add_text")  # for TensorBoard
+_NOT_THE_ENVIRONMENTS = ("importlib.", "numba.", "exactgym.core.")
+
+
+class _Sink(io.TextIOWrapper):
+    """A file that keeps nothing, and is never closed."""
+
+    decisions = Decisions()  # which hear what is written
+
+    def write(self, text: object) -> int:
+        self.decisions.hear(text)
+        return 0
+
+    def writelines(self, lines: Any) -> None:
+        self.decisions.hear(*lines)
+
+    def close(self) -> None:
+        pass
+
+
+@cache
+def _sink() -> _Sink:
+    return _Sink(io.FileIO(os.open(os.devnull, os.O_WRONLY), "w", closefd=False), "utf-8")
+
+
+@cache
+def _csv_sink() -> object:
+    return csv.writer(_sink())
+
+
+def _is_log(native: Any) -> bool:
+    """Return whether it is an open file that is only written to, and no pipe to another program."""
+    if not issubclass(type(native), io.IOBase) or native.closed:
+        return False
+    is_console = any(native is each for each in (sys.__stdout__, sys.__stderr__))
+    return is_console or (native.writable() and not native.readable() and native.seekable())
+
+
+def _in_words(value: Any) -> Any:
+    """Return data for JSON, with a text for each `Accumulator` in it."""
+    if type(value) is dict:
+        return {key: _in_words(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return [*map(_in_words, value)]
+    return f"{value}" if type(value) is Accumulator else value
+
+
+class _Console:
+    """A stream that drops what the environment writes to it."""
+
+    def __init__(self, stream: Any, write: Callable[[str], object]) -> None:
+        self._stream, self.write = stream, write
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+class Output:
+    """All that the objects of a heap print, log, or add to files.
+
+    A run that has branched on book-keeping may be one that real play would seldom make. So it
+    replaces no file either, gives no warning, and does not sleep.
+    """
+
+    def __init__(self, heap: Heap, decisions: Decisions) -> None:
+        self._heap, self._decisions = heap, decisions
+        self._dropped: set[str] = set()  # the files that were not written
+
+    def _is_environments_call(self) -> bool:
+        frame: FrameType | None = sys._getframe(1)
+        while frame and not str(frame.f_globals.get("__name__")).startswith(_NOT_THE_ENVIRONMENTS):
+            is_call = frame.f_code.co_name in ("step", "reset")
+            if is_call and id(frame.f_locals.get("self")) in self._heap.numbers:
+                return True
+            frame = frame.f_back
+        return False
+
+    def _is_supposed(self) -> bool:
+        return self._decisions.is_open and bool(self._decisions.asked)
+
+    def _dropping(self, function: Callable[..., Any], always: bool = True) -> Callable[..., Any]:
+        def dropping(*args: Any, **options: Any) -> Any:
+            if (always or self._is_supposed()) and self._is_environments_call():
+                return self._decisions.hear(*args)
+            return function(*args, **options)
+
+        return dropping
+
+    def _open(self, original: Any, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
+        is_dropped = "+" not in mode and ("a" in mode or ("r" not in mode and self._is_supposed()))
+        is_path = isinstance(file, str | os.PathLike)
+        if is_path and (is_dropped or self._dropped) and self._is_environments_call():
+            path = os.path.abspath(file)
+            if is_dropped:
+                if os.path.isfile(path):  # so that whoever watches files knows it for a log
+                    original(file, "ab").close()
+                self._dropped.add(path)
+                return _sink()
+            if path in self._dropped and "w" not in mode:
+                if self._is_supposed():
+                    self._decisions.asked[0].give_up()
+                raise Refusal(f"reads {path}, to which it also writes. Keep that in an attribute.")
+            self._dropped.discard(path)
+        return original(file, mode, *args, **options)
+
+    def _replacements(self) -> Iterator[tuple[object, str, object]]:
+        yield _Sink, "decisions", self._decisions
+        yield sys, "stdout", _sink()
+        if sys.stderr is not None:
+            yield sys, "stderr", _Console(sys.stderr, self._dropping(sys.stderr.write))
+        for module in (builtins, io):
+            yield module, "open", Proxy(module.open, self._open)
+        writer = getattr(sys.modules.get("torch.utils.tensorboard"), "SummaryWriter", None)
+        loggers = [(logging, _LEVELS), (logging.Logger, (*_LEVELS, "_log"))]
+        for owner, names in [*loggers, *([(writer, _SUMMARIES)] if writer else [])]:
+            yield from ((owner, name, self._dropping(getattr(owner, name))) for name in names)
+        if self._decisions.is_offered:
+            encode = json.JSONEncoder.iterencode
+            yield time, "sleep", self._dropping(time.sleep, always=False)
+            yield warnings, "warn", self._dropping(warnings.warn, always=False)
+            yield json.JSONEncoder, "iterencode", lambda s, o, **k: encode(s, _in_words(o), **k)
+
+    @contextmanager
+    def dropped(self, undos: list[Undo]) -> Iterator[None]:
+        """Drop the output meanwhile. The caller undoes what this writes into the heap."""
+        sinks = {id(each): _sink() for each in self._heap.natives if _is_log(each)}
+        writers = (each for each in self._heap.natives if type(each) is type(_csv_sink()))
+        self._heap.replace_everywhere(sinks | {id(each): _csv_sink() for each in writers}, undos)
+        with ExitStack() as stack:
+            for replacement in self._replacements():
+                stack.enter_context(replaced(*replacement))
+            yield
