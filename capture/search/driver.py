@@ -16,6 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from ...core.arrays import Array
 from ...core.checks import InputError
+from ...core.heap import is_tensor
 from ...core.spaces import Space, action_sizes, parts, split
 from ...envs.single import GameEnv, problem_of, set_simulator, simulator_of
 from ..chance.own_games import list_draws
@@ -268,7 +269,7 @@ class Driver(Sandbox):
 def _unusual_reward(reward: Any, action: object) -> Any:
     """Return a reward that is not a plain finite number as `Driver.step` gives it, or refuse it."""
     try:
-        reward = reward.item() if type(reward) is np.ndarray else reward
+        reward = reward.item() if type(reward) is np.ndarray or is_tensor(reward) else reward
         if hasattr(type(reward), "as_reward"):
             return reward.as_reward()
         reward = float(reward)
