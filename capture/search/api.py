@@ -34,6 +34,7 @@ class Captured(NamedTuple):
     problem: GameProblem
     varying: frozenset[Field]  # the fields that a reset or a step can change
     unused: frozenset[Field]  # those whose values have no effect
+    filled: frozenset[Field] = frozenset()  # those that hold caches, if it was searched just now
 
 
 class _Record(NamedTuple):
@@ -90,7 +91,7 @@ def _afresh(inspection: Inspection, options: Options, stored: StoredCaptures | N
         kept = [r if type(r) is NoisyReward else None for r in found.listing.special_rewards]
         plain = found._replace(listing=found.listing._replace(special_rewards=kept))
         stored.store(record._replace(found=plain), BookKeeping.of(unused))
-    return _captured(driver, record, checked)
+    return _captured(driver, record, checked)._replace(filled=frozenset(driver.filled()))
 
 
 def _from_record(inspection: Inspection, options: Options, record: _Record) -> Captured:
@@ -127,7 +128,7 @@ def capture(stack: Stack, options: Options) -> Captured:
     def answer() -> tuple[Captured, Set[Field]]:
         with noting(False):  # an outer question's answer does not depend on the cache's files
             captured = _stored_or_afresh(inspection, options, question)
-        return captured, captured.unused
+        return captured, captured.unused | captured.filled
 
     with explaining(stack.name):
         return recalled(inspection, question, answer)

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from ...core.heap import Field
 from ...core.undo import leaves_no_change
 from ..state.external import ExternalReads
+from ..state.field_roles import Filled
 from ..state.fingerprint import CachedResults, Fingerprint, Opaque
 from ..wrappers.stack import Stack
 from .inspection import BookKeeping, Inspection
@@ -36,10 +37,15 @@ class _Entry:
     caches: list[CachedResults]
     played: list[object]
     result: Any
+    filled: list[Filled]  # the fields that hold caches, which play may go on filling
 
     def holds_for(self, inspection: Inspection) -> bool:
         """Return whether the environment is now as it was."""
         with suppress(Opaque):
+            for field in self.filled:
+                spaces = [each for each in inspection.heap.namespaces if each.kind == field.kind]
+                if not all(field.admits(each.fields.get(field.name)) for each in spaces):
+                    return False
             if self.external.is_unchanged() and all(each.is_unchanged() for each in self.caches):
                 now = inspection.sight(self.book_keeping)
                 return now.fingerprint == self.fingerprint and now.played == self.played
@@ -67,7 +73,9 @@ def recalled(
         heap, held, played = inspection.sight(book_keeping)
         external.note_what_is_named(heap)
         caches = CachedResults.in_heap(heap)
-        _entries.append(_Entry(question, book_keeping, held, external, caches, played, result))
+        filled = [each for each in fields if isinstance(each, Filled)]
+        entry = _Entry(question, book_keeping, held, external, caches, played, result, filled)
+        _entries.append(entry)
     return result
 
 

@@ -108,9 +108,22 @@ def test_logs_and_caches_that_grow_with_play_are_no_change(tmp_path, brief_play)
         print("step", file=stream, flush=True)
         return half(int(env.np_random.integers(5))) + evicting(env.np_random.integers(5))
 
+    appended.touch()  # a capture writes no log, so it would appear only later
     with open(kept_open, "w") as stream:
         mine = one_shot(pay, path=kept_open, lock=threading.Lock())
         first = view_of(mine).problem
         for seed in range(3):
             mine.reset(seed=seed), mine.step(0), half(100 + seed)
             assert view_of(mine).problem is first
+
+
+def test_a_dict_that_play_fills_is_no_change_but_an_entry_set_by_hand_is(brief_play):
+    def pay(env):
+        return env.known.setdefault(int(env.np_random.integers(5)), 1)
+
+    mine = one_shot(rarely(pay), known={})
+    assert solve(mine).value == pytest.approx(1)
+    mine.known |= {0: 1, 3: 1}
+    assert not captures(mine)
+    mine.known[3] = 6
+    assert solve(mine).value == pytest.approx(2)
