@@ -1,5 +1,6 @@
 """Looking at an environment after one seeded reset, so that its episode makes no difference."""
 
+import pickle
 import random
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
@@ -14,6 +15,7 @@ from ..chance.signals import Refusal
 from ..state.external import ExternalReads
 from ..state.field_roles import Unread
 from ..state.fingerprint import Fingerprint, Opaque, fingerprint
+from ..state.named import logs_in
 from ..wrappers.stack import Stack
 from .driver import Crash, Driver
 from .reset_options import reset_options
@@ -97,6 +99,10 @@ class Inspection:
         self._sights.clear()
         return self.external.watching()
 
+    def note_what_is_named(self, sight: Sight) -> None:
+        """Add to `external` the files and libraries' fields that it may read unnoticed."""
+        self.external.note_what_is_named(sight.heap, logs_in(self.heap))
+
     def sight(self, book_keeping: BookKeeping) -> Sight:
         """Return the environment as it is after the reset.
 
@@ -107,11 +113,14 @@ class Inspection:
             (driver, _), (unused, unread) = self._before, book_keeping
             roots = [*self.stack.layers, self.key, reset_options()]
             with self.external.watching(), driver.playing(lambda: SEED):
+                # These are not seeded anew, and may be drawn from later than the reset.
+                layouts = [pickle.dumps(each.generator) for each in driver.layouts]
                 try:
                     driver.reset()
                 except (Crash, Refusal):
                     raise Opaque from None
                 heap = Heap(roots, lambda each: each in unused or _never_matters(each))
                 found = fingerprint(heap, lambda each: each in unread or _never_matters(each))
-                self._sights[book_keeping] = Sight(heap, found, _some_steps(driver))
+                played = [*layouts, *_some_steps(driver)]
+                self._sights[book_keeping] = Sight(heap, found, played)
         return self._sights[book_keeping]

@@ -70,8 +70,8 @@ def recalled(
     result, fields = answer()
     book_keeping, external = BookKeeping.of(frozenset(fields)), inspection.external
     with suppress(Opaque):
-        heap, held, played = inspection.sight(book_keeping)
-        external.note_what_is_named(heap)
+        heap, held, played = sight = inspection.sight(book_keeping)
+        inspection.note_what_is_named(sight)
         caches = CachedResults.in_heap(heap)
         filled = [each for each in fields if isinstance(each, Filled)]
         entry = _Entry(question, book_keeping, held, external, caches, played, result, filled)

@@ -135,13 +135,13 @@ class StoredCaptures:
     def store(self, record: object, book_keeping: BookKeeping) -> None:
         """Store a record, unless it is not plain or a change to the environment could be missed."""
         with suppress(Exception):  # `Opaque` and `NotPlain`, but no other may cost the capture
-            held, heap = self._held(book_keeping), self._inspection.sight(book_keeping).heap
-            self._inspection.external.note_what_is_named(heap)
+            held, sight = self._held(book_keeping), self._inspection.sight(book_keeping)
+            self._inspection.note_what_is_named(sight)
             if (reads := self._inspection.external.portable()) is None:
                 return
-            libraries = library_digests(heap)
+            libraries = library_digests(sight.heap)
             lazy = sorted({module for module, _ in libraries} - self._modules)
-            outside = _Outside(reads, ModuleVersions.of(heap), libraries, lazy)
+            outside = _Outside(reads, ModuleVersions.of(sight.heap), libraries, lazy)
             fields = to_bytes(book_keeping, self._classes)
             start = f"{self._start}-{digest(*(sorted(map(repr, each)) for each in book_keeping))}"
             packed = np.frombuffer(to_bytes(record, self._classes), np.uint8)

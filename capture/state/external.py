@@ -13,7 +13,7 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -223,9 +223,9 @@ class ExternalReads:
             if self._readings.pop((file_contents, path), ABSENT) is not ABSENT:
                 self.note(file_type, path)
 
-    def note_what_is_named(self, heap: Heap) -> None:
+    def note_what_is_named(self, heap: Heap, logs: Set[str]) -> None:
         """Note the libraries' fields that `heap` names, and files that compiled code may read."""
-        for path in paths_in(heap) - self._written:
+        for path in paths_in(heap) - self._written - logs:
             if os.path.isfile(path) and os.stat(path).st_mtime_ns <= self._began:  # else a log
                 self.note(file_contents, path)
         for owner, names in library_fields(heap):

@@ -1,5 +1,6 @@
 """What a heap only names, and does not hold: libraries' fields, and the paths of files."""
 
+import io
 import os
 import sys
 import types
@@ -51,3 +52,10 @@ def _libraries(heap: Heap) -> list[object]:
         *(module for module in modules if is_library(module.__name__)),
         *(kind for kind in kinds if is_library(str(kind.__module__))),
     ]
+
+
+def logs_in(heap: Heap) -> set[str]:
+    """Return the paths of the files that the heap holds open, only to write to them."""
+    streams = (each for each in heap.objects if issubclass(type(each), io.IOBase))
+    names = (getattr(s, "name", None) for s in streams if not (s.closed or s.readable()))
+    return {os.fsdecode(name) for name in names if isinstance(name, str | os.PathLike)}

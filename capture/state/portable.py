@@ -28,7 +28,7 @@ from .named import library_field, library_fields
 _IMMUTABLE = 1 << 8  # the flag of a class that is written in C
 _COMPILED = (types.MethodDescriptorType, types.WrapperDescriptorType)
 # Objects of these packages only take output, or never change.
-_INERT = {"_io", "_csv", "_thread", "_pytest", "builtins", "ipykernel", "logging", "loguru"}
+_INERT = {"_csv", "_thread", "builtins", "logging", "loguru"}
 _INERT |= {"matplotlib", "rich", "tqdm", "typing"}
 # A function that was imported from one of these by name reads unnoticed.
 _UNWATCHED = {"posix", "nt", "io", "_io", "_socket", "_sqlite3"}
@@ -117,7 +117,7 @@ def _described(identity: types.CodeType | ByIdentity) -> object:
         return thing.cache_parameters()  # type: ignore[attr-defined]
     if is_singleton(thing) or kind in (types.FunctionType, types.BuiltinFunctionType):
         return _library_callable(thing)
-    if package_of(kind) not in _INERT:
+    if package_of(kind) not in _INERT and not isinstance(thing, io.IOBase):
         raise Opaque
     return _class(kind)
 

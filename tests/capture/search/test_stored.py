@@ -108,7 +108,9 @@ class Tabled(gym.Env):
         Masked,
         hurried,
         Tabled,
-        lambda: one_shot(lambda e: max(e.np_random.normal(1, 2), 0.0)),
+        pytest.param(
+            lambda: one_shot(lambda e: max(e.np_random.normal(), 0)), marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_hit_has_the_bits_of_a_fresh_capture_though_the_environment_was_played(make, later):
@@ -188,6 +190,7 @@ def test_a_cell_that_is_run_again_further_down_is_a_hit(later):
     assert later(value, one_shot(cell("\n\n" + CELLS[1].format(1)))) == (1, False)
 
 
+@pytest.mark.slow
 def test_a_key_seeds_and_options_of_reset_make_other_captures(later):
     class Chosen(Scripted):
         def reset(self, *, seed=None, options=None):
@@ -301,6 +304,35 @@ def test_what_belongs_to_one_process_is_not_stored(later, capture_folder):
     for pay in (lambda e: os.getpid() * 0, lambda e: datetime.date.today().year * 0, cell(LISTS)):
         later(value, one_shot(pay))
     assert not any(capture_folder.glob("*.capture"))
+
+
+def test_a_layout_that_a_step_draws_from_the_constructor_s_seed_counts(later):
+    def make(seed):
+        def pay(env):
+            if env.prize is None:
+                env.prize = int(env.layouts.integers(1000))
+            return rarely(lambda e: e.prize)(env)
+
+        return one_shot(pay, prize=None, layouts=np.random.default_rng(seed))
+
+    assert [later(value, make(seed)) for seed in (0, 1, 0)] == [
+        (850, True),
+        (473, True),
+        (850, False),
+    ]
+    assert value(make(1)) == 473
+
+
+def test_an_open_log_and_a_dict_that_play_fills_are_no_hindrance(later, tmp_path):
+    def pay(env):
+        print("step", file=env.log)
+        return rarely(lambda e: e.known.setdefault(0, 1))(env)
+
+    with open(tmp_path / "log.txt", "w") as log:
+        env = one_shot(pay, known={}, log=log)
+        assert [later(value, env) for _ in range(2)] == [(1, True), (1, False)]
+        env.known[0] = 2
+        assert later(value, env) == (2, True)
 
 
 def damages():
