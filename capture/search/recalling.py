@@ -32,6 +32,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 _ON_NUMBERS = frozenset(map(id, (abs, float, int, max, min, range, round)))
 _METHODS = (types.FunctionType, types.MethodDescriptorType, staticmethod, classmethod)
+_SLOTS = (types.MemberDescriptorType, type(vars(Effects)["changed"]))  # as a named tuple has
 _PLAIN_DESCRIPTORS = [vars(gym.Env)["np_random"], vars(gym.Wrapper)["np_random"]]
 _PLAIN_DESCRIPTORS += [vars(np.ndarray)["shape"], vars(np.ndarray)["size"]]
 
@@ -44,7 +45,7 @@ def _attribute(thing: Any, name: str) -> Any:
     if type(kind.__getattribute__) is types.FunctionType or issubclass(kind, type):
         raise Unknown
     found = next((vars(each)[name] for each in kind.__mro__ if name in vars(each)), ABSENT)
-    is_slot = type(found) is types.MemberDescriptorType
+    is_slot = type(found) in _SLOTS
     if is_slot or any(found is each for each in _PLAIN_DESCRIPTORS):
         return found.__get__(thing, kind)
     if hasattr(type(found), "__set__"):

@@ -176,7 +176,7 @@ def program(folder, statements, shown=SHOWN):
     return namespace["Env"]
 
 
-def listed(env, may_merge=True):
+def listed(env, may_merge=True, max_outcomes=5_000):
     """The distribution of each action's reward, the runs made, and whether every meeting held."""
     driver, runs = Driver(Stack(env)), []
     driver.habits.may_merge, driver.habits.is_wide = may_merge, True
@@ -189,7 +189,7 @@ def listed(env, may_merge=True):
         runs.append(sum(each._runs for each in found))
         return [rewards_in(each.probs) for each in found]
 
-    return driver.listing(work, 500_000), runs[-1], driver.habits.may_merge
+    return driver.listing(work, max_outcomes), runs[-1], driver.habits.may_merge
 
 
 def rewards_in(outcomes):
@@ -526,5 +526,5 @@ def test_a_trace_that_shows_with_only_one_way_on_is_found(loop, mean):
         def play(self):
             return loop(self.np_random)
 
-    (found,), _, _ = listed(Looping())
+    (found,), _, _ = listed(Looping(), max_outcomes=100_000)
     assert sum(reward * prob for reward, prob in found.items()) == pytest.approx(mean, rel=1e-12)
