@@ -1,30 +1,23 @@
 """Placeholders for fields that may be no part of the state. Reading one shows that it is."""
 
-import builtins
 import sys
-from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from types import FrameType, GeneratorType
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ...core.heap import Field, is_library, is_singleton, is_tensor
-from ..chance.proxy import Proxy
-from ..chance.real import Real
-from ..chance.real_arrays import RealArray
-from ..chance.seeds import Seed
-from .counters import Formula
-from .decisions import GiveUp, instructions_at
+from ...core.heap import Field, is_library, is_singleton
+from .decisions import BOTH, GiveUp
 from .field_roles import FieldRole, FieldRoles
+from .frames import instructions_at, is_in_a_try
 
 _ADDING = {"add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "update"}
 _DERIVING = {"astype", "copy", "count", "flatten", "item", "max", "mean", "min", "sum", "tolist"}
 _DERIVING |= {"all", "any", "argmax", "items", "keys", "most_common", "round", "std", "values"}
 _ADDING |= {"close", "flush", "reverse", "write"}
 _TAKING = {"pop", "popleft", "popitem", "remove", "setdefault"}
-_SUMMARIES = (sum, max, min, any, all)
 _WRITING = (np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask)
 
 
@@ -93,41 +86,40 @@ class Accumulator(Placeholder):
         super().__init__(roles, fields)
         self.has_items, self.length, self.capacity = has_items, length, capacity
 
-    def _derive(self, *others: Any, **_: Any) -> "Accumulator":
+    def derive(self, *others: Any, **_: Any) -> "Accumulator":
+        """Return the placeholder for something that is worked out from this and the others."""
         theirs = (each.hidden_fields for each in others if issubclass(type(each), Placeholder))
         return Accumulator(self.field_roles, self.hidden_fields.union(*theirs), self.has_items)
 
     def _used_by(self, *names: str) -> None:
         self.field_roles.shadow(self.hidden_fields, sys._getframe(2), names)
 
-    def _length(self) -> int:
-        if self.length is None:
-            roles, fields = self.field_roles, self.hidden_fields
-            untried = all(roles.known[field] < FieldRole.LENGTH for field in fields)
-            roles.promote(fields, FieldRole.LENGTH if untried else FieldRole.STATE)
-        return self.length
+    def _need_length(self) -> NoReturn:
+        roles, fields = self.field_roles, self.hidden_fields
+        untried = all(roles.known[field] < FieldRole.LENGTH for field in fields)
+        roles.promote(fields, FieldRole.LENGTH if untried else FieldRole.STATE)
 
     def __len__(self) -> int:
         if self.length is None:
             self._used_by("len", "list", "tuple", "sorted")
-        return self._length()
+            self._need_length()
+        return self.length
 
     def _either(self, give_up: GiveUp, frame: FrameType) -> bool:
         """Return True in one run and False in another, or else give up."""
-        decisions = self.field_roles.decisions
-        if not decisions.may_ask(self.hidden_fields):
+        roles = self.field_roles
+        if not roles.decisions.may_ask(self.hidden_fields):
             give_up()
-        return decisions.truth(frame, _variables(frame), give_up)
-
-    def _read_as_a_test(self) -> NoReturn:
-        self._length()
-        raise AssertionError
+        held = [*frame.f_locals.values(), *(space.fields.get(name) for space, name in roles.slots)]
+        return roles.decisions.truth(
+            frame, [x for x in held if type(x) is not Accumulator], give_up
+        )
 
     def __bool__(self) -> bool:
         if self.length is not None:
             return self.length > 0
         self._used_by("max", "min", "bool")
-        return self._either(self._read_as_a_test, sys._getframe(1))
+        return self._either(self._need_length, sys._getframe(1))
 
     def __contains__(self, item: object) -> bool:
         return self._either(self.promote_to_state, sys._getframe(1))
@@ -167,22 +159,25 @@ class Accumulator(Placeholder):
         is_rounded = "." in spec  # such a figure is only for people
         return "?" if is_rounded else f"?{self._marker(sys._getframe(1))}"
 
-    def __iter__(self) -> "_Items":
+    def __iter__(self) -> "Items":
         self._used_by("list", "tuple", "sorted", "sum", "max", "min", "set", "any", "all")
-        return _Items(self)
+        return Items(self)
 
     def _may_be_missing(self, frame: FrameType) -> None:
-        if self._either(self.promote_to_state, frame):
-            raise Missing
+        """Raise `Missing` in one run, if the code may catch that."""
+        decisions = self.field_roles.decisions
+        if is_in_a_try(frame):
+            if not decisions.may_ask(self.hidden_fields):
+                self.promote_to_state()
+            if decisions.choose(BOTH, self.promote_to_state, (frame.f_code, frame.f_lasti)):
+                raise Missing
 
     def __getitem__(self, key: object) -> "Accumulator":
         if type(key) is not slice:
             if not self.has_items:
                 self.promote_to_state()
-            frame = sys._getframe(1)
-            if frame.f_code.co_exceptiontable and self.field_roles.decisions.is_offered:
-                self._may_be_missing(frame)  # it may catch the error
-        return self._derive(key)
+            self._may_be_missing(sys._getframe(1))
+        return self.derive(key)
 
     def __setitem__(self, key: object, value: object) -> None:
         if (value is None and self.has_items) or self.length is not None:
@@ -199,7 +194,7 @@ class Accumulator(Placeholder):
             self.promote_to_state()
         if _is_singular(default) and self._either(self.promote_to_state, sys._getframe(1)):
             return default
-        return self._derive(key)
+        return self.derive(key)
 
     def _take(self, method: str, *arguments: object) -> "Accumulator":
         """Take an item out, or set a default. One that `is` could tell must go unused."""
@@ -213,14 +208,14 @@ class Accumulator(Placeholder):
             self._add(method, arguments[1:])
         else:
             self._may_be_missing(frame)
-        return self._derive()
+        return self.derive()
 
     def __next__(self) -> "Accumulator":
-        return self._derive()
+        return self.derive()
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name in _DERIVING:
-            return self._derive
+            return self.derive
         if name in _TAKING and self.length is None:
             return partial(self._take, name)
         if name not in _ADDING or (self.length is not None and name not in ("append", "clear")):
@@ -241,15 +236,15 @@ class Accumulator(Placeholder):
         written = (*options.get("out", ()), *inputs[: method == "at"])
         if any(type(each) is not Accumulator for each in written):
             self.promote_fields()
-        return self._derive(*inputs)
+        return self.derive(*inputs)
 
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> "Accumulator":
         if function in _WRITING or "out" in options:
             self.promote_fields()
-        return self._derive(*args)
+        return self.derive(*args)
 
 
-class _Items(Placeholder):
+class Items(Placeholder):
     """An iterator over a history, which only a shadowed built-in such as `sum` may use up."""
 
     __slots__ = ("history", "is_summed", "left")
@@ -259,7 +254,7 @@ class _Items(Placeholder):
         self.history, self.left = history, list[Accumulator]()
         self.is_summed = False
 
-    def __iter__(self) -> "_Items":
+    def __iter__(self) -> "Items":
         return self
 
     def __next__(self) -> Accumulator:
@@ -274,7 +269,7 @@ class _Items(Placeholder):
         history, self.is_summed = self.history, True
         if history._either(history.promote_to_state, sys._getframe()):
             self.left = [history[0]]
-        return history._derive(*generator)
+        return history.derive(*generator)
 
 
 _ANSWERED = {*_ADDING, *_DERIVING, *_TAKING, *Accumulator.__slots__, "get"}
@@ -283,12 +278,6 @@ _ANSWERED = {*_ADDING, *_DERIVING, *_TAKING, *Accumulator.__slots__, "get"}
 def _is_singular(value: object) -> bool:
     """Return whether code may know a value by `is`, which a placeholder would not notice."""
     return value is None or is_singleton(value)
-
-
-def _variables(frame: FrameType) -> Hashable:
-    """Return what is equal for two rounds of a loop that has only changed book-keeping."""
-    real = (each for each in frame.f_locals.values() if type(each) is not Accumulator)
-    return tuple((id(each), type(each) in (list, dict, set, deque) and len(each)) for each in real)
 
 
 def has_clashing_names(value: object) -> bool:
@@ -303,34 +292,6 @@ def has_clashing_names(value: object) -> bool:
     return any(not callable(own[name]) for own in spaces for name in _ANSWERED.intersection(own))
 
 
-def _call_builtin(builtin: Any, *args: Any, **options: Any) -> Any:
-    if builtin in (int, float) and len(args) == 1 and is_tensor(args[0]) and args[0].numel() == 1:
-        args = (args[0].item(),)  # which may be a placeholder
-    if builtin is int and len(args) == 1 and type(args[0]) is Seed:
-        return args[0].item()
-    if builtin is float and args and type(args[0]) in (Real, RealArray):
-        return args[0].as_float()
-    if builtin is float and args and type(args[0]) is Formula:
-        return args[0].apply(float, args[0])
-    if args and type(args[0]) is GeneratorType and args[0].gi_frame and builtin in _SUMMARIES:
-        items = args[0].gi_frame.f_locals.get(".0")  # what a generator expression goes over
-        if type(items) is _Items:
-            return items.summed(args[0])
-    if builtin is print:
-        return print(*(each for each in args if type(each) is not Accumulator), **options)
-    if builtin in (len, iter) and len(args) == 1 and issubclass(type(args[0]), StandIn):
-        return args[0].summary(builtin)
-    found = next((each for each in args if type(each) is Accumulator), None)
-    if found is None or (builtin is len and found.length is not None):
-        return builtin(*args, **options)
-    return found._derive(*args)
-
-
-def shadow_of(builtin: str) -> Proxy:
-    """Return a replacement for a built-in, which gives an `Accumulator` when it is given one."""
-    return Proxy(getattr(builtins, builtin), _call_builtin)
-
-
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 _OPERATORS = [*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC)]
 _OPERATORS += "neg pos abs invert round lt le gt ge eq ne copy deepcopy".split()  # noqa: SIM905
@@ -339,4 +300,4 @@ _USES += " getitem setitem delitem floor ceil trunc divmod rdivmod enter reduce_
 for _name in (*_OPERATORS, *_USES.split()):
     setattr(Placeholder, f"__{_name}__", Placeholder.promote_fields)
 for _name in _OPERATORS:
-    setattr(Accumulator, f"__{_name}__", Accumulator._derive)
+    setattr(Accumulator, f"__{_name}__", Accumulator.derive)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...core.backup import are_identical
-from ...core.heap import ABSENT, ATOMS, Field, Heap, Slot, contents
+from ...core.heap import ABSENT, ATOMS, Field, Heap, Slot, contents, is_library
 from ..chance.signals import Restart
 from .accumulator import Accumulator, Placeholder
 from .cached_values import (
@@ -237,7 +237,10 @@ class Caches:
         for (space, name), field in roles.slots.items():
             value, role = space.fields.get(name), roles.known[field]
             if role is FieldRole.STATE:
-                for part in cached.keys() & mutable_parts(heap, [value]):
+                parts = mutable_parts(heap, [value])
+                for part in cached.keys() & parts:
+                    if not is_library(type(parts[part]).__module__):  # `==` may go by its identity
+                        self._note_aliased(cached[part])
                     if not cached[part] <= (
                         known := self._sharing.setdefault((space, name), set())
                     ):

@@ -4,19 +4,18 @@ Code such as `if self.total_steps % 1000 == 0` gets one answer in one run, and t
 next. Book-keeping that is put into words gives a marker, which must turn up in the run's output.
 """
 
-import dis
-import sys
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence, Sized
-from functools import lru_cache
-from types import CodeType, FrameType
-from typing import NamedTuple, NoReturn
+from types import FrameType
+from typing import Any, NamedTuple, NoReturn
 
 from ...core.heap import Field, is_library
 from ..chance.signals import Restart
+from .frames import is_in_a_call_around
 
 MAX_QUESTIONS = 64  # in one run
 _MARKERS = (7_391_846_000, 86_420_975_000)  # a run must end alike with either series
-_BOTH = (False, True)
+BOTH = (False, True)
 GiveUp = Callable[[], NoReturn]  # it promotes the fields that a question is about
 
 
@@ -38,23 +37,6 @@ class Text(NamedTuple):
     fields: frozenset[Field]
     frame: FrameType
     line: int
-
-
-@lru_cache(1024)
-def instructions_at(code: CodeType, offset: int) -> tuple[dis.Instruction, dis.Instruction]:
-    """Return the instruction that a frame is running, and the next."""
-    every = list(dis.get_instructions(code))
-    done = sum(each.offset <= offset for each in every)
-    return every[done - 1], every[min(done, len(every) - 1)]
-
-
-def _is_being_passed(text: Text) -> bool:
-    """Return whether a text was made within the arguments of a call that is now running."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame is not text.frame:
-        frame = frame.f_back
-    span = frame and instructions_at(frame.f_code, frame.f_lasti)[0].positions
-    return bool(span and (span.lineno or 0) <= text.line <= (span.end_lineno or 0))
 
 
 class Decisions:
@@ -104,16 +86,17 @@ class Decisions:
         question.options.append(options)
         return min(question.answer, len(options) - 1)
 
-    def truth(self, frame: FrameType, variables: Hashable, give_up: GiveUp) -> bool:
+    def truth(self, frame: FrameType, variables: list[Any], give_up: GiveUp) -> bool:
         """Return the answer to a test in `frame`.
 
         A loop such as `while len(history) > 100` is left after two rounds that changed none of its
         `variables`. If they changed anything else, that shows in how the run ends.
         """
-        key = frame, frame.f_lasti, variables
+        sizes = [len(each) for each in variables if type(each) in (list, dict, set, deque)]
+        key = frame, frame.f_lasti, *map(id, variables), *sizes
         rounds, answer, _ = self._rounds.get(key, (0, False, None))
-        answer = not answer if rounds == 2 else bool(self.choose(_BOTH, give_up))
-        self._rounds[key] = (rounds + 1) % 3, answer, [*frame.f_locals.values()]  # keeps their ids
+        answer = not answer if rounds == 2 else bool(self.choose(BOTH, give_up))
+        self._rounds[key] = (rounds + 1) % 3, answer, variables  # keeps their ids
         return answer
 
     def marker(self, fields: frozenset[Field], frame: FrameType, give_up: GiveUp) -> int:
@@ -130,5 +113,6 @@ class Decisions:
         for each in output if self.texts else ():
             words = each.decode("latin-1") if type(each) is bytes else each
             for marker, text in list(self.texts.items()) if type(words) is str else ():
-                if marker in str(words) and (self.trusts_texts or _is_being_passed(text)):
+                is_trusted = self.trusts_texts or is_in_a_call_around(text.frame, text.line)
+                if marker in str(words) and is_trusted:
                     del self.texts[marker]

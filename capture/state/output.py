@@ -85,11 +85,12 @@ class Output:
     """All that the objects of a heap print, log, or add to files.
 
     A run that has branched on book-keeping may be one that real play would seldom make. So it
-    replaces no file either, gives no warning, and does not sleep.
+    replaces no file either, gives no warning, and does not sleep. The files that it would have
+    replaced are added to `logs`, which real play then leaves alone too.
     """
 
-    def __init__(self, heap: Heap, decisions: Decisions) -> None:
-        self._heap, self._decisions = heap, decisions
+    def __init__(self, heap: Heap, decisions: Decisions, logs: set[str]) -> None:
+        self._heap, self._decisions, self._logs = heap, decisions, logs
         self._dropped: set[str] = set()  # the files that were not written
 
     def _is_environments_call(self) -> bool:
@@ -113,16 +114,17 @@ class Output:
         return dropping
 
     def _open(self, original: Any, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
-        is_dropped = "+" not in mode and ("a" in mode or ("r" not in mode and self._is_supposed()))
-        is_path = isinstance(file, str | os.PathLike)
-        if is_path and (is_dropped or self._dropped) and self._is_environments_call():
-            path = os.path.abspath(file)
-            if is_dropped:
+        if isinstance(file, str | os.PathLike) and self._is_environments_call():
+            path, only_writes = os.path.abspath(file), "r" not in mode and "+" not in mode
+            if only_writes and "a" not in mode and self._is_supposed():
+                self._logs.add(path)
+            if only_writes and ("a" in mode or path in self._logs):
                 if os.path.isfile(path):  # so that whoever watches files knows it for a log
                     original(file, "ab").close()
                 self._dropped.add(path)
                 return _sink()
             if path in self._dropped and "w" not in mode:
+                self._logs.discard(path)
                 if self._is_supposed():
                     self._decisions.asked[0].give_up()
                 raise Refusal(f"reads {path}, to which it also writes. Keep that in an attribute.")

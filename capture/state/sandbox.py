@@ -21,11 +21,12 @@ from ...core.undo import Undo, undoing
 from ..chance.paths import Chance
 from ..chance.signals import Refusal, Restart
 from ..chance.sources import ListingSources, SeededSources, escapes
-from .accumulator import Placeholder, shadow_of
+from .accumulator import Placeholder
 from .caches import Caches
 from .field_roles import FieldRole, FieldRoles, Filled, ReadDetector
 from .layouts import FirstDraws, Layout, find_layouts
 from .output import Output
+from .shadows import shadow_of
 from .stand_ins import StandIns
 from .ways import RepeatableSnapshots, Ways, origin_of
 
@@ -113,6 +114,7 @@ class Sandbox:
         self.save()
         self.roles = FieldRoles(self.heap)
         self.roles.known[_A_DRAW] = FieldRole.ADDED_TO
+        self._logs: set[str] = set()  # files that only book-keeping decides to write
         self._replacements: list[Undo] = []  # each undoes one that the backup cannot
         self._stand_ins = StandIns(Caches(self.heap, self.roles))
         self._ambiguous = self._ambiguous_globals()
@@ -169,7 +171,7 @@ class Sandbox:
 
     @contextmanager
     def _borrowed(self) -> Iterator[None]:
-        output = Output(self.heap, self.roles.decisions)
+        output = Output(self.heap, self.roles.decisions, self._logs)
         undos = self.generators.restore, self.backup.restore, self._undo_replacements
         with patching, undoing(*undos), output.dropped(self._replacements):
             yield

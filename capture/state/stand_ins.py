@@ -29,6 +29,10 @@ class _StandIn(StandIn):
 
     __class__ = property(lambda self: type(self.cache.original))
 
+    def hidden_values(self) -> list[object]:
+        """Return what it hides from a search for the holders of a shuffled deck."""
+        return [self.cache.original, self.cache.cells, self.cache.options]
+
 
 class _Dict(_StandIn):
     __slots__ = ("_inner",)

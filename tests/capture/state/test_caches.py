@@ -309,6 +309,21 @@ class AValueIsChangedAStepLater(HeldByTheState):
         return self.costs[self.x]
 
 
+class Place:
+    def __init__(self, x):
+        self.x = x
+
+
+@memory
+class PlacesAreKnownByIdentity(WithDict):
+    def start(self):
+        self.goal = self.known.setdefault(2, Place(2))
+
+    def pay(self):
+        is_at_goal = self.known.setdefault(self.x, Place(self.x)) == self.goal
+        return self.rarely(is_at_goal)
+
+
 @memory
 class AMaskWithoutItsRow(RowsAndAMask):
     def pay(self):

@@ -278,6 +278,15 @@ class CountedInALoop(Counted):
 
 
 @curriculum
+class CountedInAnAttribute(Counted):
+    def pay(self):
+        self.level, left = 0, self.episodes
+        while left > LATE:
+            self.level, left = self.level + 1, left - LATE
+        return -2.0 if self.level == 7 else -1.0
+
+
+@curriculum
 class CountedBySumming(Counted):
     def pay(self):
         return -2.0 if sum(1 for each in self.returns if each < 0) > LATE else -1.0
@@ -367,11 +376,12 @@ def test_a_capture_writes_no_logs(tmp_path, caplog, capfd):
 
     class Writes(Counted):
         def log(self, done):
-            if self.steps % 1000 == 0:
+            if self.steps % 50 == 0:
                 with open(appended, "a") as file:
                     file.write(json.dumps({"steps": self.steps, "x": self.x}) + "\n")
                 replaced.write_text(f"{self.steps}")
-                time.sleep(60)
+            if self.steps % LATE == 0:
+                time.sleep(600)
             if done:
                 self.file.write(f"{self.episodes},{self.total}\n")
                 self.rows.writerow([self.episodes, self.total])
