@@ -52,11 +52,6 @@ def _same(a: Any, b: Any) -> bool:
     return np.array_equal(a, b) if hasattr(a, "shape") else bool(a == b)
 
 
-def is_torch_generator(value: object) -> bool:
-    """Return whether `value` is one of torch's generators, without importing torch."""
-    return "torch" in sys.modules and issubclass(type(value), sys.modules["torch"]._C.Generator)
-
-
 def _torch_generators() -> tuple[Any, ...]:
     """Return torch's generator for the CPU, and those of CUDA once it is in use."""
     torch = sys.modules.get("torch")
@@ -78,8 +73,7 @@ class GeneratorStates:
     @classmethod
     def of(cls, heap: Heap) -> "GeneratorStates":
         """Return the states of the global generators and of all that `heap` holds."""
-        kind = getattr(sys.modules.get("torch"), "Generator", ())
-        return cls([*heap.generators, *(each for each in heap.natives if isinstance(each, kind))])
+        return cls(heap.generators)
 
     def are_those_of(self, other: "GeneratorStates") -> bool:
         """Return whether `other` has the same state for each generator."""

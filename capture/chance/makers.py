@@ -11,9 +11,9 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from gymnasium.utils import seeding
 
-from ...core.heap import Heap
+from ...core.heap import Heap, is_torch_generator
 from ...core.hooks import replaced
-from ...core.randomness import is_torch_generator, loading_depth
+from ...core.randomness import loading_depth
 from .proxy import Proxy, unproxied
 from .signals import Refusal
 

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from ...core.heap import Heap
+from ...core.heap import Heap, is_torch_generator
 from ...core.hooks import replaced
-from ...core.randomness import is_torch_generator, watching_entropy
+from ...core.randomness import watching_entropy
 from .continuous import listing_scipy
 from .generators import LISTING_GENERATORS, UNUSED_BITS, ListingGenerator, chance_for
 from .libraries import listing_discrete_scipy, listing_spaces
