@@ -306,6 +306,7 @@ def test_what_belongs_to_one_process_is_not_stored(later, capture_folder):
     assert not any(capture_folder.glob("*.capture"))
 
 
+@pytest.mark.slow
 def test_a_layout_that_a_step_draws_from_the_constructor_s_seed_counts(later):
     def make(seed):
         def pay(env):
