@@ -10,10 +10,12 @@ from collections import Counter
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import BlackjackEnv
 from scipy import stats
 
 from exactgym import solve
 from exactgym.capture.chance.loops import LoopTest
+from exactgym.capture.search.blackjack import for_blackjack
 from exactgym.capture.search.calls import Calls
 from exactgym.capture.search.driver import Driver
 from exactgym.capture.search.options import Options
@@ -179,11 +181,13 @@ def program(folder, statements, shown=SHOWN):
 def listed(env, may_merge=True, max_outcomes=5_000):
     """The distribution of each action's reward, the runs made, and whether every meeting held."""
     driver, runs = Driver(Stack(env)), []
+    rng = random.Random()
     driver.habits.may_merge, driver.habits.is_wide = may_merge, True
 
     def work(attempt):
-        calls = Calls(driver, attempt, Options())
-        start, _ = calls.along(calls.origin(attempt.snapshots.take(0), 0), None)
+        rng.seed(1)
+        calls = Calls(driver, attempt, for_blackjack(driver.stack, Options()))
+        start, _ = calls.along(calls.origin(attempt.snapshots.take(0), 0), None, rng=rng)
         origin = calls.origin(calls.states.cores[calls.states.nodes[start][0]], 0)
         found = [calls.outcomes(origin, action) for action in range(len(calls.actions))]
         runs.append(sum(each._runs for each in found))
@@ -329,6 +333,17 @@ def test_a_dealer_draws_once_from_each_total():
     (found,), runs, _ = listed(Dealer())
     assert found == pytest.approx({n: reach[n] for n in range(17, 27)}, rel=1e-12)
     assert runs < 1_000
+
+
+class Doubling(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, 2 * reward, *rest
+
+
+def test_blackjacks_hands_meet_under_a_wrapper():
+    before, after = runs_saved(lambda: Doubling(BlackjackEnv()))
+    assert after < before / 2
 
 
 class Shops(Played):
