@@ -1,20 +1,38 @@
 """Checking that a state is all that matters: not the last episode, nor what a key leaves out."""
 
+from collections import defaultdict
 from typing import NoReturn
 
 from ..chance.paths import Path
 from ..chance.signals import Refusal
+from ..state.counters import StepReward
 from ..state.encoding import types_in
 from ..state.field_roles import FieldRole
 from ..state.snapshots import Snapshot
-from .expansions import Expansions, same_outcomes
+from .calls import Edges
+from .expansions import Expansion, Expansions, same_outcomes
 from .remembering import MemoryCheck, remembered_entries
 
+FORMULA_STEPS = 1_000  # on which two formulas for a reward must agree
 _COUNTS = (FieldRole.COUNTS_UP, FieldRole.COUNTS_DOWN)
 
 
 class InitializedLazily(Exception):
     """The signal that more fields outlive an episode than was thought. It holds the new base."""
+
+
+def _on_step(outcomes: Edges, t: int) -> Edges:
+    found: Edges = defaultdict(float)
+    for (node, reward), prob in outcomes.items():
+        paid = reward.at(t) if type(reward) is StepReward else reward
+        found[node, paid if paid == paid else None] += prob
+    return found
+
+
+def _are_alike(a: Edges, b: Edges, known: Expansion) -> bool:
+    """Return whether two distributions are equal, even if their rewards have other formulas."""
+    steps = range(known.first, int(min(known.last, known.first + FORMULA_STEPS)) + 1)
+    return same_outcomes(a, b) or all(same_outcomes(_on_step(a, t), _on_step(b, t)) for t in steps)
 
 
 class Independence:
@@ -75,7 +93,7 @@ class Independence:
             for action, known in enumerate(expansions.by_core.get(core, ())):
                 origin = self._calls.origin(variant, known.first, True)
                 outcomes = expansions.outcomes(nodes[core], origin, action)
-                if not same_outcomes(outcomes, expansions.edges(known)):
+                if not _are_alike(outcomes, expansions.edges(known), known):
                     raise self._explain_variant(variant, states.cores[core], action)
 
     def _explain_variant(self, variant: Snapshot, first: Snapshot, action: int) -> Refusal:

@@ -81,7 +81,7 @@ def option_of(heap: Heap, value: Any) -> Option:
     try:
         return Option(token(value), value)
     except _Incomparable:
-        is_total = type(value) is Accumulator and value.length is None
+        is_total = type(value) is Accumulator and value.has_items
         return ANY_NUMBER if is_total or type(value) in (Counter, Formula, Real) else ANYTHING
 
 

@@ -56,7 +56,7 @@ class Cache:
 
     def placeholder(self) -> Accumulator:
         """Return a placeholder for a number that depends on its contents."""
-        return Accumulator(self.caches.roles, frozenset([self.field]), False)
+        return Accumulator(self.caches.roles, frozenset([self.field]), True)
 
     def options_for(self, key: Any) -> list[Option]:
         """Return what may lie under a key."""

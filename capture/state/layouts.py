@@ -9,6 +9,7 @@ import copy
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -17,9 +18,10 @@ import numpy as np
 from ...core.backup import as_array
 from ...core.heap import Generator, Heap, Slot, is_library
 from ...core.randomness import GeneratorStates
-from ..chance.sources import SeededSources
+from ..chance.sources import ListingSources, SeededSources, reseeds
 
 STEPS = 16  # of the episode in which a layout is looked for
+_MAKERS = {"default_rng", "RandomState", "Random", "Generator"}
 # Lets the objects be played, with all generators seeded but these, and then puts them back.
 Playing = Callable[[list[Generator]], AbstractContextManager[SeededSources]]
 
@@ -54,19 +56,28 @@ def _own_generators(heap: Heap) -> Iterator[Layout]:
                 yield Layout(generator, slots, False)
 
 
-def _states_in_play(env: Any, generators: list[Generator], seed: int | None) -> list[list[bytes]]:
-    """Return the states of each generator before a short episode, and after each of its calls."""
-    states = [[*map(_state_of, generators)]]
+def _bare(roots: list[Any]) -> list[Any]:
+    return [each for each in roots if isinstance(each, gym.Env) and each.unwrapped is each]
+
+
+def _short_episode(env: Any, seed: int | None) -> Iterator[None]:
+    """Play a little at random, and pause after each call."""
     with suppress(Exception):  # the search will say whether that matters
         vars(env).update({"render_mode": None} if vars(env).get("render_mode") == "human" else {})
         actions = copy.deepcopy(env.action_space)
         actions.seed(0)
         env.reset(seed=seed)
+        yield
         for _ in range(STEPS):
-            states.append([*map(_state_of, generators)])
-            if any(env.step(actions.sample())[2:4]):
-                break
-    states.append([*map(_state_of, generators)])
+            is_over = any(env.step(actions.sample())[2:4])
+            yield
+            if is_over:
+                return
+
+
+def _states_in_play(env: Any, generators: list[Generator], seed: int | None) -> list[list[bytes]]:
+    """Return the states of each generator before a short episode, and after each of its calls."""
+    states = [[*map(_state_of, generators)] for _ in chain([None], _short_episode(env, seed))]
     return [list(each) for each in zip(*states, strict=True)]
 
 
@@ -82,8 +93,7 @@ def find_layouts(heap: Heap, roots: list[Any], playing: Playing) -> list[Layout]
     """
     own, found = list(_own_generators(heap)), list[Layout]()
     generators = [each.generator for each in own]
-    bare = [each for each in roots if isinstance(each, gym.Env) and each.unwrapped is each]
-    for env in bare if own else ():
+    for env in _bare(roots) if own else ():
         with playing(generators):
             start = GeneratorStates(heap.generators)
             first = _states_in_play(env, generators, 1)
@@ -100,16 +110,46 @@ def find_layouts(heap: Heap, roots: list[Any], playing: Playing) -> list[Layout]
     return found
 
 
+def _made_in_play(env: Any, seed: int | None) -> dict[str, tuple[Generator, bytes]]:
+    """Return the generators that a reset and a step put in empty fields, and their first states."""
+    unset = {name for name, value in vars(env).items() if value is None}
+    known, made = vars(env).keys() - unset | {"_np_random"}, dict[str, tuple[Generator, bytes]]()
+    for _ in islice(_short_episode(env, seed), 2):
+        for name, value in vars(env).items():
+            if name not in known and name not in made and issubclass(type(value), Generator):
+                made[name] = value, _state_of(value)
+    return made
+
+
+def find_late_generators(heap: Heap, roots: list[Any], playing: Playing) -> list[Slot]:
+    """Return the fields that get a generator on first use, from a seed that is not the reset's."""
+    found: list[Slot] = []
+    for env in _bare(roots) if heap.names & _MAKERS else ():
+        with playing([]):
+            made = _made_in_play(env, 1)
+            _made_in_play(env, 1)
+            once = {
+                name: state for name, (each, state) in made.items() if vars(env).get(name) is each
+            }
+        if once:
+            with playing([]):
+                other = _made_in_play(env, None)
+            space = next(each for each in heap.namespaces if each.fields is vars(env))
+            found += [(space, name) for name in other if other[name][1] == once.get(name)]
+    return found
+
+
 class FirstDraws:
     """The layouts' generators during a listing, each of which is real until a call has used it.
 
-    Make it once listing generators are in their fields.
+    Make it once listing generators are in their fields. `late` are fields that are yet to get one.
     """
 
-    def __init__(self, layouts: list[Layout]) -> None:
+    def __init__(self, layouts: list[Layout], late: list[Slot], sources: ListingSources) -> None:
+        self._late, self._sources = late, sources
         self._layouts = [(each, each.slots[0][0].fields[each.slots[0][1]]) for each in layouts]
         self._layouts = [pair for pair in self._layouts if pair[0].generator is not pair[1]]
-        self.slots = [slot for layout, _ in self._layouts for slot in layout.slots]
+        self.slots = [slot for layout, _ in self._layouts for slot in layout.slots] + late
         self.drew_noise = False  # set when a call's real draws may have included noise
         for layout, _ in self._layouts:
             for space, name in layout.slots:
@@ -122,8 +162,9 @@ class FirstDraws:
             for layout, substitute in self._layouts
             if any(space.fields.get(name) is layout.generator for space, name in layout.slots)
         ]
+        were_unset = [space.fields.get(name) is None for space, name in self._late]
         try:
-            return call()
+            result = call()
         finally:
             for layout, substitute, before in unused:
                 if before.used():
@@ -132,3 +173,10 @@ class FirstDraws:
                     for space, name in layout.slots:
                         if space.fields.get(name) is layout.generator:
                             space.put(name, substitute)
+        for (space, name), was_unset in zip(self._late, were_unset, strict=True):
+            if (made := space.fields.get(name)) is None and not was_unset:
+                raise reseeds()
+            if was_unset and (substitute := self._sources.kept(made, True)) is not None:
+                space.put(name, substitute)
+                self.drew_noise = True
+        return result

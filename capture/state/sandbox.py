@@ -24,7 +24,7 @@ from ..chance.sources import ListingSources, SeededSources, escapes
 from .accumulator import Placeholder
 from .caches import Caches
 from .field_roles import FieldRole, FieldRoles, Filled, ReadDetector
-from .layouts import FirstDraws, Layout, find_layouts
+from .layouts import FirstDraws, Layout, find_late_generators, find_layouts
 from .output import Output
 from .shadows import shadow_of
 from .stand_ins import StandIns
@@ -184,7 +184,14 @@ class Sandbox:
     @cached_property
     def layouts(self) -> list[Layout]:
         """The generators of the objects' own from which they have yet to draw a layout."""
-        return find_layouts(self.heap, [*self.roots], partial(self._playing, lambda: 0))
+        return find_layouts(self.heap, [*self.roots], self._trial)
+
+    def _trial(self, kept: list[Generator]) -> AbstractContextManager[SeededSources]:
+        return self._playing(lambda: 0, kept)
+
+    @cached_property
+    def _late_generators(self) -> list[Slot]:
+        return find_late_generators(self.heap, [*self.roots], self._trial)
 
     def playing(self, next_seed: Callable[[], int]) -> AbstractContextManager[SeededSources]:
         """Let the objects be played meanwhile with real generators, seeded by `next_seed`.
@@ -215,7 +222,10 @@ class Sandbox:
         It runs the objects, whose draws the attempt's `chance` answers. `max_outcomes` is for one
         call, and `seeded` says that `reset` is given seeds.
         """
-        for slot in (slot for each in self.layouts for slot in each.slots):
+        for slot in [
+            *self._late_generators,
+            *(slot for each in self.layouts for slot in each.slots),
+        ]:
             self.roles.vary(slot)
             self.roles.known[self.roles.slots[slot]] = FieldRole.STATE
         run = partial(self._run_attempt, work, max_outcomes, seeded)
@@ -245,7 +255,9 @@ class Sandbox:
                 space.put(name, shadow_of(name))
             cached = self._stand_ins.install(self._replacements)
             caches = self._stand_ins.caches if cached else None
-            first_draws = FirstDraws(self.layouts) if self.layouts else None
+            late, first_draws = self._late_generators, None
+            if self.layouts or late:
+                first_draws = FirstDraws(self.layouts, late, sources)
             with roles.detecting_reads():
                 snapshots = RepeatableSnapshots(self.heap, roles, sources, seeded, real)
                 roles.samples = snapshots.totals

@@ -17,6 +17,7 @@ from .accumulator import Missing
 from .caches import Caches
 from .counters import StepRange
 from .decisions import GiveUp, Question
+from .encoding import Decoder
 from .field_roles import FieldRole, FieldRoles
 from .layouts import FirstDraws
 from .memory import Memory
@@ -142,7 +143,8 @@ class Ways:
                 snapshot = self.memory.settle(t, seen[0], not self._snapshots.with_totals)
             elif decisions.asked:
                 snapshot = self._snapshots.take(t)
-        return _Ending(seen, snapshot)
+        # A run with real totals only confirms one that has been compared, and encodes them loosely.
+        return _Ending(seen, None if self._snapshots.with_totals else snapshot)
 
     def _check_texts(self) -> None:
         """Promote the fields whose values went into a text that was not output."""
@@ -220,6 +222,15 @@ class Ways:
         roles, slots = self._roles, self.memory.slots
         if a is not None and b is not None:
             differing = [i for i in range(len(a)) if a[i] != b[i]]
+            histories = {
+                a[i][1]
+                for i in differing
+                if type(a[i]) is type(b[i]) is tuple and a[i][:2] == b[i][:2]
+                if a[i][0] is Decoder.accumulator
+            }
+            if not histories <= roles.unindexable:  # only one way can be indexed
+                roles.unindexable |= histories
+                raise Restart
             flags = {
                 slots[i]: b[i] if type(a[i]) is tuple else a[i]
                 for i in differing

@@ -78,6 +78,39 @@ def test_the_value_is_that_of_this_very_object(kind, make):
         assert pickle.dumps(env) == before
 
 
+@pytest.mark.parametrize("kind", [Prizes, BuiltInTheFirstStep, WithNoise])
+def test_the_generator_may_itself_be_made_on_first_use(kind):
+    class Late(kind):
+        def build(self):
+            if self.builder is None:
+                self.builder = np.random.default_rng(self.layout_seed)
+            super().build()
+
+    for seed in (7, 8):
+        env = Late(None)
+        env.layout_seed = seed
+        assert solve(env).value == pytest.approx(max(real_prizes(env)))
+        assert env.builder is None
+
+
+@pytest.mark.parametrize("fault", ["the seed of the reset", "made again, rarely"])
+def test_one_that_is_not_made_once_from_a_fixed_seed_is_refused(fault):
+    class Late(Prizes):
+        def reset(self, *, seed=None, options=None):
+            if self.builder is None:
+                is_given = fault == "the seed of the reset" and seed is not None
+                self.builder = np.random.default_rng(seed if is_given else 7)
+            return super().reset(seed=seed)
+
+        def step(self, door):
+            if fault == "made again, rarely" and self.np_random.random() < 1e-7:
+                self.builder = None
+            return super().step(door)
+
+    with pytest.raises(InputError, match="a seed of its own"):
+        solve(Late(None))
+
+
 @pytest.mark.slow
 def test_an_estimate_plays_the_same_layout():
     env = Prizes(np.random.default_rng(7))

@@ -381,3 +381,12 @@ def test_everything_is_left_as_it_was(interrupted, tmp_path):
     after = pickle.dumps(env.env), generators(), log.read_text(), {*vars(GridWorld)}, random.random
     assert (after, interrupted, bare.position is position) == (before, False, True)
     np.testing.assert_equal(play(env), play(twin))
+
+
+def test_a_reward_by_the_step_may_be_worked_out_in_two_types():
+    def step(env, _):
+        env.t += 1
+        reward, env.x = env.x / env.t, [1, np.int64(1)][env.np_random.integers(2)]
+        return 0, reward, env.t == 3
+
+    assert solve(Scripted(step, begin(t=0, x=1))).value == pytest.approx(1 + 1 / 2 + 1 / 3)

@@ -67,6 +67,14 @@ class BestFromNone(Counted):
 
 
 @harmless
+class BestMean(Counted):
+    def log(self, done):
+        if done and len(self.returns) >= 10 and np.mean(self.returns[-10:]) > self.best:
+            self.best = np.mean(self.returns[-10:])
+            print("The best so far is", self.best)
+
+
+@harmless
 class WinRate(Counted):
     won = False
 
