@@ -1,6 +1,5 @@
 """Looking at an environment after one seeded reset, so that its episode makes no difference."""
 
-import pickle
 import random
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
@@ -15,6 +14,7 @@ from ..chance.signals import Refusal
 from ..state.external import ExternalReads
 from ..state.field_roles import Unread
 from ..state.fingerprint import Fingerprint, Opaque, fingerprint
+from ..state.layouts import state_of
 from ..state.named import logs_in
 from ..wrappers.stack import Stack
 from .driver import Crash, Driver
@@ -114,7 +114,7 @@ class Inspection:
             roots = [*self.stack.layers, self.key, reset_options()]
             with self.external.watching(), driver.playing(lambda: SEED):
                 # These are not seeded anew, and may be drawn from later than the reset.
-                layouts = [pickle.dumps(each.generator) for each in driver.layouts]
+                layouts = [state_of(each.generator) for each in driver.layouts]
                 try:
                     driver.reset()
                 except (Crash, Refusal):

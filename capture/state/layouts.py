@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     is_noise_too: bool  # whether later episodes draw from it as well
 
 
-def _state_of(generator: Any) -> bytes:
+def state_of(generator: Any) -> bytes:
     """Return a generator's state. Its class may be replaced just now, so it cannot be pickled."""
     if isinstance(generator, np.random.Generator):
         return pickle.dumps(generator.bit_generator.state)
@@ -52,7 +52,7 @@ def _own_generators(heap: Heap) -> Iterator[Layout]:
         )
         if slots and are_own and not any(is_library(space.kind.__module__) for space, _ in slots):
             with suppress(NotImplementedError):  # the system's entropy has no state
-                _state_of(generator)
+                state_of(generator)
                 yield Layout(generator, slots, False)
 
 
@@ -77,12 +77,20 @@ def _short_episode(env: Any, seed: int | None) -> Iterator[None]:
 
 def _states_in_play(env: Any, generators: list[Generator], seed: int | None) -> list[list[bytes]]:
     """Return the states of each generator before a short episode, and after each of its calls."""
-    states = [[*map(_state_of, generators)] for _ in chain([None], _short_episode(env, seed))]
+    states = [[*map(state_of, generators)] for _ in chain([None], _short_episode(env, seed))]
     return [list(each) for each in zip(*states, strict=True)]
 
 
 def _first_use(states: list[bytes]) -> bytes | None:
     return next((each for each in states if each != states[0]), None)
+
+
+def _is_renewed(layout: Layout) -> bool:
+    """Return whether another generator has taken its place, as one that it has seeded does."""
+    held = (space.fields.get(name) for space, name in layout.slots)
+    return any(
+        type(each) is type(layout.generator) and each is not layout.generator for each in held
+    )
 
 
 def find_layouts(heap: Heap, roots: list[Any], playing: Playing) -> list[Layout]:
@@ -99,6 +107,7 @@ def find_layouts(heap: Heap, roots: list[Any], playing: Playing) -> list[Layout]
             first = _states_in_play(env, generators, 1)
             start.restore()
             second = _states_in_play(env, generators, 1)
+            renewed = [each.generator for each in own if _is_renewed(each)]
         if first != second:
             with playing(generators):
                 unseeded = _states_in_play(env, generators, None)
@@ -106,6 +115,7 @@ def find_layouts(heap: Heap, roots: list[Any], playing: Playing) -> list[Layout]
                 layout._replace(is_noise_too=_first_use(later) is not None)
                 for layout, cold, later, other in zip(own, first, second, unseeded, strict=True)
                 if cold != later and _first_use(cold) and _first_use(cold) == _first_use(other)
+                if not any(layout.generator is each for each in renewed)
             ]
     return found
 
@@ -117,7 +127,7 @@ def _made_in_play(env: Any, seed: int | None) -> dict[str, tuple[Generator, byte
     for _ in islice(_short_episode(env, seed), 2):
         for name, value in vars(env).items():
             if name not in known and name not in made and issubclass(type(value), Generator):
-                made[name] = value, _state_of(value)
+                made[name] = value, state_of(value)
     return made
 
 
@@ -178,5 +188,5 @@ class FirstDraws:
                 raise reseeds()
             if was_unset and (substitute := self._sources.kept(made, True)) is not None:
                 space.put(name, substitute)
-                self.drew_noise = True
+                self.drew_noise |= issubclass(type(made), Generator) and substitute is not made
         return result
