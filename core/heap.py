@@ -211,6 +211,7 @@ class Heap:
 
     def __init__(self, roots: Sequence[Any], skip: Callable[[Field], bool] | None = None) -> None:
         self.objects: list[Any] = []
+        self._by_number = self.objects  # whole, even in a copy that lists only some
         self.numbers: dict[int, int] = {}  # by id
         self.held: dict[int, Sequence[Any]] = {}  # by number: what it holds outside fields
         self.namespaces: list[Namespace] = []
@@ -266,7 +267,7 @@ class Heap:
             return [thing]
         while depth < 4 and type(parent := next(iter(self._parents.get(top, ())), None)) is int:
             top, depth = parent, depth + 1
-        level = [self.objects[self.numbers[top]]]
+        level = [self._by_number[self.numbers[top]]]
         for _ in range(depth):
             held = (self.held.get(self.numbers.get(id(each), -1), ()) for each in level)
             level = list(chain.from_iterable(held))
@@ -287,7 +288,7 @@ class Heap:
         for parent in self._parents.get(id(old), ()):
             if not isinstance(parent, int):
                 parent[0].put(parent[1], new)
-            elif type(holder := self.objects[self.numbers[parent]]) in (list, dict):
+            elif type(holder := self._by_number[self.numbers[parent]]) in (list, dict):
                 for key in list(holder if type(holder) is dict else range(len(holder))):
                     if holder[key] is old:
                         holder[key] = new
@@ -313,7 +314,7 @@ class Heap:
                         parent[0].put(parent[1], new[old])
             pending = []
             for number in map(self.numbers.__getitem__, holders):
-                holder = self.objects[number]
+                holder = self._by_number[number]
                 held: list[Any] = [new.get(id(each), each) for each in self.held[number]]
                 if isinstance(holder, list | dict | deque):
                     items = holder.items() if isinstance(holder, dict) else enumerate(holder)

@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from ...core.backup import Backup
+from ...core.bulk import Bulk
 from ...core.changes import ChangeDetector
 from ...core.checks import InputError
 from ...core.heap import Field, Generator, Heap, Namespace, Slot, is_singleton
@@ -44,6 +45,10 @@ def _spare(iterator: Iterator[Any]) -> Iterator[Any]:
         return itertools.repeat(0)
 
 
+class _BulkVaries(Restart):
+    """The signal that a table of plain data has changed, so each part of it must be watched."""
+
+
 class Attempt:
     """One attempt at listing outcomes, with the fields' roles as they are known so far.
 
@@ -64,13 +69,15 @@ class Attempt:
         self._generators, self._roles, self._calls = sandbox.generators, sandbox.roles, 0
         varying = sandbox.roles.slots, sandbox.roles.changing
         self._detector = ChangeDetector(
-            sandbox.heap, sandbox.backup, *varying, ReadDetector, sandbox.quiet
+            sandbox.bulk.rest, sandbox.backup, *varying, ReadDetector, sandbox.quiet
         )
         self.ways = Ways(
             self._roles, chance, snapshots, caches, first_draws, self.check, lambda: sandbox.info
         )
         self.watched, self._holders = self.ways.watched, sandbox.heap.holders
-        self._roles_before, self._has_noted = dict(self._roles.known), False
+        self._bulk, self._bulk_checked, self._next_check = sandbox.bulk, 0, 1
+        self._totals = [f for f, role in self._roles.known.items() if role is FieldRole.ADDED_TO]
+        self._has_noted = False
 
     @property
     def learns(self) -> bool:
@@ -80,12 +87,22 @@ class Attempt:
     def check(self, thorough: bool = False) -> None:
         """Restart if a call changed what was thought constant, and refuse an unfollowed draw."""
         self._calls += 1
-        if (thorough or self._calls % 1024 == 1) and (source := self._generators.used()):
-            raise escapes(source)
+        if thorough or self._calls >= self._next_check:
+            self._check_seldom(thorough)
         slots, things = self._detector.changes(thorough)
         if slots or things:
             self._has_noted = True
             self._roles.note_changes(slots, things)
+
+    def _check_seldom(self, thorough: bool) -> None:
+        period = self._bulk.size // 25 or 1024
+        self._next_check = self._calls + min(period, 1024)
+        if source := self._generators.used():
+            raise escapes(source)
+        if thorough or self._calls - self._bulk_checked >= period:
+            self._bulk_checked = self._calls
+            if not self._bulk.is_unchanged():
+                raise _BulkVaries
 
     def note_earlier_changes(self) -> None:
         """Count as varying what a call had changed by the time that it restarted the search.
@@ -93,12 +110,13 @@ class Attempt:
         A history that was taken for a constant is real, so it reads the totals that are put in it.
         Those need not be state, then, and they go back to their roles.
         """
-        slots, things = ([], []) if self._has_noted else self._detector.changes()
-        known, before = self._roles.known, self._roles_before
-        if any(slot not in self._roles.slots for each in things for slot in self._holders(each)):
-            known |= {f: before[f] for f in before if before[f] is FieldRole.ADDED_TO}
+        roles = self._roles
+        promoted = [field for field in self._totals if roles.known[field] > FieldRole.ADDED_TO]
+        slots, things = ([], []) if self._has_noted else self._detector.changes(bool(promoted))
+        if any(slot not in roles.slots for each in things for slot in self._holders(each)):
+            roles.known |= dict.fromkeys(promoted, FieldRole.ADDED_TO)
         if slots or things:
-            self._roles.note_changes(slots, things)
+            roles.note_changes(slots, things)
 
 
 class Sandbox:
@@ -111,6 +129,7 @@ class Sandbox:
         self.roots, self.heap = roots, Heap(roots)
         self.quiet: list[object] = []  # objects that are not expected to change
         self.info: object = None  # what the latest call gave as its `info`
+        self._bulk_varies = False
         self.save()
         self.roles = FieldRoles(self.heap)
         self.roles.known[_A_DRAW] = FieldRole.ADDED_TO
@@ -129,7 +148,8 @@ class Sandbox:
 
     def save(self) -> None:
         """Note how the objects and the generators are now, to put them back so after each use."""
-        self.backup, self.generators = Backup(self.heap), GeneratorStates(self.heap.generators)
+        self.bulk = Bulk(self.heap, not self._bulk_varies)
+        self.backup, self.generators = Backup(self.bulk.rest), GeneratorStates(self.heap.generators)
 
     def _ambiguous_globals(self) -> list[Slot]:
         """Return the globals that may only seem used, as a global `env` does by `self.env`."""
@@ -172,7 +192,12 @@ class Sandbox:
     @contextmanager
     def _borrowed(self) -> Iterator[None]:
         output = Output(self.heap, self.roles.decisions, self._logs)
-        undos = self.generators.restore, self.backup.restore, self._undo_replacements
+        undos = (
+            self.generators.restore,
+            self.backup.restore,
+            self.bulk.restore,
+            self._undo_replacements,
+        )
         with patching, undoing(*undos), output.dropped(self._replacements):
             yield
 
@@ -204,7 +229,7 @@ class Sandbox:
     def _playing(
         self, next_seed: Callable[[], int], kept: list[Generator]
     ) -> Iterator[SeededSources]:
-        heap, ids = copy.copy(self.heap), set(map(id, kept))
+        heap, ids = copy.copy(self.bulk.rest), set(map(id, kept))
         heap.generators = [each for each in heap.generators if id(each) not in ids]
         with self._borrowed():
             sources = SeededSources(heap, next_seed)
@@ -233,6 +258,9 @@ class Sandbox:
             with suppress(Restart):
                 try:
                     return run(frozenset())
+                except _BulkVaries:
+                    self._bulk_varies = True
+                    self.save()
                 except InputError:
                     raise
                 except Exception as error:
@@ -245,7 +273,7 @@ class Sandbox:
         """Run `work` once, with placeholders in all book-keeping fields but those in `real`."""
         roles = self.roles
         chance = Chance(max_outcomes, partial(roles.shadow, [_A_DRAW]))
-        sources = ListingSources(self.heap, chance)
+        sources = ListingSources(self.bulk.rest, chance)
         with self._borrowed(), sources.installed():
             self._prepare(chance)
             for space, name in self._ambiguous:

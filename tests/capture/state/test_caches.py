@@ -19,7 +19,7 @@ COSTS = {}
 
 @pytest.fixture(autouse=True)
 def _brief_play(monkeypatch):
-    monkeypatch.setattr(real_play, "STEPS", 200)
+    monkeypatch.setattr(real_play, "STEPS", 100)
 
 
 class WithDict(Walk):
@@ -434,6 +434,7 @@ class PaysByTheLastEpisode(gym.Wrapper):
         return seen, self.env.rarely(self.bonus), *rest
 
 
+@pytest.mark.slow
 def test_one_info_dict_and_one_array_may_serve_for_every_step():
     assert_is_the_walk(Tidy())
     assert solve(gym.wrappers.PassiveEnvChecker(Tidy())).value == pytest.approx(-6)

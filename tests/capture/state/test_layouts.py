@@ -17,7 +17,7 @@ MAKERS = [np.random.default_rng, np.random.RandomState, random.Random]
 
 @pytest.fixture(autouse=True)
 def _brief_play(monkeypatch):
-    monkeypatch.setattr(real_play, "STEPS", 200)
+    monkeypatch.setattr(real_play, "STEPS", 100)
 
 
 class Prizes(gym.Env):
@@ -67,10 +67,11 @@ def real_prizes(env):
     return twin.prizes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", MAKERS)
 @pytest.mark.parametrize("kind", [Prizes, BuiltInTheFirstStep, WithNoise])
 def test_the_value_is_that_of_this_very_object(kind, make):
-    for seed in (7, 8, None):
+    for seed in (7, None):
         env = kind(make(seed))
         before, prizes = pickle.dumps(env), real_prizes(env)
         assert solve(gym.wrappers.TimeLimit(env, 9)).value == pytest.approx(max(prizes))

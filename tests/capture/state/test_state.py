@@ -390,3 +390,15 @@ def test_a_reward_by_the_step_may_be_worked_out_in_two_types():
         return 0, reward, env.t == 3
 
     assert solve(Scripted(step, begin(t=0, x=1))).value == pytest.approx(1 + 1 / 2 + 1 / 3)
+
+
+def test_a_change_deep_within_a_large_table_is_state_and_is_undone():
+    def start(env):
+        env.table[777]["n"][0] = 0
+
+    def step(env, _):
+        env.table[777]["n"][0] += 1
+        return 0, 1, env.table[777]["n"][0] == 3
+
+    env = Scripted(step, start, table=[{"n": [-1]} for _ in range(1000)])
+    assert (solve(env).value, env.table[777]) == (3, {"n": [-1]})

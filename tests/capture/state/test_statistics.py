@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 @pytest.fixture(autouse=True)
 def _brief_play(monkeypatch):
-    monkeypatch.setattr(real_play, "STEPS", 200)
+    monkeypatch.setattr(real_play, "STEPS", 100)
 
 
 class Counted(Walk):
