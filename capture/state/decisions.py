@@ -47,6 +47,7 @@ class Decisions:
         is_open: whether such a run is under way.
         is_used: whether it has so far used anything that a snapshot does not show.
         deciding: the fields about which runs have asked.
+        about: those about which the present run has.
         texts: the markers that have yet to turn up in output.
         trusts_texts: whether a text may be kept for a while, and not go straight to the output.
         worded: the fields that were promoted for want of that trust.
@@ -60,6 +61,7 @@ class Decisions:
     def begin(self, answers: Sequence[int]) -> None:
         """Start a run, which gets these answers and then the first of each question's."""
         self._answers, self._markers, self.is_used = answers, 0, False
+        self.about: set[Field] = set()
         self.asked: list[Question] = []
         self.texts: dict[str, Text] = {}
         self._named: dict[Hashable, Question] = {}
@@ -69,6 +71,7 @@ class Decisions:
         """Return whether this run can be made again. Restart, if then the next can."""
         is_new = not fields <= self.deciding
         self.deciding |= fields
+        self.about |= fields
         if is_new and self.is_offered and not self.is_open:
             raise Restart
         return self.is_open

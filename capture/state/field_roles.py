@@ -77,6 +77,8 @@ class FieldRoles:
         self.unsettled: dict[Slot, object] = {}  # flags that book-keeping sets, and a value of each
         self.samples: dict[tuple[Field, int | None], object] = {}  # as `Snapshots.totals`
         self.not_counters: set[Field] = set()  # nor histories
+        self._read_under: dict[Field, list[Field]] = defaultdict(list)  # see `_reconsider`
+        self._reconsidered: set[Field] = set()
         self._detectors: dict[Field, object] = {}  # with what the class had under that name
 
     def of(self, field: Field) -> FieldRole:
@@ -117,11 +119,27 @@ class FieldRoles:
 
     def promote(self, fields: Iterable[Field], role: FieldRole) -> NoReturn:
         """Give the fields at least this role, and restart the search."""
+        fields = list(fields)
         for field in fields:
             if field in self.forbidden:
                 raise Forbidden(f"reads {field}, {self.forbidden[field]}")
+            if role > FieldRole.ADDED_TO and self.known.get(field) is FieldRole.ADDED_TO:
+                self._reconsider(field, fields)
             self.known[field] = max(self._possible(field, role), self.known.get(field, role))
         raise Restart
+
+    def _reconsider(self, field: Field, together: list[Field]) -> None:
+        """Give a second chance to fields that were read in a branch which this one decides.
+
+        Now that its value will be known, that branch may turn out never to be taken.
+        """
+        for other in self._read_under.pop(field, ()):
+            if other not in self._reconsidered and other not in together:
+                self._reconsidered.add(other)
+                self.known[other] = FieldRole.ADDED_TO
+        if field not in self.not_counters:
+            for deciding in self.decisions.about.difference(together):
+                self._read_under[deciding].append(field)
 
     def _possible(self, field: Field, role: FieldRole) -> FieldRole:
         """Return the cheapest role from this one up that the field's values do not rule out."""

@@ -18,7 +18,8 @@ import numpy as np
 from ...core.backup import as_array
 from ...core.heap import Generator, Heap, Slot, is_library
 from ...core.randomness import GeneratorStates
-from ..chance.sources import ListingSources, SeededSources, reseeds
+from ..chance.makers import reseeds
+from ..chance.sources import ListingSources, SeededSources
 
 STEPS = 16  # of the episode in which a layout is looked for
 _MAKERS = {"default_rng", "RandomState", "Random", "Generator"}

@@ -1,5 +1,7 @@
 """A search that restarts in a far state goes straight back there."""
 
+import operator
+
 from exactgym import solve
 from exactgym.capture.search import expansions, real_play
 from strangers import Scripted
@@ -15,7 +17,7 @@ def test_fields_that_are_first_read_far_away_cost_one_search_between_them(monkey
 
     def step(env, action):
         env.x = env.x + 1 if action == 0 else 0
-        if env.x < 30:
+        if operator.index(env.x) < 30:
             return env.x, 0, False
         return 0, env.prize.a + env.prize.b + env.prize.c + env.prize.d, True
 

@@ -212,6 +212,16 @@ class SinceTheLastLog(Counted):
 
 
 @harmless
+class ReadInABranchThatIsNeverTaken(Counted):
+    def start(self):
+        super().start()
+        self.lives = 1
+
+    def pay(self):
+        return -1.0 if self.lives > 0 else [5.0, 7.0][self.steps % 2]
+
+
+@harmless
 class NoisyAndLogged(BestSoFar):
     def pay(self):
         return self.np_random.normal(-1.0, 0.5)
