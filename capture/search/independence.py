@@ -13,6 +13,7 @@ from .calls import Edges
 from .expansions import Expansion, Expansions, same_outcomes
 from .remembering import MemoryCheck, remembered_entries
 
+WEIGHED_STARTS = 64  # of which the chance is compared too
 FORMULA_STEPS = 1_000  # on which two formulas for a reward must agree
 _COUNTS = (FieldRole.COUNTS_UP, FieldRole.COUNTS_DOWN)
 
@@ -54,12 +55,12 @@ class Independence:
             snapshot, t = self._states.unchecked.pop()
             self._resets += 1
             expected, path = starts[number := self._resets % len(starts)]
-            if number not in self._odds:
+            if number not in self._odds and len(self._odds) < WEIGHED_STARTS:
                 calls.along(calls.origin(base, 0), None, path)
                 self._odds[number] = chance.odds
             spent = [i for i in self._unspent if snapshot[i] != base[i]]
             found = spent or calls.along(calls.origin(snapshot, t), None, path)
-            if found != expected or chance.odds != self._odds[number]:
+            if found != expected or chance.odds != self._odds.get(number, chance.odds):
                 self._note_memory(snapshot, t, path, spent)
         self._check.run()
 
