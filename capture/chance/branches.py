@@ -337,13 +337,14 @@ class Branches:
             exits = [leaf for leaf in exits if leaf.back_to is not node]
             if not rejections:
                 return exits
-            test = LoopTest(node, count, rejections, self._run, self._held_after, self._habits)
+            test = LoopTest(node, rejections, self._run, self._held_after, self._habits)
             onward = test.traces([leaf for leaf in exits if leaf.end is not None])
             if not onward and (summed := (yield self._sum_loop(test, node, exits, before))):
                 self._habits.loops[draw.place] += 1
                 self._find_first_try(node, summed[0], before)
                 return summed
-            self._habits.suspect.add((draw.place, count))
+            if not onward:
+                self._habits.doubt(draw.place)
             onward = onward or rejections
             rejections = [leaf for leaf in rejections if not any(leaf is each for each in onward)]
             visits = visits | {draw: (count, starts[1:])}
@@ -368,6 +369,34 @@ class Branches:
                 aliases[place] = aliases[earlier.draw.place] = earlier.draw.place
                 raise _FirstTryFound
 
+    def _past_cap(
+        self, node: Node, last_try: Node, rejections: list[Leaf], before: _Visits
+    ) -> _Walk:
+        """Return the leaves that follow when a loop's last try is rejected too.
+
+        Rejections after which the call holds the same, and goes on alike, share their leaves.
+        """
+        visits = {draw: each for draw, each in before.items() if draw != node.draw}
+        groups: dict[Hashable, tuple[Node, list[Leaf]]] = {}
+        shares = defaultdict[Hashable, float](float)
+        for rejection in rejections:
+            path, odds, prob, *_ = node.moved(rejection, last_try)
+            here, held = Node(node.draw, path, odds, prob=prob), self._held_after(path) or path
+            if held in groups:
+                first, leaves = groups[held]
+                way = first.moved(self._habits.rng.choice(leaves), here)
+                held = held if ends_alike(self._run, here, [], way) else path
+            if held not in groups:
+                run = self._follow(None, path, visits, prob)
+                found = (yield self._descend(run[1][0], prob, visits, run)) if run[1] else [run[0]]
+                groups[held] = here, found
+            shares[held] += prob / groups[held][0].prob
+        return [
+            leaf._replace(prob=leaf.prob * shares[held])
+            for held, (_, leaves) in groups.items()
+            for leaf in leaves
+        ]
+
     def _sum_loop(self, test: LoopTest, node: Node, exits: list[Leaf], before: _Visits) -> _Walk:
         """Return the leaves under a loop that has passed one try; none if it must be unrolled."""
         finished, rest = [leaf for leaf in exits if leaf.end is not None], []
@@ -379,14 +408,15 @@ class Branches:
                 return []
         elif not (test.gives_up(cap) or test.keeps_history(cap)):
             last_try = test.last_try(cap)
-            rest = yield self._expand(last_try, before)
-            if not test.is_typical(last_try, cap, rest):
+            rest = yield self._past_cap(node, last_try, test.rejections, before)
+            ways = [last_try.moved(leaf, node) for leaf in rest if leaf.end is not None]
+            if not test.is_typical(cap, [*finished, *ways]):
                 return []
-        elif test.q**cap < CAPPED and test.is_too_long(cap):
-            rest = [Leaf(node.path, node.odds, node.prob * test.q**cap, None)]
+        elif test.q ** (cap + 1) < CAPPED and test.is_too_long(cap):
+            rest = [Leaf(node.path, node.odds, node.prob * test.q ** (cap + 1), None)]
         else:
             return []
-        share = 1.0 if cap is None else 1 - test.q**cap
+        share = 1.0 if cap is None else 1 - test.q ** (cap + 1)
         scale = share * node.prob / sum(leaf.prob for leaf in exits)
         return [*(leaf._replace(prob=leaf.prob * scale) for leaf in exits), *rest]
 

@@ -92,7 +92,7 @@ class Habits:
     Attributes:
         onward: by place and visit, how often a draw has recurred with no rejection before it.
         loops: for each loop that rejects outcomes, how often it has passed its tests.
-        suspect: the loops that have failed one, each with the visit at which it did.
+        doubts: for a loop that has failed one, how often it must have passed to be trusted again.
         caps: the number of rejections after which a loop last went another way.
         aliases: for a loop's draw, the one before the loop that is its first try; or itself.
         may_merge: False once two paths that seemed to meet have ended differently.
@@ -106,7 +106,7 @@ class Habits:
 
     onward: Counter[tuple[Place, int]] = field(default_factory=Counter)
     loops: Counter[Place] = field(default_factory=Counter)
-    suspect: set[tuple[Place, int]] = field(default_factory=set)
+    doubts: Counter[Place] = field(default_factory=Counter)
     caps: dict[Place, int] = field(default_factory=dict)
     aliases: dict[Place, Place] = field(default_factory=dict)
     may_merge: bool = True
@@ -125,12 +125,14 @@ class Habits:
         """Return whether a draw that recurs after so many visits need not be tested as a loop."""
         return self.onward[place, visits] >= EVIDENCE and place not in self.loops
 
-    def trusts(self, place: Place, visits: int) -> bool:
+    def trusts(self, place: Place) -> bool:
         """Return whether the loop at this place may have the lighter test."""
         passes = self.loops[place]
-        return (
-            passes >= TRUSTED and passes % THEN_ONE_IN > 0 and (place, visits) not in self.suspect
-        )
+        return passes >= self.doubts[place] + TRUSTED and passes % THEN_ONE_IN > 0
+
+    def doubt(self, place: Place) -> None:
+        """Have the loop at this place tested in full, until it has passed many more times."""
+        self.doubts[place] = self.loops[place] + THEN_ONE_IN
 
     def looks_for_meetings(self, place: Place) -> bool:
         """Return whether paths have met at this place often enough to ask for its situations."""

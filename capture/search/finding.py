@@ -22,15 +22,17 @@ from .forecast import Forecast
 from .independence import InitializedLazily
 from .listing import Listing
 from .options import Options
+from .routes import Routes
 from .unrolling import goes_by_step, unrolled, with_rewards_by_step
 
 
-def _search(calls: Calls, forecast: Forecast) -> tuple[StateSearch, Listing]:
+def _search(calls: Calls, forecast: Forecast, routes: Routes) -> tuple[StateSearch, Listing]:
     """Return the finished search and its table, once lazily set fields have settled."""
     base = calls.snapshots.take(0)
     while True:
         try:
             search = StateSearch(calls, base, forecast)
+            routes.retrace(search.expansions)
             listing = search.stationary()
             if listing is None or (listing.limit is None and goes_by_step(listing) is not None):
                 listing = search.timed()
@@ -65,9 +67,11 @@ def _beliefs_first(listing: Listing, max_states: int) -> tuple[Listing, Beliefs]
     ), beliefs
 
 
-def _work(driver: Driver, options: Options, forecast: Forecast, attempt: Attempt) -> Found:
+def _work(
+    driver: Driver, options: Options, forecast: Forecast, routes: Routes, attempt: Attempt
+) -> Found:
     with listing_small_decks(driver.habits.decks, options.max_states):
-        search, listing = _search(Calls(driver, attempt, options), forecast)
+        search, listing = _search(Calls(driver, attempt, options), forecast, routes)
     attempt.check(thorough=True)
     forecast.finish()
     beliefs, reserve = None, search.states.reserve
@@ -102,7 +106,7 @@ def find_table(stack: Stack, options: Options) -> tuple[Driver, Found]:
     options, forecast = for_blackjack(stack, options), Forecast()
 
     def find(driver: Driver) -> tuple[Driver, Found]:
-        work = partial(_work, driver, options, forecast)
+        work = partial(_work, driver, options, forecast, Routes())
         return driver, driver.listing(work, options.max_states, options.seeds is not None)
 
     with forecast, _collecting_seldom():
