@@ -21,6 +21,7 @@ from ..exact.tables.beliefs import Outcomes
 from ..exact.tables.steps import steps_of
 from ..games.base import score_like
 from ..games.outcome_noise import decoded
+from ..games.captured import Lost
 from ..policies.view import View
 from .search.assemble import Found, assemble, noise_tells, with_memory
 from .search.driver import FAILED, TERMINATED, TRUNCATED, Percept, hashable_parts
@@ -115,8 +116,8 @@ def _answer(view: View, limit: int | None) -> _Answer:
 
     # The row is carried along as a variable, to find what stands behind each belief.
     variables = game.quantities(problem.states) | {"": np.arange(count)}
-    before = problem.captured.lost if problem.captured else (0.0, 0.0)
-    lost = before[0] + steps.lost, before[1] + steps.lost
+    before = problem.captured.lost if problem.captured else Lost()
+    lost = Lost(before.at_start + steps.lost, before.in_a_step + steps.lost, before.blurred)
     listing = listing._replace(limit=limit if listing.steps is None else None)
     found = Found(listing, beliefs, variables, lost)
     made = assemble(found, view.observation_space, view.action_space, view.masks_bind)

@@ -17,6 +17,7 @@ from ..games.captured import CapturedMDP
 from ..games.explicit import ExplicitMDP
 from ..games.from_tables import list_transitions
 from .chance.branches import Branches
+from .chance.runs import Runs
 from .chance.signals import Refusal
 from .mappings.single import STATE, KnownTable
 from .search.api import capture
@@ -63,7 +64,7 @@ def _listed_start(stack: Stack) -> Floats:
             attempt.check()
             return percept.observation
 
-        for (state,), prob in Branches(attempt.chance, reset).probs.items():
+        for (state,), prob in Branches(Runs(attempt.chance, reset)).probs.items():
             start[state] = prob
         return start
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from .base import Layout, StateLike
 from .explicit import ExplicitMDP
 
 MAX_NUMBERS = 8  # in an observation that is still put into words
+
+
+class Lost(NamedTuple):
+    """The most probability that a captured table has wrong."""
+
+    at_start: float = 0.0  # of outcomes too rare to list
+    in_a_step: float = 0.0
+    blurred: float = 0.0  # in the start or a step, by comparing or rounding a draw in float32
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,7 +39,7 @@ class CapturedMDP(ExplicitMDP):
         variables: by state, the numbers in it, or in a belief's likeliest state.
         certain: by state, False for a belief that spreads over several.
         limit: a time limit, where that is all that the rules count steps for.
-        lost: the most probability that the start, and a step, leave out.
+        lost: the probability that is left out or may be misplaced.
         is_upper_bound: whether the states hold more than any agent can know.
     """
 
@@ -43,7 +52,7 @@ class CapturedMDP(ExplicitMDP):
     variables: dict[str, Array]
     certain: Array
     limit: int | None
-    lost: tuple[float, float]
+    lost: Lost
     is_upper_bound: bool
 
     @property

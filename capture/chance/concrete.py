@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .forms import ledger_of
 from .paths import Chance, Path, replay
 from .signals import Refusal
 
@@ -39,18 +38,3 @@ class ConcreteDraws(NamedTuple):
             "exact type of a draw, a step counter or a total, as type(x) is float does, or print "
             "one into its state. Use such a number only in arithmetic and comparisons."
         )
-
-
-def reward_test(chance: Chance, listed: float) -> Callable[[float], bool]:
-    """Return the test of a concrete replay's reward, given the one that the latest run has listed.
-
-    For a noisy reward that is its formula's value, which leaves out rounding, even a float32's.
-    """
-    if not chance.uniforms:
-        return partial(math.isclose, listed, rel_tol=1e-15)
-    if (paid := (ledger := ledger_of(chance)).paid) is None:
-        return partial(math.isclose, listed, rel_tol=1e-5 if ledger.pins else 1e-14, abs_tol=1e-13)
-    size = abs(paid.shift) + sum(map(abs, paid.terms.values()))
-    slack = 1e-5 * size + 2 * getattr(listed, "error", 0.0)
-    with np.errstate(all="ignore"):
-        return partial(math.isclose, paid.typical(), rel_tol=1e-5, abs_tol=slack)

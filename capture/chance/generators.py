@@ -28,7 +28,6 @@ from .makers import Generator, RandomState, refuse_use
 from .paths import Chance, Listed
 from .python_random import ListingRandom
 from .seeds import Seedable
-from .signals import continuous
 
 UNUSED_BITS = np.random.PCG64(0)  # under every listing generator, so any draw from it escaped
 _REAL = {Generator: np.random.default_rng(0), RandomState: RandomState(0)}
@@ -286,7 +285,7 @@ def _refusing(name: str) -> Callable[..., NoReturn]:
     def method(*_: object, **__: object) -> NoReturn:
         if name.endswith("_state"):
             refuse_use("state")
-        raise continuous(f"with {name}")
+        refuse_use(name)
 
     return method
 

@@ -146,6 +146,9 @@ def _crossings(form: Form, thresholds: Sequence[float], test: Callable[..., Any]
 def _split(form: Form, parts: Parts, precision: float) -> float:
     """Settle in which part the draw of a monotone form lies, and return a typical value."""
     atom, weight = next(iter(form.terms.items()))
+    if precision > 1e-15 and len(parts.probs) > 1:  # a float32's grid moves each cut a little
+        moved = 2 * precision * (1 + abs(form.shift / weight))
+        form.variables()[0].chance.blur(min(moved, COARSE) * (len(parts.probs) - 1))
     if isinstance(atom, Variable) and len(form.terms) == 1:
         grid, eager = precision * abs(form.shift / weight), atom.chance.eager
         if grid > COARSE and len(parts.probs) > 1 and isinstance(eager, set):

@@ -45,6 +45,7 @@ class Chance:
         listings: what each `pick` so far has listed; None where that must be done again.
         uniforms: the draws so far for which placeholders stand.
         splits: the places in the path that only narrow one of those.
+        most_blurred: the most probability that `blur` has been told of in any one run.
         scores: where the continuous draws lie whose very values are asked for.
     """
 
@@ -58,7 +59,7 @@ class Chance:
         self.dealer: Any = None  # the `Dealer` of `cards`, where large shuffles may be put off
         self.eager: Set[object] = frozenset()  # the laws whose draws are true floats at once
         self.aliases: dict[Place, Place] = {}  # as `Habits.aliases`
-        self._choices = 0
+        self.most_blurred, self._choices = 0.0, 0
         self.begin(())
 
     def begin(
@@ -84,7 +85,7 @@ class Chance:
         self.uniforms: list[Interval] = []
         self.splits: list[int] = []
         self.odds: list[float] = []
-        self.lost = 0.0
+        self.lost = self._blurred = 0.0
 
     def choose(self, probs: tuple[float, ...], lost: float = 0.0) -> int:
         """Return one outcome's index. `lost` is the chance of those that `probs` leaves out."""
@@ -133,6 +134,11 @@ class Chance:
         if len(probs) > 1:
             self.splits.append(len(self.odds))
         return self.choose(probs, lost)
+
+    def blur(self, prob: float) -> None:
+        """Note that coarse rounding may move so much probability between this call's outcomes."""
+        self._blurred += prob
+        self.most_blurred = max(self.most_blurred, self._blurred)
 
     def next_float(self) -> float:
         """Return the next uniform draw of a concrete replay."""

@@ -47,14 +47,6 @@ def run_interruptible(call: Callable[[], Result]) -> Result:
     return result
 
 
-def continuous(what: str) -> Refusal:
-    """Return the refusal of a continuous draw."""
-    return Refusal(
-        f"draws a continuous number ({what}), so it has infinitely many outcomes. Draw from a "
-        "finite set, or only compare a uniform number with thresholds."
-    )
-
-
 def too_many_outcomes(count: str) -> Refusal:
     """Return the refusal of a call with too many outcomes."""
     return Refusal(

@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from .cards import DeckHabits
 from .paths import Draw, Listed, Path, Place
 
 EVIDENCE = 8  # recurrences that led onward, after which a draw is taken to be in no such loop
@@ -100,7 +99,6 @@ class Habits:
         usual_draws: the most draws that a sampled run has made.
         merged: the leaves under each draw and situation, for all calls without step counters.
         eager: the laws for whose draws no placeholder will do.
-        decks: what has been learned of its shuffles.
         shadowed: the globals of each module in which a name is shadowed during a call.
     """
 
@@ -115,7 +113,6 @@ class Habits:
     merged: dict[Hashable, Subtree] = field(default_factory=dict)
     merged_leaves: int = 0
     eager: set[object] = field(default_factory=set)
-    decks: DeckHabits = field(default_factory=DeckHabits)
     shadowed: dict[tuple[int, str, bool], dict[str, Any]] = field(default_factory=dict)
     asked: Counter[Place] = field(default_factory=Counter)
     met: Counter[Place] = field(default_factory=Counter)

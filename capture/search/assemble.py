@@ -14,7 +14,7 @@ from ...core.spaces import Numbering, Space, allowed_actions, pack, parts
 from ...envs.simulators.table import TableSimulator
 from ...envs.single import GameEnv, problem_of, simulator_of
 from ...exact.tables.beliefs import Beliefs, alike_outcomes, with_beliefs
-from ...games.captured import MAX_NUMBERS, CapturedMDP
+from ...games.captured import MAX_NUMBERS, CapturedMDP, Lost
 from ...games.outcome_noise import OutcomeNoise, decoded, noise_of
 from ..chance.own_games import ROW
 from ..state.encoding import numbers_in
@@ -32,7 +32,7 @@ class Found(NamedTuple):
     listing: Listing
     beliefs: Beliefs | None  # None if they are too many
     variables: dict[str, Array]
-    lost: tuple[float, float]  # the most probability left out of the start, and of a step
+    lost: Lost
 
 
 def _numbered(percepts: list[Percept]) -> tuple[list[Percept], Array]:
@@ -206,7 +206,7 @@ def assemble(
         variables={name: each[listing.cores[row]] for name, each in variables.items()},
         certain=certain[order],
         limit=listing.limit,
-        lost=(lost[0], lost[1] + misplaced),
+        lost=lost._replace(in_a_step=lost.in_a_step + misplaced),
         is_upper_bound=beliefs is None or noise_tells(listing, beliefs),
         noise=None if noise is None or kinds is None else noise_of(kinds[kept], noise.rewards),
     )

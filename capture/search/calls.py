@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from ..chance.branches import Branches
+from ..chance.runs import Runs
 from ..chance.casts import accommodate, shadowing
-from ..chance.concrete import ConcreteDraws, reward_test
+from ..chance.concrete import ConcreteDraws
+from ..chance.paid import reward_test
 from ..chance.forms import ScoreNeeded, Variable
 from ..chance.paths import Path, replay
 from ..chance.signals import Refusal
@@ -67,7 +69,7 @@ class Calls:
         self._shadowed = attempt.chance.shadowed = self.habits.shadowed
         attempt.chance.eager = self.habits.eager
         self.tick: Callable[[], None] | None = None
-        self._has_cards = start_dealing(attempt, self.habits.decks)
+        self._has_cards = start_dealing(attempt, driver.decks)
 
     def _key(self) -> Hashable:
         assert self.options.key is not None
@@ -207,13 +209,13 @@ class Calls:
         )
         stands_alone = self.snapshots.counts_steps or self.driver.skipped_limit == origin.t + 1
         try:
-            return Branches(chance, run, confirm, self.habits, situations, stands_alone, self.tick)
+            return Branches(Runs(chance, run, confirm, self.habits, situations, stands_alone, self.tick))
         except ScoreNeeded:
             pass
 
         def given_scores(confirms: bool) -> Branches:
             checked = confirm if confirms else lambda _: None
-            return Branches(chance, run, checked, self.habits, None, True, self.tick)
+            return Branches(Runs(chance, run, checked, self.habits, None, True, self.tick))
 
         return Integration(chance, given_scores)
 

@@ -19,6 +19,7 @@ from ...core.checks import InputError
 from ...core.heap import is_tensor
 from ...core.spaces import Space, action_sizes, parts, split
 from ...envs.single import GameEnv, problem_of, set_simulator, simulator_of
+from ..chance.cards import DeckHabits
 from ..chance.own_games import list_draws
 from ..chance.paths import Chance
 from ..chance.signals import Refusal
@@ -109,6 +110,7 @@ class Driver(Sandbox):
     Attributes:
         skipped_limit: the shortest of those time limits, which the search must then apply.
         habits: what listing has shown of the environment's draws.
+        decks: what it has shown of its shuffles.
         has_formulas: False once arithmetic on a step counter has failed for some step.
     """
 
@@ -139,7 +141,7 @@ class Driver(Sandbox):
             self.forbid(wrapper, "but that wrapper is left out. Keep what you need in your own.")
         self.quiet += [each for each in left_out if not any(each is w for w in self._reporting)]
         self.quiet += [each for each in self.heap.objects if type(each) in _DESCRIPTIONS]
-        self.habits, self.has_formulas = Habits(), True
+        self.habits, self.decks, self.has_formulas = Habits(), DeckHabits(), True
         self._taxi_masks: dict[int, bytes] = {}  # those that were Taxi's own, by state
         self._mask_width = cache(lambda: sum(action_sizes(self.action_space)))
         self._percepts: dict[Hashable, Percept] = {}

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.undo import undoing
 from ...exact.tables.beliefs import Beliefs
+from ...games.captured import Lost
 from ..chance.signals import Forbidden, Restart
 from ..state.sandbox import Attempt
 from ..wrappers.stack import Stack
@@ -70,7 +71,7 @@ def _beliefs_first(listing: Listing, max_states: int) -> tuple[Listing, Beliefs]
 def _work(
     driver: Driver, options: Options, forecast: Forecast, routes: Routes, attempt: Attempt
 ) -> Found:
-    with listing_small_decks(driver.habits.decks, options.max_states):
+    with listing_small_decks(driver.decks, options.max_states):
         search, listing = _search(Calls(driver, attempt, options), forecast, routes)
     attempt.check(thorough=True)
     forecast.finish()
@@ -88,7 +89,7 @@ def _work(
         listing = paid
         beliefs = Beliefs(paid.outcomes, np.arange(len(source)), is_certain, beliefs.misplaced)
     variables = variables_of(search.states.cores, attempt.snapshots, driver.stack.bare)
-    lost = search.expansions.lost_at_start, search.expansions.lost
+    lost = Lost(search.expansions.lost_at_start, search.expansions.lost, attempt.chance.most_blurred)
     return Found(listing, beliefs, variables, lost)
 
 

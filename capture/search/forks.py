@@ -135,8 +135,9 @@ class Forks:
     def _learned(self) -> Hashable:
         """Return what grows when a run teaches the capture something besides its outcome."""
         driver, snapshots = self._calls.driver, self._calls.snapshots
-        masks = driver.has_masks, driver.masks_bind, driver.habits.decks.shows_cards
-        return len(driver.roles.known), len(snapshots.known), len(driver.info_keys), masks
+        counts = len(driver.roles.known), len(snapshots.known), len(driver.info_keys)
+        masks, blurred = (driver.has_masks, driver.masks_bind), self._calls.attempt.chance.most_blurred
+        return counts, masks, blurred, driver.decks.shows_cards, self._calls.attempt.learns
 
     def _work(self, nodes: list[int], t: int, ends: memoryview) -> _Results:
         """List nodes from the back of the layer, as a fork does."""

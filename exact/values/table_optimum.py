@@ -11,6 +11,7 @@ from ...core.arrays import Array
 from ...core.checks import InputError
 from ...core.limits import EXACT, TIE, InexactWarning, endless_play, warn_inexact
 from ...games.base import BaseGame
+from ...games.captured import Lost
 from ..objective import Objective
 from ..solver.end_components import end_components
 from ..solver.equations import Solved
@@ -168,7 +169,7 @@ def check_forfeit(mdp: FiniteMDP, best: Optimum, index: StateIndex) -> None:
 def unlisted_error(
     table: Table,
     playable: Array,
-    lost: tuple[float, float],
+    lost: Lost,
     objective: Objective,
     played: PolicyValues,
 ) -> float:
@@ -180,24 +181,25 @@ def unlisted_error(
     Args:
         table: the listed outcomes.
         playable: (rows, actions) the actions that a policy with a value may take.
-        lost: the most probability that the start, and one step, leave out.
+        lost: the most probability that the start, and one step, have wrong.
         objective: its time limit bounds the steps.
         played: the values that the error belongs to.
 
     Raises:
-        InputError: if the error passes `MAX_UNLISTED` of the values' size.
+        InputError: if the error from what is left out passes `MAX_UNLISTED` of the values' size.
     """
     steps = objective.horizon or played.steps_before_settling
     size = float(np.abs(played.values[np.isfinite(played.values)]).max(initial=0))
     allowed = table.graph.per_edge(table.weights(1.0 * playable) > 0)
     at_stake = 2 * (size + float(np.abs(table.reward[allowed]).max()))
-    chance = lost[0] + steps * lost[1]
+    chance = lost.at_start + steps * lost.in_a_step
     error, scale = chance * at_stake, max(size, 1)
     if error > MAX_UNLISTED * scale:
         raise InputError(
             f"Outcomes too rare to list, {chance:.1e} of an episode, could change this "
             f"value by {error:.1e}. Bound the draws or the rewards that they lead to."
         )
+    error += (1 + steps) * lost.blurred * at_stake if lost.blurred else 0.0
     if error > EXACT * scale and np.isfinite(played.value):
         warn_inexact(played.value, played.error + error)
     return error
