@@ -106,7 +106,7 @@ def _step_seconds(env: gym.Env) -> float:
 
 def _counted(env: gym.Env) -> dict[str, float]:
     """Capture it, and count the outcomes found and the calls of `step`, the check's included."""
-    from exactgym.capture.search.driver import Driver
+    from exactgym.capture.calls.driver import Driver
     from exactgym.capture.search.expansions import Expansions
 
     counts, found = {"steps": 0}, {}

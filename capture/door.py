@@ -13,8 +13,8 @@ from ..envs.single import GameEnv
 from ..exact.problem import Problem
 from ..exact.problems.derived import with_limits
 from ..policies.view import View, refusal
+from .calls.options import Options
 from .discounts import playing_under
-from .search.options import Options
 from .target import Target, target_for_play, whole_target
 from .unwrap import unwrap
 from .views import view_from

@@ -14,8 +14,8 @@ from ..envs.foreign import Foreign
 from ..envs.registry import ENTRY_POINTS, as_game
 from ..envs.single import GameEnv
 from ..exact.problem import Problem
+from .calls.options import Options
 from .door import baked_problem, named_problem
-from .search.options import Options
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv

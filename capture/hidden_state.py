@@ -20,13 +20,13 @@ from ..exact.states import first_alike
 from ..exact.tables.beliefs import Outcomes
 from ..exact.tables.steps import steps_of
 from ..games.base import score_like
-from ..games.outcome_noise import decoded
 from ..games.captured import Lost
+from ..games.outcome_noise import decoded
 from ..policies.view import View
+from .calls.driver import FAILED, TERMINATED, TRUNCATED, Percept, hashable_parts
+from .calls.options import Options
 from .search.assemble import Found, assemble, noise_tells, with_memory
-from .search.driver import FAILED, TERMINATED, TRUNCATED, Percept, hashable_parts
 from .search.listing import Listing
-from .search.options import Options
 from .search.unrolling import unrolled
 
 KEPT = 4  # answers for each problem, so that scoring during training lists its beliefs once

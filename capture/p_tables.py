@@ -16,15 +16,15 @@ from ..exact.tables.build import build_table
 from ..games.captured import CapturedMDP
 from ..games.explicit import ExplicitMDP
 from ..games.from_tables import list_transitions
+from .cache.memo import remembered
+from .calls.driver import TERMINATED, Crash, Driver, Percept, explaining
+from .calls.options import Options
 from .chance.branches import Branches
 from .chance.runs import Runs
 from .chance.signals import Refusal
 from .mappings.single import STATE, KnownTable
 from .search.api import capture
 from .search.assemble import grid_of
-from .search.driver import TERMINATED, Crash, Driver, Percept, explaining
-from .search.memo import remembered
-from .search.options import Options
 from .search.real_play import Mismatch, Model, check_by_play
 from .state.sandbox import Attempt
 from .wrappers.masks import is_taxi

@@ -17,14 +17,14 @@ from ..envs.simulators.base import watched_by
 from ..envs.single import GameEnv, problem_of
 from ..exact.problem import Problem
 from ..policies.view import View, refusal
+from .cache.memo import remembered
+from .calls.options import Options
 from .mappings.caches import Impure
 from .mappings.single import KnownTable, through_wrappers
 from .mappings.unwrapped import Unwrapped
 from .mappings.vector import through_vector_wrapper
 from .p_tables import holder_of_p, p_table
 from .search.api import capture
-from .search.memo import remembered
-from .search.options import Options
 from .workers import worker_copies
 from .wrappers.roles import Role, library_class, loaded
 from .wrappers.stack import Hosting, Stack, VectorStack, names_of, single_spaces

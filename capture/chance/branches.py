@@ -113,9 +113,7 @@ class Branches:
         if not self._try_begun_at(leaf, starts):
             self._habits.onward[draw.place, count] += 1
 
-    def _close_loop(
-        self, node: Node, leaves: list[Leaf], before: Visits, visits: Visits
-    ) -> _Walk:
+    def _close_loop(self, node: Node, leaves: list[Leaf], before: Visits, visits: Visits) -> _Walk:
         """Return the leaves under a draw that recurs, with any loop back to it summed up."""
         draw, (count, starts) = node.draw, visits[node.draw]
         exits: list[Leaf] = []

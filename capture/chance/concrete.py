@@ -1,11 +1,7 @@
 """Holding a run with placeholders for its draws to a *concrete* replay, which has real numbers."""
 
-import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from .paths import Chance, Path, replay
 from .signals import Refusal

@@ -11,6 +11,11 @@ from .signals import Interrupt, Refusal, run_interruptible
 NEGLIGIBLE = 1e-18  # a tail or an endless path is cut here, and counted as lost
 MAX_DRAWS = 200_000  # in one call
 
+# The packages whose code answers draws, or stands for them, when the environment's code calls it.
+DRAWING = tuple(
+    f"exactgym.capture.{each}." for each in ("chance", "continuous", "decks", "generators")
+)
+
 Path: TypeAlias = tuple[int, ...]
 Place: TypeAlias = tuple[int, ...]  # in the code
 # A distribution over plain values: those, their chances, and the chance of all that is left out.

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...core.arrays import Array
-from .paths import Chance
+from .paths import DRAWING, Chance
 from .signals import Refusal, too_many_outcomes
 
 HUGE = 10**9 - 1  # an integer that is drawn from at least so many is taken for a seed
@@ -124,7 +124,7 @@ class Seed:
 
     def __int__(self) -> NoReturn:
         frame = sys._getframe(1)
-        while frame.f_back and str(frame.f_globals.get("__name__")).startswith(f"{__package__}."):
+        while frame.f_back and str(frame.f_globals.get("__name__")).startswith(DRAWING):
             frame = frame.f_back
         self._chance.shadow(frame, ("int",))
         self._refuse()

@@ -15,8 +15,8 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from ..borrowing import Loan
+from ..calls.reset_options import reset_arguments
 from ..random_play import ends_episode, random_play
-from ..search.reset_options import reset_arguments
 from ..wrappers.roles import mapping_method
 
 MAX_STEPS = 64

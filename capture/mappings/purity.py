@@ -13,7 +13,7 @@ from ...core.checks import InputError
 from ...core.heap import Field, Slot
 from ..chance.paths import Chance, replay
 from ..chance.signals import Refusal
-from ..state.field_roles import FieldRole
+from ..fields.field_roles import FieldRole
 from ..state.sandbox import Attempt, Sandbox
 from .caches import Cache, Impure, Result, through_caches
 

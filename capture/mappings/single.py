@@ -18,7 +18,7 @@ from ...core.spaces import is_finite, one_by_one, pack, split
 from ...envs.single import OVER_FIELD, SIMULATOR_FIELD, GameEnv, set_simulator, simulator_of
 from ...exact.problem import Problem
 from ..chance.paths import Chance
-from ..state.field_roles import FieldRole
+from ..fields.field_roles import FieldRole
 from ..wrappers.roles import Role
 from ..wrappers.stack import Stack
 from .caches import Impure, Result

@@ -12,18 +12,18 @@ from ...core.heap import Field
 from ...envs.single import GameEnv, problem_of
 from ...exact.problems.from_rules import GameProblem
 from ...games.noise import NoisyReward
-from ..state.external import noting
+from ..cache.external import noting
+from ..cache.inspection import BookKeeping, Inspection
+from ..cache.memo import recalled
+from ..cache.stored import StoredCaptures
+from ..calls.driver import FAILED, Driver, explaining
+from ..calls.interface import check_interface
+from ..calls.options import Options
 from ..wrappers.roles import Role
 from ..wrappers.stack import Stack
 from .assemble import Found, assemble, grid_of
-from .driver import FAILED, Driver, explaining
 from .finding import find_table
-from .inspection import BookKeeping, Inspection
-from .interface import check_interface
-from .memo import recalled
-from .options import Options
 from .real_play import Mismatch, Model, check_by_play
-from .stored import StoredCaptures
 
 WORTH_STORING = 0.2  # seconds of search; a look-up on disk would save nothing of a shorter one
 

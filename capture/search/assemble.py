@@ -16,11 +16,11 @@ from ...envs.single import GameEnv, problem_of, simulator_of
 from ...exact.tables.beliefs import Beliefs, alike_outcomes, with_beliefs
 from ...games.captured import MAX_NUMBERS, CapturedMDP, Lost
 from ...games.outcome_noise import OutcomeNoise, decoded, noise_of
-from ..chance.own_games import ROW
+from ..calls.driver import FAILED, TRUNCATED, Percept, read_part
+from ..calls.interface import action_names
+from ..generators.own_games import ROW
 from ..state.encoding import numbers_in
 from ..state.snapshots import Snapshot, Snapshots
-from .driver import FAILED, TRUNCATED, Percept, read_part
-from .interface import action_names
 from .listing import Listing
 
 WORK_A_STATE = 4  # outcomes weighed in listing beliefs, for each that `max_states` allows

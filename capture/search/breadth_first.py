@@ -9,9 +9,9 @@ import numpy as np
 
 from ...core.arrays import Array, offsets, spans
 from ...exact.tables.beliefs import Outcomes
+from ..calls.calls import Calls, Edges
+from ..calls.driver import Crash
 from ..state.snapshots import Snapshot
-from .calls import Calls, Edges
-from .driver import Crash
 from .expansions import Expansion, Expansions, Listed, same_outcomes
 from .forecast import Forecast
 from .forks import Forks

@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...core.spaces import joint_mask
-from ..state.counters import StepRange
+from ..calls.calls import Calls, Edges, Origin
+from ..calls.driver import FAILED, Crash
+from ..fields.counters import StepRange
 from ..state.snapshots import Snapshot
-from .calls import Calls, Edges, Origin
-from .driver import FAILED, Crash
 
 RANDOM_STEPS = 300  # of play before the search
 PLAIN = -1  # the kind of a reward that is only a number

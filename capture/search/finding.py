@@ -10,19 +10,19 @@ import numpy as np
 from ...core.undo import undoing
 from ...exact.tables.beliefs import Beliefs
 from ...games.captured import Lost
+from ..calls.blackjack import for_blackjack
+from ..calls.calls import Calls
+from ..calls.dealing import listing_small_decks
+from ..calls.driver import Driver
+from ..calls.options import Options
 from ..chance.signals import Forbidden, Restart
 from ..state.sandbox import Attempt
 from ..wrappers.stack import Stack
 from .assemble import Found, variables_of, with_memory
-from .blackjack import for_blackjack
 from .breadth_first import StateSearch
-from .calls import Calls
-from .dealing import listing_small_decks
-from .driver import Driver
 from .forecast import Forecast
 from .independence import InitializedLazily
 from .listing import Listing
-from .options import Options
 from .routes import Routes
 from .unrolling import goes_by_step, unrolled, with_rewards_by_step
 
@@ -89,7 +89,9 @@ def _work(
         listing = paid
         beliefs = Beliefs(paid.outcomes, np.arange(len(source)), is_certain, beliefs.misplaced)
     variables = variables_of(search.states.cores, attempt.snapshots, driver.stack.bare)
-    lost = Lost(search.expansions.lost_at_start, search.expansions.lost, attempt.chance.most_blurred)
+    lost = Lost(
+        search.expansions.lost_at_start, search.expansions.lost, attempt.chance.most_blurred
+    )
     return Found(listing, beliefs, variables, lost)
 
 

@@ -15,10 +15,10 @@ from typing import Self, cast
 
 from ...core.limits import capture_limit
 from ...core.progress import StatusLine, in_words
+from ..calls.driver import Crash
 from ..chance.paths import replay
 from ..chance.signals import Refusal
 from ..state.snapshots import Snapshot
-from .driver import Crash
 from .expansions import Expansions
 
 PATIENCE = 2.0  # seconds before the work is estimated

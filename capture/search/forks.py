@@ -17,9 +17,9 @@ from contextlib import ExitStack, suppress
 from time import monotonic
 from typing import Any, NamedTuple, NoReturn
 
+from ..calls.driver import Percept
 from ..chance.signals import Interrupt
 from ..state.snapshots import Snapshot
-from .driver import Percept
 from .expansions import Expansions, Listed
 from .forecast import Forecast
 
@@ -106,7 +106,7 @@ class Forks:
                     listed |= self._adopt(_Unpickler(pipe.read(), shared).load(), t, *counts)
         count = self._forecast.ahead = sum(len(listed.get(node, ())) for node in nodes[done:])
         for node in nodes[done:]:
-            yield node, listed.pop(node, None) or self._list_here(node, t)
+            yield node, listed.pop(node, {}) or self._list_here(node, t)
         self._forecast.ahead = 0
         self._forecast.note(count)
 
@@ -136,7 +136,10 @@ class Forks:
         """Return what grows when a run teaches the capture something besides its outcome."""
         driver, snapshots = self._calls.driver, self._calls.snapshots
         counts = len(driver.roles.known), len(snapshots.known), len(driver.info_keys)
-        masks, blurred = (driver.has_masks, driver.masks_bind), self._calls.attempt.chance.most_blurred
+        masks, blurred = (
+            (driver.has_masks, driver.masks_bind),
+            self._calls.attempt.chance.most_blurred,
+        )
         return counts, masks, blurred, driver.decks.shows_cards, self._calls.attempt.learns
 
     def _work(self, nodes: list[int], t: int, ends: memoryview) -> _Results:

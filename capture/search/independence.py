@@ -3,13 +3,13 @@
 from collections import defaultdict
 from typing import NoReturn
 
+from ..calls.calls import Edges
 from ..chance.paths import Path
 from ..chance.signals import Refusal
-from ..state.counters import StepReward
+from ..fields.counters import StepReward
+from ..fields.field_roles import FieldRole
 from ..state.encoding import types_in
-from ..state.field_roles import FieldRole
 from ..state.snapshots import Snapshot
-from .calls import Edges
 from .expansions import Expansion, Expansions, same_outcomes
 from .remembering import MemoryCheck, remembered_entries
 

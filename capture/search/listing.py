@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...core.arrays import Array
 from ...exact.tables.beliefs import Outcomes
-from .driver import Percept
+from ..calls.driver import Percept
 
 
 class Listing(NamedTuple):

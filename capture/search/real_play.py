@@ -20,8 +20,8 @@ from ...core.spaces import join, parts
 from ...exact.tables.beliefs import Belief, Edge, Outcomes, joint_outcomes, posterior
 from ...games.noise import NoisyReward
 from ...games.outcome_noise import OutcomeNoise
+from ..calls.driver import FAILED, Driver, Percept, read_part
 from .assemble import listing_noise
-from .driver import FAILED, Driver, Percept, read_part
 from .listing import Listing
 from .noise_check import Mixture, NoiseTally
 

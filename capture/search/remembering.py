@@ -11,14 +11,14 @@ from functools import partial, reduce
 from operator import or_
 from random import Random
 
+from ..calls.calls import Calls, Edges
+from ..calls.driver import Crash
 from ..chance.paths import Path, replay
 from ..chance.signals import Interrupt, Refusal, Restart
-from ..state.counters import StepRange
-from ..state.field_roles import FieldRole
+from ..fields.counters import StepRange
+from ..fields.field_roles import FieldRole
 from ..state.memory import Variant
 from ..state.snapshots import Snapshot
-from .calls import Calls, Edges
-from .driver import Crash
 from .expansions import Expansions, same_outcomes
 
 # Where each field has only two values, as those set on first use do, a state is tried with so many

@@ -6,7 +6,7 @@ of object is met for the first time. Finding the others by a whole search each w
 
 from contextlib import suppress
 
-from .driver import Crash, Percept
+from ..calls.driver import Crash, Percept
 from .expansions import Expansions
 
 BEAM = 8  # states that are followed, of those that have shown the same so far

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...core.arrays import Array, offsets, spans
 from ...exact.tables.beliefs import Outcomes
-from ..state.counters import StepReward
-from .driver import Percept
+from ..calls.driver import Percept
+from ..fields.counters import StepReward
 from .listing import Listing
 
 

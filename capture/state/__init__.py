@@ -1,1 +1,1 @@
-"""What an environment holds: finding it, saving it and putting it back."""
+"""Saving an environment's state, putting it back, and running it under our control."""

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from ...core.heap import ABSENT, ATOMS, Field, Heap, contents, is_singleton
-from ..chance.cards import known_value
-from ..chance.deck_types import DeckDeque, DeckList
-from ..chance.real import Real
-from ..chance.sources import ListingSources
-from .accumulator import Accumulator, has_clashing_names
-from .counters import Counter, Formula, ValueNeeded
+from ..continuous.real import Real
+from ..decks.cards import known_value
+from ..decks.deck_types import DeckDeque, DeckList
+from ..fields.accumulator import Accumulator, has_clashing_names
+from ..fields.counters import Counter, Formula, ValueNeeded
+from ..fields.field_roles import FieldRole, FieldRoles
+from ..generators.sources import ListingSources
 from .encoder import Encoder
 from .encoding import NUMBERS, Decoder, Samples, forget
-from .field_roles import FieldRole, FieldRoles
 
 _HISTORIES = (list, deque, dict, set, np.ndarray)
 _COPIED = (*_HISTORIES, *NUMBERS, tuple, str)

@@ -11,9 +11,9 @@ from collections.abc import Collection
 from typing import Any, NamedTuple, Protocol
 
 from ...core.heap import ATOMS
-from ..chance.cards import UNDRAWN, Card, Dealer, Pool, known_value
-from ..chance.deck_types import DeckArray, Store
 from ..chance.signals import Restart
+from ..decks.cards import UNDRAWN, Card, Dealer, Pool, known_value
+from ..decks.deck_types import DeckArray, Store
 from .encoding import Decoder
 
 KEEPS_LATEST, KEEPS_ALL = 1, 2  # after so many rereads

@@ -15,17 +15,17 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.backup import as_array, pickled
 from ...core.heap import ATOMS, Field, Heap, contents, is_sealed, is_singleton, is_tensor
-from ..chance.deck_types import DeckDeque, DeckList, Entries
 from ..chance.proxy import Proxy
-from ..chance.real import Real
-from ..chance.real_arrays import RealArray
 from ..chance.signals import Restart
-from ..chance.sources import ListingSources
-from .accumulator import Placeholder
-from .counters import Counter, Formula, ValueNeeded
+from ..continuous.real import Real
+from ..continuous.real_arrays import RealArray
+from ..decks.deck_types import DeckDeque, DeckList, Entries
+from ..fields.accumulator import Placeholder
+from ..fields.counters import Counter, Formula, ValueNeeded
+from ..fields.field_roles import FieldRole, FieldRoles, ReadDetector, opaque
+from ..generators.sources import ListingSources
 from .deck_encoder import DeckEncoder
 from .encoding import Decoder, is_flat
-from .field_roles import FieldRole, FieldRoles, ReadDetector, opaque
 
 BIG = 2**16  # bytes; a new array past this size is shared between snapshots, read-only
 _STATE = FieldRole.STATE

@@ -17,12 +17,12 @@ import numpy as np
 
 from ...core.backup import fill
 from ...core.heap import Field
-from ..chance.cards import Card, Position, Timing
-from ..chance.deck_types import DeckDeque, Store, card_list
-from ..chance.entries import Layout
-from .accumulator import Accumulator
-from .counters import Counter, StepRange
-from .field_roles import FieldRoles
+from ..decks.cards import Card, Position, Timing
+from ..decks.deck_types import DeckDeque, Store, card_list
+from ..decks.entries import Layout
+from ..fields.accumulator import Accumulator
+from ..fields.counters import Counter, StepRange
+from ..fields.field_roles import FieldRoles
 
 NUMBERS = (int, float, np.number)
 # Real values of book-keeping fields, by field and, where that is read, by length.

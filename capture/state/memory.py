@@ -11,8 +11,8 @@ import numpy as np
 
 from ...core.backup import as_array, fill
 from ...core.heap import ABSENT, Slot, contents
-from .accumulator import StandIn
-from .field_roles import FieldRole, FieldRoles
+from ..fields.accumulator import StandIn
+from ..fields.field_roles import FieldRole, FieldRoles
 from .snapshots import Snapshot, Snapshots
 
 

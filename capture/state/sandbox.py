@@ -21,14 +21,14 @@ from ...core.randomness import GeneratorStates
 from ...core.undo import Undo, undoing
 from ..chance.paths import Chance
 from ..chance.signals import Refusal, Restart
-from ..chance.sources import ListingSources, SeededSources, escapes
-from .accumulator import Placeholder
-from .caches import Caches
-from .field_roles import FieldRole, FieldRoles, Filled, ReadDetector
-from .layouts import FirstDraws, Layout, find_late_generators, find_layouts
-from .output import Output
-from .shadows import shadow_of
-from .stand_ins import StandIns
+from ..fields.accumulator import Placeholder
+from ..fields.caches import Caches
+from ..fields.field_roles import FieldRole, FieldRoles, Filled, ReadDetector
+from ..fields.layouts import FirstDraws, Layout, find_late_generators, find_layouts
+from ..fields.output import Output
+from ..fields.shadows import shadow_of
+from ..fields.stand_ins import StandIns
+from ..generators.sources import ListingSources, SeededSources, escapes
 from .ways import RepeatableSnapshots, Ways, origin_of
 
 Result = TypeVar("Result")

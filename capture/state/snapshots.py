@@ -8,13 +8,13 @@ import numpy as np
 
 from ...core.backup import as_array, fill
 from ...core.heap import ABSENT, ATOMS, Field, Heap, Namespace, contents
-from ..chance.cards import Dealer
-from ..chance.sources import ListingSources
+from ..decks.cards import Dealer
+from ..fields.counters import StepRange
+from ..fields.field_roles import FieldRole, FieldRoles
+from ..generators.sources import ListingSources
 from .book_keeping import FieldEncoder
-from .counters import StepRange
 from .deck_encoder import DeckEncoder
 from .encoding import Decoder, Samples, is_unchanging
-from .field_roles import FieldRole, FieldRoles
 from .reuse import MIN_OBJECTS, Reusable
 
 Snapshot: TypeAlias = tuple[Any, ...]  # one encoded value for each of `Snapshots.names`

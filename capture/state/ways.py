@@ -10,16 +10,16 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from ...core.heap import contents
-from ..chance.forms import ScoreNeeded
 from ..chance.paths import Chance
 from ..chance.signals import Refusal, Restart, run_interruptible
-from .accumulator import Missing
-from .caches import Caches
-from .counters import StepRange
-from .decisions import GiveUp, Question
+from ..continuous.forms import ScoreNeeded
+from ..fields.accumulator import Missing
+from ..fields.caches import Caches
+from ..fields.counters import StepRange
+from ..fields.decisions import GiveUp, Question
+from ..fields.field_roles import FieldRole, FieldRoles
+from ..fields.layouts import FirstDraws
 from .encoding import Decoder
-from .field_roles import FieldRole, FieldRoles
-from .layouts import FirstDraws
 from .memory import Memory
 from .snapshots import Snapshot, Snapshots
 

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
+from ...capture.calls.reset_options import resetting_with
 from ...capture.door import resolve
-from ...capture.search.reset_options import resetting_with
 from ...capture.target import Target
 from ...core.actions import numbers_taken, one_after_another
 from ...core.arrays import Array, Bools, Floats

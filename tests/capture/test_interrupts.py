@@ -16,8 +16,9 @@ import numpy as np
 import pytest
 
 from exactgym import InputError
+from exactgym.capture.cache import inspection, memo
 from exactgym.capture.door import view_of
-from exactgym.capture.search import inspection, memo, real_play
+from exactgym.capture.search import real_play
 
 CALLS = []
 

@@ -11,9 +11,9 @@ from scipy import stats
 
 import exactgym
 from exactgym import InputError, RecordRegret, collect, estimate, evaluate, from_env, solve
-from exactgym.capture.search.driver import Driver
+from exactgym.capture.calls.driver import Driver
+from exactgym.capture.calls.options import Options
 from exactgym.capture.search.finding import find_table
-from exactgym.capture.search.options import Options
 from exactgym.capture.search.real_play import Mismatch, Model, check_by_play
 from exactgym.capture.wrappers.stack import Stack
 from exactgym.core.limits import InexactWarning

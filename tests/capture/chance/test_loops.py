@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from exactgym import InputError, evaluate, solve
-from exactgym.capture.search.calls import Calls
+from exactgym.capture.calls.calls import Calls
 from strangers import Scripted, begin, one_shot
 
 

@@ -14,8 +14,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from exactgym import InputError, estimate, evaluate, solve
+from exactgym.capture.calls.reset_options import resetting_with
 from exactgym.capture.mappings.in_play import calls_in_play
-from exactgym.capture.search.reset_options import resetting_with
 from helpers import batch, case, make
 from strangers import Stepped
 

@@ -10,8 +10,8 @@ import gymnasium as gym
 import pytest
 
 from exactgym import InputError, solve
+from exactgym.capture.calls.driver import Driver
 from exactgym.capture.search import forecast
-from exactgym.capture.search.driver import Driver
 from exactgym.core import progress
 from strangers import Scripted, begin
 

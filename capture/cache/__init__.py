@@ -1,0 +1,1 @@
+"""Remembering captures, in memory and on disk, while their environment is unchanged."""

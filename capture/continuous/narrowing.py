@@ -1,0 +1,286 @@
+"""Narrowing continuous draws until a comparison or a rounding has one answer.
+
+That is exact for a monotone function of one draw, whose interval splits where the answer changes.
+Other forms are brought to that: a function is split where it turns, a sum of normal draws is made
+one draw, and failing those a draw is pinned to a value, over which the call is then integrated.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ..chance.signals import Restart, too_many_outcomes
+from .forms import Applied, Atom, Form, Parts, Variable, cached_by_formula
+from .laws import NORMAL, first_where
+
+COARSE = 2e-6  # floats that are this far apart, for a draw's scale, are not taken as continuous
+FEW = 1_000  # values; a rounding that has more may be put off
+
+# By name, since some are SciPy's. Each is monotone, and is defined on the range that is given.
+_EVERYWHERE = "exp exp2 expm1 cbrt tanh arctan sinh arcsinh expit log_expit ndtr erf erfc"
+MONOTONE = dict.fromkeys(_EVERYWHERE.split(), (-math.inf, math.inf))
+MONOTONE |= dict.fromkeys(("log", "log2", "log10", "sqrt"), (0.0, math.inf))
+MONOTONE |= dict.fromkeys(("arcsin", "arccos", "arctanh", "erfinv"), (-1.0, 1.0))
+MONOTONE |= {"log1p": (-1.0, math.inf), "logit": (0.0, 1.0), "ndtri": (0.0, 1.0)}
+TURNING = (np.power, np.cosh)  # monotone on each side of 0; an exponent is always a number
+WAVES = (np.sin, np.cos)
+
+
+def bounds(form: Form) -> tuple[float, float]:
+    """Return numbers between which it lies, by interval arithmetic."""
+    low = high = form.shift
+    for atom, weight in form.terms.items():
+        a, b = sorted(weight * end for end in _atom_bounds(atom))
+        low, high = low + a, high + b
+    return (low, high) if low <= high else (-math.inf, math.inf)
+
+
+def _atom_bounds(atom: Atom) -> tuple[float, float]:
+    if isinstance(atom, Variable):
+        return atom.low, atom.high
+    if atom.function in WAVES:
+        return -1.0, 1.0
+    (low, high), *others = map(bounds, atom.arguments)
+    with np.errstate(all="ignore"):
+        if atom.function is np.multiply:
+            values = np.outer([low, high], others[0])
+            values[np.isnan(values)] = 0
+        else:
+            ends = [low + 0.0, high or -0.0, *[-0.0, 0.0] * (low < 0 < high)]
+            values = atom.function(np.array(ends), *(each[0] for each in others))
+    return (-math.inf, math.inf) if np.isnan(values).any() else (values.min(), values.max())
+
+
+def gather_normals(form: Form) -> Form:
+    """Return it with one normal draw in place of all those among its terms that are yet whole.
+
+    A reflection turns independent normal draws into others, of which the first is their sum.
+    """
+    free = [atom for atom in form.terms if isinstance(atom, Variable) and atom.is_whole_normal]
+    if len(free) < 2:
+        return form
+    axis = np.array([form.terms[each] for each in free])
+    axis /= np.abs(axis).max()
+    axis[0] += math.copysign(np.linalg.norm(axis), axis[0])
+    reflection = np.eye(len(free)) - 2 * np.outer(axis, axis) / (axis @ axis)
+    new = [Variable(each.chance, NORMAL, each.score) for each in free]
+    for old, row in zip(free, reflection.tolist(), strict=True):
+        old.equals = Form(0.0, {each: w for each, w in zip(new, row, strict=True) if w})
+    return form.current()
+
+
+def gather_within(form: Form) -> Form:
+    """Return it with `gather_normals` done at every depth."""
+    for atom in form.terms:
+        if isinstance(atom, Applied):
+            for each in atom.arguments:
+                gather_within(each.current())
+    return gather_normals(form.current())
+
+
+def direction(form: Form) -> int:
+    """Return 1 if it rises with its one draw, -1 if it falls, and 0 if neither is known.
+
+    The draw is first split wherever a function of it turns.
+    """
+    signs = {_slope(atom) * (1 if weight > 0 else -1) for atom, weight in form.terms.items()}
+    return signs.pop() if len(signs) == 1 else 0
+
+
+def _slope(atom: Atom) -> int:
+    if isinstance(atom, Variable):
+        return 1
+    function, (inner, *others) = atom.function, atom.arguments
+    inward = direction(inner) if function is not np.multiply and function not in WAVES else 0
+    if not inward:
+        return 0
+    if function is floored:
+        return inward
+    side = -1 if function in TURNING and narrow(inner, [0.0]) < 0 else 1
+    near, far = function(side * np.array([0.25, 0.5]), *(each.shift for each in others))
+    return inward * side * (1 if far > near else -1)
+
+
+def monotone(form: Form) -> Form:
+    """Return it as a number, or as a monotone function of one draw."""
+    form = form.current()
+    if len(form.variables()) > 1:
+        form = gather_within(form)
+    while len(variables := form.variables()) > 1 or (variables and not direction(form)):
+        min(variables, key=lambda each: each.is_whole_normal).pin()
+        form = gather_within(form.current())
+    return form
+
+
+def _parts(
+    form: Form,
+    thresholds: Sequence[float],
+    test: Callable[..., Any],
+    within: tuple[float, float] | None = None,
+) -> Parts:
+    """Return the parts of a monotone form's draw, in each of which `test` has one answer."""
+    atom, weight = next(iter(form.terms.items()))
+    if isinstance(atom, Variable) and len(form.terms) == 1:
+        return atom.parts([(each - form.shift) / weight for each in thresholds], within)
+    return form.variables()[0].parts(_crossings(form, tuple(thresholds), test), within)
+
+
+@cached_by_formula
+def _crossings(form: Form, thresholds: Sequence[float], test: Callable[..., Any]) -> list[float]:
+    """Return the values of a monotone form's draw at which `test` of a threshold changes."""
+    levels = np.array(thresholds)
+
+    def holds(x: Array) -> Array:
+        return test(form.at(lambda _: x), levels)
+
+    low, high = (np.full(len(levels), end) for end in form.variables()[0].inner_ends())
+    with np.errstate(all="ignore"):
+        at_first = holds(low)
+        found = first_where(lambda x: holds(x) != at_first, low, high)
+        return found[at_first != holds(high)].tolist()
+
+
+def _split(form: Form, parts: Parts, precision: float) -> float:
+    """Settle in which part the draw of a monotone form lies, and return a typical value."""
+    atom, weight = next(iter(form.terms.items()))
+    if precision > 1e-15 and len(parts.probs) > 1:  # a float32's grid moves each cut a little
+        moved = 2 * precision * (1 + abs(form.shift / weight))
+        form.variables()[0].chance.blur(min(moved, COARSE) * (len(parts.probs) - 1))
+    if isinstance(atom, Variable) and len(form.terms) == 1:
+        grid, eager = precision * abs(form.shift / weight), atom.chance.eager
+        if grid > COARSE and len(parts.probs) > 1 and isinstance(eager, set):
+            eager.add(atom.law)
+            raise Restart
+        atom.narrow_to(parts)
+        value = form.shift + weight * atom.typical()
+        atom.blur = max(atom.blur, 4 * (grid + precision * abs(value / weight)))
+        return value
+    (variable,) = form.variables()
+    variable.narrow_to(parts)
+    variable.blur = max(variable.blur, 1e3 * precision * (1 + abs(variable.typical())))
+    with np.errstate(all="ignore"):
+        return form.typical()
+
+
+def narrow(
+    form: Form,
+    thresholds: Sequence[float],
+    test: Callable[..., Any] = np.less,
+    precision: float = 2.0**-52,
+) -> float:
+    """Settle `test(form, threshold)` for each threshold, and return a value that tests alike.
+
+    `precision` is that of the type in which the user's code makes the test.
+    """
+    if len(form.terms) > 1 or type(next(iter(form.terms), None)) is Applied:
+        if not is_whole(form):  # else the formula's own rounding could not break a tie
+            form = settled(form)
+        low, high = bounds(form)
+        ends = (low, high) if len(form.variables()) == 1 else ()  # a function may level off there
+        if not any(low < each < high or each in ends for each in thresholds):
+            with np.errstate(all="ignore"):
+                return form.typical()
+        form = monotone(form)
+    return _split(form, _parts(form, thresholds, test), precision) if form.terms else form.shift
+
+
+def floored(x: Any, per_unit: Any) -> Any:
+    """Return the floor of x, over `per_unit`. As an atom, it is a rounding yet to be settled."""
+    return np.floor(x) / per_unit
+
+
+def roundings(form: Form) -> list[Applied]:
+    """Return those of its atoms that are roundings."""
+    return [atom for atom in form.terms if type(atom) is Applied and atom.function is floored]
+
+
+def is_stepwise(form: Form) -> bool:
+    """Return whether it is made only of roundings."""
+    return len(roundings(form)) == len(form.terms)
+
+
+def is_whole(form: Form) -> bool:
+    """Return whether it is sure to be a whole number."""
+    whole = [each for each in roundings(form) if each.arguments[1].shift == 1]
+    numbers = form.shift, *form.terms.values()
+    return len(whole) == len(form.terms) and all(each.is_integer() for each in numbers)
+
+
+class Span(NamedTuple):
+    """The whole numbers that a monotone form passes, while its draw is `within` two ends."""
+
+    first: float
+    last: float
+    within: tuple[float, float]
+    is_heavy: bool  # whether most of them lie in a far tail
+
+    @property
+    def size(self) -> float:
+        """How many they are."""
+        return self.last - self.first if math.isfinite(self.last - self.first) else math.inf
+
+
+@cached_by_formula
+def span_of(form: Form) -> Span:
+    """Return the whole numbers that a form passes, but for those in a negligible tail."""
+    (variable,) = form.variables()
+    ends = np.array([variable.likely_ends(), variable.inner_ends(), variable.likely_ends(3.7)])
+    with np.errstate(all="ignore"):
+        likely, possible, usual = np.floor(form.at(lambda _: ends))
+        is_heavy = not np.ptp(likely) <= 10 * np.ptp(usual)
+    low, high = np.where(likely != possible, ends[0], (variable.low, variable.high)).tolist()
+    return Span(float(likely.min()), float(likely.max()), (low, high), is_heavy)
+
+
+def whole_parts(form: Form) -> Parts:
+    """Return the parts of a monotone form's draw, in each of which it has one floor."""
+    span = span_of(form)
+    return _parts(form, range(int(span.first) + 1, int(span.last) + 1), np.less, span.within)
+
+
+_whole_parts = cached_by_formula(whole_parts, 256)
+
+
+def floor(form: Form, precision: float = 2.0**-52, per_unit: float = 1.0) -> Form:
+    """Return the greatest whole number that is not above it, over `per_unit`.
+
+    With many values, it is left unsettled if it is a fraction, which may only be paid, or has a
+    heavy tail, which may yet be clipped.
+    """
+    if is_whole(form) and per_unit == 1:
+        return form
+    form = monotone(settled(form))
+    if form.terms and (span := span_of(form)).size > FEW and (per_unit > 1 or span.is_heavy):
+        return Form.of(floored, form, Form(per_unit))
+    return Form(_settle(form, precision) / per_unit)
+
+
+def _settle(form: Form, precision: float = 2.0**-52) -> float:
+    """Split the draw of a monotone form at each whole number, and return the floor."""
+    if not form.terms:
+        return float(math.floor(form.shift))
+    if (size := span_of(form).size) > form.variables()[0].chance.max_outcomes:
+        raise too_many_outcomes(f"{min(size, 1e300):,.3g}")
+    return float(math.floor(_split(form, _whole_parts(form), precision)))
+
+
+def settled(form: Form, most: float = math.inf) -> Form:
+    """Return it with its roundings settled, but for any that have over `most` values."""
+    for atom in roundings(form):
+        if atom.equals is None:
+            inner, per_unit = monotone(atom.arguments[0]), atom.arguments[1].shift
+            if not inner.terms or span_of(inner).size <= most:
+                atom.equals = Form(_settle(inner) / per_unit)
+    return form.current()
+
+
+def pinned(form: Form) -> float:
+    """Return its very value, for which its draws are pinned."""
+    form = gather_within(settled(form.current()))
+    while variables := form.variables():
+        variables[0].pin()
+        form = gather_within(form.current())
+    return form.shift

@@ -1,0 +1,1 @@
+"""Placeholders for shuffled cards, each of which is drawn when it is first read."""

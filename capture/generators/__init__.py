@@ -1,0 +1,1 @@
+"""Stand-ins for every source of random numbers, whose draws a path answers."""
