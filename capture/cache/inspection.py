@@ -103,8 +103,8 @@ class Inspection:
         """Add to `external` the files and libraries' fields that it may read unnoticed."""
         self.external.note_what_is_named(sight.heap, logs_in(self.heap))
 
-    def sight(self, book_keeping: BookKeeping) -> Sight:
-        """Return the environment as it is after the reset.
+    def sight(self, book_keeping: BookKeeping, expected: Fingerprint | None = None) -> Sight:
+        """Return the environment as it is after the reset. It is not played, if not as `expected`.
 
         Raises:
             Opaque: if some of it cannot be seen, or the reset fails.
@@ -121,6 +121,8 @@ class Inspection:
                     raise Opaque from None
                 heap = Heap(roots, lambda each: each in unused or _never_matters(each))
                 found = fingerprint(heap, lambda each: each in unread or _never_matters(each))
+                if expected is not None and found != expected:
+                    return Sight(heap, found, [])
                 played = [*layouts, *_some_steps(driver)]
                 self._sights[book_keeping] = Sight(heap, found, played)
         return self._sights[book_keeping]

@@ -47,7 +47,7 @@ class _Entry:
                 if not all(field.admits(each.fields.get(field.name)) for each in spaces):
                     return False
             if self.external.is_unchanged() and all(each.is_unchanged() for each in self.caches):
-                now = inspection.sight(self.book_keeping)
+                now = inspection.sight(self.book_keeping, self.fingerprint)
                 return now.fingerprint == self.fingerprint and now.played == self.played
         return False
 

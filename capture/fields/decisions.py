@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from ...core.heap import Field, is_library
 from ..chance.signals import Restart
-from .frames import is_in_a_call_around
+from .frames import is_at_a_while, is_in_a_call_around
 
 MAX_QUESTIONS = 64  # in one run
 _MARKERS = (7_391_846_000, 86_420_975_000)  # a run must end alike with either series
@@ -95,6 +95,8 @@ class Decisions:
         A loop such as `while len(history) > 100` is left after two rounds that changed none of its
         `variables`. If they changed anything else, that shows in how the run ends.
         """
+        if not is_at_a_while(frame):
+            return bool(self.choose(BOTH, give_up))
         sizes = [len(each) for each in variables if type(each) in (list, dict, set, deque)]
         key = frame, frame.f_lasti, *map(id, variables), *sizes
         rounds, answer, _ = self._rounds.get(key, (0, False, None))

@@ -1,6 +1,7 @@
 """Where the user's code is, at the moment when it uses a placeholder."""
 
 import dis
+import linecache
 import sys
 from functools import lru_cache
 from types import CodeType, FrameType
@@ -38,3 +39,10 @@ def is_in_a_call_around(caller: FrameType, line: int) -> bool:
         frame = frame.f_back
     span = frame and instructions_at(frame.f_code, frame.f_lasti)[0].positions
     return bool(span and (span.lineno or 0) <= line <= (span.end_lineno or 0))
+
+
+def is_at_a_while(frame: FrameType) -> bool:
+    """Return whether the frame is itself making the test of a `while`, as far as can be told."""
+    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+    is_direct = "CALL" not in instructions_at(frame.f_code, frame.f_lasti)[0].opname
+    return is_direct and line.lstrip().startswith(("while ", "while("))

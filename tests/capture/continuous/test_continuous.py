@@ -15,6 +15,7 @@ from scipy import integrate, special, stats
 from exactgym import InputError, solve
 from exactgym.capture.chance.branches import Branches
 from exactgym.capture.chance.paths import Chance
+from exactgym.capture.chance.runs import Runs
 from exactgym.capture.generators.sources import ListingSources
 from exactgym.core.heap import Heap
 from strangers import Scripted, begin, one_shot
@@ -241,9 +242,8 @@ def test_each_distribution_is_that_of_real_draws(call):
     def listed(use):
         sources = ListingSources(Heap([one_shot(None)]), chance)
         with sources.installed():
-            return Branches(
-                chance, lambda: use(eval(code, names, {"rng": sources.generator})), id
-            ).probs
+            runs = Runs(chance, lambda: use(eval(code, names, {"rng": sources.generator})), id)
+            return Branches(runs).probs
 
     shares = listed(lambda x: (x.__class__, int(np.digitize(x, cuts))))
     assert [shares[type(sample[0]), i] for i in range(4)] == pytest.approx(

@@ -13,6 +13,7 @@ from scipy import stats
 from exactgym import solve
 from exactgym.capture.chance.branches import Branches
 from exactgym.capture.chance.paths import Chance
+from exactgym.capture.chance.runs import Runs
 from exactgym.capture.chance.signals import Refusal
 from exactgym.capture.generators.libraries import listing_discrete_scipy, listing_spaces
 from exactgym.capture.generators.numpy_random import ListingGenerator, ListingRandomState
@@ -150,7 +151,7 @@ def branches(make, draw, max_outcomes=10_000):
     chance = Chance(max_outcomes, None)
     rng = STAND_INS[make](chance)
     with listing_spaces(), listing_discrete_scipy(lambda held: held):
-        return Branches(chance, lambda: described(draw(rng)))
+        return Branches(Runs(chance, lambda: described(draw(rng))))
 
 
 def assert_alike(make, code, samples=SAMPLES):

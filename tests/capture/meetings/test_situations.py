@@ -190,7 +190,7 @@ def listed(env, may_merge=True, max_outcomes=5_000):
         start, _ = calls.along(calls.origin(attempt.snapshots.take(0), 0), None, rng=rng)
         origin = calls.origin(calls.states.cores[calls.states.nodes[start][0]], 0)
         found = [calls.outcomes(origin, action) for action in range(len(calls.actions))]
-        runs.append(sum(each._runs for each in found))
+        runs.append(sum(each._runs.count for each in found))
         return [rewards_in(each.probs) for each in found]
 
     return driver.listing(work, max_outcomes), runs[-1], driver.habits.may_merge
