@@ -29,6 +29,11 @@ def _is_code(value: object) -> bool:
     return callable(value) or type(value) in (ModuleType, property, classmethod)
 
 
+def _is_small(array: Array) -> bool:
+    is_plain = type(array) is np.ndarray and array.dtype.kind in "biuf"
+    return is_plain and array.flags.c_contiguous and array.nbytes <= SMALL
+
+
 class _Group:
     """Things that should stay as they are, held so that one pass in C can tell if they have."""
 
@@ -51,8 +56,8 @@ class _Group:
         """Note how the views and the small arrays are now."""
         self._recorded = list(chain.from_iterable(self.views))
         self._lengths = list(map(len, self.views))
-        self._small = [(a, saved.tobytes()) for a, saved in self.arrays if a.nbytes <= SMALL]
-        self._others = [pair for pair in self.arrays if pair[0].nbytes > SMALL]
+        self._small = [(saved.tobytes(), a.data) for a, saved in self.arrays if _is_small(a)]
+        self._others = [pair for pair in self.arrays if not _is_small(pair[0])]
 
     def is_unchanged(self) -> bool:
         try:
@@ -63,8 +68,8 @@ class _Group:
         for fields, known in self.closed:
             if len(fields) != len(known) if len(known) > 64 else not known.issuperset(fields):
                 return False
-        for array, bits in self._small:
-            if array.tobytes() != bits:
+        for bits, memory in self._small:
+            if not bits.startswith(memory):  # which compares in place
                 return False
         for array, saved in self._others:
             if not same_bits(array, saved):

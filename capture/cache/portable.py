@@ -6,6 +6,7 @@ is a library's own, whose files `ModuleVersions` watches. For anything else ther
 """
 
 import enum
+import inspect
 import io
 import pickle
 import sys
@@ -35,10 +36,37 @@ _UNWATCHED = {"posix", "nt", "io", "_io", "_socket", "_sqlite3"}
 # Code that uses one of these may stay constant in a process, and be otherwise in the next.
 _OF_THE_PROCESS = {"getpid", "getuid", "getuser", "getlogin", "gethostname", "uname", "cpu_count"}
 _OF_THE_PROCESS |= {"current_process", "get_rank", "getcontext", "get_default_dtype", "geterr"}
+_OF_THE_PROCESS |= {"__subclasses__", "isEnabledFor", "getEffectiveLevel"}
 _OF_THE_PROCESS |= {"today", "utcnow", "localtime", "gmtime"}
 # Code that uses one of these can run more code, which the heap does not reach.
 _LOADS_CODE = {"import_module", "__import__", "exec", "eval", "exec_module", "run_path"}
-_READS_UNWATCHED = {"pkgutil", "bz2", "tarfile"}  # they do not go through `open` as it now is
+_READS_UNWATCHED = {"pkgutil", "bz2", "tarfile", "linecache"}  # even if a function imports them
+# Of the standard library, these hold no settings or data, and read files only where we watch.
+_SELF_CONTAINED = {
+    "abc",
+    "array",
+    "ast",
+    "bisect",
+    "builtins",
+    "cmath",
+    "collections",
+    "configparser",
+}
+_SELF_CONTAINED |= {"contextlib", "copy", "csv", "dataclasses", "enum", "fractions", "functools"}
+_SELF_CONTAINED |= {
+    "glob",
+    "gzip",
+    "hashlib",
+    "heapq",
+    "io",
+    "itertools",
+    "json",
+    "logging",
+    "math",
+}
+_SELF_CONTAINED |= {"numbers", "operator", "os", "pathlib", "pickle", "queue", "random", "re"}
+_SELF_CONTAINED |= {"statistics", "string", "struct", "sys", "textwrap", "time", "tomllib", "types"}
+_SELF_CONTAINED |= {"typing", "warnings", "zipfile", "zlib", "posixpath", "ntpath", "genericpath"}
 _NOT_PLAYED = ("__init__", "render", "close")
 
 
@@ -147,12 +175,23 @@ def _played_functions(heap: Heap) -> Iterator[types.FunctionType]:
             yield each
 
 
+def _package(thing: Any) -> str:
+    """Return the top-level package of a module, or of the module that defines something."""
+    module = thing.__name__ if inspect.ismodule(thing) else getattr(thing, "__module__", "")
+    return str(module).partition(".")[0]
+
+
 def _reaches_further(function: types.FunctionType) -> bool:
     names = names_in(function.__code__)
     makes = "make" in names and not names.isdisjoint(("gym", "gymnasium"))
     is_dated = "now" in names and not names.isdisjoint(("datetime", "dt", "Timestamp"))
-    others = _OF_THE_PROCESS | _LOADS_CODE | _READS_UNWATCHED
-    return makes or is_dated or not names.isdisjoint(others)
+    if makes or is_dated or not names.isdisjoint(_OF_THE_PROCESS | _LOADS_CODE | _READS_UNWATCHED):
+        return True
+    named = (function.__globals__.get(name) for name in names)
+    packages = {
+        _package(each).lstrip("_") for each in named if callable(each) or inspect.ismodule(each)
+    }
+    return not packages & sys.stdlib_module_names <= _SELF_CONTAINED
 
 
 def portable_digest(heap: Heap, found: Fingerprint) -> str:

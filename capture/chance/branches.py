@@ -15,6 +15,7 @@ from .runs import Run, Runs, Visits
 from .tree import Leaf, Node
 
 CAPPED = 1e-7  # the most that may be lost to a loop's cap on tries, where it cannot be listed
+CUT, CUT_IF_MERGED = 1e-12, 1e-15  # the most that the paths which are cut may come to
 LONGEST_TRY = 4  # draws at one place, as for a cell's coordinates
 
 # A step of the recursion yields the steps that it calls, since paths can be thousands deep.
@@ -47,9 +48,15 @@ class Branches:
         return {leaf.end: leaf.path for leaf in self._leaves if leaf.end is not None}
 
     def _list(self) -> list[Leaf]:
+        """Return all the leaves, of which those that were cut are negligible even together."""
         while True:
             with suppress(_FirstTryFound):
-                return self._walk(self._runs.follow(None, (), {}))
+                self._may_lose = 0.0
+                leaves = self._walk(self._runs.follow(None, (), {}))
+                cut = sum([leaf.prob for leaf in leaves if leaf.end is None])
+                if not cut or cut <= self._may_lose + (CUT_IF_MERGED if self._habits.met else CUT):
+                    return leaves
+                self._runs.cut_later()
 
     def _walk(self, first: Run) -> list[Leaf]:
         if not first[1]:
@@ -132,7 +139,7 @@ class Branches:
             for leaf in onward:
                 situation = self._runs.situation_after.pop(leaf.path, None)
                 further = Node(draw, leaf.path, leaf.odds, situation=situation)
-                if self._runs.is_cut(further, leaf.prob):
+                if leaf.prob < self._habits.least:
                     exits.append(leaf._replace(end=None, back_to=None))
                 else:
                     exits += yield self._descend(further, leaf.prob, visits)
@@ -216,6 +223,7 @@ class Branches:
             if not test.is_typical(cap, [*finished, *ways]):
                 return []
         elif test.q ** (cap + 1) < CAPPED and test.is_too_long(cap):
+            self._may_lose = 10 * CAPPED
             rest = [Leaf(node.path, node.odds, node.prob * test.q ** (cap + 1), None)]
         else:
             return []

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 from ...core.progress import show_progress
 from .concrete import ConcreteDraws
-from .paths import NEGLIGIBLE, Chance, Draw, Path, replay
-from .signals import Refusal, Restart, too_many_outcomes
-from .tree import MAX_MERGED, Habits, Leaf, Node, Situations, Subtree
+from .paths import Chance, Draw, Path, replay
+from .signals import Refusal, Restart, too_many_draws, too_many_outcomes
+from .tree import LEAST, MAX_MERGED, Habits, Leaf, Node, Situations, Subtree
 
 WIDE = 128  # runs of one call, after which paths that meet are looked for
 
@@ -74,18 +74,14 @@ class Runs:
         if self.count >= self._next_pause:
             self._pause()
         self._chance.begin(path, self.habits.rng if sample else None)
-        leaf = self._finish()
-        if sample:
-            self.habits.usual_draws = max(self.habits.usual_draws, len(leaf.path))
-        return leaf
+        return self._finish()
 
-    def is_cut(self, node: Node, prob: float) -> bool:
-        """Return whether a draw that recurs is too unlikely to follow.
-
-        Paths that meet may each be so and yet count together, as those of 30 dice do.
-        """
-        may_meet = node.situation is not None and len(node.path) < self.habits.usual_draws
-        return prob < NEGLIGIBLE and not may_meet
+    def cut_later(self) -> None:
+        """Follow far less likely paths from now on, since those that were cut count together."""
+        if self.habits.least <= LEAST:
+            raise too_many_draws()
+        self.habits.least = max(self.habits.least**2, LEAST)
+        self._merged.clear()
 
     def follow(self, node: Node | None, path: Path, visits: Visits, prob: float = 1.0) -> Run:
         """Run the call along `path`, which leaves `node`, and on through any new draws."""
@@ -126,9 +122,8 @@ class Runs:
         visits = self._visits.get(draw, (0,))[0] + sum(each.draw == draw for each in self._new)
         if visits and not (situations and situations.is_known and node.situation is not None):
             self.recurring.add(draw)
-            if not habits.leads_onward(draw.place, visits) or self.is_cut(
-                node, math.prod(node.odds)
-            ):
+            is_cut = math.prod(node.odds) < habits.least
+            if is_cut or not habits.leads_onward(draw.place, visits):
                 self.situation_after[node.path] = node.situation
                 return ()
         self._new.append(node)
@@ -163,10 +158,7 @@ class Runs:
         if runs > 2 * max_outcomes:
             raise too_many_outcomes(f"over {max_outcomes:,}")
         if self._draws > 8 * max(max_outcomes, 100_000):
-            raise Refusal(
-                "makes so many draws in one call that the ways they can go are too many to list. "
-                "Draw a count at once, with binomial or geometric; or raise max_states."
-            )
+            raise too_many_draws()
         if self._next_pause == 9 * WIDE:
             self._check_results_repeat()
         if self._next_pause == 256 * WIDE and not (self.habits.met or self.habits.loops):
@@ -192,7 +184,7 @@ class Runs:
         """Return what was listed for a node's situation, unless too much of that was cut."""
         met = None if node.situation is None else self._merged.get((node.draw, node.situation))
         if met and met.cut and prob > 1.001 * met.node.prob:
-            return met if met.cut[0].prob / met.node.prob * prob < NEGLIGIBLE else None
+            return met if met.cut[0].prob / met.node.prob * prob < self.habits.least else None
         return met
 
     def keep(self, node: Node, leaves: list[Leaf]) -> list[Leaf]:
@@ -209,7 +201,7 @@ class Runs:
                 )
         leaves = list(by_end.values())
         cut = [by_end.pop(None)] if None in by_end else []
-        if by_end and node.prob > 1e-200:
+        if by_end and node.prob > LEAST / 1e6:
             if self.habits.merged_leaves > MAX_MERGED:
                 self._merged.clear()
                 self.habits.merged_leaves = 0

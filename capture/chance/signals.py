@@ -54,3 +54,11 @@ def too_many_outcomes(count: str) -> Refusal:
         "with from_env(env, seeds=[0, 1, ...]). Otherwise draw, or read of a shuffled deck, only "
         "what each step needs. If you can write its probabilities down, give them to from_arrays."
     )
+
+
+def too_many_draws() -> Refusal:
+    """Return the refusal of a call whose paths are too long."""
+    return Refusal(
+        "makes so many draws in one call that the ways they can go are too many to list. Draw a "
+        "count at once, with binomial or geometric; or raise max_states."
+    )

@@ -6,11 +6,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from .paths import Draw, Listed, Path, Place
+from .paths import NEGLIGIBLE, Draw, Listed, Path, Place
 
 EVIDENCE = 8  # recurrences that led onward, after which a draw is taken to be in no such loop
 TRUSTED, THEN_ONE_IN = 2, 64  # a loop is tested in full so many times, and then one time in so many
 TRIAL, WORTHWHILE = 400, 20  # after so many draws at a place, one in so many must have met another
+LEAST = 1e-290  # no less likely path is followed, as its probability would soon underflow
 MAX_MERGED = 300_000  # leaves that are kept for paths that meet later
 
 _Random = random.Random  # the name in `random` is replaced during a capture
@@ -96,7 +97,7 @@ class Habits:
         aliases: for a loop's draw, the one before the loop that is its first try; or itself.
         may_merge: False once two paths that seemed to meet have ended differently.
         is_wide: whether a call has had so many paths that it pays to look for those that meet.
-        usual_draws: the most draws that a sampled run has made.
+        least: the probability below which a path through a draw that recurs is cut.
         merged: the leaves under each draw and situation, for all calls without step counters.
         eager: the laws for whose draws no placeholder will do.
         shadowed: the globals of each module in which a name is shadowed during a call.
@@ -109,7 +110,7 @@ class Habits:
     aliases: dict[Place, Place] = field(default_factory=dict)
     may_merge: bool = True
     is_wide: bool = False
-    usual_draws: int = 0
+    least: float = NEGLIGIBLE
     merged: dict[Hashable, Subtree] = field(default_factory=dict)
     merged_leaves: int = 0
     eager: set[object] = field(default_factory=set)

@@ -7,7 +7,7 @@ where an atom is a variable, or a function that is `Applied` to other forms.
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ..chance.paths import Chance
@@ -54,6 +54,33 @@ class Parts(NamedTuple):
     ends: list[tuple[float, float]]
     probs: tuple[float, ...]
     lost: float
+
+
+@lru_cache(256)
+def _parts(
+    law: Law,
+    whole: tuple[float, float],
+    cuts: tuple[float, ...],
+    within: tuple[float, float] | None,
+) -> Parts:
+    """Return `Variable.parts`, which every run through one comparison asks for again."""
+    low, high = within or whole
+    ends = [low]
+    for cut in sorted([cut for cut in cuts if low < cut < high]):
+        if min(cut - ends[-1], high - cut) > SLIVER * abs(cut):
+            if law is UNIFORM and low < ROUNDED_ONE < cut:
+                high = cut
+                break
+            ends.append(cut)
+    if len(ends) > 1 or (low, high) != whole:
+        ends.append(high)
+        below, *masses, above = law.masses((whole[0], *ends, whole[1]))
+        if kept := [i for i, mass in enumerate(masses) if mass > IMPOSSIBLE]:
+            total = sum(masses)
+            lost = (below + above) / (below + total + above) + law.error * len(ends)
+            probs = tuple([masses[i] / total for i in kept])
+            return Parts([(ends[i], ends[i + 1]) for i in kept], probs, lost)
+    return Parts([whole], (1.0,), 0.0)
 
 
 class Variable:
@@ -125,23 +152,7 @@ class Variable:
 
     def parts(self, cuts: Iterable[float], within: tuple[float, float] | None = None) -> Parts:
         """Return the parts of its interval between these cuts. What is not `within` is lost."""
-        low, high = within or (self.low, self.high)
-        ends = [low]
-        for cut in sorted([cut for cut in cuts if low < cut < high]):
-            if min(cut - ends[-1], high - cut) > SLIVER * abs(cut):
-                if self.law is UNIFORM and low < ROUNDED_ONE < cut:
-                    high = cut
-                    break
-                ends.append(cut)
-        if len(ends) > 1 or (low, high) != (self.low, self.high):
-            ends.append(high)
-            below, *masses, above = self.law.masses((self.low, *ends, self.high))
-            if kept := [i for i, mass in enumerate(masses) if mass > IMPOSSIBLE]:
-                total = sum(masses)
-                lost = (below + above) / (below + total + above) + self.law.error * len(ends)
-                probs = tuple([masses[i] / total for i in kept])
-                return Parts([(ends[i], ends[i + 1]) for i in kept], probs, lost)
-        return Parts([(self.low, self.high)], (1.0,), 0.0)
+        return _parts(self.law, (self.low, self.high), tuple(cuts), within)
 
     def narrow_to(self, parts: Parts) -> None:
         """Settle in which of these parts it lies."""

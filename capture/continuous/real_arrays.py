@@ -154,7 +154,10 @@ def _on_objects(function: Any, args: Any, options: Any) -> Any:
 
 def _placed(values: Any, thresholds: Any, test: Any) -> Any:
     """Return ordinary numbers that `test` places among the thresholds just as it would these."""
-    cuts = np.unique(np.asarray(thresholds, np.float64)).tolist()
+    given = np.asarray(thresholds, np.float64)
+    cuts = np.unique(given).tolist() if given.size > 32 else sorted({*given.ravel().tolist()})
+    if type(values) is Real and given is thresholds:  # as a categorical sample does, on each step
+        return np.float64(narrow(values.form, cuts, test))
     working = np.result_type(_mapped(_example, values), np.asarray(thresholds)).type
 
     def placed(item: Any) -> float:
@@ -202,7 +205,15 @@ def _is_foreign(value: Any) -> bool:
     return kind not in (Real, RealArray) and kind.__module__.startswith("exactgym.")
 
 
+def _holds_objects(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.hasobject
+
+
 def _ufunc(_: Any, ufunc: Any, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    if out is None and not options and method == "__call__" and ufunc in ORDERINGS:
+        kinds = {*map(type, inputs)}
+        if kinds == {Real, np.ndarray} and not any(map(_holds_objects, inputs)):
+            return _elementwise(ufunc, inputs)
     if any(map(_is_foreign, (*inputs, *(out or ())))):
         return NotImplemented
     inputs = tuple([as_array(np.array(x) if type(x) in (list, tuple) else x) for x in inputs])

@@ -25,6 +25,13 @@ from .decisions import Decisions
 
 _LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
 _SUMMARIES = ("add_scalar", "add_scalars", "add_histogram", "add_text")  # for TensorBoard
+# By module, the functions that change files, or start programs, without `open`.
+_WRITERS = {
+    "os": "link makedirs mkdir remove rename replace rmdir symlink system truncate unlink",
+    "shutil": "copy copy2 copyfile copytree move rmtree",
+    "subprocess": "call check_call run",
+    "torch": "save",
+}
 _NOT_THE_ENVIRONMENTS = ("importlib.", "numba.", "exactgym.core.")
 
 
@@ -85,7 +92,7 @@ class Output:
     """All that the objects of a heap print, log, or add to files.
 
     A run that has branched on book-keeping may be one that real play would seldom make. So it
-    replaces no file either, gives no warning, and does not sleep. The files that it would have
+    changes no file either, gives no warning, and does not sleep. The files that it would have
     replaced are added to `logs`, which real play then leaves alone too.
     """
 
@@ -96,8 +103,11 @@ class Output:
     def _is_environments_call(self) -> bool:
         frame: FrameType | None = sys._getframe(1)
         while frame and not str(frame.f_globals.get("__name__")).startswith(_NOT_THE_ENVIRONMENTS):
-            is_call = frame.f_code.co_name in ("step", "reset")
-            if is_call and id(frame.f_locals.get("self")) in self._heap.numbers:
+            is_call = frame.f_code.co_name in ("step", "reset") and frame.f_code.co_argcount
+            if (
+                is_call
+                and id(frame.f_locals.get(frame.f_code.co_varnames[0])) in self._heap.numbers
+            ):
                 return True
             frame = frame.f_back
         return False
@@ -116,6 +126,10 @@ class Output:
     def _open(self, original: Any, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
         if isinstance(file, str | os.PathLike) and self._is_environments_call():
             path, only_writes = os.path.abspath(file), "r" not in mode and "+" not in mode
+            if "+" in mode and self._is_supposed():
+                if "r" in mode:
+                    self._decisions.asked[0].give_up()
+                return io.BytesIO() if "b" in mode else io.StringIO()
             if only_writes and "a" not in mode and self._is_supposed():
                 self._logs.add(path)
             if only_writes and ("a" in mode or path in self._logs):
@@ -145,6 +159,10 @@ class Output:
         if self._decisions.is_offered:
             encode = json.JSONEncoder.iterencode
             yield time, "sleep", self._dropping(time.sleep, always=False)
+            for module, names in _WRITERS.items():
+                owner = sys.modules.get(module)
+                for name in names.split() if owner else ():
+                    yield owner, name, self._dropping(getattr(owner, name), always=False)
             yield warnings, "warn", self._dropping(warnings.warn, always=False)
             yield json.JSONEncoder, "iterencode", lambda s, o, **k: encode(s, _in_words(o), **k)
 

@@ -178,6 +178,9 @@ def population(a: Any) -> Array:
     return items if items.ndim else np.asarray(plain(a))
 
 
+_SIMPLE = ATOMS | {type}
+
+
 def _frozen(value: Any) -> Hashable:
     """Return a small, plain argument as a key. Raise LookupError for any other."""
     kind: Any = type(value)
@@ -207,8 +210,12 @@ class Lister:
 
     def list(self, work: Callable[..., Listed], *arguments: Any) -> Listed:
         """Return `work(self, *arguments)`, where `work` is one of the methods below."""
+        kinds = tuple(map(type, arguments))
         try:
-            key: Hashable = work, *map(_frozen, arguments)
+            is_plain = _SIMPLE.issuperset(kinds)
+            key: Hashable = (
+                (work, kinds, arguments) if is_plain else (work, *map(_frozen, arguments))
+            )
         except LookupError:
             key = None
         if key is None:

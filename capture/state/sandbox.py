@@ -24,6 +24,7 @@ from ..chance.signals import Refusal, Restart
 from ..fields.accumulator import Placeholder
 from ..fields.caches import Caches
 from ..fields.field_roles import FieldRole, FieldRoles, Filled, ReadDetector
+from ..fields.function_caches import FunctionCaches
 from ..fields.layouts import FirstDraws, Layout, find_late_generators, find_layouts
 from ..fields.output import Output
 from ..fields.shadows import shadow_of
@@ -77,7 +78,7 @@ class Attempt:
         self.watched, self._holders = self.ways.watched, sandbox.heap.holders
         self._bulk, self._bulk_checked, self._next_check = sandbox.bulk, 0, 1
         self._totals = [f for f, role in self._roles.known.items() if role is FieldRole.ADDED_TO]
-        self._has_noted = False
+        self._function_caches, self._has_noted = sandbox.function_caches, False
 
     @property
     def learns(self) -> bool:
@@ -97,6 +98,8 @@ class Attempt:
     def _check_seldom(self, thorough: bool) -> None:
         period = self._bulk.size // 25 or 1024
         self._next_check = self._calls + min(period, 1024)
+        if thorough:
+            self._function_caches.check()
         if source := self._generators.used():
             raise escapes(source)
         if thorough or self._calls - self._bulk_checked >= period:
@@ -137,6 +140,7 @@ class Sandbox:
         self._replacements: list[Undo] = []  # each undoes one that the backup cannot
         self._stand_ins = StandIns(Caches(self.heap, self.roles))
         self._ambiguous = self._ambiguous_globals()
+        self.function_caches = FunctionCaches(self.heap)
         self._iterators = [
             (space, name)
             for space in self.heap.namespaces
@@ -197,6 +201,7 @@ class Sandbox:
             self.backup.restore,
             self.bulk.restore,
             self._undo_replacements,
+            self.function_caches.put_back,
         )
         with patching, undoing(*undos), output.dropped(self._replacements):
             yield
@@ -276,6 +281,7 @@ class Sandbox:
         sources = ListingSources(self.bulk.rest, chance)
         with self._borrowed(), sources.installed():
             self._prepare(chance)
+            self.function_caches.install(chance)
             for space, name in self._ambiguous:
                 if (field := Field(space.kind, name)) not in roles.known and field not in real:
                     space.put(name, Placeholder(roles, frozenset([field])))

@@ -194,6 +194,8 @@ def unlisted_error(
     at_stake = 2 * (size + float(np.abs(table.reward[allowed]).max()))
     chance = lost.at_start + steps * lost.in_a_step
     error, scale = chance * at_stake, max(size, 1)
+    if max(lost.at_start, lost.in_a_step) > MAX_UNLISTED:  # what they pay is not known at all
+        error = max(error, chance * scale)
     if error > MAX_UNLISTED * scale:
         raise InputError(
             f"Outcomes too rare to list, {chance:.1e} of an episode, could change this "
