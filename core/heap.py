@@ -392,6 +392,10 @@ class Heap:
             return [thing.func, thing.args, thing.keywords]
         if kind is types.ModuleType and not is_library(thing.__name__):
             self._held_modules.append(thing)
+        if kind in weakref.ProxyTypes:  # a method that it forwards is bound to the object itself
+            with suppress(ReferenceError, AttributeError):
+                return [thing.__repr__.__self__]
+            return ()
         if kind is weakref.ref:
             return [thing()]
         if issubclass(kind, _VIEWS):

@@ -54,7 +54,9 @@ class Branches:
                 self._may_lose = 0.0
                 leaves = self._walk(self._runs.follow(None, (), {}))
                 cut = sum([leaf.prob for leaf in leaves if leaf.end is None])
-                if not cut or cut <= self._may_lose + (CUT_IF_MERGED if self._habits.met else CUT):
+                if not cut or cut <= self._may_lose + (
+                    CUT_IF_MERGED if self._habits.have_met else CUT
+                ):
                     return leaves
                 self._runs.cut_later()
 
@@ -76,7 +78,7 @@ class Branches:
         """Return the leaves under a draw, which is the first new one of `run`, if that is given."""
         node.prob = prob
         if met := node.met or self._runs.met(node, prob):
-            self._habits.met[node.draw.place] += 1
+            self._habits.have_met = True
             return [met.node.moved(each, node) for each in (*met.results, *met.cut)]
         leaves = yield self._expand(node, visits, run and (run[0], run[1][1:]))
         return leaves if node.situation is None else self._runs.keep(node, leaves)

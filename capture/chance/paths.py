@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from .signals import Interrupt, Refusal, run_interruptible
 
 NEGLIGIBLE = 1e-18  # a tail or an endless path is cut here, and counted as lost
+FLOAT32 = 2.0**-23  # the gap between 1 and the next float32
 MAX_DRAWS = 200_000  # in one call
 
 # The packages whose code answers draws, or stands for them, when the environment's code calls it.
@@ -50,6 +51,7 @@ class Chance:
         listings: what each `pick` so far has listed; None where that must be done again.
         uniforms: the draws so far for which placeholders stand.
         splits: the places in the path that only narrow one of those.
+        is_coarse: whether a draw of this run has been through a float32.
         most_blurred: the most probability that `blur` has been told of in any one run.
         scores: where the continuous draws lie whose very values are asked for.
     """
@@ -90,7 +92,7 @@ class Chance:
         self.uniforms: list[Interval] = []
         self.splits: list[int] = []
         self.odds: list[float] = []
-        self.lost = self._blurred = 0.0
+        self.lost, self._blurred, self.is_coarse = 0.0, 0.0, False
 
     def choose(self, probs: tuple[float, ...], lost: float = 0.0) -> int:
         """Return one outcome's index. `lost` is the chance of those that `probs` leaves out."""
@@ -142,7 +144,7 @@ class Chance:
 
     def blur(self, prob: float) -> None:
         """Note that coarse rounding may move so much probability between this call's outcomes."""
-        self._blurred += prob
+        self._blurred, self.is_coarse = self._blurred + prob, True
         self.most_blurred = max(self.most_blurred, self._blurred)
 
     def next_float(self) -> float:

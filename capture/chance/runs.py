@@ -111,9 +111,9 @@ class Runs:
         node = Node(draw, tuple(chance.path), chance.odds[:], chance.listings[:])
         is_asked = situations and habits.may_merge and (situations.is_known or habits.is_wide)
         if situations and is_asked and habits.looks_for_meetings(draw.place):
-            habits.asked[draw.place] += 1
             node.situation = situations.whole(draw)
-            if met := self.met(node, math.prod(node.odds)):
+            habits.note_situation(draw.place, node.situation)
+            if (met := self.met(node, math.prod(node.odds))) and met.results:
                 node.met = met
                 leaf = met.node.moved(habits.rng.choice(met.results), node)
                 self._expected = leaf.end, leaf.odds
@@ -161,7 +161,7 @@ class Runs:
             raise too_many_draws()
         if self._next_pause == 9 * WIDE:
             self._check_results_repeat()
-        if self._next_pause == 256 * WIDE and not (self.habits.met or self.habits.loops):
+        if self._next_pause == 256 * WIDE and not (self.habits.have_met or self.habits.loops):
             self._check_paths_repeat()
 
     def _check_results_repeat(self) -> None:
@@ -189,22 +189,27 @@ class Runs:
 
     def keep(self, node: Node, leaves: list[Leaf]) -> list[Leaf]:
         """Return one leaf for each result, and keep them for paths that meet at `node`."""
-        by_end: dict[Hashable, Leaf] = {}
+        alike: dict[Hashable, list[Leaf]] = {}
         for leaf in leaves:
             if type(leaf.end) is Draw:
                 return leaves
-            first = by_end.setdefault(leaf.end, leaf)
-            if first is not leaf:
-                path, odds, prob = first.path, first.odds, first.prob + leaf.prob
-                by_end[leaf.end] = Leaf(
-                    path, odds, prob, leaf.end, None, len(path) - len(node.path)
-                )
+            alike.setdefault(leaf.end, []).append(leaf)
+        by_end = {end: _as_one(node, each) for end, each in alike.items()}
         leaves = list(by_end.values())
         cut = [by_end.pop(None)] if None in by_end else []
-        if by_end and node.prob > LEAST / 1e6:
+        if node.prob > LEAST / 1e6:
             if self.habits.merged_leaves > MAX_MERGED:
                 self._merged.clear()
                 self.habits.merged_leaves = 0
             self.habits.merged_leaves += len(leaves)
             self._merged[node.draw, node.situation] = Subtree(node, [*by_end.values()], cut)
         return leaves
+
+
+def _as_one(node: Node, leaves: list[Leaf]) -> Leaf:
+    """Return the first of some leaves under `node`, standing for them all."""
+    if len(leaves) == 1:
+        return leaves[0]
+    path, odds, _, end, *_ = leaves[0]
+    prob = math.fsum([leaf.prob for leaf in leaves])
+    return Leaf(path, odds, prob, end, None, len(path) - len(node.path))

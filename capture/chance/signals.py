@@ -51,7 +51,8 @@ def too_many_outcomes(count: str) -> Refusal:
     """Return the refusal of a call with too many outcomes."""
     return Refusal(
         f"has {count} outcomes of chance, too many to list. If reset() draws them, fix some starts "
-        "with from_env(env, seeds=[0, 1, ...]). Otherwise draw, or read of a shuffled deck, only "
+        "with from_env(env, seeds=[0, 1, ...]); if it draws them only once, reset it first. "
+        "Otherwise draw, or read of a shuffled deck, only "
         "what each step needs. If you can write its probabilities down, give them to from_arrays."
     )
 

@@ -99,6 +99,9 @@ class Habits:
         is_wide: whether a call has had so many paths that it pays to look for those that meet.
         least: the probability below which a path through a draw that recurs is cut.
         merged: the leaves under each draw and situation, for all calls without step counters.
+        asked: by place, how many situations were asked for.
+        repeats: by place, how many of those had been `seen`, as their hashes are.
+        have_met: whether any leaves have been shared.
         eager: the laws for whose draws no placeholder will do.
         shadowed: the globals of each module in which a name is shadowed during a call.
     """
@@ -116,7 +119,9 @@ class Habits:
     eager: set[object] = field(default_factory=set)
     shadowed: dict[tuple[int, str, bool], dict[str, Any]] = field(default_factory=dict)
     asked: Counter[Place] = field(default_factory=Counter)
-    met: Counter[Place] = field(default_factory=Counter)
+    repeats: Counter[Place] = field(default_factory=Counter)
+    seen: set[int] = field(default_factory=set)
+    have_met: bool = False
     rng: random.Random = field(default_factory=lambda: _Random(0))
 
     def leads_onward(self, place: Place, visits: int) -> bool:
@@ -134,7 +139,14 @@ class Habits:
 
     def looks_for_meetings(self, place: Place) -> bool:
         """Return whether paths have met at this place often enough to ask for its situations."""
-        return self.asked[place] < TRIAL + WORTHWHILE * self.met[place]
+        return self.asked[place] < TRIAL + WORTHWHILE * self.repeats[place]
+
+    def note_situation(self, place: Place, situation: Hashable) -> None:
+        """Count a draw whose situation was asked for, and whether that has been seen before."""
+        self.asked[place] += 1
+        if situation is not None:
+            self.repeats[place] += (mark := hash((place, situation))) in self.seen
+            self.seen.add(mark)
 
     def forget_merged(self) -> None:
         """Let go of the leaves that are kept, whose results are numbers of one search's own."""

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...core.hooks import replaced
-from ..chance.paths import Chance
+from ..chance.paths import FLOAT32, Chance
 from .laws import NORMAL, UNIFORM, law, laws_of
 from .real import Real, cast, draw, uniform
 from .real_arrays import RealArray, array_of, as_array
@@ -116,12 +116,22 @@ def _like(example: Any, make: Callable[..., Any], parameters: dict[str, Any]) ->
     return array_of(items, example.dtype.type)
 
 
+def _is_float32(example: Any, args: Any, options: Any) -> bool:
+    """Return whether a draw is made in float32. A single one comes back as Python's float."""
+    if type(example) is np.ndarray:
+        return bool(example.dtype == np.float32)
+    given = (*args[-1:], options.get("dtype"))
+    return any(isinstance(x, type | str | np.dtype) and np.dtype(x) == np.float32 for x in given)
+
+
 def _method(real: Callable[..., Any], make: Callable[..., Any]) -> Callable[..., Any]:
     """Return the method that draws as `make` says, and takes the arguments that `real` does."""
     names = list(inspect.signature(make).parameters)[1:]
 
     def method(self: Any, *args: Any, **options: Any) -> Any:
         example = real(*map(_typical, args), **{k: _typical(v) for k, v in options.items()})
+        if _is_float32(example, args, options):
+            self.chance.blur(FLOAT32 * np.size(example))
         parameters = dict(zip(names, args, strict=False))
         parameters |= {name: options[name] for name in names if name in options}
         drawn = _like(example, partial(make, partial(draw, self.chance)), parameters)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
+from ..chance.paths import FLOAT32
 from ..chance.signals import Restart, too_many_outcomes
 from .forms import Applied, Atom, Form, Parts, Variable, cached_by_formula
 from .laws import NORMAL, first_where
@@ -146,9 +147,10 @@ def _crossings(form: Form, thresholds: Sequence[float], test: Callable[..., Any]
 def _split(form: Form, parts: Parts, precision: float) -> float:
     """Settle in which part the draw of a monotone form lies, and return a typical value."""
     atom, weight = next(iter(form.terms.items()))
-    if precision > 1e-15 and len(parts.probs) > 1:  # a float32's grid moves each cut a little
-        moved = 2 * precision * (1 + abs(form.shift / weight))
-        form.variables()[0].chance.blur(min(moved, COARSE) * (len(parts.probs) - 1))
+    if len(parts.probs) > 1:
+        chance = form.variables()[0].chance
+        if precision >= FLOAT32 or chance.is_coarse:  # float32's grid moves each cut a little
+            chance.blur(2 * FLOAT32 * (1 + abs(form.shift / weight)) * (len(parts.probs) - 1))
     if isinstance(atom, Variable) and len(form.terms) == 1:
         grid, eager = precision * abs(form.shift / weight), atom.chance.eager
         if grid > COARSE and len(parts.probs) > 1 and isinstance(eager, set):

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...core.heap import is_library
-from ..chance.paths import DRAWING, Chance
+from ..chance.paths import DRAWING, FLOAT32, Chance
 from ..chance.signals import Restart
 from .arithmetic import COMPARING, HALF, rule_for
 from .forms import Form, Variable, not_finite
@@ -51,7 +51,7 @@ def kind_of(number: Any) -> Any:
 
 def precision_of(kind: Any) -> float:
     """Return the gap between 1 and the next number, in arithmetic of this type."""
-    return 2.0**-23 if kind is np.float32 else _FLOAT64
+    return FLOAT32 if kind is np.float32 else _FLOAT64
 
 
 def _number(form: Form, kind: Any) -> Any:
@@ -64,6 +64,9 @@ def cast(number: Any, kind: Any) -> Any:
     """Return `kind(number)`, for any number. A placeholder stays one if it can."""
     if type(number) is not Real:
         return kind(number)
+    if number.stands_for is np.float32 and kind is not np.float32:
+        for variable in number.form.variables():
+            variable.chance.is_coarse = True
     if issubclass(kind, float | np.floating):
         return _number(number.form, kind)
     if issubclass(kind, int | np.integer) and kind is not bool:

@@ -5,14 +5,16 @@ entries are kept in an attribute of the environment, where they are a cache, sta
 any other.
 """
 
+import sys
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ...core.backup import are_identical, as_array, fill, same_bits
+from ...core.changes import FREQUENT
 from ...core.heap import Heap, contents, is_tensor, is_users_cache, package_of
 from ..chance.paths import Chance
 from ..chance.signals import Refusal, Restart
@@ -47,15 +49,14 @@ class _Saved:
 class _StandIn:
     """What the environment calls in place of one cached function."""
 
-    def __init__(self, cache: Any, heap: Heap, root: object) -> None:
-        self._cache, self._heap, self._root = cache, heap, root
+    def __init__(self, cache: Any, heap: Heap, owner: "FunctionCaches") -> None:
+        self._cache, self._heap, self._root, self._owner = cache, heap, heap.objects[0], owner
         self._field = f"{cache.__name__}'s cache"
         self._tokens: dict[Hashable, Hashable] = {}  # by key, for the entries that we have made
         self._calls = Counter[Hashable]()
         self._saved: dict[int, _Saved] = {}
         self._results: dict[int, object] = {}
         self._is_pure, self._is_rechecking = True, False
-        self.chance: Chance
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else _Bound(self, instance)
@@ -78,7 +79,7 @@ class _StandIn:
         key = args, *named.items()
         if not self._is_pure:
             return self._from_field(key, partial(self._cache.__wrapped__, *args, **named))
-        misses, chance = self._cache.cache_info().misses, self.chance
+        misses, chance = self._cache.cache_info().misses, self._owner.chance
         draws = len(chance.odds), len(chance.uniforms)
         result = self._cache(*args, **named)
         if self._cache.cache_info().misses > misses:
@@ -91,6 +92,7 @@ class _StandIn:
             self._recheck(key, partial(self._cache.__wrapped__, *args, **named))
         if id(result) not in self._results and (parts := mutable_parts(self._heap, [result])):
             self._results[id(result)] = result
+            self._owner.watch(parts.values())
             self._saved = {at: _Saved(part) for at, part in parts.items()} | self._saved
         return result
 
@@ -144,18 +146,39 @@ def _holds_placeholder(value: object) -> bool:
 
 
 class FunctionCaches:
-    """The cached functions in a heap, whose first root is the environment."""
+    """The cached functions in a heap, whose first root is the environment.
+
+    Attributes:
+        is_quick_to_check: whether they have given mutable results, and few enough for each run.
+    """
+
+    chance: Chance
 
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
         caches = filter(is_users_cache, heap.objects)
-        self._stand_ins = [(each, _StandIn(each, heap, heap.objects[0])) for each in caches]
+        self._stand_ins = [(each, _StandIn(each, heap, self)) for each in caches]
+        self._parts: list[Any] = []
+        self._size, self.is_quick_to_check = 0, False
 
-    def install(self, chance: Chance) -> None:
-        """Put the stand-ins in the heap. The caller undoes that."""
+    def install(self, chance: Chance, know: Callable[[object], object]) -> None:
+        """Put the stand-ins in the heap. The caller undoes that.
+
+        `know` has snapshots hold an object itself, so that no write to it goes to a copy.
+        """
+        self.chance, self._know = chance, know
+        for part in self._parts:
+            know(part)
         for cache, stand_in in self._stand_ins:
-            stand_in.chance = chance
             self._heap.replace(cache, stand_in)
+
+    def watch(self, parts: Iterable[Any]) -> None:
+        """Note the mutable parts of a result."""
+        for part in parts:
+            self._parts.append(part)
+            self._know(part)
+            self._size += 8 + sys.getsizeof(part) // 64
+        self.is_quick_to_check = self._size <= FREQUENT
 
     def check(self) -> None:
         """Restart if a cached result has been written to."""

@@ -17,12 +17,12 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode
 
 from ...core.heap import Heap
 from ...core.undo import undoing
-from ..chance.paths import Chance
+from ..chance.paths import FLOAT32, Chance
 from ..chance.seeds import MERSENNE_TWISTER, Seed, Streams, new_seed, seed_in
 from . import tensors
 from .makers import escapes, reseeds
 from .numpy_random import ListingGenerator
-from .torch_laws import LAWS
+from .torch_laws import LAWS, WHOLE
 
 _Generator: TypeAlias = torch._C.Generator
 _REAL = torch.default_generator
@@ -234,6 +234,9 @@ class TorchDraws(TorchFunctionMode):
             result = func(*args, **options)
         finally:
             _REAL.set_state(state)
+        floats = [x for x in (result, *args) if getattr(type(x), "is_floating_point", None)]
+        if func.__name__ not in WHOLE and any(x.dtype is torch.float32 for x in floats):
+            rng.chance.blur(FLOAT32 * max(x.numel() for x in floats))
         drawn = law(rng, result, *given, **named)
         tensors.fill(result, np.asarray(drawn), tensors.is_shared(result, self._constants))
         return result

@@ -70,6 +70,8 @@ def _normal(rng: Any, result: Any, mean: Any = 0.0, std: Any = 1.0, size: Any = 
     return _each(result, rng.normal, mean, std)
 
 
+# These work with whole numbers. The others are built on uniform draws of the tensor's own type.
+WHOLE = frozenset({"randint", "randint_like", "random_", "randperm"})
 LAWS: dict[str, Callable[..., Any]] = {
     "randint": _randint,
     "randint_like": _randint_like,

@@ -101,7 +101,7 @@ class Forecast:
 
         Where paths meet, later states share the work of earlier ones, so an early one is too high.
         """
-        is_early = self._calls.habits.met and not self._calls.snapshots.counts_steps
+        is_early = self._calls.habits.have_met and not self._calls.snapshots.counts_steps
         return self._limit * max(1, SETTLING / (monotonic() - self._started) if is_early else 1)
 
     def _tick(self) -> None:

@@ -6,6 +6,7 @@ A copy would not do: a lambda or a bound method would go on reading the original
 import copy
 import io
 import itertools
+import weakref
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
@@ -90,6 +91,8 @@ class Attempt:
         self._calls += 1
         if thorough or self._calls >= self._next_check:
             self._check_seldom(thorough)
+        elif self._function_caches.is_quick_to_check:
+            self._function_caches.check()
         slots, things = self._detector.changes(thorough)
         if slots or things:
             self._has_noted = True
@@ -98,8 +101,7 @@ class Attempt:
     def _check_seldom(self, thorough: bool) -> None:
         period = self._bulk.size // 25 or 1024
         self._next_check = self._calls + min(period, 1024)
-        if thorough:
-            self._function_caches.check()
+        self._function_caches.check()
         if source := self._generators.used():
             raise escapes(source)
         if thorough or self._calls - self._bulk_checked >= period:
@@ -145,7 +147,8 @@ class Sandbox:
             (space, name)
             for space in self.heap.namespaces
             for name, value in space.read().items()
-            if issubclass(type(value), Iterator) and not issubclass(type(value), io.IOBase)
+            if issubclass(type(value), Iterator)
+            if not issubclass(type(value), (io.IOBase, *weakref.ProxyTypes))
         ]
         for slot in self._iterators:  # so that they are never advanced
             self.roles.vary(slot)
@@ -281,7 +284,6 @@ class Sandbox:
         sources = ListingSources(self.bulk.rest, chance)
         with self._borrowed(), sources.installed():
             self._prepare(chance)
-            self.function_caches.install(chance)
             for space, name in self._ambiguous:
                 if (field := Field(space.kind, name)) not in roles.known and field not in real:
                     space.put(name, Placeholder(roles, frozenset([field])))
@@ -294,6 +296,7 @@ class Sandbox:
                 first_draws = FirstDraws(self.layouts, late, sources)
             with roles.detecting_reads():
                 snapshots = RepeatableSnapshots(self.heap, roles, sources, seeded, real)
+                self.function_caches.install(chance, snapshots.know)
                 roles.samples = snapshots.totals
                 attempt = Attempt(self, sources, chance, snapshots, caches, first_draws)
                 for slot, empty in roles.made_caches.items():

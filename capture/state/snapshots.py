@@ -55,7 +55,7 @@ class Snapshots:
         real: Set[Field],
     ) -> None:
         self._roles, self._encoder = roles, FieldEncoder(heap, roles, sources, seeded, real)
-        self.heap, self.known = heap, self._encoder.known
+        self.heap, self.known, self.know = heap, self._encoder.known, self._encoder.identity
         self.totals: Samples = self._encoder.totals
         self._dealer: Dealer | None = None
         self._reusable: dict[_Slot, Reusable] = {}

@@ -188,3 +188,23 @@ def test_a_generator_that_reset_seeds_with_a_constant_is_refused():
 
     with pytest.raises(InputError, match="seed of its own"):
         solve(Scripted(lambda e, _: (0, e.rng.integers(9), True), start))
+
+
+GRID = 2**24  # a uniform float32 is a whole number over this
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pay", "mean"),
+    [
+        (lambda e: torch.rand(1).item() < 1e-9, 1 / GRID),
+        (lambda e: torch.rand(1).item(), 0.5 - 0.5 / GRID),
+        (lambda e: e.np_random.random(dtype=np.float32) < 1e-9, 1 / GRID),
+        (lambda e: e.np_random.random() < np.float32(0.75), 0.75 - 0.5 / GRID),
+        (lambda e: int(np.float32(e.np_random.uniform(2, 3))), 2 + 2 / GRID),
+    ],
+)
+def test_the_error_covers_the_grid_of_a_float32(pay, mean):
+    with pytest.warns(InexactWarning):
+        best = solve(one_shot(pay))
+    assert abs(best.value - mean) <= best.error < 1e-5

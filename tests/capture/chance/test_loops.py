@@ -8,6 +8,7 @@ import pytest
 
 from exactgym import InputError, evaluate, solve
 from exactgym.capture.calls.calls import Calls
+from exactgym.capture.search import real_play
 from strangers import Scripted, begin, one_shot
 
 
@@ -211,3 +212,34 @@ def test_loops_that_leave_a_trace_in_a_few_states_match_brute_force(seed):
     assert evaluate(Scripted(step, begin(t=0)), "random").value == pytest.approx(
         expected, abs=1e-12
     )
+
+
+def survives_35_throws(rng):
+    for throw in range(35):
+        if rng.integers(20) < 5 + throw % 2:
+            return 0
+    return 1e5
+
+
+def rolls_until_a_three(rng):
+    rolls = 1
+    while rng.integers(1, 4) != 3:
+        rolls += 1
+    return rolls
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pay", "mean"), [(survives_35_throws, 1e5 * 0.75**18 * 0.7**17), (rolls_until_a_three, 3)]
+)
+def test_paths_that_are_each_negligible_are_not_cut_if_they_count_together(pay, mean):
+    best = solve(one_shot(lambda env: pay(env.np_random)))
+    assert best.value == pytest.approx(mean, rel=1e-12)
+    assert best.error < 1e-11
+
+
+def test_a_cut_that_counts_is_refused_even_if_all_that_is_listed_pays_nothing(monkeypatch):
+    monkeypatch.setattr("exactgym.capture.chance.branches.CUT_IF_MERGED", 1.0)
+    monkeypatch.setattr(real_play, "STEPS", 20)
+    with pytest.raises(InputError, match="too rare to list"):
+        solve(one_shot(lambda env: survives_35_throws(env.np_random)))

@@ -2,8 +2,10 @@
 
 import csv
 import enum
+import gc
 import json
 import logging
+import os
 import sys
 import time
 from collections import Counter, defaultdict, deque
@@ -412,3 +414,60 @@ def test_a_capture_writes_no_logs(tmp_path, caplog, capfd):
         assert solve(env).value == pytest.approx(-6)
     assert ((tmp_path / "open").read_text(), replaced.read_text()) == ("", "mine")
     assert (appended.exists(), caplog.records, tuple(capfd.readouterr())) == (False, [], ("", ""))
+
+
+def test_a_curriculum_that_needs_three_counts_at_once_is_refused():
+    class AllThree(Counted):
+        def pay(self):
+            return -1.0 - all([self.episodes > LATE, self.steps > LATE, self.wins > LATE])
+
+        def log(self, done):
+            self.wins += done
+
+    assert_is_refused(AllThree())
+
+
+def _append(path, count):
+    with open(path, "a") as file:
+        file.write(f"{count}\n")
+
+
+@pytest.mark.parametrize(
+    ("write", "period"),
+    [
+        (_append, 3),
+        (lambda path, count: path.write_text(f"{count}"), LATE),
+        (lambda path, count: os.replace(path, f"{path}.1"), LATE),
+        (lambda path, count: path.unlink(), LATE),
+        (lambda path, count: np.savez(path, best=[1, 2]), LATE),
+    ],
+)
+def test_a_branch_that_only_book_keeping_takes_changes_no_file(write, period, tmp_path):
+    class Saves(Walk):
+        steps = 0
+
+        def step(env, action):  # what `self` is called makes no difference
+            env.steps += 1
+            if env.steps % period == 0:
+                write(env.path, env.steps)
+            return Walk.step(env, action)
+
+    env = Saves()
+    env.path = tmp_path / "log.npz"
+    env.path.write_text("mine")
+    assert solve(env).value == pytest.approx(-6)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["mine"]
+
+
+def test_an_archive_that_it_holds_stays_open(tmp_path):
+    class Loads(Walk):
+        def pay(self):
+            return float(self.archive["cost"])
+
+    np.savez(tmp_path / "data.npz", cost=-1)
+    with np.load(tmp_path / "data.npz") as archive:
+        env = Loads()
+        env.archive = archive
+        assert solve(env).value == pytest.approx(-6)
+        gc.collect()
+        assert archive["cost"] == -1
