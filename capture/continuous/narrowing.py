@@ -144,13 +144,18 @@ def _crossings(form: Form, thresholds: Sequence[float], test: Callable[..., Any]
         return found[at_first != holds(high)].tolist()
 
 
+def _density_at_cuts(parts: Parts) -> float:
+    """Return about the sum of a standard draw's density over the ends of its parts, or more."""
+    widths = (high - low if math.isfinite(high - low) else 0.1 for low, high in parts.ends)
+    return sum(min(1.0, prob / width) for prob, width in zip(parts.probs, widths, strict=True))
+
+
 def _split(form: Form, parts: Parts, precision: float) -> float:
     """Settle in which part the draw of a monotone form lies, and return a typical value."""
     atom, weight = next(iter(form.terms.items()))
-    if len(parts.probs) > 1:
-        chance = form.variables()[0].chance
-        if precision >= FLOAT32 or chance.is_coarse:  # float32's grid moves each cut a little
-            chance.blur(2 * FLOAT32 * (1 + abs(form.shift / weight)) * (len(parts.probs) - 1))
+    chance = atom.chance if isinstance(atom, Variable) else form.variables()[0].chance
+    if precision >= FLOAT32 or chance.is_coarse:  # float32's grid moves each cut a little
+        chance.blur(2 * FLOAT32 * (1 + abs(form.shift / weight)) * _density_at_cuts(parts))
     if isinstance(atom, Variable) and len(form.terms) == 1:
         grid, eager = precision * abs(form.shift / weight), atom.chance.eager
         if grid > COARSE and len(parts.probs) > 1 and isinstance(eager, set):

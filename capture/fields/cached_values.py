@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.backup import as_array
-from ...core.heap import ABSENT, ATOMS, Heap, contents, is_library, is_singleton, is_tensor
+from ...core.heap import (
+    ABSENT,
+    ATOMS,
+    Heap,
+    contents,
+    is_library,
+    is_singleton,
+    is_tensor,
+    package_of,
+)
 from ..continuous.real import Real
 from .accumulator import Accumulator
 from .counters import Counter, Formula
@@ -45,6 +54,11 @@ class _Incomparable(Exception):
 def is_constant(heap: Heap, value: object) -> bool:
     """Return whether a value is known by its identity alone."""
     return id(value) in heap.numbers or is_singleton(value)
+
+
+def holds_placeholder(value: object) -> bool:
+    """Return whether one of our placeholders lies anywhere in a value."""
+    return any(package_of(type(each)) == "exactgym" for each in Heap([[value]]).objects)
 
 
 def _held_by(value: Any) -> list[Any] | None:

@@ -15,10 +15,10 @@ import numpy as np
 
 from ...core.backup import are_identical, as_array, fill, same_bits
 from ...core.changes import FREQUENT
-from ...core.heap import Heap, contents, is_tensor, is_users_cache, package_of
+from ...core.heap import Heap, contents, is_tensor, is_users_cache
 from ..chance.paths import Chance
 from ..chance.signals import Refusal, Restart
-from .cached_values import mutable_parts, option_of
+from .cached_values import holds_placeholder, mutable_parts, option_of
 
 RECHECKED = 8  # calls with one key that are worked out again, and then each power of two
 
@@ -86,7 +86,7 @@ class _StandIn:
             token = option_of(self._heap, result).token
             is_alike = self._tokens.setdefault(key, token) == token
             has_drawn = draws != (len(chance.odds), len(chance.uniforms))
-            if has_drawn or not is_alike or (type(token) is str and _holds_placeholder(result)):
+            if has_drawn or not is_alike or (type(token) is str and holds_placeholder(result)):
                 self._give_up()
         elif key in self._tokens and not self._is_rechecking:
             self._recheck(key, partial(self._cache.__wrapped__, *args, **named))
@@ -139,10 +139,6 @@ class _Bound:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stand_in, name)
-
-
-def _holds_placeholder(value: object) -> bool:
-    return any(package_of(type(each)) == "exactgym" for each in Heap([[value]]).natives)
 
 
 class FunctionCaches:

@@ -13,6 +13,7 @@ from ...core.checks import InputError
 from ...core.heap import Field, Slot
 from ..chance.paths import Chance, replay
 from ..chance.signals import Refusal
+from ..fields.cached_values import holds_placeholder
 from ..fields.field_roles import FieldRole
 from ..state.sandbox import Attempt, Sandbox
 from .caches import Cache, Impure, Result, through_caches
@@ -114,6 +115,8 @@ class PureCalls(Sandbox):
                     result = through_caches(caches, partial(call, each)) if caches else call(each)
                     results.append(result)
                     attempt.check()
+                    if len(results) == 1 and attempt.chance.uniforms and holds_placeholder(result):
+                        return False
                     if own or roles.changing:
                         self._check_writes()
                         if snapshots.take(0, outer_only=True) != kept:

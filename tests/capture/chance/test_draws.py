@@ -117,7 +117,7 @@ MEANS = {
     "the sign of a normal": (lambda e: random.gauss(0, 1) > 0, 0.5),
     "the top card": (lambda e: e.np_random.permutation(52)[0], 25.5),
     "scipy, by itself": (lambda e: stats.binom.rvs(3, 0.5), 1.5),
-    "torch": (lambda e: torch.rand(1).item() < 0.25, 0.25),
+    "torch": (lambda e: torch.randint(4, (1,)).item(), 1.5),
     "a count of coins": (lambda e: sum(random.random() < 0.5 for _ in range(8)) == 8, 1 / 256),
 }  # fmt: skip
 

@@ -509,7 +509,8 @@ def test_equal_records_that_are_shuffled_in_place_are_no_memory():
 def test_no_placeholder_is_left_in_a_cached_list():
     deck = functools.cache(lambda: list(range(20)))
     env = one_shot(lambda _: in_place(random.shuffle, deck())[0] + 0)
-    assert exactgym.solve(env).value == exactly(9.5)
+    with pytest.raises(exactgym.InputError):  # its order outlives the episode
+        exactgym.solve(env)
     assert sorted(deck()) == list(range(20)) and set(map(type, deck())) == {int}
 
 

@@ -1,4 +1,4 @@
-"""A function under `functools.cache` is left out only if it is pure, and its cache is kept clean."""
+"""A function under `functools.cache` is left out only if it is pure, and its cache stays clean."""
 
 import functools
 
@@ -80,7 +80,7 @@ def test_a_result_that_goes_by_the_state_and_is_never_cleared_is_memory():
         def start(self):
             self.level = int(self.np_random.integers(2))
 
-    with pytest.raises(InputError, match="remembers .*prize's cache"):
+    with pytest.raises(InputError, match=r"remembers .*prize's cache"):
         solve(Stale())
     assert Stale.prize.cache_info().currsize == 0
 

@@ -71,7 +71,7 @@ def test_a_capture_below_the_limit_shows_its_progress(clock, capsys, monkeypatch
     left = [float(each) for each in re.findall(r"about ([\d.]+) seconds left", said)]
     assert 40 < left[0] < 100  # the whole is 72
     assert left[-1] < left[0] / 2
-    assert ("\r" in said, "\n" in said) == (is_screen, not is_screen)
+    assert ("\r" in said, "or more\n" in said) == (is_screen, not is_screen)
 
 
 def test_a_short_capture_says_nothing(clock, capsys):
