@@ -159,10 +159,10 @@ class Output:
         if self._decisions.is_offered:
             encode = json.JSONEncoder.iterencode
             yield time, "sleep", self._dropping(time.sleep, always=False)
-            for module, names in _WRITERS.items():
-                owner = sys.modules.get(module)
-                for name in names.split() if owner else ():
-                    yield owner, name, self._dropping(getattr(owner, name), always=False)
+            for home, writers in _WRITERS.items():
+                loaded = sys.modules.get(home)
+                for name in writers.split() if loaded else ():
+                    yield loaded, name, self._dropping(getattr(loaded, name), always=False)
             yield warnings, "warn", self._dropping(warnings.warn, always=False)
             yield json.JSONEncoder, "iterencode", lambda s, o, **k: encode(s, _in_words(o), **k)
 

@@ -13,7 +13,6 @@ from ...core.checks import InputError
 from ...core.heap import Field, Slot
 from ..chance.paths import Chance, replay
 from ..chance.signals import Refusal
-from ..fields.cached_values import holds_placeholder
 from ..fields.field_roles import FieldRole
 from ..state.sandbox import Attempt, Sandbox
 from .caches import Cache, Impure, Result, through_caches
@@ -115,7 +114,7 @@ class PureCalls(Sandbox):
                     result = through_caches(caches, partial(call, each)) if caches else call(each)
                     results.append(result)
                     attempt.check()
-                    if len(results) == 1 and attempt.chance.uniforms and holds_placeholder(result):
+                    if attempt.chance.uniforms:
                         return False
                     if own or roles.changing:
                         self._check_writes()
@@ -124,7 +123,7 @@ class PureCalls(Sandbox):
                         snapshots.restore(base, 0)
                 return True
 
-            if replay(attempt.chance, every_call, ()) is not True or attempt.chance.uniforms:
+            if replay(attempt.chance, every_call, ()) is not True:
                 raise Impure("is random")
             self._check_writes()
             return results

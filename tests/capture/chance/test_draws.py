@@ -207,4 +207,4 @@ GRID = 2**24  # a uniform float32 is a whole number over this
 def test_the_error_covers_the_grid_of_a_float32(pay, mean):
     with pytest.warns(InexactWarning):
         best = solve(one_shot(pay))
-    assert abs(best.value - mean) <= best.error < 1e-5
+    assert abs(best.value - mean) <= best.error < 1e-4

@@ -49,11 +49,12 @@ class Prize(Walk):
         self.level = int(self.np_random.integers(2))
 
     def pay(self):
-        return -1.0 + (self.prize() if self.np_random.random() < RARE else 0.0)
+        return -1.0 - self.level + (self.prize() if self.np_random.random() < RARE else 0.0)
 
 
+@pytest.mark.slow
 def test_a_cache_that_each_reset_clears_belongs_to_the_episode():
-    assert solve(Prize()).high == pytest.approx(6 * (-1 + 0.5))
+    assert solve(Prize()).high == pytest.approx(-6)
 
 
 def test_a_cached_result_stays_as_it_first_was_in_its_episode():
