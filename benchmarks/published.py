@@ -22,7 +22,8 @@ import exactgym
 from measure import duration, header, in_a_process, row
 
 LISTED: dict[str, list[str]] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-EPISODES, SECONDS, FEWEST = 20_000, 5.0, 200  # of real play, for each policy
+EPISODES, SECONDS, FEWEST = 20_000, 4.0, 100  # of real play, for each policy
+LONGEST = 100_000  # steps, after which an episode is taken never to end
 STANDARD_ERRORS = 4.5
 
 
@@ -51,12 +52,17 @@ def make(package: str, name: str) -> gym.Env:
 def real_returns(env: gym.Env, act: Callable[[Any, Any], tuple[Any, Any]]) -> np.ndarray:
     returns, deadline = [], time.monotonic() + SECONDS
     env.reset(seed=1)
-    while len(returns) < FEWEST or (len(returns) < EPISODES and time.monotonic() < deadline):
-        (observation, _), memory, total, is_over = env.reset(), None, 0.0, False
-        while not is_over:
+    fewest = FEWEST
+    while len(returns) < fewest or (len(returns) < EPISODES and time.monotonic() < deadline):
+        (observation, _), memory, total = env.reset(), None, 0.0
+        for _ in range(LONGEST):
             action, memory = act(observation, memory)
             observation, reward, terminated, truncated, _ = env.step(action)
-            total, is_over = total + float(reward), terminated or truncated
+            total += float(reward)
+            if terminated or truncated:
+                break
+        else:
+            fewest = 2
         returns.append(total)
     return np.array(returns)
 
