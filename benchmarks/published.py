@@ -5,6 +5,8 @@ episodes, in a loop that shares no code with ours, and a value is wrong if it li
 `STANDARD_ERRORS` from their mean return.
 """
 
+import contextlib
+import copy
 import importlib
 import math
 import re
@@ -78,7 +80,8 @@ def held_to_play(value: float, returns: np.ndarray) -> tuple[str, bool]:
 
 def trial(package: str, name: str) -> list[str]:
     warnings.simplefilter("ignore")
-    env = make(package, name)
+    with contextlib.redirect_stdout(None):
+        env = make(package, name)
     started = time.perf_counter()
     try:
         best = exactgym.solve(env)
@@ -92,10 +95,9 @@ def trial(package: str, name: str) -> list[str]:
         action, memory = best.predict(observation, memory)
         return action.item() if np.ndim(action) == 0 else action, memory
 
-    env.action_space.seed(2)
-    random_play = held_to_play(
-        at_random, real_returns(env, lambda *_: (env.action_space.sample(), None))
-    )
+    sampler = copy.deepcopy(env.action_space)  # some environments seed theirs as they do themselves
+    sampler.seed(2)
+    random_play = held_to_play(at_random, real_returns(env, lambda *_: (sampler.sample(), None)))
     best_play = held_to_play(best.low, real_returns(env, predict))
     verdict = f"Bracket, up to {best.high:.5g}" if best.is_upper_bound else "Solved"
     verdict = verdict if random_play[1] and best_play[1] else "**Wrong**"

@@ -12,8 +12,8 @@ from ...core.spaces import Space, all_actions, is_compound
 from ..wrappers.stack import Stack
 
 OLD_GYM = (
-    "That is how the old `gym` did it. Port it to Gymnasium, or wrap it in shimmy's "
-    "GymV21CompatibilityV0."
+    "That is how the old `gym` did it. Port it to Gymnasium, or wrap it, as Gymnasium's "
+    "migration guide shows."
 )
 
 

@@ -7,6 +7,7 @@ up to the loop's cap on tries.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import cycle, islice, product
 
@@ -79,8 +80,11 @@ class LoopTest:
 
     def traces(self, exits: list[Leaf]) -> list[Leaf]:
         """Return some rejections that leave a trace, or none if there are none."""
-        if not exits:  # the call can end, so they only happened to look like rejections
-            return self.rejections
+        if not exits:  # the call can end, so some only happened to look like rejections
+            held = [self._held_after(each.path) for each in self.rejections]
+            counts = Counter(held)
+            rare = [x for x, h in zip(self.rejections, held, strict=True) if counts[h] == 1]
+            return rare or self.rejections
         if self.q**MAX_DRAWS > NEGLIGIBLE:
             raise endless()
         pairs = self._pairs_by_what_is_held if self.is_light else self._pairs

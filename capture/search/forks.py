@@ -70,7 +70,6 @@ class Forks:
         self._expansions, self._forecast = expansions, forecast
         self._calls, self._states = expansions.calls, expansions.states
         self._count = self._calls.options.workers - 1 if hasattr(os, "fork") else 0
-        self._count *= not self._calls.attempt.learns  # caches are checked from run to run
         self._seconds = 0.0  # that a node has lately taken
 
     def listed(self, layer: Sequence[int], t: int) -> Generator[tuple[int, Listed], None, None]:
@@ -81,7 +80,8 @@ class Forks:
         nodes = [node for node in layer if node in first and expansions.stale_actions(node, t)]
         for done, node in enumerate(nodes):
             left = len(nodes) - done
-            if self._count and left > 1 and self._seconds * left > WORTH_A_FORK:
+            is_worth_it = self._count and left > 1 and self._seconds * left > WORTH_A_FORK
+            if is_worth_it and not self._calls.attempt.learns:
                 yield from self._shared_out(nodes[done:], t)
                 return
             yield node, self._list_here(node, t)
@@ -134,13 +134,10 @@ class Forks:
 
     def _learned(self) -> Hashable:
         """Return what grows when a run teaches the capture something besides its outcome."""
-        driver, snapshots = self._calls.driver, self._calls.snapshots
-        counts = len(driver.roles.known), len(snapshots.known), len(driver.info_keys)
-        masks, blurred = (
-            (driver.has_masks, driver.masks_bind),
-            self._calls.attempt.chance.most_blurred,
-        )
-        return counts, masks, blurred, driver.decks.shows_cards, self._calls.attempt.learns
+        driver, attempt = self._calls.driver, self._calls.attempt
+        counts = len(driver.roles.known), len(attempt.snapshots.known), len(driver.info_keys)
+        flags = driver.has_masks, driver.masks_bind, driver.decks.shows_cards, attempt.learns
+        return counts, flags, attempt.chance.most_blurred
 
     def _work(self, nodes: list[int], t: int, ends: memoryview) -> _Results:
         """List nodes from the back of the layer, as a fork does."""

@@ -243,3 +243,19 @@ def test_a_cut_that_counts_is_refused_even_if_all_that_is_listed_pays_nothing(mo
     monkeypatch.setattr(real_play, "STEPS", 20)
     with pytest.raises(InputError, match="too rare to list"):
         solve(one_shot(lambda env: survives_35_throws(env.np_random)))
+
+
+@pytest.mark.slow
+def test_two_capped_loops_whose_ways_on_look_like_rejections():
+    def pay(env):
+        taken = {0, 1, 2}
+        for _ in range(2):
+            for _ in range(60):
+                if (cell := int(env.np_random.integers(5))) not in taken:
+                    taken.add(cell)
+                    break
+        return len(taken)  # wherever they are, it ends alike
+
+    first, second = 0.6**60, 0.8**60  # the chances of giving up, with two cells free and with one
+    expected = 5 - first - ((1 - first) * second + first * first)
+    assert solve(one_shot(pay)).value == pytest.approx(expected, abs=1e-12)
