@@ -42,7 +42,7 @@ class Forecast:
     def __init__(self) -> None:
         self._began, self._limit, self._rng = monotonic(), capture_limit(), Random(0)
         self._line, self._next_probes = StatusLine("Capturing"), 0.0
-        self._fewest_states: float | None = None
+        self._fewest_states, self._next_sample = 0.0, 0.0
         self._longest: int | None = None  # of some episodes
 
     def __enter__(self) -> Self:
@@ -57,6 +57,8 @@ class Forecast:
         self._started = self._shown = monotonic()
         self._done, self._planned, self._t, self.ahead = 0, 0, 0, 0
         self._marks = [(0.0, 0)]  # some times, each with the calls that were done by then
+        self._met = [Counter[int]() for _ in range(SAMPLED_STEPS + 1)]  # in random play, by step
+        self._episodes, self._pairs = [0] * len(self._met), [0] * len(self._met)
         self._by_step: list[int] = []  # how many calls each step has needed
         self._calls.tick = self._tick
 
@@ -82,7 +84,7 @@ class Forecast:
 
     def _calls_left(self) -> float:
         expansions = self._expansions
-        states = max(len(expansions.states.cores), self._fewest_states or 0)
+        states = max(len(expansions.states.cores), self._fewest_states)
         left = (states - len(expansions.by_core)) * len(self._calls.actions)
         left = max(left, self._planned - self._done) - self.ahead
         if self._longest and len(self._by_step) == 3:
@@ -112,8 +114,8 @@ class Forecast:
         self._line.count(self._done, self._done + 1 + int(self._calls_left()))
         if now < max(self._began + PATIENCE, self._started + PATIENCE / 2):
             return
-        if self._fewest_states is None and each * self._calls_left() > PATIENCE / 4:
-            self._fewest_states = self._sample_states()
+        if now >= self._next_sample and each * self._calls_left() > PATIENCE / 4:
+            self._sample_states(max(SAMPLING, (now - self._began) / 4))
             self._calls.states.check_count(int(self._fewest_states), is_estimate=True)
         if self._longest is None and self._by_step:
             self._longest = self._sample_length()
@@ -153,21 +155,24 @@ class Forecast:
             identity, snapshot = cast(tuple[Hashable, Snapshot], found)
             yield identity
 
-    def _sample_states(self) -> float:
-        """Return a number of states that the environment very likely has, or more."""
-        met = [Counter[int]() for _ in range(SAMPLED_STEPS + 1)]
-        episodes, pairs = [0] * len(met), [0] * len(met)
-        began, seconds, fewest = monotonic(), SAMPLING, 0.0
+    def _sample_states(self, budget: float) -> None:
+        """Find a number of states that the environment very likely has, or more.
+
+        Until that is settled, sampling goes on each time that the capture has lasted twice as long.
+        """
+        met, episodes, pairs = self._met, self._episodes, self._pairs
+        began, seconds, fewest, is_settled = monotonic(), budget, 0.0, False
         while monotonic() < began + seconds and fewest <= self._calls.options.max_states:
             for t, state in enumerate(map(hash, self._episode(SAMPLED_STEPS))):
                 episodes[t], pairs[t] = episodes[t] + 1, pairs[t] + met[t][state]
                 met[t][state] += 1
             steps = [(n, c) for n, c in zip(episodes, pairs, strict=True) if 4 * n > episodes[0]]
             fewest = max(n * (n - 1) / 2 / (c + 3 * math.sqrt(c) + 4) for n, c in steps or [(0, 0)])
-            if all(c >= ENOUGH_PAIRS for _, c in steps):
+            if is_settled := all(c >= ENOUGH_PAIRS for _, c in steps):
                 break
-            seconds = SAMPLING * (1 if all(c for _, c in steps) else 2)
-        return fewest
+            seconds = budget * (1 if all(c for _, c in steps) else 2)
+        self._fewest_states = fewest
+        self._next_sample = math.inf if is_settled else 2 * monotonic() - self._began
 
     def _sample_length(self) -> int:
         """Return the number of steps in the longest of a few episodes."""
@@ -213,7 +218,7 @@ class Forecast:
 
     def _too_long(self, total: float, left: float) -> Refusal:
         calls = self._calls
-        states = int(max(len(calls.states.cores), self._fewest_states or 0))
+        states = int(max(len(calls.states.cores), self._fewest_states))
         return Refusal(
             f"would take about {in_words(total)} to capture, or longer, over the limit of "
             f"{in_words(self._limit)}: it has at least {states:,} states, with "
