@@ -5,7 +5,8 @@ COMMA := ,
 EXTRAS :=
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 FLOOR := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\),.*/\1.0/p' pyproject.toml)
-FLOOR_TESTS := tests/envs/test_*.py tests/capture/test_*.py tests/capture/wrappers tests/capture/mappings \
+FLOOR_TESTS := tests/envs/test_*.py tests/capture/wrappers tests/capture/mappings \
+  $(filter-out %interrupts.py %noisy_rewards.py,$(wildcard tests/capture/test_*.py)) \
   tests/evaluation/recording/test_record.py
 
 .PHONY: compare test test-slow test-all docs lint companions floor bench answers

@@ -160,6 +160,8 @@ class StateNumbering:
     def check_count(self, count: int, also: str = "", is_estimate: bool = False) -> None:
         """Refuse to go on past `max_states`."""
         if count > self._max_states:
+            if is_estimate:
+                self._check_not_continuous()
             estimate = f": by random play, at least {count:,}" * is_estimate
             raise Refusal(
                 f"has more than max_states={self._max_states:,} states{estimate}. "

@@ -70,6 +70,14 @@ def played(trouble=lambda: None):
 
 
 @pytest.fixture(autouse=True)
+def _ctrl_c_is_heard():
+    """A process that a shell starts in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture(autouse=True)
 def brief_play(monkeypatch):
     monkeypatch.setattr(real_play, "STEPS", 4)
     monkeypatch.setattr(inspection, "STEPS", 2)
