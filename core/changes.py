@@ -25,8 +25,9 @@ def _live_views(container: Any) -> list[Any]:
     return [container, container.values()] if isinstance(container, dict) else [container]
 
 
-def _is_code(value: object) -> bool:
-    return callable(value) or type(value) in (ModuleType, property, classmethod)
+def _is_code(name: str, value: object) -> bool:
+    is_pythons = name in ("__file__", "__cached__", "__name__", "__package__")
+    return is_pythons or callable(value) or type(value) in (ModuleType, property, classmethod)
 
 
 def _is_small(array: Array) -> bool:
@@ -138,7 +139,7 @@ class ChangeDetector:
         own = {name for each, name in self._slots if each is space} if varies else set()
         steady = {name: value for name, value in space.read().items() if name not in own}
         is_shared = not isinstance(space.kind, type)
-        code = {name: value for name, value in steady.items() if is_shared and _is_code(value)}
+        code = {name: each for name, each in steady.items() if is_shared and _is_code(name, each)}
         data = {name: value for name, value in steady.items() if name not in code}
         is_busy = varies and id(space.owner) not in self._quiet
         group = self._frequent if is_busy else self._group(space.owner, len(data))

@@ -4,6 +4,7 @@ import csv
 import functools
 import hashlib
 import io
+import logging
 import threading
 import types
 from collections import OrderedDict, defaultdict, deque
@@ -163,6 +164,8 @@ class _Reader:
             return hashlib.sha256(saved).digest()
         if not _is_inert(native):
             raise Opaque
+        if isinstance(native, logging.Logger):
+            return self.identity(native), native.level, native.getEffectiveLevel()
         return self.identity(native)
 
 

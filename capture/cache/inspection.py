@@ -3,18 +3,21 @@
 import random
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from ...core.actions import why_not_listed
 from ...core.heap import Field, Heap, cache_entries, is_users_cache
+from ...core.undo import leaves_no_change
 from ...envs.single import SEEDED_BY_FIELD, SIMULATOR_FIELD, GameEnv
 from ..calls.driver import Crash, Driver
 from ..calls.reset_options import reset_options
 from ..chance.signals import Refusal
 from ..fields.field_roles import Unread
 from ..fields.layouts import state_of
+from ..fields.twins import Pair, Player, find_twins
 from ..wrappers.stack import Stack
 from .external import ExternalReads
 from .fingerprint import Fingerprint, Opaque, fingerprint
@@ -93,6 +96,26 @@ class Inspection:
     def cached(self) -> list[list[tuple[Any, Any]]]:
         """The entries of each `functools` cache that it uses, from before the first look."""
         return self._before[1]
+
+    @cached_property
+    @leaves_no_change
+    def twins(self) -> list[Pair]:
+        """Its generators that have one seed. Their states are in no fingerprint."""
+        driver = self._before[0]
+        actions = driver.actions()
+
+        def reset(seed: int | None) -> None:
+            with suppress(Crash, Refusal):  # the search will say whether that matters
+                driver.reset(seed)
+
+        def step(action: int) -> bool:
+            with suppress(Crash, Refusal):
+                return bool(driver.step(actions[action]())[0].ending)
+            return True
+
+        with self.external.watching(), driver.playing(count(SEED).__next__):
+            driver.generators.restore()
+            return find_twins(driver.heap, self.stack.layers, Player(reset, step, len(actions)))
 
     def working(self) -> AbstractContextManager[None]:
         """Note what it reads meanwhile. The next look is a new one, as it may import more code."""

@@ -7,6 +7,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import gymnasium as gym
+
 from ...core.heap import ABSENT, Heap, contents, is_library, is_plain_data, strings_in
 from ..chance.proxy import unproxied
 
@@ -16,6 +18,8 @@ _CALLED_BY_LIBRARIES = {"step", "reset", "observation", "action", "reward"}
 def library_field(place: tuple[object, str]) -> object:
     """Return a field that is a function or plain data. Others, like `sys.stdout`, are None."""
     value = unproxied(vars(place[0]).get(place[1], ABSENT))
+    if value is gym.spec or value is gym.registry:  # which give what anyone has registered
+        return repr(gym.registry)
     if type(value) in (list, dict, set):
         return items if is_plain_data(items := contents(value)) else None
     return value if callable(value) or is_plain_data([value]) else None

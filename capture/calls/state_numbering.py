@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 
 from ...core.limits import memory_limit, table_bytes
 from ..chance.signals import Refusal
-from ..state.encoding import fits, has_fraction, size_of, types_in
+from ..state.encoding import are_equal, fits, has_fraction, size_of, types_in
 from ..state.snapshots import Snapshot, Snapshots
 from .driver import Percept
 
@@ -103,10 +103,12 @@ class StateNumbering:
     def _note_variant(self, core: int, snapshot: Snapshot) -> None:
         """Keep a snapshot that counts as `core` but differs: it has its key, or other types."""
         kinds = types_in(snapshot)
-        if kinds == self._types[core] and (self._key is None or snapshot == self.cores[core]):
+        if kinds == self._types[core] and (
+            self._key is None or are_equal(snapshot, self.cores[core])
+        ):
             return
         known = self.variants[core]
-        if not any(snapshot == each and types_in(each) == kinds for each in known):
+        if not any(are_equal(snapshot, each) and types_in(each) == kinds for each in known):
             known.append(snapshot)
         if len(known) >= (8 if core < 32 else 1):
             self._varied.add(core)

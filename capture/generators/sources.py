@@ -122,10 +122,16 @@ class ListingSources(Sources):
     def _substitute_for(self, generator: Any) -> Any:
         kind = kind_of(generator)
         if kind is None or kind is Generator:  # it cannot be seeded again, so one serves for all
-            return self.generator
-        if id(generator) not in self._substitutes:
-            self._substitutes[id(generator)] = self._new(kind)
-        return self._substitutes[id(generator)]
+            return self._substitutes.get(id(generator), self.generator)
+        return self.own(generator)
+
+    def own(self, source: object) -> Any:
+        """Return a listing generator that stands only for this generator, or this `np_random`."""
+        if self._torch and is_torch_generator(source):
+            return self._torch.substitute_for(source).lists
+        if id(source) not in self._substitutes:
+            self._substitutes[id(source)] = self._new(kind_of(source) or Generator)
+        return self._substitutes[id(source)]
 
     def kept(self, value: Any, is_seeded: bool) -> object:
         """Return what stands in the state for a generator or a seed; None for anything else.
@@ -240,7 +246,8 @@ class ListingSources(Sources):
     def installed(self) -> Iterator[None]:
         for thing in self._heap.objects:
             if issubclass(type(thing), gym.Env | gym.Space) and not isinstance(thing, gym.Wrapper):
-                vars(thing).update(_np_random=self.generator, _np_random_seed=self.old_seed)
+                generator = self._substitute_for(thing)
+                vars(thing).update(_np_random=generator, _np_random_seed=self.old_seed)
         loaded, bits = _libraries(), UNUSED_BITS.state
         with ExitStack() as stack:
             for module, generator in GLOBALS.items():

@@ -81,7 +81,7 @@ def _captured(driver: Driver, record: _Record, checked: str) -> Captured:
 def _afresh(inspection: Inspection, options: Options, stored: StoredCaptures | None) -> Captured:
     with inspection.working():
         began = monotonic()
-        driver, found = find_table(inspection.stack, options)
+        driver, found = find_table(inspection.stack, options, inspection.twins)
         is_slow, checked = monotonic() - began >= WORTH_STORING, _check(driver, found, options)
     learned = driver.info_keys, driver.roles.slots.values(), driver.unused()
     info_keys, varying, unused = map(frozenset[Any], learned)
@@ -123,7 +123,7 @@ def capture(stack: Stack, options: Options) -> Captured:
         InputError: if it cannot be captured, or real play disagrees with the table.
     """
     check_interface(stack)
-    inspection, question = Inspection(stack, options.key), (options.seeds, options.max_states)
+    inspection = Inspection(stack, options.key)
 
     def answer() -> tuple[Captured, Set[Field]]:
         with noting(False):  # an outer question's answer does not depend on the cache's files
@@ -131,4 +131,6 @@ def capture(stack: Stack, options: Options) -> Captured:
         return captured, captured.unused | captured.filled
 
     with explaining(stack.name):
+        twins = tuple(f"{a.name}, {b.name}" for a, b in inspection.twins)
+        question = options.seeds, options.max_states, twins
         return recalled(inspection, question, answer)

@@ -17,6 +17,7 @@ from .forecast import Forecast
 from .forks import Forks
 from .independence import Independence
 from .listing import Listing
+from .routes import Routes
 
 _UNENDING = " It also reads a count of its steps, which has reached {:,}."
 
@@ -24,8 +25,12 @@ _UNENDING = " It also reads a count of its steps, which has reached {:,}."
 class StateSearch:
     """A breadth-first search of an environment's states, from the snapshot `base`."""
 
-    def __init__(self, calls: Calls, base: Snapshot, forecast: Forecast) -> None:
+    def __init__(self, calls: Calls, base: Snapshot, forecast: Forecast, routes: Routes) -> None:
         self.expansions = Expansions(calls, base)
+        forecast.follow(self.expansions)
+        routes.retrace(self.expansions)  # first, since a restart would throw the start away
+        calls.tick = None
+        self.expansions.list_start()
         self.independence = Independence(self.expansions)
         self.states, self._actions = calls.states, len(calls.actions)
         self._limit, self._forecast = calls.driver.skipped_limit or math.inf, forecast
@@ -65,7 +70,7 @@ class StateSearch:
     def _ends_at(self, nodes: list[int], limit: int) -> bool:
         """Return whether the last step is as any other, but for being truncated."""
         expansions, unchanged = self.expansions, {self.states.nodes[node][0] for node in nodes}
-        self._forecast.expect(len(unchanged) * self._actions)
+        self._forecast.expect_last_step(len(unchanged) * self._actions)
 
         def is_truncated(core: int, last: Listed) -> bool:
             for action, before in enumerate(expansions.by_core[core]):

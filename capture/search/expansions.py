@@ -1,5 +1,6 @@
 """The outcomes of a reset, and of each action in each state, which are listed once and kept."""
 
+import math
 from array import array
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -33,12 +34,13 @@ class Expansions:
     """The outcomes of an environment's calls.
 
     Expansion i has the edges from `first_edge[i]` up to `first_edge[i + 1]`, in `probs`,
-    `successors`, `rewards` and `reward_kinds`. Expansion 0 is the start.
+    `successors`, `rewards` and `reward_kinds`. Expansion 0 is the start, once that is listed.
 
     Attributes:
         special_rewards: the rewards that are more than a number, each with its kind.
         by_core: the latest expansion of each action.
         lost: the most probability that a step leaves out.
+        has_last_step: whether some expansion holds only up to a step.
         latest: the node from which calls were last run.
     """
 
@@ -48,11 +50,14 @@ class Expansions:
         self.probs, self.successors, self.rewards = array("d"), array("i"), array("d")
         self.reward_kinds, self.special_rewards = array("i"), dict[Hashable, int]()
         self.by_core: dict[int, list[Expansion]] = {}
-        self.lost, self.latest = 0.0, -1
+        self.lost, self.latest, self.has_last_step = 0.0, -1, False
         self._play_at_random()
-        start = calls.outcomes(calls.origin(base, 0), None)
+
+    def list_start(self) -> None:
+        """List the outcomes of a reset."""
+        start = self.calls.outcomes(self.calls.origin(self.base, 0), None)
         self.lost_at_start, self.start_paths = start.lost, list(start.paths.items())
-        self.start = self.record(start.probs, 0, float("inf"))
+        self.start = self.record(start.probs, 0, math.inf)
 
     def _play_at_random(self) -> None:
         """Play a little at random, since that finds most of the state at little cost."""
@@ -141,6 +146,7 @@ class Expansions:
         known = dict(enumerate(self.by_core.get(core, ())))
         known |= {action: self.record(*each) for action, each in listed.items()}
         self.by_core[core] = list(known.values())
+        self.has_last_step |= any(last < math.inf for _, _, last in listed.values())
 
 
 def same_outcomes(a: Edges, b: Edges) -> bool:

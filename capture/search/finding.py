@@ -16,6 +16,7 @@ from ..calls.dealing import listing_small_decks
 from ..calls.driver import Driver
 from ..calls.options import Options
 from ..chance.signals import Forbidden, Restart
+from ..fields.twins import Pair
 from ..state.sandbox import Attempt
 from ..wrappers.stack import Stack
 from .assemble import Found, variables_of, with_memory
@@ -32,8 +33,7 @@ def _search(calls: Calls, forecast: Forecast, routes: Routes) -> tuple[StateSear
     base = calls.snapshots.take(0)
     while True:
         try:
-            search = StateSearch(calls, base, forecast)
-            routes.retrace(search.expansions)
+            search = StateSearch(calls, base, forecast, routes)
             listing = search.stationary()
             if listing is None or (listing.limit is None and goes_by_step(listing) is not None):
                 listing = search.timed()
@@ -104,12 +104,12 @@ def _collecting_seldom() -> Iterator[None]:
         yield
 
 
-def find_table(stack: Stack, options: Options) -> tuple[Driver, Found]:
+def find_table(stack: Stack, options: Options, twins: list[Pair]) -> tuple[Driver, Found]:
     """Return what a search of the environment finds, and the driver that has learned its fields."""
     options, forecast = for_blackjack(stack, options), Forecast()
 
     def find(driver: Driver) -> tuple[Driver, Found]:
-        work = partial(_work, driver, options, forecast, Routes())
+        driver.twins, work = twins, partial(_work, driver, options, forecast, Routes())
         return driver, driver.listing(work, options.max_states, options.seeds is not None)
 
     with forecast, _collecting_seldom():

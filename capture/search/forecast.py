@@ -52,7 +52,7 @@ class Forecast:
         self._line.close()
 
     def follow(self, expansions: Expansions) -> None:
-        """Start on the steps of a new search, whose start is listed."""
+        """Start on the steps of a new search."""
         self._expansions, self._calls = expansions, expansions.calls
         self._started = self._shown = monotonic()
         self._done, self._planned, self._t, self.ahead = 0, 0, 0, 0
@@ -60,6 +60,7 @@ class Forecast:
         self._met = [Counter[int]() for _ in range(SAMPLED_STEPS + 1)]  # in random play, by step
         self._episodes, self._pairs = [0] * len(self._met), [0] * len(self._met)
         self._by_step: list[int] = []  # how many calls each step has needed
+        self._passes = 2  # over each state, if its last step turns out to need one of its own
         self._calls.tick = self._tick
 
     def finish(self) -> None:
@@ -72,20 +73,21 @@ class Forecast:
         self._done += count
         self._tick()
 
-    def expect(self, count: int) -> None:
-        """Note that `count` calls are to come, besides those in new states."""
-        self._planned = self._done + count
+    def expect_last_step(self, count: int) -> None:
+        """Note that only so many calls are to come, each on the last step of an episode."""
+        self._planned, self._passes = self._done + count, 1
 
     def expect_steps(self, layer: Sequence[int], t: int) -> None:
         """Note the nodes of step `t`, in a search that may have to run each step by itself."""
         stale = sum(len(self._expansions.stale_actions(node, t)) for node in layer)
         self._by_step, self._t = [*self._by_step[-2:], stale], t
-        self.expect(stale)
+        self._planned, self._passes = self._done + stale, 1
 
     def _calls_left(self) -> float:
         expansions = self._expansions
         states = max(len(expansions.states.cores), self._fewest_states)
-        left = (states - len(expansions.by_core)) * len(self._calls.actions)
+        passes = self._passes if expansions.has_last_step else 1
+        left = (passes * states - len(expansions.by_core)) * len(self._calls.actions)
         left = max(left, self._planned - self._done) - self.ahead
         if self._longest and len(self._by_step) == 3:
             left += min(self._by_step) * max(0, self._longest - self._t - 1)
@@ -99,12 +101,16 @@ class Forecast:
         return (spent - self._marks[0][0]) / max(1, done - self._marks[0][1] + 1)
 
     def _allowed(self) -> float:
-        """Return the estimate past which the capture is refused now.
+        """Return the estimate of the whole time past which the capture is refused now.
 
-        Where paths meet, later states share the work of earlier ones, so an early one is too high.
+        Time that is spent is not held against it, up to the limit itself, since a refusal would
+        waste that. Where paths meet, later states share the work of earlier ones, so an early
+        estimate is too high.
         """
-        is_early = self._calls.habits.have_met and not self._calls.snapshots.counts_steps
-        return self._limit * max(1, SETTLING / (monotonic() - self._started) if is_early else 1)
+        now, calls = monotonic(), self._calls
+        is_early = calls.habits.have_met and not calls.snapshots.counts_steps
+        allowed = self._limit * max(1, SETTLING / (now - self._started) if is_early else 1)
+        return allowed + min(now - self._began, self._limit)
 
     def _tick(self) -> None:
         now = monotonic()

@@ -137,7 +137,7 @@ class Forks:
         driver, attempt = self._calls.driver, self._calls.attempt
         counts = len(driver.roles.known), len(attempt.snapshots.known), len(driver.info_keys)
         flags = driver.has_masks, driver.masks_bind, driver.decks.shows_cards, attempt.learns
-        return counts, flags, attempt.chance.most_blurred
+        return counts, flags, attempt.chance.most_blurred, len(driver.twin_watch.drawn)
 
     def _work(self, nodes: list[int], t: int, ends: memoryview) -> _Results:
         """List nodes from the back of the layer, as a fork does."""

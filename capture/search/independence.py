@@ -8,7 +8,7 @@ from ..chance.paths import Path
 from ..chance.signals import Refusal
 from ..fields.counters import StepReward
 from ..fields.field_roles import FieldRole
-from ..state.encoding import types_in
+from ..state.encoding import are_equal, types_in
 from ..state.snapshots import Snapshot
 from .expansions import Expansion, Expansions, same_outcomes
 from .remembering import MemoryCheck, remembered_entries
@@ -58,7 +58,7 @@ class Independence:
             if number not in self._odds and len(self._odds) < WEIGHED_STARTS:
                 calls.along(calls.origin(base, 0), None, path)
                 self._odds[number] = chance.odds
-            spent = [i for i in self._unspent if snapshot[i] != base[i]]
+            spent = [i for i in self._unspent if not are_equal(snapshot[i], base[i])]
             found = spent or calls.along(calls.origin(snapshot, t), None, path)
             if found != expected or chance.odds != self._odds.get(number, chance.odds):
                 self._note_memory(snapshot, t, path, spent)
@@ -72,7 +72,7 @@ class Independence:
         entries = {*spent, *remembered_entries(self._calls, base, left, path)}
         new = sorted(entries - memory.usual.keys())
         if not new:
-            raise self._check.refusal(i for i in range(len(base)) if base[i] != left[i])
+            raise self._check.refusal(i for i, x in enumerate(base) if not are_equal(x, left[i]))
         fields, roles = self._snapshots.fields, self._calls.driver.roles
         kept = [fields[i] for i in new if i < len(fields)]
         if counters := [field for field in kept if roles.known[field] in _COUNTS]:
@@ -100,14 +100,15 @@ class Independence:
     def _explain_variant(self, variant: Snapshot, first: Snapshot, action: int) -> Refusal:
         fields = list(zip(self._snapshots.names, variant, first, strict=True))
         after = f"after the action {self._calls.actions[action]()}"
-        if variant != first:
-            names = ", ".join(name for name, a, b in fields if a != b)
+        if not are_equal(variant, first):
+            names = ", ".join(name for name, a, b in fields if not are_equal(a, b))
             return Refusal(
                 f"has two states with one key that play differently, {after}. They differ in "
                 f"{names}. Add what matters of that to key=."
             )
         names = ", ".join(name for name, a, b in fields if types_in((a,)) != types_in((b,)))
         return Refusal(
-            f"keeps equal values of two types in {names}, such as Python's bool and NumPy's, and "
-            f"they play differently {after}. Keep to one type, as with bool() or int()."
+            f"keeps equal values of two types in {names}, such as Python's bool and NumPy's, or "
+            f"equal sets in two orders, and they play differently {after}. Keep to one type, as "
+            "with bool() or int(), and take a set's items in sorted() order."
         )

@@ -17,6 +17,7 @@ from ..chance.paths import Path, replay
 from ..chance.signals import Interrupt, Refusal, Restart
 from ..fields.counters import StepRange
 from ..fields.field_roles import FieldRole
+from ..state.encoding import are_equal
 from ..state.memory import Variant
 from ..state.snapshots import Snapshot
 from .expansions import Expansions, same_outcomes
@@ -56,8 +57,8 @@ def remembered_entries(calls: Calls, base: Snapshot, left: Snapshot, path: Path)
     return [
         i
         for i in range(len(base))
-        if base[i] != left[i]
-        if any(after_reset(mixed(own, other, i)) != usual for own, other, usual in pairs)
+        if not are_equal(base[i], left[i])
+        if any(not are_equal(after_reset(mixed(a, b, i)), usual) for a, b, usual in pairs)
     ]
 
 
@@ -121,7 +122,8 @@ class MemoryCheck:
             known.add(variant.snapshot[i])
         if all(len(known) <= 2 for known in values.values()):
             tried = self._tried[variant.twin, variant.percept]
-            unusual = sum(1 << i for i in values if variant.snapshot[i] != variant.twin[i])
+            own, twin = variant.snapshot, variant.twin
+            unusual = sum(1 << i for i in values if not are_equal(own[i], twin[i]))
             if len(tried) >= COMBINATIONS and not unusual & ~reduce(or_, tried):
                 return False
             tried.append(unusual)

@@ -5,30 +5,39 @@ of object is met for the first time. Finding the others by a whole search each w
 """
 
 from contextlib import suppress
+from random import Random
+from typing import NamedTuple
 
 from ..calls.driver import Crash, Percept
+from ..chance.paths import Path
 from .expansions import Expansions
 
 BEAM = 8  # states that are followed, of those that have shown the same so far
-Route = list[tuple[int, Percept]]
 
 
-def _route(earlier: Expansions) -> Route:
-    """Return the actions, and what each showed, on a shortest way to the latest node.
+class Route(NamedTuple):
+    """A way from a reset to some state."""
 
-    The first is the reset. It is empty if the search had not got there from the start.
-    """
+    start: Path  # of the reset's draws
+    steps: list[tuple[int, Percept]]  # each action, and what it showed
+
+
+def _route(earlier: Expansions) -> Route | None:
+    """Return a shortest way to the latest node; None if the search had not got there."""
     nodes, order = earlier.states.nodes, list(earlier.start.following)
     before = dict.fromkeys(order, (-1, -1))
     for node in order:
         for action, expansion in enumerate(earlier.by_core.get(nodes[node][0], ())):
             order += (new := [each for each in expansion.following if each not in before])
             before |= dict.fromkeys(new, (node, action))
-    route, node = [], earlier.latest
-    while node in before:
-        route.append((before[node][1], nodes[node][1]))
+    steps, node = [], earlier.latest
+    if node not in before:
+        return None
+    while before[node][0] >= 0:
+        steps.append((before[node][1], nodes[node][1]))
         node = before[node][0]
-    return route[::-1]
+    paths = {end[0]: path for end, path in earlier.start_paths}
+    return Route(paths.get(node, ()), steps[::-1])
 
 
 class Routes:
@@ -36,20 +45,22 @@ class Routes:
 
     def __init__(self) -> None:
         self._earlier: Expansions | None = None
-        self._route: Route = []
+        self._route: Route | None = None
 
     def retrace(self, expansions: Expansions) -> None:
-        """Try every action at the end of that way, in a new search whose start is listed."""
+        """Try every action at the end of that way, in a new search."""
         if self._earlier is not None and self._earlier.by_core:
             self._route = _route(self._earlier)
-        self._earlier, nodes = expansions, expansions.states.nodes
-        if not self._route:
+        self._earlier, calls, nodes = expansions, expansions.calls, expansions.states.nodes
+        if self._route is None:
             return
-        layer = [n for n in expansions.start.following if nodes[n][1] == self._route[0][1]][:BEAM]
         with suppress(Crash):  # the search will say whether that matters
-            for t, (action, percept) in enumerate(self._route[1:]):
+            origin = calls.origin(expansions.base, 0)
+            start = calls.along(origin, None, self._route.start, Random(0))
+            layer = [start[0]] if start else []  # the path may no longer fit
+            for t, (action, percept) in enumerate(self._route.steps):
                 ends = (expansions.outcomes(n, expansions.origin(n, t), action) for n in layer)
                 met = {n: None for edges in ends for n, _ in edges if n >= 0}
                 layer = [n for n in met if nodes[n][1] == percept][:BEAM]
             for node in layer:
-                expansions.list_actions(node, len(self._route) - 1)
+                expansions.list_actions(node, len(self._route.steps))

@@ -213,31 +213,41 @@ def is_flat(encoded: Any) -> bool:
 
 
 def types_in(encoded: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Return the types of all that lies in an encoding. Equal ones may differ, as True and 1 do."""
+    """Return the types of all that lies in an encoding, and a mark for the order of each set.
+
+    Equal encodings may differ in those, as True and 1 do, or sets that were filled in two orders.
+    """
     kinds = tuple(map(type, encoded))
     if tuple not in kinds:
         return kinds
     return tuple([_nested_types(each) if type(each) is tuple else type(each) for each in encoded])
 
 
-def _nested_types(encoded: tuple[Any, ...]) -> tuple[type, ...]:
+def _nested_types(encoded: tuple[Any, ...]) -> tuple[Any, ...]:
     if known := _large_types.get(id(encoded)):
         return known[1]
-    found = kinds = tuple(map(type, encoded))
+    kinds = tuple(map(type, encoded))
     if tuple in kinds and (encoded[0] is Decoder.flat_tuple or encoded[0] is Decoder.flat):
         return tuple(map(type, encoded[-1]))
     if encoded[0] is Decoder.array and kinds[-1] is bytes:
         return ()
     level: Sequence[Any] = encoded
+    found = kinds + _orders(level, kinds)
     while tuple in kinds:
         level = list(chain.from_iterable(compress(level, map(is_, kinds, repeat(tuple)))))
         kinds = tuple(map(type, level))
-        found += kinds
+        found += kinds + _orders(level, kinds)
     if len(found) > 64:
         if len(_large_types) == 16:
             _large_types.clear()
         _large_types[id(encoded)] = encoded, found
     return found
+
+
+def _orders(items: Sequence[Any], kinds: tuple[type, ...]) -> tuple[Any, ...]:
+    if frozenset not in kinds:
+        return ()
+    return tuple([hash(tuple(each)) for each in items if type(each) is frozenset])
 
 
 # Those of the latest large encodings, by id, since snapshots share one that stays as it was.
@@ -255,9 +265,17 @@ def is_unchanging(encoded: Any) -> bool:
 _UNCHANGING = {Decoder.same, Decoder.scalar, Decoder.flat_tuple, Decoder.counter, Decoder.recorder}
 
 
+def are_equal(a: Any, b: Any) -> bool:
+    """Return whether two encodings are. `==` would take a NumPy number and a tuple for arrays."""
+    try:
+        return bool(a == b)
+    except ValueError:
+        return False
+
+
 def fits(found: Any, listed: Any) -> bool:
     """Return whether two encodings are equal, but for the accumulators in `listed`."""
-    if found == listed:
+    if are_equal(found, listed):
         return True
     if type(listed) is not tuple or not listed:
         return False

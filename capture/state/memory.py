@@ -13,6 +13,7 @@ from ...core.backup import as_array, fill
 from ...core.heap import ABSENT, Slot, contents
 from ..fields.accumulator import StandIn
 from ..fields.field_roles import FieldRole, FieldRoles
+from .encoding import are_equal
 from .snapshots import Snapshot, Snapshots
 
 
@@ -83,7 +84,7 @@ class Memory:
     def settle(self, t: int, percept: object, is_noted: bool = True) -> Snapshot:
         """Make the memory as usual, and return the state that this gives."""
         left = self._snapshots.take(t)
-        unusual = [(i, value) for i, (encoded, value) in self.usual.items() if left[i] != encoded]
+        unusual = [(i, x) for i, (usual, x) in self.usual.items() if not are_equal(left[i], usual)]
         for index, value in unusual:
             self.put(index, value)
         twin = self._snapshots.take(t) if unusual else left

@@ -30,6 +30,7 @@ from ..fields.layouts import FirstDraws, Layout, find_late_generators, find_layo
 from ..fields.output import Output
 from ..fields.shadows import shadow_of
 from ..fields.stand_ins import StandIns
+from ..fields.twins import Pair, TwinWatch
 from ..generators.sources import ListingSources, SeededSources, escapes
 from .ways import RepeatableSnapshots, Ways, origin_of
 
@@ -80,6 +81,7 @@ class Attempt:
         self._bulk, self._bulk_checked, self._next_check = sandbox.bulk, 0, 1
         self._totals = [f for f, role in self._roles.known.items() if role is FieldRole.ADDED_TO]
         self._function_caches, self._has_noted = sandbox.function_caches, False
+        self._generators_due = 0
 
     @property
     def learns(self) -> bool:
@@ -102,8 +104,10 @@ class Attempt:
         period = self._bulk.size // 25 or 1024
         self._next_check = self._calls + min(period, 1024)
         self._function_caches.check()
-        if source := self._generators.used():
-            raise escapes(source)
+        if thorough or self._calls >= self._generators_due:  # one that is used stays so
+            self._generators_due = self._calls + 1024
+            if source := self._generators.used():
+                raise escapes(source)
         if thorough or self._calls - self._bulk_checked >= period:
             self._bulk_checked = self._calls
             if not self._bulk.is_unchanged():
@@ -133,6 +137,7 @@ class Sandbox:
     def __init__(self, roots: Sequence[Any]) -> None:
         self.roots, self.heap = roots, Heap(roots)
         self.quiet: list[object] = []  # objects that are not expected to change
+        self.twins: Sequence[Pair] = ()  # of which a listing may draw from only one
         self.info: object = None  # what the latest call gave as its `info`
         self._bulk_varies = False
         self.save()
@@ -282,6 +287,7 @@ class Sandbox:
         roles = self.roles
         chance = Chance(max_outcomes, partial(roles.shadow, [_A_DRAW]))
         sources = ListingSources(self.bulk.rest, chance)
+        self.twin_watch = TwinWatch(self.twins, sources)
         with self._borrowed(), sources.installed():
             self._prepare(chance)
             for space, name in self._ambiguous:

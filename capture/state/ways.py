@@ -19,7 +19,7 @@ from ..fields.counters import StepRange
 from ..fields.decisions import GiveUp, Question
 from ..fields.field_roles import FieldRole, FieldRoles
 from ..fields.layouts import FirstDraws
-from .encoding import Decoder
+from .encoding import Decoder, are_equal
 from .memory import Memory
 from .snapshots import Snapshot, Snapshots
 
@@ -211,7 +211,7 @@ class Ways:
             if ending.error is not None and type(ending.error.__cause__) is Missing:
                 continue
             is_alike = ending.seen == first.seen and (ending.error or chance.odds == odds)
-            if count == MAX_WAYS or not is_alike or ending.snapshot != first.snapshot:
+            if count == MAX_WAYS or not is_alike or not are_equal(ending.snapshot, first.snapshot):
                 pair = (first.snapshot, ending.snapshot) if is_alike else (None, None)
                 run_interruptible(partial(self._give_up, turn[1], *pair))
         if ending.error is not None and first.error is None:
@@ -221,7 +221,7 @@ class Ways:
         """Restart, for two ways that differ. If that is only in flags, those may be to blame."""
         roles, slots = self._roles, self.memory.slots
         if a is not None and b is not None:
-            differing = [i for i in range(len(a)) if a[i] != b[i]]
+            differing = [i for i in range(len(a)) if not are_equal(a[i], b[i])]
             histories = {
                 a[i][1]
                 for i in differing

@@ -1,6 +1,7 @@
 """An environment is captured once, and again whenever it has changed."""
 
 import functools
+import logging
 import threading
 import types
 
@@ -127,3 +128,15 @@ def test_a_dict_that_play_fills_is_no_change_but_an_entry_set_by_hand_is(brief_p
     assert not captures(mine)
     mine.known[3] = 6
     assert solve(mine).value == pytest.approx(2)
+
+
+def test_a_rare_effect_of_the_registry_or_of_a_loggers_level_is_noticed(monkeypatch):
+    def pay(env):
+        return env.np_random.random() < 1e-6 and gym.spec("Prize-v0").kwargs["x"] * env.log.level
+
+    mine = one_shot(pay, log=logging.Logger("prize"))
+    for x, level in [(1, 10), (2, 10), (2, 20)]:
+        spec = gym.envs.registration.EnvSpec("Prize-v0", "a:b", kwargs={"x": x})
+        monkeypatch.setitem(gym.registry, spec.id, spec)
+        mine.log.setLevel(level)
+        assert solve(mine).value == pytest.approx(1e-6 * x * level)

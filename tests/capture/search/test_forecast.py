@@ -100,3 +100,32 @@ def test_random_play_shows_early_that_the_states_are_too_many(clock):
     with pytest.raises(InputError, match="max_states=500,000 states: by random play, at least"):
         solve(Scripted(step, begin(seen=tuple), has_stepped=True))
     assert clock.now < 10
+
+
+def test_work_that_is_done_is_not_thrown_away_for_less_that_is_left(clock, monkeypatch):
+    """Each state shows only the next, so the estimate grows as they are found."""
+
+    def step(env, action):
+        env.at += 1 + action
+        return 0, 1, env.at >= env.length
+
+    def corridor(length):
+        return Scripted(step, begin(at=0), actions=2, has_stepped=True, length=length)
+
+    monkeypatch.setenv("EXACTGYM_CAPTURE_MINUTES", "0.5")
+    clock.cost = staticmethod(lambda env: 0.004)
+    assert solve(corridor(2500)).value == pytest.approx(2500)
+    clock.now = 0.0
+    with pytest.raises(InputError, match="limit of 30 seconds"):
+        solve(corridor(20_000))
+    assert 45 < clock.now < 75
+
+
+def test_the_estimate_counts_a_last_step_that_must_be_run_apart(clock, capsys):
+    def step(env, action):
+        env.at, env.t = (env.at + int(env.np_random.integers(60))) % 60, env.t + 1
+        return env.at, env.at, env.t >= 50
+
+    solve(Scripted(step, begin(at=0, t=0), actions=2, has_stepped=True))
+    left = [float(x) for x in re.findall(r"about ([\d.]+) seconds left", capsys.readouterr().err)]
+    assert max(left) > 80  # one pass takes 72

@@ -22,8 +22,11 @@ def test_fields_that_are_first_read_far_away_cost_one_search_between_them(monkey
         return 0, env.prize.a + env.prize.b + env.prize.c + env.prize.d, True
 
     listed, keep = [], expansions.Expansions.keep
+    starts, list_start = [], expansions.Expansions.list_start
+    monkeypatch.setattr(expansions.Expansions, "list_start", lambda e: starts.append(list_start(e)))
     monkeypatch.setattr(real_play, "STEPS", 100)
     monkeypatch.setattr(expansions, "RANDOM_STEPS", 30)
     monkeypatch.setattr(expansions.Expansions, "keep", lambda *a: listed.append(a[1]) or keep(*a))
     assert solve(Scripted(step, start, actions=3)).value == 10
     assert len(listed) <= 2 * 30  # the search that met them, and the last
+    assert len(starts) <= 3  # and the one that found `x` to be no step counter

@@ -402,3 +402,28 @@ def test_a_change_deep_within_a_large_table_is_state_and_is_undone():
 
     env = Scripted(step, start, table=[{"n": [-1]} for _ in range(1000)])
     assert (solve(env).value, env.table[777]) == (3, {"n": [-1]})
+
+
+def test_equal_sets_in_two_orders_are_one_state_only_if_they_play_alike():
+    def make(take):
+        def step(env, _):
+            if env.jobs:
+                return 0, take(env.jobs), True
+            for job in [8, 0] if env.np_random.random() < 1e-6 else [0, 8]:
+                env.jobs.add(job)
+            return 0, 0, False
+
+        return Scripted(step, begin(jobs=set))
+
+    assert solve(make(max)).value == 8
+    with pytest.raises(InputError, match="equal sets in two orders"):
+        solve(make(set.pop))
+
+
+def test_a_numpy_number_in_a_field_that_was_absent_is_no_array_to_compare():
+    def start(env):
+        if not hasattr(env, "good"):
+            env.good = env.np_random.integers(2)
+
+    with pytest.raises(InputError, match=r"remembers Scripted\.good"):
+        solve(Scripted(lambda env, _: (0, env.good, True), start))
