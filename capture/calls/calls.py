@@ -215,11 +215,10 @@ class Calls:
         except ScoreNeeded:
             pass
 
-        def given_scores(confirms: bool) -> Branches:
-            checked = confirm if confirms else lambda _: None
-            return Branches(Runs(chance, run, checked, self.habits, None, True, self.tick))
+        def given_scores(after_run: Callable[[Outcome], None]) -> Branches:
+            return Branches(Runs(chance, run, after_run, self.habits, None, True, self.tick))
 
-        return Integration(chance, given_scores)
+        return Integration(chance, given_scores, confirm)
 
     def for_many_steps(self, origin: Origin, run: Callable[[Origin], Result]) -> Result:
         """Run a step with counters that serve for many steps, or failing that with integers.

@@ -1,8 +1,9 @@
 """Integrating a call over a continuous draw whose very value it uses.
 
 Code that needs a true float pins the draw to the value that has some normal score. For each score
-the call then has a finite distribution, and its own distribution is the integral of those. So any
-code is covered, but only by evidence: what happens strictly between two nodes is not seen.
+the call then has a finite distribution, and its own distribution is the integral of those. Each way
+in which the call tests the draw's placeholder gets a node. What it does with the true float is
+covered only by evidence: there, what happens strictly between two nodes is not seen.
 """
 
 import math
@@ -18,19 +19,21 @@ from ...games.noise import NoisyReward, Shape
 from ..chance.paths import Chance, Path
 from ..chance.signals import Refusal
 from ..continuous.casts import make_room
-from ..continuous.forms import ScoreNeeded, not_finite
+from ..continuous.forms import ScoreNeeded, ledger_of, not_finite
 from ..continuous.means import DIVERGES, POINTS, TAIL, no_mean, scattered
 from ..continuous.quadrature import Rule, chance_above, integrate
+from ..continuous.regions import Regions
 from ..fields.counters import ValueNeeded
 
 REACH = 8.5  # in normal scores
 # By the number of draws that are pinned, the edges of the first panels and the tolerance.
 RULES = {1: ((1, 2, 3, 4, 5, 6.5, REACH), 1e-11), 2: ((1.5, 3, 5, REACH), 1e-8)}
 PROBES, NUDGE = (-0.83, 0.21, 1.17), 1e-4
-MAX_LISTINGS = 100_000  # of one call
+MAX_LISTINGS, MAX_EDGES = 100_000, 1_000  # of one call, and of one integral
 ROUGHEST = 1e-5  # a relative error beyond this is refused
 
 Scores = tuple[float, ...]
+AfterRun = Callable[[Any], None]
 
 
 class Distribution(Protocol):
@@ -81,11 +84,16 @@ class Integration:
 
     Args:
         chance: is given the scores.
-        list_outcomes: lists the call for those scores, and is told whether to confirm each branch.
+        list_outcomes: lists the call for those scores. It is given a function to call with each
+            branch's outcome, straight after its run.
+        confirm: holds such an outcome to a concrete replay.
     """
 
-    def __init__(self, chance: Chance, list_outcomes: Callable[[bool], Distribution]) -> None:
-        self._chance, self._list, self._listings = chance, list_outcomes, 0
+    def __init__(
+        self, chance: Chance, list_outcomes: Callable[[AfterRun], Distribution], confirm: AfterRun
+    ) -> None:
+        self._chance, self._list, self._confirm, self._listings = chance, list_outcomes, confirm, 0
+        self._regions: list[Regions] = []  # of each draw that is being integrated over
         try:
             self.probs, self.paths, self.lost, _ = self._over_next((), True)
         finally:
@@ -96,8 +104,15 @@ class Integration:
         if self._listings > MAX_LISTINGS:
             raise _too_entangled()
         self._chance.scores = scores
+
+        def after_run(outcome: object) -> None:
+            for regions, score in zip(self._regions, scores, strict=False):
+                regions.note(ledger_of(self._chance), score)
+            if confirms:
+                self._confirm(outcome)
+
         try:
-            listed = self._list(confirms)
+            listed = self._list(after_run)
         except ScoreNeeded:
             return self._over_next(scores, confirms)
         if not all(isinstance(reward, float) for _, reward in listed.probs):
@@ -109,10 +124,10 @@ class Integration:
 
     def _over_next(self, scores: Scores, confirms: bool) -> _Found:
         """Return the distribution given these scores, by integrating over one more."""
-        if scores:  # the draws may only have been written into an array
-            make_room(self._chance.shadowed or {})
+        make_room(self._chance.shadowed or {})  # the draw may only have been written into an array
         if len(scores) == len(RULES):
             raise _too_entangled()
+        self._regions[len(scores) :] = [regions := Regions(len(scores))]
         at = cache(lambda score: self._given((*scores, score), confirms and score in PROBES))
 
         def nodes(score: float) -> set[int]:
@@ -134,7 +149,27 @@ class Integration:
             return _moments([at(score) for score in many.tolist()])
 
         rule = integrate(integrand, edges, tolerance)
+        while added := _missed_scores(regions, rule, at, MAX_EDGES - len(edges)):
+            edges = sorted([*edges, *added])
+            rule = integrate(integrand, edges, tolerance)
         return _mixture(rule, [at(score) for score in rule.scores.tolist()], tail, depth)
+
+
+def _missed_scores(
+    regions: Regions, rule: Rule, list_at: Callable[[float], object], most: int
+) -> list[float]:
+    """Return a score for each way through the call's tests that no node of the rule takes."""
+    missed: list[float] = []
+    while True:
+        for score in regions.nudged():
+            list_at(score)
+        missed += (new := list(regions.unseen([*rule.scores, *missed], REACH)))
+        if len(missed) > most:
+            raise _too_entangled()
+        if not new:
+            return missed
+        for score in new:  # which may show more tests
+            list_at(score)
 
 
 def _moments(found: list[_Found]) -> Array:
@@ -164,10 +199,10 @@ def _mixture(rule: Rule, found: list[_Found], tail: float, depth: int) -> _Found
     samples = [sample for each in by_node.values() for sample in each]
     size = sum(each.weight * abs(each.reward) for each in samples)
     missed, error = rule.error.tolist()
-    if missed > ROUGHEST:
-        raise _too_entangled()
-    if max(tail / DIVERGES, error / ROUGHEST / 100) > size and tail + error > 1e-15:
+    if tail / DIVERGES > size and tail > 1e-15:
         raise no_mean()
+    if missed > ROUGHEST or (error / ROUGHEST / 100 > size and error > 1e-15):
+        raise _too_entangled()
     noisy = {node: each for node, each in by_node.items() if not _is_finite_set(each)}
     probs: dict[Hashable, float] = defaultdict(float)
     for node in sorted(by_node.keys() - noisy.keys()):

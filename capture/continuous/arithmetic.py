@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .forms import Form, Variable
-from .narrowing import MONOTONE, WAVES, floor, is_stepwise, is_whole, narrow, settled
+from .intervals import WAVES
+from .narrowing import MONOTONE, floor, is_stepwise, is_whole, narrow, settled
 
 Rule: TypeAlias = Callable[..., Form | bool | None]
 ZERO, HALF = Form(0.0), Form(0.5)
@@ -38,7 +39,9 @@ def _is_negative(eps: float, a: Form) -> bool:
 
 def _equal(eps: float, a: Form, b: Form) -> bool:
     """Return whether they are equal. Only a whole number can be, or a function that levels off."""
-    gap = a.plus(b, -1)
+    if is_stepwise(a) and is_stepwise(b) and (a.has_pins or b.has_pins):
+        a, b = settled(a), settled(b)
+    gap = a.given_pins().plus(b.given_pins(), -1)
     if not gap.terms:
         return gap.shift == 0
     is_linear = all(type(atom) is Variable for atom in gap.terms)

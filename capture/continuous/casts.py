@@ -45,11 +45,15 @@ def _call_math(function: Any, *args: Any, **options: Any) -> Any:
     if function is math.fsum:
         items = list(args[0])
         return cast(sum(items), float) if Real in map(type, items) else function(items)
+    if function is math.dist and Real in map(type, (*args[0], *args[1])):
+        function, args = math.hypot, tuple(a - b for a, b in zip(*args, strict=True))
     if Real not in map(type, args):
         return function(*args, **options)
     name, numbers = function.__name__, [cast(each, float) for each in args]
     if function is math.isclose:
         return _isclose(*numbers, **options)
+    if function is math.hypot:
+        return _call_math(math.sqrt, sum(each * each for each in numbers))
     if function is math.copysign:
         return abs(numbers[0]) * (-1 if numbers[1] < 0 else 1)
     if function is math.log and len(args) == 2:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import lru_cache, wraps
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+
 from ..chance.paths import Chance
 from ..chance.signals import Refusal
 from .laws import NORMAL, UNIFORM, Law
@@ -37,10 +39,18 @@ class ScoreNeeded(Refusal):
 
 @dataclass(slots=True)
 class Ledger:
-    """What the draws of one run have in common."""
+    """What the draws of one run have in common.
 
-    pins: int = 0  # how many have been given a value
-    paid: "Form | None" = None  # the reward, if that depends on them
+    Attributes:
+        pinned: those that have been given a value.
+        tests: while the call is integrated, each form that it has tested, with the two nearest
+            thresholds on either side. With none, the reward may have a peak where it is 0.
+        paid: the reward, if that depends on them.
+    """
+
+    pinned: tuple["Variable", ...] = ()
+    tests: tuple[tuple["Form", tuple[float, ...]], ...] = ()
+    paid: "Form | None" = None
 
 
 def ledger_of(chance: Chance) -> Ledger:
@@ -87,15 +97,17 @@ class Variable:
     """A draw from `law` that is known to lie between `low` and `high`.
 
     Attributes:
-        equals: what it has been replaced with: a number, or a sum of other normal draws.
+        equals: the sum of other normal draws that it has been replaced with, if any.
+        value: its very value, once it is pinned. It stays in formulas, to show how they test it.
         blur: how far rounding may move it.
     """
 
-    __slots__ = ("_score", "blur", "chance", "equals", "high", "law", "ledger", "low")
+    __slots__ = ("_score", "blur", "chance", "equals", "high", "law", "ledger", "low", "value")
 
     def __init__(self, chance: Chance, law: Law, score: float | None = None) -> None:
         self.chance, self.law, (self.low, self.high) = chance, law, law.support
         self.equals: Form | None = None
+        self.value: float | None = None
         self.ledger, self.blur = ledger_of(chance), NARROWEST
         self._score = score
         if score is None:  # it is a new draw, and not a sum of old ones
@@ -116,10 +128,12 @@ class Variable:
     @property
     def is_whole_normal(self) -> bool:
         """Whether it is a normal draw of which nothing is known yet."""
-        return self.law is NORMAL and (self.low, self.high) == NORMAL.support
+        return self.law is NORMAL and (self.low, self.high, self.value) == (*NORMAL.support, None)
 
     def typical(self) -> float:
         """Return a value from the middle of its interval."""
+        if self.value is not None:
+            return self.value
         if self.equals is not None:
             return self.equals.typical()
         law = UNIFORM if self.high - self.low <= 1 else self.law  # which costs far less
@@ -131,7 +145,15 @@ class Variable:
         if self.equals is not None:
             fits = all(each.middle() is not None for each in self.equals.variables())
             return value if fits else None
-        return value if self.low + self.blur < value < self.high - self.blur else None
+        fits = self.low + self.blur < value < self.high - self.blur
+        return value if fits or self.value is not None else None
+
+    def score_of(self, x: float) -> float:
+        """Return the normal score that a value in its interval has."""
+        from scipy.special import ndtri
+
+        below, above = self.law.masses((self.low, float(x), self.high))
+        return float(ndtri(min(below, above) / (below + above))) * (1 if below < above else -1)
 
     def inner_ends(self) -> tuple[float, float]:
         """Return finite numbers just inside its interval."""
@@ -160,8 +182,8 @@ class Variable:
 
     def pin(self) -> None:
         """Give it the value that has the call's next score."""
-        chance, count = self.chance, self.ledger.pins
-        self.ledger.pins += 1
+        chance, count = self.chance, len(self.ledger.pinned)
+        self.ledger.pinned += (self,)
         if count < len(chance.scores):
             score = chance.scores[count]
         elif chance.rng is not None:
@@ -173,8 +195,7 @@ class Variable:
             )
         low, high = self.likely_ends()
         value = self.law.quantile(self.low, self.high, score)
-        value = min(max(value, low), high) if value == value else low if score < 0 else high
-        self.equals = Form(value)
+        self.value = min(max(value, low), high) if value == value else low if score < 0 else high
 
 
 class Applied:
@@ -230,6 +251,34 @@ class Form:
             for atom, weight in self.terms.items()
         ]
         return _sum(self.shift + sum(form.shift * weight for form, weight in parts), parts)
+
+    def mapped(self, new: Callable[[Variable], "Form"]) -> "Form":
+        """Return a copy with a form in place of each draw."""
+        parts = []
+        for atom, weight in self.terms.items():
+            if isinstance(atom, Variable):
+                parts.append((new(atom), weight))
+                continue
+            function, given = atom.function, [each.mapped(new) for each in atom.arguments]
+            if not any(each.terms for each in given):
+                parts.append((Form(float(function(*(each.shift for each in given)))), weight))
+            elif function is np.multiply and not all(each.terms for each in given):
+                number, other = sorted(given, key=lambda each: bool(each.terms))
+                parts.append((other.times(number.shift), weight))
+            else:
+                parts.append((Form.of(function, *given), weight))
+        return _sum(self.shift + sum(form.shift * weight for form, weight in parts), parts)
+
+    @property
+    def has_pins(self) -> bool:
+        """Whether it depends on a draw that is pinned."""
+        return any(each.value is not None for each in self.variables())
+
+    def given_pins(self) -> "Form":
+        """Return `current`, with its value in place of each draw that is pinned."""
+        if not (form := self.current()).has_pins:
+            return form
+        return form.mapped(lambda x: Form(0.0, {x: 1.0}) if x.value is None else Form(x.value))
 
     def variables(self) -> list[Variable]:
         """Return the draws on which it depends, in the order of its terms."""

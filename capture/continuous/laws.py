@@ -31,10 +31,14 @@ def _in_order(bits: Array) -> Array:
 def first_where(holds: Callable[[Array], Array], low: Array, high: Array) -> Array:
     """Return, for each pair of ends, the first float between them from which a test holds."""
     low, high = _in_order(low.view(np.int64)), _in_order(high.view(np.int64))
-    for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        is_past = holds(_in_order(middle).view(np.float64))
-        low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+    bits, pairs = 6 if len(low) <= 4 else 1, np.arange(len(low))  # for few, each call tries many
+    steps = np.arange(2**bits + 1)[:, None]
+    while (low + 1 < high).any():
+        points = np.minimum(low + steps * np.maximum((high >> bits) - (low >> bits) - 1, 1), high)
+        points[-1], is_past = high, np.ones(points.shape, bool)
+        is_past[0], is_past[1:-1] = False, holds(_in_order(points[1:-1]).view(np.float64))
+        first = (is_past | (points == high)).argmax(axis=0).clip(1)
+        low, high = points[first - 1, pairs], points[first, pairs]
     return _in_order(high).view(np.float64)
 
 

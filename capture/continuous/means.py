@@ -16,6 +16,7 @@ from ..chance.signals import Refusal
 from .forms import Applied, Atom, Form, Variable, cached_by_formula
 from .laws import NORMAL, UNIFORM, Law, quietly
 from .narrowing import (
+    TURNING,
     direction,
     gather_within,
     monotone,
@@ -244,15 +245,25 @@ def _split_where_it_turns(form: Form, is_factor: bool = False) -> None:
                 narrow(atom.arguments[0], [0.0] if atom.function.__name__ in _SIGMOIDS else [])
 
 
+def _note_peaks(form: Form) -> None:
+    """Ask for a node wherever a function of a pinned draw turns."""
+    for atom in form.terms if form.has_pins else ():
+        if isinstance(atom, Applied):
+            for each in atom.arguments:
+                _note_peaks(each)
+            if atom.function in TURNING and (inner := atom.arguments[0]).has_pins:
+                inner.variables()[0].ledger.tests += ((inner, ()),)
+
+
 def reward_of(form: Form, precision: float) -> float:
     """Return a reward as a `NoisyReward`, or as a plain float if it proves to have no noise.
 
     `precision` is that of its type. Rounding a spread of s to a grid of h moves a mean by about
     h²/s at most.
     """
-    if variables := (form := form.current()).variables():
-        variables[0].ledger.paid = form
-    form, error = _unrounded(form)
+    if variables := (whole := form.current()).variables():
+        variables[0].ledger.paid = whole
+    form, error = _unrounded(whole.given_pins())
     form, gathered = settled(form), False
     while form.terms:
         _split_where_it_turns(form)
@@ -264,14 +275,16 @@ def reward_of(form: Form, precision: float) -> float:
                 tangle.variables()[0].pin()
             else:
                 gather_within(tangle)
-            form, gathered = form.current(), not gathered
+            form, gathered = form.given_pins(), not gathered
             continue
         if reward is None:
             break
+        _note_peaks(whole)
         if precision > 1e-15:
             spread = max(abs(s * np.diff(x.quantile(_QUARTILES))[0]) for s, x in reward.terms)
             grid = precision * (abs(reward) + spread)
             error = reward.error + grid * grid / max(spread, grid, 1e-300)
             return NoisyReward(reward.shift, reward.terms, error)
         return reward
+    _note_peaks(whole)
     return form.current().shift

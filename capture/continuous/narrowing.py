@@ -6,6 +6,7 @@ one draw, and failing those a draw is pinned to a value, over which the call is 
 """
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from ...core.arrays import Array
 from ..chance.paths import FLOAT32
 from ..chance.signals import Restart, too_many_outcomes
 from .forms import Applied, Atom, Form, Parts, Variable, cached_by_formula
+from .intervals import WAVES, bounds
 from .laws import NORMAL, first_where
 
 COARSE = 2e-6  # floats that are this far apart, for a draw's scale, are not taken as continuous
@@ -27,32 +29,6 @@ MONOTONE |= dict.fromkeys(("log", "log2", "log10", "sqrt"), (0.0, math.inf))
 MONOTONE |= dict.fromkeys(("arcsin", "arccos", "arctanh", "erfinv"), (-1.0, 1.0))
 MONOTONE |= {"log1p": (-1.0, math.inf), "logit": (0.0, 1.0), "ndtri": (0.0, 1.0)}
 TURNING = (np.power, np.cosh)  # monotone on each side of 0; an exponent is always a number
-WAVES = (np.sin, np.cos)
-
-
-def bounds(form: Form) -> tuple[float, float]:
-    """Return numbers between which it lies, by interval arithmetic."""
-    low = high = form.shift
-    for atom, weight in form.terms.items():
-        a, b = sorted(weight * end for end in _atom_bounds(atom))
-        low, high = low + a, high + b
-    return (low, high) if low <= high else (-math.inf, math.inf)
-
-
-def _atom_bounds(atom: Atom) -> tuple[float, float]:
-    if isinstance(atom, Variable):
-        return atom.low, atom.high
-    if atom.function in WAVES:
-        return -1.0, 1.0
-    (low, high), *others = map(bounds, atom.arguments)
-    with np.errstate(all="ignore"):
-        if atom.function is np.multiply:
-            values = np.outer([low, high], others[0])
-            values[np.isnan(values)] = 0
-        else:
-            ends = [low + 0.0, high or -0.0, *[-0.0, 0.0] * (low < 0 < high)]
-            values = atom.function(np.array(ends), *(each[0] for each in others))
-    return (-math.inf, math.inf) if np.isnan(values).any() else (values.min(), values.max())
 
 
 def gather_normals(form: Form) -> Form:
@@ -107,13 +83,27 @@ def _slope(atom: Atom) -> int:
 
 def monotone(form: Form) -> Form:
     """Return it as a number, or as a monotone function of one draw."""
-    form = form.current()
+    form = form.given_pins()
     if len(form.variables()) > 1:
         form = gather_within(form)
     while len(variables := form.variables()) > 1 or (variables and not direction(form)):
-        min(variables, key=lambda each: each.is_whole_normal).pin()
-        form = gather_within(form.current())
+        min(variables, key=_order_of_pinning).pin()
+        form = gather_within(form.given_pins())
     return form
+
+
+def _order_of_pinning(draw: Variable) -> tuple[bool, float]:
+    """Put normal draws last, as they may be gathered, and early ones first, as most shared."""
+    made = draw.chance.uniforms
+    return draw.is_whole_normal, made.index(draw) if draw in made else math.inf
+
+
+def note_test(form: Form, thresholds: Sequence[float], value: float) -> None:
+    """Note among which thresholds a form has been found to lie, if the call is being integrated."""
+    if form.terms and (draw := form.variables()[0]).chance.scores:
+        cuts = -math.inf, -math.inf, *sorted(thresholds), math.inf, math.inf
+        at = bisect(cuts, value, 2, len(cuts) - 2)
+        draw.ledger.tests += ((form, cuts[at - 2 : at + 2]),)
 
 
 def _parts(
@@ -182,10 +172,24 @@ def narrow(
 
     `precision` is that of the type in which the user's code makes the test.
     """
-    if len(form.terms) > 1 or type(next(iter(form.terms), None)) is Applied:
-        if not is_whole(form):  # else the formula's own rounding could not break a tie
+    first = next(iter(form.terms), None)
+    if len(form.terms) == 1 and isinstance(first, Variable) and not first.ledger.pinned:
+        value = _split(form, _parts(form, thresholds, test), precision)
+        if not first.chance.scores:  # which is the usual case, and must be quick
+            return value
+    else:
+        if form.has_pins or not is_whole(form):  # else its own rounding could not break a tie
             form = settled(form)
-        low, high = bounds(form)
+        value = _narrow_any(form.given_pins(), thresholds, test, precision)
+    note_test(form, thresholds, value)
+    return value
+
+
+def _narrow_any(
+    form: Form, thresholds: Sequence[float], test: Callable[..., Any], precision: float
+) -> float:
+    if len(form.terms) > 1 or type(next(iter(form.terms), None)) is Applied:
+        low, high = map(float, bounds(form))
         ends = (low, high) if len(form.variables()) == 1 else ()  # a function may level off there
         if not any(low < each < high or each in ends for each in thresholds):
             with np.errstate(all="ignore"):
@@ -259,35 +263,41 @@ def floor(form: Form, precision: float = 2.0**-52, per_unit: float = 1.0) -> For
     """
     if is_whole(form) and per_unit == 1:
         return form
-    form = monotone(settled(form))
-    if form.terms and (span := span_of(form)).size > FEW and (per_unit > 1 or span.is_heavy):
-        return Form.of(floored, form, Form(per_unit))
-    return Form(_settle(form, precision) / per_unit)
+    inner = monotone(form := settled(form))
+    if inner.terms:
+        is_put_off = (span := span_of(inner)).size > FEW and (per_unit > 1 or span.is_heavy)
+    else:
+        is_put_off = per_unit > 1 and form.has_pins
+    if is_put_off:
+        return Form.of(floored, form.current(), Form(per_unit))
+    return Form(_settle(form, inner, precision) / per_unit)
 
 
-def _settle(form: Form, precision: float = 2.0**-52) -> float:
-    """Split the draw of a monotone form at each whole number, and return the floor."""
-    if not form.terms:
-        return float(math.floor(form.shift))
-    if (size := span_of(form).size) > form.variables()[0].chance.max_outcomes:
+def _settle(form: Form, inner: Form, precision: float = 2.0**-52) -> float:
+    """Return the floor of a form. `inner` is it made monotone, whose draw is split."""
+    if inner.terms and (size := span_of(inner).size) > inner.variables()[0].chance.max_outcomes:
         raise too_many_outcomes(f"{min(size, 1e300):,.3g}")
-    return float(math.floor(_split(form, _whole_parts(form), precision)))
+    value = _split(inner, _whole_parts(inner), precision) if inner.terms else inner.shift
+    whole = float(math.floor(value))
+    note_test(form, (whole - 1, whole, whole + 1, whole + 2), value)
+    return whole
 
 
 def settled(form: Form, most: float = math.inf) -> Form:
     """Return it with its roundings settled, but for any that have over `most` values."""
     for atom in roundings(form):
         if atom.equals is None:
-            inner, per_unit = monotone(atom.arguments[0]), atom.arguments[1].shift
-            if not inner.terms or span_of(inner).size <= most:
-                atom.equals = Form(_settle(inner) / per_unit)
+            inner, (whole, per_unit) = monotone(atom.arguments[0]), atom.arguments
+            size = span_of(inner).size if inner.terms else math.inf if whole.has_pins else 1
+            if size <= most:
+                atom.equals = Form(_settle(whole, inner) / per_unit.shift)
     return form.current()
 
 
 def pinned(form: Form) -> float:
     """Return its very value, for which its draws are pinned."""
-    form = gather_within(settled(form.current()))
+    form = gather_within(settled(form.current()).given_pins())
     while variables := form.variables():
         variables[0].pin()
-        form = gather_within(form.current())
+        form = gather_within(form.given_pins())
     return form.shift

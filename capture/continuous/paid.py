@@ -18,7 +18,9 @@ def reward_test(chance: Chance, listed: float) -> Callable[[float], bool]:
     if not chance.uniforms:
         return partial(math.isclose, listed, rel_tol=1e-15)
     if (paid := (ledger := ledger_of(chance)).paid) is None:
-        return partial(math.isclose, listed, rel_tol=1e-5 if ledger.pins else 1e-14, abs_tol=1e-13)
+        return partial(
+            math.isclose, listed, rel_tol=1e-5 if ledger.pinned else 1e-14, abs_tol=1e-13
+        )
     size = abs(paid.shift) + sum(map(abs, paid.terms.values()))
     slack = 1e-5 * size + 2 * getattr(listed, "error", 0.0)
     with np.errstate(all="ignore"):

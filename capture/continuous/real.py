@@ -173,7 +173,7 @@ class Real:
 
     def in_state(self, field: object) -> Any:
         """Return the whole number that it is, for a field of the state; or refuse it."""
-        if not is_stepwise(self.form):
+        if not is_stepwise(self.form.given_pins()):
             raise not_finite(f"which it keeps in {field}")
         return value_of(self)
 
@@ -184,7 +184,7 @@ class Real:
     def __float__(self) -> float:
         form, frame = self.form, users_frame(sys._getframe(1))
         if variables := form.variables():
-            if frame is None and not is_stepwise(form):
+            if frame is None and not is_stepwise(form.given_pins()):
                 raise not_finite("which it shows in an observation")
             if frame is not None:
                 chance, is_ours = variables[0].chance, not is_library(frame.f_globals["__name__"])
@@ -259,7 +259,7 @@ class Real:
         if name in ("item", "tolist"):
             return lambda: cast(self, type(example()))
         if name == "is_integer":
-            return lambda: is_stepwise(self.form) and float(value_of(self)).is_integer()
+            return lambda: is_stepwise(self.form.given_pins()) and value_of(self) % 1 == 0
         if callable(example) and hasattr(np, name):
             return partial(getattr(np, name), self)
         return getattr(value_of(self), name)

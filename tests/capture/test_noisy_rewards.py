@@ -198,7 +198,7 @@ IMPOSTORS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("is_hidden", [False, True])
 def test_the_check_refuses_other_noise_than_the_tables(is_hidden):
-    model = Model.of(find_table(Stack(bandit(gaussian, is_hidden, 2)), Options())[1].listing)
+    model = Model.of(find_table(Stack(bandit(gaussian, is_hidden, 2)), Options(), [])[1].listing)
     for words, pay in IMPOSTORS.items():
         with pytest.raises(Mismatch, match=words):
             check_by_play(Driver(Stack(bandit(pay, is_hidden, 2))), model)
