@@ -51,8 +51,9 @@ def _meets(conditions: Sequence[_Condition], draws: list[Variable], boxes: Array
 
 def _split(boxes: Array, parts: int) -> Array:
     """Cut each side of each box into parts, which grow towards a heavy tail."""
-    cuts = np.sinh(np.linspace(*np.arcsinh(boxes), parts + 1)).clip(*boxes)
-    cuts[0], cuts[-1], sides = *boxes, np.arange(boxes.shape[1])
+    lows, highs = boxes
+    cuts = np.sinh(np.linspace(np.arcsinh(lows), np.arcsinh(highs), parts + 1)).clip(lows, highs)
+    cuts[0], cuts[-1], sides = lows, highs, np.arange(len(lows))
     corners = np.array(list(product(range(parts), repeat=len(sides))))
     ends = np.array([cuts[corners, sides], cuts[corners + 1, sides]])
     return ends.transpose(0, 2, 1, 3).reshape(2, len(sides), -1)
