@@ -17,7 +17,7 @@ from ..calls.reset_options import reset_options
 from ..chance.signals import Refusal
 from ..fields.field_roles import Unread
 from ..fields.layouts import state_of
-from ..fields.twins import Pair, Player, find_twins
+from ..fields.twins import Player, Twins, find_twins
 from ..wrappers.stack import Stack
 from .external import ExternalReads
 from .fingerprint import Fingerprint, Opaque, fingerprint
@@ -99,7 +99,7 @@ class Inspection:
 
     @cached_property
     @leaves_no_change
-    def twins(self) -> list[Pair]:
+    def twins(self) -> Twins:
         """Its generators that have one seed. Their states are in no fingerprint."""
         driver = self._before[0]
         actions = driver.actions()

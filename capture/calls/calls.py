@@ -21,7 +21,7 @@ from ..state.sandbox import Attempt
 from ..state.snapshots import Snapshot
 from .dealing import Dealing, start_dealing
 from .driver import Crash, Driver, Percept
-from .integration import Distribution, Integration, ScoredPath
+from .integration import Distribution, Integration, ScoredPath, Sweeps
 from .options import Options
 from .situations import CallSituations
 from .state_numbering import StateNumbering
@@ -53,6 +53,7 @@ class Calls:
     Attributes:
         states: the numbers of the states that they lead to.
         habits: what listing has shown of the environment's draws.
+        has_cards: whether shuffles are followed card by card.
         tick: is called now and then while a call is listed.
     """
 
@@ -65,11 +66,11 @@ class Calls:
         self.states = StateNumbering(attempt.snapshots, key, options.max_states)
         self.habits, self._branches_met = driver.habits, 0
         self.habits.forget_merged()
-        self._chance = attempt.chance
+        self._chance, self._sweeps = attempt.chance, Sweeps()
         self._shadowed = attempt.chance.shadowed = self.habits.shadowed
         attempt.chance.eager = self.habits.eager
         self.tick: Callable[[], None] | None = None
-        self._has_cards = start_dealing(attempt, driver.decks)
+        self.has_cards = start_dealing(attempt, driver.decks)
 
     def _key(self) -> Hashable:
         assert self.options.key is not None
@@ -111,7 +112,7 @@ class Calls:
             return self._reset()
         return self.driver.step(self.actions[action](), t + 1 == self.driver.skipped_limit)
 
-    def _runner(self, origin: Origin, action: int | None) -> Callable[[], Outcome]:
+    def runner(self, origin: Origin, action: int | None) -> Callable[[], Outcome]:
         """Return the function that runs a call, which is all that each outcome costs."""
         restore, play, t = origin.restore, self.play, origin.t
         check, number = self.attempt.check, self.states.number
@@ -132,7 +133,7 @@ class Calls:
         """Return the outcome of a call along one path, which `rng` may go on with; as `replay`."""
         self._chance.scores = path.scores if type(path) is ScoredPath else ()
         try:
-            return replay(self._chance, self._runner(origin, action), path, rng)
+            return replay(self._chance, self.runner(origin, action), path, rng)
         except Crash as crash:
             self._blame_draws(origin, action, crash)
             raise
@@ -141,8 +142,8 @@ class Calls:
 
     def _blame_draws(self, origin: Origin, action: int | None, crash: Crash) -> None:
         """Restart, if the latest run has failed only because its draws were placeholders."""
-        draws = [each for each in self._chance.uniforms if type(each) is Variable]
-        if not draws or (concrete := ConcreteDraws.of(self._chance)) is None:
+        draws = self._chance.uniforms
+        if Variable not in map(type, draws) or (concrete := ConcreteDraws.of(self._chance)) is None:
             return
 
         def call() -> bool:
@@ -190,7 +191,7 @@ class Calls:
         """Return the distribution of a call's outcomes."""
         confirm = partial(self._confirm, origin, action)
         try:
-            if not self._has_cards:
+            if not self.has_cards:
                 return self._outcomes(origin, action, confirm)
             play, t = partial(self.play, action, origin.t), origin.t
             arrival = (0, False) if action is None else (t + 1, True)
@@ -203,7 +204,7 @@ class Calls:
     def _outcomes(
         self, origin: Origin, action: int | None, confirm: Callable[[Outcome], None]
     ) -> Distribution:
-        chance, run = self._chance, self._runner(origin, action)
+        chance, run = self._chance, self.runner(origin, action)
         situations = CallSituations(
             self.driver, self.options, self.snapshots, origin.snapshot, action, self.attempt.check
         )
@@ -218,7 +219,14 @@ class Calls:
         def given_scores(after_run: Callable[[Outcome], None]) -> Branches:
             return Branches(Runs(chance, run, after_run, self.habits, None, True, self.tick))
 
-        return Integration(chance, given_scores, confirm)
+        return Integration(chance, given_scores, confirm, self._sweeps)
+
+    def unmerged(self, origin: Origin, action: int) -> Edges:
+        """Return a step's distribution with no look at `origin.snapshot`, but only its restore."""
+        run = self.runner(origin, action)
+        return Branches(
+            Runs(self._chance, run, lambda _: None, self.habits, None, True, None)
+        ).probs
 
     def for_many_steps(self, origin: Origin, run: Callable[[Origin], Result]) -> Result:
         """Run a step with counters that serve for many steps, or failing that with integers.

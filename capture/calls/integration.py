@@ -3,7 +3,7 @@
 Code that needs a true float pins the draw to the value that has some normal score. For each score
 the call then has a finite distribution, and its own distribution is the integral of those. Each way
 in which the call tests the draw's placeholder gets a node. What it does with the true float is
-covered only by evidence: there, what happens strictly between two nodes is not seen.
+covered only by evidence: a *sweep* tries scores of equal chance between the nodes.
 """
 
 import math
@@ -21,8 +21,8 @@ from ..chance.signals import Refusal
 from ..continuous.casts import make_room
 from ..continuous.forms import ScoreNeeded, ledger_of, not_finite
 from ..continuous.means import DIVERGES, POINTS, TAIL, no_mean, scattered
-from ..continuous.quadrature import Rule, chance_above, integrate
-from ..continuous.regions import Regions
+from ..continuous.quadrature import Rule, chance_above, integrate, surprises
+from ..continuous.regions import OFF_CENTRE, Regions
 from ..fields.counters import ValueNeeded
 
 REACH = 8.5  # in normal scores
@@ -30,6 +30,7 @@ REACH = 8.5  # in normal scores
 RULES = {1: ((1, 2, 3, 4, 5, 6.5, REACH), 1e-11), 2: ((1.5, 3, 5, REACH), 1e-8)}
 PROBES, NUDGE = (-0.83, 0.21, 1.17), 1e-4
 MAX_LISTINGS, MAX_EDGES = 100_000, 1_000  # of one call, and of one integral
+FIRST_SWEEP, LEAST_SWEEP = 4096, 256  # scores
 ROUGHEST = 1e-5  # a relative error beyond this is refused
 
 Scores = tuple[float, ...]
@@ -51,6 +52,20 @@ class ScoredPath(tuple[int, ...]):
     """A path that holds where the pinned draws have these `scores`."""
 
     scores: Scores
+
+
+class Sweeps:
+    """The scores of each call's sweep. They halve from call to call, until one finds something."""
+
+    def __init__(self) -> None:
+        self._count, self.have_found = 2 * FIRST_SWEEP, False
+
+    def next_scores(self) -> Array:
+        """Return those of the next call."""
+        from scipy.special import ndtri
+
+        self._count = max(self._count // (1 if self.have_found else 2), LEAST_SWEEP)
+        return ndtri((np.arange(self._count) + OFF_CENTRE) / self._count)
 
 
 class _Found(NamedTuple):
@@ -87,13 +102,19 @@ class Integration:
         list_outcomes: lists the call for those scores. It is given a function to call with each
             branch's outcome, straight after its run.
         confirm: holds such an outcome to a concrete replay.
+        sweeps: those of the whole search.
     """
 
     def __init__(
-        self, chance: Chance, list_outcomes: Callable[[AfterRun], Distribution], confirm: AfterRun
+        self,
+        chance: Chance,
+        list_outcomes: Callable[[AfterRun], Distribution],
+        confirm: AfterRun,
+        sweeps: Sweeps,
     ) -> None:
         self._chance, self._list, self._confirm, self._listings = chance, list_outcomes, confirm, 0
         self._regions: list[Regions] = []  # of each draw that is being integrated over
+        self._sweeps, self._has_float = sweeps, False
         try:
             self.probs, self.paths, self.lost, _ = self._over_next((), True)
         finally:
@@ -106,8 +127,9 @@ class Integration:
         self._chance.scores = scores
 
         def after_run(outcome: object) -> None:
+            self._has_float |= (ledger := ledger_of(self._chance)).has_float
             for regions, score in zip(self._regions, scores, strict=False):
-                regions.note(ledger_of(self._chance), score)
+                regions.note(ledger, score)
             if confirms:
                 self._confirm(outcome)
 
@@ -149,7 +171,13 @@ class Integration:
             return _moments([at(score) for score in many.tolist()])
 
         rule = integrate(integrand, edges, tolerance)
-        while added := _missed_scores(regions, rule, at, MAX_EDGES - len(edges)):
+        is_swept = self._has_float and len(scores) + depth == 1
+        sweep = self._sweeps.next_scores() if is_swept else np.zeros(0)
+        while True:
+            if not (added := _missed_scores(regions, rule, at, MAX_EDGES - len(edges))):
+                if not (added := surprises(integrand, rule, sweep)):
+                    break
+                self._sweeps.have_found = True
             edges = sorted([*edges, *added])
             rule = integrate(integrand, edges, tolerance)
         return _mixture(rule, [at(score) for score in rule.scores.tolist()], tail, depth)

@@ -64,7 +64,7 @@ class Chance:
         self.scores: tuple[float, ...] = ()
         self.shadowed: dict[tuple[int, str, bool], dict[str, Any]] | None = None  # see `casts`
         self.dealer: Any = None  # the `Dealer` of `cards`, where large shuffles may be put off
-        self.eager: Set[object] = frozenset()  # the laws whose draws are true floats at once
+        self.eager: Set[object] = frozenset()  # as `Habits.eager`
         self.aliases: dict[Place, Place] = {}  # as `Habits.aliases`
         self.most_blurred, self._choices = 0.0, 0
         self.begin(())

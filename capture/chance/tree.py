@@ -102,7 +102,7 @@ class Habits:
         asked: by place, how many situations were asked for.
         repeats: by place, how many of those had been `seen`, as their hashes are.
         have_met: whether any leaves have been shared.
-        eager: the laws for whose draws no placeholder will do.
+        eager: the draws for which no placeholder will do: a law, or one and a number in its call.
         shadowed: the globals of each module in which a name is shadowed during a call.
     """
 

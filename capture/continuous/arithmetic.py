@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .forms import Form, Variable
+from .forms import SLIVER, Form, Variable
 from .intervals import WAVES
 from .narrowing import MONOTONE, floor, is_stepwise, is_whole, narrow, settled
 
@@ -57,8 +57,11 @@ def _multiply(_: float, a: Form, b: Form) -> Form:
         a, b = settled(a), settled(b)
     if not (a.terms and b.terms):
         return a.times(b.shift) if a.terms else b.times(a.shift)
-    if (a.shift, a.terms) == (b.shift, b.terms):
-        return Form.of(np.power, a, Form(2.0))
+    atom, weight = next(iter(a.terms.items()))
+    scaled = a.times(ratio := b.terms.get(atom, 0.0) / weight)
+    ends = zip((scaled.shift, *scaled.terms.values()), (b.shift, *b.terms.values()), strict=True)
+    if [*scaled.terms] == [*b.terms] and all(math.isclose(*x, rel_tol=SLIVER) for x in ends):
+        return Form.of(np.power, a, Form(2.0)).times(ratio)  # whose turning point is then known
     return Form.of(np.multiply, a, b)
 
 

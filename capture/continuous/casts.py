@@ -17,7 +17,7 @@ import numpy as np
 
 from ...core.heap import is_tensor
 from ...core.undo import undoing
-from ..chance.paths import Chance
+from ..chance.paths import Chance, Interval
 from ..chance.proxy import Proxy, unproxied
 from ..chance.seeds import Seed
 from ..chance.signals import Restart
@@ -135,20 +135,25 @@ def _shadow_of(original: Any, is_roomy: bool) -> Any:
 
 
 def accommodate(
-    chance: Chance, draws: list[Variable], error: BaseException, eager: set[object]
+    chance: Chance, draws: list[Interval], error: BaseException, eager: set[object]
 ) -> None:
     """Restart with less of the placeholders on which some code has failed, if that is possible.
 
-    That is with new shadows, or failing those with true floats for the laws of these `draws`.
+    That is with new shadows, or failing those with a true float for one more of these `draws`: the
+    latest, and first of those that no test has narrowed.
     """
     for frame, _ in traceback.walk_tb(error.__traceback__):
         if users_frame(frame) is frame:
             shadow(chance, frame)
-    untouched = [each for each in draws if (each.low, each.high) == each.law.support]
-    for laws in ({each.law for each in some} - eager for some in (untouched, draws)):
-        if laws:
-            eager |= laws
-            raise Restart
+    ranked = [
+        ((each.low, each.high) == each.law.support, number, each.law)
+        for number, each in enumerate(draws)
+        if type(each) is Variable and eager.isdisjoint([each.law, (each.law, number)])
+    ]
+    if ranked:
+        _, number, law = max(ranked)
+        eager.add((law, number))
+        raise Restart
 
 
 def make_room(names: Shadowed) -> None:

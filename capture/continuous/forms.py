@@ -46,11 +46,13 @@ class Ledger:
         tests: while the call is integrated, each form that it has tested, with the two nearest
             thresholds on either side. With none, the reward may have a peak where it is 0.
         paid: the reward, if that depends on them.
+        has_float: whether the environment holds a true float made of them, whose tests go unseen.
     """
 
     pinned: tuple["Variable", ...] = ()
     tests: tuple[tuple["Form", tuple[float, ...]], ...] = ()
     paid: "Form | None" = None
+    has_float: bool = False
 
 
 def ledger_of(chance: Chance) -> Ledger:

@@ -32,6 +32,7 @@ EDGES = (0, 1, 2, 3, 4, 5, 6, 7, 7.5, 8, 9, 11, 14, 18, 23, 29, 36)  # normal sc
 TAIL = 50  # a tail is taken to hold at most so many times its first value times its chance
 _SIGMOIDS = ("tanh", "arctan", "expit", "ndtr", "erf", "erfc")
 DIVERGES = 1e-7  # the share of E|reward| in the farthest tail, past which there is no mean
+UNDERFLOWING = 1e-200  # an error of no account, whatever share of the mean it is
 FINEST = 1_000_000  # values of a rounded reward, past which its bias is bounded and not summed
 _QUARTILES = np.array([0.25, 0.75])
 POINTS = 2048  # that give the shape of a function of several draws
@@ -79,7 +80,7 @@ def _integral(form: Form) -> tuple[Mean, Array, Array]:
     values = _values(form, rule.scores)
     size = float(rule.weights @ np.abs(values))
     error = float(rule.error[0]) + tail + size * form.variables()[0].law.error
-    if not tail <= DIVERGES * size or not error <= 1e-3 * size:
+    if not (tail <= DIVERGES * size and error <= 1e-3 * size) and not error < UNDERFLOWING:
         raise no_mean()
     return Mean(float(rule.weights @ values), error), rule.scores, values
 

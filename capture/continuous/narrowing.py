@@ -296,7 +296,10 @@ def settled(form: Form, most: float = math.inf) -> Form:
 
 def pinned(form: Form) -> float:
     """Return its very value, for which its draws are pinned."""
-    form = gather_within(settled(form.current()).given_pins())
+    form = settled(form.current())
+    if not is_stepwise(form):
+        form.variables()[0].ledger.has_float = True
+    form = gather_within(form.given_pins())
     while variables := form.variables():
         variables[0].pin()
         form = gather_within(form.given_pins())

@@ -114,3 +114,25 @@ def integrate(f: Integrand, edges: Sequence[float], tolerance: float = 1e-13) ->
     rules = sorted([*done, *(each[2].rule for each in waiting)], key=lambda rule: rule.scores[0])
     all_scores, all_weights, errors = zip(*rules, strict=True)
     return Rule(np.concatenate(all_scores), np.concatenate(all_weights), skipped + sum(errors))
+
+
+def surprises(f: Integrand, rule: Rule, scores: Array) -> list[float]:
+    """Return those of these scores, one to a panel, at which f is not what the rule takes it for.
+
+    That is where it differs from the polynomial through its panel's nodes by far more than the
+    polynomial's last coefficients allow.
+    """
+    found = []
+    for nodes in rule.scores.reshape(-1, DEGREE + 1):
+        if not (inside := scores[(nodes[0] < scores) & (scores < nodes[-1])]).size:
+            continue
+        every = np.r_[nodes, inside]
+        values = f(every).reshape(len(every), -1)
+        varying = (values - values[DEGREE // 2]) * np.exp(-(every**2) / 2)[:, None]
+        coefficients = _COEFFICIENTS @ varying[: DEGREE + 1]
+        places = (2 * inside - nodes[0] - nodes[-1]) / (nodes[-1] - nodes[0])
+        gaps = np.abs(chebyshev.chebvander(places, DEGREE) @ coefficients - varying[DEGREE + 1 :])
+        allowed = 10 * np.abs(coefficients[-4:]).sum(axis=0) + ROUNDING * np.abs(values).max(axis=0)
+        if (excess := (gaps - allowed).max(axis=1)).max() > 0:
+            found.append(float(inside[excess.argmax()]))
+    return found

@@ -36,7 +36,9 @@ def draw(chance: Chance, law: Law, shift: Any = 0.0, scale: Any = 1.0, kind: Any
     if chance.is_concrete:
         return kind(float(shift) + float(scale) * chance.next_float())
     form = Form(float(shift), {Variable(chance, law): float(scale)})
-    return kind(pinned(form)) if law in chance.eager else _number(form, kind)
+    if chance.eager and not chance.eager.isdisjoint([law, (law, len(chance.uniforms) - 1)]):
+        return kind(pinned(form))
+    return _number(form, kind)
 
 
 def uniform(chance: Chance, shift: float = 0.0, scale: float = 1.0, kind: Any = float) -> Any:

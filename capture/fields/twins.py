@@ -2,8 +2,9 @@
 
 A listing takes all draws for independent. Those of such *twins* are not, so it may draw from only
 one of them. Twins are looked for in the two ways that people start to play: with the generators as
-they are, and after one `reset(seed=...)`. A generator that the next reset replaces does not count.
-Nor do two that play uses at different rates, since one is soon episodes ahead of the other.
+they are, and after one `reset(seed=...)`. Others are *brief*: the next reset replaces one, or play
+uses them at different rates. Those matter only to people who seed every episode, and the table is
+then held to such play too.
 """
 
 import math
@@ -51,6 +52,21 @@ class Twin(NamedTuple):
 
 
 Pair = tuple[Twin, Twin]
+
+
+class Twins(NamedTuple):
+    """An environment's twins that stay in step, and those that a seeded reset makes."""
+
+    lasting: list[Pair]
+    seeded: list[Pair]
+
+
+def one_seed(pair: Pair) -> str:
+    """Return what is wrong with two twins, and the fix."""
+    return (
+        f"{pair[0].name} and {pair[1].name} have one seed, and so give each other's numbers. Give "
+        "each a seed of its own, such as seed + 1, or use self.np_random for all."
+    )
 
 
 def _globals() -> dict[str, Any]:
@@ -134,8 +150,8 @@ def _places(heap: Heap, generator: object) -> Iterator[tuple[Hashable, Any, Fiel
         yield (id(space.owner), space.kind, name), space.owner, Field(space.kind, name)
 
 
-def find_twins(given: Heap, roots: Sequence[Any], player: Player) -> list[Pair]:
-    """Play the objects a little, and return the twins that stay in step.
+def find_twins(given: Heap, roots: Sequence[Any], player: Player) -> Twins:
+    """Play the objects a little, and return their twins.
 
     `given` is their heap from before. The caller puts them back.
     """
@@ -156,14 +172,17 @@ def find_twins(given: Heap, roots: Sequence[Any], player: Player) -> list[Pair]:
                 sources += held_before[place]
         return Twin(names.get(id(generator)) or next(iter(fields), "a default"), sources)
 
-    found: list[Pair] = []
+    found = Twins([], [])
     for seeds in [(None,)] * bool(_pairs(given)) + [(SEED, None)]:
         for seed in seeds:
             player.reset(seed)
+            if seed is not None:
+                heap = Heap(roots)
+                found.seeded.extend((twin(heap, a), twin(heap, b)) for a, b in _pairs(heap))
         if in_step := [pair for pair in _pairs(Heap(roots)) if not _drift_apart(pair, player)]:
             heap = Heap(roots)  # after more resets
             kept = (each for each in in_step if {*map(id, each)} <= heap.numbers.keys() | names)
-            found += [(twin(heap, a), twin(heap, b)) for a, b in kept]
+            found.lasting.extend((twin(heap, a), twin(heap, b)) for a, b in kept)
     return found
 
 
@@ -184,8 +203,4 @@ class TwinWatch:
         self.drawn.add(source)
         for pair in self._pairs:
             if all(not t.sources or self.drawn & {*map(id, t.sources)} for t in pair):
-                raise Refusal(
-                    f"draws from {pair[0].name} and from {pair[1].name}, which have one seed and "
-                    "so give each other's numbers. Give each a seed of its own, such as seed + 1, "
-                    "or use self.np_random for all."
-                )
+                raise Refusal(f"draws from two generators that stay in step. {one_seed(pair)}")

@@ -19,6 +19,7 @@ from ..cache.stored import StoredCaptures
 from ..calls.driver import FAILED, Driver, explaining
 from ..calls.interface import check_interface
 from ..calls.options import Options
+from ..fields.twins import Pair, one_seed
 from ..wrappers.roles import Role
 from ..wrappers.stack import Stack
 from .assemble import Found, assemble, grid_of
@@ -66,6 +67,17 @@ def _check(driver: Driver, found: Found, options: Options) -> str:
     return checked
 
 
+def _check_seeded(driver: Driver, found: Found, twins: Pair) -> None:
+    """Hold a table to play with a seed for each episode, which makes these two twins."""
+    try:
+        check_by_play(driver, Model.of(found.listing), range(2**31), keeps_seed=True)
+    except Mismatch as mismatch:
+        raise InputError(
+            f"{driver.stack.name} has no one value, since it plays otherwise when each episode is "
+            f"given a seed: {mismatch}. Then {one_seed(twins)}"
+        ) from None
+
+
 def _captured(driver: Driver, record: _Record, checked: str) -> Captured:
     stack, bare, space = driver.stack, driver.stack.bare, driver.observation_space
     game = replace(
@@ -81,8 +93,10 @@ def _captured(driver: Driver, record: _Record, checked: str) -> Captured:
 def _afresh(inspection: Inspection, options: Options, stored: StoredCaptures | None) -> Captured:
     with inspection.working():
         began = monotonic()
-        driver, found = find_table(inspection.stack, options, inspection.twins)
+        driver, found = find_table(inspection.stack, options, inspection.twins.lasting)
         is_slow, checked = monotonic() - began >= WORTH_STORING, _check(driver, found, options)
+        if inspection.twins.seeded and options.seeds is None:
+            _check_seeded(driver, found, inspection.twins.seeded[0])
     learned = driver.info_keys, driver.roles.slots.values(), driver.unused()
     info_keys, varying, unused = map(frozenset[Any], learned)
     record = _Record(found, driver.has_masks, driver.masks_bind, info_keys, varying, unused)
@@ -131,6 +145,6 @@ def capture(stack: Stack, options: Options) -> Captured:
         return captured, captured.unused | captured.filled
 
     with explaining(stack.name):
-        twins = tuple(f"{a.name}, {b.name}" for a, b in inspection.twins)
+        twins = tuple(f"{a.name}, {b.name}" for a, b in inspection.twins.lasting)
         question = options.seeds, options.max_states, twins
         return recalled(inspection, question, answer)

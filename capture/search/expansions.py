@@ -2,8 +2,10 @@
 
 import math
 from array import array
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from itertools import pairwise
 from random import Random
 from typing import NamedTuple, TypeAlias
 
@@ -149,6 +151,23 @@ class Expansions:
         self.has_last_step |= any(last < math.inf for _, _, last in listed.values())
 
 
+def _with_close_rewards_joined(*given: Edges) -> Iterator[Edges]:
+    """Yield each with one number for rewards that differ as a sum does in another order."""
+    plain = sorted({paid for edges in given for _, paid in edges if type(paid) is float})
+    same: dict[float, float] = {}
+    for below, paid in pairwise(plain):
+        if math.isclose(below, paid, rel_tol=1e-14):
+            same[paid] = same.get(below, below)
+    for edges in given:
+        joined: Edges = defaultdict(float)
+        for (node, paid), prob in edges.items():
+            joined[node, same.get(paid, paid) if type(paid) is float else paid] += prob
+        yield joined
+
+
 def same_outcomes(a: Edges, b: Edges) -> bool:
     """Return whether two distributions are equal, up to rounding."""
+    if a == b:
+        return True
+    a, b = _with_close_rewards_joined(a, b)
     return all(abs(a.get(end, 0) - b.get(end, 0)) <= 1e-13 for end in a.keys() | b.keys())

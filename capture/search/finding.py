@@ -25,6 +25,7 @@ from .forecast import Forecast
 from .independence import InitializedLazily
 from .listing import Listing
 from .routes import Routes
+from .unbroken import check_unbroken
 from .unrolling import goes_by_step, unrolled, with_rewards_by_step
 
 
@@ -38,6 +39,7 @@ def _search(calls: Calls, forecast: Forecast, routes: Routes) -> tuple[StateSear
             if listing is None or (listing.limit is None and goes_by_step(listing) is not None):
                 listing = search.timed()
             search.independence.check_variants()
+            check_unbroken(calls, base)
             return search, listing
         except InitializedLazily as change:
             base, calls = change.args[0], Calls(calls.driver, calls.attempt, calls.options)

@@ -268,8 +268,12 @@ class _Check:
                 raise Mismatch(f"{which} {words} than the table expects")
 
 
-def check_by_play(driver: Driver, model: Model, seeds: Sequence[int] | None = None) -> str:
+def check_by_play(
+    driver: Driver, model: Model, seeds: Sequence[int] | None = None, keeps_seed: bool = False
+) -> str:
     """Play the environment against the table, and return what was checked, in words.
+
+    Each reset is given one of the `seeds`. Only with `keeps_seed` does that decide the steps too.
 
     Raises:
         Mismatch: if play disagrees with the table.
@@ -280,7 +284,7 @@ def check_by_play(driver: Driver, model: Model, seeds: Sequence[int] | None = No
     with driver.playing(lambda: rng.getrandbits(32)) as sources:
         while steps + episodes < STEPS:
             percept = driver.reset(None if seeds is None else rng.choice(seeds))
-            if seeds is not None:
+            if seeds is not None and not keeps_seed:
                 sources.reseed()
             steps, episodes = steps + check.episode(percept, rng, longest), episodes + 1
             show_progress("Checking against real play", steps + episodes, STEPS)

@@ -7,7 +7,7 @@ by content, with their aliases kept.
 import hashlib
 import sys
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Set
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ...core.arrays import Array
 from ...core.backup import as_array, pickled
 from ...core.heap import ATOMS, Field, Heap, contents, is_sealed, is_singleton, is_tensor
 from ..chance.proxy import Proxy
-from ..chance.signals import Restart
+from ..chance.signals import Refusal, Restart
 from ..continuous.real import Real
 from ..continuous.real_arrays import RealArray
 from ..decks.deck_types import DeckDeque, DeckList, Entries
@@ -44,6 +44,10 @@ def _is_plain(kind: Any) -> bool:
     return is_bare and bool(kind.__dictoffset__) and not hasattr(kind, "__slots__")
 
 
+def _has_no_hash_of_its_own(kind: Any) -> bool:
+    return kind.__hash__ is object.__hash__
+
+
 class Encoder:
     """The encoder of one snapshot after another. A subclass encodes what is less than state.
 
@@ -52,6 +56,7 @@ class Encoder:
         big: the shared, read-only arrays.
         decks: encodes cards, where the environment has any.
         ignores_views: whether arrays that share memory are encoded as if they did not.
+        has_sets: whether it has met a set, of whose hash table no encoding says all.
         t: the number of steps before the present snapshot.
         counting: as for `Snapshots.take`.
         field: the field of the heap that is being encoded.
@@ -67,7 +72,7 @@ class Encoder:
         self.known, self._numbers = list(heap.objects), dict(heap.numbers)
         self.big: dict[Hashable, Array] = {}
         self.decks: Any = None
-        self.ignores_views, self.t, self.name = False, 0, ""
+        self.ignores_views, self.has_sets, self.t, self.name = False, False, 0, ""
         self.counting: bool | None = None
         self.field: Field | None = None
         self.new_objects: dict[int, int] = {}
@@ -122,8 +127,23 @@ class Encoder:
             return self._container(value, kind, contents(value) if kind is dict else value)
         return self._encode_other(value)
 
-    def _container(self, value: object, kind: type, items: Any) -> Any:
+    def note_set(self, items: Set[object]) -> None:
+        """Note that the state has a set. Refuse one whose order would change with each restore."""
+        self.has_sets = True
+        if len(items) < 2 or ATOMS.issuperset(kinds := set(map(type, items))):
+            return
+        by_address = {k for k in kinds if _is_plain(k) and _has_no_hash_of_its_own(k)}
+        for each in items if by_address else ():
+            if type(each) in by_address and id(each) not in self._numbers:
+                raise Refusal(
+                    f"makes {type(each).__name__} objects and keeps them in a set, {self.field}, "
+                    "whose order goes by their addresses in memory. Keep them in a list or a dict."
+                )
+
+    def _container(self, value: Any, kind: type, items: Any) -> Any:
         self.register(value)
+        if kind is set:
+            self.note_set(value)
         if self.decks:
             items = self.decks.items(items, kind is list)
         is_plain = ATOMS.issuperset(map(type, items))
@@ -161,6 +181,8 @@ class Encoder:
         if issubclass(kind, np.number):
             return Decoder.scalar, kind, value.item()
         if issubclass(kind, tuple | frozenset):
+            if kind is frozenset:
+                self.note_set(value)
             items = self.encode_all(value)
             unordered = kind is frozenset and all(map(is_flat, items))
             return Decoder.immutable, kind, frozenset(items) if unordered else items

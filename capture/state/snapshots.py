@@ -1,6 +1,6 @@
 """An environment's state as one hashable value, from which it can also be put back."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -102,6 +102,11 @@ class Snapshots:
         return not {FieldRole.COUNTS_UP, FieldRole.COUNTS_DOWN}.isdisjoint(
             self._roles.known.values()
         )
+
+    @property
+    def has_sets(self) -> bool:
+        """Whether any snapshot holds a set."""
+        return self._encoder.has_sets
 
     @property
     def shares_big_arrays(self) -> bool:
@@ -215,6 +220,8 @@ class Snapshots:
                 encoded.append(array.tobytes())
             else:
                 encoder.field, encoder.name = holder, holder.name if holder else ""
+                if isinstance(thing, set):
+                    encoder.note_set(thing)
                 encoded.append(encoder.encode(tuple(contents(thing))))
         if encoder.hidden:
             encoder.check_aliases()
@@ -234,8 +241,17 @@ class Snapshots:
             self._encoder.ignores_views = False
 
 
+def _fill_set(thing: set[object], items: Iterable[object]) -> None:
+    """Give a set these items, and the same place for its next `pop` on every run."""
+    fill(thing, [7])
+    set.pop(thing)
+    fill(thing, list(items))
+
+
 def _filler(thing: Any, encoded: Any, decode: Decoder) -> Callable[[], object]:
     """Return a function that gives one of the heap's containers or arrays these contents."""
+    if isinstance(thing, set):
+        return lambda: _fill_set(thing, decode(encoded))
     if type(encoded) is not bytes:
         return lambda: fill(thing, list(decode(encoded)))
     array = as_array(thing)

@@ -1,5 +1,6 @@
 """A region of draws that is too small for quadrature's first nodes still has its weight."""
 
+import json
 import math
 from array import array
 
@@ -7,12 +8,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from exactgym import InputError, solve
+from exactgym import InputError, evaluate, solve
 from exactgym.capture.chance.paths import Chance
 from exactgym.capture.continuous.forms import Form, Variable
 from exactgym.capture.continuous.intervals import bounds
 from exactgym.capture.continuous.laws import UNIFORM
-from strangers import one_shot
+from strangers import Scripted, one_shot
 
 pytestmark = pytest.mark.filterwarnings("ignore::exactgym.InexactWarning")
 
@@ -58,6 +59,21 @@ def bump(rng):
     return np.exp(-(((x - 0.37) / 1e-4) ** 2)) * y
 
 
+def bump_of_a_product(rng):
+    gap = rng.random() - 0.371
+    return math.exp(-gap * gap / 1e-8)
+
+
+def bump_that_underflows(rng):
+    return np.exp(-np.sum((rng.random(2) - [0.3, 0.7]) ** 2) / 2e-4)
+
+
+def dumped_after_a_coin(rng):
+    coin, x = rng.random(), rng.random()
+    json.dumps({"x": x})
+    return coin < 0.5 and 0.37 < x < 0.371
+
+
 CASES = {
     "a log line": (lambda rng: 0.37 < logged(rng.random()) < 0.3701, 1e-4),
     "arithmetic after it": (lambda rng: abs(3 * logged(rng.random()) - 1) < 3e-5, 2e-5),
@@ -85,6 +101,15 @@ CASES = {
     "a tilted square": pytest.param(tilted_square, 2e-8, marks=pytest.mark.slow),
     "its own float": (equal_to_its_float, 1),
     "a narrow peak": (bump, math.sqrt(math.pi) * 1e-4 / 2),
+    "a peak of a product": (bump_of_a_product, math.sqrt(math.pi) * 1e-4),
+    "a peak in two draws": pytest.param(
+        bump_that_underflows, math.pi * 2e-4, marks=pytest.mark.slow
+    ),
+    "a window in a true float": (
+        lambda rng: 0.3 < math.tan(rng.random()) < 0.301,
+        math.atan(0.301) - math.atan(0.3),
+    ),
+    "a float from the start": (dumped_after_a_coin, 5e-4),
     "a disc": pytest.param(
         lambda rng: math.dist(rng.random(2), (0.3, 0.6)) < 0.005,
         math.pi * 0.005**2,
@@ -98,6 +123,17 @@ def test_a_small_region_is_found(pay, mean):
     best = solve(one_shot(lambda env: pay(env.np_random) / mean))
     assert best.value == pytest.approx(1, abs=best.error + 1e-9)
     assert best.error < 1e-4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("first", "width"), [(0, 5e-4), (7, 4e-3)])
+def test_a_window_in_a_true_float_is_found_in_later_calls_too(first, width):
+    def step(env, action):
+        x, low = array("d", [env.np_random.random()])[0], 0.3 + action / 23
+        return 0, float(action >= first and low < x < low + width), True
+
+    value = evaluate(Scripted(step, actions=8), "random").value
+    assert value == pytest.approx(width * (8 - first) / 8, rel=1e-8)
 
 
 @pytest.mark.slow

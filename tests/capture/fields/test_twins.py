@@ -99,7 +99,7 @@ TWINS = {
 @pytest.mark.parametrize("make", TWINS.values(), ids=TWINS)
 def test_drawing_from_two_generators_with_one_seed_is_refused(make):
     assert real_mean(make()) == 1  # and not a half
-    with pytest.raises(InputError, match=r"draws from .* and from .*, which have one seed"):
+    with pytest.raises(InputError, match=r"stay in step\. .* and .* have one seed"):
         solve(make())
 
 
@@ -112,7 +112,7 @@ APART = {
     "one is used less": lambda: TwoCoins(
         lambda env: a(env) and b(env), own, **pair(np.random.default_rng)
     ),
-    "the next reset replaces one": lambda: TwoCoins(own, b, always=new_b),
+    "each reset seeds an idle one": lambda: TwoCoins(own, own, always=new_b),
     "one under two names": lambda: TwoCoins(a, b, **dict.fromkeys("ab", np.random.default_rng(7))),
 }
 
@@ -123,13 +123,32 @@ def test_generators_that_do_not_repeat_each_other_are_independent(make):
     assert solve(make()).value == pytest.approx(0.5)
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: TwoCoins(own, b, always=new_b),
+        lambda: TwoCoins(
+            lambda env: env.np_random.integers(2),
+            lambda env: env.action_space.sample(),
+            always=seeding_its_space,
+        ),
+    ],
+)
+def test_twins_that_change_play_only_when_each_episode_is_seeded_are_refused(make):
+    env = make()
+    assert real_mean(env) == pytest.approx(0.5, abs=0.15)
+    assert all(env.reset(seed=seed) and env.step(0)[1] for seed in range(50))
+    with pytest.raises(InputError, match=r"each episode is given a seed.*have one seed"):
+        solve(make())
+
+
 def test_a_twin_is_found_a_little_ahead_and_on_a_branch_that_play_misses():
     def rarely(env):
         return env.np_random.random() < 1e-9 and a(env) == b(env)
 
     env = TwoCoins(rarely, lambda _: True, **pair(np.random.default_rng))
     env.a.random(100)
-    with pytest.raises(InputError, match=r"TwoCoins\.a and from TwoCoins\.b"):
+    with pytest.raises(InputError, match=r"TwoCoins\.a and TwoCoins\.b"):
         from_env(env)
 
 

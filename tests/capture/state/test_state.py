@@ -420,6 +420,66 @@ def test_equal_sets_in_two_orders_are_one_state_only_if_they_play_alike():
         solve(make(set.pop))
 
 
+@pytest.mark.parametrize(
+    "start", [begin(jobs=set, t=0), lambda env: env.jobs.clear() or begin(t=0)(env)]
+)
+def test_a_pop_that_goes_on_from_the_last_one_is_refused(start):
+    def make(take):
+        def step(env, _):
+            env.t += 1
+            env.jobs.update(env.np_random.integers(4, size=1 + (env.t == 1)).tolist())
+            env.jobs.discard(job := take(env.jobs))
+            return 0, job * (env.t == 2), env.t == 2
+
+        return Scripted(step, start, jobs=set())
+
+    def paid(a, b, c):
+        return min({a, b} - {min(a, b)} | {c})
+
+    mean = np.mean([paid(*jobs) for jobs in itertools.product(range(4), repeat=3)])
+    assert solve(make(min)).value == pytest.approx(mean)
+    with pytest.raises(InputError, match="order of a set"):
+        solve(make(set.pop))
+
+
+def test_a_draw_from_a_set_does_not_depend_on_its_order():
+    def step(env, _):
+        env.left -= {item := random.choice(list(env.left))}
+        return 0, item * len(env.left), not env.left
+
+    def start(env):
+        env.left = set(range(20))
+        env.left -= set(range(20)) - {1, 8, 18}  # which leaves a table that no copy would have
+
+    assert solve(Scripted(step, start)).value == pytest.approx(9 * (2 + 1))
+
+
+def test_a_sum_over_a_set_may_be_rounded_in_any_order():
+    worth = {0: 0.1, 8: 0.2, 16: 0.3, 24: 0.7}
+
+    def step(env, _):
+        env.held.add(random.choice([each for each in worth if each not in env.held]))
+        return 0, sum(worth[each] for each in env.held), len(env.held) == 4
+
+    assert solve(Scripted(step, begin(held=set))).value == pytest.approx(1.3 * 10 / 4)
+
+
+def test_a_set_of_new_objects_is_refused_and_one_of_old_objects_is_not():
+    class Job:
+        pass
+
+    def step(env, _):
+        env.jobs.remove(next(job for job in env.listed if job in env.jobs))
+        return 0, 1, not env.jobs
+
+    def start(env):
+        env.jobs = set(env.listed)
+
+    assert solve(Scripted(step, start, listed=[Job(), Job()])).value == 2
+    with pytest.raises(InputError, match=r"Job objects and keeps them in a set, Scripted\.jobs"):
+        solve(Scripted(step, lambda env: begin(listed=[Job(), Job()])(env) or start(env)))
+
+
 def test_a_numpy_number_in_a_field_that_was_absent_is_no_array_to_compare():
     def start(env):
         if not hasattr(env, "good"):
