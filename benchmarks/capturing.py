@@ -118,14 +118,14 @@ def _counted(env: gym.Env) -> dict[str, float]:
 
     def listing(expansions: Expansions, *arguments: Any) -> Any:
         listed = list_actions(expansions, *arguments)
-        before = found.get(expansions, len(expansions.start_paths))
-        found[expansions] = before + sum(len(each[0]) for each in listed.values())
+        found[expansions] = found.get(expansions, 0) + sum(len(x[0]) for x in listed.values())
         return listed
 
     Driver.actions = lambda driver: [partial(counting, each) for each in actions(driver)]
     Expansions.list_actions = listing
     exactgym.from_env(env)
-    return counts | {"outcomes": list(found.values())[-1]}
+    last, outcomes = found.popitem()
+    return counts | {"outcomes": len(last.start_paths) + outcomes}
 
 
 def _measure(case: str, how: str) -> dict[str, float]:
