@@ -94,7 +94,8 @@ def in_words(seconds: float) -> str:
     """Return a length of time to about two digits, in the unit that suits it."""
     units = ("days", 86_400), ("hours", 3_600), ("minutes", 60)
     unit, size = next((each for each in units if seconds >= 2 * each[1]), ("seconds", 1))
-    return f"{float(f'{seconds / size:.2g}'):,g} {unit}"
+    count = float(f"{seconds / size:.2g}")
+    return "1 second" if count == 1 else f"{count:,g} {unit}"
 
 
 class StatusLine:

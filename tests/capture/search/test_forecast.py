@@ -68,7 +68,7 @@ def test_a_capture_below_the_limit_shows_its_progress(clock, capsys, monkeypatch
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_screen)
     assert solve(jumps(60 + is_screen)).value == pytest.approx(3 * (59 + is_screen) / 2)
     said = capsys.readouterr().err
-    left = [float(each) for each in re.findall(r"about ([\d.]+) seconds left", said)]
+    left = [float(each) for each in re.findall(r"about ([\d.]+) seconds? left", said)]
     assert 40 < left[0] < 100  # the whole is 72
     assert left[-1] < left[0] / 2
     assert ("\r" in said, "or more\n" in said) == (is_screen, not is_screen)
@@ -127,5 +127,5 @@ def test_the_estimate_counts_a_last_step_that_must_be_run_apart(clock, capsys):
         return env.at, env.at, env.t >= 50
 
     solve(Scripted(step, begin(at=0, t=0), actions=2, has_stepped=True))
-    left = [float(x) for x in re.findall(r"about ([\d.]+) seconds left", capsys.readouterr().err)]
+    left = [float(x) for x in re.findall(r"about ([\d.]+) seconds? left", capsys.readouterr().err)]
     assert max(left) > 80  # one pass takes 72
