@@ -98,9 +98,13 @@ class Inspection:
         return self._before[1]
 
     @cached_property
-    @leaves_no_change
     def twins(self) -> Twins:
         """Its generators that have one seed. Their states are in no fingerprint."""
+        return self.find_twins(may_step=False)
+
+    @leaves_no_change
+    def find_twins(self, may_step: bool) -> Twins:
+        """Look for those, as `find_twins` does."""
         driver = self._before[0]
         actions = driver.actions()
 
@@ -115,7 +119,8 @@ class Inspection:
 
         with self.external.watching(), driver.playing(count(SEED).__next__):
             driver.generators.restore()
-            return find_twins(driver.heap, self.stack.layers, Player(reset, step, len(actions)))
+            player = Player(reset, step, len(actions))
+            return find_twins(driver.heap, self.stack.layers, player, may_step)
 
     def working(self) -> AbstractContextManager[None]:
         """Note what it reads meanwhile. The next look is a new one, as it may import more code."""

@@ -20,7 +20,6 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.heap import Field, Heap, is_torch_generator
 from ...core.randomness import GeneratorStates
-from ..chance.signals import Refusal
 from ..generators.makers import GLOBALS, Random, kind_of
 from ..generators.sources import ListingSources
 
@@ -55,16 +54,21 @@ Pair = tuple[Twin, Twin]
 
 
 class Twins(NamedTuple):
-    """An environment's twins that stay in step, and those that a seeded reset makes."""
+    """An environment's twins that outlast a reset, and those that a seeded reset makes."""
 
     lasting: list[Pair]
     seeded: list[Pair]
 
 
+def names_of(pair: Pair) -> str:
+    """Return what is equal for the same two twins, whenever they are found."""
+    return f"{pair[0].name} and {pair[1].name}"
+
+
 def one_seed(pair: Pair) -> str:
     """Return what is wrong with two twins, and the fix."""
     return (
-        f"{pair[0].name} and {pair[1].name} have one seed, and so give each other's numbers. Give "
+        f"{names_of(pair)} have one seed, and so give each other's numbers. Give "
         "each a seed of its own, such as seed + 1, or use self.np_random for all."
     )
 
@@ -150,10 +154,11 @@ def _places(heap: Heap, generator: object) -> Iterator[tuple[Hashable, Any, Fiel
         yield (id(space.owner), space.kind, name), space.owner, Field(space.kind, name)
 
 
-def find_twins(given: Heap, roots: Sequence[Any], player: Player) -> Twins:
-    """Play the objects a little, and return their twins.
+def find_twins(given: Heap, roots: Sequence[Any], player: Player, may_step: bool) -> Twins:
+    """Reset the objects a few times, and return their twins.
 
-    `given` is their heap from before. The caller puts them back.
+    `given` is their heap from before. The caller puts them back. With `may_step`, twins that drift
+    apart are not lasting. That is for after a search, which has shown that each step ends.
     """
     names = {id(each): name for name, each in _globals().items()}
     held_before = defaultdict(list)
@@ -179,8 +184,10 @@ def find_twins(given: Heap, roots: Sequence[Any], player: Player) -> Twins:
             if seed is not None:
                 heap = Heap(roots)
                 found.seeded.extend((twin(heap, a), twin(heap, b)) for a, b in _pairs(heap))
-        if in_step := [pair for pair in _pairs(Heap(roots)) if not _drift_apart(pair, player)]:
-            heap = Heap(roots)  # after more resets
+        pairs = _pairs(Heap(roots))
+        if in_step := [pair for pair in pairs if not (may_step and _drift_apart(pair, player))]:
+            player.reset(None)
+            heap = Heap(roots)
             kept = (each for each in in_step if {*map(id, each)} <= heap.numbers.keys() | names)
             found.lasting.extend((twin(heap, a), twin(heap, b)) for a, b in kept)
     return found
@@ -196,11 +203,12 @@ class TwinWatch:
         self._pairs, self.drawn = pairs, set[int]()
         for pair in pairs:
             for each in (source for twin in pair for source in twin.sources):
-                sources.own(each).tell_of_next_draw(id(each), partial(self._note, id(each)))
-        self._note(0)
+                sources.own(each).tell_of_next_draw(id(each), partial(self.drawn.add, id(each)))
 
-    def _note(self, source: int) -> None:
-        self.drawn.add(source)
-        for pair in self._pairs:
-            if all(not t.sources or self.drawn & {*map(id, t.sources)} for t in pair):
-                raise Refusal(f"draws from two generators that stay in step. {one_seed(pair)}")
+    def used(self) -> set[str]:
+        """Return the names of the pairs of which it has drawn from both."""
+        return {
+            names_of(pair)
+            for pair in self._pairs
+            if all(not twin.sources or self.drawn & {*map(id, twin.sources)} for twin in pair)
+        }

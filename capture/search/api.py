@@ -19,7 +19,8 @@ from ..cache.stored import StoredCaptures
 from ..calls.driver import FAILED, Driver, explaining
 from ..calls.interface import check_interface
 from ..calls.options import Options
-from ..fields.twins import Pair, one_seed
+from ..chance.signals import Refusal
+from ..fields.twins import Pair, names_of, one_seed
 from ..wrappers.roles import Role
 from ..wrappers.stack import Stack
 from .assemble import Found, assemble, grid_of
@@ -67,6 +68,14 @@ def _check(driver: Driver, found: Found, options: Options) -> str:
     return checked
 
 
+def _check_not_in_step(inspection: Inspection, driver: Driver) -> None:
+    """Refuse a table that takes the draws of two twins for independent, unless they drift apart."""
+    used = driver.twin_watch.used()
+    for pair in inspection.find_twins(may_step=True).lasting if used else ():
+        if names_of(pair) in used:
+            raise Refusal(f"draws from two generators that stay in step. {one_seed(pair)}")
+
+
 def _check_seeded(driver: Driver, found: Found, twins: Pair) -> None:
     """Hold a table to play with a seed for each episode, which makes these two twins."""
     try:
@@ -94,6 +103,7 @@ def _afresh(inspection: Inspection, options: Options, stored: StoredCaptures | N
     with inspection.working():
         began = monotonic()
         driver, found = find_table(inspection.stack, options, inspection.twins.lasting)
+        _check_not_in_step(inspection, driver)
         is_slow, checked = monotonic() - began >= WORTH_STORING, _check(driver, found, options)
         if inspection.twins.seeded and options.seeds is None:
             _check_seeded(driver, found, inspection.twins.seeded[0])
@@ -145,6 +155,6 @@ def capture(stack: Stack, options: Options) -> Captured:
         return captured, captured.unused | captured.filled
 
     with explaining(stack.name):
-        twins = tuple(f"{a.name}, {b.name}" for a, b in inspection.twins.lasting)
+        twins = tuple(map(names_of, inspection.twins.lasting))
         question = options.seeds, options.max_states, twins
         return recalled(inspection, question, answer)

@@ -137,7 +137,7 @@ class Sandbox:
     def __init__(self, roots: Sequence[Any]) -> None:
         self.roots, self.heap = roots, Heap(roots)
         self.quiet: list[object] = []  # objects that are not expected to change
-        self.twins: Sequence[Pair] = ()  # of which a listing may draw from only one
+        self.twins: Sequence[Pair] = ()  # whose draws a listing notes
         self.info: object = None  # what the latest call gave as its `info`
         self._bulk_varies = False
         self.save()

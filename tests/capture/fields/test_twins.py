@@ -142,6 +142,21 @@ def test_twins_that_change_play_only_when_each_episode_is_seeded_are_refused(mak
         solve(make())
 
 
+@pytest.mark.slow
+def test_twins_do_not_delay_the_refusal_of_a_step_that_never_ends():
+    import torch
+
+    def rejecting(env):
+        while env.np_random.integers(6) < 6:
+            pass
+
+    np.random.seed(7)
+    torch.manual_seed(7)
+    with pytest.raises(InputError, match="for ever"):
+        solve(TwoCoins(rejecting, own))
+    np.random.seed(8)  # so that later tests have no twins
+
+
 def test_a_twin_is_found_a_little_ahead_and_on_a_branch_that_play_misses():
     def rarely(env):
         return env.np_random.random() < 1e-9 and a(env) == b(env)
