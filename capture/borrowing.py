@@ -18,6 +18,7 @@ from ..core.undo import undoing
 from ..envs.batch import Batch, batch_of
 from ..envs.simulators.base import Simulator, watched_by
 from ..envs.single import SEEDED_BY_FIELD, SIMULATOR_FIELD, GameEnv, simulator_of
+from .calls.driver import explaining
 from .state.sandbox import Sandbox
 from .workers import worker_copies
 from .wrappers.recorders import Fields, frozen, silenced, stepped_past
@@ -90,7 +91,8 @@ class Loan:
         changes = [(layer, _while_lent(layer)) for layer in layers]
         for batch in self.batches:
             changes.append((batch, _spare_arrays(batch) | {"simulator": batch.simulator.fresh()}))
-        with watched_by(None), self._sandbox.playing(self._next_seed), ExitStack() as stack:
+        playing = self._sandbox.playing(self._next_seed)
+        with explaining("The environment"), watched_by(None), playing, ExitStack() as stack:
             for layer, fields in changes:
                 if fields:
                     stack.enter_context(fields_replaced(layer, **fields))

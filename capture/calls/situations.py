@@ -1,8 +1,9 @@
 """What a reset or a step holds in the middle of its run, by which paths are seen to meet.
 
-That is the fields that vary, and for each frame that waits for the draw: where it is, its live
-variables, and what its half-done statement and its loops hold. Two paths that hold the same go on
-alike. Where any of it cannot be told, the situation is unknown, and no path meets there.
+That is the fields that vary, the positions in open files, and for each frame that waits for the
+draw: where it is, its live variables, and what its half-done statement and its loops hold. Two
+paths that hold the same go on alike. Where any of it cannot be told, the situation is unknown, and
+no path meets there.
 """
 
 import ast
@@ -190,6 +191,7 @@ class CallSituations:
         freezer.add_all([space.fields.get(name, ABSENT) for space, name in roles.slots])
         for thing in roles.changing:
             freezer.add_contents(thing)
+        freezer.tokens.append(self._driver.output.positions())
 
     def _add_frames(
         self, freezer: Freezer, frames: list[FrameType], points: Sequence[_Point], sites: list[Site]

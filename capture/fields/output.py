@@ -1,6 +1,7 @@
 """Keeping an environment from writing its logs while we run it, since we run it very often."""
 
 import builtins
+import copy
 import csv
 import io
 import json
@@ -13,15 +14,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 from ...core.heap import Heap
 from ...core.hooks import replaced
 from ...core.undo import Undo
 from ..chance.proxy import Proxy
-from ..chance.signals import Refusal
 from .accumulator import Accumulator
 from .decisions import Decisions
+from .guarded_files import GuardedFile, OpenedFile, read_and_written
 
 _LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
 _SUMMARIES = ("add_scalar", "add_scalars", "add_histogram", "add_text")  # for TensorBoard
@@ -47,6 +48,11 @@ class _Sink(io.TextIOWrapper):
     def writelines(self, lines: Any) -> None:
         self.decisions.hear(*lines)
 
+    def read(self, *_: object) -> NoReturn:
+        raise read_and_written("a log")
+
+    readline = readlines = __next__ = read
+
     def close(self) -> None:
         pass
 
@@ -67,6 +73,12 @@ def _is_log(native: Any) -> bool:
         return False
     is_console = any(native is each for each in (sys.__stdout__, sys.__stderr__))
     return is_console or (native.writable() and not native.readable() and native.seekable())
+
+
+def _is_data(native: Any) -> bool:
+    """Return whether it is an open file that can be read, and no pipe from another program."""
+    is_open = issubclass(type(native), io.IOBase) and not native.closed
+    return is_open and native.readable() and native.seekable()
 
 
 def _in_words(value: Any) -> Any:
@@ -94,13 +106,18 @@ class Output:
     A run that has branched on book-keeping may be one that real play would seldom make. So it
     changes no file either, gives no warning, and does not sleep. The files that it would have
     replaced are added to `logs`, which real play then leaves alone too.
+
+    No run may change a file that it has found and read, since that would be a memory.
     """
 
     def __init__(self, heap: Heap, decisions: Decisions, logs: set[str]) -> None:
         self._heap, self._decisions, self._logs = heap, decisions, logs
         self._dropped: set[str] = set()  # the files that were not written
+        self._is_input: dict[str, bool] = {}  # by path: whether it was first opened to be read
+        self._files = {id(each): self._guarded(each) for each in heap.natives if _is_data(each)}
 
-    def _is_environments_call(self) -> bool:
+    def _environments_calls(self) -> Iterator[FrameType]:
+        """Yield the calls of `step` and `reset` that are under way, from the innermost."""
         frame: FrameType | None = sys._getframe(1)
         while frame and not str(frame.f_globals.get("__name__")).startswith(_NOT_THE_ENVIRONMENTS):
             is_call = frame.f_code.co_name in ("step", "reset") and frame.f_code.co_argcount
@@ -108,9 +125,14 @@ class Output:
                 is_call
                 and id(frame.f_locals.get(frame.f_code.co_varnames[0])) in self._heap.numbers
             ):
-                return True
+                yield frame
             frame = frame.f_back
-        return False
+
+    def _is_environments_call(self) -> bool:
+        return any(self._environments_calls())
+
+    def _outermost_call(self) -> FrameType | None:
+        return [None, *self._environments_calls()][-1]
 
     def _is_supposed(self) -> bool:
         return self._decisions.is_open and bool(self._decisions.asked)
@@ -132,7 +154,7 @@ class Output:
                 return io.BytesIO() if "b" in mode else io.StringIO()
             if only_writes and "a" not in mode and self._is_supposed():
                 self._logs.add(path)
-            if only_writes and ("a" in mode or path in self._logs):
+            if "a" in mode or (only_writes and path in self._logs):
                 if os.path.isfile(path):  # so that whoever watches files knows it for a log
                     original(file, "ab").close()
                 self._dropped.add(path)
@@ -141,9 +163,23 @@ class Output:
                 self._logs.discard(path)
                 if self._is_supposed():
                     self._decisions.asked[0].give_up()
-                raise Refusal(f"reads {path}, to which it also writes. Keep that in an attribute.")
+                raise read_and_written(path)
             self._dropped.discard(path)
+            is_input = "r" in mode and os.path.isfile(path)
+            if self._is_input.setdefault(path, is_input) and "r" not in mode:
+                raise read_and_written(path)
+            if self._is_input[path] and "+" in mode:
+                return OpenedFile(original(file, mode, *args, **options), self._decisions.hear)
         return original(file, mode, *args, **options)
+
+    def _guarded(self, file: Any) -> GuardedFile:
+        if type(file) in (io.StringIO, io.BytesIO):  # whose position is watched like any state
+            file = copy.copy(file)
+        return GuardedFile(file, self._decisions.hear, self._outermost_call)
+
+    def positions(self) -> tuple[int | None, ...]:
+        """Return where the call that is under way has come to in each open file."""
+        return tuple([each.position() for each in self._files.values()])
 
     def _replacements(self) -> Iterator[tuple[object, str, object]]:
         yield _Sink, "decisions", self._decisions
@@ -169,9 +205,11 @@ class Output:
     @contextmanager
     def dropped(self, undos: list[Undo]) -> Iterator[None]:
         """Drop the output meanwhile. The caller undoes what this writes into the heap."""
-        sinks = {id(each): _sink() for each in self._heap.natives if _is_log(each)}
-        writers = (each for each in self._heap.natives if type(each) is type(_csv_sink()))
-        self._heap.replace_everywhere(sinks | {id(each): _csv_sink() for each in writers}, undos)
+        natives, stand_ins = self._heap.natives, dict[int, object](self._files)
+        undos += (each.put_back for each in self._files.values())
+        stand_ins |= {id(each): _sink() for each in natives if _is_log(each)}
+        stand_ins |= {id(each): _csv_sink() for each in natives if type(each) is type(_csv_sink())}
+        self._heap.replace_everywhere(stand_ins, undos)
         with ExitStack() as stack:
             for replacement in self._replacements():
                 stack.enter_context(replaced(*replacement))

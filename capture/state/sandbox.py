@@ -203,7 +203,7 @@ class Sandbox:
 
     @contextmanager
     def _borrowed(self) -> Iterator[None]:
-        output = Output(self.heap, self.roles.decisions, self._logs)
+        self.output = Output(self.heap, self.roles.decisions, self._logs)
         undos = (
             self.generators.restore,
             self.backup.restore,
@@ -211,7 +211,7 @@ class Sandbox:
             self._undo_replacements,
             self.function_caches.put_back,
         )
-        with patching, undoing(*undos), output.dropped(self._replacements):
+        with patching, undoing(*undos), self.output.dropped(self._replacements):
             yield
 
     def _undo_replacements(self) -> None:

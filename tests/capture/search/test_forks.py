@@ -81,6 +81,28 @@ def test_a_field_that_only_a_forks_state_changes_is_found():
         from_env(spread(then), workers=2)
 
 
+def test_twins_that_only_a_forks_state_draws_from_are_found():
+    a, b = np.random.default_rng(7), np.random.default_rng(7)
+    env = spread(lambda env: env.at == 17 and a.integers(2) == b.integers(2))
+    with pytest.raises(InputError, match="one seed"):
+        from_env(env, workers=2)
+
+
+def test_forks_do_not_move_the_position_of_an_open_file(tmp_path):
+    (path := tmp_path / "pay").write_bytes(bytes(range(41)))
+    parent, moved = os.getpid(), tmp_path / "moved"
+
+    def then(env):
+        file.seek(env.at)
+        if os.getpid() != parent:
+            os.mkfifo(moved)
+        return file.read(1)[0]
+
+    with open(path, "rb", buffering=0) as file:
+        assert solve(from_env(spread(then), workers=2)).value == pytest.approx(20.5)
+        assert (file.tell(), moved.exists()) == (0, False)
+
+
 def test_an_error_in_a_forks_state_is_reported():
     with pytest.raises(InputError, match="ZeroDivisionError"):
         from_env(spread(lambda env: 1 // (env.at - 33)), workers=2)
