@@ -18,6 +18,7 @@ from ...core.heap import ABSENT, Field, Heap, Slot, names_in
 from ...core.undo import undoing
 from ..chance.signals import Forbidden, Refusal, Restart
 from .decisions import Decisions
+from .guarded_files import GuardedFile
 
 _CACHES = (dict, defaultdict, OrderedDict, Counter, list, np.ndarray)
 
@@ -233,7 +234,8 @@ class FieldRoles:
 def opaque(value: object, field: Field | None) -> Refusal:
     """Return the refusal of a state that cannot be saved."""
     where = "" if field is None else f", {field},"
+    kind = "file" if type(value) is GuardedFile else type(value).__name__
     return Refusal(
-        f"keeps state in a {type(value).__name__}{where} whose insides cannot be saved and put "
+        f"keeps state in a {kind}{where} whose insides cannot be saved and put "
         "back. Keep it in numbers, containers, arrays or plain objects."
     )

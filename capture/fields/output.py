@@ -1,8 +1,6 @@
 """Keeping an environment from writing its logs while we run it, since we run it very often."""
 
-import builtins
 import copy
-import csv
 import io
 import json
 import logging
@@ -10,19 +8,26 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import partial
+from itertools import chain
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
 
 from ...core.heap import Heap
 from ...core.hooks import replaced
 from ...core.undo import Undo
-from ..chance.proxy import Proxy
+from ..chance.paths import Chance
+from ..chance.proxy import Proxy, unproxied
+from ..chance.signals import Refusal
 from .accumulator import Accumulator
 from .decisions import Decisions
+from .file_functions import CHANGERS, OPENERS, Changes, changed_by, imported
 from .guarded_files import GuardedFile, OpenedFile, read_and_written
+from .log_handlers import handlers_kept
+from .originals import Originals, keeping_originals
+from .sinks import Sink, sink, sinks_for
 
 _LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
 _SUMMARIES = ("add_scalar", "add_scalars", "add_histogram", "add_text")  # for TensorBoard
@@ -33,46 +38,12 @@ _WRITERS = {
     "subprocess": "call check_call run",
     "torch": "save",
 }
-_NOT_THE_ENVIRONMENTS = ("importlib.", "numba.", "exactgym.core.")
-
-
-class _Sink(io.TextIOWrapper):
-    """A file that keeps nothing, and is never closed."""
-
-    decisions = Decisions()  # which hear what is written
-
-    def write(self, text: object) -> int:
-        self.decisions.hear(text)
-        return 0
-
-    def writelines(self, lines: Any) -> None:
-        self.decisions.hear(*lines)
-
-    def read(self, *_: object) -> NoReturn:
-        raise read_and_written("a log")
-
-    readline = readlines = __next__ = read
-
-    def close(self) -> None:
-        pass
-
-
-@cache
-def _sink() -> _Sink:
-    return _Sink(io.FileIO(os.open(os.devnull, os.O_WRONLY), "w", closefd=False), "utf-8")
-
-
-@cache
-def _csv_sink() -> object:
-    return csv.writer(_sink())
-
-
-def _is_log(native: Any) -> bool:
-    """Return whether it is an open file that is only written to, and no pipe to another program."""
-    if not issubclass(type(native), io.IOBase) or native.closed:
-        return False
-    is_console = any(native is each for each in (sys.__stdout__, sys.__stderr__))
-    return is_console or (native.writable() and not native.readable() and native.seekable())
+_NOT_THE_ENVIRONMENTS = (
+    "importlib.",
+    "numba.",
+    "exactgym.core.",
+    "exactgym.capture.cache.readings",
+)
 
 
 def _is_data(native: Any) -> bool:
@@ -104,21 +75,24 @@ class Output:
     """All that the objects of a heap print, log, or add to files.
 
     A run that has branched on book-keeping may be one that real play would seldom make. So it
-    changes no file either, gives no warning, and does not sleep. The files that it would have
-    replaced are added to `logs`, which real play then leaves alone too.
+    changes no file either, gives no warning, and does not sleep. Other runs may write, move and
+    remove whole files, whose originals are put back afterwards.
 
-    No run may change a file that it has found and read, since that would be a memory.
+    No run may change a file that it has found and read, since that would be a memory. While
+    `chance` lists outcomes, neither may it read what another run drew and wrote.
     """
 
-    def __init__(self, heap: Heap, decisions: Decisions, logs: set[str]) -> None:
-        self._heap, self._decisions, self._logs = heap, decisions, logs
+    def __init__(self, heap: Heap, decisions: Decisions, chance: Chance | None) -> None:
+        self._heap, self._decisions, self._chance = heap, decisions, chance
+        self._draws: dict[str, tuple[Sized, ...]] = {}  # by path: of the run that changed it
+        self._is_over = False  # a module imported meanwhile may keep our `open` for good
         self._dropped: set[str] = set()  # the files that were not written
         self._is_input: dict[str, bool] = {}  # by path: whether it was first opened to be read
         self._files = {id(each): self._guarded(each) for each in heap.natives if _is_data(each)}
 
     def _environments_calls(self) -> Iterator[FrameType]:
         """Yield the calls of `step` and `reset` that are under way, from the innermost."""
-        frame: FrameType | None = sys._getframe(1)
+        frame = None if self._is_over else sys._getframe(1)
         while frame and not str(frame.f_globals.get("__name__")).startswith(_NOT_THE_ENVIRONMENTS):
             is_call = frame.f_code.co_name in ("step", "reset") and frame.f_code.co_argcount
             if (
@@ -152,18 +126,17 @@ class Output:
                 if "r" in mode:
                     self._decisions.asked[0].give_up()
                 return io.BytesIO() if "b" in mode else io.StringIO()
-            if only_writes and "a" not in mode and self._is_supposed():
-                self._logs.add(path)
-            if "a" in mode or (only_writes and path in self._logs):
-                if os.path.isfile(path):  # so that whoever watches files knows it for a log
-                    original(file, "ab").close()
+            if "a" in mode or (only_writes and self._is_supposed()):
+                if os.path.isfile(path) or not self._is_supposed():
+                    original(file, "ab").close()  # so that it is there, and is known for a log
                 self._dropped.add(path)
-                return _sink()
+                return sink()
             if path in self._dropped and "w" not in mode:
-                self._logs.discard(path)
                 if self._is_supposed():
                     self._decisions.asked[0].give_up()
                 raise read_and_written(path)
+            if "r" in mode and "+" not in mode:
+                self._refuse_if_drawn(path)
             self._dropped.discard(path)
             is_input = "r" in mode and os.path.isfile(path)
             if self._is_input.setdefault(path, is_input) and "r" not in mode:
@@ -171,6 +144,24 @@ class Output:
             if self._is_input[path] and "+" in mode:
                 return OpenedFile(original(file, mode, *args, **options), self._decisions.hear)
         return original(file, mode, *args, **options)
+
+    def _refuse_if_drawn(self, path: str) -> None:
+        draws = self._draws.get(path, ())
+        if self._chance and any(draws) and draws[0] is not self._chance.odds:
+            raise Refusal(
+                f"reads {path}, which an earlier call with random draws wrote. Keep that in an "
+                "attribute. If it is written only once, reset the environment once first."
+            )
+
+    def _changing(
+        self, to: Originals, changes: Callable[..., Changes], call: Any, /, *args: Any, **named: Any
+    ) -> Any:
+        if (found := changed_by(changes, args, named)) and self._is_environments_call():
+            for change, path in found:
+                to.hear(change, path)
+                if self._chance:  # these lists are the run's own, and get its later draws too
+                    self._draws[os.path.abspath(path)] = self._chance.odds, self._chance.uniforms
+        return call(*args, **named)
 
     def _guarded(self, file: Any) -> GuardedFile:
         if type(file) in (io.StringIO, io.BytesIO):  # whose position is watched like any state
@@ -181,13 +172,28 @@ class Output:
         """Return where the call that is under way has come to in each open file."""
         return tuple([each.position() for each in self._files.values()])
 
-    def _replacements(self) -> Iterator[tuple[object, str, object]]:
-        yield _Sink, "decisions", self._decisions
-        yield sys, "stdout", _sink()
+    def _proxies(
+        self, functions: list[tuple[str, str]], call: Callable[..., Any]
+    ) -> Iterator[tuple[object, str, object]]:
+        """Yield stand-ins, which afterwards give way to whatever then has their place."""
+
+        def called(place: tuple[Any, str], original: Any, /, *args: Any, **options: Any) -> Any:
+            function = getattr(*place) if self._is_over else partial(call, original)
+            return function(*args, **options)
+
+        for place in imported(functions):
+            yield *place, Proxy(getattr(*place), partial(called, place))
+
+    def _replacements(self, originals: Originals) -> Iterator[tuple[object, str, object]]:
+        yield Sink, "decisions", self._decisions
+        yield sys, "stdout", sink()
         if sys.stderr is not None:
             yield sys, "stderr", _Console(sys.stderr, self._dropping(sys.stderr.write))
-        for module in (builtins, io):
-            yield module, "open", Proxy(module.open, self._open)
+        for function, changes in CHANGERS.items():
+            yield from self._proxies([function], partial(self._changing, originals, changes))
+        yield from self._proxies(OPENERS, self._open)
+        for module, name in imported([("os", "fsync"), ("os", "fdatasync")]):
+            yield module, name, self._dropping(getattr(module, name))
         writer = getattr(sys.modules.get("torch.utils.tensorboard"), "SummaryWriter", None)
         loggers = [(logging, _LEVELS), (logging.Logger, (*_LEVELS, "_log"))]
         for owner, names in [*loggers, *([(writer, _SUMMARIES)] if writer else [])]:
@@ -205,12 +211,16 @@ class Output:
     @contextmanager
     def dropped(self, undos: list[Undo]) -> Iterator[None]:
         """Drop the output meanwhile. The caller undoes what this writes into the heap."""
-        natives, stand_ins = self._heap.natives, dict[int, object](self._files)
+        heap, stand_ins = self._heap, self._files | sinks_for(self._heap)
         undos += (each.put_back for each in self._files.values())
-        stand_ins |= {id(each): _sink() for each in natives if _is_log(each)}
-        stand_ins |= {id(each): _csv_sink() for each in natives if type(each) is type(_csv_sink())}
-        self._heap.replace_everywhere(stand_ins, undos)
+        undos.append(partial(setattr, self, "_is_over", True))
+        held = {id(unproxied(getattr(*each))): each for each in imported(CHANGERS)}
         with ExitStack() as stack:
-            for replacement in self._replacements():
+            originals = stack.enter_context(keeping_originals(type(heap.objects[0]).__qualname__))
+            handlers = handlers_kept(self._is_environments_call, undos)
+            for replacement in chain(self._replacements(originals), handlers):
                 stack.enter_context(replaced(*replacement))
+            # As after `from os import remove`.
+            stand_ins |= {key: getattr(*each) for key, each in held.items() if key in heap.numbers}
+            heap.replace_everywhere(stand_ins, undos)
             yield

@@ -143,7 +143,6 @@ class Sandbox:
         self.save()
         self.roles = FieldRoles(self.heap)
         self.roles.known[_A_DRAW] = FieldRole.ADDED_TO
-        self._logs: set[str] = set()  # files that only book-keeping decides to write
         self._replacements: list[Undo] = []  # each undoes one that the backup cannot
         self._stand_ins = StandIns(Caches(self.heap, self.roles))
         self._ambiguous = self._ambiguous_globals()
@@ -202,8 +201,8 @@ class Sandbox:
                 root.update_running_mean = False
 
     @contextmanager
-    def _borrowed(self) -> Iterator[None]:
-        self.output = Output(self.heap, self.roles.decisions, self._logs)
+    def _borrowed(self, chance: Chance | None = None) -> Iterator[None]:
+        self.output = Output(self.heap, self.roles.decisions, chance)
         undos = (
             self.generators.restore,
             self.backup.restore,
@@ -288,7 +287,7 @@ class Sandbox:
         chance = Chance(max_outcomes, partial(roles.shadow, [_A_DRAW]))
         sources = ListingSources(self.bulk.rest, chance)
         self.twin_watch = TwinWatch(self.twins, sources)
-        with self._borrowed(), sources.installed():
+        with self._borrowed(chance), sources.installed():
             self._prepare(chance)
             for space, name in self._ambiguous:
                 if (field := Field(space.kind, name)) not in roles.known and field not in real:

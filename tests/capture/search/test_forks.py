@@ -103,6 +103,17 @@ def test_forks_do_not_move_the_position_of_an_open_file(tmp_path):
         assert (file.tell(), moved.exists()) == (0, False)
 
 
+def test_forks_leave_the_changing_of_files_to_their_parent(tmp_path):
+    def then(env):
+        if env.at > 30:
+            path.write_text("junk")
+        return env.at
+
+    (path := tmp_path / "best").write_text("mine")
+    assert solve(from_env(spread(then), workers=2)).value == pytest.approx(20.5)
+    assert path.read_text() == "mine"
+
+
 def test_an_error_in_a_forks_state_is_reported():
     with pytest.raises(InputError, match="ZeroDivisionError"):
         from_env(spread(lambda env: 1 // (env.at - 33)), workers=2)

@@ -1,0 +1,151 @@
+"""Putting aside the files that an environment changes, and putting them back afterwards.
+
+The environment works on a copy under the same name, so that every library reads what it wrote. The
+original is moved and not copied, since the environment may hold it open.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from enum import Enum, auto
+from functools import partial
+from pathlib import Path
+
+from ...core.cache_files import digest, user_id
+from ...core.hooks import unpatched
+from ...core.undo import Undo, undoing
+from ..chance.signals import Refusal
+
+_SHELF = "exactgym-originals-"  # the start of the name of a folder of originals
+_keeping: list["Originals"] = []  # the outermost, which serves those within it
+
+
+class Change(Enum):
+    """What a function does to a path."""
+
+    MAKES = auto()  # a folder or an empty log, if it is missing
+    WRITES = auto()
+    REMOVES = auto()  # or replaces, which fails for a folder that is not empty
+    MOVES = auto()  # or removes, with all that it holds
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _delete(path: Path) -> None:
+    if _is_folder(path):
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
+
+
+def _delete_if_empty(path: Path) -> None:
+    """Delete a log or a folder, unless another program has put something in it."""
+    with suppress(OSError):
+        if path.is_dir():
+            path.rmdir()
+        elif not path.stat().st_size:
+            path.unlink()
+
+
+def _move_back(original: Path, path: Path) -> None:
+    if os.path.lexists(original):
+        _delete(path)
+        original.rename(path)
+
+
+class Originals:
+    """The files and folders that have been changed, as they were.
+
+    `name` is the environment's. Processes that run the same one take turns, or each would put back
+    what the other has written.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name, self._process = name, os.getpid()
+        self._aside: set[Path] = set()  # whatever is there now is ours to delete
+        self._heard: set[tuple[Change, str]] = set()
+        self._undos: list[Undo] = []
+
+    def _leave_forks(self, path: object) -> None:
+        if os.getpid() != self._process:
+            raise Refusal(f"changes {path} in another process.")
+
+    def _take_turn(self) -> None:
+        if not self._aside:
+            from filelock import FileLock
+
+            name = f"exactgym-{digest(user_id(), self._name)}.lock"
+            lock = FileLock(Path(tempfile.gettempdir(), name), mode=0o600)
+            self._undos.append(lock.release)
+            lock.acquire()
+
+    def _put_aside(self, path: Path) -> None:
+        self._leave_forks(path)
+        if self._is_covered(path):
+            return
+        self._take_turn()
+        self._aside.add(path)
+        if not os.path.lexists(path):
+            return self._undos.append(partial(_delete, path))
+        original = self._shelved(path)
+        if _is_folder(original):
+            shutil.copytree(original, path, symlinks=True)
+        else:
+            shutil.copy2(original, path, follow_symlinks=False)
+
+    def _shelved(self, path: Path) -> Path:
+        """Move something to the first folder that will take it, which must be on the same disk."""
+        for folder in (Path(tempfile.gettempdir()), *reversed(path.parents)):
+            with suppress(OSError):
+                shelf = Path(tempfile.mkdtemp(prefix=_SHELF, dir=folder))
+                self._undos.append(partial(_delete_if_empty, shelf))
+                self._undos.append(partial(_move_back, shelf / path.name, path))
+                return path.rename(shelf / path.name)
+        raise Refusal(f"changes {path}, which cannot be put aside meanwhile. Turn that off.")
+
+    def _is_covered(self, path: Path) -> bool:
+        return not self._aside.isdisjoint([path, *path.parents])
+
+    def hear(self, change: Change, name: str) -> None:
+        """Prepare for a change that is about to be made."""
+        if (change, name := os.path.join(os.getcwd(), name)) not in self._heard:
+            with unpatched():
+                self._prepare(change, Path(name))
+            if change is not Change.REMOVES:  # a folder that is not empty may become so
+                self._heard.add((change, name))
+        elif change is not Change.MAKES:
+            self._leave_forks(name)
+
+    def _prepare(self, change: Change, path: Path) -> None:
+        entry = path.parent.resolve() / path.name  # a link itself, and not what it leads to
+        if change is Change.MAKES:
+            if not path.exists() and not self._is_covered(path.resolve()):
+                self._leave_forks(path)
+                self._undos.append(partial(_delete_if_empty, path.resolve()))
+        elif change is Change.WRITES:
+            if path.is_file() or not path.exists():  # a device or a pipe holds nothing
+                self._put_aside(path.resolve())
+        elif change is Change.MOVES or not (_is_folder(entry) and any(entry.iterdir())):
+            self._put_aside(entry)
+
+    def put_back(self) -> None:
+        """Undo every change, the latest first."""
+        if self._undos:
+            with unpatched(), undoing(*self._undos):
+                self._undos = []
+
+
+@contextmanager
+def keeping_originals(name: str) -> Iterator[Originals]:
+    """Put back afterwards all that the result is told of."""
+    if _keeping:
+        yield _keeping[0]
+        return
+    originals = Originals(name)
+    with undoing(_keeping.clear, originals.put_back):
+        _keeping.append(originals)
+        yield originals
