@@ -21,7 +21,9 @@ from ..core.checks import InputError
 from ..core.randomness import seeded_globally
 from ..core.spaces import Env
 from ..envs.simulators.base import watched_by
+from .calls.driver import explaining
 from .random_play import random_play
+from .state.sandbox import Sandbox
 from .wrappers.masks import own_mask_method
 from .wrappers.roles import Role, role_of
 from .wrappers.stack import Stack
@@ -62,7 +64,8 @@ def _trace(pickled: bytes) -> list[object]:
     """Return the observations, rewards, endings and errors of a fresh copy in random play."""
     env = pickle.loads(pickled)
     env.unwrapped.render_mode = None
-    with seeded_globally(0):
+    stack = Stack(env)
+    with explaining(stack.name), Sandbox(stack.layers).borrowed(), seeded_globally(0):
         return [
             type(result).__name__ if isinstance(result, Exception) else deepcopy(result[:-1])
             for result in random_play(env, COMPARED_STEPS)

@@ -6,19 +6,22 @@ original is moved and not copied, since the environment may hold it open.
 
 import os
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 
-from ...core.cache_files import digest, user_id
+from ...core.cache_files import user_id
 from ...core.hooks import unpatched
 from ...core.undo import Undo, undoing
 from ..chance.signals import Refusal
 
 _SHELF = "exactgym-originals-"  # the start of the name of a folder of originals
+_ENDINGS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 _keeping: list["Originals"] = []  # the outermost, which serves those within it
 
 
@@ -51,21 +54,21 @@ def _delete_if_empty(path: Path) -> None:
             path.unlink()
 
 
-def _move_back(original: Path, path: Path) -> None:
+def _move_back(shelf: Path, original: Path, path: Path) -> None:
     if os.path.lexists(original):
         _delete(path)
         original.rename(path)
+    _delete(shelf)
 
 
 class Originals:
     """The files and folders that have been changed, as they were.
 
-    `name` is the environment's. Processes that run the same one take turns, or each would put back
-    what the other has written.
+    A user's processes take turns at having any, or each could put back what another has written.
     """
 
-    def __init__(self, name: str) -> None:
-        self._name, self._process = name, os.getpid()
+    def __init__(self) -> None:
+        self._process = os.getpid()
         self._aside: set[Path] = set()  # whatever is there now is ours to delete
         self._heard: set[tuple[Change, str]] = set()
         self._undos: list[Undo] = []
@@ -78,10 +81,22 @@ class Originals:
         if not self._aside:
             from filelock import FileLock
 
-            name = f"exactgym-{digest(user_id(), self._name)}.lock"
-            lock = FileLock(Path(tempfile.gettempdir(), name), mode=0o600)
+            lock = FileLock(Path(tempfile.gettempdir(), f"exactgym-{user_id()}.lock"), mode=0o600)
             self._undos.append(lock.release)
             lock.acquire()
+            for number in _ENDINGS if threading.current_thread() is threading.main_thread() else ():
+                if signal.getsignal(number) is signal.SIG_DFL:
+                    self._undos.append(partial(signal.signal, number, signal.SIG_DFL))
+                    signal.signal(number, self._end)
+
+    def _end(self, number: int, _: object) -> None:
+        """Put everything back, and then let the signal end the process."""
+        try:
+            if os.getpid() == self._process:
+                self.put_back()
+        finally:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
     def _put_aside(self, path: Path) -> None:
         self._leave_forks(path)
@@ -102,9 +117,10 @@ class Originals:
         for folder in (Path(tempfile.gettempdir()), *reversed(path.parents)):
             with suppress(OSError):
                 shelf = Path(tempfile.mkdtemp(prefix=_SHELF, dir=folder))
-                self._undos.append(partial(_delete_if_empty, shelf))
-                self._undos.append(partial(_move_back, shelf / path.name, path))
-                return path.rename(shelf / path.name)
+                original = shelf / path.relative_to(path.anchor)  # which tells where it belongs
+                self._undos.append(partial(_move_back, shelf, original, path))
+                original.parent.mkdir(parents=True, exist_ok=True)
+                return path.rename(original)
         raise Refusal(f"changes {path}, which cannot be put aside meanwhile. Turn that off.")
 
     def _is_covered(self, path: Path) -> bool:
@@ -135,17 +151,17 @@ class Originals:
     def put_back(self) -> None:
         """Undo every change, the latest first."""
         if self._undos:
-            with unpatched(), undoing(*self._undos):
-                self._undos = []
+            with unpatched(), undoing(self._undos.clear, *self._undos):
+                pass
 
 
 @contextmanager
-def keeping_originals(name: str) -> Iterator[Originals]:
+def keeping_originals() -> Iterator[Originals]:
     """Put back afterwards all that the result is told of."""
     if _keeping:
         yield _keeping[0]
         return
-    originals = Originals(name)
+    originals = Originals()
     with undoing(_keeping.clear, originals.put_back):
         _keeping.append(originals)
         yield originals

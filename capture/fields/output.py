@@ -23,6 +23,7 @@ from ..chance.proxy import Proxy, unproxied
 from ..chance.signals import Refusal
 from .accumulator import Accumulator
 from .decisions import Decisions
+from .figures import figures_restorer
 from .file_functions import CHANGERS, OPENERS, Changes, changed_by, imported
 from .guarded_files import GuardedFile, OpenedFile, read_and_written
 from .log_handlers import handlers_kept
@@ -214,9 +215,11 @@ class Output:
         heap, stand_ins = self._heap, self._files | sinks_for(self._heap)
         undos += (each.put_back for each in self._files.values())
         undos.append(partial(setattr, self, "_is_over", True))
+        if self._chance:
+            undos.append(figures_restorer())
         held = {id(unproxied(getattr(*each))): each for each in imported(CHANGERS)}
         with ExitStack() as stack:
-            originals = stack.enter_context(keeping_originals(type(heap.objects[0]).__qualname__))
+            originals = stack.enter_context(keeping_originals())
             handlers = handlers_kept(self._is_environments_call, undos)
             for replacement in chain(self._replacements(originals), handlers):
                 stack.enter_context(replaced(*replacement))

@@ -159,8 +159,10 @@ class Sandbox:
 
     def save(self) -> None:
         """Note how the objects and the generators are now, to put them back so after each use."""
-        self.bulk = Bulk(self.heap, not self._bulk_varies)
-        self.backup, self.generators = Backup(self.bulk.rest), GeneratorStates(self.heap.generators)
+        with patching:  # another thread's capture may have replaced the global generators
+            self.bulk = Bulk(self.heap, not self._bulk_varies)
+            self.backup = Backup(self.bulk.rest)
+            self.generators = GeneratorStates(self.heap.generators)
 
     def _ambiguous_globals(self) -> list[Slot]:
         """Return the globals that may only seem used, as a global `env` does by `self.env`."""
@@ -201,7 +203,8 @@ class Sandbox:
                 root.update_running_mean = False
 
     @contextmanager
-    def _borrowed(self, chance: Chance | None = None) -> Iterator[None]:
+    def borrowed(self, chance: Chance | None = None) -> Iterator[None]:
+        """Drop the objects' output meanwhile, and put them and their files back afterwards."""
         self.output = Output(self.heap, self.roles.decisions, chance)
         undos = (
             self.generators.restore,
@@ -243,7 +246,7 @@ class Sandbox:
     ) -> Iterator[SeededSources]:
         heap, ids = copy.copy(self.bulk.rest), set(map(id, kept))
         heap.generators = [each for each in heap.generators if id(each) not in ids]
-        with self._borrowed():
+        with self.borrowed():
             sources = SeededSources(heap, next_seed)
             with sources.installed():
                 self._prepare(None)
@@ -287,7 +290,7 @@ class Sandbox:
         chance = Chance(max_outcomes, partial(roles.shadow, [_A_DRAW]))
         sources = ListingSources(self.bulk.rest, chance)
         self.twin_watch = TwinWatch(self.twins, sources)
-        with self._borrowed(chance), sources.installed():
+        with self.borrowed(chance), sources.installed():
             self._prepare(chance)
             for space, name in self._ambiguous:
                 if (field := Field(space.kind, name)) not in roles.known and field not in real:

@@ -1,3 +1,6 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
+from walks import Walk
 
 from exactgym import Game, InputError, Outcome, evaluate, from_env, solve
 from exactgym.capture.door import resolve
@@ -148,3 +152,18 @@ def test_a_two_player_discount_reaches_the_game_that_unwrapped_gives():
 
     expected = solve(FirstToScore, discount=0.9).value
     assert solve(Unwraps(from_env(FirstToScore)), discount=0.9).value == pytest.approx(expected)
+
+
+def test_threads_may_solve_their_own_environments_at_once():
+    def walk(cost):
+        return type("Costly", (Walk,), {"pay": lambda _: -cost})()
+
+    solve(walk(20))  # which imports the solver's libraries
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            solutions = list(pool.map(solve, [walk(cost) for cost in range(12)]))
+    finally:
+        sys.setswitchinterval(interval)
+    assert [each.value for each in solutions] == pytest.approx(-6 * np.arange(12))

@@ -7,12 +7,16 @@ import lzma
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from os import remove
 from pathlib import Path
 
+import gymnasium as gym
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import torch
@@ -233,27 +237,77 @@ def test_one_that_is_worked_out_need_not():
     assert solve(Level()).value == pytest.approx(-12)
 
 
+@pytest.mark.slow
+def test_environments_in_other_processes_leave_them_too():
+    def make():
+        return at_the_end(lambda _: (Path("last").write_text("junk"), append("ep1")))
+
+    before = files()
+    with closing(gym.vector.AsyncVectorEnv([make, make], context="fork")) as vector:
+        assert solve(vector).value == pytest.approx(-6)
+    assert files() == before
+
+
+def test_a_plot_that_a_replay_breaks_off_is_closed():
+    def plot(env):
+        env.episodes += 1
+        if env.episodes % 10_000 == 0:
+            plt.figure()
+            plt.plot([0, int(np.sqrt(env.total))])
+            plt.close()
+        env.total = env.x
+
+    mine, env = plt.figure(), at_the_end(plot)
+    env.episodes = env.total = 0
+    before = plt.get_fignums()
+    assert solve(env).value == pytest.approx(-6)
+    assert (plt.get_fignums(), plt.gcf()) == (before, mine)
+    plt.close(mine)
+
+
 SCRIPT = """
-import sys, pathlib, exactgym, walks
-class Scratch(walks.Walk):
-    def pay(self):
-        pathlib.Path("last").write_text(sys.argv[1])
-        return float(pathlib.Path("last").read_text())
+import os, sys, pathlib, exactgym, walks
+def pay(env):
+    pathlib.Path("last").write_text(sys.argv[1])
+    if int(sys.argv[1]) > 0:
+        os.kill(os.getpid(), int(sys.argv[1]))
+    return float(pathlib.Path("last").read_text())
 print(flush=True), input()
-print(exactgym.solve(Scratch()).value)
+print(exactgym.solve(type("Scratch" + sys.argv[1], (walks.Walk,), {"pay": pay})()).value)
 """
+
+
+def run_at_once(*numbers):
+    """Solve, in a process each, a walk that is paid this number, or that gets this signal."""
+    tests = os.path.dirname(sys.modules["walks"].__file__)
+    variables = os.environ | {"PYTHONPATH": tests, "TMPDIR": tempfile.gettempdir()}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    commands = [[sys.executable, "-c", SCRIPT, str(int(each))] for each in numbers]
+    processes = [subprocess.Popen(each, env=variables, **pipes) for each in commands]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        os.write(process.stdin.fileno(), b"\n")
+    return [float(each.communicate()[0] or each.returncode) for each in processes]
 
 
 @pytest.mark.slow
 def test_processes_take_turns():
-    tests = os.path.dirname(sys.modules["walks"].__file__)
-    variables = os.environ | {"PYTHONPATH": tests, "TMPDIR": tempfile.gettempdir()}
-    before, pipes = files(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    command = [sys.executable, "-c", SCRIPT]
-    both = [subprocess.Popen([*command, each], env=variables, **pipes) for each in ("-1", "-2")]
-    for process in both:
-        process.stdout.readline()
-    for process in both:
-        os.write(process.stdin.fileno(), b"\n")
-    assert [float(each.communicate()[0]) for each in both] == pytest.approx([-6, -12])
+    before = files()
+    assert run_at_once(-1, -2) == pytest.approx([-6, -12])
     assert files() == before
+
+
+@pytest.mark.slow
+def test_a_process_that_is_told_to_end_puts_them_back_first():
+    before = files()
+    assert run_at_once(signal.SIGTERM) == [-signal.SIGTERM]
+    assert files() == before
+
+
+@pytest.mark.slow
+def test_one_that_is_killed_leaves_the_original_under_its_path():
+    assert run_at_once(signal.SIGKILL) == [-signal.SIGKILL]
+    (shelf,) = Path(tempfile.gettempdir()).glob("exactgym-originals-*")
+    assert Path(f"{shelf}{Path.cwd()}/last").read_text() == "my last"
+    shutil.rmtree(shelf)
