@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ...core.capture_cache import CaptureFolder
 from ...core.checks import InputError
 from ...core.heap import Field
+from ...core.hooks import patching
 from ...envs.single import GameEnv, problem_of
 from ...exact.problems.from_rules import GameProblem
 from ...games.noise import NoisyReward
@@ -147,14 +148,14 @@ def capture(stack: Stack, options: Options) -> Captured:
         InputError: if it cannot be captured, or real play disagrees with the table.
     """
     check_interface(stack)
-    inspection = Inspection(stack, options.key)
 
     def answer() -> tuple[Captured, Set[Field]]:
         with noting(False):  # an outer question's answer does not depend on the cache's files
             captured = _stored_or_afresh(inspection, options, question)
         return captured, captured.unused | captured.filled
 
-    with explaining(stack.name):
+    with patching, explaining(stack.name):  # threads take turns, since each replaces generators
+        inspection = Inspection(stack, options.key)
         twins = tuple(map(names_of, inspection.twins.lasting))
         question = options.seeds, options.max_states, twins
         return recalled(inspection, question, answer)

@@ -159,10 +159,8 @@ class Sandbox:
 
     def save(self) -> None:
         """Note how the objects and the generators are now, to put them back so after each use."""
-        with patching:  # another thread's capture may have replaced the global generators
-            self.bulk = Bulk(self.heap, not self._bulk_varies)
-            self.backup = Backup(self.bulk.rest)
-            self.generators = GeneratorStates(self.heap.generators)
+        self.bulk = Bulk(self.heap, not self._bulk_varies)
+        self.backup, self.generators = Backup(self.bulk.rest), GeneratorStates(self.heap.generators)
 
     def _ambiguous_globals(self) -> list[Slot]:
         """Return the globals that may only seem used, as a global `env` does by `self.env`."""
