@@ -1,5 +1,6 @@
 """The exceptions by which a placeholder or a listing generator stops the user's code."""
 
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -45,6 +46,12 @@ def run_interruptible(call: Callable[[], Result]) -> Result:
     if _raised:
         raise _raised[0] from None
     return result
+
+
+def leave_forks(process: int, file: object) -> None:
+    """Stop a worker that would use a file of `process`, which then does that work itself."""
+    if os.getpid() != process:
+        raise Refusal(f"uses {file} in another process.")
 
 
 def too_many_outcomes(count: str) -> Refusal:

@@ -1,11 +1,12 @@
 """Stand-ins for open files that can be read, whose contents and position no snapshot holds."""
 
+import io
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
-from ..chance.signals import Refusal
+from ..chance.signals import Refusal, leave_forks
 
 _READS = {"read", "read1", "readall", "readinto", "readinto1", "readline", "readlines", "peek"}
 _READS |= {"buffer", "raw", "tell"}
@@ -16,6 +17,12 @@ _NO_CALL = object()
 def read_and_written(name: object) -> Refusal:
     """Return the refusal of a file that is used as a memory."""
     return Refusal(f"reads {name}, to which it also writes. Keep that in an attribute.")
+
+
+def is_data(native: Any) -> bool:
+    """Return whether it is an open file that can be read, and no pipe from another program."""
+    is_open = issubclass(type(native), io.IOBase) and not native.closed
+    return is_open and native.readable() and native.seekable()
 
 
 class GuardedFile:
@@ -32,7 +39,7 @@ class GuardedFile:
         self._is_read = self._is_written = False
         self._sought_in: object = _NO_CALL
         self._start: int | None = None
-        self._process = os.getpid()
+        self._process = os.getpid()  # a fork shares its position, and cannot tell it what it does
 
     def put_back(self) -> None:
         """Put the real file's position back."""
@@ -44,20 +51,15 @@ class GuardedFile:
         may_read = self._sought_in is not _NO_CALL and self._sought_in is self._call()
         return self._file.tell() if may_read else None
 
-    def _leave_forks(self) -> None:
-        """Stop a worker, which shares its parent's position and cannot tell it what it does."""
-        if os.getpid() != self._process:
-            raise Refusal(f"uses {self._name} in another process.")
-
     def _moving(self) -> None:
-        self._leave_forks()
+        leave_forks(self._process, self._name)
         if self._start is None:
             with suppress(OSError):  # a text file in mid-iteration does not tell its position
                 self._start = self._file.tell()
 
     def _note(self, reads: bool = False, writes: bool = False) -> None:
         if reads > self._is_read or writes > self._is_written:
-            self._leave_forks()
+            leave_forks(self._process, self._name)
         self._is_read, self._is_written = self._is_read or reads, self._is_written or writes
         if self._is_read and self._is_written:
             raise read_and_written(self._name)

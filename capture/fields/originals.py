@@ -18,7 +18,7 @@ from pathlib import Path
 from ...core.cache_files import user_id
 from ...core.hooks import unpatched
 from ...core.undo import Undo, undoing
-from ..chance.signals import Refusal
+from ..chance.signals import Refusal, leave_forks
 
 _SHELF = "exactgym-originals-"  # the start of the name of a folder of originals
 _ENDINGS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
@@ -73,10 +73,6 @@ class Originals:
         self._heard: set[tuple[Change, str]] = set()
         self._undos: list[Undo] = []
 
-    def _leave_forks(self, path: object) -> None:
-        if os.getpid() != self._process:
-            raise Refusal(f"changes {path} in another process.")
-
     def _take_turn(self) -> None:
         if not self._aside:
             from filelock import FileLock
@@ -99,7 +95,7 @@ class Originals:
             signal.raise_signal(number)
 
     def _put_aside(self, path: Path) -> None:
-        self._leave_forks(path)
+        leave_forks(self._process, path)
         if self._is_covered(path):
             return
         self._take_turn()
@@ -134,13 +130,13 @@ class Originals:
             if change is not Change.REMOVES:  # a folder that is not empty may become so
                 self._heard.add((change, name))
         elif change is not Change.MAKES:
-            self._leave_forks(name)
+            leave_forks(self._process, name)
 
     def _prepare(self, change: Change, path: Path) -> None:
         entry = path.parent.resolve() / path.name  # a link itself, and not what it leads to
         if change is Change.MAKES:
             if not path.exists() and not self._is_covered(path.resolve()):
-                self._leave_forks(path)
+                leave_forks(self._process, path)
                 self._undos.append(partial(_delete_if_empty, path.resolve()))
         elif change is Change.WRITES:
             if path.is_file() or not path.exists():  # a device or a pipe holds nothing

@@ -25,7 +25,7 @@ from .accumulator import Accumulator
 from .decisions import Decisions
 from .figures import figures_restorer
 from .file_functions import CHANGERS, OPENERS, Changes, changed_by, imported
-from .guarded_files import GuardedFile, OpenedFile, read_and_written
+from .guarded_files import GuardedFile, OpenedFile, is_data, read_and_written
 from .log_handlers import handlers_kept
 from .originals import Originals, keeping_originals
 from .sinks import Sink, sink, sinks_for
@@ -45,12 +45,6 @@ _NOT_THE_ENVIRONMENTS = (
     "exactgym.core.",
     "exactgym.capture.cache.readings",
 )
-
-
-def _is_data(native: Any) -> bool:
-    """Return whether it is an open file that can be read, and no pipe from another program."""
-    is_open = issubclass(type(native), io.IOBase) and not native.closed
-    return is_open and native.readable() and native.seekable()
 
 
 def _in_words(value: Any) -> Any:
@@ -89,7 +83,7 @@ class Output:
         self._is_over = False  # a module imported meanwhile may keep our `open` for good
         self._dropped: set[str] = set()  # the files that were not written
         self._is_input: dict[str, bool] = {}  # by path: whether it was first opened to be read
-        self._files = {id(each): self._guarded(each) for each in heap.natives if _is_data(each)}
+        self._files = {id(each): self._guarded(each) for each in heap.natives if is_data(each)}
 
     def _environments_calls(self) -> Iterator[FrameType]:
         """Yield the calls of `step` and `reset` that are under way, from the innermost."""
@@ -202,10 +196,9 @@ class Output:
         if self._decisions.is_offered:
             encode = json.JSONEncoder.iterencode
             yield time, "sleep", self._dropping(time.sleep, always=False)
-            for home, writers in _WRITERS.items():
-                loaded = sys.modules.get(home)
-                for name in writers.split() if loaded else ():
-                    yield loaded, name, self._dropping(getattr(loaded, name), always=False)
+            writers = ((home, name) for home, names in _WRITERS.items() for name in names.split())
+            for module, name in imported(writers):
+                yield module, name, self._dropping(getattr(module, name), always=False)
             yield warnings, "warn", self._dropping(warnings.warn, always=False)
             yield json.JSONEncoder, "iterencode", lambda s, o, **k: encode(s, _in_words(o), **k)
 
