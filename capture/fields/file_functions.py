@@ -29,7 +29,11 @@ def _of_path(change: Change) -> Callable[..., Changes]:
     return lambda path, *_, **__: [(change, path)]
 
 
-def _rename(src: object, dst: object, **_: object) -> Changes:
+def _copy(src: object, dst: object, *_: object, **__: object) -> Changes:
+    return [(Change.WRITES, dst)]
+
+
+def _rename(src: object, dst: object, *_: object, **__: object) -> Changes:
     return [(Change.MOVES, src), (Change.REMOVES, dst)]
 
 
@@ -43,6 +47,8 @@ CHANGERS: dict[tuple[str, str], Callable[..., Changes]] = {
     ("os", "symlink"): lambda src, dst, *_, **__: [(Change.REMOVES, dst)],
     ("os", "mkdir"): _of_path(Change.MAKES),
     ("os", "open"): lambda path, flags, *_, **__: [(Change.WRITES, path)] * bool(flags & _WRITES),
+    **{("shutil", name): _copy for name in ("copy", "copy2", "copyfile", "copytree")},
+    ("shutil", "move"): _rename,
     ("shutil", "rmtree"): _of_path(Change.MOVES),
     ("torch", "save"): lambda obj, f, *_, **__: [(Change.WRITES, f)],
 }

@@ -27,18 +27,15 @@ from .figures import figures_restorer
 from .file_functions import CHANGERS, OPENERS, Changes, changed_by, imported
 from .guarded_files import GuardedFile, OpenedFile, is_data, read_and_written
 from .log_handlers import handlers_kept
-from .originals import Originals, keeping_originals
+from .originals import Change, Originals, keeping_originals
 from .sinks import Sink, sink, sinks_for
+from .withheld import Withheld, listing, variable
 
 _LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
 _SUMMARIES = ("add_scalar", "add_scalars", "add_histogram", "add_text")  # for TensorBoard
-# By module, the functions that change files, or start programs, without `open`.
-_WRITERS = {
-    "os": "link makedirs mkdir remove rename replace rmdir symlink system truncate unlink",
-    "shutil": "copy copy2 copyfile copytree move rmtree",
-    "subprocess": "call check_call run",
-    "torch": "save",
-}
+_PROGRAMS = [("os", "system"), *(("subprocess", name) for name in ("call", "check_call", "run"))]
+_LOOKS: dict[str, Callable[[str], str]] = {"listdir": listing, "scandir": listing}
+_LOOKS |= dict.fromkeys(("stat", "lstat", "access"), os.path.abspath)  # the key of what each sees
 _NOT_THE_ENVIRONMENTS = (
     "importlib.",
     "numba.",
@@ -80,6 +77,7 @@ class Output:
     def __init__(self, heap: Heap, decisions: Decisions, chance: Chance | None) -> None:
         self._heap, self._decisions, self._chance = heap, decisions, chance
         self._draws: dict[str, tuple[Sized, ...]] = {}  # by path: of the run that changed it
+        self._withheld = Withheld(decisions)
         self._is_over = False  # a module imported meanwhile may keep our `open` for good
         self._dropped: set[str] = set()  # the files that were not written
         self._is_input: dict[str, bool] = {}  # by path: whether it was first opened to be read
@@ -117,6 +115,12 @@ class Output:
     def _open(self, original: Any, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
         if isinstance(file, str | os.PathLike) and self._is_environments_call():
             path, only_writes = os.path.abspath(file), "r" not in mode and "+" not in mode
+            if "a" in mode:
+                self._withheld.logs.add(path)
+            elif "r" in mode:
+                self._withheld.see(path)
+            elif self._is_supposed():
+                self._withheld.withhold(path)
             if "+" in mode and self._is_supposed():
                 if "r" in mode:
                     self._decisions.asked[0].give_up()
@@ -158,6 +162,37 @@ class Output:
                     self._draws[os.path.abspath(path)] = self._chance.odds, self._chance.uniforms
         return call(*args, **named)
 
+    def _withholding(
+        self, changes: Callable[..., Changes], call: Any, /, *args: Any, **named: Any
+    ) -> Any:
+        if not (self._is_supposed() and self._is_environments_call()):
+            return call(*args, **named)
+        for change, path in changed_by(changes, args, named):
+            if change is not Change.MAKES:
+                self._withheld.withhold(os.path.abspath(path))
+        return self._decisions.hear(*args)
+
+    def _looking(self, key: Callable[[str], str], call: Any, /, *args: Any, **named: Any) -> Any:
+        path = args[0] if args else named.get("path", ".")
+        if isinstance(path, str | bytes | os.PathLike) and self._is_environments_call():
+            self._withheld.see(key(os.fsdecode(path)))
+        return call(*args, **named)
+
+    def _variable_methods(self) -> Iterator[tuple[object, str, object]]:
+        def watched(method: Callable[..., Any], is_read: bool) -> Callable[..., Any]:
+            def called(environ: object, name: Any, *value: object) -> Any:
+                if is_read and self._is_environments_call():
+                    self._withheld.see(variable(os.fsdecode(name)))
+                elif not is_read and self._is_supposed() and self._is_environments_call():
+                    return self._withheld.withhold(variable(os.fsdecode(name)))
+                return method(environ, name, *value)
+
+            return called
+
+        kind = type(os.environ)
+        for name in ("__getitem__", "__setitem__", "__delitem__"):
+            yield kind, name, watched(getattr(kind, name), name == "__getitem__")
+
     def _guarded(self, file: Any) -> GuardedFile:
         if type(file) in (io.StringIO, io.BytesIO):  # whose position is watched like any state
             file = copy.copy(file)
@@ -196,9 +231,14 @@ class Output:
         if self._decisions.is_offered:
             encode = json.JSONEncoder.iterencode
             yield time, "sleep", self._dropping(time.sleep, always=False)
-            writers = ((home, name) for home, names in _WRITERS.items() for name in names.split())
-            for module, name in imported(writers):
+            for module, name in imported(_PROGRAMS):
                 yield module, name, self._dropping(getattr(module, name), always=False)
+            for function, changes in CHANGERS.items():
+                if function[1] != "open" and function not in OPENERS:  # those must give a file
+                    yield from self._proxies([function], partial(self._withholding, changes))
+            for name, key in _LOOKS.items():
+                yield from self._proxies([("os", name)], partial(self._looking, key))
+            yield from self._variable_methods()
             yield warnings, "warn", self._dropping(warnings.warn, always=False)
             yield json.JSONEncoder, "iterencode", lambda s, o, **k: encode(s, _in_words(o), **k)
 
@@ -220,3 +260,4 @@ class Output:
             stand_ins |= {key: getattr(*each) for key, each in held.items() if key in heap.numbers}
             heap.replace_everywhere(stand_ins, undos)
             yield
+            self._withheld.check()

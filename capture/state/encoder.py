@@ -44,6 +44,12 @@ def _is_plain(kind: Any) -> bool:
     return is_bare and bool(kind.__dictoffset__) and not hasattr(kind, "__slots__")
 
 
+def _storage_of(tensor: Any) -> int:
+    """Return the address of a tensor's memory; 0 if it has none, or is sparse."""
+    is_dense = tensor.layout is sys.modules["torch"].strided
+    return tensor.untyped_storage().data_ptr() if is_dense else 0
+
+
 def _has_no_hash_of_its_own(kind: Any) -> bool:
     return kind.__hash__ is object.__hash__
 
@@ -78,6 +84,9 @@ class Encoder:
         self.new_objects: dict[int, int] = {}
         self.bases: set[int] = set()
         self._alive: list[object] = []  # so that no id is used again meanwhile
+        self._storages: dict[int, Field | None] = {}  # of the snapshot's tensors, by address
+        self._sharing, self._changed_in_place = set[Field | None](), set[Field | None]()
+        self._constant = {_storage_of(each) for each in heap.arrays if is_tensor(each)}
         self._roles_by_class: dict[type, dict[str, FieldRole]] = {}
 
     def non_state(self, field: Field, role: FieldRole, value: Any) -> Any:
@@ -86,7 +95,7 @@ class Encoder:
 
     def forget_objects(self) -> None:
         """Let go of the last snapshot's objects."""
-        self.new_objects, self._alive, self.bases = {}, [], set()
+        self.new_objects, self._alive, self.bases, self._storages = {}, [], set(), {}
 
     def identity(self, value: object) -> object:
         """Encode an object as itself."""
@@ -194,6 +203,7 @@ class Encoder:
             self.register(value)
             return Decoder.unpickled, saved
         if is_tensor(value):
+            self._note_tensor(value)
             array = self.encode(as_array(value).copy())
             self.register(value)
             return Decoder.tensor, array
@@ -201,6 +211,21 @@ class Encoder:
             self._roles_by_class[kind] = {}
             return self._instance(value)
         return self._reduced(value)
+
+    def _note_tensor(self, tensor: Any) -> None:
+        """Refuse a change in place of tensors that share memory, since they are restored apart."""
+        if not (storage := _storage_of(tensor)) or storage in self._constant:
+            return
+        if storage in self._storages:
+            self._sharing |= {self.field, self._storages[storage]}
+        self._storages[storage] = self.field
+        if not tensor.is_inference() and tensor._version:
+            self._changed_in_place.add(self.field)
+        if both := self._sharing & self._changed_in_place:
+            raise Refusal(
+                f"changes a tensor in place, {min(map(str, both))}, that can share its memory with "
+                "another. Use clone(), or NumPy's arrays."
+            )
 
     def _instance(self, value: Any) -> Any:
         self.new_objects[id(value)] = len(self.new_objects)

@@ -5,6 +5,7 @@ An *encoded* value is an atom, or a tuple of a method of `Decoder` and that meth
 """
 
 import copy
+import math
 import pickle
 import sys
 from collections import deque
@@ -310,6 +311,13 @@ def has_fraction(encoded: Any) -> bool:
     if numbers is not None:
         return any(isinstance(each, float) and not each.is_integer() for each in numbers)
     return type(encoded) is tuple and any(map(has_fraction, encoded))
+
+
+def has_negative_zero(encoded: Any) -> bool:
+    """Return whether -0.0 lies in an encoded value, outside an array, whose bytes tell it apart."""
+    if type(encoded) in (tuple, frozenset):
+        return any(map(has_negative_zero, encoded))
+    return isinstance(encoded, float) and encoded == 0 and math.copysign(1, encoded) < 0
 
 
 def size_of(encoded: Any) -> int:

@@ -8,17 +8,19 @@ import numpy as np
 
 from ...core.backup import as_array, fill
 from ...core.heap import ABSENT, ATOMS, Field, Heap, Namespace, contents
+from ..chance.signals import Refusal
 from ..decks.cards import Dealer
 from ..fields.counters import StepRange
 from ..fields.field_roles import FieldRole, FieldRoles
 from ..generators.sources import ListingSources
 from .book_keeping import FieldEncoder
 from .deck_encoder import DeckEncoder
-from .encoding import Decoder, Samples, is_unchanging
+from .encoding import Decoder, Samples, has_negative_zero, is_unchanging
 from .reuse import MIN_OBJECTS, Reusable
 
 Snapshot: TypeAlias = tuple[Any, ...]  # one encoded value for each of `Snapshots.names`
 _Slot: TypeAlias = tuple[Namespace, str, Field, FieldRole]
+_SIGN_READERS = {"arctan2", "atan2", "copysign", "signbit"}
 _COMPOUND = (Decoder.container, Decoder.instance)
 
 
@@ -54,6 +56,7 @@ class Snapshots:
         seeded: bool,
         real: Set[Field],
     ) -> None:
+        self._sign_readers = sorted(heap.names & _SIGN_READERS)
         self._roles, self._encoder = roles, FieldEncoder(heap, roles, sources, seeded, real)
         self.heap, self.known, self.know = heap, self._encoder.known, self._encoder.identity
         self.totals: Samples = self._encoder.totals
@@ -227,6 +230,11 @@ class Snapshots:
             encoder.check_aliases()
         if encoder.decks:
             encoder.decks.finish()
+        if self._sign_readers and has_negative_zero(tuple(encoded)):
+            raise Refusal(
+                f"can have -0.0 in its state, which equals 0.0, but which {self._sign_readers[0]} "
+                "tells from it. Add 0.0 to a number that it negates, or use integers."
+            )
         return tuple(encoded)
 
     def take_dealt(self, t: int, counting: bool) -> Snapshot:

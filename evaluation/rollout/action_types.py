@@ -16,7 +16,17 @@ from ...capture.borrowing import Loan
 from ...capture.random_play import Returned, random_play
 from ...capture.workers import worker_copies
 from ...capture.wrappers.stack import Stack, VectorStack
-from ...core.spaces import Space, action_sizes, action_starts, is_finite, join, parts, split
+from ...core.actions import each_action
+from ...core.spaces import (
+    Space,
+    action_sizes,
+    action_starts,
+    is_finite,
+    join,
+    parts,
+    split,
+    with_coordinates,
+)
 from ...policies.base import PolicyAdapter
 from ...policies.functions import FunctionAdapter
 
@@ -51,13 +61,25 @@ def _numbers_in(space: Space, result: Returned) -> Any:
     return np.hstack([[], *(each.astype(float) for each in arrays if each.dtype.kind != "U")])
 
 
-def _played(env: Any, kind: type | None) -> list[Any]:
-    step, space = partial(_step_in, env, kind), deepcopy(env.action_space)
+def _extremes(space: Space) -> list[SimpleNamespace]:
+    """Return spaces that give only the lowest action and only the highest, which overflow first."""
+    lowest = np.array(action_starts(space))
+    ends = np.stack([lowest, lowest + action_sizes(space) - 1])
+    return [
+        SimpleNamespace(seed=lambda _: None, sample=partial(deepcopy, action))
+        for action in each_action(space, with_coordinates(space, ends))
+    ]
+
+
+def _played(env: Any, kind: type | None) -> list[list[Any]]:
+    """Return the numbers of random play, and of play with each extreme action."""
+    step, plays = partial(_step_in, env, kind), []
     with Loan(env, 0).lent(), np.errstate(all="ignore"):
-        results = random_play(
-            SimpleNamespace(reset=env.reset, step=step, action_space=space), STEPS
-        )
-        return [_numbers_in(env.observation_space, each) for each in results]
+        for space in (deepcopy(env.action_space), *_extremes(env.action_space)):
+            playing = SimpleNamespace(reset=env.reset, step=step, action_space=space)
+            results = random_play(playing, STEPS)
+            plays.append([_numbers_in(env.observation_space, each) for each in results])
+    return plays
 
 
 def _differ(first: list[Any], second: list[Any]) -> bool:
@@ -81,6 +103,8 @@ def watch_action_types(real: VectorStack | None, policy: PolicyAdapter) -> None:
     if env.action_space != space or not Stack(env).has_step:
         return
     usual = _played(env, None)
-    differing = {np.dtype(kind).kind for kind in kinds if _differ(usual, _played(env, kind))}
-    if differing and not _differ(usual, _played(env, None)):
+    differing = {
+        np.dtype(kind).kind for kind in kinds if any(map(_differ, usual, _played(env, kind)))
+    }
+    if differing and not any(map(_differ, usual, _played(env, None))):
         policy.reader.misread_kinds = frozenset(differing)

@@ -325,3 +325,18 @@ def test_masks_that_could_be_misread_are_refused(name, masks, why):
     env.action_masks = lambda: masks
     with pytest.raises(InputError, match=why):
         exactgym.solve(env)
+
+
+@pytest.mark.parametrize("action", [np.ones(8, np.float32), [1] * 8], ids=["floats", "a list"])
+def test_an_overflow_that_only_the_highest_action_meets_is_refused(action):
+    class Switches(gym.Env):
+        observation_space, action_space = spaces.Discrete(1), spaces.MultiBinary(8)
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            return 0, float(16 * sum(action)), True, False, {}
+
+    with np.errstate(over="ignore"), pytest.raises(InputError, match="int8"):
+        exactgym.evaluate(Switches(), lambda _: action)

@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy import stats
 from torch import distributions as laws
+from walks import Walk
 
 from exactgym import InputError, from_env, solve
 from exactgym.capture.search import real_play
@@ -258,3 +259,33 @@ def test_what_is_not_followed_is_refused_and_never_sampled(env, reason):
 def test_bad_arguments_raise_torchs_own_error():
     with pytest.raises(InputError, match="invalid multinomial distribution"):
         solve(one_shot(lambda env: torch.multinomial(torch.zeros(2), 1)))
+
+
+class Shares(Walk):
+    """Once in a long while, `b` becomes a view of `a`."""
+
+    def start(self):
+        self.a, self.b = torch.zeros(1), torch.zeros(1)
+
+    def pay(self):
+        if self.x == 1 and self.np_random.random() < 1e-6:
+            self.b = self.a[:]
+        if self.x == 2:
+            self.mark()
+        return float(self.a[0] * 0 + self.b[0]) - 1
+
+    def mark(self):
+        self.a[0] = 1
+
+
+def test_tensors_that_share_memory_and_change_in_place_are_refused():
+    with pytest.raises(InputError, match=r"changes a tensor in place, Shares\.a"):
+        solve(Shares())
+
+
+def test_those_that_are_replaced_may_share_it():
+    class Replaces(Shares):
+        def mark(self):
+            self.a = torch.ones(1)
+
+    assert solve(Replaces()).value == pytest.approx(-6, abs=1e-10)
