@@ -9,15 +9,14 @@ from .capture.fast_copies import make_vec_env as make_vec_env
 from .core.checks import InputError as InputError
 from .core.limits import InexactWarning as InexactWarning
 from .envs import make_aec_env as make_aec_env
+from .envs import make_parallel_env as make_parallel_env
 from .envs.from_files import from_transitions as from_transitions
 from .envs.from_files import read_pomdp as read_pomdp
 from .envs.registry import register as register
 from .envs.single import from_arrays as from_arrays
 from .evaluation.api import evaluate as evaluate
-from .evaluation.api import exploitability as exploitability
 from .evaluation.api import solve as solve
 from .evaluation.api import to_arrays as to_arrays
-from .evaluation.api import tournament as tournament
 from .evaluation.hardness import Hardness as Hardness
 from .evaluation.hardness import hardness as hardness
 from .evaluation.recording.record import RecordRegret as RecordRegret
@@ -25,11 +24,19 @@ from .evaluation.result import Evaluation as Evaluation
 from .evaluation.rollout.collect import collect as collect
 from .evaluation.rollout.estimate import Estimate as Estimate
 from .evaluation.rollout.estimate import estimate as estimate
+from .evaluation.seats.api import Equilibrium as Equilibrium
+from .evaluation.seats.api import as_player as as_player
+from .evaluation.seats.api import equilibrium as equilibrium
+from .evaluation.seats.api import exploitability as exploitability
+from .evaluation.seats.api import nash_conv as nash_conv
+from .evaluation.seats.api import seat_values as seat_values
+from .evaluation.seats.api import tournament as tournament
 from .evaluation.solution import Solution as Solution
 from .experiments.reports.export import load_results as load_results
 from .experiments.store.models import load_run as load_run
 from .games.base import Outcome as Outcome
 from .games.base import VectorGame as VectorGame
 from .games.game import Game as Game
+from .policies.mixed import MixedPolicy as MixedPolicy
 
 __version__: str

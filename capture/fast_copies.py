@@ -17,8 +17,10 @@ from ..exact.problem import Problem
 from ..exact.problems.derived import with_limits
 from .calls.options import Options
 from .door import baked_problem, named_problem
+from .seats.door import open_seats
 from .sight import with_sight
 from .unwrap import captured
+from .wrappers.roles import has_open_seats, is_pettingzoo
 from .wrappers.stack import Stack
 
 if TYPE_CHECKING:
@@ -61,6 +63,17 @@ def vector_maker(env: Env, seed: int) -> Callable[..., VectorEnv]:
     return make_vec
 
 
+def _copy_of_seats(game: object, options: Options, sees_rewards: object) -> Any:
+    """Return a fast copy of a game of PettingZoo's or OpenSpiel's."""
+    from ..envs.zoo import GameParallelEnv, SeatedAECEnv
+
+    if sees_rewards is not None:
+        raise InputError("sees_rewards is for one agent. Give it as_player(game, seat) instead.")
+    copy = SeatedAECEnv(open_seats(game, options), None)
+    is_parallel = is_pettingzoo(game) and not hasattr(type(game), "agent_iter")
+    return GameParallelEnv(copy) if is_parallel and copy.metadata["is_parallelizable"] else copy
+
+
 def from_env(
     env: object,
     *,
@@ -77,7 +90,8 @@ def from_env(
     words, and a seed gives other episodes than the original's.
 
     Args:
-        env: a finite Gymnasium environment with any wrappers, or its id.
+        env: a finite Gymnasium environment with any wrappers, or its id. It may also be a
+            PettingZoo environment or a `pyspiel.Game`, whose copy is a PettingZoo one.
         key: from the bare environment to a hashable that is equal for states that play alike.
             By default a state is all that the environment changes and then reads.
         seeds: an episode then starts as `reset(seed=s)` does, for one `s` chosen evenly.
@@ -104,6 +118,8 @@ def from_env(
     options = Options(
         key, seeds, whole("max_states", max_states, 1), whole("workers", workers, 1, 256)
     )
+    if has_open_seats(env):
+        return _copy_of_seats(env, options, sees_rewards)
     sees = None if sees_rewards is None else flag("sees_rewards", sees_rewards)
     problem = baked_problem(env, {}, options)
     if sees is not None and problem.captured and sees != problem.sees_rewards:

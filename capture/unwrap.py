@@ -27,7 +27,7 @@ from .p_tables import holder_of_p, p_table
 from .search.api import capture
 from .sight import with_sight
 from .workers import worker_copies
-from .wrappers.roles import Role, library_class, loaded
+from .wrappers.roles import Role, has_open_seats, library_class, loaded
 from .wrappers.stack import Hosting, Stack, VectorStack, names_of, single_spaces
 
 
@@ -141,8 +141,11 @@ def unwrap(env: object, options: Options | None = None) -> Unwrapped:
         options: for a capture. With any, each environment's own wrappers become part of the
             problem, and a key or seeds call for a capture even where a table is known.
     """
-    if hasattr(type(env), "agent_iter"):
-        raise InputError("Both players of a PettingZoo environment are open. Use gym.make instead.")
+    if has_open_seats(env):
+        raise InputError(
+            "Every seat of this game is open. Pass exactgym.as_player(game, seat) for one of them; "
+            "on the command line, add --set seat=0."
+        )
     if isinstance(env, loaded("torchrl.envs", "EnvBase")):
         raise InputError(
             "That is TorchRL's environment. Pass the id or the Gymnasium one inside it."

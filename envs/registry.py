@@ -19,6 +19,7 @@ from ..games.game import Game
 from ..games.pomdp import POMDPTable
 from .foreign import Foreign, registered_id
 from .game_file import GameFile, is_game_file
+from .openspiel import PREFIX, OpenSpielGame
 
 Rules: TypeAlias = Game | VectorGame | type[Game] | type[VectorGame]
 
@@ -123,12 +124,15 @@ def find_game(name: str, folder: Path = Path()) -> Entry:
     """Return the game with this command-line name, class name or Gymnasium id.
 
     A name such as `file.py:Name` or `module:Name` is imported, from `folder`. One such as
-    `tiger.pomdp` or `table.csv` is read from there.
+    `tiger.pomdp` or `table.csv` is read from there. `openspiel:kuhn_poker` is OpenSpiel's.
     """
     name = name.strip()
     if is_game_file(name):
         file = GameFile.at(name, folder)
         return Entry(file.name, file)
+    if name.lower().startswith(PREFIX):
+        theirs = OpenSpielGame.named(name)
+        return Entry(theirs.name, theirs)
     for entry in GAMES.values():
         title = str(entry.id).removeprefix("exactgym/")
         if name.removeprefix("exactgym:") in (entry.id, title, title.rpartition("-v")[0]):

@@ -1,27 +1,19 @@
-"""The public questions: what is best, how good is this, and how far can it be exploited?"""
+"""The public questions: what is best, and how good is this?"""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import cast, get_args
-
-import numpy as np
 
 from ..capture.door import has_setting, resolve, view_of
 from ..capture.target import Target
-from ..core.arrays import Floats
 from ..core.checks import InputError, flag, number, one_of
 from ..exact import export
 from ..exact.objective import Criterion
-from ..exact.opponents import opponent_name
 from ..exact.pomdp.optimum import Effort
-from ..exact.problem import Problem
 from ..exact.problems.derived import with_objective
-from ..games.base import Policy
 from ..policies.user_code.answers import Output, read_output
 from ..policies.view import View
 from .result import Evaluation
-from .rollout.policy_check import adapter_for, checked_policy
+from .rollout.policy_check import adapter_for
 from .solution import Solution
 
 
@@ -166,97 +158,6 @@ def evaluate_target(
     """
     adapter = adapter_for(target, policy, deterministic, output)
     return Evaluation(adapter, adapter.evaluate(), deterministic, game, target)
-
-
-def _players(
-    env: object,
-    policies: Sequence[object],
-    deterministic: bool,
-    output: str | None,
-    settings: Mapping[str, object],
-) -> tuple[Problem, list[str | Policy]]:
-    """Return a game of two players, and each policy in a form that can take either seat."""
-    target = resolve(env, None, settings)
-    view = target.view.fully_observed or target.view  # a reply may observe more than the policy
-    if view.problem.game.players != 2:
-        raise InputError("This game has one player, so there is nobody to play against it.")
-    problem = view.problem.against("random")  # an opponent who leads play to every state
-    target = target._replace(view=replace(view, problem=problem))
-
-    def as_player(policy: object) -> str | Policy:
-        if isinstance(policy, str):
-            return opponent_name(problem.game, policy)
-        adapter = checked_policy(target, policy, deterministic, read_output(output))
-        if problem.grid:
-            return adapter
-        return partial(problem.index.select, np.asarray(adapter(problem.states)))  # asked once
-
-    players = list(map(as_player, policies))
-    problem.check_forfeits(players)
-    return problem, players
-
-
-def exploitability(
-    env: object,
-    policy: object,
-    deterministic: bool = True,
-    *,
-    output: str | None = None,
-    **settings: object,
-) -> float:
-    """Find how much a best reply wins against a policy, in a game of two players.
-
-    Args:
-        env: As for `solve`, with no time limit and no wrapper that changes actions, masks or
-            rewards. The opponent that it was made with plays no part.
-        policy: As for `evaluate`. `"optimal"` means `"equilibrium"` here.
-        deterministic: As for `evaluate`.
-        output: As for `evaluate`.
-        **settings: As for `solve`.
-
-    Returns:
-        The best reply's value, averaged over both seats, minus half the game's `total`. It is 0
-            for an equilibrium.
-
-    Raises:
-        InputError: If the game has one player, if a forfeit beats legal play in some state, or if
-            `evaluate` would refuse the policy.
-    """
-    problem, (opponent,) = _players(env, [policy], deterministic, output, settings)
-    seats = [problem.against(opponent, other_side).value()[0] for other_side in (False, True)]
-    return float(np.mean(seats)) - problem.game.total / 2
-
-
-def tournament(
-    env: object,
-    policies: Sequence[object],
-    deterministic: bool = True,
-    *,
-    output: str | None = None,
-    **settings: object,
-) -> Floats:
-    """Find the exact value of each policy against each, in a game of two players.
-
-    Args:
-        env: As for `exploitability`.
-        policies: Each as for `evaluate`. `"optimal"` means `"equilibrium"` here.
-        deterministic: As for `evaluate`.
-        output: As for `evaluate`. It is for every policy that is not a name.
-        **settings: As for `solve`.
-
-    Returns:
-        A square array. Entry `[i, j]` is the value of `policies[i]`, in the seat that `env` gives
-            its agent, against `policies[j]`.
-
-    Raises:
-        InputError: As for `exploitability`.
-    """
-    problem, players = _players(env, policies, deterministic, output, settings)
-    mine = [problem.policy(each) if isinstance(each, str) else each for each in players]
-    values = np.empty((len(players), len(players)))
-    for j, facing in enumerate(map(problem.against, players)):
-        values[:, j] = [facing.evaluate(policy).value for policy in mine]
-    return values
 
 
 def to_arrays(env: object) -> export.Arrays:

@@ -18,12 +18,12 @@ from ..capture.training.missing_info import explaining_fast_copies
 from ..core.progress import Scope, show_progress
 from ..envs.registry import find_game
 from ..envs.simulators.base import watched_by
-from ..evaluation.api import exploitability
 from ..evaluation.baselines import baseline_name, baselines, gain
 from ..evaluation.bounds import slack_of
 from ..evaluation.brackets import bracket_of
 from ..evaluation.policy_maps import policy_map
 from ..evaluation.recording.meter import RegretMeter
+from ..evaluation.seats.api import exploitability
 from ..exact.problem import Problem
 from ..policies.view import View
 from .parsing import Settings

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TypeAlias
 
 from ..core.checks import InputError
-from . import functions, lookups, named, predict, tabular
+from . import functions, lookups, mixed, named, openspiel, predict, tabular
 from .base import PolicyAdapter
 from .functions import FunctionAdapter
 from .user_code.answers import Output
@@ -34,6 +34,8 @@ _TORCH = once_imported("torch", ".torch")
 # The first that takes a policy has it.
 KINDS: list[Kind] = [
     named.adapt,
+    mixed.adapt,
+    openspiel.adapt,
     lookups.adapt,
     once_imported("stable_baselines3", ".sb3"),
     tabular.adapt,

@@ -15,6 +15,7 @@ class Options:
         key_covers: for a key of ours, the only fields that it is for. It holds in mid-step too.
         situation: for code that we have read, all of the bare environment that the rest of a call
             depends on at a draw, or None.
+        survey: is given the driver before a search. It may refuse, or tell it what is state.
     """
 
     key: Callable[[Any], Hashable] | None = None
@@ -23,3 +24,4 @@ class Options:
     workers: int = 1
     key_covers: tuple[str, ...] | None = None
     situation: Callable[[Any, Draw], Hashable] | None = None
+    survey: Callable[[Any], None] | None = None

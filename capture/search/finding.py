@@ -111,6 +111,8 @@ def find_table(stack: Stack, options: Options, twins: list[Pair]) -> tuple[Drive
     options, forecast = for_blackjack(stack, options), Forecast()
 
     def find(driver: Driver) -> tuple[Driver, Found]:
+        if options.survey is not None:
+            options.survey(driver)
         driver.twins, work = twins, partial(_work, driver, options, forecast, Routes())
         return driver, driver.listing(work, options.max_states, options.seeds is not None)
 

@@ -210,3 +210,13 @@ def is_lossless(wrapper: object) -> bool:
         sb3("VecNormalize"),
         sb3("VecTransposeImage"),
     )
+
+
+def is_pettingzoo(env: object) -> bool:
+    """Return whether it is a PettingZoo environment, AEC or Parallel."""
+    return isinstance(env, (loaded("pettingzoo", "AECEnv"), loaded("pettingzoo", "ParallelEnv")))
+
+
+def has_open_seats(env: object) -> bool:
+    """Return whether it is a game of PettingZoo's or OpenSpiel's, where no seat is the agent's."""
+    return is_pettingzoo(env) or isinstance(env, loaded("pyspiel", "Game"))

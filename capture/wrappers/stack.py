@@ -62,8 +62,8 @@ class Stack(_Wrapped):
         bare: the environment inside them, or the wrapper that was given to count as that.
     """
 
-    def __init__(self, env: Any, bare: object = None) -> None:
-        wrappers, self.bare = [], env
+    def __init__(self, env: Any, bare: object = None, called: str = "") -> None:
+        wrappers, self.bare, self._called = [], env, called
         while isinstance(self.bare, gym.Wrapper) and self.bare is not bare:
             wrappers.append(self.bare)
             self.bare = self.bare.env
@@ -83,7 +83,7 @@ class Stack(_Wrapped):
     def name(self) -> str:
         """What messages call the environment."""
         wrappers = f" under {', '.join(self.changing)}" * bool(self.changing)
-        return type(self.bare).__name__ + wrappers
+        return (self._called or type(self.bare).__name__) + wrappers
 
     @property
     def limit(self) -> int | None:

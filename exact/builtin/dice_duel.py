@@ -137,13 +137,15 @@ class DuelProblem(TabularProblem):
     game: DiceDuel
     opponent: Opponent
 
-    def __init__(self, game: DiceDuel, opponent: str | Policy | None = None) -> None:
-        seated = read_opponent(game, opponent)
+    def __init__(
+        self, game: DiceDuel, opponent: str | Policy | None = None, other_side: bool = False
+    ) -> None:
+        seated = read_opponent(game, opponent, other_side)
         picked = seated and seated.asked(lambda: self.states)
         super().__init__(game, DiscreteActions(game.actions), picked)
 
     def against(self, opponent: str | Policy, other_side: bool = False) -> Problem:
-        return DuelProblem(self.game, opponent)  # the two seats are alike
+        return DuelProblem(self.game, opponent, other_side)  # the two seats are alike
 
     @cached_property
     def states(self) -> Array:

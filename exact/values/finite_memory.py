@@ -70,6 +70,7 @@ class FiniteMemoryValues(PolicyValues):
     """The values of a controller, by the rows of the problem that it plays.
 
     Attributes:
+        controller: whose values they are.
         product: the table of its play.
         joint: its values there.
         cut: the probability that an episode comes to a history that was cut off.
@@ -88,7 +89,7 @@ class FiniteMemoryValues(PolicyValues):
     ) -> None:
         """Find the values. `greatest` gives `greatest_values`, if a history is cut off."""
         super().__init__(optimum)
-        self._table, self._horizon = mdp.table, horizon
+        self._table, self._horizon, self.controller = mdp.table, horizon, controller
         self.product = product_of(
             mdp, controller, horizon, lambda: bool(np.isfinite(greatest()).all())
         )

@@ -183,11 +183,14 @@ class FencingRelay(VectorGame):
         filled = (np.where(picks == k, action + 1, x) for k, x in enumerate(places))
         yield Outcome(1.0, (mine, theirs, picked | 1 << action, *filled))
 
+    def fencer_of(self, state: Array, leg: Array) -> Array:
+        """Return who fences each state's leg."""
+        return state[3 + self.pick_of_leg[leg], np.arange(len(leg))] - 1
+
     def chance(self, state: Array) -> Iterator[Outcome]:
         mine, theirs, picked, *places = state
         leg = self.leg_at(mine, theirs)
-        fencer = state[3 + self.pick_of_leg[leg], np.arange(len(leg))] - 1
-        p, last = self.point_odds[fencer, leg], self.targets[-1]
+        p, last = self.point_odds[self.fencer_of(state, leg), leg], self.targets[-1]
         won, lost = mine + 1 == last, theirs + 1 == last
         yield Outcome(p, self._tidy(mine + 1, theirs, picked, places), reward=won, ends=won)
         yield Outcome(1 - p, self._tidy(mine, theirs + 1, picked, places), ends=lost)
@@ -279,7 +282,7 @@ class FencingRelay(VectorGame):
         done = (i for i in range(len(self.fencers)) if state[2] >> i & 1 and i not in places)
         return [i if i >= 0 else next(done) for i in places]
 
-    def _picked(self, state: StateLike) -> str:
+    def picked(self, state: StateLike) -> str:
         """Return the picks in words, joined by "and" where the state has forgotten their order."""
         picks, labels = self.picks_in(state), self.fencers.labels
         done = next((k for k in range(len(picks)) if state[3 + k]), len(picks))
@@ -299,7 +302,7 @@ class FencingRelay(VectorGame):
         return [(*each[:2], *self.picks_in(each)) for each in state.T.tolist()]
 
     def describe(self, state: StateLike) -> str:
-        return f"{state[0]}-{state[1]} with {self._picked(state)} picked"
+        return f"{state[0]}-{state[1]} with {self.picked(state)} picked"
 
     def gauges(self, state: StateLike) -> list[Gauge]:
         return [Gauge("us", state[0], self.targets[-1]), Gauge("them", state[1], self.targets[-1])]
@@ -312,5 +315,5 @@ class FencingRelay(VectorGame):
     def layout(self, state: Array) -> Layout:
         keys = np.vstack([np.bitwise_count(state[2]), state[2:]])
         _, first, row = np.unique(keys, axis=1, return_index=True, return_inverse=True)
-        names = tuple(self._picked(state[:, i].tolist()) for i in first)
+        names = tuple(self.picked(state[:, i].tolist()) for i in first)
         return Layout(state[0] - state[1], "our lead", row, "already picked", y_names=names)

@@ -1,0 +1,1 @@
+"""Games of several players: one seat as an environment, exploitability and equilibria."""

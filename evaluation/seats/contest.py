@@ -1,0 +1,95 @@
+"""What the questions about several players need of a game, whichever way it is solved."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from ...capture.seats.referee import RealSeat, referee_of
+from ...capture.wrappers.stack import VectorStack
+from ...core.arrays import Floats
+from ...core.checks import InputError, suggestion, whole
+from ...exact.problem import Problem
+from ...policies import mixed, openspiel
+from ...policies.user_code.answers import Output
+
+Player = TypeVar("Player")  # a policy, in the form in which a contest can seat it
+
+
+class Reading(NamedTuple):
+    """How policies are read, as `evaluate`'s arguments of these names say."""
+
+    deterministic: bool = True
+    output: Output = None
+
+    def of(self, policy: object) -> "Reading":
+        """Return it for one policy. Ours and OpenSpiel's say themselves how they act."""
+        return Reading() if mixed.is_mixed(policy) or openspiel.is_policy(policy) else self
+
+
+class Contest(ABC, Generic[Player]):
+    """A game with all its seats open.
+
+    Attributes:
+        names: of the seats, as PettingZoo calls their agents.
+        own_seat: that of the environment that it was given as; else 0.
+        payoff: what a value is, in words.
+        zoo: the PettingZoo environment that it was given as, if any.
+    """
+
+    names: Sequence[Any] = ("player_0", "player_1")
+    own_seat = 0
+    payoff: str
+    zoo: object = None
+
+    @property
+    @abstractmethod
+    def why_not_constant_sum(self) -> str:
+        """Why it is no constant-sum game of two, in words; "" if it is one."""
+
+    @abstractmethod
+    def player(self, policy: object, seat: int, reading: Reading) -> Player:
+        """Return a user's policy as it plays in one seat."""
+
+    @abstractmethod
+    def value(self, seat: int, players: Sequence[Player]) -> float:
+        """Return what one seat expects."""
+
+    @abstractmethod
+    def values(self, players: Sequence[Player]) -> Floats:
+        """Return what each seat expects."""
+
+    @abstractmethod
+    def nash_conv(self, players: Sequence[Player]) -> float:
+        """Return the sum over the seats of what a best response would gain."""
+
+    @abstractmethod
+    def problem(self, seat: int, players: Sequence[Player], others: str) -> Problem:
+        """Return one seat's problem. Its own player is not read. `others` names the rest."""
+
+    @abstractmethod
+    def equilibrium(self, tolerance: float | None) -> tuple[Sequence[Any], Sequence[Player]]:
+        """Return an equilibrium as users' policies, and as the players that those are."""
+
+    def check(self, players: Sequence[Player]) -> None:
+        """Refuse a game whose rules are at fault against these players."""
+        return
+
+    def is_a_table(self, listed: Sequence[Any]) -> bool:
+        """Return whether a list of lists is one policy's rows, though as long as the seats are many."""
+        return False
+
+    def real_seat(self, seat: int) -> VectorStack | None:
+        """Return the environment in which a user's code is tried, if there is one to play."""
+        return None if self.zoo is None else VectorStack(RealSeat(referee_of(self.zoo), seat))
+
+    def read_seat(self, seat: object) -> int:
+        """Return the number of a seat that is given by that, or by its agent's name."""
+        if not isinstance(seat, str):
+            return whole("seat", seat, 0, len(self.names) - 1)
+        if seat not in self.names:
+            names = list(map(str, self.names))
+            raise InputError(
+                f"seat is {seat!r}.{suggestion(seat, names)} Give a number from 0 to "
+                f"{len(names) - 1}, or one of {', '.join(names)}."
+            )
+        return self.names.index(seat)

@@ -1,0 +1,101 @@
+"""Whatever a user passes as a `game` becomes a `Contest`, and their `policies` its players."""
+
+from collections.abc import Mapping
+from numbers import Number
+from typing import Any
+
+from ...capture.door import resolve
+from ...capture.seats.door import open_seats, own_aec_env
+from ...capture.target import Target
+from ...capture.wrappers.roles import has_open_seats, is_pettingzoo
+from ...core.checks import InputError
+from ...envs.foreign import Foreign
+from ...envs.registry import as_game, is_game
+from ...envs.seated import seated_for
+from ...exact.dispatch import make_problem
+from ...exact.seats.from_rules import RulesSource
+from ...exact.seats.game import SeatedGame, SeatMDP
+from ...policies.lookups import is_table
+from ...policies.view import View
+from .contest import Contest, Reading
+from .listed import Listed
+from .two_players import TwoPlayers
+
+
+def _of_listing(seated: SeatedGame, zoo: object = None) -> Contest[Any]:
+    source = seated.game.source
+    if isinstance(source, RulesSource) and (rules := source.rules.with_opponent):
+        return TwoPlayers(Target(View.of(make_problem(rules, "random"))), zoo)
+    return Listed(seated, zoo)
+
+
+def _of_one_seat(target: Target) -> Contest[Any]:
+    """Return the game of which an environment, or a problem, is one seat."""
+    view = target.view.fully_observed or target.view
+    problem, game = view.problem, view.problem.game
+    if game.players == 2:
+        return TwoPlayers(target)
+    seated = game.original if isinstance(game, SeatMDP) else seated_for(game, {})
+    if seated is None:
+        raise InputError("This game has one player, so there is nobody to play against it.")
+    if view.wrappers or view.mask or problem is not problem.bare:
+        raise InputError(
+            "Seats cannot be swapped under a TimeLimit, a discount or a wrapper of one seat. "
+            "Remove it, or wrap the game with all its seats."
+        )
+    return Listed(seated, own_seat=game.seat if isinstance(game, SeatMDP) else 0)
+
+
+def contest_of(game: object, settings: Mapping[str, object]) -> Contest[Any]:
+    """Return a game with all its seats open.
+
+    Raises:
+        InputError: if it has one player, or cannot be listed.
+    """
+    if isinstance(game := as_game(game), Foreign) and "discount" not in settings:
+        game, settings = game.make(settings)[0], {}
+    if is_game(game) and game.players == 1 and (seated := seated_for(game, settings)):
+        return Listed(seated)
+    if not has_open_seats(game):
+        return _of_one_seat(resolve(game, None, settings))
+    if settings:
+        raise InputError(
+            f"{', '.join(settings)}: settings cannot change a game that is made already. Give them "
+            "when you make it."
+        )
+    zoo = game if is_pettingzoo(game) else None
+    if (turns := getattr(own_aec_env(game), "against_random", None)) is not None:
+        return TwoPlayers(Target(View.of(turns)), zoo)
+    return _of_listing(open_seats(game), zoo)
+
+
+def by_seat(contest: Contest[Any], policies: object, seats: list[int]) -> list[object]:
+    """Return the policy of each of these seats.
+
+    `policies` is one for all, a dict by agent's name, or a list: by seat, or for just these seats.
+    """
+    names, count = contest.names, len(contest.names)
+    is_named = all(isinstance(name, str) for name in names)
+    if isinstance(policies, Mapping) and is_named and not policies.keys().isdisjoint(names):
+        if missing := [names[seat] for seat in seats if names[seat] not in policies]:
+            raise InputError(f"The dict has no policy for {missing[0]!r}. Give one for each agent.")
+        return [policies[names[seat]] for seat in seats]
+    if not (isinstance(policies, list | tuple) and is_table(policies)) or not policies:
+        return [policies] * len(seats)
+    if all(isinstance(each, Number) for each in policies):
+        return [policies] * len(seats)
+    are_arrays = all(is_table(each) and not isinstance(each, Mapping) for each in policies)
+    if are_arrays and (len(policies) != count or contest.is_a_table(policies)):
+        return [policies] * len(seats)
+    if len(policies) not in (count, len(seats)):
+        raise InputError(
+            f"The list has {len(policies)} policies, but the game has {count} seats. Give one for "
+            "each seat, or one policy for all."
+        )
+    return [policies[seat] for seat in seats] if len(policies) == count else list(policies)
+
+
+def players_of(contest: Contest[Any], policies: object, reading: Reading) -> list[Any]:
+    """Return a user's `policies` as the players of all the seats."""
+    listed = by_seat(contest, policies, list(range(len(contest.names))))
+    return [contest.player(policy, seat, reading) for seat, policy in enumerate(listed)]

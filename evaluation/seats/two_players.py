@@ -1,0 +1,98 @@
+"""A game of two players that has an `opponent` setting, as the races, Pig and the duel have.
+
+Its rules are written from the mover's side, so one table and one reading of a policy serve both
+seats. Seat 0 is that of its Gymnasium environment's agent.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ...capture.target import Target
+from ...core.arrays import Floats, as_probabilities
+from ...core.spaces import Numbering
+from ...exact.opponents import opponent_name
+from ...exact.problem import Problem
+from ...exact.states import first_alike
+from ...games.base import Policy
+from ...policies.mixed import MixedPolicy, SeatPolicies
+from ...policies.view import View
+from ..rollout.policy_check import checked_policy
+from ..solution import Solution
+from .contest import Contest, Reading
+
+Seated: TypeAlias = str | Policy
+
+
+class TwoPlayers(Contest[Seated]):
+    """The game of an environment with an opponent. The opponent that it was made with is dropped."""
+
+    why_not_constant_sum = ""
+
+    def __init__(self, target: Target, zoo: object = None) -> None:
+        view = target.view.fully_observed or target.view  # a reply may observe more than the policy
+        self._problem = view.problem.against("random")  # an opponent who leads play to every state
+        self._target = target._replace(view=replace(view, problem=self._problem))
+        self.own_seat = int(bool(view.problem.opponent and view.problem.opponent.other_side))
+        self.payoff, self.zoo, self._read = self._problem.payoff, zoo, dict[int, Seated]()
+        self._against = lru_cache(maxsize=1)(self._problem.against)
+
+    @property
+    def view(self) -> View:
+        """The game as its environment's agent meets it."""
+        return self._target.view
+
+    def player(self, policy: object, seat: int, reading: Reading) -> Seated:
+        problem, policy = (
+            self._problem,
+            policy[seat] if isinstance(policy, SeatPolicies) else policy,
+        )
+        if isinstance(policy, str):
+            return opponent_name(problem.game, policy)
+        if id(policy) not in self._read:
+            target = self._target._replace(real=self._target.real or self.real_seat(seat))
+            adapter = checked_policy(target, policy, *reading.of(policy))
+            self._read[id(policy)] = (
+                adapter
+                if problem.grid
+                else partial(problem.index.select, np.asarray(adapter(problem.states)))
+            )
+        return self._read[id(policy)]
+
+    def is_a_table(self, listed: Sequence[Any]) -> bool:
+        is_numbers = all(isinstance(x, float) for row in listed for x in np.ravel(row).tolist())
+        return is_numbers and np.ndim(listed[0]) == 1 and len(self._problem.index) == 2
+
+    def check(self, players: Sequence[Seated]) -> None:
+        self._problem.check_forfeits(players)
+
+    def problem(self, seat: int, players: Sequence[Seated], others: str = "") -> Problem:
+        return self._against(players[1 - seat], bool(seat))
+
+    def value(self, seat: int, players: Sequence[Seated]) -> float:
+        own = players[seat]
+        acting = self._problem.policy(own) if isinstance(own, str) else own
+        return self.problem(seat, players).evaluate(acting).value
+
+    def values(self, players: Sequence[Seated]) -> Floats:
+        return np.array([self.value(seat, players) for seat in range(2)])
+
+    def nash_conv(self, players: Sequence[Seated]) -> float:
+        best = (self.problem(seat, players).value()[0] for seat in range(2))
+        return float(sum(best)) - self._problem.game.total
+
+    def equilibrium(self, tolerance: float | None) -> tuple[Sequence[Any], Sequence[Seated]]:
+        problem, view, players = self._problem, self.view, ["equilibrium"] * 2
+        if problem.grid:
+            return [Solution(View.of(self.problem(seat, players))) for seat in range(2)], players
+        if view.has_aliasing:
+            raise view.refusal("hides part of the state")
+        every = np.concatenate([view.observe(problem.states), view.observe(problem.final_states)])
+        numbering = Numbering(view.observation_space, view.action_space, every)
+        legal, choices = problem.index.legal, problem.policy("equilibrium")(problem.states)
+        rows = first_alike(every)[: len(legal)]
+        both = MixedPolicy(numbering, rows, legal, as_probabilities(choices, legal.shape[1]))
+        return SeatPolicies([both, both]), players

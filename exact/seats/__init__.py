@@ -1,0 +1,1 @@
+"""Games of several seats: values, best responses and equilibria, in the sequence form."""
