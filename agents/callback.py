@@ -8,10 +8,13 @@ from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from ..capture.training.as_trained import in_this_process
-from ..core.checks import InputError, whole
+from ..capture.wrappers.roles import has_open_seats
+from ..core.checks import InputError, flag, whole
 from ..evaluation.api import evaluate
 from ..evaluation.result import Evaluation
 from ..evaluation.rollout.estimate import Estimate, estimate
+from ..evaluation.seats.api import exploitability
+from ..evaluation.seats.door import with_a_seat
 from ..policies.base import NotExact
 
 SEED = 2**32  # of each estimate; SB3 trains with no seed this large
@@ -29,7 +32,10 @@ def _in_words(figures: dict[str, float]) -> str:
     if "regret_low" in figures:
         regret = f"{figures['regret_low']:.6f} to {regret}"
     if "low" not in figures:
-        return f"{value}, regret {regret}"
+        exploited = figures.get("exploitability")
+        return f"{value}, regret {regret}" + (
+            "" if exploited is None else f", exploitability {exploited:.6f}"
+        )
     interval = f"95% interval {figures['low']:.6f} to {figures['high']:.6f}"
     return f"estimated {value} ({interval}), estimated regret {regret}"
 
@@ -54,6 +60,8 @@ class ExactCallback(BaseCallback):
         deterministic: As for `evaluate`.
         verbose: With 1, each score is also printed.
         episodes: How many are played for each estimate.
+        exploitability: Whether to log `exact/exploitability` too, with the model in both seats of
+            its constant-sum game. The agent `self-play` always has that.
 
     Attributes:
         curve: The scores so far. Each is a dict with `steps` and the figures that are logged. So
@@ -68,11 +76,13 @@ class ExactCallback(BaseCallback):
         verbose: int = 0,
         *,
         episodes: int = 1000,
+        exploitability: bool = False,
     ) -> None:
         super().__init__(verbose)
         self.curve: list[dict[str, float]] = []
         self._env, self._every, self._deterministic = env, whole("every", every, 1), deterministic
         self._episodes = whole("episodes", episodes, 2, 10**8)
+        self._exploits = flag("exploitability", exploitability)
         self._refused: object = None  # an environment that was too large, or could not be captured
 
     def _result(self, env: object, model: object) -> Evaluation | Estimate:
@@ -84,8 +94,13 @@ class ExactCallback(BaseCallback):
         env, greedy = in_this_process(env), self._deterministic
         return estimate(env, model, episodes=self._episodes, seed=SEED, deterministic=greedy)
 
-    def _score(self, env: object, model: object, steps: int) -> dict[str, float]:
-        figures = _figures(self._result(env if self._env is None else self._env, model))
+    def _score(
+        self, env: object, model: object, steps: int, plays_both_seats: bool = False
+    ) -> dict[str, float]:
+        env = env if self._env is None else self._env
+        figures = _figures(self._result(with_a_seat(env) if has_open_seats(env) else env, model))
+        if self._exploits or plays_both_seats:
+            figures["exploitability"] = exploitability(env, model, self._deterministic)
         if self.curve and self.curve[-1]["steps"] == steps:
             self.curve.pop()
         self.curve.append({"steps": steps, **figures})
@@ -109,7 +124,7 @@ class ExactCallback(BaseCallback):
         figures = self._score(env, self.model, self.model.num_timesteps)
         kind = "estimate" if "low" in figures else "exact"
         for name, number in figures.items():
-            self.logger.record(f"{kind}/{name}", number)
+            self.logger.record(f"{'exact' if name == 'exploitability' else kind}/{name}", number)
         self.logger.dump(self.model.num_timesteps)
 
     def _on_training_start(self) -> None:
@@ -138,7 +153,9 @@ def as_callbacks(given: Any) -> list[BaseCallback]:
     return [each if isinstance(each, BaseCallback) else ConvertCallback(each) for each in listed]
 
 
-def table_watcher(given: object, env: object, steps: int) -> tuple[int, Callable[[int, Any], None]]:
+def table_watcher(
+    given: object, env: object, steps: int, plays_both_seats: bool
+) -> tuple[int, Callable[[int, Any], None]]:
     """Return `learn`'s `points` and `watch`, to run callbacks for a tabular agent."""
     callbacks = [each for each in as_callbacks(given) if isinstance(each, ExactCallback)]
     if len(callbacks) < len(as_callbacks(given)):
@@ -147,6 +164,6 @@ def table_watcher(given: object, env: object, steps: int) -> tuple[int, Callable
     def watch(taken: int, model: object) -> None:
         for callback in callbacks:
             if taken == 0 or taken >= steps or callback._is_due(taken):
-                callback._score(env, model, taken)
+                callback._score(env, model, taken, plays_both_seats)
 
     return max((-(-steps // each._every) for each in callbacks), default=1), watch

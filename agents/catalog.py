@@ -11,7 +11,8 @@ from ..exact.problem import Problem
 from .memory import reserve_for_network, reserve_for_table
 from .model_based import MODEL_SETTINGS, learn_model
 from .psrl import PSRL, SamplingAgent
-from .settings import check_settings, complete_settings
+from .self_play import BY_MIRROR_DESCENT, BY_Q_LEARNING, SELF_PLAY, is_mixed
+from .settings import check_settings, complete_settings, general_settings
 from .spec import NetworkAgent, Settings, Sizes, TableAgent, typed
 from .tabular import TD_SETTINGS, learn_table
 
@@ -124,9 +125,7 @@ CATALOG = by_name(
     TableAgent("q-learning", learn_table, TD_SETTINGS),
     TableAgent("double-q-learning", partial(learn_table, tables=2), TD_SETTINGS),
     TableAgent("expected-sarsa", partial(learn_table, expected=True), TD_SETTINGS),
-    TableAgent(
-        "self-play", partial(learn_table, self_play=True), TD_SETTINGS, plays_both_seats=True
-    ),
+    SELF_PLAY,
     TableAgent("model-based", learn_model, MODEL_SETTINGS),
     PSRL,
 )
@@ -141,6 +140,12 @@ def settings_for(name: str, game: str, problem: Problem, overrides: Settings) ->
             f"{name} cannot learn {game}: {reason}. Choose from: {', '.join(able)}. In a study, "
             "games = [...] keeps an agent to some games."
         )
+    if agent is SELF_PLAY and is_mixed(problem):
+        given = general_settings("mirror-descent") | dict(overrides)
+        reserve_for_table(settings := check_settings(BY_MIRROR_DESCENT, given))
+        return settings
+    if agent is SELF_PLAY:
+        agent = BY_Q_LEARNING
     if isinstance(agent, SamplingAgent):
         overrides = check_settings(agent, overrides)
         overrides = agent.fitted(problem, overrides.get("steps")) | overrides

@@ -32,6 +32,7 @@ _SHARES = (  # the beginnings of names
         "average",
         "rounding",
         "own_share",
+        "magnet_rate",
         "target_fade",
     ),
     *("random_starts", "epsilon", "exploration_", "exploring_starts"),
@@ -89,6 +90,11 @@ def _tuned(algorithm: str, game: str, case: str) -> dict[str, Any]:
     for part in (general, for_game, for_game.get(case, {})):
         found |= {k: v for k, v in part.items() if k != "like" and not isinstance(v, dict)}
     return found
+
+
+def general_settings(method: str) -> dict[str, Any]:
+    """Return the settings of a method that has the same ones on every game."""
+    return _tuned(method, "", "")
 
 
 def reward_size(problem: TabularProblem, of_returns: bool) -> float:

@@ -14,8 +14,6 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from ..core.spaces import Space
 from ..exact.problem import Problem, TabularProblem
-from ..games.base import traits_of
-from ..policies.tabular import TabularModel
 
 Settings: TypeAlias = Mapping[str, Any]
 SettingTypes: TypeAlias = Mapping[str, type]  # `str` is for a number that may also be "auto"
@@ -129,11 +127,6 @@ class AgentSpec:
                 return "it needs actions that count from 0"
         if self.is_tabular and not problem.tabular:
             return "it needs finitely many states"
-        game = problem.game
-        if self.plays_both_seats and not (game.players == 2 and traits_of(game).takes_turns):
-            return "it needs two players who take turns"
-        if self.plays_both_seats and not problem.unlimited.both_seats:
-            return "it plays both seats, and wrappers of rewards or masks are for one"
         return ""
 
 
@@ -147,7 +140,7 @@ class TableAgent(AgentSpec):
         settings: those that it takes besides `gamma` and the ones that every agent does.
     """
 
-    learn: Callable[[TabularProblem, Settings, int, int], Iterator[tuple[int, TabularModel]]]
+    learn: Callable[[TabularProblem, Settings, int, int], Iterator[tuple[int, Any]]]
     settings: SettingTypes
     is_tabular = True
 

@@ -7,6 +7,7 @@ from ..capture.door import named_problem, view_of
 from ..core.checks import InputError, one_of, whole
 from ..core.jit import reproducibly
 from ..envs.registry import built_in_name
+from ..evaluation.seats.door import with_a_seat
 from ..exact.problem import Problem
 from .catalog import CATALOG, settings_for
 from .spec import NetworkAgent, Settings
@@ -45,7 +46,7 @@ def train(env: Any, agent: str, *, seed: int = 0, callback: Any = None, **settin
 
     Args:
         env: As for `solve`, without wrappers that change observations or actions. Give the game's
-            own settings to `gym.make`.
+            own settings to `gym.make`. For `"self-play"` it may be any game that `as_player` takes.
         agent: A name from `exactgym list`, such as `"ppo"` or `"q-learning"`.
         seed: The seed of the agent and of its environments, from 0 to 2³² − 1.
         callback: As Stable-Baselines3's `learn` takes one. A tabular agent takes only an
@@ -54,13 +55,15 @@ def train(env: Any, agent: str, *, seed: int = 0, callback: Any = None, **settin
 
     Returns:
         The trained model: one of Stable-Baselines3's, or a table with the same `predict`. With a
-        `frame_stack` it acts under SB3's `VecFrameStack`, around `FlattenObservation`.
+        `frame_stack` it acts under SB3's `VecFrameStack`, around `FlattenObservation`. Where
+        self-play may have to mix, it is a `MixedPolicy` for each seat.
 
     Raises:
         InputError: If the agent cannot learn this game, a wrapper changes observations or actions,
             or a setting is unknown, out of range, or needs more memory than the limit.
     """
-    view, name = view_of(env), one_of("agent", agent, CATALOG)
+    name = one_of("agent", agent, CATALOG)
+    view = view_of(with_a_seat(env) if CATALOG[name].plays_both_seats else env)
     if view.wrappers:
         raise InputError(
             f"The batched simulator cannot apply {', '.join(view.wrappers)}. Remove the wrappers, "
@@ -76,5 +79,6 @@ def train(env: Any, agent: str, *, seed: int = 0, callback: Any = None, **settin
         return learn(problem, name, complete, read_seed(seed), 1, lambda *_: None, callback)
     from .callback import table_watcher
 
-    points, watch = table_watcher(callback, problem, complete["steps"])
+    has_all_seats = spec.plays_both_seats and problem is problem.bare
+    points, watch = table_watcher(callback, problem, complete["steps"], has_all_seats)
     return learn(problem, name, complete, read_seed(seed), points, watch)

@@ -12,9 +12,9 @@ from .registry import as_game
 
 
 def seated_defaults(game: object) -> dict[str, Any] | None:
-    """Return the settings of a game's form for two seats, with their defaults; None if it has none."""
+    """Return the settings of a game with two seats, and their defaults; None if it has one."""
     kind = two_seat_rules(game)
-    return kind and parameters_of(kind)[0]
+    return None if kind is None else parameters_of(kind)[0]
 
 
 def seated_for(game: object, settings: Mapping[str, Any]) -> SeatedGame | None:

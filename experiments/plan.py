@@ -15,6 +15,7 @@ from ..agents.spec import AgentSpec, NetworkAgent
 from ..core.arrays import jsonable
 from ..core.checks import InputError, one_of, unknown, whole
 from ..core.user_code import UserCode, is_reference, locate, source_digest
+from ..envs.foreign import Foreign
 from ..envs.problems import defaults
 from ..envs.registry import Entry
 from ..exact.problem import Problem
@@ -23,6 +24,7 @@ from .parsing import Settings, labelled
 from .pruning import Medians
 from .store.files import digest_of, map_leaves, to_json
 from .store.index import RunEntry
+from .store.seats import defaults_with_seat, names_a_seat
 from .task import Task, in_order, typed_as
 
 LIBRARIES = ("exactgym", "gymnasium", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
@@ -91,11 +93,21 @@ def agent_name(name: str) -> str:
     return name if is_reference(name) else one_of("agent", name, CATALOG)
 
 
+def _names_of(entry: Entry, settings: Settings, agents: Sequence[str]) -> list[str]:
+    """Return the names of a game's settings. PettingZoo's take all that no agent does."""
+    of_agents = {name for agent in agents if agent in CATALOG for name in CATALOG[agent].accepted}
+    rest = {k: v for k, v in settings.items() if k not in of_agents and "." not in k}
+    if not names_a_seat(entry.game, rest):
+        return list(defaults(entry.game))
+    takes_any = isinstance(entry.game, Foreign) and set(agents) <= set(CATALOG)
+    return [*defaults_with_seat(entry.game), *(rest if takes_any else ())]
+
+
 def divide_settings(
     settings: Settings, games: Sequence[Entry], agents: Sequence[str]
 ) -> tuple[list[Settings], Settings]:
     """Return the settings of each game, and those left for the agents."""
-    known = [defaults(entry.game) for entry in games]
+    known = [_names_of(entry, settings, agents) for entry in games]
     of_games = [name for each in known for name in each]
     rest = {k.removeprefix("agent."): v for k, v in settings.items() if k not in of_games}
     for name in rest:

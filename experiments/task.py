@@ -18,15 +18,22 @@ from ..envs.foreign import Foreign
 from ..envs.game_file import GameFile
 from ..envs.problems import against, defaults, problem_for, rules_for
 from ..envs.registry import BUILT_IN, GAMES, Entry, find_game, game_in
+from ..evaluation.seats.door import contest_of
 from ..exact.opponents import opponent_name
 from ..exact.problem import Problem
 from .parsing import Settings, labelled
 from .store.files import file_digest
+from .store.seats import defaults_with_seat, names_a_seat, problem_of_seat, without_seat
+
+
+def opponent_setting(settings: Mapping[str, Any]) -> str:
+    """Return the name of the setting that says whom the agent faces."""
+    return "others" if "seat" in settings and "others" in settings else "opponent"
 
 
 def stored_opponent(settings: Mapping[str, Any], folder: Path = Path()) -> Path | None:
     """Return the run folder or model file that the opponent names, if it looks like a path."""
-    name = settings.get("opponent")
+    name = settings.get(opponent_setting(settings))
     is_path = isinstance(name, str) and ("/" in name or "\\" in name or name.endswith(".zip"))
     return folder / str(name) if is_path else None
 
@@ -77,7 +84,8 @@ class Task:
 
     def environment(self, problem: Problem) -> Env:
         """Return the environment for a user's agent. A built-in game's spec has its own id."""
-        if self.name not in BUILT_IN or stored_opponent(self.settings) is not None:
+        has_id = self.name in BUILT_IN and "seat" not in self.settings
+        if not has_id or stored_opponent(self.settings) is not None:
             return environment_for(problem)
         spec = gym.spec(str(GAMES[self.name].id))
         bare = replace(spec, order_enforce=False, disable_env_checker=True)
@@ -89,7 +97,20 @@ class Task:
         return _problem(game, self.settings)
 
 
+def _seat_problem(game: object, settings: Settings) -> Problem:
+    if (path := stored_opponent(settings)) is None:
+        return problem_of_seat(game, settings, settings.get("others", "random"))
+    from .store.models import load_policy
+
+    contest = contest_of(game, without_seat(settings))
+    seats = (s for s in range(len(contest.names)) if s != contest.read_seat(settings["seat"]))
+    others = [load_policy(path, problem_of_seat(game, settings | {"seat": s})) for s in seats]
+    return problem_of_seat(game, settings, others)
+
+
 def _problem(game: object, settings: Settings) -> Problem:
+    if names_a_seat(game, settings):
+        return _seat_problem(game, settings)
     if isinstance(game, Foreign):
         return named_problem(game, settings)
     path = stored_opponent(settings)
@@ -128,16 +149,18 @@ def make_task(
     game: Entry, settings: Mapping[str, Any], folder: Path = Path()
 ) -> tuple[Task, Problem]:
     """Check a game's settings, and make its problem. Paths are taken from `folder`."""
-    usual = defaults(game.game)
+    is_seat = names_a_seat(game.game, settings)
+    usual = defaults_with_seat(game.game) if is_seat else defaults(game.game)
     given: Settings = {
         name: typed_as(name, usual.get(name), value) for name, value in settings.items()
     }
-    if isinstance(game.game, Foreign):  # its defaults are its own, and need not be plain data
+    is_foreign = isinstance(game.game, Foreign)
+    if (is_seat or not is_foreign) and (path := stored_opponent(given, folder)) is not None:
+        given[opponent_setting(given)] = str(path) if path.parent != Path() else f"./{path}"
+    if is_foreign or is_seat:  # its defaults are its own, and need not be plain data
         changed = _changed(given, usual)
         file = game.game if isinstance(game.game, GameFile) else None
         return Task(game.name, changed, changed, game.code, file), _problem(game.game, changed)
-    if (path := stored_opponent(given, folder)) is not None:
-        given["opponent"] = str(path) if path.parent != Path() else f"./{path}"
     problem = _problem(game.game, given)
 
     if game.code is None:

@@ -33,6 +33,7 @@ from .scoring import MeasuredValue, PolicyScorer, ScoredPolicy, as_score
 from .store.files import digest_of, to_npz
 from .store.models import describe_spaces, table_files
 from .store.run import RUN_FILES, RUN_FORMAT, CurvePoint, Run, check_free, run_files, save_run
+from .store.seats import with_first_seat
 from .task import make_task
 
 
@@ -248,6 +249,8 @@ def train_run(
 ) -> tuple[Plan, Run]:
     """Train one agent and store the run. `settings` are the game's and the agent's."""
     entry, agent = find_game(game), agent_name(agent)
+    if agent in CATALOG and CATALOG[agent].plays_both_seats:
+        settings = with_first_seat(entry.game, {}) | settings
     (own,), overrides = divide_settings(settings, [entry], [agent])
     task, problem = make_task(entry, own)
     problem.check_size()

@@ -92,9 +92,9 @@ class SeatedMDP(ExplicitMDP):
         self,
         copied: Ints,
         choice: Ints,
-        prob: Floats,
+        prob: Array,
         successor: Ints,
-        start: Floats,
+        start: Array,
         **fields: Any,
     ) -> Self:
         """Return a game with these outcomes, whose states are copies of this one's."""

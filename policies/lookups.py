@@ -61,6 +61,14 @@ def by_row(view: View, given: object) -> Array:
         )
     table, rows = as_array(given), len(view.problem.index)
     found = _by_observation(view, table)
+    if (
+        found is None
+        and rows == 1
+        and table.ndim == 1
+        and len(table) > 1
+        and table.dtype.kind == "f"
+    ):
+        return table[None]  # the one state's probabilities, as in a matrix game
     if found is None and table.shape[:1] != (rows,):
         space, other = view.observation_space, ""
         if isinstance(space, spaces.Discrete):

@@ -67,7 +67,8 @@ class MixedPolicy:
     @cached_property
     def _by_observation(self) -> tuple[Ints, Bools]:
         """By observation, one of its rows, and whether others there have other legal actions."""
-        row, count = np.full(count := len(self._numbering.observations), OVER), count
+        count = len(self._numbering.observations)
+        row = np.full(count, OVER)
         row[self._observed] = np.arange(len(self._observed))
         differs = (self._legal != self._legal[row[self._observed]]).any(axis=1)
         return row, np.bincount(self._observed, differs, count) > 0
@@ -79,7 +80,7 @@ class MixedPolicy:
     def _rows(self, observations: Array, action_masks: object) -> Ints:
         """Return the first row with each observation and, where those matter, with its masks."""
         numbers, space = self._numbering.numbers_of(observations), self.action_space
-        row, needs_masks = (each[numbers] for each in self._by_observation)
+        row, needs_masks = self._by_observation[0][numbers], self._by_observation[1][numbers]
         if not needs_masks.any():
             return row
         if action_masks is not None:

@@ -23,7 +23,7 @@ def _library_class(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, ())
 
 
-def _as_table(listed: list[Pairs], actions: int) -> Floats:
+def _as_table(listed: Sequence[Pairs], actions: int) -> Floats:
     flat = np.fromiter(chain.from_iterable(chain.from_iterable(listed)), np.float64)
     rows, table = (
         np.arange(len(listed)).repeat(list(map(len, listed))),
@@ -42,8 +42,8 @@ class OpenSpielAdapter(PolicyAdapter):
         tree = game.whole.game.source if isinstance(game, SeatMDP) else None
         if not (isinstance(game, SeatMDP) and isinstance(tree, OpenSpielSource)):
             raise InputError(
-                f"A {type(source).__name__} is asked about OpenSpiel's states, which this game does "
-                "not have. Pass its pyspiel.Game, or a function of observations."
+                f"A {type(source).__name__} is asked about OpenSpiel's states, which this game "
+                "does not have. Pass its pyspiel.Game, or a function of observations."
             )
         self._game, self._tree = game, tree
 

@@ -1,1 +1,1 @@
-"""Games of several seats from other libraries: PettingZoo's by capture, OpenSpiel's by their trees."""
+"""Other people's games of several seats: PettingZoo's by capture, OpenSpiel's by their trees."""

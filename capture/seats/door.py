@@ -4,9 +4,9 @@ from collections import deque
 from typing import Any
 
 from ...exact.seats.game import SeatedGame
-from ...games.openspiel import read_openspiel
 from ..calls.options import Options
 from ..wrappers.roles import is_pettingzoo, loaded
+from .openspiel import read_openspiel
 from .pettingzoo import capture_pettingzoo
 
 _trees: deque[tuple[Any, SeatedGame]] = deque(maxlen=4)

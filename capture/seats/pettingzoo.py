@@ -45,7 +45,7 @@ class _RouteSource(Source):
 
 
 def _seat(referee: Referee, seat: int, listed: list[Array], is_shown: Array) -> tuple[Seat, Ints]:
-    """Return a seat, and its observation's number by that of the referee's, whose parts are listed."""
+    """Return a seat, and its observation's number by that of the referee's, given in parts."""
     first = 1 + sum(len(parts(space)) for space in referee.seen_spaces[:seat])
     space, actions = referee.seen_spaces[seat], referee.action_spaces[seat]
     every = pack(space, listed[first : first + len(parts(space))])

@@ -125,7 +125,7 @@ class Referee(gym.Env[Any, Any]):
         header[0], header[2 : 2 + count] = self._seat, paid
         if not np.isfinite(paid).all():
             raise ValueError(f"it paid the rewards {paid.tolist()}")
-        legal = np.zeros(self.action_space.n, dtype=bool)  # type: ignore[attr-defined]
+        legal = np.zeros(max(map(len, self._actions)), dtype=bool)
         if turn is None:
             for seat, (observation, is_cut) in self._finished.items():
                 shown[seat], header[2 + count + seat] = observation, is_cut

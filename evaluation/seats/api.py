@@ -142,7 +142,7 @@ def nash_conv(
 
     Raises:
         InputError: If `as_player` would refuse the game or a policy, if a policy takes an action
-            for which the game raises an error, or if a forfeit beats legal play in one of our games.
+            for which the game raises an error, or if a forfeit beats legal play in a game of ours.
     """
     contest = contest_of(game, settings)
     return contest.nash_conv(_seated(contest, policies, _reading(deterministic, output)))
@@ -181,8 +181,17 @@ def exploitability(
     return contest.nash_conv(_seated(contest, policy, _reading(deterministic, output))) / 2
 
 
+def entrants_of(contest: Contest[Any], policies: Any, reading: Reading) -> list[list[Any]]:
+    """Return each of a tournament's policies as its players by seat."""
+    if not is_list(policies):
+        raise InputError(f"policies is {policies!r:.80}. Give a list of them.")
+    entrants = [players_of(contest, each, reading) for each in list(policies)]
+    contest.check(list({id(player): player for each in entrants for player in each}.values()))
+    return entrants
+
+
 def tournament_in(contest: Contest[Any], entrants: Sequence[Sequence[Any]], seat: int) -> Floats:
-    """Return each entrant's value in one seat against each in the others. They are players by seat."""
+    """Return each entrant's value in one seat, against each entrant in all the others."""
     values = np.empty((len(entrants), len(entrants)))
     for j, facing in enumerate(entrants):
         for i, own in enumerate(entrants):
@@ -215,12 +224,18 @@ def tournament(
         InputError: As for `nash_conv`.
     """
     contest, reading = contest_of(env, settings), _reading(deterministic, output)
-    if not is_list(policies):
-        raise InputError(f"policies is {policies!r:.80}. Give a list of them.")
-    listed = list(policies)
-    entrants = [players_of(contest, each, reading) for each in listed]
-    contest.check([player for each in entrants for player in each])
-    return tournament_in(contest, entrants, contest.own_seat)
+    return tournament_in(contest, entrants_of(contest, policies, reading), contest.own_seat)
+
+
+def equilibrium_in(contest: Contest[Any], tolerance: object) -> tuple[Equilibrium, Sequence[Any]]:
+    """Carry out `equilibrium`. Also return its policies as the contest's players."""
+    allowed = None if tolerance is None else number("tolerance", tolerance, 0)
+    policies, players = contest.equilibrium(allowed)
+    contest.check(players)
+    value, error = contest.value(0, players), max(contest.nash_conv(players) / 2, 0.0)
+    if error > max(allowed or 0, EXACT * max(1, abs(value))):
+        warn_inexact(value, 2 * error)
+    return Equilibrium(value, policies, error), players
 
 
 def equilibrium(game: object, *, tolerance: float | None = None, **settings: object) -> Equilibrium:
@@ -246,11 +261,4 @@ def equilibrium(game: object, *, tolerance: float | None = None, **settings: obj
     Warns:
         InexactWarning: If `error` is wider than `tolerance`, or without one than 1e-10.
     """
-    allowed = None if tolerance is None else number("tolerance", tolerance, 0)
-    contest = contest_of(game, settings)
-    policies, players = contest.equilibrium(allowed)
-    contest.check(players)
-    value, error = contest.value(0, players), max(contest.nash_conv(players) / 2, 0.0)
-    if error > max(allowed or 0, EXACT * max(1, abs(value))):
-        warn_inexact(value, 2 * error)
-    return Equilibrium(value, policies, error)
+    return equilibrium_in(contest_of(game, settings), tolerance)[0]

@@ -74,8 +74,9 @@ class Contest(ABC, Generic[Player]):
         """Refuse a game whose rules are at fault against these players."""
         return
 
-    def is_a_table(self, listed: Sequence[Any]) -> bool:
-        """Return whether a list of lists is one policy's rows, though as long as the seats are many."""
+    @property
+    def has_as_many_rows_as_seats(self) -> bool:
+        """Whether a row of numbers for each seat is rather one policy's table."""
         return False
 
     def real_seat(self, seat: int) -> VectorStack | None:

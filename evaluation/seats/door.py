@@ -1,8 +1,10 @@
 """Whatever a user passes as a `game` becomes a `Contest`, and their `policies` its players."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Number
 from typing import Any
+
+import numpy as np
 
 from ...capture.door import resolve
 from ...capture.seats.door import open_seats, own_aec_env
@@ -11,7 +13,7 @@ from ...capture.wrappers.roles import has_open_seats, is_pettingzoo
 from ...core.checks import InputError
 from ...envs.foreign import Foreign
 from ...envs.registry import as_game, is_game
-from ...envs.seated import seated_for
+from ...envs.seated import seated_defaults, seated_for
 from ...exact.dispatch import make_problem
 from ...exact.seats.from_rules import RulesSource
 from ...exact.seats.game import SeatedGame, SeatMDP
@@ -69,6 +71,36 @@ def contest_of(game: object, settings: Mapping[str, object]) -> Contest[Any]:
     return _of_listing(open_seats(game), zoo)
 
 
+def with_a_seat(game: object, seat: object = 0) -> object:
+    """Return a game as it is, if it has an agent with an opponent; else the problem of a seat."""
+    if isinstance(made := as_game(game), Foreign):
+        game = made = made.make({})[0]
+    if not (has_open_seats(made) or seated_defaults(made) is not None):
+        own = resolve(game).view.problem.game
+        if own.players == 2 or seated_defaults(own) is None:
+            return game
+    elif is_game(made) and made.players == 2:
+        return game
+    contest = contest_of(game, {})
+    return contest.problem(
+        contest.read_seat(seat), players_of(contest, "random", Reading()), "random"
+    )
+
+
+def _is_one_table(contest: Contest[Any], listed: Sequence[Any], needed: int) -> bool:
+    """Return whether a list is one policy's actions or rows, and not a policy for each seat."""
+    items = [np.asarray(each).tolist() if hasattr(each, "__array__") else each for each in listed]
+    if all(isinstance(each, Number) for each in items):
+        return True
+    if not all(
+        isinstance(row, list | tuple) and all(isinstance(x, Number) for x in row) for row in items
+    ):
+        return False
+    if len(listed) == len(contest.names):
+        return contest.has_as_many_rows_as_seats
+    return len(listed) != needed or any(isinstance(x, float) for row in items for x in row)
+
+
 def by_seat(contest: Contest[Any], policies: object, seats: list[int]) -> list[object]:
     """Return the policy of each of these seats.
 
@@ -80,12 +112,9 @@ def by_seat(contest: Contest[Any], policies: object, seats: list[int]) -> list[o
         if missing := [names[seat] for seat in seats if names[seat] not in policies]:
             raise InputError(f"The dict has no policy for {missing[0]!r}. Give one for each agent.")
         return [policies[names[seat]] for seat in seats]
-    if not (isinstance(policies, list | tuple) and is_table(policies)) or not policies:
+    if not (isinstance(policies, list | tuple) and is_table(policies)):
         return [policies] * len(seats)
-    if all(isinstance(each, Number) for each in policies):
-        return [policies] * len(seats)
-    are_arrays = all(is_table(each) and not isinstance(each, Mapping) for each in policies)
-    if are_arrays and (len(policies) != count or contest.is_a_table(policies)):
+    if _is_one_table(contest, policies, len(seats)):
         return [policies] * len(seats)
     if len(policies) not in (count, len(seats)):
         raise InputError(

@@ -65,8 +65,6 @@ class Listed(Contest[Seated]):
         problem, listed = self.seated.against_random(seat), self.seated.game
         target, game = Target(_view_of(problem), self.real_seat(seat)), problem.game
         assert isinstance(game, SeatMDP)
-        if isinstance(policy, list | tuple | np.ndarray) and len(game.mask) == 1:
-            policy = np.atleast_2d(policy) if np.shape(policy) == game.mask.shape[1:] else policy
         try:
             choices = np.asarray(adapter_for(target, policy, *reading)(problem.states))
         except InputError:  # it may have a memory, or no answer where it never comes

@@ -28,7 +28,7 @@ Seated: TypeAlias = str | Policy
 
 
 class TwoPlayers(Contest[Seated]):
-    """The game of an environment with an opponent. The opponent that it was made with is dropped."""
+    """The game of an environment with an opponent. The one that it was made with is dropped."""
 
     why_not_constant_sum = ""
 
@@ -37,7 +37,11 @@ class TwoPlayers(Contest[Seated]):
         self._problem = view.problem.against("random")  # an opponent who leads play to every state
         self._target = target._replace(view=replace(view, problem=self._problem))
         self.own_seat = int(bool(view.problem.opponent and view.problem.opponent.other_side))
-        self.payoff, self.zoo, self._read = self._problem.payoff, zoo, dict[int, Seated]()
+        self.payoff, self.zoo, self._read = (
+            self._problem.payoff,
+            zoo,
+            dict[int, tuple[object, Seated]](),
+        )
         self._against = lru_cache(maxsize=1)(self._problem.against)
 
     @property
@@ -56,15 +60,18 @@ class TwoPlayers(Contest[Seated]):
             target = self._target._replace(real=self._target.real or self.real_seat(seat))
             adapter = checked_policy(target, policy, *reading.of(policy))
             self._read[id(policy)] = (
-                adapter
-                if problem.grid
-                else partial(problem.index.select, np.asarray(adapter(problem.states)))
+                policy,
+                (  # it is held, so that no other gets its id
+                    adapter
+                    if problem.grid
+                    else partial(problem.index.select, np.asarray(adapter(problem.states)))
+                ),
             )
-        return self._read[id(policy)]
+        return self._read[id(policy)][1]
 
-    def is_a_table(self, listed: Sequence[Any]) -> bool:
-        is_numbers = all(isinstance(x, float) for row in listed for x in np.ravel(row).tolist())
-        return is_numbers and np.ndim(listed[0]) == 1 and len(self._problem.index) == 2
+    @property
+    def has_as_many_rows_as_seats(self) -> bool:
+        return self._problem.tabular is not None and len(self._problem.index) == 2
 
     def check(self, players: Sequence[Seated]) -> None:
         self._problem.check_forfeits(players)

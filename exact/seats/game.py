@@ -74,8 +74,8 @@ class SeatMDP(CapturedMDP):
         return found
 
 
-def _steps_by_row(mdp: Outcomes) -> Ints | None:
-    """Return the number of steps before each row; None if that is not always the same."""
+def _steps_by_row(mdp: Outcomes, endings: int) -> Ints | None:
+    """Return the number of steps before each row, and 0 at the endings; None if that can vary."""
     steps = np.full(mdp.rows, -1)
     rows = np.unique(mdp.successor[mdp.first[-2] :])
     by_edge = np.arange(mdp.rows).repeat(np.diff(mdp.first[: -1 : mdp.actions]))
@@ -86,7 +86,7 @@ def _steps_by_row(mdp: Outcomes) -> Ints | None:
             return None
         steps[rows] = step
         rows = np.unique(mdp.successor[: len(by_edge)][steps[by_edge] == step])
-    return steps if (steps >= 0).all() else None
+    return np.pad(steps, (0, endings)) if (steps >= 0).all() else None
 
 
 class SeatedGame:
@@ -116,7 +116,7 @@ class SeatedGame:
 
     @property
     def rows_are_known(self) -> bool:
-        """Whether each seat knows its row. If not, a row is a state, and may hold what is hidden."""
+        """Whether each seat knows its row. If not, a row is a state, with what is hidden."""
         return self._found[1]
 
     @property
@@ -212,7 +212,7 @@ class SeatedGame:
             masks=masks,
             raises=np.zeros_like(legal),
             truncated=truncated,
-            steps=_steps_by_row(mdp) if truncated.any() else None,
+            steps=_steps_by_row(mdp, len(is_cut)) if truncated.any() else None,
             variables={},
             certain=np.append(np.bincount(rows.row) == 1, np.ones_like(is_cut))[steps.rows],
             limit=None,

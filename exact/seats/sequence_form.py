@@ -101,7 +101,10 @@ def _values_round_cycles(stages: Stages, weights: Floats) -> Floats:
     graph, count, taken = stages.graph, stages.count, weights > 0
     first_edge = offsets(taken)[graph.first_choice[:-1]]
     chain = Graph(np.arange(count + 2).clip(max=count), first_edge, graph.successor[taken])
-    kind, no_rows = np.repeat(np.int8([CHANCE, FINAL]), [count, 1]), np.empty((0, 1), bool)
+    kind, no_rows = (
+        np.repeat(np.array([CHANCE, FINAL], np.int8), [count, 1]),
+        np.empty((0, 1), bool),
+    )
     states, prob = np.arange(count + 1)[None], weights[taken]
     tables = (
         Table(chain, states, kind, prob, each[taken], no_rows, count - 1)

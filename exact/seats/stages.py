@@ -53,7 +53,7 @@ class Histories(NamedTuple):
 
     def at(self, picked: Ints | Bools | slice) -> "Histories":
         """Return some of these histories."""
-        return Histories(*(each[..., picked] for each in self))
+        return Histories._make(each[..., picked] for each in self)
 
 
 class Rows(NamedTuple):
@@ -255,9 +255,12 @@ def stages_from(game: SeatedMDP, is_root: Bools) -> Stages | None:
     rank, level, roots = np.argsort(order), level[order], roots[order[:-1]]
     inner, leaves = (each._replace(stage=rank[each.stage]) for each in listed)
     leaves = leaves.at(np.argsort(leaves.stage, kind="stable"))
-    leaves = Histories(*map(np.ascontiguousarray, leaves))
+    leaves = Histories._make(map(np.ascontiguousarray, leaves))
     numbered = [_number_rows(game, inner, leaves, level, seat) for seat in range(len(game.seats))]
-    rows = (_rows(game, seat, inner.at(own), *rest) for seat, (own, *rest) in enumerate(numbered))
+    rows = (
+        _rows(game, seat, inner.at(own), row, blocks)
+        for seat, (own, row, blocks) in enumerate(numbered)
+    )
     stage_at, bounds = np.full(len(game.paid), count), offsets(np.bincount(level)).tolist()
     stage_at[roots] = np.arange(len(roots))
     runs = zip(pairwise(bounds), pairwise(leaves.stage.searchsorted(bounds).tolist()), strict=True)

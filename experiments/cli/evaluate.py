@@ -1,4 +1,4 @@
-"""Commands that score policies: evaluate, tournament and distill."""
+"""Commands that score policies: evaluate and distill."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,10 +10,9 @@ from typer import Argument, Option
 
 from ...core.checks import InputError, several, whole
 from ...evaluation.bounds import Bounds, slack_of
-from ...games.wording import Wording
 from ..parsing import read_settings, read_value
 from ..summaries.text_table import TextTable, fixed, percent
-from .common import INTEGRATED, GameName, GameSettings, Output, PolicyOutput, command
+from .common import GameName, GameSettings, Output, PolicyOutput, command
 from .objectives import Criterion, Temperature
 
 if TYPE_CHECKING:
@@ -64,6 +63,7 @@ def evaluate(
     from ...evaluation.diagnosis import diagnose
     from ...evaluation.result import bracket_in
     from ...evaluation.rollout.estimate import estimate
+    from ...evaluation.seats.api import exploitability
     from ...figures.files import encoded, file_kind
     from ..store.files import write_file
     from ..summaries.named_policy import env_for_policy, find_policy, task_for_policy
@@ -94,7 +94,7 @@ def evaluate(
     if result.divergence is not None:
         scores["divergence"] = result.divergence
     if exploit:
-        scores["exploitability"] = api.exploitability(env, player, not sampled, output=output)
+        scores["exploitability"] = exploitability(env, player, not sampled, output=output)
     bracket, diagnosis = bracket_in(result), diagnose(result, gradient)
     error, optimum = max(result.error, problem.optimum.error, slack_of(bracket)), Bounds.of(bracket)
     out.document |= {**scores, "error": error, "scored": result.scored, **asdict(diagnosis)}
@@ -149,32 +149,6 @@ def _show_estimate(out: Output, title: str, result: "Estimate") -> None:
         *filter(None, [result.note, _judged_by(bracket)]),
     )
     _show_mistakes(out, "Its costliest mistakes in those episodes", mistakes)
-
-
-@command("tournament", place=12)
-def tournament(
-    out: Output,
-    game: GameName,
-    policies: Annotated[list[str], Argument(metavar="POLICY...", help=POLICY_HELP)],
-    settings: GameSettings = None,
-    sampled: Sampled = False,
-) -> None:
-    """Score everyone against everyone, in a two-player game."""
-    from ...envs.registry import find_game
-    from ...evaluation import api
-    from ..summaries.named_policy import find_policy
-    from ..task import make_task
-
-    task, problem = make_task(find_game(game), read_settings(settings))
-    players, rules = [find_policy(name, problem) for name in policies], problem.game
-    values = api.tournament(problem, players, not sampled)
-    both = (values + rules.total - values.T) / 2
-    out.document = {"game": task.name, "policies": policies, "values": values, "both_seats": both}
-    seats = {True: "moves first", False: "moves second", None: "has my seat"}
-    mine, note = seats[Wording(rules).moves_first], INTEGRATED if problem.grid else ""
-    for when, table in ((f"when it {mine}", values), ("over both seats", both)):
-        rows = [[name, *table[i].tolist(), table[i].mean()] for i, name in enumerate(policies)]
-        out.say(TextTable(f"Each row's {rules.payoff} {when}", ["", *policies, "mean"], rows, note))
 
 
 @command("distill", place=11)

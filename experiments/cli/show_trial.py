@@ -63,14 +63,19 @@ def show_trial(out: Output, plan: "Plan", run: "Run", folder: Path) -> None:
         out.say(f"Greedy, taking its likeliest action, it scores {_score(run, 'greedy_value')}.")
     elif run.sampled_value is not None:
         out.say(f"Sampled from its own distribution, it scores {_score(run, 'sampled_value')}.")
-    if run.gain is not None and run.gain < -1e-9:
+    if run.exploitability is not None:
+        out.say(
+            f"Its exploitability is {_six(run.exploitability)}. An equilibrium has 0, and does not "
+            "make the most of a weak opponent."
+        )
+    elif run.gain is not None and run.gain < -1e-9:
         verb = "is estimated to be" if run.is_estimated else "is"
         out.say(f"It {verb} worse than the baseline, {run.baseline}.")
     elif run.gain_bounds is not None:
         share = "an estimated " * run.is_estimated + run.gain_bounds.text(percent)
         out.say(f"It covers {share} of the way from {run.baseline} to the optimum.")
     best_case = run.intervals["value"].high if run.is_estimated else run.value
-    if remark := constant_remark(best_case, run):
+    if run.exploitability is None and (remark := constant_remark(best_case, run)):
         out.say(f"It is {remark}.")
     if isinstance(starts := run.agent_settings.get("random_starts"), int | float) and starts:
         out.say(

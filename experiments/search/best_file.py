@@ -10,7 +10,7 @@ from ...core.user_code import UserCode
 from ..parsing import Settings, labelled
 from ..plan import Agent
 from ..study import FILE_FORMAT, Condition, GameCase, StudyFile
-from ..task import stored_opponent
+from ..task import opponent_setting, stored_opponent
 
 HEADING = "# Written by `exactgym tune`: the winning settings, on seeds that tuning did not use.\n"
 
@@ -48,9 +48,11 @@ def _game(game: GameCase, file: StudyFile, folder: Path) -> Settings:
     home, section = file.path.parent, game.section
     fixed, case, label = section.fixed, game.case, _game_family(game, file)
     if (opponent := stored_opponent(fixed | case, home)) is not None:
-        if "opponent" in case:  # the label keeps the path as it was typed
+        if (
+            name := opponent_setting(fixed | case)
+        ) in case:  # the label keeps the path as it was typed
             fixed, case, label = fixed | case, {}, labelled(label, case)
-        fixed = fixed | {"opponent": f"./{_path_from(folder, opponent)}"}
+        fixed = fixed | {name: f"./{_path_from(folder, opponent)}"}
     entry = {"name": _name(game.task.name, game.task.code, home, folder), "label": label}
     if game.task.game_file:
         entry["name"] = _path_from(folder, game.task.game_file.file.path)

@@ -10,21 +10,25 @@ from typing import Any
 import numpy as np
 
 from ...agents.catalog import CATALOG
+from ...agents.self_play import is_mixed, whole_game
 from ...capture.door import named_problem, view_of
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError, number, whole
 from ...core.spaces import all_actions, read_batch, unpack
 from ...envs.problems import problem_for
 from ...envs.registry import GAMES
+from ...evaluation.seats.door import with_a_seat
 from ...exact.problem import Problem
 from ...exact.states import first_alike
 from ...policies.base import PolicyAdapter
 from ...policies.files.pickles import NeedsCode
 from ...policies.files.weights import weights_of
+from ...policies.mixed import MixedPolicy, SeatPolicies
 from ...policies.tabular import ClockedModel, TabularModel
 from ...policies.view import View, describe_actions, describe_space
 from .files import to_npz
 from .run import Run, is_toy_text, read_run
+from .seats import names_a_seat, problem_of_seat
 from .zoo import is_zoo_run, read_zoo_run
 
 
@@ -60,7 +64,10 @@ def model_files(policy: PolicyAdapter) -> dict[str, bytes]:
 
 def table_files(policy: PolicyAdapter, choices: Array | None) -> dict[str, bytes]:
     """Return the file of a policy's table, if any. `choices`, by row, stand in for users' code."""
-    if isinstance(model := policy.source, TabularModel):
+    if isinstance(model := policy.source, SeatPolicies) and not any(p.remembers for p in model):
+        listed = ((s, pair) for s, each in enumerate(model) for pair in each.as_arrays().items())
+        return {"model.npz": to_npz({f"{name}_{seat}": each for seat, (name, each) in listed})}
+    if isinstance(model, TabularModel):
         arrays = {"q": model.q.astype(np.float32), "actions": model.actions}
     elif choices is not None:
         arrays = {"actions": choices}
@@ -144,8 +151,39 @@ def _restore_table(path: Path, run: Run, problem: Problem) -> object:
     return ClockedModel(problem, q, gamma, horizon, by_stage, rows, actions[rows].copy)
 
 
+def _restore_seats(path: Path, problem: Problem) -> SeatPolicies | None:
+    """Return the policies of all the seats, if that is what a table's file holds."""
+    with _loading(path), np.load(path, allow_pickle=False) as stored:
+        count, names = len(stored.files) // 3, ("observations", "legal", "probabilities")
+        if "probabilities_0" not in stored:
+            return None
+        tables = [[stored[f"{name}_{seat}"] for name in names] for seat in range(count)]
+    game = whole_game(problem).game if is_mixed(problem) else None
+    if game is not None and len(game.seats) == count:
+        with suppress(InputError, ValueError):
+            policies = []
+            for seat, (observations, legal, probabilities) in enumerate(tables):
+                numbering, is_own = game.seats[seat].numbering, game.mover == seat
+                numbers = numbering.numbers_of(observations)
+                shape = len(numbers), len(game.seats[seat].actions)
+                is_whole = np.isin(game.observed[is_own], numbers).all()
+                is_sound = (probabilities >= 0).all() and np.allclose(
+                    probabilities.sum(-1), 1, 0, 1e-9
+                )
+                if is_whole and is_sound and legal.shape == probabilities.shape == shape:
+                    policies.append(MixedPolicy(numbering, numbers, legal, probabilities))
+            if len(policies) == count:
+                return SeatPolicies(policies)
+    raise InputError(
+        f"The policies in {path} are for the seats of another game. Use the game and settings that "
+        "they were trained with, and name a seat."
+    )
+
+
 def _restore(folder: Path, run: Run, problem: Problem) -> object:
     """Return a run's policy, for a problem that has the spaces that it was trained for."""
+    if "model.npz" in run.files and (seats := _restore_seats(folder / "model.npz", problem)):
+        return seats
     found, problem = describe_spaces(View.of(problem)), problem.unlimited
     if found != run.spaces:
         raise InputError(
@@ -207,6 +245,8 @@ def _trained_problem(run: Run, env: object) -> Problem:
     A run of someone's environment was trained with its wrappers built into the problem, and a run
     of a game was trained without any. Where the game's name does not say which, the spaces do.
     """
+    if "seat" in run.settings:
+        env = with_a_seat(env, run.settings["seat"])
     view = view_of(env)
     if run.game in GAMES or not (view.wrappers or view.mask):
         return view.problem
@@ -245,5 +285,7 @@ def load_run(folder: str | PathLike[str], env: object = None) -> Any:
         return _restore(folder, run, named_problem(run.game, settings))
     if run.game not in GAMES:
         raise InputError(f"This run's game is {run.game}, which is not imported for you. Pass env.")
+    if names_a_seat(GAMES[run.game].game, run.settings):
+        return _restore(folder, run, problem_of_seat(run.game, run.settings))
     settings = run.settings | ({"opponent": "random"} if "opponent" in run.settings else {})
     return _restore(folder, run, problem_for(run.game, settings))

@@ -11,7 +11,7 @@ from ...exact.problem import Problem
 from ...games.base import traits_of
 from ..parsing import Settings
 from ..store.zoo import is_zoo_run, read_zoo_run
-from ..task import Task, make_task, stored_opponent
+from ..task import Task, make_task, opponent_setting, stored_opponent
 
 
 def find_policy(name: str, problem: Problem) -> object:
@@ -51,10 +51,10 @@ def task_for_policy(game: str, settings: Settings, policy: str) -> tuple[Task, P
         with suppress(InputError):  # its own environment may be registered nowhere here
             trained_on = find_game(zoo.env.rpartition(":")[2]).name
             stored = zoo.settings if _title(trained_on) == _title(entry.name) else {}
-    if "opponent" not in settings and stored_opponent(stored) is not None:
+    if (name := opponent_setting(stored)) not in settings and stored_opponent(stored) is not None:
         raise InputError(
-            f"This run was trained against the model at {stored['opponent']}, which is not "
-            "loaded unasked. Name it, or another opponent, with --set opponent=..."
+            f"This run was trained against the model at {stored[name]}, which is not "
+            f"loaded unasked. Name it, or another opponent, with --set {name}=..."
         )
     return make_task(entry, {**stored, **settings})
 

@@ -6,9 +6,10 @@ from ...core.limits import ROUNDING, TIE
 from ...evaluation.bounds import Bounds
 from ...evaluation.brackets import Bracket
 from ...exact.problem import Problem
+from ...exact.seats.game import SeatMDP
 from ...games.base import Always, BaseGame, traits_of
 from ...games.wording import Wording
-from ..task import Task
+from ..task import Task, opponent_setting
 
 MAX_DIGITS = 4  # after the point of a percentage
 
@@ -90,11 +91,14 @@ def about_ties(game: BaseGame) -> str:
 def opponent_in_words(task: Task, problem: Problem) -> str:
     """Return words that can follow "against"; none where there is nobody to play against."""
     game = problem.game
-    if problem.opponent is None:
+    if isinstance(game, SeatMDP):
+        name = "equilibrium" if game.others == "optimal" else game.others or None
+    elif problem.opponent is None:
         return Wording(game).rivals
-    name = problem.opponent.name
+    else:
+        name = problem.opponent.name
     if name is None:
-        stored = task.settings.get("opponent")
+        stored = task.settings.get(opponent_setting(task.settings))
         return f"the opponent stored in {stored}" if stored else "the environment's own opponent"
     if name == "equilibrium":
         return "a perfect opponent"

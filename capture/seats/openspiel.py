@@ -1,0 +1,225 @@
+"""Reading an OpenSpiel game: its size by random probes, then its tree, and a check by real play.
+
+Each history is a state of its own, since OpenSpiel's policies may tell all of them apart.
+"""
+
+import math
+import random
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+from gymnasium import spaces
+
+from ...core.arrays import Array, Floats, Ints
+from ...core.checks import InputError
+from ...core.limits import memory_limit
+from ...core.spaces import Numbering, Space
+from ...games.openspiel import (
+    SIMULTANEOUS,
+    Game,
+    OpenSpielSource,
+    State,
+    Turn,
+    Walk,
+    room,
+    too_large,
+)
+from ...games.seated import Seat, SeatedMDP
+
+PROBES, SURELY = 30, 1e7  # episodes in an estimate of the size; and times the limit, for one alone
+CHECKED_STEPS = 1_000
+NAMED_ALIKE = 3_000  # information states in which the names of actions are compared
+
+
+def _random_play(game: Game, rng: random.Random) -> Iterator[tuple[State, list[int], float]]:
+    """Play one episode. Yield each state, what is then done, and among how many ways it was."""
+    state, seats = game.new_initial_state(), range(game.num_players())
+    while not state.is_terminal():
+        if state.is_chance_node():
+            actions, probs = zip(*state.chance_outcomes(), strict=True)
+            picks = rng.choices(actions, probs)
+            yield state, picks, 1 / probs[actions.index(picks[0])]
+            state.apply_action(picks[0])
+        elif state.is_simultaneous_node():
+            legal = [state.legal_actions(seat) or [0] for seat in seats]
+            yield state, (picks := list(map(rng.choice, legal))), math.prod(map(len, legal))
+            state.apply_actions(picks)
+        else:
+            actions = state.legal_actions()
+            yield state, (picks := [rng.choice(actions)]), len(actions)
+            state.apply_action(picks[0])
+    yield state, [], 1
+
+
+def _mean_estimate(game: Game, rng: random.Random) -> float:
+    """Estimate the number of whole episodes. Refuse at once if that is surely far too many."""
+    total = 0.0
+    for _ in range(PROBES):
+        estimate = 1.0
+        for moves, (_, _, ways) in enumerate(_random_play(game, rng), 1):
+            if (estimate := estimate * ways) > SURELY * room(game):
+                size = f"within {moves} moves it has about 1e{math.log10(estimate):.0f} histories"
+                raise too_large(game, size)
+        total += estimate
+    return total / PROBES
+
+
+def _check_size(game: Game) -> None:
+    """Refuse a game that is too large, by some random episodes (Knuth, 1975).
+
+    The product of the ways that each step could have gone is an unbiased estimate of the number of
+    histories of that length. So it is k times too high at most once in k.
+    """
+    rng = random.Random(0)
+    if _mean_estimate(game, rng) > room(game) / 100:
+        estimate = float(np.median([_mean_estimate(game, rng) for _ in range(15)]))
+        if estimate > 2 * room(game):
+            raise too_large(game, f"it has about {float(f'{estimate:.2g}'):,.0f} histories")
+
+
+def _seat(
+    game: Game, walk: Walk, seat: int, tensors: Array, names: dict[int, set[str]]
+) -> tuple[Seat, Ints]:
+    """Return a seat, and the number of the observation in each of its information states.
+
+    Observation 0 is that of an ending. Where the game has no tensor, an observation is a number.
+    """
+    space: Space
+    if walk.tensor is None:
+        observations, shown = np.arange(len(tensors) + 1), np.arange(len(tensors) + 1)
+        space = spaces.Discrete(len(observations))
+    else:
+        tensors = np.vstack([np.zeros((1, tensors.shape[1]), np.float32), tensors + np.float32(0)])
+        rows = tensors.view(f"V{4 * tensors.shape[1]}")[:, 0]
+        _, first, shown = np.unique(rows, return_index=True, return_inverse=True)
+        observations = tensors[first]
+        space = spaces.Box(tensors.min(), max(tensors.max(), 1), tensors.shape[1:], np.float32)
+    count = game.num_distinct_actions()
+    is_fixed = all(len(each) == 1 for each in names.values())
+    words = (min(names[a]) if is_fixed and a in names else f"action {a}" for a in range(count))
+    return Seat(
+        f"player_{seat}", Numbering(space, spaces.Discrete(count), observations), (*words,)
+    ), shown
+
+
+def _check_kind(game: Game) -> None:
+    kind = game.get_type()
+    if kind.chance_mode.name == "SAMPLED_STOCHASTIC" or kind.dynamics.name == "MEAN_FIELD":
+        why = "is a mean-field game" if kind.dynamics.name == "MEAN_FIELD" else "samples its chance"
+        raise InputError(f"{game} {why}, so its tree cannot be read. Choose one with chance nodes.")
+    shows = (name for name in dir(kind) if name.startswith(("provides_inf", "provides_obs")))
+    if not any(getattr(kind, name) for name in shows):
+        raise InputError(f"{game} shows its players nothing. Give it an observation.")
+
+
+def _listed(game: Game, walk: Walk) -> SeatedMDP:
+    count, width = walk.seats, game.num_distinct_actions()
+    tensors, names = (
+        [array("f") for _ in range(count)],
+        [dict[int, set[str]]() for _ in range(count)],
+    )
+    known = 0
+    for turn, number in walk.turns():
+        if number == known:
+            known += 1
+            tensors[turn.seat].extend(walk.observation(turn))
+            if number % 1024 == 0 and 3 * 4 * sum(map(len, tensors)) > memory_limit():
+                raise too_large(game, f"its walk has filled memory with {number:,} observations")
+            for action in walk.legal[number]:
+                if number < NAMED_ALIKE or action not in names[turn.seat]:
+                    name = turn.state.action_to_string(turn.seat, action)
+                    names[turn.seat].setdefault(action, set()).add(name)
+    if not known:
+        raise InputError(f"{game} never asks for an action. Choose a game that does.")
+
+    owner, legal = np.array([seat for seat, _ in walk.told]), np.zeros((known, width), dtype=bool)
+    legal[np.arange(known).repeat(list(map(len, walk.legal))), np.concatenate(walk.legal)] = True
+    told, paid = np.array(walk.told_by_state), np.append(*walk.paid).reshape(-1, count)
+    seats, shown = list[Seat](), np.zeros(paid.shape, np.int64)
+    for seat, own in enumerate(owner == np.arange(count)[:, None]):
+        listed = np.array(tensors[seat]).reshape(own.sum(), len(tensors[seat]) // max(own.sum(), 1))
+        made, numbers = _seat(game, walk, seat, listed, names[seat])
+        seats.append(made)
+        shown[:, seat] = numbers[0]
+        shown[: len(told), seat] = numbers[(own.cumsum() * own)[told]]
+    state, successor, prob = np.array(walk.state), np.array(walk.successor), np.array(walk.prob)
+    successor = np.where(successor < 0, len(told) - 1 - successor, successor)
+    choice = (state * width + walk.action)[state >= 0]
+    order = np.flatnonzero(state >= 0)[np.argsort(choice, kind="stable")]
+    keys = [key if isinstance(key, str) else key[0] for _, key in walk.told]  # type: ignore[index]
+    return SeatedMDP.of(
+        legal[told],
+        prob[order],
+        successor[order],
+        choice=np.sort(choice),
+        start=np.bincount(successor[state < 0], prob[state < 0], len(paid)),
+        seats=tuple(seats),
+        mover=owner[told],
+        paid=paid,
+        shown=shown,
+        cut=np.zeros(paid.shape, dtype=bool),
+        flags=legal[told],
+        told=told,
+        source=OpenSpielSource(game, keys),
+    )
+
+
+def _outcomes(listed: SeatedMDP, state: int, action: int) -> list[int]:
+    choice = state * listed.mask.shape[1] + action
+    return listed.successor[slice(*listed.choice.searchsorted([choice, choice + 1]))].tolist()
+
+
+def _fits(listed: SeatedMDP, walk: Walk, at: int, turn: Turn) -> bool:
+    """Return whether a listed state shows what a seat is really shown."""
+    if at >= len(listed.mask) or listed.told[at] != walk.told.get((turn.seat, walk.key(turn))):
+        return False
+    shown = listed.seats[turn.seat].numbering.observations[listed.observed[at]]
+    return walk.tensor is None or np.array_equal(
+        shown, np.array(walk.observation(turn), np.float32)
+    )
+
+
+def _check_by_play(game: Game, walk: Walk, listed: SeatedMDP) -> int:
+    """Hold the listing to episodes that change one state in place. Return how many were played.
+
+    Each must show observations, and end with returns, that some path of the listing has too.
+    """
+    rng, steps, episodes = random.Random(1), 0, 0
+    while steps < CHECKED_STEPS:
+        paths: dict[int, Floats] = {
+            at: listed.paid[at] for at in np.flatnonzero(listed.start).tolist()
+        }
+        for state, picks, _ in _random_play(game, rng):
+            steps, player = steps + 1, state.current_player()
+            movers = range(walk.seats) if player == SIMULTANEOUS else [player] * (player >= 0)
+            for seat, action in zip(movers, picks, strict=False):
+                if state.legal_actions(seat):
+                    paths = {
+                        after: earned + listed.paid[after]
+                        for at, earned in paths.items()
+                        if _fits(listed, walk, at, Turn(state, seat))
+                        for after in _outcomes(listed, at, action)
+                    }
+        ends = (earned for at, earned in paths.items() if at >= len(listed.mask))
+        if not any(np.abs(earned - state.returns()).max() < 1e-9 for earned in ends):
+            raise InputError(
+                f"{game} does not play as its tree was read, after the actions {state.history()}. "
+                "Its states may share data when they are cloned, or draw numbers of their own."
+            )
+        episodes += 1
+    return episodes
+
+
+def read_openspiel(game: Game) -> SeatedMDP:
+    """Return the listing of a `pyspiel.Game`.
+
+    Raises:
+        InputError: if it has no explicit chance, is too large, or does not play as it was read.
+    """
+    _check_kind(game)
+    _check_size(game)
+    listed = _listed(game, walk := Walk(game))
+    episodes = _check_by_play(game, walk, listed)
+    listed._set(note=f"The tree was read from {game} and checked against {episodes:,} episodes.")
+    return listed
