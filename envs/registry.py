@@ -19,7 +19,7 @@ from ..games.game import Game
 from ..games.pomdp import POMDPTable
 from .foreign import Foreign, registered_id
 from .game_file import GameFile, is_game_file
-from .openspiel import PREFIX, OpenSpielGame
+from .libraries import library_game
 
 Rules: TypeAlias = Game | VectorGame | type[Game] | type[VectorGame]
 
@@ -124,14 +124,14 @@ def find_game(name: str, folder: Path = Path()) -> Entry:
     """Return the game with this command-line name, class name or Gymnasium id.
 
     A name such as `file.py:Name` or `module:Name` is imported, from `folder`. One such as
-    `tiger.pomdp` or `table.csv` is read from there. `openspiel:kuhn_poker` is OpenSpiel's.
+    `tiger.pomdp` or `table.csv` is read from there. One such as `openspiel:kuhn_poker`
+    or `pettingzoo:classic/rps-v2` is that library's.
     """
     name = name.strip()
     if is_game_file(name):
         file = GameFile.at(name, folder)
         return Entry(file.name, file)
-    if name.lower().startswith(PREFIX):
-        theirs = OpenSpielGame.named(name)
+    if ":" in name and (theirs := library_game(name)):
         return Entry(theirs.name, theirs)
     for entry in GAMES.values():
         title = str(entry.id).removeprefix("exactgym/")

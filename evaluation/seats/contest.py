@@ -1,15 +1,19 @@
 """What the questions about several players need of a game, whichever way it is solved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from ...capture.seats.referee import RealSeat, referee_of
 from ...capture.wrappers.stack import VectorStack
-from ...core.arrays import Floats
+from ...core.arrays import Array, Floats
 from ...core.checks import InputError, suggestion, whole
 from ...exact.problem import Problem
+from ...exact.tables.product import Controller
 from ...policies import mixed, openspiel
+from ...policies.base import NotExact, PolicyAdapter
 from ...policies.user_code.answers import Output
 
 Player = TypeVar("Player")  # a policy, in the form in which a contest can seat it
@@ -24,6 +28,23 @@ class Reading(NamedTuple):
     def of(self, policy: object) -> "Reading":
         """Return it for one policy. Ours and OpenSpiel's say themselves how they act."""
         return Reading() if mixed.is_mixed(policy) or openspiel.is_policy(policy) else self
+
+
+def choices_of(adapt: Callable[[], PolicyAdapter], may_have_gaps: bool) -> Array | Controller:
+    """Return a policy's choices by the rows of its problem, or its controller if it has a memory.
+
+    Args:
+        adapt: gives a new adapter of it.
+        may_have_gaps: whether it needs no answer in the rows that it never reaches in this problem.
+    """
+    adapter = adapt()
+    try:
+        return np.asarray(adapter(adapter.view.problem.states))
+    except InputError as refusal:
+        if not (may_have_gaps or isinstance(refusal, NotExact)):
+            raise
+    values: Any = adapt().evaluate()
+    return values.controller if values.has_memory else values.choices
 
 
 class Contest(ABC, Generic[Player]):

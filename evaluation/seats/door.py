@@ -17,6 +17,7 @@ from ...envs.seated import seated_defaults, seated_for
 from ...exact.dispatch import make_problem
 from ...exact.seats.from_rules import RulesSource
 from ...exact.seats.game import SeatedGame, SeatMDP
+from ...games.seated import SeatedRules
 from ...policies.lookups import is_table
 from ...policies.view import View
 from .contest import Contest, Reading
@@ -26,7 +27,8 @@ from .two_players import TwoPlayers
 
 def _of_listing(seated: SeatedGame, zoo: object = None) -> Contest[Any]:
     source = seated.game.source
-    if isinstance(source, RulesSource) and (rules := source.rules.with_opponent):
+    own = source.rules if isinstance(source, RulesSource) else None
+    if isinstance(own, SeatedRules) and (rules := own.with_opponent):
         return TwoPlayers(Target(View.of(make_problem(rules, "random"))), zoo)
     return Listed(seated, zoo)
 

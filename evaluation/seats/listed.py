@@ -22,7 +22,7 @@ from ...policies.mixed import MixedPolicy, Recall, SeatPolicies
 from ...policies.view import View
 from ..brackets import bracket_of
 from ..rollout.policy_check import adapter_for
-from .contest import Contest, Reading
+from .contest import Contest, Reading, choices_of
 
 # Probabilities by the seat's rows, or a controller whose signals are by the game's deciding states.
 Seated: TypeAlias = Floats | Controller
@@ -65,20 +65,12 @@ class Listed(Contest[Seated]):
         problem, listed = self.seated.against_random(seat), self.seated.game
         target, game = Target(_view_of(problem), self.real_seat(seat)), problem.game
         assert isinstance(game, SeatMDP)
-        try:
-            choices = np.asarray(adapter_for(target, policy, *reading)(problem.states))
-        except InputError:  # it may have a memory, or no answer where it never comes
-            values = adapter_for(target, policy, *reading).evaluate()
-            if values.has_memory:
-                controller: Controller = values.controller  # type: ignore[attr-defined]
-                states, signals = (
-                    self.seated.stages.rows[seat].state,
-                    np.zeros_like(listed.percepts),
-                )
-                signals[listed.percepts[states]] = controller.signals[: len(states)]
-                return controller._replace(signals=signals[listed.percepts])
-            choices = values.choices
-        return _by_information_state(game, choices)
+        found = choices_of(lambda: adapter_for(target, policy, *reading), may_have_gaps=True)
+        if not isinstance(found, Controller):
+            return _by_information_state(game, found)
+        states, signals = self.seated.stages.rows[seat].state, np.zeros_like(listed.percepts)
+        signals[listed.percepts[states]] = found.signals[: len(states)]
+        return found._replace(signals=signals[listed.percepts])
 
     def player(self, policy: object, seat: int, reading: Reading) -> Seated:
         if isinstance(policy, str):

@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ...core.arrays import Array, Ints
-from ...core.spaces import Numbering
-from ...games.base import Gauge
+from ...core.spaces import Numbering, Space
+from ...games.base import BaseGame, Gauge
 from ...games.seated import Seat, SeatedMDP, SeatedRules, Source, percept_numbers
 from ..tables.build import build_table
 from ..tables.eliminate_chance import eliminate_chance
@@ -17,7 +17,7 @@ from ..tables.eliminate_chance import eliminate_chance
 class RulesSource(Source):
     """The rules of a listed game, and the coordinates of each of its states in them."""
 
-    rules: SeatedRules
+    rules: BaseGame
     states: Array
 
     def describe(self, game: SeatedMDP, state: int) -> str:
@@ -27,12 +27,18 @@ class RulesSource(Source):
         return self.rules.gauges(self.states[:, state].tolist())
 
 
+def seat_observing(
+    seat: int, seen: Array, space: Space, actions: tuple[str, ...]
+) -> tuple[Seat, Ints]:
+    """Return a seat of one of our games, and the number of each of the observations `seen`."""
+    observations, shown = np.unique(seen, axis=0, return_inverse=True)
+    numbering = Numbering(space, spaces.Discrete(len(actions)), observations)
+    return Seat(f"player_{seat}", numbering, actions), shown
+
+
 def _seat(rules: SeatedRules, seat: int, states: Array) -> tuple[Seat, Ints]:
-    """Return a seat, and the number of its observation in each state."""
-    observations, shown = np.unique(rules.seen_by(seat, states), axis=0, return_inverse=True)
-    actions = rules.actions_by_seat[seat]
-    both = spaces.Box(*rules.bounds(seat), dtype=np.float32), spaces.Discrete(len(actions))
-    return Seat(f"player_{seat}", Numbering(*both, observations), actions), shown
+    space = spaces.Box(*rules.bounds(seat), dtype=np.float32)
+    return seat_observing(seat, rules.seen_by(seat, states), space, rules.actions_by_seat[seat])
 
 
 def list_rules(rules: SeatedRules) -> SeatedMDP:

@@ -10,7 +10,7 @@ from ...capture.wrappers.roles import has_open_seats
 from ...core.checks import InputError
 from ...envs.foreign import Foreign
 from ...envs.game_file import GameFile
-from ...envs.openspiel import OpenSpielGame
+from ...envs.libraries import LibraryGame
 from ...envs.problems import defaults
 from ...envs.seated import seated_defaults
 from ...evaluation.seats.api import seat_problem
@@ -30,7 +30,7 @@ def has_seats(game: Any, settings: Mapping[str, Any]) -> bool:
     """Return whether an entry's game has several seats, and no setting `seat` of its own."""
     if not isinstance(game, Foreign):
         return "seat" not in defaults(game) and (game.players == 2 or bool(seated_defaults(game)))
-    if isinstance(game, OpenSpielGame):
+    if isinstance(game, LibraryGame):
         return True
     is_one = isinstance(game.maker, str) or (
         isinstance(game.maker, type) and issubclass(game.maker, gym.Env)
