@@ -11,7 +11,7 @@ def test_other_entry_points_explain_themselves():
     with pytest.raises(InputError, match="Did you mean 'dice-race'"):
         exactgym.make_vec_env("dice-rase")
     with pytest.raises(InputError, match="one player"):
-        exactgym.exploitability(case("relay"), "random")
+        exactgym.exploitability("goalie-pull", "random")
     with pytest.raises(InputError, match="not finite"):
         exactgym.to_arrays(case("trial"))
     with pytest.raises(InputError, match="never asks for an action at 1-1"):

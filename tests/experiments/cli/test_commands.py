@@ -103,7 +103,7 @@ def test_tournament_gives_both_tables():
         ("evaluate dice-race safe --gradient 100", "Only PPO"),
         ("advise dice-race --set start=100,3", "already over"),
         ("advise fencing-relay --state 45,3,0,1", "already over"),
-        ("tournament fencing-relay random", "one player"),
+        ("tournament goalie-pull random", "one player"),
         ("train dice-race --agent pop --out x", "Did you mean 'ppo'"),
         ("train dice-race --agent sac --out x", "continuous action"),
         (

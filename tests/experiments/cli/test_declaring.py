@@ -39,7 +39,7 @@ def test_help_lists_the_commands_by_their_places():
     listed = re.findall(r"^  (\w+) ", cli("--help").out.partition("Commands:")[2], re.MULTILINE)
     assert " ".join(listed) == (
         "list solve evaluate train compare run tune scorecard report advise play distill "
-        "tournament reproduce answers hardness"
+        "tournament exploitability equilibrium reproduce answers hardness"
     )
 
 
