@@ -25,6 +25,7 @@ def main() -> None:
     import published
     import reporting
     import scaling
+    import several_seats
     import solving
     import steep
     from contest import Options
@@ -46,7 +47,7 @@ def main() -> None:
             *(commands.first_answer, commands.start_up, commands.workers, commands.many_runs),
             *(solving.race, solving.bellman, solving.pig, solving.stretch, long_run.average),
             *(playing.steps, playing.evaluation, playing.training),
-            capturing.blackjack,
+            *(capturing.blackjack, several_seats.seats),
             *(estimating.recording, estimating.intervals),
         )
     }

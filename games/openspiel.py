@@ -3,6 +3,7 @@
 Nothing here imports OpenSpiel: whoever has one of its games has done that.
 """
 
+import sys
 from array import array
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -67,10 +68,10 @@ def room(game: Game) -> int:
 
 
 def too_large(game: Game, size: str) -> InputError:
+    """Return the error for a game that does not fit in memory, given its size in words."""
     return InputError(
-        f"{game} is too large to solve exactly: {size}, and only {room(game):,} fit in the "
-        f"limit of {memory_limit() / 1e9:g} GB. Choose smaller parameters, or raise "
-        f"{MEMORY_VARIABLE}."
+        f"{game} is too large to solve exactly: {size}, which do not fit in the limit of "
+        f"{memory_limit() / 1e9:g} GB. Choose smaller parameters, or raise {MEMORY_VARIABLE}."
     )
 
 
@@ -134,7 +135,8 @@ class Walk:
 
     def turns(self) -> Iterator[tuple[Turn, int]]:
         """List the tree. Yield each turn, with the number of its information state."""
-        seats, most, nothing = self.seats, room(self.game), [0.0] * self.seats
+        seats, most, nothing = self.seats, float(room(self.game)), [0.0] * self.seats
+        room_a_byte = most / memory_limit()  # long strings take the room of histories
         starts = _arrivals(self.game.new_initial_state(), 1.0, seats)
         pending, endings = [(-1, 0, nothing, *each) for each in reversed(starts)], 0
         while pending:
@@ -149,9 +151,11 @@ class Walk:
             self.successor.append(-endings if is_over else number)
             if is_over:
                 continue
-            told = self.told.setdefault((turn.seat, self.key(turn)), len(self.told))
+            told = self.told.setdefault((turn.seat, key := self.key(turn)), len(self.told))
             legal = turn.state.legal_actions(turn.seat)
-            self.legal += [legal] * (told == len(self.legal))
+            if told == len(self.legal):
+                self.legal.append(legal)
+                most -= 2 * sys.getsizeof(key) * room_a_byte
             if legal != self.legal[told]:
                 raise InputError(
                     f"{self.game} gives player {turn.seat} different legal actions in one "

@@ -1,4 +1,4 @@
-"""Reading an OpenSpiel game: its size by random probes, then its tree, and a check by real play.
+"""Reading an OpenSpiel game: its size from a sample, then its tree, and a check by real play.
 
 Each history is a state of its own, since OpenSpiel's policies may tell all of them apart.
 """
@@ -27,55 +27,56 @@ from ...games.openspiel import (
 )
 from ...games.seated import Seat, SeatedMDP
 
-PROBES, SURELY = 30, 1e7  # episodes in an estimate of the size; and times the limit, for one alone
+SAMPLE = 200  # histories of each length, from which the size is estimated
 CHECKED_STEPS = 1_000
 NAMED_ALIKE = 3_000  # information states in which the names of actions are compared
 
 
-def _random_play(game: Game, rng: random.Random) -> Iterator[tuple[State, list[int], float]]:
-    """Play one episode. Yield each state, what is then done, and among how many ways it was."""
-    state, seats = game.new_initial_state(), range(game.num_players())
-    while not state.is_terminal():
-        if state.is_chance_node():
-            actions, probs = zip(*state.chance_outcomes(), strict=True)
-            picks = rng.choices(actions, probs)
-            yield state, picks, 1 / probs[actions.index(picks[0])]
-            state.apply_action(picks[0])
-        elif state.is_simultaneous_node():
-            legal = [state.legal_actions(seat) or [0] for seat in seats]
-            yield state, (picks := list(map(rng.choice, legal))), math.prod(map(len, legal))
-            state.apply_actions(picks)
-        else:
-            actions = state.legal_actions()
-            yield state, (picks := [rng.choice(actions)]), len(actions)
-            state.apply_action(picks[0])
-    yield state, [], 1
+def _moves(state: State) -> list[list[int]]:
+    """Return the actions of chance or of the mover; where seats move together, those of each."""
+    if not state.is_simultaneous_node():
+        return [state.legal_actions()]
+    return [state.legal_actions(seat) or [0] for seat in range(state.num_players())]
 
 
-def _mean_estimate(game: Game, rng: random.Random) -> float:
-    """Estimate the number of whole episodes. Refuse at once if that is surely far too many."""
-    total = 0.0
-    for _ in range(PROBES):
-        estimate = 1.0
-        for moves, (_, _, ways) in enumerate(_random_play(game, rng), 1):
-            if (estimate := estimate * ways) > SURELY * room(game):
-                size = f"within {moves} moves it has about 1e{math.log10(estimate):.0f} histories"
-                raise too_large(game, size)
-        total += estimate
-    return total / PROBES
+def _apply(state: State, picks: list[int]) -> State:
+    if state.is_simultaneous_node():
+        state.apply_actions(picks)
+    else:
+        state.apply_action(picks[0])
+    return state
 
 
 def _check_size(game: Game) -> None:
-    """Refuse a game that is too large, by some random episodes (Knuth, 1975).
+    """Refuse a game that is too large, from a sample of the histories of each length.
 
-    The product of the ways that each step could have gone is an unbiased estimate of the number of
-    histories of that length. So it is k times too high at most once in k.
+    Each sample is drawn from the children of the one before, so their mean number of children
+    estimates how the tree grows (Knuth, 1975; Rubinstein, 2013).
     """
-    rng = random.Random(0)
-    if _mean_estimate(game, rng) > room(game) / 100:
-        estimate = float(np.median([_mean_estimate(game, rng) for _ in range(15)]))
-        if estimate > 2 * room(game):
-            raise too_large(game, f"it has about {float(f'{estimate:.2g}'):,.0f} histories")
+    rng, sample, width, turns, moves = random.Random(0), [game.new_initial_state()], 1.0, 0.0, 0
+    while sample:
+        turns += width * sum(not state.is_chance_node() for state in sample) / len(sample)
+        if (size := max(turns, width)) > 2 * room(game):
+            about = f"{float(f'{size:.2g}'):,.0f}"
+            raise too_large(game, f"within {moves} moves it has reached about {about} histories")
+        live = [(state, _moves(state)) for state in sample if not state.is_terminal()]
+        children = [math.prod(map(len, each)) for _, each in live]
+        width, moves = width * sum(children) / len(sample), moves + 1
+        drawn = rng.choices(live, children, k=min(SAMPLE, 4 * sum(children))) if live else []
+        sample = [_apply(state.clone(), list(map(rng.choice, each))) for state, each in drawn]
+
+
+def _random_play(game: Game, rng: random.Random) -> Iterator[tuple[State, list[int]]]:
+    """Play one episode. Yield each state with what is then done, and at last the final one."""
+    state = game.new_initial_state()
+    while not state.is_terminal():
+        if state.is_chance_node():
+            picks = rng.choices(*zip(*state.chance_outcomes(), strict=True))
+        else:
+            picks = list(map(rng.choice, _moves(state)))
+        yield state, picks
+        _apply(state, picks)
+    yield state, []
 
 
 def _seat(
@@ -190,7 +191,7 @@ def _check_by_play(game: Game, walk: Walk, listed: SeatedMDP) -> int:
         paths: dict[int, Floats] = {
             at: listed.paid[at] for at in np.flatnonzero(listed.start).tolist()
         }
-        for state, picks, _ in _random_play(game, rng):
+        for state, picks in _random_play(game, rng):
             steps, player = steps + 1, state.current_player()
             movers = range(walk.seats) if player == SIMULTANEOUS else [player] * (player >= 0)
             for seat, action in zip(movers, picks, strict=False):

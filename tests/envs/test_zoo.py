@@ -3,7 +3,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from pettingzoo.test import api_test, seed_test
+from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 
 import exactgym
 from helpers import assert_mean_is, make
@@ -16,6 +16,13 @@ from helpers import assert_mean_is, make
         ("dice-race", {"target": 20}),
         ("dice-race", {"target": 20, "turns": "coin"}),
         ("pig", {"target": 20}),
+        ("time-trial", {}),
+        ("dice-duel", {"dice": "efron"}),
+        ("fencing-relay", {"targets": [2, 4, 6]}),
+        (
+            "fencing-relay",
+            {"schedule": [[1, 1], [2, 1]], "targets": [2, 4], "rivals": [0.4, 0.6, 0.5]},
+        ),
     ],
 )
 def test_pettingzoo_accepts_the_two_player_games(game, settings):
@@ -23,6 +30,28 @@ def test_pettingzoo_accepts_the_two_player_games(game, settings):
         warnings.simplefilter("error")
         api_test(exactgym.make_aec_env(game, **settings), num_cycles=200)
         seed_test(lambda: exactgym.make_aec_env(game, **settings))
+
+
+@pytest.mark.parametrize(
+    ("game", "settings"),
+    [("dice-duel", {"dice": "efron"}), ("fencing-relay", {"targets": [2, 4], "ordering": "fixed"})],
+)
+def test_pettingzoo_accepts_the_simultaneous_games(game, settings):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        parallel_api_test(exactgym.make_parallel_env(game, **settings), num_cycles=200)
+        parallel_seed_test(lambda: exactgym.make_parallel_env(game, **settings))
+
+
+def test_a_wrong_action_leaves_a_round_unplayed_and_an_illegal_pick_loses():
+    env = exactgym.make_parallel_env("fencing-relay", targets=[2, 4])
+    env.reset(seed=0)
+    with pytest.raises(exactgym.InputError, match="not in Discrete"):
+        env.step({"player_0": 0, "player_1": 7})
+    env.step({"player_0": 0, "player_1": 1})
+    assert env.step({"player_0": 1, "player_1": 1})[1] == {"player_0": 1, "player_1": 0}
+    with pytest.raises(exactgym.InputError, match="Use make_aec_env"):
+        exactgym.make_parallel_env("time-trial")
 
 
 @pytest.mark.slow
