@@ -1,8 +1,7 @@
 """OpenSpiel's own policy objects, which are asked about its states and not about observations."""
 
 import sys
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from .base import PolicyAdapter, not_exact
 from .user_code.answers import AnswerReader
 from .view import View
 
-Pairs = Sequence[tuple[int, float]]  # actions with their probabilities
+Pairs = Collection[tuple[int, float]]  # actions with their probabilities
 _METHODS = {"action_probabilities", "policy_for_key", "_state_key"}  # by which a table answers
 
 
@@ -23,13 +22,15 @@ def _library_class(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, ())
 
 
-def _as_table(listed: Sequence[Pairs], actions: int) -> Floats:
-    flat = np.fromiter(chain.from_iterable(chain.from_iterable(listed)), np.float64)
-    rows, table = (
-        np.arange(len(listed)).repeat(list(map(len, listed))),
-        np.zeros((len(listed), actions)),
-    )
-    table[rows, flat[::2].astype(np.int64)] = flat[1::2]
+def _as_table(answers: Iterable[Pairs], actions: int) -> Floats:
+    """Return the probabilities by answer and action. Keeping no answer is far quicker."""
+    counts, flat = list[int](), list[float]()
+    for pairs in answers:
+        counts.append(len(pairs))
+        for pair in pairs:
+            flat += pair
+    numbers, table = np.array(flat, np.float64), np.zeros((len(counts), actions))
+    table[np.arange(len(counts)).repeat(counts), numbers[::2].astype(np.int64)] = numbers[1::2]
     return table
 
 
@@ -49,7 +50,7 @@ class OpenSpielAdapter(PolicyAdapter):
 
     def _asked(self, turns: Iterable[Turn]) -> Floats:
         ask = self.source.action_probabilities
-        listed = [list(ask(state, seat).items()) for state, seat, _ in turns]
+        listed = (ask(state, seat).items() for state, seat, _ in turns)
         return _as_table(listed, self._game.mask.shape[1])
 
     def _by_string(self, keys: Iterable[str]) -> Floats | None:
@@ -58,8 +59,8 @@ class OpenSpielAdapter(PolicyAdapter):
         if not self._tree.game.get_type().provides_information_state_string:
             return None
         if kind is _library_class("pyspiel", "TabularPolicy"):
-            listed = list(map(source.get_state_policy, keys))
-            return _as_table(listed, self._game.mask.shape[1]) if all(listed) else None
+            table = _as_table(map(source.get_state_policy, keys), self._game.mask.shape[1])
+            return table if table.any(axis=1).all() else None
         is_python = kind is _library_class("open_spiel.python.policy", "TabularPolicy")
         if is_python and vars(source).keys().isdisjoint(_METHODS):
             rows = np.fromiter(map(source.state_lookup.__getitem__, keys), np.int64)
@@ -77,7 +78,7 @@ class OpenSpielAdapter(PolicyAdapter):
                 self.source.get_state_policy,
                 examples[0][0].state.is_simultaneous_node(),
             )
-            listed = [ask(*turn[: 1 + is_joint]) for turn, _ in examples]
+            listed = (ask(*turn[: 1 + is_joint]) for turn, _ in examples)
             return _as_table(listed, self._game.mask.shape[1])
         first, last = (self._asked(turns) for turns in zip(*examples, strict=True))
         if (differs := ~np.isclose(first, last, 0, 1e-6, equal_nan=True).all(axis=1)).any():

@@ -5,11 +5,9 @@ the mixed observability of Ong, Png, Hsu and Lee (2009), found from the table it
 a signal that can follow an action in a block. It leads to one block.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ...core.arrays import Array, Bools, Floats, Ints, offsets, row_hashes
 from ...core.limits import ROUNDING
@@ -55,8 +53,10 @@ def choices_of(model: MOMDP, blocks: Ints, actions: Ints) -> Ints:
     return np.repeat(first - offsets(sizes)[:-1], sizes) + np.arange(sizes.sum())
 
 
-def transition_matrix(model: MOMDP) -> sparse.csr_array:
-    """Return γ · P(s′ | s, a), by choice and next state."""
+def transition_matrix(model: MOMDP) -> Any:
+    """Return γ · P(s′ | s, a), by choice and next state, as a sparse array."""
+    from scipy import sparse
+
     pairs = np.arange(model.legal.size).repeat(block_sizes(model).repeat(model.actions))
     pairs = pairs.repeat(np.diff(model.first_edge))
     blocks = model.branch_block[model.first_branch[pairs] + model.branch]
@@ -84,6 +84,9 @@ def _blocks(states: int, source: Ints, action: Ints, signal: Ints, target: Ints)
 
     If that takes too long, it is the finest for which the signal alone tells it.
     """
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
     block, budget = np.arange(states), MAX_SORTED
     while True:
         if (budget := budget - len(source) - A_PASS) < 0:
