@@ -8,13 +8,11 @@ from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from ..capture.training.as_trained import in_this_process
-from ..capture.wrappers.roles import has_open_seats
 from ..core.checks import InputError, flag, whole
 from ..evaluation.api import evaluate
 from ..evaluation.result import Evaluation
 from ..evaluation.rollout.estimate import Estimate, estimate
 from ..evaluation.seats.api import exploitability
-from ..evaluation.seats.door import with_a_seat
 from ..policies.base import NotExact
 
 SEED = 2**32  # of each estimate; SB3 trains with no seed this large
@@ -98,7 +96,7 @@ class ExactCallback(BaseCallback):
         self, env: object, model: object, steps: int, plays_both_seats: bool = False
     ) -> dict[str, float]:
         env = env if self._env is None else self._env
-        figures = _figures(self._result(with_a_seat(env) if has_open_seats(env) else env, model))
+        figures = _figures(self._result(env, model))
         if self._exploits or plays_both_seats:
             figures["exploitability"] = exploitability(env, model, self._deterministic)
         if self.curve and self.curve[-1]["steps"] == steps:

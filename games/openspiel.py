@@ -3,9 +3,8 @@
 Nothing here imports OpenSpiel: whoever has one of its games has done that.
 """
 
-import sys
 from array import array
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -17,6 +16,7 @@ from .seated import SeatedMDP, Source
 
 Game: TypeAlias = Any  # pyspiel.Game
 State: TypeAlias = Any  # pyspiel.State
+Told: TypeAlias = tuple[int, str, bytes, tuple[int, ...]]  # seat, string, tensor, legal actions
 CHANCE, SIMULTANEOUS, TERMINAL = -1, -2, -4  # as OpenSpiel numbers those players
 BYTES_A_HISTORY, BYTES_AN_ACTION = 700, 60  # with the stages and the seats' tables
 
@@ -115,28 +115,25 @@ class Walk:
         offered = {"information_state": kind.provides_information_state_tensor}
         offered["observation"] = kind.provides_observation_tensor
         self.tensor = next((f"{name}_tensor" for name in offered if offered[name]), None)
-        self.told: dict[tuple[int, Hashable], int] = {}
-        self.legal: list[list[int]] = []  # by information state
+        self.told: dict[Told, int] = {}
         self.told_by_state, self.state, self.action = array("q"), array("q"), array("q")
         self.prob, self.successor = array("d"), array("q")
         self.paid: tuple[array[float], array[float]] = array("d"), array("d")  # and at endings
 
-    def key(self, turn: Turn) -> Hashable:
-        """Return what a seat is told on its turn."""
+    def key(self, turn: Turn) -> Told:
+        """Return all that a seat is told on its turn. In some games no part tells the others."""
         state, seat, _ = turn
         if self._has_strings:
-            return state.information_state_string(seat)
-        words = state.observation_string(seat) if self._has_words else ""
-        return words, *state.legal_actions(seat), *self.observation(turn)
-
-    def observation(self, turn: Turn) -> list[float]:
-        """Return a seat's tensor, or nothing if the game has none."""
-        return getattr(turn.state, self.tensor)(turn.seat) if self.tensor else []
+            words = state.information_state_string(seat)
+        else:
+            words = state.observation_string(seat) if self._has_words else ""
+        tensor = array("f", getattr(state, self.tensor)(seat) if self.tensor else ())
+        return seat, words, tensor.tobytes(), tuple(state.legal_actions(seat))
 
     def turns(self) -> Iterator[tuple[Turn, int]]:
         """List the tree. Yield each turn, with the number of its information state."""
         seats, most, nothing = self.seats, float(room(self.game)), [0.0] * self.seats
-        room_a_byte = most / memory_limit()  # long strings take the room of histories
+        room_a_byte = most / memory_limit()  # strings and tensors take the room of histories
         starts = _arrivals(self.game.new_initial_state(), 1.0, seats)
         pending, endings = [(-1, 0, nothing, *each) for each in reversed(starts)], 0
         while pending:
@@ -151,16 +148,10 @@ class Walk:
             self.successor.append(-endings if is_over else number)
             if is_over:
                 continue
-            told = self.told.setdefault((turn.seat, key := self.key(turn)), len(self.told))
-            legal = turn.state.legal_actions(turn.seat)
-            if told == len(self.legal):
-                self.legal.append(legal)
-                most -= 2 * sys.getsizeof(key) * room_a_byte
-            if legal != self.legal[told]:
-                raise InputError(
-                    f"{self.game} gives player {turn.seat} different legal actions in one "
-                    f"information state, {self.key(turn)!r:.120}. Mend the game."
-                )
+            known = len(self.told)
+            told = self.told.setdefault(key := self.key(turn), known)
+            _, words, tensor, legal = key
+            most -= (told == known) * (2 * len(words) + 4 * len(tensor)) * room_a_byte
             self.told_by_state.append(told)
             yield turn, told
             is_joint = self._is_joint and turn.state.is_simultaneous_node()

@@ -77,5 +77,6 @@ def as_function(source: object, view: View) -> FunctionAdapter:
 
 
 def knows_the_state(source: object) -> bool:
-    """Return whether a policy is a name or a table, which is given no observations."""
-    return isinstance(source, str) or lookups.is_table(source)
+    """Return whether a policy is a name or a table, which is listed and never called in play."""
+    is_table = lookups.is_table(source) or mixed.is_mixed(source) or openspiel.is_policy(source)
+    return isinstance(source, str) or is_table

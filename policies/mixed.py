@@ -12,6 +12,7 @@ from ..core.checks import InputError
 from ..core.spaces import Numbering, allowed_actions, read_batch
 from ..exact.seats.game import SeatMDP
 from ..exact.seats.roots import NextRows
+from ..exact.values.policy_values import PolicyValues
 from .base import PolicyAdapter
 from .view import View, describe_space
 
@@ -220,7 +221,18 @@ class SeatPolicies(tuple[MixedPolicy, ...]):
     """A `MixedPolicy` for each seat. In one seat's environment it stands for that seat's."""
 
 
-class MixedAdapter(PolicyAdapter):
+class SeatAdapter(PolicyAdapter):
+    """A policy for the rows of a whole game's seat, which may be told more than its agent is."""
+
+    def evaluate(self) -> PolicyValues:
+        problem = self.view.problem
+        choices = np.asarray(self(problem.states))
+        if isinstance(problem.game, SeatMDP) and not self.view.wrappers:
+            problem.game.check_attainable(choices)
+        return problem.evaluate_choices(choices)
+
+
+class MixedAdapter(SeatAdapter):
     """One of our mixed policies, which acts by its probabilities."""
 
     def __init__(self, source: MixedPolicy | SeatPolicies, view: View) -> None:

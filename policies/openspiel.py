@@ -10,7 +10,8 @@ from ..core.arrays import Array, Floats, Ints
 from ..core.checks import InputError
 from ..exact.seats.game import SeatMDP
 from ..games.openspiel import OpenSpielSource, Turn
-from .base import PolicyAdapter, not_exact
+from .base import not_exact
+from .mixed import SeatAdapter
 from .user_code.answers import AnswerReader
 from .view import View
 
@@ -34,7 +35,7 @@ def _as_table(answers: Iterable[Pairs], actions: int) -> Floats:
     return table
 
 
-class OpenSpielAdapter(PolicyAdapter):
+class OpenSpielAdapter(SeatAdapter):
     """A `pyspiel.Policy`, or one of `open_spiel.python.policy`. It acts by its probabilities."""
 
     def __init__(self, source: Any, view: View) -> None:

@@ -5,15 +5,14 @@ Each history is a state of its own, since OpenSpiel's policies may tell all of t
 
 import math
 import random
-from array import array
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from gymnasium import spaces
 
 from ...core.arrays import Array, Floats, Ints
 from ...core.checks import InputError
-from ...core.limits import memory_limit
 from ...core.spaces import Numbering, Space
 from ...games.openspiel import (
     SIMULTANEOUS,
@@ -116,31 +115,26 @@ def _check_kind(game: Game) -> None:
 
 def _listed(game: Game, walk: Walk) -> SeatedMDP:
     count, width = walk.seats, game.num_distinct_actions()
-    tensors, names = (
-        [array("f") for _ in range(count)],
-        [dict[int, set[str]]() for _ in range(count)],
-    )
-    known = 0
+    names, known = [dict[int, set[str]]() for _ in range(count)], 0
     for turn, number in walk.turns():
-        if number == known:
-            known += 1
-            tensors[turn.seat].extend(walk.observation(turn))
-            if number % 1024 == 0 and 3 * 4 * sum(map(len, tensors)) > memory_limit():
-                raise too_large(game, f"its walk has filled memory with {number:,} observations")
-            for action in walk.legal[number]:
-                if number < NAMED_ALIKE or action not in names[turn.seat]:
-                    name = turn.state.action_to_string(turn.seat, action)
-                    names[turn.seat].setdefault(action, set()).add(name)
+        for action in turn.state.legal_actions(turn.seat) if number == known else ():
+            if number < NAMED_ALIKE or action not in names[turn.seat]:
+                name = turn.state.action_to_string(turn.seat, action)
+                names[turn.seat].setdefault(action, set()).add(name)
+        known = len(walk.told)
     if not known:
         raise InputError(f"{game} never asks for an action. Choose a game that does.")
 
-    owner, legal = np.array([seat for seat, _ in walk.told]), np.zeros((known, width), dtype=bool)
-    legal[np.arange(known).repeat(list(map(len, walk.legal))), np.concatenate(walk.legal)] = True
+    owners, keys, tensors, actions = zip(*walk.told, strict=True)
+    owner, legal = np.array(owners), np.zeros((known, width), dtype=bool)
+    legal[np.arange(known).repeat(list(map(len, actions))), list(chain.from_iterable(actions))] = (
+        True
+    )
+    observations = np.frombuffer(b"".join(tensors), np.float32).reshape(known, len(tensors[0]) // 4)
     told, paid = np.array(walk.told_by_state), np.append(*walk.paid).reshape(-1, count)
     seats, shown = list[Seat](), np.zeros(paid.shape, np.int64)
     for seat, own in enumerate(owner == np.arange(count)[:, None]):
-        listed = np.array(tensors[seat]).reshape(own.sum(), len(tensors[seat]) // max(own.sum(), 1))
-        made, numbers = _seat(game, walk, seat, listed, names[seat])
+        made, numbers = _seat(game, walk, seat, observations[own], names[seat])
         seats.append(made)
         shown[:, seat] = numbers[0]
         shown[: len(told), seat] = numbers[(own.cumsum() * own)[told]]
@@ -148,7 +142,6 @@ def _listed(game: Game, walk: Walk) -> SeatedMDP:
     successor = np.where(successor < 0, len(told) - 1 - successor, successor)
     choice = (state * width + walk.action)[state >= 0]
     order = np.flatnonzero(state >= 0)[np.argsort(choice, kind="stable")]
-    keys = [key if isinstance(key, str) else key[0] for _, key in walk.told]  # type: ignore[index]
     return SeatedMDP.of(
         legal[told],
         prob[order],
@@ -162,23 +155,13 @@ def _listed(game: Game, walk: Walk) -> SeatedMDP:
         cut=np.zeros(paid.shape, dtype=bool),
         flags=legal[told],
         told=told,
-        source=OpenSpielSource(game, keys),
+        source=OpenSpielSource(game, list(keys)),
     )
 
 
 def _outcomes(listed: SeatedMDP, state: int, action: int) -> list[int]:
     choice = state * listed.mask.shape[1] + action
     return listed.successor[slice(*listed.choice.searchsorted([choice, choice + 1]))].tolist()
-
-
-def _fits(listed: SeatedMDP, walk: Walk, at: int, turn: Turn) -> bool:
-    """Return whether a listed state shows what a seat is really shown."""
-    if at >= len(listed.mask) or listed.told[at] != walk.told.get((turn.seat, walk.key(turn))):
-        return False
-    shown = listed.seats[turn.seat].numbering.observations[listed.observed[at]]
-    return walk.tensor is None or np.array_equal(
-        shown, np.array(walk.observation(turn), np.float32)
-    )
 
 
 def _check_by_play(game: Game, walk: Walk, listed: SeatedMDP) -> int:
@@ -196,10 +179,11 @@ def _check_by_play(game: Game, walk: Walk, listed: SeatedMDP) -> int:
             movers = range(walk.seats) if player == SIMULTANEOUS else [player] * (player >= 0)
             for seat, action in zip(movers, picks, strict=False):
                 if state.legal_actions(seat):
+                    told = walk.told.get(walk.key(Turn(state, seat)))
                     paths = {
                         after: earned + listed.paid[after]
                         for at, earned in paths.items()
-                        if _fits(listed, walk, at, Turn(state, seat))
+                        if at < len(listed.mask) and listed.told[at] == told
                         for after in _outcomes(listed, at, action)
                     }
         ends = (earned for at, earned in paths.items() if at >= len(listed.mask))

@@ -22,6 +22,7 @@ from ..wrappers.masks import KEY, masks_given
 
 Zoo: TypeAlias = Any  # an AECEnv or a ParallelEnv
 Step: TypeAlias = tuple[Any, float, bool, bool, dict[str, Any]]
+MAX_IDLE_EPISODES = 200  # in which a seat has no turn, before its policy is tried in our simulator
 OVER = -1  # in place of the seat to move
 
 
@@ -255,11 +256,12 @@ class RealSeat(gym.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        while True:
+        for _ in range(MAX_IDLE_EPISODES):
             observation, _, is_over, _, info = self._until_its_turn(*self.referee.reset(seed=seed))
             if not is_over:
                 return observation, info
             seed = None
+        raise NotImplementedError("random play gives this seat no turn")
 
     def step(self, action: Any) -> Step:
         number = numbers_taken(self.action_space, [action])[0]

@@ -128,7 +128,8 @@ class _TrialPlay:
             held = heap_of(self._policy.source).objects
             stack.callback(RandomStates(RandomSources(held, self.loan)).restore)
             lent = self.loan.heap.objects
-            seeded = (vars(each).get("_np_random") for each in lent if hasattr(type(each), "step"))
+            owners = (space for space in self.loan.heap.namespaces if space.is_instance)
+            seeded = (each for space in owners for each in space.read().values())  # by that reset
             self._sources = RandomSources([*held, *lent, *seeded, *self.loan.batches], self.loan)
             yield
 

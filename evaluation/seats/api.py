@@ -15,7 +15,6 @@ from ...exact.problem import Problem
 from ...policies.user_code.answers import read_output
 from .contest import Contest, Reading
 from .door import by_seat, contest_of, players_of
-from .two_players import TwoPlayers
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,7 @@ def _seated(contest: Contest[Any], policies: object, reading: Reading) -> list[A
 def seat_problem(contest: Contest[Any], seat: object, others: object, reading: Reading) -> Problem:
     """Carry out `as_player`, but for making the environment."""
     own = contest.read_seat(seat)
-    if isinstance(contest, TwoPlayers) and contest.view.wrappers:
-        raise contest.view.refusal("is around one seat's environment")
+    contest.require_no_wrappers()
     seats = [each for each in range(len(contest.names)) if each != own]
     given = dict(zip(seats, by_seat(contest, others, seats), strict=True))
     players = [contest.player(given.get(s, "random"), s, reading) for s in range(len(seats) + 1)]

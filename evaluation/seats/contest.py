@@ -55,12 +55,14 @@ class Contest(ABC, Generic[Player]):
         own_seat: that of the environment that it was given as; else 0.
         payoff: what a value is, in words.
         zoo: the PettingZoo environment that it was given as, if any.
+        wrappers: the names of those of observations, if it was given as one seat under some.
     """
 
     names: Sequence[Any] = ("player_0", "player_1")
     own_seat = 0
     payoff: str
     zoo: object = None
+    wrappers: tuple[str, ...] = ()
 
     @property
     @abstractmethod
@@ -99,6 +101,14 @@ class Contest(ABC, Generic[Player]):
     def has_as_many_rows_as_seats(self) -> bool:
         """Whether a row of numbers for each seat is rather one policy's table."""
         return False
+
+    def require_no_wrappers(self) -> None:
+        """Refuse a game that was given as one seat under wrappers, where those would be lost."""
+        if self.wrappers:
+            raise InputError(
+                f"The wrapper {', '.join(self.wrappers)} is around one seat's environment. Pass "
+                "the game without it, and wrap the result."
+            )
 
     def real_seat(self, seat: int) -> VectorStack | None:
         """Return the environment in which a user's code is tried, if there is one to play."""

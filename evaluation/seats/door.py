@@ -42,12 +42,14 @@ def _of_one_seat(target: Target) -> Contest[Any]:
     seated = game.original if isinstance(game, SeatMDP) else seated_for(game, {})
     if seated is None:
         raise InputError("This game has one player, so there is nobody to play against it.")
-    if view.wrappers or view.mask or problem is not problem.bare:
+    is_seat = isinstance(game, SeatMDP)
+    if view.mask or view.frames or problem is not problem.bare or (view.wrappers and not is_seat):
         raise InputError(
-            "Seats cannot be swapped under a TimeLimit, a discount or a wrapper of one seat. "
-            "Remove it, or wrap the game with all its seats."
+            "Seats cannot be swapped under a TimeLimit, a frame stack, or a wrapper that changes "
+            "actions, masks or rewards. Remove it, or wrap the game with all its seats."
         )
-    return Listed(seated, own_seat=game.seat if isinstance(game, SeatMDP) else 0)
+    wrapped = target._replace(view=view) if view.wrappers else None
+    return Listed(seated, None, game.seat if isinstance(game, SeatMDP) else 0, wrapped)
 
 
 def contest_of(game: object, settings: Mapping[str, object]) -> Contest[Any]:

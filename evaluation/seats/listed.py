@@ -1,18 +1,21 @@
 """A listed game of any number of seats, in which each may be shown only part of the state."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ...capture.door import resolve
 from ...capture.target import Target
-from ...core.arrays import Array, Bools, Floats, Ints, as_probabilities
+from ...capture.wrappers.stack import Stack
+from ...core.arrays import Array, Floats, as_probabilities
 from ...core.checks import InputError
 from ...core.limits import EXACT, warn_inexact
+from ...envs.single import GameEnv, playing
 from ...exact.problem import Problem
 from ...exact.problems.derived import with_objective
-from ...exact.seats.game import SeatedGame, SeatMDP
+from ...exact.seats.game import SeatedGame, SeatMDP, one_for_each
 from ...exact.seats.memories import with_memories
 from ...exact.seats.roots import next_rows
 from ...exact.seats.sequence_form import Profile, best_response_value, plans_of, stage_values
@@ -26,23 +29,13 @@ from .contest import Contest, Reading, choices_of
 
 # Probabilities by the seat's rows, or a controller whose signals are by the game's deciding states.
 Seated: TypeAlias = Floats | Controller
-_view_of = lru_cache(maxsize=8)(View.of)
-
-
-def _one_for_each(groups: Ints, policy: Floats, counts: Bools | None = None) -> Floats | None:
-    """Return the policy by group; None if two rows that count are in one group and differ."""
-    counts = np.ones(len(groups), dtype=bool) if counts is None else counts
-    found = np.zeros((groups.max(initial=0) + 1, policy.shape[1]))
-    found[groups] = policy
-    found[groups[counts]] = policy[counts]
-    return found if np.allclose(found[groups[counts]], policy[counts], 0, 1e-12) else None
 
 
 def _by_information_state(game: SeatMDP, choices: Array) -> Floats:
     """Return probabilities by the seat's rows in the whole game, from those of its own MDP."""
     count = len(game.whole.stages.rows[game.seat].legal)
     policy, originals = as_probabilities(choices, game.mask.shape[1]), game.originals
-    if len(policy) > count and _one_for_each(originals + 1, policy, originals >= 0) is None:
+    if len(policy) > count and one_for_each(originals + 1, policy, originals >= 0) is None:
         raise InputError(
             "This policy starts otherwise when its seat has been paid already, which it is not "
             "shown. Give a function of observations."
@@ -51,21 +44,53 @@ def _by_information_state(game: SeatMDP, choices: Array) -> Floats:
 
 
 class Listed(Contest[Seated]):
-    """A game that is solved in the sequence form."""
+    """A game that is solved in the sequence form.
 
-    def __init__(self, seated: SeatedGame, zoo: object = None, own_seat: int = 0) -> None:
-        self.seated, self.zoo, self.own_seat = seated, zoo, own_seat
+    `wrapped` is the seat's environment that it was given as, if that has wrappers of observations.
+    """
+
+    def __init__(
+        self,
+        seated: SeatedGame,
+        zoo: object = None,
+        own_seat: int = 0,
+        wrapped: Target | None = None,
+    ) -> None:
+        self.seated, self.zoo, self.own_seat, self._wrapped = seated, zoo, own_seat, wrapped
+        self.wrappers = wrapped.view.wrappers if wrapped else ()
         self.names, self.payoff = [seat.name for seat in seated.game.seats], seated.game.payoff
 
     @property
     def why_not_constant_sum(self) -> str:
         return self.seated.why_not_a_contest
 
+    @contextmanager
+    def _target(self, problem: Problem, seat: int) -> Iterator[Target]:
+        """Yield where a policy is read for a seat. Wrappers are put around that seat meanwhile."""
+        view = View.of(problem)
+        if self._wrapped is None or self._wrapped.real is None:
+            yield Target(view, self.real_seat(seat))
+            return
+        real, own = self._wrapped.real, View.of(self._wrapped.view.problem)
+        bares = [Stack(each).bare for each in real.members]
+        fits = (own.observation_space, own.action_space) == (
+            view.observation_space,
+            view.action_space,
+        )
+        if not (fits and bares and all(isinstance(each, GameEnv) for each in bares)):
+            raise self._wrapped.view.refusal(f"cannot be put around seat {seat} as well")
+        with ExitStack() as stack:
+            for bare in bares:
+                stack.enter_context(playing(bare, problem))
+            target = resolve(real.env)
+            yield target._replace(view=target.view.fully_observed or target.view)
+
     def _read(self, policy: object, seat: int, reading: Reading) -> Seated:
         problem, listed = self.seated.against_random(seat), self.seated.game
-        target, game = Target(_view_of(problem), self.real_seat(seat)), problem.game
+        game = problem.game
         assert isinstance(game, SeatMDP)
-        found = choices_of(lambda: adapter_for(target, policy, *reading), may_have_gaps=True)
+        with self._target(problem, seat) as target:
+            found = choices_of(lambda: adapter_for(target, policy, *reading), may_have_gaps=True)
         if not isinstance(found, Controller):
             return _by_information_state(game, found)
         states, signals = self.seated.stages.rows[seat].state, np.zeros_like(listed.percepts)
@@ -96,7 +121,7 @@ class Listed(Contest[Seated]):
         by_state = np.zeros(game.mask.shape)
         for seat, (policy, rows) in enumerate(zip(given, seated.stages.rows, strict=True)):
             if not isinstance(policy, Controller):
-                if (by_told := _one_for_each(game.told[rows.state], policy)) is None:
+                if (by_told := one_for_each(game.told[rows.state], policy)) is None:
                     raise InputError(
                         f"The policy of seat {seat} is a table by history, which cannot be seated "
                         "beside a policy with a memory of its own. Give it as a function."
@@ -143,7 +168,17 @@ class Listed(Contest[Seated]):
         seated, profile = self._without_memories(players, seat)
         if seated.is_one_pass or not len(seated.stages.rows[seat].legal):
             return best_response_value(seated.stages, seat, plans_of(seated.stages, profile))
-        best = bracket_of(View.of(with_objective(seated.problem(seat, profile, ""), "total")))
+        problem = with_objective(seated.problem(seat, profile, ""), "total")
+        if seated.rows_are_known:
+            return problem.value()[0]
+        game = problem.game
+        assert isinstance(game, SeatMDP)
+        if game.first_reward_tells:
+            raise NotExact(
+                f"Seat {seat} learns from a reward before its first turn, and too much stays "
+                "hidden from it to list. Put that reward in its observation too."
+            )
+        best = bracket_of(View.of(problem))
         if best.is_open:
             raise NotExact(
                 f"So much stays hidden from seat {seat} that its best response is only known to "
@@ -172,7 +207,7 @@ class Listed(Contest[Seated]):
         stages, game = self.seated.stages, self.seated.game
         rows, numbering = stages.rows[seat], game.seats[seat].numbering
         percepts, observed = game.percepts[rows.state], game.observed[rows.state]
-        if (by_percept := _one_for_each(percepts, policy, plan[rows.parent] > 0)) is not None:
+        if (by_percept := one_for_each(percepts, policy, plan[rows.parent] > 0)) is not None:
             one, policy = np.unique(percepts, return_index=True)[1], by_percept[percepts]
             return MixedPolicy(numbering, observed[one], rows.legal[one], policy[one]), policy
         following = next_rows(stages, seat)
@@ -182,6 +217,7 @@ class Listed(Contest[Seated]):
         ), policy
 
     def equilibrium(self, tolerance: float | None) -> tuple[Sequence[Any], Sequence[Seated]]:
+        self.require_no_wrappers()
         seated = self.seated
         profile = seated.equilibrium if tolerance is None else seated.solved(tolerance)
         both = map(self._as_policy, range(2), profile, plans_of(seated.stages, profile))

@@ -56,6 +56,7 @@ class TwoPlayers(Contest[Seated]):
             zoo,
             dict[int, tuple[object, Seated]](),
         )
+        self.wrappers = view.wrappers
         self._against = lru_cache(maxsize=1)(self._problem.against)
 
     @property

@@ -20,6 +20,7 @@ from .sequence_form import (
     leaf_values,
     plans_of,
     replan,
+    stages_reached,
     weights_of,
 )
 from .stages import Stages
@@ -37,6 +38,7 @@ def why_not_constant_sum(stages: Stages, totals: Floats) -> str:
     """
     plans = plans_of(stages, [rows.uniform for rows in stages.rows])
     is_legal = weights_of(stages.leaves, plans) > 0
+    is_legal &= stages_reached(stages, plans)[stages.leaves.stage]
     leaves, after = stages.leaves.at(is_legal), stages.after[is_legal]
     surplus = leaves.earned.sum(axis=0) + totals[after] - totals[leaves.stage]
     scale = max(np.abs(leaves.earned).max(), np.abs(totals).max())

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ...core.arrays import Array, Floats, Ints, as_probabilities
+from ...core.arrays import Array, Bools, Floats, Ints, as_probabilities
 from ...core.checks import InputError, one_of
 from ...games.base import Always, Policy, StateLike
 from ...games.captured import CapturedMDP
@@ -19,6 +19,15 @@ from .fix_others import fix_others
 from .roots import confusable, find_stages
 from .sequence_form import Profile, plans_of, rows_reached, stage_values
 from .stages import Stages
+
+
+def one_for_each(groups: Ints, policy: Floats, counts: Bools | None = None) -> Floats | None:
+    """Return the policy by group; None if two rows that count are in one group and differ."""
+    counts = np.ones(len(groups), dtype=bool) if counts is None else counts
+    found = np.zeros((groups.max(initial=0) + 1, policy.shape[1]))
+    found[groups] = policy
+    found[groups[counts]] = policy[counts]
+    return found if np.allclose(found[groups[counts]], policy[counts], 0, 1e-12) else None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,8 +70,26 @@ class SeatMDP(CapturedMDP):
         even = np.full(self.mask.shape[1], 1 / self.mask.shape[1])
         return np.vstack([by_information_state, even])[self.originals]
 
+    @property
+    def first_reward_tells(self) -> bool:
+        """Whether two starts look alike, though the seat has been paid otherwise in them."""
+        starts = np.flatnonzero(self.start[: len(self.mask)] * (self.originals >= 0))
+        is_paid = starts >= len(self.whole.stages.rows[self.seat].legal)
+        percepts = self.percept_ids[starts]
+        return bool((np.bincount(percepts)[percepts[is_paid]] > 1).any())
+
+    def check_attainable(self, policy: Floats) -> None:
+        """Refuse probabilities by row that need more than this environment shows its agent."""
+        percepts = self.percept_ids[: len(policy)]
+        if self.is_upper_bound and one_for_each(percepts, policy, self.originals >= 0) is None:
+            raise InputError(
+                f"This policy goes by more than the environment of seat {self.seat} shows, such as "
+                "a reward before its first turn. Score it in the whole game, with seat_values."
+            )
+
     def _named_policy(self, name: str, state: Array) -> Floats:
-        return self.by_own_rows(self.whole.named(name, self.seat))[state[0]]
+        self.check_attainable(policy := self.by_own_rows(self.whole.named(name, self.seat)))
+        return policy[state[0]]
 
     def policies(self) -> dict[str, Policy]:
         game, found = self.whole.game, dict[str, Policy]()

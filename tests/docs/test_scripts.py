@@ -32,3 +32,8 @@ def test_ordinary_importance_sampling_is_unbiased_and_the_noisier():
     found = re.findall(r"bias (\S+), root mean square (\S+)", example("importance_sampling.py"))
     (bias, ordinary), (_, weighted) = (map(float, each) for each in found)
     assert abs(bias) < 0.4 * ordinary and 0 < weighted < ordinary
+
+
+def test_the_self_play_figure_is_drawn(tmp_path):
+    printed = example("self_play.py", tmp_path / "curves.png", "--steps", "2000")
+    assert len(printed.splitlines()) == 8 and (tmp_path / "curves.png").stat().st_size > 10_000

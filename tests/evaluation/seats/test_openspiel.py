@@ -1,5 +1,6 @@
 """OpenSpiel's games and policies, held to OpenSpiel's own algorithms and to real play."""
 
+import gymnasium as gym
 import numpy as np
 import pyspiel
 import pytest
@@ -146,6 +147,34 @@ def test_a_seats_environment_and_its_best_response_play_as_the_game_does():
             ours[i] += reward
     assert_mean_is(real, best.value)
     assert_mean_is(ours, best.value)
+
+
+@slow
+def test_a_seat_goes_wherever_an_environment_does():
+    found = equilibrium(KUHN)
+    env = as_player(KUHN, 0, found.policies)
+    for policy in (found.policies[0], pyspiel.UniformRandomPolicy(KUHN)):
+        sampled = exactgym.estimate(env, policy, episodes=2000, seed=0)
+        assert sampled.low - 1e-9 <= exactgym.evaluate(env, policy).value <= sampled.high + 1e-9
+    assert exactgym.make_vec_env(env, 4).reset().shape == (4, 11)
+    assert len(exactgym.to_arrays(env).R) == 7 and exactgym.hardness(env).min_gap > 0
+
+
+@slow
+def test_a_seats_wrappers_of_observations_are_put_around_both():
+    env = as_player(KUHN, 0)
+    flipped = gym.wrappers.TransformObservation(env, lambda seen: 1 - seen, env.observation_space)
+    wanted = exploitability(KUHN, lambda seen: int(seen[4] == 1))  # it bets with a king
+    assert exploitability(flipped, lambda seen: int(seen[4] == 0)) == exactly(wanted) == 0.25
+    assert exactgym.solve(env).value == exactly(0.5)
+
+
+@slow
+def test_a_tensor_may_tell_more_than_the_string_does():
+    game = pyspiel.load_game("dark_hex_ir(board_size=2)")
+    uniform = [policies.UniformRandomPolicy(game)] * 2
+    values = expected_game_score.policy_value(game.new_initial_state(), uniform)
+    assert seat_values(game, "random") == exactly(values)
 
 
 def test_a_mistake_is_told_in_the_games_own_words():

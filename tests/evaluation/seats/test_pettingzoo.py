@@ -14,7 +14,7 @@ import exactgym
 from exactgym import InputError, as_player, equilibrium, exploitability, nash_conv, seat_values
 from exactgym.exact.seats import stages
 from helpers import assert_mean_is, exactly
-from zoo import END, FromRules, Kuhn, Pennies, Repeated, Turns, expected, play, random_rules
+from zoo import END, FromRules, Kuhn, Pennies, Repeated, Rules, Turns, expected, play, random_rules
 
 slow = pytest.mark.slow
 SEEDS = [0, *(pytest.param(seed, marks=slow) for seed in range(1, 12))]
@@ -81,12 +81,13 @@ def test_an_equilibrium_earns_its_value_in_real_play(seed):
 
 @slow
 def test_where_stages_are_too_large_the_bracket_gives_the_same_best_response(monkeypatch):
-    rules = random_rules(3, observations=1)
+    class Long(Kuhn):
+        """A class of its own, so that no other test's capture is shared."""
+
     monkeypatch.setattr(stages, "MOVES_BETWEEN_ROOTS", 1)
-    uniform = gains(rules, lambda seat, seen, mask: mask / mask.sum())
-    assert nash_conv(FromRules(rules), "random") == pytest.approx(uniform, abs=1e-5)
+    assert exploitability(Long(), "random") == pytest.approx(11 / 24, abs=1e-5)
     with pytest.raises(InputError, match="stays hidden for too many histories"):
-        equilibrium(FromRules(rules))
+        equilibrium(Long())
 
 
 @slow
@@ -186,6 +187,55 @@ def test_a_seat_learns_from_its_rewards_and_from_nothing_hidden():
     assert_mean_is(play(Guess(), found.policies, 1000)[:, 0], -1.5)
     with pytest.raises(InputError, match="predict"):
         found.policies[1](0)
+
+
+class Tip(Guess):
+    """The first pays the second 0 or 1, which that must then name for 10."""
+
+    def move(self, action):
+        if self.coin is None:
+            self.coin = action
+            return 1, (-action, action)
+        return END, (-10 * (action == self.coin), 10 * (action == self.coin))
+
+
+@slow
+def test_a_reward_before_the_first_turn_is_seen_in_the_game_but_not_by_a_reset():
+    found, seat = equilibrium(Tip()), as_player(Tip(), 1)
+    assert found.value == exactly(-10) and nash_conv(Tip(), "random") == exactly(0.5 + 5)
+    assert exactgym.solve(seat).value == pytest.approx(5.5)
+    for policy in (found.policies, "equilibrium"):
+        with pytest.raises(InputError, match="such as a reward before its first turn"):
+            exactgym.evaluate(seat, policy)
+
+
+class Gamble(Repeated):
+    """Its generator is made by a seeded reset, and only one action draws from it."""
+
+    rng = np.random.default_rng()
+
+    def reset(self, seed=None, options=None):
+        self.rng = self.rng if seed is None else np.random.default_rng(seed)
+        return super().reset()
+
+    def step(self, actions):
+        seen, paid, *rest = super().step(actions)
+        return seen, paid | {"row": float(actions["row"] and self.rng.random() < 0.5)}, *rest
+
+
+@slow
+def test_a_generator_that_a_seed_makes_is_not_blamed_on_the_policy():
+    env = Gamble(np.zeros((2, 2)), rounds=2)
+    for _ in range(8):
+        assert seat_values(env, ["random", lambda _: 0]) == exactly([0.5, 0])
+
+
+@slow
+def test_what_follows_only_a_masked_action_counts_for_nothing():
+    won, odd = [(1.0, END, (1, -1))], [(1.0, END, (5, 5))]
+    masks, moves = [(1, 1, 0), (1, 1, 1)], [[won, won, [(1.0, 1, (0, 0))]], [won, odd, odd]]
+    env = FromRules(Rules(2, [(1.0, 0, (0, 0))], [0, 1], [0, 1], masks, moves))
+    assert (equilibrium(env).value, exploitability(env, lambda _: 0)) == (1, 0)
 
 
 @slow
