@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +30,7 @@ from .contest import Contest, Reading, choices_of
 
 # Probabilities by the seat's rows, or a controller whose signals are by the game's deciding states.
 Seated: TypeAlias = Floats | Controller
+_view_of = lru_cache(maxsize=4)(View.of)  # copying its spaces takes as long as a best response
 
 
 def _by_information_state(game: SeatMDP, choices: Array) -> Floats:
@@ -67,7 +69,7 @@ class Listed(Contest[Seated]):
     @contextmanager
     def _target(self, problem: Problem, seat: int) -> Iterator[Target]:
         """Yield where a policy is read for a seat. Wrappers are put around that seat meanwhile."""
-        view = View.of(problem)
+        view = _view_of(problem)
         if self._wrapped is None or self._wrapped.real is None:
             yield Target(view, self.real_seat(seat))
             return
