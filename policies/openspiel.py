@@ -1,12 +1,14 @@
 """OpenSpiel's own policy objects, which are asked about its states and not about observations."""
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..core.arrays import Array, Floats, Ints
+from ..core.arrays import Array, Floats
 from ..core.checks import InputError
 from ..exact.seats.game import SeatMDP
 from ..games.openspiel import OpenSpielSource, Turn
@@ -17,22 +19,35 @@ from .view import View
 
 Pairs = Collection[tuple[int, float]]  # actions with their probabilities
 _METHODS = {"action_probabilities", "policy_for_key", "_state_key"}  # by which a table answers
+AT_A_TIME = 64  # answers that are held, so few that the garbage collector does not run
+_keys: WeakKeyDictionary[SeatMDP, list[str] | None] = WeakKeyDictionary()
 
 
 def _library_class(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, ())
 
 
-def _as_table(answers: Iterable[Pairs], actions: int) -> Floats:
-    """Return the probabilities by answer and action. Keeping no answer is far quicker."""
+def _as_table(answers: Iterator[Pairs], actions: int) -> Floats:
+    """Return the probabilities by answer and action."""
     counts, flat = list[int](), list[float]()
-    for pairs in answers:
-        counts.append(len(pairs))
-        for pair in pairs:
-            flat += pair
-    numbers, table = np.array(flat, np.float64), np.zeros((len(counts), actions))
+    while some := list(islice(answers, AT_A_TIME)):
+        counts += map(len, some)
+        flat += chain.from_iterable(chain.from_iterable(some))
+    numbers, table = np.fromiter(flat, np.float64, len(flat)), np.zeros((len(counts), actions))
     table[np.arange(len(counts)).repeat(counts), numbers[::2].astype(np.int64)] = numbers[1::2]
     return table
+
+
+def _keys_of(game: SeatMDP, tree: OpenSpielSource) -> list[str] | None:
+    """Return a seat's information state strings by row; None if the game has none.
+
+    They are made anew, so that they lie side by side in memory.
+    """
+    if game not in _keys:
+        has_them = tree.game.get_type().provides_information_state_string
+        made = [tree.keys[told].encode().decode() for told in game.told.tolist()]
+        _keys[game] = made if has_them else None
+    return _keys[game]
 
 
 class OpenSpielAdapter(SeatAdapter):
@@ -54,26 +69,25 @@ class OpenSpielAdapter(SeatAdapter):
         listed = (ask(state, seat).items() for state, seat, _ in turns)
         return _as_table(listed, self._game.mask.shape[1])
 
-    def _by_string(self, keys: Iterable[str]) -> Floats | None:
+    def _by_string(self, keys: list[str] | None) -> Floats | None:
         """Return the probabilities of a table that is known to be kept by information state."""
         source, kind = self.source, type(self.source)
-        if not self._tree.game.get_type().provides_information_state_string:
+        if keys is None:
             return None
         if kind is _library_class("pyspiel", "TabularPolicy"):
-            table = _as_table(map(source.get_state_policy, keys), self._game.mask.shape[1])
-            return table if table.any(axis=1).all() else None
+            return _as_table(map(source.get_state_policy, keys), self._game.mask.shape[1])
         is_python = kind is _library_class("open_spiel.python.policy", "TabularPolicy")
         if is_python and vars(source).keys().isdisjoint(_METHODS):
             rows = np.fromiter(map(source.state_lookup.__getitem__, keys), np.int64)
-            return source.action_probability_array[rows] * self._game.mask[: len(rows)]
+            return source.action_probability_array.take(rows, axis=0) * self._game.mask[: len(rows)]
         return None
 
-    def _listed(self, told: Ints) -> Floats:
-        """Return its probabilities in these information states."""
-        found = self._by_string(map(self._tree.keys.__getitem__, told.tolist()))
+    def _listed(self) -> Floats:
+        """Return its probabilities in the seat's information states."""
+        found = self._by_string(_keys_of(self._game, self._tree))
         if found is not None:
             return found
-        examples = [self._tree.examples[each] for each in told.tolist()]
+        examples = [self._tree.examples[each] for each in self._game.told.tolist()]
         if type(self.source).__module__ == "pyspiel":
             ask, is_joint = (
                 self.source.get_state_policy,
@@ -92,9 +106,8 @@ class OpenSpielAdapter(SeatAdapter):
 
     def __call__(self, states: Array) -> Floats:
         game = self._game
-        told = game.whole.game.told[game.whole.stages.rows[game.seat].state]
         try:
-            listed = self._listed(told)
+            listed = self._listed()
         except InputError:
             raise
         except (LookupError, ValueError, RuntimeError) as error:
@@ -103,8 +116,10 @@ class OpenSpielAdapter(SeatAdapter):
                 f"{self._tree.game} ({type(error).__name__}: {error}). Give a policy of that game "
                 "and seat."
             ) from error
-        checked = AnswerReader(self.view).choices(listed, None, lambda row: game.describe([row]))
-        return game.by_own_rows(np.asarray(checked))[states[0]]
+        if not (listed.min() >= 0 and np.abs(listed @ np.ones(listed.shape[1]) - 1).max() < 1e-15):
+            reader = AnswerReader(self.view)  # which mends rounding, and refuses anything worse
+            listed = np.asarray(reader.choices(listed, None, lambda row: game.describe([row])))
+        return self.view.problem.index.select(game.by_own_rows(listed), states)
 
 
 def is_policy(source: object) -> bool:

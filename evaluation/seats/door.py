@@ -25,7 +25,7 @@ from .listed import Listed
 from .two_players import TwoPlayers
 
 
-def _of_listing(seated: SeatedGame, zoo: object = None) -> Contest[Any]:
+def _of_listing(seated: SeatedGame, zoo: object) -> Contest[Any]:
     source = seated.game.source
     own = source.rules if isinstance(source, RulesSource) else None
     if isinstance(own, SeatedRules) and (rules := own.with_opponent):
@@ -58,21 +58,22 @@ def contest_of(game: object, settings: Mapping[str, object]) -> Contest[Any]:
     Raises:
         InputError: if it has one player, or cannot be listed.
     """
-    if isinstance(game := as_game(game), Foreign) and "discount" not in settings:
-        game, settings = game.make(settings)[0], {}
-    if is_game(game) and game.players == 1 and (seated := seated_for(game, settings)):
-        return Listed(seated)
     if not has_open_seats(game):
+        if isinstance(game := as_game(game), Foreign) and "discount" not in settings:
+            return contest_of(game.make(settings)[0], {})
+        if is_game(game) and game.players == 1 and (seated := seated_for(game, settings)):
+            return Listed(seated)
         return _of_one_seat(resolve(game, None, settings))
     if settings:
         raise InputError(
             f"{', '.join(settings)}: settings cannot change a game that is made already. Give them "
             "when you make it."
         )
-    zoo = game if is_pettingzoo(game) else None
+    if not is_pettingzoo(game):
+        return Listed(open_seats(game))
     if (turns := getattr(own_aec_env(game), "against_random", None)) is not None:
-        return TwoPlayers(Target(View.of(turns)), zoo)
-    return _of_listing(open_seats(game), zoo)
+        return TwoPlayers(Target(View.of(turns)), game)
+    return _of_listing(open_seats(game), game)
 
 
 def with_a_seat(game: object, seat: object = 0) -> object:

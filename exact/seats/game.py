@@ -52,6 +52,11 @@ class SeatMDP(CapturedMDP):
     others: str
     payoff: str = CapturedMDP.payoff
 
+    @cached_property
+    def told(self) -> Ints:
+        """By information state, the whole game's number for what the seat is told there."""
+        return self.whole.game.told[self.whole.stages.rows[self.seat].state]
+
     def _world_state(self, state: StateLike) -> int | None:
         """Return a state of the whole game that lies behind a row."""
         row = self.originals[state[0]] if state[0] < len(self.originals) else -1
