@@ -91,12 +91,11 @@ class OpenSpielSource(Source):
         return "the end" if words is None else repr(words) if words else "the start"
 
     @cached_property
-    def examples(self) -> list[tuple[Turn, Turn]]:
-        """The first and the last history of each information state."""
-        walk, found = Walk(self.game), list[tuple[Turn, Turn]]()
-        for turn, told in walk.turns():
-            found += [(turn, turn)] * (told == len(found))
-            found[told] = found[told][0], turn
+    def examples(self) -> list[Turn]:
+        """The first history of each information state."""
+        found = list[Turn]()
+        for turn, told in Walk(self.game).turns():
+            found += [turn] * (told == len(found))
         return found
 
     def __getstate__(self) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """OpenSpiel's own policy objects, which are asked about its states and not about observations."""
 
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,14 +11,13 @@ import numpy as np
 from ..core.arrays import Array, Floats
 from ..core.checks import InputError
 from ..exact.seats.game import SeatMDP
-from ..games.openspiel import OpenSpielSource, Turn
-from .base import not_exact
+from ..games.openspiel import OpenSpielSource, Turn, Walk
 from .mixed import SeatAdapter
-from .user_code.answers import AnswerReader
 from .view import View
 
 Pairs = Collection[tuple[int, float]]  # actions with their probabilities
 _METHODS = {"action_probabilities", "policy_for_key", "_state_key"}  # by which a table answers
+ROUNDING = 1e-5  # by which probabilities may miss a sum of 1
 AT_A_TIME = 64  # answers that are held, so few that the garbage collector does not run
 _keys: WeakKeyDictionary[SeatMDP, list[str] | None] = WeakKeyDictionary()
 
@@ -36,6 +35,12 @@ def _as_table(answers: Iterator[Pairs], actions: int) -> Floats:
     numbers, table = np.fromiter(flat, np.float64, len(flat)), np.zeros((len(counts), actions))
     table[np.arange(len(counts)).repeat(counts), numbers[::2].astype(np.int64)] = numbers[1::2]
     return table
+
+
+def _ask_in_cpp(policy: Any, turn: Turn) -> Pairs:
+    """Ask by the base class's method, since some subclasses hide forms of it."""
+    arguments = turn[: 1 + turn.state.is_simultaneous_node()]
+    return _library_class("pyspiel", "Policy").get_state_policy(policy, *arguments)
 
 
 def _keys_of(game: SeatMDP, tree: OpenSpielSource) -> list[str] | None:
@@ -64,10 +69,24 @@ class OpenSpielAdapter(SeatAdapter):
             )
         self._game, self._tree = game, tree
 
-    def _asked(self, turns: Iterable[Turn]) -> Floats:
-        ask = self.source.action_probabilities
-        listed = (ask(state, seat).items() for state, seat, _ in turns)
-        return _as_table(listed, self._game.mask.shape[1])
+    def _in_every_history(self) -> Floats:
+        """Return the probabilities of a policy that is given whole states, hidden cards and all."""
+        game, walk = self._game, Walk(self._tree.game)
+        turns = (turn for turn, _ in walk.turns() if turn.seat == game.seat)
+        asked = (self.source.action_probabilities(*turn[:2]).items() for turn in turns)
+        answers = _as_table(asked, game.mask.shape[1])
+        told = np.array(walk.told_by_state)
+        told = told[np.array([seat == game.seat for seat, *_ in walk.told])[told]]
+        numbers, first, alike = np.unique(told, return_index=True, return_inverse=True)
+        is_same = np.isclose(answers, answers[first[alike]], 0, 1e-6, equal_nan=True).all(axis=1)
+        if not is_same.all():
+            row = int((game.told == told[is_same.argmin()]).argmax())
+            raise InputError(
+                f"At {game.describe([row])} the policy gave two different answers. So it reads "
+                "what its seat cannot see, or is random. Have it return probabilities that depend "
+                "on the information state alone."
+            )
+        return answers[first[numbers.searchsorted(game.told)]]
 
     def _by_string(self, keys: list[str] | None) -> Floats | None:
         """Return the probabilities of a table that is known to be kept by information state."""
@@ -87,22 +106,11 @@ class OpenSpielAdapter(SeatAdapter):
         found = self._by_string(_keys_of(self._game, self._tree))
         if found is not None:
             return found
-        examples = [self._tree.examples[each] for each in self._game.told.tolist()]
-        if type(self.source).__module__ == "pyspiel":
-            ask, is_joint = (
-                self.source.get_state_policy,
-                examples[0][0].state.is_simultaneous_node(),
-            )
-            listed = (ask(*turn[: 1 + is_joint]) for turn, _ in examples)
-            return _as_table(listed, self._game.mask.shape[1])
-        first, last = (self._asked(turns) for turns in zip(*examples, strict=True))
-        if (differs := ~np.isclose(first, last, 0, 1e-6, equal_nan=True).all(axis=1)).any():
-            raise not_exact(
-                f"At {self._game.describe([differs.argmax()])} the policy gave two different "
-                "answers. So it reads what its seat cannot see, or is random. If it is, return its "
-                "probabilities."
-            )
-        return first
+        if type(self.source).__module__ != "pyspiel":
+            return self._in_every_history()
+        turns = (self._tree.examples[each] for each in self._game.told.tolist())
+        asked = (_ask_in_cpp(self.source, turn) for turn in turns)
+        return _as_table(asked, self._game.mask.shape[1])
 
     def __call__(self, states: Array) -> Floats:
         game = self._game
@@ -116,9 +124,15 @@ class OpenSpielAdapter(SeatAdapter):
                 f"{self._tree.game} ({type(error).__name__}: {error}). Give a policy of that game "
                 "and seat."
             ) from error
-        if not (listed.min() >= 0 and np.abs(listed @ np.ones(listed.shape[1]) - 1).max() < 1e-15):
-            reader = AnswerReader(self.view)  # which mends rounding, and refuses anything worse
-            listed = np.asarray(reader.choices(listed, None, lambda row: game.describe([row])))
+        totals = listed @ np.ones(listed.shape[1])
+        if not (listed.min() >= 0 and np.abs(totals - 1).max() <= ROUNDING):
+            row = int(((listed >= 0).all(axis=1) & (np.abs(totals - 1) <= ROUNDING)).argmin())
+            raise InputError(
+                f"At {game.describe([row])} this {type(self.source).__name__} gives the "
+                f"probabilities {listed[row].tolist()!s:.200}. Give it some for that information "
+                "state, which are from 0 to 1 and sum to 1 over the legal actions."
+            )
+        listed /= totals[:, None]
         return self.view.problem.index.select(game.by_own_rows(listed), states)
 
 

@@ -1,7 +1,7 @@
 """A PettingZoo environment as a Gymnasium one, whose agent makes every seat's moves in turn.
 
-It plays as PettingZoo's own loops do. So an AEC agent is paid the rewards that `last()` gives it,
-and a Parallel agent those that `step` returns.
+It plays as PettingZoo's own loops do, for as long as `agents` lists anyone. So an AEC agent is paid
+the rewards that `last()` gives it, and a Parallel agent those that `step` returns.
 """
 
 import copy
@@ -105,9 +105,19 @@ class Referee(gym.Env[Any, Any]):
         """Return all of the state that PettingZoo's interface keeps, and not the game's rules."""
         return self._seat, hashable(self._finished)
 
+    def _seat_of(self, agent: Hashable) -> int:
+        """Return the seat of an agent that the environment says is in play."""
+        if agent not in self.agents:
+            raise RuntimeError(f"{agent} is in play, but possible_agents does not list it")
+        if (seat := self.agents.index(agent)) in self._finished:
+            raise RuntimeError(
+                f"{agent} is in play after its episode has ended. An agent that is terminated or "
+                "truncated must leave `agents` until the next reset, which it does not under a "
+                "wrapper that plays several episodes"
+            )
+        return seat
+
     def _finish(self, seat: int, observation: Any, is_terminated: bool) -> None:
-        if seat in self._finished:
-            raise RuntimeError(f"{self.agents[seat]} is still there after its last step")
         shown = self._blanks[seat] if observation is None else copy.deepcopy(observation)
         self._finished[seat] = shown, not is_terminated
 
@@ -131,8 +141,6 @@ class Referee(gym.Env[Any, Any]):
             for seat, (observation, is_cut) in self._finished.items():
                 shown[seat], header[2 + count + seat] = observation, is_cut
             return (header, *shown), 0.0, True, False, {KEY: ~legal}
-        if turn.seat in self._finished:
-            raise RuntimeError(f"{self.agents[turn.seat]} came back after its episode had ended")
         shown[turn.seat], flags, space = (
             turn.observation,
             self._masks(turn),
@@ -164,8 +172,8 @@ class AECReferee(Referee):
 
     def _next_turn(self, paid: Array) -> Turn | None:
         game = self.game
-        while game.agents and len(self._finished) < len(self.agents):
-            seat = self.agents.index(game.agent_selection)
+        while game.agents:
+            seat = self._seat_of(game.agent_selection)
             observation, reward, terminated, truncated, info = game.last()
             paid[seat] += float(reward)
             if not (terminated or truncated):
@@ -195,8 +203,7 @@ class ParallelReferee(Referee):
         self._waiting, self._picks = list[Turn](), dict[Any, Any]()
 
     def _next_round(self, observations: Any, infos: Any) -> Turn | None:
-        live = [s for s, agent in enumerate(self.agents) if agent in self.game.agents]
-        agents = {seat: self.agents[seat] for seat in live if seat not in self._finished}
+        agents = {seat: self.agents[seat] for seat in sorted(map(self._seat_of, self.game.agents))}
         masks = {agent: (infos.get(agent) or {}).get(KEY) for agent in agents.values()}
         self._picks, self._waiting = (
             {},

@@ -1,5 +1,7 @@
 """OpenSpiel's games and policies, held to OpenSpiel's own algorithms and to real play."""
 
+from itertools import permutations
+
 import gymnasium as gym
 import numpy as np
 import pyspiel
@@ -117,13 +119,34 @@ def test_the_error_is_the_exploitability_of_the_policies(tolerance):
     assert found.error < 1e-12 if tolerance is None else 1e-5 < found.error <= tolerance
 
 
-def test_a_policy_that_reads_the_other_card_is_refused():
-    class Cheat(policies.Policy):
-        def action_probabilities(self, state, player_id=None):
-            return {int(state.history()[player_id] > state.history()[1 - player_id]): 1.0}
+class Asked(policies.Policy):
+    def __init__(self, answer):
+        self.answer = answer
 
-    with pytest.raises(InputError, match="reads what its seat cannot see"):
-        exploitability(KUHN, Cheat(KUHN, [0, 1]))
+    def action_probabilities(self, state, player_id=None):
+        return self.answer(state)
+
+
+def test_a_policy_that_reads_hidden_cards_in_any_one_deal_is_refused():
+    game = pyspiel.load_game("kuhn_poker(players=3)")
+    for deal in permutations(range(4), 3):
+        cheat = Asked(lambda state, deal=deal: {int(tuple(state.history()) == deal): 1.0})
+        with pytest.raises(InputError, match="reads what its seat cannot see"):
+            seat_values(game, cheat)
+
+
+@pytest.mark.parametrize("name", ["leduc_poker", "nim(pile_sizes=1;0)", "matrix_rps"])
+def test_a_policy_that_is_asked_about_states_scores_as_its_table(name):
+    game = pyspiel.load_game(name)
+    for asked in (policies.FirstActionPolicy(game), pyspiel.PreferredActionPolicy([0, 1, 2])):
+        first = lambda observation, action_masks: action_masks.argmax(axis=-1)  # noqa: E731
+        assert nash_conv(game, asked) == exactly(nash_conv(game, first))
+
+
+@pytest.mark.parametrize("answer", [{}, {1: 0.7}, {1: 1.5, 2: -0.5}, {0: 1.0}, {7: 1.0}])
+def test_probabilities_that_cannot_be_played_are_refused(answer):
+    with pytest.raises(InputError, match=r"over the legal actions|is not legal|has no answer"):
+        seat_values(LEDUC, Asked(lambda state: answer))
 
 
 @slow

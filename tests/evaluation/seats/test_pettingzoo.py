@@ -231,6 +231,31 @@ def test_a_generator_that_a_seed_makes_is_not_blamed_on_the_policy():
 
 
 @slow
+class Returning(Repeated):
+    """The row is terminated after every round, and plays on."""
+
+    def step(self, actions):
+        seen, paid, ended, cut, infos = super().step(actions)
+        return seen, paid, {**ended, "row": True}, cut, infos
+
+
+class Unlisted(Repeated):
+    def reset(self, seed=None, options=None):
+        begun = super().reset()
+        self.agents.append("guest")
+        return begun
+
+
+def test_every_agent_in_play_is_counted_or_the_game_is_refused():
+    thrice = wrappers.MultiEpisodeParallelEnv(Repeated([[1]]), 3)
+    assert seat_values(thrice, "random") == exactly([3, -3])
+    for game in (wrappers.MultiEpisodeEnv(Kuhn(), 3), Returning([[1]], rounds=3)):
+        with pytest.raises(InputError, match="is in play after its episode has ended"):
+            seat_values(game, "random")
+    with pytest.raises(InputError, match="guest is in play, but possible_agents"):
+        seat_values(Unlisted([[1]]), "random")
+
+
 def test_what_follows_only_a_masked_action_counts_for_nothing():
     won, odd = [(1.0, END, (1, -1))], [(1.0, END, (5, 5))]
     masks, moves = [(1, 1, 0), (1, 1, 1)], [[won, won, [(1.0, 1, (0, 0))]], [won, odd, odd]]
