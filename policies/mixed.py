@@ -29,8 +29,9 @@ class Recall(NamedTuple):
 class MixedPolicy:
     """One seat's probabilities of each action, as a table.
 
-    Call it for the probabilities, or use `predict` to draw an action. `evaluate`, `exploitability`
-    and the others score it by its probabilities.
+    `policy(observation, action_masks=None)` gives the probabilities, for one observation or a
+    batch, and `predict` draws an action. `evaluate`, `exploitability` and the others score it by
+    its probabilities.
 
     Attributes:
         observation_space: The seat's.

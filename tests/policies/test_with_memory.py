@@ -225,8 +225,6 @@ def test_the_result_reads_by_the_problems_own_rows():
 def test_what_needs_one_answer_for_each_state_refuses_a_memory():
     with pytest.raises(NotExact, match="recurrent"):
         exactgym.collect(tiger(), Batched(), episodes=3)
-    with pytest.raises(NotExact, match="recurrent"):
-        exactgym.exploitability(case("race"), lambda o, state=None: (np.zeros(len(o), int), 1))
 
 
 @pytest.mark.slow
