@@ -1,8 +1,7 @@
 """OpenSpiel's own policy objects, which are asked about its states and not about observations."""
 
 import sys
-from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,10 +14,10 @@ from ..games.openspiel import OpenSpielSource, Turn, Walk
 from .mixed import SeatAdapter
 from .view import View
 
-Pairs = Collection[tuple[int, float]]  # actions with their probabilities
+Pairs = Iterable[tuple[int, float]]  # actions with their probabilities
+Answer = dict[int, float]  # the same, by action
 _METHODS = {"action_probabilities", "policy_for_key", "_state_key"}  # by which a table answers
 ROUNDING = 1e-5  # by which probabilities may miss a sum of 1
-AT_A_TIME = 64  # answers that are held, so few that the garbage collector does not run
 _keys: WeakKeyDictionary[SeatMDP, list[str] | None] = WeakKeyDictionary()
 
 
@@ -26,15 +25,19 @@ def _library_class(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, ())
 
 
-def _as_table(answers: Iterator[Pairs], actions: int) -> Floats:
-    """Return the probabilities by answer and action."""
-    counts, flat = list[int](), list[float]()
-    while some := list(islice(answers, AT_A_TIME)):
-        counts += map(len, some)
-        flat += chain.from_iterable(chain.from_iterable(some))
-    numbers, table = np.fromiter(flat, np.float64, len(flat)), np.zeros((len(counts), actions))
-    table[np.arange(len(counts)).repeat(counts), numbers[::2].astype(np.int64)] = numbers[1::2]
+def _as_table(answers: Iterable[Pairs], game: SeatMDP) -> Floats:
+    """Return the probabilities, given an answer for each of a seat's information states."""
+    table = np.zeros((len(game.told), game.mask.shape[1]))
+    cells: Any = table.data  # which takes one number at a time faster than the array does
+    for row, pairs in enumerate(answers):
+        for action, probability in pairs:
+            cells[row, action] = probability
     return table
+
+
+def _are_alike(one: Answer, other: Answer) -> bool:
+    pairs = ((one.get(action, 0.0), other.get(action, 0.0)) for action in one | other)
+    return one == other or all(np.isclose(*pair, 0, 1e-6, equal_nan=True) for pair in pairs)
 
 
 def _ask_in_cpp(policy: Any, turn: Turn) -> Pairs:
@@ -71,22 +74,18 @@ class OpenSpielAdapter(SeatAdapter):
 
     def _in_every_history(self) -> Floats:
         """Return the probabilities of a policy that is given whole states, hidden cards and all."""
-        game, walk = self._game, Walk(self._tree.game)
-        turns = (turn for turn, _ in walk.turns() if turn.seat == game.seat)
-        asked = (self.source.action_probabilities(*turn[:2]).items() for turn in turns)
-        answers = _as_table(asked, game.mask.shape[1])
-        told = np.array(walk.told_by_state)
-        told = told[np.array([seat == game.seat for seat, *_ in walk.told])[told]]
-        numbers, first, alike = np.unique(told, return_index=True, return_inverse=True)
-        is_same = np.isclose(answers, answers[first[alike]], 0, 1e-6, equal_nan=True).all(axis=1)
-        if not is_same.all():
-            row = int((game.told == told[is_same.argmin()]).argmax())
-            raise InputError(
-                f"At {game.describe([row])} the policy gave two different answers. So it reads "
-                "what its seat cannot see, or is random. Have it return probabilities that depend "
-                "on the information state alone."
-            )
-        return answers[first[numbers.searchsorted(game.told)]]
+        game, first = self._game, dict[int, Answer]()
+        for (state, seat, _), told in Walk(self._tree.game).turns():
+            if seat != game.seat:
+                continue
+            answer = dict(self.source.action_probabilities(state, seat))
+            if not _are_alike(first.setdefault(told, answer), answer):
+                raise InputError(
+                    f"At {game.describe([(game.told == told).argmax()])} the policy gave two "
+                    "different answers. So it reads what its seat cannot see, or is random. Have "
+                    "it return probabilities that depend on the information state alone."
+                )
+        return _as_table((first[told].items() for told in game.told.tolist()), game)
 
     def _by_string(self, keys: list[str] | None) -> Floats | None:
         """Return the probabilities of a table that is known to be kept by information state."""
@@ -94,7 +93,7 @@ class OpenSpielAdapter(SeatAdapter):
         if keys is None:
             return None
         if kind is _library_class("pyspiel", "TabularPolicy"):
-            return _as_table(map(source.get_state_policy, keys), self._game.mask.shape[1])
+            return _as_table(map(source.get_state_policy, keys), self._game)
         is_python = kind is _library_class("open_spiel.python.policy", "TabularPolicy")
         if is_python and vars(source).keys().isdisjoint(_METHODS):
             rows = np.fromiter(map(source.state_lookup.__getitem__, keys), np.int64)
@@ -109,8 +108,7 @@ class OpenSpielAdapter(SeatAdapter):
         if type(self.source).__module__ != "pyspiel":
             return self._in_every_history()
         turns = (self._tree.examples[each] for each in self._game.told.tolist())
-        asked = (_ask_in_cpp(self.source, turn) for turn in turns)
-        return _as_table(asked, self._game.mask.shape[1])
+        return _as_table((_ask_in_cpp(self.source, turn) for turn in turns), self._game)
 
     def __call__(self, states: Array) -> Floats:
         game = self._game
@@ -118,7 +116,7 @@ class OpenSpielAdapter(SeatAdapter):
             listed = self._listed()
         except InputError:
             raise
-        except (LookupError, ValueError, RuntimeError) as error:
+        except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(
                 f"This {type(self.source).__name__} has no answer for seat {game.seat} of "
                 f"{self._tree.game} ({type(error).__name__}: {error}). Give a policy of that game "
