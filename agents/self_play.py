@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..envs.seated import seated_defaults, seated_for
+from ..envs.seated import seated_defaults, whole_game
 from ..exact.problem import Problem, TabularProblem
-from ..exact.seats.game import SeatedGame, SeatMDP
+from ..exact.seats.game import SeatMDP
 from ..games.base import traits_of
 from .mirror_descent import MIRROR_SETTINGS, learn_mixed
 from .spec import Settings, SettingTypes, TableAgent, typed
@@ -23,19 +23,13 @@ def is_mixed(problem: Problem) -> bool:
     return isinstance(game, SeatMDP) or (game.players == 2 and not traits_of(game).takes_turns)
 
 
-def whole_game(problem: Problem) -> SeatedGame:
-    """Return the game of which a problem is one seat, if it `is_mixed`."""
-    game = problem.game
-    seated = game.original if isinstance(game, SeatMDP) else seated_for(game, {})
-    assert seated is not None
-    return seated
-
-
 def _learn(
     problem: TabularProblem, settings: Settings, seed: int, points: int
 ) -> Iterator[tuple[int, Any]]:
     if is_mixed(problem):
-        return learn_mixed(whole_game(problem), settings, seed, points)
+        seated = whole_game(problem.game)
+        assert seated is not None
+        return learn_mixed(seated, settings, seed, points)
     return learn_table(problem, settings, seed, points, self_play=True)
 
 

@@ -13,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from ..core.heap import Generator, Heap
+from ..core.loaded import loaded
 from ..core.randomness import GeneratorStates
 from ..core.undo import undoing
 from ..envs.batch import Batch, batch_of
@@ -22,7 +23,7 @@ from .calls.driver import explaining
 from .state.sandbox import Sandbox
 from .workers import worker_copies
 from .wrappers.recorders import Fields, frozen, silenced, stepped_past
-from .wrappers.roles import Role, is_monitor, loaded, role_of
+from .wrappers.roles import Role, is_monitor, role_of
 from .wrappers.stack import Stack, VectorStack
 
 

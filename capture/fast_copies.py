@@ -20,7 +20,7 @@ from .door import baked_problem, named_problem
 from .seats.door import open_seats
 from .sight import with_sight
 from .unwrap import captured
-from .wrappers.roles import has_open_seats, is_pettingzoo
+from .wrappers.roles import has_open_seats, is_aec, is_pettingzoo
 from .wrappers.stack import Stack
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _copy_of_seats(game: object, options: Options, sees_rewards: object) -> Any:
     if sees_rewards is not None:
         raise InputError("sees_rewards is for one agent. Give it as_player(game, seat) instead.")
     copy = SeatedAECEnv(open_seats(game, options), None)
-    is_parallel = is_pettingzoo(game) and not hasattr(type(game), "agent_iter")
+    is_parallel = is_pettingzoo(game) and not is_aec(game)
     return GameParallelEnv(copy) if is_parallel and copy.metadata["is_parallelizable"] else copy
 
 

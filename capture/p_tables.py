@@ -10,6 +10,7 @@ from gymnasium import spaces
 from ..core.arrays import Array, Floats, Ints, offsets
 from ..core.checks import InputError
 from ..core.heap import Field
+from ..core.loaded import loaded
 from ..exact.problems.from_rules import GameProblem
 from ..exact.tables.beliefs import Outcomes
 from ..exact.tables.build import build_table
@@ -28,7 +29,7 @@ from .search.assemble import grid_of
 from .search.real_play import Mismatch, Model, check_by_play
 from .state.sandbox import Attempt
 from .wrappers.masks import is_taxi
-from .wrappers.roles import is_library_code, library_class, loaded
+from .wrappers.roles import is_library_code, library_class
 from .wrappers.stack import Stack
 
 _TOY_TEXT = ("FrozenLakeEnv", "TaxiEnv", "CliffWalkingEnv")

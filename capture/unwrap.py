@@ -12,6 +12,7 @@ from gymnasium import spaces
 from ..core.arrays import Array
 from ..core.checks import InputError
 from ..core.heap import Field
+from ..core.loaded import loaded
 from ..core.spaces import is_finite
 from ..envs.simulators.base import watched_by
 from ..envs.single import GameEnv, problem_of
@@ -27,7 +28,7 @@ from .p_tables import holder_of_p, p_table
 from .search.api import capture
 from .sight import with_sight
 from .workers import worker_copies
-from .wrappers.roles import Role, has_open_seats, library_class, loaded
+from .wrappers.roles import Role, has_open_seats, library_class
 from .wrappers.stack import Hosting, Stack, VectorStack, names_of, single_spaces
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.checks import InputError, typed_chances, unknown
 from ..exact.dispatch import seated_game, two_seat_rules
-from ..exact.seats.game import SeatedGame
+from ..exact.seats.game import SeatedGame, SeatMDP
 from ..games.base import BaseGame
 from .foreign import parameters_of
 from .registry import as_game
@@ -33,3 +33,8 @@ def seated_for(game: object, settings: Mapping[str, Any]) -> SeatedGame | None:
     own = vars(game) if isinstance(game, BaseGame) else {}
     shared = {name: own[name] for name in known.keys() & own.keys() if own[name] is not None}
     return seated_game(kind(**shared | typed_chances(settings, known)))
+
+
+def whole_game(game: object) -> SeatedGame | None:
+    """Return the listed game of which a problem's game is one seat; None if there is none."""
+    return game.original if isinstance(game, SeatMDP) else seated_for(game, {})

@@ -1,6 +1,5 @@
 """OpenSpiel's own policy objects, which are asked about its states and not about observations."""
 
-import sys
 from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,6 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array, Floats
 from ..core.checks import InputError
+from ..core.loaded import loaded
 from ..exact.seats.game import SeatMDP
 from ..games.openspiel import OpenSpielSource, Turn, Walk
 from .mixed import SeatAdapter
@@ -19,10 +19,6 @@ Answer = dict[int, float]  # the same, by action
 _METHODS = {"action_probabilities", "policy_for_key", "_state_key"}  # by which a table answers
 ROUNDING = 1e-5  # by which probabilities may miss a sum of 1
 _keys: WeakKeyDictionary[SeatMDP, list[str] | None] = WeakKeyDictionary()
-
-
-def _library_class(module: str, name: str) -> Any:
-    return getattr(sys.modules.get(module), name, ())
 
 
 def _as_table(answers: Iterable[Pairs], game: SeatMDP) -> Floats:
@@ -43,7 +39,7 @@ def _are_alike(one: Answer, other: Answer) -> bool:
 def _ask_in_cpp(policy: Any, turn: Turn) -> Pairs:
     """Ask by the base class's method, since some subclasses hide forms of it."""
     arguments = turn[: 1 + turn.state.is_simultaneous_node()]
-    return _library_class("pyspiel", "Policy").get_state_policy(policy, *arguments)
+    return loaded("pyspiel", "Policy").get_state_policy(policy, *arguments)
 
 
 def _keys_of(game: SeatMDP, tree: OpenSpielSource) -> list[str] | None:
@@ -92,9 +88,9 @@ class OpenSpielAdapter(SeatAdapter):
         source, kind = self.source, type(self.source)
         if keys is None:
             return None
-        if kind is _library_class("pyspiel", "TabularPolicy"):
+        if kind is loaded("pyspiel", "TabularPolicy"):
             return _as_table(map(source.get_state_policy, keys), self._game)
-        is_python = kind is _library_class("open_spiel.python.policy", "TabularPolicy")
+        is_python = kind is loaded("open_spiel.python.policy", "TabularPolicy")
         if is_python and vars(source).keys().isdisjoint(_METHODS):
             rows = np.fromiter(map(source.state_lookup.__getitem__, keys), np.int64)
             return source.action_probability_array.take(rows, axis=0) * self._game.mask[: len(rows)]
@@ -137,8 +133,8 @@ class OpenSpielAdapter(SeatAdapter):
 def is_policy(source: object) -> bool:
     """Return whether it is one of OpenSpiel's policies."""
     kinds = (
-        _library_class("pyspiel", "Policy"),
-        _library_class("open_spiel.python.policy", "Policy"),
+        loaded("pyspiel", "Policy"),
+        loaded("open_spiel.python.policy", "Policy"),
     )
     return isinstance(source, kinds)
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.heap import Heap, names_in, strings_in
+from ...core.loaded import loaded
 from ..chance.paths import Draw
-from ..wrappers.roles import Role, is_library_code, library_class, loaded
+from ..wrappers.roles import Role, is_library_code, library_class
 from ..wrappers.stack import Stack
 from .options import Options
 

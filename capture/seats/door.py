@@ -3,9 +3,10 @@
 from collections import deque
 from typing import Any
 
+from ...core.loaded import loaded
 from ...exact.seats.game import SeatedGame
 from ..calls.options import Options
-from ..wrappers.roles import is_pettingzoo, loaded
+from ..wrappers.roles import is_pettingzoo
 from .openspiel import read_openspiel
 from .pettingzoo import capture_pettingzoo
 

@@ -19,6 +19,7 @@ from ...core.checks import InputError
 from ...core.spaces import Space, action_sizes, allowed_actions, join, parts
 from ..calls.interface import action_makers
 from ..wrappers.masks import KEY, masks_given
+from ..wrappers.roles import is_aec
 
 Zoo: TypeAlias = Any  # an AECEnv or a ParallelEnv
 Step: TypeAlias = tuple[Any, float, bool, bool, dict[str, Any]]
@@ -235,7 +236,7 @@ class ParallelReferee(Referee):
 
 def referee_of(game: Zoo) -> Referee:
     """Return the referee of an AEC or a Parallel environment."""
-    return (AECReferee if hasattr(type(game), "agent_iter") else ParallelReferee)(game)
+    return (AECReferee if is_aec(game) else ParallelReferee)(game)
 
 
 class RealSeat(gym.Env[Any, Any]):

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 
 from ...core.actions import flat_masks
 from ...core.arrays import Bools
+from ...core.loaded import loaded
 from ...core.spaces import Space
-from .roles import loaded, runs
+from .roles import runs
 
 KEY = "action_mask"
 

@@ -5,7 +5,6 @@ with none replaced, extended or mixed in. All other code is `Role.OTHER`, and mu
 """
 
 import inspect
-import sys
 from enum import Enum, auto
 from functools import lru_cache
 from types import FunctionType
@@ -15,6 +14,7 @@ import gymnasium as gym
 from gymnasium import wrappers
 
 from ...core.heap import names_in
+from ...core.loaded import loaded
 
 _LIBRARIES = ("gymnasium.", "stable_baselines3.", "sb3_contrib.", "exactgym.")
 Class = TypeVar("Class", bound=type)
@@ -41,15 +41,6 @@ CHANGING = (Role.OBSERVATION, Role.ACTION, Role.OTHER)  # they may change observ
 class _Kind(NamedTuple):
     role: Role
     mapping_method: str | None = None
-
-
-class _NotLoaded:
-    """The class of no object."""
-
-
-def loaded(module: str, name: str) -> Any:
-    """Return a module's class if the module has been imported, or else a class with no instance."""
-    return getattr(sys.modules.get(module), name, _NotLoaded)
 
 
 def sb3(name: str) -> Any:
@@ -215,6 +206,11 @@ def is_lossless(wrapper: object) -> bool:
 def is_pettingzoo(env: object) -> bool:
     """Return whether it is a PettingZoo environment, AEC or Parallel."""
     return isinstance(env, (loaded("pettingzoo", "AECEnv"), loaded("pettingzoo", "ParallelEnv")))
+
+
+def is_aec(env: object) -> bool:
+    """Return whether a PettingZoo environment is stepped agent by agent."""
+    return hasattr(type(env), "agent_iter")
 
 
 def has_open_seats(env: object) -> bool:

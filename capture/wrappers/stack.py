@@ -9,11 +9,12 @@ import gymnasium as gym
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.loaded import loaded
 from ...core.spaces import Space
 from ...envs.batch import batch_of
 from ...envs.single import GameEnv, problem_of
 from ...envs.vector import GameVectorEnv
-from .roles import CHANGING, Role, is_vector, library_class, loaded, role_of, runs, sb3
+from .roles import CHANGING, Role, is_vector, library_class, role_of, runs, sb3
 
 
 def inner_field(wrapper: object) -> str:

@@ -13,7 +13,7 @@ from ...capture.wrappers.roles import has_open_seats, is_pettingzoo
 from ...core.checks import InputError
 from ...envs.foreign import Foreign
 from ...envs.registry import as_game, is_game
-from ...envs.seated import seated_defaults, seated_for
+from ...envs.seated import seated_defaults, seated_for, whole_game
 from ...exact.dispatch import make_problem
 from ...exact.seats.from_rules import RulesSource
 from ...exact.seats.game import SeatedGame, SeatMDP
@@ -39,8 +39,7 @@ def _of_one_seat(target: Target) -> Contest[Any]:
     problem, game = view.problem, view.problem.game
     if game.players == 2:
         return TwoPlayers(target)
-    seated = game.original if isinstance(game, SeatMDP) else seated_for(game, {})
-    if seated is None:
+    if (seated := whole_game(game)) is None:
         raise InputError("This game has one player, so there is nobody to play against it.")
     is_seat = isinstance(game, SeatMDP)
     if view.mask or view.frames or problem is not problem.bare or (view.wrappers and not is_seat):

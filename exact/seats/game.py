@@ -17,7 +17,7 @@ from ..tables.steps import steps_of
 from .equilibrium import equilibrium_of, why_not_constant_sum
 from .fix_others import fix_others
 from .roots import confusable, find_stages
-from .sequence_form import Profile, plans_of, rows_reached, stage_values
+from .sequence_form import Profile, any_plans, plans_of, rows_reached, stage_values
 from .stages import Stages
 
 
@@ -163,7 +163,7 @@ class SeatedGame:
 
     @cached_property
     def _any_plans(self) -> list[Floats]:
-        return plans_of(self.stages, [rows.anything for rows in self.stages.rows])
+        return any_plans(self.stages)
 
     @cached_property
     def can_raise(self) -> list[bool]:

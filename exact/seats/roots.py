@@ -14,7 +14,7 @@ from ...core.checks import InputError
 from ...games.seated import SeatedMDP, numbered_together
 from ..tables.steps import arrivals_of
 from .fix_others import fix_others
-from .sequence_form import plans_of
+from .sequence_form import any_plans
 from .stages import DIGITS, Stages, stages_from
 
 
@@ -31,7 +31,7 @@ class NextRows(NamedTuple):
 
 def next_rows(stages: Stages, seat: int) -> NextRows | None:
     """Return the rows that can follow each of a seat's sequences; None if that is too much."""
-    plans = plans_of(stages, [rows.anything for rows in stages.rows])
+    plans = any_plans(stages)
     table = fix_others(stages, seat, plans, plans).table
     opening = table.graph.first_choice[table.opening]
     if (found := arrivals_of(table, np.append(table.choice.ravel(), opening))) is None:

@@ -45,6 +45,11 @@ def plans_of(stages: Stages, profile: Profile) -> list[Floats]:
     return [plan_of(stages, seat, policy) for seat, policy in enumerate(profile)]
 
 
+def any_plans(stages: Stages) -> list[Floats]:
+    """Return plans that take every action that can be played, masked or not."""
+    return plans_of(stages, [rows.anything for rows in stages.rows])
+
+
 def weights_of(histories: Histories, plans: Sequence[Floats], without: int | None = None) -> Floats:
     """Return each history's chance from its root, if the seat `without` plays to get there."""
     weights = histories.chance

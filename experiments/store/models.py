@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from ...agents.catalog import CATALOG
-from ...agents.self_play import is_mixed, whole_game
+from ...agents.self_play import is_mixed
 from ...capture.door import named_problem, view_of
 from ...core.arrays import Array, Lookup
 from ...core.checks import InputError, number, whole
 from ...core.spaces import all_actions, read_batch, unpack
 from ...envs.problems import problem_for
 from ...envs.registry import GAMES
+from ...envs.seated import whole_game
 from ...evaluation.seats.door import with_a_seat
 from ...exact.problem import Problem
 from ...exact.states import first_alike
@@ -158,8 +159,8 @@ def _restore_seats(path: Path, problem: Problem) -> SeatPolicies | None:
         if "probabilities_0" not in stored:
             return None
         tables = [[stored[f"{name}_{seat}"] for name in names] for seat in range(count)]
-    game = whole_game(problem).game if is_mixed(problem) else None
-    if game is not None and len(game.seats) == count:
+    seated = whole_game(problem.game) if is_mixed(problem) else None
+    if seated is not None and len((game := seated.game).seats) == count:
         with suppress(InputError, ValueError):
             policies = []
             for seat, (observations, legal, probabilities) in enumerate(tables):
